@@ -1,0 +1,51 @@
+"""Errors that say whose fault they are. Each message is one line that names the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ZooError(Exception):
+    """An expected failure, shown without a traceback."""
+
+    exit_code = 1
+    kind = "failed"
+
+
+class UsageError(ZooError):
+    """The operator's command or settings are wrong."""
+
+    exit_code = 2
+    kind = "usage"
+
+
+class NotRunning(ZooError):
+    exit_code = 3
+    kind = "not-running"
+
+
+class Denied(ZooError):
+    """The caller asked for more than it holds."""
+
+    kind = "denied"
+
+
+class Busy(ZooError):
+    """A bounded queue is full. Nothing was taken, and the same call may succeed later."""
+
+    kind = "busy"
+
+
+def error_of(kind: object, message: str) -> ZooError:
+    """Rebuild an error that crossed a wire as its kind and message."""
+    for cls in (UsageError, NotRunning, Denied, Busy):
+        if cls.kind == kind:
+            return cls(message)
+    return ZooError(message)
+
+
+def suggestion(wrong: str, choices: Iterable[str]) -> str:
+    """The sentence that follows "there is no such thing"."""
+    known = sorted(choices)
+    if close := get_close_matches(wrong.lower(), known, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(known[:20])}." if known else "There are none."

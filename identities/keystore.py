@@ -1,0 +1,101 @@
+"""Key files in the Kapnet layout. What lies there is adopted; what is damaged is reported and left alone."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from identities.errors import ZooError
+from identities.folder import Folder
+from identities.keys import Key, parse_name
+
+OPERATIONAL = "hermqube"
+_FOLDER_NAMES = {"herald": "ambassador"}
+_SECRET_FILES = ("sk.hex", "nsec")
+_SPELLINGS: dict[str, Callable[[Key], str]] = {
+    "sk.hex": lambda key: key.secret.hex(),
+    "nsec": lambda key: key.nsec,
+    "pk.hex": lambda key: key.public,
+    "npub": lambda key: key.npub,
+}
+
+
+class KeyStore:
+    def __init__(self, root: Path) -> None:
+        self._folder = Folder(root, 0o600)
+
+    def load(self, identity: str) -> Key | None:
+        """The identity's key, or None if it has no file at all."""
+        present = [path for path in _files(identity) if self._folder.exists(path)]
+        if not present:
+            return None
+        secret_files = [path for path in present if _is_secret(path)]
+        if not secret_files:
+            raise self._damaged(identity, present[0], "there is no sk.hex or nsec beside it")
+        key = Key.parse(self._checked(identity, secret_files[0], lambda text: Key.parse(text).nsec))
+        for path in present:
+            if self._checked(identity, path, _public_of_secret if _is_secret(path) else _public) != key.public:
+                raise self._damaged(identity, path, f"it does not match {os.path.basename(secret_files[0])}")
+        return key
+
+    def ensure(self, identity: str) -> Key:
+        """Load or make the key, add the spellings that are missing, and close the files to others."""
+        key = self.load(identity) or Key.generate()
+        for path, spell in _files(identity).items():
+            if not self._folder.exists(path):
+                self._folder.write(path, f"{spell(key)}\n".encode())
+            with self._folder.open(path) as file:
+                if os.fstat(file.fileno()).st_mode & 0o777 != 0o600:
+                    os.fchmod(file.fileno(), 0o600)
+        return key
+
+    def exposed(self, identity: str) -> list[Path]:
+        """The secret files that someone other than their owner could open."""
+        present = (path for path in _files(identity) if _is_secret(path) and self._folder.exists(path))
+        return [self._folder.root / path for path in present if self._folder.stat(path).st_mode & 0o077]
+
+    def replace(self, identity: str, key: Key) -> Path | None:
+        """Install `key`. The old files are kept under `retired/`, whose path is returned."""
+        staged = f"retired/.staged-{identity}"
+        for path, spell in _files(identity).items():
+            self._folder.write(staged + path.removeprefix(_place(identity)), f"{spell(key)}\n".encode())
+        retired = None
+        if self._folder.exists(_place(identity)):
+            retired = f"retired/{identity}-{time.time_ns()}"
+            self._folder.move(_place(identity), retired)
+        self._folder.move(staged, _place(identity))
+        return self._folder.root / retired if retired else None
+
+    def _checked(self, identity: str, path: str, parse: Callable[[str], str]) -> str:
+        try:
+            return parse(self._folder.read_text(path, 4096))
+        except ZooError as error:
+            raise self._damaged(identity, path, str(error)) from None
+
+    def _damaged(self, identity: str, path: str, why: str) -> ZooError:
+        return ZooError(
+            f"the key file {self._folder.root / path} cannot be used: {why}. It was left as it is. "
+            f"Restore it from a backup, or run `zoo keys import {identity}`."
+        )
+
+
+def _place(identity: str) -> str:
+    return "keys" if identity == OPERATIONAL else f"identities/{_FOLDER_NAMES.get(identity, identity)}"
+
+
+def _files(identity: str) -> dict[str, Callable[[Key], str]]:
+    if identity == OPERATIONAL:
+        return {"keys": _SPELLINGS["sk.hex"]}
+    return {f"{_place(identity)}/{name}": spell for name, spell in _SPELLINGS.items()}
+
+
+def _is_secret(path: str) -> bool:
+    return path == "keys" or path.endswith(_SECRET_FILES)
+
+
+def _public_of_secret(text: str) -> str:
+    return Key.parse(text).public
+
+
+def _public(text: str) -> str:
+    return parse_name("npub", text).hex()

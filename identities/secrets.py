@@ -1,0 +1,121 @@
+"""Named secrets, encrypted at rest, and the mask that keeps them out of text."""
+
+import fcntl
+import json
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+
+from identities.errors import ZooError
+from identities.folder import Folder, Missing
+
+MASK = "[secret]"
+_STORE, _STORE_KEY, _FORMAT = "secrets.enc", "secrets.key", b"zoo-secrets-1\n"
+_SHORTEST_MASKED = 6  # Anything shorter would mangle ordinary words.
+_NSEC = r"nsec1[02-9ac-hj-np-z]{58}"
+_PARTIAL_NSEC = re.compile(r"(n|ns|nse|nsec|nsec1[02-9ac-hj-np-z]{0,57})\Z")
+_LONGEST_HELD = 4096
+
+
+class SecretStore:
+    """One encrypted file. Its key lies with the Nostr keys, which on Qubes is another disk."""
+
+    def __init__(self, private: Path, key_folder: Path) -> None:
+        self._private = Folder(private, 0o600)
+        self._keys = Folder(key_folder, 0o600)
+
+    def read(self) -> dict[str, str]:
+        try:
+            sealed = self._private.read(_STORE, 16 << 20).removeprefix(_FORMAT)
+        except Missing:
+            return {}
+        try:
+            found: dict[str, str] = json.loads(self._cipher().decrypt(sealed[:12], sealed[12:], _FORMAT))
+        except (InvalidTag, ValueError, Missing):
+            raise ZooError(
+                f"{self._private.root / _STORE} does not open with {self._keys.root / _STORE_KEY}. "
+                "Restore both from a backup, or move the first away and enter the secrets again."
+            ) from None
+        return found
+
+    def put(self, name: str, value: str | None) -> None:
+        """Store a secret, or with None forget it."""
+        with self._private.directory() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            kept = {other: secret for other, secret in self.read().items() if other != name}
+            if value is not None:
+                kept[name] = value
+            if not self._keys.exists(_STORE_KEY):
+                self._keys.write(_STORE_KEY, ChaCha20Poly1305.generate_key().hex().encode() + b"\n")
+            nonce = os.urandom(12)
+            sealed = self._cipher().encrypt(nonce, json.dumps(kept).encode(), _FORMAT)
+            self._private.write(_STORE, _FORMAT + nonce + sealed)
+
+    def _cipher(self) -> ChaCha20Poly1305:
+        return ChaCha20Poly1305(bytes.fromhex(self._keys.read_text(_STORE_KEY, 256)))
+
+
+class Mask:
+    """Replaces every known secret, and anything shaped like an nsec, in text."""
+
+    def __init__(self) -> None:
+        self._known: set[str] = set()
+        self._pattern = re.compile(_NSEC, re.IGNORECASE)
+
+    def learn(self, secrets: Iterable[str]) -> None:
+        new = {secret.lower() for secret in secrets if len(secret) >= _SHORTEST_MASKED} - self._known
+        if new:
+            self._known |= new
+            longest_first = sorted(self._known, key=len, reverse=True)
+            self._pattern = re.compile("|".join([_NSEC, *map(re.escape, longest_first)]), re.IGNORECASE)
+
+    def __call__(self, text: str) -> str:
+        lower = text.lower()  # Plain searches are far quicker than the pattern, and most text is clean.
+        if "nsec1" in lower or any(secret in lower for secret in self._known):
+            return self._pattern.sub(MASK, text)
+        return text
+
+    def within(self, value: Any) -> Any:
+        """Mask every string in a JSON value."""
+        if isinstance(value, dict):
+            return {self(key): self.within(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.within(item) for item in value]
+        return self(value) if isinstance(value, str) else value
+
+    def stream(self) -> "MaskedStream":
+        return MaskedStream(self)
+
+    def unsure_tail(self, text: str) -> int:
+        """How many characters at the end of `text` could be the start of a secret."""
+        tail = text[-_LONGEST_HELD:].lower()
+        starts = [found.start() for found in _PARTIAL_NSEC.finditer(tail)]
+        for secret in self._known:
+            at = tail.find(secret[0], max(0, len(tail) - len(secret)))
+            while at >= 0 and not secret.startswith(tail[at:]):
+                at = tail.find(secret[0], at + 1)
+            if at >= 0:
+                starts.append(at)
+        return len(tail) - min(starts, default=len(tail))
+
+
+class MaskedStream:
+    """Masks text that comes in pieces, holding back what could be the first half of a secret."""
+
+    def __init__(self, mask: Mask) -> None:
+        self._mask, self._held = mask, ""
+
+    def feed(self, text: str) -> str:
+        masked = self._mask(self._held + text)
+        safe = len(masked) - self._mask.unsure_tail(masked)
+        self._held = masked[safe:]
+        return masked[:safe]
+
+    def flush(self) -> str:
+        held, self._held = self._held, ""
+        return held

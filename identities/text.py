@@ -1,0 +1,88 @@
+"""Text from outside: decoding it as people save it, parsing it within bounds, and showing it safely."""
+
+import codecs
+import json
+import re
+from typing import Any, NoReturn
+
+from identities.errors import ZooError
+
+MAX_DEPTH = 32
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# Controls other than tab and newline, bidirectional overrides, and halves of surrogate pairs.
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]")
+
+
+def decode(untrusted: bytes) -> str:
+    """UTF-8, or any Unicode encoding that has a byte order mark, with line ends made plain."""
+    encoding = next((name for bom, name in _BOMS if untrusted.startswith(bom)), "utf-8-sig")
+    try:
+        text = untrusted.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = untrusted.count(b"\n", 0, error.start) + 1
+        raise ZooError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+    if "\x00" in text:
+        raise ZooError("it holds NUL bytes, so it is binary or UTF-16 with no mark; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def visible(text: str) -> str:
+    """Spell out every character that could steer a terminal or hide its neighbours."""
+    return _INVISIBLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = visible(" ".join(text[: limit * 4].split()))
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def parse_json(untrusted: str | bytes) -> Any:
+    """Parse JSON that every one of our wires and stores can carry. The caller bounds its size."""
+    try:
+        value = json.loads(untrusted, parse_constant=_refuse_constant)
+    except RecursionError:
+        raise ZooError(f"the JSON nests deeper than {MAX_DEPTH} levels") from None
+    except ValueError as error:
+        raise ZooError(f"not valid JSON: {error}") from None
+    check_plain(value)
+    return value
+
+
+def check_plain(value: object, depth: int = 0) -> None:
+    """Refuse what JSON, msgpack or SQLite would choke on."""
+    if depth > MAX_DEPTH:
+        raise ZooError(f"the JSON nests deeper than {MAX_DEPTH} levels")
+    if isinstance(value, str):
+        if not value.isascii() and re.search("[\ud800-\udfff]", value):
+            raise ZooError("a string holds half of a surrogate pair; write the whole character")
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if not isinstance(key, str):
+                raise ZooError("an object's keys must be strings")
+            check_plain(key, depth)
+            check_plain(item, depth + 1)
+    elif isinstance(value, list):
+        for item in value:
+            check_plain(item, depth + 1)
+    elif isinstance(value, int):
+        if not -(2**63) <= value < 2**63:
+            raise ZooError("a whole number needs more than 64 bits; write it as a string")
+    elif isinstance(value, float):
+        if value - value != 0:
+            raise ZooError("a number is not finite; write it as a string")
+    elif value is not None:
+        raise ZooError(f"JSON cannot hold a value of type {type(value).__name__}")
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is no JSON number")
