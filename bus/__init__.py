@@ -1,0 +1,1 @@
+"""Signals: their form, their durable log, the ZeroMQ wire that carries them, and their mirror in files."""

@@ -1,0 +1,183 @@
+"""The durable record of signals, and each soul's queue of those that it has yet to acknowledge."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from bus.database import Database, Row, Schema
+from bus.signal import OPERATOR, Signal
+from identities.errors import Busy
+from identities.text import to_json
+
+QUEUE_LIMIT = 1000  # For each pair of sender and receiver, so one flood shuts nobody else out.
+BATCH = 64
+BATCH_BYTES = 512 * 1024
+MAX_ATTEMPTS = 3
+
+# What a delivery is to its receiver: a request for its model or for its duty, the answer to a request
+# of its own, or anything else.
+Kind = Literal["question", "duty", "answer", "notice"]
+
+SCHEMA = Schema(
+    "bus",
+    [
+        """
+        CREATE TABLE signals (
+            seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, type TEXT NOT NULL,
+            sender TEXT NOT NULL, recipient TEXT NOT NULL, timestamp INTEGER NOT NULL, data TEXT NOT NULL,
+            event TEXT, principal TEXT NOT NULL, origin TEXT NOT NULL, thread TEXT NOT NULL,
+            hops INTEGER NOT NULL, received REAL NOT NULL);
+        CREATE INDEX signals_by_thread ON signals (thread);
+        CREATE INDEX signals_by_type ON signals (type);
+        CREATE TABLE deliveries (
+            soul TEXT NOT NULL, rank INTEGER NOT NULL, seq INTEGER NOT NULL, principal TEXT NOT NULL,
+            kind TEXT NOT NULL, attempts INTEGER NOT NULL DEFAULT 0,
+            PRIMARY KEY (soul, rank, seq)) WITHOUT ROWID;
+        CREATE INDEX deliveries_by_sender ON deliveries (soul, principal);
+        CREATE INDEX deliveries_by_seq ON deliveries (seq);
+        CREATE TABLE dead_letters (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, soul TEXT NOT NULL, seq INTEGER NOT NULL,
+            reason TEXT NOT NULL, at REAL NOT NULL)
+        """
+    ],
+)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The signals that one run handles: a single one, or a batch of notices."""
+
+    soul: str
+    kind: Kind
+    signals: dict[int, Signal]
+    attempts: int
+
+    @property
+    def cause(self) -> Signal:
+        """The signal that has come furthest, so that joining a batch resets no hop count."""
+        return max(self.signals.values(), key=lambda signal: signal.hops)
+
+
+class SignalLog:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        db.migrate(SCHEMA)
+
+    def append(self, signal: Signal, routes: Mapping[str, Kind], now: float, *, refusable: bool = True) -> int:
+        """Record and queue a signal. A full queue refuses it whole, or if it cannot be refused, buries it."""
+        full = [soul for soul in routes if self._waiting(soul, signal.principal) >= QUEUE_LIMIT]
+        if full and refusable:
+            raise Busy(f"{full[0]} has {QUEUE_LIMIT} signals from {signal.principal} waiting; try again later")
+        with self._db.transaction():
+            seq = self._db.insert("signals", **_columns(signal), received=now)
+            rank = 0 if signal.principal == OPERATOR else 1
+            for soul, kind in routes.items():
+                if soul in full:
+                    self._db.insert("dead_letters", soul=soul, seq=seq, reason="its queue was full", at=now)
+                else:
+                    self._db.insert("deliveries", soul=soul, rank=rank, seq=seq, principal=signal.principal, kind=kind)
+        return seq
+
+    def get(self, id: str) -> Signal | None:
+        row = self._db.row("SELECT * FROM signals WHERE id = ?", id)
+        return _signal(row) if row else None
+
+    def search(
+        self, *, type: str | None = None, thread: str | None = None, after: int | None = None, limit: int = 50
+    ) -> dict[int, Signal]:
+        """Oldest first, by sequence number: the first `limit` past `after`, or else the latest."""
+        terms = {"type = ?": type, "thread = ?": thread, "seq > ?": after}
+        given = {term: value for term, value in terms.items() if value is not None}
+        order = "DESC" if after is None else "ASC"
+        sql = f"SELECT * FROM signals WHERE {' AND '.join(given) or 1} ORDER BY seq {order} LIMIT ?"
+        rows = sorted(self._db.rows(sql, *given.values(), limit), key=lambda row: row["seq"])
+        return {row["seq"]: _signal(row) for row in rows}
+
+    def thread_named(self, start: str) -> str:
+        """The thread whose id starts like this."""
+        found = self._db.value("SELECT thread FROM signals WHERE thread >= ? ORDER BY thread LIMIT 1", start)
+        return str(found) if found and found.startswith(start) else start
+
+    def next_delivery(self, soul: str) -> Delivery | None:
+        """The head of the queue. A signal that has been tried before goes alone, so blame is exact."""
+        heads = self._db.rows(
+            "SELECT seq, kind, attempts FROM deliveries WHERE soul = ? ORDER BY rank, seq LIMIT ?", soul, BATCH
+        )
+        signals: dict[int, Signal] = {}
+        size = 0
+        for head in heads:
+            alone = head["kind"] != "notice" or head["attempts"] > 0
+            if signals and (alone or size > BATCH_BYTES):
+                break
+            (row,) = self._db.rows("SELECT * FROM signals WHERE seq = ?", head["seq"])
+            signals[head["seq"]] = _signal(row)
+            size += len(row["data"])
+            if alone:
+                break
+        return Delivery(soul, heads[0]["kind"], signals, heads[0]["attempts"]) if heads else None
+
+    def count_attempt(self, delivery: Delivery, step: int = 1) -> None:
+        self._each("UPDATE deliveries SET attempts = attempts + ? WHERE soul = ? AND seq = ?", delivery, step)
+
+    def acknowledge(self, delivery: Delivery) -> None:
+        self._each("DELETE FROM deliveries WHERE soul = ? AND seq = ?", delivery)
+
+    def bury(self, delivery: Delivery, reason: str, now: float) -> None:
+        self._each("INSERT INTO dead_letters (reason, at, soul, seq) VALUES (?, ?, ?, ?)", delivery, reason, now)
+
+    def withdraw(self, id: str) -> None:
+        self._db.run("DELETE FROM deliveries WHERE seq = (SELECT seq FROM signals WHERE id = ?)", id)
+
+    def is_queued(self, id: str) -> bool:
+        return bool(self._db.value("SELECT 1 FROM deliveries JOIN signals USING (seq) WHERE id = ?", id))
+
+    def queued(self) -> dict[str, int]:
+        return dict(self._db.run("SELECT soul, count(*) FROM deliveries GROUP BY soul").fetchall())
+
+    def dead_letters(self, after: int = 0, limit: int = 200) -> list[Row]:
+        rows = self._db.rows(
+            """SELECT signals.*, dead.id AS letter, soul, reason, at FROM dead_letters AS dead
+            JOIN signals USING (seq) WHERE dead.id > ? ORDER BY dead.id LIMIT ?""",
+            after,
+            limit,
+        )
+        return [
+            {"id": row["letter"], "signal": _signal(row).as_json()} | {k: row[k] for k in ("soul", "reason", "at")}
+            for row in rows
+        ]
+
+    def prune(self, before: float, keep: int, step: int = 2000) -> int:
+        """Forget up to `step` signals that are old or beyond the newest `keep`, but none that still waits."""
+        floor = (self._db.value("SELECT max(seq) FROM signals") or 0) - keep
+        with self._db.transaction():
+            gone = self._db.run(
+                """DELETE FROM signals WHERE (received < ? OR seq <= ?) AND seq IN (
+                    SELECT seq FROM signals WHERE seq NOT IN (SELECT seq FROM deliveries) ORDER BY seq LIMIT ?)""",
+                before,
+                floor,
+                step,
+            ).rowcount
+            self._db.run("DELETE FROM dead_letters WHERE seq NOT IN (SELECT seq FROM signals)")
+        return gone
+
+    def _waiting(self, soul: str, principal: str) -> int:
+        return int(self._db.value("SELECT count(*) FROM deliveries WHERE soul=? AND principal=?", soul, principal))
+
+    def _each(self, sql: str, delivery: Delivery, *first: object) -> None:
+        self._db.connection.executemany(sql, [(*first, delivery.soul, seq) for seq in delivery.signals])
+
+
+_SAME_NAME = ("id", "type", "sender", "timestamp", "principal", "origin", "thread", "hops")
+
+
+def _columns(signal: Signal) -> Row:
+    event = to_json(signal.event) if signal.event else None
+    plain = {name: getattr(signal, name) for name in _SAME_NAME}
+    return plain | {"recipient": signal.to, "data": to_json(signal.data), "event": event}
+
+
+def _signal(row: Row) -> Signal:
+    event = json.loads(row["event"]) if row["event"] else None
+    plain = {name: row[name] for name in _SAME_NAME}
+    return Signal(**plain, to=row["recipient"], data=json.loads(row["data"]), event=event)

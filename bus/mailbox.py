@@ -1,0 +1,141 @@
+"""Takes the files that people and scripts drop into the shared folders onto the bus, each once."""
+
+import asyncio
+import fcntl
+import hashlib
+import logging
+import os
+import secrets
+import signal as unix_signal
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+
+from bus.clock import Clock
+from bus.database import Database
+from bus.log import SignalLog
+from bus.mirror import COPY_NAME
+from bus.signal import Signal
+from bus.signalfile import MAX_FILE_BYTES, Unfinished, parse_signal_file
+from identities.errors import Busy, ZooError
+from identities.folder import Folder, Missing
+from identities.text import one_line
+
+PATIENCE = 5.0  # Seconds for which a closed, unparsable file may rest before it counts as bad.
+KEEP_REJECTED = 1000
+REJECTED = "rejected"
+_SCRATCH_ENDINGS = (".tmp", ".part", ".swp", "~")
+
+log = logging.getLogger(__name__)
+
+
+def is_dropped(name: str) -> bool:
+    """Whether a file of this name is somebody's signal, not our own copy or a writer's scratch file."""
+    return not (name.startswith(".") or name.endswith(_SCRATCH_ENDINGS) or COPY_NAME.fullmatch(name))
+
+
+class Mailbox:
+    def __init__(
+        self, db: Database, signals: SignalLog, shared: Folder, clock: Clock, submit: Callable[[Signal], object]
+    ) -> None:
+        self._db, self._signals, self._shared, self._clock, self._submit = db, signals, shared, clock, submit
+        self._resting: dict[str, tuple[str, float]] = {}  # Path: its fingerprint, and since when.
+
+    async def collect(self, folder: str) -> bool:
+        """Take what lies in `signals` or `inbox/<soul>`, oldest first. True if some file must wait."""
+        waiting = False
+        for path in await asyncio.to_thread(self._oldest_first, folder):
+            try:
+                waiting |= not await self._take(path)
+            except Missing:
+                self._resting.pop(path, None)
+            except Busy:
+                waiting = True
+            except ZooError as error:
+                await asyncio.to_thread(self._reject, path, str(error))
+        return waiting
+
+    def _oldest_first(self, folder: str) -> list[str]:
+        ages = {}
+        for name in filter(is_dropped, self._shared.names(folder)):
+            with suppress(Missing):
+                info = self._shared.stat(f"{folder}/{name}")
+                if not stat.S_ISDIR(info.st_mode):
+                    ages[f"{folder}/{name}"] = info.st_mtime_ns
+        return sorted(ages, key=lambda path: (ages[path], path))
+
+    async def _take(self, path: str) -> bool:
+        found = await asyncio.to_thread(self._read, path)
+        if found is None:
+            return False
+        untrusted, fingerprint = found
+        top, *rest = path.split("/")
+        try:
+            signal = parse_signal_file(
+                untrusted,
+                inbox=rest[0].lower() if top == "inbox" else None,
+                default_id=fingerprint,
+                now=self._clock.now(),
+            )
+        except Unfinished:
+            if self._has_rested(path, fingerprint):
+                raise
+            return False
+        self._resting.pop(path, None)
+        known = self._signals.get(signal.id)
+        if known is None:
+            self._submit(signal)
+        elif (known.type, known.data) != (signal.type, signal.data):
+            raise ZooError(f"the id {signal.id} belongs to another signal; give this one a new id, or none")
+        await self._db.synced()
+        await asyncio.to_thread(self._remove_unless_rewritten, path, fingerprint)
+        return True
+
+    def _read(self, path: str) -> tuple[bytes, str] | None:
+        """The content, and a fingerprint of this one writing of it. None while a writer has it open."""
+        with self._shared.open(path) as file:
+            info = os.fstat(file.fileno())
+            if info.st_size > MAX_FILE_BYTES:
+                raise ZooError(f"a signal file may have {MAX_FILE_BYTES:,} bytes; put the rest in store/")
+            if _is_being_written(file.fileno()):
+                return None
+            content = file.read(MAX_FILE_BYTES)
+        return content, hashlib.sha256(os.fsencode(f"{path}\0{info.st_mtime_ns}\0") + content).hexdigest()
+
+    def _remove_unless_rewritten(self, path: str, fingerprint: str) -> None:
+        found = self._read(path)
+        if found and found[1] == fingerprint:
+            self._shared.remove(path)
+
+    def _has_rested(self, path: str, fingerprint: str) -> bool:
+        seen, since = self._resting.get(path, ("", 0.0))
+        if seen != fingerprint:
+            self._resting[path] = fingerprint, self._clock.steady()
+            return False
+        return self._clock.steady() - since >= PATIENCE
+
+    def _reject(self, path: str, reason: str) -> None:
+        self._resting.pop(path, None)
+        folder, _, name = path.rpartition("/")
+        target = f"{folder}/{REJECTED}/{os.fsdecode(os.fsencode(name)[:200])}"
+        if self._shared.exists(target):
+            target += f".{secrets.token_hex(4)}"
+        self._shared.write(f"{target}.reason.txt", f"{reason}\n".encode(errors="backslashreplace"), sync=False)
+        self._shared.move(path, target)
+        log.warning("rejected %s: %s", one_line(path), one_line(reason))
+        reasons = [e for e in self._shared.entries(f"{folder}/{REJECTED}") if e.path.endswith(".reason.txt")]
+        for entry in sorted(reasons, key=lambda entry: entry.modified_ns)[:-KEEP_REJECTED]:
+            with suppress(ZooError):
+                self._shared.remove(entry.path)
+                self._shared.remove(entry.path.removesuffix(".reason.txt"))
+
+
+def _is_being_written(descriptor: int) -> bool:
+    """The kernel refuses a read lease on a file that anyone has open for writing."""
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, unix_signal.SIGURG)  # The default, SIGIO, would kill us.
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as error:  # Another user's file takes no lease; `PATIENCE` covers it.
+        return isinstance(error, BlockingIOError)
+    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False

@@ -1,0 +1,69 @@
+"""Copies each signal into the shared folders, for people and scripts to read."""
+
+import asyncio
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from bus.database import Database, Schema
+from bus.log import SignalLog
+from bus.signal import BROADCAST, LOCAL, NAME, Signal
+from identities.folder import Folder, Missing
+
+KEEP_FILES = 1000  # In each folder.
+COPY_NAME = re.compile(r"zoo-(\d{12})-[a-z_]+\.json")
+SCHEMA = Schema("mirror", ["CREATE TABLE mirrored (seq INTEGER NOT NULL); INSERT INTO mirrored VALUES (0)"])
+
+
+class Mirror:
+    """Follows the log from a stored position, so a crash or an absent disk only delays the copies."""
+
+    def __init__(self, db: Database, log: SignalLog, shared: Folder) -> None:
+        self._db, self._log, self._shared = db, log, shared
+        self._written = 0
+        db.migrate(SCHEMA)
+
+    async def catch_up(self) -> None:
+        while batch := self._log.search(after=self._db.value("SELECT seq FROM mirrored"), limit=256):
+            await asyncio.to_thread(self._write, batch)
+            self._db.run("UPDATE mirrored SET seq = ?", max(batch))
+            self._written += len(batch)
+            if self._written >= KEEP_FILES:
+                await self.prune(before=0)
+
+    async def prune(self, before: float) -> None:
+        """Remove our copies that are older than `before` or beyond a folder's limit, and nobody else's files."""
+        self._written = 0
+        await asyncio.to_thread(self._prune, before)
+
+    def _write(self, batch: dict[int, Signal]) -> None:
+        for seq, signal in batch.items():
+            text = json.dumps(signal.as_json(), ensure_ascii=False).encode() + b"\n"
+            for folder in _folders_for(signal):
+                self._shared.write(f"{folder}/zoo-{seq:012}-{signal.type}.json", text, sync=False)
+
+    def _prune(self, before: float) -> None:
+        for folder in self._folders():
+            copies = sorted(filter(COPY_NAME.fullmatch, self._shared.names(folder)))
+            for index, name in enumerate(copies):
+                with suppress(Missing):
+                    path = f"{folder}/{name}"
+                    if len(copies) - index <= KEEP_FILES and self._shared.stat(path).st_mtime >= before:
+                        break
+                    self._shared.remove(path)
+
+    def _folders(self) -> Iterator[str]:
+        for top in ("inbox", "outbox", "signals"):
+            if self._shared.exists(top):
+                yield top
+                yield from (entry.path for entry in self._shared.entries(top) if entry.is_dir and top != "signals")
+
+
+def _folders_for(signal: Signal) -> Iterator[str]:
+    if signal.to == BROADCAST:
+        yield "signals"
+    elif NAME.fullmatch(signal.to):
+        yield f"inbox/{signal.to}"
+    if signal.principal != LOCAL and NAME.fullmatch(signal.principal):
+        yield f"outbox/{signal.principal}"
