@@ -1,0 +1,74 @@
+"""Calls that wait for the operator. Each is stored with its exact arguments and carried out at most once."""
+
+import json
+
+from bridges.declare import Bridge, Run
+from bus.clock import Clock
+from bus.database import Database, Row, Schema
+from identities.errors import Busy, UsageError, ZooError
+from identities.text import to_json
+
+BRIDGE = Bridge(15, "approval-as-revocable", "a yes that is good once, or for a while", "R", -1)
+MAX_PENDING = 100  # For each soul.
+
+SCHEMA = Schema(
+    "approvals",
+    [
+        """
+        CREATE TABLE approvals (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, soul TEXT NOT NULL, cap TEXT NOT NULL, method TEXT NOT NULL,
+            arguments TEXT NOT NULL, run INTEGER NOT NULL, thread TEXT NOT NULL, hops INTEGER NOT NULL,
+            origin TEXT NOT NULL, asked REAL NOT NULL, state TEXT NOT NULL, decided REAL, result TEXT);
+        CREATE INDEX approvals_by_state ON approvals (state, soul)
+        """
+    ],
+)
+
+
+class Approvals:
+    """An approval is `pending`, then `denied`, or `running` and then `done`, `failed` or `unknown`."""
+
+    def __init__(self, db: Database, clock: Clock) -> None:
+        self._db, self._clock = db, clock
+        db.migrate(SCHEMA)
+
+    def request(self, run: Run, cap: str, method: str, arguments: dict[str, object]) -> int:
+        """Asking again for a call that still waits gives the same approval, so a retried run adds none."""
+        text = to_json(arguments)
+        waiting = self._db.rows("SELECT * FROM approvals WHERE state = 'pending' AND soul = ?", run.soul)
+        for row in waiting:
+            if (row["method"], row["arguments"]) == (method, text):
+                return int(row["id"])
+        if len(waiting) >= MAX_PENDING:
+            raise Busy(f"{MAX_PENDING} calls of {run.soul} already wait for the operator")
+        cause = {"soul": run.soul, "run": run.id, "thread": run.thread, "hops": run.hops, "origin": run.origin}
+        return self._db.insert(
+            "approvals", **cause, cap=cap, method=method, arguments=text, asked=self._clock.now(), state="pending"
+        )
+
+    def in_state(self, state: str) -> list[Row]:
+        return [_shown(row) for row in self._db.rows("SELECT * FROM approvals WHERE state=? ORDER BY id", state)]
+
+    def count_pending(self) -> int:
+        return int(self._db.value("SELECT count(*) FROM approvals WHERE state = 'pending'"))
+
+    def get(self, id: int) -> Row:
+        row = self._db.row("SELECT * FROM approvals WHERE id = ?", id)
+        if row is None:
+            raise UsageError(f"there is no approval {id}; `zoo approvals` lists those that wait")
+        return _shown(row)
+
+    def move(self, id: int, old: str, new: str, result: str | None = None) -> Row:
+        found = self.get(id)
+        if found["state"] != old:
+            raise ZooError(f"approval {id} is already {found['state']}")
+        sql = "UPDATE approvals SET state = ?, decided = ?, result = ? WHERE id = ?"
+        self._db.run(sql, new, self._clock.now(), result, id)
+        return self.get(id)
+
+    def prune(self, before: float) -> None:
+        self._db.run("DELETE FROM approvals WHERE decided < ? AND state != 'running'", before)
+
+
+def _shown(row: Row) -> Row:
+    return row | {"arguments": json.loads(row["arguments"]), "detail": f"{row['method']} {row['arguments']}"}

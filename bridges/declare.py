@@ -1,0 +1,133 @@
+"""How a bridge declares itself, once. Tool schemas, validation, settings and docs all come from this.
+
+A module of this package that subclasses `Capability` is found by `capabilities()`. Prime builds it by
+passing each constructor parameter the supply of that name, so it gets only the authority that it names.
+"""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any, ClassVar, Literal, TypeVar, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+import bridges
+from bus.signal import Signal
+from identities.discovery import subclasses_in
+from identities.errors import ZooError
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """A row of `zoo bridges`. Any module of this package may hold one as `BRIDGE`."""
+
+    number: int
+    name: str
+    idea: str
+    shape: Literal["R", "D", "R+D"]
+    polarity: Literal[-1, 0, 1]
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+@dataclass
+class Run:
+    """What the bridges know of the run on whose behalf a call is made, and what they tell it."""
+
+    id: int
+    soul: str
+    thread: str
+    hops: int = 0
+    origin: str = ""
+    deadline: float = float("inf")  # On the steady clock.
+    files: list[str] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)
+    abort: Callable[[str], None] = lambda reason: None
+
+    def count(self, what: str, step: int = 1) -> int:
+        self.counts[what] = self.counts.get(what, 0) + step
+        return self.counts[what]
+
+    def wrote(self, path: str) -> None:
+        if path not in self.files and len(self.files) < 1000:
+            self.files.append(path)
+
+
+@dataclass(frozen=True)
+class Call:
+    run: Run
+    scope: Any  # The value of the caller's grant.
+    emit: Callable[[object], None] = lambda part: None  # Streams a part of the result ahead of the whole.
+    signed: Signal | None = None  # For a call that came by the bus, the signal that the soul signed.
+
+
+@dataclass(frozen=True)
+class Method:
+    function: Callable[[Any, Call, Any], Awaitable[object]]
+    is_tool: bool
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        model: type[BaseModel] = get_type_hints(self.function)["args"]
+        return model
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        """The method as an OpenAI function."""
+        parameters = self.arguments.model_json_schema()
+        for part in (parameters, *parameters["properties"].values()):
+            part.pop("title", None)
+        parameters.pop("description", None)
+        return {"name": self.name, "description": inspect.getdoc(self.function), "parameters": parameters}
+
+    def parse(self, untrusted: object) -> BaseModel:
+        try:
+            return self.arguments.model_validate(untrusted)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))[:60] or 'arguments'}: {e['msg']}" for e in error.errors()[:5])
+            raise ZooError(f"wrong arguments for {self.name}: {'; '.join(faults)}") from None
+
+
+F = TypeVar("F", bound=Callable[..., Awaitable[object]])
+
+
+def tool(function: F) -> F:
+    """Marks `async def name(self, call, args)` as callable from outside, and offers it to the model."""
+    vars(function)["method"] = Method(function, is_tool=True)
+    return function
+
+
+def remote(function: F) -> F:
+    """Like `tool`, but for a soul's code only: no model is offered it."""
+    vars(function)["method"] = Method(function, is_tool=False)
+    return function
+
+
+class Capability:
+    key: ClassVar[str]  # Its name in `[souls.NAME.caps]`.
+    scope: ClassVar[Any] = bool  # The type of the value there. An empty or false value grants nothing.
+    default: ClassVar[Any] = False
+
+    @classmethod
+    @cache
+    def methods(cls) -> dict[str, Method]:
+        return {name: f.method for name, f in inspect.getmembers(cls, inspect.isfunction) if hasattr(f, "method")}
+
+    def offers(self, scope: Any) -> dict[str, Method]:
+        """The methods that a holder of `scope` could use."""
+        return self.methods()
+
+    def permit(self, call: Call, method: str, args: Any) -> None:
+        """Raise `Denied` unless the scope covers these arguments. It runs before approval, and again after."""
+
+
+@cache
+def capabilities() -> dict[str, type[Capability]]:
+    return {cls.key: cls for cls in subclasses_in(bridges, Capability) if hasattr(cls, "key")}

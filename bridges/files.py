@@ -1,0 +1,221 @@
+"""Files, by folder. A path starts with a granted folder's name and never leaves it."""
+
+import asyncio
+import hashlib
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, Field
+
+from bridges.declare import Arguments, Bridge, Call, Capability, Method, remote, tool
+from identities.errors import Denied, ZooError, suggestion
+from identities.folder import Entry, Folder, Missing, split
+from identities.text import one_line, visible
+
+BRIDGE = Bridge(16, "fs-as-cap", "one-directory capability", "R", -1)
+
+ROOTS = ("wiki", "store", "reference")
+READ_ONLY_ROOTS = ("reference",)
+PAGE_CHARS = 20_000
+MAX_FILE_BYTES = 2 << 20
+MAX_RUN_KIB = 64 << 10
+MAX_LISTED = 200
+MAX_SEARCHED_BYTES = 64 << 20
+_WRITERS = ("file_write", "file_append", "file_move", "file_remove")
+
+
+def _check_scope(scope: dict[str, str]) -> dict[str, str]:
+    for name, mode in scope.items():
+        root = name.split("/")[0]
+        if root not in ROOTS:
+            raise ValueError(f"there is no folder {root!r}. {suggestion(root, ROOTS)}")
+        if ".." in name.split("/"):
+            raise ValueError(f"{name!r} may not contain '..'")
+        if mode == "rw" and root in READ_ONLY_ROOTS:
+            raise ValueError(f'{root} is read-only; grant it as "ro"')
+    return {"/".join(split(name)): mode for name, mode in scope.items()}
+
+
+class Place(Arguments):
+    path: str = Field(max_length=1024, description="Starts with a granted folder, such as wiki/log.md")
+
+
+class Read(Place):
+    offset: int = Field(0, ge=0, description="The character to start at")
+
+
+class Write(Place):
+    text: str = Field(max_length=MAX_FILE_BYTES, repr=False)
+
+
+class Search(Place):
+    query: str = Field(min_length=1, max_length=200, description="Plain text, in any letter case")
+
+
+class Move(Place):
+    to: str = Field(max_length=1024)
+
+
+class Walk(Place):
+    skip: int = Field(0, ge=0)
+    limit: int = Field(5000, ge=1, le=5000)
+
+
+class Files(Capability):
+    key = "files"
+    scope = Annotated[dict[str, Literal["ro", "rw"]], AfterValidator(_check_scope)]
+    default: ClassVar[Any] = {}
+
+    def __init__(self, folders: Mapping[str, Folder]) -> None:
+        self._folders = folders
+
+    def offers(self, scope: dict[str, str]) -> dict[str, Method]:
+        writes = "rw" in scope.values()
+        return {name: method for name, method in self.methods().items() if writes or name not in _WRITERS}
+
+    def permit(self, call: Call, method: str, args: Place) -> None:
+        if method == "file_list" and not split(args.path):
+            return
+        for path in (args.path, args.to) if isinstance(args, Move) else (args.path,):
+            mode = mode_of(call.scope, path)
+            if mode is None or (method in _WRITERS and mode != "rw"):
+                held = ", ".join(f"{name} ({mode})" for name, mode in call.scope.items())
+                verb = "write" if method in _WRITERS else "read"
+                raise Denied(f"{call.run.soul} may not {verb} {path!r}; it holds {held}")
+            if method in _WRITERS and (one_line(path, 1024) != path or "/." in f"/{'/'.join(split(path))}"):
+                raise Denied("a written path may have no control characters, and no step that starts with a dot")
+
+    @tool
+    async def file_read(self, call: Call, args: Read) -> str:
+        """Read a text file."""
+        folder, path = self._locate(args.path)
+        text = await asyncio.to_thread(folder.read_text, path, MAX_FILE_BYTES)
+        end = args.offset + PAGE_CHARS
+        more = f"\n[{len(text) - end} more characters; read on with offset={end}]" if len(text) > end else ""
+        return text[args.offset : end] + more
+
+    @tool
+    async def file_write(self, call: Call, args: Write) -> str:
+        """Create or replace a text file."""
+        folder, path = self._locate(args.path)
+        await asyncio.to_thread(folder.write, path, _charge(call, args.text))
+        return _wrote(call, args.path)
+
+    @tool
+    async def file_list(self, call: Call, args: Place) -> list[str]:
+        """List a folder. The empty path lists the folders that you hold."""
+        if not split(args.path):
+            return [f"{name}/ ({mode})" for name, mode in call.scope.items()]
+        folder, path = self._locate(args.path)
+        entries = await asyncio.to_thread(folder.entries, path)
+        names = [visible(_named(args.path, entry)) + "/" * entry.is_dir for entry in entries[:MAX_LISTED]]
+        return names + [f"… and {len(entries) - MAX_LISTED} more"] * (len(entries) > MAX_LISTED)
+
+    @tool
+    async def file_search(self, call: Call, args: Search) -> list[str]:
+        """Find the lines that hold some text, in a file or beneath a folder."""
+        return await asyncio.to_thread(lambda: list(itertools.islice(self._matches(args), 50)))
+
+    @remote
+    async def file_load(self, call: Call, args: Place) -> str | None:
+        """A whole text file, or null if there is none."""
+        folder, path = self._locate(args.path)
+        try:
+            return await asyncio.to_thread(folder.read_text, path, MAX_FILE_BYTES)
+        except Missing:
+            if not folder.root.is_dir():
+                raise
+            return None
+
+    @remote
+    async def file_append(self, call: Call, args: Write) -> str:
+        """Add text to the end of a file."""
+        folder, path = self._locate(args.path)
+        await asyncio.to_thread(folder.append, path, _charge(call, args.text), MAX_FILE_BYTES)
+        return _wrote(call, args.path)
+
+    @remote
+    async def file_move(self, call: Call, args: Move) -> str:
+        """Rename a file within one top folder."""
+        (folder, path), (other, to) = self._locate(args.path), self._locate(args.to)
+        if folder != other:
+            raise ZooError("a file moves only within its top folder")
+        await asyncio.to_thread(folder.move, path, to)
+        return _wrote(call, args.to)
+
+    @remote
+    async def file_remove(self, call: Call, args: Place) -> None:
+        """Delete a file."""
+        folder, path = self._locate(args.path)
+        await asyncio.to_thread(folder.remove, path)
+
+    @remote
+    async def file_walk(self, call: Call, args: Walk) -> list[dict[str, object]]:
+        """A page of the files beneath a folder, each with `path`, `size` and `modified_ns`."""
+        page = itertools.islice(self._files(args.path), args.skip, args.skip + args.limit)
+        entries = await asyncio.to_thread(list, page)
+        return [{"path": _named(args.path, e), "size": e.size, "modified_ns": e.modified_ns} for e in entries]
+
+    @remote
+    async def file_hash(self, call: Call, args: Place) -> str:
+        """The SHA-256 of a file of any size."""
+        folder, path = self._locate(args.path)
+        digest = hashlib.sha256()
+        with folder.open(path) as file:
+            while block := await asyncio.to_thread(file.read, 1 << 20):
+                await asyncio.to_thread(digest.update, block)
+        return digest.hexdigest()
+
+    def _locate(self, path: str) -> tuple[Folder, str]:
+        root, *rest = split(path)
+        return self._folders[root], "/".join(rest)
+
+    def _files(self, named: str) -> Iterator[Entry]:
+        """The file at this path, or those beneath it whose names are Unicode."""
+        folder, path = self._locate(named)
+        if path and not folder.exists(path) and folder.root.is_dir():
+            return
+        with suppress(ZooError), folder.open(path):
+            info = folder.stat(path)
+            yield Entry(path, False, info.st_size, info.st_mtime_ns)
+            return
+        yield from (entry for entry in folder.walk(path) if visible(entry.path) == entry.path)
+
+    def _matches(self, args: Search) -> Iterator[str]:
+        folder, _ = self._locate(args.path)
+        query, budget = args.query.casefold(), MAX_SEARCHED_BYTES
+        for entry in self._files(args.path):
+            if (budget := budget - max(4096, min(entry.size, MAX_FILE_BYTES))) < 0:
+                yield "… the search stopped at its size limit; name a smaller folder"
+                return
+            with suppress(ZooError):  # Binary and oversized files hold no lines.
+                for number, line in enumerate(folder.read_text(entry.path, MAX_FILE_BYTES).split("\n"), 1):
+                    if query in line.casefold():
+                        yield f"{_named(args.path, entry)}:{number}: {one_line(line)}"
+
+
+def mode_of(scope: Mapping[str, str], path: str) -> str | None:
+    """The widest mode among the granted folders that contain `path`."""
+    steps = split(path)
+    modes = [mode for name, mode in scope.items() if steps[: name.count("/") + 1] == name.split("/")]
+    return max(modes, default=None)
+
+
+def _named(beneath: str, entry: Entry) -> str:
+    return f"{split(beneath)[0]}/{entry.path}"
+
+
+def _charge(call: Call, text: str) -> bytes:
+    data = text.encode()
+    if len(data) > MAX_FILE_BYTES:
+        raise ZooError(f"a file may have {MAX_FILE_BYTES:,} bytes")
+    if call.run.count("KiB written", 4 + len(data) // 1024) > MAX_RUN_KIB:
+        raise Denied(f"one run may write {MAX_RUN_KIB // 1024} MiB")
+    return data
+
+
+def _wrote(call: Call, path: str) -> str:
+    call.run.wrote(name := "/".join(split(path)))
+    return f"wrote {name}"

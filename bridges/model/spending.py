@@ -1,0 +1,96 @@
+"""Hard daily token budgets. Tokens are reserved on disk before a call, so a crash cannot refund them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bus.database import Database, Row, Schema
+from identities.errors import Denied
+
+SMALLEST_REPLY = 64
+
+SCHEMA = Schema(
+    "spending",
+    [
+        """
+        CREATE TABLE spending (
+            day TEXT NOT NULL, soul TEXT NOT NULL, tokens INTEGER NOT NULL, charged INTEGER NOT NULL,
+            cost REAL NOT NULL, PRIMARY KEY (day, soul)) WITHOUT ROWID
+        """
+    ],
+)
+
+
+class OverBudget(Denied):
+    def __init__(self, message: str, whose: str) -> None:
+        super().__init__(message)
+        self.whose = whose
+
+
+@dataclass(frozen=True)
+class Limits:
+    soul: int
+    fleet: int
+
+
+@dataclass(frozen=True)
+class Reservation:
+    day: str
+    soul: str
+    prompt: int
+    reply: int
+
+
+class Spending:
+    """`tokens` is what the provider reported. `charged`, which the budget counts, is never implausibly low."""
+
+    def __init__(self, db: Database, today: Callable[[], str], limits: Callable[[str], Limits]) -> None:
+        self._db, self._today, self._limits = db, today, limits
+        self.refusals: dict[str, OverBudget] = {}  # Each soul's latest, until someone has reported it.
+        db.migrate(SCHEMA)
+
+    def day(self) -> str:
+        """Today, or tomorrow if that has been spent in: a step back over midnight reopens no budget."""
+        today = self._today()
+        return max(today, self._db.value("SELECT max(day) FROM spending WHERE day = date(?, '+1 day')", today) or "")
+
+    def by_soul(self) -> dict[str, Row]:
+        return {row["soul"]: row for row in self._db.rows("SELECT * FROM spending WHERE day = ?", self.day())}
+
+    def history(self, days: int) -> list[Row]:
+        return self._db.rows("SELECT * FROM spending WHERE day > date(?, ?) ORDER BY day", self.day(), f"-{days} days")
+
+    def room(self, soul: str, needed: int = SMALLEST_REPLY) -> int:
+        """The tokens that this soul may still spend today, if that is at least `needed`."""
+        limits, spent = self._limits(soul), {name: row["charged"] for name, row in self.by_soul().items()}
+        left, whose, limit, key = min(
+            (limits.soul - spent.get(soul, 0), soul, limits.soul, f"souls.{soul}.daily_tokens"),
+            (limits.fleet - sum(spent.values()), "the fleet", limits.fleet, "budget.daily_tokens"),
+        )
+        if left < needed:
+            self.refusals[soul] = OverBudget(
+                f"over budget: {whose}'s daily budget of {limit:,} tokens has {max(left, 0):,} left, and this call "
+                f"needs {needed:,}. Wait until tomorrow, or raise {key}.",
+                whose,
+            )
+            raise self.refusals[soul]
+        return int(left)
+
+    def reserve(self, soul: str, prompt: int, reply: int) -> Reservation:
+        """Hold the prompt's tokens, and as many for the reply as the budgets allow."""
+        reply = min(reply, self.room(soul, prompt + min(reply, SMALLEST_REPLY)) - prompt)
+        held = Reservation(self.day(), soul, prompt, reply)
+        self._add(held, 0, prompt + reply, 0)
+        return held
+
+    def settle(self, held: Reservation, tokens: int, charged: int, cost: float) -> None:
+        self._add(held, tokens, charged - held.prompt - held.reply, cost)
+
+    def prune(self) -> None:
+        self._db.run("DELETE FROM spending WHERE day < date(?, '-400 days')", self.day())
+
+    def _add(self, held: Reservation, tokens: int, charged: int, cost: float) -> None:
+        self._db.run(
+            """INSERT INTO spending VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+            tokens = tokens + excluded.tokens, charged = charged + excluded.charged, cost = cost + excluded.cost""",
+            *(held.day, held.soul, tokens, charged, cost),
+        )

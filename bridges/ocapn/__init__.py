@@ -1,0 +1,1 @@
+"""OCapN in the dialect of Goblins 0.18: Syrup, a vat, and CapTP."""

@@ -1,0 +1,61 @@
+"""Sending signals. The grant lists the souls in which the holder may start a run."""
+
+from typing import Annotated, Any, ClassVar, Protocol
+
+from pydantic import AfterValidator, Field
+
+from bridges.declare import Arguments, Call, Capability, Run, tool
+from bridges.grants import Grants
+from bus.signal import BROADCAST, TYPES, Signal, check_content
+from identities.errors import Denied
+
+EVERYONE = "*"
+MAX_REQUESTS = 16  # In one run. With `max_hops` this bounds how far one signal can spread.
+
+
+class PostOffice(Protocol):
+    def address(self, name: str) -> str:
+        """The proper name of a receiver, or an error with a suggestion."""
+
+    def check_hops(self, run: Run) -> None: ...
+
+    async def send_for(self, run: Run, type: str, to: str, data: dict[str, Any], signed: Signal | None) -> Signal:
+        """Put a signal from this run on the bus, and return once it is on the disk."""
+
+
+class Send(Arguments):
+    to: str = Field(max_length=65, description="A soul's name, or broadcast")
+    signal: str = Field(json_schema_extra={"enum": list(TYPES)})
+    data: dict[str, Any] = Field({}, description='For a request: {"text": "your question"}')
+
+
+class Signals(Capability):
+    key = "ask"
+    scope = list[Annotated[str, AfterValidator(str.lower)]]
+    default: ClassVar[Any] = []
+
+    def __init__(self, post: PostOffice, grants: Grants) -> None:
+        self._post, self._grants = post, grants
+
+    def permit(self, call: Call, method: str, args: Send) -> None:
+        to, run = self._post.address(args.to), call.run
+        check_content(args.signal, to, args.data)
+        self._post.check_hops(run)
+        if to == BROADCAST:
+            return
+        if not may_ask(call.scope, to):
+            raise Denied(f"{run.soul} may not signal {to}; it may ask {', '.join(call.scope)}")
+        if run.origin not in ("", run.soul, to) and not may_ask(self._grants.scope(run.origin, self.key), to):
+            raise Denied(f"this run serves {run.origin}, which may not ask {to}")
+
+    @tool
+    async def signal_send(self, call: Call, args: Send) -> dict[str, str]:
+        """Send a signal. The answer to a request arrives later, as a new message: do not wait for it."""
+        if args.signal == "request" and call.run.count("requests") > MAX_REQUESTS:
+            raise Denied(f"one run may send {MAX_REQUESTS} requests")
+        sent = await self._post.send_for(call.run, args.signal, args.to, args.data, call.signed)
+        return {"status": "sent", "id": sent.id, "to": sent.to}
+
+
+def may_ask(scope: list[str] | None, soul: str) -> bool:
+    return scope is not None and (EVERYONE in scope or soul in scope)
