@@ -1,0 +1,1 @@
+"""The only importer of Hermes. Set HERMES_HOME before importing any module here."""

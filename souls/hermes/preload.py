@@ -1,0 +1,25 @@
+"""Imports all that a turn needs, so that every soul forked afterwards shares it.
+
+Importing starts no thread and leaves no file open. Building an agent would, so none is built here.
+"""
+
+import importlib
+import platform
+
+# What Hermes and the OpenAI SDK import only on first use. A test keeps the list true.
+LATE_IMPORTS = """
+    souls.main openai openai.resources unittest.mock acp_adapter.edit_approval agent.agent_init
+    agent.agent_runtime_helpers agent.anthropic_adapter agent.aux_accounting agent.chat_completion_helpers
+    agent.conversation_loop agent.credits_tracker agent.kanban_stop agent.rate_limit_tracker
+    agent.reasoning_timeouts agent.ssl_guard agent.ssl_verify agent.tool_executor agent.transports.anthropic
+    agent.transports.bedrock agent.transports.chat_completions agent.transports.codex agent.turn_finalizer
+    agent.verification_stop agent.verify_hooks gateway.session_context hermes_cli.moa_config
+    hermes_cli.model_normalize hermes_cli.models hermes_cli.skin_engine tools.checkpoint_manager
+    tools.hook_output_spill tools.schema_sanitizer tools.tool_search
+""".split()
+
+
+def preload() -> None:
+    for name in LATE_IMPORTS:
+        importlib.import_module(name)
+    platform.platform()  # Caches its answer, for which it starts a process; a soul cannot.

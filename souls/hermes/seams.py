@@ -1,0 +1,46 @@
+"""Every private name of Hermes 0.19.0 that we replace or touch. Each raises if the name has moved."""
+
+from collections.abc import Callable
+from typing import Any
+
+import agent.process_bootstrap
+import agent.usage_pricing
+import hermes_cli.config
+import hermes_logging
+import httpx
+import run_agent
+
+
+def replace(owner: object, name: str, value: object) -> None:
+    getattr(owner, name)
+    setattr(owner, name, value)
+
+
+def fit(
+    transport: httpx.BaseTransport,
+    system_prompt: Callable[[], str],
+    unknown_tool: Callable[[str], None],
+    out_of_iterations: Callable[[], str],
+) -> None:
+    """Patch the class itself: the helpers that Hermes builds on its own would bypass a subclass."""
+
+    def client(base_url: str = "", **_: Any) -> httpx.Client:
+        return httpx.Client(transport=transport, trust_env=False)
+
+    cls = run_agent.AIAgent
+    replace(cls, "_build_keepalive_http_client", staticmethod(client))
+    replace(agent.process_bootstrap, "build_keepalive_http_client", client)
+    # The stock prompt describes a machine that the soul cannot see, and tells the model that a marker
+    # in a tool result is the user speaking.
+    replace(cls, "_build_system_prompt", lambda self, system_message=None: system_prompt())
+    replace(cls, "_repair_tool_call", lambda self, name: unknown_tool(name))  # Stock runs the nearest name.
+    replace(cls, "_handle_max_iterations", lambda self, *_: out_of_iterations())  # Stock pays for one more call.
+    replace(cls, "_dump_api_request_debug", lambda self, *_, **__: None)  # The home is read-only.
+    replace(hermes_logging, "setup_logging", lambda **_: None)  # Warnings go to the soul's own log.
+    replace(agent.usage_pricing, "fetch_endpoint_model_metadata", lambda *_, **__: {})
+
+
+def forget_home() -> None:
+    """After the fork another home is mounted at the same path, so what was read from the first is stale."""
+    for cache in ("_LOAD_CONFIG_CACHE", "_RAW_CONFIG_CACHE", "_LAST_EXPANDED_CONFIG_BY_PATH"):
+        getattr(hermes_cli.config, cache).clear()

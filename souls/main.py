@@ -1,0 +1,96 @@
+"""A soul's process. It keeps nothing that Prime does not have, and exits when its bridge closes."""
+
+import asyncio
+import logging
+import os
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from bridges import calling
+from bridges.ocapn.stream import Link
+from bridges.ocapn.vat import Ref, Vat
+from bus.wire import Wire
+from identities.errors import Busy, ZooError
+from identities.keys import Key
+from souls.hermes.turn import interrupt
+from souls.perform import perform
+from souls.powers import Powers
+
+log = logging.getLogger(__name__)
+
+
+class Soul:
+    """The event loop carries the wires and the heartbeat. One other thread does the work."""
+
+    def __init__(self, name: str, key: Key, powerbox: Ref) -> None:
+        self._name, self._key, self._powerbox = name, key, powerbox
+        self._wire = Wire.connect("bus.sock", {"deliver": self._deliver, "cancel": self._cancel, "ping": self._ping})
+        self._worker = ThreadPoolExecutor(1, "work")
+        self._powers: Powers | None = None
+        self._beat_now = asyncio.Event()
+
+    async def live(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._wire.serve())
+            while True:
+                self._beat_now.clear()
+                with suppress(TimeoutError):
+                    interval = await asyncio.wait_for(self._wire.call("heartbeat"), 5)
+                    await asyncio.wait_for(self._beat_now.wait(), interval)
+
+    async def _deliver(self, order: dict[str, Any]) -> object:
+        if self._powers:
+            raise Busy(f"{self._name} is still at work")
+        self._powers = powers = Powers(self._name, self._key, self._powerbox, self._wire, order)
+        try:
+            result = await asyncio.wrap_future(self._worker.submit(perform, self._name, powers, order))
+        finally:
+            self._powers = None
+        log.info("run %s (%s): %s", order["run"], order["kind"], result.get("error", "ok"))
+        return result
+
+    async def _cancel(self, _: object) -> None:
+        if self._powers:
+            self._powers.cancelled.set()
+            interrupt()
+
+    async def _ping(self, _: object) -> str:
+        self._beat_now.set()  # Its answer brings the current interval.
+        return self._name
+
+
+async def _run(name: str) -> str:
+    connection = socket.socket(socket.AF_UNIX)
+    connection.connect("bridge.sock")
+    link = await Link.over(connection, Vat())
+
+    async def live() -> None:
+        powerbox = await link.fetch(calling.POWERBOX)
+        soul = Soul(name, Key.parse(await calling.call(powerbox, "key", None)), powerbox)
+        log.info("%s is awake", name)
+        await soul.live()
+
+    tasks = [asyncio.ensure_future(link.serve()), asyncio.ensure_future(live())]
+    done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    return str(done.pop().result())
+
+
+def main(name: str) -> NoReturn:
+    """Expects the soul's two sockets in the working directory."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING, force=True)
+    logging.getLogger("souls").setLevel(logging.INFO)
+    log.setLevel(logging.INFO)
+    try:
+        log.info("the bridge closed: %s", asyncio.new_event_loop().run_until_complete(_run(name)))
+    except (OSError, ZooError) as error:
+        log.error("%s cannot reach Prime: %s. Start souls with `zoo start`.", name, error)
+    except BaseException:
+        log.exception("%s crashed", name)
+    os._exit(1)  # A duty may still be running, and must not keep the process alive.
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

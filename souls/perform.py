@@ -1,0 +1,79 @@
+"""Turns one of Prime's orders into a call of the duty or the model, and that into a result."""
+
+import importlib
+import logging
+import os
+import runpy
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from identities.errors import ZooError
+from identities.text import check_plain, one_line, to_json
+from souls.hermes.turn import Message
+from souls.powers import Powers
+from souls.work import Work
+
+MAX_REPLY_CHARS = 48_000
+MAX_MEMORY_BYTES = 256 << 10
+MAX_MESSAGES_BYTES = 600 << 10
+
+log = logging.getLogger(__name__)
+
+
+def perform(name: str, powers: Powers, order: dict[str, Any]) -> dict[str, Any]:
+    work = Work(name, powers, order)
+    try:
+        reply = _choose(_load_duty(order["duty"]), work, order)
+        check_plain(work.memory)
+        if len(to_json(work.memory).encode()) > MAX_MEMORY_BYTES:
+            raise ZooError(f"a duty may remember {MAX_MEMORY_BYTES:,} bytes; keep the rest in a file")
+    except ZooError as error:
+        result: dict[str, Any] = {"error": _clean(str(error))}
+    except (Exception, SystemExit) as error:
+        log.exception("run %s failed", work.run)
+        result = {"error": _describe(error)}
+    else:
+        text = "\n".join(["" if reply is None else str(reply), *dict.fromkeys(work.notes)]).strip()
+        conversation = work.conversation and _latest(work.conversation)
+        result = {"reply": _clean(text), "memory": work.memory, "alerts": work.alerts, "conversation": conversation}
+    return result | {"transcript": _latest(work.transcript)}
+
+
+def _choose(duty: Mapping[str, Callable[..., object]], work: Work, order: dict[str, Any]) -> object:
+    kind, signals = order["kind"], order["signals"]
+    if kind == "duty":
+        return duty["run"](work) if "run" in duty else f"{work.name} has no duty: its duty.py defines no run(work)."
+    if kind == "question":
+        return duty["on_request"](work, signals[0]) if "on_request" in duty else work.converse(signals[0])
+    if kind == "answer" and "on_response" in duty:
+        return duty["on_response"](work, signals[0])
+    if kind == "answer" and order["in_conversation"]:
+        return work.converse(signals[0])
+    return duty["on_signals"](work, signals) if "on_signals" in duty else None
+
+
+def _load_duty(module: str | None) -> Mapping[str, Callable[..., object]]:
+    """The operator's own duty is read afresh for each run, so an edit needs no restart."""
+    own = os.path.join(os.environ["HERMES_HOME"], "duty.py")
+    if os.path.exists(own):
+        return runpy.run_path(own, run_name="duty")
+    return vars(importlib.import_module(module)) if module else {}
+
+
+def _describe(error: BaseException) -> str:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith("duty.py")]
+    place = f"duty.py, line {frames[-1].lineno}: " if frames else ""
+    return one_line(f"{place}{type(error).__name__}: {error}", 500)
+
+
+def _clean(text: str) -> str:
+    return text[:MAX_REPLY_CHARS].encode(errors="replace").decode()
+
+
+def _latest(messages: list[Message]) -> list[Message]:
+    """Drop the oldest whole turns until the rest fits."""
+    while len(to_json(messages).encode(errors="replace")) > MAX_MESSAGES_BYTES:
+        starts = [index for index, message in enumerate(messages) if index and message["role"] == "user"]
+        messages = messages[starts[0] :] if starts else []
+    return messages

@@ -1,0 +1,80 @@
+"""A run's capabilities as plain blocking calls, for the thread in which duties and Hermes work."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from bridges import calling
+from bridges.ocapn.syrup import Symbol
+from bridges.ocapn.vat import Ref
+from bus.signal import sign_signal
+from bus.wire import Wire
+from identities.errors import Busy, ZooError
+from identities.keys import Key
+
+_BUSY_WAITS = (0.05, 0.2, 0.5, 1, 2)
+
+
+class Cancelled(ZooError):
+    """Prime has ended this run."""
+
+
+class Powers:
+    def __init__(self, name: str, key: Key, powerbox: Ref, wire: Wire, order: dict[str, Any]) -> None:
+        self._name, self._key, self._powerbox, self._wire = name, key, powerbox, wire
+        self._run, self._now = order["run"], order["now"]
+        self.max_iterations: int = order["max_iterations"]
+        self._loop = asyncio.get_running_loop()
+        self._methods: dict[str, Any] | None = None
+        self._references: dict[str, Ref] = {}
+        self.cancelled = threading.Event()
+
+    @property
+    def methods(self) -> dict[str, Any]:
+        if self._methods is None:
+            self._methods = self.service("powers")
+        return self._methods
+
+    def tools(self) -> list[dict[str, Any]]:
+        return [method["schema"] for method in self.methods.values() if method["schema"]]
+
+    def service(self, name: str, arguments: object = None) -> Any:
+        """Call the powerbox itself."""
+        return self._wait(lambda: calling.call(self._powerbox, name, arguments))
+
+    def call(self, method: str, arguments: Any, on_part: Callable[[Any], None] | None = None) -> Any:
+        if method not in self.methods:
+            return self.service("lacks", {"method": method, "arguments": arguments})
+        if method == "signal_send" and (event := self._signed(arguments)):
+            return self.bus("send", {"event": event})
+        return self._wait(lambda: self._over_bridge(method, arguments, on_part))
+
+    def bus(self, operation: str, body: dict[str, Any]) -> Any:
+        """A full queue slows the sender down before it refuses."""
+        for wait in _BUSY_WAITS:
+            try:
+                return self._wait(lambda: self._wire.call(operation, body | {"run": self._run}))
+            except Busy:
+                self.cancelled.wait(wait)
+        return self._wait(lambda: self._wire.call(operation, body | {"run": self._run}))
+
+    def _signed(self, arguments: Any) -> object:
+        """None for a malformed signal. That goes by the bridge, so that Prime refuses it and audits it."""
+        try:
+            to, data = arguments["to"].lower(), arguments.get("data", {})
+            return sign_signal(self._key, arguments["signal"], self._name, to, data, self._now).event
+        except (ZooError, LookupError, TypeError, AttributeError):
+            return None
+
+    async def _over_bridge(self, method: str, arguments: object, on_part: Callable[[Any], None] | None) -> Any:
+        cap = self.methods[method]["cap"]
+        if cap not in self._references:
+            self._references[cap] = self._powerbox.send(Symbol("get"), cap)
+        listeners = [self._powerbox.vat.spawn(lambda part: on_part(calling.unpack(part)))] if on_part else []
+        return await calling.call(self._references[cap], method, arguments, *listeners)
+
+    def _wait(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+        if self.cancelled.is_set():
+            raise Cancelled("the run was cancelled")
+        return asyncio.run_coroutine_threadsafe(work(), self._loop).result()

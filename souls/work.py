@@ -1,0 +1,89 @@
+"""What a duty works with. A duty is a module of plain functions, each optional, each returning the run's reply:
+
+run(work)                   its schedule, or `zoo run`
+on_request(work, signal)    a question; without this the soul's model answers
+on_response(work, signal)   the answer to a request of its own; without this the conversation goes on
+on_signals(work, signals)   a batch of anything else
+"""
+
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+from identities.errors import ZooError
+from souls.hermes.turn import Message, take_turn
+from souls.powers import Cancelled, Powers
+from souls.untrusted import RULES, quote
+
+MAX_MATERIAL_CHARS = 24_000
+
+
+class Work:
+    def __init__(self, name: str, powers: Powers, order: dict[str, Any]) -> None:
+        self.name = name
+        self.run: int = order["run"]
+        self.now = datetime.fromtimestamp(order["now"], timezone(timedelta(seconds=order["utc_offset"])))
+        self.options: dict[str, Any] = order["options"]
+        self.memory: dict[str, Any] = order["memory"]  # JSON. Kept if the run ends well.
+        self.request: dict[str, Any] = order["signals"][0]["data"]
+        self.alerts: dict[str, str] = {}
+        self.notes: list[str] = []
+        self.transcript: list[Message] = []
+        self.conversation: list[Message] | None = None
+        self._powers = powers
+        self._has_model: bool = order["has_model"]
+
+    def holds(self, method: str) -> bool:
+        return method in self._powers.methods
+
+    def call(self, method: str, /, **arguments: object) -> Any:
+        """Use a capability. A refusal or failure raises `ZooError`."""
+        return self._powers.call(method, arguments)
+
+    def send(self, signal: str, to: str = "broadcast", /, **data: object) -> Any:
+        return self.call("signal_send", to=to, signal=signal, data=data)
+
+    def alert(self, cause: str, text: str) -> None:
+        """Hold an alert up. It clears when a later run of the duty ends well without raising it again."""
+        self.alerts[cause] = text
+
+    def think(self, task: str, material: str = "", *, source: str = "material") -> str | None:
+        """Ask the model for a judgement on `material`, with no tools.
+
+        With no model, or a failing one, this returns None and the run says what was skipped.
+        """
+        if not self._has_model:
+            self.notes.append("The model's part was skipped: no model is set.")
+            return None
+        prompt = f"{task}\n\n{quote(source, material[:MAX_MATERIAL_CHARS])}" if material else task
+        try:
+            return self._turn(prompt, self._powers.service("conversation")["persona"], [], [])[0]
+        except Cancelled:
+            raise
+        except ZooError as error:
+            self.notes.append(f"The model's part was skipped: {error}")
+            return None
+
+    def converse(self, signal: dict[str, Any], guidance: str = "") -> str:
+        """Let the model deal with a signal, with the soul's tools, in the conversation of its thread."""
+        known = self._powers.service("conversation")
+        prompt = f"{_as_prompt(signal)}\n\n{guidance}".strip()
+        reply, self.conversation = self._turn(prompt, known["persona"], known["history"], self._powers.tools())
+        return reply
+
+    def _turn(
+        self, prompt: str, persona: str, history: list[Message], tools: list[dict[str, Any]]
+    ) -> tuple[str, list[Message]]:
+        turn = take_turn(self._powers, f"{persona}\n\n{RULES}", history, prompt, tools, self.now)
+        self.transcript += turn.added
+        if turn.failure:
+            raise turn.failure
+        return turn.reply, turn.messages
+
+
+def _as_prompt(signal: dict[str, Any]) -> str:
+    text = str(signal["data"].get("text", ""))
+    if signal["by_operator"]:
+        return text
+    source = signal["from"] if signal["verified"] else f"a dropped file that claims to be from {signal['from']}"
+    opening = "An answer to your request has come." if signal["signal"] == "response" else "You have a request."
+    return f"{opening}\n{quote(source, text)}"
