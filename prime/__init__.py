@@ -1,0 +1,1 @@
+"""The trusted host: command line, settings, supervision, sandbox, scheduler and oversight."""

@@ -1,0 +1,77 @@
+"""Alerts. One cause gives one alert, which stays until its cause is gone."""
+
+import logging
+from collections.abc import Mapping
+
+from bus.clock import Clock
+from bus.database import Database, Row, Schema
+from identities.text import one_line
+from prime.events import Events
+
+SCHEMA = Schema(
+    "alerts",
+    [
+        """
+        CREATE TABLE alerts (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, cause TEXT NOT NULL, soul TEXT, text TEXT NOT NULL,
+            fault INTEGER NOT NULL, since REAL NOT NULL, expires REAL, cleared REAL);
+        CREATE UNIQUE INDEX open_alerts ON alerts (cause) WHERE cleared IS NULL
+        """
+    ],
+)
+
+log = logging.getLogger(__name__)
+
+
+class Alerts:
+    def __init__(self, db: Database, clock: Clock, events: Events) -> None:
+        self._db, self._clock, self._events = db, clock, events
+        db.migrate(SCHEMA)
+
+    def hold(
+        self, cause: str, text: str, *, soul: str | None = None, fault: bool = False, seconds: float | None = None
+    ) -> None:
+        """Raise an alert, or update the open one. A `fault` makes the Zoo unhealthy. `seconds` lets it lapse."""
+        now, text = self._clock.now(), one_line(text, 600)
+        expires = seconds and now + seconds
+        sql = "UPDATE alerts SET text = ?, expires = ? WHERE cause = ? AND cleared IS NULL"
+        if not self._db.run(sql, text, expires, cause).rowcount:
+            alert = {"cause": cause, "soul": soul, "text": text, "fault": fault, "since": now}
+            self._db.insert("alerts", **alert, expires=expires)
+            log.warning("alert %s: %s", cause, text)
+            self._db.after_commit(lambda: self._events.alert.publish(alert))
+            self._changed()
+
+    def clear(self, cause: str) -> None:
+        self._close("cause = ?", cause)
+
+    def lapse(self) -> None:
+        self._close("expires < ?", self._clock.now())
+
+    def replace(self, prefix: str, texts: Mapping[str, str], *, soul: str | None = None) -> None:
+        """Make `texts` the only open alerts whose causes start with `prefix`."""
+        for alert in self.open():
+            if alert["cause"].startswith(prefix) and alert["cause"].removeprefix(prefix) not in texts:
+                self.clear(alert["cause"])
+        for cause, text in texts.items():
+            self.hold(prefix + cause, text, soul=soul)
+
+    def open(self) -> list[Row]:
+        rows = self._db.rows("SELECT cause, soul, text, fault, since FROM alerts WHERE cleared IS NULL ORDER BY cause")
+        return [row | {"fault": bool(row["fault"])} for row in sorted(rows, key=lambda row: row["since"])]
+
+    def raised_since(self, moment: float) -> list[Row]:
+        return self._db.rows("SELECT cause, soul, text, since, cleared FROM alerts WHERE since >= ? LIMIT 500", moment)
+
+    def prune(self, before: float) -> None:
+        self._db.run("DELETE FROM alerts WHERE cleared < ?", before)
+
+    def _close(self, condition: str, value: object) -> None:
+        if self._db.value(f"SELECT 1 FROM alerts WHERE cleared IS NULL AND {condition}", value):
+            self._db.run(
+                f"UPDATE alerts SET cleared = ? WHERE cleared IS NULL AND {condition}", self._clock.now(), value
+            )
+            self._changed()
+
+    def _changed(self) -> None:
+        self._db.after_commit(lambda: self._events.changed.publish(None))

@@ -1,0 +1,68 @@
+"""Reading and changing settings."""
+
+import json
+
+import click
+
+from prime.cli.client import apply_live, call
+from prime.cli.kit import command, group, json_option, settings_of
+from prime.cli.output import say, show, show_json
+from prime.home import Home
+
+config = group("config", "Read or change zoo.toml.", "zoo config get souls.sage", "zoo config set oversight.max_hops 4")
+
+
+@command("zoo config get budget.daily_tokens", "zoo config get souls.scribe.caps", under=config)
+@click.argument("key")
+@json_option
+def get(home: Home, key: str, as_json: bool) -> None:
+    """Print the value in force, defaults included."""
+    from prime.settings import edit
+
+    value = edit.get(settings_of(home), edit.parse_key(key))
+    if as_json:
+        show_json(value)
+    else:
+        indent = 2 if isinstance(value, dict) else None
+        show(value if isinstance(value, str) else json.dumps(value, indent=indent, ensure_ascii=False))
+
+
+@command('zoo config set souls.sage.schedule "every 6h"', name="set", under=config)
+@click.argument("key")
+@click.argument("value")
+def set_value(home: Home, key: str, value: str) -> None:
+    """Change one setting. VALUE is TOML, or else a string. It is checked first, and applied at once."""
+    from prime.settings import edit
+
+    change_settings(home, {edit.parse_key(key): edit.parse_value(value)})
+    show(f"{key} is set.")
+
+
+@command("zoo config unset souls.sage.schedule", under=config)
+@click.argument("key")
+def unset(home: Home, key: str) -> None:
+    """Return one setting to its default."""
+    from prime.settings import edit
+
+    change_settings(home, {edit.parse_key(key): None})
+    show(f"{key} has its default.")
+
+
+@command("zoo reload")
+def reload(home: Home) -> None:
+    """Apply an edit of zoo.toml, or a new soul, without disturbing the rest."""
+    changed = call(home, "reload_settings")
+    show(f"Changed: {', '.join(changed)}" if changed else "No setting has changed.")
+
+
+def change_settings(home: Home, changes: dict[tuple[str, ...], object]) -> None:
+    from identities.errors import UsageError
+    from prime.settings import edit
+    from prime.setup import write_first_settings
+    from prime.supervision.locks import supervisor_pid
+
+    if any(key[0] == "paths" for key in changes) and supervisor_pid(home):
+        raise UsageError("[paths] cannot change while the Zoo runs; run `zoo down` first")
+    write_first_settings(home, say)
+    edit.change(home, changes)
+    apply_live(home)

@@ -1,0 +1,59 @@
+"""Choosing the model."""
+
+import os
+from pathlib import Path
+
+import click
+
+from identities.errors import UsageError
+from prime.cli.commands.config import change_settings
+from prime.cli.kit import command, group, read_secret, soul_named
+from prime.cli.output import say, show
+from prime.home import Home
+
+model = group("model", "Choose the model.", "zoo model set --url http://127.0.0.1:8080/v1 --name qwen3")
+_soul_option = click.option("--soul", metavar="SOUL", help="For this soul only, not for the fleet.")
+
+
+@command("zoo model set --url https://api.example.org/v1 --name NAME --key-stdin < key.txt", name="set", under=model)
+@click.option("--url", required=True, help="An OpenAI-compatible endpoint, up to and with its /v1.")
+@click.option("--name", required=True, help="The model's name there.")
+@click.option("--key-stdin", is_flag=True, help="Read the API key from standard input.")
+@_soul_option
+def set_model(home: Home, url: str, name: str, key_stdin: bool, soul: str | None) -> None:
+    """Set the endpoint. Its key is stored encrypted, and is only ever sent to that host."""
+    _use(home, url, name, read_secret("API key") if key_stdin else None, soul)
+
+
+@command("zoo model import", "zoo model import ~/.hermes/profiles/work", name="import", under=model)
+@click.argument("hermes_home", required=False, type=click.Path(path_type=Path))
+@_soul_option
+def import_model(home: Home, hermes_home: Path | None, soul: str | None) -> None:
+    """Take the endpoint and key from a Hermes home: $HERMES_HOME, or ~/.hermes."""
+    from prime.hermes_model import read_model
+
+    found = read_model((hermes_home or Path(os.environ.get("HERMES_HOME") or "~/.hermes")).expanduser())
+    _use(home, found.url, found.name, found.key, soul)
+
+
+def _use(home: Home, url: str, name: str, key: str | None, soul: str | None) -> None:
+    from identities.secrets import SecretStore
+    from prime.model_keys import secret_name
+    from prime.settings.base import check_http_url
+    from prime.setup import initialise
+    from prime.supervision.launch import exclusively
+
+    try:
+        check_http_url(url)
+    except ValueError as error:
+        raise UsageError(f"--url: {error}") from None
+    if key and not (key.isascii() and key.isprintable() and " " not in key):
+        raise UsageError("an API key is one word of ASCII; check what was piped in")
+    with exclusively(home):
+        roots = initialise(home, say).paths.under(home)
+    soul = soul and soul_named(home, soul)
+    if key:
+        SecretStore(roots.private, roots.kapnet).put(secret_name(url, soul), key)
+    table = ("souls", soul, "model") if soul else ("model",)
+    change_settings(home, {(*table, "url"): url, (*table, "name"): name})
+    show(f"{soul or 'The fleet'} now uses {name} at {url}{', with a key' if key else ''}.")

@@ -1,0 +1,112 @@
+"""Giving a soul work, and reading what came of it."""
+
+import sys
+from typing import Any
+
+import click
+
+from identities.errors import ZooError
+from prime.cli.client import call
+from prime.cli.kit import command, database, json_option, soul_named
+from prime.cli.output import Word, clock_time, say, show, show_json, show_list
+from prime.home import Home
+
+RUN_HEADINGS = [">RUN", "STARTED", "SOUL", "TRIGGER", "OUTCOME", ">TOKENS", "RESULT"]
+
+
+def run_cells(run: dict[str, Any]) -> list[object]:
+    trigger = run["trigger"] + (f" ({run['missed']} missed)" if run["missed"] else "")
+    result = run["error"] or run["reply"]
+    return [run["id"], clock_time(run["started"]), run["soul"], trigger, Word(run["outcome"]), run["tokens"], result]
+
+
+@command("zoo runs", "zoo runs scribe -n 100 --json")
+@click.argument("soul", required=False)
+@click.option("-n", "--limit", type=click.IntRange(1, 10**6), default=50, show_default=True, help="How many.")
+@json_option
+def runs(home: Home, soul: str | None, limit: int, as_json: bool) -> None:
+    """List the latest runs, oldest first."""
+    from prime.runs import Runs
+
+    found = Runs(database(home)).recent(soul and soul_named(home, soul), limit)
+    show_list(found, as_json, RUN_HEADINGS, run_cells, "No runs yet. Try `zoo run sentry`.")
+
+
+@command('zoo ask scribe "What happened today?"', "zoo ask sage - < question.txt")
+@click.argument("soul")
+@click.argument("text", nargs=-1, required=True)
+@json_option
+def ask(home: Home, soul: str, text: tuple[str, ...], as_json: bool) -> int:
+    """Put a question to a soul's model, in a new conversation. Ctrl-C cancels it."""
+    question = sys.stdin.read(1 << 20) if text == ("-",) else " ".join(text)
+    return int(_converse(home, soul, question, None, as_json)["outcome"] != "ok")
+
+
+@command("zoo chat scribe")
+@click.argument("soul")
+def chat(home: Home, soul: str) -> None:
+    """Talk with a soul. Ctrl-C cancels a reply, and Ctrl-D leaves."""
+    name, thread = call(home, "inspect", soul=soul)["name"], None
+    while True:
+        if sys.stdin.isatty():
+            click.echo("you> ", nl=False, err=True)
+        if not (line := sys.stdin.readline(1 << 20)):
+            return
+        try:
+            if line.strip():
+                thread = _converse(home, name, line.strip(), thread, as_json=False)["thread"]
+        except KeyboardInterrupt:
+            say("\n(cancelled)")
+
+
+@command("zoo run sentry", 'zoo run forger --data \'{"recipe": "site"}\'')
+@click.argument("soul")
+@click.option("--data", default="{}", metavar="JSON", help="An object that the duty gets as `work.request`.")
+@json_option
+def run(home: Home, soul: str, data: str, as_json: bool) -> int:
+    """Run a soul's duty now, and wait for it."""
+    from prime.cli.commands.signals import parse_data
+
+    found = call(home, "run_duty", timeout=None, soul=soul, data=parse_data(data))
+    _print_run(found, as_json, streamed="")
+    return int(found["outcome"] != "ok")
+
+
+def _converse(home: Home, soul: str, text: str, thread: str | None, as_json: bool) -> dict[str, Any]:
+    streamed: dict[int, str] = {}
+
+    def on_text(piece: dict[str, Any]) -> None:
+        if streamed and piece["run"] not in streamed:
+            say("\n(the soul crashed, and starts its answer again)")
+        streamed[piece["run"]] = streamed.get(piece["run"], "") + piece["text"]
+        show(piece["text"], end="")
+
+    try:
+        found = call(home, "ask", (lambda _: None) if as_json else on_text, None, soul=soul, text=text, thread=thread)
+    except ZooError as error:
+        if as_json:
+            unstarted: dict[str, Any] = {
+                "id": None,
+                "soul": soul,
+                "trigger": "operator",
+                "reply": "",
+                "tokens": 0,
+                "files": [],
+            }
+            show_json(unstarted | {"outcome": "failed", "error": str(error)})
+        raise
+    _print_run(found, as_json, streamed.get(found["id"], ""))
+    return dict(found)
+
+
+def _print_run(run: dict[str, Any], as_json: bool, streamed: str) -> None:
+    if as_json:
+        show_json(run)
+    elif streamed or run["reply"]:
+        rest = "" if run["reply"].strip() in streamed else "\n" * bool(streamed) + run["reply"]
+        show(rest, end="" if (streamed + rest).endswith("\n") else "\n")
+    if run["outcome"] != "ok":
+        say(f"zoo: run {run['id']} of {run['soul']} {run['outcome']}: {run['error']}")
+    elif not as_json:
+        wrote = f"; wrote {', '.join(run['files'][:5])}" if run["files"] else ""
+        say(f"(run {run['id']}: ok, {run['tokens']:,} tokens{wrote})")

@@ -1,0 +1,81 @@
+"""Looking at one soul, and holding or releasing it."""
+
+import json
+from typing import Any
+
+import click
+
+from prime.cli.client import call
+from prime.cli.commands.runs import RUN_HEADINGS, run_cells
+from prime.cli.kit import command, json_option
+from prime.cli.output import clock_time, relative, show, show_json, table
+from prime.home import Home
+
+
+@command("zoo inspect scribe")
+@click.argument("soul")
+@json_option
+def inspect(home: Home, soul: str, as_json: bool) -> None:
+    """Show one soul: its state, key, capabilities, runs and denials."""
+    found = call(home, "inspect", soul=soul)
+    if as_json:
+        show_json(found)
+        return
+    show(f"{found['name']}, the {found['role']} (tier {found['tier']}). {found['about']}")
+    facts = {
+        "state": f"{found['state']}, pid {found['pid'] or '-'}, {found['restarts']} restarts, {found['queued']} queued",
+        "key": f"{found['npub']} ({found['identity']})",
+        "schedule": f"{found['schedule']}; next {relative(found['next_run'])}",
+        "tokens": f"{found['tokens_today']:,} of {found['daily_tokens']:,} today",
+        "home": found["home"],
+        "holds": "; ".join(f"{cap} = {json.dumps(scope)}" for cap, scope in found["caps"].items()),
+        "tools": ", ".join(found["tools"]) or "none",
+    }
+    for label, text in facts.items():
+        show(f"  {label:<9}{text}")
+    if found["runs"]:
+        click.echo("\n" + "\n".join(table(RUN_HEADINGS, map(run_cells, found["runs"]))))
+    if found["denials"]:
+        rows = ([clock_time(entry["at"]), entry["method"], entry["detail"]] for entry in found["denials"])
+        click.echo("\n" + "\n".join(table(["DENIED", "CALL", "WHY"], rows)))
+
+
+@command("zoo start sage")
+@click.argument("soul")
+def start(home: Home, soul: str) -> None:
+    """Wake a soul, also one that was stopped or has failed."""
+    _report(call(home, "start", soul=soul))
+
+
+@command("zoo stop sage")
+@click.argument("soul")
+def stop(home: Home, soul: str) -> None:
+    """Stop a soul until `zoo start`. Its signals wait."""
+    _report(call(home, "stop", soul=soul))
+
+
+@command("zoo restart scribe")
+@click.argument("soul")
+def restart(home: Home, soul: str) -> None:
+    """Give a soul a fresh process and a fresh restart budget."""
+    _report(call(home, "restart", soul=soul))
+
+
+@command("zoo pause", "zoo pause herald")
+@click.argument("soul", required=False)
+def pause(home: Home, soul: str | None) -> None:
+    """Stop all work, or one soul's, even across a reboot. Runs go back to their queues."""
+    call(home, "pause", soul=soul)
+    show(f"{soul or 'The Zoo'} is paused.")
+
+
+@command("zoo resume", "zoo resume herald")
+@click.argument("soul", required=False)
+def resume(home: Home, soul: str | None) -> None:
+    """Undo `zoo pause`."""
+    call(home, "resume", soul=soul)
+    show(f"{soul or 'The Zoo'} is resumed.")
+
+
+def _report(soul: dict[str, Any]) -> None:
+    show(f"{soul['name']} is {soul['state']}" + (f", as pid {soul['pid']}." if soul["pid"] else "."))

@@ -1,0 +1,105 @@
+"""Bringing the Zoo up and down."""
+
+import signal
+import time
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from identities.errors import NotRunning, ZooError
+from prime.cli.client import NoAnswer, call
+from prime.cli.kit import command
+from prime.cli.output import say, show
+from prime.home import Home
+from prime.supervision.locks import supervisor_pid
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+START_SECONDS = 120
+
+
+@command("zoo init", "zoo --home /srv/zoo init")
+def init(home: Home) -> None:
+    """Make the home, its settings and its keys, without starting anything."""
+    from prime.setup import initialise
+    from prime.supervision.launch import exclusively
+
+    with exclusively(home):
+        initialise(home, say)
+    show(f"The Zoo's home is {home.root}. Start it with `zoo up`.")
+
+
+@command("zoo up", "zoo up --all --foreground")
+@click.option("--all", "keep_awake", is_flag=True, help="Keep every soul awake.")
+@click.option("--foreground", is_flag=True, help="Stay, and take the Zoo down on Ctrl-C.")
+@click.option("--no-sandbox", is_flag=True, help="Run souls unconfined, where namespaces are unavailable.")
+def up(home: Home, keep_awake: bool, foreground: bool, no_sandbox: bool) -> int:
+    """Start the Zoo, and return once it is ready. Harmless to repeat."""
+    from prime.supervision import launch
+
+    with launch.exclusively(home):
+        server = None if supervisor_pid(home) else _start(home, keep_awake, foreground, not no_sandbox)
+        try:
+            status = _ready(home, server)
+        except ZooError:
+            if server:
+                launch.stop(home)
+            raise
+    _greet(status, fresh=server is not None)
+    if server is None and (keep_awake or no_sandbox or foreground):
+        say("It keeps the flags that it was started with; to change them, run `zoo down` first.")
+    if server and foreground:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: server.terminate())
+        return int(server.wait() != 0)
+    return 0
+
+
+@command("zoo down")
+def down(home: Home) -> None:
+    """Stop the Zoo. Work in progress waits in its queue. Harmless to repeat."""
+    from prime.supervision import launch
+
+    if not home.run.is_dir():
+        show("The Zoo is not running.")
+        return
+    with launch.exclusively(home):
+        show("The Zoo is down." if launch.stop(home) else "The Zoo is not running.")
+
+
+def _start(home: Home, keep_awake: bool, foreground: bool, sandboxed: bool) -> "Popen[bytes]":
+    from prime.sandbox.confine import FIX, obstacle
+    from prime.setup import initialise
+    from prime.supervision import launch
+
+    if sandboxed and (why := obstacle()):
+        raise ZooError(f"souls cannot be sandboxed here ({why}). {FIX}")
+    roots = initialise(home, say).paths.under(home)
+    say("Starting the Zoo…")
+    return launch.start(home, roots, sandboxed=sandboxed, keep_awake=keep_awake, tied=foreground)
+
+
+def _ready(home: Home, server: "Popen[bytes] | None") -> Any:
+    give_up = time.monotonic() + START_SECONDS
+    while time.monotonic() < give_up:
+        if server and (server.poll() is not None or home.start_error.exists()):
+            complaint = home.start_error if home.start_error.exists() else home.run / "boot.log"
+            raise ZooError(f"the Zoo could not start: {complaint.read_text(errors='replace').strip()[-2000:]}")
+        try:
+            call(home, "status", timeout=0.5)
+            return call(home, "ready", timeout=START_SECONDS)
+        except (NotRunning, NoAnswer):
+            time.sleep(0.01)
+    raise ZooError(f"the Zoo was not ready after {START_SECONDS} s; see `zoo logs`")
+
+
+def _greet(status: dict[str, Any], fresh: bool) -> None:
+    states = [soul["state"] for soul in status["souls"]]
+    awake = sum(state in ("idle", "busy") for state in states)
+    others = "".join(f", {states.count(s)} {s}" for s in sorted(set(states) - {"idle", "busy"}))
+    show(f"The Zoo is {'up' if fresh else 'already up'}: {awake} souls awake{others}. Sandbox: {status['sandbox']}.")
+    for alert in status["alerts"]:
+        show(f"! {alert['text']}")
+    model = 'zoo ask scribe "What is in the log?"' if status["model"] else "zoo model set --url URL --name NAME"
+    show(f"\nTry next:\n  zoo {'resume' if status['paused'] else 'status'}\n  zoo run sentry\n  {model}")

@@ -1,0 +1,104 @@
+"""What commands are made of."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from identities.errors import UsageError, ZooError
+from identities.text import decode
+from prime.home import DEFAULT_HOME, Home, Roots
+
+if TYPE_CHECKING:
+    from bus.database import Database
+    from prime.settings.schema import Settings
+
+COMMANDS: dict[str, click.Command] = {}
+Function = Callable[..., Any]
+
+
+def _remember_home(context: click.Context, _: click.Parameter, value: str | None) -> None:
+    if value:
+        context.meta["home"] = value
+
+
+home_option = click.option(
+    "--home",
+    metavar="DIR",
+    expose_value=False,
+    callback=_remember_home,
+    help=f"The Zoo's home.  [default: $ZOO_HOME, or {DEFAULT_HOME}]",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON: one object, or one on each line.")
+
+
+def command(*examples: str, name: str | None = None, under: click.Group | None = None) -> Callable[[Function], Any]:
+    """Declare a command. Its function takes the `Home` first, and may return an exit status."""
+
+    def declare(function: Function) -> click.Command:
+        @wraps(function)
+        def run(**options: object) -> object:
+            given = click.get_current_context().meta.get("home")
+            return function(Home.at(given or os.environ.get("ZOO_HOME") or DEFAULT_HOME), **options)
+
+        made = click.command(name or function.__name__, help=_help(inspect.getdoc(function), examples))(run)
+        (under.commands if under else COMMANDS)[made.name or ""] = home_option(made)
+        return made
+
+    return declare
+
+
+def group(name: str, about: str, *examples: str) -> click.Group:
+    COMMANDS[name] = made = home_option(click.Group(name, help=_help(about, examples)))
+    return made
+
+
+def _help(about: str | None, examples: tuple[str, ...]) -> str:
+    return f"{about}\n\n\b\nExamples:\n" + "\n".join(f"  {example}" for example in examples)
+
+
+def settings_of(home: Home) -> "Settings":
+    from prime.settings.load import load
+
+    return load(home)
+
+
+def roots_of(home: Home) -> Roots:
+    """Without the cost of validating every setting, and so also while some other one is wrong."""
+    from prime.settings.paths import quick_roots
+
+    return quick_roots(home)
+
+
+def soul_named(home: Home, given: str) -> str:
+    if given.isascii() and given.isalnum() and given.islower() and roots_of(home).hermes_home(given).is_dir():
+        return given
+    return settings_of(home).soul_named(given)
+
+
+def database(home: Home) -> "Database":
+    """Read-only, so that history can be read whether Prime is up, down or frozen."""
+    from bus.database import Database
+    from identities.errors import NotRunning
+
+    path = roots_of(home).database
+    if not path.exists():
+        raise NotRunning(f"no Zoo has run in {home.root} yet; start one with `zoo up`")
+    return Database(path, readonly=True)
+
+
+def read_secret(what: str) -> str:
+    """From standard input, and never from the arguments, which every process can read."""
+    if sys.stdin.isatty():
+        return str(click.prompt(what, hide_input=True, err=True)).strip()
+    try:
+        secret = decode(sys.stdin.buffer.read(65536)).strip()
+    except ZooError as error:
+        raise UsageError(f"standard input: {error}") from None
+    if not secret:
+        raise UsageError(f"standard input is empty; pipe in the {what.lower()}")
+    return secret

@@ -1,0 +1,72 @@
+"""Finds and runs a command, and turns an expected error into one line and an exit status."""
+
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Iterator
+
+import click
+
+from identities.errors import ZooError, suggestion
+from identities.text import visible
+from prime.cli import commands
+from prime.cli.kit import COMMANDS, home_option
+
+
+def _load(first: str = "") -> Iterator[None]:
+    """Import the command modules one by one, starting with the one named like the command."""
+    names = [found.name for found in pkgutil.iter_modules(commands.__path__)]
+    for name in sorted(names, key=lambda name: name != first):
+        importlib.import_module(f"{commands.__name__}.{name}")
+        yield
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        list(_load())
+        return sorted(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        found = next((COMMANDS[cmd_name] for _ in _load(cmd_name) if cmd_name in COMMANDS), None)
+        if found is None and not ctx.resilient_parsing:
+            ctx.fail(f"There is no command {cmd_name!r}. {suggestion(cmd_name, COMMANDS)}")
+        return found
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="zoo-of-souls")
+@home_option
+def zoo() -> None:
+    """Run a fleet of sandboxed Hermes agents.
+
+    Exit status: 0 done or healthy, 1 failed or unhealthy, 2 wrong usage or settings, 3 not running.
+
+    \b
+    Examples:
+      zoo up
+      zoo status
+      zoo ask scribe "What happened today?"
+    """
+
+
+def main() -> None:
+    try:
+        sys.exit(zoo.main(prog_name="zoo", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except ZooError as error:
+        click.echo(f"zoo: {visible(str(error))}", err=True)
+        sys.exit(error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        sys.exit(130)
+    except BrokenPipeError:
+        os._exit(0)
+    except OSError as error:
+        click.echo(f"zoo: {visible(str(error))}", err=True)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

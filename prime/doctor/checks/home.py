@@ -1,0 +1,78 @@
+"""Checks of what the home holds, and of the model that it names."""
+
+import os
+import shutil
+
+import httpx
+
+from bus.database import Database
+from identities.errors import ZooError
+from identities.keystore import OPERATIONAL, KeyStore
+from identities.secrets import SecretStore
+from prime.doctor.examine import Findings
+from prime.home import Roots
+from prime.model_keys import NO_MODEL, key_for
+from prime.settings.schema import Settings
+
+LEAST_FREE_BYTES = 200 << 20
+
+
+def _folders(settings: Settings, roots: Roots) -> Findings:
+    needs = {path: os.R_OK if name == "shared_ro" else os.W_OK for name, path in vars(roots).items()}
+    unusable = [path for path, access in needs.items() if not (path.is_dir() and os.access(path, access))]
+    for path in unusable:
+        yield "fault", f"{path} is missing or closed; attach its disk or mend its owner, then run `zoo init`"
+    if not unusable:
+        yield "ok", f"all {len(needs)} are in place"
+
+
+def _disk(settings: Settings, roots: Roots) -> Findings:
+    free, path = min((shutil.disk_usage(path).free, path) for path in (roots.private, roots.shared_rw, roots.logs))
+    if free < LEAST_FREE_BYTES:
+        yield "fault", f"only {free >> 20} MiB are free under {path}; make room"
+    else:
+        yield "ok", f"{free / 2**30:.1f} GiB free"
+
+
+def _database(settings: Settings, roots: Roots) -> Findings:
+    if roots.database.exists():
+        verdict = Database(roots.database, readonly=True).value("PRAGMA quick_check(1)")
+        yield ("ok", "sound") if verdict == "ok" else ("fault", f"{verdict}; restore a backup")
+
+
+def _keys(settings: Settings, roots: Roots) -> Findings:
+    store, faults = KeyStore(roots.kapnet), []
+    identities = dict.fromkeys([OPERATIONAL, *(soul.identity for soul in settings.fleet.values())])
+    for identity in identities:
+        try:
+            if store.load(identity) is None:
+                faults.append(f"{identity} has no key; `zoo init` makes one")
+            faults += [f"{path} is open to others; run chmod 600 on it" for path in store.exposed(identity)]
+        except ZooError as error:
+            faults.append(str(error))
+    yield from (("fault", text) for text in faults)
+    if not faults:
+        yield "ok", f"{len(identities)} keys, each closed to others"
+
+
+def _model(settings: Settings, roots: Roots) -> Findings:
+    """Lists the endpoint's models, which costs no tokens."""
+    secrets = SecretStore(roots.private, roots.kapnet).read()
+    urls = {soul: url for soul in settings.fleet if (url := settings.model_for(soul).url)}
+    if not urls:
+        yield "warning", NO_MODEL
+    for url, key in dict.fromkeys((url, key_for(secrets, url, soul)) for soul, url in urls.items()):
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        try:
+            with httpx.stream("GET", f"{url.rstrip('/')}/models", headers=headers, timeout=5) as response:
+                status = response.status_code
+        except httpx.HTTPError as error:
+            yield "fault", f"{url} cannot be reached ({error}); start it, or correct it with `zoo model set`"
+            continue
+        if status in (401, 403):
+            yield "fault", f"{url} refuses the key; set a good one with `zoo model set --key-stdin`"
+        else:
+            yield "ok", f"{url} answers"
+
+
+CHECKS = {"folders": _folders, "disk": _disk, "database": _database, "keys": _keys, "model": _model}

@@ -1,0 +1,66 @@
+"""Runs the checks: first those that need no settings, then all that `checks` holds."""
+
+import platform
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Literal
+
+from identities.discovery import modules_of
+from identities.errors import ZooError
+from prime.doctor import checks
+from prime.home import Home
+from prime.sandbox import landlock
+from prime.sandbox.confine import FIX, obstacle
+from prime.settings.load import load
+
+State = Literal["ok", "warning", "fault"]
+Findings = Iterator[tuple[State, str]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    state: State
+    text: str
+
+
+def examine(home: Home) -> Iterator[Finding]:
+    yield from _named("python", _python())
+    yield from _named("sandbox", _sandbox())
+    try:
+        settings = load(home)
+    except ZooError as error:
+        yield Finding("settings", "fault", str(error))
+        return
+    if not home.settings_file.exists():
+        yield Finding("settings", "warning", f"there is no Zoo in {home.root} yet; run `zoo up`")
+        return
+    yield Finding("settings", "ok", str(home.settings_file))
+    roots = settings.paths.under(home)
+    for module in modules_of(checks):
+        for name, check in module.CHECKS.items():
+            yield from _named(name, check(settings, roots))
+
+
+def _named(check: str, findings: Findings) -> Iterator[Finding]:
+    try:
+        yield from (Finding(check, state, text) for state, text in findings)
+    except (ZooError, OSError, sqlite3.Error) as error:
+        yield Finding(check, "fault", str(error))
+
+
+def _python() -> Findings:
+    hermes = version("hermes-agent")
+    if hermes != "0.19.0":
+        yield "fault", f"Hermes is {hermes}, but the Zoo needs 0.19.0; reinstall the Zoo in its own environment"
+    else:
+        yield "ok", f"Python {platform.python_version()}, Hermes {hermes}"
+
+
+def _sandbox() -> Findings:
+    if why := obstacle():
+        yield "fault", f"souls cannot be sandboxed ({why}). {FIX}"
+    else:
+        yield "ok", "namespaces and seccomp" + (f", with Landlock {landlock.abi()}" if landlock.abi() else "")

@@ -1,0 +1,62 @@
+"""What happens inside Prime, for the parts that want to know."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+from bridges.declare import Run
+from bus.signal import Signal
+from prime.tasks import Bell
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class Topic(Generic[T]):
+    """Listeners run at once, on the event loop, so they must be quick."""
+
+    def __init__(self) -> None:
+        self._listeners: list[Callable[[T], object]] = []
+
+    def listen(self, listener: Callable[[T], object]) -> None:
+        self._listeners.append(listener)
+
+    @contextmanager
+    def listening(self, listener: Callable[[T], object]) -> Iterator[None]:
+        self.listen(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    def publish(self, value: T) -> None:
+        for listener in list(self._listeners):
+            try:
+                listener(value)
+            except Exception:
+                log.exception("a listener failed")
+
+
+class Events:
+    def __init__(self) -> None:
+        self.changed: Topic[None] = Topic()  # Something that `zoo status` shows.
+        self.signal: Topic[Signal] = Topic()
+        self.run_started: Topic[dict[str, Any]] = Topic()
+        self.run_ended: Topic[dict[str, Any]] = Topic()
+        self.text: Topic[tuple[Run, str]] = Topic()  # A piece of a model's reply.
+        self.heartbeat: Topic[str] = Topic()
+        self.turn_metrics: Topic[dict[str, Any]] = Topic()
+        self.alert: Topic[dict[str, Any]] = Topic()
+
+    async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
+        bell = Bell()
+        try:
+            with self.changed.listening(bell.ring):
+                async with asyncio.timeout(timeout):
+                    while not condition():
+                        await bell.wait()
+        except TimeoutError:
+            return False
+        return True

@@ -1,0 +1,63 @@
+"""Reads the model's endpoint and key from an existing Hermes home, without importing Hermes or changing the home."""
+
+import io
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+from dotenv import dotenv_values
+
+from identities.errors import UsageError
+from prime.settings.paths import read
+
+# Hermes knows these by name, so their homes give no URL.
+_PROVIDERS = {
+    "openrouter": ("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "anthropic": ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
+    "deepseek": ("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
+}
+
+
+@dataclass(frozen=True)
+class ImportedModel:
+    url: str
+    name: str
+    key: str | None = field(repr=False)
+
+
+def read_config(hermes_home: Path) -> dict[str, Any]:
+    file = hermes_home / "config.yaml"
+    try:
+        found = yaml.safe_load(read(file))
+    except (yaml.YAMLError, RecursionError) as error:
+        line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
+        raise UsageError(f"{file} is not valid YAML near line {line}") from None
+    if not isinstance(found, dict):
+        raise UsageError(f"{file} is missing or empty; name a Hermes home, or use `zoo model set`")
+    return found
+
+
+def read_environment(hermes_home: Path) -> dict[str, str]:
+    found = dotenv_values(stream=io.StringIO(read(hermes_home / ".env")), interpolate=False)
+    return {name: value for name, value in found.items() if value}
+
+
+def read_model(hermes_home: Path) -> ImportedModel:
+    model, environment = read_config(hermes_home).get("model"), read_environment(hermes_home)
+    model = model if isinstance(model, dict) else {"default": model}
+
+    def setting(name: str) -> str:
+        return re.sub(r"\$\{(\w+)\}", lambda match: environment.get(match[1], ""), str(model.get(name) or ""))
+
+    provider = setting("provider") or "auto"
+    if provider == "auto" and "OPENROUTER_API_KEY" in environment:
+        provider = "openrouter"
+    url = setting("base_url") or _PROVIDERS.get(provider, [environment.get("OPENAI_BASE_URL")])[0]
+    name = setting("default") or setting("model")
+    if not (url and name):
+        raise UsageError(f"{hermes_home} names no OpenAI-compatible URL and model; use `zoo model set`")
+    variable = next((var for known, var in _PROVIDERS.values() if url.startswith(known)), "OPENAI_API_KEY")
+    return ImportedModel(url, name, setting("api_key") or environment.get(variable))

@@ -1,0 +1,59 @@
+"""Where things lie. Standard library only, because every command starts here."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_HOME = "~/.zoo"
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> "Home":
+        return cls(Path(path).expanduser().resolve())
+
+    @property
+    def settings_file(self) -> Path:
+        return self.root / "zoo.toml"
+
+    @property
+    def run(self) -> Path:
+        """Sockets, locks and generated files. Nothing here outlives its use."""
+        return self.root / "run"
+
+    @property
+    def control_socket(self) -> Path:
+        return self.run / "control.sock"
+
+    @property
+    def start_error(self) -> Path:
+        """Why Prime could not start, for the `zoo up` that waits for it."""
+        return self.run / "start-error.txt"
+
+    @property
+    def last_status(self) -> Path:
+        return self.run / "status.json"
+
+
+@dataclass(frozen=True)
+class Roots:
+    """The folders that `[paths]` can move."""
+
+    kapnet: Path
+    private: Path
+    shared_ro: Path
+    shared_rw: Path
+    skills: Path
+    fleet_skills: Path
+    learnings: Path
+    logs: Path
+
+    @property
+    def database(self) -> Path:
+        return self.private / "zoo.db"
+
+    def hermes_home(self, soul: str) -> Path:
+        return self.private / "souls" / soul

@@ -1,0 +1,71 @@
+"""Prime's process. supervisord starts it, and starts it again whenever it ends."""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+import sys
+from contextlib import suppress
+
+from bus.clock import Clock
+from identities.errors import UsageError, ZooError
+from identities.secrets import Mask
+from prime.home import Home
+from prime.parts.settings import last_good_settings
+from prime.settings.load import load
+from prime.supervision import locks
+from prime.zoo import Mode, Zoo
+
+
+class _MaskingFormatter(logging.Formatter):
+    def __init__(self, mask: Mask) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(message)s")
+        self._mask = mask
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self._mask(super().format(record))
+
+
+def assemble(home: Home, clock: Clock) -> Zoo:
+    """A bad edit of zoo.toml must not stop a Prime that is only restarting."""
+    if locks.acquire(home.run / locks.PRIME) is None:
+        raise ZooError("another Prime is running in this home")
+    mode = Mode(**json.loads((home.run / "mode.json").read_text()))
+    try:
+        settings = load(home)
+    except UsageError as error:
+        zoo = Zoo(home, last_good_settings(home), mode, clock)
+        zoo.alerts.hold("settings", f"{error} The last good settings are in force.")
+        return zoo
+    zoo = Zoo(home, settings, mode, clock)
+    zoo.alerts.clear("settings")
+    return zoo
+
+
+async def _serve(home: Home) -> None:
+    zoo = assemble(home, Clock())
+    logging.root.handlers[0].setFormatter(_MaskingFormatter(zoo.mask))
+    serving = asyncio.ensure_future(zoo.serve())
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
+    logging.getLogger("prime").info("Prime is up, as pid %d", os.getpid())
+    with suppress(asyncio.CancelledError):
+        await serving
+    zoo.db.close()
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO)
+    logging.getLogger("httpx").setLevel(logging.WARNING)
+    home = Home.at(os.environ["ZOO_HOME"])
+    try:
+        asyncio.run(_serve(home))
+    except Exception as error:
+        logging.critical("Prime ends: %s", error, exc_info=not isinstance(error, ZooError))
+        home.start_error.write_text(f"{error}. See `zoo logs`.")
+        sys.exit(1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The parts of Prime, one job each. See `prime.part`."""

@@ -1,0 +1,55 @@
+"""The operator asks a soul, or runs its duty, and waits."""
+
+import asyncio
+from typing import Any
+
+from bridges.declare import Run
+from identities.errors import ZooError
+from prime.part import Part, control
+from prime.parts.control import Emit
+from prime.parts.dispatch import Dispatch
+from prime.parts.fleet import Fleet
+from prime.parts.models import Models
+from prime.parts.post import Post
+
+
+class Asking(Part):
+    @control
+    async def ask(self, soul: str, text: str, emit: Emit, thread: str | None = None) -> dict[str, Any]:
+        """One turn, in a new conversation or in that of `thread`. Emits `{"run", "text"}` as the reply grows."""
+        name = self.zoo.settings.soul_named(soul)
+        self.zoo.part(Fleet).require_free(name)
+        self.zoo.part(Models).require_usable(name)
+        return await self._request(name, {"text": text}, emit, thread)
+
+    @control
+    async def run_duty(self, soul: str, data: dict[str, Any] | None = None) -> dict[str, Any]:
+        name = self.zoo.settings.soul_named(soul)
+        self.zoo.part(Fleet).require_free(name)
+        return await self._request(name, (data or {}) | {"duty": True}, lambda event: None, None)
+
+    async def _request(self, name: str, data: dict[str, Any], emit: Emit, thread: str | None) -> dict[str, Any]:
+        """Follows the request through its retries. A caller that leaves takes the request with it."""
+        zoo, fleet, dispatch = self.zoo, self.zoo.part(Fleet), self.zoo.part(Dispatch)
+        request = zoo.part(Post).from_operator("request", name, data, thread)
+        ended: list[dict[str, Any]] = []
+
+        def on_text(piece: tuple[Run, str]) -> None:
+            attempt = dispatch.attempts.get(name)
+            if attempt and attempt.run is piece[0] and attempt.delivery.cause.id == request.id:
+                emit({"run": piece[0].id, "text": piece[1]})
+
+        def on_end(run: dict[str, Any]) -> None:
+            if run["signal"] == request.id and not zoo.signals.is_queued(request.id):
+                ended.append(run)
+
+        try:
+            with zoo.events.text.listening(on_text), zoo.events.run_ended.listening(on_end):
+                await zoo.events.until(lambda: ended or (fleet.hold_on(name) and name not in dispatch.attempts))
+        except asyncio.CancelledError:
+            dispatch.cancel(request.id)
+            raise
+        if not ended:
+            raise ZooError(f"{name} is now {fleet.hold_on(name)}; the request waits in its queue")
+        await zoo.db.synced()
+        return ended[0]

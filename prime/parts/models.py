@@ -1,0 +1,74 @@
+"""Gives the model capability its endpoints, keys, prices and budgets."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from bridges.declare import Run
+from bridges.model.spending import Limits, Spending
+from bridges.model.upstream import Endpoint
+from identities.errors import Denied, ZooError
+from prime.model_keys import NO_MODEL, key_for
+from prime.part import Part
+
+if TYPE_CHECKING:
+    from prime.zoo import Zoo
+
+
+class Models(Part):
+    def __init__(self, zoo: "Zoo") -> None:
+        super().__init__(zoo)
+        self.spending = Spending(zoo.db, lambda: zoo.local_time().date().isoformat(), self._limits)
+        zoo.events.run_ended.listen(self._watch_budget)
+
+    def supplies(self) -> Mapping[str, object]:
+        return {"models": self, "spending": self.spending}
+
+    def endpoint(self, soul: str) -> Endpoint:
+        model = self.zoo.settings.model_for(soul)
+        if not (model.url and model.name):
+            raise ZooError(NO_MODEL)
+        key = key_for(self.zoo.secrets, model.url, soul)
+        return Endpoint(model.url, model.name, model.max_tokens, model.stall_seconds, key)
+
+    def cost(self, soul: str, prompt_tokens: int, completion_tokens: int) -> float:
+        model = self.zoo.settings.model_for(soul)
+        return (prompt_tokens * model.input_price + completion_tokens * model.output_price) / 1e6
+
+    def streamed(self, run: Run, text: str) -> None:
+        self.zoo.events.text.publish((run, text))
+
+    def require_usable(self, soul: str) -> None:
+        self.endpoint(soul)
+        if not self.zoo.grants.scope(soul, "model"):
+            raise Denied(f"{soul} does not hold the model; run `zoo grant {soul} model true`")
+        self.spending.room(soul)
+
+    def brief(self, run: Run, order: dict[str, Any]) -> None:
+        model = self.zoo.settings.model_for(run.soul)
+        order["has_model"] = bool(model.url and model.name and self.zoo.grants.scope(run.soul, "model"))
+
+    def describe(self, status: dict[str, Any]) -> None:
+        spent, settings = self.spending.by_soul(), self.zoo.settings
+        for entry in status["souls"]:
+            row = spent.get(entry["name"], {})
+            entry["tokens_today"], entry["cost_today"] = row.get("tokens", 0), round(row.get("cost", 0), 6)
+            entry["daily_tokens"] = settings.souls[entry["name"]].daily_tokens
+        status["model"] = settings.model.name if settings.model.url else None
+        status["tokens_today"] = sum(row["tokens"] for row in spent.values())
+        status["cost_today"] = round(sum(row["cost"] for row in spent.values()), 6)
+        status["daily_tokens"] = settings.budget.daily_tokens
+
+    def reload(self) -> None:
+        self.zoo.alerts.replace("budget:", {})  # The next refusal raises it again.
+
+    async def prune(self, before: float) -> None:
+        self.spending.prune()
+
+    def _limits(self, soul: str) -> Limits:
+        return Limits(self.zoo.settings.souls[soul].daily_tokens, self.zoo.settings.budget.daily_tokens)
+
+    def _watch_budget(self, run: dict[str, Any]) -> None:
+        if refusal := self.spending.refusals.pop(run["soul"], None):
+            now = self.zoo.local_time()
+            left_today = 86400 - (now.hour * 3600 + now.minute * 60 + now.second)
+            self.zoo.alerts.hold(f"budget:{refusal.whose}", str(refusal), soul=run["soul"], seconds=left_today)

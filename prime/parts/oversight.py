@@ -1,0 +1,79 @@
+"""Watches what the fleet's own loop cannot see: supervisord, stray processes, failing duties, and growth."""
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from prime.part import Part
+from prime.parts.fleet import Fleet
+from prime.supervision.watchdog import PULSE_FILE
+
+if TYPE_CHECKING:
+    from prime.zoo import Zoo
+
+PRUNE_SECONDS = 3600
+MOST_SIGNALS = 1_000_000
+SUPERVISOR_PATIENCE = 10
+
+
+class Oversight(Part):
+    def __init__(self, zoo: "Zoo") -> None:
+        super().__init__(zoo)
+        self._pruned_at = 0.0
+        self._asked_at: float | None = None
+        zoo.events.run_ended.listen(self._watch_duty)
+
+    async def serve(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._compare_processes())
+            tasks.create_task(self._keep_pruning())
+            while True:
+                (self.zoo.home.run / PULSE_FILE).touch()
+                self.zoo.alerts.lapse()
+                if self._asked_at is not None and self.zoo.clock.steady() - self._asked_at > SUPERVISOR_PATIENCE:
+                    text = "supervisord does not answer, so no soul can be started. Run `zoo down`, then `zoo up`."
+                    self.zoo.alerts.hold("supervisord", text, fault=True)
+                await asyncio.sleep(1)
+
+    async def prune(self, before: float) -> None:
+        zoo = self.zoo
+        while zoo.signals.prune(before, MOST_SIGNALS):
+            await asyncio.sleep(0)
+        for store in (zoo.runs, zoo.alerts, zoo.approvals):
+            store.prune(before)
+
+    async def _keep_pruning(self) -> None:
+        while True:
+            await asyncio.sleep(5)
+            now = self.zoo.clock.now()
+            if abs(now - self._pruned_at) >= PRUNE_SECONDS:
+                self._pruned_at = now
+                for part in self.zoo.parts:
+                    await part.prune(now - self.zoo.settings.oversight.keep_days * 86400)
+
+    async def _compare_processes(self) -> None:
+        """A process that supervisord runs and Prime does not know, seen twice in a row, is ended."""
+        members, suspects = self.zoo.part(Fleet).members, set[tuple[str, int]]()
+        while True:
+            await asyncio.sleep(min(self.zoo.settings.oversight.heartbeat_seconds, 10))
+            self._asked_at = self.zoo.clock.steady()
+            running = await self.zoo.supervisord.running()
+            self._asked_at = None
+            self.zoo.alerts.clear("supervisord")
+            strays = {(name, pid) for name, pid in running.items() if name in members and not members[name].has_process}
+            for name, pid in strays & suspects:
+                text = f"{name} was running as pid {pid} though Prime had not started it, and was ended."
+                self.zoo.alerts.hold(f"divergence:{name}", text, soul=name, seconds=600)
+                await self.zoo.supervisord.kill(name)
+            suspects = strays
+
+    def _watch_duty(self, run: dict[str, Any]) -> None:
+        """Nobody waits for a scheduled run, so its failure would otherwise pass unseen."""
+        cause = f"failing:{run['soul']}:{run['kind']}"
+        if run["outcome"] == "ok":
+            self.zoo.alerts.clear(cause)
+        elif run["outcome"] == "failed" and (run["trigger"] == "schedule" or run["kind"] == "notice"):
+            is_explained = any(alert["soul"] == run["soul"] for alert in self.zoo.alerts.open())
+            if not is_explained and not self.zoo.signals.is_queued(run["signal"]):
+                self.zoo.alerts.hold(
+                    cause, f"Run {run['id']} of {run['soul']} failed: {run['error']}", soul=run["soul"]
+                )

@@ -1,0 +1,146 @@
+"""The broker's rules: who may send what, who gets it, and the stamps that no sender can forge."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from bridges.declare import Run
+from bridges.signals import may_ask
+from bus.log import Kind
+from bus.signal import ADDRESS, BROADCAST, LOCAL, MAX_DATA_BYTES, OPERATOR, PRIME, Signal, parse_signal, sign_signal
+from identities.errors import Denied, UsageError, ZooError
+from identities.text import to_json
+from prime.part import Part, bus_operation, control
+
+if TYPE_CHECKING:
+    from prime.zoo import Zoo
+
+TRUSTED = (OPERATOR, PRIME)
+
+
+class Post(Part):
+    def __init__(self, zoo: "Zoo") -> None:
+        super().__init__(zoo)
+        self.waiting = set(zoo.signals.queued())  # Souls whose queues may hold something.
+        zoo.events.alert.listen(self._broadcast_alert)
+
+    def supplies(self) -> Mapping[str, object]:
+        return {"post": self}
+
+    def address(self, name: str) -> str:
+        return name.lower() if name.lower() in (BROADCAST, OPERATOR) else self.zoo.settings.soul_named(name)
+
+    def check_hops(self, run: Run) -> None:
+        most = self.zoo.settings.oversight.max_hops
+        if run.hops >= most:
+            text = f"A chain of signals was stopped at {run.soul}, after {most} hops (oversight.max_hops)."
+            self.zoo.alerts.hold(f"hops:{run.soul}", text, soul=run.soul, seconds=3600)
+            raise Denied(f"this chain of signals has reached max_hops ({most}); finish without sending more")
+
+    @bus_operation
+    async def send(self, run: Run, untrusted_body: dict[str, Any]) -> Any:
+        """A signal that a soul has signed passes the same gate as any other use of a capability."""
+        try:
+            signal = parse_signal(untrusted_body.get("event"))
+            if not signal.event or (signal.sender, signal.event["pubkey"]) != (run.soul, self._public(run.soul)):
+                raise Denied(f"{run.soul} may send only in its own name, with its own key")
+            if self.zoo.mask(signal.event["content"]) != signal.event["content"]:
+                raise Denied("a signal may not hold a key or a secret")
+        except ZooError as error:
+            self.zoo.gate.refuse(run, "ask", "signal_send", error)
+        arguments = {"to": signal.to, "signal": signal.type, "data": signal.data}
+        return await self.zoo.gate.call(run, "ask", "signal_send", arguments, signed=signal)
+
+    async def send_for(self, run: Run, type: str, to: str, data: dict[str, Any], signed: Signal | None) -> Signal:
+        signal = signed or self._sign(run.soul, type, self.address(to), data)
+        if self.zoo.signals.get(signal.id) is None:
+            stamped = replace(signal, principal=run.soul, origin=run.origin, thread=run.thread, hops=run.hops + 1)
+            self.submit(replace(stamped, to=self.address(signal.to)))
+        await self.zoo.db.synced()
+        return signal
+
+    def take_dropped(self, signal: Signal) -> None:
+        to = self.address(signal.to)
+        if to != BROADCAST and not may_ask(self.zoo.grants.scope(LOCAL, "ask"), to):
+            self.zoo.audit.record(LOCAL, "denied", "ask", "signal_send", f"a dropped file may not signal {to}")
+            raise Denied(f"a dropped file may not signal {to}; see local.caps.ask in zoo.toml")
+        self.submit(replace(signal, to=to, principal=LOCAL, thread=signal.id))
+
+    @control
+    async def send_signal(self, type: str, to: str, data: dict[str, Any]) -> dict[str, Any]:
+        signal = self.from_operator(type, to, data)
+        await self.zoo.db.synced()
+        return signal.as_json()
+
+    def from_operator(self, type: str, to: str, data: dict[str, Any], thread: str | None = None) -> Signal:
+        try:
+            signal = self._sign(OPERATOR, type, self.address(to), data)
+        except ZooError as error:
+            raise UsageError(str(error)) from None
+        return self.submit(replace(signal, thread=thread or signal.id))
+
+    def announce(self, type: str, to: str, data: dict[str, Any]) -> Signal:
+        """Send as Prime."""
+        signal = self._sign(PRIME, type, to, data)
+        return self.submit(replace(signal, thread=signal.id), refusable=False)
+
+    def respond(self, sender: str, request: Signal, data: dict[str, Any]) -> Signal:
+        """The one response to a request. It reaches a soul only if that soul really sent the request."""
+        to = request.sender if ADDRESS.fullmatch(request.sender) and request.sender != BROADCAST else LOCAL
+        data = data | {"in_reply_to": request.id}
+        while len(to_json(data).encode()) > MAX_DATA_BYTES:
+            data["text"] = data["text"][: len(data["text"]) * 3 // 4] + " [cut]"
+        signal = self._following(request, self._sign(sender, "response", to, data))
+        heard = request.principal in self.zoo.settings.fleet and signal.hops <= self.zoo.settings.oversight.max_hops
+        return self._record(signal, {request.principal: "answer"} if heard else {}, refusable=False)
+
+    def report_done(self, soul: str, cause: Signal, data: dict[str, Any]) -> None:
+        signal = self._following(cause, self._sign(soul, "task_complete", BROADCAST, data))
+        self._record(signal, dict.fromkeys(self._listeners(signal), "notice"), refusable=False)
+
+    def submit(self, signal: Signal, *, refusable: bool = True) -> Signal:
+        """Route a signal whose stamps are set and whose sender may reach its receiver."""
+        if not signal.origin and signal.principal not in TRUSTED:
+            signal = replace(signal, origin=signal.principal)
+        return self._record(signal, self._routes(signal), refusable=refusable)
+
+    def _routes(self, signal: Signal) -> dict[str, Kind]:
+        if signal.to == BROADCAST:
+            scope = ["*"] if signal.principal in TRUSTED else self.zoo.grants.scope(signal.principal, "ask")
+            return {soul: "notice" for soul in self._listeners(signal) if may_ask(scope, soul)}
+        if signal.to not in self.zoo.settings.fleet:
+            return {}
+        if signal.type == "request":
+            return {signal.to: "duty" if signal.data.get("duty") is True else "question"}
+        return {signal.to: "notice"}
+
+    def _listeners(self, signal: Signal) -> list[str]:
+        fleet = self.zoo.settings.fleet
+        return [name for name, soul in fleet.items() if signal.type in soul.listens and name != signal.principal]
+
+    def _record(self, signal: Signal, routes: dict[str, Kind], *, refusable: bool) -> Signal:
+        def tell() -> None:
+            self.waiting.update(routes)
+            self.zoo.events.signal.publish(signal)
+            self.zoo.events.changed.publish(None)
+
+        self.zoo.signals.append(signal, routes, self.zoo.clock.now(), refusable=refusable)
+        self.zoo.db.after_commit(tell)
+        return signal
+
+    def _following(self, cause: Signal, signal: Signal) -> Signal:
+        return replace(signal, origin=cause.origin, thread=cause.thread, hops=cause.hops + 1)
+
+    def _sign(self, sender: str, type: str, to: str, data: dict[str, Any]) -> Signal:
+        try:
+            key = self.zoo.key if sender in TRUSTED else self.zoo.key_of(sender)
+        except ZooError:
+            key, sender = self.zoo.key, PRIME
+        signal = sign_signal(key, type, sender, to, self.zoo.mask.within(data), self.zoo.clock.now())
+        return replace(signal, principal=sender)
+
+    def _public(self, soul: str) -> str:
+        return self.zoo.key_of(soul).public
+
+    def _broadcast_alert(self, alert: dict[str, Any]) -> None:
+        self.announce("alert", BROADCAST, {key: alert[key] for key in ("cause", "text", "soul")})

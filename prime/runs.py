@@ -1,0 +1,87 @@
+"""The record of runs, and what each soul carries from one to the next: conversations and its duty's memory."""
+
+import json
+from typing import Any
+
+from bus.database import Database, Row, Schema
+from identities.text import to_json
+
+MOST_KEPT = 200_000
+
+SCHEMA = Schema(
+    "runs",
+    [
+        """
+        CREATE TABLE runs (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, soul TEXT NOT NULL, trigger TEXT NOT NULL, kind TEXT NOT NULL,
+            signal TEXT NOT NULL, thread TEXT NOT NULL, attempt INTEGER NOT NULL, missed INTEGER NOT NULL,
+            started REAL NOT NULL, ended REAL, outcome TEXT, reply TEXT, error TEXT,
+            tokens INTEGER NOT NULL DEFAULT 0, files TEXT NOT NULL DEFAULT '[]');
+        CREATE INDEX runs_by_soul ON runs (soul);
+        CREATE INDEX runs_by_start ON runs (started);
+        CREATE INDEX open_runs ON runs (id) WHERE outcome IS NULL;
+        CREATE TABLE transcripts (run INTEGER PRIMARY KEY, messages TEXT NOT NULL);
+        CREATE TABLE conversations (
+            soul TEXT NOT NULL, thread TEXT NOT NULL, updated REAL NOT NULL, messages TEXT NOT NULL,
+            PRIMARY KEY (soul, thread));
+        CREATE TABLE duty_memory (soul TEXT PRIMARY KEY, memory TEXT NOT NULL)
+        """
+    ],
+)
+
+
+class Runs:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        db.migrate(SCHEMA)
+
+    def begin(self, **columns: object) -> int:
+        return self._db.insert("runs", **columns)
+
+    def end(self, id: int, transcript: list[Any], **columns: object) -> None:
+        self._db.run(f"UPDATE runs SET {', '.join(f'{c} = ?' for c in columns)} WHERE id = ?", *columns.values(), id)
+        if transcript:
+            self._db.insert("transcripts", run=id, messages=to_json(transcript))
+
+    def close_abandoned(self, now: float) -> None:
+        sql = "UPDATE runs SET outcome = 'failed', ended = ?, error = ? WHERE outcome IS NULL"
+        self._db.run(sql, now, "Prime ended in mid-run")
+
+    def get(self, id: int) -> Row | None:
+        return next(iter(self._select("WHERE id = ?", id)), None)
+
+    def recent(self, soul: str | None = None, limit: int = 20) -> list[Row]:
+        """The latest finished runs, oldest first."""
+        where, values = ("AND soul = ?", [soul]) if soul else ("", [])
+        return self._select(f"WHERE outcome IS NOT NULL {where} ORDER BY id DESC LIMIT ?", *values, limit)[::-1]
+
+    def last(self, soul: str) -> Row | None:
+        sql = "SELECT started, outcome FROM runs WHERE soul = ? AND outcome IS NOT NULL ORDER BY id DESC LIMIT 1"
+        return self._db.row(sql, soul)
+
+    def transcript(self, id: int) -> Any:
+        return json.loads(self._db.value("SELECT messages FROM transcripts WHERE run = ?", id) or "[]")
+
+    def conversation(self, soul: str, thread: str) -> Any:
+        sql = "SELECT messages FROM conversations WHERE soul = ? AND thread = ?"
+        return json.loads(self._db.value(sql, soul, thread) or "[]")
+
+    def keep_conversation(self, soul: str, thread: str, messages: list[Any], now: float) -> None:
+        self._db.run("REPLACE INTO conversations VALUES (?, ?, ?, ?)", soul, thread, now, to_json(messages))
+
+    def memory(self, soul: str) -> Any:
+        return json.loads(self._db.value("SELECT memory FROM duty_memory WHERE soul = ?", soul) or "{}")
+
+    def keep_memory(self, soul: str, memory: dict[str, Any]) -> None:
+        self._db.run("REPLACE INTO duty_memory VALUES (?, ?)", soul, to_json(memory))
+
+    def prune(self, before: float) -> None:
+        with self._db.transaction():
+            floor = (self._db.value("SELECT max(id) FROM runs") or 0) - MOST_KEPT
+            self._db.run("DELETE FROM runs WHERE (started < ? OR id <= ?) AND outcome IS NOT NULL", before, floor)
+            self._db.run("DELETE FROM transcripts WHERE run NOT IN (SELECT id FROM runs)")
+            self._db.run("DELETE FROM conversations WHERE updated < ?", before)
+
+    def _select(self, rest: str, *values: object) -> list[Row]:
+        rows = self._db.rows(f"SELECT * FROM runs {rest}", *values)
+        return [row | {"files": json.loads(row["files"])} for row in rows]

@@ -1,0 +1,1 @@
+"""Confining a process: namespaces, an allow-list root, no privileges, Landlock and seccomp."""

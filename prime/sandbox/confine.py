@@ -1,0 +1,134 @@
+"""Puts the calling process into a sandbox, with no exec, so that it keeps the memory it shares.
+
+Call it before any thread exists: unshare refuses afterwards.
+"""
+
+import os
+import resource
+import select
+import signal
+import socket
+from pathlib import Path
+from typing import NoReturn
+
+from prime.sandbox import landlock, linux, seccomp
+from prime.sandbox.spec import Bind, Spec, system_binds
+
+USER = 1000
+MAX_DESCRIPTORS = 256
+MAX_TASKS = 128
+_DEVICES = ("null", "zero", "random", "urandom")
+_STAGE = "/tmp"  # Any folder will do: the new root is mounted there only inside our own namespace.
+_SAFE = linux.NO_SUID | linux.NO_DEVICES
+
+FIX = (
+    "Allow unprivileged user namespaces (sysctl user.max_user_namespaces=10000; on Debian "
+    "kernel.unprivileged_userns_clone=1; on Ubuntu kernel.apparmor_restrict_unprivileged_userns=0), "
+    "or accept unconfined souls with `zoo up --no-sandbox`."
+)
+
+
+def confine(spec: Spec) -> None:
+    """Returns in a new process, pid 1 of the sandbox. The caller stays outside as its idle keeper."""
+    uid, gid = os.geteuid(), os.getegid()
+    own = linux.NEW_USER | linux.NEW_MOUNT | linux.NEW_PID | linux.NEW_IPC | linux.NEW_UTS
+    linux.unshare(own | (0 if spec.network else linux.NEW_NET))
+    for name, text in (("setgroups", "deny"), ("uid_map", f"{USER} {uid} 1"), ("gid_map", f"{USER} {gid} 1")):
+        Path("/proc/self", name).write_text(text)
+    keeper = os.pidfd_open(os.getpid())
+    if inner := os.fork():
+        _keep(inner)
+    linux.prctl(linux.SET_DEATH_SIGNAL, signal.SIGKILL)
+    if select.select([keeper], [], [], 0)[0]:
+        os._exit(1)
+    os.closerange(3, 2**31 - 1)
+    os.setsid()
+    socket.sethostname("zoo")
+    _build_root(spec)
+    os.chdir(spec.directory)
+    _limit(spec)
+    linux.drop_privileges()
+    writable = [spec.scratch, "/dev", *(bind.target for bind in spec.binds if bind.writable)]
+    landlock.restrict(writable, network=spec.network)
+    seccomp.install(children=spec.children, network=spec.network)
+    os.environ.clear()
+    os.environ.update(spec.environment)
+
+
+def obstacle() -> str | None:
+    """Try a sandbox in a child process. Says why it cannot be had, if so."""
+    reader, writer = os.pipe()
+    if child := os.fork():
+        os.close(writer)
+        with open(reader) as complaint:
+            said = complaint.read()
+        return None if os.waitpid(child, 0)[1] == 0 else said or "the trial process died"
+    try:
+        os.dup2(writer, 2)
+        confine(Spec(system_binds(), {}, "/"))
+        os._exit(0)
+    except Exception as error:  # noqa: BLE001 - The child's boundary; the parent reports it.
+        os.write(2, str(error).encode())
+    finally:
+        os._exit(1)
+
+
+def _keep(inner: int) -> NoReturn:
+    """Pid 1 ignores a SIGTERM that it has no handler for, and has nothing to save, so it is killed."""
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: os.kill(inner, signal.SIGKILL))
+    code = os.waitstatus_to_exitcode(os.waitpid(inner, 0)[1])
+    os._exit(code if code >= 0 else 128 - code)
+
+
+def _build_root(spec: Spec) -> None:
+    linux.mount("none", "/", flags=linux.RECURSIVE | linux.PRIVATE)
+    binds = [*spec.binds, *(Bind(f"/dev/{name}", f"/dev/{name}") for name in _DEVICES)]
+    sources = [os.open(bind.source, os.O_PATH) for bind in binds]  # Before the stage covers any of them.
+    os.umask(0o022)
+    linux.mount("tmpfs", _STAGE, "tmpfs", _SAFE, "size=1m,mode=755")
+    _mount_tmpfs(spec.scratch, f"size={spec.scratch_mb}m,nr_inodes=20000,mode=700")
+    for bind, source in zip(binds, sources, strict=True):
+        _bind(f"/proc/self/fd/{source}", bind)
+        os.close(source)
+        for path in spec.hidden if bind.source == bind.target else ():
+            if Path(bind.target) in Path(path).parents and os.path.isdir(_STAGE + path):
+                _mount_tmpfs(path, "size=64k")
+    os.makedirs(f"{_STAGE}/etc", exist_ok=True)
+    Path(_STAGE, "etc/passwd").write_text(f"soul:x:{USER}:{USER}::{spec.scratch}:/bin/sh\n")
+    for name, target in (("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")):
+        os.symlink(f"/proc/self/fd{target}", f"{_STAGE}/dev/{name}")
+    os.mkdir(f"{_STAGE}/proc")
+    # Only the pids: started by root, the sandbox would own the files under /proc/sys.
+    linux.mount("proc", f"{_STAGE}/proc", "proc", _SAFE | linux.NO_EXEC | linux.READ_ONLY, "subset=pid")
+    linux.make_root(_STAGE)
+    linux.restrict_mount("/", linux.READ_ONLY, recursive=False)
+
+
+def _mount_tmpfs(path: str, options: str) -> None:
+    os.makedirs(_STAGE + path, exist_ok=True)
+    linux.mount("tmpfs", _STAGE + path, "tmpfs", _SAFE, options)
+
+
+def _bind(source: str, bind: Bind) -> None:
+    target = Path(_STAGE + bind.target)
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.mkdir() if os.path.isdir(source) else target.touch()
+    linux.mount(source, str(target), flags=linux.BIND | linux.RECURSIVE)
+    attributes = linux.NO_SUID if bind.target.startswith("/dev/") else _SAFE
+    linux.restrict_mount(str(target), attributes | (0 if bind.writable else linux.READ_ONLY))
+
+
+def _limit(spec: Spec) -> None:
+    limits = {
+        resource.RLIMIT_AS: spec.memory_mb << 20,
+        resource.RLIMIT_FSIZE: spec.file_mb << 20,
+        resource.RLIMIT_NOFILE: MAX_DESCRIPTORS,
+        resource.RLIMIT_NPROC: MAX_TASKS,
+        resource.RLIMIT_CORE: 0,
+    }
+    for kind, wanted in limits.items():
+        hard = resource.getrlimit(kind)[1]
+        most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(kind, (most, most))

@@ -1,0 +1,62 @@
+"""What a sandbox contains. Anything that is not listed does not exist in it."""
+
+import json
+import os
+import site
+import sys
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from prime.roster import package_folder
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/ld.so.cache", "/etc/alternatives")
+_PACKAGES = ("prime", "souls", "bridges", "bus", "identities")
+
+
+class Bind(NamedTuple):
+    source: str
+    target: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Spec:
+    binds: list[Bind]
+    environment: dict[str, str]
+    directory: str
+    hidden: list[str] = field(default_factory=list)  # Covered if a bind happens to contain them.
+    scratch: str = "/tmp"  # A tmpfs.
+    scratch_mb: int = 64
+    memory_mb: int = 2048
+    file_mb: int = 256
+    children: bool = False  # Whether it may start processes and execute programs.
+    network: bool = False
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Spec":
+        found = json.loads(text)
+        return cls(**found | {"binds": [Bind(*bind) for bind in found["binds"]]})
+
+
+def system_binds() -> list[Bind]:
+    return [Bind(path, path) for path in _SYSTEM if os.path.exists(path)]
+
+
+@cache
+def python_binds() -> list[Bind]:
+    """The interpreter, its packages and ours, wherever they lie, but not the folders around them."""
+    prefixes = (sys.prefix, sys.base_prefix, sys.base_exec_prefix)
+    paths = [Path(prefix, part) for prefix in prefixes for part in ("lib", "lib64", "bin", "pyvenv.cfg")]
+    paths += [Path(folder) for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))]
+    paths += [Path(site.getusersitepackages())] if site.ENABLE_USER_SITE else []
+    paths += [Path(sys.executable).resolve(), *map(package_folder, _PACKAGES)]
+    binds = system_binds()
+    for path in sorted({path for path in paths if path.exists()}):
+        if not any(path.is_relative_to(bind.target) for bind in binds):
+            binds.append(Bind(str(path), str(path)))
+    return binds

@@ -1,0 +1,39 @@
+"""What every table of zoo.toml has in common."""
+
+from typing import Annotated, Any, ClassVar
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+from pydantic_core import PydanticCustomError
+
+from identities.errors import suggestion
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                hint = suggestion(key, cls.model_fields)
+                raise PydanticCustomError("unknown_key", "no such setting. {hint}", {"key": key, "hint": hint})
+        return given
+
+
+class Section(Table):
+    table: ClassVar[str]
+    many: ClassVar[bool] = False  # An array of tables, written `[[name]]`.
+
+
+def check_http_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not url.isprintable():
+        raise ValueError("expected a URL such as https://host/path")
+    if parts.username or parts.password:
+        raise ValueError("a URL may hold no password; secrets go in by stdin")
+    return url
+
+
+HttpUrl = Annotated[str, AfterValidator(check_http_url)]

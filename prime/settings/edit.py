@@ -1,0 +1,101 @@
+"""Changes zoo.toml in place. The result is validated first, and the operator's comments stay."""
+
+import fcntl
+import tomllib
+from collections.abc import Mapping
+from typing import Any
+
+import tomlkit
+
+from identities.errors import UsageError, suggestion
+from identities.folder import Folder
+from prime.home import Home
+from prime.settings.load import load
+from prime.settings.paths import parse, read
+from prime.settings.schema import Settings
+
+Key = tuple[str, ...]
+_WHOLE_VALUE_DEPTH = 4  # souls.NAME.caps.files replaces its default; it does not merge with it.
+
+
+def parse_key(dotted: str) -> Key:
+    try:
+        nested: Any = tomllib.loads(f"{dotted} = 0")
+    except ValueError:
+        return tuple(dotted.split("."))
+    steps = []
+    while isinstance(nested, dict):
+        step, nested = next(iter(nested.items()))
+        steps.append(step)
+    return tuple(steps)
+
+
+def parse_value(text: str) -> Any:
+    """TOML, else a string."""
+    try:
+        found = tomllib.loads(f"value = {text}")
+    except (ValueError, RecursionError):
+        return text
+    return found["value"] if len(found) == 1 else text
+
+
+def get(settings: Settings, key: Key) -> Any:
+    value: Any = settings.model_dump(mode="json")
+    for depth, step in enumerate(_proper(settings, key)):
+        if not isinstance(value, dict) or step not in value:
+            hint = suggestion(step, value) if isinstance(value, dict) else ""
+            raise UsageError(f"{'.'.join(key[: depth + 1])}: no such setting. {hint}".strip())
+        value = value[step]
+    return value
+
+
+def change(home: Home, changes: Mapping[Key, Any]) -> Settings:
+    """Set each key, or with None remove it."""
+    file = home.settings_file.resolve()
+    folder = Folder(file.parent, 0o600)
+    with folder.directory() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        parse(text := read(file), file)
+        document = tomlkit.parse(text)
+        try:
+            before = load(home, text)
+        except UsageError:  # This edit may be the cure.
+            before = load(home, "")
+        for key, value in changes.items():
+            _put(document, before, _proper(before, key), value)
+        settings = load(home, text := tomlkit.dumps(document))
+        folder.write(file.name, text.encode())
+    return settings
+
+
+def _put(document: tomlkit.TOMLDocument, before: Settings, key: Key, value: Any) -> None:
+    table: Any = document
+    for depth, step in enumerate(key[:-1], 1):
+        if step not in table:
+            if key[0] == "souls" and depth == _WHOLE_VALUE_DEPTH:
+                table[step] = _inline(get(before, key[:depth]))
+            else:
+                inline = isinstance(table, tomlkit.items.InlineTable)
+                table[step] = _inline({}) if inline else tomlkit.table(is_super_table=depth < len(key) - 1)
+        table = table[step]
+        if not isinstance(table, dict):
+            raise UsageError(f"{'.'.join(key[:depth])} is not a table, so set it as a whole")
+    if value is None:
+        table.pop(key[-1], None)
+    else:
+        table[key[-1]] = _inline(value) if len(key) > 1 else value
+
+
+def _inline(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update({key: _inline(item) for key, item in value.items()})
+    return table
+
+
+def _proper(settings: Settings, key: Key) -> Key:
+    if len(key) > 1 and key[0] == "souls" and key[1] not in settings.souls:
+        name = key[1].lower()
+        return ("souls", next((n for n, s in settings.souls.items() if name in s.aliases), name), *key[2:])
+    return tuple(step.replace("-", "_") for step in key) if key[:1] == ("paths",) else key

@@ -1,0 +1,92 @@
+"""Reads zoo.toml over each soul's soul.toml. Every fault names its file, its key and the fix."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from identities.errors import UsageError, ZooError, suggestion
+from identities.text import check_plain, one_line
+from prime.home import Home
+from prime.roster import soul_files
+from prime.settings.base import Table
+from prime.settings.paths import parse, read
+from prime.settings.schema import FORMAT, Paths, Settings, SoulSettings
+
+T = TypeVar("T", bound=Table)
+
+
+def load(home: Home, text: str | None = None) -> Settings:
+    """`text` stands in for zoo.toml, to try an edit before it is saved."""
+    file = home.settings_file
+    written = parse(read(file) if text is None else text, file)
+    if isinstance(found := written.get("format"), int) and found > FORMAT:
+        raise UsageError(f"{file} has format {found}, but this version knows only {FORMAT}. Upgrade the Zoo.")
+    roots = _validate(Paths, written.get("paths", {}), file, "paths").under(home)
+    souls = {name: _defaults(name, path) for name, path in soul_files(roots).items()}
+    for name, changes in _table(written.get("souls", {}), file, "souls").items():
+        proper = next((n for n, s in souls.items() if name.lower() in (n, *s.get("aliases", ()))), None)
+        if proper is None:
+            hint = f"{suggestion(name, souls)} `zoo new {name}` makes one."
+            raise UsageError(f"{file}: souls.{name}: there is no such soul. {hint}")
+        souls[proper] = _changed(souls[proper], _table(changes, file, f"souls.{name}"), file, f"souls.{name}")
+    settings = _validate(Settings, written | {"souls": souls}, file)
+    _check_names(settings, file)
+    return settings
+
+
+def _defaults(name: str, file: Path) -> dict[str, Any]:
+    defaults = {"identity": name} | parse(read(file), file)
+    _check_options(_validate(SoulSettings, defaults, file).options, file, "options")
+    return defaults
+
+
+def _changed(defaults: dict[str, Any], changes: dict[str, Any], file: Path, place: str) -> dict[str, Any]:
+    """A key in `caps`, `model` or `options` replaces that key's whole value, so a grant can be narrowed."""
+    merged = defaults | changes
+    for table in ("caps", "model", "options"):
+        merged[table] = defaults.get(table, {}) | _table(changes.get(table, {}), file, f"{place}.{table}")
+    known = defaults.get("options", {})
+    for key, value in merged["options"].items():
+        if key not in known:
+            raise UsageError(f"{file}: {place}.options.{key}: no such setting. {suggestion(key, known)}")
+        if type(value) is not type(known[key]) and (type(value), type(known[key])) != (int, float):
+            raise UsageError(f"{file}: {place}.options.{key}: expected a value like {known[key]!r}")
+    _check_options(merged["options"], file, f"{place}.options")
+    return merged
+
+
+def _check_options(options: dict[str, Any], file: Path, place: str) -> None:
+    try:
+        check_plain(options)
+    except ZooError as error:
+        raise UsageError(f"{file}: {place}: {error}; put it in quotes") from None
+
+
+def _check_names(settings: Settings, file: Path) -> None:
+    asks = {f"souls.{name}": soul.caps.model_dump()["ask"] for name, soul in settings.souls.items()}
+    for place, names in (asks | {"local": settings.local.caps.ask}).items():
+        for name in names:
+            if name not in ("*", "operator", *settings.souls) and "@" not in name:
+                hint = suggestion(name, settings.souls)
+                raise UsageError(f"{file}: {place}.caps.ask: there is no soul {name!r}. {hint}")
+
+
+def _table(value: object, file: Path, place: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise UsageError(f"{file}: {place}: expected a table, written [{place}]")
+    return value
+
+
+def _validate(cls: type[T], given: object, file: Path, *place: str) -> T:
+    try:
+        return cls.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    steps = [*place, *map(str, fault["loc"])]
+    if fault["type"] == "unknown_key":
+        steps.append(fault["ctx"]["key"])
+    message = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] not in ("unknown_key", "value_error", "missing"):
+        message += f", not {one_line(repr(fault['input']), 60)}"
+    raise UsageError(f"{file}: {'.'.join(steps)}: {message}")

@@ -1,0 +1,188 @@
+"""The shape of zoo.toml."""
+
+import os
+from datetime import UTC, tzinfo
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, cast
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field, create_model
+
+from bridges.declare import capabilities
+from bus.signal import NAME, TYPES
+from identities.discovery import subclasses_in
+from identities.errors import UsageError, suggestion
+from prime.home import Home, Roots
+from prime.schedule import Schedule
+from prime.settings import sections
+from prime.settings.base import HttpUrl, Section, Table
+from prime.settings.paths import roots_under
+
+FORMAT = 1
+S = TypeVar("S", bound=Section)
+
+
+def _check_schedule(text: str) -> str:
+    Schedule.parse(text)
+    return text
+
+
+def _check_zone(name: str) -> str:
+    try:
+        return name and ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is no time zone; write one like Europe/Berlin") from None
+
+
+def _one_of(choices: list[str]) -> AfterValidator:
+    def check(value: str) -> str:
+        if value not in choices:
+            raise ValueError(f"there is no {value!r}. {suggestion(value, choices)}")
+        return value
+
+    return AfterValidator(check)
+
+
+ScheduleText = Annotated[str, AfterValidator(_check_schedule)]
+Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
+
+if TYPE_CHECKING:
+    Caps = Table
+else:
+    _approvable = [name for key, cls in capabilities().items() for name in (key, *cls.methods())]
+    Caps = create_model(
+        "Caps",
+        __base__=Table,
+        approve=(list[Annotated[str, _one_of(_approvable)]], [k for k in ("publish", "shell") if k in _approvable]),
+        **{key: (cls.scope, cls.default) for key, cls in capabilities().items()},
+    )
+
+
+class Paths(Table):
+    kapnet: str = "kapnet"
+    private: str = "private"
+    shared_ro: str = "shared-ro"
+    shared_rw: str = "shared-rw"
+    skills: str = "skills"
+    fleet_skills: str = "fleet-skills"
+    learnings: str = "learnings"
+    logs: str = "logs"
+
+    def under(self, home: Home) -> Roots:
+        return roots_under(home, dict(self))
+
+
+class ModelSettings(Table):
+    url: HttpUrl | None = None
+    name: str | None = None
+    max_tokens: int = Field(2048, ge=16, le=1_000_000)
+    stall_seconds: float = Field(120, gt=0)
+    input_price: float = Field(0, ge=0)  # For a million tokens.
+    output_price: float = Field(0, ge=0)
+
+
+class Budget(Table):
+    daily_tokens: int = Field(500_000, ge=0)
+
+
+class Oversight(Table):
+    heartbeat_seconds: float = Field(10, ge=0.1, le=3600)
+    max_hops: int = Field(8, ge=1, le=100)
+    max_runs: int = Field(4, ge=1)
+    idle_seconds: float = Field(60, ge=0)
+    max_restarts: int = Field(5, ge=0, le=10_000)
+    restart_window_seconds: float = Field(300, gt=0)
+    keep_days: int = Field(30, ge=1)
+
+
+class Job(Table):
+    schedule: ScheduleText
+    prompt: str = Field(min_length=1, max_length=10_000)
+
+
+class SoulSettings(Table):
+    role: Name = "helper"
+    about: str = Field("", max_length=200)
+    aliases: list[Name] = []
+    enabled: bool = True
+    tier: int = Field(3, ge=1, le=3)
+    schedule: ScheduleText = "never"
+    first_run: bool = False
+    listens: list[Annotated[str, _one_of(list(TYPES))]] = []
+    daily_tokens: int = Field(100_000, ge=0)
+    timeout_seconds: float = Field(600, ge=1, le=86_400)
+    max_iterations: int = Field(16, ge=1, le=500)
+    memory_mb: int = Field(2048, ge=1024)
+    identity: Name
+    model: ModelSettings = ModelSettings()
+    caps: Caps = Caps()
+    jobs: list[Job] = Field([], max_length=50)
+    options: dict[str, Any] = {}  # For its duty. Its soul.toml names the keys that exist.
+
+
+class LocalCaps(Table):
+    ask: list[Annotated[str, AfterValidator(str.lower)]] = ["*"]
+
+
+class Local(Table):
+    caps: LocalCaps = LocalCaps()
+
+
+class Core(Table):
+    format: Literal[1] = 1
+    timezone: Annotated[str, AfterValidator(_check_zone)] = ""
+    paths: Paths = Paths()
+    model: ModelSettings = ModelSettings()
+    budget: Budget = Budget()
+    oversight: Oversight = Oversight()
+    local: Local = Local()
+    souls: dict[str, SoulSettings] = {}
+
+    def section(self, cls: type[S]) -> S:
+        return cast(S, getattr(self, cls.table))
+
+    def sections(self, cls: type[S]) -> list[S]:
+        return cast(list[S], getattr(self, cls.table))
+
+    @cached_property
+    def fleet(self) -> dict[str, SoulSettings]:
+        """The enabled souls, by tier."""
+        enabled = ((name, soul) for name, soul in self.souls.items() if soul.enabled)
+        return dict(sorted(enabled, key=lambda pair: (pair[1].tier, pair[0])))
+
+    @cached_property
+    def zone(self) -> tzinfo:
+        """The setting, else that of the operator's environment."""
+        try:
+            if name := self.timezone or os.environ.get("TZ", "").lstrip(":"):
+                return ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            pass
+        try:
+            with Path("/etc/localtime").open("rb") as file:
+                return ZoneInfo.from_file(file)
+        except (OSError, ValueError):
+            return UTC
+
+    def soul_named(self, given: str) -> str:
+        """A soul's proper name, from its name or alias in any letter case."""
+        wanted = given.strip().lower()
+        if wanted in self.fleet:
+            return wanted
+        for name, soul in self.fleet.items():
+            if wanted in soul.aliases:
+                return name
+        if wanted in self.souls:
+            raise UsageError(f"{wanted} is switched off; run `zoo config set souls.{wanted}.enabled true`")
+        raise UsageError(f"there is no soul named {given[:40]!r}. {suggestion(wanted[:40], self.fleet)}")
+
+    def model_for(self, soul: str) -> ModelSettings:
+        return self.model.model_copy(update=self.souls[soul].model.model_dump(exclude_unset=True))
+
+
+if TYPE_CHECKING:
+    Settings = Core
+else:
+    _found = {cls.table: (list[cls], []) if cls.many else (cls, cls()) for cls in subclasses_in(sections, Section)}
+    Settings = create_model("Settings", __base__=Core, **_found)

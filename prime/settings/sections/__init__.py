@@ -1,0 +1,1 @@
+"""Tables of zoo.toml that belong to one part. Each subclass of `Section` here is found by its `table`."""

@@ -1,0 +1,108 @@
+"""Makes a home ready: settings, folders, keys. Whatever is there already is adopted, never overwritten."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from identities.folder import Folder
+from identities.keys import Key
+from identities.keystore import OPERATIONAL, KeyStore
+from prime.home import DEFAULT_HOME, Home, Roots
+from prime.persona import furnish, share_skills
+from prime.settings.load import load
+from prime.settings.schema import FORMAT, Settings
+
+QUBES_MEDIA = Path("/media/user")
+_PRIME_KEY = "prime.key"
+
+TEMPLATE = f"""\
+# The Zoo's settings. Defaults come from the roster, and this file holds your changes.
+# `zoo config get souls.scribe` shows what is in force; `zoo reload` applies an edit.
+format = {FORMAT}
+
+# For example:
+#   [budget]
+#   daily_tokens = 500_000
+#   [souls.sage]
+#   schedule = "daily 06:00"
+"""
+
+
+def existing_folders(user_home: Path, media: Path) -> dict[str, Path]:
+    """The roots that an operator's qube may have before the Zoo arrives."""
+    signs = {
+        "kapnet": (user_home / ".kapnet", ""),
+        "shared_ro": (media / "shared-ro", ""),
+        "shared_rw": (media / "shared-rw", ""),
+        "private": (media / "private", ""),
+        "skills": (user_home / ".hermes/skills", "souls"),
+        "fleet_skills": (user_home / ".hermes/fleet-skills", ""),
+        "learnings": (user_home / ".clan/learnings", ""),
+    }
+    return {name: folder for name, (folder, inside) in signs.items() if (folder / inside).is_dir()}
+
+
+def write_first_settings(home: Home, say: Callable[[str], None], media: Path = QUBES_MEDIA) -> None:
+    home.root.mkdir(0o700, parents=True, exist_ok=True)
+    home.run.mkdir(0o700, exist_ok=True)
+    if not home.settings_file.exists():
+        adopted = existing_folders(Path.home(), media) if home == Home.at(DEFAULT_HOME) else {}
+        for name, folder in adopted.items():
+            say(f"Adopting {folder} as paths.{name}; nothing in it is overwritten.")
+        paths = "".join(f"{name} = {json.dumps(str(path), ensure_ascii=False)}\n" for name, path in adopted.items())
+        Folder(home.root, 0o600).write("zoo.toml", (TEMPLATE + (paths and f"\n[paths]\n{paths}")).encode())
+
+
+def initialise(home: Home, say: Callable[[str], None], media: Path = QUBES_MEDIA) -> Settings:
+    write_first_settings(home, say, media)
+    settings = load(home)
+    roots = settings.paths.under(home)
+    _make_folders(roots)
+    _make_keys(roots, settings, say)
+    for soul in settings.fleet:
+        furnish(roots, soul)
+    share_skills(roots)
+    make_shared_folders(roots, settings)
+    return settings
+
+
+def make_shared_folders(roots: Roots, settings: Settings) -> None:
+    """The standing folders of `shared-rw`, and each folder that a soul may write."""
+    granted = (soul.caps.model_dump()["files"] for soul in settings.fleet.values())
+    writable = [name for files in granted for name, mode in files.items() if mode == "rw" and not Path(name).suffix]
+    boxes = [f"{box}/{soul}" for box in ("inbox", "outbox") for soul in settings.fleet]
+    for name in ("signals", "state", "wiki", "store", *boxes, *writable):
+        if not Folder(roots.shared_rw).exists(name):
+            with Folder(roots.shared_rw).directory(name, create=True):
+                pass
+
+
+def prime_key(roots: Roots) -> Key:
+    """Prime's own key. It lies outside the key store, so no `identity` setting can give it to a soul."""
+    private = Folder(roots.private, 0o600)
+    if not private.exists(_PRIME_KEY):
+        private.write(_PRIME_KEY, f"{Key.generate().secret.hex()}\n".encode())
+    return Key.parse(private.read_text(_PRIME_KEY, 256))
+
+
+def _make_folders(roots: Roots) -> None:
+    for folder in (roots.kapnet, roots.private, roots.logs):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    shared_skills = roots.skills / "souls/_shared"
+    for folder in (roots.shared_ro, roots.shared_rw, shared_skills, roots.fleet_skills, roots.learnings):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
+def _make_keys(roots: Roots, settings: Settings, say: Callable[[str], None]) -> None:
+    store = KeyStore(roots.kapnet)
+    identities = dict.fromkeys([OPERATIONAL, *(soul.identity for soul in settings.fleet.values())])
+    found = {identity: store.load(identity) for identity in identities}  # A damaged file stops us here.
+    if not (roots.private / _PRIME_KEY).exists():
+        for identity, key in found.items():
+            if key:
+                say(f"Adopting the key of {identity}: {key.npub}")
+    for identity in identities:
+        store.ensure(identity)
+    prime_key(roots)
+    if made := sum(key is None for key in found.values()):
+        say(f"Made {made} new key{'s' * (made > 1)} in {roots.kapnet}.")

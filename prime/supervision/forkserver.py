@@ -1,0 +1,134 @@
+"""supervisord with Hermes preloaded. Souls are forks of this process, so it never holds a secret.
+
+It runs in `run/` with an environment of our own making. The operator's environment waits for Prime in a
+memory file that this process keeps open and never reads.
+"""
+
+import gc
+import json
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from supervisor.options import ServerOptions
+from supervisor.poller import PollPoller
+from supervisor.states import STOPPED_STATES, ProcessStates, SupervisorStates
+from supervisor.supervisord import Supervisor, asyncore
+
+from bus.clock import Clock
+from prime.sandbox import linux
+from prime.sandbox.confine import confine
+from prime.sandbox.spec import Spec
+from prime.supervision import config, locks
+from prime.supervision.watchdog import PULSE_FILE, Watchdog
+
+
+class _Poller(PollPoller):  # type: ignore[misc]
+    """The stock loop sleeps through signals, and for a second between the steps of starting and stopping."""
+
+    def __init__(self, options: "_Options") -> None:
+        super().__init__(options)
+        self.started = False
+        self._alarm, ringer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(ringer, warn_on_full_buffer=False)
+        self.register_readable(self._alarm)
+
+    def poll(self, timeout: float) -> tuple[list[int], list[int]]:
+        relaxed = self.started and self.options.mood == SupervisorStates.RUNNING
+        readable, writable = super().poll(timeout if relaxed else 0.002)
+        if self._alarm in readable:
+            os.read(self._alarm, 1)  # The loop handles one signal in each turn.
+            readable.remove(self._alarm)
+        return readable, writable
+
+
+class _Options(ServerOptions):  # type: ignore[misc]
+    def __init__(self, sandboxed: bool) -> None:
+        super().__init__()
+        self.sandboxed = sandboxed
+        self.server = os.getpid()
+        self.poller = _Poller(self)
+
+    def execve(self, filename: str, argv: list[str], environment: dict[str, str]) -> None:
+        """Runs in the child, after the fork."""
+        signal.set_wakeup_fd(-1)
+        for name in ("SIGTERM", "SIGINT", "SIGQUIT", "SIGHUP", "SIGCHLD", "SIGUSR2"):
+            signal.signal(getattr(signal, name), signal.SIG_DFL)
+        os.closerange(3, 2**31 - 1)
+        linux.die_with_parent(self.server)
+        if config.SOUL_MODULE in argv:
+            self._become_soul(filename, argv)
+        if config.PRIME_MODULE in argv:
+            operators = Path(f"/proc/{self.server}/fd/{environment['ZOO_ENVIRONMENT']}").read_text()
+            os.execve(filename, argv, json.loads(operators))
+        os.execve(filename, argv, environment)
+
+    def _become_soul(self, filename: str, argv: list[str]) -> None:
+        name = argv[-1]
+        spec = Spec.from_json(Path("launch", f"{name}.json").read_text())
+        os.nice(5)  # However busy the souls are, Prime gets its turn.
+        if not self.sandboxed:
+            os.chdir(spec.directory)
+            os.execve(filename, argv, spec.environment)
+        Path("/proc/self/oom_score_adj").write_text("500")
+        confine(spec)
+        from souls.hermes.seams import forget_home
+        from souls.main import main
+
+        forget_home()
+        main(name)
+
+
+class _Supervisor(Supervisor):  # type: ignore[misc]
+    def __init__(self, options: _Options) -> None:
+        super().__init__(options)
+        self._clock, self._watchdog = Clock(), Watchdog()
+
+    def tick(self, now: float | None = None) -> None:
+        super().tick(now)
+        if not self.options.poller.started:  # Prime has just been spawned, and starts up meanwhile.
+            self.options.poller.started = True
+            self._preload()
+        if self.options.mood == SupervisorStates.RUNNING:
+            self._mind(self.process_groups["prime"].processes["prime"])
+
+    def _preload(self) -> None:
+        if self.options.sandboxed:
+            gc.disable()
+            from souls.hermes.preload import preload
+
+            preload()
+            gc.freeze()  # A collection in a soul would otherwise write to, and so copy, every shared page.
+            gc.enable()
+
+    def _mind(self, prime: Any) -> None:
+        if prime.get_state() == ProcessStates.STOPPED:  # By the operator, with supervisorctl.
+            return
+        pulse = 0
+        with suppress(OSError):
+            pulse = os.stat(PULSE_FILE).st_mtime_ns
+        match self._watchdog.step(prime.get_state() not in STOPPED_STATES, pulse, self._clock.steady()):
+            case "start":
+                prime.spawn()
+            case "kill":
+                self.options.logger.warn("Prime's heartbeat is stale; killing it")
+                prime.signal(signal.SIGKILL)
+
+
+def main() -> None:
+    if locks.acquire(Path(locks.SUPERVISOR)) is None:
+        sys.exit("another Zoo is running in this home")
+    Path(config.SOCKET).unlink(missing_ok=True)
+    options = _Options(sandboxed="--no-sandbox" not in sys.argv)
+    options.realize(["-c", config.FILE], doc=__doc__)
+    options.first, options.test = True, False
+    with suppress(asyncore.ExitNow):
+        _Supervisor(options).main()
+    os._exit(0)  # Tearing down the preloaded modules would take longer than the whole shutdown.
+
+
+if __name__ == "__main__":
+    main()

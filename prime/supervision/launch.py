@@ -1,0 +1,90 @@
+"""Starts and stops supervisord, and with it the Zoo."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from identities.folder import Folder
+from prime.home import Home, Roots
+from prime.persona import make_hermes_home
+from prime.sandbox.linux import die_with_parent
+from prime.supervision import locks
+from prime.supervision.config import write_config
+
+STOP_SECONDS = 15
+
+
+@contextmanager
+def exclusively(home: Home) -> Iterator[None]:
+    """Commands that start or stop a Zoo take turns."""
+    home.root.mkdir(0o700, parents=True, exist_ok=True)
+    home.run.mkdir(0o700, exist_ok=True)
+    lock = locks.acquire(home.run / "up.lock", wait=True)
+    assert lock is not None
+    try:
+        yield
+    finally:
+        os.close(lock)
+
+
+def hermes_environment(hermes_home: str, scratch: str) -> dict[str, str]:
+    """All that a soul inherits. The fork server starts with it too, since a fork remembers the original."""
+    return {
+        "HERMES_HOME": hermes_home,
+        "HOME": scratch,
+        "TMPDIR": scratch,
+        "PATH": "/usr/bin:/bin",
+        "LANG": "C.UTF-8",
+        "PYTHONUNBUFFERED": "1",
+        "MALLOC_ARENA_MAX": "2",
+        "HERMES_SKIP_SSL_GUARD": "1",  # A soul speaks no TLS.
+        "HERMES_STREAM_RETRIES": "0",  # Prime owns retries and timeouts.
+        "HERMES_STREAM_STALE_TIMEOUT": "86400",
+    }
+
+
+def start(home: Home, roots: Roots, *, sandboxed: bool, keep_awake: bool, tied: bool) -> subprocess.Popen[bytes]:
+    """With `tied`, the Zoo ends when this process does."""
+    make_hermes_home(template := home.run / "hermes")
+    (home.run / "logs").unlink(missing_ok=True)
+    (home.run / "logs").symlink_to(roots.logs)
+    home.start_error.unlink(missing_ok=True)
+    write_config(home.run, {})
+    Folder(home.run, 0o600).write("mode.json", json.dumps({"sandboxed": sandboxed, "all": keep_awake}).encode())
+    with open(os.memfd_create("environment"), "w") as parcel, (home.run / "boot.log").open("wb") as complaints:
+        json.dump(os.environ | {"ZOO_HOME": str(home.root), "PYTHONUNBUFFERED": "1"}, parcel)
+        parcel.flush()
+        environment = hermes_environment(str(template), str(template))
+        environment |= {"ZOO_PYTHON": sys.executable, "ZOO_ENVIRONMENT": str(parcel.fileno())}
+        environment["PYTHONUSERBASE"] = os.environ.get("PYTHONUSERBASE", os.path.expanduser("~/.local"))
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "prime.supervision.forkserver", *["--no-sandbox"] * (not sandboxed)],
+            cwd=home.run,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=complaints,
+            stderr=complaints,
+            pass_fds=[parcel.fileno()],
+            start_new_session=True,
+            preexec_fn=partial(die_with_parent, os.getpid()) if tied else None,  # noqa: PLW1509 - No threads yet.
+        )
+
+
+def stop(home: Home) -> bool:
+    """Ask, then insist. False if no Zoo was running."""
+    pid = locks.supervisor_pid(home)
+    if pid is None:
+        return False
+    with suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb", buffering=0) as process:
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            signal.pidfd_send_signal(process.fileno(), number)
+            signal.pidfd_send_signal(process.fileno(), signal.SIGCONT)
+            if select.select([process], [], [], STOP_SECONDS)[0]:
+                break
+    return True

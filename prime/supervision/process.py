@@ -1,0 +1,71 @@
+"""One life of a soul's process: its sandbox, its start, its bridge, and its end."""
+
+import asyncio
+import socket
+import struct
+from collections.abc import Callable
+from dataclasses import astuple
+from pathlib import Path
+
+from bridges import calling
+from bridges.ocapn.stream import Link
+from bridges.ocapn.vat import Ref, Vat
+from bus import unix
+from identities.folder import Folder
+from prime.home import Home, Roots
+from prime.sandbox.spec import Bind, Spec, python_binds
+from prime.supervision.launch import hermes_environment
+from prime.supervision.rpc import Process, Supervisord
+from prime.tasks import first
+
+
+def socket_folder(home: Home, name: str) -> Path:
+    folder = home.run / "sockets" / name
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def soul_spec(home: Home, roots: Roots, name: str, hermes_home: Path, memory_mb: int, sandboxed: bool) -> Spec:
+    sockets = str(socket_folder(home, name))
+    if not sandboxed:
+        return Spec([], hermes_environment(str(hermes_home), str(hermes_home)), sockets)
+    # Hermes binds paths to its home when it is imported, so each soul's is mounted over the fork server's.
+    mount_point = str(home.run / "hermes")
+    return Spec(
+        binds=[*python_binds(), Bind(str(hermes_home), mount_point), Bind(sockets, "/sockets")],
+        hidden=[str(path) for path in (home.root, *astuple(roots))],
+        environment=hermes_environment(mount_point, "/scratch"),
+        directory="/sockets",
+        scratch="/scratch",
+        memory_mb=memory_mb,
+    )
+
+
+class SoulProcess:
+    def __init__(self, home: Home, supervisord: Supervisord, name: str) -> None:
+        self._home, self._supervisord, self._name = home, supervisord, name
+        self._processes: list[Process] = []
+        self.doomed = asyncio.Event()
+        self.pid: int | None = None  # Of the process that runs Hermes, not of its keeper.
+
+    async def live(self, spec: Spec, powerbox: Callable[[Vat], Ref], on_spawned: Callable[[], None]) -> None:
+        """Returns once the process is gone, whether it died, hung up or was doomed."""
+        Folder(self._home.run, 0o600).write(f"launch/{self._name}.json", spec.to_json().encode(), sync=False)
+        with unix.listen(socket_folder(self._home, self._name) / "bridge.sock") as listener:
+            try:
+                self._processes.append(keeper := await self._supervisord.start(self._name))
+                on_spawned()
+                await first(keeper.ended.wait(), self.doomed.wait(), self._attend(listener, powerbox))
+            finally:
+                for process in self._processes:
+                    process.kill()
+        for process in self._processes:
+            await process.ended.wait()
+
+    async def _attend(self, listener: socket.socket, powerbox: Callable[[Vat], Ref]) -> None:
+        connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+        listener.close()
+        self.pid = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        self._processes.append(Process(self.pid or 0))
+        vat = Vat()
+        await (await Link.over(connection, vat, {calling.POWERBOX: powerbox(vat)}.get)).serve()
