@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.model import ScriptedModel  # noqa: E402
+from tests.support.zoo import Zoo  # noqa: E402
+
+settings.register_profile(
+    "zoo", derandomize=True, deadline=None, max_examples=100, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("zoo")
+
+
+@pytest.fixture(scope="session")
+def model_server():
+    server = ScriptedModel()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def model(model_server):
+    model_server.reset()
+    return model_server
+
+
+@pytest.fixture
+def new_zoo(tmp_path):
+    """A Zoo of this test's own, not started."""
+    zoo = Zoo(tmp_path)
+    yield zoo
+    zoo.down()
+
+
+@pytest.fixture(scope="module")
+def zoo(tmp_path_factory, model_server):
+    """A running Zoo with the scripted model, shared by one test file because starting one takes seconds."""
+    zoo = Zoo(tmp_path_factory.mktemp("zoo")).use(model_server)
+    generous = {f"souls.{name}.daily_tokens": 10**8 for name in ("scribe", "sage", "courier")}
+    zoo.configure(generous | {"budget.daily_tokens": 10**9, "oversight.max_restarts": 1000})
+    try:
+        yield zoo.up()
+    finally:
+        zoo.down()
+
+
+@pytest.fixture(scope="session")
+def vectors():
+    folder = Path(__file__).parents[2] / "shared/vectors"
+    if not folder.is_dir():
+        pytest.skip("the public test vectors are not in ../shared/vectors")
+    return folder

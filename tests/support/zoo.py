@@ -1,0 +1,156 @@
+"""Drives a real Zoo in a scratch home."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import psutil
+
+from bus.database import Database
+from bus.log import SignalLog
+from prime.cli import client
+from prime.home import Home
+from prime.runs import Runs
+from prime.settings import edit
+from prime.settings.paths import quick_roots
+from prime.setup import write_first_settings
+from prime.supervision import launch
+from prime.supervision.locks import supervisor_pid
+
+ZOO = [sys.executable, "-P", "-m", "prime.cli.main"]
+
+
+def until(condition, timeout=60):
+    """Wait for a condition, and return its value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {timeout} s"
+        time.sleep(0.01)
+    return value
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+class Zoo:
+    """`cli` runs the real command. `call` speaks to the same Prime without the cost of a new process."""
+
+    def __init__(self, folder, name="home"):
+        self.home = Home.at(Path(folder, name))
+        self.environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(folder),
+            "ZOO_HOME": str(self.home.root),
+            "TZ": "UTC",
+        }
+
+    @property
+    def roots(self):
+        return quick_roots(self.home)
+
+    @property
+    def shared(self):
+        return self.roots.shared_rw
+
+    def cli(self, *arguments, status=0, input=""):
+        command = [*ZOO, *map(str, arguments)]
+        done = subprocess.run(command, env=self.environment, input=input, capture_output=True, text=True, check=False)
+        assert status is None or done.returncode == status, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def spawn(self, *arguments):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
+        return subprocess.Popen([*ZOO, *arguments], env=self.environment, text=True, **pipes)
+
+    def lines(self, *arguments, **options):
+        return [json.loads(line) for line in self.cli(*arguments, "--json", **options).stdout.splitlines()]
+
+    def call(self, method, /, **params):
+        return client.call(self.home, method, timeout=120, **params)
+
+    def up(self, *flags):
+        self.cli("up", *flags)
+        return self
+
+    def down(self):
+        family = self.processes()
+        launch.stop(self.home)
+        until(lambda: all(map(is_gone, family)))
+
+    def processes(self):
+        pid = supervisor_pid(self.home)
+        return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)] if pid else []
+
+    def configure(self, changes):
+        """Set dotted keys, or with None unset them."""
+        write_first_settings(self.home, print)
+        edit.change(self.home, {edit.parse_key(key): value for key, value in changes.items()})
+        client.apply_live(self.home)
+        return self
+
+    @contextmanager
+    def configured(self, changes):
+        before = self.home.settings_file.read_text()
+        try:
+            yield self.configure(changes)
+        finally:
+            self.home.settings_file.write_text(before)
+            client.apply_live(self.home)
+
+    def use(self, model):
+        return self.configure({"model.url": model.url, "model.name": "scripted"})
+
+    def add_soul(self, name, duty="", toml=""):
+        """Make or change a soul of the operator's own. Its duty runs inside the real sandbox."""
+        folder = self.roots.hermes_home(name)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "soul.toml").write_text(textwrap.dedent(toml))
+        (folder / "duty.py").write_text(textwrap.dedent(duty))
+        client.apply_live(self.home)
+        return self
+
+    def status(self):
+        return self.call("status")
+
+    def soul(self, name):
+        return next(soul for soul in self.status()["souls"] if soul["name"] == name)
+
+    def alerts(self):
+        return {alert["cause"]: alert["text"] for alert in self.status()["alerts"]}
+
+    def ask(self, soul, text="Hello.", **params):
+        return self.call("ask", soul=soul, text=text, **params)
+
+    def run(self, soul, **data):
+        return self.call("run_duty", soul=soul, data=data)
+
+    def send(self, type, to="broadcast", **data):
+        return self.call("send_signal", type=type, to=to, data=data)
+
+    def settle(self):
+        until(lambda: all(s["state"] != "busy" and not s["queued"] for s in self.status()["souls"]))
+
+    def database(self):
+        return closing(Database(self.roots.database, readonly=True))
+
+    def rows(self, sql, *values):
+        with self.database() as db:
+            return db.rows(sql, *values)
+
+    def signals(self, **terms):
+        with self.database() as db:
+            return [signal.as_json() for signal in SignalLog(db).search(limit=10**6, **terms).values()]
+
+    def runs(self, soul=None):
+        with self.database() as db:
+            return Runs(db).recent(soul, 10**6)
