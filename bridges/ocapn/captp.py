@@ -23,6 +23,9 @@ class Far(Ref):
         super().__init__(session.vat)
         self.session, self.position = session, position
 
+    def on_sever(self, callback: Callable[[str], object]) -> Callable[[], object]:
+        return self.session.on_sever(callback)
+
     def deliver(self, args: tuple[Any, ...], answer: Promise | None) -> None:
         self.session.call(self, args, answer)
 
@@ -50,6 +53,7 @@ class Session:
         self._answers: dict[int, Promise] = {}
         self._awaited: set[Promise] = set()
         self._pending = 0
+        self._watchers: dict[object, Callable[[str], object]] = {}
         self._bootstrap = Far(self, 0)
         self._send(hello(location))
 
@@ -75,8 +79,16 @@ class Session:
         self._send(record("op:abort", reason))
         self.end(reason)
 
+    def on_sever(self, callback: Callable[[str], object]) -> Callable[[], object]:
+        self._watchers[token := object()] = callback
+        if self.ended:
+            self.end(self.ended)
+        return lambda: self._watchers.pop(token, None)
+
     def end(self, reason: str) -> None:
         self.ended = self.ended or reason
+        while self._watchers:
+            self.vat.spawn(self._watchers.popitem()[1]).send_only(self.ended)
         for promise in self._awaited:
             promise.settle(False, failure(f"the connection ended: {self.ended}"))
         for table in (self._awaited, self._exports, self._positions, self._export_counts, self._answers):

@@ -34,6 +34,9 @@ class Link:
     def fetch(self, swiss: bytes) -> Promise:
         return self._session.fetch(swiss)
 
+    def on_sever(self, callback: Callable[[str], object]) -> Callable[[], object]:
+        return self._session.on_sever(callback)
+
     async def serve(self) -> str:
         """Carry messages until the session ends, and say why it did."""
         try:

@@ -34,6 +34,10 @@ class Ref:
     def send_only(self, *args: object) -> None:
         self.vat.later(lambda: self.deliver(args, None))
 
+    def on_sever(self, callback: Callable[[str], object]) -> Callable[[], object]:
+        """Call back, with the reason, once the link to this object is lost. Returns a function that cancels."""
+        return lambda: None
+
     def deliver(self, args: tuple[Any, ...], answer: "Promise | None") -> None:
         raise NotImplementedError
 
