@@ -1,23 +1,14 @@
 """Finds the souls: those that ship with the Zoo, and the operator's own. Reads them as data only."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 from bus.signal import BROADCAST, LOCAL, NAME, OPERATOR, PRIME
 from identities.errors import UsageError
 from identities.keystore import OPERATIONAL
 from prime.home import Roots
+from prime.sandbox.spec import package_folder
 
 RESERVED = (BROADCAST, LOCAL, OPERATOR, PRIME, OPERATIONAL, "supervisord", "kapnetd", "dashboard", "ambassador")
-
-
-def package_folder(name: str) -> Path:
-    """Where a top-level package lies, without importing it."""
-    spec = find_spec(name)
-    assert spec and spec.submodule_search_locations
-    return Path(spec.submodule_search_locations[0])
-
-
 BUILT_IN = package_folder("souls") / "roster"
 
 

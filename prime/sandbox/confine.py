@@ -11,6 +11,7 @@ import socket
 from pathlib import Path
 from typing import NoReturn
 
+from identities.folder import Folder
 from prime.sandbox import landlock, linux, seccomp
 from prime.sandbox.spec import Bind, Spec, system_binds
 
@@ -45,6 +46,7 @@ def confine(spec: Spec) -> None:
     os.setsid()
     socket.sethostname("zoo")
     _build_root(spec)
+    os.makedirs(spec.directory, exist_ok=True)
     os.chdir(spec.directory)
     _limit(spec)
     linux.drop_privileges()
@@ -84,12 +86,12 @@ def _keep(inner: int) -> NoReturn:
 def _build_root(spec: Spec) -> None:
     linux.mount("none", "/", flags=linux.RECURSIVE | linux.PRIVATE)
     binds = [*spec.binds, *(Bind(f"/dev/{name}", f"/dev/{name}") for name in _DEVICES)]
-    sources = [os.open(bind.source, os.O_PATH) for bind in binds]  # Before the stage covers any of them.
+    sources = [_open_source(bind) for bind in binds]  # Before the stage covers any of them.
     os.umask(0o022)
     linux.mount("tmpfs", _STAGE, "tmpfs", _SAFE, "size=1m,mode=755")
     _mount_tmpfs(spec.scratch, f"size={spec.scratch_mb}m,nr_inodes=20000,mode=700")
     for bind, source in zip(binds, sources, strict=True):
-        _bind(f"/proc/self/fd/{source}", bind)
+        (_bind_beneath if bind.beneath else _bind)(f"/proc/self/fd/{source}", bind)
         os.close(source)
         for path in spec.hidden if bind.source == bind.target else ():
             if Path(bind.target) in Path(path).parents and os.path.isdir(_STAGE + path):
@@ -105,6 +107,13 @@ def _build_root(spec: Spec) -> None:
     linux.restrict_mount("/", linux.READ_ONLY, recursive=False)
 
 
+def _open_source(bind: Bind) -> int:
+    if not bind.beneath:
+        return os.open(bind.source, os.O_PATH)
+    with Folder(Path(bind.source)).directory(bind.beneath) as folder:
+        return os.dup(folder)
+
+
 def _mount_tmpfs(path: str, options: str) -> None:
     os.makedirs(_STAGE + path, exist_ok=True)
     linux.mount("tmpfs", _STAGE + path, "tmpfs", _SAFE, options)
@@ -118,6 +127,15 @@ def _bind(source: str, bind: Bind) -> None:
     linux.mount(source, str(target), flags=linux.BIND | linux.RECURSIVE)
     attributes = linux.NO_SUID if bind.target.startswith("/dev/") else _SAFE
     linux.restrict_mount(str(target), attributes | (0 if bind.writable else linux.READ_ONLY))
+
+
+def _bind_beneath(source: str, bind: Bind) -> None:
+    """The target may lie inside an earlier bind, where a link can appear at any moment."""
+    stage, target = Folder(Path(_STAGE)), bind.target.lstrip("/")
+    with stage.directory(target, create=True) as covered:
+        linux.mount(source, f"/proc/self/fd/{covered}", flags=linux.BIND | linux.RECURSIVE)
+    with stage.directory(target) as mounted:
+        linux.restrict_mount(f"/proc/self/fd/{mounted}", _SAFE | (0 if bind.writable else linux.READ_ONLY))
 
 
 def _limit(spec: Spec) -> None:

@@ -39,7 +39,20 @@ _REFUSED = {
     "mount_setattr": (442, 442),
 }
 _NEW_PROGRAMS = {"execve": (59, 221), "execveat": (322, 281), "fork": (57, None), "vfork": (58, None)}
-_CLONE, _CLONE3, _SOCKET, _PRCTL = (56, 220), (435, 435), (41, 198), (157, 167)
+# Which argument is the mode. A set-id file in a shared folder would outlive the sandbox.
+_SETS_MODE = {
+    "chmod": ((90, None), 1),
+    "fchmod": ((91, 52), 1),
+    "fchmodat": ((268, 53), 2),
+    "fchmodat2": ((452, 452), 2),
+    "creat": ((85, None), 1),
+    "open": ((2, None), 2),
+    "openat": ((257, 56), 3),
+    "mknod": ((133, None), 1),
+    "mknodat": ((259, 33), 2),
+}
+_SET_ID = 0o6000
+_CLONE, _CLONE3, _SOCKET, _PRCTL, _OPENAT2 = (56, 220), (435, 435), (41, 198), (157, 167), (437, 437)
 _CLONE_THREAD, _CLONE_NAMESPACES, _X32 = 0x10000, 0x7E020000, 0x40000000
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
@@ -60,6 +73,9 @@ def program(machine: str, *, children: bool, network: bool) -> list[Instruction]
         number = call[column]
         return [] if number is None else [(_IF_EQUAL, 0, len(body), number), *body]
 
+    def without_set_id(call: tuple[int, int | None], mode: int) -> list[Instruction]:
+        return on(call, (_LOAD, 0, 0, _FIRST_ARGUMENT + 8 * mode), (_IF_ANY_BIT, 0, 1, _SET_ID), _fail(), _ALLOW)
+
     argument: Instruction = (_LOAD, 0, 0, _FIRST_ARGUMENT)
     families = [socket.AF_UNIX] + [socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK] * (network or children)
     known_family = [(_IF_EQUAL, len(families) - index, 0, int(f)) for index, f in enumerate(families)]
@@ -70,6 +86,8 @@ def program(machine: str, *, children: bool, network: bool) -> list[Instruction]
         *[(_LOAD, 0, 0, _NUMBER), (_IF_AT_LEAST, 0, 1, _X32), _fail()],
         *(step for call in refused for step in on(call, _fail())),
         *on(_CLONE3, _fail(errno.ENOSYS)),  # A filter cannot read its flags, so libc must fall back to clone.
+        *on(_OPENAT2, _fail(errno.ENOSYS)),  # Likewise.
+        *(step for call, mode in _SETS_MODE.values() for step in without_set_id(call, mode)),
         *on(_CLONE, argument, (_IF_ANY_BIT, 0, 1, _CLONE_NAMESPACES), _fail(), *only_threads, _ALLOW),
         *on(_SOCKET, argument, *known_family, _fail(errno.EAFNOSUPPORT), _ALLOW),
         *on(_PRCTL, argument, (_IF_EQUAL, 0, 1, linux.SET_DEATH_SIGNAL), _fail(), _ALLOW),

@@ -6,12 +6,15 @@ import site
 import sys
 from dataclasses import asdict, dataclass, field
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from prime.roster import package_folder
-
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/ld.so.cache", "/etc/alternatives")
+_NETWORK = (
+    *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf"),
+    *("/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust"),
+)
 _PACKAGES = ("prime", "souls", "bridges", "bus", "identities")
 
 
@@ -19,6 +22,7 @@ class Bind(NamedTuple):
     source: str
     target: str
     writable: bool = False
+    beneath: str = ""  # A folder under `source`, where others may write: no link is followed to it, or to `target`.
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,17 @@ class Spec:
     def from_json(cls, text: str) -> "Spec":
         found = json.loads(text)
         return cls(**found | {"binds": [Bind(*bind) for bind in found["binds"]]})
+
+
+def package_folder(name: str) -> Path:
+    """Where a top-level package lies, without importing it."""
+    spec = find_spec(name)
+    assert spec and spec.submodule_search_locations
+    return Path(spec.submodule_search_locations[0])
+
+
+def network_binds() -> list[Bind]:
+    return [Bind(path, path) for path in _NETWORK if os.path.exists(path)]
 
 
 def system_binds() -> list[Bind]:

@@ -1,0 +1,49 @@
+"""What a bridge needs in order to run a program: Prime supplies `sandboxes`, which starts each in a fresh one."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+WORK = "/tmp/work"  # Writable, like all of /tmp, and gone with the sandbox.
+
+
+class Mount(NamedTuple):
+    source: Path  # Trusted: links in it are followed.
+    target: str
+    writable: bool = False
+    beneath: str = ""  # A folder under `source`, which is reached through no link.
+
+
+@dataclass(frozen=True)
+class Program:
+    """It sees the system's programs and libraries, its mounts, and nothing else."""
+
+    command: Sequence[str]
+    mounts: Sequence[Mount] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)  # Shown in no other process's argv or environ.
+    directory: str = WORK
+    network: bool = False  # The host's, all of it.
+    python: bool = False  # Adds the Zoo's own interpreter and packages, first on the PATH.
+    memory_mb: int = 2048  # Address space, for each process.
+    scratch_mb: int = 256
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int | None  # None if its time ran out.
+    output: str  # Both streams. Of a long one, the start and the end.
+
+
+class Sandboxes(Protocol):
+    """Under `--no-sandbox`, both methods raise `Denied`."""
+
+    enforced: bool
+
+    def start(self, program: Program) -> AbstractAsyncContextManager[asyncio.subprocess.Process]:
+        """With three pipes; the caller must drain stderr too. No process of the sandbox outlives the block."""
+
+    async def run(self, program: Program, seconds: float, *, input: bytes = b"", keep: int = 20_000) -> Finished:
+        """To its end, keeping `keep` bytes of output."""

@@ -1,0 +1,118 @@
+"""Runs programs, each in a fresh sandbox. This is the `Sandboxes` of `bridges.sandboxes`."""
+
+import asyncio
+import json
+import os
+import sys
+from asyncio.subprocess import PIPE, STDOUT, Process
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from bridges.sandboxes import Finished, Program
+from identities.errors import Denied
+from prime.sandbox.spec import Bind, Spec, network_binds, package_folder, python_binds, system_binds
+
+MAX_LINE_BYTES = 8 << 20
+MOST_AT_ONCE = 4  # Of the programs that are run to their end.
+GRACE_SECONDS = 5
+UNCONFINED = "the Zoo was started with --no-sandbox, so it runs no programs; start it again without that flag"
+# -I and -S keep the environment and site-packages out, which also makes the start quick.
+_BOOT = "import sys; sys.path.append(sys.argv.pop()); from prime.sandbox.init import main; main(*sys.argv[1:])"
+
+
+class Programs:
+    def __init__(self, hidden: Sequence[Path] = (), *, enforced: bool = True) -> None:
+        """`hidden` folders are covered, should they lie inside one that every sandbox sees."""
+        self.enforced = enforced
+        self._hidden = [str(path) for path in hidden]
+        self._room = asyncio.Semaphore(MOST_AT_ONCE)
+
+    @asynccontextmanager
+    async def start(self, program: Program, *, stderr: int = PIPE) -> AsyncIterator[Process]:
+        if not self.enforced:
+            raise Denied(UNCONFINED)
+        with os.fdopen(os.memfd_create("program"), "w+") as parcel:
+            json.dump([list(program.command), self._spec(program).to_json()], parcel)
+            parcel.seek(0)
+            arguments = map(str, (os.getpid(), parcel.fileno(), package_folder("prime").parent))
+            keeper = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, *arguments),
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=stderr,
+                env={},
+                pass_fds=[parcel.fileno()],
+                start_new_session=True,
+                limit=MAX_LINE_BYTES,
+            )
+        try:
+            yield keeper
+        finally:
+            await _end(keeper)
+
+    async def run(self, program: Program, seconds: float, *, input: bytes = b"", keep: int = 20_000) -> Finished:
+        output, status = _Ends(keep), None
+        async with self._room, self.start(program, stderr=STDOUT) as process:
+            assert process.stdin and process.stdout
+            if input:
+                process.stdin.write(input)
+            process.stdin.close()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while block := await process.stdout.read(1 << 16):
+                        output.add(block)
+                    status = await process.wait()
+        return Finished(status, output.text())
+
+    def _spec(self, program: Program) -> Spec:
+        binds = [*(python_binds() if program.python else system_binds()), *(network_binds() * program.network)]
+        binds += [Bind(str(m.source), m.target, m.writable, m.beneath) for m in program.mounts]
+        path = [os.path.dirname(sys.executable)] * program.python + ["/usr/local/bin", "/usr/bin", "/bin"]
+        environment = {"PATH": ":".join(path), "HOME": "/tmp", "TMPDIR": "/tmp", "LANG": "C.UTF-8"}
+        return Spec(
+            binds,
+            environment | dict(program.environment),
+            program.directory,
+            self._hidden,
+            scratch_mb=program.scratch_mb,
+            memory_mb=program.memory_mb,
+            children=True,
+            network=program.network,
+        )
+
+
+async def _end(keeper: Process) -> None:
+    """Asked to end, the keeper kills pid 1 and waits for it, and pid 1 is the last to go."""
+    for stop in (keeper.terminate, keeper.kill):
+        with suppress(ProcessLookupError):
+            stop()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GRACE_SECONDS):
+                await asyncio.gather(keeper.wait(), _drain(keeper.stdout), _drain(keeper.stderr))
+                return
+
+
+async def _drain(stream: asyncio.StreamReader | None) -> None:
+    """asyncio reports an exit only once the pipes have been read to their end."""
+    with suppress(RuntimeError):  # The caller is still reading it.
+        while stream and await stream.read(1 << 16):
+            pass
+
+
+class _Ends:
+    """The start and the end of a stream of any length."""
+
+    def __init__(self, keep: int) -> None:
+        self._half, self._start, self._end, self._size = max(1, keep // 2), b"", b"", 0
+
+    def add(self, block: bytes) -> None:
+        room = self._half - len(self._start)
+        self._start += block[:room]
+        self._end = (self._end + block[room:])[-self._half :]
+        self._size += len(block)
+
+    def text(self) -> str:
+        lost = self._size - len(self._start) - len(self._end)
+        gap = f"\n[{lost:,} bytes left out]\n".encode() if lost else b""
+        return (self._start + gap + self._end).decode(errors="replace").replace("\x00", "\ufffd")

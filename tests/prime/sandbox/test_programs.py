@@ -1,0 +1,89 @@
+import asyncio
+import socket
+import sys
+
+import psutil
+import pytest
+
+from bridges.sandboxes import Mount, Program
+from identities.errors import Denied
+from prime.sandbox.programs import Programs
+
+
+def sh(script, seconds=60, keep=20_000, **options):
+    return asyncio.run(Programs().run(Program(["sh", "-c", script], **options), seconds, keep=keep))
+
+
+def test_a_program_gives_its_status_and_both_streams():
+    done = sh("echo out; echo err >&2; echo kept > note; cat note; exit 3")
+    assert (done.status, done.output) == (3, "out\nerr\nkept\n")
+
+
+def test_only_the_given_environment_is_there(monkeypatch):
+    monkeypatch.setenv("OPERATORS_TOKEN", "hunter2")
+    output = sh("env; cat /proc/*/environ /proc/*/cmdline", environment={"GIVEN": "yes"}).output
+    assert "GIVEN=yes" in output and "hunter2" not in output
+
+
+def test_mounts_have_their_modes_and_nothing_else_is_seen(tmp_path):
+    (tmp_path / "wiki/mine").mkdir(parents=True)
+    (tmp_path / "private").write_text("unseen")
+    mounts = [Mount(tmp_path / "wiki", "/w"), Mount(tmp_path / "wiki", "/w/mine", True, "mine")]
+    output = sh(f"echo a > /w/a; echo b > /w/mine/b; cat {tmp_path}/private", mounts=mounts).output
+    assert "Read-only" in output and "unseen" not in output
+    assert [path.name for path in (tmp_path / "wiki").rglob("*")] == ["mine", "b"]
+
+
+def test_a_link_is_never_mounted(tmp_path):
+    (tmp_path / "wiki").mkdir()
+    (tmp_path / "wiki/mine").symlink_to(tmp_path)
+    done = sh("ls /w", mounts=[Mount(tmp_path / "wiki", "/w", beneath="mine")])
+    assert done.status == 125 and "leads through a link" in done.output
+
+
+def test_no_set_id_file_is_left_in_a_mount(tmp_path):
+    sh("cd /w; touch a b; chmod 4755 a; chmod 755 b", mounts=[Mount(tmp_path, "/w", True)])
+    assert [(tmp_path / name).stat().st_mode & 0o7777 for name in "ab"] == [0o644, 0o755]
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_the_network_is_there_only_on_request(network):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        code = f"import socket; socket.create_connection({server.getsockname()})"
+        done = asyncio.run(Programs().run(Program([sys.executable, "-c", code], python=True, network=network), 60))
+    assert (done.status == 0) == network, done.output
+
+
+def test_orphans_are_reaped():
+    script = "(true & echo $! > pid); while [ -e /proc/$(cat pid) ]; do sleep 0.01; done"
+    assert sh(script, seconds=30).status == 0
+
+
+def test_a_long_output_keeps_its_ends():
+    output = sh("echo first; seq 100000; echo last", keep=100).output
+    assert output.startswith("first") and output.endswith("last\n") and "left out" in output and len(output) < 150
+
+
+def test_a_program_that_never_stops_writing_runs_out_of_time():
+    assert sh("yes", seconds=0.3).status is None
+
+
+def test_pipes_carry_a_conversation_and_no_process_outlives_the_block():
+    async def talk():
+        async with Programs().start(Program(["sh", "-c", "setsid sleep 600 & cat"])) as process:
+            process.stdin.write(b"hello\n")
+            assert await process.stdout.readline() == b"hello\n"
+            return psutil.Process(process.pid).children(recursive=True)
+
+    family = asyncio.run(talk())
+    assert len(family) >= 3 and not any(process.is_running() for process in family)
+
+
+def test_a_missing_program_is_named():
+    done = asyncio.run(Programs().run(Program(["no-such-program"]), 60))
+    assert done.status == 127 and "no-such-program cannot be run" in done.output
+
+
+def test_nothing_runs_unconfined():
+    with pytest.raises(Denied, match="--no-sandbox"):
+        asyncio.run(Programs(enforced=False).run(Program(["true"]), 60))
