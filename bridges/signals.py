@@ -41,6 +41,8 @@ class Signals(Capability):
         to, run = self._post.address(args.to), call.run
         check_content(args.signal, to, args.data)
         self._post.check_hops(run)
+        if to == BROADCAST and args.signal == "request":
+            raise Denied("a soul's request goes to one soul, by name")
         if to == BROADCAST:
             return
         if not may_ask(call.scope, to):

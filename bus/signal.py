@@ -94,12 +94,6 @@ def check_content(type: str, to: str, data: object) -> str:
     if not isinstance(data, dict):
         raise ZooError('a signal\'s data must be an object, such as {"text": "…"}')
     check_plain(data)
-    if type == "request":
-        text = data.get("text")
-        if to == BROADCAST:
-            raise ZooError("a request goes to one soul; ask courier if you do not know which")
-        if data.get("duty") is not True and not (isinstance(text, str) and text.strip()):
-            raise ZooError('a request needs data like {"text": "a question"} or {"duty": true}')
     content = to_json(data)
     _check_size(content)
     return content

@@ -34,6 +34,10 @@ class Home:
         return self.run / "start-error.txt"
 
     @property
+    def last_good_settings(self) -> Path:
+        return self.run / "settings.json"
+
+    @property
     def last_status(self) -> Path:
         return self.run / "status.json"
 

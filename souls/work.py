@@ -65,6 +65,8 @@ class Work:
 
     def converse(self, signal: dict[str, Any], guidance: str = "") -> str:
         """Let the model deal with a signal, with the soul's tools, in the conversation of its thread."""
+        if not str(signal["data"].get("text", "")).strip():
+            raise ZooError('a request needs data like {"text": "a question"} or {"duty": true}')
         known = self._powers.service("conversation")
         prompt = f"{_as_prompt(signal)}\n\n{guidance}".strip()
         reply, self.conversation = self._turn(prompt, known["persona"], known["history"], self._powers.tools())

@@ -105,14 +105,14 @@ class Post(Part):
         return self._record(signal, self._routes(signal), refusable=refusable)
 
     def _routes(self, signal: Signal) -> dict[str, Kind]:
+        """A broadcast goes to the souls that listen for its type. A request has one response, so one receiver."""
+        receivers = [signal.to] if signal.to in self.zoo.settings.fleet else []
         if signal.to == BROADCAST:
             scope = ["*"] if signal.principal in TRUSTED else self.zoo.grants.scope(signal.principal, "ask")
-            return {soul: "notice" for soul in self._listeners(signal) if may_ask(scope, soul)}
-        if signal.to not in self.zoo.settings.fleet:
-            return {}
+            receivers = [soul for soul in self._listeners(signal) if may_ask(scope, soul)]
         if signal.type == "request":
-            return {signal.to: "duty" if signal.data.get("duty") is True else "question"}
-        return {signal.to: "notice"}
+            return dict.fromkeys(receivers[:1], "duty" if signal.data.get("duty") is True else "question")
+        return dict.fromkeys(receivers, "notice")
 
     def _listeners(self, signal: Signal) -> list[str]:
         fleet = self.zoo.settings.fleet

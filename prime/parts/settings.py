@@ -15,15 +15,13 @@ from prime.settings.load import load
 from prime.settings.schema import Settings
 from prime.setup import make_shared_folders
 
-_LAST_GOOD = "settings.json"
-
 log = logging.getLogger(__name__)
 
 
 class Reloader(Part):
     def reload(self) -> None:
         text = self.zoo.settings.model_dump_json(exclude_unset=True)
-        Folder(self.zoo.home.run, 0o600).write(_LAST_GOOD, text.encode(), sync=False)
+        Folder(self.zoo.home.run, 0o600).write(self.zoo.home.last_good_settings.name, text.encode(), sync=False)
         with suppress(ZooError):  # The mail part reports a missing disk.
             make_shared_folders(self.zoo.roots, self.zoo.settings)
 
@@ -44,7 +42,7 @@ class Reloader(Part):
 
 
 def last_good_settings(home: Home) -> Settings:
-    return Settings.model_validate_json(Folder(home.run).read(_LAST_GOOD, 16 << 20))
+    return Settings.model_validate_json(home.last_good_settings.read_bytes())
 
 
 def _differences(old: Any, new: Any, place: str = "") -> list[str]:

@@ -1,5 +1,6 @@
 """Reads the TOML of a settings file, and its `[paths]`, with nothing slow imported."""
 
+import json
 import os
 import tomllib
 from dataclasses import fields
@@ -43,5 +44,11 @@ def roots_under(home: Home, moved: dict[str, Any]) -> Roots:
 
 
 def quick_roots(home: Home) -> Roots:
-    moved = parse(read(home.settings_file), home.settings_file).get("paths")
+    """While zoo.toml is broken, the roots that Prime last used: that is just when the logs are wanted."""
+    try:
+        moved = parse(read(home.settings_file), home.settings_file).get("paths")
+    except UsageError:
+        if not home.last_good_settings.exists():
+            raise
+        moved = json.loads(home.last_good_settings.read_text()).get("paths")
     return roots_under(home, moved if isinstance(moved, dict) else {})
