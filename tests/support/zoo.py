@@ -46,6 +46,7 @@ class Zoo:
 
     def __init__(self, folder, name="home"):
         self.home = Home.at(Path(folder, name))
+        self.command = ZOO
         self.environment = {
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
@@ -62,7 +63,7 @@ class Zoo:
         return self.roots.shared_rw
 
     def cli(self, *arguments, status=0, input=""):
-        command = [*ZOO, *map(str, arguments)]
+        command = [*self.command, *map(str, arguments)]
         done = subprocess.run(command, env=self.environment, input=input, capture_output=True, text=True, check=False)
         assert status is None or done.returncode == status, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
         assert "Traceback" not in done.stderr, done.stderr
@@ -70,7 +71,7 @@ class Zoo:
 
     def spawn(self, *arguments):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
-        return subprocess.Popen([*ZOO, *arguments], env=self.environment, text=True, **pipes)
+        return subprocess.Popen([*self.command, *arguments], env=self.environment, text=True, **pipes)
 
     def lines(self, *arguments, **options):
         return [json.loads(line) for line in self.cli(*arguments, "--json", **options).stdout.splitlines()]

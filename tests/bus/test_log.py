@@ -1,0 +1,85 @@
+import asyncio
+import sqlite3
+
+import pytest
+
+from bus import mirror
+from bus.database import Database, Schema
+from bus.log import SignalLog
+from bus.signal import Signal
+from identities.errors import UsageError
+from identities.folder import Folder
+
+
+@pytest.fixture
+def db(tmp_path):
+    return Database(tmp_path / "zoo.db")
+
+
+def signal(id, principal="sage", **fields):
+    return Signal(id, "alert", principal, "scribe", 0, {}, principal=principal, **fields)
+
+
+def take(log):
+    delivery = log.next_delivery("scribe")
+    log.acknowledge(delivery)
+    return [signal.id for signal in delivery.signals.values()]
+
+
+def test_notices_go_in_batches_and_the_operator_goes_first(db):
+    log = SignalLog(db)
+    for id, principal, kind in [("a", "sage", "notice"), ("b", "sage", "notice"), ("c", "sage", "question")]:
+        log.append(signal(id, principal), {"scribe": kind}, 0)
+    log.append(signal("urgent", "operator"), {"scribe": "question"}, 0)
+    assert [take(log) for _ in range(3)] == [["urgent"], ["a", "b"], ["c"]]
+    assert log.next_delivery("scribe") is None
+
+
+def test_a_batch_counts_as_its_furthest_signal(db):
+    log = SignalLog(db)
+    for hops in (1, 7, 2):
+        log.append(signal(str(hops), hops=hops), {"scribe": "notice"}, 0)
+    assert log.next_delivery("scribe").cause.hops == 7
+
+
+def test_pruning_spares_what_still_waits(db):
+    log = SignalLog(db)
+    log.append(signal("waits"), {"scribe": "notice"}, 0)
+    for id, received in [("old", 0), ("surplus", 20), ("kept", 20), ("newest", 20)]:
+        log.append(signal(id), {}, received)
+    log.prune(before=10, keep=2)
+    assert [signal.id for signal in log.search().values()] == ["waits", "kept", "newest"]
+
+
+def test_the_mirror_prunes_only_its_own_copies(db, tmp_path, monkeypatch):
+    monkeypatch.setattr(mirror, "KEEP_FILES", 3)
+    log, shared = SignalLog(db), Folder(tmp_path)
+    shared.write("inbox/scribe/mine.json", b"")
+    for n in range(10):
+        log.append(signal(str(n)), {}, 0)
+    asyncio.run(mirror.Mirror(db, log, shared).catch_up())
+    assert sorted(shared.names("inbox/scribe")) == ["mine.json", *(f"zoo-{n:012}-alert.json" for n in (8, 9, 10))]
+
+
+def test_a_failed_transaction_leaves_nothing_and_tells_nobody(db):
+    db.migrate(Schema("t", ["CREATE TABLE t (n)"]))
+    told = []
+    with db.transaction():
+        db.insert("t", n=1)
+        db.after_commit(lambda: told.append(1))
+        with pytest.raises(RuntimeError), db.transaction():
+            db.insert("t", n=2)
+            db.after_commit(lambda: told.append(2))
+            raise RuntimeError
+        assert told == []
+    assert (db.rows("SELECT n FROM t"), told) == ([{"n": 1}], [1])
+
+
+def test_a_migration_is_whole_and_a_newer_format_is_refused(db):
+    first = "CREATE TABLE t (n)"
+    db.migrate(Schema("t", [first]))
+    with pytest.raises(sqlite3.Error):
+        db.migrate(Schema("t", [first, "ALTER TABLE t ADD m; nonsense"]))
+    db.migrate(Schema("t", [first, "ALTER TABLE t ADD m"]))
+    with pytest.raises(UsageError, match="Upgrade"):
+        db.migrate(Schema("t", [first]))

@@ -1,0 +1,33 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from identities.errors import ZooError
+from identities.text import decode, one_line, parse_json, visible
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_text_reads_the_same_however_it_was_saved(encoding, line_end):
+    assert decode(f"é{line_end}b".encode(encoding)) == "é\nb"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
+def test_an_encoding_is_never_guessed(encoding):
+    with pytest.raises(ZooError, match="UTF-8"):
+        decode("café".encode(encoding))
+
+
+@pytest.mark.parametrize(
+    "text", ["NaN", "1e999", str(2**64), '"\\ud800"', "[" * 40 + "]" * 40, "[" * 10**5, "9" * 5000]
+)
+def test_json_that_another_layer_would_choke_on_is_refused(text):
+    with pytest.raises(ZooError):
+        parse_json(text)
+
+
+@given(st.text(st.characters(codec=None, exclude_categories=())))
+def test_shown_text_has_no_controls(text):
+    assert not set(visible(text)) & set("\x1b\r\x07\x9b\u202e")
+    assert "\n" not in one_line(text)
+    visible(text).encode()

@@ -1,0 +1,112 @@
+import pytest
+
+from identities.errors import UsageError
+from identities.keys import Key
+from identities.keystore import KeyStore
+from prime.hermes_model import read_model
+from prime.home import Home
+from prime.settings import edit
+from prime.settings.load import load
+from prime.setup import initialise
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home.at(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("[budgets]", "budgets: no such setting. Did you mean 'budget'?"),
+        ("[souls.sage]\nschedul = 'never'", "souls.sage.schedul: no such setting. Did you mean 'schedule'?"),
+        ("[souls.sgae]", "Did you mean 'sage'?"),
+        ("[souls.sage]\nschedule = 'often'", "souls.sage.schedule: 'often' is no schedule"),
+        ("[souls.sage]\ntier = '2'", "souls.sage.tier: Input should be a valid integer, not '2'"),
+        ("[souls.sage.caps]\nfiles = {wki = 'rw'}", "Did you mean 'wiki'?"),
+        ("[souls.sage.caps]\nfiles = {'wiki/../..' = 'ro'}", "'..'"),
+        ("[souls.sage.caps]\nask = ['scrib']", "Did you mean 'scribe'?"),
+        ("[souls.sage.caps]\napprove = ['file']", "Did you mean 'files'?"),
+        ("[souls.sentry.options]\nleast_disk = 1", "Did you mean 'least_disk_mb'?"),
+        ("[souls.sage]\nidentity = '../../private/prime'", "souls.sage.identity"),
+        ("souls = 3", "expected a table"),
+        ("timezone = 'Mars/Olympus'", "no time zone"),
+        ("timezone = “UTC”", "straight quotes"),
+        ("format = 99", "Upgrade"),
+    ],
+)
+def test_a_fault_names_file_key_and_fix(home, text, says):
+    with pytest.raises(UsageError) as raised:
+        load(home, text)
+    assert str(raised.value).startswith(str(home.settings_file))
+    assert says in str(raised.value)
+
+
+def test_names_match_in_any_case_and_by_alias(home):
+    settings = load(home, "[souls.Sentinel]\ntier = 2")
+    assert settings.souls[settings.soul_named("SENTINEL")].tier == settings.souls["sentry"].tier == 2
+
+
+def test_a_grant_replaces_its_default_and_an_edit_keeps_the_rest(home):
+    home.settings_file.write_text("# Mine.\n[souls.scribe.caps]\nfiles = { store = 'ro' }  # Narrowed.\n")
+    changes = {"souls.sage.caps.files.reference": "ro", 'souls.scribe.caps.files."wiki/a.md"': "ro"}
+    before = load(home).souls["sage"].caps.files
+    settings = edit.change(home, {edit.parse_key(key): value for key, value in changes.items()})
+    assert settings.souls["scribe"].caps.files == {"store": "ro", "wiki/a.md": "ro"}
+    assert settings.souls["sage"].caps.files == before | {"reference": "ro"}
+    assert {"# Mine.", "# Narrowed."} <= {
+        line[line.find("#") :] for line in home.settings_file.read_text().splitlines()
+    }
+
+
+def test_config_by_the_command_line(new_zoo):
+    new_zoo.cli("config", "set", "souls.Sage.schedule", "every 6h")
+    saved = new_zoo.home.settings_file.read_text()
+    assert new_zoo.cli("config", "get", "souls.sage.schedule").stdout == "every 6h\n"
+    assert "max_hops" in new_zoo.cli("config", "set", "oversight.max_hop", "3", status=2).stderr
+    assert new_zoo.home.settings_file.read_text() == saved
+
+
+def test_the_default_home_adopts_what_is_there_before_making_a_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    herald, operational, said = Key.generate(), Key.generate(), []
+    for path, text in {
+        ".kapnet/identities/ambassador/nsec": herald.nsec,
+        ".kapnet/keys": operational.secret.hex(),
+        "media/shared-rw/wiki/log.md": "Older.",
+        ".hermes/skills/souls/sage/SKILL.md": "Mine.",
+    }.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    home = Home.at("~/.zoo")
+    roots = initialise(home, said.append, tmp_path / "media").paths.under(home)
+    assert (roots.kapnet, roots.shared_rw) == (tmp_path / ".kapnet", tmp_path / "media/shared-rw")
+    assert [KeyStore(roots.kapnet).load(name).npub for name in ("herald", "hermqube")] == [
+        herald.npub,
+        operational.npub,
+    ]
+    assert (roots.shared_rw / "wiki/log.md").read_text() == "Older."
+    assert (roots.skills / "souls/sage/SKILL.md").read_text() == "Mine."
+    assert herald.npub in "".join(said[:-1])
+    assert said[-1].startswith("Made 9 new keys")
+    other = Home.at(tmp_path / "other")
+    assert initialise(other, said.append, tmp_path / "media").paths.under(other).kapnet == other.root / "kapnet"
+
+
+def test_a_damaged_key_stops_up_until_one_is_imported(new_zoo):
+    file, key = new_zoo.home.root / "kapnet/identities/sage/sk.hex", Key.generate()
+    file.parent.mkdir(parents=True)
+    file.write_text("damaged")
+    assert str(file) in new_zoo.cli("up", status=1).stderr
+    assert "fault   keys" in new_zoo.cli("doctor", status=1).stdout
+    assert list(file.parents[1].iterdir()) == [file.parent]
+    new_zoo.cli("keys", "import", "sage", input=key.nsec)
+    assert key.npub in new_zoo.cli("keys", "list").stdout
+
+
+def test_a_model_is_read_from_a_hermes_home(tmp_path):
+    (tmp_path / "config.yaml").write_text("model:\n  default: a/b\n  provider: openrouter\n")
+    (tmp_path / ".env").write_text('export OPENROUTER_API_KEY="routed"\nOPENAI_API_KEY=other\nMINE=own\n')
+    assert vars(read_model(tmp_path)) == {"url": "https://openrouter.ai/api/v1", "name": "a/b", "key": "routed"}
+    (tmp_path / "config.yaml").write_text("model: {default: m, base_url: 'http://h/v1', api_key: '${MINE}'}")
+    assert vars(read_model(tmp_path)) == {"url": "http://h/v1", "name": "m", "key": "own"}

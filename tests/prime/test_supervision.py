@@ -1,0 +1,208 @@
+"""Real processes, killed and frozen."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from identities.errors import ZooError
+from tests.support.model import Say
+from tests.support.zoo import is_gone, until
+
+TIERS = {
+    1: {"sentry", "scribe", "courier"},
+    2: {"herald", "archivist", "querant"},
+    3: {"forger", "warden", "sage", "cartographer"},
+}
+
+
+def replaced(zoo, name, old):
+    return until(lambda: (soul := zoo.soul(name))["state"] == "idle" and soul["pid"] != old and soul)
+
+
+def assert_no_strays(zoo):
+    """supervisord, Prime, and for each waking soul its keeper and itself."""
+
+    def matches():
+        awake = [soul["pid"] for soul in zoo.status()["souls"] if soul["pid"]]
+        family = [process.pid for process in zoo.processes()]
+        return len(family) == 2 + 2 * len(awake) and set(awake) <= set(family)
+
+    until(matches)
+
+
+def test_the_first_start_shows_the_zoo_alive(zoo, model):
+    until(lambda: {"sentry", "scribe"} <= {run["soul"] for run in zoo.runs()})
+    until(lambda: {s["name"] for s in zoo.status()["souls"] if s["state"] == "asleep"} == TIERS[2] | TIERS[3])
+    (status,) = zoo.lines("status")
+    assert (status["running"], status["healthy"], status["sandbox"]) == (True, True, "enforced")
+    assert {tier: {s["name"] for s in status["souls"] if s["tier"] == tier} for tier in TIERS} == TIERS
+    assert len({soul["npub"] for soul in status["souls"]}) == 10
+    assert "9 of 9" in zoo.runs("sentry")[0]["reply"]
+    assert status["tokens_today"] == 0
+    until(lambda: "sentry" in (zoo.shared / "wiki/log.md").read_text())
+    assert json.loads((zoo.shared / "state/dashboard.json").read_text()).keys() == status.keys()
+    assert json.loads((zoo.shared / "state/sentry.json").read_text()).keys() >= {"state", "memory"}
+
+
+def test_stock_supervisorctl_works(zoo):
+    command = [sys.executable, "-m", "supervisor.supervisorctl", "-c", zoo.home.run / "supervisord.conf", "status"]
+    listing = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    assert {line.split()[0] for line in listing.splitlines() if "RUNNING" in line} >= TIERS[1] | {"prime"}
+
+
+@pytest.mark.parametrize("victim", ["soul", "keeper"])
+def test_a_crash_restarts_only_that_soul(zoo, victim):
+    others = {name: zoo.soul(name)["pid"] for name in ("sentry", "courier")}
+    before = zoo.soul("scribe")
+    process = psutil.Process(before["pid"])
+    (process if victim == "soul" else process.parent()).kill()
+    assert replaced(zoo, "scribe", before["pid"])["restarts"] == before["restarts"] + 1
+    assert is_gone(process)
+    assert {name: zoo.soul(name)["pid"] for name in others} == others
+    assert_no_strays(zoo)
+
+
+def test_a_sleeper_wakes_on_demand_and_sleeps_again(zoo, model):
+    with zoo.configured({"oversight.idle_seconds": 0.2}):
+        assert zoo.soul("sage")["pid"] is None
+        assert zoo.ask("SAGE")["outcome"] == "ok"
+        until(lambda: zoo.soul("sage")["state"] == "asleep" and zoo.soul("sage")["pid"] is None)
+    assert zoo.soul("sage")["restarts"] == 0
+
+
+def test_past_its_budget_a_soul_parks_with_one_alert(zoo):
+    with zoo.configured({"oversight.max_restarts": 2}):
+        pid = zoo.call("restart", soul="courier")["pid"]
+        for _ in range(2):
+            os.kill(pid, signal.SIGKILL)
+            pid = replaced(zoo, "courier", pid)["pid"]
+        os.kill(pid, signal.SIGKILL)
+        until(lambda: zoo.soul("courier")["state"] == "failed")
+        assert list(zoo.alerts()) == ["failed:courier"]
+        assert [s["data"]["cause"] for s in zoo.signals(type="alert")].count("failed:courier") == 1
+        zoo.cli("status", status=1)
+        assert "courier is failed" in zoo.cli("ask", "courier", "Hello?", status=1).stderr
+        zoo.cli("restart", "Courier")
+        assert zoo.soul("courier")["pid"]
+        assert zoo.alerts() == {}
+
+
+def test_signals_wait_for_a_stopped_soul(zoo, model):
+    zoo.cli("stop", "sage")
+    sent = zoo.send("request", "sage", text="Are you there?")
+    assert (zoo.soul("sage")["state"], zoo.soul("sage")["queued"]) == ("stopped", 1)
+    zoo.cli("start", "sage")
+    until(lambda: zoo.signals(type="response", thread=sent["id"]))
+
+
+def test_pause_requeues_a_run_and_resume_finishes_it(zoo, model):
+    model.play(Say("Let me see", then="stall"), "Done.")
+    sent = zoo.send("request", "sage", text="Think.")
+    until(lambda: model.requests)
+    zoo.cli("pause")
+    assert zoo.status()["paused"]
+    assert {(soul["state"], soul["pid"]) for soul in zoo.status()["souls"]} == {("paused", None)}
+    until(lambda: model.hang_ups == 1)
+    with pytest.raises(ZooError, match="paused"):
+        zoo.ask("scribe")
+    zoo.cli("resume")
+    (response,) = until(lambda: zoo.signals(type="response", thread=sent["id"]))
+    assert response["data"]["text"] == "Done."
+    assert [run["outcome"] for run in zoo.runs("sage")[-2:]] == ["cancelled", "ok"]
+
+
+def test_a_frozen_soul_is_hung_and_its_alert_clears_itself(zoo, model):
+    model.play(Say(then="stall"))
+    sent = zoo.send("request", "scribe", text="Think.")
+    until(lambda: model.requests)
+    pid = zoo.soul("scribe")["pid"]
+    os.kill(pid, signal.SIGSTOP)
+    with zoo.configured({"oversight.heartbeat_seconds": 0.7}):
+        (response,) = until(lambda: zoo.signals(type="response", thread=sent["id"]))
+        assert "hung: it missed two heartbeats" in response["data"]["text"]
+        assert "hung:scribe" in [alert["data"]["cause"] for alert in zoo.signals(type="alert")]
+        replaced(zoo, "scribe", pid)
+        until(lambda: "hung:scribe" not in zoo.alerts())
+
+
+def test_a_run_past_its_deadline_fails_once(zoo):
+    zoo.add_soul("spinner", "def run(work):\n    while True: pass", "timeout_seconds = 1")
+    run = zoo.run("spinner")
+    assert (run["outcome"], run["attempt"]) == ("failed", 1)
+    assert "deadline" in run["error"]
+    assert "hung:spinner" in zoo.alerts()
+
+
+def test_a_signal_that_keeps_crashing_its_receiver_becomes_a_dead_letter(zoo):
+    duty = """
+        import os
+        def on_signals(work, signals):
+            for signal in signals:
+                if signal["data"]["n"] == 1:
+                    os._exit(1)
+                work.memory.setdefault("seen", []).append(signal["data"]["n"])
+    """
+    zoo.add_soul("fragile", duty).call("stop", soul="fragile")
+    for n in range(3):
+        zoo.send("alert", "fragile", n=n)
+    zoo.call("start", soul="fragile")
+    until(lambda: zoo.call("inspect", soul="fragile")["memory"] == {"seen": [0, 2]})
+    (letter,) = zoo.lines("signals", "--dead")
+    assert letter["signal"]["data"] == {"n": 1}
+    assert "dead-letter:fragile" in zoo.alerts()
+
+
+def test_a_frozen_prime_shows_as_unhealthy_and_blames_no_soul_afterwards(zoo):
+    with zoo.configured({"oversight.heartbeat_seconds": 0.7}):
+        zoo.settle()
+        before = zoo.soul("sentry")["pid"]
+        prime = psutil.Process(zoo.status()["prime"]["pid"])
+        prime.suspend()
+        try:
+            (status,) = zoo.lines("status", status=1)
+        finally:
+            prime.resume()
+        assert (status["running"], status["healthy"], status["alerts"][0]["cause"]) == (True, False, "prime")
+        zoo.run("sentry")
+        assert zoo.soul("sentry")["pid"] == before
+
+
+def test_after_prime_is_killed_its_work_is_answered_once_even_with_broken_settings(zoo, model):
+    model.play(Say(then="stall"), "Second time.")
+    sent = zoo.send("request", "sage", text="Think.")
+    until(lambda: model.requests)
+    family, settings = zoo.processes()[1:], zoo.home.settings_file.read_text()
+    zoo.home.settings_file.write_text(settings + "\n[oops\n")
+    os.kill(zoo.status()["prime"]["pid"], signal.SIGKILL)
+    until(lambda: all(map(is_gone, family)))
+    (response,) = until(lambda: zoo.signals(type="response", thread=sent["id"]))
+    assert response["data"]["text"] == "Second time."
+    assert "zoo.toml" in zoo.alerts()["settings"]
+    zoo.home.settings_file.write_text(settings)
+    zoo.cli("reload")
+    assert "settings" not in zoo.alerts()
+    assert_no_strays(zoo)
+
+
+def test_nothing_outlives_supervisord_and_two_ups_give_one_zoo(zoo):
+    zoo.call("pause", soul="herald")
+    family = zoo.processes()
+    family[0].kill()
+    until(lambda: all(map(is_gone, family)))
+    (status,) = zoo.lines("status", status=3)
+    assert not status["running"]
+    ups = [zoo.spawn("up") for _ in range(2)]
+    said = sorted(up.communicate()[0].split(":")[0] for up in ups)
+    assert said == ["The Zoo is already up", "The Zoo is up"]
+    assert zoo.soul("herald")["state"] == "paused"
+    assert_no_strays(zoo)
+    family = zoo.processes()
+    zoo.cli("down")
+    assert all(map(is_gone, family))
+    zoo.cli("down")
+    zoo.cli("send", "alert", status=3)
