@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 WORK = "/tmp/work"  # Writable, like all of /tmp, and gone with the sandbox.
+UNCONFINED = "the Zoo was started with --no-sandbox, so it runs no programs; start it again without that flag"
 
 
 class Mount(NamedTuple):

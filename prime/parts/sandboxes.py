@@ -17,4 +17,4 @@ class Sandboxing(Part):
         self.programs = Programs([zoo.home.root, *astuple(zoo.roots)], enforced=zoo.mode.sandboxed)
 
     def supplies(self) -> Mapping[str, object]:
-        return {"sandboxes": self.programs}
+        return {"sandboxes": self.programs, "options_of": lambda soul: self.zoo.settings.souls[soul].options}

@@ -9,14 +9,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from bridges.sandboxes import Finished, Program
+from bridges.sandboxes import UNCONFINED, Finished, Program
 from identities.errors import Denied
 from prime.sandbox.spec import Bind, Spec, network_binds, package_folder, python_binds, system_binds
 
 MAX_LINE_BYTES = 8 << 20
 MOST_AT_ONCE = 4  # Of the programs that are run to their end.
 GRACE_SECONDS = 5
-UNCONFINED = "the Zoo was started with --no-sandbox, so it runs no programs; start it again without that flag"
 # -I and -S keep the environment and site-packages out, which also makes the start quick.
 _BOOT = "import sys; sys.path.append(sys.argv.pop()); from prime.sandbox.init import main; main(*sys.argv[1:])"
 

@@ -1,0 +1,128 @@
+"""The `shell` capability. A command sees the holder's granted folders, and no key, socket or network.
+
+`shell_run` takes a command from the soul, so by default it waits for approval. `shell_recipe` takes only a
+name, and Prime reads the command from the operator's settings.
+"""
+
+import asyncio
+import itertools
+import stat
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic import Field
+
+from bridges.declare import Arguments, Call, Capability, Method, remote, tool
+from bridges.files import mode_of
+from bridges.grants import Grants
+from bridges.sandboxes import UNCONFINED, WORK, Finished, Mount, Program, Sandboxes
+from bridges.shell import recipes
+from bus.clock import Clock
+from identities.errors import Denied
+from identities.folder import Folder, Missing, split
+from identities.secrets import Mask
+
+LONGEST_BUILD = 6 * 3600
+SPARE_SECONDS = 30  # Of a run's time, left to the soul for dealing with the result.
+MAX_LOG_BYTES = 1 << 20
+LOG_TAIL_CHARS = 8000
+MAX_NAMED = 50
+
+
+class Command(Arguments):
+    command: str = Field(min_length=1, max_length=20_000, pattern=r"^[^\x00]*$", description="For /bin/sh")
+    seconds: int = Field(60, ge=1, le=600, description="The time limit")
+
+
+class Build(Arguments):
+    name: str = Field(pattern=f"^{recipes.NAME}$")
+
+
+class Shell(Capability):
+    key = "shell"
+
+    def __init__(
+        self,
+        sandboxes: Sandboxes,
+        folders: Mapping[str, Folder],
+        grants: Grants,
+        clock: Clock,
+        mask: Mask,
+        options_of: Callable[[str], Mapping[str, Any]],
+    ) -> None:
+        self._sandboxes, self._folders, self._grants = sandboxes, folders, grants
+        self._clock, self._mask, self._options_of = clock, mask, options_of
+
+    def offers(self, scope: bool) -> dict[str, Method]:
+        return {
+            name: method for name, method in self.methods().items() if self._sandboxes.enforced or not method.is_tool
+        }
+
+    def permit(self, call: Call, method: str, args: Arguments) -> None:
+        if not self._sandboxes.enforced:
+            raise Denied(UNCONFINED)
+        if isinstance(args, Build):
+            soul, source = call.run.soul, self._recipe(call, args).source
+            for path, modes in ((f"store/{recipes.BUILDS}/{args.name}", ("rw",)), (source, ("ro", "rw"))):
+                if path and mode_of(self._files(call), path) not in modes:
+                    fix = f"zoo config set 'souls.{soul}.caps.files.\"{path}\"' {modes[0]}"
+                    raise Denied(f"the recipe {args.name} needs {path}, which {soul} does not hold. Run: {fix}")
+
+    @tool
+    async def shell_run(self, call: Call, args: Command) -> dict[str, Any]:
+        """Run a command with no network. Your folders lie in its working directory; other files vanish afterwards."""
+        mounts = await asyncio.to_thread(self._mounts, self._files(call))
+        seconds = self._time_left(call, args.seconds)
+        done = await self._sandboxes.run(Program(["sh", "-c", args.command], mounts), seconds)
+        return {"status": done.status, "output": done.output + _time_out(done, seconds)}
+
+    @remote
+    async def shell_recipe(self, call: Call, args: Build) -> dict[str, Any]:
+        """Run one of `options.recipes`. Gives `status`, `folder`, `artifacts` with SHA-256, and the `log`'s end."""
+        recipe, shelf = self._recipe(call, args), recipes.Shelf(self._folders["store"], args.name)
+        mounts = await asyncio.to_thread(self._mounts, dict.fromkeys(self._files(call), "ro"))
+        build = await asyncio.to_thread(shelf.begin)
+        mounts.append(Mount(shelf.store.root, recipes.OUT, True, build))
+        sizes: dict[str, Any] = {"memory_mb": recipe.memory_mb, "scratch_mb": recipe.scratch_mb}
+        program, seconds = (
+            Program(recipe.argv, mounts, {"OUT": recipes.OUT}, **sizes),
+            self._time_left(call, LONGEST_BUILD),
+        )
+        done = await self._sandboxes.run(program, seconds, keep=MAX_LOG_BYTES)
+        ending = _time_out(done, seconds) or f"\n[exit status {done.status}]"
+        log = self._mask(f"$ {recipe.command}\n{done.output}{ending}\n")
+        sums = await asyncio.to_thread(shelf.conclude, build, log, succeeded=done.status == 0, keep=recipe.keep)
+        named = dict(itertools.islice(sums.items(), MAX_NAMED))
+        for name in (*named, *[recipes.SUMS] * bool(sums), recipes.LOG):
+            call.run.wrote(f"store/{build}/{name}")
+        return {"status": done.status, "folder": f"store/{build}", "artifacts": named, "log": log[-LOG_TAIL_CHARS:]}
+
+    def _recipe(self, call: Call, args: Build) -> recipes.Recipe:
+        return recipes.find(call.run.soul, self._options_of(call.run.soul), args.name)
+
+    def _files(self, call: Call) -> Mapping[str, str]:
+        return self._grants.scope(call.run.soul, "files") or {}
+
+    def _mounts(self, files: Mapping[str, str]) -> list[Mount]:
+        """Outer folders first. A grant of a single file, or of a folder that is not there, shows nothing."""
+        mounts = []
+        for name in sorted(files, key=split):
+            root, _, beneath = name.partition("/")
+            if _is_folder(self._folders[root], beneath):
+                mounts.append(Mount(self._folders[root].root, f"{WORK}/{name}", mode_of(files, name) == "rw", beneath))
+        return mounts
+
+    def _time_left(self, call: Call, wanted: float) -> float:
+        left = call.run.deadline - self._clock.steady()
+        return min(wanted, max(left - SPARE_SECONDS, left / 2))
+
+
+def _is_folder(folder: Folder, path: str) -> bool:
+    try:
+        return stat.S_ISDIR(folder.stat(path).st_mode) if path else folder.root.is_dir()
+    except (Missing, Denied):
+        return False
+
+
+def _time_out(done: Finished, seconds: float) -> str:
+    return f"\n[timed out after {seconds:.0f} s, and was killed]" if done.status is None else ""

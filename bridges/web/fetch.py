@@ -1,0 +1,79 @@
+"""One GET, to an address that has been checked, within a size limit. It follows no redirect and keeps no cookie."""
+
+import asyncio
+import socket
+import ssl
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import httpx
+
+from identities.errors import ZooError
+from identities.text import one_line
+
+MAX_BODY_BYTES = 2 << 20
+CONNECT_SECONDS = 8
+HEADERS = {"User-Agent": "zoo-of-souls", "Accept": "*/*", "Accept-Encoding": "gzip"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    headers: httpx.Headers
+    charset: str | None
+    body: bytes
+    is_cut: bool
+
+
+async def resolve(host: str) -> list[str]:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise ZooError(f"the name {host} cannot be looked up: {error}") from None
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+async def get(url: httpx.URL, addresses: Sequence[str], headers: Mapping[str, str]) -> Answer:
+    """The name is never looked up again, so it cannot turn into another address after the check."""
+    trust = await asyncio.to_thread(_trust) if url.scheme == "https" else False
+    failure = ""
+    async with httpx.AsyncHTTPTransport(verify=trust) as transport:
+        for address in addresses:
+            request = httpx.Request(
+                "GET",
+                url.copy_with(host=address),
+                headers={**HEADERS, **headers, "Host": url.netloc.decode()},
+                extensions={"sni_hostname": url.raw_host.decode().rstrip("."), "timeout": {"connect": CONNECT_SECONDS}},
+            )
+            try:
+                return await _read(await transport.handle_async_request(request))
+            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                failure = str(error) or "it does not answer"
+            except (httpx.HTTPError, zlib.error, OSError) as error:
+                raise ZooError(f"the answer of {url.host} broke off: {one_line(str(error))}") from None
+    raise ZooError(f"cannot connect to {url.netloc.decode()}: {one_line(failure)}")
+
+
+async def _read(response: httpx.Response) -> Answer:
+    """httpx would inflate each block whole, so we do it ourselves, within the limit."""
+    coding = response.headers.get("content-encoding", "").strip().lower()
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if coding in ("gzip", "x-gzip", "deflate") else None
+    body, received = bytearray(), 0
+    try:
+        if response.is_success:
+            async for block in response.aiter_raw():
+                received += len(block)
+                body += inflater.decompress(block, MAX_BODY_BYTES + 1 - len(body)) if inflater else block
+                if max(len(body), received) > MAX_BODY_BYTES:
+                    break
+    finally:
+        await response.aclose()
+    kept = bytes(body[:MAX_BODY_BYTES])
+    return Answer(response.status_code, response.headers, response.charset_encoding, kept, len(body) > len(kept))
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    return httpx.create_ssl_context()

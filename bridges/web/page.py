@@ -1,0 +1,113 @@
+"""Turns the body of a response into text."""
+
+import codecs
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from html.parser import HTMLParser
+from urllib.parse import urljoin
+
+from identities.errors import ZooError
+from identities.text import one_line, visible
+
+MAX_LINKS = 500
+MAX_TAG_CHARS = 32 << 10
+
+_DECLARED = re.compile(rb"""(?:<meta[^>]{0,200}charset|<\?xml[^>]{0,100}encoding)\s*=\s*["']?([\w-]{1,20})""", re.I)
+_WEB_CHARSET = re.compile(r"utf-(8|16|16-[bl]e)|iso8859-\d+|cp\d+|koi8-.|gb\w+|big5\w*|euc_\w+|shift_jis|iso2022_jp")
+_TEXTUAL = re.compile(r"|text/.*|.*[/+](xml|json)|application/(javascript|toml|yaml|octet-stream)")
+_FEED = re.compile(r"<(rss|feed|rdf:RDF)[\s>]")
+_INDIGESTIBLE = re.compile(r";base64,[\w+/=]{256,}|&#\d{16,};?")
+_UNSEEN = {"script", "style", "template", "svg", "title"}
+_BLOCKS = set("p div section article header footer main nav aside ul ol dl table blockquote pre form hr".split())
+_OPENINGS = {"li": "\n- ", "br": "\n", "tr": "\n", "dt": "\n", "dd": "\n", "td": " ", "th": " "}
+_HEADINGS = {f"h{level}": f"\n\n{'#' * level} " for level in range(1, 7)}
+
+
+@dataclass(frozen=True)
+class Page:
+    url: str  # After redirects.
+    title: str
+    text: str
+
+
+def read(url: str, media_type: str, charset: str | None, untrusted_body: bytes) -> Page:
+    """HTML is reduced to text. Feeds and other text stay as they are."""
+    text = _decode(untrusted_body, charset) if _TEXTUAL.fullmatch(media_type) else "\x00"
+    if "\x00" in text[:4096]:
+        raise ZooError(f"{url} is not text but {one_line(media_type, 60) or 'binary data'}")
+    start = text[:1024].lstrip()
+    if ("html" in media_type or start.lower().startswith(("<!doctype html", "<html"))) and not _FEED.search(start):
+        return reduce_html(text, url)
+    return Page(url, "", visible(text.replace("\r\n", "\n")))
+
+
+def reduce_html(untrusted: str, url: str = "") -> Page:
+    """Links are kept only if `url` says what they are relative to."""
+    reader = _Reader(url)
+    # Fed in pieces, so that no one match holds the interpreter for long. Never closed: that takes quadratic time.
+    markup = _INDIGESTIBLE.sub("", untrusted).replace("<![", "<!-[") + "<p>"
+    for start in range(0, len(markup), MAX_TAG_CHARS):
+        reader.feed(markup[start : start + MAX_TAG_CHARS])
+        if len(reader.rawdata) > MAX_TAG_CHARS and not reader.cdata_elem:
+            reader.reset()
+    text = "\n".join(line.rstrip() for line in "".join(reader.pieces).split("\n"))
+    return Page(url, one_line(reader.title), visible(re.sub(r"\n{3,}", "\n\n", text).strip()))
+
+
+def _decode(body: bytes, charset: str | None) -> str:
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return body.decode("utf-16", "replace")
+    declared = _DECLARED.search(body[:2048])
+    name = "utf-8"
+    with suppress(LookupError, ValueError):
+        name = codecs.lookup(charset or (declared[1].decode() if declared else name)).name
+    if body.startswith(codecs.BOM_UTF8) or name == "utf-8" or not _WEB_CHARSET.fullmatch(name):
+        name = "utf-8-sig"
+    return body.decode("cp1252" if name == "iso8859-1" else name, "replace")  # As browsers do.
+
+
+class _Reader(HTMLParser):
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self.pieces: list[str] = ["\n"]
+        self.title = ""
+        self._url, self._link, self._links = url, "", 0
+        self._inside = ""  # The unseen element that we are in.
+        self._verbatim = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if self._inside or tag in _UNSEEN:
+            self._inside = self._inside or tag
+        elif tag == "a":
+            self._link = self._resolve(dict(attrs).get("href") or "#")
+        elif opening := "\n\n" * (tag in _BLOCKS) or _HEADINGS.get(tag) or _OPENINGS.get(tag):
+            self.pieces.append(opening)
+            self._verbatim |= tag == "pre"
+
+    def handle_endtag(self, tag: str) -> None:
+        if self._inside:
+            self._inside = "" if tag == self._inside else self._inside
+        elif tag == "a" and self._link:
+            self.pieces.append(f" ({self._link})")
+            self._link = ""
+        elif tag in _BLOCKS or tag in _HEADINGS:
+            self.pieces.append("\n\n")
+            self._verbatim &= tag != "pre"
+
+    def handle_data(self, data: str) -> None:
+        if self._inside == "title":
+            self.title = self.title or data
+        elif not self._inside:
+            text = data if self._verbatim else re.sub(r"\s+", " ", data)
+            if text := text.lstrip(" ") if self.pieces[-1][-1].isspace() and not self._verbatim else text:
+                self.pieces.append(text)
+
+    def _resolve(self, href: str) -> str:
+        if not self._url or href.startswith("#") or self._links >= MAX_LINKS:
+            return ""
+        self._links += 1
+        with suppress(ValueError):
+            if (link := urljoin(self._url, href.strip())).startswith(("http://", "https://")):
+                return one_line(link, 500)
+        return ""

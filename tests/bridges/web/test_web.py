@@ -1,0 +1,143 @@
+import asyncio
+import gzip
+import itertools
+import ssl
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from bridges.credentials import Credential, Credentials
+from bridges.declare import Call, Run
+from bridges.web import Web, capability, fetch
+from bus.clock import Clock
+from identities.errors import Denied, ZooError
+from identities.secrets import Mask
+from tests.support.site import Site
+
+
+@pytest.fixture
+def site():
+    with Site() as site:
+        yield site
+
+
+@pytest.fixture
+def other():
+    with Site() as site:
+        yield site
+
+
+@pytest.fixture
+def lookups(monkeypatch):
+    """Every name is at 127.0.0.1."""
+    asked = []
+
+    async def resolve(host):
+        asked.append(host)
+        return ["127.0.0.1"]
+
+    monkeypatch.setattr(fetch, "resolve", resolve)
+    return asked
+
+
+def get(scope, url, secrets=None, **more):
+    credentials, mask = Credentials(Clock()), Mask()
+    credentials.load(secrets or {})
+    mask.learn((secrets or {}).values())
+    web, call, args = Web(credentials, mask), Call(Run(1, "querant", "t"), scope), capability.Get(url=url, **more)
+    web.permit(call, "web_get", args)
+    return asyncio.run(web.web_get(call, args))
+
+
+def test_a_page_is_read_in_parts(site):
+    url = site.serve("/", "<title>Long</title>" + "a" * 20_000 + "end")
+    assert get([site.host], url).startswith(f"URL: {url}\nTitle: Long\n\naaa")
+    assert get([site.host], url).endswith("read on with offset=20000]")
+    assert get([site.host], url, offset=20_000).endswith("\n\nend")
+
+
+def test_a_host_outside_the_grant_is_not_dialled_and_the_fix_is_named(site, other):
+    with pytest.raises(Denied) as refusal:
+        get([site.host], other.serve("/"))
+    assert f"""zoo config set souls.querant.caps.web '["{site.host}", "{other.host}"]'""" in str(refusal.value)
+    assert not other.requests
+
+
+def test_each_redirect_is_checked(site, other):
+    site.serve("/b", status=302, location=other.serve("/c", "arrived"))
+    url = site.serve("/a", status=301, location="b")
+    with pytest.raises(Denied, match="redirect"):
+        get([site.host], url)
+    assert not other.requests
+    assert get([site.host, other.host], url).endswith("arrived")
+
+
+@pytest.mark.parametrize(
+    ("location", "why"), [("/", "5 redirects"), ("ftp://a/", "no plain"), ("http://[", "no plain")]
+)
+def test_a_redirect_that_leads_nowhere_ends(site, location, why):
+    with pytest.raises(ZooError, match=why):
+        get([site.host], site.serve("/", status=307, location=location))
+
+
+def test_a_name_reaches_a_private_address_only_if_the_grant_has_both(site, lookups):
+    site.serve("/", "inside")
+    name = f"wiki.test:{site.server_port}"
+    with pytest.raises(Denied, match="no public address"):
+        get([name], f"http://{name}/")
+    assert not site.requests
+    assert get([name, site.host], f"http://{name}/").endswith("inside")
+    assert site.requests[0][1]["host"] == name and lookups == ["wiki.test"] * 2
+
+
+def test_the_certificate_must_bear_the_name(tmp_path, lookups, monkeypatch):
+    key, name, now = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=t"), datetime.now(UTC)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+    signed = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("wiki.test")]), False)
+    pem = signed.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    plain = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    (tmp_path / "pem").write_bytes(pem + key.private_bytes(*plain))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "pem")
+    monkeypatch.setattr(fetch, "_trust", lambda: ssl.create_default_context(cadata=pem.decode()))
+    with Site(tls) as site:
+        site.serve("/", "sealed")
+        scope = [f"*.test:{site.server_port}", site.host]
+        assert get(scope, f"https://wiki.test:{site.server_port}/").endswith("sealed")
+        with pytest.raises(ZooError, match="CERTIFICATE_VERIFY_FAILED"):
+            get(scope, f"https://other.test:{site.server_port}/")
+
+
+def test_endless_and_inflating_bodies_are_cut(site, monkeypatch):
+    monkeypatch.setattr(fetch, "MAX_BODY_BYTES", 1000)
+    endless = site.serve("/a", itertools.repeat("a" * 4096), "text/plain")
+    bomb = site.serve("/b", gzip.compress(b"a" * 500_000), "text/plain", content_encoding="gzip")
+    for url in (endless, bomb):
+        assert get([site.host], url).endswith("\n" + "a" * 1000 + "\n[cut at the size limit of 1,000 bytes]")
+
+
+def test_a_dripping_server_runs_out_of_time(site, monkeypatch):
+    monkeypatch.setattr(capability, "FETCH_SECONDS", 0.2)
+    with pytest.raises(ZooError, match="timed out"):
+        get([site.host], site.serve("/", (time.sleep(0.02) or "a" for _ in itertools.count())))
+
+
+def test_failures_are_named(site):
+    with pytest.raises(ZooError, match="HTTP 404 Not Found"):
+        get([site.host], f"http://{site.host}/none")
+    with pytest.raises(ZooError, match="broke off"):
+        get([site.host], site.serve("/", "short", content_length="100"))
+
+
+def test_a_credential_rotates_stays_with_its_host_and_is_never_shown(site, other):
+    secrets = Credential("api", f"http://{site.host}").entries(["stale-key", "fresh-key"])
+    site.pages["/"] = lambda sent: (401 if "stale" in sent["authorization"] else 200, {}, sent["authorization"])
+    assert get([site.host], f"http://{site.host}/", secrets).endswith("Bearer [secret]")
+    get([site.host, other.host], site.serve("/away", status=302, location=other.serve("/")), secrets)
+    assert "authorization" not in other.requests[0][1]
+    with pytest.raises(Denied, match="secret"):
+        get([other.host], other.serve("/?k=fresh-key"), secrets)
