@@ -1,0 +1,151 @@
+"""The routes. Reading goes through `History`, off the event loop; acting goes through Prime's control methods."""
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncIterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from identities.errors import Denied, UsageError, ZooError
+from identities.text import parse_json
+from prime.dashboard import metrics
+from prime.dashboard.guard import guarded, has_cookie, matches
+from prime.dashboard.history import QUERIES, History
+from prime.dashboard.memory import Memory
+from prime.dashboard.source import Source
+from prime.parts.control import MAX_REQUEST
+
+STATIC = Path(__file__).with_name("static")
+COOKIE_SECONDS = 90 * 86400
+MOST_READERS = 2  # Threads, so that a busy page cannot take those that Prime needs.
+
+# What a page may do. It can narrow a soul's authority, but not widen it or change a setting.
+ACTIONS = frozenset(
+    "start stop restart pause resume run_duty ask caps revoke approve deny edit_approval lessons retract_lesson".split()
+)
+
+log = logging.getLogger(__name__)
+
+
+def make_app(source: Source) -> ASGIApp:
+    site = _Site(source)
+    routes = [
+        Route("/", site.page),
+        Route("/health", site.health),
+        Route("/healthz", site.health),
+        Route("/metrics", site.metrics),
+        Route("/api/status", site.status),
+        Route("/api/read/{query}", site.read),
+        Route("/api/call/{method}", site.call, methods=["POST"]),
+        Mount("/static", StaticFiles(directory=STATIC)),
+    ]
+    return guarded(Starlette(routes=routes, exception_handlers={ZooError: _explain}), lambda: source.token)
+
+
+class _Site:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._shell = (STATIC / "index.html").read_text()
+        self._memory = Memory()
+        self._readers = asyncio.Semaphore(MOST_READERS)
+        self._calls: set[asyncio.Task[None]] = set()
+
+    async def page(self, request: Request) -> Response:
+        """The same empty shell for all. The token in the address is traded for the cookie and the page's key."""
+        token = self._source.token
+        if not matches(request.query_params.get("token"), token.whole):
+            return HTMLResponse(self._shell, 200 if has_cookie(request, token) else 401)
+        response = HTMLResponse(self._shell.replace('data-page-key=""', f'data-page-key="{token.page_key}"'))
+        response.set_cookie(token.cookie_name, token.cookie, COOKIE_SECONDS, httponly=True, samesite="strict")
+        return response
+
+    async def health(self, request: Request) -> Response:
+        status = self._source.status()
+        return JSONResponse({key: status[key] for key in ("healthy", "running")}, 200 if status["healthy"] else 503)
+
+    async def metrics(self, request: Request) -> Response:
+        status, totals = await self._status(), await self._read("totals", {})
+        return Response(await asyncio.to_thread(metrics.render, status, totals), media_type=metrics.CONTENT_TYPE)
+
+    async def status(self, request: Request) -> Response:
+        """With `?seen=VERSION` it waits for a change, which is how the page stays live."""
+        seen = request.query_params.get("seen", "")[:18]
+        version = await self._source.changed(int(seen) if seen.isdecimal() else -1)
+        return JSONResponse(await self._status() | {"version": version})
+
+    async def read(self, request: Request) -> Response:
+        found = await self._read(request.path_params["query"], dict(request.query_params))
+        return Response(await asyncio.to_thread(json.dumps, found), media_type="application/json")
+
+    async def call(self, request: Request) -> Response:
+        method = request.path_params["method"]
+        if method not in ACTIONS:
+            raise Denied(f"the dashboard may not call {method[:40]!r}; use the `zoo` command")
+        return StreamingResponse(self._lines(method, await _params(request)), media_type="application/x-ndjson")
+
+    async def _status(self) -> dict[str, Any]:
+        status = self._source.status()
+        used = await self._memory.of({soul["pid"] for soul in status["souls"] if soul["pid"]})
+        return status | {"souls": [soul | {"memory_bytes": used.get(soul["pid"])} for soul in status["souls"]]}
+
+    async def _read(self, query: str, params: dict[str, str]) -> Any:
+        def in_thread() -> Any:
+            with closing(History(self._source.roots, self._source.settings)) as history:
+                return QUERIES[query](history, **params)
+
+        if query not in QUERIES:
+            raise UsageError(f"the dashboard has no query {query[:40]!r}; reload the page after an upgrade")
+        try:
+            async with self._readers:
+                return await asyncio.to_thread(in_thread)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise UsageError(f"{fault['loc'][0]}: {fault['msg']}") from None
+
+    async def _lines(self, method: str, params: dict[str, Any]) -> AsyncIterator[str]:
+        """The control socket's lines. Hanging up cancels a question; any other action is carried through."""
+        lines: asyncio.Queue[dict[str, Any]] = asyncio.Queue()  # A reply's `max_tokens` bounds it.
+        self._calls.add(task := asyncio.create_task(self._act(method, params, lines)))
+        task.add_done_callback(self._calls.discard)
+        try:
+            while "event" in (line := await lines.get()):
+                yield json.dumps(line) + "\n"
+            yield json.dumps(line) + "\n"
+        finally:
+            if method == "ask":
+                task.cancel()
+
+    async def _act(self, method: str, params: dict[str, Any], lines: asyncio.Queue[dict[str, Any]]) -> None:
+        try:
+            result = await self._source.call(method, params, lambda event: lines.put_nowait({"event": event}))
+            lines.put_nowait({"result": result})
+        except ZooError as error:
+            lines.put_nowait({"error": str(error)})
+        except Exception:
+            log.exception("an action of the dashboard failed")
+            lines.put_nowait({"error": "Prime failed on this command; see `zoo logs`"})
+
+
+async def _params(request: Request) -> dict[str, Any]:
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        if len(body) > MAX_REQUEST:
+            raise UsageError(f"a command may have {MAX_REQUEST:,} bytes")
+    if not isinstance(params := parse_json(bytes(body or b"{}")), dict):
+        raise UsageError("the body must be a JSON object of parameters")
+    return params
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    return JSONResponse({"error": str(error)}, 403 if isinstance(error, Denied) else 400)

@@ -1,0 +1,161 @@
+"""What the page reads. Each query has a read-only connection of its own, so it works in a thread and with no Prime."""
+
+import os
+import time
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, validate_call
+
+from bridges.approvals import Approvals
+from bus.clock import Clock
+from bus.database import Database, Row
+from bus.log import SignalLog
+from identities.errors import UsageError
+from identities.folder import Folder, Missing
+from prime.dashboard.wiki import Wiki
+from prime.home import Roots
+from prime.runs import Runs
+from prime.settings.schema import Settings
+
+PAGE = 100
+LOG_BYTES = 64 << 10
+SLOT_SECONDS = 600  # The timeline's grain.
+CHART_DAYS = 14
+
+F = TypeVar("F", bound=Callable[..., Any])
+Number = Annotated[int, Field(ge=0, lt=2**63)]
+Words = Annotated[str, Field(max_length=1024)]
+QUERIES: dict[str, Callable[..., Any]] = {}
+
+
+def query(function: F) -> F:
+    """Offer a method as `/api/read/<name>`, with the address's parameters as its arguments."""
+    QUERIES[function.__name__] = validate_call(function)
+    return function
+
+
+class History:
+    def __init__(self, roots: Roots, settings: Settings) -> None:
+        self._roots, self._settings = roots, settings
+
+    @cached_property
+    def _db(self) -> Database:
+        return Database(self._roots.database, readonly=True)
+
+    def close(self) -> None:
+        if "_db" in vars(self):
+            self._db.close()
+
+    @query
+    def activity(self) -> dict[str, Any]:
+        """The runs of 24 hours, counted by soul and slot, and the tokens of two weeks, by day."""
+        now = time.time()
+        slots = self._db.rows(
+            f"""SELECT soul, CAST(started / {SLOT_SECONDS} AS INTEGER) * {SLOT_SECONDS} AS start, count(*) AS runs,
+                max(coalesce(ended, ?1)) AS end, total(outcome = 'failed') AS failed,
+                total(outcome IS NULL) AS running, total(outcome = 'ok') AS ok,
+                coalesce(max(iif(outcome = 'failed', id, NULL)), max(id)) AS run
+            FROM runs INDEXED BY runs_by_start WHERE started >= ?1 - 86400 GROUP BY 1, 2""",
+            now,
+        )
+        today = datetime.fromtimestamp(now, self._settings.zone).date()
+        days = [str(today - timedelta(back)) for back in reversed(range(CHART_DAYS))]
+        spent = self._db.rows("SELECT day, soul, tokens, cost FROM spending WHERE day >= ? AND tokens", days[0])
+        return {"now": now, "slot_seconds": SLOT_SECONDS, "slots": slots, "days": days, "spent": spent}
+
+    @query
+    def soul(self, name: Words) -> dict[str, Any]:
+        name = self._settings.soul_named(name)
+        settings = self._settings.souls[name]
+        return {"name": name, "about": settings.about, "schedule": settings.schedule}
+
+    @query
+    def runs(self, soul: Words, before: Number | None = None) -> list[Row]:
+        columns = "id, trigger, kind, started, ended, outcome, tokens, substr(coalesce(error, reply), 1, 200) AS result"
+        return self._newest("runs", columns, "id", {"soul = ?": soul, "id < ?": before})
+
+    @query
+    def run(self, id: Number) -> dict[str, Any]:
+        runs = Runs(self._db)
+        if (found := runs.get(id)) is None:
+            raise UsageError(f"there is no run {id}; old runs are forgotten after oversight.keep_days")
+        sql = "SELECT * FROM audit WHERE soul = ? AND run = ? ORDER BY id LIMIT 500"
+        return found | {"transcript": runs.transcript(id), "calls": self._db.rows(sql, found["soul"], id)}
+
+    @query
+    def signals(
+        self,
+        type: Words | None = None,
+        soul: Words | None = None,
+        thread: Words | None = None,
+        text: Words | None = None,
+        verified: bool | None = None,
+        after: Number | None = None,
+        before: Number | None = None,
+    ) -> dict[str, Any]:
+        """`latest` is the next call's `after`, so that a live search reads each signal once."""
+        log, latest = SignalLog(self._db), self._db.value("SELECT max(seq) FROM signals") or 0
+        terms = {
+            "type = ?": type,
+            "? IN (sender, recipient)": soul,
+            "thread = ?": thread and log.thread_named(thread),
+            r"data LIKE ? ESCAPE '\'": _containing(text),
+            "(event IS NOT NULL) = ?": verified,
+            "seq > ?": after,
+            "seq < ?": before or latest + 1,
+        }
+        rows = self._newest("signals", "seq, id, received", "seq", terms)
+        found = [row | signal.as_json() | {"event": None} for row in rows if (signal := log.get(row["id"]))]
+        return {"signals": found, "latest": latest}
+
+    @query
+    def audit(self, soul: Words | None = None, event: Words | None = None, before: Number | None = None) -> list[Row]:
+        return self._newest("audit", "*", "id", {"soul = ?": soul, "event = ?": event, "id < ?": before})
+
+    @query
+    def approvals(self) -> dict[str, Any]:
+        store = Approvals(self._db, Clock())
+        decided = self._db.rows("SELECT id FROM approvals WHERE state != 'pending' ORDER BY decided DESC LIMIT 20")
+        return {"pending": store.in_state("pending"), "decided": [store.get(row["id"]) for row in decided]}
+
+    @query
+    def log(self, soul: Words) -> list[str]:
+        try:
+            with Folder(self._roots.logs).open(f"{self._settings.soul_named(soul)}.log") as file:
+                start = file.seek(max(0, file.seek(0, os.SEEK_END) - LOG_BYTES))
+                lines = file.read(LOG_BYTES).decode(errors="replace").removesuffix("\n").split("\n")
+        except Missing:
+            return []
+        return [line for line in (lines[1:] or lines if start else lines) if line]
+
+    @query
+    def wiki_pages(self) -> list[str]:
+        return Wiki(self._roots).pages
+
+    @query
+    def wiki_page(self, path: Words, seen: float | None = None) -> dict[str, Any]:
+        return Wiki(self._roots).page(path, seen)
+
+    @query
+    def totals(self) -> dict[str, Any]:
+        """For the metrics. Sequence numbers are never reused, so they count across pruning."""
+        sql = """SELECT soul, outcome, count(*) AS runs FROM runs INDEXED BY runs_by_start
+            WHERE started >= ? AND outcome IS NOT NULL GROUP BY 1, 2"""
+        counted = dict(self._db.run("SELECT name, seq FROM sqlite_sequence").fetchall())
+        return {"counted": counted, "runs_24h": self._db.rows(sql, time.time() - 86400)}
+
+    def _newest(self, table: str, columns: str, order: str, terms: dict[str, Any]) -> list[Row]:
+        given = {term: value for term, value in terms.items() if value is not None}
+        sql = f"SELECT {columns} FROM {table} WHERE {' AND '.join(given) or 1} ORDER BY {order} DESC LIMIT {PAGE}"
+        return self._db.rows(sql, *given.values())
+
+
+def _containing(text: str | None) -> str | None:
+    """A pattern for LIKE that finds `text` inside a JSON string."""
+    if not text:
+        return None
+    in_json = text.replace("\\", "\\\\").replace('"', '\\"')
+    return "%" + "".join(f"\\{letter}" if letter in "\\%_" else letter for letter in in_json) + "%"

@@ -1,0 +1,29 @@
+"""What the web app needs of a Zoo, running or not."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from prime.dashboard.access import Token
+from prime.home import Roots
+from prime.settings.schema import Settings
+
+PATIENCE_SECONDS = 2  # How long a page waits for a change before it is answered anyway.
+
+
+class Source(Protocol):
+    @property
+    def token(self) -> Token: ...
+
+    @property
+    def roots(self) -> Roots: ...
+
+    @property
+    def settings(self) -> Settings: ...
+
+    def status(self) -> dict[str, Any]: ...
+
+    async def changed(self, seen: int) -> int:
+        """The state's version, once it is no longer `seen` or `PATIENCE_SECONDS` have passed."""
+
+    async def call(self, method: str, params: dict[str, Any], emit: Callable[[Any], None]) -> Any:
+        """A control method, as the operator."""

@@ -1,0 +1,46 @@
+// Speaks to the server. Each request carries the cookie and the page's key.
+
+export class SignedOut extends Error {}
+
+/** Keep the key that the server gave for the token, and take the token out of the address. */
+export function signIn() {
+  const { pageKey } = document.documentElement.dataset;
+  if (pageKey) localStorage.setItem("key", pageKey);
+  history.replaceState(null, "", `/${location.hash}`);
+}
+
+async function request(path, options = {}) {
+  const headers = { authorization: `Bearer ${localStorage.getItem("key")}`, "content-type": "application/json" };
+  const response = await fetch(`/api/${path}`, { ...options, headers });
+  if (response.ok) return response;
+  const { error } = await response.json().catch(() => ({ error: "Prime failed on this request; see `zoo logs`" }));
+  throw response.status === 401 ? new SignedOut(error) : new Error(error);
+}
+
+/** The status, once its version is no longer `seen`, or after a moment. */
+export async function nextStatus(seen) {
+  return (await request(`status?seen=${seen}`, { signal: AbortSignal.timeout(10_000) })).json();
+}
+
+export async function read(query, params = {}) {
+  const given = Object.entries(params).filter(([, value]) => value != null && value !== "");
+  const signal = AbortSignal.timeout(30_000);
+  return (await request(`read/${query}?${new URLSearchParams(given)}`, { signal })).json();
+}
+
+/** A control method of Prime. */
+export async function call(method, params = {}, { onEvent, signal } = {}) {
+  const response = await request(`call/${method}`, { method: "POST", body: JSON.stringify(params), signal });
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let piece; !(piece = await reader.read()).done; ) {
+    const lines = (rest + piece.value).split("\n");
+    rest = lines.pop();
+    for (const line of lines.map((text) => JSON.parse(text))) {
+      if ("error" in line) throw new Error(line.error);
+      if ("result" in line) return line.result;
+      onEvent?.(line.event);
+    }
+  }
+  throw new Error("Prime ended before it answered");
+}

@@ -1,0 +1,138 @@
+// The frame around the views, and the loop that keeps them live.
+// A view is a function of the route. It gives `render(data)` and, if it needs more than the status, `load()`.
+
+import { nextStatus, signIn, SignedOut } from "./api.js";
+import { h, patch } from "./dom.js";
+import { capitalised, clock, relative } from "./format.js";
+import { listenForKeys, showKeys } from "./keys.js";
+import { href, isLive, route, state } from "./state.js";
+import { empty, pill, withCode } from "./ui.js";
+import approvals from "./views/approvals.js";
+import authority from "./views/authority.js";
+import lessons from "./views/lessons.js";
+import overview from "./views/overview.js";
+import run from "./views/run.js";
+import signals from "./views/signals.js";
+import soul from "./views/soul.js";
+import wiki from "./views/wiki.js";
+
+const MENU = { overview, approvals, signals, authority, wiki, lessons };
+const VIEWS = new Map(Object.entries({ ...MENU, soul, run }));
+const THEMES = ["auto", "light", "dark"];
+const PAUSE_MS = { shown: 250, lost: 1000, hidden: 20_000 };
+
+let opening = null; // The page that the address names.
+let shown = null; // The page on screen, which stays until the next one has its data.
+let wake = () => {};
+
+function navigate() {
+  const address = route();
+  const name = address.path[0] ?? "overview";
+  const lost = () => ({ render: () => empty("There is no such page", "Choose one from the menu.") });
+  opening = { name, key: address.path.join("/"), view: (VIEWS.get(name) ?? lost)(address) };
+  return refresh();
+}
+
+/** One load at a time for each page. A call during a load is answered by another after it. */
+function refresh() {
+  const page = opening;
+  page.next ??= Promise.resolve(page.loading).then(() => {
+    page.next = null;
+    return (page.loading = load(page));
+  });
+  return page.next;
+}
+
+async function load(page) {
+  if (!state.status || page !== opening) return draw();
+  try {
+    Object.assign(page, { data: await page.view.load?.(), error: null, loaded: true });
+  } catch (error) {
+    page.error = error instanceof TypeError ? "Prime does not answer." : capitalised(error.message);
+  }
+  if (page !== opening) return;
+  if (shown?.key !== page.key) scrollTo(0, 0);
+  shown = page;
+  draw();
+}
+
+function draw() {
+  const { status, link } = state;
+  const needs = status ? status.alerts.length + (status.approvals ?? 0) : 0;
+  document.title = `${needs ? `(${needs}) ` : ""}Zoo of Souls`;
+  document.documentElement.dataset.theme = theme();
+  const body = link === "signed-out" || !shown ? [gate()] : [menu(), main()];
+  patch(document.getElementById("app"), body);
+}
+
+function gate() {
+  const advice = {
+    "signed-out": ["This page needs its token", "Run `zoo dashboard`, and open the address that it prints."],
+    lost: ["Prime does not answer", "This page keeps trying. `zoo status` says whether the Zoo runs."],
+  }[state.link];
+  return h("div.gate", advice && [h("img", { src: "/static/icon.svg", alt: "" }), empty(...advice)]);
+}
+
+function main() {
+  const error = shown.error && state.link === "live" && h("p.banner.bad", { role: "alert" }, withCode(shown.error));
+  return h("main", { class: isLive() ? null : "stale" },
+    banner(), error, h("div.view", { key: shown.key }, shown.loaded && shown.view.render(shown.data)));
+}
+
+function banner() {
+  const { status, link } = state;
+  const say = (tone, title, text) => h("p.banner", { class: tone, role: "status" }, h("strong", title), " ", withCode(text));
+  const age = status.updated ? `This is its state at ${clock(status.updated)} (${relative(status.updated)}), read-only.` : "";
+  if (link === "lost") return say("wait", "Stale: the Zoo does not answer.", `${age} Reconnecting…`);
+  if (!status.running) return say("wait", "Stale: the Zoo is not running.", `${age} Start it with \`zoo up\`.`);
+  if (status.sandbox !== "enforced") return say("bad", "No sandbox.", "Souls run unconfined, because of `--no-sandbox`.");
+  return status.paused && say("wait", "The Zoo is paused.", "Signals wait in their queues until you resume it.");
+}
+
+function menu() {
+  const { status } = state;
+  const badges = { overview: status.alerts.length, approvals: status.approvals };
+  const current = shown.name in MENU ? shown.name : "overview";
+  const health = !isLive() ? "stale" : status.healthy ? "healthy" : "unhealthy";
+  return h("aside",
+    h("a.brand", { href: "#/" }, h("img", { src: "/static/icon.svg", alt: "" }), "Zoo of Souls"),
+    h("nav", { "aria-label": "Views" }, Object.keys(MENU).map((name) =>
+      h("a", { href: href([name]), "aria-current": name === current && "page" },
+        capitalised(name), badges[name] > 0 && h("span.badge", badges[name])))),
+    h("div.health", pill(health === "stale" ? "paused" : health, health)),
+    h("div.options",
+      h("button.quiet", { onclick: nextTheme }, `Theme: ${theme()}`),
+      h("button.quiet.wide-only", { onclick: () => showKeys(Object.keys(MENU)) }, "Keys")));
+}
+
+const theme = () => localStorage.getItem("theme") ?? "auto";
+
+function nextTheme() {
+  localStorage.setItem("theme", THEMES[(THEMES.indexOf(theme()) + 1) % THEMES.length]);
+  draw();
+}
+
+async function stayLive() {
+  for (;;) {
+    try {
+      state.status = await nextStatus(state.link === "live" && !document.hidden ? state.status.version : "");
+      state.link = "live";
+    } catch (error) {
+      state.link = error instanceof SignedOut ? "signed-out" : "lost";
+    }
+    const wanted = state.link === "live" && (!document.hidden || !shown);
+    await (wanted ? refresh() : Promise.resolve().then(draw)).catch(reportError);
+    const pause = document.hidden ? "hidden" : state.link === "live" ? "shown" : "lost";
+    await new Promise((resolve) => setTimeout((wake = resolve), PAUSE_MS[pause]));
+  }
+}
+
+let frame = 0;
+state.redraw = () => (frame ||= requestAnimationFrame(() => ((frame = 0), draw())));
+state.refresh = refresh;
+addEventListener("hashchange", navigate);
+document.addEventListener("visibilitychange", () => wake());
+listenForKeys(Object.keys(MENU));
+signIn();
+navigate();
+stayLive();

@@ -1,0 +1,37 @@
+// Numbers and times, as people read them.
+
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const UNITS = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];
+const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+
+export const compact = (number) => COMPACT.format(number);
+export const whole = (number) => number.toLocaleString("en");
+export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const megabytes = (bytes) => (bytes == null ? "–" : `${Math.round(bytes / 2 ** 20)} MB`);
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const day = (date) => DAY.format(date);
+
+export function duration(seconds) {
+  if (seconds < 1) return `${Math.round(seconds * 1000)}ms`;
+  const [size, unit] = UNITS.find(([size]) => seconds >= 2 * size || size === 1);
+  return `${Math.round(seconds / size)}${unit}`;
+}
+
+export function relative(moment) {
+  const gap = moment - Date.now() / 1000;
+  if (Math.abs(gap) < 2) return "now";
+  return gap > 0 ? `in ${duration(gap)}` : `${duration(-gap)} ago`;
+}
+
+export function clock(moment) {
+  const date = new Date(moment * 1000);
+  return `${date.toDateString() === new Date().toDateString() ? "" : `${day(date)} `}${TIME.format(date)}`;
+}
+
+/** A JSON value on one line: `wiki: rw, reference: ro`. */
+export function brief(value) {
+  if (Array.isArray(value)) return value.map(brief).join(", ");
+  if (value?.constructor !== Object) return String(value);
+  return Object.entries(value).map(([key, item]) => `${key}: ${brief(item)}`).join(", ");
+}

@@ -1,0 +1,43 @@
+// The keyboard's short cuts. None of them changes the Zoo.
+
+import { h } from "./dom.js";
+import { capitalised } from "./format.js";
+import { href } from "./state.js";
+import { dialog } from "./ui.js";
+
+export function showKeys(views) {
+  const keys = [
+    ...views.map((name, index) => [index + 1, capitalised(name)]),
+    ["j", "Next row"],
+    ["k", "Previous row"],
+    ["Enter", "Open the row"],
+    ["/", "Filter, or write"],
+    ["Esc", "Leave a field"],
+    ["?", "This list"],
+  ];
+  dialog("Keys", h("dl.keys", keys.map(([key, does]) => [h("dt", h("kbd", key)), h("dd", does)])));
+}
+
+export function listenForKeys(views) {
+  const keys = new Map([
+    ...views.map((name, index) => [String(index + 1), () => (location.hash = href([name]))]),
+    ["j", () => step(1)],
+    ["k", () => step(-1)],
+    ["/", () => document.querySelector("main :is(input[type=search], textarea)")?.focus()],
+    ["?", () => showKeys(views)],
+  ]);
+  addEventListener("keydown", (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+    if (event.target.matches("input, textarea, select")) {
+      if (event.key === "Escape") event.target.blur();
+    } else if (keys.has(event.key)) {
+      event.preventDefault();
+      keys.get(event.key)();
+    }
+  });
+}
+
+function step(by) {
+  const rows = [...document.querySelectorAll("main [data-row]")];
+  rows[Math.max(0, Math.min(rows.length - 1, rows.indexOf(document.activeElement) + by))]?.focus();
+}

@@ -1,0 +1,108 @@
+// First what needs the operator, then every soul.
+
+import { call, read } from "../api.js";
+import { hourLabels, timeline, tokenChart } from "../charts.js";
+import { h } from "../dom.js";
+import { brief, count, megabytes } from "../format.js";
+import { href, isLive, soulNamed, state } from "../state.js";
+import { action, ago, avatar, budget, card, empty, heading, pill, searchBox, soulLink, withCode } from "../ui.js";
+
+const TIERS = { 1: "always awake", 2: "wake when needed", 3: "wake when needed" };
+const SHOWN_APPROVALS = 4;
+const ACTIVITY_MS = 3000;
+
+let activity = { asked: -Infinity };
+
+export default function overview({ query }) {
+  async function load() {
+    if (performance.now() - activity.asked > ACTIVITY_MS) activity = { ...(await read("activity")), asked: performance.now() };
+    return state.status.approvals ? (await read("approvals")).pending : [];
+  }
+  const render = (pending) => [
+    heading("Overview", summary(state.status), pauseButton(state.status)),
+    h("div.split", needs(state.status.alerts, pending), tokens(state.status)),
+    souls(query.find?.trim().toLowerCase() ?? ""),
+  ];
+  return { load, render };
+}
+
+function summary({ souls, model, sandbox, running, nostr, peers }) {
+  const awake = souls.filter((soul) => soul.pid).length;
+  const relays = nostr?.relays ?? [];
+  return [
+    running ? `${awake} of ${count(souls.length, "soul")} awake` : count(souls.length, "soul"),
+    running && `sandbox ${sandbox}`,
+    model ? `model ${model}` : "no model",
+    running && relays.length && `${relays.filter((relay) => relay.connected).length} of ${count(relays.length, "relay")} connected`,
+    peers?.length && count(peers.length, "linked Zoo"),
+  ].filter(Boolean).join(" · ");
+}
+
+function pauseButton({ paused }) {
+  return paused
+    ? action("Resume the Zoo", () => call("resume").then(() => "The Zoo is resumed."), { kind: "solid" })
+    : action("Pause the Zoo", () => call("pause").then(() => "The Zoo is paused."));
+}
+
+function needs(alerts, pending) {
+  const more = pending.length - SHOWN_APPROVALS;
+  const items = [
+    ...alerts.filter((alert) => alert.fault).map(alertItem),
+    ...pending.slice(0, SHOWN_APPROVALS).map(approvalItem),
+    ...(more > 0 ? [h("li", h("a", { href: href(["approvals"]) }, `${count(more, "more approval")} →`))] : []),
+    ...alerts.filter((alert) => !alert.fault).map(alertItem),
+  ];
+  const total = alerts.length + pending.length;
+  return card("Needs you", total > 0 && h("span.badge", total),
+    total ? h("ul.needs", items) : empty("Nothing needs you", "Alerts, and calls that wait for your approval, appear here."));
+}
+
+function alertItem({ cause, text, fault, since, soul }) {
+  return h("li", { key: cause },
+    fault ? pill("failed", "fault") : pill("alert"),
+    h("p", withCode(text), " ", h("span.dim", ago(since))),
+    soulNamed(soul) && h("a.button", { href: href(["soul", soul]), "data-row": true }, "Open"));
+}
+
+function approvalItem({ id, soul, method, arguments: given }) {
+  return h("li", { key: id },
+    pill("busy", "approval"),
+    h("p.clamp", soulLink(soul), " asks for ", h("code", method), " ", h("span.dim", brief(given.text ?? given).slice(0, 300))),
+    h("a.button.solid", { href: href(["approvals"], { id }), "data-row": true }, "Review"));
+}
+
+function tokens({ model, tokens_today, daily_tokens, cost_today }) {
+  const advice = model ? "Each day's spending appears here, by soul." : "No model is set. Set one with `zoo model set`.";
+  const today = [h("span.dim", cost_today ? `today, costing ${cost_today.toFixed(2)}` : "today"), budget(tokens_today, daily_tokens)];
+  return card("Tokens", today, activity.spent.length ? tokenChart(activity) : empty("None spent in two weeks", advice));
+}
+
+function souls(wanted) {
+  const found = state.status.souls.filter((soul) => `${soul.name} ${soul.role} ${soul.state}`.includes(wanted));
+  const slots = Map.groupBy(activity.slots, (slot) => slot.soul);
+  const head = h("tr",
+    h("th", "Soul"), h("th", "State"), h("th.day", "Runs in 24 hours"), h("th.number", "Last run"), h("th.number", "Next"),
+    h("th.number.extra", "Queue"), h("th.number.extra", "Memory"), h("th.spend", "Tokens today"));
+  const tiers = [...Map.groupBy(found, (soul) => soul.tier)].map(([tier, members], index) =>
+    h("tbody", { key: tier },
+      h("tr.tier",
+        h("th", { colspan: 2, scope: "rowgroup" }, `Tier ${tier}`, h("span.dim", ` · ${TIERS[tier]}`)),
+        h("td.day", index === 0 && hourLabels(activity.now)),
+        h("td", { colspan: 5 })),
+      members.map((soul) => soulRow(soul, slots.get(soul.name) ?? []))));
+  return card("Souls", searchBox("find", "Filter souls"),
+    found.length ? h("table.rows.souls", h("thead", head), tiers) : empty("No soul matches", "Filter by name, role or state."));
+}
+
+function soulRow(soul, slots) {
+  const cell = (kind, label, ...content) => h(`td.${kind}`, { "data-label": label }, content);
+  return h("tr", { key: soul.name },
+    h("td.who", h("a", { href: href(["soul", soul.name]), "data-row": true }, avatar(soul.name), h("span.name", soul.name), h("span.dim", soul.role))),
+    h("td.state", pill(soul.state)),
+    h("td.day", timeline(slots, activity)),
+    cell("number", "last", ago(soul.last_run), soul.last_outcome === "failed" && h("strong.failed", { title: "It failed" }, " !")),
+    cell("number", "next", ago(isLive() && soul.next_run)),
+    cell("number.extra", "queue", h("span", { class: soul.queued ? null : "dim" }, soul.queued)),
+    cell("number.extra", "memory", h("span", { class: soul.memory_bytes ? null : "dim" }, megabytes(soul.memory_bytes))),
+    h("td.spend", budget(soul.tokens_today, soul.daily_tokens)));
+}

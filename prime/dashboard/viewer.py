@@ -1,0 +1,70 @@
+"""The dashboard of a Zoo that is down: its last state, read-only, from a process that ends once nobody looks."""
+
+import asyncio
+import socket
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from identities.errors import NotRunning
+from prime.dashboard import access, server
+from prime.dashboard.source import PATIENCE_SECONDS
+from prime.home import Home
+from prime.last_status import last_status, stopped
+from prime.settings.load import load
+from prime.supervision import locks
+from prime.tasks import first
+
+LINGER_SECONDS = 150  # A browser may let a hidden page ask only once a minute.
+
+
+class Stopped:
+    def __init__(self, home: Home) -> None:
+        self.settings = load(home)
+        self.roots = self.settings.paths.under(home)
+        self.token = access.Token.load(self.roots.private)
+        self._home = home
+        self._seen_at = time.monotonic()
+
+    def status(self) -> dict[str, Any]:
+        return stopped(last_status(self._home))
+
+    async def changed(self, seen: int) -> int:
+        self._seen_at = time.monotonic()
+        await asyncio.sleep(PATIENCE_SECONDS if seen == 0 else 0)
+        return 0
+
+    async def call(self, method: str, params: dict[str, Any], emit: Callable[[Any], None]) -> Any:
+        if method != "caps":
+            raise NotRunning("the Zoo is not running; start it with `zoo up`")
+        return [self._written_caps(name) for name in self.settings.fleet if params.get("soul") in (None, name)]
+
+    def _written_caps(self, soul: str) -> dict[str, Any]:
+        """What zoo.toml grants. What souls handed to each other is known only to Prime."""
+        caps = self.settings.souls[soul].caps.model_dump()
+        held = {cap: scope for cap, scope in caps.items() if scope and cap != "approve"}
+        return {"soul": soul, "caps": held, "approve": caps["approve"], "grants": [], "reach": []}
+
+    async def unwanted(self) -> None:
+        """Returns once no page is open, the Zoo has started, or its home is gone."""
+        home = self._home
+        while time.monotonic() - self._seen_at < LINGER_SECONDS and home.run.is_dir():
+            if locks.supervisor_pid(home):
+                return
+            await asyncio.sleep(0.5)
+
+
+async def _show(home: Home, listener: socket.socket) -> None:
+    source = Stopped(home)
+    await first(server.serve(source, listener), source.unwanted())
+
+
+def main(root: str, descriptor: str) -> None:
+    home = Home.at(root)
+    if locks.acquire(home.run / access.VIEWER_LOCK) is not None:
+        asyncio.run(_show(home, socket.socket(fileno=int(descriptor))))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
