@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from prime.zoo import Zoo
 
 PRUNE_SECONDS = 3600
+FIRST_PRUNE_SECONDS = 60  # After a boot the clock may be wrong for a while, and must not age everything at once.
 MOST_SIGNALS = 1_000_000
 SUPERVISOR_PATIENCE = 10
 
@@ -18,7 +19,6 @@ SUPERVISOR_PATIENCE = 10
 class Oversight(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
-        self._pruned_at = 0.0
         self._asked_at: float | None = None
         zoo.events.run_ended.listen(self._watch_duty)
 
@@ -41,14 +41,16 @@ class Oversight(Part):
         for store in (zoo.runs, zoo.alerts, zoo.approvals):
             store.prune(before)
 
+    async def prune_all(self) -> None:
+        before = self.zoo.clock.now() - self.zoo.settings.oversight.keep_days * 86400
+        for part in self.zoo.parts:
+            await part.prune(before)
+
     async def _keep_pruning(self) -> None:
+        await asyncio.sleep(FIRST_PRUNE_SECONDS)
         while True:
-            await asyncio.sleep(5)
-            now = self.zoo.clock.now()
-            if abs(now - self._pruned_at) >= PRUNE_SECONDS:
-                self._pruned_at = now
-                for part in self.zoo.parts:
-                    await part.prune(now - self.zoo.settings.oversight.keep_days * 86400)
+            await self.prune_all()
+            await asyncio.sleep(PRUNE_SECONDS)
 
     async def _compare_processes(self) -> None:
         """A process that supervisord runs and Prime does not know, seen twice in a row, is ended."""
