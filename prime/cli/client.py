@@ -8,6 +8,7 @@ from typing import Any
 
 from bus import unix
 from identities.errors import NotRunning, ZooError, error_of
+from prime.cli.progress import progress
 from prime.home import Home
 from prime.supervision.locks import supervisor_pid
 
@@ -28,7 +29,7 @@ def call(
 ) -> Any:
     """`timeout` bounds each silence. Leaving early, as Ctrl-C does, cancels the call."""
     try:
-        with _connect(home, timeout) as connection, connection.makefile("rb") as lines:
+        with progress("Waiting for the Zoo"), _connect(home, timeout) as connection, connection.makefile("rb") as lines:
             connection.sendall(json.dumps({"method": method, "params": params}).encode() + b"\n")
             for line in lines:
                 message = json.loads(line)

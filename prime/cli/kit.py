@@ -14,6 +14,8 @@ from identities.text import decode
 from prime.home import DEFAULT_HOME, Home, Roots
 
 if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
     from bus.database import Database
     from prime.settings.schema import Settings
 
@@ -24,6 +26,20 @@ Function = Callable[..., Any]
 def _remember_home(context: click.Context, _: click.Parameter, value: str | None) -> None:
     if value:
         context.meta["home"] = value
+
+
+def _home(context: click.Context) -> Home:
+    return Home.at(context.meta.get("home") or os.environ.get("ZOO_HOME") or DEFAULT_HOME)
+
+
+class _SoulName(click.types.StringParamType):
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        from prime.last_status import last_status
+
+        souls = last_status(_home(ctx))["souls"]
+        return [CompletionItem(s["name"], help=s["role"]) for s in souls if s["name"].startswith(incomplete.lower())]
 
 
 home_option = click.option(
@@ -42,10 +58,12 @@ def command(*examples: str, name: str | None = None, under: click.Group | None =
     def declare(function: Function) -> click.Command:
         @wraps(function)
         def run(**options: object) -> object:
-            given = click.get_current_context().meta.get("home")
-            return function(Home.at(given or os.environ.get("ZOO_HOME") or DEFAULT_HOME), **options)
+            return function(_home(click.get_current_context()), **options)
 
-        made = click.command(name or function.__name__, help=_help(inspect.getdoc(function), examples))(run)
+        made = click.command(name or function.__name__, **_help(inspect.getdoc(function) or "", examples))(run)
+        for parameter in made.params:
+            if (parameter.metavar or parameter.name or "").upper() == "SOUL" and parameter.type is click.STRING:
+                parameter.type = _SoulName()
         (under.commands if under else COMMANDS)[made.name or ""] = home_option(made)
         return made
 
@@ -53,12 +71,14 @@ def command(*examples: str, name: str | None = None, under: click.Group | None =
 
 
 def group(name: str, about: str, *examples: str) -> click.Group:
-    COMMANDS[name] = made = home_option(click.Group(name, help=_help(about, examples)))
+    COMMANDS[name] = made = home_option(click.Group(name, **_help(about, examples)))
     return made
 
 
-def _help(about: str | None, examples: tuple[str, ...]) -> str:
-    return f"{about}\n\n\b\nExamples:\n" + "\n".join(f"  {example}" for example in examples)
+def _help(about: str, examples: tuple[str, ...]) -> dict[str, Any]:
+    """The list of commands gets the whole first sentence, which click would cut."""
+    text = f"{about}\n\n\b\nExamples:\n" + "\n".join(f"  {example}" for example in examples)
+    return {"help": text, "short_help": " ".join(about.split()).partition(". ")[0].removesuffix(".") + "."}
 
 
 def settings_of(home: Home) -> "Settings":

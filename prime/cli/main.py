@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import pkgutil
 import sys
 from collections.abc import Iterator
 
@@ -16,7 +15,7 @@ from prime.cli.kit import COMMANDS, home_option
 
 def _load(first: str = "") -> Iterator[None]:
     """Import the command modules one by one, starting with the one named like the command."""
-    names = [found.name for found in pkgutil.iter_modules(commands.__path__)]
+    names = sorted(file[:-3] for file in os.listdir(commands.__path__[0]) if file.endswith(".py") and file[0].isalpha())
     for name in sorted(names, key=lambda name: name != first):
         importlib.import_module(f"{commands.__name__}.{name}")
         yield

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import click
 
 from identities.text import one_line, visible
+from prime.cli.progress import is_terminal, making_way
 
 _COLOURS = {
     **dict.fromkeys(("idle", "ok", "healthy", "done"), "green"),
@@ -27,22 +27,34 @@ class Word(NamedTuple):
 
 
 def paint(text: str, word: str | None = None, **style: Any) -> str:
-    if os.environ.get("NO_COLOR") or not sys.stdout.isatty():
+    if os.environ.get("NO_COLOR") or not is_terminal(sys.stdout):
         return text
     return click.style(text, fg=_COLOURS.get(word or ""), **style)
 
 
+def screen_size() -> tuple[int, int]:
+    """Columns and rows. A pipe, and a terminal that does not say, count as 80 by 24."""
+    columns, rows = os.get_terminal_size(sys.stdout.fileno()) if sys.stdout.isatty() else (0, 0)
+    return max(columns or 80, 40), rows or 24
+
+
+def write(trusted_text: str, *, err: bool = False) -> None:
+    """Print as it is, colours and all."""
+    with making_way(trusted_text):
+        click.echo(trusted_text, nl=False, err=err)
+
+
 def say(text: str) -> None:
     """Progress and advice, on stderr."""
-    click.echo(visible(text), err=True)
+    write(visible(text) + "\n", err=True)
 
 
 def show(text: str, *, end: str = "\n") -> None:
-    click.echo(visible(text) + end, nl=False)
+    write(visible(text) + end)
 
 
 def show_json(value: object) -> None:
-    click.echo(json.dumps(value))
+    write(json.dumps(value) + "\n")
 
 
 def show_list(
@@ -52,7 +64,7 @@ def show_list(
         for item in items:
             show_json(item)
     elif items:
-        click.echo("\n".join(table(headings, map(cells, items))))
+        write("\n".join(table(headings, map(cells, items))) + "\n")
     else:
         say(empty)
 
@@ -63,7 +75,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str
     texts = [[h.lstrip(">") for h in headings], *([_text(cell) for cell in row] for row in body)]
     widths = [max(len(row[column]) for row in texts) for column in range(len(headings))]
     if sys.stdout.isatty():
-        widths[-1] = min(widths[-1], max(20, shutil.get_terminal_size().columns - sum(w + 2 for w in widths[:-1])))
+        widths[-1] = min(widths[-1], max(20, screen_size()[0] - sum(w + 2 for w in widths[:-1])))
     lines = []
     for cells, row in zip([headings, *body], texts, strict=True):
         padded = []
@@ -85,7 +97,7 @@ def relative(moment: float | None) -> str:
     size, unit = next(
         (size, unit)
         for size, unit in ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
-        if abs(gap) >= 2 * size or size == 1
+        if abs(gap) >= 1.5 * size or size == 1
     )
     return f"in {gap / size:.0f}{unit}" if gap > 0 else f"{-gap / size:.0f}{unit} ago"
 

@@ -1,5 +1,6 @@
 """Runs the checks: first those that need no settings, then all that `checks` holds."""
 
+import os
 import platform
 import sqlite3
 from collections.abc import Iterator
@@ -9,11 +10,14 @@ from typing import Literal
 
 from identities.discovery import modules_of
 from identities.errors import ZooError
+from identities.secrets import SecretStore
 from prime.doctor import checks
+from prime.event_hooks.find import find_hooks
 from prime.home import Home
 from prime.sandbox import landlock
 from prime.sandbox.confine import FIX, obstacle
 from prime.settings.load import load
+from prime.settings.schema import Settings
 
 State = Literal["ok", "warning", "fault"]
 Findings = Iterator[tuple[State, str]]
@@ -42,6 +46,7 @@ def examine(home: Home) -> Iterator[Finding]:
     for module in modules_of(checks):
         for name, check in module.CHECKS.items():
             yield from _named(name, check(settings, roots))
+    yield from _named("hooks", _hooks(home, settings))
 
 
 def _named(check: str, findings: Findings) -> Iterator[Finding]:
@@ -64,3 +69,12 @@ def _sandbox() -> Findings:
         yield "fault", f"souls cannot be sandboxed ({why}). {FIX}"
     else:
         yield "ok", "namespaces and seccomp" + (f", with Landlock {landlock.abi()}" if landlock.abi() else "")
+
+
+def _hooks(home: Home, settings: Settings) -> Findings:
+    """Reads them, with this shell's variables, and sends nothing."""
+    roots = settings.paths.under(home)
+    found = find_hooks(home, settings, SecretStore(roots.private, roots.kapnet).read(), os.environ)
+    yield from (("warning", text) for text in found.faults.values())
+    if found.targets:
+        yield "ok", f"{len(found.targets)} in force"

@@ -1,13 +1,16 @@
 """Checks what the Zoo depends on."""
 
+import sys
+import textwrap
 from dataclasses import asdict
-
-import click
 
 from identities.text import visible
 from prime.cli.kit import command, json_option
-from prime.cli.output import paint, show_json
+from prime.cli.output import paint, say, screen_size, show_json, write
+from prime.cli.progress import progress
 from prime.home import Home
+
+_INDENT = 18
 
 
 @command("zoo doctor")
@@ -17,10 +20,18 @@ def doctor(home: Home, as_json: bool) -> int:
     from prime.doctor.examine import examine
 
     faults = 0
-    for finding in examine(home):
-        faults += finding.state == "fault"
-        if as_json:
-            show_json(asdict(finding))
-        else:
-            click.echo(f"{paint(finding.state.ljust(8), finding.state)}{finding.check:<10}{visible(finding.text)}")
+    with progress("Checking"):
+        for finding in examine(home):
+            faults += finding.state == "fault"
+            show_json(asdict(finding)) if as_json else write(_line(finding.state, finding.check, finding.text))
+    if not as_json:
+        say(f"\n{faults} to mend, each with its fix above." if faults else "\nNo faults.")
     return int(faults > 0)
+
+
+def _line(state: str, check: str, text: str) -> str:
+    """On a terminal, long advice is folded under itself."""
+    lines = [visible(text)]
+    if sys.stdout.isatty():
+        lines = textwrap.wrap(lines[0], screen_size()[0] - _INDENT, break_long_words=False, break_on_hyphens=False)
+    return f"{paint(state.ljust(8), state)}{check:<9} " + f"\n{'':{_INDENT}}".join(lines) + "\n"

@@ -14,7 +14,7 @@ export const day = (date) => DAY.format(date);
 
 export function duration(seconds) {
   if (seconds < 1) return `${Math.round(seconds * 1000)}ms`;
-  const [size, unit] = UNITS.find(([size]) => seconds >= 2 * size || size === 1);
+  const [size, unit] = UNITS.find(([size]) => seconds >= 1.5 * size || size === 1);
   return `${Math.round(seconds / size)}${unit}`;
 }
 
