@@ -7,10 +7,10 @@ the promise with `['denied "why"]`, and any other failure with `['failed "why"]`
 from collections.abc import Awaitable
 from typing import Any
 
-from bridges.ocapn.syrup import Symbol
+from bridges.ocapn.syrup import Record, Symbol
 from bridges.ocapn.vat import Broken, Ref
 from identities.errors import ZooError, error_of
-from identities.text import parse_json, to_json
+from identities.text import one_line, parse_json, to_json
 
 POWERBOX = b"powerbox"  # No secret: the socket says who is asking.
 MAX_JSON_BYTES = 6 << 20
@@ -34,10 +34,17 @@ async def call(target: Ref, method: str, arguments: object, *references: Ref) ->
     try:
         return unpack(await target.send(Symbol(method), pack(arguments), *references))
     except Broken as broken:
-        match broken.reason:
-            case [Symbol(kind), str(message)]:
-                raise error_of(kind, message) from None
-        raise ZooError(f"{method} failed: {str(broken.reason)[:200]}") from None
+        raise error_from(method, broken.reason) from None
+
+
+def error_from(method: str, untrusted_reason: object) -> ZooError:
+    """Our own reasons, and the error records of Endo and Goblins."""
+    match untrusted_reason:
+        case [Symbol(kind), str(message)]:
+            return error_of(kind, message)
+        case Record(Symbol("desc:error"), (str(message),)) | str(message) | Symbol(message):
+            return ZooError(f"{method} failed: {one_line(message)}")
+    return ZooError(f"{method} failed, and its vat gave no reason")
 
 
 async def answer(work: Awaitable[object]) -> bytes:

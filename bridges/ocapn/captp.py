@@ -1,220 +1,217 @@
-"""Two-party CapTP with no I/O: messages come in through `receive` and leave through `write`."""
+"""One CapTP session, with no I/O: messages come in through `receive` and leave through `write`."""
 
-import weakref
+import itertools
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from bridges.ocapn.handshake import hello, is_valid_hello
-from bridges.ocapn.syrup import Record, Symbol, SyrupError, decode, encode, record
+from bridges.ocapn import operations
+from bridges.ocapn.descriptors import ANSWER, Far, Outgoing
+from bridges.ocapn.handshake import PublicKey, SigningKey, hello, read_hello, session_id
+from bridges.ocapn.limits import DEFAULT, Limits, ProtocolError
+from bridges.ocapn.locators import Peer
+from bridges.ocapn.refs import BREAK, FULFILL, Cancel, Severance
+from bridges.ocapn.syrup import Record, Symbol, decode, encode, record
+from bridges.ocapn.tables import Answers, Exports, Imports, check_room
 from bridges.ocapn.vat import Broken, Promise, Ref, Vat, failure, methods
 
-MAX_TABLE = 10_000
-MAX_PENDING_CALLS = 256
+if TYPE_CHECKING:
+    from bridges.ocapn.handoff import Handoffs
 
-
-class ProtocolError(Exception):
-    """The peer broke the protocol or passed a limit."""
-
-
-class Far(Ref):
-    """An object of the peer's."""
-
-    def __init__(self, session: "Session", position: int) -> None:
-        super().__init__(session.vat)
-        self.session, self.position = session, position
-
-    def on_sever(self, callback: Callable[[str], object]) -> Callable[[], object]:
-        return self.session.on_sever(callback)
-
-    def deliver(self, args: tuple[Any, ...], answer: Promise | None) -> None:
-        self.session.call(self, args, answer)
+Locate = Callable[[bytes], Ref | None]
+GARBAGE_BATCH = 64
+GARBAGE_BYTES = 1 << 20  # Large results are released sooner, because the peer holds them until then.
+_DELIVER = Symbol("op:deliver")
 
 
 class Session:
+    """Without `handoffs` it is between two parties only: it never gives, takes or keeps a gift, and so never dials.
+
+    `write` must not call back into the session. Whoever carries the messages sets the two hooks.
+    """
+
     def __init__(
         self,
         vat: Vat,
-        location: Record,
-        locate: Callable[[bytes], Ref | None],
+        location: Peer,
+        locate: Locate,
         write: Callable[[bytes], None],
+        *,
+        limits: Limits = DEFAULT,
+        key: SigningKey | None = None,
+        handoffs: "Handoffs | None" = None,
     ) -> None:
-        self.vat = vat
-        self.ended: str | None = None
+        self.vat, self.limits, self.handoffs = vat, limits, handoffs
+        self.key = key or SigningKey()
+        self.peer: Peer | None = None  # What the peer claims in its hello.
+        self.peer_key: PublicKey | None = None
+        self.id = b""
+        self.on_hello: Callable[[], object] = lambda: None  # It may abort, before we have answered.
+        self.on_garbage: Callable[[], object] = lambda: None  # Asks for `collect` soon, from any thread.
+
+        offered = {"fetch": partial(_fetch, locate)} | (handoffs.methods(self) if handoffs else {})
+        self.exports = Exports(vat.spawn(methods(offered)), limits)
+        self.imports = Imports(partial(Far, self), lambda: self.on_garbage(), limits)  # noqa: PLW0108 - Set later.
+        self.answers = Answers(limits)
+        self.questions: dict[int, Promise] = {}  # Our calls and listens that the peer has yet to answer.
+        self.bootstrap = self.imports.add(0)
+
         self._write = write
-        self._greeted = False
-        self._locate = locate
-        self._exports: dict[int, Ref] = {0: vat.spawn(methods({"fetch": self._fetch}))}
-        self._positions: dict[Ref, int] = {}
-        self._export_counts: dict[int, int] = {}
-        self._next_export = 1
-        self._imports: weakref.WeakValueDictionary[int, Far] = weakref.WeakValueDictionary()
-        self._import_counts: dict[int, int] = {}
-        self._released: list[int] = []  # Finalizers append to this from any thread.
-        self._answers: dict[int, Promise] = {}
-        self._awaited: set[Promise] = set()
-        self._pending = 0
-        self._watchers: dict[object, Callable[[str], object]] = {}
-        self._bootstrap = Far(self, 0)
-        self._send(hello(location))
+        self._hello: Record | None = hello(self.key, location)
+        self._severance = Severance(vat)
+        self._numbers = itertools.count()
+        self._answered: list[int] = []
+        self._bytes_since_collection = 0
+
+    @property
+    def ended(self) -> str | None:
+        return self._severance.reason
+
+    def greet(self) -> None:
+        """The side that dialled does this at once. The other does it by itself, in reply."""
+        greeting, self._hello = self._hello, None
+        if greeting:
+            self._send_plain(greeting)
 
     def fetch(self, swiss: bytes) -> Promise:
-        return self._bootstrap.send(Symbol("fetch"), swiss)
+        return self.bootstrap.send(Symbol("fetch"), swiss)
 
-    def call(self, target: Far, args: tuple[Any, ...], answer: Promise | None) -> None:
-        resolver = self._resolver_for(answer) if answer else False
-        try:
-            self._send(record("op:deliver", target, args, False, resolver))
-        except (TypeError, ValueError) as error:
-            if answer:
-                answer.settle(False, failure(str(error)))
+    def on_sever(self, callback: Callable[[str], object]) -> Cancel:
+        return self._severance.watch(callback)
 
     def receive(self, untrusted: bytes) -> None:
-        if self.ended is None:
-            try:
-                self._handle(decode(untrusted, self._revive))
-            except (SyrupError, ProtocolError) as error:
-                self.abort(str(error))
+        if self.ended is not None:
+            return
+        self._bytes_since_collection += len(untrusted)
+        if len(self._answered) + len(self.imports.dropped) >= GARBAGE_BATCH:
+            self.collect()
+        try:
+            self._handle(decode(untrusted, self.limits))
+        except ProtocolError as error:
+            self.abort(str(error))
 
     def abort(self, reason: str) -> None:
-        self._send(record("op:abort", reason))
+        self._send_plain(record("op:abort", reason))
         self.end(reason)
 
-    def on_sever(self, callback: Callable[[str], object]) -> Callable[[], object]:
-        self._watchers[token := object()] = callback
-        if self.ended:
-            self.end(self.ended)
-        return lambda: self._watchers.pop(token, None)
-
     def end(self, reason: str) -> None:
-        self.ended = self.ended or reason
-        while self._watchers:
-            self.vat.spawn(self._watchers.popitem()[1]).send_only(self.ended)
-        for promise in self._awaited:
-            promise.settle(False, failure(f"the connection ended: {self.ended}"))
-        for table in (self._awaited, self._exports, self._positions, self._export_counts, self._answers):
-            table.clear()
+        """The connection is gone. Whatever waits for the peer breaks, after the answers already received."""
+        if self.ended is None:
+            for promise in self.questions.values():
+                self.vat.later(promise.settle, False, failure(f"the connection ended: {reason}"))
+            for table in (self.questions, self.exports, self.imports, self.answers):
+                table.clear()
+            self._severance.sever(reason)
+
+    def collect(self) -> None:
+        """Tell the peer which of its exports and answers we will not name again."""
+        self._bytes_since_collection = 0
+        while self._answered:
+            self._send_plain(record("op:gc-answers", self._answered[:GARBAGE_BATCH]))
+            del self._answered[:GARBAGE_BATCH]
+        while counts := self.imports.collect(GARBAGE_BATCH):
+            self._send_plain(record("op:gc-exports", list(counts), list(counts.values())))
+
+    def call(self, target: Far, args: tuple[Any, ...], answer: Promise | None) -> None:
+        if answer is None:
+            self._send(_DELIVER, target, args, False, False)
+            return
+        number = next(self._numbers)
+        if self._ask(number, answer, _DELIVER, target, args, number, self._resolver(number, release=True)):
+            answer.pipe(Far(self, number, ANSWER))
+
+    def follow(self, theirs: Far, promise: Promise) -> None:
+        """Settle `promise` as the peer settles the one that it exported."""
+        number = next(self._numbers)
+        if self._ask(number, promise, Symbol("op:listen"), theirs, self._resolver(number, release=False), False):
+            promise.pipe(theirs)
+
+    def report(self, resolver: Ref, ok: bool, value: object) -> None:
+        """Tell the peer how its call came out. A result that cannot be sent breaks the call."""
+        message = (FULFILL if ok else BREAK, value)
+        if not isinstance(resolver, Far):
+            resolver.deliver(message, None)
+        elif fault := self._send(_DELIVER, resolver, message, False, False):
+            self._send(_DELIVER, resolver, (BREAK, failure(fault)), False, False)
 
     def _handle(self, message: object) -> None:
         if not (isinstance(message, Record) and isinstance(message.label, Symbol)):
             raise ProtocolError("a message must be a record")
-        match message.label.name, message.fields:
-            case "op:abort", (reason,):
-                self.end(str(reason)[:200])
-            case "op:start-session", fields if not self._greeted and is_valid_hello(fields):
-                self._greeted = True
-            case _ if not self._greeted:
-                raise ProtocolError("expected a valid hello of version 1.0")
-            case "op:deliver", (Ref() as to, list(args), position, Far() | False as resolver):
-                self._deliver(to, args, position, resolver)
-            case "op:deliver-only", (Ref() as to, list(args)):
-                self._deliver(to, args, False, False)
-            case "op:listen", (Ref() as to, Far() as listener, *_):
-                self._answer(listener).settle(True, to)
-            case "op:gc-exports", (list(positions), list(deltas)):
-                for position, delta in zip(positions, deltas, strict=False):
-                    self._release_export(_position(position), _position(delta))
-            case "op:gc-answers", (list(positions),):
-                for position in positions:
-                    self._answers.pop(_position(position), None)
-            case name, _:
-                raise ProtocolError(f"unknown or malformed operation {name[:40]}")
+        name, fields = message.label.name, message.fields
+        if name == "op:abort":
+            self.end(fields[0][:200] if fields and isinstance(fields[0], str) else "aborted")
+        elif self.peer_key is not None:
+            operations.perform(self, name, fields)
+        elif name == "op:start-session":
+            self.peer_key, self.peer = read_hello(fields)
+            self.id = session_id(self.key.public, self.peer_key)
+            self.on_hello()
+            self.greet()
+        else:
+            raise ProtocolError("expected a hello")
 
-    def _deliver(self, to: Ref, args: list[Any], position: object, resolver: Far | bool) -> None:
-        answer = self._answer(resolver)
-        if position is not False:
-            _check_room(self._answers)
-            self._answers[_position(position)] = answer
-        self.vat.later(lambda: to.deliver(tuple(args), answer))
+    def _ask(self, number: int, promise: Promise, label: Symbol, to: Far, *fields: object) -> bool:
+        try:
+            check_room(self.questions, "of our calls are not answered", self.limits)
+        except ProtocolError as error:
+            self.abort(str(error))
+        if fault := self._send(label, to, *fields):
+            self.vat.later(promise.settle, False, failure(fault))
+            return False
+        self.questions[number] = promise
+        return True
 
-    def _answer(self, resolver: Far | bool) -> Promise:
-        """A promise that counts against the peer until it settles, and is then reported to `resolver`."""
-        if self._pending >= MAX_PENDING_CALLS:
-            raise ProtocolError(f"more than {MAX_PENDING_CALLS} calls are pending")
+    def _resolver(self, number: int, release: bool) -> Ref:
+        """It holds only a number, so a peer that is slow to release it keeps no result alive."""
 
-        def report(ok: bool, value: object) -> None:
-            self._pending -= 1
-            if isinstance(resolver, Far):
-                self.call(resolver, (Symbol("fulfill" if ok else "break"), value), None)
+        def resolve(*message: object) -> None:
+            if (promise := self.questions.pop(number, None)) is None:
+                return
+            if len(message) == 2 and message[0] in (FULFILL, BREAK):
+                promise.settle(message[0] == FULFILL, message[1])
+            else:
+                promise.settle(False, failure("the peer's answer is neither 'fulfill nor 'break"))
+            if release:
+                self._answered.append(number)
+                self.on_garbage()
+            if self._bytes_since_collection > GARBAGE_BYTES:
+                self.vat.later(self.collect)
 
-        self._pending += 1
-        answer = Promise(self.vat)
-        answer.listen(report)
-        return answer
+        return self.vat.spawn(resolve)
 
-    def _resolver_for(self, answer: Promise) -> Ref:
-        self._awaited.add(answer)
-        answer.listen(lambda *_: self._awaited.discard(answer))
-        if self.ended:
-            self.end(self.ended)
-        return answer.resolver()
-
-    def _fetch(self, swiss: object) -> Ref:
-        found = self._locate(swiss) if isinstance(swiss, bytes) else None
-        if found is None:
-            raise Broken(failure("no such object"))
-        return found
-
-    def _send(self, message: Record) -> None:
+    def _send(self, label: Symbol, to: Far, *fields: object) -> str | None:
+        """Returns why the message could not be sent, if it could not."""
         if self.ended is None:
-            self._write(encode(message, self._describe))
-            self._report_released()
+            outgoing = Outgoing(self)
+            try:
+                message = encode(Record(label, (to.descriptor, *map(outgoing.describe, fields))))
+                self._check_sendable(message)
+            except (TypeError, ValueError) as error:
+                outgoing.withdraw()
+                return str(error).encode(errors="replace").decode()[:200]
+            except ProtocolError as error:
+                self.abort(str(error))
+            else:
+                for deposit in outgoing.deposits:
+                    deposit()
+                self._write(message)
+                return None
+        return f"the connection ended: {self.ended}"
 
-    def _describe(self, value: object) -> Record:
-        if isinstance(value, Far) and value.session is self:
-            return record("desc:export", value.position)
-        if not isinstance(value, Ref):
-            raise TypeError(f"CapTP cannot carry {type(value).__name__}")
-        if value not in self._positions:
-            self._exports[self._next_export] = value
-            self._positions[value] = self._next_export
-            self._next_export += 1
-        position = self._positions[value]
-        self._export_counts[position] = self._export_counts.get(position, 0) + 1
-        return record("desc:import-promise" if isinstance(value, Promise) else "desc:import-object", position)
+    def _check_sendable(self, message: bytes) -> None:
+        """Break the one call, where a peer with our limits would drop the whole session."""
+        if len(message) > self.limits.message_bytes:
+            raise ValueError(f"a message may have {self.limits.message_bytes:,} bytes")
+        if len(message) > min(self.limits.digits, self.limits.tokens):
+            decode(message, self.limits)
 
-    def _revive(self, found: Record) -> object:
-        match found:
-            case Record(Symbol("desc:export" | "desc:answer" as name), (position,)):
-                known = (self._exports if name == "desc:export" else self._answers).get(_position(position))
-                if known is None:
-                    raise ProtocolError(f"{name} {position} does not exist")
-                return known
-            case Record(Symbol("desc:import-object"), (position,)):
-                return self._import(_position(position))
-            case Record(Symbol("desc:import-promise"), (position,)):
-                promise, far = Promise(self.vat), self._import(_position(position))
-                self._send(record("op:listen", far, self._resolver_for(promise), False))
-                return promise
-        return found
-
-    def _import(self, position: int) -> Far:
-        far = self._imports.get(position)
-        if far is None:
-            _check_room(self._import_counts)
-            far = self._imports[position] = Far(self, position)
-            weakref.finalize(far, self._released.append, position)
-        self._import_counts[position] = self._import_counts.get(position, 0) + 1
-        return far
-
-    def _report_released(self) -> None:
-        if len(self._released) >= 32:
-            dropped = {self._released.pop() for _ in range(len(self._released))}
-            positions = [at for at in dropped if at not in self._imports and at in self._import_counts]
-            self._send(record("op:gc-exports", positions, [self._import_counts.pop(at) for at in positions]))
-
-    def _release_export(self, position: int, delta: int) -> None:
-        if position in self._export_counts:
-            self._export_counts[position] -= delta
-            if self._export_counts[position] <= 0:
-                del self._export_counts[position], self._positions[self._exports.pop(position)]
+    def _send_plain(self, message: Record) -> None:
+        if self.ended is None:
+            self._write(encode(message))
 
 
-def _position(value: object) -> int:
-    if type(value) is not int or value < 0:
-        raise ProtocolError("a position must be a whole number")
-    return value
-
-
-def _check_room(table: dict[int, Any]) -> None:
-    if len(table) >= MAX_TABLE:
-        raise ProtocolError(f"a table has passed {MAX_TABLE} entries")
+def _fetch(locate: Locate, swiss: object) -> Ref:
+    found = locate(swiss) if isinstance(swiss, bytes) else None
+    if found is None:
+        raise Broken(failure("no such object"))
+    return found

@@ -1,63 +1,77 @@
-"""A CapTP session over a connected socket, each message prefixed with its length."""
+"""A link: one CapTP session, carried over one connection."""
 
 import asyncio
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 
-from bridges.ocapn.captp import Session
-from bridges.ocapn.handshake import peer
-from bridges.ocapn.vat import Promise, Ref, Vat
+from bridges.ocapn.captp import Locate, Session
+from bridges.ocapn.limits import DEFAULT, Limits, ProtocolError
+from bridges.ocapn.locators import Peer
+from bridges.ocapn.netlayers import Connection
+from bridges.ocapn.netlayers.sockets import SocketConnection
+from bridges.ocapn.refs import Cancel
+from bridges.ocapn.vat import Promise, Vat
 
-MAX_MESSAGE = 8 << 20
-MAX_UNSENT = 32 << 20
+COLLECT_SECONDS = 0.25
+FAIR_SHARE = 32 << 10  # After this much work, counted in bytes, the other peers have their turn.
+MESSAGE_COST = 512
 
 
 class Link:
-    """Whoever holds the other end of the socket may fetch what `locate` finds."""
-
-    def __init__(
-        self,
-        vat: Vat,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        locate: Callable[[bytes], Ref | None],
-    ) -> None:
-        self._reader, self._writer = reader, writer
-        self._session = Session(vat, peer("unix", "zoo"), locate, self._write)
+    def __init__(self, session: Session, connection: Connection) -> None:
+        self.session, self._connection = session, connection
+        self._loop = asyncio.get_running_loop()
+        self._collecting = False
+        session.on_garbage = self._collect_soon
+        session.on_sever(lambda reason: connection.close())
 
     @classmethod
     async def over(
-        cls, connection: socket.socket, vat: Vat, locate: Callable[[bytes], Ref | None] = lambda swiss: None
+        cls, connected: socket.socket, vat: Vat, locate: Locate = lambda swiss: None, limits: Limits = DEFAULT
     ) -> "Link":
-        return cls(vat, *await asyncio.open_connection(sock=connection), locate)
+        """Whoever holds the other end of the socket may fetch what `locate` finds, and can hand off nothing."""
+        connection = await SocketConnection.over(connected, "length", limits)
+        session = Session(vat, Peer("unix", "zoo"), locate, connection.send, limits=limits)
+        session.on_sever(vat.severance.sever)
+        session.greet()
+        return cls(session, connection)
 
     def fetch(self, swiss: bytes) -> Promise:
-        return self._session.fetch(swiss)
+        return self.session.fetch(swiss)
 
-    def on_sever(self, callback: Callable[[str], object]) -> Callable[[], object]:
-        return self._session.on_sever(callback)
+    def on_sever(self, callback: Callable[[str], object]) -> Cancel:
+        return self.session.on_sever(callback)
 
     async def serve(self) -> str:
         """Carry messages until the session ends, and say why it did."""
+        session, spent = self.session, 0
         try:
-            while self._session.ended is None:
-                prefix = (await self._reader.readuntil(b":"))[:-1]
-                if not (prefix.isdigit() and len(prefix) < 10 and int(prefix) <= MAX_MESSAGE):
-                    self._session.abort(f"a message needs a length of at most {MAX_MESSAGE}")
-                    break
-                self._session.receive(await self._reader.readexactly(int(prefix)))
-                await asyncio.sleep(0)  # Let the vat and the other peers have their turn.
-        except (OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
-            self._session.end("the peer hung up")
+            while session.ended is None:
+                spent += MESSAGE_COST + self._handle(await self._connection.receive())
+                if spent > FAIR_SHARE:
+                    spent = 0
+                    await asyncio.sleep(0)
+        except ProtocolError as error:
+            session.abort(str(error))
+        except OSError as error:
+            session.end(error.strerror or str(error))
         finally:
-            self._session.end("closed")
-            self._writer.close()
-        return self._session.ended or "closed"
+            session.end("closed")
+            self._connection.close()
+        return session.ended or "closed"
 
-    def _write(self, message: bytes) -> None:
-        if len(message) > MAX_MESSAGE:
-            raise ValueError(f"a message may have {MAX_MESSAGE:,} bytes")
-        if self._writer.transport.get_write_buffer_size() > MAX_UNSENT:
-            self._writer.transport.abort()
-        elif not self._writer.is_closing():
-            self._writer.write(b"%d:%s" % (len(message), message))
+    def _handle(self, untrusted: bytes) -> int:
+        self.session.receive(untrusted)
+        self.session.vat.run()  # Now, so that a burst of quick calls never counts as pending.
+        return len(untrusted)
+
+    def _collect_soon(self) -> None:
+        if not self._collecting:
+            self._collecting = True
+            with suppress(RuntimeError):  # A reference may outlive the loop.
+                self._loop.call_soon_threadsafe(self._loop.call_later, COLLECT_SECONDS, self._collect)
+
+    def _collect(self) -> None:
+        self._collecting = False
+        self.session.collect()

@@ -1,20 +1,21 @@
-"""Syrup, OCapN's encoding. We write the canonical form, and read any key order."""
+"""Syrup, OCapN's encoding. We write the canonical form, and also read any key order and whitespace between values."""
 
 import re
 import struct
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-MAX_DEPTH = 64
-MAX_DIGITS = 1024
+from bridges.ocapn.limits import DEFAULT, Limits, ProtocolError
 
-_NUMBER = re.compile(rb"(0|[1-9]\d{0,%d})([-+:\"'])" % (MAX_DIGITS - 1))
+MAX_ODD_KEYS = 256  # Only text is hashed with a secret. Other keys can be chosen to collide, at quadratic cost.
+WHITESPACE = b" \t\r\n"
+FLOATS = {ord("D"): struct.Struct(">d"), ord("F"): struct.Struct(">f")}
+
+_NUMBER = re.compile(rb"(0(?!-)|[1-9]\d*+)([-+:\"'])")
 _CLOSERS = dict(zip(b"[<{#", b"]>}$", strict=True))
-_DOUBLE = struct.Struct(">d")
 
 
-class SyrupError(ValueError):
+class SyrupError(ProtocolError, ValueError):
     """The peer sent something that is not Syrup, or that passes a limit."""
 
 
@@ -33,86 +34,113 @@ def record(label: str, *fields: object) -> Record:
     return Record(Symbol(label), fields)
 
 
-def _refuse(value: object) -> object:
+_VOID = record("void")
+
+
+def encode(value: object) -> bytes:
+    """None is `<void>`, and a tuple is a list. Raises TypeError or ValueError for what Syrup cannot carry."""
+    if isinstance(value, Symbol):
+        return b"%d'%s" % (len(data := value.name.encode()), data)
+    if isinstance(value, Record):
+        return b"<%s%s>" % (encode(value.label), b"".join(map(encode, value.fields)))
+    if isinstance(value, bool):
+        return b"t" if value else b"f"
+    if isinstance(value, int):
+        return b"%d%s" % (abs(value), b"-" if value < 0 else b"+")
+    if isinstance(value, (list, tuple)):
+        return b"[%s]" % b"".join(map(encode, value))
+    if isinstance(value, bytes):
+        return b"%d:%s" % (len(value), value)
+    if isinstance(value, str):
+        return b'%d"%s' % (len(data := value.encode()), data)
+    if isinstance(value, dict):
+        return b"{%s}" % b"".join(sorted(encode(key) + encode(item) for key, item in value.items()))
+    if isinstance(value, (set, frozenset)):
+        return b"#%s$" % b"".join(sorted(map(encode, value)))
+    if isinstance(value, float):
+        return b"D" + (struct.pack(">d", value) if value == value else b"\x7f\xf8" + bytes(6))
+    if value is None:
+        return encode(_VOID)
     raise TypeError(f"Syrup cannot carry {type(value).__name__}")
 
 
-def encode(value: object, describe: Callable[[object], object] = _refuse) -> bytes:
-    """`describe` turns anything that is not plain data, such as a reference, into data."""
-    match value:
-        case bool():
-            return b"t" if value else b"f"
-        case int():
-            return b"%d%s" % (abs(value), b"-" if value < 0 else b"+")
-        case bytes():
-            return b"%d:%s" % (len(value), value)
-        case str():
-            return b'%d"%s' % (len(data := value.encode()), data)
-        case Symbol():
-            return b"%d'%s" % (len(data := value.name.encode()), data)
-        case Record():
-            return b"<%s>" % b"".join([encode(item, describe) for item in (value.label, *value.fields)])
-        case list() | tuple():
-            return b"[%s]" % b"".join([encode(item, describe) for item in value])
-        case dict():
-            pairs = sorted((encode(key, describe), encode(item, describe)) for key, item in value.items())
-            return b"{%s}" % b"".join(key + item for key, item in pairs)
-        case set() | frozenset():
-            return b"#%s$" % b"".join(sorted(encode(item, describe) for item in value))
-        case float():
-            return b"D" + _DOUBLE.pack(value)
-        case None:
-            return b"<4'void>"
-    return encode(describe(value), describe)
-
-
-def decode(untrusted: bytes, revive: Callable[[Record], object] = lambda record: record) -> Any:
-    """Read exactly one value. `revive` sees each record, innermost first, and may replace it."""
+def decode(untrusted: bytes, limits: Limits = DEFAULT) -> Any:
+    """Read exactly one value."""
     try:
-        value, end = _read(untrusted, 0, 0, revive)
+        value, end = _read(untrusted, limits)
     except (IndexError, struct.error):
         raise SyrupError("the value is cut short") from None
-    except (UnicodeDecodeError, TypeError) as error:
-        raise SyrupError(f"bad text or key: {error}") from None
-    if end != len(untrusted):
+    except UnicodeDecodeError:
+        raise SyrupError("a string or symbol is not UTF-8") from None
+    if untrusted[end:].strip(WHITESPACE):
         raise SyrupError("bytes follow the value")
     return value
 
 
-def _read(data: bytes, at: int, depth: int, revive: Callable[[Record], object]) -> tuple[Any, int]:
-    first = data[at]
-    if first in _CLOSERS:
-        if depth >= MAX_DEPTH:
-            raise SyrupError(f"values nest deeper than {MAX_DEPTH}")
-        items, at = [], at + 1
-        while data[at] != _CLOSERS[first]:
-            item, at = _read(data, at, depth + 1, revive)
-            items.append(item)
-        return _compound(first, items, revive), at + 1
-    if number := _NUMBER.match(data, at):
-        size, mark, at = int(number[1]), number[2], number.end()
-        if mark in b"+-":
-            return size if mark == b"+" else -size, at
-        if at + size > len(data):
-            raise IndexError
-        body = data[at : at + size]
-        return body if mark == b":" else body.decode() if mark == b'"' else Symbol(body.decode()), at + size
-    if first in b"tf":
-        return first == ord("t"), at + 1
-    if first == ord("D"):
-        return _DOUBLE.unpack_from(data, at + 1)[0], at + 9
-    raise SyrupError(f"no value starts at byte {at}")
+def _read(data: bytes, limits: Limits) -> tuple[Any, int]:
+    """A loop with its own stack, so that no input can exhaust Python's."""
+    enclosing: list[tuple[int, list[Any]]] = []
+    items: list[Any] = []
+    closer, at = -1, 0
+    for _ in range(limits.tokens):
+        first = data[at]
+        value: object
+        if 48 <= first <= 57:
+            value, at = _read_counted(data, at, limits.digits)
+        elif first == closer:
+            value, at = _compound(closer, items), at + 1
+            closer, items = enclosing.pop()
+        elif first in _CLOSERS:
+            if len(enclosing) >= limits.depth:
+                raise SyrupError(f"values nest deeper than {limits.depth}")
+            enclosing.append((closer, items))
+            closer, items, at = _CLOSERS[first], [], at + 1
+            continue
+        elif first in b"tf":
+            value, at = first == 116, at + 1
+        elif first in FLOATS:
+            value, at = FLOATS[first].unpack_from(data, at + 1)[0], at + 1 + FLOATS[first].size
+        elif first in WHITESPACE:
+            at += 1
+            continue
+        else:
+            raise SyrupError(f"no value starts at byte {at}")
+        if not enclosing:
+            return value, at
+        items.append(value)
+    raise SyrupError(f"a message has more than {limits.tokens:,} values and brackets")
 
 
-def _compound(opener: int, items: list[Any], revive: Callable[[Record], object]) -> object:
-    if opener == ord("["):
+def _read_counted(data: bytes, at: int, digits: int) -> tuple[object, int]:
+    number = _NUMBER.match(data, at, at + digits + 1)
+    if number is None:
+        raise SyrupError(f"the number at byte {at} is malformed, or has more than {digits} digits")
+    size, mark, start = int(number[1]), number[2], number.end()
+    if mark == b"+":
+        return size, start
+    if mark == b"-":
+        return -size, start
+    if (end := start + size) > len(data):
+        raise IndexError
+    body = data[start:end]
+    return Symbol(body.decode()) if mark == b"'" else body if mark == b":" else body.decode(), end
+
+
+def _compound(closer: int, items: list[Any]) -> object:
+    if closer == 93:  # ]
         return items
-    if opener == ord("<"):
+    if closer == 62:  # >
+        if not items:
+            raise SyrupError("a record has no label")
         found = Record(items[0], tuple(items[1:]))
-        return None if found == record("void") else revive(found)
-    if opener == ord("#"):
-        return frozenset(items)
-    table = dict(zip(items[::2], items[1::2], strict=False))
-    if 2 * len(table) != len(items):
-        raise SyrupError("a dictionary has a repeated key, or a key with no value")
+        return found if found.fields or found != _VOID else None
+    keys = items if closer == ord("$") else items[::2]
+    if sum(not isinstance(key, (str, bytes, Symbol)) for key in keys) > MAX_ODD_KEYS:
+        raise SyrupError(f"more than {MAX_ODD_KEYS} keys are not text")
+    try:
+        table = frozenset(keys) if closer == ord("$") else dict(zip(keys, items[1::2], strict=False))
+    except TypeError:
+        raise SyrupError("a key holds a list or a dictionary") from None
+    if len(table) != len(keys):
+        raise SyrupError("a key is repeated, or has no value")
     return table

@@ -1,0 +1,147 @@
+"""The WebSocket netlayer of Goblins and Endo: transport `websocket`, hint `url`, one binary message for each.
+
+The designator is the server's long-lived key, which signs the client's challenge. The client stays anonymous, and
+only `wss://` keeps a third party from reading or relaying the messages.
+"""
+
+import asyncio
+import base64
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any, ClassVar
+
+from websockets.asyncio import client, connection, server
+from websockets.exceptions import ConnectionClosed, WebSocketException
+
+from bridges.ocapn.handshake import PublicKey, SigningKey
+from bridges.ocapn.limits import Limits, ProtocolError
+from bridges.ocapn.locators import Peer
+from bridges.ocapn.netlayers import HUNG_UP, LINGER_SECONDS, NOT_READING, Attend, Connection
+from bridges.ocapn.syrup import Record, Symbol, decode, encode, record
+
+TOO_BIG = 1009
+
+
+class WebSocketConnection:
+    def __init__(self, websocket: connection.Connection, limits: Limits) -> None:
+        self._websocket, self._limits = websocket, limits
+        self._outbox: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self._unsent = 0
+        self._closed: str | None = None
+        self.writer = asyncio.ensure_future(self._write())
+
+    async def receive(self) -> bytes:
+        try:
+            message = await self._websocket.recv()
+        except ConnectionClosed as closed:
+            if closed.sent and closed.sent.code == TOO_BIG and not closed.rcvd_then_sent:
+                raise ProtocolError(f"a message may have {self._limits.message_bytes:,} bytes") from None
+            raise ConnectionError(self._closed or HUNG_UP) from None
+        if isinstance(message, str):
+            raise ProtocolError("a message must be binary")
+        return message
+
+    def send(self, message: bytes) -> None:
+        if self._closed:
+            return
+        if self._unsent > self._limits.unsent_bytes:
+            self._closed = NOT_READING
+            self._outbox.put_nowait(None)
+            self._websocket.transport.abort()
+        else:
+            self._unsent += len(message)
+            self._outbox.put_nowait(message)
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = "closed"
+            self._outbox.put_nowait(None)
+            asyncio.get_running_loop().call_later(LINGER_SECONDS, self._websocket.transport.abort)
+
+    async def _write(self) -> None:
+        with suppress(ConnectionClosed):
+            while (message := await self._outbox.get()) is not None:
+                await self._websocket.send(message)
+                self._unsent -= len(message)
+            await self._websocket.close()
+
+
+class _Dial(client.connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        return exc  # The authority to dial one place is none to dial the next.
+
+
+class WebSocketNetlayer:
+    """`url` is what others should dial, if that is not `address` itself: a proxy that adds TLS, for example."""
+
+    trusts_claims: ClassVar[bool] = False
+
+    def __init__(self, address: tuple[str, int] | None = None, key: SigningKey | None = None, url: str = "") -> None:
+        self._address, self._key, self._url = address, key or SigningKey(), url
+        self.location = Peer("websocket", base64.b32encode(self._key.public.raw).decode().rstrip("=").lower())
+
+    @asynccontextmanager
+    async def listening(self, attend: Attend, limits: Limits) -> AsyncIterator[None]:
+        if self._address is None:
+            yield
+            return
+
+        async def handle(websocket: server.ServerConnection) -> None:
+            carried = WebSocketConnection(websocket, limits)
+            try:
+                with suppress(OSError, ProtocolError):
+                    self._prove(carried, await asyncio.wait_for(carried.receive(), limits.hello_seconds))
+                    await attend(carried)
+            finally:
+                carried.close()
+                await carried.writer
+
+        def turn_away(websocket: server.ServerConnection, _: object) -> object:
+            full = len(websocket.server.connections) >= limits.sessions
+            return websocket.respond(503, "too many sessions\n") if full else None
+
+        host, six = self._address[0], ":" in self._address[0]
+        listener = socket.create_server(self._address, family=socket.AF_INET6 if six else socket.AF_INET)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        url = self._url or f"ws://{f'[{host}]' if six else host}:{listener.getsockname()[1]}"
+        self.location = Peer("websocket", self.location.designator, {"url": url})
+        options: dict[str, Any] = _options(limits) | {"process_request": turn_away, "server_header": None}
+        async with server.serve(handle, sock=listener, **options):
+            yield
+
+    async def dial(self, peer: Peer, limits: Limits) -> Connection:
+        key = PublicKey(base64.b32decode(peer.designator.upper() + "=" * (-len(peer.designator) % 8)))
+        try:
+            carried = WebSocketConnection(await _Dial(peer.hint("url"), proxy=None, **_options(limits)), limits)
+        except WebSocketException as error:
+            raise ConnectionError(str(error)) from None
+        try:
+            await _challenge(carried, key)
+        except BaseException:
+            carried.close()
+            raise
+        return carried
+
+    def _prove(self, carried: Connection, untrusted: bytes) -> None:
+        match challenge := decode(untrusted):
+            case Record(Symbol("init:peer-auth"), (bytes(nonce),)) if len(nonce) <= 256:
+                carried.send(encode(self._key.envelope(challenge)))
+            case _:
+                raise ProtocolError("expected init:peer-auth")  # The key must sign nothing else.
+
+
+async def _challenge(carried: Connection, key: PublicKey) -> None:
+    carried.send(encode(challenge := record("init:peer-auth", secrets.token_bytes(32))))
+    with suppress(ProtocolError):
+        match decode(await carried.receive()):
+            case Record(Symbol("desc:sig-envelope"), (_, signature)) if key.verifies(challenge, signature):
+                return
+    raise ConnectionError("the server does not hold the key that its designator names")
+
+
+def _options(limits: Limits) -> dict[str, Any]:
+    """No pings, because Goblins gives up after three frames that carry no message."""
+    sizes = {"max_size": limits.message_bytes, "max_queue": 2, "compression": None}
+    return sizes | {"ping_interval": None, "open_timeout": limits.hello_seconds, "close_timeout": LINGER_SECONDS}
