@@ -1,6 +1,8 @@
 """Calls that wait for the operator. Each is stored with its exact arguments and carried out at most once."""
 
 import json
+import re
+from collections.abc import Callable
 
 from bridges.declare import Bridge, Run
 from bus.clock import Clock
@@ -10,6 +12,8 @@ from identities.text import to_json
 
 BRIDGE = Bridge(15, "approval-as-revocable", "a yes that is good once, or for a while", "R", -1)
 MAX_PENDING = 100  # For each soul.
+# Fillers and variation selectors, which Python counts as printable.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 
 SCHEMA = Schema(
     "approvals",
@@ -18,7 +22,8 @@ SCHEMA = Schema(
         CREATE TABLE approvals (
             id INTEGER PRIMARY KEY AUTOINCREMENT, soul TEXT NOT NULL, cap TEXT NOT NULL, method TEXT NOT NULL,
             arguments TEXT NOT NULL, run INTEGER NOT NULL, thread TEXT NOT NULL, hops INTEGER NOT NULL,
-            origin TEXT NOT NULL, asked REAL NOT NULL, state TEXT NOT NULL, decided REAL, result TEXT);
+            origin TEXT NOT NULL, asked REAL NOT NULL, expires REAL NOT NULL, state TEXT NOT NULL, decided REAL,
+            result TEXT);
         CREATE INDEX approvals_by_state ON approvals (state, soul)
         """
     ],
@@ -26,10 +31,12 @@ SCHEMA = Schema(
 
 
 class Approvals:
-    """An approval is `pending`, then `denied`, or `running` and then `done`, `failed` or `unknown`."""
+    """`pending` becomes `denied`, `expired` or `replaced`; or `running`, and then `done`, `failed` or `unknown`."""
 
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db, self._clock = db, clock
+        self.lifetime = 72 * 3600.0
+        self.on_request: Callable[[], None] = lambda: None
         db.migrate(SCHEMA)
 
     def request(self, run: Run, cap: str, method: str, arguments: dict[str, object]) -> int:
@@ -42,12 +49,21 @@ class Approvals:
         if len(waiting) >= MAX_PENDING:
             raise Busy(f"{MAX_PENDING} calls of {run.soul} already wait for the operator")
         cause = {"soul": run.soul, "run": run.id, "thread": run.thread, "hops": run.hops, "origin": run.origin}
-        return self._db.insert(
-            "approvals", **cause, cap=cap, method=method, arguments=text, asked=self._clock.now(), state="pending"
-        )
+        times = {"asked": (now := self._clock.now()), "expires": now + self.lifetime}
+        id = self._db.insert("approvals", **cause, **times, cap=cap, method=method, arguments=text, state="pending")
+        self._db.after_commit(self.on_request)
+        return id
 
     def in_state(self, state: str) -> list[Row]:
         return [_shown(row) for row in self._db.rows("SELECT * FROM approvals WHERE state=? ORDER BY id", state)]
+
+    def next_expiry(self) -> float | None:
+        found: float | None = self._db.value("SELECT min(expires) FROM approvals WHERE state = 'pending'")
+        return found
+
+    def overdue(self) -> list[Row]:
+        sql = "SELECT * FROM approvals WHERE state = 'pending' AND expires <= ?"
+        return [_shown(row) for row in self._db.rows(sql, self._clock.now())]
 
     def count_pending(self) -> int:
         return int(self._db.value("SELECT count(*) FROM approvals WHERE state = 'pending'"))
@@ -71,4 +87,10 @@ class Approvals:
 
 
 def _shown(row: Row) -> Row:
-    return row | {"arguments": json.loads(row["arguments"]), "detail": f"{row['method']} {row['arguments']}"}
+    return row | {"arguments": json.loads(row["arguments"]), "detail": f"{row['method']} {_plain(row['arguments'])}"}
+
+
+def _plain(text: str) -> str:
+    """The same JSON with an escape for each character that prints as nothing, in which a message could hide."""
+    escaped = (json.dumps(c)[1:-1] if not c.isprintable() or _BLANK.match(c) else c for c in text)
+    return text if text.isascii() and text.isprintable() else "".join(escaped)

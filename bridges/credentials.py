@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from urllib.parse import urlsplit
 
 from bridges.declare import Bridge
 from bus.clock import Clock
 from identities.errors import UsageError
+from identities.secrets import SecretStore
 
 BRIDGE = Bridge(7, "cred-as-sturdy", "a secret is used through a reference, never read", "R", 0)
 
@@ -34,6 +35,10 @@ class Credential:
         if not _HEADER.fullmatch(self.header):
             raise UsageError(f"a header is a name and a value with {{}} for the secret, such as {BEARER!r}")
 
+    @property
+    def place(self) -> tuple[str, str, str]:
+        return self.origin, self.cap, self.soul
+
     def entries(self, pool: Sequence[str]) -> dict[str, str]:
         """The pool as entries of the secret store."""
         pool = list(dict.fromkeys(pool))
@@ -55,6 +60,18 @@ def pools_in(secrets: Mapping[str, str]) -> dict[Credential, list[str]]:
         if credential := credential_of(entry):
             pools.setdefault(credential, []).append(secret)
     return pools
+
+
+def store_pool(
+    store: SecretStore, credential: Credential, lines: str, replacing: Callable[[str], bool] = lambda entry: False
+) -> None:
+    """Store a key from each line. They replace whatever went to the same place for the same soul."""
+
+    def is_stale(entry: str) -> bool:
+        other = credential_of(entry)
+        return replacing(entry) or bool(other and other.place == credential.place)
+
+    store.replace(is_stale, credential.entries([line.strip() for line in lines.split("\n") if line.strip()]))
 
 
 def origin_of(untrusted_url: str) -> str | None:

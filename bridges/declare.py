@@ -10,12 +10,15 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, ClassVar, Literal, TypeVar, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 import bridges
 from bus.signal import Signal
-from identities.discovery import subclasses_in
-from identities.errors import ZooError
+from identities.discovery import modules_of, subclasses_in
+from identities.errors import UsageError, ZooError, suggestion
+from identities.text import one_line
+
+APPROVED_BY_DEFAULT = ("publish", "shell")  # These wait for the operator unless `approve` says otherwise.
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,13 @@ class Arguments(BaseModel):
 
 
 @dataclass
+class Share:
+    """The tokens that a helper, with its own helpers, may still spend."""
+
+    left: int
+
+
+@dataclass
 class Run:
     """What the bridges know of the run on whose behalf a call is made, and what they tell it."""
 
@@ -46,6 +56,13 @@ class Run:
     files: list[str] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
     abort: Callable[[str], None] = lambda reason: None
+    helper: str = ""  # The helper that acts for the soul, if one does.
+    shares: tuple[Share, ...] = ()  # That helper's, and those of the helpers above it.
+
+    @property
+    def holder(self) -> str:
+        """Whose grants the calls use."""
+        return self.helper or self.soul
 
     def count(self, what: str, step: int = 1) -> int:
         self.counts[what] = self.counts.get(what, 0) + step
@@ -62,6 +79,8 @@ class Call:
     scope: Any  # The value of the caller's grant.
     emit: Callable[[object], None] = lambda part: None  # Streams a part of the result ahead of the whole.
     signed: Signal | None = None  # For a call that came by the bus, the signal that the soul signed.
+    scope_of: Callable[[str], Any] = lambda cap: None  # What this call may use of another of the caller's capabilities.
+    holdings: Callable[[str], Any] = lambda cap: None  # All its grants of one together: to show, never to decide by.
 
 
 @dataclass(frozen=True)
@@ -114,6 +133,37 @@ class Capability:
     key: ClassVar[str]  # Its name in `[souls.NAME.caps]`.
     scope: ClassVar[Any] = bool  # The type of the value there. An empty or false value grants nothing.
     default: ClassVar[Any] = False
+    example: ClassVar[str] = ""  # Of a scope, for the error that a wrong one gets.
+    always_ask: ClassVar[tuple[str, ...]] = ()  # Methods of which each call waits for the operator, whatever is set.
+
+    @classmethod
+    def parse_scope(cls, untrusted: object) -> Any:
+        try:
+            return TypeAdapter(cls.scope).validate_python(untrusted, strict=True)
+        except ValidationError as error:
+            fault = error.errors()[0]
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] != "value_error":
+            message += f", not {one_line(repr(fault['input']), 60)}"
+        raise UsageError(f"{cls.key}: {message}{cls.example and f'. Write it like {cls.example}'}")
+
+    @classmethod
+    def narrows(cls, scope: Any, within: Any) -> bool:
+        """Whether `within` allows all that `scope` does. Override it where one entry can cover another."""
+        if isinstance(scope, dict):
+            return all(key in within and cls.narrows(value, within[key]) for key, value in scope.items())
+        if isinstance(scope, list):
+            return isinstance(within, list) and all(item in within for item in scope)
+        return scope is False or bool(scope == within)
+
+    @classmethod
+    def join(cls, scope: Any, other: Any) -> Any:
+        """The scope of both together."""
+        if isinstance(scope, dict) and isinstance(other, dict):
+            return scope | {key: cls.join(scope[key], value) if key in scope else value for key, value in other.items()}
+        if isinstance(scope, list) and isinstance(other, list):
+            return scope + [item for item in other if item not in scope]
+        return other or scope
 
     @classmethod
     @cache
@@ -131,3 +181,14 @@ class Capability:
 @cache
 def capabilities() -> dict[str, type[Capability]]:
     return {cls.key: cls for cls in subclasses_in(bridges, Capability) if hasattr(cls, "key")}
+
+
+def capability_named(key: str) -> type[Capability]:
+    if key not in capabilities():
+        raise UsageError(f"there is no capability {key[:40]!r}. {suggestion(key[:40], capabilities())}")
+    return capabilities()[key]
+
+
+def built_bridges() -> list[Bridge]:
+    found = {module.BRIDGE for module in modules_of(bridges) if hasattr(module, "BRIDGE")}
+    return sorted(found, key=lambda bridge: bridge.number)

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -67,9 +67,18 @@ class Files(Capability):
     key = "files"
     scope = Annotated[dict[str, Literal["ro", "rw"]], AfterValidator(_check_scope)]
     default: ClassVar[Any] = {}
+    example = """'{wiki = "ro", "wiki/notes" = "rw"}'"""
 
-    def __init__(self, folders: Mapping[str, Folder]) -> None:
-        self._folders = folders
+    def __init__(self, folders: Mapping[str, Folder], mask: Callable[[str], str] = str) -> None:
+        self._folders, self._mask = folders, mask
+
+    @classmethod
+    def narrows(cls, scope: dict[str, str], within: dict[str, str]) -> bool:
+        return all(mode_of(within, folder) in (mode, "rw") for folder, mode in scope.items())
+
+    @classmethod
+    def join(cls, scope: dict[str, str], other: dict[str, str]) -> dict[str, str]:
+        return scope | {folder: max(mode, scope.get(folder, mode)) for folder, mode in other.items()}
 
     def offers(self, scope: dict[str, str]) -> dict[str, Method]:
         writes = "rw" in scope.values()
@@ -83,7 +92,7 @@ class Files(Capability):
             if mode is None or (method in _WRITERS and mode != "rw"):
                 held = ", ".join(f"{name} ({mode})" for name, mode in call.scope.items())
                 verb = "write" if method in _WRITERS else "read"
-                raise Denied(f"{call.run.soul} may not {verb} {path!r}; it holds {held}")
+                raise Denied(f"{call.run.holder} may not {verb} {path!r}; it holds {held}")
             if method in _WRITERS and (one_line(path, 1024) != path or "/." in f"/{'/'.join(split(path))}"):
                 raise Denied("a written path may have no control characters, and no step that starts with a dot")
 
@@ -91,7 +100,7 @@ class Files(Capability):
     async def file_read(self, call: Call, args: Read) -> str:
         """Read a text file."""
         folder, path = self._locate(args.path)
-        text = await asyncio.to_thread(folder.read_text, path, MAX_FILE_BYTES)
+        text = await asyncio.to_thread(self._text, folder, path)
         end = args.offset + PAGE_CHARS
         more = f"\n[{len(text) - end} more characters; read on with offset={end}]" if len(text) > end else ""
         return text[args.offset : end] + more
@@ -107,7 +116,7 @@ class Files(Capability):
     async def file_list(self, call: Call, args: Place) -> list[str]:
         """List a folder. The empty path lists the folders that you hold."""
         if not split(args.path):
-            return [f"{name}/ ({mode})" for name, mode in call.scope.items()]
+            return [f"{name}/ ({mode})" for name, mode in (call.holdings(self.key) or call.scope).items()]
         folder, path = self._locate(args.path)
         entries = await asyncio.to_thread(folder.entries, path)
         names = [visible(_named(args.path, entry)) + "/" * entry.is_dir for entry in entries[:MAX_LISTED]]
@@ -172,6 +181,10 @@ class Files(Capability):
         root, *rest = split(path)
         return self._folders[root], "/".join(rest)
 
+    def _text(self, folder: Folder, path: str) -> str:
+        """Masked as a whole, or an offset could split a secret, and a search could spell one out."""
+        return self._mask(folder.read_text(path, MAX_FILE_BYTES))
+
     def _files(self, named: str) -> Iterator[Entry]:
         """The file at this path, or those beneath it whose names are Unicode."""
         folder, path = self._locate(named)
@@ -191,7 +204,7 @@ class Files(Capability):
                 yield "… the search stopped at its size limit; name a smaller folder"
                 return
             with suppress(ZooError):  # Binary and oversized files hold no lines.
-                for number, line in enumerate(folder.read_text(entry.path, MAX_FILE_BYTES).split("\n"), 1):
+                for number, line in enumerate(self._text(folder, entry.path).split("\n"), 1):
                     if query in line.casefold():
                         yield f"{_named(args.path, entry)}:{number}: {one_line(line)}"
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import hashlib
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any, NoReturn
 
 from pydantic import BaseModel
@@ -11,7 +13,8 @@ from pydantic import BaseModel
 from bridges.approvals import Approvals
 from bridges.audit import Audit
 from bridges.declare import Bridge, Call, Capability, Method, Run
-from bridges.grants import Grant, Grants
+from bridges.grant import Grant
+from bridges.grants import Grants
 from bus.signal import Signal
 from identities.errors import Busy, Denied, ZooError, error_of
 from identities.secrets import Mask
@@ -20,12 +23,15 @@ from identities.text import to_json
 BRIDGE = Bridge(1, "tool-as-cap", "each tool is a method of a held reference", "R", +1)
 MAX_SAME_FAILURE = 3
 MAX_FAILURES = 200  # In one run, so that a hostile soul cannot fill the disk with its own denials.
+MAX_IN_FLIGHT = 64  # For each holder.
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class _Flight:
     run: Run
-    grant: Grant
+    rests_on: dict[Grant, Any]  # Each grant that the call uses, with the scope that it had then.
     stop: asyncio.Future[ZooError]
 
 
@@ -34,9 +40,13 @@ class Gate:
         self.capabilities: dict[str, Capability] = {}
         self._grants, self._audit, self._approvals, self._mask = grants, audit, approvals, mask
         self._flights: dict[asyncio.Task[object], _Flight] = {}
+        grants.listeners.append(self._recheck)
 
     def offered(self, holder: str) -> Mapping[str, Mapping[str, Method]]:
-        return {cap: self.capabilities[cap].offers(grant.scope) for cap, grant in self._grants.held(holder).items()}
+        offered: dict[str, dict[str, Method]] = {}
+        for grant in self._grants.live(holder):
+            offered.setdefault(grant.cap, {}).update(self._methods(grant))
+        return offered
 
     async def call(
         self,
@@ -50,27 +60,52 @@ class Gate:
         approved: bool = False,
     ) -> Any:
         try:
-            grant, method = self._look_up(run.soul, cap, name)
-            call = Call(run, grant.scope, emit, signed)
-            args = method.parse(untrusted_arguments)
-            self.capabilities[cap].permit(call, name, args)
-            if grant.needs_approval(name) and not approved:
+            grant, args = self.admit(run, cap, name, untrusted_arguments, signed)
+            if self._must_ask(grant, name) and not approved:
                 return self._defer(run, cap, name, args)
-            self._audit.record(run.soul, "call", cap, name, _summary(args), run.id)
-            return self._mask.within(await self._fly(grant, method, call, args))
+            if sum(flight.run.holder == run.holder for flight in self._flights.values()) >= MAX_IN_FLIGHT:
+                raise Busy(f"{run.holder} has {MAX_IN_FLIGHT} calls in flight")
+            self._record(run, "call", cap, name, _summary(args))
+            rests_on = {grant: grant.scope}
+            call = Call(
+                run,
+                grant.scope,
+                emit,
+                signed,
+                partial(self._scope_of, run, rests_on),
+                partial(self._grants.scope, run.holder),
+            )
+            return self._mask.within(await self._fly(grant, name, call, args, rests_on))
         except ZooError as error:
             self.refuse(run, cap, name, error, untrusted_arguments)
+
+    def admit(
+        self, run: Run, cap: str, name: str, untrusted_arguments: object, signed: Signal | None = None
+    ) -> tuple[Grant, BaseModel]:
+        """The grant that covers this call, and the arguments with every secret masked. Nothing is done or counted."""
+        grants = [grant for grant in self._grants.live(run.holder, cap) if name in self._methods(grant)]
+        if not grants:
+            raise self._lacking(run.holder, cap, name)
+        capability, masked = self.capabilities[cap], self._mask.within(untrusted_arguments)
+        forms = [untrusted_arguments] if masked == untrusted_arguments else [untrusted_arguments, masked]
+        parsed = [capability.methods()[name].parse(form) for form in forms]
+        refusals = []
+        for grant in sorted(grants, key=lambda grant: not grant.preapproved):
+            try:
+                call = Call(run, grant.scope, signed=signed, scope_of=partial(self._scope_of, run, {}))
+                for args in parsed:
+                    capability.permit(call, name, args)
+                self._grants.check_rate(grant)
+            except Denied as refusal:
+                refusals.append(str(refusal))
+            else:
+                return grant, parsed[-1]
+        raise Denied("; and ".join(list(dict.fromkeys(refusals))[:3]))
 
     def refuse(self, run: Run, cap: str, name: str, error: ZooError, arguments: object = None) -> NoReturn:
         """Audit a failed call, count it against its run, and raise it."""
         self._note_failure(run, cap, name, arguments, error)
         raise error_of(error.kind, self._mask(str(error))) from None
-
-    def recheck(self) -> None:
-        """Stop the calls in flight whose grant has changed."""
-        for flight in self._flights.values():
-            if self._grants.held(flight.grant.holder).get(flight.grant.cap) != flight.grant:
-                _stop(flight, Denied(f"the grant of {flight.grant.cap} was changed or revoked in mid-call"))
 
     async def end(self, run: Run) -> None:
         """Stop the run's calls, and wait until they have cleaned up and counted their cost."""
@@ -80,23 +115,42 @@ class Gate:
         if effects:
             await asyncio.wait(effects, timeout=5)
 
-    def _look_up(self, holder: str, cap: str, name: str) -> tuple[Grant, Method]:
-        grant = self._grants.held(holder).get(cap)
-        method = self.capabilities[cap].offers(grant.scope).get(name) if grant else None
-        if grant is None or method is None:
-            raise Denied(f"{holder} holds no capability with {name[:60]!r}; the operator can grant it in zoo.toml")
-        return grant, method
+    def _recheck(self) -> None:
+        """Stop the calls in flight whose grant has ended, or no longer covers all that it did."""
+        for flight in self._flights.values():
+            for grant, scope in flight.rests_on.items():
+                if grant.ended or not self.capabilities[grant.cap].narrows(scope, grant.scope):
+                    _stop(flight, Denied(f"the grant of {grant.cap} was {grant.ended or 'narrowed'} in mid-call"))
+
+    def _scope_of(self, run: Run, rests_on: dict[Grant, Any], cap: str) -> Any:
+        """Such a use passes no gate, so a grant that counts its calls or names its methods is left out."""
+        scopes = {grant: grant.scope for grant in self._grants.live(run.holder, cap) if not grant.is_metered}
+        rests_on |= scopes
+        return reduce(self.capabilities[cap].join, scopes.values()) if scopes else None
+
+    def _methods(self, grant: Grant) -> dict[str, Method]:
+        offered = self.capabilities[grant.cap].offers(grant.scope)
+        return {name: method for name, method in offered.items() if grant.has_method(name)}
+
+    def _must_ask(self, grant: Grant, name: str) -> bool:
+        return name in self.capabilities[grant.cap].always_ask or self._grants.needs_approval(grant, name)
+
+    def _lacking(self, holder: str, cap: str, name: str) -> Denied:
+        fate = None if self._grants.live(holder, cap) else self._grants.fate(holder, cap)
+        why = f"its grant of {cap} is {fate}" if fate else "the operator can give it with `zoo grant`"
+        return Denied(f"{holder} holds no capability with {name[:60]!r}; {why}")
 
     def _defer(self, run: Run, cap: str, name: str, args: BaseModel) -> dict[str, object]:
         id = self._approvals.request(run, cap, name, args.model_dump(mode="json"))
-        self._audit.record(run.soul, "waiting", cap, name, f"approval {id}: {_summary(args)}", run.id)
+        self._record(run, "waiting", cap, name, f"approval {id}: {_summary(args)}")
         note = "This call waits for the operator's approval. Do not repeat it: the result will come as a signal."
         return {"status": "waiting for approval", "approval": id, "note": note}
 
-    async def _fly(self, grant: Grant, method: Method, call: Call, args: BaseModel) -> object:
+    async def _fly(self, grant: Grant, name: str, call: Call, args: BaseModel, rests_on: dict[Grant, Any]) -> object:
         """Carry out the call, unless its grant or its run ends first."""
-        effect = asyncio.ensure_future(method.function(self.capabilities[grant.cap], call, args))
-        flight = self._flights[effect] = _Flight(call.run, grant, asyncio.get_running_loop().create_future())
+        effect = asyncio.ensure_future(self._carry_out(grant, self._grants.use(grant), name, call, args))
+        flight = self._flights[effect] = _Flight(call.run, rests_on, asyncio.get_running_loop().create_future())
+        effect.add_done_callback(self._flights.pop)
         try:
             either: list[asyncio.Future[Any]] = [effect, flight.stop]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -105,7 +159,20 @@ class Gate:
             return effect.result()
         finally:
             effect.cancel()
-            del self._flights[effect]
+
+    async def _carry_out(self, grant: Grant, is_counted: bool, name: str, call: Call, args: BaseModel) -> object:
+        if is_counted:
+            await self._grants.synced()  # A power cut must not refund the use.
+        if grant.ended:
+            raise self._lacking(grant.holder, grant.cap, name)
+        capability = self.capabilities[grant.cap]
+        try:
+            return await capability.methods()[name].function(capability, call, args)
+        except ZooError:
+            raise
+        except Exception:
+            log.exception("%s failed", name)
+            raise ZooError(f"{name} failed inside Prime; see `zoo logs`") from None
 
     def _note_failure(self, run: Run, cap: str, name: str, arguments: object, error: ZooError) -> None:
         if isinstance(error, Busy):
@@ -113,10 +180,12 @@ class Gate:
         if run.count("failures") > MAX_FAILURES:
             run.abort(f"stopped after {MAX_FAILURES} failed calls in one run")
             return
-        event = "denied" if isinstance(error, Denied) else "failed"
-        self._audit.record(run.soul, event, cap, name, str(error), run.id)
+        self._record(run, "denied" if isinstance(error, Denied) else "failed", cap, name, str(error))
         if run.count(hashlib.sha256(ascii((name, arguments)).encode()).hexdigest()) >= MAX_SAME_FAILURE:
             run.abort(f"stopped for repeating one failing call {MAX_SAME_FAILURE} times: {name[:60]}: {error}")
+
+    def _record(self, run: Run, event: str, cap: str, name: str, detail: str) -> None:
+        self._audit.record(run.soul, event, cap, name, f"by {run.helper}: {detail}" if run.helper else detail, run.id)
 
 
 def _stop(flight: _Flight, why: ZooError) -> None:

@@ -1,39 +1,201 @@
-"""Who holds what."""
+"""Who holds what, and from whom. A holder with a colon in its name is no soul, but a helper or an export."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
+from bridges.audit import Audit
+from bridges.declare import APPROVED_BY_DEFAULT, capability_named
+from bridges.grant import Grant
+from bridges.limits import Limits
+from bus.clock import Clock
+from bus.database import Database, Schema
+from bus.signal import OPERATOR
+from identities.errors import Denied, UsageError, suggestion
+from identities.text import to_json
 
-@dataclass(frozen=True)
-class Grant:
-    holder: str
-    cap: str
-    scope: Any
-    approve: frozenset[str] = frozenset()  # Capabilities and methods whose calls wait for the operator.
+SETTINGS = "zoo.toml"  # The giver of the standing grants.
+MAX_HELD = 200
 
-    def needs_approval(self, method: str) -> bool:
-        return self.cap in self.approve or method in self.approve
+SCHEMA = Schema(
+    "grants",
+    [
+        """
+        CREATE TABLE grants (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, holder TEXT NOT NULL, cap TEXT NOT NULL, scope TEXT NOT NULL,
+            giver TEXT NOT NULL, parent INTEGER, limits TEXT NOT NULL, preapproved INTEGER NOT NULL,
+            used INTEGER NOT NULL DEFAULT 0, recent TEXT NOT NULL DEFAULT '[]', changed REAL NOT NULL, ended TEXT);
+        CREATE INDEX grants_by_holder ON grants (holder, cap)
+        """
+    ],
+)
 
 
 class Grants:
-    def __init__(self) -> None:
-        self._held: dict[str, dict[str, Grant]] = {}
+    def __init__(self, db: Database, clock: Clock, audit: Audit) -> None:
+        self._db, self._clock, self._audit = db, clock, audit
+        self._open: dict[int, Grant] = {}  # Those that have not ended, parents first.
+        self._approve: dict[str, frozenset[str]] = {}
+        self.listeners: list[Callable[[], None]] = []  # Told of each change.
+        db.migrate(SCHEMA)
+        for row in db.rows("SELECT * FROM grants WHERE ended IS NULL ORDER BY id"):
+            self._open[row["id"]] = Grant.from_row(row, self._open[row["parent"]] if row["parent"] else None)
 
     def configure(self, caps_by_holder: Mapping[str, Mapping[str, Any]]) -> None:
-        """Take each holder's `caps` table from the settings."""
-        self._held = {
-            holder: {
-                cap: Grant(holder, cap, scope, frozenset(caps.get("approve", ())))
-                for cap, scope in caps.items()
-                if scope and cap != "approve"
-            }
+        """Make the standing grants those of the settings. What no longer fits beneath them is revoked."""
+        self._approve = {holder: frozenset(caps.get("approve", ())) for holder, caps in caps_by_holder.items()}
+        wanted = {
+            (holder, cap): scope
             for holder, caps in caps_by_holder.items()
+            for cap, scope in caps.items()
+            if scope and cap != "approve"
         }
+        for grant in self.all():
+            if grant.giver == SETTINGS:
+                self._rescope(grant, wanted.pop((grant.holder, grant.cap), None))
+            elif ":" not in grant.holder and grant.holder not in caps_by_holder:
+                self._end(grant, "revoked")
+        for (holder, cap), scope in wanted.items():
+            self._add(Grant(0, holder, cap, scope, SETTINGS))
+
+    def all(self) -> list[Grant]:
+        """Every grant that is live or spent."""
+        self.lapse()
+        return list(self._open.values())
+
+    def live(self, holder: str, cap: str | None = None) -> list[Grant]:
+        """The standing grant first, so that a limited one is used only where it is needed."""
+        held = [g for g in self.all() if g.holder == holder and cap in (None, g.cap) and g.state == "live"]
+        return sorted(held, key=lambda grant: (bool(grant.limits), grant.giver != SETTINGS))
 
     def held(self, holder: str) -> Mapping[str, Grant]:
-        return self._held.get(holder, {})
+        """One grant for each capability, to look at. Its scope is that of all the holder's grants together."""
+        held: dict[str, Grant] = {}
+        for grant in self.live(holder):
+            first = held.get(grant.cap)
+            held[grant.cap] = replace(first, scope=self.scope(holder, grant.cap)) if first else grant
+        return held
 
     def scope(self, holder: str, cap: str) -> Any:
-        grant = self.held(holder).get(cap)
-        return grant.scope if grant else None
+        scopes = [grant.scope for grant in self.live(holder, cap)]
+        return reduce(capability_named(cap).join, scopes) if scopes else None
+
+    def standing(self, holder: str) -> dict[str, Any]:
+        """The holder's `caps` table, as the settings last gave it."""
+        caps = {grant.cap: grant.scope for grant in self.live(holder) if grant.giver == SETTINGS}
+        return caps | {"approve": sorted(self.approvals_of(holder))}
+
+    def approvals_of(self, holder: str) -> frozenset[str]:
+        return self._approve.get(holder, frozenset(APPROVED_BY_DEFAULT))
+
+    def needs_approval(self, grant: Grant, method: str) -> bool:
+        """What a soul must ask for, whoever holds it from that soul must ask for too."""
+        return not grant.preapproved and bool({grant.cap, method} & self.approvals_of(grant.root.holder))
+
+    def fate(self, holder: str, cap: str) -> str | None:
+        """What became of the latest grant of something that is held no more."""
+        row = self._db.row("SELECT ended FROM grants WHERE holder = ? AND cap = ? ORDER BY id DESC", holder, cap)
+        return (row["ended"] or "spent") if row else None
+
+    def give(self, holder: str, cap: str, scope: Any, limits: Limits | None = None, giver: str = OPERATOR) -> Grant:
+        return self._add(self._checked(Grant(0, holder, cap, scope, giver, limits or Limits())))
+
+    def derive(self, giver: str, holder: str, cap: str, scope: Any = None, limits: Limits | None = None) -> Grant:
+        """Pass on a part of what `giver` holds, or with no scope the whole of its first grant."""
+        kind, sources = capability_named(cap), [g for g in self.live(giver, cap) if not g.preapproved]
+        scope = None if scope is None else kind.parse_scope(scope)
+        for source in sources:
+            if scope is None or kind.narrows(scope, source.scope):
+                grant = Grant(0, holder, cap, source.scope if scope is None else scope, giver, limits or Limits())
+                return self._add(self._checked(replace(grant, parent=source)))
+        held = " and ".join(to_json(source.scope) for source in sources) or "none"
+        raise Denied(f"{giver} can pass on only what it holds, and of {cap} it holds {held}")
+
+    def preapprove(self, source: Grant, method: str, until: float) -> Grant:
+        source = source.parent if source.preapproved and source.parent else source
+        limits = Limits(methods=frozenset([method]), until=until)
+        return self._add(Grant(0, source.holder, source.cap, source.scope, OPERATOR, limits, source, True))
+
+    def check_rate(self, grant: Grant) -> None:
+        grant.check_rate(self._clock.now())
+
+    def use(self, grant: Grant) -> bool:
+        """Count one call. True if that changed anything on the disk."""
+        counted = [g for g in grant.lineage() if g.limits.uses is not None or g.limits.rate]
+        now = self._clock.now()
+        for each in counted:
+            each.used += 1
+            each.recent = [*each.recent, now][-each.limits.rate.calls :] if each.limits.rate else []
+            self._update(each, used=each.used, recent=to_json(each.recent))
+        return bool(counted)
+
+    async def synced(self) -> None:
+        await self._db.synced()
+
+    def revoke(self, holder: str, cap: str | None = None) -> list[Grant]:
+        """End the holder's grants and all that came from them. A standing one returns with the next `configure`."""
+        doomed = [grant for grant in self.all() if grant.holder == holder and cap in (None, grant.cap)]
+        return [ended for grant in doomed for ended in self._end(grant, "revoked")]
+
+    def lapse(self) -> None:
+        """Record what has expired, so that a clock that steps back revives nothing."""
+        now = self._clock.now()
+        for grant in [g for g in self._open.values() if g.limits.until is not None and g.limits.until <= now]:
+            self._end(grant, "expired")
+
+    def prune(self, before: float) -> None:
+        for row in self._db.rows("SELECT id FROM grants WHERE ended IS NULL AND used AND changed < ?", before):
+            if (grant := self._open.get(row["id"])) and grant.state == "spent":
+                self._end(grant, "spent")
+        self._db.run("DELETE FROM grants WHERE ended IS NOT NULL AND changed < ?", before)
+
+    def _checked(self, grant: Grant) -> Grant:
+        kind = capability_named(grant.cap)
+        if not (scope := kind.parse_scope(grant.scope)):
+            raise UsageError(f"{to_json(scope)} grants nothing of {grant.cap}")
+        for method in sorted((grant.limits.methods or frozenset()) - kind.methods().keys()):
+            raise UsageError(f"{grant.cap} has no method {method[:40]!r}. {suggestion(method[:40], kind.methods())}")
+        if len(self.live(grant.holder)) >= MAX_HELD:
+            raise UsageError(f"{grant.holder} holds {MAX_HELD} grants already; revoke some")
+        return replace(grant, scope=scope)
+
+    def _add(self, grant: Grant) -> Grant:
+        with self._db.transaction():
+            grant.id = self._db.insert("grants", **grant.as_row(), changed=self._clock.now())
+            self._audit.record(grant.holder, "granted", grant.cap, detail=str(grant))
+        self._open[grant.id] = grant
+        self._tell()
+        return grant
+
+    def _rescope(self, grant: Grant, scope: Any) -> None:
+        if not scope:
+            self._end(grant, "revoked")
+        elif scope != grant.scope:
+            for child in [g for g in self._open.values() if g.parent is grant]:
+                if not capability_named(grant.cap).narrows(child.scope, scope):
+                    self._end(child, "revoked")
+            grant.scope = scope
+            with self._db.transaction():
+                self._update(grant, scope=to_json(scope))
+                self._audit.record(grant.holder, "granted", grant.cap, detail=str(grant))
+            self._tell()
+
+    def _end(self, grant: Grant, why: str) -> list[Grant]:
+        subtree = [each for each in self._open.values() if grant in each.lineage()]
+        for each in subtree:  # In memory first: a full disk must not keep a grant alive.
+            self._open.pop(each.id).ended = why
+        self._tell()
+        with self._db.transaction():
+            for each in subtree:
+                self._update(each, ended=why)
+                self._audit.record(each.holder, why, each.cap, detail=str(each))
+        return subtree
+
+    def _tell(self) -> None:
+        for listener in self.listeners:
+            listener()
+
+    def _update(self, grant: Grant, **columns: object) -> None:
+        sql = f"UPDATE grants SET {', '.join(f'{name} = ?' for name in columns)}, changed = ? WHERE id = ?"
+        self._db.run(sql, *columns.values(), self._clock.now(), grant.id)

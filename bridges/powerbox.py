@@ -1,6 +1,7 @@
 """The object that a soul fetches on connecting: a revocable forwarder for each capability that it holds."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from bridges import calling
@@ -8,6 +9,7 @@ from bridges.declare import Run, capabilities
 from bridges.gate import Gate
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Broken, Ref, Vat, failure, methods
+from identities.errors import Denied, ZooError
 
 Service = Callable[[Any], Awaitable[object]]
 
@@ -41,7 +43,11 @@ class Powerbox:
 
     def _get(self, cap: object) -> Ref:
         if not isinstance(cap, str) or cap not in self._gate.offered(self._holder):
-            raise Broken([Symbol("denied"), f"{self._holder} does not hold that capability"])
+            known = cap if isinstance(cap, str) and cap in capabilities() else "none"
+            why = f"{self._holder} does not hold {'that capability' if known == 'none' else known}"
+            with suppress(ZooError):  # So that the operator sees what was tried.
+                self._gate.refuse(self._current_run(), known, "get", Denied(why), known)
+            raise Broken([Symbol("denied"), why])
 
         async def forward(method: str, arguments: object, listener: Ref | None) -> object:
             def emit(part: object) -> None:

@@ -37,6 +37,10 @@ class Signals(Capability):
     def __init__(self, post: PostOffice, grants: Grants) -> None:
         self._post, self._grants = post, grants
 
+    @classmethod
+    def narrows(cls, scope: list[str], within: list[str]) -> bool:
+        return all(may_ask(within, soul) for soul in scope)
+
     def permit(self, call: Call, method: str, args: Send) -> None:
         to, run = self._post.address(args.to), call.run
         check_content(args.signal, to, args.data)
@@ -46,8 +50,9 @@ class Signals(Capability):
         if to == BROADCAST:
             return
         if not may_ask(call.scope, to):
-            raise Denied(f"{run.soul} may not signal {to}; it may ask {', '.join(call.scope)}")
-        if run.origin not in ("", run.soul, to) and not may_ask(self._grants.scope(run.origin, self.key), to):
+            raise Denied(f"{run.holder} may not signal {to}; it may ask {', '.join(call.scope)}")
+        is_own = run.origin in ("", run.soul, to) or (run.origin.startswith("@") and to.endswith(run.origin))
+        if not is_own and not may_ask(self._grants.scope(run.origin, self.key), to):
             raise Denied(f"this run serves {run.origin}, which may not ask {to}")
 
     @tool
@@ -60,4 +65,6 @@ class Signals(Capability):
 
 
 def may_ask(scope: list[str] | None, soul: str) -> bool:
-    return scope is not None and (EVERYONE in scope or soul in scope)
+    """`*@beta` covers every soul of the Zoo named beta."""
+    _, at, zoo = soul.partition("@")
+    return scope is not None and any(name in scope for name in (EVERYONE, soul, f"{EVERYONE}{at}{zoo}"))

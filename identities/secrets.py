@@ -4,9 +4,10 @@ import fcntl
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
@@ -45,11 +46,13 @@ class SecretStore:
 
     def put(self, name: str, value: str | None) -> None:
         """Store a secret, or with None forget it."""
+        self.replace(lambda other: other == name, {} if value is None else {name: value})
+
+    def replace(self, is_stale: Callable[[str], bool], entries: Mapping[str, str]) -> None:
+        """Forget some names and store others, in one step."""
         with self._private.directory() as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            kept = {other: secret for other, secret in self.read().items() if other != name}
-            if value is not None:
-                kept[name] = value
+            kept = {name: secret for name, secret in self.read().items() if not is_stale(name)} | dict(entries)
             if not self._keys.exists(_STORE_KEY):
                 self._keys.write(_STORE_KEY, ChaCha20Poly1305.generate_key().hex().encode() + b"\n")
             nonce = os.urandom(12)
@@ -68,9 +71,10 @@ class Mask:
         self._pattern = re.compile(_NSEC, re.IGNORECASE)
 
     def learn(self, secrets: Iterable[str]) -> None:
-        new = {secret.lower() for secret in secrets if len(secret) >= _SHORTEST_MASKED} - self._known
+        new = {s.lower() for secret in secrets if len(secret) >= _SHORTEST_MASKED for s in _spellings(secret)}
+        new -= self._known
         if new:
-            self._known |= new
+            self._known = self._known | new  # A thread may be reading the old set.
             longest_first = sorted(self._known, key=len, reverse=True)
             self._pattern = re.compile("|".join([_NSEC, *map(re.escape, longest_first)]), re.IGNORECASE)
 
@@ -102,6 +106,12 @@ class Mask:
             if at >= 0:
                 starts.append(at)
         return len(tail) - min(starts, default=len(tail))
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, and as a server would echo it in a URL or in JSON."""
+    in_json = json.dumps(secret)[1:-1]
+    return {secret, quote(secret), quote(secret, safe=""), in_json, in_json.replace("/", "\\/")}
 
 
 class MaskedStream:

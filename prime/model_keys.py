@@ -1,15 +1,22 @@
-"""Names of model keys in the secret store. A key is filed under its host, so it never goes to another."""
+"""A model's keys are a credential like any other, filed under its host, so they never go to another."""
 
 from collections.abc import Mapping
-from urllib.parse import urlsplit
 
+from bridges.credentials import Credential, Credentials, origin_of
+from bus.clock import Clock
+from identities.errors import UsageError
+
+MODEL = "model"
 NO_MODEL = "no model is set. Set one with `zoo model set --url URL --name NAME --key-stdin`, or `zoo model import`."
 
 
-def secret_name(url: str, soul: str | None = None) -> str:
-    parts = urlsplit(url)
-    return f"model {parts.scheme}://{parts.netloc.lower()} {soul or ''}".strip()
+def model_credential(url: str, soul: str | None = None) -> Credential:
+    if (origin := origin_of(url)) is None:
+        raise UsageError("a key cannot be tied to that URL's host; write it like https://api.example.org/v1")
+    return Credential(MODEL, origin, MODEL, soul or "")
 
 
 def key_for(secrets: Mapping[str, str], url: str, soul: str | None) -> str | None:
-    return secrets.get(secret_name(url, soul)) or secrets.get(secret_name(url))
+    credentials = Credentials(Clock())
+    credentials.load(secrets)
+    return credentials.lease(url, soul or "", MODEL).secret or None

@@ -38,6 +38,10 @@ class Part:
         """What capabilities may ask for by name."""
         return {}
 
+    def holders(self) -> Mapping[str, Mapping[str, Any]]:
+        """The `caps` table of each holder, other than a soul, that this part's settings name."""
+        return {}
+
     async def serve(self) -> None:
         """Background work. If it raises, Prime alerts and starts it again."""
 

@@ -16,7 +16,6 @@ from bridges.grants import Grants
 from bus.clock import Clock
 from bus.database import Database
 from bus.log import SignalLog
-from bus.signal import LOCAL
 from identities.discovery import subclasses_in
 from identities.errors import UsageError, ZooError
 from identities.folder import Folder
@@ -26,6 +25,7 @@ from identities.secrets import Mask, SecretStore
 from prime import parts
 from prime.alerts import Alerts
 from prime.events import Events
+from prime.granting import standing_caps
 from prime.home import Home
 from prime.part import Marked, Part
 from prime.runs import Runs
@@ -65,7 +65,7 @@ class Zoo:
         self.alerts = Alerts(self.db, clock, self.events)
         self.audit = Audit(self.db, clock, self.mask)
         self.approvals = Approvals(self.db, clock)
-        self.grants = Grants()
+        self.grants = Grants(self.db, clock, self.audit)
         self.gate = Gate(self.grants, self.audit, self.approvals, self.mask)
 
         self.tasks = asyncio.TaskGroup()
@@ -105,9 +105,8 @@ class Zoo:
                 self.alerts.clear(f"key:{identity}")
             except ZooError as error:
                 self.alerts.hold(f"key:{identity}", str(error), fault=True)
-        caps = {name: soul.caps.model_dump() for name, soul in settings.fleet.items()}
-        self.grants.configure(caps | {LOCAL: settings.local.caps.model_dump()})
-        self.gate.recheck()
+        others = {holder: caps for part in self.parts for holder, caps in part.holders().items()}
+        self.grants.configure({**standing_caps(settings), **others})
         for part in self.parts:
             part.reload()
         self.events.changed.publish(None)

@@ -5,4 +5,4 @@ from bridges.model.capability import Model
 
 __all__ = ["BRIDGE", "Model"]
 
-BRIDGE = Bridge(7, "cred-as-sturdy", "a secret is used through a reference, never read", "R", 0)
+BRIDGE = Bridge(5, "stream-as-promise", "a reply streams until done or revoked", "R", +1)

@@ -27,6 +27,9 @@ class ModelHost(Protocol):
     def endpoint(self, soul: str) -> Endpoint:
         """Raises an error that says how to set a model, if there is none."""
 
+    def rotate(self, endpoint: Endpoint, refusal: Refused) -> bool:
+        """Whether another key of the pool is ready to be tried."""
+
     def cost(self, soul: str, prompt_tokens: int, completion_tokens: int) -> float: ...
 
     def streamed(self, run: Run, text: str) -> None: ...
@@ -78,14 +81,15 @@ class Model(Capability):
     @remote
     async def model_complete(self, call: Call, args: Completion) -> dict[str, Any]:
         """One chat completion. Its text streams to the listener, and the whole message is the result."""
-        request = self._mask.within(args.model_dump(exclude_none=True))
+        request = args.model_dump(exclude_none=True)
         for tries in itertools.count(1):
             endpoint = self._host.endpoint(call.run.soul)
             await self._rest(endpoint, call.run)
             try:
                 return await self._attempt(call, endpoint, request)
             except Refused as refusal:
-                if not self._worth_retrying(endpoint, refusal, tries):
+                has_other_key = self._host.rotate(endpoint, refusal)
+                if not self._worth_retrying(endpoint, refusal, tries) and not has_other_key:
                     raise ZooError(str(refusal)) from None
         raise AssertionError
 
@@ -112,7 +116,7 @@ class Model(Capability):
 
     async def _attempt(self, call: Call, endpoint: Endpoint, request: dict[str, Any]) -> dict[str, Any]:
         run, size, reply = call.run, len(to_json(request).encode()), Reply()
-        held = self._spending.reserve(run.soul, size // BYTES_PER_TOKEN, endpoint.max_tokens)
+        held = self._spending.reserve(run.soul, size // BYTES_PER_TOKEN, endpoint.max_tokens, run.shares)
         stream = self._mask.stream()
 
         def show(text: str) -> None:

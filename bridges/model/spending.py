@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from bridges.declare import Share
 from bus.database import Database, Row, Schema
 from identities.errors import Denied
 
@@ -38,6 +39,7 @@ class Reservation:
     soul: str
     prompt: int
     reply: int
+    shares: tuple[Share, ...] = ()
 
 
 class Spending:
@@ -75,10 +77,13 @@ class Spending:
             raise self.refusals[soul]
         return int(left)
 
-    def reserve(self, soul: str, prompt: int, reply: int) -> Reservation:
+    def reserve(self, soul: str, prompt: int, reply: int, shares: tuple[Share, ...] = ()) -> Reservation:
         """Hold the prompt's tokens, and as many for the reply as the budgets allow."""
-        reply = min(reply, self.room(soul, prompt + min(reply, SMALLEST_REPLY)) - prompt)
-        held = Reservation(self.day(), soul, prompt, reply)
+        needed = prompt + min(reply, SMALLEST_REPLY)
+        left = min([self.room(soul, needed), *(share.left for share in shares)])
+        if left < needed:
+            raise Denied(f"its share of the budget has {max(left, 0):,} tokens left, and this call needs {needed:,}")
+        held = Reservation(self.day(), soul, prompt, min(reply, left - prompt), shares)
         self._add(held, 0, prompt + reply, 0)
         return held
 
@@ -89,6 +94,8 @@ class Spending:
         self._db.run("DELETE FROM spending WHERE day < date(?, '-400 days')", self.day())
 
     def _add(self, held: Reservation, tokens: int, charged: int, cost: float) -> None:
+        for share in held.shares:
+            share.left -= charged
         self._db.run(
             """INSERT INTO spending VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
             tokens = tokens + excluded.tokens, charged = charged + excluded.charged, cost = cost + excluded.cost""",

@@ -10,6 +10,7 @@ from typing import Any
 
 import httpx
 
+from bridges.credentials import Lease
 from bridges.model.reply import Reply
 from identities.errors import ZooError
 from identities.text import one_line
@@ -24,7 +25,7 @@ class Endpoint:
     name: str
     max_tokens: int
     stall_seconds: float
-    key: str | None = field(default=None, repr=False)
+    lease: Lease = field(default_factory=Lease)
 
 
 class Refused(ZooError):
@@ -44,13 +45,12 @@ async def complete(
     patience: Callable[[], float],
 ) -> None:
     """Fill `reply`. Only new content resets `patience()`: a stream of keep-alives is still a stall."""
-    headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
     url = f"{endpoint.url.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
     loop = asyncio.get_running_loop()
     try:
         async with (
             asyncio.timeout(patience()) as stall,
-            client.stream("POST", url, json=body, headers=headers) as response,
+            client.stream("POST", url, json=body, headers=endpoint.lease.headers) as response,
         ):
             if response.status_code != 200:
                 raise await _refusal(response)

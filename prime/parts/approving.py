@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any
 from bridges.declare import Run
 from bus.database import Row
 from bus.signal import PRIME, Signal
-from identities.errors import ZooError
-from identities.text import to_json
+from identities.errors import UsageError, ZooError
+from identities.text import check_plain, to_json
 from prime.part import Part, control
+from prime.parts.authority import Seconds
 from prime.parts.fleet import Fleet
 from prime.parts.post import Post
+from prime.settings.sections.authority import ApprovalSettings
+from prime.tasks import Bell
 
 if TYPE_CHECKING:
     from prime.zoo import Zoo
@@ -20,6 +23,11 @@ class Approving(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
         self._cut_short = zoo.approvals.in_state("running")
+        self._bell = Bell()
+        zoo.approvals.on_request = self._requested
+
+    def reload(self) -> None:
+        self.zoo.approvals.lifetime = self.zoo.settings.section(ApprovalSettings).expire_hours * 3600
 
     async def serve(self) -> None:
         while self._cut_short:
@@ -27,29 +35,75 @@ class Approving(Part):
             text = f"Prime ended during approved call {approval['id']}, so its outcome is unknown. It is not repeated."
             self._finish(approval, "running", "unknown", text)
             self.zoo.alerts.hold(f"unknown:{approval['id']}", text, soul=approval["soul"], seconds=86400)
+        while True:
+            self._expire()
+            due = self.zoo.approvals.next_expiry()
+            await self._bell.wait(None if due is None else min(due - self.zoo.clock.now(), 60))
 
     def describe(self, status: dict[str, Any]) -> None:
         status["approvals"] = self.zoo.approvals.count_pending()
 
     @control
-    async def approve(self, id: int) -> Row:
-        self.zoo.part(Fleet).require_unpaused(self.zoo.approvals.get(id)["soul"])
-        approval = self.zoo.approvals.move(id, "pending", "running")
+    async def approve(self, id: int, seconds: Seconds | None = None) -> Row:
+        """With `seconds`, the soul's calls of this method need no approval for so long."""
+        approval = self._pending(id)
+        self.zoo.part(Fleet).require_unpaused(approval["soul"])
+        if seconds:
+            self._preapprove(approval, seconds)
+        self.zoo.approvals.move(id, "pending", "running")
         self._audit(approval, "approved")
         # The call belongs to Prime from here on: an operator who hangs up does not cut it in half.
         return await asyncio.shield(self.zoo.tasks.create_task(self._carry_out(approval)))
 
     @control
     async def deny(self, id: int, reason: str = "") -> Row:
-        approval = self.zoo.approvals.get(id)
+        approval = self._pending(id)
         denied = self._finish(approval, "pending", "denied", f"The operator denied this call. {reason}".strip())
         self._audit(approval, "refused")
         return denied
 
+    @control
+    async def edit_approval(self, id: int, arguments: dict[str, Any]) -> Row:
+        """Change some arguments. That makes a new request, so a yes to the old number can never cover them."""
+        zoo, old = self.zoo, self._pending(id)
+        check_plain(arguments)
+        _, args = zoo.gate.admit(_run_of(old), old["cap"], old["method"], old["arguments"] | arguments)
+        with zoo.db.transaction():
+            zoo.approvals.move(id, "pending", "replaced")
+            new = zoo.approvals.request(_run_of(old), old["cap"], old["method"], args.model_dump(mode="json"))
+            zoo.approvals.move(id, "replaced", "replaced", f"by approval {new}")
+            self._audit(old, "edited", f", replaced by approval {new}")
+        return zoo.approvals.get(new)
+
+    def _requested(self) -> None:
+        self._bell.ring()
+        self.zoo.events.changed.publish(None)
+
+    def _pending(self, id: int) -> Row:
+        self._expire()
+        approval = self.zoo.approvals.get(id)
+        if approval["state"] != "pending":
+            by = f" {approval['result']}" * (approval["state"] == "replaced")
+            raise ZooError(f"approval {id} is already {approval['state']}{by}")
+        return approval
+
+    def _expire(self) -> None:
+        for approval in self.zoo.approvals.overdue():
+            self._finish(approval, "pending", "expired", "The operator did not answer in time.")
+            self._audit(approval, "expired")
+
+    def _preapprove(self, approval: Row, seconds: float) -> None:
+        zoo, cap, method = self.zoo, approval["cap"], approval["method"]
+        grant, _ = zoo.gate.admit(_run_of(approval), cap, method, approval["arguments"])
+        if method in zoo.gate.capabilities[cap].always_ask:
+            raise UsageError(f"each call of {method} needs its own approval; leave out --for")
+        zoo.grants.preapprove(grant, method, zoo.clock.now() + seconds)
+
     async def _carry_out(self, approval: Row) -> Row:
         await self.zoo.db.synced()  # On the disk as running before it runs, so it can never run twice.
-        run = Run(approval["run"], approval["soul"], approval["thread"], approval["hops"], approval["origin"])
+        run = _run_of(approval)
         try:
+            self.zoo.part(Fleet).require_unpaused(run.soul)
             result = await self.zoo.gate.call(
                 run, approval["cap"], approval["method"], approval["arguments"], approved=True
             )
@@ -67,7 +121,10 @@ class Approving(Part):
             self.zoo.part(Post).respond(PRIME, asked, data)
         return finished
 
-    def _audit(self, approval: Row, event: str) -> None:
-        self.zoo.audit.record(
-            approval["soul"], event, approval["cap"], approval["method"], f"approval {approval['id']}"
-        )
+    def _audit(self, approval: Row, event: str, note: str = "") -> None:
+        detail = f"approval {approval['id']}{note}"
+        self.zoo.audit.record(approval["soul"], event, approval["cap"], approval["method"], detail, approval["run"])
+
+
+def _run_of(approval: Row) -> Run:
+    return Run(approval["run"], approval["soul"], approval["thread"], approval["hops"], approval["origin"])

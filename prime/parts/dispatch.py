@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -141,18 +142,10 @@ class Dispatch(Part):
 
     def _order(self, attempt: Attempt) -> dict[str, Any]:
         zoo, run, delivery = self.zoo, attempt.run, attempt.delivery
-        settings, now = zoo.settings.souls[run.soul], zoo.local_time()
-        offset = now.utcoffset()
-        order = {
-            "run": run.id,
-            "kind": delivery.kind,
-            "signals": [_for_soul(signal) for signal in delivery.signals.values()],
-            "now": now.timestamp(),
-            "utc_offset": offset.total_seconds() if offset else 0,
+        order = plain_order(zoo, run, delivery.kind, delivery.signals.values()) | {
             "duty": duty_module(run.soul),
-            "options": settings.options,
+            "options": zoo.settings.souls[run.soul].options,
             "memory": zoo.runs.memory(run.soul),
-            "max_iterations": settings.max_iterations,
             "in_conversation": delivery.kind == "answer" and bool(zoo.runs.conversation(run.soul, run.thread)),
         }
         for part in zoo.parts:
@@ -211,6 +204,24 @@ class Dispatch(Part):
             post.respond(run.soul, delivery.cause, {"text": text} | summary)
         if delivery.kind != "notice":
             post.report_done(run.soul, delivery.cause, summary)
+
+
+def plain_order(zoo: "Zoo", run: Run, kind: str, signals: Iterable[Signal]) -> dict[str, Any]:
+    """An order with nothing of the soul's own in it."""
+    now = zoo.local_time()
+    offset = now.utcoffset()
+    return {
+        "run": run.id,
+        "kind": kind,
+        "signals": [_for_soul(signal) for signal in signals],
+        "now": now.timestamp(),
+        "utc_offset": offset.total_seconds() if offset else 0,
+        "max_iterations": zoo.settings.souls[run.soul].max_iterations,
+        "duty": None,
+        "options": {},
+        "memory": {},
+        "in_conversation": False,
+    }
 
 
 def _for_soul(signal: Signal) -> dict[str, Any]:

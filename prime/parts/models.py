@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from bridges.declare import Run
 from bridges.model.spending import Limits, Spending
-from bridges.model.upstream import Endpoint
+from bridges.model.upstream import Endpoint, Refused
 from identities.errors import Denied, ZooError
-from prime.model_keys import NO_MODEL, key_for
+from prime.model_keys import MODEL, NO_MODEL
 from prime.part import Part
+from prime.parts.keyring import Keyring
 
 if TYPE_CHECKING:
     from prime.zoo import Zoo
@@ -27,8 +28,11 @@ class Models(Part):
         model = self.zoo.settings.model_for(soul)
         if not (model.url and model.name):
             raise ZooError(NO_MODEL)
-        key = key_for(self.zoo.secrets, model.url, soul)
-        return Endpoint(model.url, model.name, model.max_tokens, model.stall_seconds, key)
+        lease = self.zoo.part(Keyring).credentials.lease(model.url, soul, MODEL)
+        return Endpoint(model.url, model.name, model.max_tokens, model.stall_seconds, lease)
+
+    def rotate(self, endpoint: Endpoint, refusal: Refused) -> bool:
+        return self.zoo.part(Keyring).credentials.rotate(endpoint.lease, refusal.status, refusal.retry_after)
 
     def cost(self, soul: str, prompt_tokens: int, completion_tokens: int) -> float:
         model = self.zoo.settings.model_for(soul)

@@ -1,8 +1,13 @@
 """Calls that wait for the operator."""
 
+import time
+from typing import Any
+
 import click
 
+from identities.errors import UsageError
 from prime.cli.client import call
+from prime.cli.commands.grants import duration, value_of
 from prime.cli.kit import command, database, json_option
 from prime.cli.output import relative, say, show, show_json
 from prime.home import Home
@@ -15,20 +20,20 @@ def approvals(home: Home, as_json: bool) -> None:
     from bridges.approvals import Approvals
     from bus.clock import Clock
 
-    waiting = Approvals(database(home), Clock()).in_state("pending")
+    waiting = [item for item in Approvals(database(home), Clock()).in_state("pending") if item["expires"] > time.time()]
     for item in waiting:
-        heading = f"{item['id']}: {item['soul']} wants to use {item['cap']} (asked {relative(item['asked'])})"
-        show_json(item) if as_json else show(f"{heading}\n    {item['detail']}")
+        _show(item, as_json)
     if not as_json:
         say("Answer with `zoo approve ID` or `zoo deny ID`." if waiting else "Nothing waits for you.")
 
 
-@command("zoo approve 3")
+@command("zoo approve 3", "zoo approve 3 --for 1h")
 @click.argument("id", type=click.IntRange(0, 2**62))
+@click.option("--for", "seconds", metavar="TIME", callback=duration, help="Also let its like pass for this long.")
 @json_option
-def approve(home: Home, id: int, as_json: bool) -> int:
+def approve(home: Home, id: int, seconds: float | None, as_json: bool) -> int:
     """Carry out exactly that call, once."""
-    done = call(home, "approve", timeout=None, id=id)
+    done = call(home, "approve", timeout=None, id=id, seconds=seconds)
     show_json(done) if as_json else show(f"Approval {id} is {done['state']}: {done['result']}")
     return int(done["state"] != "done")
 
@@ -40,3 +45,20 @@ def deny(home: Home, id: int, reason: str) -> None:
     """Refuse a call."""
     call(home, "deny", id=id, reason=reason)
     show(f"Approval {id} is denied.")
+
+
+@command("zoo amend 3 '{text = \"Shorter.\"}'")
+@click.argument("id", type=click.IntRange(0, 2**62))
+@click.argument("arguments")
+@json_option
+def amend(home: Home, id: int, arguments: str, as_json: bool) -> None:
+    """Change some arguments of a waiting call. A new request takes its place, and waits in turn."""
+    if not isinstance(changes := value_of(arguments), dict):
+        raise UsageError("ARGUMENTS is a table in TOML or JSON, such as '{text = \"Shorter.\"}'")
+    _show(call(home, "edit_approval", id=id, arguments=changes), as_json)
+
+
+def _show(item: dict[str, Any], as_json: bool) -> None:
+    times = f"asked {relative(item['asked'])}, expires {relative(item['expires'])}"
+    heading = f"{item['id']}: {item['soul']} wants to use {item['cap']} ({times})"
+    show_json(item) if as_json else show(f"{heading}\n    {item['detail']}")

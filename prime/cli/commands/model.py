@@ -18,7 +18,7 @@ _soul_option = click.option("--soul", metavar="SOUL", help="For this soul only, 
 @command("zoo model set --url https://api.example.org/v1 --name NAME --key-stdin < key.txt", name="set", under=model)
 @click.option("--url", required=True, help="An OpenAI-compatible endpoint, up to and with its /v1.")
 @click.option("--name", required=True, help="The model's name there.")
-@click.option("--key-stdin", is_flag=True, help="Read the API key from standard input.")
+@click.option("--key-stdin", is_flag=True, help="Read the API key from standard input; several lines make a pool.")
 @_soul_option
 def set_model(home: Home, url: str, name: str, key_stdin: bool, soul: str | None) -> None:
     """Set the endpoint. Its key is stored encrypted, and is only ever sent to that host."""
@@ -37,8 +37,9 @@ def import_model(home: Home, hermes_home: Path | None, soul: str | None) -> None
 
 
 def _use(home: Home, url: str, name: str, key: str | None, soul: str | None) -> None:
+    from bridges.credentials import store_pool
     from identities.secrets import SecretStore
-    from prime.model_keys import secret_name
+    from prime.model_keys import model_credential
     from prime.settings.base import check_http_url
     from prime.setup import initialise
     from prime.supervision.launch import exclusively
@@ -47,13 +48,11 @@ def _use(home: Home, url: str, name: str, key: str | None, soul: str | None) -> 
         check_http_url(url)
     except ValueError as error:
         raise UsageError(f"--url: {error}") from None
-    if key and not (key.isascii() and key.isprintable() and " " not in key):
-        raise UsageError("an API key is one word of ASCII; check what was piped in")
     with exclusively(home):
         roots = initialise(home, say).paths.under(home)
     soul = soul and soul_named(home, soul)
     if key:
-        SecretStore(roots.private, roots.kapnet).put(secret_name(url, soul), key)
+        store_pool(SecretStore(roots.private, roots.kapnet), model_credential(url, soul), key)
     table = ("souls", soul, "model") if soul else ("model",)
     change_settings(home, {(*table, "url"): url, (*table, "name"): name})
     show(f"{soul or 'The fleet'} now uses {name} at {url}{', with a key' if key else ''}.")

@@ -1,0 +1,67 @@
+"""The limits of a grant, beside its scope: which methods, how many calls, until when, and how fast."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from identities.errors import UsageError
+
+MAX_RATE_CALLS = 1000  # The time of each is stored.
+_UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
+_LONGEST = 3650 * 86400
+_SPAN = r"(\d{1,9}(?:\.\d{1,9})?)(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from the likes of `90s`, `1h30m` and `2 days`."""
+    spelled = text.lower().replace(" ", "")
+    if re.fullmatch(f"(?:{_SPAN})+", spelled):
+        seconds = sum(float(number) * _UNITS[unit[0]] for number, unit in re.findall(_SPAN, spelled))
+        if 0 < seconds <= _LONGEST:
+            return seconds
+    raise UsageError(f"{text[:40]!r} is no length of time up to ten years; write one like 90s, 15m, 1h30m or 2d")
+
+
+def spell_duration(seconds: float) -> str:
+    unit = next((unit for unit, size in _UNITS.items() if seconds % size == 0), "s")
+    return f"{seconds / _UNITS[unit]:g}{unit}"
+
+
+class Rate(NamedTuple):
+    """At most `calls` in any window of `seconds`."""
+
+    calls: int
+    seconds: float
+
+    @classmethod
+    def parse(cls, text: str) -> "Rate":
+        found = re.fullmatch(r"(\d{1,4})/(\d?)(.+)", text.replace(" ", ""))
+        if not found or not 1 <= int(found[1]) <= MAX_RATE_CALLS:
+            raise UsageError(f"{text[:40]!r} is no rate of 1 to {MAX_RATE_CALLS} calls; write one like 10/m or 5/12h")
+        return cls(int(found[1]), parse_duration((found[2] or "1") + found[3]))
+
+    def __str__(self) -> str:
+        return f"{self.calls}/{spell_duration(self.seconds)}"
+
+
+@dataclass(frozen=True)
+class Limits:
+    """None is no limit."""
+
+    methods: frozenset[str] | None = None
+    uses: int | None = None
+    until: float | None = None
+    rate: Rate | None = None
+
+    def __bool__(self) -> bool:
+        return self != Limits()
+
+    def __str__(self) -> str:
+        words = [
+            self.methods is not None and f"only {', '.join(sorted(self.methods))}",
+            self.uses is not None and f"{self.uses} use{'s' * (self.uses != 1)}",
+            self.until is not None and f"until {datetime.fromtimestamp(self.until, UTC):%Y-%m-%d %H:%M:%S} UTC",
+            self.rate is not None and f"at most {self.rate}",
+        ]
+        return "; ".join(word for word in words if word)

@@ -1,0 +1,89 @@
+"""Who holds what, with what each could borrow: by asking a soul, or by writing a folder that the soul reads."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from bridges.declare import capability_named
+from bridges.files import mode_of
+from bridges.grant import Grant
+from bridges.grants import Grants
+from bridges.signals import may_ask
+
+Scopes = Mapping[str, Any]
+
+
+def survey(grants: Grants, souls: Sequence[str]) -> list[dict[str, Any]]:
+    """An entry for each soul, and then for each other holder."""
+    everything = grants.all()
+    holders = dict.fromkeys([*souls, *(grant.holder for grant in everything)])
+    scopes = {holder: {cap: grant.scope for cap, grant in grants.held(holder).items()} for holder in holders}
+    ways = {a: {b: via for b in souls if a != b and (via := list(_ways(scopes[a], b, scopes[b])))} for a in holders}
+    return [
+        {
+            "soul": holder,
+            "caps": scopes[holder],
+            "approve": sorted(_waiting(grants, holder)),
+            "grants": [shown(grant) for grant in everything if grant.holder == holder],
+            "reach": [
+                {"soul": soul, "via": via, "gains": _beyond(scopes[soul], scopes[holder])}
+                for soul, via in _reach(holder, ways).items()
+            ],
+        }
+        for holder in holders
+    ]
+
+
+def shown(grant: Grant) -> dict[str, Any]:
+    limits = grant.limits
+    return {
+        "id": grant.id,
+        "soul": grant.holder,
+        "cap": grant.cap,
+        "scope": grant.scope,
+        "from": grant.giver,
+        "parent": grant.parent and grant.parent.id,
+        "state": grant.state,
+        "limits": str(limits),
+        "methods": None if limits.methods is None else sorted(limits.methods),
+        "uses_left": grant.uses_left,
+        "expires": grant.until,
+        "rate": limits.rate and str(limits.rate),
+        "preapproved": grant.preapproved,
+    }
+
+
+def _waiting(grants: Grants, holder: str) -> set[str]:
+    """The capabilities and methods of the holder whose calls wait for the operator."""
+    return {
+        name
+        for grant in grants.live(holder)
+        for name in (grant.cap, *capability_named(grant.cap).methods())
+        if name in grants.approvals_of(grant.root.holder)
+    }
+
+
+def _ways(mine: Scopes, soul: str, theirs: Scopes) -> Iterator[str]:
+    if may_ask(mine.get("ask"), soul):
+        yield "asks it"
+    written = {folder: mode for folder, mode in mine.get("files", {}).items() if mode == "rw"}
+    read = theirs.get("files", {})
+    shared = [f for f in written if mode_of(read, f)] + [f for f in read if mode_of(written, f)]
+    yield from (f"writes {folder}" for folder in dict.fromkeys(shared))
+
+
+def _reach(holder: str, ways: Mapping[str, Mapping[str, list[str]]]) -> dict[str, list[str]]:
+    """Breadth first. A forwarded request is held to its first sender's grant, so only a folder lengthens a chain."""
+    reach = dict(ways[holder])
+    queue = [(soul, via == ["asks it"]) for soul, via in reach.items()]
+    for between, was_asked in queue:
+        for soul, via in ways[between].items():
+            only_asks = via == ["asks it"]
+            if soul != holder and not (was_asked and only_asks):
+                reach.setdefault(soul, [f"through {between}"])
+                if (soul, only_asks) not in queue:
+                    queue.append((soul, only_asks))
+    return reach
+
+
+def _beyond(theirs: Scopes, mine: Scopes) -> dict[str, Any]:
+    return {c: s for c, s in theirs.items() if not (c in mine and capability_named(c).narrows(s, mine[c]))}

@@ -1,0 +1,67 @@
+"""Reading and verifying the audit log, and listing the bridges."""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from prime.cli.kit import command, database, json_option, roots_of, soul_named
+from prime.cli.output import Word, clock_time, show, show_json, show_list
+from prime.home import Home
+
+_EVENTS = ("call", "denied", "failed", "waiting", "approved", "refused", "edited", "granted", "revoked", "expired")
+
+
+@command("zoo audit", "zoo audit querant --event denied", "zoo audit --verify")
+@click.argument("soul", required=False)
+@click.option("--event", type=click.Choice(_EVENTS), help="Only entries of this kind.")
+@click.option("-n", "--limit", type=click.IntRange(1, 10**9), help="How many of the latest.  [default: 50; JSON: 1000]")
+@click.option("--verify", is_flag=True, help="Check the whole log against its chain and its signed checkpoint.")
+@json_option
+def audit(home: Home, soul: str | None, event: str | None, limit: int | None, verify: bool, as_json: bool) -> int:
+    """Show every use, denial, grant and revocation, oldest first."""
+    from bridges.audit import Audit
+    from bus.clock import Clock
+
+    if verify:
+        return _verify(home, as_json)
+    holder = soul if soul is None or ":" in soul or soul in ("local", "operator") else soul_named(home, soul)
+    entries = Audit(database(home), Clock()).recent(holder, limit or (1000 if as_json else 50), event)
+    show_list(entries, as_json, [">ID", "TIME", "WHO", "EVENT", "CAP", "DETAIL"], _cells, "Nothing is recorded.")
+    return 0
+
+
+@command("zoo bridges")
+@json_option
+def bridges(home: Home, as_json: bool) -> None:
+    """List the bridges that are built. Polarity: +1 the agent acts, 0 it observes, -1 it is limited."""
+    from bridges.declare import built_bridges
+
+    def cells(row: dict[str, Any]) -> list[object]:
+        return [row["number"], row["name"], row["shape"], f"{row['polarity']:+}".replace("+0", "0"), row["idea"]]
+
+    rows = [asdict(bridge) for bridge in built_bridges()]
+    show_list(rows, as_json, [">#", "NAME", "SHAPE", ">POLARITY", "IDEA"], cells, "No bridge is built.")
+
+
+def _cells(entry: dict[str, Any]) -> list[object]:
+    detail = f"{entry['method']} {entry['detail']}".strip()
+    return [entry["id"], clock_time(entry["at"]), entry["soul"], Word(entry["event"]), entry["cap"], detail]
+
+
+def _verify(home: Home, as_json: bool) -> int:
+    from bridges.audit import Audit
+    from bridges.checkpoints import Checkpoints
+    from bus.clock import Clock
+    from prime.setup import prime_key
+
+    roots = roots_of(home)
+    verdict = Checkpoints(Audit(database(home), Clock()), roots.private, prime_key(roots)).verify()
+    if as_json:
+        show_json(asdict(verdict))
+    elif verdict.ok:
+        show(f"The audit log is intact: {verdict.entries:,} entries, signed up to entry {verdict.signed}.")
+        show(f"Its last hash is {verdict.head or 'none'}.")
+    else:
+        show(f"The audit log is damaged: {verdict.fault}.")
+    return int(not verdict.ok)

@@ -1,0 +1,150 @@
+"""Seeing, giving and taking back authority."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from identities.errors import NotRunning, UsageError, ZooError
+from identities.text import check_plain
+from prime.cli.client import call
+from prime.cli.kit import Function, command, json_option
+from prime.cli.output import relative, say, show, show_json, table
+from prime.home import Home
+from prime.supervision.locks import supervisor_pid
+
+
+def duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    from bridges.limits import parse_duration
+
+    return None if text is None else parse_duration(text)
+
+
+def _names(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[str] | None:
+    return [name.strip() for text in texts for name in text.split(",")] or None
+
+
+def limit_options(function: Function) -> Function:
+    """Adds `seconds`, `uses`, `rate` and `methods`, as the control method `grant` takes them."""
+    for option in (
+        click.option("--method", "methods", multiple=True, metavar="NAME", callback=_names, help="Only these methods."),
+        click.option("--rate", metavar="CALLS/TIME", help="At most this often, such as 10/m."),
+        click.option("--uses", type=click.IntRange(1, 10**9), metavar="N", help="For this many calls."),
+        click.option("--for", "seconds", metavar="TIME", callback=duration, help="For this long, such as 1h."),
+    ):
+        function = option(function)
+    return function
+
+
+def value_of(text: str) -> Any:
+    """TOML or JSON, else a string."""
+    from prime.settings.edit import parse_value
+
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = parse_value(text)
+    try:
+        check_plain(value)
+    except ZooError as error:
+        raise UsageError(f"VALUE: {error}") from None
+    return value
+
+
+@command("zoo caps", "zoo caps querant")
+@click.argument("soul", required=False)
+@json_option
+def caps(home: Home, soul: str | None, as_json: bool) -> None:
+    """Show who holds what and from whom, and whose authority each could borrow."""
+    if not home.settings_file.exists():
+        raise NotRunning(f"there is no Zoo in {home.root}; make one with `zoo init` or `zoo up`")
+    holders = _act(home, "caps", soul=soul)
+    if as_json:
+        for holder in holders:
+            show_json(holder)
+        return
+    rows = [[h["soul"], g["cap"], g["from"], _terms(g, h["approve"])] for h in holders for g in h["grants"]]
+    click.echo("\n".join(table(["HOLDER", "CAP", "FROM", "SCOPE"], rows)) if rows else "Nothing is held.")
+    if borrowed := [row for holder in holders for row in _borrowed(holder, in_full=soul is not None)]:
+        click.echo("\n" + "\n".join(table(["HOLDER", "HOW", "COULD BORROW FROM"], borrowed)))
+
+
+@command(
+    "zoo grant querant web example.org --add",
+    "zoo grant sage files '{store = \"ro\"}' --for 1h --uses 3",
+    "zoo grant sage web example.org --from querant --rate 10/m",
+)
+@click.argument("soul")
+@click.argument("cap")
+@click.argument("value", default="true")
+@limit_options
+@click.option("--from", "source", metavar="SOUL", help="As a part of this soul's grant, with which it ends.")
+@click.option("--add", is_flag=True, help="Keep all that the soul holds already.")
+@json_option
+def grant(home: Home, value: str, as_json: bool, **terms: Any) -> None:
+    """Set what a soul holds of one capability. With a limit, lend it beside what the soul holds for good."""
+    given = _act(home, "grant", value=value_of(value), **terms)
+    if as_json:
+        show_json(given)
+        return
+    limits = given["limits"] and f" ({given['limits']})"
+    show(f"{given['soul']} holds {given['cap']} = {_spelled(given['scope'])}{limits}.")
+    if given["replaced"]:
+        say(f"That replaces {given['cap']} = {_spelled(given['replaced'])} in zoo.toml; --add would have kept it.")
+
+
+@command("zoo revoke querant web", "zoo revoke sage model")
+@click.argument("soul")
+@click.argument("cap")
+@json_option
+def revoke(home: Home, soul: str, cap: str, as_json: bool) -> None:
+    """Take a capability away, at once: also from calls in flight, and from all who had it from this holder."""
+    ended = _act(home, "revoke", soul=soul, cap=cap)
+    for each in ended:
+        show_json(each) if as_json else show(f"{each['soul']} has lost {cap} = {_spelled(each['scope'])}.")
+    if not ended:
+        say(f"{soul} did not hold {cap}.")
+
+
+def _act(home: Home, method: str, **params: Any) -> Any:
+    if not supervisor_pid(home):
+        import asyncio
+
+        from prime.granting import while_down
+        from prime.setup import initialise
+        from prime.supervision.launch import exclusively
+
+        with exclusively(home):
+            if not supervisor_pid(home):
+                with while_down(home, initialise(home, say)) as granting:
+                    return asyncio.run(getattr(granting, method)(**params))
+    return call(home, method, **params)
+
+
+def _spelled(scope: object) -> str:
+    return json.dumps(scope, ensure_ascii=False)
+
+
+def _terms(grant: dict[str, Any], approve: list[str]) -> str:
+    notes = [
+        grant["methods"] and f"only {', '.join(grant['methods'])}",
+        grant["uses_left"] is not None and (f"{grant['uses_left']} left" if grant["uses_left"] else "spent"),
+        grant["expires"] and f"ends {relative(grant['expires'])}",
+        grant["rate"] and f"at most {grant['rate']}",
+        "approved beforehand" if grant["preapproved"] else grant["cap"] in approve and "needs approval",
+    ]
+    return "; ".join([_spelled(grant["scope"]), *(str(note) for note in notes if note)])
+
+
+def _borrowed(holder: dict[str, Any], *, in_full: bool) -> Iterator[list[str]]:
+    """A row for each soul in reach with what it would add, or a row for each way with only the names."""
+    by_way: dict[str, list[str]] = {}
+    for reach in holder["reach"]:
+        way = ", ".join(reach["via"])
+        if in_full:
+            gains = "; ".join(f"{cap} = {_spelled(scope)}" for cap, scope in reach["gains"].items())
+            yield [holder["soul"], way, f"{reach['soul']}: {gains or 'nothing more'}"]
+        else:
+            by_way.setdefault(way, []).append(reach["soul"])
+    yield from ([holder["soul"], way, ", ".join(souls)] for way, souls in by_way.items())

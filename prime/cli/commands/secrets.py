@@ -1,0 +1,98 @@
+"""Named secrets. They go in by standard input, and no command shows one again."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from identities.errors import UsageError, suggestion
+from prime.cli.client import apply_live
+from prime.cli.kit import command, group, json_option, read_secret, roots_of, soul_named
+from prime.cli.output import say, show, show_list
+from prime.home import Home
+
+if TYPE_CHECKING:
+    from identities.secrets import SecretStore
+
+secrets = group("secrets", "Store tokens that souls use and never see.", "zoo secrets list")
+
+
+@command(
+    "zoo secrets set github --host api.github.com < token.txt",
+    "zoo secrets set search --host api.example.org --header 'X-Api-Key: {}' --soul querant < keys.txt",
+    name="set",
+    under=secrets,
+)
+@click.argument("name")
+@click.option("--host", metavar="HOST", help="Attach it to web requests for this host. Plain HTTP needs http://.")
+@click.option("--header", metavar="HEADER", help="How to send it.  [default: 'Authorization: Bearer {}']")
+@click.option("--soul", metavar="SOUL", help="For this soul only, not for all that may reach the host.")
+def set_secret(home: Home, name: str, host: str | None, header: str | None, soul: str | None) -> None:
+    """Store or replace a secret, encrypted. With --host, several lines make a pool that rotates on 401 and 429."""
+    from bridges.credentials import BEARER, Credential, origin_of, store_pool
+    from prime.model_keys import MODEL
+    from prime.setup import initialise
+    from prime.supervision.launch import exclusively
+
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", name, re.ASCII):
+        raise UsageError("a secret's name has up to 64 letters, digits, dots, dashes and underscores")
+    if name == MODEL:
+        raise UsageError("the model's key goes in with `zoo model set --url URL --name NAME --key-stdin`")
+    if host is None and (header or soul):
+        raise UsageError("--header and --soul need --host")
+    origin = "" if host is None else origin_of(host if "://" in host else f"https://{host}")
+    if origin is None:
+        raise UsageError("--host: expected one host, such as api.example.org or http://127.0.0.1:8080")
+    with exclusively(home):
+        initialise(home, say)
+    credential = Credential(name, origin, "web", soul_named(home, soul) if soul else "", header or BEARER)
+    secret = read_secret("Secret")
+    if origin:
+        store_pool(_store(home), credential, secret, replacing=lambda entry: _name_of(entry) == name)
+    else:
+        _store(home).replace(lambda entry: _name_of(entry) == name, {name: secret})
+    apply_live(home)
+    show(f"{name} is stored" + (f", and goes only to {origin}." if origin else "."))
+
+
+@command("zoo secrets list", name="list", under=secrets)
+@json_option
+def list_secrets(home: Home, as_json: bool) -> None:
+    """List the names, and where each secret may go."""
+    from bridges.credentials import credential_of, pools_in
+
+    def cells(row: dict[str, Any]) -> list[object]:
+        return [row["name"], row["keys"], row["soul"], row["host"]]
+
+    stored = _store(home).read()
+    rows = [{"name": e, "keys": 1, "soul": None, "host": None} for e in stored if not credential_of(e)]
+    rows += [
+        {"name": c.name, "keys": len(p), "soul": c.soul or None, "host": c.origin} for c, p in pools_in(stored).items()
+    ]
+    show_list(rows, as_json, ["NAME", ">KEYS", "SOUL", "HOST"], cells, "No secret is stored.")
+
+
+@command("zoo secrets remove github", under=secrets)
+@click.argument("name")
+def remove(home: Home, name: str) -> None:
+    """Forget a secret, or a whole pool."""
+    names = set(map(_name_of, _store(home).read()))
+    if name not in names:
+        raise UsageError(f"there is no secret named {name[:64]!r}. {suggestion(name[:64], names)}")
+    _store(home).replace(lambda entry: _name_of(entry) == name, {})
+    apply_live(home)
+    show(f"{name} is forgotten.")
+
+
+def _store(home: Home) -> "SecretStore":
+    from identities.secrets import SecretStore
+
+    roots = roots_of(home)
+    return SecretStore(roots.private, roots.kapnet)
+
+
+def _name_of(entry: str) -> str:
+    from bridges.credentials import credential_of
+
+    credential = credential_of(entry)
+    return credential.name if credential else entry

@@ -1,0 +1,141 @@
+"""What `zoo grant` and `zoo revoke` do, whether the Zoo is up or down.
+
+A plain grant to a soul is a setting, so zoo.toml stays the one place that says what a soul holds for good.
+Any other grant lives in the database.
+"""
+
+import asyncio
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from bridges.audit import Audit
+from bridges.checkpoints import Checkpoints
+from bridges.declare import capability_named
+from bridges.grants import SETTINGS, Grants
+from bridges.limits import Limits, Rate
+from bridges.reach import shown, survey
+from bus.clock import Clock
+from bus.database import Database
+from bus.signal import LOCAL, NAME
+from identities.errors import UsageError, suggestion
+from prime.home import Home
+from prime.settings.schema import Settings
+from prime.setup import prime_key
+
+EXPORT = re.compile(rf"export:{NAME.pattern}")
+
+
+def standing_caps(settings: Settings) -> dict[str, dict[str, Any]]:
+    caps = {name: soul.caps.model_dump() for name, soul in settings.fleet.items()}
+    return caps | {LOCAL: settings.local.caps.model_dump()}
+
+
+@dataclass
+class Granting:
+    home: Home
+    settings: Settings
+    grants: Grants
+    clock: Clock
+    apply: Callable[[Settings], None]
+
+    async def caps(self, soul: str | None = None) -> list[dict[str, Any]]:
+        holder = soul and self._holder(soul)
+        return [entry for entry in survey(self.grants, list(self.settings.fleet)) if holder in (None, entry["soul"])]
+
+    async def grant(
+        self,
+        soul: str,
+        cap: str,
+        value: Any,
+        seconds: float | None = None,
+        uses: int | None = None,
+        rate: str | None = None,
+        methods: list[str] | None = None,
+        source: str | None = None,
+        add: bool = False,
+    ) -> dict[str, Any]:
+        """Gives the new grant, and as `replaced` the standing value that it took the place of."""
+        holder = soul if EXPORT.fullmatch(soul) else self._holder(soul)
+        until = None if seconds is None else self.clock.now() + seconds
+        limits = Limits(frozenset(methods) if methods else None, uses, until, Rate.parse(rate) if rate else None)
+        before = self.grants.standing(holder).get(cap)
+        if not (limits or source or ":" in holder):
+            return await self._grant_for_good(holder, cap, value, before, add)
+        if holder not in self.settings.fleet and not EXPORT.fullmatch(holder):
+            raise UsageError(f"{holder} cannot be given such a grant; give it to a soul or an export")
+        kind = capability_named(cap)
+        if source:
+            grant = self.grants.derive(self._holder(source), holder, cap, self._scope(cap, value), limits)
+        else:
+            grant = self.grants.give(holder, cap, self._scope(cap, value), limits)
+        is_moot = bool(limits and before and not add and kind.narrows(grant.scope, before))
+        if is_moot:  # Beside a standing grant that covers it, the limit would limit nothing.
+            await self._set(holder, cap, type(before)())
+        return shown(grant) | {"replaced": before if is_moot else None}
+
+    async def revoke(self, soul: str, cap: str) -> list[dict[str, Any]]:
+        """Gives the grants that ended, those derived from them included."""
+        holder = self._holder(soul)
+        if cap == "approve":
+            raise UsageError(f"approve is no power; set the list with `zoo grant {holder} approve '[\"publish\"]'`")
+        capability_named(cap)
+        before = self.grants.all()
+        if standing := self.grants.standing(holder).get(cap):
+            await self._set(holder, cap, type(standing)())
+        self.grants.revoke(holder, cap)
+        return [shown(grant) for grant in before if grant.ended and grant.cap == cap]
+
+    async def _grant_for_good(self, holder: str, cap: str, value: Any, before: Any, add: bool) -> dict[str, Any]:
+        if cap != "approve":
+            value = self._scope(cap, value)
+            value = capability_named(cap).join(before, value) if add and before else value
+        elif not isinstance(value, list):
+            raise UsageError('approve is a list of capabilities and methods, such as ["publish", "file_write"]')
+        elif add:
+            value = [*(before or ()), *value]
+        await self._set(holder, cap, value)
+        replaced = before if before and before != value and not add else None
+        return {"soul": holder, "cap": cap, "scope": value, "from": SETTINGS, "limits": "", "replaced": replaced}
+
+    async def _set(self, holder: str, cap: str, value: Any) -> None:
+        from prime.settings import edit
+
+        table = (LOCAL,) if holder == LOCAL else ("peers", holder[1:]) if holder[0] == "@" else ("souls", holder)
+        self.apply(await asyncio.to_thread(edit.change, self.home, {(*table, "caps", cap): value}))
+
+    def _scope(self, cap: str, value: Any) -> Any:
+        """A lone word or number will do for a list."""
+        kind = capability_named(cap)
+        if isinstance(kind.default, list) and type(value) in (str, int):
+            value = value.replace(",", " ").split() if isinstance(value, str) else [value]
+        scope = kind.parse_scope(value)
+        if cap == "ask":
+            return [n if n in ("*", "operator") or "@" in n else self.settings.soul_named(n) for n in scope]
+        return scope
+
+    def _holder(self, given: str) -> str:
+        if ":" not in given and "@" not in given:
+            return LOCAL if given.lower() == LOCAL else self.settings.soul_named(given)
+        others = {grant.holder for grant in self.grants.all() if grant.holder not in self.settings.fleet}
+        if given not in others:
+            raise UsageError(
+                f"no export, helper or peer named {given[:60]!r} holds anything. {suggestion(given, others)}"
+            )
+        return given
+
+
+@contextmanager
+def while_down(home: Home, settings: Settings) -> Iterator[Granting]:
+    """The caller keeps Prime from starting meanwhile."""
+    roots, clock = settings.paths.under(home), Clock()
+    with closing(Database(roots.database)) as db:
+        checkpoints = Checkpoints(audit := Audit(db, clock), roots.private, prime_key(roots))
+        last, grants = checkpoints.start(), Grants(db, clock, audit)
+        peers = {g.holder: grants.standing(g.holder) for g in grants.all() if g.holder[0] == "@"}  # Prime's to say.
+        grants.configure(peers | standing_caps(settings))
+        yield Granting(home, settings, grants, clock, lambda changed: grants.configure(peers | standing_caps(changed)))
+        checkpoint = checkpoints.following(last)
+    checkpoints.write(checkpoint)
