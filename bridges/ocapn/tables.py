@@ -78,7 +78,7 @@ class Imports(Generic[R]):
         self.dropped: deque[_Import[R]] = deque()  # The collector appends to this from any thread.
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return max(0, len(self._entries) - len(self.dropped))
 
     def add(self, at: int) -> R:
         entry = self._entries.get(at)
