@@ -60,9 +60,16 @@ class Database:
             self.connection.executescript(f"BEGIN IMMEDIATE; {';'.join(schema.steps[version:])};")
             self.run("REPLACE INTO formats VALUES (?, ?)", schema.part, len(schema.steps))
             self.connection.commit()
-        except sqlite3.Error:
+        except sqlite3.Error as error:
             self.connection.rollback()
-            raise
+            raise ZooError(
+                f"{self.path} cannot be brought to {schema.part} format {len(schema.steps)}: {error}. "
+                "Those tables are as they were."
+            ) from None
+
+    def has(self, schema: Schema) -> bool:
+        """Whether the part's tables have been made. For a reader, which cannot make them."""
+        return bool(self.value("SELECT version FROM formats WHERE part = ?", schema.part))
 
     def _refuse_newer(self, part: str, found: int, known: int) -> None:
         if found > known:

@@ -50,6 +50,7 @@ def split(untrusted_path: str) -> list[str]:
 class Folder:
     root: Path
     file_mode: int = 0o644
+    never_empty: bool = False  # Then an empty root is a mount point whose disk is away, and nothing is made in it.
 
     @contextmanager
     def open(self, path: str) -> Iterator[BinaryIO]:
@@ -170,6 +171,8 @@ class Folder:
         except FileNotFoundError:
             raise Missing(f"the folder {self.root.name} is gone; is its disk attached?") from None
         try:
+            if create and self.never_empty and not os.listdir(descriptor):
+                raise Missing(f"the folder {self.root.name} is empty; is its disk attached?")
             for step in steps:
                 if create:
                     with suppress(FileExistsError):

@@ -25,6 +25,11 @@ class Home:
         return self.root / "run"
 
     @property
+    def cache(self) -> Path:
+        """What holds for this machine alone. No backup takes it, and it may be removed."""
+        return self.root / "cache"
+
+    @property
     def control_socket(self) -> Path:
         return self.run / "control.sock"
 

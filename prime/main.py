@@ -6,15 +6,21 @@ import logging
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 
 from bus.clock import Clock
 from identities.errors import UsageError, ZooError
+from identities.folder import Folder
 from identities.secrets import Mask
-from prime.home import Home
+from prime import disks
+from prime.home import Home, Roots
+from prime.last_status import last_status, stopped
 from prime.parts.settings import last_good_settings
 from prime.settings.load import load
+from prime.settings.paths import quick_roots
 from prime.supervision import locks
+from prime.supervision.watchdog import PULSE_FILE
 from prime.zoo import Mode, Zoo
 
 
@@ -32,6 +38,8 @@ def assemble(home: Home, clock: Clock) -> Zoo:
     if locks.acquire(home.run / locks.PRIME) is None:
         raise ZooError("another Prime is running in this home")
     mode = Mode(**json.loads((home.run / "mode.json").read_text()))
+    with suppress(UsageError):
+        _wait_for_disks(home, quick_roots(home))  # Before loading: the operator's own souls lie on one of them.
     try:
         settings = load(home)
     except UsageError as error:
@@ -41,6 +49,18 @@ def assemble(home: Home, clock: Clock) -> Zoo:
     zoo = Zoo(home, settings, mode, clock)
     zoo.alerts.clear("settings")
     return zoo
+
+
+def _wait_for_disks(home: Home, roots: Roots) -> None:
+    """The pulse goes on, because killing a Prime that waits would cure nothing."""
+
+    def tell(text: str) -> None:
+        logging.warning("%s", text)
+        alert = {"cause": "disk", "soul": None, "text": text, "fault": True, "since": time.time()}
+        status = stopped(last_status(home)) | {"alerts": [alert]}
+        Folder(home.run, 0o600).write(home.last_status.name, json.dumps(status).encode(), sync=False)
+
+    disks.wait(home, roots, tell, each_second=lambda _: (home.run / PULSE_FILE).touch())
 
 
 async def _serve(home: Home) -> None:

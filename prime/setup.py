@@ -1,12 +1,13 @@
 """Makes a home ready: settings, folders, keys. Whatever is there already is adopted, never overwritten."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from identities.folder import Folder
 from identities.keys import Key
 from identities.keystore import OPERATIONAL, KeyStore
+from prime import disks
 from prime.home import DEFAULT_HOME, Home, Roots
 from prime.persona import furnish, share_skills
 from prime.settings.load import load
@@ -28,18 +29,39 @@ format = {FORMAT}
 """
 
 
+def qubes_folders(user_home: Path, media: Path) -> dict[str, Path]:
+    return {
+        "kapnet": user_home / ".kapnet",
+        "shared_ro": media / "shared-ro",
+        "shared_rw": media / "shared-rw",
+        "private": media / "private",
+        "skills": user_home / ".hermes/skills",
+        "fleet_skills": user_home / ".hermes/fleet-skills",
+        "learnings": user_home / ".clan/learnings",
+    }
+
+
 def existing_folders(user_home: Path, media: Path) -> dict[str, Path]:
     """The roots that an operator's qube may have before the Zoo arrives."""
-    signs = {
-        "kapnet": (user_home / ".kapnet", ""),
-        "shared_ro": (media / "shared-ro", ""),
-        "shared_rw": (media / "shared-rw", ""),
-        "private": (media / "private", ""),
-        "skills": (user_home / ".hermes/skills", "souls"),
-        "fleet_skills": (user_home / ".hermes/fleet-skills", ""),
-        "learnings": (user_home / ".clan/learnings", ""),
-    }
-    return {name: folder for name, (folder, inside) in signs.items() if (folder / inside).is_dir()}
+    folders = qubes_folders(user_home, media).items()
+    return {name: folder for name, folder in folders if (folder / "souls" if name == "skills" else folder).is_dir()}
+
+
+def use_qubes_folders(home: Home, say: Callable[[str], None], media: Path = QUBES_MEDIA) -> None:
+    """Only for roots that have no place yet: moving one that is in use would leave its keys or its work behind."""
+    from prime.settings import edit
+
+    write_first_settings(home, say, media)
+    paths = load(home).paths
+    changes: dict[edit.Key, str] = {}
+    for name, folder in qubes_folders(Path.home(), media).items():
+        present = getattr(paths.under(home), name)
+        if name not in paths.model_fields_set and not present.exists():
+            changes["paths", name] = str(folder)
+        elif present != folder:
+            say(f"paths.{name} stays at {present}. To use {folder}, move it there and set paths.{name}.")
+    if changes:
+        edit.change(home, changes)
 
 
 def write_first_settings(home: Home, say: Callable[[str], None], media: Path = QUBES_MEDIA) -> None:
@@ -53,27 +75,36 @@ def write_first_settings(home: Home, say: Callable[[str], None], media: Path = Q
         Folder(home.root, 0o600).write("zoo.toml", (TEMPLATE + (paths and f"\n[paths]\n{paths}")).encode())
 
 
-def initialise(home: Home, say: Callable[[str], None], media: Path = QUBES_MEDIA) -> Settings:
+def initialise(
+    home: Home, say: Callable[[str], None], media: Path = QUBES_MEDIA, *, new_disk: bool = False
+) -> Settings:
+    """With `new_disk`, a root that seems to be away is started afresh."""
     write_first_settings(home, say, media)
     settings = load(home)
     roots = settings.paths.under(home)
-    _make_folders(roots)
+    away = {} if new_disk else disks.away(home, roots)
+    if not new_disk:
+        disks.require(home, roots)
+    _make_folders(roots, away)
     _make_keys(roots, settings, say)
     for soul in settings.fleet:
         furnish(roots, soul)
     share_skills(roots)
-    make_shared_folders(roots, settings)
+    if "shared_rw" not in away:
+        make_shared_folders(roots, settings, afresh=True)
+    disks.remember(home, roots, vars(roots).keys() - away.keys())
     return settings
 
 
-def make_shared_folders(roots: Roots, settings: Settings) -> None:
+def make_shared_folders(roots: Roots, settings: Settings, *, afresh: bool = False) -> None:
     """The standing folders of `shared-rw`, and each folder that a soul may write."""
     granted = (soul.caps.model_dump()["files"] for soul in settings.fleet.values())
     writable = [name for files in granted for name, mode in files.items() if mode == "rw" and not Path(name).suffix]
     boxes = [f"{box}/{soul}" for box in ("inbox", "outbox") for soul in settings.fleet]
+    shared = Folder(roots.shared_rw, never_empty=not afresh)
     for name in ("signals", "state", "wiki", "store", *boxes, *writable):
-        if not Folder(roots.shared_rw).exists(name):
-            with Folder(roots.shared_rw).directory(name, create=True):
+        if not shared.exists(name):
+            with shared.directory(name, create=True):
                 pass
 
 
@@ -85,12 +116,13 @@ def prime_key(roots: Roots) -> Key:
     return Key.parse(private.read_text(_PRIME_KEY, 256))
 
 
-def _make_folders(roots: Roots) -> None:
+def _make_folders(roots: Roots, away: Mapping[str, Path]) -> None:
     for folder in (roots.kapnet, roots.private, roots.logs):
         folder.mkdir(0o700, parents=True, exist_ok=True)
     shared_skills = roots.skills / "souls/_shared"
     for folder in (roots.shared_ro, roots.shared_rw, shared_skills, roots.fleet_skills, roots.learnings):
-        folder.mkdir(parents=True, exist_ok=True)
+        if folder not in away.values():
+            folder.mkdir(parents=True, exist_ok=True)
 
 
 def _make_keys(roots: Roots, settings: Settings, say: Callable[[str], None]) -> None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 SWEEP_SECONDS = 10  # Notifications can be lost, and some file systems give none.
 RETRY_SECONDS = 0.25
+GATHER_SECONDS = 0.02  # So that a burst is copied in batches.
 KEEP_COPIES_SECONDS = 7 * 86400
 
 
@@ -54,6 +55,7 @@ class Mail(Part):
         while True:
             await self._guarded("out", self._mirror.catch_up())
             await self._to_copy.wait(2 if "out" in self._troubles else None)
+            await asyncio.sleep(GATHER_SECONDS)
 
     async def _take_in(self, watcher: Watcher) -> None:
         if self.zoo.clock.steady() >= self._next_sweep:

@@ -1,6 +1,5 @@
 """Bringing the Zoo up and down."""
 
-import signal
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +7,7 @@ import click
 
 from identities.errors import NotRunning, ZooError
 from prime.cli.client import NoAnswer, call
-from prime.cli.kit import command
+from prime.cli.kit import command, roots_of
 from prime.cli.output import say, show
 from prime.home import Home
 from prime.supervision.locks import supervisor_pid
@@ -19,25 +18,34 @@ if TYPE_CHECKING:
 START_SECONDS = 120
 
 
-@command("zoo init", "zoo --home /srv/zoo init")
-def init(home: Home) -> None:
+@command("zoo init", "zoo init --qubes", "zoo --home /srv/zoo init")
+@click.option("--qubes", is_flag=True, help="Use /media/user and the other folders of a qube.")
+@click.option("--new-disk", is_flag=True, help="Start afresh in a folder whose disk seems to be away.")
+def init(home: Home, qubes: bool, new_disk: bool) -> None:
     """Make the home, its settings and its keys, without starting anything."""
-    from prime.setup import initialise
+    from prime.setup import initialise, use_qubes_folders
     from prime.supervision.launch import exclusively
 
     with exclusively(home):
-        initialise(home, say)
+        if qubes and not supervisor_pid(home):
+            use_qubes_folders(home, say)
+        initialise(home, say, new_disk=new_disk)
     show(f"The Zoo's home is {home.root}. Start it with `zoo up`.")
 
 
 @command("zoo up", "zoo up --all --foreground")
 @click.option("--all", "keep_awake", is_flag=True, help="Keep every soul awake.")
-@click.option("--foreground", is_flag=True, help="Stay, and take the Zoo down on Ctrl-C.")
+@click.option("--foreground", is_flag=True, help="Wait for absent disks, stay, and go down on Ctrl-C.")
 @click.option("--no-sandbox", is_flag=True, help="Run souls unconfined, where namespaces are unavailable.")
 def up(home: Home, keep_awake: bool, foreground: bool, no_sandbox: bool) -> int:
     """Start the Zoo, and return once it is ready. Harmless to repeat."""
+    from prime import disks
+    from prime.deploy.notify import Notifier
     from prime.supervision import launch
 
+    notifier = Notifier()
+    if foreground:
+        disks.wait(home, roots_of(home), say, each_second=notifier.waiting)
     with launch.exclusively(home):
         server = None if supervisor_pid(home) else _start(home, keep_awake, foreground, not no_sandbox)
         try:
@@ -50,21 +58,23 @@ def up(home: Home, keep_awake: bool, foreground: bool, no_sandbox: bool) -> int:
     if server is None and (keep_awake or no_sandbox or foreground):
         say("It keeps the flags that it was started with; to change them, run `zoo down` first.")
     if server and foreground:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda *_: server.terminate())
-        return int(server.wait() != 0)
+        from prime.supervision.foreground import attend
+
+        return attend(home, server, notifier)
     return 0
 
 
 @command("zoo down")
 def down(home: Home) -> None:
     """Stop the Zoo. Work in progress waits in its queue. Harmless to repeat."""
+    from prime.dashboard.access import stop_viewer
     from prime.supervision import launch
 
     if not home.run.is_dir():
         show("The Zoo is not running.")
         return
     with launch.exclusively(home):
+        stop_viewer(home)
         show("The Zoo is down." if launch.stop(home) else "The Zoo is not running.")
 
 

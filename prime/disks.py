@@ -1,0 +1,109 @@
+"""Tells a root whose disk is away from one that is merely new, so that nothing is written into a mount point.
+
+A root is away if it is missing or empty, and either it held the Zoo's files before, or it lies where disks are
+mounted and none is.
+"""
+
+import json
+import os
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+from identities.errors import ZooError
+from identities.folder import Folder
+from prime.home import Home, Roots
+
+MOUNT_AREAS = (Path("/media"), Path("/mnt"), Path("/run/media"))
+SHARED = ("shared_ro", "shared_rw")  # The Zoo runs on without these two.
+_NEVER_EMPTY = ("kapnet", "private", "shared_rw", "skills")
+_KNOWN = "known-roots.json"
+
+
+class DiskAway(ZooError):
+    """Waiting may cure it."""
+
+
+def is_unmounted(path: Path) -> bool:
+    """Whether `path` is bare, and on the same file system as the mount area around it."""
+    real = path.resolve()
+    area = next((area for area in MOUNT_AREAS if real.is_relative_to(area.resolve())), None)
+    return area is not None and _is_bare(real) and _device(real) == _device(area)
+
+
+def away(home: Home, roots: Roots) -> dict[str, Path]:
+    known = _known(home)
+
+    def is_away(name: str, path: Path) -> bool:
+        if home.root in path.parents and not os.path.lexists(path):
+            return False  # Its disk is the home's, so it was removed on purpose.
+        if known.get(name) == str(path) and (_is_bare(path) if name in _NEVER_EMPTY else not _lies_ready(path)):
+            return True
+        return is_unmounted(path) and not path.is_relative_to(home.root)
+
+    found = {name: path for name, path in vars(roots).items() if is_away(name, path)}
+    return {name: path for name, path in vars(roots).items() if any(map(path.is_relative_to, found.values()))}
+
+
+def require(home: Home, roots: Roots, *, ignoring: Collection[str] = SHARED) -> None:
+    for name, path in away(home, roots).items():
+        if name not in ignoring:
+            raise DiskAway(describe(name, path))
+
+
+def wait(home: Home, roots: Roots, tell: Callable[[str], None], each_second: Callable[[str], None]) -> None:
+    """Until `require` would pass. Both are given the reason, and `tell` only when it is a new one."""
+    told = ""
+    while True:
+        try:
+            return require(home, roots)
+        except DiskAway as error:
+            each_second(text := f"The Zoo waits: {error}.")
+        if text != told:
+            tell(told := text)
+        time.sleep(1)
+
+
+def describe(name: str, path: Path) -> str:
+    return (
+        f"{path} (paths.{name}) is missing or empty, so its disk seems to be away. "
+        "Attach it, or run `zoo init --new-disk` to start that folder afresh"
+    )
+
+
+def is_known(home: Home, roots: Roots, name: str) -> bool:
+    return _known(home).get(name) == str(getattr(roots, name))
+
+
+def remember(home: Home, roots: Roots, present: Collection[str]) -> None:
+    before = _known(home)
+    known = before | {name: str(getattr(roots, name)) for name in present}
+    if known != before:
+        home.cache.mkdir(0o700, exist_ok=True)
+        Folder(home.cache, 0o600).write(_KNOWN, json.dumps(known).encode())
+
+
+def _known(home: Home) -> dict[str, str]:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((home.cache / _KNOWN).read_bytes()))
+    return {}
+
+
+def _is_bare(path: Path) -> bool:
+    try:
+        with os.scandir(path) as entries:
+            return next(entries, None) is None
+    except PermissionError:
+        return False  # Its disk is there. Whoever opens it reports the rest.
+    except OSError:
+        return True
+
+
+def _lies_ready(path: Path) -> bool:
+    """For a root that may be empty, and that the operator may remove: it, or the folder around it, is there."""
+    return os.path.isdir(path) or not _is_bare(path.parent)
+
+
+def _device(path: Path) -> int:
+    return next(os.stat(folder).st_dev for folder in (path, *path.parents) if os.path.exists(folder))
