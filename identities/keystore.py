@@ -1,8 +1,11 @@
 """Key files in the Kapnet layout. What lies there is adopted; what is damaged is reported and left alone."""
 
 import os
+import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from identities.errors import ZooError
@@ -18,6 +21,15 @@ _SPELLINGS: dict[str, Callable[[Key], str]] = {
     "pk.hex": lambda key: key.public,
     "npub": lambda key: key.npub,
 }
+
+
+@dataclass(frozen=True)
+class Retired:
+    """A key that an identity had before. What it signed until then is still that identity's."""
+
+    identity: str
+    public: str
+    until: int
 
 
 class KeyStore:
@@ -65,6 +77,30 @@ class KeyStore:
             self._folder.move(_place(identity), retired)
         self._folder.move(staged, _place(identity))
         return self._folder.root / retired if retired else None
+
+    def retired(self) -> list[Retired]:
+        """Oldest first. A soul's `npub` file is enough, so its old secret may be destroyed."""
+        found = []
+        for name in self._folder.names("retired") if self._folder.exists("retired") else ():
+            if (parts := re.fullmatch(r"([^.].*)-(\d{10,20})", name)) and (public := self._retired_public(name)):
+                found.append((int(parts[2]), Retired(parts[1], public, int(parts[2]) // 10**9)))
+        return [retired for _, retired in sorted(found, key=lambda pair: pair[0])]
+
+    def all_keys(self) -> list[Key]:
+        """Every secret key that can be read here, retired ones too."""
+        keys = []
+        for entry in self._folder.walk():
+            if _is_secret(entry.path) or entry.path.startswith(f"retired/{OPERATIONAL}-"):
+                with suppress(ZooError):
+                    keys.append(Key.parse(self._folder.read_text(entry.path, 4096)))
+        return keys
+
+    def _retired_public(self, name: str) -> str | None:
+        for file in ("", *(f"/{spelling}" for spelling in _SPELLINGS)):  # The operational key is a file of its own.
+            with suppress(ZooError):
+                parse = _public_of_secret if not file or _is_secret(file) else _public
+                return parse(self._folder.read_text(f"retired/{name}{file}", 4096))
+        return None
 
     def _checked(self, identity: str, path: str, parse: Callable[[str], str]) -> str:
         try:

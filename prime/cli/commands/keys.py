@@ -1,6 +1,6 @@
 """The souls' Nostr keys."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
@@ -13,19 +13,26 @@ from prime.home import Home
 if TYPE_CHECKING:
     from identities.keys import Key
 
-keys = group("keys", "List, import and rotate keys.", "zoo keys list", "zoo keys import herald < nsec.txt")
+keys = group("keys", "Manage keys, and verify signatures.", "zoo keys list", "zoo keys import herald < nsec.txt")
 
 
 @command("zoo keys list", name="list", under=keys)
 @json_option
 def list_keys(home: Home, as_json: bool) -> int:
-    """Show each soul's public key."""
+    """Show each soul's public key, and with --json its retired ones."""
+    from identities.keys import encode_name
     from identities.keystore import OPERATIONAL, KeyStore
 
     settings = settings_of(home)
     store, rows = KeyStore(settings.paths.under(home).kapnet), []
+    retired = store.retired()
     for name, identity in ({n: s.identity for n, s in settings.fleet.items()} | {OPERATIONAL: OPERATIONAL}).items():
         row: dict[str, Any] = {"name": name, "soul": name, "identity": identity, "npub": None, "pubkey": None}
+        row["retired"] = [
+            {"npub": encode_name("npub", bytes.fromhex(old.public)), "pubkey": old.public, "until": old.until}
+            for old in retired
+            if old.identity == identity
+        ]
         try:
             key = store.load(identity)
             rows.append(row | ({"npub": key.npub, "pubkey": key.public} if key else {}))
@@ -52,20 +59,37 @@ def import_key(home: Home, soul: str) -> None:
 @command("zoo keys rotate courier", under=keys)
 @click.argument("soul")
 def rotate(home: Home, soul: str) -> None:
-    """Give a soul, or hermqube, a new key. The old one is kept."""
+    """Give a soul, or hermqube, a new key. What the old one signed stays verifiable."""
     from identities.keys import Key
 
     _install(home, soul, Key.generate())
 
 
+@command("zoo keys verify signal.json", "zoo signals --json | zoo keys verify", under=keys)
+@click.argument("file", type=click.File("rb"), default="-")
+@json_option
+def verify(home: Home, file: BinaryIO, as_json: bool) -> int:
+    """Say who signed each signal or Nostr event in FILE, with a key of today or a retired one."""
+    from prime.signers import Signers, documents
+
+    signers = Signers(home, settings_of(home))
+    rows = [signers.judge(document) for document in documents(file)]
+    if not rows:
+        raise UsageError("there is nothing to verify; give a signal file, or pipe in `zoo signals --json`")
+    show_list(rows, as_json, ["ID", "SIGNER", "VERDICT"], lambda r: [r["id"][:12], r["signer"], r["verdict"]], "")
+    return int(not all(row["valid"] for row in rows))
+
+
 def _install(home: Home, soul: str, key: "Key") -> None:
     from identities.keystore import OPERATIONAL, KeyStore
+    from prime import disks
     from prime.setup import write_first_settings
 
     write_first_settings(home, say)
     settings = settings_of(home)
     is_identity = soul.lower() in (OPERATIONAL, *(s.identity for s in settings.souls.values()))
     identity = soul.lower() if is_identity else settings.souls[settings.soul_named(soul)].identity
+    disks.require(home, settings.paths.under(home))
     folder = settings.paths.under(home).kapnet
     folder.mkdir(0o700, parents=True, exist_ok=True)
     if retired := KeyStore(folder).replace(identity, key):
