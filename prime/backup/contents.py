@@ -1,0 +1,64 @@
+"""What a backup holds: every root whole, less the short list of what the Zoo makes again. No I/O."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from fnmatch import fnmatchcase
+
+from bus.mirror import COPY_NAME
+from identities.folder import TEMPORARY_PREFIX
+from prime.home import Roots
+
+TOOLS = "tool-configs"
+DATABASE = "private/zoo.db"
+ROOT_NAMES = {field.name: field.name.replace("_", "-") for field in fields(Roots)}
+
+# Patterns are those of the shell, but `*` also crosses `/`. One that names a folder covers what is in it.
+REBUILT = (
+    "run",
+    "cache",
+    "logs",
+    "learnings/bank.db",
+    "private/souls/*/memory_store.db",
+    "private/souls/*/__pycache__",
+    f"*{TEMPORARY_PREFIX}*",
+)
+_REBUILT_BY_HERMES = re.compile(r"private/souls/[^/]+/(config\.yaml|logs|image_cache|audio_cache)")
+_SECRET = re.compile(rf"(kapnet|{TOOLS})/|private/(?!souls/[^/]+/)|(.*/)?\.|.*(\.key|\.pem|\.enc|auth\.json)\Z")
+_VITAL = re.compile(
+    r"zoo\.toml|kapnet(/(keys|secrets\.key|identities.*))?|private(/(zoo\.db|prime\.key|secrets\.enc))?"
+)
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, p.rstrip("/")) or fnmatchcase(name, f"{p.rstrip('/')}/*") for p in patterns)
+
+
+def is_secret(name: str) -> bool:
+    """By its place alone. Such a file is encrypted whatever `plaintext` says."""
+    return bool(_SECRET.match(name))
+
+
+def is_vital(name: str) -> bool:
+    """Without it a backup is worthless, so failing to read it fails the backup."""
+    return bool(_VITAL.fullmatch(name))
+
+
+@dataclass(frozen=True)
+class Selection:
+    souls: Iterable[str]
+    store: bool
+    reference: bool
+
+    def wants(self, name: str) -> bool:
+        folder, _, last = name.rpartition("/")
+        if folder == "shared-rw/state":  # Written from the database.
+            return last not in (f"{soul}.json" for soul in ("dashboard", *self.souls))
+        if folder == "shared-rw/store":
+            return self.store
+        if name == "shared-ro":
+            return self.reference
+        if folder.startswith("shared-rw/") and COPY_NAME.fullmatch(last):
+            return False
+        is_earlier_backup = not folder and last.endswith(".age")
+        return not (is_earlier_backup or matches(name, REBUILT) or _REBUILT_BY_HERMES.fullmatch(name))

@@ -1,0 +1,46 @@
+"""How the last backups went: a stamp for each success, and an alert for each failure."""
+
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Literal
+
+from bus.clock import Clock
+from bus.database import Database
+from identities.errors import ZooError
+from prime.alerts import Alerts
+from prime.events import Events
+from prime.home import Home
+
+Kind = Literal["file", "git"]
+
+
+def last_success(home: Home, kind: Kind) -> float | None:
+    with suppress(OSError):
+        return _stamp(home, kind).stat().st_mtime
+    return None
+
+
+def stamp_success(home: Home, kind: Kind) -> None:
+    """Outside the database, or each backup would be a change for the next one to commit."""
+    with suppress(OSError):
+        home.cache.mkdir(0o700, exist_ok=True)
+        _stamp(home, kind).touch()
+
+
+def alert(alerts: Alerts, kind: Kind, error: str | None) -> None:
+    if error is None:
+        alerts.clear(f"backup:{kind}")
+    else:
+        alerts.hold(f"backup:{kind}", f"The {kind} backup failed: {error}. Earlier backups are kept.", fault=True)
+
+
+def alert_while_down(database: Path, kind: Kind, error: str | None) -> None:
+    """The command has said it already, so a database that cannot take the alert is no further failure."""
+    if database.exists():
+        with suppress(ZooError, sqlite3.Error), closing(Database(database)) as db:
+            alert(Alerts(db, Clock(), Events()), kind, error)
+
+
+def _stamp(home: Home, kind: Kind) -> Path:
+    return home.cache / f"last-{kind}-backup"

@@ -1,0 +1,159 @@
+"""Makes a home from a backup. It is built aside and checked, and appears only if all of it is good."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomlkit
+
+from bus.database import Database
+from identities.errors import UsageError, ZooError
+from identities.folder import TEMPORARY_PREFIX, Folder, split
+from prime import disks
+from prime.backup.contents import DATABASE, ROOT_NAMES
+from prime.backup.item import Damaged, Item
+from prime.home import Home
+from prime.parts import fleet
+from prime.settings.paths import parse, read, roots_under
+from prime.settings.schema import FORMAT
+from prime.supervision.launch import exclusively
+from prime.supervision.locks import supervisor_pid
+
+_STAGE = f"{TEMPORARY_PREFIX}restore"
+Source = Callable[[Path], Iterable[Item]]  # It is given a scratch folder.
+
+
+@dataclass(frozen=True)
+class Restored:
+    files: int
+    old_paths: dict[str, str]
+
+
+def require_empty(home: Home) -> None:
+    if supervisor_pid(home):
+        raise UsageError(f"a Zoo is running in {home.root}; restore into another home, with --home DIR")
+    if home.root.exists() and (not home.root.is_dir() or set(os.listdir(home.root)) - {home.run.name, _STAGE}):
+        raise UsageError(f"{home.root} is not empty; restore into an empty home, with --home DIR")
+
+
+def restore(home: Home, source: Source, *, keep_paths: bool = False) -> Restored:
+    """With `keep_paths` the roots go where the backup's `[paths]` says. Otherwise nothing leaves the home."""
+    require_empty(home)
+    with _stage(home) as stage, ExitStack() as undo:
+        built = Home(stage / "home")
+        built.root.mkdir(0o700)
+        files = _unpack(source(stage), Folder(built.root, 0o600))
+        old_paths = _settle_paths(built, keep_paths)
+        _pause(built)
+        if keep_paths:
+            _move_out(built, home, old_paths, undo)
+        os.sync()
+        for name in sorted(os.listdir(built.root), key=lambda name: name == home.settings_file.name):
+            os.rename(built.root / name, home.root / name)
+        undo.pop_all()
+    home.root.chmod(0o700)
+    return Restored(files, old_paths)
+
+
+@contextmanager
+def _stage(home: Home) -> Iterator[Path]:
+    """If the block fails, the home is as it was, down to not existing."""
+    new = [folder for folder in (home.run, home.root, *home.root.parents) if not folder.exists()]
+    stage = home.root / _STAGE
+    try:
+        with exclusively(home):
+            require_empty(home)
+            _remove(stage)  # Left by a restore that was killed.
+            stage.mkdir(0o700)
+            try:
+                yield stage
+            finally:
+                _remove(stage)
+    except BaseException:
+        if home.run in new:
+            (home.run / "up.lock").unlink(missing_ok=True)
+        with suppress(OSError):
+            for folder in new:
+                folder.rmdir()
+        raise
+
+
+def _unpack(untrusted_items: Iterable[Item], home: Folder) -> int:
+    files, folders = 0, []
+    for item in untrusted_items:
+        steps = split(item.name)
+        if not steps or steps[0] in ("run", "cache", _STAGE):
+            raise Damaged(f"it holds {item.name[:200]!r}, which no backup does")
+        if item.content is None:
+            folders.append(item)
+            with home.directory(item.name, create=True):
+                continue
+        with home.replacing(item.name, sync=False) as file:
+            shutil.copyfileobj(item.content, file)
+            file.flush()
+            _stamp(file.fileno(), item.mode, item)
+        files += 1
+    for item in folders:
+        with home.directory(item.name) as descriptor:
+            _stamp(descriptor, item.mode | 0o700, item)  # We must still be able to move or remove it.
+    if not (home.exists("zoo.toml") and home.exists("private/prime.key")):
+        raise Damaged("it holds no settings or no keys")
+    return files
+
+
+def _stamp(descriptor: int, mode: int, item: Item) -> None:
+    os.fchmod(descriptor, mode)
+    with suppress(OverflowError):
+        os.utime(descriptor, ns=(item.modified_ns, item.modified_ns))
+
+
+def _settle_paths(built: Home, keep_paths: bool) -> dict[str, str]:
+    """Returns the backup's `[paths]`. Unless they are kept they are taken out, or the copy would use the
+    original's folders."""
+    written = parse(text := read(built.settings_file), Path("the backup's zoo.toml"))
+    if isinstance(found := written.get("format"), int) and found > FORMAT:
+        raise UsageError(f"the backup's zoo.toml has format {found}, but we know only {FORMAT}. Upgrade the Zoo.")
+    if "paths" not in written:
+        return {}
+    if not keep_paths:
+        document = tomlkit.parse(text)
+        del document["paths"]
+        built.settings_file.write_text(tomlkit.dumps(document), encoding="utf-8")
+    paths = written["paths"] if isinstance(written["paths"], dict) else {}
+    return {key: str(place) for key, place in paths.items() if key in ROOT_NAMES}
+
+
+def _pause(built: Home) -> None:
+    """The original may still be running, and two copies must never post as one npub."""
+    with closing(Database(built.root / DATABASE)) as db:
+        db.migrate(fleet.SCHEMA)
+        db.run("REPLACE INTO holds VALUES (?, 'paused')", fleet.EVERYONE)
+
+
+def _move_out(built: Home, home: Home, paths: dict[str, str], undo: ExitStack) -> None:
+    roots = vars(roots_under(home, paths))
+    moves = {built.root / ROOT_NAMES[key]: roots[key] for key in paths if roots[key] != home.root / ROOT_NAMES[key]}
+    moves = {source: target for source, target in moves.items() if source.is_dir()}
+    for target in moves.values():
+        if disks.is_unmounted(target):
+            raise ZooError(f"no disk is mounted at {target}; attach it, or leave out --keep-paths")
+        if target.exists() and set(os.listdir(target)) - {"lost+found"}:
+            raise UsageError(f"{target} is not empty; move its content away, or leave out --keep-paths")
+    for source, target in moves.items():
+        if not target.exists():
+            undo.callback(_remove, next(p for p in (*reversed(target.parents), target) if not p.exists()))
+            target.mkdir(source.stat().st_mode & 0o777, parents=True)
+        for name in os.listdir(source):
+            undo.callback(_remove, target / name)
+            shutil.move(source / name, target / name)
+        source.rmdir()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

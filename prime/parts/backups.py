@@ -1,0 +1,94 @@
+"""Takes the configured backups when they are due, each in a process of its own."""
+
+import asyncio
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from identities.text import one_line
+from prime.backup import report
+from prime.backup.report import Kind
+from prime.part import Part, control
+from prime.parts.fleet import Fleet
+from prime.schedule import Schedule
+from prime.settings.sections.backup import Backup
+from prime.tasks import Bell
+
+if TYPE_CHECKING:
+    from prime.zoo import Zoo
+
+LOOK_SECONDS = 60  # The wall clock can jump.
+RETRY_SECONDS = 900
+TIMEOUT_SECONDS = 3 * 3600
+
+
+class ScheduledBackups(Part):
+    def __init__(self, zoo: "Zoo") -> None:
+        super().__init__(zoo)
+        self._bell = Bell()
+        self._retry_at: dict[Kind, float] = {}
+
+    def reload(self) -> None:
+        self._retry_at.clear()
+        self._bell.ring()
+
+    async def serve(self) -> None:
+        while True:
+            waits = []
+            for kind, schedule in self._schedules().items():
+                if self._seconds_until(kind, schedule) <= 0 and not self.zoo.part(Fleet).paused:
+                    await self._take(kind)
+                wait = self._seconds_until(kind, schedule)
+                waits.append(min(wait if wait > 0 else 1, LOOK_SECONDS))
+            await self._bell.wait(min(waits, default=None))
+
+    def describe(self, status: dict[str, Any]) -> None:
+        last = {kind: report.last_success(self.zoo.home, kind) for kind in self._schedules()}
+        status["backups"] = {kind: moment and int(moment) for kind, moment in last.items()}
+
+    @control
+    async def backup_ended(self, kind: Kind, error: str | None) -> None:
+        report.alert(self.zoo.alerts, kind, error and self.zoo.mask(error))
+
+    def _schedules(self) -> dict[Kind, str]:
+        rules = self.zoo.settings.section(Backup)
+        both: dict[Kind, str] = {"file": rules.folder and rules.schedule, "git": rules.git and rules.git_schedule}
+        return {kind: schedule for kind, schedule in both.items() if schedule}
+
+    def _seconds_until(self, kind: Kind, written: str) -> float:
+        """A first backup is due at once, as is one that was missed or whose last lies in the future."""
+        now, last = self.zoo.clock.now(), report.last_success(self.zoo.home, kind) or 0
+        due = Schedule.parse(written).next_after(last if last <= now else 0, self.zoo.settings.zone)
+        retry = self._retry_at.get(kind, 0) - self.zoo.clock.steady()
+        return LOOK_SECONDS if due is None else max(due - now, retry)
+
+    async def _take(self, kind: Kind) -> None:
+        before = report.last_success(self.zoo.home, kind)
+        complaint = await self._run(kind)
+        if report.last_success(self.zoo.home, kind) == before:
+            self._retry_at[kind] = self.zoo.clock.steady() + RETRY_SECONDS
+            await self.backup_ended(kind, complaint or f"{self.zoo.home.cache} cannot be written")
+
+    async def _run(self, kind: Kind) -> str:
+        """Returns the last line of a failure."""
+        command = [sys.executable, "-P", "-m", "prime.cli.main", "--home", str(self.zoo.home.root), "backup"]
+        process = await asyncio.create_subprocess_exec(
+            *command,
+            f"--scheduled={kind}",
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.PIPE,
+            start_new_session=True,  # With no terminal, git and ssh fail where they would ask.
+        )
+        try:
+            _, said = await asyncio.wait_for(process.communicate(), TIMEOUT_SECONDS)
+        except TimeoutError:
+            return f"it took over {TIMEOUT_SECONDS // 3600} hours"
+        finally:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGTERM)
+        lines = said.decode(errors="replace").splitlines() or [f"it ended with status {process.returncode}"]
+        return one_line(lines[-1].removeprefix("zoo: "), 400) if process.returncode else ""

@@ -1,0 +1,45 @@
+"""`[backup]`: what a backup holds, who can open it, and where and when it goes."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from prime.schedule import Schedule
+from prime.settings.base import Section
+
+
+def _check_schedule(text: str) -> str:
+    Schedule.parse(text)
+    return text
+
+
+def _check_recipient(text: str) -> str:
+    from prime.backup.age import parse_recipient
+
+    parse_recipient(text)
+    return text.strip()
+
+
+def check_remote(remote: str) -> str:
+    if remote.startswith("-") or not remote.isprintable():
+        raise ValueError("expected a git remote such as git@host:zoo-backup.git, or a path")
+    if re.match(r"https?://[^/]*@|\w+://[^/:]*:[^/]*@", remote):
+        raise ValueError("a remote may hold no password or token; use an SSH key or a git credential helper")
+    return remote
+
+
+class Backup(Section):
+    table = "backup"
+
+    recipients: list[Annotated[str, AfterValidator(_check_recipient)]] = Field([], max_length=50)
+    folder: str = ""
+    schedule: Annotated[str, AfterValidator(_check_schedule)] = "daily 03:30"
+    keep: int = Field(14, ge=1)
+    git: Annotated[str, AfterValidator(check_remote)] = ""
+    git_schedule: Annotated[str, AfterValidator(_check_schedule)] = "every 1h"
+    git_keep: int = Field(0, ge=0)  # Commits. With 0 the remote's history is never rewritten.
+    plaintext: list[str] = []
+    tools: list[Annotated[str, Field(pattern=r"^~?/.*[^/]")]] = []
+    store: bool = False
+    reference: bool = False

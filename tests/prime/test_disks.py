@@ -1,0 +1,113 @@
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from prime import disks
+from prime.setup import initialise, use_qubes_folders
+from tests.support.backups import write
+from tests.support.zoo import until
+
+
+@pytest.fixture
+def media(tmp_path, monkeypatch):
+    monkeypatch.setattr(disks, "MOUNT_AREAS", (tmp_path / "media",))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    return tmp_path / "media/user"
+
+
+def detach(folder):
+    folder.rename(folder.with_suffix(".disk"))
+    folder.mkdir()
+
+
+def attach(folder):
+    folder.rmdir()  # Fails if anything was written into the mount point.
+    folder.with_suffix(".disk").rename(folder)
+
+
+def test_a_disk_that_was_never_attached_is_not_made(new_zoo, media):
+    (media / "shared-rw").mkdir(parents=True)
+    use_qubes_folders(new_zoo.home, print, media)
+    with pytest.raises(disks.DiskAway, match=r"paths\.private"):
+        initialise(new_zoo.home, print)
+    assert not new_zoo.roots.kapnet.exists()
+    (media / "private/lost+found").mkdir(parents=True)
+    initialise(new_zoo.home, print)
+    assert (sorted(os.listdir(media)), os.listdir(media / "shared-rw")) == (["private", "shared-rw"], [])
+    assert set(disks.away(new_zoo.home, new_zoo.roots)) == {"shared_ro", "shared_rw"}
+
+
+def test_an_empty_disk_that_is_mounted_is_told_from_its_mount_point(tmp_path):
+    (tmp_path / "disk").mkdir()
+    ask = "from prime import disks as d; d.MOUNT_AREAS = [d.Path()]; print(d.is_unmounted(d.Path('disk/zoo')))"
+    script = '"$@" && mount -t tmpfs none disk && "$@"'
+    command = ["unshare", "-Urm", "sh", "-c", script, "-", sys.executable, "-c", ask]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True).split() == ["True", "False"]
+
+
+def test_lost_keys_are_not_replaced_unless_the_operator_says_so(new_zoo, tmp_path):
+    initialise(new_zoo.configure({"paths.kapnet": str(tmp_path / "stick")}).home, print)
+    shutil.rmtree(tmp_path / "stick")
+    with pytest.raises(disks.DiskAway, match="--new-disk"):
+        initialise(new_zoo.home, print)
+    initialise(new_zoo.home, print, new_disk=True)
+    assert (tmp_path / "stick/keys").exists()
+
+
+def test_a_root_in_use_is_not_moved_to_the_qubes_layout(new_zoo, media):
+    write(new_zoo.home.root / "kapnet/keys", "11" * 32)
+    use_qubes_folders(new_zoo.home, (said := []).append, media)
+    assert (new_zoo.roots.kapnet, new_zoo.roots.private) == (new_zoo.home.root / "kapnet", media / "private")
+    assert "paths.kapnet stays" in said[0]
+
+
+def test_under_systemd_the_zoo_waits_for_its_disks_and_is_vouched_for_only_while_well(new_zoo, tmp_path):
+    zoo, shared, private = new_zoo, tmp_path / "shared", tmp_path / "private"
+    initialise(zoo.configure({"paths.shared_rw": str(shared), "paths.private": str(private)}).home, print)
+    detach(shared), detach(private)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(name := f"\0zoo-test-{os.getpid()}")
+        systemd.settimeout(60)
+
+        def hear(start):
+            return until(lambda: (message := systemd.recv(4096).decode()).startswith(start) and message)
+
+        zoo.environment |= {"NOTIFY_SOCKET": f"@{name[1:]}", "WATCHDOG_USEC": "400000"}
+        with zoo.spawn("up", "--foreground") as up:
+            try:
+                assert "paths.private" in hear("STATUS=The Zoo waits")
+                attach(private)
+                hear("READY=1"), hear("WATCHDOG=1")
+
+                until(lambda: "shared-folder" in zoo.alerts())
+                zoo.send("store_update", text="While it was away.")
+                attach(shared)
+                until(lambda: list(shared.glob("signals/*store_update.json")) and "shared-folder" not in zoo.alerts())
+
+                detach(shared)
+                zoo.send("store_update", text="After it vanished.")
+                until(lambda: "shared-folder" in zoo.alerts())
+                attach(shared)
+                until(lambda: len(list(shared.glob("signals/*store_update.json"))) == 2)
+
+                detach(private)
+                until(lambda: "The Zoo waits" in zoo.home.last_status.read_text())
+                attach(private)
+                assert len(zoo.call("ready")["souls"]) == 10
+
+                os.kill(prime := zoo.status()["prime"]["pid"], signal.SIGSTOP)
+                systemd.settimeout(2.5)
+                with pytest.raises(TimeoutError):
+                    hear("a silence comes first")
+                os.kill(prime, signal.SIGCONT)
+                systemd.settimeout(60)
+                hear("WATCHDOG=1")
+            finally:
+                up.terminate()
+            hear("STOPPING=1")
+            assert up.wait() == 0
