@@ -28,13 +28,17 @@ class ImportedModel:
     key: str | None = field(repr=False)
 
 
-def read_config(hermes_home: Path) -> dict[str, Any]:
-    file = hermes_home / "config.yaml"
+def read_yaml(file: Path) -> object:
+    """An error gives only the line, which may hold a secret."""
     try:
-        found = yaml.safe_load(read(file))
-    except (yaml.YAMLError, RecursionError) as error:
+        return yaml.safe_load(read(file))
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
         raise UsageError(f"{file} is not valid YAML near line {line}") from None
+
+
+def read_config(hermes_home: Path) -> dict[str, Any]:
+    found = read_yaml(file := hermes_home / "config.yaml")
     if not isinstance(found, dict):
         raise UsageError(f"{file} is missing or empty; name a Hermes home, or use `zoo model set`")
     return found

@@ -1,0 +1,1 @@
+"""Turns Hermes profiles into souls. A profile is only ever read."""

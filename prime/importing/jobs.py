@@ -1,0 +1,58 @@
+"""Hermes' `cron/jobs.json`, as a soul's `jobs`. No I/O."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from identities.errors import ZooError
+from identities.text import one_line, parse_json
+from prime.settings.schema import Job
+
+_NOT_KEPT = ("deliver", "skills", "model", "workdir", "context_from", "enabled_toolsets")
+
+
+def translate(untrusted_text: str) -> tuple[list[dict[str, str]], dict[str, str]]:
+    """The jobs that carry over, and for each of the others, and for each lost detail, why."""
+    found = parse_json(untrusted_text)
+    found = found.get("jobs") if isinstance(found, dict) else found
+    if not isinstance(found, list):
+        raise ZooError('expected {"jobs": […]}')
+    jobs, left = [], {}
+    for number, given in enumerate(found, 1):
+        job = given if isinstance(given, dict) else {}
+        label = f"job {number}" + (f" ({one_line(str(job['name']), 50)})" if job.get("name") else "")
+        try:
+            jobs.append(_job(job))
+        except ZooError as error:
+            left[label] = str(error)
+            continue
+        if lost := [key for key in _NOT_KEPT if job.get(key) and job[key] != "local"]:
+            left[label] = f"it runs, but without its {', '.join(lost)}"
+    return jobs, left
+
+
+def _job(job: dict[str, Any]) -> dict[str, str]:
+    if job.get("enabled") is False or job.get("state") in ("paused", "completed"):
+        raise ZooError("it is paused or finished")
+    if job.get("script") or job.get("no_agent"):
+        raise ZooError("it runs a script; write a duty for that")
+    if isinstance(repeat := job.get("repeat"), dict) and repeat.get("times"):
+        raise ZooError("it runs a fixed number of times, and the Zoo's jobs repeat for ever")
+    try:
+        return Job.model_validate(
+            {"schedule": _schedule(job.get("schedule")), "prompt": job.get("prompt")}
+        ).model_dump()
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise ZooError(f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}") from None
+
+
+def _schedule(schedule: object) -> object:
+    match schedule:
+        case {"kind": "interval", "minutes": int(minutes)}:
+            return f"every {minutes}m" if minutes % 60 else f"every {minutes // 60}h"
+        case {"kind": "cron", "expr": expression}:
+            return expression
+        case {"kind": "once"}:
+            raise ZooError("it runs once, and the Zoo's jobs repeat")
+    return schedule

@@ -1,0 +1,131 @@
+"""Reads one Hermes profile, and accounts for everything in it: carried over, or left with a reason."""
+
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from identities.errors import ZooError
+from identities.folder import Folder
+from prime.hermes_model import ImportedModel, read_config, read_environment, read_model, read_yaml
+from prime.importing import jobs
+
+MAX_FILE_BYTES = 16 << 20
+MAX_SECRET_FILE_BYTES = 256 << 10
+IDENTITY_FILES = ("SOUL.md", "IDENTITY.md", "STANDING_ORDERS.md", "HEARTBEAT.md", "MEMORY.md")
+_COPIED = re.compile(r"(memories|self-improving|skills)/.+|hooks/[^/]+\.ya?ml", re.DOTALL)
+_ENTERED = ("memories", "self-improving", "skills", "hooks", "cron")
+_CHAFF = re.compile(r"\..*|.*\.lock|__pycache__|logs|.*cache|.*-wal|.*-shm|.*\.pid")
+_REASONS = {
+    "sessions": "conversations stay with Hermes",
+    "state.db": "conversations stay with Hermes",
+    "auth.json": "sign-ins stay with Hermes; store tokens with `zoo secrets set`",
+    "plugins": "a soul loads no plugins",
+    "hooks": "only event hooks in YAML carry over, not handlers in Python",
+}
+# The Zoo blanks every stored secret wherever it appears, so a plain setting such as `docker` must not become one.
+_SECRET_NAME = re.compile(r"key|token|secret|pass|auth|credential|webhook|nsec|cookie|dsn|(\b|_)pat\b", re.IGNORECASE)
+_SECRET_VALUE = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+=-]{32,}|\w+://[^/]*:[^/]*@.*")
+
+
+@dataclass
+class Profile:
+    files: dict[str, int] = field(default_factory=dict)  # Path: mode.
+    secrets: dict[tuple[str, str], str] = field(default_factory=dict, repr=False)  # (kind, name): value.
+    jobs: list[dict[str, str]] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+    model: ImportedModel | None = None
+    left: dict[str, str] = field(default_factory=dict)
+
+    @contextmanager
+    def leaving(self, what: str) -> Iterator[None]:
+        """One bad file costs only itself."""
+        try:
+            yield
+        except ZooError as error:
+            self.left[what] = str(error)
+
+
+def read_profile(place: Path) -> Profile:
+    profile, folder = Profile(), Folder(place)
+    readers = {
+        "config.yaml": _config,
+        ".env": _environment,
+        "agent-config.yaml": _agent_config,
+        "cron/jobs.json": _jobs,
+    }
+    paths = dict(_walk(folder, "", profile))
+    for path, mode in paths.items():
+        if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):
+            profile.left[path] = "it is a link or a special file; copy what it points to by hand"
+        elif stat.S_ISREG(mode) and (path in IDENTITY_FILES or _COPIED.fullmatch(path)):
+            profile.files[path] = mode
+        elif path not in readers:
+            profile.left[path] = _REASONS.get(path.split("/")[0], "the Zoo has no use for it")
+    for path, reader in readers.items():
+        if path in paths and path not in profile.left:
+            with profile.leaving(path):
+                reader(folder, profile)
+    return profile
+
+
+def _walk(folder: Folder, path: str, profile: Profile) -> Iterator[tuple[str, int]]:
+    for name in sorted(folder.names(path)):
+        child = f"{path}/{name}".lstrip("/")
+        is_chaff = _CHAFF.fullmatch(name) if not path else name.startswith(".") or name.endswith((".lock", "pycache__"))
+        if child == ".env" or not is_chaff:
+            with profile.leaving(child):
+                mode = folder.stat(child).st_mode
+                if stat.S_ISDIR(mode) and (child in _ENTERED or _COPIED.fullmatch(child)):
+                    yield from _walk(folder, child, profile)
+                elif not stat.S_ISDIR(mode) or folder.names(child):
+                    yield child, mode
+
+
+def _config(folder: Folder, profile: Profile) -> None:
+    config = read_config(folder.root)
+    if config.pop("model", None):
+        with profile.leaving("config.yaml: model"):
+            profile.model = read_model(folder.root)
+    agent = config.get("agent")
+    if isinstance(agent, dict) and type(agent.get("max_turns")) is int and 1 <= agent["max_turns"] <= 500:
+        profile.settings["max_iterations"] = agent.pop("max_turns")
+    if unused := [str(key) for key, value in config.items() if value and not str(key).startswith("_")]:
+        profile.left[f"config.yaml: {', '.join(unused)}"] = "a soul's tools come from its grants; see `zoo grant`"
+
+
+def _environment(folder: Folder, profile: Profile) -> None:
+    profile.secrets["file", ".env"] = folder.read_text(".env", MAX_SECRET_FILE_BYTES)
+    hooks = b"".join(folder.read(path, MAX_FILE_BYTES) for path in profile.files if path.startswith("hooks/"))
+    for name, value in read_environment(folder.root).items():
+        if _is_secret(name, value) or f"${{{name}}}".encode() in hooks:
+            profile.secrets["env", name] = value
+
+
+def _agent_config(folder: Folder, profile: Profile) -> None:
+    profile.secrets["file", "agent-config.yaml"] = folder.read_text("agent-config.yaml", MAX_SECRET_FILE_BYTES)
+    for name, value in _leaves(read_yaml(folder.root / "agent-config.yaml"), "", seen=set()):
+        if _is_secret(name, value):
+            profile.secrets["config", name] = value
+
+
+def _jobs(folder: Folder, profile: Profile) -> None:
+    profile.jobs, left = jobs.translate(folder.read_text("cron/jobs.json", MAX_FILE_BYTES))
+    profile.left |= {f"cron/jobs.json: {label}": why for label, why in left.items()}
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return bool(_SECRET_NAME.search(name.rpartition(".")[2]) or _SECRET_VALUE.fullmatch(value))
+
+
+def _leaves(value: object, name: str, seen: set[int]) -> Iterator[tuple[str, str]]:
+    """`seen` is for YAML's aliases, which can repeat a table without end."""
+    if isinstance(value, str) and value:
+        yield name, value
+    elif isinstance(value, dict | list) and id(value) not in seen:
+        seen.add(id(value))
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(item, f"{name}.{key}".lstrip("."), seen)
