@@ -1,0 +1,131 @@
+"""Installing the Zoo as a service."""
+
+import os
+import pwd
+import socket
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from identities.errors import UsageError
+from prime.cli.kit import command, group, settings_of
+from prime.cli.output import say, show
+from prime.home import DEFAULT_HOME, Home
+
+if TYPE_CHECKING:
+    from prime.deploy.plan import File
+    from prime.deploy.systemd import Install
+
+_QUBES_MARKER = Path("/usr/share/qubes/marker-vm")
+
+deploy = group("deploy", "Start the Zoo at boot.", "zoo deploy qubes --dry-run", "zoo deploy systemd")
+
+
+def _common_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    folder = click.Path(file_okay=False, path_type=Path, resolve_path=True)
+    for option in (
+        click.option("--undo", is_flag=True, help="Remove what was installed. The home stays."),
+        click.option("--root", type=folder, metavar="DIR", default="/", help="Write beneath DIR, and nowhere else."),
+        click.option("--dry-run", is_flag=True, help="Print the files, and change nothing."),
+        click.option("--user", metavar="NAME", help="The ordinary user who runs the Zoo."),
+    ):
+        function = option(function)
+    return function
+
+
+@command("zoo deploy qubes --dry-run", "sudo ~/.local/bin/zoo deploy qubes --viewer personal", under=deploy)
+@click.option("--qube", metavar="NAME", help="This qube's name in dom0.  [default: its host name]")
+@click.option("--peer", "peers", multiple=True, metavar="QUBE", help="May link to this Zoo, besides its paired peers.")
+@click.option("--viewer", "viewers", multiple=True, metavar="QUBE", help="May reach the dashboard.")
+@_common_options
+def qubes(
+    home: Home,
+    qube: str | None,
+    peers: tuple[str, ...],
+    viewers: tuple[str, ...],
+    user: str | None,
+    dry_run: bool,
+    root: Path,
+    undo: bool,
+) -> None:
+    """Install the boot script, unit and qrexec service, and write the files for dom0. Harmless to repeat."""
+    from prime.deploy import needs
+    from prime.deploy import qubes as plan
+    from prime.deploy.firewall import Firewall
+
+    on_qubes = _QUBES_MARKER.exists()
+    if root == Path("/") and not (on_qubes or dry_run):
+        raise UsageError("this machine is no qube; use `zoo deploy systemd`, or try it with --dry-run or --root DIR")
+    install = _install(
+        home, user or os.environ.get("SUDO_USER") or "user", must_exist=root == Path("/") and not dry_run
+    )
+    name = qube or (socket.gethostname() if on_qubes else "zoo")
+    if undo:
+        _apply(plan.files(install, plan.Qube(name), Firewall()), root, dry_run, undo)
+        say(f"Then stop it with `sudo systemctl stop zoo`. In dom0, run `qvm-service --unset {name} zoo` and")
+        say(f"`qvm-firewall {name} reset`, and remove /etc/qubes/policy.d/30-zoo-{name}.policy.")
+        return
+    found = needs.of(Home(install.home), settings_of(Home(install.home)))
+    described = plan.Qube(name, [*found.peers, *peers], viewers, found.dashboard_port)
+    _apply(plan.files(install, described, found.firewall), root, dry_run, undo)
+    for text in found.firewall.closed:
+        say(f"The firewall leaves closed: {text}.")
+    say(f"Next, in dom0: `qvm-service {name} zoo on`, and read, then use, the files in {plan.DOM0}.")
+    say("The Zoo starts at the next boot. docs/qubes.md has each step.")
+
+
+@command("zoo deploy systemd", "sudo zoo deploy systemd --user alice", under=deploy)
+@_common_options
+def systemd(home: Home, user: str | None, dry_run: bool, root: Path, undo: bool) -> None:
+    """Install a unit: your own, or with --user or under sudo a system one. Harmless to repeat."""
+    from prime.deploy import systemd as plan
+
+    user = user or (os.environ.get("SUDO_USER") if os.geteuid() == 0 else None)
+    if user:
+        install = _install(home, user, must_exist=root == Path("/") and not (dry_run or undo))
+        files, systemctl = plan.for_system(install), "sudo systemctl"
+    else:
+        install = plan.Install(pwd.getpwuid(os.geteuid()).pw_name, Path.home(), home.root, plan.this_command())
+        files, systemctl = plan.for_user(install), "systemctl --user"
+    _apply(files, root, dry_run, undo)
+    if undo:
+        say(f"Then run:\n  {systemctl} stop zoo\n  {systemctl} disable zoo\n  {systemctl} daemon-reload")
+        return
+    linger = "" if user else f"\n  loginctl enable-linger {install.user}  # So that it runs without a login."
+    say(f"Next:\n  zoo down\n  {systemctl} daemon-reload\n  {systemctl} enable --now zoo{linger}")
+
+
+def _install(home: Home, user: str, must_exist: bool) -> "Install":
+    """Under sudo, the default home is that of the user who will run the Zoo, not root's."""
+    from prime.deploy.systemd import Install, this_command
+
+    try:
+        account = pwd.getpwnam(user)
+    except KeyError:
+        if must_exist:
+            raise UsageError(f"there is no user {user[:40]!r}; name one with --user") from None
+        user_home = Path("/home", user)
+    else:
+        if account.pw_uid == 0:
+            raise UsageError("the Zoo should not run as root; name an ordinary user with --user")
+        user_home = Path(account.pw_dir)
+    is_default = home == Home.at(DEFAULT_HOME) and os.geteuid() == 0 and not home.settings_file.exists()
+    return Install(user, user_home, user_home / home.root.name if is_default else home.root, this_command())
+
+
+def _apply(files: Sequence["File"], root: Path, dry_run: bool, undo: bool) -> None:
+    from prime.deploy import plan
+
+    steps = (plan.to_undo if undo else plan.to_install)(files, root)
+    for step in steps:
+        if dry_run:
+            show(f"Would {step.action} {step.place}")
+            if step.action == "write":
+                show("".join(f"    {line}".rstrip() + "\n" for line in step.file.text.splitlines()))
+        else:
+            plan.perform(step, root)
+            show(f"{ {'write': 'Wrote', 'keep': 'Unchanged:', 'remove': 'Removed'}[step.action] } {step.place}")
+    if not steps:
+        show("Nothing is installed.")

@@ -1,0 +1,94 @@
+"""The hosts that a Zoo's settings name, as `qvm-firewall` rules. No I/O."""
+
+import ipaddress
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from identities.text import one_line
+
+_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "ssh": 22, "git": 9418, "socks5": 1080, "socks5h": 1080}
+_HOST_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+_SCP_REMOTE = re.compile(r"(?:[^@/:]+@)?([^@/:]+):(?!//)")
+
+
+@dataclass
+class Firewall:
+    openings: dict[tuple[str, int], list[str]] = field(default_factory=dict)  # Host and port: who needs it.
+    closed: list[str] = field(default_factory=list)  # What no rule can say, and so stays shut.
+
+    def allow_url(self, url: str, why: str) -> None:
+        try:
+            parts = urlsplit(url)
+            self._allow(parts.hostname or "", [parts.port or _PORTS[parts.scheme]], why)
+        except (ValueError, KeyError):
+            self.closed.append(f"{why}: its host and port are not clear")
+
+    def allow_grant(self, entry: str, why: str) -> None:
+        """An entry of `web`: a host, with or without a port."""
+        try:
+            parts = urlsplit(f"//{entry}")
+            self._allow(parts.hostname or "", [parts.port] if parts.port else [80, 443], why)
+        except ValueError:
+            self._allow(entry, [80, 443], why)  # A bare IPv6 address.
+
+    def rules(self) -> Iterator[tuple[str, str]]:
+        """Each rule, and who needs it. Rules go to a shell in dom0, so every part of one has been checked."""
+        if any(_address(host) is None for host, _ in self.openings):
+            yield "accept specialtarget=dns", "the names below"
+        for (host, port), reasons in sorted(self.openings.items()):
+            yield f"accept dsthost={host} proto=tcp dstports={port}", one_line(", ".join(dict.fromkeys(reasons)))
+
+    def _allow(self, host: str, ports: Iterable[int], why: str) -> None:
+        host = host.rstrip(".")
+        address = _address(host)
+        if host == "localhost" or (address and address.is_loopback):
+            return
+        with suppress(UnicodeError):
+            host = host.encode("idna").decode()
+        if "*" in host:
+            self.closed.append(f"{why}: {one_line(host)} is a pattern, and qvm-firewall takes only whole names")
+        elif host.endswith(".onion") or "%" in host or not (address or _HOST_NAME.fullmatch(host)):
+            self.closed.append(f"{why}: {one_line(host)!r} is no host that qvm-firewall can look up")
+        else:
+            for port in ports:
+                self.openings.setdefault((host, port), []).append(why)
+
+
+def derive(settings: Mapping[str, Any], web: Mapping[str, Iterable[str]]) -> Firewall:
+    """`settings` is all of zoo.toml, as plain data. `web` gives each holder's hosts."""
+    firewall = Firewall()
+    models = {name: {"model": soul["model"]} for name, soul in settings["souls"].items() if soul["enabled"]}
+    tables = {**settings, "souls": models}
+    if tables.get("nostr", {}).get("proxy"):  # Then the relays are reached through it, and never directly.
+        tables["nostr"] = {"proxy": tables["nostr"]["proxy"]}
+    for key, text in _strings(tables):
+        if text.partition("://")[0].lower() in _PORTS and "://" in text:
+            firewall.allow_url(text, key)
+    if remote := _SCP_REMOTE.match(settings["backup"]["git"]):
+        firewall.allow_url(f"ssh://{remote[1]}", "backup.git")
+    for holder, entries in web.items():
+        for entry in entries:
+            firewall.allow_grant(entry, f"{holder}'s web")
+    return firewall
+
+
+def _strings(value: object, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key.lstrip("."), value
+    elif isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _strings(item, f"{key}.{name}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(item, key)
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

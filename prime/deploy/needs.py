@@ -1,0 +1,40 @@
+"""What a Zoo needs from dom0, read from its settings and its stored grants."""
+
+import json
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from bridges import grants
+from bus.database import Database
+from bus.signal import OPERATOR
+from prime.deploy.firewall import Firewall, derive
+from prime.home import Home
+from prime.settings.schema import Settings
+
+
+@dataclass(frozen=True)
+class Needs:
+    firewall: Firewall
+    peers: list[str]
+    dashboard_port: int
+
+
+def of(home: Home, settings: Settings) -> Needs:
+    plain = settings.model_dump(mode="json")
+    web = {name: plain["souls"][name]["caps"]["web"] for name in settings.fleet}
+    for holder, hosts in _limited_web_grants(settings.paths.under(home).database):
+        web[holder] = [*web.get(holder, ()), *hosts]
+    peers = [peer["qube"] for peer in plain.get("peers", {}).values() if peer["qube"]]
+    return Needs(derive(plain, web), peers, plain["dashboard"]["port"])
+
+
+def _limited_web_grants(database: Path) -> list[tuple[str, list[str]]]:
+    """Those with a time or a count, which zoo.toml does not hold."""
+    if not database.exists():
+        return []
+    with closing(Database(database, readonly=True)) as db:
+        if not db.has(grants.SCHEMA):
+            return []
+        sql = "SELECT holder, scope FROM grants WHERE cap = 'web' AND ended IS NULL AND giver = ?"
+        return [(holder, json.loads(scope)) for holder, scope in db.run(sql, OPERATOR)]

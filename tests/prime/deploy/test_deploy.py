@@ -1,0 +1,129 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from identities.errors import UsageError
+from prime.deploy import plan, qubes, systemd
+from prime.deploy.firewall import Firewall
+from tests.support.backups import tree, write
+from tests.support.zoo import Zoo
+
+AWKWARD = 'it\'s a 100% "home" $HOME @QUBE@'
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
+@pytest.fixture(scope="module")
+def deployed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("deploy")
+    zoo = Zoo(folder, AWKWARD).configure(
+        {
+            "model.url": "https://api.example.org/v1",
+            "nostr.relays": ["wss://relay.example.org"],
+            "souls.querant.caps.web": ["example.org:8443", "*.example.net"],
+            "dashboard.port": 7420,
+        }
+    )
+    zoo.cli("deploy", "qubes", "--root", folder / "qube", "--qube", "zoo-a", "--peer", "zoo-b", "--viewer", "personal")
+    return folder / "qube"
+
+
+def recorded(tmp_path, script, *programs):
+    """Run a script with programs that only write down how they were called."""
+    for program in programs:
+        write(tmp_path / "bin" / program, f'#!/bin/sh\necho {program} "$@"\n', 0o755)
+    return subprocess.check_output([script], env={"PATH": str(tmp_path / "bin")}, text=True).splitlines()
+
+
+@needs("shellcheck")
+def test_shellcheck_passes_every_script(deployed):
+    scripts = [path for path in deployed.rglob("*") if path.is_file() and os.access(path, os.X_OK)]
+    assert {path.name for path in scripts} == {"zoo.rc", "zoo.Link", "firewall.sh"}
+    # A `$` in the home is in single quotes on purpose.
+    subprocess.run(["shellcheck", "-e", "SC2016", *scripts, plan.TEMPLATES / "qubes/install.sh"], check=True)
+
+
+@needs("systemd-analyze")
+def test_systemd_accepts_each_unit(deployed, tmp_path):
+    install = systemd.Install("user", Path("/home/user"), Path("/srv", AWKWARD), systemd.this_command())
+    units = [deployed / "rw/config/zoo/zoo.service"]
+    for kind in (systemd.for_user, systemd.for_system):
+        units.append(write(tmp_path / f"{kind.__name__}.service", kind(install)[0].text))
+    done = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True, check=True)
+    assert done.stderr == ""
+
+
+def test_the_unit_is_gated_and_runs_as_an_ordinary_user(deployed):
+    lines = (deployed / "rw/config/zoo/zoo.service").read_text().splitlines()
+    assert {"User=user", "ConditionPathExists=/run/qubes-service/zoo", "Type=notify"} <= set(lines)
+
+
+def test_the_policy_allows_the_named_qubes_and_denies_the_rest(deployed):
+    lines = (deployed / "rw/config/zoo/dom0/30-zoo.policy").read_text().splitlines()
+    assert [line for line in lines if line and not line.startswith("#")] == [
+        "zoo.Link + zoo-b zoo-a allow",
+        "zoo.Link * @anyvm zoo-a deny",
+        "qubes.ConnectTCP +7420 personal zoo-a allow",
+        "qubes.ConnectTCP * @anyvm zoo-a deny",
+    ]
+
+
+def test_the_firewall_follows_the_settings(deployed, tmp_path):
+    calls = recorded(tmp_path, deployed / "rw/config/zoo/dom0/firewall.sh", "qvm-firewall")
+    assert [call.removeprefix("qvm-firewall zoo-a ") for call in calls] == [
+        "reset",
+        "del --rule-no 0",
+        "add accept specialtarget=dns",
+        "add accept dsthost=api.example.org proto=tcp dstports=443",
+        "add accept dsthost=example.org proto=tcp dstports=8443",
+        "add accept dsthost=relay.example.org proto=tcp dstports=443",
+        "add drop",
+    ]
+
+
+def test_the_qrexec_service_passes_an_awkward_home_whole(tmp_path):
+    install = systemd.Install("user", tmp_path, tmp_path / AWKWARD, ["/usr/bin/printf", "%s|"])
+    (link,) = (file for file in qubes.files(install, qubes.Qube("zoo"), Firewall()) if file.path.name == "zoo.Link")
+    assert recorded(tmp_path, write(tmp_path / "link", link.text, link.mode)) == [f"--home|{install.home}|link|serve|"]
+
+
+@pytest.mark.parametrize("target", ["qubes", "systemd"])
+def test_a_dry_run_a_repeat_and_an_undo_leave_nothing_behind(new_zoo, tmp_path, target):
+    root = tmp_path / "root"
+    before = tree(write(root / "rw/config/rc.local", "The operator's.").parents[2])
+    assert "Type=notify" in new_zoo.cli("deploy", target, "--root", root, "--dry-run").stdout
+    assert tree(root) == before
+    new_zoo.cli("deploy", target, "--root", root)
+    installed = tree(root)
+    assert "Wrote" not in new_zoo.cli("deploy", target, "--root", root).stdout
+    assert tree(root) == installed != before
+    new_zoo.cli("deploy", target, "--root", root, "--undo")
+    assert tree(root) == before
+    assert os.listdir(tmp_path) == ["root"]
+
+
+def test_a_file_of_the_operators_is_neither_replaced_nor_removed(tmp_path):
+    files = systemd.for_system(systemd.Install("user", tmp_path, tmp_path, ["/bin/true"]))
+    write(tmp_path / "etc/systemd/system/zoo.service", "[Unit]\n")
+    with pytest.raises(UsageError, match="not written by"):
+        plan.to_install(files, tmp_path)
+    assert plan.to_undo(files, tmp_path) == []
+
+
+@pytest.mark.parametrize("name", ["@anyvm", "a b", "a\nb", "dom0", "$(id)", ""])
+def test_only_a_qubes_name_reaches_dom0(name):
+    with pytest.raises(UsageError, match="cannot name a qube"):
+        qubes.Qube("zoo", peers=[name])
+
+
+def test_the_installer_names_the_fix_when_python_is_too_new(tmp_path):
+    write(tmp_path / "python3", "#!/bin/sh\nexit 1\n", 0o755)
+    (tmp_path / "dirname").symlink_to(shutil.which("dirname"))
+    environment = {"PATH": str(tmp_path), "HOME": str(tmp_path)}
+    done = subprocess.run([plan.TEMPLATES / "qubes/install.sh"], env=environment, capture_output=True, check=False)
+    assert (done.returncode, b"dnf install python3.13" in done.stderr) == (2, True)

@@ -1,0 +1,54 @@
+import pytest
+
+from prime.deploy.firewall import Firewall, derive
+
+
+def rules(firewall):
+    return [rule.removeprefix("accept ") for rule, _ in firewall.rules()]
+
+
+def settings(**tables):
+    return {"souls": {}, "backup": {"git": ""}} | tables
+
+
+def test_models_relays_grants_and_the_backup_each_open_their_host():
+    souls = {
+        "sage": {"enabled": True, "model": {"url": "http://192.0.2.7:8080/v1"}, "about": "https://not.example"},
+        "off": {"enabled": False, "model": {"url": "https://off.example/v1"}},
+    }
+    tables = settings(
+        souls=souls,
+        model={"url": "https://API.example.org/v1"},
+        nostr={"relays": ["wss://relay.example.org", "ws://127.0.0.1:7777"], "proxy": ""},
+        backup={"git": "git@git.example.org:zoo.git"},
+    )
+    assert rules(derive(tables, {"querant": ["example.org", "[2001:db8::1]:81", "localhost:80"]})) == [
+        "specialtarget=dns",
+        "dsthost=192.0.2.7 proto=tcp dstports=8080",
+        "dsthost=2001:db8::1 proto=tcp dstports=81",
+        "dsthost=api.example.org proto=tcp dstports=443",
+        "dsthost=example.org proto=tcp dstports=80",
+        "dsthost=example.org proto=tcp dstports=443",
+        "dsthost=git.example.org proto=tcp dstports=22",
+        "dsthost=relay.example.org proto=tcp dstports=443",
+    ]
+
+
+def test_relays_behind_a_proxy_open_only_the_proxy():
+    nostr = {"relays": ["wss://relay.example.org"], "proxy": "socks5://192.0.2.9:9050"}
+    assert rules(derive(settings(nostr=nostr), {})) == ["dsthost=192.0.2.9 proto=tcp dstports=9050"]
+
+
+@pytest.mark.parametrize(
+    "entry", ["*", "*.example.org", "a;reboot", "$(id).org", "a b", "-x", "[fe80::1%$x]", "x.onion"]
+)
+def test_what_no_rule_can_say_stays_closed_and_is_named(entry):
+    firewall = Firewall()
+    firewall.allow_grant(entry, "querant's web")
+    assert (rules(firewall), len(firewall.closed)) == ([], 1)
+
+
+def test_an_international_name_is_spelled_as_dns_knows_it():
+    firewall = Firewall()
+    firewall.allow_url("https://bücher.example", "model.url")
+    assert rules(firewall)[1] == "dsthost=xn--bcher-kva.example proto=tcp dstports=443"
