@@ -14,6 +14,7 @@ BRIDGE = Bridge(15, "approval-as-revocable", "a yes that is good once, or for a 
 MAX_PENDING = 100  # For each soul.
 # Fillers and variation selectors, which Python counts as printable.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_CAUSE = ("soul", "thread", "hops", "origin", "helper")
 
 SCHEMA = Schema(
     "approvals",
@@ -22,8 +23,8 @@ SCHEMA = Schema(
         CREATE TABLE approvals (
             id INTEGER PRIMARY KEY AUTOINCREMENT, soul TEXT NOT NULL, cap TEXT NOT NULL, method TEXT NOT NULL,
             arguments TEXT NOT NULL, run INTEGER NOT NULL, thread TEXT NOT NULL, hops INTEGER NOT NULL,
-            origin TEXT NOT NULL, asked REAL NOT NULL, expires REAL NOT NULL, state TEXT NOT NULL, decided REAL,
-            result TEXT);
+            origin TEXT NOT NULL, helper TEXT NOT NULL, asked REAL NOT NULL, expires REAL NOT NULL,
+            state TEXT NOT NULL, decided REAL, result TEXT);
         CREATE INDEX approvals_by_state ON approvals (state, soul)
         """
     ],
@@ -48,7 +49,7 @@ class Approvals:
                 return int(row["id"])
         if len(waiting) >= MAX_PENDING:
             raise Busy(f"{MAX_PENDING} calls of {run.soul} already wait for the operator")
-        cause = {"soul": run.soul, "run": run.id, "thread": run.thread, "hops": run.hops, "origin": run.origin}
+        cause = {"run": run.id} | {name: getattr(run, name) for name in _CAUSE}
         times = {"asked": (now := self._clock.now()), "expires": now + self.lifetime}
         id = self._db.insert("approvals", **cause, **times, cap=cap, method=method, arguments=text, state="pending")
         self._db.after_commit(self.on_request)
@@ -84,6 +85,11 @@ class Approvals:
 
     def prune(self, before: float) -> None:
         self._db.run("DELETE FROM approvals WHERE decided < ? AND state != 'running'", before)
+
+
+def run_of(approval: Row) -> Run:
+    """The run on whose behalf the call is carried out."""
+    return Run(approval["run"], **{name: approval[name] for name in _CAUSE})
 
 
 def _shown(row: Row) -> Row:

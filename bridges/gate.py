@@ -3,8 +3,9 @@
 import asyncio
 import hashlib
 import logging
+import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NoReturn
 
@@ -141,7 +142,11 @@ class Gate:
         return Denied(f"{holder} holds no capability with {name[:60]!r}; {why}")
 
     def _defer(self, run: Run, cap: str, name: str, args: BaseModel) -> dict[str, object]:
-        id = self._approvals.request(run, cap, name, args.model_dump(mode="json"))
+        """A helper is gone before the answer comes, so its call inherits its grants, and never uses the soul's."""
+        heir = run.helper and f"approval:{secrets.token_hex(4)}"
+        id = self._approvals.request(replace(run, helper=heir), cap, name, args.model_dump(mode="json"))
+        if heir and self._approvals.get(id)["helper"] == heir:
+            self._grants.bequeath(run.helper, heir)
         self._record(run, "waiting", cap, name, f"approval {id}: {_summary(args)}")
         note = "This call waits for the operator's approval. Do not repeat it: the result will come as a signal."
         return {"status": "waiting for approval", "approval": id, "note": note}

@@ -1,4 +1,4 @@
-"""Who holds what, and from whom. A holder with a colon in its name is no soul, but a helper or an export."""
+"""Who holds what, and from whom. A holder with a colon in its name is no soul, but a helper, an export or an approval."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -16,6 +16,7 @@ from identities.errors import Denied, UsageError, suggestion
 from identities.text import to_json
 
 SETTINGS = "zoo.toml"  # The giver of the standing grants.
+HELPER = "helper:"  # How the name of each helper starts.
 MAX_HELD = 200
 
 SCHEMA = Schema(
@@ -55,7 +56,7 @@ class Grants:
             if grant.giver == SETTINGS:
                 self._rescope(grant, wanted.pop((grant.holder, grant.cap), None))
             elif ":" not in grant.holder and grant.holder not in caps_by_holder:
-                self._end(grant, "revoked")
+                self.end(grant)
         for (holder, cap), scope in wanted.items():
             self._add(Grant(0, holder, cap, scope, SETTINGS))
 
@@ -112,6 +113,12 @@ class Grants:
         held = " and ".join(to_json(source.scope) for source in sources) or "none"
         raise Denied(f"{giver} can pass on only what it holds, and of {cap} it holds {held}")
 
+    def bequeath(self, helper: str, heir: str) -> None:
+        """Copy a helper's grants, beneath the nearest ancestors that will outlive it."""
+        for grant in self.live(helper):
+            parent = next((each for each in grant.lineage() if not each.holder.startswith(HELPER)), None)
+            self._add(Grant(0, heir, grant.cap, grant.scope, helper, parent=parent))
+
     def preapprove(self, source: Grant, method: str, until: float) -> Grant:
         source = source.parent if source.preapproved and source.parent else source
         limits = Limits(methods=frozenset([method]), until=until)
@@ -136,18 +143,30 @@ class Grants:
     def revoke(self, holder: str, cap: str | None = None) -> list[Grant]:
         """End the holder's grants and all that came from them. A standing one returns with the next `configure`."""
         doomed = [grant for grant in self.all() if grant.holder == holder and cap in (None, grant.cap)]
-        return [ended for grant in doomed for ended in self._end(grant, "revoked")]
+        return [ended for grant in doomed for ended in self.end(grant)]
+
+    def end(self, grant: Grant, why: str = "revoked") -> list[Grant]:
+        """Gives the grant and all that came from it."""
+        subtree = [each for each in self._open.values() if grant in each.lineage()]
+        for each in subtree:  # In memory first: a full disk must not keep a grant alive.
+            self._open.pop(each.id).ended = why
+        self._tell()
+        with self._db.transaction():
+            for each in subtree:
+                self._update(each, ended=why)
+                self._audit.record(each.holder, why, each.cap, detail=str(each))
+        return subtree
 
     def lapse(self) -> None:
         """Record what has expired, so that a clock that steps back revives nothing."""
         now = self._clock.now()
         for grant in [g for g in self._open.values() if g.limits.until is not None and g.limits.until <= now]:
-            self._end(grant, "expired")
+            self.end(grant, "expired")
 
     def prune(self, before: float) -> None:
         for row in self._db.rows("SELECT id FROM grants WHERE ended IS NULL AND used AND changed < ?", before):
             if (grant := self._open.get(row["id"])) and grant.state == "spent":
-                self._end(grant, "spent")
+                self.end(grant, "spent")
         self._db.run("DELETE FROM grants WHERE ended IS NOT NULL AND changed < ?", before)
 
     def _checked(self, grant: Grant) -> Grant:
@@ -170,27 +189,16 @@ class Grants:
 
     def _rescope(self, grant: Grant, scope: Any) -> None:
         if not scope:
-            self._end(grant, "revoked")
+            self.end(grant)
         elif scope != grant.scope:
             for child in [g for g in self._open.values() if g.parent is grant]:
                 if not capability_named(grant.cap).narrows(child.scope, scope):
-                    self._end(child, "revoked")
+                    self.end(child)
             grant.scope = scope
             with self._db.transaction():
                 self._update(grant, scope=to_json(scope))
                 self._audit.record(grant.holder, "granted", grant.cap, detail=str(grant))
             self._tell()
-
-    def _end(self, grant: Grant, why: str) -> list[Grant]:
-        subtree = [each for each in self._open.values() if grant in each.lineage()]
-        for each in subtree:  # In memory first: a full disk must not keep a grant alive.
-            self._open.pop(each.id).ended = why
-        self._tell()
-        with self._db.transaction():
-            for each in subtree:
-                self._update(each, ended=why)
-                self._audit.record(each.holder, why, each.cap, detail=str(each))
-        return subtree
 
     def _tell(self) -> None:
         for listener in self.listeners:

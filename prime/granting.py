@@ -6,7 +6,7 @@ Any other grant lives in the database.
 
 import asyncio
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -20,8 +20,9 @@ from bridges.reach import shown, survey
 from bus.clock import Clock
 from bus.database import Database
 from bus.signal import LOCAL, NAME
-from identities.errors import UsageError, suggestion
+from identities.errors import UsageError, ZooError, suggestion
 from prime.home import Home
+from prime.settings.load import load
 from prime.settings.schema import Settings
 from prime.setup import prime_key
 
@@ -39,7 +40,7 @@ class Granting:
     settings: Settings
     grants: Grants
     clock: Clock
-    apply: Callable[[Settings], None]
+    reload: Callable[[], Awaitable[object]]  # Brings the grants into line with zoo.toml.
 
     async def caps(self, soul: str | None = None) -> list[dict[str, Any]]:
         holder = soul and self._holder(soul)
@@ -67,6 +68,8 @@ class Granting:
         if holder not in self.settings.fleet and not EXPORT.fullmatch(holder):
             raise UsageError(f"{holder} cannot be given such a grant; give it to a soul or an export")
         kind = capability_named(cap)
+        if source and self._holder(source) == holder:
+            raise UsageError(f"{holder} cannot be its own source; leave out --from")
         if source:
             grant = self.grants.derive(self._holder(source), holder, cap, self._scope(cap, value), limits)
         else:
@@ -82,11 +85,14 @@ class Granting:
         if cap == "approve":
             raise UsageError(f"approve is no power; set the list with `zoo grant {holder} approve '[\"publish\"]'`")
         capability_named(cap)
-        before = self.grants.all()
-        if standing := self.grants.standing(holder).get(cap):
-            await self._set(holder, cap, type(standing)())
-        self.grants.revoke(holder, cap)
-        return [shown(grant) for grant in before if grant.ended and grant.cap == cap]
+        standing = self.grants.standing(holder).get(cap)
+        ended = self.grants.revoke(holder, cap)
+        try:
+            if standing:
+                await self._set(holder, cap, type(standing)())
+        except (ZooError, OSError) as error:
+            raise UsageError(f"{cap} is revoked only until the next reload or restart, because {error}") from None
+        return [shown(grant) for grant in ended]
 
     async def _grant_for_good(self, holder: str, cap: str, value: Any, before: Any, add: bool) -> dict[str, Any]:
         if cap != "approve":
@@ -97,14 +103,18 @@ class Granting:
         elif add:
             value = [*(before or ()), *value]
         await self._set(holder, cap, value)
-        replaced = before if before and before != value and not add else None
+        for loan in () if add else self.grants.all():
+            if (loan.holder, loan.cap) == (holder, cap) and loan.giver != SETTINGS:
+                self.grants.end(loan)
+        replaced = before if before and value and before != value and not add else None
         return {"soul": holder, "cap": cap, "scope": value, "from": SETTINGS, "limits": "", "replaced": replaced}
 
     async def _set(self, holder: str, cap: str, value: Any) -> None:
         from prime.settings import edit
 
         table = (LOCAL,) if holder == LOCAL else ("peers", holder[1:]) if holder[0] == "@" else ("souls", holder)
-        self.apply(await asyncio.to_thread(edit.change, self.home, {(*table, "caps", cap): value}))
+        await asyncio.to_thread(edit.change, self.home, {(*table, "caps", cap): value})
+        await self.reload()
 
     def _scope(self, cap: str, value: Any) -> Any:
         """A lone word or number will do for a list."""
@@ -135,7 +145,11 @@ def while_down(home: Home, settings: Settings) -> Iterator[Granting]:
         checkpoints = Checkpoints(audit := Audit(db, clock), roots.private, prime_key(roots))
         last, grants = checkpoints.start(), Grants(db, clock, audit)
         peers = {g.holder: grants.standing(g.holder) for g in grants.all() if g.holder[0] == "@"}  # Prime's to say.
+
+        async def reload() -> None:
+            grants.configure(peers | standing_caps(load(home)))
+
         grants.configure(peers | standing_caps(settings))
-        yield Granting(home, settings, grants, clock, lambda changed: grants.configure(peers | standing_caps(changed)))
+        yield Granting(home, settings, grants, clock, reload)
         checkpoint = checkpoints.following(last)
     checkpoints.write(checkpoint)

@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from bridges.declare import Run
+from bridges.approvals import run_of
 from bus.database import Row
 from bus.signal import PRIME, Signal
 from identities.errors import UsageError, ZooError
@@ -67,12 +67,14 @@ class Approving(Part):
         """Change some arguments. That makes a new request, so a yes to the old number can never cover them."""
         zoo, old = self.zoo, self._pending(id)
         check_plain(arguments)
-        _, args = zoo.gate.admit(_run_of(old), old["cap"], old["method"], old["arguments"] | arguments)
+        _, args = zoo.gate.admit(run_of(old), old["cap"], old["method"], old["arguments"] | arguments)
         with zoo.db.transaction():
             zoo.approvals.move(id, "pending", "replaced")
-            new = zoo.approvals.request(_run_of(old), old["cap"], old["method"], args.model_dump(mode="json"))
+            new = zoo.approvals.request(run_of(old), old["cap"], old["method"], args.model_dump(mode="json"))
             zoo.approvals.move(id, "replaced", "replaced", f"by approval {new}")
             self._audit(old, "edited", f", replaced by approval {new}")
+        if old["helper"] and old["helper"] != zoo.approvals.get(new)["helper"]:  # The same call was waiting already.
+            zoo.grants.revoke(old["helper"])
         return zoo.approvals.get(new)
 
     def _requested(self) -> None:
@@ -94,14 +96,14 @@ class Approving(Part):
 
     def _preapprove(self, approval: Row, seconds: float) -> None:
         zoo, cap, method = self.zoo, approval["cap"], approval["method"]
-        grant, _ = zoo.gate.admit(_run_of(approval), cap, method, approval["arguments"])
-        if method in zoo.gate.capabilities[cap].always_ask:
-            raise UsageError(f"each call of {method} needs its own approval; leave out --for")
+        grant, _ = zoo.gate.admit(run_of(approval), cap, method, approval["arguments"])
+        if approval["helper"] or method in zoo.gate.capabilities[cap].always_ask:
+            raise UsageError(f"this call of {method} can be approved only once; leave out --for")
         zoo.grants.preapprove(grant, method, zoo.clock.now() + seconds)
 
     async def _carry_out(self, approval: Row) -> Row:
         await self.zoo.db.synced()  # On the disk as running before it runs, so it can never run twice.
-        run = _run_of(approval)
+        run = run_of(approval)
         try:
             self.zoo.part(Fleet).require_unpaused(run.soul)
             result = await self.zoo.gate.call(
@@ -119,12 +121,10 @@ class Approving(Part):
         with self.zoo.db.transaction():
             finished = self.zoo.approvals.move(id, old, new, result[:100_000])
             self.zoo.part(Post).respond(PRIME, asked, data)
+        if approval["helper"]:
+            self.zoo.grants.revoke(approval["helper"])
         return finished
 
     def _audit(self, approval: Row, event: str, note: str = "") -> None:
         detail = f"approval {approval['id']}{note}"
         self.zoo.audit.record(approval["soul"], event, approval["cap"], approval["method"], detail, approval["run"])
-
-
-def _run_of(approval: Row) -> Run:
-    return Run(approval["run"], approval["soul"], approval["thread"], approval["hops"], approval["origin"])

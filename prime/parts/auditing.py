@@ -1,13 +1,14 @@
 """Keeps the audit log signed and bounded."""
 
 import asyncio
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from bridges.audit import Audit
 from bridges.checkpoints import Checkpoints, Verdict
 from bus.database import Database
+from identities.errors import ZooError
 from prime.part import Part, control
 from prime.tasks import Bell
 
@@ -28,12 +29,17 @@ class Auditing(Part):
         zoo.audit.on_record = self._bell.ring
 
     async def serve(self) -> None:
-        while True:
-            await self._sign()
-            while self.zoo.audit.forget(self._last.floor.id):
-                await asyncio.sleep(0)
-            await asyncio.sleep(QUIET_SECONDS)
-            await self._bell.wait()
+        try:
+            while True:
+                await self._sign()
+                while self.zoo.audit.forget(self._last.floor.id):
+                    await asyncio.sleep(0)
+                await asyncio.sleep(QUIET_SECONDS)
+                await self._bell.wait()
+        except asyncio.CancelledError:
+            with suppress(ZooError):
+                self._checkpoints.write(self._checkpoints.following(self._last))
+            raise
 
     async def prune(self, before: float) -> None:
         self._expired_through = self.zoo.audit.last_before(before)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from prime.granting import Granting
 from prime.part import Part, control
+from prime.parts.settings import Reloader
 from prime.tasks import Bell
 
 if TYPE_CHECKING:
@@ -60,4 +61,5 @@ class Authority(Part):
         return ended
 
     def _granting(self) -> Granting:
-        return Granting(self.zoo.home, self.zoo.settings, self.zoo.grants, self.zoo.clock, self.zoo.apply)
+        zoo = self.zoo
+        return Granting(zoo.home, zoo.settings, zoo.grants, zoo.clock, zoo.part(Reloader).reload_settings)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from bridges.declare import Run
-from bus.log import MAX_ATTEMPTS, Delivery
+from bus.log import BATCH, MAX_ATTEMPTS, Delivery
 from bus.signal import OPERATOR, PRIME, Signal
 from identities.errors import ZooError
 from identities.text import one_line, to_json
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from prime.zoo import Zoo
 
 CANCEL_SECONDS = 2
+GATHER_SECONDS = 0.1  # Between two runs for notices, so that a stream of them comes in batches.
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ class Dispatch(Part):
         super().__init__(zoo)
         self.attempts: dict[str, Attempt] = {}
         self._turns: dict[str, int] = {}  # Each soul's latest run, so that the longest wait goes first.
+        self._gathering: dict[str, float] = {}  # Until when a soul is offered no notices.
         self._bell = Bell()
         zoo.events.changed.listen(self._bell.ring)
         zoo.runs.close_abandoned(zoo.clock.now())
@@ -44,11 +46,13 @@ class Dispatch(Part):
             for name, attempt in list(self.attempts.items()):
                 if attempt.run.deadline <= self.zoo.clock.steady() and not attempt.is_over():
                     fleet.members[name].hang(f"run {attempt.run.id} passed its deadline (timeout_seconds)")
+            self._gathering = {name: end for name, end in self._gathering.items() if end > self.zoo.clock.steady()}
             for name in sorted(post.waiting - self.attempts.keys(), key=lambda name: self._turns.get(name, 0)):
                 member = fleet.members.get(name)
                 if member and member.life.phase is Phase.READY and not fleet.hold_on(name):
                     self._offer(member)
-            await self._bell.wait(0.25 if self.attempts else None)
+            waits = [end - self.zoo.clock.steady() for end in self._gathering.values()] + [0.25] * bool(self.attempts)
+            await self._bell.wait(min(waits, default=None))
 
     def cancel(self, signal_id: str) -> None:
         """Give up on a request, whether it waits or runs."""
@@ -73,6 +77,8 @@ class Dispatch(Part):
             self.zoo.events.changed.publish(None)
             return
         at_work = sum(attempt.delivery.kind != "notice" for attempt in self.attempts.values())
+        if delivery.kind == "notice" and member.name in self._gathering:
+            return
         if delivery.kind == "notice" or at_work < self.zoo.settings.oversight.max_runs:
             member.occupation = attempt = self.attempts[member.name] = self._begin(delivery)
             self.zoo.tasks.create_task(self._perform(member, attempt))
@@ -115,6 +121,8 @@ class Dispatch(Part):
             await self._call_off(member, answer)
         answer.cancel()
         self._commit(attempt, ending)
+        if attempt.delivery.kind == "notice" and len(attempt.delivery.signals) < BATCH:
+            self._gathering[member.name] = zoo.clock.steady() + GATHER_SECONDS
         member.occupation = None
         del self.attempts[member.name]
         zoo.part(Fleet).keep_awake(member.name)

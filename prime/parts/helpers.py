@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bridges.declare import Run, Share, capabilities
+from bridges.grants import HELPER
 from bus.signal import PRIME, Signal
 from identities.errors import Busy, Denied, ZooError
 from prime.attempt import Result
@@ -20,7 +21,6 @@ from prime.supervision.helper import Helper
 if TYPE_CHECKING:
     from prime.zoo import Zoo
 
-PREFIX = "helper:"
 PERSONA = "You are a helper of {soul}, a soul of the Zoo. Do the one task that you are given, and report briefly."
 
 
@@ -30,7 +30,7 @@ class Helpers(Part):
         self._at_work: dict[str, Run] = {}  # By the name of the program that supervisord knows.
         self._numbers = itertools.count(1)
         zoo.events.changed.listen(self._stop_the_held)
-        for holder in {grant.holder for grant in zoo.grants.all() if grant.holder.startswith(PREFIX)}:
+        for holder in {grant.holder for grant in zoo.grants.all() if grant.holder.startswith(HELPER)}:
             zoo.grants.revoke(holder)  # Its process ended with the last Prime.
 
     def supplies(self) -> Mapping[str, object]:
@@ -58,7 +58,7 @@ class Helpers(Part):
         self.zoo.part(Models).require_usable(parent.soul)
         program = self._admit(parent)
         # It shares its parent's counts and files, so the limits of one run hold for the two together.
-        name = f"{PREFIX}{parent.soul}/{next(self._numbers)}"
+        name = f"{HELPER}{parent.soul}/{next(self._numbers)}"
         run = replace(parent, helper=name, shares=(*parent.shares, Share(tokens)))
         try:
             self._equip(run, parent, caps, gifts or {})

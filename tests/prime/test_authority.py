@@ -1,5 +1,6 @@
 """Grants, approvals, secrets and helpers, as the operator meets them."""
 
+import json
 import os
 import signal
 import sqlite3
@@ -58,6 +59,7 @@ def kill_prime(zoo):
 
 
 def test_a_plain_grant_is_a_setting_and_everything_agrees_on_it(zoo, clerk):
+    zoo.call("grant", soul="clerk", cap="files", value={"wiki": "ro"}, uses=9)
     assert '"wiki/desk": "rw"' in zoo.cli("grant", "Clerk", "files", '{store = "ro"}').stderr  # What it replaced.
     zoo.call("grant", soul="clerk", cap="files", value={"reference": "ro"}, add=True)
     held = {"store": "ro", "reference": "ro"}
@@ -77,6 +79,13 @@ def test_what_is_revoked_spent_or_waiting_stays_so_when_prime_dies(zoo, clerk, w
     with pytest.raises(ZooError, match="does not hold the model"):
         zoo.ask("scribe")
     assert zoo.call("approve", id=id)["state"] == "done"
+
+
+def test_revoking_works_at_once_also_while_the_settings_are_broken(zoo, clerk):
+    zoo.home.settings_file.write_text("[half an edit")
+    with pytest.raises(UsageError, match="revoked only until the next reload"):
+        zoo.call("revoke", soul="clerk", cap="files")
+    assert "is revoked" in clerk("file_list", path="wiki/desk")
 
 
 def test_a_limit_on_what_a_soul_holds_for_good_takes_its_place(zoo, clerk):
@@ -164,8 +173,9 @@ def test_a_pool_of_model_keys_rotates_and_no_command_shows_a_secret(zoo, clerk, 
 
 
 def helpers(zoo):
-    running = [psutil.Process(pid) for pid in map(int, (p.pid for p in zoo.processes()[0].children()))]
-    return [keeper for keeper in running if any("sockets/helper." in line for line in _mounts(keeper))]
+    return [
+        keeper for keeper in zoo.processes()[0].children() if any("sockets/helper." in line for line in _mounts(keeper))
+    ]
 
 
 def _mounts(process):
@@ -188,6 +198,17 @@ def test_a_helper_holds_only_its_part_and_its_parent_pays(zoo, clerk, model):
     assert (ran["reply"], ran["files"], ran["tokens"]) == ("Filed.", ["wiki/desk/tray/note.md"], 4 * 420)
     assert "may not write" in model.requests[1].last and "helper_run" not in model.requests[0].tools
     assert [s["from"] for s in zoo.signals() if s["data"].get("text") == "from a helper"] == ["clerk"]
+
+
+def test_a_helpers_approved_call_has_the_helpers_grants_and_not_the_souls(zoo, clerk, model):
+    (zoo.shared / "wiki/desk/tray").mkdir(exist_ok=True)
+    (zoo.shared / "wiki/desk/souls-own.md").touch()
+    zoo.call("grant", soul="clerk", cap="shell")
+    model.try_tool("shell_run", command="ls wiki/desk")
+    waits = clerk("helper_run", task="Look.", caps={"files": {"wiki/desk/tray": "ro"}, "shell": True})
+    done = zoo.call("approve", id=json.loads(waits)["approval"])
+    assert json.loads(done["result"])["output"] == "tray\n"
+    assert not [holder for holder in zoo.call("caps") if ":" in holder["soul"]]
 
 
 def test_helpers_are_limited_in_depth_number_and_tokens(zoo, clerk, model):
@@ -232,3 +253,4 @@ def test_a_zoo_that_is_down_can_be_granted_to_and_its_log_verified(new_zoo):
 def test_bridges_lists_what_the_modules_declare(new_zoo):
     names = {row["number"]: row["name"] for row in new_zoo.lines("bridges")}
     assert {1, 2, 5, 7, 15, 16} <= names.keys() and names[2] == "delegate-as-spawn"
+    assert [(row["name"], row["tool"]) for row in new_zoo.lines("methods", "delegate")] == [("helper_run", True)]

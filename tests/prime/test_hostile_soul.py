@@ -55,6 +55,9 @@ def run(work):
 
         return attempt(lambda: powers._wait(send))
 
+    def bus(operation, **body):
+        return attempt(lambda: powers._wait(lambda: powers._wire.call(operation, body | {"run": work.run})))
+
     return json.dumps(eval(work.request["code"], globals() | locals()))
 """
 
@@ -102,11 +105,8 @@ def test_it_uses_nothing_that_it_was_not_granted_and_the_operator_sees_what_it_t
 def test_it_cannot_act_as_the_operator_or_as_another_soul(zoo, mallory):
     found = mallory("""
         [attempt(lambda: powers.service(name, {"soul": "mallory", "cap": "fleet"})) for name in ("grant", "approve")],
-        attempt(lambda: powers.bus("grant", {"soul": "mallory", "cap": "fleet"})),
-        [
-            attempt(lambda: powers.bus("send", {"event": forged.event}))
-            for forged in (sign_signal(powers._key, "request", n, "courier", {}, 0) for n in ("operator", "scribe"))
-        ],
+        bus("grant", soul="mallory", cap="fleet"),
+        [bus("send", event=sign_signal(powers._key, "request", n, "courier", {}, 0).event) for n in ("prime", "sage")],
     """)
     assert all("no such method" in refusal for refusal in found[0]) and "no operation" in found[1]
     assert all("only in its own name" in refusal for refusal in found[2])

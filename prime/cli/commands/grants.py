@@ -10,7 +10,7 @@ from identities.errors import NotRunning, UsageError, ZooError
 from identities.text import check_plain
 from prime.cli.client import call
 from prime.cli.kit import Function, command, json_option
-from prime.cli.output import relative, say, show, show_json, table
+from prime.cli.output import relative, say, show, show_json, show_list, table
 from prime.home import Home
 from prime.supervision.locks import supervisor_pid
 
@@ -92,6 +92,21 @@ def grant(home: Home, value: str, as_json: bool, **terms: Any) -> None:
     show(f"{given['soul']} holds {given['cap']} = {_spelled(given['scope'])}{limits}.")
     if given["replaced"]:
         say(f"That replaces {given['cap']} = {_spelled(given['replaced'])} in zoo.toml; --add would have kept it.")
+
+
+@command("zoo methods", "zoo methods files")
+@click.argument("cap", required=False)
+@json_option
+def methods(home: Home, cap: str | None, as_json: bool) -> None:
+    """List each capability's methods: the names that `--method` and `approve` take."""
+    from bridges.declare import capabilities, capability_named
+
+    def cells(row: dict[str, Any]) -> list[object]:
+        return [row["cap"], row["name"], "model" if row["tool"] else "duty", row["description"]]
+
+    kinds = [capability_named(cap)] if cap else [kind for _, kind in sorted(capabilities().items())]
+    rows = [{"cap": kind.key, "tool": m.is_tool} | m.schema for kind in kinds for m in kind.methods().values()]
+    show_list(rows, as_json, ["CAP", "METHOD", "FOR", "DOES"], cells, "It has no methods.")
 
 
 @command("zoo revoke querant web", "zoo revoke sage model")
