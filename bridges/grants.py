@@ -1,4 +1,4 @@
-"""Who holds what, and from whom. A holder with a colon in its name is no soul, but a helper, an export or an approval."""
+"""Who holds what, and from whom. A holder with a colon in its name is a helper, an export or an approval."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

@@ -51,7 +51,7 @@ class Zoo:
     def __init__(self, home: Home, settings: Settings, mode: Mode, clock: Clock) -> None:
         self.home, self.settings, self.mode, self.clock = home, settings, mode, clock
         self.roots = roots = settings.paths.under(home)
-        self.shared = Folder(roots.shared_rw)
+        self.shared = Folder(roots.shared_rw, never_empty=True)
         self.events = Events()
         self.mask = Mask()
         self.key = prime_key(roots)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bridges.declare import Run
@@ -116,8 +117,10 @@ class Dispatch(Part):
         except asyncio.CancelledError:
             self._commit(attempt, Ending("cancelled", Result(error="the Zoo went down"), Then.REQUEUE))
             raise
+        if attempt.delivery.kind == "notice" and ending.outcome == "failed":
+            ending = replace(ending, then=Then.RETRY)  # No response would tell anyone that the batch was lost.
         await zoo.gate.end(run)
-        if not answer.done() and member.life.phase is Phase.READY and ending.then is Then.DONE:
+        if not answer.done() and member.life.phase is Phase.READY:
             await self._call_off(member, answer)
         answer.cancel()
         self._commit(attempt, ending)
