@@ -8,7 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from bridges.declare import Run
+from bridges.learning.report import MAX_TURNS, TurnReport
 from bus.log import Delivery
+from bus.signal import Signal
 from identities.errors import ZooError
 from identities.text import check_plain
 from prime.supervision.lifecycle import Phase
@@ -23,6 +25,8 @@ class Result(BaseModel):
     alerts: dict[Annotated[str, Field(pattern=r"^[ -~]{1,80}$")], str] | None = Field(None, max_length=32)
     conversation: list[dict[str, Any]] | None = None
     transcript: list[dict[str, Any]] = []
+    turns: list[TurnReport] = Field([], max_length=MAX_TURNS)
+    tape: str | None = Field(None, max_length=512 << 10)  # Prime only keeps it, and hands it back for a replay.
 
     @classmethod
     def parse(cls, untrusted: object) -> "Result":
@@ -46,6 +50,16 @@ class Ending:
     outcome: Literal["ok", "failed", "cancelled"]
     result: Result
     then: Then = Then.DONE
+
+
+@dataclass(frozen=True)
+class Closing:
+    """A run whose outcome is committed, with the masked result."""
+
+    run: Run
+    cause: Signal
+    outcome: str
+    result: Result
 
 
 class Attempt:

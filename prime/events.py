@@ -4,11 +4,14 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from bridges.declare import Run
 from bus.signal import Signal
 from prime.tasks import Bell
+
+if TYPE_CHECKING:
+    from prime.attempt import Closing
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -44,6 +47,7 @@ class Events:
         self.changed: Topic[None] = Topic()  # Something that `zoo status` shows.
         self.signal: Topic[Signal] = Topic()
         self.run_started: Topic[dict[str, Any]] = Topic()
+        self.run_closed: Topic[Closing] = Topic()  # Just before `run_ended`, with all that the soul reported.
         self.run_ended: Topic[dict[str, Any]] = Topic()
         self.text: Topic[tuple[Run, str]] = Topic()  # A piece of a model's reply.
         self.heartbeat: Topic[str] = Topic()

@@ -6,10 +6,19 @@ from pathlib import Path
 
 from identities.folder import Folder, Missing
 from prime.home import Roots
+from prime.learning.skills import FRONT_MATTER
 from prime.roster import BUILT_IN
 
 MAX_FILE_BYTES = 64 << 10
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n.*?\n---[ \t]*\n", re.DOTALL)
+MAX_INDEX_CHARS = 2000
+_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
+# The identity files beside SOUL.md, each with the comment that it starts life as.
+_BLANKS = {
+    "IDENTITY.md": "Facts about this soul, such as its name, voice and contacts. In every prompt.",
+    "STANDING_ORDERS.md": "Rules that always hold. Given in full at the start of each conversation.",
+    "HEARTBEAT.md": "Directives for scheduled runs, and for no others.",
+    "MEMORY.md": "The index of memories/*.md. Its start is in every prompt, and the files are searched.",
+}
 # Hermes insists that these exist.
 _FOLDERS = "cron sessions logs/curator memories pairing hooks image_cache audio_cache skills plugins".split()
 _CONTEXT = 65536
@@ -29,6 +38,7 @@ HERMES_CONFIG = {
     "security": {"tirith_enabled": False, "allow_lazy_installs": False},
     "tools": {"tool_search": {"enabled": "off"}},
     "auxiliary": {"title_generation": {"enabled": False}, "compression": {"context_length": _CONTEXT}},
+    "hooks": {"output_spill": {"enabled": False}},
     "memory": {"nudge_interval": 0},
     "skills": {"creation_nudge_interval": 0},
     "model_catalog": {"enabled": False},
@@ -45,15 +55,15 @@ def make_hermes_home(path: Path) -> None:
 
 
 def furnish(roots: Roots, soul: str) -> None:
-    """Make the soul's Hermes home, and put its SOUL.md and SKILL.md where the operator can edit them."""
-    home = roots.hermes_home(soul)
-    make_hermes_home(home)
-    for folder, path in ((Folder(home, 0o600), "SOUL.md"), (Folder(roots.skills), f"souls/{soul}/SKILL.md")):
-        shipped = BUILT_IN / soul / Path(path).name
-        if shipped.exists() and not folder.exists(path):
-            folder.write(path, shipped.read_bytes(), sync=False)
-    if not (home / "SOUL.md").exists():
-        Folder(home, 0o600).write("SOUL.md", f"You are {soul}, a soul of the Zoo.\n".encode())
+    """Make the soul's Hermes home, and put its identity files and SKILL.md where the operator can edit them."""
+    make_hermes_home(roots.hermes_home(soul))
+    home, shipped = Folder(roots.hermes_home(soul), 0o600), Folder(BUILT_IN / soul)
+    blanks = {name: f"<!-- {about} Comments are not sent. -->\n" for name, about in _BLANKS.items()}
+    for name, blank in (blanks | {"SOUL.md": f"You are {soul}, a soul of the Zoo.\n"}).items():
+        if not home.exists(name):
+            home.write(name, shipped.read(name, MAX_FILE_BYTES) if shipped.exists(name) else blank.encode(), sync=False)
+    if shipped.exists("SKILL.md") and not Folder(roots.skills).exists(path := f"souls/{soul}/SKILL.md"):
+        Folder(roots.skills).write(path, shipped.read("SKILL.md", MAX_FILE_BYTES), sync=False)
 
 
 def share_skills(roots: Roots) -> None:
@@ -62,15 +72,26 @@ def share_skills(roots: Roots) -> None:
             Folder(roots.skills).write(path, shipped.read_bytes(), sync=False)
 
 
-def persona(roots: Roots, soul: str) -> str:
+def persona(roots: Roots, soul: str, is_scheduled: bool = False) -> str:
     """Read for each turn, so that an edit holds from the next one."""
     home = Folder(roots.hermes_home(soul))
     skill = _read(home, "SKILL.md") or _read(Folder(roots.skills), f"souls/{soul}/SKILL.md")
-    return f"{_read(home, 'SOUL.md')}\n\n{_FRONT_MATTER.sub('', skill).strip()}".strip()
+    sections = [
+        ("", _read(home, "SOUL.md")),
+        ("", _read(home, "IDENTITY.md")),
+        ("", FRONT_MATTER.sub("", skill).strip()),
+        ("## The index of your memories\n", _read(home, "MEMORY.md")[:MAX_INDEX_CHARS]),
+        ("## For this scheduled run\n", _read(home, "HEARTBEAT.md") if is_scheduled else ""),
+    ]
+    return "\n\n".join(heading + text for heading, text in sections if text)
+
+
+def standing_orders(roots: Roots, soul: str) -> str:
+    return _read(Folder(roots.hermes_home(soul)), "STANDING_ORDERS.md")
 
 
 def _read(folder: Folder, path: str) -> str:
     try:
-        return folder.read_text(path, MAX_FILE_BYTES).strip()
+        return _COMMENT.sub("", folder.read_text(path, MAX_FILE_BYTES)).strip()
     except Missing:
         return ""

@@ -12,12 +12,13 @@ from typing import Any, NoReturn
 from bridges import calling
 from bridges.ocapn.stream import Link
 from bridges.ocapn.vat import Ref, Vat
-from bus.wire import Wire
+from bus.wire import Handler, Wire
 from identities.errors import Busy, ZooError
 from identities.keys import Key
 from souls.hermes.turn import interrupt
 from souls.perform import perform
 from souls.powers import Powers
+from souls.tape import Player, Recorder
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,13 @@ class Soul:
 
     def __init__(self, name: str, key: Key, powerbox: Ref) -> None:
         self._name, self._key, self._powerbox = name, key, powerbox
-        self._wire = Wire.connect("bus.sock", {"deliver": self._deliver, "cancel": self._cancel, "ping": self._ping})
+        handlers: dict[str, Handler] = {
+            "deliver": self._deliver,
+            "replay": self._replay,
+            "cancel": self._cancel,
+            "ping": self._ping,
+        }
+        self._wire = Wire.connect("bus.sock", handlers)
         self._worker = ThreadPoolExecutor(1, "work")
         self._powers: Powers | None = None
         self._beat_now = asyncio.Event()
@@ -44,13 +51,24 @@ class Soul:
     async def _deliver(self, order: dict[str, Any]) -> object:
         if self._powers:
             raise Busy(f"{self._name} is still at work")
-        self._powers = powers = Powers(self._name, self._key, self._powerbox, self._wire, order)
+        tape = Recorder(order)
+        self._powers = Powers(self._name, self._key, self._powerbox, self._wire, order, tape)
         try:
-            result = await asyncio.wrap_future(self._worker.submit(perform, self._name, powers, order))
+            result = await self._perform(self._powers, order)
         finally:
             self._powers = None
         log.info("run %s (%s): %s", order["run"], order["kind"], result.get("error", "ok"))
-        return result
+        return result | {"tape": tape.packed()}
+
+    async def _replay(self, packed: str) -> object:
+        tape = Player(packed)
+        result = await self._perform(
+            Powers(self._name, self._key, self._powerbox, self._wire, tape.order, tape), tape.order
+        )
+        return {"reply": result.get("reply", ""), "error": result.get("error"), "steps": tape.steps()}
+
+    async def _perform(self, powers: Powers, order: dict[str, Any]) -> dict[str, Any]:
+        return await asyncio.wrap_future(self._worker.submit(perform, self._name, powers, order))
 
     async def _cancel(self, _: object) -> None:
         if self._powers:

@@ -8,15 +8,16 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from bridges.learning.report import MAX_TURNS
 from identities.errors import ZooError
 from identities.text import check_plain, one_line, to_json
-from souls.hermes.turn import Message
+from souls.context import Message
 from souls.powers import Powers
 from souls.work import Work
 
 MAX_REPLY_CHARS = 48_000
 MAX_MEMORY_BYTES = 256 << 10
-MAX_MESSAGES_BYTES = 600 << 10
+MAX_MESSAGES_BYTES = 500 << 10
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ def perform(name: str, powers: Powers, order: dict[str, Any]) -> dict[str, Any]:
         text = "\n".join(["" if reply is None else str(reply), *dict.fromkeys(work.notes)]).strip()
         conversation = work.conversation and _latest(work.conversation)
         result = {"reply": _clean(text), "memory": work.memory, "alerts": work.alerts, "conversation": conversation}
-    return result | {"transcript": _latest(work.transcript)}
+    return result | {"transcript": _latest(work.transcript), "turns": work.turns[:MAX_TURNS]}
 
 
 def _choose(duty: Mapping[str, Callable[..., object]], work: Work, order: dict[str, Any]) -> object:

@@ -12,16 +12,14 @@ from bus.signal import sign_signal
 from bus.wire import Wire
 from identities.errors import Busy, ZooError
 from identities.keys import Key
+from souls.tape import Cancelled, Tape
 
 _BUSY_WAITS = (0.05, 0.2, 0.5, 1, 2)
 
 
-class Cancelled(ZooError):
-    """Prime has ended this run."""
-
-
 class Powers:
-    def __init__(self, name: str, key: Key, powerbox: Ref, wire: Wire, order: dict[str, Any]) -> None:
+    def __init__(self, name: str, key: Key, powerbox: Ref, wire: Wire, order: dict[str, Any], tape: Tape) -> None:
+        self._tape = tape
         self._name, self._key, self._powerbox, self._wire = name, key, powerbox, wire
         self._run, self._now = order["run"], order["now"]
         self.max_iterations: int = order["max_iterations"]
@@ -41,16 +39,23 @@ class Powers:
 
     def service(self, name: str, arguments: object = None) -> Any:
         """Call the powerbox itself."""
-        return self._wait(lambda: calling.call(self._powerbox, name, arguments))
+        return self._tape.step(
+            name, arguments, lambda: self._wait(lambda: calling.call(self._powerbox, name, arguments))
+        )
 
     def call(self, method: str, arguments: Any, on_part: Callable[[Any], None] | None = None) -> Any:
         if method not in self.methods:
             return self.service("lacks", {"method": method, "arguments": arguments})
+        return self._tape.step(method, arguments, lambda: self._use(method, arguments, on_part))
+
+    def _use(self, method: str, arguments: Any, on_part: Callable[[Any], None] | None) -> Any:
         if method == "signal_send" and (event := self._signed(arguments)):
-            return self.bus("send", {"event": event})
+            return self._bus("send", {"event": event})
+        if self.methods[method]["cap"] == "kapnet":
+            return self._bus("kapnet", {"method": method, "arguments": arguments})
         return self._wait(lambda: self._over_bridge(method, arguments, on_part))
 
-    def bus(self, operation: str, body: dict[str, Any]) -> Any:
+    def _bus(self, operation: str, body: dict[str, Any]) -> Any:
         """A full queue slows the sender down before it refuses."""
         for wait in _BUSY_WAITS:
             try:

@@ -10,11 +10,14 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from identities.errors import ZooError
-from souls.hermes.turn import Message, take_turn
-from souls.powers import Cancelled, Powers
-from souls.untrusted import RULES, quote
+from souls.context import Message
+from souls.hermes.turn import Turn, take_turn
+from souls.powers import Powers
+from souls.tape import Cancelled
+from souls.untrusted import quote
 
 MAX_MATERIAL_CHARS = 24_000
+MAX_TOPIC_CHARS = 2000  # Of a prompt, by which lessons and memories are looked up.
 
 
 class Work:
@@ -29,8 +32,11 @@ class Work:
         self.notes: list[str] = []
         self.transcript: list[Message] = []
         self.conversation: list[Message] | None = None
+        self.turns: list[dict[str, Any]] = []  # What the hooks report of each.
+        self.has_model: bool = order["has_model"]
+        self.thread: str = order["signals"][0]["thread"]
+        self.in_conversation: bool = order["in_conversation"]
         self._powers = powers
-        self._has_model: bool = order["has_model"]
 
     def holds(self, method: str) -> bool:
         return method in self._powers.methods
@@ -51,12 +57,12 @@ class Work:
 
         With no model, or a failing one, this returns None and the run says what was skipped.
         """
-        if not self._has_model:
+        if not self.has_model:
             self.notes.append("The model's part was skipped: no model is set.")
             return None
         prompt = f"{task}\n\n{quote(source, material[:MAX_MATERIAL_CHARS])}" if material else task
         try:
-            return self._turn(prompt, self._powers.service("conversation")["persona"], [], [])[0]
+            return self._turn(prompt, f"{task} {material[:MAX_TOPIC_CHARS]}", alone=True).reply
         except Cancelled:
             raise
         except ZooError as error:
@@ -67,19 +73,18 @@ class Work:
         """Let the model deal with a signal, with the soul's tools, in the conversation of its thread."""
         if not str(signal["data"].get("text", "")).strip():
             raise ZooError('a request needs data like {"text": "a question"} or {"duty": true}')
-        known = self._powers.service("conversation")
-        prompt = f"{_as_prompt(signal)}\n\n{guidance}".strip()
-        reply, self.conversation = self._turn(prompt, known["persona"], known["history"], self._powers.tools())
-        return reply
+        turn = self._turn(f"{_as_prompt(signal)}\n\n{guidance}".strip(), str(signal["data"]["text"]), alone=False)
+        self.conversation = turn.conversation()
+        return turn.reply
 
-    def _turn(
-        self, prompt: str, persona: str, history: list[Message], tools: list[dict[str, Any]]
-    ) -> tuple[str, list[Message]]:
-        turn = take_turn(self._powers, f"{persona}\n\n{RULES}", history, prompt, tools, self.now)
+    def _turn(self, prompt: str, topic: str, *, alone: bool) -> Turn:
+        known = self._powers.service("conversation", {"topic": topic[:MAX_TOPIC_CHARS], "alone": alone})
+        turn = take_turn(self._powers, known, prompt, [] if alone else self._powers.tools(), self.now)
         self.transcript += turn.added
+        self.turns.append(turn.report)
         if turn.failure:
             raise turn.failure
-        return turn.reply, turn.messages
+        return turn
 
 
 def _as_prompt(signal: dict[str, Any]) -> str:

@@ -31,11 +31,13 @@ class BridgeTransport(httpx.BaseTransport):
     def _events(self, body: dict[str, Any]) -> Iterator[bytes]:
         parts: queue.SimpleQueue[str | dict[str, Any] | None] = queue.SimpleQueue()
         threading.Thread(target=lambda: parts.put(self._complete(body, parts.put)), daemon=True).start()
+        has_streamed = False
         while isinstance(part := parts.get(), str):
+            has_streamed = True
             yield _event({"content": part})
         if part is None:
             raise httpx.ReadError("the model call failed")
-        rest = {key: value for key, value in part["message"].items() if key != "content"}
+        rest = {key: value for key, value in part["message"].items() if key != "content" or not has_streamed}
         if calls := rest.get("tool_calls"):
             rest["tool_calls"] = [call | {"index": index} for index, call in enumerate(calls)]
         yield _event(rest, part["finish_reason"], part["usage"])

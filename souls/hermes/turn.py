@@ -2,9 +2,8 @@
 
 import contextlib
 import io
-import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
 from typing import Any
@@ -14,27 +13,32 @@ from tools.registry import registry
 
 from identities.errors import ZooError
 from identities.text import one_line, to_json
+from souls.context import Message, compact
 from souls.hermes import seams
+from souls.hermes.plugin import Plugin
 from souls.hermes.transport import BridgeTransport
-from souls.powers import Cancelled, Powers
-from souls.untrusted import defuse
+from souls.hooks import inbox_enforcer
+from souls.hooks.state import TurnState
+from souls.powers import Powers
+from souls.tape import Cancelled
+from souls.untrusted import RULES, defuse
 
-Message = dict[str, Any]
 TOOLSET = "zoo"
 MAX_RESULT_CHARS = 24_000  # Hermes spills a larger result to a file, through a shell.
-_KEPT = ("role", "content", "api_content", "name", "tool_calls", "tool_call_id", "reasoning_content")
+HELPER_CONTEXT_TOKENS = 24_000
+_SPOKEN = ("role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content")
 
-log = logging.getLogger(__name__)
 
-
-@dataclass
-class Turn:
+@dataclass(kw_only=True)
+class Turn(TurnState):
     powers: Powers
     system: str
-    reply: str = ""
-    failure: ZooError | None = None
-    messages: list[Message] = field(default_factory=list)  # The whole conversation.
-    added: list[Message] = field(default_factory=list)
+    context_tokens: int
+
+    def conversation(self) -> list[Message]:
+        """What to keep for the next turn: clean messages, and beside this one's prompt its lasting notes."""
+        first, *rest = map(_spoken, self.added)
+        return [*self.history, first | {"notes": self.lasting} if self.lasting else first, *rest]
 
 
 class _Hermes:
@@ -44,9 +48,10 @@ class _Hermes:
         self.turn: Turn
         self.agent: Any = None
         self._tools: list[dict[str, Any]] = []
+        self._plugin = Plugin()
         seams.fit(BridgeTransport(self._complete), lambda: self.turn.system, self._unknown, self._exhausted)
 
-    def run(self, turn: Turn, history: list[Message], prompt: str, tools: list[dict[str, Any]], most: int) -> None:
+    def run(self, turn: Turn, prompt: str, tools: list[dict[str, Any]]) -> None:
         self.turn = turn
         self._offer(tools)
         self.agent = AIAgent(
@@ -55,7 +60,7 @@ class _Hermes:
             provider="custom",
             model="zoo",
             enabled_toolsets=[TOOLSET] if tools else [],
-            max_iterations=most,
+            max_iterations=turn.powers.max_iterations,
             platform="zoo",
             quiet_mode=True,
             tool_delay=0,
@@ -65,7 +70,10 @@ class _Hermes:
         try:
             if self.agent.valid_tool_names != {tool["name"] for tool in tools}:
                 raise ZooError(f"Hermes offers other tools than ours: {sorted(self.agent.valid_tool_names)}")
+            self._plugin.begin(turn, self.agent, turn.context_tokens)
+            history = list(map(_spoken, turn.history))
             self._conclude(self.agent.run_conversation(prompt, conversation_history=history), prompt)
+            self._plugin.finish()
         finally:
             agent, self.agent = self.agent, None
             agent.close()
@@ -73,9 +81,10 @@ class _Hermes:
     def _conclude(self, result: dict[str, Any], prompt: str) -> None:
         turn = self.turn
         turn.reply = result.get("final_response") or ""
-        turn.messages = [{k: m[k] for k in _KEPT if k in m} for m in result.get("messages") or []]
-        starts = [i for i, m in enumerate(turn.messages) if m["role"] == "user" and m["content"] == prompt]
-        turn.added = turn.messages[starts[-1] if starts else 0 :]
+        messages = result.get("messages") or []
+        starts = [i for i, m in enumerate(messages) if m["role"] == "user" and m["content"] == prompt]
+        added = messages[starts[-1] if starts else 0 :]
+        turn.added = [{key: m[key] for key in (*_SPOKEN, "api_content") if key in m} for m in added]
         if result.get("interrupted"):  # Such a turn also counts as completed.
             turn.failure = turn.failure or Cancelled("the run was cancelled")
         elif result.get("failed") or not result.get("completed") or turn.reply == "(empty)":
@@ -107,8 +116,11 @@ class _Hermes:
         turn, agent = self.turn, self.agent
         try:
             if turn.failure is None:
+                request["messages"] = agent.context_compressor.compress(request["messages"])
+                turn.count("model_calls")
                 reply: dict[str, Any] = turn.powers.call("model_complete", request, on_text)
                 if "message" in reply:
+                    turn.count("tokens", reply["usage"]["total_tokens"])
                     return reply
                 turn.failure = ZooError("model calls cannot wait for approval; take `model` out of `approve`")
         except ZooError as error:
@@ -125,13 +137,19 @@ class _Hermes:
 _hermes = cache(_Hermes)
 
 
-def take_turn(
-    powers: Powers, persona: str, history: list[Message], prompt: str, tools: list[dict[str, Any]], now: datetime
-) -> Turn:
-    turn = Turn(powers, f"{persona}\n\nToday is {now:%A, %Y-%m-%d}.")
+def take_turn(powers: Powers, known: dict[str, Any], prompt: str, tools: list[dict[str, Any]], now: datetime) -> Turn:
+    """`known` is Prime's briefing."""
+    rules = RULES + inbox_enforcer.RULE * any(tool["name"] == "signal_send" for tool in tools)
+    system = f"{known['persona']}\n\n{rules}\n\nToday is {now:%A, %Y-%m-%d}."
+    tokens = known.get("context_tokens", HELPER_CONTEXT_TOKENS)
+    turn = Turn(known, compact(known["history"], tokens), powers=powers, system=system, context_tokens=tokens)
     with contextlib.redirect_stdout(io.StringIO()):  # Quiet mode still prints.
-        _hermes().run(turn, history, prompt, tools, powers.max_iterations)
+        _hermes().run(turn, prompt, tools)
     return turn
+
+
+def _spoken(message: Message) -> Message:
+    return {key: message[key] for key in _SPOKEN if key in message}
 
 
 def interrupt() -> None:

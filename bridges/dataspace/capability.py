@@ -1,0 +1,79 @@
+"""The `dataspace` capability. Its grant is two lists of patterns: what the holder observes, and may assert."""
+
+from typing import Annotated, Any, ClassVar, Literal, Protocol
+
+from pydantic import AfterValidator, Field
+
+from bridges.dataspace.space import Facet, Fact
+from bridges.declare import Arguments, Call, Capability, Method, tool
+from identities.errors import ZooError
+from identities.text import check_plain
+
+MAX_FOUND = 200
+
+
+class SpaceHost(Protocol):
+    def facet(self, author: str, scope: Any) -> Facet: ...
+
+    async def refresh(self) -> None:
+        """Bring Prime's own facts up to date."""
+
+    def keep(self, fact: Fact, *, durable: bool) -> None: ...
+
+    def drop(self, fact: Fact) -> bool: ...
+
+
+def _check_scope(scope: dict[str, Any]) -> dict[str, Any]:
+    try:
+        check_plain(scope)
+    except ZooError as error:
+        raise ValueError(str(error)) from None
+    return scope
+
+
+class Search(Arguments):
+    pattern: dict[str, Any] = Field({}, description='Fields that a fact must have, such as {"kind": "skill"}')
+
+
+class Named(Arguments):
+    fact: dict[str, Any]
+
+
+class Assertion(Named):
+    durable: bool = Field(False, description="Otherwise it goes when you sleep or restart")
+
+
+class Observing(Capability):
+    key = "dataspace"
+    scope = Annotated[dict[Literal["observe", "assert"], list[dict[str, Any]]], AfterValidator(_check_scope)]
+    default: ClassVar[Any] = {}
+
+    def __init__(self, space: SpaceHost) -> None:
+        self._host = space
+
+    def offers(self, scope: dict[str, Any]) -> dict[str, Method]:
+        return {n: m for n, m in self.methods().items() if scope.get("observe" if n == "fact_query" else "assert")}
+
+    def permit(self, call: Call, method: str, args: Any) -> None:
+        if isinstance(args, Named):
+            self._facet(call).stamped(args.fact)
+
+    @tool
+    async def fact_query(self, call: Call, args: Search) -> list[Fact]:
+        """The facts that match a pattern, newest first."""
+        await self._host.refresh()
+        return self._facet(call).query(args.pattern)[:MAX_FOUND]
+
+    @tool
+    async def fact_assert(self, call: Call, args: Assertion) -> str:
+        """Assert a fact, for those who observe such facts."""
+        self._host.keep(self._facet(call).stamped(args.fact), durable=args.durable)
+        return "asserted"
+
+    @tool
+    async def fact_retract(self, call: Call, args: Named) -> str:
+        """Retract a fact that you asserted."""
+        return "retracted" if self._host.drop(self._facet(call).stamped(args.fact)) else "you assert no such fact"
+
+    def _facet(self, call: Call) -> Facet:
+        return self._host.facet(call.run.soul, call.scope)

@@ -1,0 +1,1 @@
+"""The formats of shared learning, which Prime, the souls and other fleets all read."""

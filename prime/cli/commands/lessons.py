@@ -1,0 +1,104 @@
+"""Correcting a soul, and looking after what the fleet has learned."""
+
+import os
+import sys
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from identities.errors import NotRunning
+from prime.cli.client import call
+from prime.cli.kit import command, group, json_option, roots_of, settings_of
+from prime.cli.output import say, show, show_json, show_list
+from prime.home import Home
+
+if TYPE_CHECKING:
+    from prime.learning.bank import Bank
+
+lessons = group("lessons", "What the fleet has learned.", "zoo lessons list", "zoo lessons retract p-3fa9c1d20b")
+breaker = group("breaker", "The circuit breaker, which trips after failed turns in a row.", "zoo breaker clear scribe")
+
+
+@command('zoo correct scribe "Write dates as YYYY-MM-DD."')
+@click.argument("soul")
+@click.argument("text", nargs=-1, required=True)
+@json_option
+def correct(home: Home, soul: str, text: tuple[str, ...], as_json: bool) -> None:
+    """Correct one soul, and print the id of the lesson. Every soul gets it when it bears on a prompt."""
+    words = sys.stdin.read(1 << 16) if text == ("-",) else " ".join(text)
+    lesson = call(home, "correct", soul=soul, text=words)
+    show_json(lesson) if as_json else show(lesson["id"])
+    if lesson["strikes"] > 1 and not as_json:
+        say(f"That is strike {lesson['strikes']}." + " The lesson is hot: it is now in every prompt." * lesson["hot"])
+
+
+@command("zoo lessons list", 'zoo lessons list "release dates" --json', name="list", under=lessons)
+@click.argument("query", nargs=-1)
+@click.option("-n", "--limit", type=click.IntRange(1, 10**6), default=500, show_default=True, help="How many.")
+@json_option
+def list_lessons(home: Home, query: tuple[str, ...], limit: int, as_json: bool) -> None:
+    """List the lessons in force, newest first; or those that a prompt would bring up."""
+    try:
+        found = call(home, "lessons", query=" ".join(query), limit=limit)
+    except NotRunning:
+        found = _bank(home).lessons(" ".join(query), limit)
+    empty = "No lesson bears on that." if query else 'No lessons yet. Try `zoo correct scribe "…"`.'
+    show_list(found, as_json, ["ID", "DATE", ">STRIKES", "SOURCE", "LESSON"], _cells, empty)
+    if len(found) == limit:
+        say(f"These are the first {limit}; -n shows more.")
+
+
+@command("zoo lessons retract p-3fa9c1d20b", under=lessons)
+@click.argument("id")
+def retract(home: Home, id: str) -> None:
+    """Take a lesson out of every prompt from now on."""
+    say(f"Retracted: {call(home, 'retract_lesson', id=id)['text']}")
+
+
+@command("zoo lessons report", "zoo lessons report --day 2026-01-31", under=lessons)
+@click.option("--day", type=click.DateTime(["%Y-%m-%d"]), help="[default: today]")
+@json_option
+def report(home: Home, day: datetime | None, as_json: bool) -> None:
+    """Print one day's corrections, lessons and turns."""
+    from prime.learning.reports import daily_report
+
+    zone = settings_of(home).zone
+    text = daily_report(_bank(home), date := (day or datetime.now(zone)).date(), zone)
+    show_json({"day": str(date), "text": text}) if as_json else show(text, end="")
+
+
+@command("zoo lessons check", "FLEET_HOOKS_SPEC_STRICT=1 zoo lessons check", under=lessons)
+@json_option
+def check(home: Home, as_json: bool) -> int:
+    """List the bank's records that break their schemas. Under FLEET_HOOKS_SPEC_STRICT=1 any is a failure."""
+    bank = _bank(home)
+    faults = [
+        {"file": ledger.path, "record": number, "fault": line.fault}
+        for ledger in bank.ledgers.values()
+        for number, line in enumerate(ledger.lines(), 1)
+        if line.fault
+    ]
+    show_list(faults, as_json, ["FILE", ">RECORD", "FAULT"], lambda fault: [*fault.values()], "Every record is valid.")
+    return int(bank.strict and bool(faults))
+
+
+@command("zoo breaker clear scribe", under=breaker)
+@click.argument("soul")
+def clear(home: Home, soul: str) -> None:
+    """Let a soul work as usual again."""
+    say("Cleared." if call(home, "clear_breaker", soul=soul) else "Its breaker had not tripped.")
+
+
+def _bank(home: Home) -> "Bank":
+    from prime.learning.bank import Bank
+    from prime.learning.ledger import STRICT
+
+    if not (root := roots_of(home).learnings).is_dir():
+        raise NotRunning(f"there is no bank in {root} yet; start the Zoo with `zoo up`")
+    return Bank(root, strict=os.environ.get(STRICT) == "1")
+
+
+def _cells(lesson: dict[str, Any]) -> list[object]:
+    strikes = f"{'hot ' * lesson['hot']}{lesson['strikes']}"
+    return [lesson["id"], lesson["ts"][:10], strikes, lesson["source"].removeprefix("the "), lesson["text"]]

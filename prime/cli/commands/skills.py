@@ -1,0 +1,76 @@
+"""Skills that the whole fleet can read."""
+
+import shlex
+from typing import Any
+
+import click
+
+from prime.cli.kit import command, group, json_option, roots_of
+from prime.cli.output import say, show, show_json, show_list
+from prime.home import Home
+
+skills = group("skills", "Skills that every soul can read.", "zoo skills list", "zoo skills add ./release-notes")
+
+
+@command("zoo skills list", name="list", under=skills)
+@json_option
+def list_skills(home: Home, as_json: bool) -> None:
+    """List the skills, and what each needs."""
+    from prime.learning.skills import Shelf
+
+    roots = roots_of(home)
+    shelves = [Shelf(root).refresh() for root in (roots.skills / "souls/_shared", roots.fleet_skills)]
+    found = {
+        name: s.as_json() | {"path": str(s.folder.root / s.path)} for at in shelves for name, s in at.skills.items()
+    }
+    show_list(list(found.values()), as_json, ["NAME", "NEEDS", "ABOUT"], _cells, "No skills yet. Try `zoo skills add`.")
+    for path, fault in (fault for shelf in shelves for fault in shelf.faults.items()):
+        say(f"Passed over {path}: {fault}")
+
+
+@command("zoo skills add ./release-notes", "zoo skills add https://example.org/skills.git", under=skills)
+@click.argument("source")
+@click.option("--replace", is_flag=True, help="Take the place of a skill of the same name.")
+@json_option
+def add(home: Home, source: str, replace: bool, as_json: bool) -> None:
+    """Install a skill from a folder or a git URL. It shows what the skill needs, and grants nothing."""
+    from prime.learning.install import install
+
+    for skill in install(source, roots_of(home).fleet_skills, replace=replace):
+        if as_json:
+            show_json(skill.as_json())
+            continue
+        show(f"Added {skill.name}. " + (f"It needs {', '.join(skill.needs)}." if skill.needs else "It needs nothing."))
+        if skill.needs:
+            show("Nothing was granted. To let a soul use it:")
+        for cap, scope in skill.needs.items():
+            show(f"  zoo grant SOUL {cap} {_as_argument(cap, scope)}")
+
+
+@command("zoo skills remove release-notes", under=skills)
+@click.argument("name")
+def remove(home: Home, name: str) -> None:
+    """Delete a skill from fleet-skills/."""
+    from prime.learning.install import remove
+
+    remove(name, roots_of(home).fleet_skills)
+    say(f"Removed {name}.")
+
+
+def _as_argument(cap: str, scope: object) -> str:
+    import tomlkit
+
+    from bridges.declare import capabilities
+
+    if scope is True and not isinstance(capabilities()[cap].default, bool):
+        return "VALUE"  # The skill does not say which folders or hosts.
+    holder = tomlkit.array()
+    try:
+        holder.append(scope)
+    except ValueError:
+        return "VALUE"
+    return shlex.quote(holder.as_string()[1:-1])
+
+
+def _cells(skill: dict[str, Any]) -> list[object]:
+    return [skill["name"], ", ".join(skill["needs"]) or None, skill["description"]]

@@ -1,0 +1,32 @@
+"""Finds the manifests of the repositories that a soul may read."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from identities.errors import ZooError
+from identities.folder import Folder
+
+MANIFEST = ".clan/manifest.yaml"
+MAX_BYTES = 32 << 10
+MAX_FOUND = 3
+MAX_NAMES = 40
+
+
+def manifests(folders: Mapping[str, Folder], granted: Collection[str], prompt: str) -> dict[str, str]:
+    """Of each granted folder, and of each folder directly in one that the prompt names. The named come first."""
+    names = list(dict.fromkeys(re.findall(r"\w[\w.-]*\w", prompt)))[:MAX_NAMES]
+    places = [f"{place}/{name}" for place in granted for name in names] + list(granted)
+    found = {}
+    for place in places:
+        root, _, rest = place.partition("/")
+        if root in folders and len(found) < MAX_FOUND and _seems_there(folders[root], path := f"./{rest}/{MANIFEST}"):
+            with suppress(ZooError):
+                found[f"{place}/{MANIFEST}"] = folders[root].read_text(path, MAX_BYTES)
+    return found
+
+
+def _seems_there(folder: Folder, path: str) -> bool:
+    """One system call for the usual answer, which is no. The opener has the last word."""
+    return os.access(f"{folder.root}/{path}", os.F_OK)

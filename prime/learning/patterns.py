@@ -1,0 +1,162 @@
+"""`bank.db`: the lessons in force and their strikes, kept in step with the files."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping
+
+from bridges.learning.records import Json
+from identities.folder import Missing
+from identities.text import one_line, to_json
+from prime.learning.ledger import Ledger
+from prime.learning.search import Index
+
+HARNESS = "zoo"
+HOT_STRIKES = 3
+MAX_LESSON_CHARS = 1000
+_TAIL_BYTES = 512
+_SELECT = "SELECT record, coalesce(strikes, 0) FROM zoo_patterns LEFT JOIN zoo_strikes USING (signature)"
+
+log = logging.getLogger(__name__)
+
+
+class Patterns(Index):
+    schema = """
+        CREATE TABLE IF NOT EXISTS zoo_patterns (
+            number INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, uuid TEXT, signature TEXT, record TEXT NOT NULL);
+        CREATE INDEX IF NOT EXISTS zoo_by_uuid ON zoo_patterns (uuid);
+        CREATE INDEX IF NOT EXISTS zoo_by_signature ON zoo_patterns (signature);
+        CREATE TABLE IF NOT EXISTS zoo_superseded (name TEXT PRIMARY KEY);
+        CREATE TABLE IF NOT EXISTS zoo_strikes (signature TEXT PRIMARY KEY, strikes INTEGER NOT NULL);
+        CREATE INDEX IF NOT EXISTS zoo_by_strikes ON zoo_strikes (strikes);
+        CREATE TABLE IF NOT EXISTS zoo_heard (id TEXT PRIMARY KEY);
+    """
+
+    def __init__(self, ledgers: Mapping[str, Ledger]) -> None:
+        super().__init__(ledgers["patterns"].folder.root / "bank.db")
+        takers = {"patterns": self._take_pattern, "strikes": self._take_strike, "corrections-raw": self._take_raw}
+        self._takers = {ledgers[kind]: take for kind, take in takers.items()}
+        self.changes = 0
+        self.fault: str | None = None  # Of the latest record that broke its schema.
+
+    def where(self, condition: str, *values: object) -> list[Json]:
+        rows = self.db.execute(f"{_SELECT} WHERE {condition}", values)
+        return [_lesson(json.loads(record), strikes) for record, strikes in rows]
+
+    def hot(self, limit: int) -> list[Json]:
+        return self.where("strikes >= ? ORDER BY strikes DESC, number DESC LIMIT ?", HOT_STRIKES, limit)
+
+    def related(self, text: str, limit: int) -> list[Json]:
+        return [lesson for number in self.rank(text)[:limit] for lesson in self.where("number = ?", number)]
+
+    def has_heard(self, id: str) -> bool:
+        return self.db.execute("SELECT 1 FROM zoo_heard WHERE id = ?", (id,)).fetchone() is not None
+
+    def catch_up(self) -> None:
+        if all(self._marks().get(ledger.kind, [])[:3] == _state(ledger) for ledger in self._takers):
+            return
+        self.db.execute("BEGIN IMMEDIATE")  # Another Zoo may share the file, and must not count a line again.
+        marks = self._marks()
+        if any(mark and _was_rewritten(ledger, mark) for ledger in self._takers for mark in [marks.get(ledger.kind)]):
+            for table in ("patterns", "superseded", "strikes", "heard", "texts", "vectors"):
+                self.db.execute(f"DELETE FROM zoo_{table}")
+            marks, self.fault, self._vectors = {}, None, None
+        for ledger in self._takers:
+            self._read(ledger, marks[ledger.kind][3] if ledger.kind in marks else 0)
+        self.changes += 1
+
+    def _marks(self) -> Json:
+        return {name: json.loads(mark) for name, mark in self.db.execute("SELECT name, mark FROM zoo_sources")}
+
+    def _read(self, ledger: Ledger, offset: int) -> None:
+        state, faults = _state(ledger), []
+        for line in ledger.lines(offset):
+            offset = line.end
+            faults += [line.fault] if line.fault else []
+            if line.record is not None and line.fault:
+                self.fault = f"{ledger.path}: {line.fault}"
+            if line.record is not None and not (line.fault and ledger.strict):
+                self._takers[ledger](line.record)
+        if faults:
+            log.warning("%s has %d new faulty lines; the first: %s", ledger.path, len(faults), one_line(faults[0]))
+        mark = to_json([*state, offset, _tail(ledger, offset)])
+        self.db.execute("REPLACE INTO zoo_sources VALUES (?, ?)", (ledger.kind, mark))
+
+    def _take_pattern(self, record: Json) -> None:
+        id, uuid, older = (_text(record, key) for key in ("id", "uuid", "supersedes"))
+        id = id or uuid
+        if older:
+            self.db.execute("REPLACE INTO zoo_superseded VALUES (?)", (older,))
+        sql = "DELETE FROM zoo_patterns WHERE id IN (?1, ?2) OR uuid = ?2 RETURNING number"
+        for (number,) in self.db.execute(sql, (id, older or None)).fetchall():
+            self.drop_text(number)
+        is_gone = self.db.execute("SELECT 1 FROM zoo_superseded WHERE name IN (?, ?)", (id, uuid)).fetchone()
+        if id and not is_gone and record.get("status") in ("active", None) and (text := _wording(record)):
+            sql = "INSERT INTO zoo_patterns (id, uuid, signature, record) VALUES (?, ?, ?, ?)"
+            row = self.db.execute(sql, (id, uuid, _text(record, "signature") or None, to_json(record | {"id": id})))
+            self.add_text(row.lastrowid or 0, " ".join([text, *_subjects(record)]))
+
+    def _take_strike(self, record: Json) -> None:
+        sql = "INSERT INTO zoo_strikes VALUES (?, 1) ON CONFLICT DO UPDATE SET strikes = strikes + 1"
+        self.db.execute(sql, (_text(record, "signature"),))
+
+    def _take_raw(self, record: Json) -> None:
+        self.db.execute("REPLACE INTO zoo_heard VALUES (?)", (_text(record, "id"),))
+
+
+def _lesson(record: Json, strikes: int) -> Json:
+    shown = {key: _text(record, key) for key in ("id", "title", "agent", "harness", "ts", "signature")}
+    is_own = shown["harness"] == HARNESS and bool(_text(record, "source"))
+    elsewhere = f"{shown['agent'] or 'an agent'} of {_text(record, 'clan') or shown['harness'] or 'another fleet'}"
+    return shown | {
+        "text": _wording(record),
+        "source": one_line(record["source"] if is_own else elsewhere, 120),
+        "own": is_own,
+        "tags": _tags(record),
+        "strikes": strikes,
+        "hot": strikes >= HOT_STRIKES,
+    }
+
+
+def _wording(record: Json) -> str:
+    """Title, problem and solution, less each that a later one repeats. The solution is the last to be cut."""
+    title, problem, solution = (_text(record, key) for key in ("title", "problem", "solution"))
+    lead = [title] * (title.rstrip("…") not in f"{problem} {solution}") + [problem] * (problem not in solution)
+    parts = [one_line(part, 200) if solution else part for part in lead] + [solution] * bool(solution)
+    return one_line(" — ".join(parts), MAX_LESSON_CHARS)
+
+
+def _text(record: Json, key: str) -> str:
+    value = record.get(key)
+    return value if isinstance(value, str) else ""
+
+
+def _tags(record: Json) -> list[str]:
+    tags = record.get("tags")
+    return [tag for tag in tags[:20] if isinstance(tag, str)] if isinstance(tags, list) else []
+
+
+def _subjects(record: Json) -> list[str]:
+    return [tag for tag in _tags(record) if ":" not in tag]
+
+
+def _state(ledger: Ledger) -> list[int]:
+    try:
+        info = ledger.folder.stat(ledger.path)
+    except Missing:
+        return [0, 0, ledger.strict]
+    return [info.st_size, info.st_mtime_ns, ledger.strict]
+
+
+def _was_rewritten(ledger: Ledger, mark: list[int]) -> bool:
+    """As by an editor or a checkout, and not just added to."""
+    (size, modified, strict), (old_size, old_modified, was_strict, offset, tail) = _state(ledger), mark
+    return strict != was_strict or (size <= old_size and modified != old_modified) or _tail(ledger, offset) != tail
+
+
+def _tail(ledger: Ledger, offset: int) -> int:
+    if not offset or not ledger.folder.exists(ledger.path):
+        return 0
+    with ledger.folder.open(ledger.path) as file:
+        start = file.seek(max(0, offset - _TAIL_BYTES))
+        return int.from_bytes(hashlib.sha256(file.read(offset - start)).digest()[:6])

@@ -1,0 +1,120 @@
+"""Skills on the disk: folders that hold a SKILL.md, laid out as Hermes lays them out."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bridges.declare import capabilities
+from identities.errors import ZooError, suggestion
+from identities.folder import Folder
+from identities.text import check_plain, one_line, visible
+
+SKILL_FILE = "SKILL.md"
+MAX_FILE_BYTES = 256 << 10
+MAX_DEPTH = 4
+MAX_FOLDERS = 2000
+FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?\n)?---[ \t]*(?:\n|\Z)", re.DOTALL)
+NAME = re.compile(r"\w[\w .-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    needs: dict[str, Any]  # Each capability, and the scope that it asks for or True.
+    folder: Folder
+    path: str  # Within `folder`.
+
+    def as_json(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "needs": self.needs}
+
+
+def read_skill(folder: Folder, path: str, fallback_name: str) -> Skill:
+    front = _front_matter(folder.read_text(f"./{path}/{SKILL_FILE}", MAX_FILE_BYTES))
+    name, description = (front.get(key) for key in ("name", "description"))
+    name = name.strip() if isinstance(name, str) and name.strip() else fallback_name
+    if not NAME.fullmatch(name):
+        raise ZooError(f"{one_line(name, 70)!r} cannot name a skill; use up to 64 letters, digits and hyphens")
+    about = one_line(description, 200) if isinstance(description, str) else ""
+    return Skill(name, about, _needs(front.get("capabilities")), folder, path)
+
+
+class Shelf:
+    """The skills beneath one folder. It looks again only when a folder or a SKILL.md there has changed."""
+
+    def __init__(self, root: Path) -> None:
+        self._folder = Folder(root)
+        self._seen: Mapping[str, object] = {str(root): "never"}
+        self.skills: dict[str, Skill] = {}
+        self.faults: dict[str, str] = {}
+
+    def refresh(self) -> "Shelf":
+        if all(_mark(path) == mark for path, mark in self._seen.items()):
+            return self
+        seen: dict[str, object] = {}
+        skills: dict[str, Skill] = {}
+        faults = {}
+        for path in self._find("", seen):
+            try:
+                skill = read_skill(self._folder, path, os.path.basename(path))
+                if skills.setdefault(skill.name, skill) is not skill:
+                    raise ZooError(f"{skills[skill.name].path} has the name {skill.name!r} already; rename one")
+            except ZooError as error:
+                faults[str(self._folder.root / path)] = str(error)
+        self.skills, self.faults, self._seen = skills, faults, seen
+        return self
+
+    def _find(self, path: str, seen: dict[str, object]) -> Iterator[str]:
+        place = str(self._folder.root / path)
+        seen[place] = _mark(place)
+        try:
+            entries = self._folder.entries(path)
+        except ZooError:
+            return
+        if path and any(entry.path == f"{path}/{SKILL_FILE}" for entry in entries):
+            seen[f"{place}/{SKILL_FILE}"] = _mark(f"{place}/{SKILL_FILE}")
+            yield path
+            return
+        for entry in entries:
+            is_plain = visible(entry.path) == entry.path and "/." not in f"/{entry.path}"
+            if entry.is_dir and is_plain and entry.path.count("/") < MAX_DEPTH and len(seen) < MAX_FOLDERS:
+                yield from self._find(entry.path, seen)
+
+
+def _mark(path: str) -> tuple[int, int] | None:
+    try:
+        info = os.stat(path)
+    except OSError:
+        return None
+    return info.st_ctime_ns, info.st_size
+
+
+def _front_matter(text: str) -> dict[str, Any]:
+    import yaml  # Only a Zoo with skills pays for it.
+
+    found = FRONT_MATTER.match(text)
+    block = (found and found[1]) or ""
+    try:
+        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(block)):
+            raise ValueError("aliases are not read")
+        front = yaml.safe_load(block)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        if re.search(r"^capabilities\s*:", block, re.MULTILINE):
+            raise ZooError(f"the front matter of {SKILL_FILE} is not YAML: {one_line(str(error))}") from None
+        # Hermes forgives this too. The usual cause is a colon in a description.
+        front = dict(re.findall(r"^(name|description):[ \t]*(.*)", block, re.MULTILINE))
+    return front if isinstance(front, dict) else {}
+
+
+def _needs(declared: object) -> dict[str, Any]:
+    names = re.findall(r"[^\s,]+", declared) if isinstance(declared, str) else declared or []
+    needs = dict.fromkeys(map(str, names), True) if isinstance(names, list) else names
+    if not isinstance(needs, dict):
+        raise ZooError("`capabilities` must be a list such as [shell], or a table such as {web: [example.org]}")
+    check_plain(needs)
+    for name in needs.keys() - capabilities().keys():
+        raise ZooError(f"it needs {name[:40]!r}, which is no capability. {suggestion(name[:40], capabilities())}")
+    return {name: scope for name, scope in needs.items() if scope is not False}

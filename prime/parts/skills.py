@@ -1,0 +1,78 @@
+"""Supplies the `skills` capability, and the list of skills in each prompt."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from bridges.dataspace.space import Fact
+from bridges.files import PAGE_CHARS
+from identities.errors import ZooError, suggestion
+from identities.folder import Folder, split
+from prime.learning.skills import FRONT_MATTER, MAX_FILE_BYTES, SKILL_FILE, Shelf, Skill
+from prime.part import Part
+
+if TYPE_CHECKING:
+    from prime.zoo import Zoo
+
+MAX_LISTING_CHARS = 6000
+MAX_FILES_LISTED = 50
+
+
+class Library(Part):
+    def __init__(self, zoo: "Zoo") -> None:
+        super().__init__(zoo)
+        # By where a shell's sandbox shows them. A later shelf hides a skill of the same name on an earlier one.
+        self._common = {
+            "/skills/shared": Shelf(zoo.roots.skills / "souls/_shared"),
+            "/skills/fleet": Shelf(zoo.roots.fleet_skills),
+        }
+        self._own: dict[str, Shelf] = {}
+
+    def supplies(self) -> Mapping[str, object]:
+        return {"skills": self}
+
+    def has_skills(self) -> bool:
+        return any(shelf.skills for shelf in (*self._common.values(), *list(self._own.values())))
+
+    def listing(self, soul: str) -> str:
+        """For the system prompt: names and descriptions, and past a limit names alone. Blocks."""
+        lines, room = [], MAX_LISTING_CHARS
+        for skill, _ in self._skills(soul).values() if self.zoo.grants.scope(soul, "skills") else ():
+            line = f"- {skill.name}: {skill.description}{self._lack(soul, skill)}"
+            lines.append(line if (room := room - len(line)) > 0 else f"- {skill.name}")
+        return "\n".join(["## Skills", "When one fits the task, read it first with skill_view.", *lines] * bool(lines))
+
+    def view(self, soul: str, name: str, path: str, offset: int) -> str:
+        skills = self._skills(soul)
+        if name not in skills:
+            raise ZooError(f"there is no skill {name!r}. {suggestion(name, skills)}")
+        skill, mount = skills[name]
+        text = skill.folder.read_text("/".join([skill.path, *(split(path) or [SKILL_FILE])]), MAX_FILE_BYTES)
+        if not split(path):
+            place = f"{mount}/{skill.path}"
+            text = FRONT_MATTER.sub("", text).replace("${HERMES_SKILL_DIR}", place).strip()
+            text += _contents(skill.folder, skill.path, place) + self._lack(soul, skill)
+        end = offset + PAGE_CHARS
+        return text[offset:end] + f"\n[read on with offset={end}]" * (len(text) > end)
+
+    async def published(self) -> list[Fact]:
+        skills = await asyncio.to_thread(self._skills, None)
+        return [{"kind": "skill", **skill.as_json()} for skill, _ in skills.values()]
+
+    def _skills(self, soul: str | None) -> dict[str, tuple[Skill, str]]:
+        shelves = dict(self._common)
+        if soul:
+            if soul not in self._own:
+                self._own[soul] = Shelf(self.zoo.roots.hermes_home(soul) / "skills")
+            shelves["/skills/own"] = self._own[soul]
+        return {name: (s, mount) for mount, shelf in shelves.items() for name, s in shelf.refresh().skills.items()}
+
+    def _lack(self, soul: str, skill: Skill) -> str:
+        lacking = [cap for cap in skill.needs if not self.zoo.grants.scope(soul, cap)]
+        return f" (It needs {', '.join(lacking)}, which you do not hold.)" if lacking else ""
+
+
+def _contents(folder: Folder, path: str, place: str) -> str:
+    files = [entry.path.removeprefix(f"{path}/") for entry in folder.walk(path)]
+    others = [file for file in files if file != SKILL_FILE][:MAX_FILES_LISTED]
+    return f"\n\nIts other files, which shell_run finds in {place}: {', '.join(others)}." if others else ""

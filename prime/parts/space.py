@@ -1,0 +1,161 @@
+"""Hosts the dataspace: Prime's own facts, the souls' assertions, and the signals by which souls react to both."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+from bridges.dataspace.space import MAX_HELD, PRIME, Dataspace, Facet, Fact, Handle, canonical, matches
+from bridges.schedules import schedule_fact
+from bus.database import Schema
+from identities.errors import Busy
+from prime.part import Part, control
+from prime.parts.fleet import Fleet
+from prime.parts.post import Post
+from prime.parts.scheduler import Scheduler
+from prime.tasks import Bell
+
+if TYPE_CHECKING:
+    from prime.zoo import Zoo
+
+LOOK_SECONDS = 1.0
+LONGEST_GAP = 300.0
+MAX_TOLD_BYTES = 48 << 10
+
+SCHEMA = Schema("space", ["CREATE TABLE facts (fact TEXT PRIMARY KEY, author TEXT NOT NULL)"])
+
+
+@runtime_checkable
+class Publisher(Protocol):
+    """A part with this method has its facts published, whenever anyone looks."""
+
+    async def published(self) -> list[Fact]: ...
+
+
+@dataclass
+class _Watch:
+    """A soul that observes. While changes keep coming it is told ever less often, so that no two souls can loop."""
+
+    patterns: object
+    news: dict[str, tuple[bool, Fact]] = field(default_factory=dict)
+    told: float = -LONGEST_GAP * 4
+    gap: float = LOOK_SECONDS
+
+    def hear(self, has_come: bool, fact: Fact) -> None:
+        if self.news.pop(key := canonical(fact), None) is None:  # What came and went is no news.
+            self.news[key] = has_come, fact
+
+
+class Space(Part):
+    def __init__(self, zoo: "Zoo") -> None:
+        super().__init__(zoo)
+        zoo.db.migrate(SCHEMA)
+        self.space, self.bell = Dataspace(), Bell()
+        self._kept: dict[str, dict[str, Handle]] = {}  # By author.
+        self._lives: dict[str, int | None] = {}  # The process that owns each author's passing facts.
+        self._watches: dict[str, _Watch] = {}
+        for row in zoo.db.rows("SELECT * FROM facts"):
+            self._kept.setdefault(row["author"], {})[row["fact"]] = self.space.add(SCHEMA.part, json.loads(row["fact"]))
+        zoo.events.changed.listen(self._bury_the_dead)
+
+    def supplies(self) -> Mapping[str, object]:
+        return {"space": self}
+
+    def facet(self, author: str, scope: Any) -> Facet:
+        return Facet(self.space, author, (scope or {}).get("observe", []), (scope or {}).get("assert", []))
+
+    async def observed_by(self, soul: str) -> list[Fact]:
+        grant = self.zoo.grants.held(soul).get("dataspace")
+        if grant is None or grant.needs_approval("fact_query"):
+            return []
+        await self.refresh()
+        return self.facet(soul, grant.scope).query({})
+
+    @control
+    async def facts(self, pattern: dict[str, Any] | None = None) -> list[Fact]:
+        await self.refresh()
+        return [fact for fact in self.space.facts() if matches(pattern or {}, fact)]
+
+    def keep(self, fact: Fact, *, durable: bool) -> None:
+        author, key = fact["by"], canonical(fact)
+        kept = self._kept.setdefault(author, {})
+        if key not in kept and len(kept) >= MAX_HELD:
+            raise Busy(f"{author} asserts {MAX_HELD} facts; retract some first")
+        handle = self.space.add(SCHEMA.part if durable else author, fact)
+        self.drop(fact)
+        kept[key] = handle
+        if durable:
+            self.zoo.db.insert("facts", fact=key, author=author)
+        else:
+            self._lives[author] = self._life_of(author)
+
+    def drop(self, fact: Fact) -> bool:
+        self.zoo.db.run("DELETE FROM facts WHERE fact = ?", key := canonical(fact))
+        if handle := self._kept.get(fact["by"], {}).pop(key, None):
+            handle.retract()
+        return handle is not None
+
+    def reload(self) -> None:
+        """A fact stands only while its author may assert it."""
+        for author, kept in self._kept.items():
+            writes = self.facet(author, self.zoo.grants.scope(author, "dataspace")).writes
+            for fact in map(json.loads, list(kept)):
+                if not any(matches(pattern, fact) for pattern in writes):
+                    self.drop(fact)
+        self.bell.ring()
+
+    async def refresh(self) -> None:
+        entries = self.zoo.part(Scheduler).entries
+        facts = [schedule_fact(e.soul, e.job, e.written, e.next) for e in entries if e.next]
+        for part in self.zoo.parts:
+            facts += await part.published() if isinstance(part, Publisher) else []
+        self.space.publish(PRIME, [fact | {"by": PRIME} for fact in facts])
+
+    async def serve(self) -> None:
+        """With no observer, it sleeps."""
+        while True:
+            observers = self._observers()
+            if observers or self.space.is_observed:
+                await self.refresh()
+            self._rewatch(self._observers())
+            for soul, watch in self._watches.items():
+                if watch.news and self.zoo.clock.steady() >= watch.told + watch.gap:
+                    self._tell(soul, watch)
+            await self.bell.wait(LOOK_SECONDS if self.space.is_observed else None)
+
+    def _observers(self) -> dict[str, Any]:
+        grants = (self.zoo.grants.held(soul).get("dataspace") for soul in self.zoo.settings.fleet)
+        free = (grant for grant in grants if grant and not grant.needs_approval("fact_query"))
+        return {grant.holder: grant.scope["observe"] for grant in free if grant.scope.get("observe")}
+
+    def _rewatch(self, observers: dict[str, Any]) -> None:
+        for soul in [soul for soul, watch in self._watches.items() if watch.patterns != observers.get(soul)]:
+            self.space.end(("watch", soul))
+            del self._watches[soul]
+        for soul in observers.keys() - self._watches.keys():
+            watch = self._watches[soul] = _Watch(observers[soul])
+            self.facet(soul, {"observe": observers[soul]}).observe(("watch", soul), {}, watch.hear)
+            watch.news.clear()  # What stands already is in its prompts, and would wake it at every start.
+
+    def _tell(self, soul: str, watch: _Watch) -> None:
+        now, room = self.zoo.clock.steady(), MAX_TOLD_BYTES
+        data: dict[str, Any] = {"added": [], "changed": [], "removed": [], "dataspace": True}
+        for key, (has_come, fact) in list(watch.news.items()):
+            if (room := room - len(key)) >= 0:
+                del watch.news[key]
+                data["added" if has_come else "removed"] += [fact] * (fact["by"] != soul)
+        if data["added"] or data["removed"]:
+            is_steady = now - watch.told < 2 * watch.gap + LOOK_SECONDS
+            watch.gap, watch.told = min(2 * watch.gap, LONGEST_GAP) if is_steady else LOOK_SECONDS, now
+            self.zoo.part(Post).announce("store_update", soul, data)
+
+    def _life_of(self, author: str) -> int | None:
+        member = self.zoo.part(Fleet).members.get(author)
+        return member.pid if member else None
+
+    def _bury_the_dead(self, _: None) -> None:
+        for author in [author for author, life in self._lives.items() if life != self._life_of(author)]:
+            del self._lives[author]
+            self.space.end(author)
+            durable = {row["fact"] for row in self.zoo.db.rows("SELECT fact FROM facts WHERE author = ?", author)}
+            self._kept[author] = {key: handle for key, handle in self._kept[author].items() if key in durable}

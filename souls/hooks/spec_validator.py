@@ -1,0 +1,23 @@
+"""Checks the records that reach a soul, which are the manifests. Prime checks each one that it reads or writes."""
+
+import yaml
+
+from bridges.learning.records import fault_in
+from identities.errors import ZooError
+from identities.text import one_line
+from souls.hooks.state import TurnState
+
+
+def before(state: TurnState) -> None:
+    faults = {path: _fault(text) for path, text in state.known["manifests"].items()}
+    warnings = [one_line(f"{path} breaks its schema: {fault}", 300) for path, fault in faults.items() if fault]
+    if warnings and state.known["strict"]:
+        raise ZooError(f"{warnings[0]} (FLEET_HOOKS_SPEC_STRICT is set)")
+    state.report["warnings"] = warnings
+
+
+def _fault(untrusted: str) -> str | None:
+    try:
+        return fault_in("manifest", yaml.safe_load(untrusted))
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        return f"it is not YAML: {error}"
