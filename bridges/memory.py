@@ -34,6 +34,17 @@ class Query(Arguments):
 class Memory(Capability):
     key = "memory"
     scope = bool | list[Share]
+    example = 'true, or ["sage", "scribe/releases"]'
+
+    @classmethod
+    def narrows(cls, scope: Any, within: Any) -> bool:
+        shared = within if isinstance(within, list) else []
+        wanted = scope if isinstance(scope, list) else []
+        return all(share in shared or share.partition("/")[0] in shared for share in wanted)
+
+    @classmethod
+    def join(cls, scope: Any, other: Any) -> Any:
+        return [share for each in (scope, other) if isinstance(each, list) for share in each] or True
 
     def __init__(self, memories: MemoryHost) -> None:
         self._host = memories

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from pydantic import Field
 
-from bridges.declare import Arguments, Bridge, Call, Capability, Method, tool
+from bridges.declare import Arguments, Bridge, Call, Capability, Method, capabilities, tool
 
 BRIDGE = Bridge(3, "skill-as-cap-module", "skills as assertions", "D", +1)
 
@@ -13,7 +13,7 @@ BRIDGE = Bridge(3, "skill-as-cap-module", "skills as assertions", "D", +1)
 class Library(Protocol):
     def has_skills(self) -> bool: ...
 
-    def view(self, soul: str, name: str, path: str, offset: int) -> str:
+    def view(self, soul: str, held: set[str], name: str, path: str, offset: int) -> str:
         """Blocks."""
 
 
@@ -36,4 +36,5 @@ class Skills(Capability):
     @tool
     async def skill_view(self, call: Call, args: View) -> str:
         """Read a skill's instructions."""
-        return await asyncio.to_thread(self._library.view, call.run.soul, args.name, args.path, args.offset)
+        held = set(filter(call.holdings, capabilities()))
+        return await asyncio.to_thread(self._library.view, call.run.soul, held, args.name, args.path, args.offset)

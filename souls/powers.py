@@ -19,7 +19,7 @@ _BUSY_WAITS = (0.05, 0.2, 0.5, 1, 2)
 
 class Powers:
     def __init__(self, name: str, key: Key, powerbox: Ref, wire: Wire, order: dict[str, Any], tape: Tape) -> None:
-        self._tape = tape
+        self._tape, self._is_helper = tape, order.get("helper", False)
         self._name, self._key, self._powerbox, self._wire = name, key, powerbox, wire
         self._run, self._now = order["run"], order["now"]
         self.max_iterations: int = order["max_iterations"]
@@ -49,6 +49,8 @@ class Powers:
         return self._tape.step(method, arguments, lambda: self._use(method, arguments, on_part))
 
     def _use(self, method: str, arguments: Any, on_part: Callable[[Any], None] | None) -> Any:
+        if self._is_helper:  # It has no voice on the bus; Prime signs for it.
+            return self._wait(lambda: self._over_bridge(method, arguments, on_part))
         if method == "signal_send" and (event := self._signed(arguments)):
             return self._bus("send", {"event": event})
         if self.methods[method]["cap"] == "kapnet":

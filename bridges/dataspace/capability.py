@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from pydantic import AfterValidator, Field
 
-from bridges.dataspace.space import Facet, Fact
+from bridges.dataspace.space import Facet, Fact, matches
 from bridges.declare import Arguments, Call, Capability, Method, tool
 from identities.errors import ZooError
 from identities.text import check_plain
@@ -47,6 +47,12 @@ class Observing(Capability):
     key = "dataspace"
     scope = Annotated[dict[Literal["observe", "assert"], list[dict[str, Any]]], AfterValidator(_check_scope)]
     default: ClassVar[Any] = {}
+    example = '{observe = [{kind = "skill"}], assert = [{kind = "todo"}]}'
+
+    @classmethod
+    def narrows(cls, scope: Any, within: Any) -> bool:
+        """A pattern is the narrower of two if the other matches it."""
+        return all(any(matches(wide, p) for wide in within.get(use, [])) for use in scope for p in scope[use])
 
     def __init__(self, space: SpaceHost) -> None:
         self._host = space

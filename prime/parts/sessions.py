@@ -1,6 +1,9 @@
 """Briefs a soul for one turn, in one round trip: who it is, what was said, and what the fleet knows that helps."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from bridges.context import context_fact
@@ -10,6 +13,7 @@ from bridges.learning.records import Json
 from identities.errors import ZooError
 from prime.learning.manifests import manifests
 from prime.learning.search import MAX_QUERY_CHARS
+from prime.learning.unasked import open_scope
 from prime.part import Part, service
 from prime.parts.lessons import Lessons
 from prime.parts.memory import Remembering
@@ -24,6 +28,27 @@ if TYPE_CHECKING:
 
 RECALLED = 3
 MAX_FACTS = 100
+
+
+@dataclass
+class _Reading:
+    """What the thread that reads the files needs to know, since it may not ask the stores."""
+
+    soul: str
+    topic: str
+    history: list[Json]
+    is_scheduled: bool
+    held: set[str]
+    folders: dict[str, str]
+    shares: Any
+    faults: list[ZooError] = field(default_factory=list)
+
+    @contextmanager
+    def forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except ZooError as error:
+            self.faults.append(error)
 
 
 class Sessions(Part):
@@ -46,11 +71,18 @@ class Sessions(Part):
             "lesson_tokens": rules.lesson_tokens,
             "context_tokens": rules.context_tokens,
         }
-        is_scheduled = record["trigger"] == "schedule" or record["kind"] == "duty"
-        topic, faults = str(asked.get("topic", ""))[:MAX_QUERY_CHARS], list[ZooError]()
-        known |= await asyncio.to_thread(self._read, run.soul, topic, history, is_scheduled, faults)
-        for fault in faults:
-            zoo.alerts.hold("recall", f"A turn went ahead with no lessons or memories: {fault}", seconds=600)
+        reading = _Reading(
+            soul=run.soul,
+            topic=str(asked.get("topic", ""))[:MAX_QUERY_CHARS],
+            history=history,
+            is_scheduled=record["trigger"] == "schedule" or record["kind"] == "duty",
+            held={grant.cap for grant in zoo.grants.live(run.soul)},
+            folders=open_scope(zoo.grants, run.soul, "files", "file_read") or {},
+            shares=open_scope(zoo.grants, run.soul, "memory", "memory_search"),
+        )
+        known |= await asyncio.to_thread(self._read, reading)
+        for fault in reading.faults:
+            zoo.alerts.hold("recall", f"A turn went ahead without its lessons or memories: {fault}", seconds=600)
         turns.briefed(run, [lesson["id"] for lesson in known["hot"] + known["related"]])
         self._contexts[run.soul] = context_fact(run, known)
         return known
@@ -66,31 +98,21 @@ class Sessions(Part):
             lessons.complain(ZooError(f"{error}. Give the correction of run {run.id} again, with `zoo correct`."))
             return None
 
-    def _read(self, soul: str, topic: str, history: list[Json], is_scheduled: bool, faults: list[ZooError]) -> Json:
-        zoo = self.zoo
+    def _read(self, reading: _Reading) -> Json:
+        """All that comes from files. A soul can work without its lessons, but not without its orders."""
+        zoo, soul, topic, is_first = self.zoo, reading.soul, reading.topic, not reading.history
+        skills = zoo.part(Library).listing(soul, reading.held)
         known: Json = {
-            "persona": f"{persona(zoo.roots, soul, is_scheduled)}\n\n{zoo.part(Library).listing(soul)}".strip(),
+            "persona": f"{persona(zoo.roots, soul, reading.is_scheduled)}\n\n{skills}".strip(),
             "orders": standing_orders(zoo.roots, soul),
-            "manifests": {}
-            if history
-            else manifests(zoo.folders(), self._free(soul, "files", "file_read") or (), topic),
+            "manifests": manifests(zoo.folders(), reading.folders, topic) if is_first else {},
         }
         known |= {name: [] for name in ("hot", "related", "in_force", "memories")}
-        try:
-            known |= zoo.part(Lessons).bank.for_turn(None if history else topic, _lessons_in(history))
-        except ZooError as error:
-            faults.append(error)
-        try:
-            shares = self._free(soul, "memory", "memory_search")
-            known["memories"] = zoo.part(Remembering).recall(soul, shares, topic, RECALLED)
-        except ZooError as error:
-            faults.append(error)
+        with reading.forgiving():
+            known |= zoo.part(Lessons).bank.for_turn(topic if is_first else None, _lessons_in(reading.history))
+        with reading.forgiving():
+            known["memories"] = zoo.part(Remembering).recall(soul, reading.shares, topic, RECALLED)
         return known
-
-    def _free(self, soul: str, cap: str, method: str) -> Any:
-        """The scope of a grant, unless its use waits for the operator: a briefing must not get round that."""
-        grant = self.zoo.grants.held(soul).get(cap)
-        return grant.scope if grant and not grant.needs_approval(method) else None
 
 
 def _lessons_in(history: list[Json]) -> list[str]:

@@ -1,7 +1,7 @@
 """Supplies the `skills` capability, and the list of skills in each prompt."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from bridges.dataspace.space import Fact
@@ -34,15 +34,15 @@ class Library(Part):
     def has_skills(self) -> bool:
         return any(shelf.skills for shelf in (*self._common.values(), *list(self._own.values())))
 
-    def listing(self, soul: str) -> str:
+    def listing(self, soul: str, held: Collection[str]) -> str:
         """For the system prompt: names and descriptions, and past a limit names alone. Blocks."""
         lines, room = [], MAX_LISTING_CHARS
-        for skill, _ in self._skills(soul).values() if self.zoo.grants.scope(soul, "skills") else ():
-            line = f"- {skill.name}: {skill.description}{self._lack(soul, skill)}"
+        for skill, _ in self._skills(soul).values() if "skills" in held else ():
+            line = f"- {skill.name}: {skill.description}{_lack(skill, held)}"
             lines.append(line if (room := room - len(line)) > 0 else f"- {skill.name}")
         return "\n".join(["## Skills", "When one fits the task, read it first with skill_view.", *lines] * bool(lines))
 
-    def view(self, soul: str, name: str, path: str, offset: int) -> str:
+    def view(self, soul: str, held: Collection[str], name: str, path: str, offset: int) -> str:
         skills = self._skills(soul)
         if name not in skills:
             raise ZooError(f"there is no skill {name!r}. {suggestion(name, skills)}")
@@ -51,7 +51,7 @@ class Library(Part):
         if not split(path):
             place = f"{mount}/{skill.path}"
             text = FRONT_MATTER.sub("", text).replace("${HERMES_SKILL_DIR}", place).strip()
-            text += _contents(skill.folder, skill.path, place) + self._lack(soul, skill)
+            text += _contents(skill.folder, skill.path, place) + _lack(skill, held)
         end = offset + PAGE_CHARS
         return text[offset:end] + f"\n[read on with offset={end}]" * (len(text) > end)
 
@@ -67,9 +67,10 @@ class Library(Part):
             shelves["/skills/own"] = self._own[soul]
         return {name: (s, mount) for mount, shelf in shelves.items() for name, s in shelf.refresh().skills.items()}
 
-    def _lack(self, soul: str, skill: Skill) -> str:
-        lacking = [cap for cap in skill.needs if not self.zoo.grants.scope(soul, cap)]
-        return f" (It needs {', '.join(lacking)}, which you do not hold.)" if lacking else ""
+
+def _lack(skill: Skill, held: Collection[str]) -> str:
+    lacking = [cap for cap in skill.needs if cap not in held]
+    return f" (It needs {', '.join(lacking)}, which you do not hold.)" if lacking else ""
 
 
 def _contents(folder: Folder, path: str, place: str) -> str:

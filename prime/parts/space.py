@@ -9,6 +9,7 @@ from bridges.dataspace.space import MAX_HELD, PRIME, Dataspace, Facet, Fact, Han
 from bridges.schedules import schedule_fact
 from bus.database import Schema
 from identities.errors import Busy
+from prime.learning.unasked import open_scope
 from prime.part import Part, control
 from prime.parts.fleet import Fleet
 from prime.parts.post import Post
@@ -57,6 +58,7 @@ class Space(Part):
         for row in zoo.db.rows("SELECT * FROM facts"):
             self._kept.setdefault(row["author"], {})[row["fact"]] = self.space.add(SCHEMA.part, json.loads(row["fact"]))
         zoo.events.changed.listen(self._bury_the_dead)
+        zoo.grants.listeners.append(self.bell.ring)
 
     def supplies(self) -> Mapping[str, object]:
         return {"space": self}
@@ -65,11 +67,10 @@ class Space(Part):
         return Facet(self.space, author, (scope or {}).get("observe", []), (scope or {}).get("assert", []))
 
     async def observed_by(self, soul: str) -> list[Fact]:
-        grant = self.zoo.grants.held(soul).get("dataspace")
-        if grant is None or grant.needs_approval("fact_query"):
+        if not (patterns := self._observes(soul)):
             return []
         await self.refresh()
-        return self.facet(soul, grant.scope).query({})
+        return self.facet(soul, {"observe": patterns}).query({})
 
     @control
     async def facts(self, pattern: dict[str, Any] | None = None) -> list[Fact]:
@@ -96,13 +97,16 @@ class Space(Part):
         return handle is not None
 
     def reload(self) -> None:
+        self._drop_forbidden()
+        self.bell.ring()
+
+    def _drop_forbidden(self) -> None:
         """A fact stands only while its author may assert it."""
         for author, kept in self._kept.items():
             writes = self.facet(author, self.zoo.grants.scope(author, "dataspace")).writes
             for fact in map(json.loads, list(kept)):
                 if not any(matches(pattern, fact) for pattern in writes):
                     self.drop(fact)
-        self.bell.ring()
 
     async def refresh(self) -> None:
         entries = self.zoo.part(Scheduler).entries
@@ -114,8 +118,8 @@ class Space(Part):
     async def serve(self) -> None:
         """With no observer, it sleeps."""
         while True:
-            observers = self._observers()
-            if observers or self.space.is_observed:
+            self._drop_forbidden()
+            if self.space.is_observed or self._observers():
                 await self.refresh()
             self._rewatch(self._observers())
             for soul, watch in self._watches.items():
@@ -123,10 +127,11 @@ class Space(Part):
                     self._tell(soul, watch)
             await self.bell.wait(LOOK_SECONDS if self.space.is_observed else None)
 
+    def _observes(self, soul: str) -> Any:
+        return (open_scope(self.zoo.grants, soul, "dataspace", "fact_query") or {}).get("observe")
+
     def _observers(self) -> dict[str, Any]:
-        grants = (self.zoo.grants.held(soul).get("dataspace") for soul in self.zoo.settings.fleet)
-        free = (grant for grant in grants if grant and not grant.needs_approval("fact_query"))
-        return {grant.holder: grant.scope["observe"] for grant in free if grant.scope.get("observe")}
+        return {soul: patterns for soul in self.zoo.settings.fleet if (patterns := self._observes(soul))}
 
     def _rewatch(self, observers: dict[str, Any]) -> None:
         for soul in [soul for soul, watch in self._watches.items() if watch.patterns != observers.get(soul)]:
