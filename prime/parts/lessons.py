@@ -60,6 +60,11 @@ class Lessons(Part):
         await self._render()
         return lesson
 
+    async def adopt(self, soul: str, text: str) -> Json:
+        lesson = await asyncio.to_thread(self.bank.adopt, soul, text, self.zoo.clock.now())
+        await self._render()
+        return lesson
+
     async def hear(self, soul: str, cause: Signal, *, follows_reply: bool) -> Json | None:
         """Learn from a request, if Prime itself had it from the operator and it is a correction."""
         if cause.principal != OPERATOR or not is_correction(cause.text, follows_reply=follows_reply):

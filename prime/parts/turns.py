@@ -64,6 +64,10 @@ class Turns(Part):
         return was_stuck
 
     def reload(self) -> None:
+        self._show_breakers()
+        self._bell.ring()
+
+    def _show_breakers(self) -> None:
         advice = "It is told to stop and report, and gets no lessons. See `zoo runs {0}`, then `zoo breaker clear {0}`."
         stuck = filter(self.is_stuck, self.zoo.settings.fleet)
         texts = {soul: f"{soul} failed {self._failures[soul]} turns in a row. {advice.format(soul)}" for soul in stuck}
@@ -148,7 +152,7 @@ class Turns(Part):
         if in_a_row != self._failures.get(soul, 0):
             self._failures[soul] = in_a_row
             self.zoo.db.run("REPLACE INTO failed_turns VALUES (?, ?)", soul, in_a_row)
-            self.reload()
+            self._show_breakers()
 
     def _entry(self, run: Run, **fields: object) -> Json:
         return entry(run.soul, self.zoo.clock.now(), session_id=run.thread, run=run.id, **fields)

@@ -96,6 +96,7 @@ class _Hermes:
             for tool in self._tools:
                 registry.deregister(tool["name"])
             for tool in tools:
+                registry.deregister(tool["name"])  # Hermes has a skill_view of its own.
                 registry.register(tool["name"], TOOLSET, tool, partial(self._use, tool["name"]))
             self._tools = tools
 

@@ -14,4 +14,4 @@ class Learning(Section):
     abandon_minutes: float = Field(30, gt=0)
     context_tokens: int = Field(24_000, ge=500, le=60_000)  # A longer conversation is compacted.
     embeddings: str = Field("", max_length=200)  # A model for fastembed. Empty searches by words alone.
-    review: bool = False
+    review_tokens: int = Field(16_000, ge=1000)  # The most that one background review may spend.

@@ -7,7 +7,7 @@ import pytest
 from bridges.learning.records import LEDGERS, fault_in
 from identities.errors import UsageError, ZooError
 from tests.support.learning import append, foreign, prompt_of, records
-from tests.support.model import Raw, use
+from tests.support.model import Raw, Say, use
 from tests.support.zoo import until
 
 DATES = "Always write dates in ISO 8601 format."
@@ -279,3 +279,29 @@ def test_a_replay_shows_where_a_changed_duty_diverges(zoo):
     zoo.call("stop", soul="fickle")
     with pytest.raises(ZooError, match="zoo start fickle"):
         zoo.call("replay", run=run["id"])
+
+
+def test_a_reviewer_can_only_propose_and_is_off_by_default(zoo, model, edit):
+    edit("scribe", "STANDING_ORDERS.md", "Never guess.")
+    findings = [
+        ("lesson_propose", {"text": "Check the almanac for eclipses."}),
+        ("memory_propose", {"name": "owls", "text": "Owls hunt at dusk."}),
+        ("drift_report", {"text": "It guessed."}),
+        ("file_write", {"path": "wiki/reviewed.md", "text": "x"}),
+    ]
+    model.script = lambda r: Say(calls=findings) if "You review" in r.system and not r.after_tool else "A guess."
+    zoo.ask("scribe", "Unreviewed.")
+    with zoo.configured({"souls.scribe.caps.review": True}):
+        zoo.ask("scribe", "When is the eclipse?")
+        assert "It guessed." in until(lambda: zoo.alerts().get("drift:scribe"))
+        until(lambda: not zoo.status()["helpers"])
+        _, own, review, *_ = model.requests
+        assert review.tools == {"lesson_propose", "memory_propose", "drift_report"} and not own.tools & review.tools
+        assert "Never guess." in review.system and "When is the eclipse?" in review.last
+        assert zoo.call("lessons") == zoo.call("memories", soul="scribe", query="owls") == []
+        for approval in zoo.rows("SELECT id FROM approvals WHERE state = 'pending' AND cap = 'review'"):
+            assert zoo.call("approve", id=approval["id"])["state"] == "done"
+    (lesson,) = zoo.call("lessons")
+    assert (lesson["source"], lesson["strikes"]) == ("scribe, approved by the operator", 0)
+    assert zoo.call("memories", soul="scribe", query="owls") and len(bank(zoo, "discoveries")) == 2
+    assert not (zoo.shared / "wiki/reviewed.md").exists()
