@@ -131,7 +131,7 @@ LEDGERS: dict[str, type[Record]] = {
     "bank-injection": Injection,
     "discoveries": Discovery,
 }
-MODELS = LEDGERS | {"violations": Violation, "manifest": Manifest}
+MODELS: dict[str, type[Record]] = LEDGERS | {"violations": Violation, "manifest": Manifest}
 
 
 def fault_in(kind: str, untrusted: object) -> str | None:

@@ -56,7 +56,9 @@ class Bank:
                 lesson_id = earlier["id"]
             else:
                 source = f"the operator, correcting {soul}"
-                lesson_id = self._add(soul, text, now, signature, "correction", source, earlier and earlier["id"])
+                lesson_id = self._add(
+                    soul, text, now, signature, "correction", source, earlier["id"] if earlier else None
+                )
             common: Json = {"session_id": session, "signature": signature}
             self.ledgers["strikes"].append(entry(soul, now, signature=signature, title=one_line(text, 120)), sync=True)
             raw = entry(soul, now, id=id, user_message=text, matched_signals=matched, **common)

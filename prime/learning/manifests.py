@@ -18,7 +18,7 @@ def manifests(folders: Mapping[str, Folder], granted: Collection[str], prompt: s
     """Of each granted folder, and of each folder directly in one that the prompt names. The named come first."""
     names = list(dict.fromkeys(re.findall(r"\w[\w.-]*\w", prompt)))[:MAX_NAMES]
     places = [f"{place}/{name}" for place in granted for name in names] + list(granted)
-    found = {}
+    found: dict[str, str] = {}
     for place in places:
         root, _, rest = place.partition("/")
         if root in folders and len(found) < MAX_FOUND and _seems_there(folders[root], path := f"./{rest}/{MANIFEST}"):

@@ -48,7 +48,7 @@ class Replay(Part):
     @control
     async def replay(self, run: int) -> dict[str, Any]:
         """No run is begun, so Prime would refuse the soul any effect that it attempted."""
-        record = self.zoo.runs.get(run) if 0 < run < 2**63 else None
+        record = self.zoo.runs.get(run)
         if record is None:
             raise UsageError(f"there is no run {run}; `zoo runs` lists them")
         tape = self.zoo.db.value("SELECT tape FROM tapes WHERE run = ?", run)

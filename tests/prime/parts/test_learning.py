@@ -265,7 +265,7 @@ def test_a_replay_needs_no_model_and_has_no_effects(zoo, model):
     assert any(step["recorded"].startswith("file_write") for step in found["steps"])
     assert not model.requests and not (zoo.shared / "wiki/replayed.md").exists()
     with pytest.raises(UsageError, match="there is no run"):
-        zoo.call("replay", run=10**30)
+        zoo.call("replay", run=10**9)
 
 
 def test_a_replay_shows_where_a_changed_duty_diverges(zoo):
