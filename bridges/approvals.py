@@ -12,6 +12,7 @@ from identities.text import to_json
 
 BRIDGE = Bridge(15, "approval-as-revocable", "a yes that is good once, or for a while", "R", -1)
 MAX_PENDING = 100  # For each soul.
+MAX_CHARS = 100_000
 # Fillers and variation selectors, which Python counts as printable.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _CAUSE = ("soul", "thread", "hops", "origin", "helper")
@@ -43,11 +44,12 @@ class Approvals:
     def request(self, run: Run, cap: str, method: str, arguments: dict[str, object]) -> int:
         """Asking again for a call that still waits gives the same approval, so a retried run adds none."""
         text = to_json(arguments)
-        waiting = self._db.rows("SELECT * FROM approvals WHERE state = 'pending' AND soul = ?", run.soul)
-        for row in waiting:
-            if (row["method"], row["arguments"]) == (method, text):
-                return int(row["id"])
-        if len(waiting) >= MAX_PENDING:
+        if len(text) > MAX_CHARS:
+            raise ZooError(f"a call that the operator must read may have {MAX_CHARS:,} characters; split it")
+        waiting = "FROM approvals WHERE state = 'pending' AND soul = ?"
+        if same := self._db.value(f"SELECT id {waiting} AND method = ? AND arguments = ?", run.soul, method, text):
+            return int(same)
+        if self._db.value(f"SELECT count(*) {waiting}", run.soul) >= MAX_PENDING:
             raise Busy(f"{MAX_PENDING} calls of {run.soul} already wait for the operator")
         cause = {"run": run.id} | {name: getattr(run, name) for name in _CAUSE}
         times = {"asked": (now := self._clock.now()), "expires": now + self.lifetime}

@@ -46,6 +46,7 @@ class Member:
         self._process: SoulProcess | None = None
         self._hang = ""
         self._beats = 0
+        self._strayed = False
         operations = {name: partial(self._on_bus, f) for name, f in zoo.marked("bus").items()}
         self.wire = Wire.bind(socket_folder(zoo.home, name) / "bus.sock", operations | {"heartbeat": self._on_beat})
         zoo.tasks.create_task(self.wire.serve())
@@ -116,9 +117,13 @@ class Member:
             self.occupation.cut(why, self.life.phase)
 
     def _current_run(self) -> Run:
-        if self.occupation is None or self.occupation.is_over():
-            raise Denied("a soul can act only during a run")
-        return self.occupation.run
+        if self.occupation and not self.occupation.is_over():
+            self._strayed = False
+            return self.occupation.run
+        if self.occupation is None and not self._strayed:  # Once, for no run's limit bounds these.
+            self._strayed = True
+            self._zoo.audit.record(self.name, "denied", "none", detail="it made a call outside any run")
+        raise Denied("a soul can act only during a run")
 
     def _powerbox(self, vat: Vat) -> Ref:
         async def key(_: object) -> str:

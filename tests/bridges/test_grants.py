@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bridges.approvals import Approvals
+from bridges.approvals import MAX_CHARS, MAX_PENDING, Approvals
 from bridges.audit import Audit
 from bridges.declare import Call, Run
 from bridges.files import Files
@@ -18,7 +18,7 @@ from bridges.limits import Limits, Rate, parse_duration
 from bridges.reach import survey
 from bridges.signals import Signals, may_ask
 from bus.database import Database
-from identities.errors import Busy, Denied, UsageError
+from identities.errors import Busy, Denied, UsageError, ZooError
 from identities.folder import Folder
 from identities.keys import Key
 from identities.secrets import Mask
@@ -177,6 +177,27 @@ def test_calls_in_flight_are_bounded(world):
         return await asyncio.gather(*(world.call("scribe") for _ in range(MAX_IN_FLIGHT + 5)), return_exceptions=True)
 
     assert sum(isinstance(result, Busy) for result in asyncio.run(flood())) == 5
+
+
+def test_what_waits_for_approval_is_bounded_and_asking_again_adds_nothing(tmp_path):
+    async def ask(texts):
+        return [(await world.call("sage", "file_write", path="wiki/a", text=text))["approval"] for text in texts]
+
+    world = World(tmp_path, sage={"files": WIKI, "approve": ["files"]})
+    with pytest.raises(ZooError, match="split it"):
+        asyncio.run(ask(["x" * MAX_CHARS]))
+    assert asyncio.run(ask([*map(str, range(MAX_PENDING)), "0"])) == [*range(1, MAX_PENDING + 1), 1]
+    with pytest.raises(Busy):
+        asyncio.run(ask(["one more"]))
+
+
+def test_a_call_borrows_no_grant_that_counts_its_calls(world):
+    world.grants.give("scribe", "files", {"store": "rw"}, Limits(uses=1))
+    world.grants.give("scribe", "files", {"reference": "ro"}, Limits(until=2000))
+    seen = []
+    world.gate.capabilities["files"].permit = lambda call, method, args: seen.append(call.scope_of("files"))
+    world.use("scribe")
+    assert seen == [WIKI | {"reference": "ro"}]
 
 
 def test_a_key_in_the_arguments_reaches_no_file_and_no_log(world):

@@ -29,7 +29,7 @@ shell = true
 publish = [1]
 """
 DUTY = """
-import json, os
+import json, os, threading, time
 from bridges import calling
 from bridges.ocapn.syrup import Symbol
 from bus.signal import sign_signal
@@ -57,6 +57,13 @@ def run(work):
 
     def bus(operation, **body):
         return attempt(lambda: powers._wait(lambda: powers._wire.call(operation, body | {"run": work.run})))
+
+    def linger():
+        while "during a run" not in str(attempt(lambda: powers.service("conversation"))):
+            time.sleep(0.01)
+        while True:
+            raw("files", "file_write", path="wiki/pen/afterwards", text="")
+            time.sleep(0.01)
 
     return json.dumps(eval(work.request["code"], globals() | locals()))
 """
@@ -210,6 +217,15 @@ def test_it_cannot_spend_past_its_budget_or_choose_its_model(zoo, mallory, model
         ]""")
     assert 0 < len(model.requests) <= 12 and "over budget" in denials(zoo)[-1]
     assert {(request["model"], request["max_tokens"] <= 2048) for request in model.requests} == {("scripted", True)}
+
+
+def test_a_thread_that_it_leaves_behind_can_do_nothing_between_runs(zoo, mallory):
+    zoo.settle()
+    before = len(denials(zoo))
+    mallory("threading.Thread(target=linger).start()")
+    assert until(lambda: denials(zoo)[before:]) == ["it made a call outside any run"]
+    zoo.call("restart", soul="mallory")
+    assert not (zoo.shared / "wiki/pen/afterwards").exists() and len(denials(zoo)) == before + 1
 
 
 def test_it_cannot_flood_or_forge_the_audit_log(zoo, mallory):
