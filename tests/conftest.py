@@ -40,7 +40,9 @@ def zoo(tmp_path_factory, model_server):
     """A running Zoo with the scripted model, shared by one test file because starting one takes seconds."""
     zoo = Zoo(tmp_path_factory.mktemp("zoo")).use(model_server)
     generous = {f"souls.{name}.daily_tokens": 10**8 for name in ("scribe", "sage", "courier")}
-    zoo.configure(generous | {"budget.daily_tokens": 10**9, "oversight.max_restarts": 1000})
+    zoo.configure(
+        generous | {"budget.daily_tokens": 10**9, "oversight.max_restarts": 1000, "learning.breaker_failures": 0}
+    )
     try:
         yield zoo.up()
     finally:

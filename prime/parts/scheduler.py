@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from bus.database import Row, Schema
 from prime.part import Part
+from prime.parts.disks import Disks
 from prime.parts.fleet import Fleet
 from prime.parts.post import Post
 from prime.schedule import Schedule
@@ -98,7 +99,9 @@ class Scheduler(Part):
     def _is_free(self, entry: Entry) -> bool:
         """While the last slot still waits or runs, later ones pile up into a single catch-up."""
         overlaps = entry.signal and self.zoo.signals.is_queued(entry.signal)
-        return not overlaps and not self.zoo.part(Fleet).hold_on(entry.soul)
+        return not (
+            overlaps or self.zoo.part(Fleet).hold_on(entry.soul) or self.zoo.part(Disks).keep_waiting(entry.soul)
+        )
 
     def _fire(self, entry: Entry, now: float) -> None:
         slot, count = Schedule.parse(entry.written).due(entry.last, now, self.zoo.settings.zone)

@@ -138,23 +138,24 @@ def test_a_run_past_its_deadline_fails_once(zoo):
     assert "hung:spinner" in zoo.alerts()
 
 
-def test_a_signal_that_keeps_crashing_its_receiver_becomes_a_dead_letter(zoo):
-    duty = """
+@pytest.mark.parametrize(("name", "mishap"), [("fragile", "os._exit(1)"), ("touchy", "raise ValueError")])
+def test_a_signal_that_keeps_felling_its_receiver_becomes_a_dead_letter_alone(zoo, name, mishap):
+    duty = f"""
         import os
         def on_signals(work, signals):
             for signal in signals:
                 if signal["data"]["n"] == 1:
-                    os._exit(1)
+                    {mishap}
                 work.memory.setdefault("seen", []).append(signal["data"]["n"])
     """
-    zoo.add_soul("fragile", duty).call("stop", soul="fragile")
+    zoo.add_soul(name, duty).call("stop", soul=name)
     for n in range(3):
-        zoo.send("alert", "fragile", n=n)
-    zoo.call("start", soul="fragile")
-    until(lambda: zoo.call("inspect", soul="fragile")["memory"] == {"seen": [0, 2]})
-    (letter,) = zoo.lines("signals", "--dead")
+        zoo.send("alert", name, n=n)
+    zoo.call("start", soul=name)
+    until(lambda: zoo.call("inspect", soul=name)["memory"] == {"seen": [0, 2]})
+    (letter,) = [letter for letter in zoo.lines("signals", "--dead") if letter["soul"] == name]
     assert letter["signal"]["data"] == {"n": 1}
-    assert "dead-letter:fragile" in zoo.alerts()
+    assert f"dead-letter:{name}" in zoo.alerts()
 
 
 def test_a_frozen_prime_shows_as_unhealthy_and_blames_no_soul_afterwards(zoo):
