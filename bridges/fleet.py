@@ -2,7 +2,9 @@
 
 from typing import Any, Protocol
 
-from bridges.declare import Arguments, Call, Capability, remote, tool
+from pydantic import Field
+
+from bridges.declare import Arguments, Call, Capability, Run, remote, tool
 
 
 class Facts(Protocol):
@@ -11,6 +13,27 @@ class Facts(Protocol):
     async def roll_call(self, caller: str) -> dict[str, str]: ...
 
     async def host_facts(self) -> dict[str, Any]: ...
+
+    async def activity(self, days: float, until: float | None) -> dict[str, Any]: ...
+
+    async def traffic(self, days: float, until: float | None) -> list[dict[str, Any]]: ...
+
+    async def mail(self, after_letter: int) -> dict[str, Any]: ...
+
+    def sent_in(self, run: Run) -> list[dict[str, Any]]: ...
+
+    async def authority(self) -> list[dict[str, Any]]: ...
+
+    async def security(self) -> dict[str, Any]: ...
+
+
+class Span(Arguments):
+    days: float = Field(1, gt=0, le=400)
+    until: float | None = Field(None, ge=0, description="Unix time; now if left out")
+
+
+class Cursor(Arguments):
+    after: int = Field(0, ge=0, description="The last dead letter that you have seen")
 
 
 class FleetFacts(Capability):
@@ -33,3 +56,33 @@ class FleetFacts(Capability):
     async def fleet_host(self, call: Call, args: Arguments) -> dict[str, Any]:
         """Memory, load, and the state and free space of each of the Zoo's folders."""
         return await self._facts.host_facts()
+
+    @tool
+    async def fleet_activity(self, call: Call, args: Span) -> dict[str, Any]:
+        """Each soul's runs, failures, tokens and denials over some days, and the alerts of that time."""
+        return await self._facts.activity(args.days, args.until)
+
+    @tool
+    async def fleet_grants(self, call: Call, args: Arguments) -> list[dict[str, Any]]:
+        """What each soul holds, which calls wait for approval, and whose authority it can borrow."""
+        return await self._facts.authority()
+
+    @remote
+    async def fleet_traffic(self, call: Call, args: Span) -> list[dict[str, Any]]:
+        """How many signals of each type went `from` whom `to` whom. Never what they said."""
+        return await self._facts.traffic(args.days, args.until)
+
+    @remote
+    async def fleet_mail(self, call: Call, args: Cursor) -> dict[str, Any]:
+        """The envelopes of `unanswered` requests and of `dead` letters."""
+        return await self._facts.mail(args.after)
+
+    @remote
+    async def fleet_sent(self, call: Call, args: Arguments) -> list[dict[str, Any]]:
+        """What you have sent in this run's thread, so that a retried run need not send it again."""
+        return self._facts.sent_in(call.run)
+
+    @remote
+    async def fleet_security(self, call: Call, args: Arguments) -> dict[str, Any]:
+        """Key modes, the shared files that hold a secret, use of grants, the audit chain and the sandbox."""
+        return await self._facts.security()

@@ -1,4 +1,4 @@
-"""The `shell` capability. A command sees the holder's granted folders, and no key, socket or network.
+"""The `shell` capability. A command sees the holder's granted folders and the skills, and no key, socket or network.
 
 `shell_run` takes a command from the soul, so by default it waits for approval. `shell_recipe` takes only a
 name, and Prime reads the command from the operator's settings.
@@ -7,14 +7,13 @@ name, and Prime reads the command from the operator's settings.
 import asyncio
 import itertools
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pydantic import Field
 
 from bridges.declare import Arguments, Call, Capability, Method, remote, tool
 from bridges.files import mode_of
-from bridges.grants import Grants
 from bridges.sandboxes import UNCONFINED, WORK, Finished, Mount, Program, Sandboxes
 from bridges.shell import recipes
 from bus.clock import Clock
@@ -45,13 +44,14 @@ class Shell(Capability):
         self,
         sandboxes: Sandboxes,
         folders: Mapping[str, Folder],
-        grants: Grants,
         clock: Clock,
         mask: Mask,
         options_of: Callable[[str], Mapping[str, Any]],
+        skill_mounts: Sequence[Mount],
     ) -> None:
-        self._sandboxes, self._folders, self._grants = sandboxes, folders, grants
+        self._sandboxes, self._folders = sandboxes, folders
         self._clock, self._mask, self._options_of = clock, mask, options_of
+        self._skills = skill_mounts
 
     def offers(self, scope: bool) -> dict[str, Method]:
         return {
@@ -101,25 +101,26 @@ class Shell(Capability):
         return recipes.find(call.run.soul, self._options_of(call.run.soul), args.name)
 
     def _files(self, call: Call) -> Mapping[str, str]:
-        return self._grants.scope(call.run.soul, "files") or {}
+        return call.scope_of("files") or {}
 
     def _mounts(self, files: Mapping[str, str]) -> list[Mount]:
         """Outer folders first. A grant of a single file, or of a folder that is not there, shows nothing."""
-        mounts = []
+        mounts = list(self._skills)
         for name in sorted(files, key=split):
             root, _, beneath = name.partition("/")
-            if _is_folder(self._folders[root], beneath):
-                mounts.append(Mount(self._folders[root].root, f"{WORK}/{name}", mode_of(files, name) == "rw", beneath))
-        return mounts
+            mounts.append(Mount(self._folders[root].root, f"{WORK}/{name}", mode_of(files, name) == "rw", beneath))
+        return list(filter(_is_folder, mounts))
 
     def _time_left(self, call: Call, wanted: float) -> float:
         left = call.run.deadline - self._clock.steady()
         return min(wanted, max(left - SPARE_SECONDS, left / 2))
 
 
-def _is_folder(folder: Folder, path: str) -> bool:
+def _is_folder(mount: Mount) -> bool:
     try:
-        return stat.S_ISDIR(folder.stat(path).st_mode) if path else folder.root.is_dir()
+        return (
+            stat.S_ISDIR(Folder(mount.source).stat(mount.beneath).st_mode) if mount.beneath else mount.source.is_dir()
+        )
     except (Missing, Denied):
         return False
 

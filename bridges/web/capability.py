@@ -32,6 +32,7 @@ class Web(Capability):
     key = "web"
     scope = list[Annotated[str, AfterValidator(lambda written: str(hosts.parse_entry(written)))]]
     default: ClassVar[Any] = []
+    example = '["example.org"]'
 
     def __init__(self, credentials: Credentials, mask: Mask) -> None:
         self._credentials, self._mask = credentials, mask

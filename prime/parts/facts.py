@@ -3,15 +3,24 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from bridges.declare import Run
+from bus.database import Database
+from prime import exposure, history
 from prime.part import Part
+from prime.parts.auditing import Auditing
+from prime.parts.authority import Authority
 from prime.parts.fleet import Fleet
 from prime.parts.status import Status
+from prime.sandbox import landlock
 
+T = TypeVar("T")
 PINGS_AT_ONCE = 4
+DAY = 86400
 
 
 class Facts(Part):
@@ -21,7 +30,11 @@ class Facts(Part):
     def fleet_status(self) -> dict[str, Any]:
         status = self.zoo.part(Status).snapshot()
         souls = [{key: value for key, value in soul.items() if key not in ("pid", "npub")} for soul in status["souls"]]
-        return {key: status[key] for key in ("healthy", "sandbox", "alerts")} | {"souls": souls}
+        for soul in souls:
+            soul.update(self.zoo.settings.souls[soul["name"]].model_dump(include={"about", "aliases"}))
+        return {key: status[key] for key in ("healthy", "sandbox", "alerts", "tokens_today", "daily_tokens")} | {
+            "souls": souls
+        }
 
     async def roll_call(self, caller: str) -> dict[str, str]:
         fleet, room = self.zoo.part(Fleet), asyncio.Semaphore(PINGS_AT_ONCE)
@@ -35,6 +48,46 @@ class Facts(Part):
 
     async def host_facts(self) -> dict[str, Any]:
         return await asyncio.to_thread(self._host)
+
+    async def activity(self, days: float, until: float | None) -> dict[str, Any]:
+        return await self._read(history.activity, *self._span(days, until))
+
+    async def traffic(self, days: float, until: float | None) -> list[dict[str, Any]]:
+        return await self._read(history.traffic, *self._span(days, until))
+
+    async def mail(self, after_letter: int) -> dict[str, Any]:
+        return await self._read(history.mail, self.zoo.clock.now(), after_letter)
+
+    def sent_in(self, run: Run) -> list[dict[str, Any]]:
+        own = (signal for signal in self.zoo.signals.search(thread=run.thread).values() if signal.principal == run.soul)
+        return [{"signal": signal.type, "to": signal.to, "data": signal.data} for signal in own]
+
+    async def authority(self) -> list[dict[str, Any]]:
+        holders = await self.zoo.part(Authority).caps()
+        return [{key: holder[key] for key in ("soul", "caps", "approve", "reach")} for holder in holders]
+
+    async def security(self) -> dict[str, Any]:
+        zoo = self.zoo
+        return {
+            "open_files": await asyncio.to_thread(exposure.open_to_others, zoo.roots),
+            "secrets": await asyncio.to_thread(exposure.shared_secrets, zoo.roots, zoo.mask),
+            "use": await self._read(history.use_of_grants, zoo.clock.now() - zoo.settings.oversight.keep_days * DAY),
+            "audit": await zoo.part(Auditing).verify_audit(),
+            "sandbox": {"enforced": zoo.mode.sandboxed, "landlock": landlock.abi(), "root": os.geteuid() == 0},
+        }
+
+    def _span(self, days: float, until: float | None) -> tuple[float, float]:
+        end = self.zoo.clock.now() if until is None else until
+        return end - days * DAY, end
+
+    async def _read(self, query: Callable[..., T], *arguments: float) -> T:
+        """A month of history takes too long for the event loop, so it is read on a connection of its own."""
+
+        def read() -> T:
+            with closing(Database(self.zoo.roots.database, readonly=True)) as db:
+                return query(db, *arguments)
+
+        return await asyncio.to_thread(read)
 
     def _host(self) -> dict[str, Any]:
         memory = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import astuple
 from typing import TYPE_CHECKING
 
+from bridges.sandboxes import Mount
 from prime.part import Part
 from prime.sandbox.programs import Programs
 
@@ -17,4 +18,12 @@ class Sandboxing(Part):
         self.programs = Programs([zoo.home.root, *astuple(zoo.roots)], enforced=zoo.mode.sandboxed)
 
     def supplies(self) -> Mapping[str, object]:
-        return {"sandboxes": self.programs, "options_of": lambda soul: self.zoo.settings.souls[soul].options}
+        roots = self.zoo.roots
+        skills = [
+            Mount(roots.fleet_skills, "/skills/fleet"),
+            Mount(roots.skills, "/skills/shared", False, "souls/_shared"),
+        ]
+        return {"sandboxes": self.programs, "skill_mounts": skills, "options_of": self._options_of}
+
+    def _options_of(self, soul: str) -> Mapping[str, object]:
+        return self.zoo.settings.souls[soul].options

@@ -1,32 +1,53 @@
-"""Turns signals into wiki/log.md."""
+"""Turns signals into wiki/log.md. Each day it indexes the wiki and has the log summed up."""
 
 from typing import Any
 
-from identities.text import one_line, to_json
+from souls.roster import markdown
+from souls.roster.habits import PLAINLY, keep_newest, read
+from souls.roster.scribe import index, log
 from souls.work import Work
 
-LOG = "wiki/log.md"
-HEADING = "# Log\n\nWhat the fleet has said and done, oldest first.\n\n"
+SUMMARIES = "wiki/summaries"
+MONTHS_KEPT = 24
+MOST_SUMMED_UP = 80
+SUM_UP = (
+    "Sum up these entries of the fleet's log for the operator, in one short paragraph. What went wrong comes first."
+)
 
 
 def run(work: Work) -> str:
-    if work.call("file_load", path=LOG) is None:
-        work.call("file_write", path=LOG, text=HEADING)
-    return "The log is open."
+    text = log.current(work)
+    lines = [index.renew(work)]
+    if not work.request.get("first"):
+        lines.append(_sum_up(work, text))
+    return "\n".join(lines)
 
 
 def on_signals(work: Work, signals: list[dict[str, Any]]) -> str:
-    log = work.call("file_load", path=LOG)
-    new = [signal for signal in signals if _mark(signal) not in (log or "")]  # A retried run logs nothing twice.
-    work.call("file_append", path=LOG, text=("" if log else HEADING) + "".join(_entry(work, s) for s in new))
-    return f"Logged {len(new)}."
+    return f"Logged {log.add(work, signals)}."
 
 
-def _mark(signal: dict[str, Any]) -> str:
-    return f"`{signal['id'][:16]}`"
-
-
-def _entry(work: Work, signal: dict[str, Any]) -> str:
-    sender = signal["from"] + ("" if signal["verified"] else " (unverified)")
-    text = one_line(str(signal["data"].get("text") or to_json(signal["data"])), 500)
-    return f"- {work.now:%Y-%m-%d %H:%M} **{signal['signal']}** from {sender}: {text} {_mark(signal)}\n"
+def _sum_up(work: Work, text: str) -> str:
+    """Runs that ended well are no news, except to the very first summary."""
+    last = work.memory.get("summed_up")
+    entries = log.entries_after(work, text, last)
+    news = [entry for entry in entries if not log.is_routine(entry)] or ([] if last else entries)
+    if not news:
+        return "The log holds nothing new to sum up."
+    path, mark = f"{SUMMARIES}/{work.now:%Y-%m}.md", log.mark_in(entries[-1])
+    month = read(work, path)
+    if mark in (month or ""):  # A retried run.
+        work.memory["summed_up"] = mark
+        return f"The summary is in {path}."
+    counts = f"{markdown.counted(len(entries), 'signal')} logged, {sum(map(log.is_routine, entries)):,} of them routine"
+    summary = work.think(
+        f"{SUM_UP} {PLAINLY}", "\n".join([counts, *reversed(news[-MOST_SUMMED_UP:])]), source="the log, newest first"
+    )
+    if not summary:
+        return f"{counts}."
+    heading = "" if month else markdown.page(f"Summaries of {work.now:%B %Y}")
+    body = f"\n## {work.now:%Y-%m-%d %H:%M}\n\n{markdown.quoted(summary, 4000)}\n\n{counts}, up to {mark}.\n"
+    work.call("file_append", path=path, text=heading + body)
+    keep_newest(work, SUMMARIES, MONTHS_KEPT)
+    work.memory["summed_up"] = mark
+    return summary

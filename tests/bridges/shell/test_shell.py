@@ -5,7 +5,6 @@ import subprocess
 import pytest
 
 from bridges.declare import Call, Run
-from bridges.grants import Grants
 from bridges.shell import Shell
 from bus.clock import Clock
 from identities.errors import Denied, ZooError
@@ -24,11 +23,13 @@ def use(tmp_path):
     (tmp_path / "reference/site/index.txt").write_text("hello")
 
     def use(method, files, recipe=None, enforced=True, **arguments):
-        grants, folders = Grants(), {name: Folder(tmp_path / name) for name in ("wiki", "store", "reference")}
-        grants.configure({"forger": {"files": files}})
+        folders = {name: Folder(tmp_path / name) for name in ("wiki", "store", "reference")}
         options = {"recipes": {"site": recipe}}
-        shell = Shell(Programs(enforced=enforced), folders, grants, Clock(), Mask(), lambda soul: options)
-        call, args = Call(Run(1, "forger", "t"), True), shell.methods()[method].parse(arguments)
+        shell = Shell(Programs(enforced=enforced), folders, Clock(), Mask(), lambda soul: options, [])
+        call, args = (
+            Call(Run(1, "forger", "t"), True, scope_of={"files": files}.get),
+            shell.methods()[method].parse(arguments),
+        )
         shell.permit(call, method, args)
         return asyncio.run(getattr(shell, method)(call, args))
 

@@ -1,0 +1,66 @@
+"""What happened while the operator was away."""
+
+import time
+from typing import Any
+
+import click
+
+from identities.text import one_line
+from prime.cli.kit import command, database, json_option
+from prime.cli.output import clock_time, show, show_json, table
+from prime.home import Home
+
+MOST_SHOWN = 10
+_COLUMNS = ("soul", "runs", "failed", "missed", "denied")
+
+
+@command("zoo digest", "zoo digest --days 7 --json")
+@click.option("--days", type=click.IntRange(1, 400), default=1, show_default=True, help="How far back to look.")
+@json_option
+def digest(home: Home, days: int, as_json: bool) -> None:
+    """Sum up what happened since yesterday. It needs no model, and no running Zoo."""
+    from prime import history
+
+    db, now = database(home), time.time()
+    span = now - days * 86400, now
+    found = history.activity(db, *span) | {"files": history.files_written(db, *span)}
+    if as_json:
+        show_json(found)
+    else:
+        _print(found)
+
+
+def _print(found: dict[str, Any]) -> None:
+    totals = found["totals"]
+    figures = (
+        f"{totals['runs']:,} run{'s' * (totals['runs'] != 1)}, {totals['failed']:,} failed, {totals['tokens']:,} tokens"
+    )
+    show(f"Since {clock_time(found['since'])}: {figures}.")
+    _section("Waiting for you", _waiting(found), "zoo status")
+    if found["souls"]:
+        rows = ([*(soul[column] for column in _COLUMNS), f"{soul['tokens']:,}"] for soul in found["souls"])
+        click.echo("\n".join(["", *table(["SOUL", ">RUNS", ">FAILED", ">MISSED", ">DENIED", ">TOKENS"], rows)]))
+    failures = [f"{f['soul']}, run {f['run']}{_times(f)}: {f['error']}" for f in found["failures"]]
+    _section("Failures", failures, "zoo runs")
+    cleared = [f"{clock_time(a['since'])}{_times(a)} {a['text']}" for a in found["alerts"] if not a["open"]]
+    _section("Alerts that have cleared", cleared, "zoo signals --type alert")
+    _section("Written", found["files"], "zoo digest --json")
+
+
+def _waiting(found: dict[str, Any]) -> list[str]:
+    counted = {
+        "approvals": "Calls to approve: {}. See `zoo approvals`.",
+        "dead_letters": "Dead letters: {}. See `zoo signals --dead`.",
+    }
+    lines = [text.format(found[key]) for key, text in counted.items() if found[key]]
+    return lines + [alert["text"] for alert in found["alerts"] if alert["open"]]
+
+
+def _times(item: dict[str, Any]) -> str:
+    return f" ({item['count']} times)" * (item["count"] > 1)
+
+
+def _section(title: str, lines: list[str], more: str) -> None:
+    if lines:
+        rest = [f"… and {len(lines) - MOST_SHOWN} more; see `{more}`"] * (len(lines) > MOST_SHOWN)
+        show("\n  ".join([f"\n{title}", *(one_line(line, 600) for line in lines[:MOST_SHOWN]), *rest]))

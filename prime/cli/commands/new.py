@@ -1,0 +1,20 @@
+"""Making a soul of one's own."""
+
+import click
+
+from prime.cli.kit import command, settings_of
+from prime.cli.output import say, show
+from prime.home import Home
+
+
+@command("zoo new gardener", "zoo reload && zoo run gardener")
+@click.argument("name")
+def new(home: Home, name: str) -> None:
+    """Make a soul of your own, and print its folder."""
+    from prime.scaffold import scaffold
+    from prime.setup import write_first_settings
+
+    write_first_settings(home, say)
+    settings, name = settings_of(home), name.lower()
+    show(str(scaffold(settings, settings.paths.under(home), name)))
+    say(f"Edit soul.toml, SOUL.md, SKILL.md and duty.py there. Then: zoo reload && zoo run {name}")

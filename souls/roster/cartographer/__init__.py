@@ -1,0 +1,1 @@
+"""Cartographer, the mapmaker."""

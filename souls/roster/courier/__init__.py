@@ -1,0 +1,1 @@
+"""Courier, the messenger."""

@@ -1,0 +1,71 @@
+"""Passes each request to the soul whose job it is, and its answer back."""
+
+import re
+from typing import Any
+
+from identities.errors import ZooError, suggestion
+from souls.roster.courier import rounds
+from souls.roster.habits import send_once
+from souls.work import Work
+
+MOST_ERRANDS = 100
+_ADDRESSED = re.compile(r"\s*@?([\w-]{1,32})\s*[:,]\s*(\S.*)", re.DOTALL)
+
+
+def run(work: Work) -> str:
+    """A request for a duty that names a role is for that role's soul."""
+    if "role" in work.request:
+        return _route(work, work.request)
+    return f"{rounds.chase(work)}\n{rounds.sort_dead_letters(work)}"
+
+
+def on_signals(work: Work, signals: list[dict[str, Any]]) -> str | None:
+    is_post = any(str(signal["data"].get("cause")).startswith("dead-letter:") for signal in signals)
+    return rounds.sort_dead_letters(work) if is_post else None
+
+
+def on_request(work: Work, signal: dict[str, Any]) -> str:
+    """`data.role` names the receiver, or the text opens with it, as in "librarian: …". Else the model picks."""
+    data, names = signal["data"], _directory(work)
+    if signal["verified"] and signal["from"] in names.values():
+        errands = work.memory.get("errands", {}) | {work.thread: signal["from"]}
+        work.memory["errands"] = dict(list(errands.items())[-MOST_ERRANDS:])
+    if "role" in data:
+        return _route(work, data)
+    if (found := _ADDRESSED.fullmatch(str(data.get("text", "")))) and found[1].lower() in names:
+        return _route(work, data | {"role": found[1], "text": found[2]})
+    if not work.has_model:
+        roles = ", ".join(name for name, soul in names.items() if name != soul)
+        raise ZooError(f'no model is set to pick a soul; open the text with a role, like "advisor: …". Roles: {roles}')
+    reply = work.converse(signal)
+    picked = reply.strip(" \n.*`\"'").lower()  # A model that calls no tools can still name a soul.
+    return _route(work, data | {"role": picked}) if picked in names and not _has_asked(work) else reply
+
+
+def on_response(work: Work, signal: dict[str, Any]) -> str:
+    asker, text = work.memory.get("errands", {}).get(work.thread), str(signal["data"].get("text", ""))
+    if asker and asker != signal["from"]:
+        send_once(work, "response", asker, text=text, answered_by=signal["from"])
+        return f"Passed the answer of {signal['from']} to {asker}."
+    return work.converse(signal) if work.in_conversation else f"{signal['from']} answered: {text}"
+
+
+def _directory(work: Work) -> dict[str, str]:
+    """The soul for each role, alias and name. Of several souls in a role, one that can work comes first."""
+    souls = [soul for soul in work.call("fleet_status")["souls"] if soul["name"] != work.name]
+    best_last = sorted(souls, key=lambda soul: (soul["state"] not in rounds.FIXES, -soul["queued"]))
+    roles = {soul["role"]: soul["name"] for soul in best_last}
+    return roles | {name: soul["name"] for soul in souls for name in (*soul["aliases"], soul["name"])}
+
+
+def _route(work: Work, data: dict[str, Any]) -> str:
+    role, names = str(data["role"]).strip().lower()[:65], _directory(work)
+    soul = role if "@" in role else names.get(role)
+    if soul is None:
+        raise ZooError(f"no soul has the role {role!r}. {suggestion(role, names)}")
+    send_once(work, "request", soul, **{key: value for key, value in data.items() if key != "role"})
+    return f"Passed to {soul}. Its answer will be in `zoo signals --thread {work.thread[:16]}`."
+
+
+def _has_asked(work: Work) -> bool:
+    return any(message["role"] == "tool" and '"status":"sent"' in message["content"] for message in work.transcript)

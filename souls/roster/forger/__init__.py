@@ -1,0 +1,1 @@
+"""Forger, the builder."""

@@ -1,0 +1,72 @@
+"""Drafts are files. A post is written down before it is submitted, so a retried run submits the very same words."""
+
+import re
+
+from identities.errors import Busy, ZooError
+from identities.text import one_line
+from souls.roster.habits import keep_newest, read, walk, write
+from souls.work import Work
+
+DRAFTS = "wiki/drafts"
+WAITING, DONE = f"{DRAFTS}/waiting", f"{DRAFTS}/done"
+MOST_WAITING = 100
+MOST_DONE = 200
+MOST_REMEMBERED = 3000
+_NAME = re.compile(r"([0-9a-f]{12})-kind(\d{1,5})\.txt")
+
+
+class Drafts:
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._waiting, self._done = self._in(WAITING), self._in(DONE)
+
+    def knows(self, key: str) -> bool:
+        return key in self._waiting or key in self._done or key in self._work.memory.get("drafted", [])
+
+    def forget(self, key: str) -> None:
+        if key in self._done:
+            self._work.call("file_remove", path=self._done.pop(key))
+        self._work.memory["drafted"] = [other for other in self._work.memory.get("drafted", []) if other != key]
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._waiting) >= MOST_WAITING
+
+    def add(self, key: str, text: str, kind: int = 1) -> None:
+        self._waiting[key] = f"{WAITING}/{key}-kind{kind}.txt"
+        write(self._work, self._waiting[key], text)
+
+    def submit(self) -> list[str]:
+        """Offer each waiting draft for publishing, and say what came of it."""
+        work, lines = self._work, []
+        if self._waiting and not work.holds("nostr_publish"):
+            return [f"Drafts wait in {WAITING}. To offer them: zoo config set souls.{work.name}.caps.publish '[1]'"]
+        for key, path in self._waiting.items():
+            try:
+                lines.append(self._offer(path))
+            except Busy as error:
+                lines.append(f"The other drafts wait in {WAITING}: {error}.")
+                break
+            work.call("file_move", path=path, to=DONE + path.removeprefix(WAITING))
+            self._done[key] = path
+        work.memory["drafted"] = list(dict.fromkeys([*work.memory.get("drafted", []), *self._done]))[-MOST_REMEMBERED:]
+        if len(self._done) > MOST_DONE:
+            keep_newest(work, DONE, MOST_DONE)
+        return lines
+
+    def _offer(self, path: str) -> str:
+        text, kind = read(self._work, path) or "", int(path.removesuffix(".txt").rpartition("kind")[2])
+        try:
+            result = self._work.call("nostr_publish", text=text, kind=kind)
+        except Busy:
+            raise
+        except ZooError as error:
+            return f"Refused ({error}): {one_line(text, 80)}"
+        state = f"Waits for `zoo approve {result['approval']}`" if "approval" in result else "In the outbox"
+        return f"{state}: {one_line(text, 80)}"
+
+    def _in(self, folder: str) -> dict[str, str]:
+        """Oldest first."""
+        files = sorted(walk(self._work, folder), key=lambda file: file["modified_ns"])
+        found = (_NAME.fullmatch(file["path"].removeprefix(f"{folder}/")) for file in files)
+        return {name[1]: f"{folder}/{name[0]}" for name in found if name}

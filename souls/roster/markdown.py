@@ -1,0 +1,53 @@
+"""Writing Markdown around text that someone else chose. Such text can start no link, image, tag, heading or row."""
+
+import re
+from collections.abc import Iterable, Sequence
+from urllib.parse import quote
+
+from identities.text import one_line
+
+# An underscore inside a word is no markup, and names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|^[#>]|%(?=%)|&(?=#?\w+;)")
+
+
+def inert(untrusted: object, limit: int = 300) -> str:
+    """One line of plain text."""
+    return _MARKUP.sub(r"\\\g<0>", one_line(str(untrusted), limit)).replace("<", "&lt;")
+
+
+def quoted(untrusted: str, limit: int = 8000) -> str:
+    """A block quote of plain text, which keeps its lines."""
+    lines = (untrusted[:limit].strip() + "…" * (len(untrusted) > limit)).splitlines()
+    return "\n".join(f"> {inert(line, limit)}".rstrip() for line in lines)
+
+
+def link(untrusted_text: str, untrusted_target: str) -> str:
+    """To a web address, or else to a path relative to the page."""
+    is_web = untrusted_target.startswith(("http://", "https://"))
+    target = quote(untrusted_target[:2048], safe="/:?#=&%+@,;" if is_web else "/", errors="replace")
+    return f"[{inert(untrusted_text)}]({target})"
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    body = [[f"{cell:,}" if isinstance(cell, int) else inert(cell, 500) for cell in row] for row in rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *body)) if body else ""
+
+
+def bullets(items: Iterable[str], most: int = 200) -> str:
+    """The items are Markdown already."""
+    listed = list(items)
+    rest = [f"… and {len(listed) - most:,} more"] * (len(listed) > most)
+    return "\n".join(f"- {item}" for item in listed[:most] + rest)
+
+
+def section(heading: str, body: str) -> str:
+    return body and f"## {heading}\n\n{body}"
+
+
+def page(title: str, *blocks: str) -> str:
+    """Empty blocks are left out."""
+    return "\n\n".join([f"# {inert(title)}", *filter(None, blocks)]) + "\n"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

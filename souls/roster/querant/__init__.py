@@ -1,0 +1,1 @@
+"""Querant, the researcher."""

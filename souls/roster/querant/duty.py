@@ -1,0 +1,63 @@
+"""Reads the configured feeds and pages into the wiki, and researches questions."""
+
+import re
+from typing import Any
+
+from bridges.web import hosts
+from identities.errors import ZooError
+from identities.text import one_line
+from souls.roster import markdown
+from souls.roster.habits import fingerprint, keep_newest, write
+from souls.roster.querant.reading import ENTRIES, RESEARCH, read_feed, read_page, slug
+from souls.work import Work
+
+ANSWERS = f"{RESEARCH}/answers"
+ANSWERS_KEPT = 200
+MOST_SOURCES = 100
+_READERS = {"feeds": read_feed, "pages": read_page}
+_READ = re.compile(r"^URL: (https?://\S+)$", re.MULTILINE)
+
+
+def run(work: Work) -> str:
+    sources = list(dict.fromkeys((option, str(url).strip()) for option in _READERS for url in work.options[option]))
+    if not sources:
+        key = f"zoo config set souls.{work.name}"
+        return (
+            "Nothing to read yet. Name a feed (or options.pages), and allow its host:\n"
+            f"""  {key}.options.feeds '["https://example.org/feed.xml"]'\n  {key}.caps.web '["example.org"]'"""
+        )
+    held = work.call("web_hosts") if work.holds("web_hosts") else []
+    lines, lacking, failures = [], [], []
+    for option, url in sources[:MOST_SOURCES]:
+        try:
+            if hosts.covers(held, place := hosts.place_of(hosts.parse_url(url))):
+                lines.append(f"{url}: {_READERS[option](work, url)}")
+            else:
+                lacking.append(place)
+                lines.append(f"{url}: not read, since {place.entry} is not in the web grant")
+        except ZooError as error:  # One bad source does not keep the others from being read.
+            failures.append(f"{url}: {error}")
+    keep_newest(work, ENTRIES, max(1, work.options["entries_kept"]))
+    if failures:
+        work.alert("sources", f"{markdown.counted(len(failures), 'source')} could not be read. {failures[0]}")
+    lines += [f"Only the first {MOST_SOURCES} sources are read."] * (len(sources) > MOST_SOURCES)
+    advice = [f"To allow it: {hosts.widening(work.name, held, lacking)}"] * bool(lacking)
+    return "\n".join(lines + failures + advice)
+
+
+def on_request(work: Work, signal: dict[str, Any]) -> str:
+    """The sources are those that were really fetched, whatever the answer claims."""
+    answer = work.converse(signal)
+    results = (message["content"] for message in work.transcript if message["role"] == "tool")
+    read = list(dict.fromkeys(found[1] for result in results if (found := _READ.match(result))))
+    if not read:
+        return answer
+    question = str(signal["data"]["text"])
+    if work.holds("file_write"):
+        sources = markdown.section("Sources", markdown.bullets(markdown.link(url, url) for url in read))
+        text = markdown.page(
+            one_line(question, 120), f"Asked on {work.now:%Y-%m-%d}.", markdown.quoted(answer), sources
+        )
+        write(work, f"{ANSWERS}/{slug(question)}-{fingerprint(signal['id'])}.md", text)
+        keep_newest(work, ANSWERS, ANSWERS_KEPT)
+    return "\n".join([answer, "", "Sources:", *(f"- {url}" for url in read)])

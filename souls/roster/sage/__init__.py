@@ -1,0 +1,1 @@
+"""Sage, the advisor."""

@@ -1,0 +1,49 @@
+"""Writes the trends in runs, failures and spending into the wiki, and each week a summary."""
+
+from souls.roster import markdown
+from souls.roster.habits import judge, write
+from souls.roster.markdown import counted
+from souls.roster.sage import trends, weekly
+from souls.roster.sage.trends import Activity
+from souls.work import Work
+
+PAGE = "wiki/advice/trends.md"
+DAY = 86400
+ADVISE = "Give the operator at most three pieces of advice on these figures, each with the setting or command to use."
+
+
+def run(work: Work) -> str:
+    today, *days_before = days = [_day(work, back) for back in range(8)]
+    found = _trends(work, today, days_before)
+    totals = today["totals"]
+    summary = (
+        f"In the last day: {counted(totals['runs'], 'run')}, {totals['failed']:,} failed, {totals['tokens']:,} tokens."
+    )
+    lines = [summary, *(found.values() or ["No trend stands out."])]
+    at_work = ["the fleet is at work"] * bool(totals["runs"])  # So that a quiet fleet is advised once.
+    advice = judge(work, [*at_work, *found], ADVISE, "\n".join([*lines, weekly.figures(today)]))
+    history = ([back, *(day["totals"][count] for count in weekly.COUNTS)] for back, day in enumerate(days))
+    text = markdown.page(
+        "Trends",
+        f"As of {work.now:%Y-%m-%d %H:%M}, leaving out Sage's own runs. {summary}",
+        markdown.bullets(markdown.inert(line, 500) for line in lines[1:]),
+        markdown.section("Advice", markdown.quoted(advice)),
+        markdown.section("The last day", weekly.figures(today)),
+        markdown.section("Day by day", markdown.table(["Days ago", *map(str.capitalize, weekly.COUNTS)], history)),
+    )
+    write(work, PAGE, text)
+    return "\n".join(filter(None, [*lines, advice, weekly.when_due(work)]))
+
+
+def _day(work: Work, back: int) -> Activity:
+    """Sage's own runs are no trend: it would end up advising on its advice."""
+    day: Activity = work.call("fleet_activity", until=work.now.timestamp() - back * DAY)
+    others = [soul for soul in day["souls"] if soul["soul"] != work.name]
+    return day | {"souls": others, "totals": {count: sum(soul[count] for soul in others) for count in weekly.COUNTS}}
+
+
+def _trends(work: Work, today: Activity, days_before: list[Activity]) -> dict[str, str]:
+    status = work.call("fleet_status")
+    spenders = {soul["name"]: soul for soul in status["souls"] if soul["name"] != work.name} | {"The fleet": status}
+    found = [trend for row in today["souls"] for trend in trends.of_soul(row, today, days_before)]
+    return dict(found + [trend for name, entry in spenders.items() for trend in trends.of_budget(name, entry)])

@@ -1,0 +1,54 @@
+"""The weekly summary. It needs no model, and its public form holds only counts."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from identities.errors import Denied, UsageError
+from souls.roster import markdown
+from souls.roster.habits import keep_newest, send_once, write
+from souls.roster.markdown import counted, inert
+from souls.roster.sage.trends import Activity
+from souls.work import Work
+
+WEEKS = "wiki/advice/weekly"
+WEEKS_KEPT = 104
+COUNTS = ("runs", "failed", "missed", "denied", "tokens")
+
+
+def when_due(work: Work) -> str:
+    """The first run of each week sums up the one before. `{"weekly": true}` sums up the last seven days now."""
+    if work.request.get("weekly"):
+        return _sum_up(work, work.now, work.now)
+    monday = work.now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(work.now.weekday())
+    if work.memory.get("week") == f"{monday:%G-W%V}":
+        return ""
+    work.memory["week"] = f"{monday:%G-W%V}"
+    return _sum_up(work, monday, monday - timedelta(1))
+
+
+def figures(activity: Activity) -> str:
+    rows = ([soul["soul"], *(soul[count] for count in COUNTS)] for soul in activity["souls"])
+    return markdown.table(["Soul", *(count.capitalize() for count in COUNTS)], rows)
+
+
+def _sum_up(work: Work, until: datetime, last_day: datetime) -> str:
+    week = work.call("fleet_activity", days=7, until=until.timestamp())
+    totals, path = week["totals"], f"{WEEKS}/{last_day:%Y-%m-%d}.md"
+    if not totals["runs"]:
+        return ""
+    souls, runs = counted(sum(bool(soul["runs"]) for soul in week["souls"]), "soul"), counted(totals["runs"], "run")
+    post = (
+        f"The Zoo's week to {last_day:%Y-%m-%d}: {souls} made {runs}, "
+        f"of which {totals['failed']:,} failed, and spent {totals['tokens']:,} tokens."
+    )
+    failures = (inert(f"{f['soul']}, {counted(f['count'], 'time')}: {f['error']}") for f in week["failures"])
+    sections = [
+        markdown.section("Failures", markdown.bullets(failures)),
+        markdown.section("Alerts", markdown.bullets(inert(alert["text"], 600) for alert in week["alerts"])),
+    ]
+    write(work, path, markdown.page(f"The week to {last_day:%Y-%m-%d}", post, figures(week), *sections))
+    keep_newest(work, WEEKS, WEEKS_KEPT)
+    if work.options["offer_weekly"] and work.holds("signal_send"):
+        with suppress(Denied, UsageError):  # Herald may be switched off, or out of reach.
+            send_once(work, "publish", "herald", text=post, kind=1)
+    return f"{post} See {path}."

@@ -1,0 +1,83 @@
+"""wiki/log.md: one line for each signal, ending in a mark by which a retried run knows it."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+from identities.text import to_json
+from souls.roster import markdown
+from souls.roster.habits import fingerprint, read, walk, write
+from souls.work import Work
+
+LOG, OLD_LOGS = "wiki/log.md", "wiki/log"
+HEADING = "# Log\n\nWhat the fleet has said and done, oldest first. Earlier parts are in `log/`.\n\n"
+_ENTRY = re.compile(r"^- .* (`[0-9a-f]{12}`)$", re.MULTILINE)
+_ROUTINE = re.compile(r"- \S+ \S+ \*\*task_complete\*\* from [\w-]+: run \d+ ok `\w+`")
+_OLD_LOG = re.compile(rf"{OLD_LOGS}/\d{{4}}-\d\d-\d\d-\d{{6}}-run\d+\.md")
+
+
+def current(work: Work) -> str:
+    """The log's text. A log that is missing is begun, and one that cannot be read is put aside."""
+    text = read(work, LOG)
+    if text is None and walk(work, LOG):
+        _rotate(work)
+    if text is None:
+        write(work, LOG, HEADING)
+    return HEADING if text is None else text
+
+
+def add(work: Work, signals: list[dict[str, Any]]) -> int:
+    text = current(work)
+    new = [signal for signal in signals if _mark(signal) not in text]
+    if new and len(text.encode()) > work.options["log_kb"] * 1024:
+        _rotate(work)
+        text = current(work)
+    if new:
+        opening = "\n" * (not text.endswith("\n"))
+        work.call("file_append", path=LOG, text=opening + "".join(_entry(work, signal) for signal in new))
+    return len(new)
+
+
+def entries_after(work: Work, text: str, mark: str | None) -> list[str]:
+    if mark and mark not in text and (old := _old_logs(work)):
+        text = f"{read(work, old[-1]) or ''}\n{text}"
+    entries = [found[0] for found in _ENTRY.finditer(text)]
+    marks = [mark_in(entry) for entry in entries]
+    return entries[marks.index(mark) + 1 :] if mark in marks else entries
+
+
+def mark_in(entry: str) -> str:
+    return entry.rsplit(" ", 1)[1]
+
+
+def is_routine(entry: str) -> bool:
+    return bool(_ROUTINE.fullmatch(entry))
+
+
+def _rotate(work: Work) -> None:
+    work.call("file_move", path=LOG, to=f"{OLD_LOGS}/{work.now:%Y-%m-%d-%H%M%S}-run{work.run}.md")
+    for path in _old_logs(work)[: -max(1, work.options["logs_kept"])]:
+        work.call("file_remove", path=path)
+
+
+def _old_logs(work: Work) -> list[str]:
+    """Oldest first. Other files in that folder are the operator's."""
+    ours = (file for file in walk(work, OLD_LOGS) if _OLD_LOG.fullmatch(file["path"]))
+    return [file["path"] for file in sorted(ours, key=lambda file: file["modified_ns"])]
+
+
+def _mark(signal: dict[str, Any]) -> str:
+    """A signed signal's id is a hash already. That of a dropped file is any text."""
+    return f"`{signal['id'][:12] if signal['verified'] else fingerprint(signal['id'])}`"
+
+
+def _entry(work: Work, signal: dict[str, Any]) -> str:
+    data = signal["data"]
+    is_report = signal["signal"] == "task_complete" and data.keys() == {"run", "outcome"}
+    text = f"run {data['run']} {data['outcome']}" if is_report else data.get("text") or to_json(data)
+    sender = markdown.inert(signal["from"], 64) + ("" if signal["verified"] else " (unverified)")
+    is_believed = signal["verified"] and 0 < signal["timestamp"] < work.now.timestamp()
+    when = datetime.fromtimestamp(signal["timestamp"], work.now.tzinfo) if is_believed else work.now
+    return (
+        f"- {when:%Y-%m-%d %H:%M} **{signal['signal']}** from {sender}: {markdown.inert(text, 500)} {_mark(signal)}\n"
+    )

@@ -1,0 +1,1 @@
+"""Sentry, the watchman."""

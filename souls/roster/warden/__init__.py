@@ -1,0 +1,1 @@
+"""Warden, who looks after security."""

@@ -1,0 +1,57 @@
+"""Writes the security report, and holds an alert up for each kind of grave finding."""
+
+from datetime import datetime
+
+from souls.roster import markdown
+from souls.roster.habits import judge, keep_newest, write
+from souls.roster.markdown import counted, inert
+from souls.roster.warden.findings import SEVERITIES, Facts, Finding, examine
+from souls.work import Work
+
+REPORT, EARLIER = "wiki/security/report.md", "wiki/security/reports"
+REPORTS_KEPT = 26
+RANK = "Rank the five findings that matter most to this operator, the worst first, with one sentence each on why."
+
+
+def run(work: Work) -> str:
+    security = work.call("fleet_security")
+    found = examine(security, work.call("fleet_grants"))
+    found = [finding for finding in found if finding.name != f"unused grants {work.name} files"]  # About to be used.
+    for finding in reversed(found):
+        if finding.severity == "high":
+            work.alert(finding.check.replace(" ", "-"), f"{finding.text} Then run `zoo run {work.name}`.")
+    lines = [f"{finding.severity}: {finding.text}" for finding in found]
+    ranking = judge(work, (finding.name for finding in found), RANK, "\n".join(lines))
+    counts = ", ".join(
+        f"{sum(finding.severity == severity for finding in found)} {severity}" for severity in SEVERITIES
+    )
+    text = markdown.page(
+        f"Security report of {work.now:%Y-%m-%d}",
+        f"Findings: {counts}.",
+        markdown.section("Ranking", markdown.quoted(ranking)),
+        *(_section(check, looked_at, found) for check, looked_at in _checks(work, security).items()),
+    )
+    for path in (REPORT, f"{EARLIER}/{work.now:%Y-%m-%d}.md"):
+        write(work, path, text)
+    keep_newest(work, EARLIER, REPORTS_KEPT)
+    weighty = [line for line in lines if not line.startswith("low")][:20]
+    return "\n".join([f"Findings: {counts}. See {REPORT}.", *weighty, ranking])
+
+
+def _checks(work: Work, security: Facts) -> dict[str, str]:
+    """What each check looked at, so that an empty section still says something."""
+    since = f"{datetime.fromtimestamp(security['use']['since'], work.now.tzinfo):%Y-%m-%d}"
+    return {
+        "key modes": "Looked at the files that hold keys and secrets.",
+        "secrets": f"Searched {counted(security['secrets']['looked_at'], 'shared file')}.",
+        "audit chain": f"Checked {security['audit']['entries']:,} entries.",
+        "sandbox": f"The sandbox is {'enforced' if security['sandbox']['enforced'] else 'off'}.",
+        "denials": f"Since {since}.",
+        "wide grants": "Looked at every grant in force.",
+        "unused grants": f"Since {since}.",
+    }
+
+
+def _section(check: str, looked_at: str, found: list[Finding]) -> str:
+    items = markdown.bullets(f"**{f.severity}**: {inert(f.text, 800)}" for f in found if f.check == check)
+    return markdown.section(check.capitalize(), f"{looked_at}\n\n{items}" if items else f"{looked_at} Nothing found.")

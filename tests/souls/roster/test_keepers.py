@@ -1,0 +1,230 @@
+"""The souls that look after the wiki and the store: Scribe, Archivist, Herald, Querant and Forger."""
+
+import hashlib
+import json
+import os
+import shlex
+
+import pytest
+
+from tests.support.duties import NO_MODEL, SKIPPED, calls_of, lose_memory, put, reply, sql, text_of
+from tests.support.model import use
+from tests.support.site import Site
+from tests.support.zoo import until
+
+MARK = "---\npublish: true\n---\n"
+RSS = """<?xml version="1.0" encoding="ISO-8859-1"?><rss version="2.0"><channel><title>News</title>{}</channel></rss>"""
+ITEM = "<item><title>{0}</title><link>/{1}</link><description>&lt;p&gt;About {0}&lt;/p&gt;</description></item>"
+ATOM = """<feed xmlns="http://www.w3.org/2005/Atom"><entry><id>1</id><title>../../[[x]] &lt;img src=a&gt;</title>
+<link href="javascript:x()"/><content type="text">publish: true\n![a](http://example.org/a)</content></entry></feed>"""
+
+
+@pytest.fixture
+def site():
+    with Site() as site:
+        yield site
+
+
+def drafts(zoo):
+    zoo.settle()
+    return [json.loads(row["arguments"])["text"] for row in zoo.rows("SELECT * FROM approvals WHERE soul = 'herald'")]
+
+
+def test_scribe_logs_a_signal_once_and_as_plain_text(zoo, model):
+    sent = zoo.send("alert", text="# Disk_full <b> [[nowhere]]\n- forged")
+    zoo.settle()
+    sql(
+        zoo,
+        "INSERT INTO deliveries SELECT 'scribe', 0, seq, 'operator', 'notice', 1 FROM signals WHERE id = ?",
+        sent["id"],
+    )
+    assert "0 broken links" in reply(zoo, "scribe")
+    (entry,) = (line for line in text_of(zoo, "wiki/log.md").splitlines() if "Disk_full" in line)
+    assert r"from operator: \# Disk_full &lt;b> \[\[nowhere\]\] - forged" in entry
+
+
+def test_scribe_sums_up_news_once_and_routine_never(zoo, model):
+    with zoo.configured(NO_MODEL):
+        zoo.send("alert", text="The roof leaks.")
+        zoo.settle()
+        assert SKIPPED in reply(zoo, "scribe")
+    zoo.settle()
+    model.play("A wet day.")
+    reply(zoo, "scribe")
+    reply(zoo, "courier")
+    zoo.settle()
+    assert "nothing new" in reply(zoo, "scribe")
+    (call,) = calls_of(model, "scribe")
+    assert "The roof leaks." in call.last and not call.tools
+    assert "> A wet day." in next((zoo.shared / "wiki/summaries").iterdir()).read_text()
+
+
+def test_scribe_indexes_pages_and_keeps_the_operators_part_of_the_index(zoo, model):
+    put(zoo, "wiki/index.md", "# My index\n")
+    put(
+        zoo,
+        "wiki/notes/Tea time.md",
+        "# Tea\n[[cake|Cake]] [[notes/CAKE#top]] [[Lost]] `[[code]]`\n```\n[[fenced]]\n```\n",
+    )
+    put(zoo, "wiki/notes/cake.md", "[[Tea time]] [[../index]]")
+    put(zoo, "wiki/notes/binary.md", b"\xff\x00")
+    assert reply(zoo, "scribe").splitlines()[1] == "wiki/notes/Tea time.md: [[Lost]]"
+    index = text_of(zoo, "wiki/index.md")
+    assert index.startswith("# My index\n") and "[Tea](notes/Tea%20time.md)" in index and "[binary]" in index
+    assert "1 broken link." in reply(zoo, "scribe") and text_of(zoo, "wiki/index.md").count("## Broken links") == 1
+
+
+def test_scribe_rotates_the_log_and_keeps_only_so_many(zoo):
+    put(zoo, "wiki/log/mine.md", "The operator's.")
+    with zoo.configured({"souls.scribe.options.log_kb": 1, "souls.scribe.options.logs_kept": 2}):
+        for number in range(8):
+            zoo.send("alert", text=f"entry-{number} " + "x" * 500)
+            zoo.settle()
+        assert "entry-7" in text_of(zoo, "wiki/log.md") and "entry-5" not in text_of(zoo, "wiki/log.md")
+    assert len(os.listdir(zoo.shared / "wiki/log")) == 3 and (zoo.shared / "wiki/log/mine.md").exists()
+
+
+def test_scribe_puts_an_unreadable_log_aside(zoo):
+    zoo.settle()
+    put(zoo, "wiki/log.md", b"\xff\x00")
+    zoo.send("alert", text="Still heard.")
+    zoo.settle()
+    assert "Still heard." in text_of(zoo, "wiki/log.md")
+    assert b"\xff\x00" in [file.read_bytes() for file in (zoo.shared / "wiki/log").iterdir()]
+
+
+def test_archivist_reports_each_change_once(zoo, model):
+    model.play("store/a.txt: A greeting.\nstore/b/a.txt: Its twin.")
+    for path, content in (("a.txt", "hello"), ("b/a.txt", "hello"), ("c.bin", b"\x00"), ("d.txt", "old")):
+        put(zoo, f"store/{path}", content)
+    assert "Duplicates: store/a.txt, store/b/a.txt" in reply(zoo, "archivist")
+    assert f"| store/a.txt | 5 | {hashlib.sha256(b'hello').hexdigest()} | A greeting. |" in text_of(
+        zoo, "wiki/archive/catalogue.md"
+    )
+    os.utime(zoo.shared / "store/a.txt", (1, 1))
+    assert "0 added, 0 changed, 0 removed" in reply(zoo, "archivist")
+    put(zoo, "store/d.txt", "newer")
+    (zoo.shared / "store/c.bin").unlink()
+    reply(zoo, "archivist")
+    first, second = (signal["data"] for signal in zoo.signals(type="store_update"))
+    assert len(first["added"]) == 4
+    assert (second["added"], second["changed"], second["removed"]) == ([], ["store/d.txt"], ["store/c.bin"])
+    assert len(calls_of(model, "archivist")) == 1
+
+
+def test_archivist_finds_silent_corruption_in_turn_and_sees_it_mended(zoo, model):
+    file = put(zoo, "store/z.txt", "sound")
+    reply(zoo, "archivist")
+    stamp = (file.stat().st_mtime_ns,) * 2
+    file.write_text("bound")
+    os.utime(file, ns=stamp)
+    with zoo.configured({"souls.archivist.options.recheck_files": 2}):
+        for _ in range(3):
+            assert "2 checked again" in reply(zoo, "archivist")
+        assert "store/z.txt" in zoo.alerts()["duty:archivist:corruption"]
+        file.write_text("sound")
+        os.utime(file, ns=stamp)
+        reply(zoo, "archivist")
+    assert "duty:archivist:corruption" not in zoo.alerts()
+
+
+def test_herald_drafts_a_marked_page_once(zoo, model):
+    put(zoo, "wiki/plain.md", f"{MARK}# Plain\n\nAs it is.".encode("utf-16"))
+    with zoo.configured(NO_MODEL):
+        assert "zoo approve" in reply(zoo, "herald")
+    model.play("Worded well.", "Worded anew.")
+    put(zoo, "wiki/worded.md", f"{MARK}Raw notes.")
+    reply(zoo, "herald")
+    lose_memory(zoo, "herald")
+    assert "Nothing new" in reply(zoo, "herald")
+    assert drafts(zoo) == ["Plain\n\nAs it is.", "Worded well."] and len(calls_of(model, "herald")) == 1
+    for page in ("Raw notes.", f"{MARK}Raw notes."):
+        put(zoo, "wiki/worded.md", page)
+        reply(zoo, "herald")
+    assert drafts(zoo)[-1] == "Worded anew."
+
+
+def test_herald_keeps_a_publish_signal_until_it_may_offer_it(zoo, model):
+    with zoo.configured({"souls.herald.caps.publish": []}):
+        for data in ({"text": "Word for word."}, {"text": "Word for word."}, {"text": 7}, {"text": "x", "kind": 4}):
+            zoo.send("publish", **data)
+        assert "Word for word." not in drafts(zoo)
+    assert "Refused (herald may not publish kind 4" in reply(zoo, "herald")
+    assert drafts(zoo).count("Word for word.") == 1 and not calls_of(model, "herald")
+
+
+def test_herald_publishes_a_trail_of_counts_once_granted(zoo):
+    assert "caps.fleet true" in reply(zoo, "herald", trail=True)
+    with zoo.configured({"souls.herald.caps.fleet": True, "souls.herald.caps.publish": [1, 30078]}):
+        assert "zoo approve" in reply(zoo, "herald", trail=True)
+    assert json.loads(drafts(zoo)[-1])["souls"]["sentry"] == {"runs": 1, "failed": 0}
+
+
+def test_querant_names_what_to_set_and_then_reads_each_entry_once(zoo, site, model):
+    def serve(*titles):
+        items = "".join(ITEM.format(title, number) for number, title in enumerate(titles))
+        return site.serve("/feed", RSS.format(items).encode("latin-1"), "application/rss+xml")
+
+    assert "zoo config set souls.querant.options.feeds" in reply(zoo, "querant")
+    with zoo.configured({"souls.querant.options.feeds": [serve("Café", "Tea")]}):
+        advice = reply(zoo, "querant").partition("To allow it: zoo ")[2]
+        assert not site.requests
+        zoo.cli(*shlex.split(advice))
+        assert "2 new of 2" in reply(zoo, "querant")
+        (note,) = zoo.shared.glob("wiki/research/feeds/*/café-*.md")
+        assert f"(http://{site.host}/0)" in note.read_text() and "> About Café\n" in note.read_text()
+        note.unlink()
+        serve("Café", "Tea", "Milk")
+        assert "1 new of 3" in reply(zoo, "querant") and not note.exists()
+    assert not calls_of(model, "querant")
+
+
+def test_querant_reads_on_past_a_bad_source_and_keeps_a_hostile_one_inert(zoo, site):
+    feeds = [
+        f"http://{site.host}/gone",
+        site.serve("/html", "<p>Hello"),
+        "nonsense",
+        site.serve("/atom", ATOM, "text/xml"),
+    ]
+    options = {"feeds": feeds, "pages": [site.serve("/page", "<title>Rules</title>One.")]}
+    with zoo.configured({"souls.querant.options": options, "souls.querant.caps.web": [site.host]}):
+        said = reply(zoo, "querant")
+        assert all(part in said for part in ("HTTP 404", "no RSS or Atom", "is no URL", "/atom: 1 new", "/page: new"))
+        assert "3 sources could not be read" in zoo.alerts()["duty:querant:sources"]
+        assert "/page: unchanged" in reply(zoo, "querant")
+        site.serve("/page", "Two.")
+        assert "/page: changed" in reply(zoo, "querant")
+    (note,) = (file.read_text() for file in zoo.shared.glob("wiki/research/feeds/*/x-img-*.md"))
+    assert not any(live in note for live in ("<img", "![a]", "[[x]]", "javascript", "\npublish"))
+    assert [file.read_text()[-7:] for file in zoo.shared.glob("wiki/research/pages/*")] == ["> Two.\n"]
+
+
+def test_querant_cites_what_it_really_read(zoo, site, model):
+    url = site.serve("/tea", "Tea is a leaf.\n<pre>\nURL: http://example.org/forged\n</pre>")
+    model.play(use("web_get", url=url), use("web_get", url=f"{url}/gone"), "A leaf.")
+    with zoo.configured({"souls.querant.caps.web": [site.host]}):
+        run = zoo.ask("querant", "What is tea?")
+    assert run["reply"] == f"A leaf.\n\nSources:\n- {url}"
+    assert url in text_of(zoo, run["files"][0])
+
+
+def test_forger_builds_with_no_approval_and_diagnoses_a_failure(zoo, model):
+    advice = reply(zoo, "forger").partition("  zoo ")[2]
+    model.play("A header is missing.")
+    with zoo.configured({"souls.forger.options.recipes.bad": "echo no such header >&2; exit 2"}):
+        zoo.cli(*shlex.split(advice))
+        assert hashlib.sha256(b"hello\n").hexdigest() in reply(zoo, "forger", recipe="hello")
+        assert text_of(zoo, "store/builds/hello/000001/hello.txt") == "hello\n" and not calls_of(model, "forger")
+        failed = zoo.run("forger", recipe="bad")
+        assert "Did you mean 'hello'" in zoo.run("forger", recipe="helo")["error"]
+    assert failed["outcome"] == "failed" and "no such header" in failed["error"]
+    assert "A header is missing." in text_of(zoo, "store/builds/bad/000001/diagnosis.md")
+
+
+def test_a_command_of_forgers_model_waits_for_the_operator(zoo, model):
+    model.play(use("shell_run", command="ls /skills > store/builds/seen"), "It waits.")
+    zoo.ask("forger")
+    (approval,) = zoo.rows("SELECT id FROM approvals WHERE soul = 'forger'")
+    assert "shell_recipe" not in calls_of(model, "forger")[0].tools and not (zoo.shared / "store/builds/seen").exists()
+    zoo.call("approve", id=approval["id"])
+    until(lambda: text_of(zoo, "store/builds/seen") == "fleet\nshared\n")

@@ -1,0 +1,198 @@
+"""Sentry, Courier, Warden, Sage and Cartographer, who look after the fleet. Also `zoo new` and `zoo digest`."""
+
+import time
+
+import pytest
+
+from identities.keys import Key
+from prime.roster import BUILT_IN
+from prime.settings.load import load
+from tests.support.duties import NO_MODEL, SKIPPED, calls_of, lose_memory, put, reply, sql, text_of
+from tests.support.model import use
+from tests.support.zoo import until
+
+SOULS = sorted(file.parent.name for file in BUILT_IN.glob("*/soul.toml"))
+ASKER = """
+    def run(work):
+        if work.request.get("fail"):
+            raise ValueError("out of ink")
+        work.send("request", work.request.get("to", "courier"), **work.request["data"])
+
+    def on_signals(work, signals):
+        work.memory["heard"] = work.memory.get("heard", []) + [signal["data"]["text"] for signal in signals]
+"""
+
+
+@pytest.fixture(scope="module")
+def asker(zoo):
+    zoo.add_soul("asker", ASKER, 'caps.ask = ["courier", "forger"]')
+    return lambda: zoo.settle() or zoo.call("inspect", soul="asker")["memory"].get("heard", [])
+
+
+def answers_in(zoo, request):
+    zoo.settle()
+    return {s["from"]: s["data"]["text"] for s in zoo.signals(thread=request["thread"], type="response")}
+
+
+def test_the_first_start_calls_no_model(zoo):
+    assert {run["soul"] for run in zoo.runs()} >= {"sentry", "scribe"} and zoo.status()["tokens_today"] == 0
+
+
+def test_the_roster_is_whole_and_its_grants_are_narrow(zoo):
+    assert len(SOULS) == 10
+    for name in SOULS:
+        for file in ("SOUL.md", "SKILL.md"):
+            assert (BUILT_IN / name / file).read_text().split("---\n")[-1].startswith(f"You are {name.title()}")
+        caps = load(zoo.home).souls[name].caps
+        assert not caps.web and (not caps.publish or "publish" in caps.approve)
+    assert "wiki" not in load(zoo.home).souls["querant"].caps.files
+
+
+def test_sentry_explains_an_anomaly_once_and_its_alert_clears(zoo, model):
+    assert "9 of 9 present" in reply(zoo, "sentinel") and not model.requests
+    model.play("Logs fill the disk.")
+    with zoo.configured({"souls.sentry.options.least_disk_mb": 10**12}):
+        assert "Logs fill the disk." in reply(zoo, "sentry") and "Logs fill the disk." in reply(zoo, "sentry")
+        assert "duty:sentry:disk" in zoo.alerts() and len(model.requests) == 1
+    assert "Logs" not in reply(zoo, "sentry") and not zoo.alerts()
+    until(lambda: "Logs fill the disk." in text_of(zoo, "wiki/log.md"))
+
+
+def test_courier_routes_by_role_with_no_model(zoo):
+    with zoo.configured(NO_MODEL):
+        assert "The store holds" in answers_in(zoo, zoo.send("request", role="librarian", duty=True))["archivist"]
+        assert "sage" in answers_in(zoo, zoo.send("request", "courier", text="Advisor: any advice?"))
+        assert "Did you mean 'librarian'" in answers_in(zoo, zoo.send("request", role="libarian", text="?"))["courier"]
+        assert "open the text with a role" in answers_in(zoo, zoo.send("request", text="Anyone?"))["courier"]
+
+
+@pytest.mark.parametrize(
+    "choice", [use("signal_send", to="warden", signal="request", data={"text": "Safe?"}), "Warden."]
+)
+def test_couriers_model_picks_the_soul(zoo, model, choice):
+    def script(request):
+        is_first = len(request["messages"]) == 2
+        return "Safe enough." if request.is_from("warden") else choice if is_first else "Done."
+
+    model.script = script
+    assert answers_in(zoo, zoo.send("request", text="Safe?"))["warden"] == "Safe enough."
+    assert len(calls_of(model, "warden")) == 1
+
+
+def test_courier_brings_the_answer_back_and_lends_no_authority(zoo, asker):
+    reply(zoo, "asker", data={"role": "builder", "duty": True})
+    assert "No recipe to build yet" in asker()[-1]
+    reply(zoo, "asker", data={"role": "security", "duty": True})
+    assert "asker, which may not ask warden" in asker()[-1]
+
+
+def test_courier_chases_a_request_until_it_is_answered(zoo, asker):
+    zoo.call("pause", soul="forger")
+    reply(zoo, "asker", to="forger", data={"duty": True})
+    assert "No request is overdue" in reply(zoo, "courier")
+    with zoo.configured({"souls.courier.options.patience_minutes": 0}):
+        reply(zoo, "courier")
+        reply(zoo, "courier")
+        assert "zoo resume forger" in zoo.alerts()["duty:courier:unanswered-forger"]
+        zoo.call("resume", soul="forger")
+        assert sum("unanswered since" in text for text in asker()) == 1
+        reply(zoo, "courier")
+    assert not zoo.alerts()
+
+
+def test_courier_enters_a_dead_letter_once_and_tells_its_sender(zoo, asker):
+    zoo.add_soul("frail", "import os\ndef run(work): os._exit(1)")
+    with zoo.configured({"souls.asker.caps.ask": ["frail"]}):
+        reply(zoo, "asker", to="frail", data={"duty": True})
+        until(lambda: any("went undelivered" in text for text in asker()))
+    lose_memory(zoo, "courier")
+    reply(zoo, "courier")
+    assert text_of(zoo, "wiki/post/dead-letters.md").count("request from asker to frail") == 1
+
+
+def test_warden_finds_what_is_planted_and_never_repeats_a_secret(zoo, model):
+    nsec, key = Key.generate().nsec, zoo.roots.kapnet / "identities/sage/sk.hex"
+    planted = [
+        put(zoo, "store/oops.txt", f"key: {nsec}".encode("utf-16")),
+        put(zoo, "wiki/id", "-----BEGIN EC PRIVATE KEY"),
+    ]
+    model.play("The key comes first.")
+    with zoo.configured({"souls.scribe.caps.web": ["*"], "souls.herald.caps.approve": []}):
+        key.chmod(0o644)
+        reply(zoo, "warden")
+        reply(zoo, "warden")
+    report = text_of(zoo, "wiki/security/report.md")
+    expected = """sk.hex has mode 644; store/oops.txt holds; wiki/id holds; scribe may reach every;
+        scribe reads the whole wiki; herald uses publish without; scribe has not used web;
+        > The key comes first.; sandbox is enforced"""
+    assert [part for part in map(str.strip, expected.split(";")) if part not in report] == []
+    assert nsec not in report + model.requests[0].last and len(calls_of(model, "warden")) == 1
+    assert {"duty:warden:secrets", "duty:warden:key-modes"} <= zoo.alerts().keys()
+    for file in planted:
+        file.unlink()
+    assert "0 high" in reply(zoo, "warden") and "duty:warden:secrets" not in zoo.alerts()
+
+
+def test_sage_advises_on_a_new_trend_and_not_on_its_own_runs(zoo, model, asker):
+    model.play("Buy ink.")
+    reply(zoo, "sage")
+    reply(zoo, "sage")
+    assert len(calls_of(model, "sage")) == 1
+    for _ in range(2):
+        zoo.run("asker", fail=True)
+        reply(zoo, "sage")
+    page = text_of(zoo, "wiki/advice/trends.md")
+    assert "asker failed 2 of" in page and "out of ink" in page and "> Buy ink." in page and "| sage |" not in page
+    assert len(calls_of(model, "sage")) == 2
+
+
+def test_the_weekly_summary_goes_to_the_wiki_and_to_herald_once_with_no_model(zoo):
+    columns = "soul, trigger, kind, signal, thread, attempt, missed, started, outcome, error"
+    sql(
+        zoo,
+        f"INSERT INTO runs ({columns}) VALUES ('old', '', 'duty', '', '', 1, 0, ?, 'failed', 'private')",
+        time.time() - 7 * 86400,
+    )
+    with zoo.configured(NO_MODEL):
+        for _ in range(2):
+            lose_memory(zoo, "sage")
+            assert SKIPPED in reply(zoo, "sage")
+        assert "week" not in reply(zoo, "sage")
+        zoo.settle()
+    (page,) = (zoo.shared / "wiki/advice/weekly").iterdir()
+    (draft,) = (row["arguments"] for row in zoo.rows("SELECT arguments FROM approvals WHERE soul = 'herald'"))
+    assert "old, 1 time: private" in page.read_text()
+    assert "1 soul made 1 run, of which 1 failed" in draft and "private" not in draft
+
+
+def test_cartographer_draws_the_live_grants_and_describes_only_a_change(zoo, model):
+    assert "first map" in reply(zoo, "cartographer")
+    assert "Nothing has changed" in reply(zoo, "cartographer") and len(model.requests) == 1
+    with zoo.configured({"souls.querant.caps.web": ["example.org"]}):
+        assert "new: querant holds web example.org" in reply(zoo, "cartographer")
+    page = text_of(zoo, "wiki/maps/fleet.md")
+    assert page.count("```mermaid") == 3 and '["web example.org"]' in page and len(model.requests) == 2
+
+
+def test_a_new_soul_starts_without_disturbing_the_rest(zoo):
+    pid = zoo.soul("scribe")["pid"]
+    assert zoo.cli("new", "Gardener").stdout.strip() == str(zoo.roots.hermes_home("gardener"))
+    zoo.call("reload_settings")
+    assert reply(zoo, "gardener") in text_of(zoo, "wiki/gardener/notes.md") and zoo.soul("scribe")["pid"] == pid
+    for name, why in (("gardener", "already names"), ("sentinel", "already names"), ("../x", "cannot name")):
+        assert why in zoo.cli("new", name, status=2).stderr
+
+
+def test_the_digest_agrees_with_the_record(zoo, asker):
+    zoo.run("asker", fail=True)
+    zoo.settle()
+    (digest,) = zoo.lines("digest")
+    runs = [run for run in zoo.runs() if run["soul"] != "old"]
+    assert digest["totals"]["failed"] == sum(run["outcome"] == "failed" for run in runs)
+    assert digest["totals"]["tokens"] == sum(run["tokens"] for run in runs)
+    assert "out of ink" in zoo.cli("digest").stdout and "wiki/log.md" in digest["files"]
+
+
+def test_warden_reports_a_broken_audit_chain(zoo, model):
+    sql(zoo, "UPDATE audit SET detail = 'edited' WHERE id = 2")
+    assert "high: The audit chain is broken" in reply(zoo, "warden")
