@@ -1,6 +1,7 @@
 """The `web` capability. The host list and the address rules hold for every step of a redirect."""
 
 import asyncio
+import shlex
 from dataclasses import asdict, replace
 from typing import Annotated, Any, ClassVar
 
@@ -64,7 +65,7 @@ class Web(Capability):
     @remote
     async def web_hosts(self, call: Call, args: Arguments) -> list[str]:
         """The hosts that you hold."""
-        return list(call.scope)
+        return list(call.holdings(self.key) or call.scope)
 
     async def _page(self, call: Call, written: str) -> page.Page:
         try:
@@ -117,4 +118,4 @@ async def _addresses(call: Call, url: httpx.URL) -> list[str]:
 
 
 def _refusal(call: Call, why: str, place: hosts.Place) -> Denied:
-    return Denied(f"{why}. The operator can allow it with: {hosts.widening(call.run.soul, call.scope, [place])}")
+    return Denied(f"{why}. The operator can allow it with: zoo grant {call.run.soul} web {shlex.quote(place.entry)} --add")

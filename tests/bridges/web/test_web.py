@@ -63,7 +63,7 @@ def test_a_page_is_read_in_parts(site):
 def test_a_host_outside_the_grant_is_not_dialled_and_the_fix_is_named(site, other):
     with pytest.raises(Denied) as refusal:
         get([site.host], other.serve("/"))
-    assert f"""zoo config set souls.querant.caps.web '["{site.host}", "{other.host}"]'""" in str(refusal.value)
+    assert f"zoo grant querant web {other.host} --add" in str(refusal.value)
     assert not other.requests
 
 
