@@ -20,7 +20,7 @@ class Facts(Protocol):
 
     async def mail(self, after_letter: int) -> dict[str, Any]: ...
 
-    def sent_in(self, run: Run) -> list[dict[str, Any]]: ...
+    def thread_of(self, run: Run) -> list[dict[str, Any]]: ...
 
     async def authority(self) -> list[dict[str, Any]]: ...
 
@@ -78,9 +78,9 @@ class FleetFacts(Capability):
         return await self._facts.mail(args.after)
 
     @remote
-    async def fleet_sent(self, call: Call, args: Arguments) -> list[dict[str, Any]]:
-        """What you have sent in this run's thread, so that a retried run need not send it again."""
-        return self._facts.sent_in(call.run)
+    async def fleet_thread(self, call: Call, args: Arguments) -> list[dict[str, Any]]:
+        """The latest signals from or to you in this run's thread, oldest first."""
+        return self._facts.thread_of(call.run)
 
     @remote
     async def fleet_security(self, call: Call, args: Arguments) -> dict[str, Any]:

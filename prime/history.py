@@ -31,7 +31,7 @@ def activity(db: Database, since: float, until: float) -> dict[str, Any]:
         "since": since,
         "until": until,
         "totals": {count: sum(soul[count] for soul in souls.values()) for count in _COUNTS},
-        "souls": list(souls.values()),
+        "souls": [soul for soul in souls.values() if any(soul[count] for count in _COUNTS)],
         "failures": _failures(db, *span),
         "alerts": _alerts(db, *span),
         "dead_letters": db.value("SELECT count(*) FROM dead_letters WHERE at >= ? AND at < ?", *span),

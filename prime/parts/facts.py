@@ -58,9 +58,13 @@ class Facts(Part):
     async def mail(self, after_letter: int) -> dict[str, Any]:
         return await self._read(history.mail, self.zoo.clock.now(), after_letter)
 
-    def sent_in(self, run: Run) -> list[dict[str, Any]]:
-        own = (signal for signal in self.zoo.signals.search(thread=run.thread).values() if signal.principal == run.soul)
-        return [{"signal": signal.type, "to": signal.to, "data": signal.data} for signal in own]
+    def thread_of(self, run: Run) -> list[dict[str, Any]]:
+        signals = self.zoo.signals.search(thread=run.thread).values()
+        return [
+            {"id": s.id, "signal": s.type, "from": s.principal, "to": s.to, "data": s.data}
+            for s in signals
+            if run.soul in (s.principal, s.to)
+        ]
 
     async def authority(self) -> list[dict[str, Any]]:
         holders = await self.zoo.part(Authority).caps()

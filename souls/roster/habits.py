@@ -59,7 +59,8 @@ def keep_newest(work: Work, folder: str, most: int) -> None:
 
 def send_once(work: Work, signal: str, to: str, /, **data: object) -> None:
     """A retried run finds what its first attempt sent. This needs the `fleet` capability."""
-    if {"signal": signal, "to": to, "data": data} not in work.call("fleet_sent"):
+    sent = ((s["from"], s["signal"], s["to"], s["data"]) for s in work.call("fleet_thread"))
+    if (work.name, signal, to, data) not in sent:
         work.send(signal, to, **data)
 
 

@@ -6,13 +6,16 @@ from urllib.parse import quote
 
 from identities.text import one_line
 
-# An underscore inside a word is no markup, and names are full of them.
-_MARKUP = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|^[#>]|%(?=%)|&(?=#?\w+;)")
+# An underscore inside a word is no markup, and names are full of them. A plain command of ours stays code.
+_MARKUP = re.compile(
+    r"(?P<command>(?<!`)`zoo [\w ./-]+`(?!`))|[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|^[#>]|%(?=%)|&(?=#?\w+;)"
+)
 
 
 def inert(untrusted: object, limit: int = 300) -> str:
     """One line of plain text."""
-    return _MARKUP.sub(r"\\\g<0>", one_line(str(untrusted), limit)).replace("<", "&lt;")
+    line = one_line(str(untrusted), limit)
+    return _MARKUP.sub(lambda found: found["command"] or f"\\{found[0]}", line).replace("<", "&lt;")
 
 
 def quoted(untrusted: str, limit: int = 8000) -> str:

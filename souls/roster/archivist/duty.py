@@ -7,7 +7,7 @@ from identities.text import one_line, to_json
 from souls.roster import markdown
 from souls.roster.archivist.catalogue import Card, Catalogue
 from souls.roster.archivist.survey import Survey
-from souls.roster.habits import MAX_PAGE_BYTES, PLAINLY, read, write
+from souls.roster.habits import MAX_PAGE_BYTES, MAX_WALKED, PLAINLY, read, write
 from souls.roster.markdown import counted, inert
 from souls.work import Work
 
@@ -74,6 +74,7 @@ def _summary(catalogue: Catalogue, survey: Survey) -> str:
     lines += [f"{change.capitalize()}: {_some(paths)}" for change, paths in survey.changes.items() if paths]
     lines += [f"Duplicates: {_some([card.path for card in cards])}" for cards in catalogue.duplicates()[:5]]
     lines += [f"Left for the next run: {counted(survey.postponed, 'file')}."] * bool(survey.postponed)
+    lines += [f"The catalogue takes {MAX_WALKED:,} files, and no more."] * (len(catalogue.cards) >= MAX_WALKED)
     return "\n".join(lines)
 
 

@@ -8,7 +8,6 @@ from souls.roster.courier import rounds
 from souls.roster.habits import send_once
 from souls.work import Work
 
-MOST_ERRANDS = 100
 _ADDRESSED = re.compile(r"\s*@?([\w-]{1,32})\s*[:,]\s*(\S.*)", re.DOTALL)
 
 
@@ -27,9 +26,6 @@ def on_signals(work: Work, signals: list[dict[str, Any]]) -> str | None:
 def on_request(work: Work, signal: dict[str, Any]) -> str:
     """`data.role` names the receiver, or the text opens with it, as in "librarian: …". Else the model picks."""
     data, names = signal["data"], _directory(work)
-    if signal["verified"] and signal["from"] in names.values():
-        errands = work.memory.get("errands", {}) | {work.thread: signal["from"]}
-        work.memory["errands"] = dict(list(errands.items())[-MOST_ERRANDS:])
     if "role" in data:
         return _route(work, data)
     if (found := _ADDRESSED.fullmatch(str(data.get("text", "")))) and found[1].lower() in names:
@@ -43,11 +39,22 @@ def on_request(work: Work, signal: dict[str, Any]) -> str:
 
 
 def on_response(work: Work, signal: dict[str, Any]) -> str:
-    asker, text = work.memory.get("errands", {}).get(work.thread), str(signal["data"].get("text", ""))
-    if asker and asker != signal["from"]:
+    asker, text = _asker(work, signal), str(signal["data"].get("text", ""))
+    if asker in _directory(work).values() and asker != signal["from"]:
         send_once(work, "response", asker, text=text, answered_by=signal["from"])
         return f"Passed the answer of {signal['from']} to {asker}."
     return work.converse(signal) if work.in_conversation else f"{signal['from']} answered: {text}"
+
+
+def _asker(work: Work, answer: dict[str, Any]) -> str:
+    """Who sent the request that led to the one which is now answered."""
+    asker = ""
+    for signal in work.call("fleet_thread"):
+        if signal["id"] == answer["data"].get("in_reply_to"):
+            return asker
+        if (signal["signal"], signal["to"]) == ("request", work.name):
+            asker = signal["from"]
+    return ""
 
 
 def _directory(work: Work) -> dict[str, str]:
@@ -68,4 +75,5 @@ def _route(work: Work, data: dict[str, Any]) -> str:
 
 
 def _has_asked(work: Work) -> bool:
-    return any(message["role"] == "tool" and '"status":"sent"' in message["content"] for message in work.transcript)
+    asked = [signal["from"] for signal in work.call("fleet_thread") if signal["signal"] == "request"]
+    return asked[-1:] == [work.name]

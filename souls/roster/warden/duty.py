@@ -44,7 +44,7 @@ def _checks(work: Work, security: Facts) -> dict[str, str]:
     return {
         "key modes": "Looked at the files that hold keys and secrets.",
         "secrets": f"Searched {counted(security['secrets']['looked_at'], 'shared file')}.",
-        "audit chain": f"Checked {security['audit']['entries']:,} entries.",
+        "audit chain": f"Entries that hold: {security['audit']['entries']:,}.",
         "sandbox": f"The sandbox is {'enforced' if security['sandbox']['enforced'] else 'off'}.",
         "denials": f"Since {since}.",
         "wide grants": "Looked at every grant in force.",

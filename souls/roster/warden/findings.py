@@ -83,8 +83,9 @@ def _wide(holder: Facts) -> Iterator[Finding]:
 
 
 def _unused(holder: Facts, used: list[Facts]) -> Iterator[Finding]:
-    """A quiet soul calls no model by design, and dropped files make no calls."""
+    """A quiet soul calls no model by design, a shell uses folders with no call, and dropped files make none."""
     soul = holder["soul"]
-    unused = [cap for cap in holder["caps"] if cap != "model" and {"soul": soul, "cap": cap} not in used]
-    for cap in unused if soul != "local" else ():
+    called = {"model", *(use["cap"] for use in used if use["soul"] == soul)}
+    unused = holder["caps"].keys() - called - ({"files"} if "shell" in called else set())
+    for cap in sorted(unused) if soul != "local" else ():
         yield Finding("low", "unused grants", f"{soul} {cap}", f"{soul} has not used {cap}: `zoo revoke {soul} {cap}`")

@@ -26,6 +26,12 @@ def test_inert_text_renders_as_itself(text):
     assert "".join(token.content for token in line.children) == one_line(text, 300)
 
 
+@given(st.lists(st.sampled_from([*PIECES, *["`zoo caps`", "`zoo "] * 8])).map("".join))
+def test_only_a_plain_command_of_ours_stays_code(text):
+    (line,) = RENDERER.parseInline(markdown.inert(text))
+    assert all(re.fullmatch(r"zoo [\w ./-]+", token.content) for token in line.children if token.type != "text")
+
+
 @given(hostile)
 def test_a_quote_holds_no_live_markup_and_ends_where_it_should(text):
     quote = markdown.quoted(text)
