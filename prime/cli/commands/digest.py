@@ -57,7 +57,7 @@ def _waiting(found: dict[str, Any]) -> list[str]:
 
 
 def _times(item: dict[str, Any]) -> str:
-    return f" ({item['count']} times)" * (item["count"] > 1)
+    return f" ({item['count']} times)" if item["count"] > 1 else ""
 
 
 def _section(title: str, lines: list[str], more: str) -> None:
