@@ -12,11 +12,10 @@ from bus.log import BATCH, MAX_ATTEMPTS, Delivery
 from bus.signal import OPERATOR, PRIME, Signal
 from identities.errors import ZooError
 from identities.text import one_line, to_json
-from prime.attempt import Attempt, Ending, Result, Then
-from prime.part import Part, service
+from prime.attempt import Attempt, Closing, Ending, Result, Then
+from prime.part import Part
 from prime.parts.fleet import Fleet
 from prime.parts.post import TRUSTED, Post
-from prime.persona import persona
 from prime.roster import duty_module
 from prime.supervision.lifecycle import Event, Phase
 from prime.supervision.member import Member
@@ -65,11 +64,6 @@ class Dispatch(Part):
             with self.zoo.db.transaction():
                 self.zoo.signals.withdraw(signal_id)
                 self.zoo.part(Post).respond(PRIME, request, {"text": "cancelled", "outcome": "cancelled"})
-
-    @service
-    async def conversation(self, run: Run, _: object) -> dict[str, Any]:
-        text = await asyncio.to_thread(persona, self.zoo.roots, run.soul)
-        return {"persona": text, "history": self.zoo.runs.conversation(run.soul, run.thread)}
 
     def _offer(self, member: Member) -> None:
         delivery = self.zoo.signals.next_delivery(member.name)
@@ -191,6 +185,7 @@ class Dispatch(Part):
             elif ending.then is Then.DONE or is_dead:
                 self._conclude(attempt, ending.outcome, result)
         log.info("run %d of %s: %s %s", run.id, run.soul, ending.outcome, one_line(result.error or ""))
+        zoo.events.run_closed.publish(Closing(run, delivery.cause, ending.outcome, result))
 
     def _keep(self, attempt: Attempt, result: Result) -> None:
         zoo, run = self.zoo, attempt.run
