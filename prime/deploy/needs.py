@@ -1,6 +1,7 @@
-"""What a Zoo needs from dom0, read from its settings and its stored grants."""
+"""What a Zoo needs from dom0, read from its settings, its hooks and its stored grants."""
 
 import json
+import os
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,9 @@ from pathlib import Path
 from bridges import grants
 from bus.database import Database
 from bus.signal import OPERATOR
+from identities.secrets import SecretStore
 from prime.deploy.firewall import Firewall, derive
+from prime.event_hooks.find import find_hooks
 from prime.home import Home
 from prime.settings.schema import Settings
 
@@ -23,7 +26,10 @@ class Needs:
 def of(home: Home, settings: Settings) -> Needs:
     plain = settings.model_dump(mode="json")
     web = {name: plain["souls"][name]["caps"]["web"] for name in settings.fleet}
-    for holder, hosts in _limited_web_grants(settings.paths.under(home).database):
+    roots = settings.paths.under(home)
+    hooks = find_hooks(home, settings, SecretStore(roots.private, roots.kapnet).read(), os.environ)
+    plain["hooks"] = [target.hook.url for target in hooks.targets.values()]
+    for holder, hosts in _limited_web_grants(roots.database):
         web[holder] = [*web.get(holder, ()), *hosts]
     peers = [peer["qube"] for peer in plain.get("peers", {}).values() if peer["qube"]]
     return Needs(derive(plain, web), peers, plain["dashboard"]["port"])

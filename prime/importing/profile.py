@@ -10,6 +10,7 @@ from typing import Any
 
 from identities.errors import ZooError
 from identities.folder import Folder
+from prime.event_hooks.find import read_hook
 from prime.hermes_model import ImportedModel, read_config, read_environment, read_model, read_yaml
 from prime.importing import jobs
 
@@ -65,6 +66,11 @@ def read_profile(place: Path) -> Profile:
             profile.files[path] = mode
         elif path not in readers:
             profile.left[path] = _REASONS.get(path.split("/")[0], "the Zoo has no use for it")
+    for path in [path for path in profile.files if path.startswith("hooks/")]:
+        try:
+            read_hook(place / path)
+        except ZooError as error:
+            profile.left[path] = f"it is copied, but stays off until it is mended: {error}"
     for path, reader in readers.items():
         if path in paths and path not in profile.left:
             with profile.leaving(path):

@@ -66,10 +66,12 @@ class ScheduledBackups(Part):
 
     async def _take(self, kind: Kind) -> None:
         before = report.last_success(self.zoo.home, kind)
+        self._retry_at[kind] = self.zoo.clock.steady() + RETRY_SECONDS  # First, so that a reload meanwhile undoes it.
         complaint = await self._run(kind)
         if report.last_success(self.zoo.home, kind) == before:
-            self._retry_at[kind] = self.zoo.clock.steady() + RETRY_SECONDS
             await self.backup_ended(kind, complaint or f"{self.zoo.home.cache} cannot be written")
+        else:
+            self._retry_at.pop(kind, None)
 
     async def _run(self, kind: Kind) -> str:
         """Returns the last line of a failure."""

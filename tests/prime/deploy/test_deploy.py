@@ -3,7 +3,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import jinja2
 import pytest
+import yaml
 
 from identities.errors import UsageError
 from prime.deploy import plan, qubes, systemd
@@ -29,6 +31,8 @@ def deployed(tmp_path_factory):
             "dashboard.port": 7420,
         }
     )
+    write(zoo.home.root / "hooks/tell.yaml", "events: [alert]\nurl: https://hooks.example.org/in\n")
+    zoo.cli("grant", "sage", "web", "192.0.2.1:81", "--for", "1h")
     zoo.cli("deploy", "qubes", "--root", folder / "qube", "--qube", "zoo-a", "--peer", "zoo-b", "--viewer", "personal")
     return folder / "qube"
 
@@ -79,11 +83,28 @@ def test_the_firewall_follows_the_settings(deployed, tmp_path):
         "reset",
         "del --rule-no 0",
         "add accept specialtarget=dns",
+        "add accept dsthost=192.0.2.1 proto=tcp dstports=81",
         "add accept dsthost=api.example.org proto=tcp dstports=443",
         "add accept dsthost=example.org proto=tcp dstports=8443",
+        "add accept dsthost=hooks.example.org proto=tcp dstports=443",
         "add accept dsthost=relay.example.org proto=tcp dstports=443",
         "add drop",
     ]
+
+
+def test_the_salt_states_render(deployed):
+    def state(name, **context):
+        template = jinja2.Template(
+            (deployed / "rw/config/zoo/dom0" / name).read_text(), undefined=jinja2.StrictUndefined
+        )
+        return yaml.safe_load(template.render(context))
+
+    qube = state("zoo.sls", salt={"pillar.get": {"zoo": {"template": "fedora-43"}}.get})
+    assert {"template": "fedora-43"} in qube["zoo-zoo-a-present"]["qvm.present"]
+    assert {"enable": ["zoo"]} in qube["zoo-zoo-a-service"]["qvm.service"]
+    assert (
+        "python3.13" in state("zoo-template.sls", grains={"os": "Fedora"})["zoo-packages"]["pkg.installed"][0]["pkgs"]
+    )
 
 
 def test_the_qrexec_service_passes_an_awkward_home_whole(tmp_path):

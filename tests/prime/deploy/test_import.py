@@ -21,7 +21,7 @@ COPIED = {
     "memories/MEMORY.md": "The operator drinks tea.",
     "self-improving/corrections.md": "No emoji.",
     "skills/office/filing/SKILL.md": "---\nname: filing\ndescription: Files things.\n---\nFile it.",
-    "hooks/notify.yaml": "# Tells ${ROOM}.\n",
+    "hooks/notify.yaml": "events: [run_end]\nurl: http://127.0.0.1:9/${ROOM}\n",
 }
 READ = {
     "config.yaml": "model: {provider: openrouter, default: some/model}\nagent: {max_turns: 40}\nterminal: {cwd: .}\n",
@@ -95,10 +95,10 @@ def test_a_built_in_soul_takes_the_identity_and_keeps_its_duty(new_zoo, profile)
 
 
 def test_one_bad_file_costs_only_itself(new_zoo, profile):
-    for name in ("config.yaml", "agent-config.yaml", "cron/jobs.json"):
+    for name in ("config.yaml", "agent-config.yaml", "cron/jobs.json", "hooks/notify.yaml"):
         write(profile / name, "{made-up: [")
     report = adopt(new_zoo, profile)
-    assert {"config.yaml", "agent-config.yaml", "cron/jobs.json"} <= set(report.left)
+    assert {"config.yaml", "agent-config.yaml", "cron/jobs.json", "hooks/notify.yaml"} <= set(report.left)
     assert (set(report.files), "made-up" in repr(report)) == (set(COPIED), False)
 
 
