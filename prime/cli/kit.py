@@ -60,7 +60,9 @@ def command(*examples: str, name: str | None = None, under: click.Group | None =
         def run(**options: object) -> object:
             return function(_home(click.get_current_context()), **options)
 
-        made = click.command(name or function.__name__, **_help(inspect.getdoc(function) or "", examples))(run)
+        made: click.Command = click.command(
+            name or function.__name__, **_help(inspect.getdoc(function) or "", examples)
+        )(run)
         for parameter in made.params:
             if (parameter.metavar or parameter.name or "").upper() == "SOUL" and parameter.type is click.STRING:
                 parameter.type = _SoulName()

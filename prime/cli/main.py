@@ -1,5 +1,6 @@
 """Finds and runs a command, and turns an expected error into one line and an exit status."""
 
+import gc
 import importlib
 import os
 import sys
@@ -50,6 +51,7 @@ def zoo() -> None:
 
 
 def main() -> None:
+    gc.freeze()  # Collecting the imported modules, above all at exit, is a tenth of a short command.
     try:
         sys.exit(zoo.main(prog_name="zoo", standalone_mode=False) or 0)
     except click.ClickException as error:

@@ -29,9 +29,9 @@ STATIC = Path(__file__).with_name("static")
 COOKIE_SECONDS = 90 * 86400
 MOST_READERS = 2  # Threads, so that a busy page cannot take those that Prime needs.
 
-# What a page may do. It can narrow a soul's authority, but not widen it or change a setting.
+# What a page may do. It can take a capability away, but give none.
 ACTIONS = frozenset(
-    "start stop restart pause resume run_duty ask caps revoke approve deny edit_approval lessons retract_lesson".split()
+    "start stop restart pause resume run_duty ask revoke approve deny edit_approval lessons retract_lesson".split()
 )
 
 log = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ class _Site:
             with closing(History(self._source.roots, self._source.settings)) as history:
                 return QUERIES[query](history, **params)
 
-        if query not in QUERIES:
+        if query not in QUERIES or "self" in params:
             raise UsageError(f"the dashboard has no query {query[:40]!r}; reload the page after an upgrade")
         try:
             async with self._readers:

@@ -15,6 +15,7 @@ from bus.database import Database, Row
 from bus.log import SignalLog
 from identities.errors import UsageError
 from identities.folder import Folder, Missing
+from prime.dashboard.holdings import holdings
 from prime.dashboard.wiki import Wiki
 from prime.home import Roots
 from prime.runs import Runs
@@ -116,9 +117,14 @@ class History:
         return self._newest("audit", "*", "id", {"soul = ?": soul, "event = ?": event, "id < ?": before})
 
     @query
+    def caps(self, soul: Words | None = None, seen: Words | None = None) -> dict[str, Any]:
+        return holdings(self._db, self._settings, soul, seen)
+
+    @query
     def approvals(self) -> dict[str, Any]:
         store = Approvals(self._db, Clock())
-        decided = self._db.rows("SELECT id FROM approvals WHERE state != 'pending' ORDER BY decided DESC LIMIT 20")
+        sql = "SELECT id FROM approvals WHERE state NOT IN ('pending', 'replaced') ORDER BY decided DESC LIMIT 20"
+        decided = self._db.rows(sql)
         return {"pending": store.in_state("pending"), "decided": [store.get(row["id"]) for row in decided]}
 
     @query

@@ -36,15 +36,7 @@ class Stopped:
         return 0
 
     async def call(self, method: str, params: dict[str, Any], emit: Callable[[Any], None]) -> Any:
-        if method != "caps":
-            raise NotRunning("the Zoo is not running; start it with `zoo up`")
-        return [self._written_caps(name) for name in self.settings.fleet if params.get("soul") in (None, name)]
-
-    def _written_caps(self, soul: str) -> dict[str, Any]:
-        """What zoo.toml grants. What souls handed to each other is known only to Prime."""
-        caps = self.settings.souls[soul].caps.model_dump()
-        held = {cap: scope for cap, scope in caps.items() if scope and cap != "approve"}
-        return {"soul": soul, "caps": held, "approve": caps["approve"], "grants": [], "reach": []}
+        raise NotRunning("the Zoo is not running; start it with `zoo up`")
 
     async def unwanted(self) -> None:
         """Returns once no page is open, the Zoo has started, or its home is gone."""

@@ -21,6 +21,7 @@ from prime.home import Roots
 MOST_PAGES = 10_000
 SHOWN_BYTES = 128 << 10  # Of a longer page, the end is shown: the long ones are logs.
 _PLAIN_TAGS = frozenset("p h1 h2 h3 h4 h5 h6 ul ol li blockquote em strong s hr br table thead tbody tr th td".split())
+_PAGE = re.compile("[^\ud800-\udfff]+\\.md", re.IGNORECASE)  # A name that is not text fits in no address.
 _WIKI_LINK = re.compile(r"\[\[([^\[\]|\n]{1,300})(?:\|([^\[\]\n]{1,300}))?\]\]")
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?\n)---[ \t]*\n", re.DOTALL)
 
@@ -50,7 +51,7 @@ class Wiki:
     def pages(self) -> list[str]:
         try:
             paths = (entry.path.removeprefix("wiki/") for entry in self._shared.walk("wiki"))
-            found = (path for path in paths if path.lower().endswith(".md") and "/." not in f"/{path}")
+            found = (path for path in paths if _PAGE.fullmatch(path) and "/." not in f"/{path}")
             return list(itertools.islice(found, MOST_PAGES))
         except Missing:
             return []
@@ -109,7 +110,7 @@ class Wiki:
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(page), name))
         for candidate in (beside, name.removeprefix("wiki/")):
             if found := self._by_name.get(_loosely(candidate)):
-                return ["a", {"href": f"#/wiki/{quote(found, errors='replace')}"}, *children]
+                return ["a", {"href": f"#/wiki/{quote(found)}"}, *children]
         return ["span", {"class": "missing", "title": "There is no such page yet"}, *children]
 
     @cached_property

@@ -131,6 +131,7 @@ let frame = 0;
 state.redraw = () => (frame ||= requestAnimationFrame(() => ((frame = 0), draw())));
 state.refresh = refresh;
 addEventListener("hashchange", navigate);
+addEventListener("resize", state.redraw);
 document.addEventListener("visibilitychange", () => wake());
 listenForKeys(Object.keys(MENU));
 signIn();

@@ -5,9 +5,9 @@ import { capitalised, clock, compact, relative, whole } from "./format.js";
 import { href, isLive, route, setFilter, soulNamed, state } from "./state.js";
 
 const TONES = {
-  good: "idle ok done healthy approved active",
+  good: "idle ok done healthy approved granted",
   work: "busy starting running request",
-  wait: "paused stopped backoff cancelled waiting pending unverified unknown alert proposed",
+  wait: "paused stopped backoff cancelled waiting pending unverified unknown alert expired",
   bad: "failed hung denied unhealthy refused revoked",
 };
 const TONE = new Map(Object.entries(TONES).flatMap(([tone, words]) => words.split(" ").map((word) => [word, tone])));
@@ -66,10 +66,12 @@ export function searchBox(name, label) {
 
 /** A choice is a value, or `[value, label]`. */
 export function chooser(name, label, choices) {
-  const options = [["", label], ...choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]))];
+  const chosen = route().query[name] ?? "";
+  const options = new Map([["", label], ...choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]))]);
+  if (!options.has(chosen)) options.set(chosen, chosen);
   const onchange = (event) => setFilter(name, event.target.value);
-  return h("select", { "aria-label": label, value: route().query[name] ?? "", onchange },
-    options.map(([value, text]) => h("option", { value }, text)));
+  return h("select", { "aria-label": label, value: chosen, onchange },
+    [...options].map(([value, text]) => h("option", { value }, text)));
 }
 
 /** A button that changes the Zoo. What `act` returns or throws is shown as a toast. */

@@ -6,7 +6,7 @@ import { brief, count } from "../format.js";
 import { href, isLive, state } from "../state.js";
 import { action, ago, avatar, card, empty, heading, pill, soulLink, table } from "../ui.js";
 
-const UNSEEN = /[^\P{Cc}\n\t]|[\p{Cf}\p{Default_Ignorable_Code_Point}\u2028\u2029]/gu;
+const UNSEEN = /[^\P{Cc}\n\t]|[\p{Cf}\p{Default_Ignorable_Code_Point}\u2028\u2029\u2800]/gu;
 const drafts = new Map(); // By approval: the edited fields, as text, and the reason for a denial.
 
 export default function approvals({ query }) {
@@ -48,8 +48,9 @@ function waiting(approval) {
     h("footer.tools",
       action(isEdited ? "Approve as edited" : "Approve", () => approve(approval, draft), { id: `decide ${id}`, kind: "solid" }),
       isEdited && h("button", { onclick: undo }, "Undo edits"),
-      h("input", { placeholder: "Reason for a denial (optional)", "aria-label": "Reason for a denial", maxlength: 1000, value: draft.reason, oninput: onreason }),
-      action("Deny", deny, { id: `decide ${id}`, kind: "danger" })));
+      h("div.denial",
+        h("input", { placeholder: "Reason (optional)", "aria-label": "Reason for a denial", maxlength: 1000, value: draft.reason, oninput: onreason }),
+        action("Deny", deny, { id: `decide ${id}`, kind: "danger" }))));
 }
 
 function field(name, original, edits) {
@@ -71,7 +72,7 @@ async function approve(approval, draft) {
   let { id } = approval;
   if (draft.fields.size) {
     const edited = [...draft.fields].map(([name, text]) => [name, typeof approval.arguments[name] === "string" ? text : parsed(name, text)]);
-    ({ id } = await call("edit_approval", { id, arguments: { ...approval.arguments, ...Object.fromEntries(edited) } }));
+    ({ id } = await call("edit_approval", { id, arguments: Object.fromEntries(edited) }));
   }
   const done = await call("approve", { id });
   if (done.state !== "done") throw new Error(`Approval ${id} is ${done.state}: ${done.result}`);

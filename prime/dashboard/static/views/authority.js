@@ -1,14 +1,14 @@
 // Who holds what, and the audit log of what they did with it.
 
-import { call, read } from "../api.js";
+import { read } from "../api.js";
 import { h } from "../dom.js";
 import { clock } from "../format.js";
 import { graph } from "../graph.js";
 import { href, state } from "../state.js";
 import { card, chooser, empty, heading, pager, pill, soulLink, table } from "../ui.js";
+import capabilities, { holdings } from "./capabilities.js";
 
-const EVENTS = ["denied", "call", "failed", "waiting", "approved", "refused", "granted", "revoked"];
-const HOLDINGS_MS = 3000;
+const EVENTS = ["denied", "call", "failed", "waiting", "approved", "edited", "refused", "granted", "revoked", "expired"];
 
 export default function authority({ path: [, tab], query: { soul, event, before } }) {
   const page = (body, ...tools) => [
@@ -26,16 +26,13 @@ export default function authority({ path: [, tab], query: { soul, event, before 
       render: (entries) => page(card(null, null, entries.length ? auditTable(entries) : nothing(), pager(entries)), chooser("event", "Any event", EVENTS)),
     };
   }
-  let holdings = { asked: -Infinity };
-
-  async function load() {
-    if (performance.now() - holdings.asked > HOLDINGS_MS) holdings = { all: await call("caps", { soul }), asked: performance.now() };
-    return (await read("audit", { soul, event: "denied" })).slice(0, 5);
-  }
-  const render = (denials) => page([
-    card(null, null, graph(holdings.all)),
+  const held = holdings(soul);
+  const load = () => Promise.all([held(), read("audit", { soul, event: "denied" })]);
+  const render = ([holders, denials]) => page([
+    card(null, null, graph(holders)),
+    soul && capabilities(soul).render(holders),
     card("Latest denials", h("a", { href: href(["authority", "audit"], { soul, event: "denied" }) }, "All denials →"),
-      denials.length ? auditTable(denials) : empty("Nothing was denied", "A call that goes beyond its grant is refused, and appears here.")),
+      denials.length ? auditTable(denials.slice(0, 5)) : empty("Nothing was denied", "A call that goes beyond its grant is refused, and appears here.")),
   ]);
   return { load, render };
 }
@@ -47,6 +44,6 @@ export function auditTable(entries) {
       h("td", soulLink(entry.soul)),
       h("td", pill(entry.event)),
       h("td", h("code", (entry.method || entry.cap).slice(0, 40))),
-      h("td.wrap", entry.detail),
+      h("td.wrap", entry.detail !== "{}" && entry.detail),
       h("td.number", entry.run > 0 && h("a", { href: href(["run", entry.run]), "data-row": true }, `#${entry.run}`)))));
 }

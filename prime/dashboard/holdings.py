@@ -1,0 +1,35 @@
+"""Who holds what, from a read-only database. Among many souls, working out reach is too slow for Prime's loop."""
+
+import hashlib
+from typing import Any
+
+from bridges.audit import Audit
+from bridges.grants import Grants
+from bridges.reach import survey
+from bus.clock import Clock
+from bus.database import Database
+from prime.granting import standing_caps
+from prime.settings.schema import Settings
+
+
+class _OnDisk(Grants):
+    def __init__(self, db: Database, approve: dict[str, list[str]]) -> None:
+        super().__init__(db, Clock(), Audit(db, Clock()))
+        self._written = approve
+
+    def lapse(self) -> None:
+        """That is Prime's to record."""
+
+    def approvals_of(self, holder: str) -> frozenset[str]:
+        return frozenset(self._written[holder]) if holder in self._written else super().approvals_of(holder)
+
+
+def holdings(db: Database, settings: Settings, holder: str | None, seen: str | None) -> dict[str, Any]:
+    """One holder with its reach, or all without. Empty while the version is still `seen`."""
+    approve = {name: caps["approve"] for name, caps in standing_caps(settings).items() if "approve" in caps}
+    state = approve, db.row("SELECT count(*), total(changed) FROM grants WHERE ended IS NULL")
+    if (version := hashlib.sha256(repr(state).encode()).hexdigest()) == seen:
+        return {}
+    found = survey(_OnDisk(db, approve), list(settings.fleet))
+    chosen = [entry if holder else entry | {"reach": []} for entry in found if holder in (None, entry["soul"])]
+    return {"version": version, "holders": chosen}
