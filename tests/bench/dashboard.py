@@ -1,5 +1,6 @@
 """Each view of the dashboard in Chromium, with 100 souls and 100,000 signals beside 10 souls and 1,000."""
 
+import json
 import sqlite3
 import time
 from contextlib import closing
@@ -35,7 +36,7 @@ def fill(zoo, souls, signals):
     """A day of history: a run for every five signals and an audit entry for each, spread over the souls."""
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :count) "
     at, soul = ":now - 86400 + 86400.0 * i / :count", "json_extract(:souls, '$[' || (i % :kinds) || ']')"
-    values = {"now": time.time(), "souls": str(souls).replace("'", '"'), "kinds": len(souls), "count": signals}
+    values = {"now": time.time(), "souls": json.dumps(souls), "kinds": len(souls), "count": signals}
     with closing(sqlite3.connect(zoo.roots.database)) as db, db:
         same = "type, recipient, timestamp, data, event, principal, origin, hops"
         db.execute(
@@ -51,7 +52,8 @@ def fill(zoo, souls, signals):
             values,
         )
         db.execute(
-            f"""{numbers} INSERT INTO runs (soul, trigger, kind, signal, thread, attempt, missed, started, ended, outcome)
+            f"""{numbers}
+            INSERT INTO runs (soul, trigger, kind, signal, thread, attempt, missed, started, ended, outcome)
             SELECT {soul}, 'signal', 'notice', '', '', 1, 0, {at}, {at} + 1, 'ok' FROM n""",
             values | {"count": signals // 5},
         )

@@ -44,3 +44,14 @@ export async function call(method, params = {}, { onEvent, signal } = {}) {
   }
   throw new Error("Prime ended before it answered");
 }
+
+/** For a `load` that is too costly to repeat at every change. `expire` makes the next call load again. */
+export function sparing(load) {
+  let [known, asked] = [undefined, -Infinity];
+  async function spared() {
+    if (performance.now() - asked > 3000) [known, asked] = [await load(known), performance.now()];
+    return known;
+  }
+  spared.expire = () => (asked = -Infinity);
+  return spared;
+}

@@ -76,8 +76,9 @@ export function chooser(name, label, choices) {
 
 /** A button that changes the Zoo. What `act` returns or throws is shown as a toast. */
 export function action(label, act, { id = label, kind = null, name = null, disabled = false } = {}) {
-  async function onclick() {
-    if (working.has(id)) return;
+  async function onclick(event) {
+    // The second half of a double click could land on the next item, which has just moved up.
+    if (working.has(id) || event.detail > 1) return;
     working.add(id);
     state.redraw();
     try {

@@ -82,15 +82,17 @@ def test_a_draft_is_edited_and_approved(zoo, model, page):
 
 def test_a_draft_shows_its_hidden_characters_and_is_denied_with_a_reason(zoo, model, page):
     id = draft(zoo, model, f"pay\u202eevil\u200b {MARKUP}")
+    bystander = draft(zoo, model, f"pay\u202egood\u200b {MARKUP}")
     visit(page, "approvals")
     card = page.get_by_label(f"Approval {id}")
     expect(card).to_contain_text(rf"pay\u202eevil\u200b {MARKUP}")
     model.reset()
     card.get_by_label("Reason for a denial").fill("Too odd.")
-    press(card, "Deny")
+    card.get_by_role("button", name="Deny").dblclick(delay=100)
     expect(card).to_have_count(0)
     (row,) = zoo.rows("SELECT state, result FROM approvals WHERE id = ?", id)
     assert row["state"] == "denied" and "Too odd." in row["result"]
+    assert zoo.call("deny", id=bystander)["state"] == "denied"  # It still waited, despite the double click.
     zoo.settle()
 
 

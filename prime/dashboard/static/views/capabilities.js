@@ -12,10 +12,11 @@ export function holdings(soul) {
 }
 
 export default function capabilities(soul) {
-  const render = ([held = { caps: {}, reach: [] }]) => [
+  const render = ([held = { caps: {}, approve: [], reach: [] }]) => [
     card(null, null, Object.keys(held.caps).length
       ? table("caps", ["Capability", "Grants", "", ""], Object.keys(held.caps).map((cap) => row(held, cap)))
-      : empty("It holds nothing", `Give it a capability with \`zoo grant ${soul} CAP VALUE\`.`)),
+      : empty("It holds nothing", `Give it a capability with \`zoo grant ${soul} CAP VALUE\`.`),
+      held.approve.some((name) => !(name in held.caps)) && h("footer.pager.dim", `These wait for your approval: ${held.approve.join(", ")}`)),
     held.reach.length > 0 && card("Within its reach", h("span.dim", "It can borrow these from other souls"), reach(held.reach)),
   ];
   return { load: holdings(soul), render };

@@ -1,6 +1,6 @@
 // First what needs the operator, then every soul.
 
-import { call, read } from "../api.js";
+import { call, read, sparing } from "../api.js";
 import { hourLabels, timeline, tokenChart } from "../charts.js";
 import { h } from "../dom.js";
 import { brief, count, megabytes } from "../format.js";
@@ -9,19 +9,14 @@ import { action, ago, avatar, budget, card, empty, heading, pill, searchBox, sou
 
 const TIERS = { 1: "always awake", 2: "wake when needed", 3: "wake when needed" };
 const SHOWN_APPROVALS = 4;
-const ACTIVITY_MS = 3000;
-
-let activity = { asked: -Infinity };
+const loadActivity = sparing(() => read("activity"));
 
 export default function overview({ query }) {
-  async function load() {
-    if (performance.now() - activity.asked > ACTIVITY_MS) activity = { ...(await read("activity")), asked: performance.now() };
-    return state.status.approvals ? (await read("approvals")).pending : [];
-  }
-  const render = (pending) => [
+  const load = () => Promise.all([loadActivity(), state.status.approvals ? read("approvals") : { pending: [] }]);
+  const render = ([activity, { pending }]) => [
     heading("Overview", summary(state.status), pauseButton(state.status)),
-    h("div.split", needs(state.status.alerts, pending), tokens(state.status)),
-    souls(query.find?.trim().toLowerCase() ?? ""),
+    h("div.split", needs(state.status.alerts, pending), tokens(state.status, activity)),
+    souls(query.find?.trim().toLowerCase() ?? "", activity),
   ];
   return { load, render };
 }
@@ -71,13 +66,13 @@ function approvalItem({ id, soul, method, arguments: given }) {
     h("a.button.solid", { href: href(["approvals"], { id }), "data-row": true }, "Review"));
 }
 
-function tokens({ model, tokens_today, daily_tokens, cost_today }) {
+function tokens({ model, tokens_today, daily_tokens, cost_today }, activity) {
   const advice = model ? "Each day's spending appears here, by soul." : "No model is set. Set one with `zoo model set`.";
   const today = [h("span.dim", cost_today ? `today, costing ${cost_today.toFixed(2)}` : "today"), budget(tokens_today, daily_tokens)];
   return card("Tokens", today, activity.spent.length ? tokenChart(activity) : empty("None spent in two weeks", advice));
 }
 
-function souls(wanted) {
+function souls(wanted, activity) {
   const found = state.status.souls.filter((soul) => `${soul.name} ${soul.role} ${soul.state}`.includes(wanted));
   const slots = Map.groupBy(activity.slots, (slot) => slot.soul);
   const head = h("tr",
@@ -89,12 +84,12 @@ function souls(wanted) {
         h("th", { colspan: 2, scope: "rowgroup" }, `Tier ${tier}`, h("span.dim", ` · ${TIERS[tier]}`)),
         h("td.day", index === 0 && hourLabels(activity.now)),
         h("td", { colspan: 5 })),
-      members.map((soul) => soulRow(soul, slots.get(soul.name) ?? []))));
+      members.map((soul) => soulRow(soul, slots.get(soul.name) ?? [], activity))));
   return card("Souls", searchBox("find", "Filter souls"),
     found.length ? h("table.rows.souls", h("thead", head), tiers) : empty("No soul matches", "Filter by name, role or state."));
 }
 
-function soulRow(soul, slots) {
+function soulRow(soul, slots, activity) {
   const cell = (kind, label, ...content) => h(`td.${kind}`, { "data-label": label }, content);
   return h("tr", { key: soul.name },
     h("td.who", h("a", { href: href(["soul", soul.name]), "data-row": true }, avatar(soul.name), h("span.name", soul.name), h("span.dim", soul.role))),

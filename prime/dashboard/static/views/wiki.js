@@ -1,6 +1,6 @@
 // The wiki's pages. The server sends each as a tree of known tags.
 
-import { read } from "../api.js";
+import { read, sparing } from "../api.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { href } from "../state.js";
@@ -8,27 +8,22 @@ import { ago, card, empty, heading, searchBox } from "../ui.js";
 
 const FIRST_PAGES = ["index.md", "README.md", "log.md"];
 const LISTED = 300;
-const FRESH_MS = 3000;
+const loadPages = sparing(() => read("wiki_pages"));
 
-let listing = { asked: -Infinity };
-
-export default function wiki({ path: [, ...steps], query }) {
-  let page = { asked: -Infinity };
-
-  async function load() {
-    if (performance.now() - listing.asked > FRESH_MS) listing = { pages: await read("wiki_pages"), asked: performance.now() };
-    const path = steps.join("/") || (FIRST_PAGES.find((name) => listing.pages.includes(name)) ?? listing.pages[0]);
-    if (!path || performance.now() - page.asked < FRESH_MS) return;
-    const found = await read("wiki_page", { path, seen: page.path === path ? page.modified : null });
-    page = { ...page, ...found, asked: performance.now() };
-    if (found.tree) page.drawn = h("article.prose", found.tree.map(drawn));
-  }
-  const render = () => [
-    heading("Wiki", `${count(listing.pages.length, "page")} that the souls keep.`),
-    page.drawn
+export default function wiki({ path: [, ...steps], query: { find = "" } }) {
+  if (!find) loadPages.expire();
+  const load = sparing(async (known) => {
+    const pages = await loadPages();
+    const path = steps.join("/") || (FIRST_PAGES.find((name) => pages.includes(name)) ?? pages[0]);
+    const page = path && (await read("wiki_page", { path, seen: known?.path === path ? known.modified : null }));
+    return page?.tree ? { ...page, pages, article: h("article.prose", page.tree.map(drawn)) } : { ...(page && known), pages };
+  });
+  const render = ({ pages, path, modified, cut, article }) => [
+    heading("Wiki", `${count(pages.length, "page")} that the souls keep.`),
+    article
       ? h("div.wiki",
-        card(page.path, h("span.dim", "changed ", ago(page.modified)), page.cut && h("p.banner.plain", "This page is long, so only its end is shown."), page.drawn),
-        index(page.path, query.find ?? ""))
+        card(path, h("span.dim", "changed ", ago(modified)), cut && h("p.banner", "This page is long, so only its end is shown."), article),
+        index(pages, path, find))
       : card(null, null, empty("The wiki is empty", "Scribe writes the first page. Try `zoo run scribe`.")),
   ];
   return { load, render };
@@ -40,8 +35,8 @@ function drawn(node) {
   return h(tag, attributes, children.map(drawn));
 }
 
-function index(current, find) {
-  const found = listing.pages.filter((path) => path.toLowerCase().includes(find.toLowerCase()));
+function index(pages, current, find) {
+  const found = pages.filter((path) => path.toLowerCase().includes(find.toLowerCase()));
   const folderOf = (path) => path.slice(0, path.lastIndexOf("/") + 1);
   const link = (path) => h("a", { href: href(["wiki", ...path.split("/")], { find }), "aria-current": path === current && "page", "data-row": true },
     path.slice(folderOf(path).length, -".md".length));
