@@ -25,6 +25,7 @@ BRIDGE = Bridge(1, "tool-as-cap", "each tool is a method of a held reference", "
 MAX_SAME_FAILURE = 3
 MAX_FAILURES = 200  # In one run, so that a hostile soul cannot fill the disk with its own denials.
 MAX_IN_FLIGHT = 64  # For each holder.
+Watcher = Callable[[Run, str, str, str, object], None]  # Told each call's run, event, capability, method and detail.
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ class _Flight:
 class Gate:
     def __init__(self, grants: Grants, audit: Audit, approvals: Approvals, mask: Mask) -> None:
         self.capabilities: dict[str, Capability] = {}
+        self.watchers: list[Watcher] = []
         self._grants, self._audit, self._approvals, self._mask = grants, audit, approvals, mask
         self._flights: dict[asyncio.Task[object], _Flight] = {}
         grants.listeners.append(self._recheck)
@@ -76,9 +78,11 @@ class Gate:
                 partial(self._scope_of, run, rests_on),
                 partial(self._grants.scope, run.holder),
             )
-            return self._mask.within(await self._fly(grant, name, call, args, rests_on))
+            result = self._mask.within(await self._fly(grant, name, call, args, rests_on))
         except ZooError as error:
             self.refuse(run, cap, name, error, untrusted_arguments)
+        self._tell(run, "done", cap, name, result)
+        return result
 
     def admit(
         self, run: Run, cap: str, name: str, untrusted_arguments: object, signed: Signal | None = None
@@ -89,7 +93,7 @@ class Gate:
             raise self._lacking(run.holder, cap, name)
         capability, masked = self.capabilities[cap], self._mask.within(untrusted_arguments)
         forms = [untrusted_arguments] if masked == untrusted_arguments else [untrusted_arguments, masked]
-        parsed = [capability.methods()[name].parse(form) for form in forms]
+        parsed = [self._methods(grants[0])[name].parse(form) for form in forms]
         refusals = []
         for grant in sorted(grants, key=lambda grant: not grant.preapproved):
             try:
@@ -168,11 +172,10 @@ class Gate:
     async def _carry_out(self, grant: Grant, is_counted: bool, name: str, call: Call, args: BaseModel) -> object:
         if is_counted:
             await self._grants.synced()  # A power cut must not refund the use.
-        if grant.ended:
+        if grant.ended or (method := self._methods(grant).get(name)) is None:
             raise self._lacking(grant.holder, grant.cap, name)
-        capability = self.capabilities[grant.cap]
         try:
-            return await capability.methods()[name].function(capability, call, args)
+            return await method.function(self.capabilities[grant.cap], call, args)
         except ZooError:
             raise
         except Exception:
@@ -191,6 +194,11 @@ class Gate:
 
     def _record(self, run: Run, event: str, cap: str, name: str, detail: str) -> None:
         self._audit.record(run.soul, event, cap, name, f"by {run.helper}: {detail}" if run.helper else detail, run.id)
+        self._tell(run, event, cap, name, self._mask(detail))
+
+    def _tell(self, run: Run, event: str, cap: str, name: str, detail: object) -> None:
+        for watcher in list(self.watchers):
+            watcher(run, event, cap, name, detail)
 
 
 def _stop(flight: _Flight, why: ZooError) -> None:

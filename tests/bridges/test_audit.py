@@ -1,3 +1,6 @@
+import asyncio
+from types import SimpleNamespace
+
 import pytest
 
 from bridges.audit import Audit, link
@@ -5,6 +8,9 @@ from bridges.checkpoints import FILE, Checkpoints
 from bus.clock import Clock
 from bus.database import Database
 from identities.keys import Key
+from prime.alerts import Alerts
+from prime.events import Events
+from prime.parts import auditing
 
 
 class Log:
@@ -124,3 +130,32 @@ def test_damage_is_forgotten_only_with_the_entries_that_it_touched(log):
     assert log.fault
     log.add(5, prune_through=12)
     assert log.fault is None
+
+
+def test_prime_keeps_the_log_bounded_by_number_and_by_age_and_signs_it_as_it_stops(tmp_path, monkeypatch):
+    monkeypatch.setattr(auditing, "MOST_ENTRIES", 20)
+    monkeypatch.setattr(auditing, "QUIET_SECONDS", 0)
+    db, clock = Database(tmp_path / "zoo.db"), Clock()
+    stores = {"db": db, "clock": clock, "audit": Audit(db, clock), "alerts": Alerts(db, clock, Events())}
+    zoo = SimpleNamespace(**stores, key=Key.generate(), roots=SimpleNamespace(private=tmp_path, database=db.path))
+
+    async def until_it_holds(count):
+        while db.value("SELECT count(*) FROM audit") != count:
+            await asyncio.sleep(0.001)
+
+    async def scenario():
+        part = auditing.Auditing(zoo)
+        serving = asyncio.create_task(part.serve())
+        for _ in range(50):
+            zoo.audit.record("sage", "call", "files")
+        await until_it_holds(20)
+        await part.prune(clock.now())
+        await until_it_holds(1)
+        zoo.audit.record("sage", "call", "files")
+        serving.cancel()
+        await asyncio.wait([serving])
+        return await part.verify_audit()
+
+    verdict = asyncio.run(scenario())
+    assert (verdict["ok"], verdict["entries"], verdict["signed"]) == (True, 2, 51)
+    assert [alert["cause"] for alert in zoo.alerts.open()] == ["audit-full"]
