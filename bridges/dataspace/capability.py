@@ -1,15 +1,17 @@
 """The `dataspace` capability. Its grant is two lists of patterns: what the holder observes, and may assert."""
 
+import asyncio
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from pydantic import AfterValidator, Field
 
-from bridges.dataspace.space import Facet, Fact, matches
-from bridges.declare import Arguments, Call, Capability, Method, tool
+from bridges.dataspace.space import Facet, Fact, Handle, matches
+from bridges.declare import Arguments, Call, Capability, Method, remote, tool
 from identities.errors import ZooError
 from identities.text import check_plain
 
 MAX_FOUND = 200
+_READERS = ("fact_query", "fact_observe")
 
 
 class SpaceHost(Protocol):
@@ -17,6 +19,9 @@ class SpaceHost(Protocol):
 
     async def refresh(self) -> None:
         """Bring Prime's own facts up to date."""
+
+    def keep_fresh(self) -> None:
+        """Go on doing so, for as long as there is an observer."""
 
     def keep(self, fact: Fact, *, durable: bool) -> None: ...
 
@@ -58,7 +63,7 @@ class Observing(Capability):
         self._host = space
 
     def offers(self, scope: dict[str, Any]) -> dict[str, Method]:
-        return {n: m for n, m in self.methods().items() if scope.get("observe" if n == "fact_query" else "assert")}
+        return {n: m for n, m in self.methods().items() if scope.get("observe" if n in _READERS else "assert")}
 
     def permit(self, call: Call, method: str, args: Any) -> None:
         if isinstance(args, Named):
@@ -81,5 +86,28 @@ class Observing(Capability):
         """Retract a fact that you asserted."""
         return "retracted" if self._host.drop(self._facet(call).stamped(args.fact)) else "you assert no such fact"
 
+    @remote
+    async def fact_observe(self, call: Call, args: Search) -> None:
+        """Stream `{"added": fact}` for each match that stands or comes, and `{"removed": fact}` as each goes."""
+
+        def tell(has_come: bool, fact: Fact) -> None:
+            call.emit({"added" if has_come else "removed": fact})
+
+        await self._host.refresh()
+        self._host.keep_fresh()
+        await _for_this_call(self._facet(call).observe(("call", call.run.holder), args.pattern, tell))
+
+    @remote
+    async def fact_hold(self, call: Call, args: Named) -> None:
+        """Assert a fact for as long as this call lasts: until its link, its run or its grant ends."""
+        await _for_this_call(self._facet(call).add(("call", call.run.holder), args.fact))
+
     def _facet(self, call: Call) -> Facet:
         return self._host.facet(call.run.soul, call.scope)
+
+
+async def _for_this_call(handle: Handle) -> None:
+    try:
+        await asyncio.Event().wait()
+    finally:
+        handle.retract()

@@ -159,7 +159,12 @@ class Index:
         self.db = sqlite3.connect(self.path, timeout=5, check_same_thread=False, isolation_level="IMMEDIATE")
         if self.db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
             raise sqlite3.DatabaseError("it fails its check")
-        self.db.executescript(f"PRAGMA synchronous = OFF; PRAGMA trusted_schema = OFF; {_SCHEMA} {self.schema}")
+        schema = _SCHEMA + self.schema
+        names = set(re.findall(r"IF NOT EXISTS (\w+)", schema))
+        present = names & {name for (name,) in self.db.execute("SELECT name FROM sqlite_schema")}
+        if present and present != names:
+            raise sqlite3.DatabaseError("it lacks a table")
+        self.db.executescript("PRAGMA synchronous = OFF;" + ("" if present else f"BEGIN IMMEDIATE; {schema} COMMIT"))
 
     def _identity(self) -> tuple[int, ...]:
         try:

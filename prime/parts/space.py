@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 from bridges.dataspace.space import MAX_HELD, PRIME, Dataspace, Facet, Fact, Handle, canonical, matches
 from bridges.schedules import schedule_fact
 from bus.database import Schema
-from identities.errors import Busy
+from identities.errors import Busy, ZooError
 from prime.learning.unasked import open_scope
 from prime.part import Part, control
 from prime.parts.fleet import Fleet
@@ -51,14 +51,14 @@ class Space(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
         zoo.db.migrate(SCHEMA)
-        self.space, self.bell = Dataspace(), Bell()
+        self.space, self._bell = Dataspace(), Bell()
         self._kept: dict[str, dict[str, Handle]] = {}  # By author.
         self._lives: dict[str, int | None] = {}  # The process that owns each author's passing facts.
         self._watches: dict[str, _Watch] = {}
         for row in zoo.db.rows("SELECT * FROM facts"):
             self._kept.setdefault(row["author"], {})[row["fact"]] = self.space.add(SCHEMA.part, json.loads(row["fact"]))
         zoo.events.changed.listen(self._bury_the_dead)
-        zoo.grants.listeners.append(self.bell.ring)
+        zoo.grants.listeners.append(self._bell.ring)
 
     def supplies(self) -> Mapping[str, object]:
         return {"space": self}
@@ -79,6 +79,8 @@ class Space(Part):
 
     def keep(self, fact: Fact, *, durable: bool) -> None:
         author, key = fact["by"], canonical(fact)
+        if not durable and self._life_of(author) is None:
+            raise ZooError(f"{author} has no process for that fact to end with; use fact_hold, or make it durable")
         kept = self._kept.setdefault(author, {})
         if key not in kept and len(kept) >= MAX_HELD:
             raise Busy(f"{author} asserts {MAX_HELD} facts; retract some first")
@@ -98,7 +100,7 @@ class Space(Part):
 
     def reload(self) -> None:
         self._drop_forbidden()
-        self.bell.ring()
+        self._bell.ring()
 
     def _drop_forbidden(self) -> None:
         """A fact stands only while its author may assert it."""
@@ -115,6 +117,9 @@ class Space(Part):
             facts += await part.published() if isinstance(part, Publisher) else []
         self.space.publish(PRIME, [fact | {"by": PRIME} for fact in facts])
 
+    def keep_fresh(self) -> None:
+        self._bell.ring()
+
     async def serve(self) -> None:
         """With no observer, it sleeps."""
         while True:
@@ -125,7 +130,7 @@ class Space(Part):
             for soul, watch in self._watches.items():
                 if watch.news and self.zoo.clock.steady() >= watch.told + watch.gap:
                     self._tell(soul, watch)
-            await self.bell.wait(LOOK_SECONDS if self.space.is_observed else None)
+            await self._bell.wait(LOOK_SECONDS if self.space.is_observed else None)
 
     def _observes(self, soul: str) -> Any:
         return (open_scope(self.zoo.grants, soul, "dataspace", "fact_query") or {}).get("observe")

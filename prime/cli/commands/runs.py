@@ -46,7 +46,7 @@ def ask(home: Home, soul: str, text: tuple[str, ...], as_json: bool) -> int:
 @click.argument("soul")
 def chat(home: Home, soul: str) -> None:
     """Talk with a soul. Ctrl-C cancels a reply, and Ctrl-D leaves."""
-    name, thread = call(home, "inspect", soul=soul)["name"], None
+    name, thread = soul if "@" in soul else call(home, "inspect", soul=soul)["name"], None
     while True:
         if sys.stdin.isatty():
             click.echo("you> ", nl=False, err=True)

@@ -1,0 +1,42 @@
+"""Recall@3 of memory search on paraphrased, model-labelled queries: by words, and with embeddings if installed.
+
+python -m tests.bench.recall [MODEL]
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from identities.errors import ZooError
+from prime.learning.meaning import Meaning
+from prime.learning.memories import Memories
+
+PAIRS = [line.split("\t") for line in Path(__file__).with_suffix(".tsv").read_text().splitlines()[1:]]
+
+
+def measure(name, memories):
+    start = time.process_time()
+    found = sum(text in [hit["text"] for hit in memories.search(query, 3)] for text, query in PAIRS)
+    each = 1000 * (time.process_time() - start) / len(PAIRS)
+    print(f"{name}: recall@3 {found / len(PAIRS):.2f} ({found} of {len(PAIRS)}), {each:.1f} CPU ms a query")
+
+
+def main(model="sentence-transformers/all-MiniLM-L6-v2"):
+    with tempfile.TemporaryDirectory() as folder:
+        memories = Memories(Path(folder))
+        for number, (text, _) in enumerate(PAIRS):
+            memories.save(f"m{number}", text)
+        measure("FTS5", memories)
+        memories.meaning = Meaning(model, Path(folder, "models"))
+        try:
+            memories.meaning.load()
+        except ZooError as error:
+            return print(f"hybrid: not measured, because {error}")
+        while memories.fresh(memories.embed_some):
+            pass
+        return measure(f"hybrid with {model}", memories)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,79 @@
+import subprocess
+
+import pytest
+
+from identities.errors import UsageError, ZooError
+from prime.learning.install import install, remove
+from prime.learning.skills import Shelf
+
+HERMES_SKILL = """\
+---
+name: arxiv
+description: Search papers: by keyword or author.
+version: 1.0.0
+metadata:
+  hermes:
+    tags: [Research]
+---
+# arXiv
+"""
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    (tmp_path / "fleet").mkdir()
+    return tmp_path / "fleet"
+
+
+def make(folder, text="Just words."):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "SKILL.md").write_text(text)
+    return folder
+
+
+def test_a_shelf_sees_each_change_and_passes_over_a_broken_skill(fleet):
+    shelf = Shelf(fleet).refresh()
+    make(fleet / "research/papers", HERMES_SKILL), make(fleet / "plain"), make(fleet / ".hidden")
+    make(fleet / "broken", "---\ncapabilities: [shel]\n---\n")
+    assert shelf.refresh().skills["arxiv"].description == "Search papers: by keyword or author."
+    assert set(shelf.skills) == {"arxiv", "plain"} and "Did you mean 'shell'" in str(shelf.faults)
+    make(fleet / "broken", "---\ncapabilities: shell, web\n---\n")
+    assert shelf.refresh().skills["broken"].needs == {"shell": True, "web": True}
+
+
+def test_installing_from_git_copies_regular_files_only(tmp_path, fleet):
+    source = make(tmp_path / "tides")
+    (source / "scripts").mkdir()
+    (source / "scripts/run.sh").touch(0o755)
+    (source / "link").symlink_to(tmp_path)
+    for arguments in (
+        ["init", "-q"],
+        ["add", "."],
+        ["-c", "user.name=t", "-c", "user.email=t@t", "commit", "-qm", "x"],
+    ):
+        subprocess.run(["git", "-C", source, *arguments], check=True)
+    assert [skill.name for skill in install(source.as_uri(), fleet, replace=False)] == ["tides"]
+    found = sorted(str(path.relative_to(fleet)) for path in fleet.rglob("*"))
+    assert found == ["tides", "tides/SKILL.md", "tides/scripts", "tides/scripts/run.sh"]
+    assert (fleet / "tides/scripts/run.sh").stat().st_mode & 0o100
+    with pytest.raises(ZooError, match="could not clone"):
+        install((tmp_path / "none").as_uri(), fleet, replace=False)
+
+
+def test_a_skill_is_replaced_only_on_request(tmp_path, fleet):
+    install(str(make(tmp_path / "tides", "Old.")), fleet, replace=False)
+    with pytest.raises(UsageError, match="--replace"):
+        install(str(make(tmp_path / "tides", "New.")), fleet, replace=False)
+    install(str(tmp_path / "tides/SKILL.md"), fleet, replace=True)
+    assert (fleet / "tides/SKILL.md").read_text() == "New."
+    remove("tides", fleet)
+    assert not list(fleet.iterdir())
+
+
+@pytest.mark.parametrize(
+    "front", ["name: ../up", "capabilities: 3", "capabilities: [", "a: &a [x]\ncapabilities: {web: *a}"]
+)
+def test_a_bad_skill_is_refused(tmp_path, fleet, front):
+    with pytest.raises(UsageError):
+        install(str(make(tmp_path / "bad", f"---\n{front}\n---\n")), fleet, replace=False)
+    assert not list(fleet.iterdir())
