@@ -62,6 +62,12 @@ class Node:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self.close()
+        await asyncio.gather(*self._dials, return_exceptions=True)
+        await self._listeners.aclose()
+
+    def close(self) -> None:
+        """End every session and dial no more. A node that only dials needs no `async with`, only this."""
         self._may_dial = lambda peer: False
         for session in list(self.sessions):
             session.abort("the peer is shutting down")
@@ -69,8 +75,6 @@ class Node:
             self._give_up(route, self._attempts[route], "this node is shutting down")
         for dial in self._dials:
             dial.cancel()
-        await asyncio.gather(*self._dials, return_exceptions=True)
-        await self._listeners.aclose()
 
     def location(self, transport: str | None = None) -> Peer:
         return self._netlayers[transport or next(iter(self._netlayers))].location

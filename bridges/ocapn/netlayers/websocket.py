@@ -80,7 +80,7 @@ class WebSocketNetlayer:
 
     def __init__(self, address: tuple[str, int] | None = None, key: SigningKey | None = None, url: str = "") -> None:
         self._address, self._key, self._url = address, key or SigningKey(), url
-        self.location = Peer("websocket", base64.b32encode(self._key.public.raw).decode().rstrip("=").lower())
+        self.location = self._location(address[1] if address else 0)
 
     @asynccontextmanager
     async def listening(self, attend: Attend, limits: Limits) -> AsyncIterator[None]:
@@ -102,11 +102,10 @@ class WebSocketNetlayer:
             full = len(websocket.server.connections) >= limits.sessions
             return websocket.respond(503, "too many sessions\n") if full else None
 
-        host, six = self._address[0], ":" in self._address[0]
-        listener = socket.create_server(self._address, family=socket.AF_INET6 if six else socket.AF_INET)
+        family = socket.AF_INET6 if ":" in self._address[0] else socket.AF_INET
+        listener = socket.create_server(self._address, family=family)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        url = self._url or f"ws://{f'[{host}]' if six else host}:{listener.getsockname()[1]}"
-        self.location = Peer("websocket", self.location.designator, {"url": url})
+        self.location = self._location(listener.getsockname()[1])
         options: dict[str, Any] = _options(limits) | {"process_request": turn_away, "server_header": None}
         async with server.serve(handle, sock=listener, **options):
             yield
@@ -123,6 +122,13 @@ class WebSocketNetlayer:
             carried.close()
             raise
         return carried
+
+    def _location(self, port: int) -> Peer:
+        designator = base64.b32encode(self._key.public.raw).decode().rstrip("=").lower()
+        if self._address is None:
+            return Peer("websocket", designator)
+        host = f"[{self._address[0]}]" if ":" in self._address[0] else self._address[0]
+        return Peer("websocket", designator, {"url": self._url or f"ws://{host}:{port}"})
 
     def _prove(self, carried: Connection, untrusted: bytes) -> None:
         match challenge := decode(untrusted):

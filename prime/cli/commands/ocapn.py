@@ -1,15 +1,77 @@
 """Speaking OCapN with vats outside the Zoo."""
 
 from contextlib import suppress
+from typing import Any
 
 import click
 
-from identities.errors import ZooError
-from prime.cli.kit import command, group
-from prime.cli.output import show
+from identities.errors import UsageError, ZooError, suggestion
+from identities.text import to_json
+from prime.cli.client import call
+from prime.cli.commands.grants import limit_options, value_of
+from prime.cli.kit import command, group, json_option
+from prime.cli.output import Word, say, show, show_json, show_list
 from prime.home import Home
 
-ocapn = group("ocapn", "Share capabilities with other OCapN vats.", "zoo ocapn test-peer --port 22045")
+ocapn = group("ocapn", "Share capabilities with other OCapN vats.", "zoo ocapn export wiki files '{wiki = \"ro\"}'")
+
+
+@command(
+    "zoo ocapn export wiki files '{wiki = \"ro\"}' --for 1h",
+    "zoo ocapn export news web example.org --from querant --rate 10/m",
+    under=ocapn,
+)
+@click.argument("name")
+@click.argument("cap")
+@click.argument("value", default="true")
+@limit_options
+@click.option("--from", "source", metavar="SOUL", help="As a part of this soul's grant, with which it ends.")
+@json_option
+def export(home: Home, value: str, as_json: bool, **terms: Any) -> None:
+    """Make a grant, and print its sturdyref. Whoever reads that holds the grant, until it is revoked."""
+    made = call(home, "export", value=value_of(value), **terms)
+    if as_json:
+        show_json(made)
+        return
+    show(_uri(made, None))
+    say(f"Keep that secret. End it with `zoo revoke {made['soul']} {made['cap']}`.")
+
+
+@command("zoo ocapn exports", under=ocapn)
+@json_option
+def exports(home: Home, as_json: bool) -> None:
+    """List the grants that are held as sturdyrefs, without the sturdyrefs."""
+    rows = [{key: value for key, value in row.items() if key != "sturdyrefs"} for row in call(home, "exports")]
+    show_list(
+        rows,
+        as_json,
+        ["NAME", "CAP", "FROM", "LIMITS", "SCOPE"],
+        lambda row: [row["name"], row["cap"], row["from"], row["limits"] or None, to_json(row["scope"])],
+        "Nothing is exported.",
+    )
+
+
+@command("zoo ocapn sturdyref wiki", "zoo ocapn sturdyref wiki --via unix", under=ocapn)
+@click.argument("name")
+@click.option("--via", type=click.Choice(["unix", "websocket"]), help="[default: websocket, if it is configured]")
+def sturdyref(home: Home, name: str, via: str | None) -> None:
+    """Print an export's sturdyref again."""
+    show(_uri(_export_named(home, name), via))
+
+
+@command("zoo ocapn objects", under=ocapn)
+@json_option
+def objects(home: Home, as_json: bool) -> int:
+    """Try to reach each of the objects in other vats that zoo.toml names."""
+    rows = call(home, "attached_objects")
+    show_list(
+        rows,
+        as_json,
+        ["OBJECT", "STATE", "DETAIL"],
+        lambda row: [row["name"], Word("failed" if row["error"] else "ok"), row["error"] or row["about"] or None],
+        "No object is attached. Add an [[objects]] table to zoo.toml.",
+    )
+    return int(any(row["error"] for row in rows))
 
 
 @command("zoo ocapn test-peer --port 22045", name="test-peer", under=ocapn)
@@ -26,3 +88,17 @@ def test_peer(home: Home, port: int) -> None:
             asyncio.run(conformance.serve(port, show))
     except OSError as error:
         raise ZooError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; choose another") from None
+
+
+def _export_named(home: Home, name: str) -> dict[str, Any]:
+    live: dict[str, dict[str, Any]] = {row["name"]: row for row in call(home, "exports")}
+    if (name := name.removeprefix("export:")) not in live:
+        raise UsageError(f"there is no live export named {name[:40]!r}. {suggestion(name, live)}")
+    return live[name]
+
+
+def _uri(export: dict[str, Any], via: str | None) -> str:
+    uris: dict[str, str] = export["sturdyrefs"]
+    if via and via not in uris:
+        raise UsageError("the Zoo has no WebSocket; run `zoo config set ocapn.websocket 127.0.0.1:7070`")
+    return uris[via] if via else uris.get("websocket", uris["unix"])
