@@ -10,6 +10,7 @@ from bridges.ocapn.limits import Limits
 from bridges.ocapn.locators import Peer
 from bridges.ocapn.syrup import Record, Symbol, decode, record
 from bridges.ocapn.vat import Promise
+from tests.fuzz import captp as fuzz
 from tests.support.captp import HELLO, ByHand, Pair, drain, outcome, still_vat, why
 
 FULFILL, BREAK = Symbol("fulfill"), Symbol("break")
@@ -302,4 +303,12 @@ def test_no_sequence_of_messages_raises_or_is_answered_after_an_abort(caplog, se
     drain(peer.vat)
     aborts = [at for at, message in enumerate(peer.heard) if message.label == Symbol("op:abort")]
     assert aborts == ([len(peer.heard) - 1] if peer.session.ended else [])
+    assert not caplog.records
+
+
+def test_the_fuzzers_seeds_are_conversations_that_get_answers(caplog):
+    for seed in fuzz.seeds():
+        labels = {decode(message).label.name for message in fuzz.check(seed)}
+        assert "op:deliver" in labels
+        assert "op:abort" not in labels
     assert not caplog.records

@@ -1,6 +1,7 @@
 import asyncio
 import socket
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -161,3 +162,10 @@ async def test_a_link_forwards_a_third_partys_object_collects_when_idle_and_repo
         client.session.abort("bye")
         assert await serving == ["bye", "bye"]
         await soon(lambda: told == ["bye"])
+
+
+def test_the_example_in_the_manual_runs(tmp_path, monkeypatch, capsys):
+    manual = (Path(__file__).parents[3] / "docs/ocapn.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(manual.split("```python\n")[1].split("```")[0], {})
+    assert capsys.readouterr().out == "42\n"
