@@ -71,7 +71,8 @@ class Granting:
         if source and self._holder(source) == holder:
             raise UsageError(f"{holder} cannot be its own source; leave out --from")
         if source:
-            grant = self.grants.derive(self._holder(source), holder, cap, self._scope(cap, value), limits)
+            part = None if value is True else self._scope(cap, value)
+            grant = self.grants.derive(self._holder(source), holder, cap, part, limits)
         else:
             grant = self.grants.give(holder, cap, self._scope(cap, value), limits)
         is_moot = bool(limits and before and not add and kind.narrows(grant.scope, before))

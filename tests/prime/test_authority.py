@@ -97,7 +97,7 @@ def test_a_loan_ends_by_itself_and_with_its_source(zoo, clerk):
     zoo.call("grant", soul="clerk", cap="files", value={"store": "ro"}, seconds=0.2)
     until(lambda: zoo.rows("SELECT 1 FROM audit WHERE event = 'expired' AND cap = 'files'"))
     assert zoo.call("caps", soul="clerk")[0]["caps"]["files"] == {"wiki/desk": "rw"}
-    zoo.call("grant", soul="export:desk", cap="files", value={"wiki/desk": "ro"}, source="clerk")
+    assert zoo.call("grant", soul="export:desk", cap="files", source="clerk")["scope"] == {"wiki/desk": "rw"}
     assert {"clerk", "export:desk"} == {ended["soul"] for ended in zoo.call("revoke", soul="clerk", cap="files")}
 
 
