@@ -116,6 +116,7 @@ class _Draft:
                 self._changes.write(drop(path))
         manifest = "\n".join(json.dumps(entry.model_dump()) for entry in self._entries)
         self._changes.write(put(MANIFEST, self._key.seal(manifest.encode())))
+        self._changes.write(put("sealed/.gitattributes", b"* binary\n"))  # Keeps the pieces out of diffs.
         self._changes.write(put(KEY_FILE, self._key.key_file))
         self._changes.write(put(LABEL, json.dumps({"format": FORMAT, "zoo": zoo_id}).encode() + b"\n"))
         return True

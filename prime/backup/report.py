@@ -1,5 +1,6 @@
 """How the last backups went: a stamp for each success, and an alert for each failure."""
 
+import logging
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
@@ -37,6 +38,7 @@ def alert(alerts: Alerts, kind: Kind, error: str | None) -> None:
 
 def alert_while_down(database: Path, kind: Kind, error: str | None) -> None:
     """The command has said it already, so a database that cannot take the alert is no further failure."""
+    logging.getLogger(Alerts.__module__).setLevel(logging.ERROR)
     if database.exists():
         with suppress(ZooError, sqlite3.Error), closing(Database(database)) as db:
             alert(Alerts(db, Clock(), Events()), kind, error)

@@ -51,7 +51,9 @@ def backup(
     from prime.backup.take import Backups
     from prime.settings.sections.backup import Backup
 
-    _prepare(home, in_background=bool(scheduled))
+    if not home.settings_file.exists():
+        raise UsageError(f"there is no Zoo in {home.root} to back up; name its home with --home DIR")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a half-written archive is removed.
     settings = settings_of(home)
     rules, backups = settings.section(Backup), Backups(home, settings, store=store, reference=reference)
     configured = not (to or remote)
@@ -105,14 +107,6 @@ def restore(
     if (home.root / TOOLS).is_dir():
         say(f"Your tool configs wait in {home.root / TOOLS}; move them into place.")
     show("It is paused. Run `zoo up`; then, once the original can no longer run, `zoo resume`.")
-
-
-def _prepare(home: Home, in_background: bool) -> None:
-    if not home.settings_file.exists():
-        raise UsageError(f"there is no Zoo in {home.root} to back up; name its home with --home DIR")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a half-written archive is removed.
-    if in_background:
-        os.nice(10)
 
 
 def _attempt(

@@ -47,6 +47,8 @@ def test_nothing_is_missing_after_a_lost_laptop(new_zoo, model, tmp_path):
     old.call("grant", soul="clerk", cap="web", value=["example.org"], uses=3)
     old.call("grant", soul="courier", cap="web", value=["example.org"], uses=3)
     old.call("revoke", soul="courier", cap="web")
+    kept = old.call("correct", soul="scribe", text="Write release dates as YYYY-MM-DD.")["id"]
+    old.call("retract_lesson", id=old.call("correct", soul="scribe", text="Never mention the weather.")["id"])
     before, caps = old.status(), old.call("caps")
     with under_load(old) as handed_in:
         until(lambda: len(handed_in) >= 20)
@@ -68,6 +70,7 @@ def test_nothing_is_missing_after_a_lost_laptop(new_zoo, model, tmp_path):
         assert [soul["pid"] for soul in after["souls"]] == [None] * 11
         assert npubs(after) == npubs(before)
         assert new.call("caps") == caps
+        assert [lesson["id"] for lesson in new.call("lessons")] == [kept]
         new.cli("audit", "--verify")
 
         until(lambda: not list(new.shared.glob("inbox/sage/[0-9]*.json")))
