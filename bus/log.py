@@ -99,6 +99,12 @@ class SignalLog:
         found = self._db.value("SELECT thread FROM signals WHERE thread >= ? ORDER BY thread LIMIT 1", start)
         return str(found) if found and found.startswith(start) else start
 
+    def is_open_to(self, thread: str, peer: str) -> bool:
+        """Whether the thread is new here, or has crossed to or from the peer, named as `@peer`."""
+        exists = "SELECT 1 FROM signals WHERE thread = ?1"
+        crossed = f"{exists} AND (principal = ?2 OR recipient GLOB '*' || ?2)"
+        return bool(self._db.value(f"SELECT EXISTS ({crossed}) OR NOT EXISTS ({exists})", thread, peer))
+
     def next_delivery(self, soul: str) -> Delivery | None:
         """The head of the queue. A signal that has been tried before goes alone, so blame is exact."""
         heads = self._db.rows(
@@ -125,6 +131,11 @@ class SignalLog:
 
     def bury(self, delivery: Delivery, reason: str, now: float) -> None:
         self._each("INSERT INTO dead_letters (reason, at, soul, seq) VALUES (?, ?, ?, ?)", delivery, reason, now)
+
+    def bury_unrouted(self, signal: Signal, reason: str, now: float) -> None:
+        """For a signal that was in no queue here, because its receiver is in another Zoo."""
+        sql = "INSERT INTO dead_letters (soul, seq, reason, at) SELECT recipient, seq, ?, ? FROM signals WHERE id = ?"
+        self._db.run(sql, reason, now, signal.id)
 
     def withdraw(self, id: str) -> None:
         self._db.run("DELETE FROM deliveries WHERE seq = (SELECT seq FROM signals WHERE id = ?)", id)

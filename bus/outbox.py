@@ -4,6 +4,7 @@ import json
 
 from bus.clock import Clock
 from bus.database import Database, Row, Schema
+from identities.dm import GIFT_WRAP, OLD_DM
 from identities.errors import Busy
 from identities.events import Event
 from identities.text import one_line, to_json
@@ -50,15 +51,27 @@ class Outbox:
             self._db.insert("outbox", **row, once=once, author=author, slot=slot)
         return event["id"]
 
+    def in_slot(self, slot: str | None) -> Event | None:
+        event = self._db.value("SELECT event FROM outbox WHERE slot = ?", slot)
+        return json.loads(event) if event else None
+
     def date_for(self, slot: str | None) -> int:
         """Of two replaceable events from one second a relay may keep the older, so their dates must rise."""
-        last = self._db.value("SELECT json_extract(event, '$.created_at') FROM outbox WHERE slot = ?", slot) or 0
-        return max(int(self._clock.now()), int(last) + 1)
+        last = self.in_slot(slot)
+        return max(int(self._clock.now()), last["created_at"] + 1 if last else 0)
+
+    def public_authors(self) -> set[str]:
+        """Those who have signed something that is no DM."""
+        sql = "SELECT DISTINCT author FROM outbox WHERE kind NOT IN (?, ?)"
+        return {row["author"] for row in self._db.rows(sql, OLD_DM, GIFT_WRAP)}
 
     def due(self, relay: str, limit: int = 32) -> list[tuple[str, Event]]:
-        """The oldest events on which this relay has given no verdict, each with its author."""
+        """The oldest events on which this relay has given no verdict, each with its author.
+
+        A relay that is added later gets the last day's events, and the last of each slot.
+        """
         rows = self._db.rows(
-            """SELECT author, event FROM outbox WHERE (sent IS NULL OR sent > ?)
+            """SELECT author, event FROM outbox WHERE (sent IS NULL OR sent > ? OR slot IS NOT NULL)
             AND NOT EXISTS (SELECT 1 FROM outbox_verdicts WHERE id = outbox.id AND relay = ?) ORDER BY seq LIMIT ?""",
             self._clock.now() - SPREAD_SECONDS,
             relay,

@@ -44,6 +44,7 @@ class Signal:
     origin: str = ""  # Who began this chain of requests, and so whose grant bounds it.
     thread: str = ""
     hops: int = 0
+    urgent: bool = False  # The operator waits, so a peer refuses what it cannot start now. It is not stored.
 
     @property
     def text(self) -> str:

@@ -1,0 +1,1 @@
+"""Kapnet: signed messages (TXXMs), their graph (the braid), its checkpoints (knots), and the daemon that keeps them."""
