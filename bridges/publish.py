@@ -1,15 +1,18 @@
 """Publishing on Nostr under a soul's own key. The grant lists the kinds of event that the holder may publish."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Protocol
 
 from pydantic import AfterValidator, Field
 
-from bridges.declare import Arguments, Call, Capability, Run, tool
-from identities.errors import Denied
-from identities.secrets import Mask
+from bridges.declare import Arguments, Call, Capability, Method, Run, tool
+from identities import nip19
+from identities.dm import CHAT, OLD_DM
+from identities.errors import Denied, ZooError
 
-NOTE, APP_DATA = 1, 30078
-KINDS = {NOTE: "notes", APP_DATA: "app data"}
+PROFILE, NOTE, APP_DATA = 0, 1, 30078
+KINDS = {PROFILE: "profile", NOTE: "note", OLD_DM: "DM by NIP-04", CHAT: "DM by NIP-17", APP_DATA: "app data"}
+DM_KINDS = (OLD_DM, CHAT)
 MAX_TEXT = 16_000
 
 
@@ -18,18 +21,42 @@ class Publisher(Protocol):
         """Sign an event, and return once it is in the outbox on the disk."""
 
 
+class Profiles(Protocol):
+    async def publish_first(self, author: str, about: str) -> dict[str, str]:
+        """Fails if the author's key has a profile."""
+
+
+class Messenger(Protocol):
+    async def send_for(self, run: Run, receiver: str, text: str, kinds: Sequence[int]) -> dict[str, str]: ...
+
+
 def _check_kind(kind: int) -> int:
     if kind not in KINDS:
         raise ValueError(f"a soul can publish these kinds: {', '.join(f'{k} ({v})' for k, v in KINDS.items())}")
     return kind
 
 
+def _as_npub(text: str) -> str:
+    try:
+        return nip19.npub(nip19.parse_public(text))
+    except ZooError as error:
+        raise ValueError(str(error)) from None
+
+
+Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT, pattern=r"\S")]
+
+
 class Post(Arguments):
-    text: str = Field(min_length=1, max_length=MAX_TEXT, pattern=r"\S")
-    kind: int = Field(NOTE, description="1 is a public note, and 30078 is app data")
+    text: Text
+    kind: int = Field(NOTE, description="1 is a public note, 30078 is app data, and 0 is your first profile")
     topic: str = Field(
         "activity", pattern=r"^[\w.:/-]{1,64}$", description="For app data: it replaces the last of this topic"
     )
+
+
+class Direct(Arguments):
+    to: Annotated[str, AfterValidator(_as_npub)] = Field(description="An npub")
+    text: Text
 
 
 class Publish(Capability):
@@ -37,17 +64,27 @@ class Publish(Capability):
     scope = list[Annotated[int, AfterValidator(_check_kind)]]
     default: ClassVar[Any] = []
 
-    def __init__(self, publisher: Publisher, mask: Mask) -> None:
-        self._publisher, self._mask = publisher, mask
+    def __init__(self, publisher: Publisher, profiles: Profiles, messenger: Messenger) -> None:
+        self._publisher, self._profiles, self._messenger = publisher, profiles, messenger
 
-    def permit(self, call: Call, method: str, args: Post) -> None:
-        if args.kind not in call.scope:
-            held = ", ".join(map(str, call.scope))
+    def offers(self, scope: list[int]) -> dict[str, Method]:
+        names = {"nostr_dm" if kind in DM_KINDS else "nostr_publish" for kind in scope}
+        return {name: method for name, method in self.methods().items() if name in names}
+
+    def permit(self, call: Call, method: str, args: Post | Direct) -> None:
+        if isinstance(args, Post) and (args.kind not in call.scope or args.kind in DM_KINDS):
+            held = ", ".join(str(kind) for kind in call.scope if kind not in DM_KINDS)
             raise Denied(f"{call.run.soul} may not publish kind {args.kind}; it may publish {held}")
-        if any(self._mask(text) != text for text in (args.text, args.topic)):
-            raise Denied("a post may not hold a key or a secret")
 
     @tool
     async def nostr_publish(self, call: Call, args: Post) -> dict[str, str]:
         """Publish on Nostr, in public and for good, under your own key."""
+        if args.kind == PROFILE:
+            return await self._profiles.publish_first(call.run.soul, args.text)
         return await self._publisher.post(call.run, args.kind, args.text, args.topic)
+
+    @tool
+    async def nostr_dm(self, call: Call, args: Direct) -> dict[str, str]:
+        """Send an encrypted Nostr message under your own key. No answer will reach you."""
+        kinds = [kind for kind in DM_KINDS if kind in call.scope]
+        return await self._messenger.send_for(call.run, nip19.parse_public(args.to), args.text, kinds)

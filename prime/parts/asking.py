@@ -10,6 +10,7 @@ from prime.parts.control import Emit
 from prime.parts.dispatch import Dispatch
 from prime.parts.fleet import Fleet
 from prime.parts.models import Models
+from prime.parts.peers import Peers
 from prime.parts.post import Post
 
 
@@ -17,6 +18,8 @@ class Asking(Part):
     @control
     async def ask(self, soul: str, text: str, emit: Emit, thread: str | None = None) -> dict[str, Any]:
         """One turn, in a new conversation or in that of `thread`. Emits `{"run", "text"}` as the reply grows."""
+        if "@" in soul:
+            return await self.zoo.part(Peers).request(soul, {"text": text}, thread)
         name = self.zoo.settings.soul_named(soul)
         self.zoo.part(Fleet).require_free(name)
         self.zoo.part(Models).require_usable(name)
@@ -24,6 +27,8 @@ class Asking(Part):
 
     @control
     async def run_duty(self, soul: str, data: dict[str, Any] | None = None) -> dict[str, Any]:
+        if "@" in soul:
+            return await self.zoo.part(Peers).request(soul, (data or {}) | {"duty": True}, None)
         name = self.zoo.settings.soul_named(soul)
         self.zoo.part(Fleet).require_free(name)
         return await self._request(name, (data or {}) | {"duty": True}, lambda event: None, None)

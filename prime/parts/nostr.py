@@ -1,43 +1,200 @@
-"""Signs what souls publish, and keeps it until relays have taken it."""
+"""The Zoo's relays: what souls publish goes out through the outbox, and DMs come in."""
 
+import asyncio
 import hashlib
+from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from bridges.declare import Run
 from bridges.publish import APP_DATA
 from bus.outbox import Outbox
-from identities.events import sign_event
+from bus.signal import PRIME
+from identities import dm, nip19
+from identities.errors import ZooError
+from identities.events import Event, sign_event, tag
+from identities.keys import Key
+from identities.pool import Job, Pool
+from identities.relay import Relay, Verdict
 from identities.text import to_json
-from prime.part import Part
+from prime.events import Topic
+from prime.part import Part, control
+from prime.plans import Plan
 from prime.settings.sections.nostr import NostrSettings
+from prime.settings.sections.peers import PeerSettings
+from prime.tasks import Bell
 
 if TYPE_CHECKING:
     from prime.zoo import Zoo
+
+MAIL_SECONDS = 7 * 86400  # How far back DMs are fetched.
+DOWN_SECONDS = 300
+MAX_SILENCES = 5
+
+
+@dataclass(frozen=True)
+class _Setup:
+    relays: tuple[str, ...]
+    proxy: str
+    correspondents: frozenset[str]  # Whose DMs are read.
+    souls: frozenset[str]  # The keys, besides Prime's, at which they are.
+    operator: str
 
 
 class Nostr(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
         self.outbox = Outbox(zoo.db, zoo.clock)
+        self.pool = self._no_pool()
+        self.messages: Topic[dm.Message] = Topic()  # From the operator and from peers only.
+        self.queued: Topic[str] = Topic()  # The author of an event that has joined the outbox.
+        self.reconnected: Topic[str] = Topic()
+        self.soul_at: dict[str, str] = {}  # By public key. Of souls that share one, the first.
+        self._plan: Plan[_Setup] = Plan(zoo)
+
+    @property
+    def settings(self) -> NostrSettings:
+        return self.zoo.settings.section(NostrSettings)
 
     def supplies(self) -> Mapping[str, object]:
         return {"publisher": self}
 
+    def reload(self) -> None:
+        settings, self.soul_at = self.settings, {}
+        for soul in self.zoo.settings.fleet if settings.operator else ():
+            with suppress(ZooError):  # A damaged key has its own alert.
+                self.soul_at.setdefault(self.zoo.key_of(soul).public, soul)
+        peers = self.zoo.settings.section(PeerSettings).by_name.values()
+        names = [settings.operator, *(peer.npub for peer in peers if peer.route == "nostr")]
+        correspondents = frozenset(nip19.parse_public(name) for name in names if name)
+        setup = _Setup(
+            tuple(settings.relays), settings.proxy, correspondents, frozenset(self.soul_at), settings.operator
+        )
+        if self._plan.set(setup if setup.relays else None):
+            self.pool = self._no_pool()  # Nobody starts on a pool that is about to close.
+
+    async def serve(self) -> None:
+        await self._plan.follow(self._connect)
+
     def describe(self, status: dict[str, Any]) -> None:
-        status["nostr"] = {"unsent": self.outbox.count_unsent()}
+        status["nostr"] = {"unsent": self.outbox.count_unsent(), "relays": self.pool.report()}
 
     async def prune(self, before: float) -> None:
         self.outbox.prune(before)
 
+    def key_of(self, author: str) -> Key:
+        return self.zoo.key if author == PRIME else self.zoo.key_of(author)
+
+    def queue(self, author: str, event: Event, *, once: str | None = None, slot: str | None = None) -> str:
+        id = self.outbox.add(author, event, once=once, slot=slot)
+        self.zoo.db.after_commit(lambda: self.queued.publish(author))
+        self.zoo.db.after_commit(self._changed)
+        return id
+
     async def post(self, run: Run, kind: int, text: str, topic: str) -> dict[str, str]:
         """A run that is tried again keeps its thread, so the same post in the same thread is the same event."""
-        key = self.zoo.key_of(run.soul)
+        key = self.key_of(run.soul)
         tags = [["d", f"zoo/{topic}"]] if kind == APP_DATA else []
         slot = f"{key.public}:{kind}:{topic}" if tags else None
-        once = hashlib.sha256(to_json([run.soul, run.thread, kind, tags, text]).encode()).hexdigest()
         event = sign_event(key, kind, text, tags, self.outbox.date_for(slot))
-        id = self.outbox.add(run.soul, event, once=once, slot=slot)
+        id = self.queue(run.soul, event, once=fingerprint(run, kind, tags, text), slot=slot)
+        return await self.receipt() | {"id": id, "note": nip19.note(id)}
+
+    async def receipt(self) -> dict[str, str]:
         await self.zoo.db.synced()
-        has_relay = self.zoo.settings.section(NostrSettings).relays
-        return {"status": "queued" if has_relay else "queued until a relay is set in nostr.relays", "id": id}
+        return {"status": "queued" if self.settings.relays else "queued until a relay is set in nostr.relays"}
+
+    @control
+    async def nostr_retry(self) -> int:
+        refusals = self.outbox.retry_refused()
+        self.queued.publish(PRIME)
+        return refusals
+
+    async def _connect(self, setup: _Setup) -> None:
+        self.pool = pool = Pool(setup.relays, setup.proxy, self.zoo.key, self._changed)
+        jobs = [self._sending()]
+        if setup.correspondents:
+            jobs.append(self._reading("Prime's DMs", [self.zoo.key], setup.correspondents))
+        if setup.souls:  # Apart, because a relay may serve one key's DMs and refuse those of many.
+            keys = [self.key_of(soul) for soul in self.soul_at.values()]
+            jobs.append(self._reading("the souls' DMs", keys, setup.correspondents))
+        try:
+            await keep_pool(self.zoo, pool, jobs, "relay:")
+        finally:
+            self.pool = self._no_pool()
+            self._changed()
+
+    def _sending(self) -> Job:
+        silences = Counter[tuple[str, str]]()  # Some relays hang up on an event instead of refusing it.
+
+        async def job(relay: Relay) -> None:
+            bell = Bell()
+            self.reconnected.publish(relay.url)
+            with self.queued.listening(bell.ring):
+                while True:
+                    due = self.outbox.due(relay.url)
+                    await (self.zoo.db.synced() if due else bell.wait())  # What the world has seen must be on the disk.
+                    for author, event in due:
+                        silences[attempt := (relay.url, event["id"])] += 1
+                        verdict = Verdict(False, f"it hung up or stayed silent {MAX_SILENCES} times")
+                        if silences[attempt] <= MAX_SILENCES:
+                            verdict = await relay.publish(event, self._credentials(author, event))
+                        del silences[attempt]
+                        self._settle(relay.url, author, event, verdict)
+
+        return job
+
+    def _credentials(self, author: str, event: Event) -> list[Key]:
+        """The author's key is shown only where the event shows it anyway."""
+        with suppress(ZooError):
+            if author in self.zoo.settings.souls and self.key_of(author).public == event["pubkey"]:
+                return [self.key_of(author), self.zoo.key]
+        return [self.zoo.key]
+
+    def _settle(self, url: str, author: str, event: Event, verdict: Verdict) -> None:
+        self.outbox.settle(event["id"], url, *verdict)
+        if not verdict.accepted:
+            text = f"{url} refused an event of {author} (kind {event['kind']}): {verdict.reason}."
+            self.zoo.alerts.hold(f"refused:{url}", f"{text} `zoo nostr retry` offers it again.", seconds=86400)
+        self._changed()
+
+    def _reading(self, what: str, keys: list[Key], correspondents: frozenset[str]) -> Job:
+        by_public = {key.public: key for key in keys}
+
+        def wanted() -> dict[str, Any]:
+            since = int(self.zoo.clock.now()) - MAIL_SECONDS
+            return {"kinds": [dm.OLD_DM, dm.GIFT_WRAP], "#p": list(by_public), "since": since}
+
+        def take(event: Event) -> None:
+            receiver = tag(event, "p") or ""
+            if receiver in by_public and (event["kind"] == dm.GIFT_WRAP or event["pubkey"] in correspondents):
+                message = dm.unseal(by_public[receiver], event)
+                if message.sender in correspondents:
+                    self.messages.publish(message)
+
+        return self.pool.following(what, wanted, take, [key for key in keys if key is not self.zoo.key])
+
+    def _no_pool(self) -> Pool:
+        return Pool([], "", self.zoo.key, self._changed)
+
+    def _changed(self) -> None:
+        self.zoo.events.changed.publish(None)
+
+
+async def keep_pool(zoo: "Zoo", pool: Pool, jobs: list[Job], alerts: str) -> None:
+    """Run a pool, with an alert for each relay that stays out of reach."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(pool.run(jobs))
+            while True:
+                await asyncio.sleep(10)
+                down = pool.down_for(DOWN_SECONDS).items()
+                zoo.alerts.replace(alerts, {url: f"The relay {url} cannot be reached: {why}." for url, why in down})
+    finally:
+        zoo.alerts.replace(alerts, {})
+
+
+def fingerprint(run: Run, *content: object) -> str:
+    return hashlib.sha256(to_json([run.soul, run.thread, *content]).encode()).hexdigest()

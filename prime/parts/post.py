@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from bridges.declare import Run
 from bridges.signals import may_ask
+from bus.link.carriage import Carriage
+from bus.link.envelope import holder, peer_of
 from bus.log import Kind
-from bus.signal import ADDRESS, BROADCAST, LOCAL, MAX_DATA_BYTES, OPERATOR, PRIME, Signal, parse_signal, sign_signal
+from bus.signal import BROADCAST, LOCAL, MAX_DATA_BYTES, NAME, OPERATOR, PRIME, Signal, parse_signal, sign_signal
 from identities.errors import Denied, UsageError, ZooError
 from identities.text import to_json
 from prime.part import Part, bus_operation, control
+from prime.settings.sections.peers import PeerSettings
 
 if TYPE_CHECKING:
     from prime.zoo import Zoo
@@ -22,13 +25,19 @@ class Post(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
         self.waiting = set(zoo.signals.queued())  # Souls whose queues may hold something.
+        self.carriage = Carriage(zoo.db, zoo.clock)
         zoo.events.alert.listen(self._broadcast_alert)
 
     def supplies(self) -> Mapping[str, object]:
         return {"post": self}
 
     def address(self, name: str) -> str:
-        return name.lower() if name.lower() in (BROADCAST, OPERATOR) else self.zoo.settings.soul_named(name)
+        soul, at, peer = name.strip().lower().partition("@")
+        if not at:
+            return soul if soul in (BROADCAST, OPERATOR) else self.zoo.settings.soul_named(name)
+        if not NAME.fullmatch(soul):
+            raise UsageError(f"{name[:70]!r} is no address; write a peer's soul as soul@zoo")
+        return f"{soul}@{self.zoo.settings.section(PeerSettings).named(peer)}"
 
     def check_hops(self, run: Run) -> None:
         most = self.zoo.settings.oversight.max_hops
@@ -72,12 +81,14 @@ class Post(Part):
         await self.zoo.db.synced()
         return signal.as_json()
 
-    def from_operator(self, type: str, to: str, data: dict[str, Any], thread: str | None = None) -> Signal:
+    def from_operator(
+        self, type: str, to: str, data: dict[str, Any], thread: str | None = None, *, urgent: bool = False
+    ) -> Signal:
         try:
             signal = self._sign(OPERATOR, type, self.address(to), data)
         except ZooError as error:
             raise UsageError(str(error)) from None
-        return self.submit(replace(signal, thread=thread or signal.id))
+        return self.submit(replace(signal, thread=thread or signal.id, urgent=urgent))
 
     def announce(self, type: str, to: str, data: dict[str, Any]) -> Signal:
         """Send as Prime."""
@@ -86,12 +97,16 @@ class Post(Part):
 
     def respond(self, sender: str, request: Signal, data: dict[str, Any]) -> Signal:
         """The one response to a request. It reaches a soul only if that soul really sent the request."""
-        to = request.sender if ADDRESS.fullmatch(request.sender) and request.sender != BROADCAST else LOCAL
         data = data | {"in_reply_to": request.id}
         while len(to_json(data).encode()) > MAX_DATA_BYTES:
             data["text"] = data["text"][: len(data["text"]) * 3 // 4] + " [cut]"
-        signal = self._following(request, self._sign(sender, "response", to, data))
-        heard = request.principal in self.zoo.settings.fleet and signal.hops <= self.zoo.settings.oversight.max_hops
+        return self.take_response(request, self._sign(sender, "response", _return_address(request), data))
+
+    def take_response(self, request: Signal, response: Signal) -> Signal:
+        """Its stamps come from the request, so a peer that answers can add hops but never shed them."""
+        hops = max(response.hops, request.hops + 1)
+        signal = replace(self._following(request, response), to=_return_address(request), hops=hops)
+        heard = request.principal in self.zoo.settings.fleet and hops <= self.zoo.settings.oversight.max_hops
         return self._record(signal, {request.principal: "answer"} if heard else {}, refusable=False)
 
     def report_done(self, soul: str, cause: Signal, data: dict[str, Any]) -> None:
@@ -112,7 +127,8 @@ class Post(Part):
             receivers = [soul for soul in self._listeners(signal) if may_ask(scope, soul)]
         if signal.type == "request":
             return dict.fromkeys(receivers[:1], "duty" if signal.data.get("duty") is True else "question")
-        return dict.fromkeys(receivers, "notice")
+        is_answer = signal.type == "response" and signal.to != BROADCAST and signal.principal in self.zoo.settings.fleet
+        return dict.fromkeys(receivers, "answer" if is_answer else "notice")
 
     def _listeners(self, signal: Signal) -> list[str]:
         fleet = self.zoo.settings.fleet
@@ -124,8 +140,11 @@ class Post(Part):
             self.zoo.events.signal.publish(signal)
             self.zoo.events.changed.publish(None)
 
-        self.zoo.signals.append(signal, routes, self.zoo.clock.now(), refusable=refusable)
-        self.zoo.db.after_commit(tell)
+        with self.zoo.db.transaction():
+            self.zoo.signals.append(signal, routes, self.zoo.clock.now(), refusable=refusable)
+            if peer_of(signal.to) in self.zoo.settings.section(PeerSettings).by_name:
+                self.carriage.send(signal, refusable=refusable)
+            self.zoo.db.after_commit(tell)
         return signal
 
     def _following(self, cause: Signal, signal: Signal) -> Signal:
@@ -144,3 +163,10 @@ class Post(Part):
 
     def _broadcast_alert(self, alert: dict[str, Any]) -> None:
         self.announce("alert", BROADCAST, {key: alert[key] for key in ("cause", "text", "soul")})
+
+
+def _return_address(request: Signal) -> str:
+    """A dropped file may claim any sender, but only a peer's own request is answered across its link."""
+    if request.principal == holder(peer_of(request.sender)) and peer_of(request.sender):
+        return request.sender
+    return request.sender if NAME.fullmatch(request.sender) and request.sender != BROADCAST else LOCAL

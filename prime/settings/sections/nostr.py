@@ -1,12 +1,12 @@
 """`[nostr]`: the relays to use, and whose messages are the operator's. With no relay the Zoo dials nothing."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from identities import nip19
 from identities.errors import ZooError
-from identities.keys import encode_name, parse_name
 from prime.settings.base import Section
 
 
@@ -19,22 +19,25 @@ def _check_url(url: str, schemes: tuple[str, ...], example: str) -> str:
     return parts._replace(netloc=parts.netloc.lower(), path="" if parts.path == "/" else parts.path).geturl()
 
 
-def _check_relay(url: str) -> str:
-    return _check_url(url, ("ws", "wss"), "wss://relay.example.org")
+def _check_relays(urls: list[str]) -> list[str]:
+    return list(dict.fromkeys(_check_url(url.strip(), ("ws", "wss"), "wss://relay.example.org") for url in urls))
 
 
 def _check_proxy(url: str) -> str:
-    return url and _check_url(url, ("socks5", "socks5h"), "socks5://127.0.0.1:9050")
+    example = "socks5://127.0.0.1:9050"
+    if url and (urlsplit(url).path.strip("/") or "?" in url or not urlsplit(url).port):
+        raise ValueError(f"expected just a host and a port, such as {example}")
+    return url and _check_url(url, ("socks5", "socks5h"), example)
 
 
 def _check_npub(text: str) -> str:
     try:
-        return text and encode_name("npub", parse_name("npub", text))
+        return nip19.npub(nip19.parse_public(text))
     except ZooError as error:
         raise ValueError(str(error)) from None
 
 
-Relays = Annotated[list[Annotated[str, AfterValidator(_check_relay)]], Field(max_length=16)]
+Relays = Annotated[list[str], Field(max_length=16), AfterValidator(_check_relays)]
 Npub = Annotated[str, AfterValidator(_check_npub)]
 
 
@@ -43,5 +46,7 @@ class NostrSettings(Section):
 
     relays: Relays = []
     proxy: Annotated[str, AfterValidator(_check_proxy)] = ""
-    operator: Npub = ""
+    operator: Annotated[str, AfterValidator(lambda text: text and _check_npub(text))] = ""
+    dm: Literal["auto", "nip17", "nip04"] = "auto"
+    alerts: bool = True  # Send the operator alerts, and calls that wait for approval.
     profiles: bool = True  # Give each key that publishes a profile, unless it has one.

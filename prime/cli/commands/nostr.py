@@ -1,0 +1,69 @@
+"""Relays, the outbox and profiles."""
+
+from typing import Any
+
+import click
+
+from prime.cli.client import call
+from prime.cli.kit import command, database, group, json_option
+from prime.cli.output import Word, clock_time, say, show, show_json, show_list
+from prime.home import Home
+
+nostr = group("nostr", "See the relays and the outbox, and publish profiles.", "zoo nostr status", "zoo nostr outbox")
+
+
+@command("zoo nostr status", under=nostr)
+@json_option
+def status(home: Home, as_json: bool) -> None:
+    """Show each relay, and the npub at which the Zoo takes your DMs."""
+    zoo = call(home, "status")
+    found = {"npub": zoo["prime"]["npub"]} | zoo["nostr"]
+    if as_json:
+        show_json(found)
+        return
+    show(f"This Zoo is {found['npub']}. Events that no relay has taken yet: {found['unsent']}.")
+    unset = """No relay is set. Set one with: zoo config set nostr.relays '["wss://…"]'"""
+    idle = "The Zoo is paused, so it uses no relay." if zoo["paused"] else unset
+    show_list(found["relays"], False, ["RELAY", "STATE", "PROBLEM"], _relay, idle)
+
+
+@command("zoo nostr outbox", under=nostr)
+@click.option("-n", "--limit", type=click.IntRange(1, 10**5), default=50, show_default=True, help="How many.")
+@json_option
+def outbox(home: Home, limit: int, as_json: bool) -> None:
+    """List the latest signed events, and what relays said to them."""
+    from bus.clock import Clock
+    from bus.outbox import Outbox
+
+    found = Outbox(database(home), Clock()).recent(limit)
+    show_list(found, as_json, ["QUEUED", "ID", "AUTHOR", ">KIND", "STATE", "DETAIL"], _entry, "The outbox is empty.")
+
+
+@command("zoo nostr retry", under=nostr)
+def retry(home: Home) -> None:
+    """Offer refused events again, under the same ids."""
+    show(f"Events offered again: {call(home, 'nostr_retry')}.")
+
+
+@command("zoo nostr profile herald", 'zoo nostr profile herald --about "News of our work." --replace', under=nostr)
+@click.argument("soul")
+@click.option("--name")
+@click.option("--about")
+@click.option("--picture", metavar="URL")
+@click.option("--replace", is_flag=True, help="Change a published profile. Its other fields stay.")
+def profile(home: Home, soul: str, replace: bool, **fields: str | None) -> None:
+    """Publish the profile of a soul, or of `prime`."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    show(call(home, "nostr_profile", soul=soul, fields=given, replace=replace)["id"])
+    say("The profile is in the outbox.")
+
+
+def _relay(relay: dict[str, Any]) -> list[object]:
+    return [relay["url"], Word("ok" if relay["connected"] else "waiting"), relay["problem"]]
+
+
+def _entry(entry: dict[str, Any]) -> list[object]:
+    refusals = "; ".join(f"{url}: {reason}" for url, reason in entry["refused_by"].items())
+    text = "(encrypted)" if entry["kind"] in (4, 1059) else entry["event"]["content"]
+    cells = [clock_time(entry["queued"]), entry["id"][:12], entry["author"], entry["kind"]]
+    return [*cells, Word(entry["state"]), refusals or text]

@@ -1,0 +1,66 @@
+"""Checks of the relays and the peers that the settings name. Nothing is published."""
+
+import asyncio
+import shutil
+from urllib.parse import urlsplit
+
+from bus.link.qrexec import CLIENT
+from identities.errors import ZooError, suggestion
+from identities.keys import Key
+from identities.relay import Closed, connect
+from prime.doctor.examine import Findings, State
+from prime.home import Roots
+from prime.settings.schema import Settings
+from prime.settings.sections.kapnet import KapnetSettings
+from prime.settings.sections.nostr import NostrSettings
+from prime.settings.sections.peers import PeerSettings
+from prime.setup import prime_key
+
+ANSWER_SECONDS = 15
+
+
+def _relays(settings: Settings, roots: Roots) -> Findings:
+    nostr = settings.section(NostrSettings)
+    urls = dict.fromkeys([*nostr.relays, *settings.section(KapnetSettings).relays])
+
+    async def try_all() -> list[tuple[State, str]]:
+        return await asyncio.gather(*(_try(url, nostr.proxy, prime_key(roots)) for url in urls))
+
+    if urls:
+        yield from asyncio.run(try_all())
+    if nostr.operator and not nostr.relays:
+        yield "warning", "nostr.operator is set, but no DM can travel until nostr.relays names a relay"
+
+
+async def _try(url: str, proxy: str, key: Key) -> tuple[State, str]:
+    if (urlsplit(url).hostname or "").endswith(".onion") and not proxy:
+        return "fault", f"{url} needs Tor; set nostr.proxy, such as socks5://127.0.0.1:9050"
+    try:
+        async with asyncio.timeout(ANSWER_SECONDS), connect(url, proxy) as relay:
+            try:
+                await relay.fetch({"kinds": [0], "authors": [key.public], "limit": 1}, [key])
+            except Closed as error:
+                return "fault", f"{url} will not be read ({error}); have it admit {key.npub}"
+    except (ZooError, TimeoutError) as error:
+        through = f" through {proxy}" if proxy else ""
+        return "fault", f"{url} cannot be reached{through} ({str(error) or 'no answer'}); start it, or correct the URL"
+    return "ok", f"{url} answers"
+
+
+def _peers(settings: Settings, roots: Roots) -> Findings:
+    for name, peer in settings.section(PeerSettings).by_name.items():
+        unknown = [soul for soul in peer.caps.ask if soul not in ("*", "operator", *settings.souls) and "@" not in soul]
+        if unknown:
+            yield (
+                "warning",
+                f"peers.{name}.caps.ask names no soul {unknown[0]!r}. {suggestion(unknown[0], settings.souls)}",
+            )
+        elif peer.route == "qrexec" and not shutil.which(CLIENT):
+            yield "fault", f"{name} is linked by qrexec, but there is no {CLIENT}; outside Qubes, link by Nostr"
+        elif peer.route == "nostr" and not settings.section(NostrSettings).relays:
+            yield "fault", f"{name} is linked by Nostr, but nostr.relays is empty; set a relay that both Zoos use"
+        else:
+            yield "ok", f"{name} is set up for {peer.route}; `zoo peers ping {name}` tries the link"
+
+
+CHECKS = {"relays": _relays, "peers": _peers}

@@ -1,0 +1,96 @@
+"""Sends DMs. One waits here, unsealed, until it is known which kind its receiver takes."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from bridges.declare import Run
+from bus.database import Row, Schema
+from bus.outbox import MAX_WAITING
+from identities import dm
+from identities.errors import Busy, ZooError
+from prime.part import Part
+from prime.parts.nostr import Nostr, fingerprint
+from prime.tasks import Bell
+
+if TYPE_CHECKING:
+    from prime.zoo import Zoo
+
+PIECE_CHARS = 4000  # However they are escaped and wrapped, this many stay under the 64 KiB that relays usually take.
+RETRY_SECONDS = 30
+EITHER = 0
+
+SCHEMA = Schema(
+    "messenger",
+    [
+        """
+        CREATE TABLE dms_unsealed (
+            seq INTEGER PRIMARY KEY AUTOINCREMENT, once TEXT UNIQUE, author TEXT NOT NULL, receiver TEXT NOT NULL,
+            kind INTEGER NOT NULL, text TEXT NOT NULL);
+        CREATE TABLE dm_habits (public TEXT PRIMARY KEY, kind INTEGER NOT NULL, at INTEGER NOT NULL)
+        """
+    ],
+)
+
+log = logging.getLogger(__name__)
+
+
+class Messenger(Part):
+    def __init__(self, zoo: "Zoo") -> None:
+        super().__init__(zoo)
+        zoo.db.migrate(SCHEMA)
+        self._bell = Bell()
+
+    def supplies(self) -> Mapping[str, object]:
+        return {"messenger": self}
+
+    async def serve(self) -> None:
+        nostr = self.zoo.part(Nostr)
+        while True:
+            stuck = False
+            for row in self.zoo.db.rows("SELECT * FROM dms_unsealed ORDER BY seq"):
+                await self.zoo.events.until(lambda: nostr.pool.connected)
+                try:
+                    self._seal(row, row["kind"] or await self._kind_for(row["receiver"]))
+                except ZooError as error:
+                    stuck = True
+                    log.info("a DM of %s waits: %s", row["author"], error)
+            await self._bell.wait(RETRY_SECONDS if stuck else None)
+
+    def send(self, author: str, receiver: str, text: str, kind: int = EITHER, once: str | None = None) -> None:
+        db, text = self.zoo.db, self.zoo.mask(text)
+        if db.value("SELECT count(*) FROM dms_unsealed WHERE author = ?", author) >= MAX_WAITING:
+            raise Busy(f"{MAX_WAITING} DMs of {author} already wait for a relay; see `zoo nostr status`")
+        pieces = [text[start : start + PIECE_CHARS] for start in range(0, len(text), PIECE_CHARS)]
+        with db.transaction():
+            for number, piece in enumerate(pieces, 1):
+                numbered = f"({number}/{len(pieces)}) {piece}" if len(pieces) > 1 else piece
+                sql = "INSERT OR IGNORE INTO dms_unsealed (once, author, receiver, kind, text) VALUES (?, ?, ?, ?, ?)"
+                db.run(sql, once and f"{once}:{number}", author, receiver, kind, numbered)
+        self._bell.ring()
+
+    async def send_for(self, run: Run, receiver: str, text: str, kinds: Sequence[int]) -> dict[str, str]:
+        kind = kinds[0] if len(kinds) == 1 else EITHER
+        self.send(run.soul, receiver, text, kind, fingerprint(run, receiver, text))
+        return await self.zoo.part(Nostr).receipt()
+
+    def note_habit(self, message: dm.Message) -> None:
+        sql = "INSERT INTO dm_habits VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET kind = ?2, at = ?3 WHERE at <= ?3"
+        self.zoo.db.run(sql, message.sender, message.kind, message.created_at)
+
+    async def _kind_for(self, receiver: str) -> int:
+        """The setting, else what the receiver last wrote in, else NIP-17 if they have listed relays for it."""
+        nostr = self.zoo.part(Nostr)
+        if nostr.settings.dm != "auto":
+            return dm.CHAT if nostr.settings.dm == "nip17" else dm.OLD_DM
+        if habit := self.zoo.db.value("SELECT kind FROM dm_habits WHERE public = ?", receiver):
+            return int(habit)
+        lists = await nostr.pool.fetch({"kinds": [dm.DM_RELAYS], "authors": [receiver], "limit": 1}, everywhere=False)
+        return dm.CHAT if lists else dm.OLD_DM
+
+    def _seal(self, row: Row, kind: int) -> None:
+        nostr = self.zoo.part(Nostr)
+        event = dm.seal(nostr.key_of(row["author"]), row["receiver"], kind, row["text"], self.zoo.clock.now())
+        with self.zoo.db.transaction():
+            nostr.queue(row["author"], event, once=row["once"])
+            self.zoo.db.run("DELETE FROM dms_unsealed WHERE seq = ?", row["seq"])

@@ -1,0 +1,132 @@
+"""Profiles (kind 0) and DM relay lists (kind 10050). A published one is replaced only at the operator's word."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from bridges.publish import PROFILE
+from bus.signal import PRIME
+from identities.dm import DM_RELAYS
+from identities.errors import UsageError, ZooError
+from identities.events import Event, sign_event
+from identities.text import parse_json, to_json
+from prime.part import Part, control
+from prime.parts.fleet import Fleet
+from prime.parts.nostr import Nostr
+from prime.tasks import Bell
+
+if TYPE_CHECKING:
+    from prime.zoo import Zoo
+
+RETRY_SECONDS = 60
+CONNECT_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+class Profiles(Part):
+    def __init__(self, zoo: "Zoo") -> None:
+        super().__init__(zoo)
+        self._introduced: set[str] = set()
+        self._lock = asyncio.Lock()
+        self._bell = Bell()
+
+    def supplies(self) -> Mapping[str, object]:
+        return {"profiles": self}
+
+    def reload(self) -> None:
+        self._introduced.clear()
+        self._bell.ring()
+
+    async def serve(self) -> None:
+        """Introduces each key that has published, and Prime's once the operator is set."""
+        nostr = self.zoo.part(Nostr)
+        with nostr.queued.listening(self._bell.ring):
+            while True:
+                waiting = await self._newcomers(nostr)
+                for author in sorted(waiting):
+                    try:
+                        await self._introduce(author)
+                    except ZooError as error:
+                        log.info("the profile of %s waits: %s", author, error)
+                await self._bell.wait(RETRY_SECONDS if waiting - self._introduced else None)
+
+    async def publish_first(self, author: str, about: str) -> dict[str, str]:
+        return await self._publish(author, {"about": about}, replace=False)
+
+    @control
+    async def nostr_profile(self, soul: str, fields: dict[str, str], replace: bool = False) -> dict[str, str]:
+        author = PRIME if soul.lower() == PRIME else self.zoo.settings.soul_named(soul)
+        published = await self._publish(author, self.zoo.mask.within(fields), replace=replace)
+        await self._list_relays(author)
+        return published
+
+    async def _newcomers(self, nostr: Nostr) -> set[str]:
+        if not (nostr.settings.profiles and nostr.settings.relays):
+            return set()
+        await self.zoo.events.until(lambda: _is_connected(nostr))
+        authors = nostr.outbox.public_authors() & self.zoo.settings.fleet.keys()
+        return (authors | ({PRIME} if nostr.settings.operator else set())) - self._introduced
+
+    async def _introduce(self, author: str) -> None:
+        async with self._lock:
+            if await self._latest(author, PROFILE) is None:
+                self._queue(author, PROFILE, to_json(self._defaults(author)), [], None)
+        await self._list_relays(author)
+        self._introduced.add(author)
+
+    async def _publish(self, author: str, fields: Mapping[str, str], *, replace: bool) -> dict[str, str]:
+        async with self._lock:
+            old = await self._latest(author, PROFILE)
+            if old and not replace:
+                raise ZooError(f"{author} has a profile; `zoo nostr profile {author} --replace` changes it")
+            profile = self._defaults(author) | _fields_of(old) | dict(fields)
+            id = self._queue(author, PROFILE, to_json(profile), [], old)
+        return await self.zoo.part(Nostr).receipt() | {"id": id}
+
+    async def _list_relays(self, author: str) -> None:
+        """Clients send NIP-17 only to a key with such a list. One that the Zoo wrote itself follows the settings."""
+        nostr = self.zoo.part(Nostr)
+        tags = [["relay", url] for url in nostr.settings.relays]
+        old = await self._latest(author, DM_RELAYS) if nostr.settings.operator else None
+        if nostr.settings.operator and (old is None or (old["tags"] != tags and nostr.outbox.get(old["id"]))):
+            self._queue(author, DM_RELAYS, "", tags, old)
+
+    async def _latest(self, author: str, kind: int) -> Event | None:
+        """Fails unless every relay answers, since the one that is silent may hold it."""
+        nostr = self.zoo.part(Nostr)
+        if not nostr.settings.relays:
+            raise UsageError("no relay is set, so a published profile cannot be ruled out; set nostr.relays")
+        self.zoo.part(Fleet).require_unpaused(author)
+        await self.zoo.events.until(lambda: _is_connected(nostr), CONNECT_SECONDS)
+        if not _is_connected(nostr):
+            raise ZooError(
+                "a relay is out of reach, so a published profile cannot be ruled out; see `zoo nostr status`"
+            )
+        public = nostr.key_of(author).public
+        found = await nostr.pool.fetch({"kinds": [kind], "authors": [public], "limit": 1}, everywhere=True)
+        ours = nostr.outbox.in_slot(f"{public}:{kind}")
+        return max([*found, *([ours] if ours else [])], key=lambda event: event["created_at"], default=None)
+
+    def _queue(self, author: str, kind: int, text: str, tags: list[list[str]], old: Event | None) -> str:
+        nostr = self.zoo.part(Nostr)
+        key, date = nostr.key_of(author), max(int(self.zoo.clock.now()), old["created_at"] + 1 if old else 0)
+        return nostr.queue(author, sign_event(key, kind, text, tags, date), slot=f"{key.public}:{kind}")
+
+    def _defaults(self, author: str) -> dict[str, Any]:
+        if author == PRIME:
+            return {"name": "Zoo", "about": "A Zoo of Souls. It answers only its operator.", "bot": True}
+        return {"name": author.capitalize(), "about": self.zoo.settings.souls[author].about, "bot": True}
+
+
+def _is_connected(nostr: Nostr) -> bool:
+    return {relay.url for relay in nostr.pool.connected} == set(nostr.settings.relays)
+
+
+def _fields_of(profile: Event | None) -> dict[str, Any]:
+    with suppress(ZooError):
+        if profile and isinstance(fields := parse_json(profile["content"]), dict):
+            return fields
+    return {}

@@ -1,0 +1,44 @@
+"""Work with the outside world, which follows the settings and rests while the whole Zoo is paused.
+
+A restored Zoo starts paused, so two copies never speak under one key.
+"""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from prime.parts.fleet import Fleet
+
+if TYPE_CHECKING:
+    from prime.zoo import Zoo
+
+T = TypeVar("T")
+
+
+class Plan(Generic[T]):
+    """A value that is all that some work depends on, or None for no work."""
+
+    def __init__(self, zoo: "Zoo") -> None:
+        self._value: T | None = None
+        self._zoo = zoo
+
+    def set(self, value: T | None) -> bool:
+        """For `reload`. Returns whether it differs from the last."""
+        if differs := value != self._value:
+            self._value = value
+        return differs
+
+    async def follow(self, work: Callable[[T], Coroutine[Any, Any, None]]) -> None:
+        """Start the work afresh whenever the value changes."""
+        while True:
+            await self._carry_out(work, self._in_force())
+
+    async def _carry_out(self, work: Callable[[T], Coroutine[Any, Any, None]], value: T | None) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            task = None if value is None else tasks.create_task(work(value))
+            await self._zoo.events.until(lambda: self._in_force() is not value)
+            if task:
+                task.cancel()
+
+    def _in_force(self) -> T | None:
+        return None if self._value is None or self._zoo.part(Fleet).paused else self._value

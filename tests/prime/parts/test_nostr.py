@@ -1,0 +1,202 @@
+"""A real Zoo on nostr-sdk's relay, with nostr-sdk as everybody else's client."""
+
+import json
+import os
+import signal
+import time
+
+import nostr_sdk as sdk
+import pytest
+
+from identities.secrets import MASK
+from tests.support.nostr import Person, free_port, local_relay
+from tests.support.zoo import until
+
+POSTER = """
+    def run(work):
+        return str(work.call(work.request["tool"], **work.request["arguments"]))
+"""
+
+
+@pytest.fixture(scope="module")
+def url():
+    with local_relay() as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def operator(url):
+    person = Person(url)
+    yield person
+    person.leave()
+
+
+@pytest.fixture
+def stranger(url):
+    person = Person(url)
+    yield person
+    person.leave()
+
+
+@pytest.fixture(scope="module")
+def zoo(zoo, url, operator):
+    zoo.add_soul("poster", POSTER, "[caps]\npublish = [0, 1, 4, 14, 30078]\napprove = []")
+    zoo.add_soul("asker", POSTER, "[caps]\npublish = [1]")
+    zoo.configure({"nostr.relays": [url], "nostr.operator": operator.npub})
+    zoo.npub = zoo.status()["prime"]["npub"]
+    return zoo
+
+
+def post(zoo, soul="poster", tool="nostr_publish", **arguments):
+    return zoo.run(soul, tool=tool, arguments=arguments)
+
+
+def notes(zoo, person, soul, text):
+    return [event for event in person.by(zoo.soul(soul)["npub"], 1) if event["content"] == text]
+
+
+def restart_prime(zoo):
+    os.kill(pid := zoo.status()["prime"]["pid"], signal.SIGKILL)
+    until(lambda: not os.path.exists(f"/proc/{pid}"))
+    zoo.call("ready")
+
+
+def test_a_note_appears_under_the_souls_own_key_with_a_profile(zoo, stranger):
+    text = 'Grüße 🦓 "quoted" \\ \n second line'
+    reply = post(zoo, text=text)["reply"]
+    (note,) = until(lambda: notes(zoo, stranger, "poster", text))
+    assert sdk.EventId.parse(note["id"]).to_bech32() in reply
+    (profile,) = until(lambda: stranger.by(zoo.soul("poster")["npub"], 0))
+    assert json.loads(profile["content"])["name"] == "Poster"
+    assert not stranger.by(zoo.soul("scribe")["npub"], 0)
+
+
+def test_app_data_from_one_second_replaces_in_order(zoo, stranger):
+    for number in range(4):
+        post(zoo, text=f'{{"n": {number}}}', kind=30078, topic="trail")
+    until(lambda: [e["content"] for e in stranger.by(zoo.soul("poster")["npub"], 30078)] == ['{"n": 3}'])
+
+
+def test_a_kind_outside_the_grant_is_denied_and_a_secret_is_masked(zoo, stranger):
+    assert "may not publish kind 30078" in post(zoo, "asker", text="{}", kind=30078)["error"]
+    assert "holds no capability" in post(zoo, "asker", "nostr_dm", to=zoo.npub, text="Hi.")["error"]
+    secret = (zoo.roots.kapnet / "identities/poster/nsec").read_text().strip()
+    post(zoo, text=f"Mine is {secret}")
+    until(lambda: notes(zoo, stranger, "poster", f"Mine is {MASK}"))
+
+
+def test_a_published_profile_is_replaced_only_at_the_operators_word(zoo, url):
+    keys = sdk.Keys.parse((zoo.roots.kapnet / "identities/sage/nsec").read_text().strip())
+    sage = Person(url, keys)
+    old = json.loads(
+        sage.publish(0, '{"name": "Old", "lud16": "a@example.org"}', created_at=time.time() + 30).as_json()
+    )
+    assert "--replace" in zoo.cli("nostr", "profile", "sage", status=1).stderr
+    with zoo.configured({"souls.poster.identity": "sage"}):
+        assert "has a profile" in post(zoo, text="New.", kind=0)["error"]
+        post(zoo, text="Under an adopted key.")
+        until(lambda: sage.by(sage.npub, 10050))  # The introduction is over.
+    assert sage.by(sage.npub, 0) == [old]
+    zoo.call("nostr_profile", soul="sage", fields={"about": "Wise."}, replace=True)
+    new = until(lambda: [json.loads(e["content"]) for e in sage.by(sage.npub, 0) if e != old])[0]
+    assert (new["name"], new["about"], new["lud16"]) == ("Old", "Wise.", "a@example.org")
+    sage.leave()
+
+
+def test_a_souls_dm_goes_by_nip17_only_to_those_who_take_it(zoo, stranger, url):
+    poster = zoo.soul("poster")["npub"]
+    post(zoo, tool="nostr_dm", to=stranger.npub, text="The old way.")
+    assert stranger.hears("old way") == (4, poster, "The old way.")
+    stranger.publish(10050, "", [["relay", url]])
+    post(zoo, tool="nostr_dm", to=stranger.npub, text="The new way.")
+    assert stranger.hears("new way") == (14, poster, "The new way.")
+
+
+@pytest.mark.parametrize("kind", [4, 14])
+def test_the_operator_asks_by_either_kind_and_is_answered_in_it(zoo, operator, model, kind):
+    model.play(f"An answer by {kind}.")
+    operator.dm(zoo.npub, f"Ask Scribe: what is kind {kind}?", kind)
+    assert operator.hears(f"answer by {kind}")[:2] == (kind, zoo.npub)
+    assert model.requests[0].last.endswith(f"what is kind {kind}?")
+
+
+def test_a_dm_to_a_sleeping_souls_own_npub_is_answered_from_it(zoo, operator, model):
+    model.play("Long. " * 1000 + "The end.")
+    operator.dm(npub := zoo.soul("sage")["npub"], "status")
+    assert operator.hears("The end.")[1] == npub
+    assert operator.hears("(1/2) Long.")
+
+
+def test_status_and_alerts_come_as_dms(zoo, operator):
+    until(lambda: operator.by(zoo.npub, 10050))
+    operator.dm(zoo.npub, "status")
+    assert "scribe:" in operator.hears("The Zoo is")[2]
+    zoo.add_soul("worrier", 'def run(work):\n    work.alert("tide", "The tide is high.")').run("worrier")
+    assert operator.hears("The tide is high.")[1] == zoo.npub
+
+
+def test_a_post_waits_for_approval_by_dm(zoo, operator):
+    post(zoo, "asker", text="May I?")
+    id = operator.hears("May I?")[2].split()[1].rstrip(":")
+    assert not notes(zoo, operator, "asker", "May I?")
+    operator.dm(zoo.npub, f"approve {id}")
+    operator.hears(f"Approval {id} is done")
+    until(lambda: notes(zoo, operator, "asker", "May I?"))
+
+
+def test_strangers_and_old_commands_reach_no_model(zoo, operator, stranger, model):
+    for kind in (4, 14):
+        stranger.dm(zoo.npub, "ask scribe Hello?", kind)
+        stranger.dm(zoo.soul("scribe")["npub"], "Hello?", kind)
+    operator.wrap(zoo.npub, operator.rumor(zoo.npub, "ask scribe From before.", created_at=time.time() - 3600))
+    operator.dm(zoo.npub, "grant scribe shell true")
+    assert "is no command" in operator.hears("grant scribe")[2]
+    assert model.requests == stranger.inbox() == []
+
+
+def test_a_crash_and_a_gap_lose_nothing_and_repeat_nothing(zoo, operator, model, url):
+    model.script = lambda request: f"Echo {request.last[-6:]}"
+    rumor = operator.rumor(zoo.npub, "ask scribe first.")
+    operator.wrap(zoo.npub, rumor)
+    operator.hears("Echo first.")
+    with zoo.configured({"nostr.relays": []}):
+        post(zoo, text="Across a crash.")
+        (waiting,) = [entry for entry in zoo.lines("nostr", "outbox") if entry["state"] == "waiting"]
+        operator.wrap(zoo.npub, rumor)
+        operator.dm(zoo.npub, "ask scribe missed")
+        restart_prime(zoo)
+    operator.hears("Echo missed")
+    assert [note["id"] for note in until(lambda: notes(zoo, operator, "poster", "Across a crash."))] == [waiting["id"]]
+    assert [request.last[-6:] for request in model.requests] == ["first.", "missed"]
+
+
+def test_a_run_that_is_tried_again_posts_once(zoo, stranger):
+    duty = """
+        import os
+
+        def run(work):
+            work.call("nostr_publish", text="Once only.")
+            os._exit(1)
+    """
+    zoo.add_soul("crasher", duty, "[caps]\npublish = [1]\napprove = []").run("crasher")
+    assert len(zoo.runs("crasher")) == 3
+    assert len(zoo.rows("SELECT id FROM outbox WHERE author = 'crasher' AND kind = 1")) == 1
+
+
+def test_a_paused_zoo_uses_no_relay(zoo):
+    zoo.call("pause")
+    try:
+        until(lambda: zoo.status()["nostr"]["relays"] == [])
+    finally:
+        zoo.call("resume")
+    until(lambda: [relay["connected"] for relay in zoo.status()["nostr"]["relays"]] == [True])
+
+
+def test_refusals_and_dead_relays_are_reported_while_the_good_one_serves(zoo, url, stranger):
+    dead = f"ws://127.0.0.1:{free_port()}"
+    with local_relay(lambda b: b.min_pow(30)) as picky, zoo.configured({"nostr.relays": [dead, picky, url]}):
+        post(zoo, text="Not for everyone.")
+        until(lambda: notes(zoo, stranger, "poster", "Not for everyone."))
+        assert "pow:" in until(lambda: zoo.alerts().get(f"refused:{picky}"))
+        findings = {f["text"].split()[0]: f["state"] for f in zoo.lines("doctor", status=1) if f["check"] == "relays"}
+        assert findings == {dead: "fault", picky: "ok", url: "ok"}
