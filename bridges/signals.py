@@ -47,7 +47,9 @@ class Signals(Capability):
         self._post.check_hops(run)
         if to == BROADCAST and args.signal == "request":
             raise Denied("a soul's request goes to one soul, by name")
-        if to == BROADCAST:
+        if to == BROADCAST:  # It reaches the listeners that the soul may ask.
+            if run.helper and not self.narrows(self._grants.scope(run.soul, self.key) or [], call.scope):
+                raise Denied(f"{run.helper} may not broadcast; it may ask {', '.join(call.scope)}")
             return
         if not may_ask(call.scope, to):
             raise Denied(f"{run.holder} may not signal {to}; it may ask {', '.join(call.scope)}")

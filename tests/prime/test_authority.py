@@ -200,6 +200,12 @@ def test_a_helper_holds_only_its_part_and_its_parent_pays(zoo, clerk, model):
     assert [s["from"] for s in zoo.signals() if s["data"].get("text") == "from a helper"] == ["clerk"]
 
 
+def test_a_helper_cannot_broadcast_to_those_whom_only_its_soul_may_ask(zoo, clerk, model):
+    zoo.call("grant", soul="clerk", cap="ask", value="scribe", add=True)
+    model.try_tool("signal_send", to="broadcast", signal="alert")
+    assert "may not broadcast" in clerk("helper_run", task="Tell all.", caps={"ask": ["courier"]})
+
+
 def test_a_helpers_approved_call_has_the_helpers_grants_and_not_the_souls(zoo, clerk, model):
     (zoo.shared / "wiki/desk/tray").mkdir(exist_ok=True)
     (zoo.shared / "wiki/desk/souls-own.md").touch()
