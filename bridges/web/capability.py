@@ -118,4 +118,6 @@ async def _addresses(call: Call, url: httpx.URL) -> list[str]:
 
 
 def _refusal(call: Call, why: str, place: hosts.Place) -> Denied:
-    return Denied(f"{why}. The operator can allow it with: zoo grant {call.run.soul} web {shlex.quote(place.entry)} --add")
+    return Denied(
+        f"{why}. The operator can allow it with: zoo grant {call.run.soul} web {shlex.quote(place.entry)} --add"
+    )

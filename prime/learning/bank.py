@@ -14,7 +14,7 @@ from prime.learning.patterns import HARNESS, MAX_LESSON_CHARS, Patterns
 from prime.learning.search import terms
 
 MAX_HOT = 20
-MAX_RELATED = 8
+MAX_RELATED = 5
 
 
 class Bank:

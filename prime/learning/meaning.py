@@ -8,12 +8,12 @@ from typing import Any
 from identities.errors import ZooError
 from identities.text import one_line
 
-NEAR = 0.3  # The least cosine at which a text that shares no word with the query still bears on it.
 WEIGHT_OF_WORDS = 0.1  # Of the best match by words, on the scale of the cosine.
 
 
 @dataclass(frozen=True)
 class Vectors:
+    model: str
     ids: list[int]
     matrix: Any
 
@@ -46,10 +46,10 @@ class Meaning:
 
     def gather(self, rows: list[tuple[int, bytes]]) -> Vectors:
         matrix = self._numpy.array([self._numpy.frombuffer(vector, "float32") for _, vector in rows])
-        return Vectors([id for id, _ in rows], matrix)
+        return Vectors(self.name, [id for id, _ in rows], matrix)
 
     def blend(
-        self, query: str, vectors: Vectors, by_words: dict[int, float], among: list[int] | None
+        self, query: str, vectors: Vectors, by_words: dict[int, float], among: list[int] | None, near: float
     ) -> dict[int, float]:
         """Scores for the texts that are near the query or share its words."""
         if not vectors.ids:
@@ -58,10 +58,10 @@ class Meaning:
         scores = {
             id: cosine
             for id, cosine in zip(vectors.ids, cosines.tolist(), strict=True)
-            if id in by_words or (cosine >= NEAR and (among is None or id in among))
+            if id in by_words or (cosine >= near and (among is None or id in among))
         }
         best = max(by_words.values(), default=1.0)
-        return scores | {id: scores.get(id, NEAR) + WEIGHT_OF_WORDS * score / best for id, score in by_words.items()}
+        return scores | {id: scores.get(id, near) + WEIGHT_OF_WORDS * score / best for id, score in by_words.items()}
 
     def _unit(self, vector: Any) -> Any:
         return (vector / (self._numpy.linalg.norm(vector) or 1)).astype("float32")

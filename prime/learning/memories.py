@@ -10,7 +10,7 @@ from pathlib import Path
 from identities.errors import ZooError
 from identities.folder import Folder, Missing
 from identities.text import visible
-from prime.learning.search import Index
+from prime.learning.search import NEAR, PLAUSIBLE, Index
 
 MAX_FILES = 2000
 MAX_FILE_BYTES = 256 << 10
@@ -41,14 +41,19 @@ class Memories(Index):
         found = (e for e in entries if e.path.endswith(".md") and not e.is_dir and visible(e.path) == e.path)
         return {e.path[len("memories/") : -len(".md")]: f"{e.size} {e.modified_ns}" for e in found}
 
-    def search(self, query: str, limit: int, only: Collection[str] | None = None) -> list[dict[str, str]]:
+    def search(
+        self, query: str, limit: int, only: Collection[str] | None = None, *, unasked: bool = False
+    ) -> list[dict[str, str]]:
         """The passages that bear on `query`, best first. `only` names the memories that may be searched."""
 
         def look() -> list[dict[str, str]]:
             sql = "SELECT number FROM zoo_passages WHERE name = ?"
             among = None if only is None else [row[0] for name in only for row in self.db.execute(sql, (name,))]
             sql = "SELECT name, text FROM zoo_passages WHERE number = ?"
-            rows = (self.db.execute(sql, (number,)).fetchone() for number in self.rank(query, among)[:limit])
+            rows = (
+                self.db.execute(sql, (number,)).fetchone()
+                for number in self.rank(query, among, NEAR if unasked else PLAUSIBLE)[:limit]
+            )
             return [{"name": name, "text": text} for name, text in rows]
 
         return self.fresh(look) if self.files() else []

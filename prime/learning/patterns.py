@@ -15,7 +15,7 @@ HARNESS = "zoo"
 HOT_STRIKES = 3
 MAX_LESSON_CHARS = 1000
 _TAIL_BYTES = 512
-_SELECT = "SELECT record, coalesce(strikes, 0) FROM zoo_patterns LEFT JOIN zoo_strikes USING (signature)"
+_SELECT = "SELECT lesson, coalesce(strikes, 0) FROM zoo_patterns LEFT JOIN zoo_strikes USING (signature)"
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 class Patterns(Index):
     schema = """
         CREATE TABLE IF NOT EXISTS zoo_patterns (
-            number INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, uuid TEXT, signature TEXT, record TEXT NOT NULL);
+            number INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, uuid TEXT, signature TEXT, lesson TEXT NOT NULL);
         CREATE INDEX IF NOT EXISTS zoo_by_uuid ON zoo_patterns (uuid);
         CREATE INDEX IF NOT EXISTS zoo_by_signature ON zoo_patterns (signature);
         CREATE TABLE IF NOT EXISTS zoo_superseded (name TEXT PRIMARY KEY);
@@ -41,7 +41,7 @@ class Patterns(Index):
 
     def where(self, condition: str, *values: object) -> list[Json]:
         rows = self.db.execute(f"{_SELECT} WHERE {condition}", values)
-        return [_lesson(json.loads(record), strikes) for record, strikes in rows]
+        return [json.loads(lesson) | {"strikes": strikes, "hot": strikes >= HOT_STRIKES} for lesson, strikes in rows]
 
     def hot(self, limit: int) -> list[Json]:
         return self.where("strikes >= ? ORDER BY strikes DESC, number DESC LIMIT ?", HOT_STRIKES, limit)
@@ -53,14 +53,16 @@ class Patterns(Index):
         return self.db.execute("SELECT 1 FROM zoo_heard WHERE id = ?", (id,)).fetchone() is not None
 
     def catch_up(self) -> None:
-        if all(self._marks().get(ledger.kind, [])[:3] == _state(ledger) for ledger in self._takers):
+        marks = self._marks()
+        if all(marks.get(ledger.kind, [])[:3] == _state(ledger) for ledger in self._takers):
             return
         self.db.execute("BEGIN IMMEDIATE")  # Another Zoo may share the file, and must not count a line again.
         marks = self._marks()
-        if any(mark and _was_rewritten(ledger, mark) for ledger in self._takers for mark in [marks.get(ledger.kind)]):
+        if any(_was_rewritten(ledger, marks[ledger.kind]) for ledger in self._takers if ledger.kind in marks):
             for table in ("patterns", "superseded", "strikes", "heard", "texts", "vectors"):
                 self.db.execute(f"DELETE FROM zoo_{table}")
-            marks, self.fault, self._vectors = {}, None, None
+            marks, self.fault = {}, None
+            self.forget()
         for ledger in self._takers:
             self._read(ledger, marks[ledger.kind][3] if ledger.kind in marks else 0)
         self.changes += 1
@@ -83,7 +85,7 @@ class Patterns(Index):
         self.db.execute("REPLACE INTO zoo_sources VALUES (?, ?)", (ledger.kind, mark))
 
     def _take_pattern(self, record: Json) -> None:
-        id, uuid, older = (_text(record, key) for key in ("id", "uuid", "supersedes"))
+        id, uuid, older = (_text(record, key)[:200] for key in ("id", "uuid", "supersedes"))
         id = id or uuid
         if older:
             self.db.execute("REPLACE INTO zoo_superseded VALUES (?)", (older,))
@@ -91,10 +93,12 @@ class Patterns(Index):
         for (number,) in self.db.execute(sql, (id, older or None)).fetchall():
             self.drop_text(number)
         is_gone = self.db.execute("SELECT 1 FROM zoo_superseded WHERE name IN (?, ?)", (id, uuid)).fetchone()
-        if id and not is_gone and record.get("status") in ("active", None) and (text := _wording(record)):
-            sql = "INSERT INTO zoo_patterns (id, uuid, signature, record) VALUES (?, ?, ?, ?)"
-            row = self.db.execute(sql, (id, uuid, _text(record, "signature") or None, to_json(record | {"id": id})))
-            self.add_text(row.lastrowid or 0, " ".join([text, *_subjects(record)]))
+        lesson = _lesson(record | {"id": id})
+        if id and lesson["text"] and not is_gone and record.get("status") in ("active", None):
+            sql = "INSERT INTO zoo_patterns (id, uuid, signature, lesson) VALUES (?, ?, ?, ?)"
+            row = self.db.execute(sql, (id, uuid, lesson["signature"] or None, to_json(lesson)))
+            subjects = [tag for tag in lesson["tags"] if ":" not in tag]
+            self.add_text(row.lastrowid or 0, " ".join([lesson["text"], *subjects]))
 
     def _take_strike(self, record: Json) -> None:
         sql = "INSERT INTO zoo_strikes VALUES (?, 1) ON CONFLICT DO UPDATE SET strikes = strikes + 1"
@@ -104,17 +108,16 @@ class Patterns(Index):
         self.db.execute("REPLACE INTO zoo_heard VALUES (?)", (_text(record, "id"),))
 
 
-def _lesson(record: Json, strikes: int) -> Json:
-    shown = {key: _text(record, key) for key in ("id", "title", "agent", "harness", "ts", "signature")}
+def _lesson(record: Json) -> Json:
+    shown = {key: _text(record, key)[:200] for key in ("title", "agent", "harness", "ts", "signature")}
     is_own = shown["harness"] == HARNESS and bool(_text(record, "source"))
     elsewhere = f"{shown['agent'] or 'an agent'} of {_text(record, 'clan') or shown['harness'] or 'another fleet'}"
     return shown | {
+        "id": record["id"],
         "text": _wording(record),
         "source": one_line(record["source"] if is_own else elsewhere, 120),
         "own": is_own,
         "tags": _tags(record),
-        "strikes": strikes,
-        "hot": strikes >= HOT_STRIKES,
     }
 
 
@@ -133,11 +136,7 @@ def _text(record: Json, key: str) -> str:
 
 def _tags(record: Json) -> list[str]:
     tags = record.get("tags")
-    return [tag for tag in tags[:20] if isinstance(tag, str)] if isinstance(tags, list) else []
-
-
-def _subjects(record: Json) -> list[str]:
-    return [tag for tag in _tags(record) if ":" not in tag]
+    return [tag[:60] for tag in tags[:20] if isinstance(tag, str)] if isinstance(tags, list) else []
 
 
 def _state(ledger: Ledger) -> list[int]:

@@ -7,6 +7,7 @@ import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -20,7 +21,9 @@ MAX_QUERY_CHARS = 2000
 MAX_TERMS = 32
 MAX_RANKED = 1000  # Matches that one search scores. It bounds the time, however large the index grows.
 CANDIDATES = 20
-EMBEDDED_AT_ONCE = 64
+EMBEDDED_AT_ONCE = 16
+# The least cosine at which a text counts though it shares no word: to be shown unasked, and in answer to a search.
+NEAR, PLAUSIBLE = 0.3, 0.15
 
 # Words that say nothing of a subject: those of grammar, and those with which people ask and correct.
 _EMPTY = frozenset(
@@ -65,6 +68,7 @@ class Index:
         self._lock = threading.RLock()
         self._left_as: tuple[int, ...] | None = None
         self._vectors: Vectors | None = None
+        self._matches = lru_cache(4096)(self._count_matches)
 
     def catch_up(self) -> None:
         raise NotImplementedError
@@ -93,21 +97,23 @@ class Index:
 
     def add_text(self, id: int, text: str) -> None:
         self.db.execute("INSERT INTO zoo_texts (rowid, text) VALUES (?, ?)", (id, text))
+        self.forget()
 
     def drop_text(self, id: int) -> None:
         self.db.execute("DELETE FROM zoo_texts WHERE rowid = ?", (id,))
         self.db.execute("DELETE FROM zoo_vectors WHERE text = ?", (id,))
-        self._vectors = None
+        self.forget()
 
-    def rank(self, query: str, among: list[int] | None = None) -> list[int]:
+    def forget(self) -> None:
+        """The texts have changed, so what was worked out from them is stale."""
+        self._vectors = None
+        self._matches.cache_clear()
+
+    def rank(self, query: str, among: list[int] | None = None, near: float = NEAR) -> list[int]:
         """The ids of the texts that bear on `query`, best first."""
         scores = self._by_words(query, among)
-        if self.meaning and self.meaning.is_ready:
-            self.embed_some()
-            if self._vectors is None:
-                rows = self.db.execute("SELECT text, vector FROM zoo_vectors WHERE model = ?", (self.meaning.name,))
-                self._vectors = self.meaning.gather(rows.fetchall())
-            scores = self.meaning.blend(query[:MAX_QUERY_CHARS], self._vectors, scores, among)
+        if (meaning := self.meaning) and meaning.is_ready:
+            scores = meaning.blend(query[:MAX_QUERY_CHARS], self._gathered(meaning), scores, among, near)
         return sorted(scores, key=lambda id: (-scores[id], -id))[:CANDIDATES]
 
     def embed_some(self) -> bool:
@@ -122,11 +128,24 @@ class Index:
             self._vectors = None
         return bool(rows)
 
+    def _gathered(self, meaning: "Meaning") -> "Vectors":
+        """Kept between searches, once every text has its vector."""
+        if self._vectors and self._vectors.model == meaning.name:
+            return self._vectors
+        is_partial = self.embed_some()
+        rows = self.db.execute("SELECT text, vector FROM zoo_vectors WHERE model = ?", (meaning.name,))
+        vectors = meaning.gather(rows.fetchall())
+        self._vectors = None if is_partial else vectors
+        return vectors
+
+    def _count_matches(self, term: str) -> int:
+        sql = "SELECT count(*) FROM (SELECT 1 FROM zoo_texts WHERE zoo_texts MATCH ? LIMIT ?)"
+        return int(self.db.execute(sql, (term, MAX_RANKED)).fetchone()[0])
+
     def _by_words(self, query: str, among: list[int] | None) -> dict[int, float]:
         """The rarest words decide. A word that a great many texts share would cost the most and say the least."""
-        count = "SELECT count(*) FROM (SELECT 1 FROM zoo_texts WHERE zoo_texts MATCH ? LIMIT ?)"
         quoted = [f'"{term}"' for term in terms(query)[:MAX_TERMS]]
-        matches = Counter({term: self.db.execute(count, (term, MAX_RANKED)).fetchone()[0] for term in quoted})
+        matches = Counter({term: self._matches(term) for term in quoted})
         chosen, room = [], MAX_RANKED
         for term, found in reversed((+matches).most_common()):
             if (room := room - found) >= 0:
@@ -155,7 +174,7 @@ class Index:
         self.close()
         if self.path.is_symlink():
             raise sqlite3.DatabaseError("it is a link")
-        self._vectors = None
+        self.forget()
         self.db = sqlite3.connect(self.path, timeout=5, check_same_thread=False, isolation_level="IMMEDIATE")
         if self.db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
             raise sqlite3.DatabaseError("it fails its check")

@@ -28,18 +28,18 @@ class Remembering(Part):
     async def save(self, soul: str, name: str, text: str) -> None:
         await asyncio.to_thread(self._store(soul).save, name, self.zoo.mask(text))
 
-    def recall(self, soul: str, scope: Any, query: str, limit: int) -> list[dict[str, str]]:
+    def recall(self, soul: str, scope: Any, query: str, limit: int, *, unasked: bool = False) -> list[dict[str, str]]:
         """The best of each store that the soul may read, in turn. Blocks."""
-        rankings = [
-            [found | {"name": f"{owner}/{found['name']}"} for found in self._store(owner).search(query, limit, names)]
-            for owner, names in readable(soul, scope).items()
-            if owner in self.zoo.settings.souls
-        ]
+        rankings = []
+        for owner, names in readable(soul, scope).items():
+            if owner in self.zoo.settings.souls:
+                passages = self._store(owner).search(query, limit, names, unasked=unasked)
+                rankings.append([found | {"name": f"{owner}/{found['name']}"} for found in passages])
         return list(filter(None, itertools.chain(*itertools.zip_longest(*rankings))))[:limit]
 
     @control
     async def memories(self, soul: str, query: str) -> list[dict[str, str]]:
-        """What a soul would recall."""
+        """Search as that soul would."""
         name = self.zoo.settings.soul_named(soul)
         return await asyncio.to_thread(self.recall, name, self.zoo.grants.scope(name, "memory"), query, 8)
 

@@ -111,7 +111,7 @@ class Sessions(Part):
         with reading.forgiving():
             known |= zoo.part(Lessons).bank.for_turn(topic if is_first else None, _lessons_in(reading.history))
         with reading.forgiving():
-            known["memories"] = zoo.part(Remembering).recall(soul, reading.shares, topic, RECALLED)
+            known["memories"] = zoo.part(Remembering).recall(soul, reading.shares, topic, RECALLED, unasked=True)
         return known
 
 

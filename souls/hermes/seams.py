@@ -37,6 +37,10 @@ def fit(
     replace(cls, "_handle_max_iterations", lambda self, *_: out_of_iterations())  # Stock pays for one more call.
     replace(cls, "_dump_api_request_debug", lambda self, *_, **__: None)  # The home is read-only.
     replace(hermes_logging, "setup_logging", lambda **_: None)  # Warnings go to the soul's own log.
+    # The file cannot change under us, and stock copies all of it ten times a turn: half of the turn's CPU.
+    config = hermes_cli.config.load_config()
+    replace(hermes_cli.config, "_load_config_impl", lambda **_: config)
+    replace(cls, "_cleanup_task_resources", lambda self, task_id: None)  # No terminal or browser was started.
     replace(agent.usage_pricing, "fetch_endpoint_model_metadata", lambda *_, **__: {})
 
 

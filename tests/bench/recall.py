@@ -15,14 +15,14 @@ from prime.learning.memories import Memories
 PAIRS = [line.split("\t") for line in Path(__file__).with_suffix(".tsv").read_text().splitlines()[1:]]
 
 
-def measure(name, memories):
+def measure(name, memories, **options):
     start = time.process_time()
-    found = sum(text in [hit["text"] for hit in memories.search(query, 3)] for text, query in PAIRS)
+    found = sum(text in [hit["text"] for hit in memories.search(query, 3, **options)] for text, query in PAIRS)
     each = 1000 * (time.process_time() - start) / len(PAIRS)
     print(f"{name}: recall@3 {found / len(PAIRS):.2f} ({found} of {len(PAIRS)}), {each:.1f} CPU ms a query")
 
 
-def main(model="sentence-transformers/all-MiniLM-L6-v2"):
+def main(model="Xenova/all-MiniLM-L6-v2"):
     with tempfile.TemporaryDirectory() as folder:
         memories = Memories(Path(folder))
         for number, (text, _) in enumerate(PAIRS):
@@ -35,7 +35,8 @@ def main(model="sentence-transformers/all-MiniLM-L6-v2"):
             return print(f"hybrid: not measured, because {error}")
         while memories.fresh(memories.embed_some):
             pass
-        return measure(f"hybrid with {model}", memories)
+        measure(f"hybrid with {model}", memories)
+        return measure("the same, unasked, as at each turn", memories, unasked=True)
 
 
 if __name__ == "__main__":
