@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, create_model
 
-from bridges.declare import capabilities
+from bridges.declare import APPROVED_BY_DEFAULT, capabilities
 from bus.signal import NAME, TYPES
 from identities.discovery import subclasses_in
 from identities.errors import UsageError, suggestion
@@ -54,7 +54,7 @@ else:
     Caps = create_model(
         "Caps",
         __base__=Table,
-        approve=(list[Annotated[str, _one_of(_approvable)]], [k for k in ("publish", "shell") if k in _approvable]),
+        approve=(list[Annotated[str, _one_of(_approvable)]], list(APPROVED_BY_DEFAULT)),
         **{key: (cls.scope, cls.default) for key, cls in capabilities().items()},
     )
 
