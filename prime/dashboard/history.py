@@ -51,21 +51,27 @@ class History:
             self._db.close()
 
     @query
-    def activity(self) -> dict[str, Any]:
-        """The runs of 24 hours, counted by soul and slot, and the tokens of two weeks, by day."""
+    def activity(self, since: Number = 0) -> dict[str, Any]:
+        """The runs of 24 hours, counted by soul and slot, and the tokens of two weeks, by day.
+
+        No slot before `settled` will change, so the next call passes that as `since`.
+        """
         now = time.time()
         slots = self._db.rows(
             f"""SELECT soul, CAST(started / {SLOT_SECONDS} AS INTEGER) * {SLOT_SECONDS} AS start, count(*) AS runs,
-                max(coalesce(ended, ?1)) AS end, total(outcome = 'failed') AS failed,
-                total(outcome IS NULL) AS running, total(outcome = 'ok') AS ok,
+                CAST(max(coalesce(ended, ?1)) AS INTEGER) AS end, sum(outcome IS 'failed') AS failed,
+                sum(outcome IS NULL) AS running, sum(outcome IS 'ok') AS ok,
                 coalesce(max(iif(outcome = 'failed', id, NULL)), max(id)) AS run
-            FROM runs INDEXED BY runs_by_start WHERE started >= ?1 - 86400 GROUP BY 1, 2""",
+            FROM runs INDEXED BY runs_by_start WHERE started >= max(?1 - 86400, ?2) GROUP BY 1, 2""",
             now,
+            since,
         )
+        previous = (int(now) // SLOT_SECONDS - 1) * SLOT_SECONDS
+        settled = min([previous, *(slot["start"] for slot in slots if slot["running"])])
         today = datetime.fromtimestamp(now, self._settings.zone).date()
         days = [str(today - timedelta(back)) for back in reversed(range(CHART_DAYS))]
         spent = self._db.rows("SELECT day, soul, tokens, cost FROM spending WHERE day >= ? AND tokens", days[0])
-        return {"now": now, "slot_seconds": SLOT_SECONDS, "slots": slots, "days": days, "spent": spent}
+        return {"now": now, "settled": settled, "slots": slots, "days": days, "spent": spent}
 
     @query
     def soul(self, name: Words) -> dict[str, Any]:

@@ -30,6 +30,10 @@ def holdings(db: Database, settings: Settings, holder: str | None, seen: str | N
     state = approve, db.row("SELECT count(*), total(changed) FROM grants WHERE ended IS NULL")
     if (version := hashlib.sha256(repr(state).encode()).hexdigest()) == seen:
         return {}
-    found = survey(_OnDisk(db, approve), list(settings.fleet))
-    chosen = [entry if holder else entry | {"reach": []} for entry in found if holder in (None, entry["soul"])]
-    return {"version": version, "holders": chosen}
+    grants = _OnDisk(db, approve)
+    if holder:
+        found = [entry for entry in survey(grants, list(settings.fleet)) if entry["soul"] == holder]
+    else:
+        ranks = {name: rank for rank, name in enumerate(settings.fleet)}
+        found = sorted(survey(grants, souls=()), key=lambda entry: ranks.get(entry["soul"], len(ranks)))
+    return {"version": version, "holders": found}

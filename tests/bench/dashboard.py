@@ -1,13 +1,21 @@
-"""Each view of the dashboard in Chromium, with 100 souls and 100,000 signals beside 10 souls and 1,000."""
+"""The dashboard in Chromium: 100 souls and 100,000 signals, beside 10 and 1,000, and beside Hermes' own page."""
 
 import json
+import socket
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import starmap
 from statistics import median
 
-from tests.support.bench import cpu_seconds, report, scratch_zoo, seconds
+import psutil
+
+from tests.bench.against_hermes import HERMES, stock
+from tests.support.bench import cpu_seconds, go_offline, report, scratch_zoo
 from tests.support.browser import chromium
+from tests.support.model import ScriptedModel
+from tests.support.zoo import until
 
 # A view's address, and what is there once it is drawn.
 VIEWS = {
@@ -29,7 +37,13 @@ OPEN = """async ([place, selector]) => {
     await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
     return performance.now() - start;
 }"""
+ARRIVAL = """async (selector) => {
+    while (!document.querySelector(selector)) await new Promise(requestAnimationFrame);
+    return performance.now();
+}"""
+ROUNDS = 5
 WATCH_SECONDS = 10
+HERMES_PORT = 9119  # In a network namespace of this script's own.
 
 
 def fill(zoo, souls, signals):
@@ -59,7 +73,8 @@ def fill(zoo, souls, signals):
         )
 
 
-def measure(browser, souls, signals):
+@contextmanager
+def filled_zoo(souls, signals):
     with scratch_zoo() as zoo:
         for n in range(souls - 10):
             zoo.add_soul(f"extra{n}", toml=f'[caps]\nfiles = {{ "wiki/{n % 20}" = "rw" }}\nask = ["scribe"]')
@@ -67,31 +82,57 @@ def measure(browser, souls, signals):
         names = [soul["name"] for soul in zoo.status()["souls"]]
         zoo.down()
         fill(zoo, names, signals)
-        url, page = zoo.up().cli("dashboard", "--print-url").stdout.strip(), browser.new_page()
+        zoo.url = zoo.up().cli("dashboard", "--print-url").stdout.strip()
+        yield zoo
 
-        def load():
-            page.goto(url)
-            page.evaluate(
-                "async () => { while (!document.querySelector('.souls')) await new Promise(requestAnimationFrame) }"
-            )
 
-        found = {"load the page": median(seconds(load) for _ in range(5)) * 1000}
-        for place, selector in VIEWS.items():
-            found[f"open {place}"] = median(page.evaluate(OPEN, [place, selector]) for _ in range(7))
-        page.evaluate(OPEN, ["overview", ".souls"])
-        prime = [process for process in zoo.processes() if process.pid == zoo.status()["prime"]["pid"]]
-        before = cpu_seconds(prime)
-        page.wait_for_timeout(WATCH_SECONDS * 1000)
-        found["Prime's CPU in a second of the overview"] = (cpu_seconds(prime) - before) * 1000 / WATCH_SECONDS
-        page.close()
-        return found
+@contextmanager
+def hermes_dashboard():
+    def is_up():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", HERMES_PORT)) == 0
+
+    with stock(ScriptedModel(), [*HERMES, "dashboard", "--skip-build", "--no-open", "--port", str(HERMES_PORT)]):
+        until(is_up, 180)
+        yield f"http://127.0.0.1:{HERMES_PORT}/"
+
+
+def in_turns(*measures):
+    """The median of each. They take turns, so that other work on the machine slows them alike."""
+    return map(median, zip(*([measure() for measure in measures] for _ in range(ROUNDS)), strict=True))
+
+
+def load(browser, url, selector):
+    """From a new profile, with nothing cached, until `selector` is there."""
+    with browser.new_page() as page:
+        page.goto(url, wait_until="commit")
+        return page.evaluate(ARRIVAL, selector)
+
+
+def watching(page, zoo):
+    """Prime's milliseconds of CPU in each second of an open overview."""
+    prime = [psutil.Process(zoo.status()["prime"]["pid"])]
+    page.evaluate(OPEN, ["overview", ".souls"])
+    before = cpu_seconds(prime)
+    page.wait_for_timeout(WATCH_SECONDS * 1000)
+    return (cpu_seconds(prime) - before) * 1000 / WATCH_SECONDS
 
 
 def main():
-    with chromium() as browser:
-        small, large = measure(browser, 10, 1000), measure(browser, 100, 100_000)
-    for work in small:
-        report(f"{work}, the large Zoo against the small", large[work], small[work], "ms", most=5)
+    go_offline()
+    with chromium() as browser, filled_zoo(100, 100_000) as large, filled_zoo(10, 1000) as small:
+        with hermes_dashboard() as hermes:
+            places = [(large.url, ".souls"), (small.url, ".souls"), (hermes, "nav a")]
+            many, few, menu = in_turns(*(partial(load, browser, *place) for place in places))
+        report("First load of the small Zoo, against Hermes' dashboard showing its menu", few, menu, "ms", most=1)
+        report("First load of the large Zoo, against the same", many, menu, "ms", most=1)
+        pages = {browser.new_page(): zoo for zoo in (large, small)}
+        for page, zoo in pages.items():
+            page.goto(zoo.url)
+        for view in VIEWS.items():
+            times = in_turns(*(partial(page.evaluate, OPEN, list(view)) for page in pages))
+            report(f"Opening {view[0]}, the large Zoo against the small", *times, "ms", most=5)
+        report("Prime's CPU in a second of the overview, likewise", *starmap(watching, pages.items()), "ms", most=5)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import { href } from "./state.js";
 
 const DAY = 86400;
 const WIDTH = 1440; // Of a timeline, in its own units: one for each minute.
+const MARK = 14; // The narrowest that a slot is drawn.
 const NAMED_SOULS = 4; // In the chart of tokens. The others share a colour.
 
 const placeOf = (moment, now) => ((moment - now + DAY) / DAY) * WIDTH;
@@ -25,15 +26,15 @@ export function hourLabels(now) {
 }
 
 /** One path for each tone, however many runs there were. A click opens the nearest run. */
-export function timeline(slots, { now, slot_seconds }) {
+export function timeline(slots, now) {
   const toneOf = (slot) => (slot.failed ? "bad" : slot.running ? "work" : slot.ok ? "good" : "wait");
-  const left = (slot) => Math.min(placeOf(slot.start, now), WIDTH - 14);
-  const mark = (slot) => `M${left(slot).toFixed()} 2h${Math.max(14, (slot.end - slot.start) / 60).toFixed()}v14H${left(slot).toFixed()}z`;
+  const left = (slot) => Math.round(Math.min(placeOf(slot.start, now), WIDTH - MARK));
+  const mark = (slot) => `M${left(slot)} 2h${Math.max(MARK, Math.round((slot.end - slot.start) / 60))}v14H${left(slot)}z`;
   const sum = (key) => slots.reduce((total, slot) => total + slot[key], 0);
 
   function nearest(event) {
     const box = event.currentTarget.getBoundingClientRect();
-    const gap = (slot) => Math.abs(left(slot) + slot_seconds / 120 - ((event.clientX - box.left) / box.width) * WIDTH);
+    const gap = (slot) => Math.abs(left(slot) + MARK / 2 - ((event.clientX - box.left) / box.width) * WIDTH);
     return slots.filter((slot) => gap(slot) < 40).sort((a, b) => gap(a) - gap(b))[0];
   }
   function onpointermove(event) {

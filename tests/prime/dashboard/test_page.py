@@ -65,6 +65,17 @@ def test_the_overview_shows_every_soul_and_the_token_leaves_the_address(zoo, pag
     expect(page.get_by_role("heading", name="Overview")).to_be_visible()
 
 
+def test_a_run_reaches_the_timeline_and_the_chart(zoo, model, page):
+    visit(page, "overview")
+    day = page.get_by_role("row").filter(has_text="cartographer").get_by_role("img")
+    expect(day).to_have_accessible_name("0 runs in 24 hours, 0 failed")
+    run = zoo.ask("cartographer")
+    expect(day).to_have_accessible_name("1 run in 24 hours, 0 failed")
+    expect(page.locator(".legend")).to_contain_text("cartographer")
+    day.click(position={"x": day.bounding_box()["width"] - 2, "y": 8})
+    expect(page.locator(".heading h1")).to_contain_text(f"Run {run['id']}")
+
+
 def test_a_draft_is_edited_and_approved(zoo, model, page):
     draft(zoo, model, "A frist draft")
     visit(page, "overview")

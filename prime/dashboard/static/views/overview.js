@@ -9,7 +9,15 @@ import { action, ago, avatar, budget, card, empty, heading, pill, searchBox, sou
 
 const TIERS = { 1: "always awake", 2: "wake when needed", 3: "wake when needed" };
 const SHOWN_APPROVALS = 4;
-const loadActivity = sparing(() => read("activity"));
+
+/** Only the newest slots are read again, and each timeline is described once for each reading. */
+const loadActivity = sparing(async (known) => {
+  const news = await read("activity", { since: known?.settled });
+  const kept = known?.slots.filter((slot) => slot.start < known.settled && slot.end > news.now - 86400) ?? [];
+  const slots = [...kept, ...news.slots];
+  const timelines = new Map([...Map.groupBy(slots, (slot) => slot.soul)].map(([soul, own]) => [soul, timeline(own, news.now)]));
+  return { ...news, slots, timelines };
+});
 
 export default function overview({ query }) {
   const load = () => Promise.all([loadActivity(), state.status.approvals ? read("approvals") : { pending: [] }]);
@@ -74,7 +82,6 @@ function tokens({ model, tokens_today, daily_tokens, cost_today }, activity) {
 
 function souls(wanted, activity) {
   const found = state.status.souls.filter((soul) => `${soul.name} ${soul.role} ${soul.state}`.includes(wanted));
-  const slots = Map.groupBy(activity.slots, (slot) => slot.soul);
   const head = h("tr",
     h("th", "Soul"), h("th", "State"), h("th.day", "Runs in 24 hours"), h("th.number", "Last run"), h("th.number", "Next"),
     h("th.number.extra", "Queue"), h("th.number.extra", "Memory"), h("th.spend", "Tokens today"));
@@ -84,17 +91,17 @@ function souls(wanted, activity) {
         h("th", { colspan: 2, scope: "rowgroup" }, `Tier ${tier}`, h("span.dim", ` · ${TIERS[tier]}`)),
         h("td.day", index === 0 && hourLabels(activity.now)),
         h("td", { colspan: 5 })),
-      members.map((soul) => soulRow(soul, slots.get(soul.name) ?? [], activity))));
+      members.map((soul) => soulRow(soul, activity))));
   return card("Souls", searchBox("find", "Filter souls"),
     found.length ? h("table.rows.souls", h("thead", head), tiers) : empty("No soul matches", "Filter by name, role or state."));
 }
 
-function soulRow(soul, slots, activity) {
+function soulRow(soul, { timelines, now }) {
   const cell = (kind, label, ...content) => h(`td.${kind}`, { "data-label": label }, content);
   return h("tr", { key: soul.name },
     h("td.who", h("a", { href: href(["soul", soul.name]), "data-row": true }, avatar(soul.name), h("span.name", soul.name), h("span.dim", soul.role))),
     h("td.state", pill(soul.state)),
-    h("td.day", timeline(slots, activity)),
+    h("td.day", timelines.get(soul.name) ?? timeline([], now)),
     cell("number", "last", ago(soul.last_run), soul.last_outcome === "failed" && h("strong.failed", { title: "It failed" }, " !")),
     cell("number", "next", ago(isLive() && soul.next_run)),
     cell("number.extra", "queue", h("span", { class: soul.queued ? null : "dim" }, soul.queued)),
