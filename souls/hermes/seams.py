@@ -1,4 +1,7 @@
-"""Every private name of Hermes 0.19.0 that we replace or touch. Each raises if the name has moved."""
+"""Every private name of Hermes 0.19.0, and of the SDK that it pins, that we replace or touch.
+
+Each raises if the name has moved.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +12,8 @@ import hermes_cli.config
 import hermes_logging
 import httpx
 import run_agent
+from openai import NotGiven, Omit
+from openai.resources.chat.completions import completions
 
 
 def replace(owner: object, name: str, value: object) -> None:
@@ -37,11 +42,17 @@ def fit(
     replace(cls, "_handle_max_iterations", lambda self, *_: out_of_iterations())  # Stock pays for one more call.
     replace(cls, "_dump_api_request_debug", lambda self, *_, **__: None)  # The home is read-only.
     replace(hermes_logging, "setup_logging", lambda **_: None)  # Warnings go to the soul's own log.
-    # The file cannot change under us, and stock copies all of it ten times a turn: half of the turn's CPU.
+    # The file cannot change under us, and stock copies all of it ten times a turn.
     config = hermes_cli.config.load_config()
     replace(hermes_cli.config, "_load_config_impl", lambda **_: config)
     replace(cls, "_cleanup_task_resources", lambda self, task_id: None)  # No terminal or browser was started.
+    replace(completions, "maybe_transform", _given)
     replace(agent.usage_pricing, "fetch_endpoint_model_metadata", lambda *_, **__: {})
+
+
+def _given(request: dict[str, Any], _: object) -> dict[str, Any]:
+    """Our messages are plain JSON already. The SDK would walk its type hints for each, at every call."""
+    return {name: value for name, value in request.items() if not isinstance(value, NotGiven | Omit)}
 
 
 def forget_home() -> None:

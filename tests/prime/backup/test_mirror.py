@@ -117,7 +117,9 @@ def test_a_recipient_who_was_removed_opens_nothing_new(source, remote, elsewhere
     push(source, remote)
     before = set(git(remote, "ls-tree", "-r", "--name-only", "trunk", "sealed").split())
     push(source, remote, Lock(recipients=(str(pyrage.x25519.Identity.generate().to_public()),)))
-    assert before & set(git(remote, "ls-tree", "-r", "--name-only", "trunk", "sealed").split()) == {"sealed/.gitattributes"}
+    assert before & set(git(remote, "ls-tree", "-r", "--name-only", "trunk", "sealed").split()) == {
+        "sealed/.gitattributes"
+    }
     with pytest.raises(ZooError, match="does not open"):
         bring_back(remote, elsewhere)
 

@@ -305,3 +305,14 @@ def test_a_reviewer_can_only_propose_and_is_off_by_default(zoo, model, edit):
     assert (lesson["source"], lesson["strikes"]) == ("scribe, approved by the operator", 0)
     assert zoo.call("memories", soul="scribe", query="owls") and len(bank(zoo, "discoveries")) == 2
     assert not (zoo.shared / "wiki/reviewed.md").exists()
+
+
+def test_a_skills_script_runs_only_through_the_shell(zoo, model):
+    (scripts := zoo.roots.fleet_skills / "sums/scripts").mkdir(parents=True)
+    (scripts / "add.sh").write_text("echo $((40 + 2))")
+    (scripts.parent / "SKILL.md").write_text("sh ${HERMES_SKILL_DIR}/scripts/add.sh")
+    model.try_tool("skill_view", name="sums")
+    model.try_tool("shell_run", command=zoo.ask("sage")["reply"].splitlines()[0])
+    assert "42" not in zoo.ask("sage")["reply"]
+    with zoo.configured({"souls.sage.caps.shell": True, "souls.sage.caps.approve": []}):
+        assert "42" in zoo.ask("sage")["reply"]
