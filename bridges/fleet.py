@@ -16,6 +16,8 @@ class Facts(Protocol):
 
     async def activity(self, days: float, until: float | None) -> dict[str, Any]: ...
 
+    async def day_by_day(self, days: int) -> list[dict[str, Any]]: ...
+
     async def traffic(self, days: float, until: float | None) -> list[dict[str, Any]]: ...
 
     async def mail(self, after_letter: int) -> dict[str, Any]: ...
@@ -30,6 +32,10 @@ class Facts(Protocol):
 class Span(Arguments):
     days: float = Field(1, gt=0, le=400)
     until: float | None = Field(None, ge=0, description="Unix time; now if left out")
+
+
+class Days(Arguments):
+    days: int = Field(ge=1, le=31)
 
 
 class Cursor(Arguments):
@@ -66,6 +72,11 @@ class FleetFacts(Capability):
     async def fleet_grants(self, call: Call, args: Arguments) -> list[dict[str, Any]]:
         """What each soul holds, which calls wait for approval, and whose authority it can borrow."""
         return await self._facts.authority()
+
+    @remote
+    async def fleet_days(self, call: Call, args: Days) -> list[dict[str, Any]]:
+        """What `fleet_activity` gives, for each of the last days, the latest first."""
+        return await self._facts.day_by_day(args.days)
 
     @remote
     async def fleet_traffic(self, call: Call, args: Span) -> list[dict[str, Any]]:

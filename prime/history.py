@@ -8,7 +8,8 @@ from bus.signal import PRIME
 from identities.text import one_line
 
 MOST_LISTED = 50
-PEERS_SECONDS = 86400  # How long a request to another Zoo counts as unanswered.
+DAY = 86400
+PEERS_SECONDS = DAY  # How long a request to another Zoo counts as unanswered.
 _COUNTS = ("runs", "failed", "missed", "tokens", "denied")
 
 
@@ -37,6 +38,11 @@ def activity(db: Database, since: float, until: float) -> dict[str, Any]:
         "dead_letters": db.value("SELECT count(*) FROM dead_letters WHERE at >= ? AND at < ?", *span),
         "approvals": db.value("SELECT count(*) FROM approvals WHERE state = 'pending'"),
     }
+
+
+def day_by_day(db: Database, until: float, days: int) -> list[dict[str, Any]]:
+    """The latest first."""
+    return [activity(db, until - (back + 1) * DAY, until - back * DAY) for back in range(days)]
 
 
 def files_written(db: Database, since: float, until: float) -> list[str]:

@@ -47,7 +47,7 @@ class Shell(Capability):
         clock: Clock,
         mask: Mask,
         options_of: Callable[[str], Mapping[str, Any]],
-        skill_mounts: Sequence[Mount],
+        skill_mounts: Callable[[str], Sequence[Mount]],
     ) -> None:
         self._sandboxes, self._folders = sandboxes, folders
         self._clock, self._mask, self._options_of = clock, mask, options_of
@@ -71,7 +71,7 @@ class Shell(Capability):
     @tool
     async def shell_run(self, call: Call, args: Command) -> dict[str, Any]:
         """Run a command with no network. Your folders lie in its working directory; other files vanish afterwards."""
-        mounts = await asyncio.to_thread(self._mounts, self._files(call))
+        mounts = await asyncio.to_thread(self._mounts, call.run.soul, self._files(call))
         seconds = self._time_left(call, args.seconds)
         done = await self._sandboxes.run(Program(["sh", "-c", args.command], mounts), seconds)
         return {"status": done.status, "output": done.output + _time_out(done, seconds)}
@@ -80,7 +80,7 @@ class Shell(Capability):
     async def shell_recipe(self, call: Call, args: Build) -> dict[str, Any]:
         """Run one of `options.recipes`. Gives `status`, `folder`, `artifacts` with SHA-256, and the `log`'s end."""
         recipe, shelf = self._recipe(call, args), recipes.Shelf(self._folders["store"], args.name)
-        mounts = await asyncio.to_thread(self._mounts, dict.fromkeys(self._files(call), "ro"))
+        mounts = await asyncio.to_thread(self._mounts, call.run.soul, dict.fromkeys(self._files(call), "ro"))
         build = await asyncio.to_thread(shelf.begin)
         mounts.append(Mount(shelf.store.root, recipes.OUT, True, build))
         sizes: dict[str, Any] = {"memory_mb": recipe.memory_mb, "scratch_mb": recipe.scratch_mb}
@@ -103,9 +103,9 @@ class Shell(Capability):
     def _files(self, call: Call) -> Mapping[str, str]:
         return call.scope_of("files") or {}
 
-    def _mounts(self, files: Mapping[str, str]) -> list[Mount]:
+    def _mounts(self, soul: str, files: Mapping[str, str]) -> list[Mount]:
         """Outer folders first. A grant of a single file, or of a folder that is not there, shows nothing."""
-        mounts = list(self._skills)
+        mounts = list(self._skills(soul))
         for name in sorted(files, key=split):
             root, _, beneath = name.partition("/")
             mounts.append(Mount(self._folders[root].root, f"{WORK}/{name}", mode_of(files, name) == "rw", beneath))

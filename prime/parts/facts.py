@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from bridges.declare import Run
 from bus.database import Database
 from prime import exposure, history
+from prime.history import DAY
 from prime.part import Part
 from prime.parts.auditing import Auditing
 from prime.parts.authority import Authority
@@ -20,7 +21,6 @@ from prime.sandbox import landlock
 
 T = TypeVar("T")
 PINGS_AT_ONCE = 4
-DAY = 86400
 
 
 class Facts(Part):
@@ -51,6 +51,9 @@ class Facts(Part):
 
     async def activity(self, days: float, until: float | None) -> dict[str, Any]:
         return await self._read(history.activity, *self._span(days, until))
+
+    async def day_by_day(self, days: int) -> list[dict[str, Any]]:
+        return await self._read(history.day_by_day, self.zoo.clock.now(), days)
 
     async def traffic(self, days: float, until: float | None) -> list[dict[str, Any]]:
         return await self._read(history.traffic, *self._span(days, until))

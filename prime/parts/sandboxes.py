@@ -18,12 +18,15 @@ class Sandboxing(Part):
         self.programs = Programs([zoo.home.root, *astuple(zoo.roots)], enforced=zoo.mode.sandboxed)
 
     def supplies(self) -> Mapping[str, object]:
+        return {"sandboxes": self.programs, "skill_mounts": self._skill_mounts, "options_of": self._options_of}
+
+    def _skill_mounts(self, soul: str) -> list[Mount]:
         roots = self.zoo.roots
-        skills = [
+        return [
             Mount(roots.fleet_skills, "/skills/fleet"),
-            Mount(roots.skills, "/skills/shared", False, "souls/_shared"),
+            Mount(roots.skills, "/skills/shared", beneath="souls/_shared"),
+            Mount(roots.hermes_home(soul), "/skills/own", beneath="skills"),
         ]
-        return {"sandboxes": self.programs, "skill_mounts": skills, "options_of": self._options_of}
 
     def _options_of(self, soul: str) -> Mapping[str, object]:
         return self.zoo.settings.souls[soul].options

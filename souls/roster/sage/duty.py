@@ -8,12 +8,11 @@ from souls.roster.sage.trends import Activity
 from souls.work import Work
 
 PAGE = "wiki/advice/trends.md"
-DAY = 86400
 ADVISE = "Give the operator at most three pieces of advice on these figures, each with the setting or command to use."
 
 
 def run(work: Work) -> str:
-    today, *days_before = days = [_day(work, back) for back in range(8)]
+    today, *days_before = days = [_of_others(work, day) for day in work.call("fleet_days", days=8)]
     found = _trends(work, today, days_before)
     totals = today["totals"]
     summary = (
@@ -35,9 +34,8 @@ def run(work: Work) -> str:
     return "\n".join(filter(None, [*lines, advice, weekly.when_due(work)]))
 
 
-def _day(work: Work, back: int) -> Activity:
+def _of_others(work: Work, day: Activity) -> Activity:
     """Sage's own runs are no trend: it would end up advising on its advice."""
-    day: Activity = work.call("fleet_activity", until=work.now.timestamp() - back * DAY)
     others = [soul for soul in day["souls"] if soul["soul"] != work.name]
     return day | {"souls": others, "totals": {count: sum(soul[count] for soul in others) for count in weekly.COUNTS}}
 

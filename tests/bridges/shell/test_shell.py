@@ -25,7 +25,7 @@ def use(tmp_path):
     def use(method, files, recipe=None, enforced=True, **arguments):
         folders = {name: Folder(tmp_path / name) for name in ("wiki", "store", "reference")}
         options = {"recipes": {"site": recipe}}
-        shell = Shell(Programs(enforced=enforced), folders, Clock(), Mask(), lambda soul: options, [])
+        shell = Shell(Programs(enforced=enforced), folders, Clock(), Mask(), lambda soul: options, lambda soul: [])
         call, args = (
             Call(Run(1, "forger", "t"), True, scope_of={"files": files}.get),
             shell.methods()[method].parse(arguments),

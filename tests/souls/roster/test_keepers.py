@@ -227,4 +227,4 @@ def test_a_command_of_forgers_model_waits_for_the_operator(zoo, model):
     (approval,) = zoo.rows("SELECT id FROM approvals WHERE soul = 'forger'")
     assert "shell_recipe" not in calls_of(model, "forger")[0].tools and not (zoo.shared / "store/builds/seen").exists()
     zoo.call("approve", id=approval["id"])
-    until(lambda: text_of(zoo, "store/builds/seen") == "fleet\nshared\n")
+    until(lambda: text_of(zoo, "store/builds/seen") == "fleet\nown\nshared\n")
