@@ -11,6 +11,7 @@ from bridges.declare import Run
 from bridges.gate import Gate
 from bridges.grant import Grant
 from bridges.grants import Grants
+from bridges.ocapn.patterns import Tethered
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Broken, Ref, Vat, failure
 from bus.clock import Clock
@@ -78,16 +79,16 @@ class Presence:
         self._export, self._gate, self._clock, self._check_open = export, gate, clock, check_open
 
     def spawn(self, vat: Vat) -> Ref:
-        return vat.spawn(self._behaviour)
+        return Tethered(vat, self._behaviour)
 
-    def _behaviour(self, *message: object) -> object:
+    async def _behaviour(self, *message: object) -> object:
         match message:
             case (Symbol(method),):
-                return calling.answer(self._call(method, b"{}", None))
+                return await calling.answer(self._call(method, b"{}", None))
             case (Symbol(method), bytes(arguments)):
-                return calling.answer(self._call(method, arguments, None))
+                return await calling.answer(self._call(method, arguments, None))
             case (Symbol(method), bytes(arguments), Ref() as listener):
-                return calling.answer(self._call(method, arguments, listener))
+                return await calling.answer(self._call(method, arguments, listener))
         raise Broken(failure("a call is a method symbol, JSON in a byte string, and perhaps a listener"))
 
     async def _call(self, method: str, untrusted: bytes, listener: Ref | None) -> object:

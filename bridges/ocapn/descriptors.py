@@ -89,7 +89,8 @@ def revive(session: "Session", untrusted: Any) -> Any:
         return [revive(session, item) for item in untrusted]
     if kind is Record:
         if isinstance(untrusted.label, Symbol) and untrusted.label.name in _DESCRIPTORS:
-            return _revive_descriptor(session, untrusted)
+            found = _revive_descriptor(session, untrusted)
+            return session.answers.lodge(found, session.abort) if isinstance(found, Promise) else found
         return Record(revive(session, untrusted.label), tuple(revive(session, item) for item in untrusted.fields))
     if kind is dict:
         return {revive(session, key): revive(session, item) for key, item in untrusted.items()}
@@ -99,7 +100,7 @@ def revive(session: "Session", untrusted: Any) -> Any:
 def revive_one_of(session: "Session", untrusted: object, *labels: Symbol) -> Ref:
     if not isinstance(untrusted, Record) or untrusted.label not in labels:
         raise ProtocolError(f"expected {' or '.join(label.name for label in labels)}")
-    ref: Ref = _revive_descriptor(session, untrusted)
+    ref: Ref = (revive if untrusted.label == PROMISE else _revive_descriptor)(session, untrusted)
     return ref
 
 

@@ -62,6 +62,7 @@ def _answer(session: "Session", untrusted_at: object, untrusted_resolver: object
             session.report(resolver, ok, value)
 
     answer = Promise(session.vat)
+    answer.asker = session.bootstrap
     session.answers.begin(answer, at, weight)
     answer.listen(finish)
     return answer

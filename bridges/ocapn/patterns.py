@@ -1,13 +1,15 @@
-"""Ways to hand out less than one holds: facets, revocable forwarders, sealers and swiss numbers."""
+"""Objects that many vats need: facets, revocable forwarders, work that ends with a link, sealers and swiss numbers."""
 
+import asyncio
 import hashlib
 import secrets
+from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.turns import on_rollback
-from bridges.ocapn.vat import Broken, Cell, Object, Ref, Vat, denial, methods
+from bridges.ocapn.vat import Broken, Cell, Object, Promise, Ref, Vat, denial, methods
 
 
 def forward(target: Ref, *message: object) -> object:
@@ -41,6 +43,24 @@ def revocable(target: Ref) -> Revocable:
         return forward(live, *message)
 
     return Revocable(target.vat.spawn(behaviour), target.vat.spawn(lambda *_: current.set(None)))
+
+
+class Tethered(Ref):
+    """An object whose work on a call is cancelled if the caller's link is lost."""
+
+    def __init__(self, vat: Vat, work: Callable[..., Coroutine[Any, Any, object]]) -> None:
+        self.vat, self._work = vat, work
+
+    def deliver(self, args: tuple[Any, ...], answer: Promise | None) -> None:
+        self.vat.later(self.vat.turn, self._attend, (args, answer.asker if answer else None), answer)
+
+    async def _attend(self, args: tuple[Any, ...], asker: Ref | None) -> object:
+        task = asyncio.ensure_future(self._work(*args))
+        stop_watching = asker.on_sever(task.cancel) if asker else lambda: None
+        try:
+            return await task
+        finally:
+            stop_watching()
 
 
 class Sealers(NamedTuple):

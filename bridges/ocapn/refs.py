@@ -71,6 +71,8 @@ class Ref:
 class Promise(Ref):
     """The first settlement wins. Messages wait in order, then go to the value, or break with it."""
 
+    asker: Ref | None = None  # For the answer to a peer's call, an object of that peer's.
+
     def __init__(self, vat: "Vat") -> None:
         self.vat = vat
         self.pipeline: Ref | None = None  # The peer's side of this promise, which takes its messages meanwhile.
@@ -113,9 +115,9 @@ class Promise(Ref):
         on_commit(self._listen, listener)
 
     def on_sever(self, callback: Callable[[str], object]) -> Cancel:
-        severance = Severance(self.vat)
-        self.listen(lambda ok, value: ok and isinstance(value, Ref) and value.on_sever(severance.sever))
-        return severance.watch(callback)
+        watch = self.on(lambda value: value.on_sever(severance.sever) if isinstance(value, Ref) else lambda: None)
+        stop_telling = (severance := Severance(self.vat)).watch(callback)
+        return lambda: (stop_telling(), watch.on(lambda stop_watching: stop_watching()))
 
     def deliver(self, args: tuple[Any, ...], answer: "Promise | None") -> None:
         end = self._end()

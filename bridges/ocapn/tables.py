@@ -115,10 +115,18 @@ class Answers:
         self._limits = limits
         self._promises: dict[int, Promise] = {}
         self._weights: dict[int, int] = {}
-        self.pending = self.held_bytes = 0
+        self._lodged: weakref.WeakSet[Promise] = weakref.WeakSet()
+        self._freed: deque[int] = deque()  # The collector appends to this from any thread.
+        self.pending = self._held = 0
 
     def __len__(self) -> int:
         return len(self._promises)
+
+    @property
+    def held_bytes(self) -> int:
+        while self._freed:
+            self._held -= self._freed.popleft()
+        return self._held
 
     def begin(self, answer: Promise, at: int | None, weight: int) -> None:
         if self.pending >= self._limits.pending_calls:
@@ -133,10 +141,25 @@ class Answers:
 
     def finish(self, answer: Promise, at: int | None, weight: int, result: object) -> None:
         self.pending -= 1
-        self.held_bytes -= weight
+        self._held -= weight
         if at is not None and self._promises.get(at) is answer:
             self._weights[at] = weigh(result, self._limits)
             self._hold(self._weights[at])
+
+    def lodge(self, promise: Promise, on_excess: Callable[[str], object]) -> Promise:
+        """A promise in a message is small, but its value need not be. That counts for as long as the promise lives."""
+
+        def charge(ok: bool, value: object) -> None:
+            weakref.finalize(promise, self._freed.append, weight := weigh(value, self._limits))
+            try:
+                self._hold(weight)
+            except ProtocolError as error:
+                on_excess(str(error))
+
+        if promise not in self._lodged:
+            self._lodged.add(promise)
+            promise.listen(charge)
+        return promise
 
     def get(self, at: int) -> Promise:
         if at not in self._promises:
@@ -145,13 +168,13 @@ class Answers:
 
     def release(self, at: int) -> None:
         self._promises.pop(at, None)
-        self.held_bytes -= self._weights.pop(at, 0)
+        self._held -= self._weights.pop(at, 0)
 
     def clear(self) -> None:
         self._promises.clear()
 
     def _hold(self, weight: int) -> None:
-        self.held_bytes += weight
+        self._held += weight
         if self.held_bytes > self._limits.held_bytes:
             raise ProtocolError(f"pending calls and unreleased answers hold over {self._limits.held_bytes:,} bytes")
 

@@ -2,13 +2,17 @@
 
 import asyncio
 from collections import deque
+from contextlib import asynccontextmanager
 from functools import wraps
 
 from bridges.ocapn import conformance
 from bridges.ocapn.captp import Session
 from bridges.ocapn.handshake import SigningKey, hello
 from bridges.ocapn.limits import DEFAULT
-from bridges.ocapn.locators import Peer
+from bridges.ocapn.locators import Peer, Sturdyref
+from bridges.ocapn.netlayers.sockets import UnixNetlayer
+from bridges.ocapn.netlayers.websocket import WebSocketNetlayer
+from bridges.ocapn.node import Node
 from bridges.ocapn.syrup import Symbol, decode, encode, record
 from bridges.ocapn.vat import Vat
 
@@ -26,6 +30,12 @@ def in_loop(test):
 async def soon(condition):
     while not condition():
         await asyncio.sleep(0.005)
+
+
+@asynccontextmanager
+async def holding(export, via="unix"):
+    async with Node(Vat(), UnixNetlayer(), WebSocketNetlayer(), may_dial=lambda peer: True) as node:
+        yield await node.enliven(Sturdyref.parse(export["sturdyrefs"][via]))
 
 
 def still_vat():

@@ -6,14 +6,18 @@ only `wss://` keeps a third party from reading or relaying the messages.
 
 import asyncio
 import base64
+import logging
 import secrets
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, ClassVar
 
 from websockets.asyncio import client, connection, server
+from websockets.datastructures import Headers
 from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.http11 import Request, Response
 
 from bridges.ocapn.handshake import PublicKey, SigningKey
 from bridges.ocapn.limits import Limits, ProtocolError
@@ -22,6 +26,11 @@ from bridges.ocapn.netlayers import HUNG_UP, LINGER_SECONDS, NOT_READING, Attend
 from bridges.ocapn.syrup import Record, Symbol, decode, encode, record
 
 TOO_BIG = 1009
+Pages = Callable[[str], tuple[dict[str, str], bytes] | None]  # From a path to headers and a body.
+
+# The library logs every visit and every bad request, with which a stranger could fill the disk. Keep our own faults.
+log = logging.getLogger(__name__)
+log.addFilter(lambda entry: entry.msg == "connection handler failed")
 
 
 class WebSocketConnection:
@@ -68,18 +77,40 @@ class WebSocketConnection:
             await self._websocket.close()
 
 
+class _Counted(server.ServerConnection):
+    """Connections that are still in their HTTP handshake, or fetching a page, are bounded too."""
+
+    def __init__(self, *args: Any, most: int, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._most = most
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        if len(self.server.handlers) > self._most:
+            self.transport.abort()
+
+
 class _Dial(client.connect):
     def process_redirect(self, exc: Exception) -> Exception:
         return exc  # The authority to dial one place is none to dial the next.
 
 
 class WebSocketNetlayer:
-    """`url` is what others should dial, if that is not `address` itself: a proxy that adds TLS, for example."""
+    """`url` is what others should dial, if that is not `address` itself: a proxy that adds TLS, for example.
+
+    `pages` answers plain HTTP requests on the same port, so that a vat in a browser can be loaded from it.
+    """
 
     trusts_claims: ClassVar[bool] = False
 
-    def __init__(self, address: tuple[str, int] | None = None, key: SigningKey | None = None, url: str = "") -> None:
-        self._address, self._key, self._url = address, key or SigningKey(), url
+    def __init__(
+        self,
+        address: tuple[str, int] | None = None,
+        key: SigningKey | None = None,
+        url: str = "",
+        pages: Pages = lambda path: None,
+    ) -> None:
+        self._address, self._key, self._url, self._pages = address, key or SigningKey(), url, pages
         self.location = self._location(address[1] if address else 0)
 
     @asynccontextmanager
@@ -98,7 +129,9 @@ class WebSocketNetlayer:
                 carried.close()
                 await carried.writer
 
-        def turn_away(websocket: server.ServerConnection, _: object) -> object:
+        async def screen(websocket: server.ServerConnection, request: Request) -> Response | None:
+            if "Upgrade" not in request.headers:
+                return await self._page(websocket, request.path)
             full = len(websocket.server.connections) >= limits.sessions
             return websocket.respond(503, "too many sessions\n") if full else None
 
@@ -106,7 +139,8 @@ class WebSocketNetlayer:
         listener = socket.create_server(self._address, family=family)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.location = self._location(listener.getsockname()[1])
-        options: dict[str, Any] = _options(limits) | {"process_request": turn_away, "server_header": None}
+        options: dict[str, Any] = _options(limits) | {"process_request": screen, "server_header": None}
+        options["create_connection"] = partial(_Counted, most=2 * limits.sessions)
         async with server.serve(handle, sock=listener, **options):
             yield
 
@@ -122,6 +156,12 @@ class WebSocketNetlayer:
             carried.close()
             raise
         return carried
+
+    async def _page(self, websocket: server.ServerConnection, untrusted_path: str) -> Response:
+        if (found := await asyncio.to_thread(self._pages, untrusted_path)) is None:
+            return websocket.respond(404, "This is an OCapN WebSocket, and has no such page.\n")
+        headers, body = found
+        return Response(200, "OK", Headers(headers | {"Content-Length": str(len(body)), "Connection": "close"}), body)
 
     def _location(self, port: int) -> Peer:
         designator = base64.b32encode(self._key.public.raw).decode().rstrip("=").lower()
@@ -149,5 +189,5 @@ async def _challenge(carried: Connection, key: PublicKey) -> None:
 
 def _options(limits: Limits) -> dict[str, Any]:
     """No pings, because Goblins gives up after three frames that carry no message."""
-    sizes = {"max_size": limits.message_bytes, "max_queue": 2, "compression": None}
+    sizes = {"max_size": limits.message_bytes, "max_queue": 2, "compression": None, "logger": log}
     return sizes | {"ping_interval": None, "open_timeout": limits.hello_seconds, "close_timeout": LINGER_SECONDS}

@@ -158,6 +158,8 @@ def test_whatever_the_interleaving_every_call_settles_and_every_table_empties(sc
     pair.collect()
     for side in (client, pair.server):
         assert (len(side.exports), len(side.answers), side.questions) == (0, 0, {})
+        if side.answers.held_bytes:
+            gc.collect()
         assert (side.answers.pending, side.answers.held_bytes) == (0, 0)
 
 
@@ -245,6 +247,29 @@ def test_a_peer_cannot_make_us_wait_for_promises_without_end():
     for n in range(12):
         peer.deliver(record("desc:import-promise", 1 + n % 2), record("desc:import-promise", n + 3))
     assert "more than 8" in peer.session.ended
+
+
+@pytest.mark.parametrize("kept", [True, False])
+@pytest.mark.parametrize("by", ["a promise", "a released answer"])
+def test_a_value_that_a_pending_call_holds_by_way_of_a_promise_is_counted(by, kept):
+    stalled = []
+
+    def behaviour(argument):
+        if argument == "large":
+            return bytes(2000)
+        stalled.append(argument if kept else None)
+        return never()
+
+    peer = ByHand(behaviour, Limits(held_bytes=8000))
+    for n in range(6):
+        if by == "a promise":
+            peer.deliver(record("desc:import-promise", n + 1))
+            peer.deliver(FULFILL, bytes(2000), to=export(n + 2))
+        else:
+            peer.deliver("large", at=0)
+            peer.deliver(answer(0))
+            peer.say(record("op:gc-answers", [0]))
+    assert peer.session.ended == ("pending calls and unreleased answers hold over 8,000 bytes" if kept else None)
 
 
 def altered_hello(index, value):

@@ -151,3 +151,15 @@ async def test_a_websocket_server_signs_only_challenges_and_a_client_follows_no_
             hints = {"url": f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}"}
             with pytest.raises(ConnectionError, match="302"):
                 await WebSocketNetlayer().dial(replace(node.location(), hints=hints), DEFAULT)
+
+
+@in_loop
+async def test_a_websocket_server_bounds_connections_that_never_finish_their_handshake(caplog):
+    async with Node(Vat(), WebSocketNetlayer(("127.0.0.1", 0)), limits=Limits(sessions=1)) as node:
+        port = int(node.location().hint("url").rpartition(":")[2])
+        streams = [await asyncio.open_connection("127.0.0.1", port) for _ in range(3)]
+        assert await streams[2][0].read() == b""
+        assert not streams[1][0].at_eof()
+        for _, writer in streams:
+            writer.close()
+    assert not caplog.records
