@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 from bridges.declare import Arguments, Bridge, Call, Capability, Method, remote, tool
 from identities.errors import Denied, ZooError, suggestion
 from identities.folder import Entry, Folder, Missing, split
-from identities.text import one_line, visible
+from identities.text import one_line, to_json, visible
 
 BRIDGE = Bridge(16, "fs-as-cap", "one-directory capability", "R", -1)
 
@@ -58,6 +58,10 @@ class Move(Place):
     to: str = Field(max_length=1024)
 
 
+class Batch(Arguments):
+    paths: list[Annotated[str, Field(max_length=1024)]] = Field(max_length=MAX_LISTED)
+
+
 class Walk(Place):
     skip: int = Field(0, ge=0)
     limit: int = Field(5000, ge=1, le=5000)
@@ -84,7 +88,11 @@ class Files(Capability):
         writes = "rw" in scope.values()
         return {name: method for name, method in self.methods().items() if writes or name not in _WRITERS}
 
-    def permit(self, call: Call, method: str, args: Place) -> None:
+    def permit(self, call: Call, method: str, args: Place | Batch) -> None:
+        if isinstance(args, Batch):
+            for path in args.paths:
+                self.permit(call, method, Place(path=path))
+            return
         if method == "file_list" and not split(args.path):
             return
         for path in (args.path, args.to) if isinstance(args, Move) else (args.path,):
@@ -176,6 +184,30 @@ class Files(Capability):
             while block := await asyncio.to_thread(file.read, 1 << 20):
                 await asyncio.to_thread(digest.update, block)
         return digest.hexdigest()
+
+    @remote
+    async def file_load_each(self, call: Call, args: Batch) -> list[str | None]:
+        """The first files, as many as fit in one answer. Null for one that cannot be read as text."""
+        return await asyncio.to_thread(lambda: list(self._texts(args.paths)))
+
+    @remote
+    async def file_hash_each(self, call: Call, args: Batch) -> list[str | None]:
+        """The SHA-256 of each file. Null for one that cannot be read."""
+        digests: list[str | None] = [None] * len(args.paths)
+        for index, path in enumerate(args.paths):
+            with suppress(ZooError):
+                digests[index] = await self.file_hash(call, Place(path=path))
+        return digests
+
+    def _texts(self, paths: list[str]) -> Iterator[str | None]:
+        room = 2 * MAX_FILE_BYTES
+        for index, path in enumerate(paths):
+            text = None
+            with suppress(ZooError):
+                text = self._text(*self._locate(path))
+            if (room := room - len(to_json(text).encode())) < 0 and index:
+                return
+            yield text if room >= 0 else None
 
     def _locate(self, path: str) -> tuple[Folder, str]:
         root, *rest = split(path)
