@@ -94,7 +94,7 @@ class Pool:
             for tries in itertools.count():
                 self._note(relay.url, what, "")
                 try:
-                    await relay.follow(filter(), once, [*keys, self._key])
+                    await relay.follow(filter(), once, keys or [self._key])
                 except Closed as error:
                     self._note(relay.url, what, f"it will not hand over {what}: {error}")
                 await asyncio.sleep(wire.PAUSES[min(tries, len(wire.PAUSES) - 1)])
@@ -105,18 +105,29 @@ class Pool:
         seat, failures = self._seats[url], 0
         while True:
             began = time.monotonic()
+            # A task of its own, because a task group that fails while it is being cancelled forgets the cancelling.
+            attempt = asyncio.create_task(self._stay(url, jobs))
             try:
-                async with wire.connect(url, self._proxy) as relay, asyncio.TaskGroup() as tasks:
-                    seat.relay, seat.problems = relay, {}
-                    self._on_change()
-                    for job in jobs:
-                        tasks.create_task(job(relay))
-            except Dropped as error:
-                if seat.relay:
-                    seat.relay, seat.down_since = None, time.monotonic()
-                self._note(url, "connection", str(error))
+                await asyncio.wait([attempt])
+            finally:
+                attempt.cancel()
+            if seat.relay:
+                seat.relay, seat.down_since = None, time.monotonic()
+            self._note(url, "connection", attempt.result())
             failures = 0 if time.monotonic() - began > STEADY_SECONDS else min(failures + 1, len(RECONNECT_SECONDS) - 1)
             await asyncio.sleep(RECONNECT_SECONDS[failures] * random.uniform(0.5, 1))
+
+    async def _stay(self, url: str, jobs: Sequence[Job]) -> str:
+        """One connection, from its start. Returns why it ended."""
+        try:
+            async with wire.connect(url, self._proxy) as relay, asyncio.TaskGroup() as tasks:
+                self._seats[url].relay, self._seats[url].problems = relay, {}
+                self._on_change()
+                for job in jobs:
+                    tasks.create_task(job(relay))
+        except Dropped as error:
+            return str(error)
+        return "its work is done"
 
     async def _send_offers(self, relay: Relay) -> None:
         seat = self._seats[relay.url]

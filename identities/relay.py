@@ -101,6 +101,7 @@ class Relay:
         self._verdicts: dict[str, asyncio.Future[Verdict]] = {}
         self._subscriptions: dict[str, _Subscription] = {}
         self._challenge = ""
+        self._proved: set[str] = set()
         self._challenged = asyncio.Event()
         self._publishing, self._proving = asyncio.Lock(), asyncio.Lock()
 
@@ -112,12 +113,14 @@ class Relay:
             await asyncio.sleep(0)  # A socket that is never empty never yields by itself.
 
     async def publish(self, event: Event, keys: Sequence[Key]) -> Verdict:
-        """The relay's last word. Rate limits are waited out, and `keys` answer a demand for authentication."""
+        """The relay's last word. Rate limits are waited out, and `keys` are tried in turn if it demands one."""
+        untried = iter(keys)
         async with self._publishing:
             for tries in itertools.count():
                 verdict = await self._offer("EVENT", event)
                 prefix = "" if verdict.accepted else verdict.reason.partition(":")[0]
-                if prefix in ("auth-required", "restricted") and tries < 2 and await self._authenticate(keys):
+                if prefix in ("auth-required", "restricted") and (key := next(untried, None)):
+                    await self._authenticate([key])
                     continue
                 if not (prefix == "rate-limited" or (prefix == "error" and tries < 2)):
                     break
@@ -139,6 +142,7 @@ class Relay:
                 await live.ended.wait()
             if live.reason:
                 raise Closed(live.reason)
+            await asyncio.sleep(PAUSES[0])
 
     async def _page_back(self, live: _Subscription, keys: Sequence[Key]) -> None:
         """A relay sends only its newest matches, and does not say whether there are more."""
@@ -169,15 +173,16 @@ class Relay:
         finally:
             self._subscriptions.pop(name, None)
 
-    async def _authenticate(self, keys: Sequence[Key]) -> bool:
-        """A relay that remembers one key for each connection keeps the last."""
+    async def _authenticate(self, keys: Sequence[Key]) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._challenged.wait(), 1)
+            async with asyncio.timeout(1):  # The challenge may follow the demand.
+                await self._challenged.wait()
         async with self._proving:
-            tags = [["relay", self.url], ["challenge", self._challenge]]
-            proofs = [sign_event(key, AUTH, "", tags, int(time.time())) for key in keys if self._challenge]
-            verdicts = [await self._offer("AUTH", proof) for proof in proofs]
-        return any(verdict.accepted for verdict in verdicts)
+            for key in keys:
+                if self._challenge and key.public not in self._proved:
+                    tags = [["relay", self.url], ["challenge", self._challenge]]
+                    if (await self._offer("AUTH", sign_event(key, AUTH, "", tags, int(time.time())))).accepted:
+                        self._proved.add(key.public)
 
     async def _offer(self, verb: str, event: Event) -> Verdict:
         verdict = self._verdicts[event["id"]] = asyncio.Future[Verdict]()
@@ -215,7 +220,7 @@ class Relay:
                 subscription.end_of_stored()
                 subscription.ended.set()
             case ["AUTH", str(challenge)] if 0 < len(challenge) <= 1024 and challenge != self._challenge:
-                self._challenge = challenge
+                self._challenge, self._proved = challenge, set()
                 self._challenged.set()
                 for subscription in self._subscriptions.values():
                     subscription.ended.set()  # `follow` answers the challenge, and asks again.

@@ -28,11 +28,11 @@ class Order(NamedTuple):
 def parse(untrusted_text: str) -> Order:
     """Forgives what phones add: a capital, a leading slash, a closing full stop."""
     words = re.sub(r"(?i)^\s*(/|zoo\s+)", "", untrusted_text).split(maxsplit=2)
-    heads = [word.lower().rstrip(".,:!?") for word in words[:2]]
+    heads = [word.lower().rstrip(".,:!") for word in words[:2]]
     match [*heads, *words[2:]]:
-        case ["status"]:
+        case ["status" | "status?"]:
             return Order("status", {}, _show_status)
-        case ["help"]:
+        case ["help" | "help?" | "?"]:
             return Order("status", {}, lambda _: HELP)
         case ["ask", soul, text]:
             return ask(soul, text)

@@ -34,11 +34,18 @@ class Plan(Generic[T]):
             await self._carry_out(work, self._in_force())
 
     async def _carry_out(self, work: Callable[[T], Coroutine[Any, Any, None]], value: T | None) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            task = None if value is None else tasks.create_task(work(value))
-            await self._zoo.events.until(lambda: self._in_force() is not value)
-            if task:
-                task.cancel()
+        outdated = asyncio.Event()
+
+        def check(_: None) -> None:
+            if self._in_force() is not value:
+                outdated.set()
+
+        with self._zoo.events.changed.listening(check):
+            async with asyncio.TaskGroup() as tasks:
+                task = None if value is None else tasks.create_task(work(value))
+                await outdated.wait()
+                if task:
+                    task.cancel()
 
     def _in_force(self) -> T | None:
         return None if self._value is None or self._zoo.part(Fleet).paused else self._value

@@ -46,6 +46,7 @@ class Status(_Answer):
 class Standing(_Answer):
     message: dict[str, Any]
     agrees: bool
+    doubted: bool  # The braids agree, but the peer has not heard so.
     progress: list[Any]  # It changes whenever either side has read further.
 
 

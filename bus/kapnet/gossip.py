@@ -24,6 +24,7 @@ class _Message(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     head: _Mark
+    agrees: bool  # Whether the sender believes that the two braids are the same.
     cursor: _Mark
     heard: _Mark | None  # The receiver's cursor, as the sender knows it. `items` go on from there.
     until: _Mark | None
@@ -36,6 +37,7 @@ class _Neighbour(BaseModel):
     our_cursor: Mark = Mark()
     their_cursor: Mark | None = None
     their_head: Mark | None = None
+    they_agree: bool = True
 
 
 class Gossip:
@@ -53,7 +55,8 @@ class Gossip:
             items, until = self._braid.after(start, PAGE_BYTES)
         message = {"head": head, "cursor": known.our_cursor, "heard": known.their_cursor, "until": until}
         progress = [known.our_cursor, known.their_cursor]
-        return {"message": message | {"items": items}, "agrees": agrees, "progress": progress}
+        standing = {"agrees": agrees, "doubted": agrees and not known.they_agree, "progress": progress}
+        return standing | {"message": message | {"agrees": agrees, "items": items}}
 
     def absorb(self, peer: str, untrusted_message: object) -> None:
         try:
@@ -67,6 +70,7 @@ class Gossip:
                     self._braid.add(parse_item(event))
                 known.our_cursor = Mark(*message.until)
             known.their_cursor, known.their_head = Mark(*message.cursor), Mark(*message.head)
+            known.they_agree = message.agrees
             if known.their_head.digest == self._braid.head.digest:  # Nothing to read, wherever it came from.
                 known.our_cursor = known.their_head
             self._db.run("REPLACE INTO neighbours VALUES (?, ?)", peer, to_json(known.model_dump()))

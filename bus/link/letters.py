@@ -72,7 +72,8 @@ class Letters:
         return bool(self._db.value("SELECT 1 FROM letters WHERE peer = ? AND id = ?", peer, id))
 
     def waiting(self) -> dict[str, int]:
-        return dict(self._db.run("SELECT peer, count(*) FROM letters GROUP BY peer").fetchall())
+        """How many letters wait for each peer, besides those in slots."""
+        return dict(self._db.run("SELECT peer, count(*) FROM letters WHERE slot IS NULL GROUP BY peer").fetchall())
 
     def overdue(self, peer: str, seconds: float) -> list[str]:
         sql = "SELECT id FROM letters WHERE peer = ? AND written <= ? ORDER BY seq"

@@ -44,7 +44,8 @@ class Qrexec:
             assert process.stdin
             process.stdin.close()
             with suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), 2)
+                async with asyncio.timeout(2):
+                    await process.wait()
 
     async def _converse(self, line: bytes) -> bytes:
         process = self._process = self._process or await self._dial()

@@ -103,7 +103,7 @@ class Gossip(Part):
             talk.moved, talk.progress = now, standing.progress
         nag = max(NAG_SECONDS, talk.said_at - talk.moved)
         patience = settings.gossip_seconds if standing.agrees else min(settings.gossip_seconds, nag)
-        if standing.message != talk.said or now - talk.said_at >= patience:
+        if standing.message != talk.said or (heard is not None and standing.doubted) or now - talk.said_at >= patience:
             talk.said, talk.said_at = standing.message, now
             self._say(name, talk, standing.message, pool if settings.relays else None)
         return standing.agrees

@@ -1,5 +1,6 @@
 """Sends DMs. One waits here, unsealed, until it is known which kind its receiver takes."""
 
+import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from prime.zoo import Zoo
 
 PIECE_CHARS = 4000  # However they are escaped and wrapped, this many stay under the 64 KiB that relays usually take.
-RETRY_SECONDS = 30
+RETRY_SECONDS = 10
 EITHER = 0
 
 SCHEMA = Schema(
@@ -48,8 +49,10 @@ class Messenger(Part):
         nostr = self.zoo.part(Nostr)
         while True:
             stuck = False
-            for row in self.zoo.db.rows("SELECT * FROM dms_unsealed ORDER BY seq"):
+            if self.zoo.db.value("SELECT 1 FROM dms_unsealed LIMIT 1"):
                 await self.zoo.events.until(lambda: nostr.pool.connected)
+            for row in self.zoo.db.rows("SELECT * FROM dms_unsealed ORDER BY seq"):
+                await asyncio.sleep(0)
                 try:
                     self._seal(row, row["kind"] or await self._kind_for(row["receiver"]))
                 except ZooError as error:
@@ -74,6 +77,9 @@ class Messenger(Part):
         self.send(run.soul, receiver, text, kind, fingerprint(run, receiver, text))
         return await self.zoo.part(Nostr).receipt()
 
+    def withdraw(self, receiver: str) -> None:
+        self.zoo.db.run("DELETE FROM dms_unsealed WHERE receiver = ?", receiver)
+
     def note_habit(self, message: dm.Message) -> None:
         sql = "INSERT INTO dm_habits VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET kind = ?2, at = ?3 WHERE at <= ?3"
         self.zoo.db.run(sql, message.sender, message.kind, message.created_at)
@@ -92,5 +98,5 @@ class Messenger(Part):
         nostr = self.zoo.part(Nostr)
         event = dm.seal(nostr.key_of(row["author"]), row["receiver"], kind, row["text"], self.zoo.clock.now())
         with self.zoo.db.transaction():
-            nostr.queue(row["author"], event, once=row["once"])
-            self.zoo.db.run("DELETE FROM dms_unsealed WHERE seq = ?", row["seq"])
+            if self.zoo.db.run("DELETE FROM dms_unsealed WHERE seq = ?", row["seq"]).rowcount:
+                nostr.queue(row["author"], event, once=row["once"])

@@ -47,7 +47,7 @@ class Nostr(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
         self.outbox = Outbox(zoo.db, zoo.clock)
-        self.pool = self._no_pool()
+        self.pool = self._souls_pool = self._no_pool()
         self.messages: Topic[dm.Message] = Topic()  # From the operator and from peers only.
         self.queued: Topic[str] = Topic()  # The author of an event that has joined the outbox.
         self.reconnected: Topic[str] = Topic()
@@ -79,7 +79,9 @@ class Nostr(Part):
         await self._plan.follow(self._connect)
 
     def describe(self, status: dict[str, Any]) -> None:
-        status["nostr"] = {"unsent": self.outbox.count_unsent(), "relays": self.pool.report()}
+        more = {relay["url"]: relay["problem"] for relay in self._souls_pool.report()}
+        relays = [relay | {"problem": relay["problem"] or more.get(relay["url"], "")} for relay in self.pool.report()]
+        status["nostr"] = {"unsent": self.outbox.count_unsent(), "relays": relays}
 
     async def prune(self, before: float) -> None:
         self.outbox.prune(before)
@@ -113,17 +115,19 @@ class Nostr(Part):
         return refusals
 
     async def _connect(self, setup: _Setup) -> None:
-        self.pool = pool = Pool(setup.relays, setup.proxy, self.zoo.key, self._changed)
-        jobs = [self._sending()]
-        if setup.correspondents:
-            jobs.append(self._reading("Prime's DMs", [self.zoo.key], setup.correspondents))
-        if setup.souls:  # Apart, because a relay may serve one key's DMs and refuse those of many.
-            keys = [self.key_of(soul) for soul in self.soul_at.values()]
-            jobs.append(self._reading("the souls' DMs", keys, setup.correspondents))
+        """The souls' DMs have a connection of their own, because some relays know only one key for each."""
+        zoo, souls = self.zoo, [self.key_of(soul) for soul in self.soul_at.values()]
+        self.pool = Pool(setup.relays, setup.proxy, zoo.key, self._changed)
+        self._souls_pool = Pool(setup.relays if souls else (), setup.proxy, zoo.key, self._changed)
+        primes = self._reading(self.pool, "Prime's DMs", [zoo.key], setup.correspondents)
+        theirs = self._reading(self._souls_pool, "the souls' DMs", souls, setup.correspondents)
+        jobs = [self._sending(), primes] if setup.correspondents else [self._sending()]
         try:
-            await keep_pool(self.zoo, pool, jobs, "relay:")
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(keep_pool(zoo, self.pool, jobs, "relay:"))
+                tasks.create_task(self._souls_pool.run([theirs]))
         finally:
-            self.pool = self._no_pool()
+            self.pool = self._souls_pool = self._no_pool()
             self._changed()
 
     def _sending(self) -> Job:
@@ -150,7 +154,7 @@ class Nostr(Part):
         """The author's key is shown only where the event shows it anyway."""
         with suppress(ZooError):
             if author in self.zoo.settings.souls and self.key_of(author).public == event["pubkey"]:
-                return [self.key_of(author), self.zoo.key]
+                return [self.zoo.key, self.key_of(author)]
         return [self.zoo.key]
 
     def _settle(self, url: str, author: str, event: Event, verdict: Verdict) -> None:
@@ -160,7 +164,7 @@ class Nostr(Part):
             self.zoo.alerts.hold(f"refused:{url}", f"{text} `zoo nostr retry` offers it again.", seconds=86400)
         self._changed()
 
-    def _reading(self, what: str, keys: list[Key], correspondents: frozenset[str]) -> Job:
+    def _reading(self, pool: Pool, what: str, keys: list[Key], correspondents: frozenset[str]) -> Job:
         by_public = {key.public: key for key in keys}
 
         def wanted() -> dict[str, Any]:
@@ -174,7 +178,7 @@ class Nostr(Part):
                 if message.sender in correspondents:
                     self.messages.publish(message)
 
-        return self.pool.following(what, wanted, take, [key for key in keys if key is not self.zoo.key])
+        return pool.following(what, wanted, take, keys)
 
     def _no_pool(self) -> Pool:
         return Pool([], "", self.zoo.key, self._changed)

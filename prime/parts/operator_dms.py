@@ -42,15 +42,17 @@ class OperatorDms(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
         zoo.db.migrate(SCHEMA)
-        self._operator = ""
+        self._operator, self._tells = "", False
         self._bell = Bell()
         zoo.events.alert.listen(self._tell_alert)
 
     def reload(self) -> None:
-        db, npub = self.zoo.db, self.zoo.part(Nostr).settings.operator
-        self._operator = npub and nip19.parse_public(npub)
-        if self._operator != (db.value("SELECT public FROM dm_operator") or ""):
+        db, settings = self.zoo.db, self.zoo.part(Nostr).settings
+        self._operator = settings.operator and nip19.parse_public(settings.operator)
+        self._tells = bool(self._operator and settings.alerts and settings.relays)
+        if self._operator != (former := db.value("SELECT public FROM dm_operator") or ""):
             with db.transaction():
+                self.zoo.part(Messenger).withdraw(former)
                 db.run("DELETE FROM dm_operator")
                 db.run("UPDATE dm_commands SET state = 'done', text = ''")
                 db.insert("dm_operator", public=self._operator, since=self.zoo.clock.now(), last_approval=0)
@@ -115,11 +117,11 @@ class OperatorDms(Part):
                 self._send(reply, command["soul"] or PRIME, command["kind"])
 
     def _tell_alert(self, alert: dict[str, Any]) -> None:
-        if self._operator and self.zoo.part(Nostr).settings.alerts:
+        if self._tells:
             self._send(f"Alert: {alert['text']}")
 
     def _tell_approvals(self, _: None) -> None:
-        if self._operator and self.zoo.part(Nostr).settings.alerts and self.zoo.approvals.count_pending():
+        if self._tells and self.zoo.approvals.count_pending():
             told = self.zoo.db.value("SELECT last_approval FROM dm_operator")
             for approval in self.zoo.approvals.in_state("pending"):
                 if approval["id"] > told:

@@ -79,8 +79,8 @@ class Peers(Part):
         with self.zoo.events.signal.listening(on_signal):
             if not await bell.wait(TAKEN_SECONDS):
                 if post.carriage.letters.is_waiting(peer_of(request.to), request.id):
-                    where = f"Its answer will be in `zoo signals --thread {request.thread[:8]}`"
-                    raise ZooError(f"{peer_of(request.to)} does not answer, so the request waits for it. {where}")
+                    where = f"The request waits; its answer will be in `zoo signals --thread {request.thread[:8]}`"
+                    raise ZooError(f"{peer_of(request.to)} does not answer (see `zoo peers list`). {where}")
                 await bell.wait()
         await self.zoo.db.synced()
         return _as_run(request, responses[0].data, responses[0].text)

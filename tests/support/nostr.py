@@ -18,6 +18,7 @@ PATIENCE = timedelta(seconds=30)
 @cache
 def _loop():
     loop = asyncio.new_event_loop()
+    sdk.uniffi_set_event_loop(loop)
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop
 
@@ -54,7 +55,7 @@ class Person:
     def __init__(self, url, keys=None):
         self.keys = keys or sdk.Keys.generate()
         self.public, self.npub = self.keys.public_key().to_hex(), self.keys.public_key().to_bech32()
-        self._client = sdk.Client()
+        self._client = sdk.ClientBuilder().authenticator(sdk.SignerAuthenticator(self.keys)).build()
         wait(self._client.add_relay(sdk.RelayUrl.parse(url)))
         wait(self._client.connect(PATIENCE))
 

@@ -183,6 +183,17 @@ def test_a_run_that_is_tried_again_posts_once(zoo, stranger):
     assert len(zoo.rows("SELECT id FROM outbox WHERE author = 'crasher' AND kind = 1")) == 1
 
 
+def test_commands_work_on_a_relay_that_guards_dms(zoo, operator):
+    with local_relay(lambda b: b.auth_dm(True)) as guarded:
+        visitor = Person(guarded, operator.keys)
+        visitor.dm(zoo.npub, "help")
+        with zoo.configured({"nostr.relays": [guarded]}):
+            until(lambda: zoo.rows("SELECT 1 FROM audit WHERE detail = 'by DM: help'"))
+            visitor.dm(zoo.npub, "approvals")
+            visitor.hears("Nothing waits")
+        visitor.leave()
+
+
 def test_a_paused_zoo_uses_no_relay(zoo):
     zoo.call("pause")
     try:

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import permutations
@@ -10,6 +11,7 @@ from itertools import permutations
 import nostr_sdk as sdk
 import pytest
 
+from bus import unix
 from identities.errors import ZooError
 from prime.roster import soul_files
 from tests.support.unruly_relay import UnrulyRelay
@@ -112,7 +114,7 @@ def test_the_commands_pair_and_reach_a_peer(ant, bee):
 def test_a_souls_request_crosses_with_its_signature_and_is_answered(ant, bee):
     use(ant, "signal_send", to="clerk@bee", signal="request", data={"text": "hello"})
     assert until(lambda: memory(ant).get("answer")) == ["clerk@bee", "clerk@ant said hello"]
-    (there,) = [signal for signal in bee.signals(type="request") if signal["from"] == "clerk@ant"]
+    (there,) = [s for s in bee.signals(type="request") if s["from"] == "clerk@ant"]
     event = sdk.Event.from_json(json.dumps(there["event"]))
     assert event.verify() and event.author().to_bech32() == ant.soul("clerk")["npub"]
     assert response(ant, there["id"])["thread"] == there["thread"]
@@ -127,6 +129,12 @@ def test_a_peer_has_only_its_grant(ant, bee):
     assert bee.rows("SELECT * FROM audit WHERE soul = '@ant' AND event = 'denied'")
     ant.send("alert", "hermit@bee", text="Psst.")
     assert "may not signal hermit" in until(lambda: ant.alerts().get("dead-letter:@bee"))
+
+
+def test_an_ask_grant_names_a_peers_soul(ant):
+    with ant.configured({"souls.clerk.caps.ask": ["clerk@cat"]}):
+        assert ant.run("clerk", **forward("clerk@cat"))["outcome"] == "ok"
+        assert "may not signal clerk@bee" in ant.run("clerk", **forward("clerk@bee"))["error"]
 
 
 def forward(to):
@@ -186,6 +194,16 @@ def test_removing_a_peer_answers_what_waits_for_it(ant):
     assert response(ant, sent["id"])["data"]["text"] == "failed: gone is no longer a peer"
 
 
+def test_a_live_daemon_is_never_taken_over(ant):
+    assert "kapnet" not in ant.status()
+    with unix.listen(path := ant.roots.kapnet / "kapnet.sock"):
+        inode = path.stat().st_ino
+        with pytest.raises(ZooError, match="another daemon is live"):
+            ant.call("kapnet_status")
+        assert path.stat().st_ino == inode
+    assert ant.call("kapnet_status")["txxms"] == 0  # A dead one's socket is only a file.
+
+
 def test_braids_meet_over_the_direct_link_and_a_lasting_split_is_an_alert(ant, bee):
     with ant.configured({"peers.bee.caps.kapnet": True, "kapnet.diverged_seconds": 1}):
         assert "kapnet.diverged_seconds" in ant.signals(type="config_change")[-1]["data"]["keys"]
@@ -243,3 +261,23 @@ def test_a_storm_is_handled_once_each_and_ends_in_one_knot(zoos, relay, gossipin
     assert len(rivals) == 3 and winner in rivals
     last = zoos["cat"].call("kapnet_knot")
     until(lambda: {(b["knot"]["id"], b["txxms"]) for b in braids()} == {(last["id"], last["txxms"])})
+
+
+def test_kapnetd_comes_back_with_its_braid_and_speaks_json_lines(ant):
+    id = ant.cli("kapnet", "submit", "Kept.").stdout.strip()
+    os.kill(pid := ant.call("kapnet_status")["pid"], signal.SIGKILL)
+    until(lambda: ant.status()["kapnet"]["pid"] not in (pid, None))
+    with unix.connect(ant.roots.kapnet / "kapnet.sock", 60) as connection, connection.makefile() as lines:
+        connection.sendall(f'nonsense\n{{"op": "query", "limit": 0}}\n{{"op": "query", "id": "{id}"}}\r\n'.encode())
+        *refusals, found = (json.loads(lines.readline()) for _ in range(3))
+    assert [refusal["ok"] for refusal in refusals] == [False, False]
+    assert json.loads(found["result"][0]["content"]) == {"text": "Kept."}
+
+
+def test_an_outside_daemon_is_used_by_a_setting(ant, bee):
+    with ant.configured({"kapnet.socket": str(bee.roots.kapnet / "kapnet.sock")}):
+        id = ant.call("kapnet_submit", type="outside", data={})["id"]
+        assert [txxm["id"] for txxm in bee.call("kapnet_query", type="outside")] == [id]
+        ant.configure({"kapnet.socket": str(ant.home.root / "absent.sock")})
+        with pytest.raises(ZooError, match="gives no answer"):
+            ant.call("kapnet_status")
