@@ -82,8 +82,9 @@ def test_yaml_files_are_hooks_and_a_souls_own_hears_only_of_it(zoo, model, sink)
     files = {
         zoo.home.root / "hooks/all.yml": "events: [run_end]\naction: log\npath: hooks/all.jsonl\n",
         zoo.home.root / "hooks/unset.yaml": "events: [alert]\nurl: ${NOWHERE}/api/events\n",
-        zoo.roots.hermes_home("sage") / "hooks/own.yaml": f"events: [run_end]\naction: http_post\nurl: {sink.url}\n",
+        zoo.roots.hermes_home("sage") / "hooks/own.yaml": "events: [run_end]\naction: http_post\nurl: ${OWN}\n",
     }
+    SecretStore(zoo.roots.private, zoo.roots.kapnet).put("env sage OWN", sink.url)
     for file, text in files.items():
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)

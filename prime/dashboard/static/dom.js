@@ -10,16 +10,25 @@ export function visible(text, pattern = INVISIBLE) {
   return text.replace(pattern, (found) => `\\u${found.codePointAt(0).toString(16).padStart(4, "0")}`);
 }
 
+/** A class, so that no JSON from outside can pass for an element. */
+class Description {
+  constructor(tag, props, children) {
+    Object.assign(this, { tag, props, children });
+  }
+}
+
 /** `h("a.quiet", { href }, "text")`. A child that is false or null keeps its place, as empty text. */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
-  const props = rest[0]?.constructor === Object && !("tag" in rest[0]) ? { ...rest.shift() } : {};
+  const props = rest[0]?.constructor === Object ? { ...rest.shift() } : {};
   props.class = [...classes, props.class].filter(Boolean).join(" ") || null;
-  return { tag, props, children: rest.flat(Infinity).map(described) };
+  return new Description(tag, props, rest.flat(Infinity).map(described));
 }
 
 function described(child) {
-  return child?.tag ? child : child === false || child == null ? "" : visible(String(child));
+  if (child instanceof Description) return child;
+  if (child === false || child == null) return "";
+  return visible(typeof child === "string" ? child : JSON.stringify(child));
 }
 
 /** Nodes are kept where they can be, and with them focus, selection, scrolling and what is unfolded. */

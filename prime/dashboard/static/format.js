@@ -32,6 +32,6 @@ export function clock(moment) {
 /** A JSON value on one line: `wiki: rw, reference: ro`. */
 export function brief(value) {
   if (Array.isArray(value)) return value.map(brief).join(", ");
-  if (value?.constructor !== Object) return String(value);
+  if (typeof value !== "object" || value === null) return String(value);
   return Object.entries(value).map(([key, item]) => `${key}: ${brief(item)}`).join(", ");
 }

@@ -16,7 +16,7 @@ let lit = null; // The node under the pointer or the focus.
 /** What a holder has, one thing at a time. */
 function edgesOf({ caps, approve }) {
   return Object.entries(caps).flatMap(([cap, scope]) => {
-    const items = Array.isArray(scope) ? scope.map((item) => [brief(item)]) : scope.constructor === Object ? Object.entries(scope) : [[""]];
+    const items = Array.isArray(scope) ? scope.map((item) => [brief(item)]) : typeof scope === "object" ? Object.entries(scope) : [[""]];
     const labelOf = (item) => ({ ask: `ask ${item === "*" ? "any soul" : item}`, publish: `kind ${item}` })[cap] ?? item;
     return items.map(([item, mode]) => ({
       id: `${cap} ${item}`,

@@ -166,6 +166,8 @@ def test_hostile_text_stays_text(zoo, model, page):
     shows_as_text("soul/warden/log")
     (zoo.shared / "wiki/odd.md").write_text(f"{MARKUP}\n\n[a](javascript:alert(3)) ![b](/static/icon.svg)")
     shows_as_text("wiki/odd.md")
+    zoo.send("heartbeat", constructor={"tag": "img"}, toString=MARKUP)
+    shows_as_text("signals?type=heartbeat", f"constructor: tag: img, toString: {MARKUP}")
     with pytest.raises(Exception, match="TrustedHTML"):
         page.evaluate("document.createElement('p').innerHTML = '<b>'")
 

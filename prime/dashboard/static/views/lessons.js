@@ -4,7 +4,7 @@ import { call, sparing } from "../api.js";
 import { h } from "../dom.js";
 import { brief, count } from "../format.js";
 import { isLive } from "../state.js";
-import { action, ago, card, dialog, empty, heading, pill, searchBox, soulLink } from "../ui.js";
+import { action, ago, card, dialog, empty, heading, pill, searchBox } from "../ui.js";
 
 const SHOWN = 200;
 
@@ -21,8 +21,8 @@ export default function lessons({ query: { find = "" } }) {
     h("div",
       h("p.said", lesson.text),
       h("p.dim",
-        `Source: ${brief(lesson.source)}`, lesson.agent && [" · ", soulLink(lesson.agent)], lesson.harness && ` · ${lesson.harness}`,
-        " · ", ago(Date.parse(lesson.ts) / 1000), lesson.strikes > 0 && ` · ${count(lesson.strikes, "strike")}`, " ", lesson.hot && pill("alert", "hot"))),
+        `Source: ${brief(lesson.source)}`, " · ", ago(Date.parse(lesson.ts) / 1000),
+        lesson.strikes > 0 && ` · ${count(lesson.strikes, "strike")}`, " ", lesson.hot && pill("alert", "hot"))),
     action("Retract", () => retract(lesson), { id: `retract ${lesson.id}`, kind: "danger" }));
 
   function nothing(found) {
