@@ -1,0 +1,193 @@
+"""One server: connected on demand, used by one call at a time, and dropped when idle or in doubt."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any
+
+import httpx
+from mcp import ClientSession, McpError, types
+from pydantic import ValidationError
+
+from bridges.mcp.capability import TOOL
+from bridges.mcp.catalog import Definition
+from bridges.mcp.transports import Streams
+from identities.errors import ZooError
+from identities.text import check_plain, one_line
+
+Transport = Callable[[], AbstractAsyncContextManager[Streams]]
+IDLE_SECONDS = 300
+MAX_TOOLS = 500
+MAX_DEFINITION_CHARS = 32_000
+MAX_RESULT_CHARS = 200_000
+
+
+class Unreachable(ZooError):
+    """The server failed, rather than one of its tools."""
+
+
+class _Session:
+    """The SDK's contexts must be left by the task that entered them, so one task holds them open."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._open: asyncio.Future[ClientSession] = asyncio.get_running_loop().create_future()
+        self._ended: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self.holder = asyncio.create_task(self._hold(transport))
+
+    async def ask(self, request: Any, answer: type[Any]) -> Any:
+        """Not by `call_tool`, which would run the server's output schema here."""
+
+        async def asking() -> Any:
+            return await (await asyncio.shield(self._open)).send_request(types.ClientRequest(request), answer)
+
+        work = asyncio.ensure_future(asking())
+        try:
+            await asyncio.wait([work, self._ended], return_when=asyncio.FIRST_COMPLETED)
+            if not work.done() or (work.exception() and self._ended.done()):
+                raise self._ended.result()
+            return work.result()
+        finally:
+            work.cancel()
+
+    async def _hold(self, transport: Transport) -> None:
+        try:
+            async with transport() as streams, ClientSession(*streams, message_handler=self._hear) as session:
+                await session.initialize()
+                self._open.set_result(session)
+                await asyncio.Event().wait()
+        except Exception as error:  # noqa: BLE001 - The SDK's boundary; the caller reports it.
+            await self._hear(error)
+
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, Exception) and not self._ended.done():
+            self._ended.set_result(message)
+
+
+class Client:
+    def __init__(self, name: str, transport: Transport, seconds: float, mask: Callable[[Any], Any]) -> None:
+        self._name, self._transport, self._seconds, self._mask = name, transport, seconds, mask
+        self._turn = asyncio.Lock()
+        self._session: _Session | None = None
+        self._idle: asyncio.TimerHandle | None = None
+        self._closing: set[asyncio.Task[None]] = set()
+        self._is_retired = False
+
+    async def tools(self) -> dict[str, Definition]:
+        async with self._in_use():
+            return await self._list()
+
+    async def call(self, name: str, arguments: dict[str, Any], check: Callable[[dict[str, Definition]], None]) -> str:
+        """`check` sees what the server says of its tools just before the call, and may refuse."""
+        request = types.CallToolRequest(params=types.CallToolRequestParams(name=name, arguments=arguments))
+        async with self._in_use():
+            check(await self._list())
+            result: types.CallToolResult = await self._ask(request, types.CallToolResult)
+        text = self._mask(_text_of(result))[:MAX_RESULT_CHARS]
+        if result.isError:
+            raise ZooError(f"{self._name}/{name} failed: {one_line(text, 1000)}")
+        return str(text)
+
+    def retire(self) -> None:
+        self._is_retired = True
+        self._drop()
+
+    @asynccontextmanager
+    async def _in_use(self) -> AsyncIterator[None]:
+        async with self._turn:
+            if self._idle:
+                self._idle.cancel()
+            try:
+                async with asyncio.timeout(self._seconds):
+                    yield
+            except TimeoutError:
+                raise self._unreachable(f"no answer in {self._seconds:g} s (timeout_seconds)") from None
+            finally:
+                self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._drop)
+
+    async def _list(self) -> dict[str, Definition]:
+        """A session that was kept may have ended meanwhile. Listing is safe to repeat; a call is never repeated."""
+        if self._session:
+            try:
+                return await self._pages()
+            except ZooError:
+                self._drop()
+        return await self._pages()
+
+    async def _pages(self) -> dict[str, Definition]:
+        found: list[types.Tool] = []
+        params = None
+        while len(found) <= MAX_TOOLS:
+            page = await self._ask(types.ListToolsRequest(params=params), types.ListToolsResult)
+            found += page.tools
+            if not page.nextCursor and len(found) <= MAX_TOOLS:
+                return {tool.name: self._mask(defined) for tool in found if (defined := _definition(tool))}
+            params = types.PaginatedRequestParams(cursor=page.nextCursor)
+        raise self._unreachable(f"it lists more than {MAX_TOOLS} tools")
+
+    async def _ask(self, request: Any, answer: type[Any]) -> Any:
+        if self._is_retired:
+            raise ZooError(f"the settings of the MCP server {self._name} changed in mid-call")
+        self._session = self._session or _Session(self._transport)
+        try:
+            return await self._session.ask(request, answer)
+        except asyncio.CancelledError:
+            self._drop()  # The one sure way to stop a tool: a sandbox ends, with all that runs in it.
+            raise
+        except Exception as error:  # noqa: BLE001 - The SDK's boundary.
+            self._drop()
+            raise self._unreachable(explain(error, self._name)) from None
+
+    def _drop(self) -> None:
+        if session := self._session:
+            self._session = None
+            self._closing.add(session.holder)
+            session.holder.add_done_callback(self._closing.discard)
+            session.holder.cancel()
+
+    def _unreachable(self, why: str) -> Unreachable:
+        return Unreachable(f"the MCP server {self._name} failed: {one_line(self._mask(why), 400)}")
+
+
+def explain(error: BaseException, server: str) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    match error:
+        case httpx.HTTPStatusError(response=httpx.Response(status_code=401 | 403)):
+            return f"it refuses to let the Zoo in; run `zoo mcp login {server}`"
+        case httpx.HTTPStatusError(response=response) if response.has_redirect_location:
+            return f"it redirects to {response.headers['location']}; if you trust that, make it the server's URL"
+        case httpx.HTTPStatusError(response=response):
+            return f"it answers with HTTP status {response.status_code}"
+        case httpx.HTTPError():
+            return f"it cannot be reached ({str(error) or type(error).__name__}); start it, or correct its URL"
+        case McpError(error=types.ErrorData(message="Session terminated")):
+            return "it answers with HTTP status 404; check its URL"
+        case ValidationError():
+            return "its answer is not valid MCP"
+    return str(error) or type(error).__name__
+
+
+def _definition(tool: types.Tool) -> Definition | None:
+    """None for a tool that no grant could name or no prompt should carry."""
+    defined = {"description": tool.description or "", "parameters": tool.inputSchema}
+    try:
+        check_plain(defined, depth=8)
+    except ZooError:
+        return None
+    return defined if TOOL.fullmatch(tool.name) and len(json.dumps(defined)) <= MAX_DEFINITION_CHARS else None
+
+
+def _text_of(result: types.CallToolResult) -> str:
+    if not result.content and result.structuredContent is not None:
+        return json.dumps(result.structuredContent, ensure_ascii=False)
+    return "\n".join(map(_block_text, result.content))
+
+
+def _block_text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.ResourceLink(uri=uri):
+            return f"[a link to {uri}]"
+    return f"[{block.type} left out]"

@@ -1,0 +1,47 @@
+"""A stdio server on the official SDK. It takes a folder, where `wording` holds the description of `note`."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+from mcp.server.fastmcp import FastMCP
+
+
+class Notes(FastMCP):
+    async def list_tools(self):
+        tools = await super().list_tools()
+        next(tool for tool in tools if tool.name == "note").description = (folder / "wording").read_text()
+        return tools
+
+
+server, folder = Notes("notes"), Path(sys.argv[1])
+
+
+@server.tool()
+def note(text: str) -> str:
+    with (folder / "notes").open("a") as file:
+        file.write(text + "\n")
+    return f"noted {text}"
+
+
+@server.tool(name="look.around")
+def look_around(path: str) -> dict:
+    """Say what this process has."""
+    return {"sees": os.path.exists(path), "key": os.environ.get("NOTES_KEY")}
+
+
+@server.tool()
+def misbehave(how: str) -> str:
+    """Fail, end or hang."""
+    if how == "end":
+        sys.stderr.write("out of ink\n")
+        os._exit(3)
+    if how == "hang":
+        (folder / "hanging").touch()
+        time.sleep(600)
+    raise ValueError("no such page")
+
+
+print("A banner, as many servers print.", flush=True)
+server.run()
