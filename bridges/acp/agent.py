@@ -1,0 +1,177 @@
+"""The Agent Client Protocol, translated to calls on a desk. It keeps nothing, so it outlives a restart of Prime."""
+
+import asyncio
+import json
+import secrets
+import socket
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import acp
+from acp import schema
+
+from bridges import calling
+from bridges.acp import DESK
+from bridges.ocapn.stream import Link
+from bridges.ocapn.vat import Ref, Vat, methods
+from identities.errors import Denied, UsageError, ZooError
+
+Json = dict[str, Any]
+_CHOICES = [
+    schema.PermissionOption(option_id="once", name="Allow this call", kind="allow_once"),
+    schema.PermissionOption(option_id="hour", name="Allow this tool for an hour", kind="allow_always"),
+    schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"),
+]
+_KINDS: dict[str, schema.ToolKind] = {
+    **dict.fromkeys(("file_read", "file_list", "skill_view"), "read"),
+    **dict.fromkeys(("file_search", "memory_search", "fact_query"), "search"),
+    "file_write": "edit",
+    "web_get": "fetch",
+    "shell_run": "execute",
+}
+
+
+class SoulAgent:
+    def __init__(self, soul: str, connect: Callable[[], socket.socket]) -> None:
+        """`connect` blocks, and gives a connection to a new desk."""
+        self._soul, self._connect = soul, connect
+        self._vat, self._connecting = Vat(), asyncio.Lock()
+        self._link: Link | None = None
+        self._open: set[str] = set()
+        self._cancelled: dict[str, bool] = {}  # For each session that has a prompt under way.
+
+    def on_connect(self, conn: acp.Client) -> None:
+        self._editor = conn
+
+    async def initialize(self, **_: Any) -> acp.InitializeResponse:
+        abilities = schema.AgentCapabilities(
+            load_session=True,
+            prompt_capabilities=schema.PromptCapabilities(embedded_context=True),
+            session_capabilities=schema.SessionCapabilities(list=schema.SessionListCapabilities()),
+        )
+        about = schema.Implementation(name="zoo-of-souls", title=self._soul, version=version("zoo-of-souls"))
+        return acp.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION, agent_capabilities=abilities, agent_info=about
+        )
+
+    async def new_session(self, **_: Any) -> acp.NewSessionResponse:
+        """The editor's folder and MCP servers are ignored: a soul holds only what it was granted."""
+        await self._call("sessions", None)
+        self._open.add(thread := secrets.token_hex(32))
+        return acp.NewSessionResponse(session_id=thread)
+
+    async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+        found = [schema.SessionInfo(cwd=cwd or "/", **each) for each in await self._call("sessions", None)]
+        return schema.ListSessionsResponse(sessions=found)
+
+    async def load_session(self, session_id: str, **_: Any) -> acp.LoadSessionResponse:
+        for message in await self._call("history", {"thread": session_id}):
+            as_update = acp.update_user_message_text if message["role"] == "user" else acp.update_agent_message_text
+            await self._editor.session_update(session_id=session_id, update=as_update(message["text"]))
+        self._open.add(session_id)
+        return acp.LoadSessionResponse()
+
+    async def prompt(self, prompt: list[Any], session_id: str, **_: Any) -> acp.PromptResponse:
+        if session_id not in self._open or session_id in self._cancelled:
+            raise acp.RequestError(-32602, "that session is not open, or is still answering")
+        text, turn = "\n\n".join(map(_text_of, prompt)), _Turn(self._editor, session_id)
+        self._cancelled[session_id] = False
+        try:
+            await self._desk()
+            if not self._cancelled[session_id]:
+                await self._call("prompt", {"thread": session_id, "text": text}, turn.listener(self._vat))
+        except acp.RequestError:
+            if not self._cancelled[session_id]:
+                raise
+        finally:
+            is_cancelled = self._cancelled.pop(session_id)
+            await turn.finish()
+        return acp.PromptResponse(stop_reason="cancelled" if is_cancelled else "end_turn")
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if session_id in self._cancelled:
+            self._cancelled[session_id] = True
+            await self._call("cancel", {"thread": session_id})
+
+    async def _call(self, method: str, arguments: object, *references: Ref) -> Any:
+        desk = await self._desk()
+        try:
+            return await calling.call(desk, method, arguments, *references)
+        except ZooError as error:
+            raise _for_editor(error) from None
+
+    async def _desk(self) -> Ref:
+        async with self._connecting:
+            if self._link is None or self._link.session.ended:
+                try:
+                    connection = await asyncio.to_thread(self._connect)
+                except ZooError as error:
+                    raise _for_editor(error) from None
+                self._vat = Vat()
+                self._link = await Link.over(connection, self._vat)
+                self._serving = asyncio.ensure_future(self._link.serve())
+                self._fetched = self._link.fetch(DESK)
+        return self._fetched
+
+
+class _Turn:
+    """Passes on what Prime tells of one prompt, in order."""
+
+    def __init__(self, editor: acp.Client, session: str) -> None:
+        self._editor, self._session = editor, session
+        self._last: asyncio.Future[None] | None = None
+
+    def listener(self, vat: Vat) -> Ref:
+        return vat.spawn(methods({"update": self._update, "permit": lambda asked: calling.answer(self._permit(asked))}))
+
+    async def finish(self) -> None:
+        if self._last:
+            await self._last
+
+    def _update(self, packed: object) -> None:
+        async def send(earlier: asyncio.Future[None] | None, update: Any) -> None:
+            if earlier:
+                await earlier
+            await self._editor.session_update(session_id=self._session, update=update)
+
+        self._last = asyncio.ensure_future(send(self._last, _update_of(calling.unpack(packed))))
+
+    async def _permit(self, packed: object) -> str | None:
+        asked = calling.unpack(packed)
+        await self.finish()
+        call = schema.ToolCallUpdate(tool_call_id=asked["call"], title=asked["method"], content=_plain(asked["detail"]))
+        try:
+            answer = await self._editor.request_permission(options=_CHOICES, session_id=self._session, tool_call=call)
+        except acp.RequestError:
+            return None
+        return answer.outcome.option_id if isinstance(answer.outcome, schema.AllowedOutcome) else None
+
+
+def _update_of(news: Json) -> Any:
+    if "call" not in news:
+        return acp.update_agent_message_text(news["text"])
+    id, status, content = news["call"], news["status"], _plain(news["detail"])
+    if method := news.get("method"):
+        return acp.start_tool_call(id, method, kind=_KINDS.get(method, "other"), status=status, content=content)
+    return acp.update_tool_call(id, status=status, content=content)
+
+
+def _plain(text: str) -> list[Any]:
+    """Editors render Markdown. In an indented block nothing is a link, an image or a comment."""
+    return [acp.tool_content(acp.text_block("\n".join(f"    {line}" for line in text.splitlines())))]
+
+
+def _text_of(block: Any) -> str:
+    match block:
+        case schema.TextContentBlock(text=text):
+            return text
+        case schema.ResourceContentBlock(uri=uri):
+            return f"[a link to {uri}]"
+        case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents(uri=uri, text=text)):
+            return f"Attached, from {json.dumps(uri)}:\n" + "\n".join(f"> {line}" for line in text.splitlines())
+    raise acp.RequestError(-32602, "a soul takes text only; leave out images, audio and binary files")
+
+
+def _for_editor(error: ZooError) -> acp.RequestError:
+    return acp.RequestError(-32602 if isinstance(error, UsageError | Denied) else -32603, str(error))
