@@ -84,4 +84,4 @@ async def _accept_one(listener: socket.socket, path: Path) -> socket.socket:
             return (await asyncio.get_running_loop().sock_accept(listener))[0]
     finally:
         listener.close()
-        path.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)  # noqa: ASYNC240 - A socket's name, in the run folder.
