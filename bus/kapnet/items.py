@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from identities.errors import ZooError
+from identities.errors import UsageError, ZooError
 from identities.events import Event, sign_event, tag, verify_event
 from identities.keys import Key
 from identities.text import check_plain, parse_json, to_json
@@ -48,9 +48,12 @@ class Knot(NamedTuple):
 
 
 def sign_txxm(key: Key, type: str, data: object, parents: list[str], now: float) -> Event:
-    check_plain(data)
     tags = [["t", type], *(["e", parent] for parent in parents)]
-    return parse_item(sign_event(key, TXXM, to_json(data), tags, int(now))).event
+    try:
+        check_plain(data)
+        return parse_item(sign_event(key, TXXM, to_json(data), tags, int(now))).event
+    except ZooError as error:
+        raise UsageError(str(error)) from None
 
 
 def mine(public: str, tips: list[str], previous: str | None, bits: int, created_at: int) -> list[list[str]]:

@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 from bridges.declare import Run
+from bus.signal import Signal
 from identities.errors import ZooError
 from prime.part import Part, control
 from prime.parts.control import Emit
@@ -34,10 +35,12 @@ class Asking(Part):
         return await self._request(name, (data or {}) | {"duty": True}, lambda event: None, None)
 
     async def _request(self, name: str, data: dict[str, Any], emit: Emit, thread: str | None) -> dict[str, Any]:
-        """Follows the request through its retries. A caller that leaves takes the request with it."""
+        return await self.follow(self.zoo.part(Post).from_operator("request", name, data, thread), emit)
+
+    async def follow(self, request: Signal, emit: Emit) -> dict[str, Any]:
+        """Follows a request through its retries. A caller that leaves takes the request with it."""
         zoo, fleet, dispatch = self.zoo, self.zoo.part(Fleet), self.zoo.part(Dispatch)
-        request = zoo.part(Post).from_operator("request", name, data, thread)
-        ended: list[dict[str, Any]] = []
+        name, ended = request.to, list[dict[str, Any]]()
 
         def on_text(piece: tuple[Run, str]) -> None:
             attempt = dispatch.attempts.get(name)

@@ -48,6 +48,7 @@ async def _try(url: str, proxy: str, key: Key) -> tuple[State, str]:
 
 
 def _peers(settings: Settings, roots: Roots) -> Findings:
+    kapnet = settings.section(KapnetSettings)
     for name, peer in settings.section(PeerSettings).by_name.items():
         unknown = [soul for soul in peer.caps.ask if soul not in ("*", "operator", *settings.souls) and "@" not in soul]
         if unknown:
@@ -59,6 +60,8 @@ def _peers(settings: Settings, roots: Roots) -> Findings:
             yield "fault", f"{name} is linked by qrexec, but there is no {CLIENT}; outside Qubes, link by Nostr"
         elif peer.route == "nostr" and not settings.section(NostrSettings).relays:
             yield "fault", f"{name} is linked by Nostr, but nostr.relays is empty; set a relay that both Zoos use"
+        elif peer.route == "kapnet" and not (kapnet.relays or kapnet.socket):
+            yield "fault", f"{name} is linked by Kapnet, but nothing carries the braid; set kapnet.relays"
         else:
             yield "ok", f"{name} is set up for {peer.route}; `zoo peers ping {name}` tries the link"
 
