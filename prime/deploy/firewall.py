@@ -62,9 +62,9 @@ def derive(settings: Mapping[str, Any], web: Mapping[str, Iterable[str]]) -> Fir
     """`settings` is all of zoo.toml, as plain data. `web` gives each holder's hosts."""
     firewall = Firewall()
     models = {name: {"model": soul["model"]} for name, soul in settings["souls"].items() if soul["enabled"]}
-    tables = {**settings, "souls": models}
+    tables = {**settings, "souls": models, "ocapn": {}}  # Its URL is for others to dial.
     if tables.get("nostr", {}).get("proxy"):  # Then the relays are reached through it, and never directly.
-        tables["nostr"] = {"proxy": tables["nostr"]["proxy"]}
+        tables |= {"nostr": {"proxy": tables["nostr"]["proxy"]}, "kapnet": {}}
     for key, text in _strings(tables):
         if text.partition("://")[0].lower() in _PORTS and "://" in text:
             firewall.allow_url(text, key)

@@ -14,6 +14,7 @@ from prime.deploy.firewall import Firewall, derive
 from prime.event_hooks.find import find_hooks
 from prime.home import Home
 from prime.settings.schema import Settings
+from prime.settings.sections.ocapn import ForeignObject
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,10 @@ def of(home: Home, settings: Settings) -> Needs:
     roots = settings.paths.under(home)
     hooks = find_hooks(home, settings, SecretStore(roots.private, roots.kapnet).read(), os.environ)
     plain["hooks"] = [target.hook.url for target in hooks.targets.values()]
+    plain["objects"] = [each.locator(home.root).peer.hints.get("url") for each in settings.sections(ForeignObject)]
     for holder, hosts in _limited_web_grants(roots.database):
         web[holder] = [*web.get(holder, ()), *hosts]
-    peers = [peer["qube"] for peer in plain.get("peers", {}).values() if peer["qube"]]
+    peers = [peer["qube"] for peer in plain["peers"].values() if peer["qube"]]
     return Needs(derive(plain, web), peers, plain["dashboard"]["port"])
 
 

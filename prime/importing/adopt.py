@@ -18,6 +18,8 @@ from prime.roster import BUILT_IN, check_name
 from prime.settings import edit
 from prime.settings.load import load
 
+_PLACEHOLDER = re.compile(rb"<!--[^\n>]*-->\n|You are [\w-]+, a soul of the Zoo\.\n")
+
 
 @dataclass
 class Report:
@@ -84,13 +86,18 @@ class Adoption:
     def _copy(self, path: str, mode: int) -> None:
         data = self._source.read(path, MAX_FILE_BYTES)
         if self._target.exists(path):
-            present, shipped = self._target.read(path, MAX_FILE_BYTES), BUILT_IN / self._soul / path
+            present = self._target.read(path, MAX_FILE_BYTES)
             if present == data:
                 return
-            if not (shipped.is_file() and shipped.read_bytes() == present):
+            if not self._is_as_furnished(path, present):
                 raise ZooError(f"{self._soul} has another already, which is kept")
         if not self._dry_run:
             Folder(self._target.root, 0o700 if mode & 0o100 else 0o600).write(path, data, sync=False)
+
+    def _is_as_furnished(self, path: str, present: bytes) -> bool:
+        """Whether it is still the file that the Zoo put there: a shipped one, or a comment that holds its place."""
+        shipped = BUILT_IN / self._soul / path
+        return bool(_PLACEHOLDER.fullmatch(present)) or (shipped.is_file() and shipped.read_bytes() == present)
 
     def _keep_secrets(self, profile: Profile) -> list[str]:
         entries = {f"{kind} {self._soul} {name}": value for (kind, name), value in profile.secrets.items() if value}

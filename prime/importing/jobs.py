@@ -55,4 +55,6 @@ def _schedule(schedule: object) -> object:
             return expression
         case {"kind": "once"}:
             raise ZooError("it runs once, and the Zoo's jobs repeat")
-    return schedule
+        case str():
+            return schedule
+    raise ZooError(f"its schedule is no interval in whole minutes and no cron line: {one_line(repr(schedule), 80)}")

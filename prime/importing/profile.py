@@ -10,6 +10,7 @@ from typing import Any
 
 from identities.errors import ZooError
 from identities.folder import Folder
+from prime import persona
 from prime.event_hooks.find import read_hook
 from prime.hermes_model import ImportedModel, read_config, read_environment, read_model, read_yaml
 from prime.importing import jobs
@@ -62,7 +63,11 @@ def read_profile(place: Path) -> Profile:
     for path, mode in paths.items():
         if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):
             profile.left[path] = "it is a link or a special file; copy what it points to by hand"
-        elif stat.S_ISREG(mode) and (path in IDENTITY_FILES or _COPIED.fullmatch(path)):
+        elif path in IDENTITY_FILES:
+            with profile.leaving(path):  # One that cannot go into a prompt would fail every turn.
+                folder.read_text(path, persona.MAX_FILE_BYTES)
+                profile.files[path] = mode
+        elif stat.S_ISREG(mode) and _COPIED.fullmatch(path):
             profile.files[path] = mode
         elif path not in readers:
             profile.left[path] = _REASONS.get(path.split("/")[0], "the Zoo has no use for it")

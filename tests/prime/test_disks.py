@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -86,7 +87,10 @@ def test_under_systemd_the_zoo_waits_for_its_disks_and_is_vouched_for_only_while
 
                 until(lambda: "shared-folder" in zoo.alerts())
                 zoo.send("store_update", text="While it was away.")
-                attach(shared)
+                with zoo.configured({"souls.scribe.schedule": "every 1s"}):
+                    until(lambda: zoo.soul("scribe")["next_run"] < time.time() - 2)  # Its slot is held back.
+                    attach(shared)
+                    until(lambda: zoo.soul("scribe")["next_run"] >= time.time() - 1)
                 until(lambda: list(shared.glob("signals/*store_update.json")) and "shared-folder" not in zoo.alerts())
 
                 detach(shared)

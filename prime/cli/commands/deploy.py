@@ -67,6 +67,8 @@ def qubes(
         say(f"Then stop it with `sudo systemctl stop zoo`. In dom0, run `qvm-service --unset {name} zoo` and")
         say(f"`qvm-firewall {name} reset`, and remove /etc/qubes/policy.d/30-zoo-{name}.policy.")
         return
+    if "SUDO_USER" in os.environ:
+        os.environ["HOME"] = str(install.user_home)  # A `~` in the settings is that user's.
     found = needs.of(Home(install.home), settings_of(Home(install.home)))
     described = plan.Qube(name, [*found.peers, *peers], viewers, found.dashboard_port)
     _apply(plan.files(install, described, found.firewall), root, dry_run, undo)

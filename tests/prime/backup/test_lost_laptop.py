@@ -6,6 +6,10 @@ import threading
 from contextlib import contextmanager
 from itertools import count
 
+from bridges.credentials import store_pool
+from identities.secrets import SecretStore
+from prime.model_keys import model_credential
+from prime.setup import initialise
 from tests.support.backups import IDENTITY, KEPT, RECIPIENT, bare_repository, fill, git, tree, write
 from tests.support.zoo import Zoo, until
 
@@ -21,7 +25,7 @@ def under_load(zoo):
             signal = {"signal": "store_update", "from": "script", "data": {"text": f"dropped {number}"}}
             write(zoo.shared / "inbox/sage/.next", json.dumps(signal)).rename(zoo.shared / f"inbox/sage/{number}.json")
             handed_in.extend([f"sent {number}", f"dropped {number}"])
-            if number % 20 == 0:
+            if number % 100 == 0:
                 zoo.ask("scribe")
             if stop.wait(0.02) or number == 400:
                 return
@@ -40,7 +44,8 @@ def npubs(status):
 
 def test_nothing_is_missing_after_a_lost_laptop(new_zoo, model, tmp_path):
     old, file, key = new_zoo.use(model), tmp_path / "zoo.age", write(tmp_path / "key.txt", f"{IDENTITY}\n")
-    old.cli("model", "set", "--url", model.url, "--name", "scripted", "--key-stdin", input="made-up-model-key")
+    initialise(old.home, print)
+    store_pool(SecretStore(old.roots.private, old.roots.kapnet), model_credential(model.url), "made-up-model-key")
     fill(old.home.root)
     old.add_soul("clerk", toml='about = "Mine."').up()
     old.call("stop", soul="sage")
@@ -49,6 +54,7 @@ def test_nothing_is_missing_after_a_lost_laptop(new_zoo, model, tmp_path):
     old.call("revoke", soul="courier", cap="web")
     kept = old.call("correct", soul="scribe", text="Write release dates as YYYY-MM-DD.")["id"]
     old.call("retract_lesson", id=old.call("correct", soul="scribe", text="Never mention the weather.")["id"])
+    old.call("kapnet_submit", type="note", data={"text": "In the braid."})
     before, caps = old.status(), old.call("caps")
     with under_load(old) as handed_in:
         until(lambda: len(handed_in) >= 20)
@@ -79,6 +85,7 @@ def test_nothing_is_missing_after_a_lost_laptop(new_zoo, model, tmp_path):
         assert len(texts) == len(set(texts)) <= new.soul("sage")["queued"]
 
         new.call("resume")
+        assert "In the braid." in str(new.call("kapnet_query"))
         assert new.ask("scribe")["outcome"] == "ok"
         assert "made-up-model-key" in model.requests[-1].key
         check_that_backups_go_on_by_themselves(new, tmp_path)

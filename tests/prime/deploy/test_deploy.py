@@ -6,8 +6,11 @@ from pathlib import Path
 import jinja2
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from identities.errors import UsageError
+from identities.keys import Key
+from prime.cli.commands.deploy import deploy
 from prime.deploy import plan, qubes, systemd
 from prime.deploy.firewall import Firewall
 from tests.support.backups import tree, write
@@ -29,6 +32,7 @@ def deployed(tmp_path_factory):
             "nostr.relays": ["wss://relay.example.org"],
             "souls.querant.caps.web": ["example.org:8443", "*.example.net"],
             "dashboard.port": 7420,
+            "peers.attic": {"npub": Key.generate().npub, "qube": "zoo-c"},
         }
     )
     write(zoo.home.root / "hooks/tell.yaml", "events: [alert]\nurl: https://hooks.example.org/in\n")
@@ -70,6 +74,7 @@ def test_the_unit_is_gated_and_runs_as_an_ordinary_user(deployed):
 def test_the_policy_allows_the_named_qubes_and_denies_the_rest(deployed):
     lines = (deployed / "rw/config/zoo/dom0/30-zoo.policy").read_text().splitlines()
     assert [line for line in lines if line and not line.startswith("#")] == [
+        "zoo.Link + zoo-c zoo-a allow",
         "zoo.Link + zoo-b zoo-a allow",
         "zoo.Link * @anyvm zoo-a deny",
         "qubes.ConnectTCP +7420 personal zoo-a allow",
@@ -114,16 +119,21 @@ def test_the_qrexec_service_passes_an_awkward_home_whole(tmp_path):
 
 
 @pytest.mark.parametrize("target", ["qubes", "systemd"])
-def test_a_dry_run_a_repeat_and_an_undo_leave_nothing_behind(new_zoo, tmp_path, target):
+def test_a_dry_run_a_repeat_and_an_undo_leave_nothing_behind(tmp_path, target):
+    def run(*options):
+        environment = {"HOME": str(tmp_path), "ZOO_HOME": str(tmp_path / "home"), "SUDO_USER": None}
+        arguments = [target, "--root", str(root), *options]
+        return CliRunner().invoke(deploy, arguments, env=environment, catch_exceptions=False).stdout
+
     root = tmp_path / "root"
     before = tree(write(root / "rw/config/rc.local", "The operator's.").parents[2])
-    assert "Type=notify" in new_zoo.cli("deploy", target, "--root", root, "--dry-run").stdout
+    assert "Type=notify" in run("--dry-run")
     assert tree(root) == before
-    new_zoo.cli("deploy", target, "--root", root)
+    run()
     installed = tree(root)
-    assert "Wrote" not in new_zoo.cli("deploy", target, "--root", root).stdout
+    assert "Unchanged" in run()
     assert tree(root) == installed != before
-    new_zoo.cli("deploy", target, "--root", root, "--undo")
+    run("--undo")
     assert tree(root) == before
     assert os.listdir(tmp_path) == ["root"]
 

@@ -97,8 +97,11 @@ def test_a_built_in_soul_takes_the_identity_and_keeps_its_duty(new_zoo, profile)
 def test_one_bad_file_costs_only_itself(new_zoo, profile):
     for name in ("config.yaml", "agent-config.yaml", "cron/jobs.json", "hooks/notify.yaml"):
         write(profile / name, "{made-up: [")
+    write(profile / "IDENTITY.md", "Too long. " * 10_000)
     report = adopt(new_zoo, profile)
-    assert {"config.yaml", "agent-config.yaml", "cron/jobs.json", "hooks/notify.yaml"} <= set(report.left)
+    assert {"IDENTITY.md", "config.yaml", "agent-config.yaml", "cron/jobs.json", "hooks/notify.yaml"} <= set(
+        report.left
+    )
     assert (set(report.files), "made-up" in repr(report)) == (set(COPIED), False)
 
 
