@@ -1,10 +1,17 @@
 """Lessons, hooks, memory, skills, facts and replay, through one real Zoo."""
 
+import asyncio
 import re
 
 import pytest
 
+from bridges import calling
 from bridges.learning.records import LEDGERS, fault_in
+from bridges.ocapn.locators import Sturdyref
+from bridges.ocapn.netlayers.sockets import UnixNetlayer
+from bridges.ocapn.node import Node
+from bridges.ocapn.syrup import Symbol
+from bridges.ocapn.vat import Vat
 from identities.errors import UsageError, ZooError
 from tests.support.learning import append, foreign, prompt_of, records
 from tests.support.model import Raw, Say, use
@@ -316,3 +323,22 @@ def test_a_skills_script_runs_only_through_the_shell(zoo, model):
     assert "42" not in zoo.ask("sage")["reply"]
     with zoo.configured({"souls.sage.caps.shell": True, "souls.sage.caps.approve": []}):
         assert "42" in zoo.ask("sage")["reply"]
+
+
+def test_an_outside_vats_fact_goes_with_its_link(zoo):
+    scope = {"observe": [{"kind": "guest"}], "assert": [{"kind": "guest"}]}
+
+    async def visit(sturdyref):
+        heard = asyncio.Queue()
+        async with Node(Vat(), UnixNetlayer(), may_dial=lambda peer: True) as observer:
+            listener = observer.vat.spawn(lambda part: heard.put_nowait(calling.unpack(part)))
+            (await observer.enliven(sturdyref)).send(Symbol("fact_observe"), b"{}", listener)
+            async with Node(Vat(), UnixNetlayer(), may_dial=lambda peer: True) as guest:
+                owner = guest.vat.spawn(lambda part: None)
+                (await guest.enliven(sturdyref)).send(Symbol("fact_hold"), b'{"fact": {"kind": "guest"}}', owner)
+                came = await asyncio.wait_for(heard.get(), 30)
+            return [*came, *await asyncio.wait_for(heard.get(), 30)]
+
+    with zoo.configured({"souls.sage.caps.dataspace": scope}):
+        export = zoo.call("export", name="guests", cap="dataspace", value=scope, source="sage")
+        assert asyncio.run(visit(Sturdyref.parse(export["sturdyrefs"]["unix"]))) == ["added", "removed"]
