@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 MAX_QUERY_CHARS = 2000
 MAX_TERMS = 32
-MAX_RANKED = 1000  # Matches that one search scores. It bounds the time, however large the index grows.
+MAX_RANKED = 300  # Matches that one search scores. It bounds the time, however large the index grows.
 CANDIDATES = 20
 EMBEDDED_AT_ONCE = 16
 # The least cosine at which a text counts though it shares no word: to be shown unasked, and in answer to a search.

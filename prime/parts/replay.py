@@ -64,6 +64,8 @@ class Replay(Part):
             for step in found["steps"]
             if not step["same"]
         ]
+        if found["error"] and (record["error"] or "").startswith(found["error"]):
+            record["error"] = found["error"]  # The rest is Prime's note that the work would be tried again.
         differences += [
             {"at": f"the {part}", "recorded": record[part], "replayed": found[part]}
             for part in ("reply", "error")

@@ -174,7 +174,7 @@ def test_any_prompt_is_only_text_to_the_search(bank):
 
 
 def test_a_subject_that_very_many_lessons_share_is_still_found(bank, patterns):
-    append(patterns, *(foreign(f"p{n}", f"Docker rule r{n}") for n in range(1100)))
+    append(patterns, *(foreign(f"p{n}", f"Docker rule r{n}") for n in range(400)))
     assert bank.lessons("docker") and ids(bank.lessons("docker r7"))[0] == "p7"
 
 

@@ -283,6 +283,9 @@ def test_a_replay_shows_where_a_changed_duty_diverges(zoo):
     assert "wiki/old.md" in call["recorded"] and "wiki/new.md" in call["replayed"]
     assert reply == {"at": "the reply", "recorded": "old", "replayed": "new"}
     assert not (zoo.shared / "wiki/new.md").exists()
+    zoo.add_soul("fickle", "def on_signals(work, signals):\n    raise ValueError").send("alert", "fickle")
+    failed = until(lambda: zoo.runs("fickle")[1:])[0]
+    assert "tried again" in failed["error"] and not zoo.call("replay", run=failed["id"])["diverged"]
     zoo.call("stop", soul="fickle")
     with pytest.raises(ZooError, match="zoo start fickle"):
         zoo.call("replay", run=run["id"])
