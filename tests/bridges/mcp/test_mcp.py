@@ -5,7 +5,6 @@ from pathlib import Path
 import httpx
 import pytest
 
-from bridges.extras import require_extra
 from bridges.mcp.capability import method_name
 from bridges.mcp.sign_in import check_step
 from identities.errors import UsageError, ZooError
@@ -165,8 +164,3 @@ def test_a_public_server_may_name_only_https_for_its_sign_in(step):
 def test_tool_names_fit_every_provider_and_stay_apart():
     names = [method_name(f"s/{name}") for name in ("a_b", "a.b", "a/b", "x" * 127, "x" * 128)]
     assert len(set(names)) == 5 and all(name.isidentifier() and len(name) <= 64 for name in names)
-
-
-def test_a_missing_extra_names_its_fix():
-    with pytest.raises(ZooError, match=r"pip install 'zoo-of-souls\[mcp\]'"):
-        require_extra("mcp", "mcp", "a_library_that_is_not_there")

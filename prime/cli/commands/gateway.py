@@ -1,0 +1,128 @@
+"""Chat platforms: adding one, and pairing the operator's own account on it."""
+
+import sys
+import time
+from typing import Any
+
+import click
+
+from identities.errors import UsageError, ZooError
+from prime.cli.client import apply_live, call
+from prime.cli.kit import command, group, json_option, read_secret, roots_of, soul_named
+from prime.cli.output import Word, say, show, show_list
+from prime.home import Home
+from prime.supervision.locks import supervisor_pid
+
+CONNECT_SECONDS = 90
+
+gateway = group(
+    "gateway", "Reach the Zoo by Telegram, Discord, WhatsApp or QQ.", "zoo gateway add telegram < token.txt"
+)
+_platform = click.argument("platform", type=click.Choice(["discord", "qq", "telegram", "whatsapp"], False))
+
+
+@command(
+    "zoo gateway add telegram --soul scribe < token.txt",
+    "zoo gateway add whatsapp --account 1234567890 < three-secrets.txt",
+    under=gateway,
+)
+@_platform
+@click.option("--soul", metavar="SOUL", help="Who answers a message that is no command.  [default: courier]")
+@click.option("--account", metavar="ID", help="WhatsApp's phone number ID, or QQ's app ID.")
+@click.option("--port", type=int, help="The loopback port of WhatsApp's webhook.  [default: 8090]")
+@click.option("--url", help="A server of your own that speaks the platform's API.")
+def add(home: Home, platform: str, **given: Any) -> None:
+    """Add a platform, or replace its token. WhatsApp takes three lines: access token, app secret, verify token."""
+    from bridges.extras import require_extra
+    from bridges.gateway import PLATFORMS
+    from prime.settings import edit
+    from prime.settings.sections.gateway import GatewaySettings
+    from prime.setup import initialise
+    from prime.supervision.launch import exclusively
+
+    require_extra("gateway", PLATFORMS[platform].library)
+    with exclusively(home):
+        known = initialise(home, say).section(GatewaySettings).platforms.get(platform)
+    given["soul"] = soul_named(home, given["soul"] or (known.soul if known else "courier"))
+    secrets = _read_secrets(PLATFORMS[platform].secrets)
+    edit.change(home, {("gateway", platform, key): value for key, value in given.items() if value is not None})
+    _seal(home, platform, secrets)
+    apply_live(home)
+    if not supervisor_pid(home):
+        show(f"{platform} is added. After `zoo up`, run `zoo gateway pair {platform}`.")
+        return
+    show(f"{platform} is {_settled(home, platform)}. Pair your own account with `zoo gateway pair {platform}`.")
+
+
+@command("zoo gateway pair telegram", under=gateway)
+@_platform
+def pair(home: Home, platform: str) -> None:
+    """Print a message that pairs whoever first sends it to the bot. That sender can then act as the operator."""
+    code = call(home, "gateway_code", platform=platform)
+    say("Within ten minutes, send this to the bot in a direct message:")
+    show(f"pair {code}")
+
+
+@command("zoo gateway unpair telegram 123456789", under=gateway)
+@_platform
+@click.argument("sender")
+def unpair(home: Home, platform: str, sender: str) -> None:
+    """Stop hearing and telling one sender, at once."""
+    call(home, "gateway_unpair", platform=platform, sender=sender)
+    show(f"{sender} is no longer paired.")
+
+
+@command("zoo gateway list", name="list", under=gateway)
+@json_option
+def list_gateways(home: Home, as_json: bool) -> None:
+    """Show each platform's state, and who is paired."""
+
+    def cells(row: dict[str, Any]) -> list[object]:
+        senders = ", ".join(f"{each['sender']} ({each['name']})" for each in row["senders"])
+        return [row["platform"], Word(row["state"]), row["soul"], senders or None]
+
+    rows = call(home, "gateways")
+    show_list(rows, as_json, ["PLATFORM", "STATE", "SOUL", "PAIRED"], cells, "There is none. Try `zoo gateway add -h`.")
+    for row in rows:
+        if row["fault"] and not as_json:
+            say(row["fault"])
+
+
+@command("zoo gateway remove telegram", under=gateway)
+@_platform
+def remove(home: Home, platform: str) -> None:
+    """Leave a platform, and forget its token and who was paired."""
+    from prime.settings import edit
+
+    call(home, "gateway_unpair", platform=platform)
+    edit.change(home, {("gateway", platform): None})
+    _seal(home, platform, {})
+    apply_live(home)
+    show(f"{platform} is removed.")
+
+
+def _read_secrets(names: tuple[str, ...]) -> dict[str, str]:
+    spelled = [name.replace("_", " ") for name in names]
+    words = [read_secret(name.capitalize()) for name in spelled] if sys.stdin.isatty() else read_secret("Token").split()
+    if len(words) != len(names) or not all(word.isascii() and word.isprintable() for word in words):
+        raise UsageError(f"expected one word of ASCII on a line for each of: {', '.join(spelled)}")
+    return dict(zip(names, words, strict=True))
+
+
+def _seal(home: Home, platform: str, secrets: dict[str, str]) -> None:
+    from bridges.gateway import secret_name
+    from identities.secrets import SecretStore
+
+    roots, entries = roots_of(home), {secret_name(platform, name): value for name, value in secrets.items()}
+    SecretStore(roots.private, roots.kapnet).replace(lambda name: name.startswith(secret_name(platform, "")), entries)
+
+
+def _settled(home: Home, platform: str) -> str:
+    give_up = time.monotonic() + CONNECT_SECONDS
+    while True:
+        (row,) = (row for row in call(home, "gateways") if row["platform"] == platform)
+        if row["state"] == "down":
+            raise ZooError(row["fault"])
+        if row["state"] != "connecting" or time.monotonic() > give_up:
+            return str(row["state"])
+        time.sleep(0.2)

@@ -1,0 +1,32 @@
+"""Whether what the configured MCP servers and chat platforms need is installed and stored. Nothing is dialled."""
+
+from bridges.extras import require_extra
+from bridges.gateway import PLATFORMS, secret_name
+from identities.secrets import SecretStore
+from prime.doctor.examine import Findings
+from prime.home import Roots
+from prime.settings.schema import Settings
+from prime.settings.sections.gateway import GatewaySettings
+from prime.settings.sections.mcp import McpSettings
+
+
+def _mcp(settings: Settings, roots: Roots) -> Findings:
+    for name, server in settings.section(McpSettings).servers.items():
+        require_extra("mcp", "mcp")
+        if lacking := set(server.secrets.values()) - SecretStore(roots.private, roots.kapnet).read().keys():
+            yield "fault", f"{name} needs a secret that is not stored; run `zoo secrets set {min(lacking)}`"
+        else:
+            yield "ok", f"{name} is set up; `zoo mcp tools {name}` tries it"
+
+
+def _gateway(settings: Settings, roots: Roots) -> Findings:
+    for name, chat in settings.section(GatewaySettings).platforms.items():
+        require_extra("gateway", PLATFORMS[name].library)
+        soul, stored = settings.soul_named(chat.soul), SecretStore(roots.private, roots.kapnet).read()
+        if all(secret_name(name, secret) in stored for secret in PLATFORMS[name].secrets):
+            yield "ok", f"{name} is set up for {soul}; `zoo gateway list` shows its state"
+        else:
+            yield "fault", f"{name} has no token; run `zoo gateway add {name}`"
+
+
+CHECKS = {"mcp": _mcp, "gateway": _gateway}

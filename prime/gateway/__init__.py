@@ -1,0 +1,1 @@
+"""Prime's side of the chat platforms: the line to each adapter, and the talk with paired senders."""
