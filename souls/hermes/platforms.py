@@ -85,7 +85,7 @@ def _qq(orders: Orders) -> Any:
 
 
 def build(platform: str, orders: Orders, hear: Callable[[Any], Awaitable[None]]) -> Any:
-    """`hear` takes the place of Hermes' whole session machinery, which would also upload any file that a reply names."""
+    """`hear` replaces Hermes' session machinery, which would also upload any file that a reply names."""
     adapter = {"telegram": _telegram, "discord": _discord, "whatsapp": _whatsapp, "qq": _qq}[platform](orders)
     _replace(adapter, handle_message=hear)
     return adapter

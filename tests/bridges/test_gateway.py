@@ -157,10 +157,10 @@ def test_the_outbox_is_bounded_and_a_chat_that_fails_holds_up_no_other(tmp_path)
     for number in range(MAX_WAITING + 1):
         store.enqueue(a, str(number), None)
     store.enqueue(b, "other", None)
-    assert (failing := store.next_message("qq"))["text"] == "1"
-    store.settle(failing, is_sent=False)
-    assert (other := store.next_message("qq"))["text"] == "other"
-    store.settle(other, is_sent=True)
+    assert store.next_message("qq")["text"] == "1"
+    store.settle(store.next_message("qq"), is_sent=False)
+    assert store.next_message("qq")["text"] == "other"
+    store.settle(store.next_message("qq"), is_sent=True)
     for _ in range(MAX_TRIES - 1):
         store.settle(store.next_message("qq"), is_sent=False)
     assert store.next_message("qq")["text"] == "2"
