@@ -18,7 +18,7 @@ BUILDS = "builds"  # In the store.
 OUT = "/out"
 LOG, SUMS = "build.log", "SHA256SUMS"
 NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
-_BUILD = re.compile(r"\d{6,}")
+_BUILD = re.compile(r"0\d{5,}")  # With a zero, so that no folder that the operator named by a date is pruned.
 
 # The operator's words arrive as arguments, so nothing needs quoting. Only the artifact's pattern is expanded.
 _SCRIPT = """
@@ -67,7 +67,7 @@ class Shelf:
     def begin(self) -> str:
         with self.store.directory(self._path, create=True):
             pass
-        build = f"{self._path}/{max(map(int, self._builds()), default=0) + 1:06}"
+        build = f"{self._path}/0{max(map(int, self._builds()), default=0) + 1:05}"
         with self.store.directory(build, create=True):
             return build
 

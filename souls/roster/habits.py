@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,10 +11,13 @@ from identities.text import to_json
 from souls.work import Work
 
 MAX_PAGE_BYTES = 2 << 20
+MAX_PATH_CHARS = 1024
 MAX_WALKED = 100_000
+BATCH = 200  # Files in one call, and so in one entry of the audit log.
 MAX_JUDGED = 300
 MAX_JUDGEMENT_CHARS = 4000
 PLAINLY = "Write plain text, with no Markdown."
+DATED, FINGERPRINTED = r"\d{4}-\d\d(-\d\d)?\.md", r".*-[0-9a-f]{12}\.md"
 _WALK_STEP = 5000
 
 
@@ -22,13 +26,13 @@ def fingerprint(value: object) -> str:
 
 
 def walk(work: Work, folder: str) -> list[dict[str, Any]]:
-    """The files beneath a folder, each with `path`, `size` and `modified_ns`. Hidden ones are left out."""
+    """The files beneath a folder, each with `path`, `size` and `modified_ns`. Less the hidden and the unnameable."""
     found = []
     for skip in range(0, MAX_WALKED, _WALK_STEP):
         found += work.call("file_walk", path=folder, skip=skip, limit=_WALK_STEP)
         if len(found) < skip + _WALK_STEP:
             break
-    return [file for file in found if "/." not in file["path"]]
+    return [file for file in found if "/." not in file["path"] and len(file["path"]) <= MAX_PATH_CHARS]
 
 
 def read(work: Work, path: str) -> str | None:
@@ -41,19 +45,22 @@ def read(work: Work, path: str) -> str | None:
 
 
 def wiki_pages(work: Work, files: Iterable[dict[str, Any]]) -> Iterable[tuple[str, str | None]]:
-    """The path and the text of each Markdown file."""
-    for file in files:
-        if file["path"].lower().endswith(".md"):
-            yield file["path"], read(work, file["path"]) if file["size"] <= MAX_PAGE_BYTES else None
+    """The path and the text of each Markdown file. None for one that cannot be read."""
+    paths = [file["path"] for file in files if file["path"].lower().endswith(".md")]
+    while paths:
+        texts = work.call("file_load_each", paths=paths[:BATCH])
+        yield from zip(paths, texts, strict=False)
+        paths = paths[len(texts) :]
 
 
 def write(work: Work, path: str, text: str) -> None:
     work.call("file_write", path=path, text=text)
 
 
-def keep_newest(work: Work, folder: str, most: int) -> None:
-    """Only for a folder that holds nothing but the duty's own output."""
-    for file in sorted(walk(work, folder), key=lambda file: (-file["modified_ns"], file["path"]))[most:]:
+def keep_newest(work: Work, folder: str, most: int, named: str) -> None:
+    """Of the files whose names match the pattern `named`. The folder may hold the operator's files too."""
+    ours = (file for file in walk(work, folder) if re.fullmatch(named, file["path"].rpartition("/")[2]))
+    for file in sorted(ours, key=lambda file: (file["modified_ns"], file["path"]))[: -max(1, most)]:
         work.call("file_remove", path=file["path"])
 
 

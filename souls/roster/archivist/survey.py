@@ -1,14 +1,15 @@
 """Brings the catalogue up to date. Content that changes while size and date stay the same is corruption."""
 
+import itertools
 import time
+from collections.abc import Iterator
 from typing import Any
 
-from identities.errors import ZooError
 from souls.roster.archivist.catalogue import Card
-from souls.roster.habits import walk
+from souls.roster.habits import BATCH, walk
 from souls.work import Work
 
-MOST_UNREADABLE = 100
+BATCH_BYTES = 256 << 20
 
 File = dict[str, Any]
 
@@ -27,42 +28,54 @@ class Survey:
         for path in self.changes["removed"]:
             del self._cards[path]
         unchanged = {path for path, card in self._cards.items() if _has_stamp(files[path], card)}
-        for path in sorted(files.keys() - unchanged):
-            self._enter(files[path])
-        self._recheck(sorted(unchanged))
+        new = sorted(files.keys() - unchanged)
+        self.postponed = len(new)
+        for file, digest in self._hashed([files[path] for path in new]):
+            self.postponed -= 1
+            if digest:
+                self._enter(file, digest)
+        self._recheck(files, self._due(sorted(unchanged)))
+        if self.unreadable:  # Some may merely have been removed meanwhile.
+            self.unreadable = sorted(set(self.unreadable) & {file["path"] for file in walk(self._work, "store")})
 
-    def _enter(self, file: File) -> None:
+    def _enter(self, file: File, digest: str) -> None:
         path, old = file["path"], self._cards.get(file["path"])
-        if not self._may_go_on():
-            self.postponed += 1
-        elif digest := self._hash(path):
-            is_same = old is not None and old.sha256 == digest
-            self._cards[path] = Card(**file, sha256=digest, about=old.about if old and is_same else "")
-            if not is_same:
-                self.changes["changed" if old else "added"].append(path)
+        is_same = old is not None and old.sha256 == digest
+        self._cards[path] = Card(**file, sha256=digest, about=old.about if old and is_same else "")
+        if not is_same:
+            self.changes["changed" if old else "added"].append(path)
 
-    def _recheck(self, paths: list[str]) -> None:
-        """First the corrupt ones, which may have been restored. Then the rest, from where the last run stopped."""
-        work, last = self._work, self._work.memory.get("rechecked", "")
-        room = work.options["recheck_mb"] << 20
-        for path in sorted(paths, key=lambda path: (not self._cards[path].corrupt, path <= last)):
-            card = self._cards[path]
-            if not self._may_go_on() or room <= 0 or self.rechecked >= work.options["recheck_files"]:
-                return
+    def _due(self, paths: list[str]) -> list[str]:
+        """The corrupt ones, which may have been restored. Then the rest, from where the last run stopped."""
+        options, last = self._work.options, self._work.memory.get("rechecked", "")
+        due, room = [path for path in paths if self._cards[path].corrupt], options["recheck_mb"] << 20
+        sound = sorted((path for path in paths if not self._cards[path].corrupt), key=lambda path: path <= last)
+        for path in sound[: max(0, options["recheck_files"])]:
+            if room > 0:
+                due.append(path)
+                room -= self._cards[path].size
+        return due
+
+    def _recheck(self, files: dict[str, File], paths: list[str]) -> None:
+        for file, digest in self._hashed([files[path] for path in paths]):
+            card = self._cards[file["path"]]
             if not card.corrupt:
-                work.memory["rechecked"], room, self.rechecked = path, room - card.size, self.rechecked + 1
-            if digest := self._hash(path):  # A file that was written just now has a new stamp, so look again.
-                card.corrupt = digest != card.sha256 and any(_has_stamp(file, card) for file in walk(work, path))
+                self._work.memory["rechecked"] = card.path
+                self.rechecked += 1
+            if digest:  # A file that was written just now has a new stamp, so look again.
+                card.corrupt = digest != card.sha256 and any(_has_stamp(f, card) for f in walk(self._work, card.path))
 
-    def _may_go_on(self) -> bool:
-        return time.monotonic() < self._deadline and len(self.unreadable) < MOST_UNREADABLE
-
-    def _hash(self, path: str) -> str | None:
-        try:
-            return str(self._work.call("file_hash", path=path))
-        except ZooError:
-            self.unreadable += [file["path"] for file in walk(self._work, path)]  # Unless it has just been removed.
-            return None
+    def _hashed(self, files: list[File]) -> Iterator[tuple[File, str | None]]:
+        """As many as there is time for."""
+        while files and time.monotonic() < self._deadline:
+            sizes = itertools.accumulate(file["size"] for file in files[:BATCH])
+            batch = files[: max(1, sum(size <= BATCH_BYTES for size in sizes))]
+            digests = self._work.call("file_hash_each", paths=[file["path"] for file in batch])
+            for file, digest in zip(batch, digests, strict=True):
+                if digest is None:
+                    self.unreadable.append(file["path"])
+                yield file, digest
+            files = files[len(batch) :]
 
 
 def _has_stamp(file: File, card: Card) -> bool:

@@ -51,7 +51,7 @@ class Drafts:
             self._done[key] = path
         work.memory["drafted"] = list(dict.fromkeys([*work.memory.get("drafted", []), *self._done]))[-MOST_REMEMBERED:]
         if len(self._done) > MOST_DONE:
-            keep_newest(work, DONE, MOST_DONE)
+            keep_newest(work, DONE, MOST_DONE, _NAME.pattern)
         return lines
 
     def _offer(self, path: str) -> str:

@@ -1,19 +1,22 @@
 """Reads the configured feeds and pages into the wiki, and researches questions."""
 
 import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from bridges.web import hosts
-from identities.errors import ZooError
+from identities.errors import Denied, ZooError
 from identities.text import one_line
 from souls.roster import markdown
-from souls.roster.habits import fingerprint, keep_newest, write
+from souls.roster.habits import FINGERPRINTED, fingerprint, keep_newest, write
 from souls.roster.querant.reading import ENTRIES, RESEARCH, read_feed, read_page, slug
 from souls.work import Work
 
 ANSWERS = f"{RESEARCH}/answers"
 ANSWERS_KEPT = 200
-MOST_SOURCES = 100
+MOST_SOURCES = 100  # In one run.
 _READERS = {"feeds": read_feed, "pages": read_page}
 _READ = re.compile(r"^URL: (https?://\S+)$", re.MULTILINE)
 
@@ -28,7 +31,7 @@ def run(work: Work) -> str:
         )
     held = work.call("web_hosts") if work.holds("web_hosts") else []
     lines, lacking, failures = [], [], []
-    for option, url in sources[:MOST_SOURCES]:
+    for option, url in _in_turn(work, sources):
         try:
             if hosts.covers(held, place := hosts.place_of(hosts.parse_url(url))):
                 lines.append(f"{url}: {_READERS[option](work, url)}")
@@ -37,12 +40,23 @@ def run(work: Work) -> str:
                 lines.append(f"{url}: not read, since {place.entry} is not in the web grant")
         except ZooError as error:  # One bad source does not keep the others from being read.
             failures.append(f"{url}: {error}")
-    keep_newest(work, ENTRIES, max(1, work.options["entries_kept"]))
+    keep_newest(work, ENTRIES, work.options["entries_kept"], FINGERPRINTED)
     if failures:
         work.alert("sources", f"{markdown.counted(len(failures), 'source')} could not be read. {failures[0]}")
-    lines += [f"Only the first {MOST_SOURCES} sources are read."] * (len(sources) > MOST_SOURCES)
+    if left := len(sources) - len(lines) - len(failures):
+        lines.append(f"Left for the next run: {markdown.counted(left, 'source')}.")
     advice = [f"To allow it: {hosts.widening(work.name, held, lacking)}"] * bool(lacking)
     return "\n".join(lines + failures + advice)
+
+
+def _in_turn(work: Work, sources: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """As many as there is time for, from where the last run stopped, so that slow ones starve no other."""
+    deadline, start = time.monotonic() + work.options["read_seconds"], work.memory.get("next", 0) % len(sources)
+    for count, source in enumerate((sources[start:] + sources[:start])[:MOST_SOURCES], 1):
+        yield source
+        work.memory["next"] = (start + count) % len(sources)
+        if time.monotonic() >= deadline:
+            return
 
 
 def on_request(work: Work, signal: dict[str, Any]) -> str:
@@ -53,11 +67,11 @@ def on_request(work: Work, signal: dict[str, Any]) -> str:
     if not read:
         return answer
     question = str(signal["data"]["text"])
-    if work.holds("file_write"):
+    with suppress(Denied):  # The answer stands, also where it cannot be filed.
         sources = markdown.section("Sources", markdown.bullets(markdown.link(url, url) for url in read))
         text = markdown.page(
             one_line(question, 120), f"Asked on {work.now:%Y-%m-%d}.", markdown.quoted(answer), sources
         )
         write(work, f"{ANSWERS}/{slug(question)}-{fingerprint(signal['id'])}.md", text)
-        keep_newest(work, ANSWERS, ANSWERS_KEPT)
+        keep_newest(work, ANSWERS, ANSWERS_KEPT, FINGERPRINTED)
     return "\n".join([answer, "", "Sources:", *(f"- {url}" for url in read)])

@@ -3,7 +3,7 @@
 from typing import Any
 
 from souls.roster import markdown
-from souls.roster.habits import PLAINLY, keep_newest, read
+from souls.roster.habits import DATED, PLAINLY, keep_newest, read
 from souls.roster.scribe import index, log
 from souls.work import Work
 
@@ -48,6 +48,6 @@ def _sum_up(work: Work, text: str) -> str:
     heading = "" if month else markdown.page(f"Summaries of {work.now:%B %Y}")
     body = f"\n## {work.now:%Y-%m-%d %H:%M}\n\n{markdown.quoted(summary, 4000)}\n\n{counts}, up to {mark}.\n"
     work.call("file_append", path=path, text=heading + body)
-    keep_newest(work, SUMMARIES, MONTHS_KEPT)
+    keep_newest(work, SUMMARIES, MONTHS_KEPT, DATED)
     work.memory["summed_up"] = mark
     return summary

@@ -6,14 +6,14 @@ from typing import Any
 
 from identities.text import to_json
 from souls.roster import markdown
-from souls.roster.habits import fingerprint, read, walk, write
+from souls.roster.habits import fingerprint, keep_newest, read, walk, write
 from souls.work import Work
 
 LOG, OLD_LOGS = "wiki/log.md", "wiki/log"
 HEADING = "# Log\n\nWhat the fleet has said and done, oldest first. Earlier parts are in `log/`.\n\n"
 _ENTRY = re.compile(r"^- .* (`[0-9a-f]{12}`)$", re.MULTILINE)
 _ROUTINE = re.compile(r"- \S+ \S+ \*\*task_complete\*\* from [\w-]+: run \d+ ok `\w+`")
-_OLD_LOG = re.compile(rf"{OLD_LOGS}/\d{{4}}-\d\d-\d\d-\d{{6}}-run\d+\.md")
+_OLD_LOG = r"\d{4}-\d\d-\d\d-\d{6}-run\d+\.md"
 
 
 def current(work: Work) -> str:
@@ -39,8 +39,9 @@ def add(work: Work, signals: list[dict[str, Any]]) -> int:
 
 
 def entries_after(work: Work, text: str, mark: str | None) -> list[str]:
-    if mark and mark not in text and (old := _old_logs(work)):
-        text = f"{read(work, old[-1]) or ''}\n{text}"
+    if mark and mark not in text and (old := walk(work, OLD_LOGS)):
+        latest = max(old, key=lambda file: file["modified_ns"])["path"]
+        text = f"{read(work, latest) or ''}\n{text}"
     entries = [found[0] for found in _ENTRY.finditer(text)]
     marks = [mark_in(entry) for entry in entries]
     return entries[marks.index(mark) + 1 :] if mark in marks else entries
@@ -56,14 +57,7 @@ def is_routine(entry: str) -> bool:
 
 def _rotate(work: Work) -> None:
     work.call("file_move", path=LOG, to=f"{OLD_LOGS}/{work.now:%Y-%m-%d-%H%M%S}-run{work.run}.md")
-    for path in _old_logs(work)[: -max(1, work.options["logs_kept"])]:
-        work.call("file_remove", path=path)
-
-
-def _old_logs(work: Work) -> list[str]:
-    """Oldest first. Other files in that folder are the operator's."""
-    ours = (file for file in walk(work, OLD_LOGS) if _OLD_LOG.fullmatch(file["path"]))
-    return [file["path"] for file in sorted(ours, key=lambda file: file["modified_ns"])]
+    keep_newest(work, OLD_LOGS, work.options["logs_kept"], _OLD_LOG)
 
 
 def _mark(signal: dict[str, Any]) -> str:

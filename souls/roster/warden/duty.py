@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from souls.roster import markdown
-from souls.roster.habits import judge, keep_newest, write
+from souls.roster.habits import DATED, judge, keep_newest, write
 from souls.roster.markdown import counted, inert
 from souls.roster.warden.findings import SEVERITIES, Facts, Finding, examine
 from souls.work import Work
@@ -33,7 +33,7 @@ def run(work: Work) -> str:
     )
     for path in (REPORT, f"{EARLIER}/{work.now:%Y-%m-%d}.md"):
         write(work, path, text)
-    keep_newest(work, EARLIER, REPORTS_KEPT)
+    keep_newest(work, EARLIER, REPORTS_KEPT, DATED)
     weighty = [line for line in lines if not line.startswith("low")][:20]
     return "\n".join([f"Findings: {counts}. See {REPORT}.", *weighty, ranking])
 

@@ -228,3 +228,29 @@ def test_a_command_of_forgers_model_waits_for_the_operator(zoo, model):
     assert "shell_recipe" not in calls_of(model, "forger")[0].tools and not (zoo.shared / "store/builds/seen").exists()
     zoo.call("approve", id=approval["id"])
     until(lambda: text_of(zoo, "store/builds/seen") == "fleet\nown\nshared\n")
+
+
+def test_many_and_large_files_take_few_calls(zoo, model):
+    for number in range(210):
+        put(zoo, f"store/many/{number}", str(number))
+        put(zoo, f"wiki/many/{number}.md", f"[[gone-{number}]]" + " " * (1_500_000 if number < 4 else 0))
+    runs = [zoo.run("archivist"), zoo.run("scribe")]
+    assert "211 broken links" in runs[1]["reply"]
+    assert hashlib.sha256(b"99").hexdigest() in text_of(zoo, "wiki/archive/catalogue.md")
+    assert all(len(zoo.rows("SELECT id FROM audit WHERE run = ?", run["id"])) < 70 for run in runs)
+
+
+def test_a_batch_is_held_to_the_grant(zoo):
+    duty = 'def run(work): return work.call("file_load_each", paths=["wiki/notes/cake.md", "wiki/log.md"])'
+    zoo.add_soul("reader", duty, 'caps.files = { "wiki/notes" = "ro" }')
+    assert "may not read 'wiki/log.md'" in zoo.run("reader")["error"]
+
+
+def test_querant_short_of_time_takes_turns_and_prunes_only_its_own_notes(zoo, site):
+    mine = put(zoo, "wiki/research/feeds/mine.md", "The operator's.")
+    feeds = [site.serve(f"/{name}", RSS.format(ITEM.format(name, name)), "text/xml") for name in "ab"]
+    options = {"feeds": feeds, "read_seconds": 0, "entries_kept": 1}
+    with zoo.configured({"souls.querant.options": options, "souls.querant.caps.web": [site.host]}):
+        assert all("Left for the next run: 1 source" in reply(zoo, "querant") for _ in feeds)
+    assert sorted(path for path, _ in site.requests) == ["/a", "/b"]
+    assert len(list(zoo.shared.glob("wiki/research/feeds/*/*.md"))) == 1 and mine.exists()
