@@ -9,6 +9,7 @@ import nostr_sdk as sdk
 import pytest
 
 from identities.secrets import MASK
+from tests.support.model import Say
 from tests.support.nostr import Person, free_port, local_relay
 from tests.support.zoo import until
 
@@ -144,6 +145,20 @@ def test_a_post_waits_for_approval_by_dm(zoo, operator):
     until(lambda: notes(zoo, operator, "asker", "May I?"))
 
 
+def test_herald_publishes_an_approved_post_and_its_trail(zoo, stranger):
+    def approve():
+        zoo.call("approve", id=until(lambda: zoo.rows("SELECT id FROM approvals WHERE state = 'pending'"))[0]["id"])
+
+    zoo.send("publish", "herald", text="News.")
+    approve()
+    until(lambda: notes(zoo, stranger, "herald", "News."))
+    with zoo.configured({"souls.herald.caps.fleet": True, "souls.herald.caps.publish": [1, 30078]}):
+        zoo.run("herald", trail=True)
+        approve()
+    (trail,) = until(lambda: stranger.by(zoo.soul("herald")["npub"], 30078))
+    assert json.loads(trail["content"])["souls"]["poster"]["runs"] > 0
+
+
 def test_strangers_and_old_commands_reach_no_model(zoo, operator, stranger, model):
     for kind in (4, 14):
         stranger.dm(zoo.npub, "ask scribe Hello?", kind)
@@ -155,10 +170,12 @@ def test_strangers_and_old_commands_reach_no_model(zoo, operator, stranger, mode
 
 
 def test_a_crash_and_a_gap_lose_nothing_and_repeat_nothing(zoo, operator, model, url):
-    model.script = lambda request: f"Echo {request.last[-6:]}"
+    model.script = lambda request: Say(then="stall") if len(model.requests) == 2 else f"Echo {request.last[-6:]}"
     rumor = operator.rumor(zoo.npub, "ask scribe first.")
     operator.wrap(zoo.npub, rumor)
     operator.hears("Echo first.")
+    operator.dm(zoo.npub, "ask scribe stall.")
+    until(lambda: len(model.requests) == 2)
     with zoo.configured({"nostr.relays": []}):
         post(zoo, text="Across a crash.")
         (waiting,) = [entry for entry in zoo.lines("nostr", "outbox") if entry["state"] == "waiting"]
@@ -167,7 +184,9 @@ def test_a_crash_and_a_gap_lose_nothing_and_repeat_nothing(zoo, operator, model,
         restart_prime(zoo)
     operator.hears("Echo missed")
     assert [note["id"] for note in until(lambda: notes(zoo, operator, "poster", "Across a crash."))] == [waiting["id"]]
-    assert [request.last[-6:] for request in model.requests] == ["first.", "missed"]
+    operator.hears("restarted during 'ask scribe stall.'")
+    asked = [s["data"].get("text") for s in zoo.signals(type="request") if s["from"] == "operator"]
+    assert [asked.count(text) for text in ("first.", "stall.", "missed")] == [1, 1, 1]
 
 
 def test_a_run_that_is_tried_again_posts_once(zoo, stranger):

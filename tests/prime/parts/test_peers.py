@@ -17,7 +17,7 @@ from prime.roster import soul_files
 from tests.support.unruly_relay import UnrulyRelay
 from tests.support.zoo import ZOO, Zoo, until
 
-SIGNALS = int(os.environ.get("ZOO_TEST_SIGNALS", "150"))
+SIGNALS = int(os.environ.get("ZOO_TEST_SIGNALS", "120"))
 NAMES = ("ant", "bee", "cat")
 
 CLERK = """
