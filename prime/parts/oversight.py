@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from prime.part import Part
 from prime.parts.fleet import Fleet
 from prime.supervision.watchdog import PULSE_FILE
+from prime.tasks import Bell
 
 if TYPE_CHECKING:
     from prime.zoo import Zoo
@@ -20,7 +21,11 @@ class Oversight(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
         self._asked_at: float | None = None
+        self._bell = Bell()
         zoo.events.run_ended.listen(self._watch_duty)
+
+    def reload(self) -> None:
+        self._bell.ring()  # A shorter heartbeat holds at once.
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -56,7 +61,7 @@ class Oversight(Part):
         """A process that supervisord runs and Prime does not know, seen twice in a row, is ended."""
         members, suspects = self.zoo.part(Fleet).members, set[tuple[str, int]]()
         while True:
-            await asyncio.sleep(min(self.zoo.settings.oversight.heartbeat_seconds, 10))
+            await self._bell.wait(min(self.zoo.settings.oversight.heartbeat_seconds, 10))
             self._asked_at = self.zoo.clock.steady()
             running = await self.zoo.supervisord.running()
             self._asked_at = None

@@ -1,8 +1,6 @@
 """Thirty days of the whole fleet: real supervisord and souls, under a Prime whose wall clock the test sets."""
 
 import asyncio
-import subprocess
-import sys
 from collections import Counter
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
@@ -89,8 +87,7 @@ def expected_slots(schedule):
 def test_thirty_days_with_a_suspend_a_restart_and_clock_changes(new_zoo):
     changes = {"timezone": ZONE.key, "oversight.keep_days": 2, "souls.querant.schedule": "daily 02:30"}
     zoo = new_zoo.configure(changes | {"souls.courier.schedule": "every 6h"}).up("--all")
-    control = [sys.executable, "-m", "supervisor.supervisorctl", "-c", zoo.home.run / "supervisord.conf"]
-    subprocess.run([*control, "stop", "prime"], check=True, capture_output=True)
+    assert "stopped" in zoo.supervisorctl("stop", "prime")
     for file in zoo.roots.private.glob("zoo.db*"):  # It knows the real date.
         file.unlink()
 

@@ -3,12 +3,11 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 
 import psutil
 import pytest
 
+from bus import unix
 from identities.errors import ZooError
 from tests.support.model import Say
 from tests.support.zoo import is_gone, until
@@ -50,9 +49,36 @@ def test_the_first_start_shows_the_zoo_alive(zoo, model):
 
 
 def test_stock_supervisorctl_works(zoo):
-    command = [sys.executable, "-m", "supervisor.supervisorctl", "-c", zoo.home.run / "supervisord.conf", "status"]
-    listing = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    listing = zoo.supervisorctl("status")
     assert {line.split()[0] for line in listing.splitlines() if "RUNNING" in line} >= TIERS[1] | {"prime"}
+
+
+def test_what_is_running_is_brought_back_to_what_is_wanted(zoo):
+    pid = zoo.soul("courier")["pid"]
+    zoo.supervisorctl("stop", "courier")
+    replaced(zoo, "courier", pid)
+    bridge = unix.listen(zoo.home.run / "sockets/forger/bridge.sock")  # A stray with none would exit by itself.
+    with bridge, zoo.configured({"oversight.heartbeat_seconds": 2}):
+        zoo.supervisorctl("start", "forger")
+        until(lambda: "divergence:forger" in zoo.alerts())
+        assert_no_strays(zoo)
+
+
+def test_logs_rotate_and_stay_text(zoo):
+    duty = "def run(work):\n    print(('x' * 999 + '\\n') * 9000)\n    print('last \\x1b[2J')"
+    zoo.add_soul("chatty", duty).run("chatty")
+    until(lambda: "last \\x1b[2J" in zoo.cli("logs", "chatty", "-n", "3").stdout)
+    sizes = [path.stat().st_size for path in zoo.roots.logs.glob("chatty.log*")]
+    assert len(sizes) == 3
+    assert sum(sizes) < 7 << 20
+
+
+def test_a_scheduled_job_is_a_turn_in_the_operators_words(zoo, model):
+    with zoo.configured({"souls.warden.jobs": [{"schedule": "every 1s", "prompt": "Look around."}]}):
+        run = until(lambda: zoo.runs("warden"))[0]
+    zoo.settle()
+    assert (run["trigger"], run["reply"]) == ("schedule", "A scripted answer.")
+    assert model.requests[0].last.startswith("Look around.")
 
 
 @pytest.mark.parametrize("victim", ["soul", "keeper"])
@@ -83,13 +109,13 @@ def test_past_its_budget_a_soul_parks_with_one_alert(zoo):
             pid = replaced(zoo, "courier", pid)["pid"]
         os.kill(pid, signal.SIGKILL)
         until(lambda: zoo.soul("courier")["state"] == "failed")
-        assert list(zoo.alerts()) == ["failed:courier"]
+        assert [cause for cause in zoo.alerts() if "courier" in cause] == ["failed:courier"]
         assert [s["data"]["cause"] for s in zoo.signals(type="alert")].count("failed:courier") == 1
         zoo.cli("status", status=1)
         assert "courier is failed" in zoo.cli("ask", "courier", "Hello?", status=1).stderr
         zoo.cli("restart", "Courier")
         assert zoo.soul("courier")["pid"]
-        assert zoo.alerts() == {}
+        assert "failed:courier" not in zoo.alerts()
 
 
 def test_signals_wait_for_a_stopped_soul(zoo, model):
@@ -188,6 +214,21 @@ def test_after_prime_is_killed_its_work_is_answered_once_even_with_broken_settin
     zoo.cli("reload")
     assert "settings" not in zoo.alerts()
     assert_no_strays(zoo)
+
+
+def test_an_approved_call_that_prime_does_not_survive_is_unknown_and_not_repeated(zoo):
+    duty = "def run(work):\n    work.call('shell_run', command='echo ran >> store/count; sleep 600')"
+    zoo.add_soul("slow", duty, "[caps]\nshell = true\nfiles = {store = 'rw'}").run("slow")
+    (waiting,) = zoo.lines("approvals")
+    with zoo.spawn("approve", str(waiting["id"])) as approving:
+        until(lambda: (zoo.shared / "store/count").exists() and (zoo.shared / "store/count").read_text())
+        family = zoo.processes()[1:]
+        os.kill(zoo.status()["prime"]["pid"], signal.SIGKILL)
+        assert approving.wait() == 1
+    until(lambda: all(map(is_gone, family)))
+    until(lambda: f"unknown:{waiting['id']}" in zoo.alerts())
+    zoo.cli("approve", waiting["id"], status=1)
+    assert (zoo.shared / "store/count").read_text() == "ran\n"
 
 
 def test_nothing_outlives_supervisord_and_two_ups_give_one_zoo(zoo):

@@ -73,6 +73,10 @@ class Zoo:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
         return subprocess.Popen([*self.command, *arguments], env=self.environment, text=True, **pipes)
 
+    def supervisorctl(self, *arguments):
+        command = [sys.executable, "-m", "supervisor.supervisorctl", "-c", self.home.run / "supervisord.conf"]
+        return subprocess.run([*command, *arguments], capture_output=True, text=True, check=False).stdout
+
     def lines(self, *arguments, **options):
         return [json.loads(line) for line in self.cli(*arguments, "--json", **options).stdout.splitlines()]
 
