@@ -42,7 +42,7 @@ def run(work: Work) -> str:
     summary = _summary(catalogue, survey)
     if (text := _page(catalogue, corrupt)) != read(work, PAGE):
         write(work, PAGE, text)
-    return "\n".join([summary, *work.alerts.values(), described])
+    return "\n".join([summary, *work.alerts.values(), described]).strip()
 
 
 def _describe(work: Work, cards: dict[str, Card], added: list[str]) -> str:

@@ -47,7 +47,7 @@ def run(work: Work) -> str:
         write(work, SURVEY, "".join(f"{line}\n" for line in sorted(lines)))
     drew = f"Drew {counted(len(grants), 'grant')} and {counted(len(traffic), 'route')} in {MAP}."
     said = (news[:20] or ["Nothing has changed."]) if before else ["This is the first map."]
-    return "\n".join([drew, *said, description])
+    return "\n".join([drew, *said, description]).strip()
 
 
 def _grants(holder: dict[str, Any]) -> Iterator[Edge]:

@@ -31,7 +31,7 @@ def run(work: Work) -> str:
     ]
     anomalies = work.alerts | _alerts_of_others(work)
     lines += anomalies.values()
-    return "\n".join([*lines, _explain(work, anomalies, "\n".join([*lines, to_json(host)]))])
+    return "\n".join([*lines, _explain(work, anomalies, "\n".join([*lines, to_json(host)]))]).strip()
 
 
 def _alerts_of_others(work: Work) -> dict[str, str]:

@@ -35,7 +35,7 @@ def run(work: Work) -> str:
         write(work, path, text)
     keep_newest(work, EARLIER, REPORTS_KEPT, DATED)
     weighty = [line for line in lines if not line.startswith("low")][:20]
-    return "\n".join([f"Findings: {counts}. See {REPORT}.", *weighty, ranking])
+    return "\n".join([f"Findings: {counts}. See {REPORT}.", *weighty, ranking]).strip()
 
 
 def _checks(work: Work, security: Facts) -> dict[str, str]:
