@@ -30,7 +30,7 @@ def of(home: Home, settings: Settings) -> Needs:
     roots = settings.paths.under(home)
     hooks = find_hooks(home, settings, SecretStore(roots.private, roots.kapnet).read(), os.environ)
     plain["hooks"] = [target.hook.url for target in hooks.targets.values()]
-    plain["objects"] = [each.locator(home.root).peer.hints.get("url") for each in settings.sections(ForeignObject)]
+    plain["objects"] = [each.locator(home.root).peer.hints for each in settings.sections(ForeignObject)]
     for holder, hosts in _limited_web_grants(roots.database):
         web[holder] = [*web.get(holder, ()), *hosts]
     peers = [peer["qube"] for peer in plain["peers"].values() if peer["qube"]]

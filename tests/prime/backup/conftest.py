@@ -1,13 +1,16 @@
 import pytest
 
 from prime.home import Home
+from prime.roster import BUILT_IN
 from prime.setup import initialise
-from tests.support.backups import fill
+from tests.support.backups import fill, write
 
 
 @pytest.fixture
 def source(new_zoo):
-    """A home that is ready and has never run."""
+    """A home with one soul, which is ready and has never run."""
+    others = {toml.parent.name for toml in BUILT_IN.glob("*/soul.toml")} - {"sage"}
+    write(new_zoo.home.settings_file, "".join(f"[souls.{name}]\nenabled = false\n" for name in sorted(others)))
     initialise(new_zoo.home, print)
     fill(new_zoo.home.root)
     return new_zoo

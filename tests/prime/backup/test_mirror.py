@@ -7,6 +7,7 @@ import pyrage
 import pytest
 
 from identities.errors import UsageError, ZooError
+from identities.keys import Key
 from identities.secrets import SecretStore
 from prime.backup import mirror
 from prime.backup.age import Lock
@@ -64,7 +65,7 @@ def test_secrets_are_encrypted_whatever_plaintext_allows(source, remote):
     everything = git(remote, "cat-file", "--batch-all-objects", "--batch").lower()
     assert "the text of private/souls/sage/memories/tea.md" in everything
     secrets = [path.read_text().strip() for path in source.home.root.glob("*/*.key") if path.name != "backup.key"]
-    for secret in (key, "nsec1", "made-up-token", "unknown-to-the-zoo", "age-secret-key", *secrets):
+    for secret in (key, Key.parse(key).nsec, "made-up-token", "unknown-to-the-zoo", "age-secret-key", *secrets):
         assert secret not in everything
 
 
