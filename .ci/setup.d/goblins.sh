@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
-# Unpacks Debian unstable's Guile Goblins and Hoot into a private folder, for the interop tests.
-# The host's own packages are left alone. Where this cannot work it says so, and those tests skip.
+# Unpacks Debian unstable's Guile Goblins and Hoot into a private folder, and compiles the console's vat
+# there. The host's own packages are left alone. Where this cannot work it says so, and the tests that need it skip.
 set -uo pipefail
 folder=${ZOO_GOBLINS:-${XDG_CACHE_HOME:-$HOME/.cache}/zoo-goblins}
-[ -x "$folder/guile" ] && exit 0
+console=$(cd "$(dirname "$0")/../../prime/console" && pwd)
+built=$folder/console-$(cat "$console"/{build,vat}.scm | sha256sum | cut -c1-16)
+[ -d "$built" ] && exit 0
 
 unpack() (
     set -e
@@ -32,6 +34,8 @@ export GUILE_SYSTEM_PATH="$usr/share/guile/3.0:$usr/share/guile/site/3.0"
 export GUILE_SYSTEM_COMPILED_PATH="$lib/guile/3.0/ccache:$lib/guile/3.0/site-ccache"
 export GUILE_EXTENSIONS_PATH="$lib/guile/3.0/extensions:$lib" GUILE_INSTALL_LOCALE=0
 export FIBERS_BUILD_DIR="$lib/guile/3.0"
+hoot=$(echo "$usr"/share/guile-hoot/*)
+export HOOT_STDLIB_PATH="$hoot/lib" HOOT_REFLECT_JS_DIR="$hoot/reflect-js" HOOT_REFLECT_WASM_DIR="$hoot/reflect-wasm"
 exec "$lib"/ld-linux*.so.? --library-path "$lib" "$usr/bin/guile-3.0" "$@"
 LAUNCHER
     chmod +x "$work/root/guile"
@@ -41,5 +45,14 @@ LAUNCHER
 
 mkdir -p "$(dirname "$folder")" && work=$(mktemp -d "$folder.XXXXXX") || exit 0
 trap 'rm -rf "$work"' EXIT
-unpack
-[ -x "$folder/guile" ] || echo "Goblins could not be installed here, so its interop tests will skip." >&2
+if [ ! -x "$folder/guile" ]; then
+    unpack
+fi
+if [ ! -x "$folder/guile" ]; then
+    echo "Goblins could not be installed here, so its interop tests will skip." >&2
+elif mkdir "$work/console" && timeout 300 "$folder/guile" --no-auto-compile "$console"/{build,vat}.scm "$work/console"; then
+    rm -r "$work/console/modules" && mv -T "$work/console" "$built"
+else
+    echo "Hoot could not compile the console's vat here, so its browser test will skip." >&2
+fi
+exit 0

@@ -1,5 +1,7 @@
 """OCapN in the dialect of Goblins 0.18. It imports nothing from the rest of the Zoo but `bus.unix`.
 
-Without I/O: `syrup`, `framing`, `turns`, `vat`, `patterns`, `locators`, `handshake`, `tables`, `captp`, `handoff`.
-With it: `stream` carries one session, `node` many, and `netlayers` make their connections.
+The wire: `syrup`, `framing`, `locators`, `handshake`, `certificates`.
+The vat: `turns`, `refs`, `vat`, `patterns`.
+CapTP, with no I/O: `captp`, `operations`, `descriptors`, `tables`, `handoff`, all within `limits`.
+The I/O: `stream` carries one session, `node` many, and `netlayers` make their connections.
 """

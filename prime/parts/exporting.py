@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import os
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 # Anyone who can reach the port may connect, so each connection gets less than a soul does.
 LIMITS = Limits(pending_calls=64, held_bytes=16 << 20, unsent_bytes=16 << 20, table=4096, sessions=32)
-IMPERSONAL = ("files", "web", "fleet", "objects")  # The others use a soul's key, budget or memory.
+IMPERSONAL = ("files", "web", "fleet", "objects", "chat", "dataspace")  # The others use a soul's key, budget or memory.
 RETRY_SECONDS = 5
 
 
@@ -72,6 +73,9 @@ class Exporting(Part):
             raise UsageError("an export's name is up to 32 lower-case letters, digits, - and _, starting with a letter")
         if capability_named(cap).key not in IMPERSONAL and not source:
             raise UsageError(f"{cap} acts in a soul's name, so export a part of that soul's grant, with --from SOUL")
+        if cap == "chat" and isinstance(value, (str, list)):
+            souls = value.replace(",", " ").split() if isinstance(value, str) else value
+            value = [self.zoo.settings.soul_named(str(soul)) for soul in souls]
         async with self._turn:
             for held in grants.live(holder):
                 raise UsageError(f"{holder} exists; choose another name, or run `zoo revoke {holder} {held.cap}`")
@@ -112,9 +116,10 @@ class Exporting(Part):
 
     def _websocket(self) -> Netlayer:
         from bridges.ocapn.netlayers.websocket import WebSocketNetlayer
+        from prime.console import site
 
         key = SigningKey(hmac.digest(self.zoo.key.secret, b"websocket designator", "sha256"))
-        return WebSocketNetlayer(self._settings.address, key, self._settings.url)
+        return WebSocketNetlayer(self._settings.address, key, self._settings.url, partial(site.page, self.zoo.home))
 
     def _node(self, netlayer: Netlayer) -> Node:
         def locate(swiss: bytes) -> Ref | None:

@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 import socket
-from contextlib import asynccontextmanager
 
 import pytest
 
@@ -12,15 +11,14 @@ from bridges import calling
 from bridges.objects import Objects, as_plain
 from bridges.ocapn.conformance import ECHO, is_loopback
 from bridges.ocapn.locators import Peer, Sturdyref, spell
-from bridges.ocapn.netlayers.sockets import TcpTestingNetlayer, UnixNetlayer
-from bridges.ocapn.netlayers.websocket import WebSocketNetlayer
+from bridges.ocapn.netlayers.sockets import TcpTestingNetlayer
 from bridges.ocapn.node import Node
 from bridges.ocapn.syrup import Symbol, record
 from bridges.ocapn.vat import Broken, Promise, Vat, methods
 from identities.errors import Denied, UsageError, ZooError
 from prime.settings.sections.ocapn import ForeignObject, OcapnSettings
 from tests.support import goblins
-from tests.support.captp import in_loop
+from tests.support.captp import holding, in_loop, open_websocket, soon
 from tests.support.zoo import until
 
 READ = {"path": "wiki/owls.md"}
@@ -29,17 +27,9 @@ WIKI = {"cap": "files", "value": {"wiki": "ro"}}
 
 @pytest.fixture(scope="module", autouse=True)
 def prepared(zoo):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     zoo.add_soul("clerk", toml="daily_tokens = 100_000_000\n[caps]\nfiles = {wiki = 'ro'}")
-    zoo.configure({"ocapn.websocket": f"127.0.0.1:{port}"})
+    open_websocket(zoo)
     (zoo.shared / "wiki/owls.md").write_text("Owls hoot. 🦉")
-
-
-@asynccontextmanager
-async def holding(export, via="unix"):
-    async with Node(Vat(), UnixNetlayer(), WebSocketNetlayer(), may_dial=lambda peer: True) as node:
-        yield await node.enliven(Sturdyref.parse(export["sturdyrefs"][via]))
 
 
 def read_by(export, via="unix"):
@@ -153,6 +143,20 @@ async def test_an_export_from_a_soul_spends_that_souls_budget(zoo, model):
     assert zoo.soul("clerk")["tokens_today"] == before + 420
 
 
+@in_loop
+async def test_a_fact_that_another_vat_holds_goes_with_its_link(zoo):
+    note = {"kind": "note"}
+    export = zoo.call("export", name="facts", cap="dataspace", value={"observe": [note], "assert": [note]})
+    async with holding(export) as watcher:
+        heard = []
+        listener = watcher.vat.spawn(lambda part: heard.extend(calling.unpack(part)))
+        watcher.send_only(Symbol("fact_observe"), calling.pack({"pattern": note}), listener)
+        async with holding(export) as holder:
+            holder.send_only(Symbol("fact_hold"), calling.pack({"fact": note}))
+            await soon(lambda: heard == ["added"])
+        await soon(lambda: heard == ["added", "removed"])
+
+
 @pytest.mark.parametrize(
     ("terms", "advice"),
     [
@@ -228,6 +232,7 @@ async def test_the_test_peer_prints_its_uri_and_serves(zoo):
         (OcapnSettings, {"websocket": "127.0.0.1:0"}, "IP address and a fixed port"),
         (OcapnSettings, {"websocket": "0.0.0.0:7070"}, "set url"),
         (OcapnSettings, {"websocket": "[::1]:7070", "url": "https://example.org"}, "WebSocket URL"),
+        (ForeignObject, {"name": "Tally", "socket": "s"}, "starting with a letter"),
         (ForeignObject, {"name": "x"}, "either a socket or a sturdyref"),
         (ForeignObject, {"name": "x", "sturdyref": "ocapn://a.onion/s/c2VjcmV0"}, "cannot dial 'onion'"),
         (ForeignObject, {"name": "x", "sturdyref": "ocapn://a.websocket/s/c2VjcmV0"}, "no hint 'url'"),

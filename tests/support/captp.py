@@ -1,6 +1,7 @@
 """CapTP sessions joined by queues, with no loop and no sockets, and a peer that writes its messages by hand."""
 
 import asyncio
+import socket
 from collections import deque
 from contextlib import asynccontextmanager
 from functools import wraps
@@ -30,6 +31,13 @@ def in_loop(test):
 async def soon(condition):
     while not condition():
         await asyncio.sleep(0.005)
+
+
+def open_websocket(zoo):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    zoo.configure({"ocapn.websocket": f"127.0.0.1:{port}"})
+    return port
 
 
 @asynccontextmanager

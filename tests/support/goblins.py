@@ -1,13 +1,14 @@
 """Runs Scheme on real Guile Goblins: the copy that `.ci/setup.d/goblins.sh` unpacks, or else the system's."""
 
-import os
-import shutil
+import hashlib
 import subprocess
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import pytest
+
+from prime.console.site import SOURCE, find_guile
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples/goblins"
@@ -17,13 +18,18 @@ MISSING = "Guile Goblins 0.18 is not installed; on Debian, `bash .ci/setup.d/gob
 
 @cache
 def guile():
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    private = Path(os.environ.get("ZOO_GOBLINS") or caches / "zoo-goblins") / "guile"
-    if private.exists():
-        return str(private)
-    system = shutil.which("guile")
-    probe = [system, "-c", "(use-modules (goblins utils hashmap) (goblins ocapn netlayer websocket))"]
-    return system if system and not subprocess.run(probe, capture_output=True, check=False).returncode else None
+    found = find_guile()
+    probe = [found, "-c", "(use-modules (goblins utils hashmap) (goblins ocapn netlayer websocket))"]
+    return found if found and not subprocess.run(probe, capture_output=True, check=False).returncode else None
+
+
+def built_console():
+    """The build of today's Scheme that the set-up script keeps. Compiling takes too long for a test."""
+    digest = hashlib.sha256(b"".join((SOURCE / name).read_bytes() for name in ("build.scm", "vat.scm"))).hexdigest()
+    folder = Path(guile()).with_name(f"console-{digest[:16]}") if guile() else None
+    if not (folder and folder.is_dir()):
+        pytest.skip("the console's vat is not compiled; on Debian, `bash .ci/setup.d/goblins.sh` does that with Hoot")
+    return folder
 
 
 @contextmanager

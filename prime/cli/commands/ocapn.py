@@ -1,5 +1,6 @@
 """Speaking OCapN with vats outside the Zoo."""
 
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -59,6 +60,35 @@ def sturdyref(home: Home, name: str, via: str | None) -> None:
     show(_uri(_export_named(home, name), via))
 
 
+@command("zoo ocapn export board fleet", "zoo ocapn console board", under=ocapn)
+@click.argument("name")
+def console(home: Home, name: str) -> None:
+    """Print the address of a page that holds an export of `fleet` or `chat`. Keep it secret."""
+    from bridges.ocapn.locators import Sturdyref
+    from prime.console import site
+
+    made = _export_named(home, name)
+    if made["cap"] not in ("fleet", "chat"):
+        raise UsageError(f"the console shows an export of fleet or chat, and {made['name']} is one of {made['cap']}")
+    uri = _uri(made, "websocket")
+    if not site.is_built(home):
+        raise ZooError("the console's vat is not built; run `zoo ocapn build-console`")
+    show(site.address(Sturdyref.parse(uri).peer.hint("url"), uri))
+
+
+@command("zoo ocapn build-console", name="build-console", under=ocapn)
+@click.option("--guile", type=click.Path(exists=True, dir_okay=False, executable=True), help="The Guile to use.")
+def build_console(home: Home, guile: str | None) -> None:
+    """Compile the console's vat to WebAssembly. It needs Guile with Goblins and Hoot, and a few minutes."""
+    from prime.console import site
+
+    if not (guile := guile or site.find_guile()):
+        raise ZooError("there is no guile; install Goblins 0.18 and Hoot 0.9, or name their Guile with --guile")
+    say("Compiling Goblins to WebAssembly. This takes a few minutes.")
+    site.build(os.path.abspath(guile), site.built_folder(home))
+    say(f"The console is built, in {site.built_folder(home)}.")
+
+
 @command("zoo ocapn objects", under=ocapn)
 @json_option
 def objects(home: Home, as_json: bool) -> int:
@@ -79,7 +109,6 @@ def objects(home: Home, as_json: bool) -> int:
 def test_peer(home: Home, port: int) -> None:
     """Print a URI, and serve the objects of the OCapN test suite there until interrupted. It needs no Zoo."""
     import asyncio
-    import os
 
     from bridges.ocapn import conformance
 

@@ -45,7 +45,7 @@ class ForeignObject(Section):
     table = "objects"
     many = True
 
-    name: str = Field(pattern=f"^{NAME.pattern}$")
+    name: str
     about: str = Field("", max_length=1000)  # All that a model is told of its methods.
     socket: str = ""
     swiss: str = ""  # With `socket`: the swiss number, as text. By default it is the name.
@@ -58,6 +58,13 @@ class ForeignObject(Section):
             return Sturdyref.parse(self.sturdyref)
         path = home / Path(self.socket).expanduser()
         return Sturdyref(Peer("unix", self.name, {"path": str(path)}), (self.swiss or self.name).encode())
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not NAME.fullmatch(name):
+            raise ValueError("a name is up to 32 of a-z, 0-9, - and _, starting with a letter")
+        return name
 
     @field_validator("socket")
     @classmethod

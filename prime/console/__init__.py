@@ -1,0 +1,1 @@
+"""The console: a page whose vat is real Goblins, and which can do only what its sturdyref allows."""
