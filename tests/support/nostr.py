@@ -4,15 +4,21 @@ import asyncio
 import json
 import socket
 import threading
+import time
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 
 import nostr_sdk as sdk
 
-from tests.support.zoo import until
+from tests.support import zoo
 
 PATIENCE = timedelta(seconds=30)
+
+
+def until(condition, timeout=60):
+    """At a slower pace than the usual one, since each look here costs a round trip."""
+    return zoo.until(lambda: condition() or time.sleep(0.15), timeout)
 
 
 @cache

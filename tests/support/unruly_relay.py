@@ -12,8 +12,7 @@ from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
-from tests.support.nostr import free_port, listens, local_relay
-from tests.support.zoo import until
+from tests.support.nostr import free_port, listens, local_relay, until
 
 
 class UnrulyRelay:

@@ -10,8 +10,7 @@ import pytest
 
 from identities.secrets import MASK
 from tests.support.model import Say
-from tests.support.nostr import Person, free_port, local_relay
-from tests.support.zoo import until
+from tests.support.nostr import Person, free_port, local_relay, until
 
 POSTER = """
     def run(work):

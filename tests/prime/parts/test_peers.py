@@ -12,10 +12,11 @@ import nostr_sdk as sdk
 import pytest
 
 from bus import unix
-from identities.errors import ZooError
+from identities.errors import UsageError, ZooError
 from prime.roster import soul_files
+from tests.support.nostr import until
 from tests.support.unruly_relay import UnrulyRelay
-from tests.support.zoo import ZOO, Zoo, until
+from tests.support.zoo import ZOO, Zoo
 
 SIGNALS = int(os.environ.get("ZOO_TEST_SIGNALS", "120"))
 NAMES = ("ant", "bee", "cat")
@@ -104,7 +105,8 @@ def link(zoo, name):
 
 def test_the_commands_pair_and_reach_a_peer(ant, bee):
     ant.cli("peers", "remove", "bee")
-    assert "no peer named 'bee'" in ant.cli("run", "clerk@bee", status=2).stderr
+    with pytest.raises(UsageError, match="no peer named 'bee'"):
+        ant.run("clerk@bee")
     ant.cli("peers", "add", "Bee", bee.cli("peers", "id").stdout, "--ask", "Clerk")
     (run,) = ant.lines("run", "Clerk@Bee")
     assert (run["soul"], run["outcome"], run["reply"]) == ("clerk@bee", "ok", "Done.")
