@@ -90,6 +90,13 @@ def test_a_refused_push_keeps_the_last_backup_and_the_next_one_catches_up(source
     assert "shared-rw/wiki/new.md" in bring_back(remote, elsewhere)
 
 
+def test_a_remote_that_was_wiped_is_filled_again(source, remote, elsewhere):
+    push(source, remote)
+    shutil.rmtree(remote)
+    assert push(source, bare_repository(remote)).changed
+    assert set(KEPT) <= set(bring_back(remote, elsewhere))
+
+
 def test_a_harmed_repository_is_refused_and_the_next_backup_mends_it(source, remote, elsewhere, tmp_path):
     push(source.configure({"backup.plaintext": ["zoo.toml"]}), remote)
     git(tmp_path, "clone", remote, "clone")
