@@ -142,15 +142,16 @@ def remove(home: Home, name: str) -> None:
 
 
 def _table(target: tuple[str, ...], **box: Any) -> dict[str, Any]:
-    """A word of the command that names a file is made absolute, and that one file is shown to the program."""
+    """A word that names a file shows that file to the program. It is made absolute, as is one that names a mount."""
     is_url = len(target) == 1 and "://" in target[0]
-    files = {word: os.path.abspath(word) for word in target if not is_url and os.path.isfile(word)}
-    read = [*map(os.path.abspath, box["read"]), *(path for path in files.values() if not _is_system(path))]
+    paths = {word: os.path.abspath(word) for word in target if word and (word != target[0] or "/" in word)}
+    files = [path for path in paths.values() if os.path.isfile(path) and not _is_system(path)]
+    read, write = [*map(os.path.abspath, box["read"]), *files], list(map(os.path.abspath, box["write"]))
     table = {
         "url": is_url and target[0],
-        "command": not is_url and [files.get(word, word) for word in target],
+        "command": not is_url and [paths[word] if paths.get(word) in read + write else word for word in target],
         "read": read,
-        "write": list(map(os.path.abspath, box["write"])),
+        "write": write,
         "network": box["network"],
         "env": _pairs("--env", box["env"]),
         "secrets": _pairs("--secret", box["secret"]),

@@ -1,7 +1,11 @@
 """Whether what the configured MCP servers and chat platforms need is installed and stored. Nothing is dialled."""
 
+from contextlib import closing
+
 from bridges.extras import require_extra
 from bridges.gateway import PLATFORMS, secret_name
+from bridges.mcp.catalog import Catalog
+from bus.database import Database
 from identities.secrets import SecretStore
 from prime.doctor.examine import Findings
 from prime.home import Roots
@@ -19,6 +23,16 @@ def _mcp(settings: Settings, roots: Roots) -> Findings:
             yield "ok", f"{name} is set up; `zoo mcp tools {name}` tries it"
 
 
+def _mcp_grants(settings: Settings, roots: Roots) -> Findings:
+    granted = [(name, path) for name, soul in settings.fleet.items() for path in dict(soul.caps)["mcp"]]
+    if granted and roots.database.exists():
+        with closing(Database(roots.database, readonly=True)) as db:
+            approved = {path for path, tool in Catalog(db).tools.items() if tool.state == "approved"}
+        for name, path in granted:
+            if path not in approved:
+                yield "warning", f"{name} holds {path}, which is no approved tool; see `zoo mcp tools`"
+
+
 def _gateway(settings: Settings, roots: Roots) -> Findings:
     for name, chat in settings.section(GatewaySettings).platforms.items():
         require_extra("gateway", PLATFORMS[name].library)
@@ -29,4 +43,4 @@ def _gateway(settings: Settings, roots: Roots) -> Findings:
             yield "fault", f"{name} has no token; run `zoo gateway add {name}`"
 
 
-CHECKS = {"mcp": _mcp, "gateway": _gateway}
+CHECKS = {"mcp": _mcp, "mcp grants": _mcp_grants, "gateway": _gateway}
