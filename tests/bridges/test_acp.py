@@ -15,9 +15,20 @@ class Editor:
 
     def __init__(self):
         self.updates, self.asked, self.choose = [], [], None
+        self._unhandled = 0
+
+    def observe(self, event):
+        self._unhandled += event.message.get("method") == "session/update"
+
+    async def caught_up(self, request):
+        """The client hands over a response at once, and the updates that came before it by a queue."""
+        response = await request
+        await eventually(lambda: not self._unhandled)
+        return response
 
     async def session_update(self, session_id, update, **_):
         self.updates.append(update)
+        self._unhandled -= 1
 
     async def request_permission(self, options, session_id, tool_call, **_):
         self.asked.append(tool_call)
@@ -36,13 +47,15 @@ class Editor:
 
     async def prompt(self, text, *blocks):
         self.updates.clear()
-        return (await self.agent.prompt(prompt=[acp.text_block(text), *blocks], session_id=self.session)).stop_reason
+        request = self.agent.prompt(prompt=[acp.text_block(text), *blocks], session_id=self.session)
+        return (await self.caught_up(request)).stop_reason
 
 
 @asynccontextmanager
 async def editing(zoo, soul="scribe"):
     editor = Editor()
-    async with acp.spawn_agent_process(editor, *zoo.command, "acp", soul, env=zoo.environment) as (editor.agent, _):
+    options = {"env": zoo.environment, "observers": [editor.observe]}
+    async with acp.spawn_agent_process(editor, *zoo.command, "acp", soul, **options) as (editor.agent, _):
         assert (await editor.agent.initialize(protocol_version=1)).agent_capabilities.load_session
         await editor.begin()
         yield editor
@@ -71,7 +84,7 @@ def test_an_editor_sees_text_and_tools_and_resumes_after_prime_restarts(zoo, mod
             editor.updates.clear()
             listed = (await editor.agent.list_sessions()).sessions[0]
             assert listed.session_id == editor.session and listed.title.startswith("Write it down.")
-            await editor.agent.load_session(cwd="/", session_id=editor.session, mcp_servers=[])
+            await editor.caught_up(editor.agent.load_session(cwd="/", session_id=editor.session, mcp_servers=[]))
             assert editor.said("user_message_chunk")[0].startswith("Write it down.") and editor.said() == [answer]
             await editor.prompt("And now?")
             assert answer in str(model.requests[-1])
