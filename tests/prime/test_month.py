@@ -88,7 +88,7 @@ def test_thirty_days_with_a_suspend_a_restart_and_clock_changes(new_zoo):
     changes = {"timezone": ZONE.key, "oversight.keep_days": 2, "souls.querant.schedule": "daily 02:30"}
     zoo = new_zoo.configure(changes | {"souls.courier.schedule": "every 6h"}).up("--all")
     assert "stopped" in zoo.supervisorctl("stop", "prime")
-    for file in zoo.roots.private.glob("zoo.db*"):  # It knows the real date.
+    for file in (*zoo.roots.private.glob("zoo.db*"), *zoo.roots.private.glob("audit.*")):  # They know the real date.
         file.unlink()
 
     month = Month(zoo.home)
