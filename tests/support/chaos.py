@@ -166,7 +166,8 @@ class Chaos:
         # Each notice is in the ledger's memory once, unless its run was given up in the open.
         notices = [s["data"]["n"] for s in signals.values() if s["signal"] == "alert" and "n" in s["data"]]
         dead = zoo.rows(
-            "SELECT data ->> 'n' AS n FROM dead_letters JOIN signals USING (seq) WHERE type = 'alert' AND soul = 'ledger'"
+            "SELECT data ->> 'n' AS n FROM dead_letters JOIN signals USING (seq) "
+            "WHERE type = 'alert' AND soul = 'ledger'"
         )
         (ledger,) = zoo.rows(
             "SELECT memory ->> 'count' AS n, memory ->> 'sum' AS sum FROM duty_memory WHERE soul = 'ledger'"
