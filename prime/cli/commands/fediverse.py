@@ -1,0 +1,88 @@
+"""Souls as actors of the fediverse."""
+
+from typing import Any
+
+import click
+
+from identities.errors import UsageError
+from prime.cli.client import call
+from prime.cli.kit import command, group, json_option, settings_of
+from prime.cli.output import say, show, show_list
+from prime.home import Home
+
+fediverse = group("fediverse", "Put souls on the fediverse, by ActivityPub.", "zoo fediverse status")
+
+
+@command(
+    "zoo fediverse add herald --url https://zoo.example.org",
+    "zoo fediverse add sage --asker https://social.example/users/me",
+    under=fediverse,
+)
+@click.argument("soul")
+@click.option("--url", metavar="URL", help="The public address of this Zoo. Needed the first time.")
+@click.option("--summary", metavar="TEXT", help="For its public profile.")
+@click.option("--asker", "askers", multiple=True, metavar="ACTOR", help="The id of an actor who may ask it.")
+@click.option("--reader", "readers", multiple=True, metavar="ACTOR", help="One who may read its trajectories.")
+def add(
+    home: Home, soul: str, url: str | None, summary: str | None, askers: tuple[str, ...], readers: tuple[str, ...]
+) -> None:
+    """Make a soul an actor, and grant it `activitypub`. Its name, model and tools become public."""
+    from prime.cli.commands.config import change_settings
+    from prime.settings.sections.activitypub import ActivityPubSettings, ActorSettings
+
+    settings = settings_of(home)
+    soul, before = settings.soul_named(soul), settings.section(ActivityPubSettings)
+    if not (url or before.url):
+        raise UsageError("say where the world reaches this Zoo, with --url https://zoo.example.org")
+    old = before.actors.get(soul, ActorSettings())
+    actor = {
+        "summary": old.summary if summary is None else summary,
+        "askers": list(dict.fromkeys([*old.askers, *askers])),
+        "readers": list(dict.fromkeys([*old.readers, *readers])),
+    }
+    changes: dict[tuple[str, ...], Any] = {("activitypub", "actors", soul, key): value for key, value in actor.items()}
+    change_settings(
+        home, {("activitypub", "url"): url or before.url, ("souls", soul, "caps", "activitypub"): True, **changes}
+    )
+    after = settings_of(home).section(ActivityPubSettings)
+    show(f"@{soul}@{after.url.partition('://')[2]}")
+    say(f"Your web server must pass {after.url} on to {after.listen}.")
+
+
+@command("zoo fediverse remove herald", under=fediverse)
+@click.argument("soul")
+def remove(home: Home, soul: str) -> None:
+    """Stop serving an actor. Its key, posts and followers are kept, should you add it again."""
+    from prime.cli.commands.config import change_settings
+    from prime.settings.sections.activitypub import ActivityPubSettings
+
+    settings = settings_of(home)
+    if (soul := soul.lower()) not in settings.section(ActivityPubSettings).actors:
+        raise UsageError(f"{soul[:40]} is no actor; `zoo fediverse status` lists them")
+    grant: dict[tuple[str, ...], Any] = (
+        {("souls", soul, "caps", "activitypub"): False} if soul in settings.souls else {}
+    )
+    change_settings(home, {("activitypub", "actors", soul): None, **grant})
+    show(f"{soul} is no longer an actor.")
+
+
+@command("zoo fediverse status", under=fediverse)
+@json_option
+def status(home: Home, as_json: bool) -> None:
+    """List the actors, their followers, and the deliveries that wait."""
+    headings = ["ACTOR", ">FOLLOWERS", ">POSTS", ">WAITING", "PROBLEM"]
+    show_list(
+        call(home, "fediverse_actors"), as_json, headings, _cells, "No soul is an actor; see `zoo fediverse add`."
+    )
+
+
+@command("zoo fediverse delete https://zoo.example.org/object/5f0c…", under=fediverse)
+@click.argument("id")
+def delete(home: Home, id: str) -> None:
+    """Take a post down, and ask the servers of its followers to do the same."""
+    call(home, "fediverse_delete", id=id)
+    show("Deleted here. Other servers are being asked to delete their copies.")
+
+
+def _cells(actor: dict[str, Any]) -> list[object]:
+    return [actor["handle"], len(actor["followers"]), actor["posts"], actor["waiting"], actor["error"]]

@@ -1,0 +1,72 @@
+"""Delivers what the actors owe: at least once, in order for each inbox, and across restarts."""
+
+import asyncio
+
+from bridges.activitypub.capability import ActivityPub
+from bridges.activitypub.remote import is_passing
+from bus.database import Row
+from identities.errors import Denied, ZooError
+from prime.fediverse.instance import Instance
+
+AT_ONCE = 8
+RETRY_SECONDS = (1, 10, 60, 300, 1800, 7200, *[21_600] * 8)
+
+
+class Courier:
+    def __init__(self, instance: Instance) -> None:
+        self._instance, self._zoo = instance, instance.zoo
+        self._busy: set[str] = set()  # Inboxes.
+
+    async def serve(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                now = self._zoo.clock.now()
+                heads = [
+                    row for row in self._instance.store.next_deliveries(2 * AT_ONCE) if row["inbox"] not in self._busy
+                ]
+                for delivery in [row for row in heads if row["due"] <= now][: AT_ONCE - len(self._busy)]:
+                    self._busy.add(delivery["inbox"])
+                    tasks.create_task(self._attempt(delivery))
+                await self._instance.owing.wait(
+                    min((row["due"] - now for row in heads if row["due"] > now), default=None)
+                )
+
+    async def _attempt(self, delivery: Row) -> None:
+        try:
+            await self._post(delivery)
+        except Denied as refusal:
+            self._finish(delivery, "failed", str(refusal))
+        except ZooError as error:
+            self._retry(delivery, str(error))
+        else:
+            self._finish(delivery, "call", "delivered")
+        finally:
+            self._busy.remove(delivery["inbox"])
+            self._instance.owing.ring()
+
+    async def _post(self, delivery: Row) -> None:
+        """`Denied` is final. A 401 is not: it is what a server says that could not fetch our key just then."""
+        instance, soul, inbox = self._instance, delivery["soul"], delivery["inbox"]
+        if soul not in instance.signers or instance.settings.blocks(inbox):
+            raise Denied("the soul is an actor no more, or the inbox is blocked")
+        await self._zoo.db.synced()
+        status = await instance.servers.post(inbox, delivery["body"].encode(), instance.signers[soul])
+        if status == 410:
+            self._zoo.db.run("DELETE FROM ap_followers WHERE inbox = ?", inbox)
+        if not 200 <= status < 300:
+            raise (ZooError if status == 401 or is_passing(status) else Denied)(f"{inbox} answered HTTP {status}")
+
+    def _retry(self, delivery: Row, why: str) -> None:
+        """An inbox that stays dead takes all that waits for it along, or that queue would only grow."""
+        db, attempts = self._zoo.db, delivery["attempts"]
+        if attempts < len(RETRY_SECONDS):
+            sql = "UPDATE ap_deliveries SET attempts = attempts + 1, due = ?, error = ? WHERE id = ?"
+            db.run(sql, self._zoo.clock.now() + RETRY_SECONDS[attempts], why, delivery["id"])
+        else:
+            dropped = db.run("DELETE FROM ap_deliveries WHERE inbox = ?", delivery["inbox"]).rowcount
+            self._finish(delivery, "failed", f"{dropped} given up after {attempts + 1} tries: {why}")
+
+    def _finish(self, delivery: Row, event: str, note: str) -> None:
+        with self._zoo.db.transaction():
+            self._zoo.db.run("DELETE FROM ap_deliveries WHERE id = ?", delivery["id"])
+            self._zoo.audit.record(delivery["soul"], event, ActivityPub.key, "deliver", f"{delivery['inbox']}: {note}")

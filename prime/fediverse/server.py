@@ -1,0 +1,72 @@
+"""Brings an instance to life: its keys, its listener, its deliveries and its answers."""
+
+import asyncio
+import logging
+import os
+import socket
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from typing import cast
+
+import uvicorn
+from cryptography.hazmat.primitives import serialization as der
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey, generate_private_key
+
+from identities.secrets import SecretStore
+from prime.dashboard.server import MOST_CONNECTIONS, _Guest
+from prime.fediverse.app import Face
+from prime.fediverse.courier import Courier
+from prime.fediverse.inbox import Inbox
+from prime.fediverse.instance import Instance
+from prime.home import Roots
+
+__all__ = ["Instance", "keys_of", "serve"]
+
+RETRY_SECONDS = 2
+
+
+def keys_of(roots: Roots, souls: Sequence[str]) -> dict[str, RSAPrivateKey]:
+    """Each is made once, and lies in the secret store, which no soul can read."""
+    store, keys = SecretStore(roots.private, roots.kapnet), {}
+    for soul in souls:
+        if not (kept := store.read().get(name := f"activitypub {soul}")):
+            made = generate_private_key(65537, 2048)
+            kept = b64encode(made.private_bytes(der.Encoding.DER, der.PrivateFormat.PKCS8, der.NoEncryption())).decode()
+            store.put(name, kept)
+        keys[soul] = cast(RSAPrivateKey, der.load_der_private_key(b64decode(kept), None))
+    return keys
+
+
+async def serve(instance: Instance) -> None:
+    inbox = Inbox(instance)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(Courier(instance).serve())
+        tasks.create_task(inbox.answer())
+        config = uvicorn.Config(
+            Face(instance, inbox).app(),
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level=logging.ERROR,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            limit_concurrency=MOST_CONNECTIONS,
+        )
+        with await _listen(instance) as listener:
+            await _Guest(config).serve([listener])
+
+
+async def _listen(instance: Instance) -> socket.socket:
+    alerts, address = instance.zoo.alerts, instance.settings.address
+    while True:
+        try:
+            listener = socket.create_server(address, family=socket.AF_INET6 if ":" in address[0] else socket.AF_INET)
+        except OSError as error:
+            where, why = instance.settings.listen, os.strerror(error.errno or 0)
+            alerts.hold("activitypub", f"The fediverse cannot be served on {where}: {why}. Change activitypub.listen.")
+            await asyncio.sleep(RETRY_SECONDS)
+        else:
+            alerts.clear("activitypub")
+            return listener
