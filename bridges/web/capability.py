@@ -3,9 +3,8 @@
 import asyncio
 import shlex
 from dataclasses import asdict, replace
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-import httpx
 from pydantic import AfterValidator, Field
 
 from bridges.credentials import Credentials
@@ -13,6 +12,9 @@ from bridges.declare import Arguments, Call, Capability, remote, tool
 from bridges.web import fetch, hosts, page
 from identities.errors import Denied, ZooError
 from identities.secrets import Mask
+
+if TYPE_CHECKING:
+    import httpx  # Slow to import, and every start loads this module.
 
 MAX_REDIRECTS = 5
 MAX_REQUESTS = 300  # In one run.
@@ -68,6 +70,8 @@ class Web(Capability):
         return list(call.holdings(self.key) or call.scope)
 
     async def _page(self, call: Call, written: str) -> page.Page:
+        import httpx
+
         try:
             async with asyncio.timeout(FETCH_SECONDS):
                 url, answer = await self._follow(call, hosts.parse_url(written))
@@ -80,7 +84,9 @@ class Web(Capability):
         cut = f"\n[cut at the size limit of {fetch.MAX_BODY_BYTES:,} bytes]" * answer.is_cut
         return replace(found, text=self._mask(found.text) + cut)  # Now, or a page's edge could split a secret.
 
-    async def _follow(self, call: Call, url: httpx.URL) -> tuple[httpx.URL, fetch.Answer]:
+    async def _follow(self, call: Call, url: "httpx.URL") -> tuple["httpx.URL", fetch.Answer]:
+        import httpx
+
         for _ in range(MAX_REDIRECTS + 1):
             answer = await self._get(call, url)
             if answer.status not in _REDIRECTS or "location" not in answer.headers:
@@ -92,7 +98,7 @@ class Web(Capability):
             _require_listed(call, url, "a redirect leads elsewhere: ")
         raise ZooError(f"gave up at {url} after {MAX_REDIRECTS} redirects")
 
-    async def _get(self, call: Call, url: httpx.URL) -> fetch.Answer:
+    async def _get(self, call: Call, url: "httpx.URL") -> fetch.Answer:
         """With the credential of this very host, and with the next of its pool if that one is refused."""
         addresses = await _addresses(call, url)
         while call.run.count("web requests") <= MAX_REQUESTS:
@@ -103,12 +109,12 @@ class Web(Capability):
         raise Denied(f"one run may make {MAX_REQUESTS} web requests")
 
 
-def _require_listed(call: Call, url: httpx.URL, how: str = "") -> None:
+def _require_listed(call: Call, url: "httpx.URL", how: str = "") -> None:
     if not hosts.covers(call.scope, place := hosts.place_of(url)):
         raise _refusal(call, f"{how}{call.run.soul} may not reach {place.entry}", place)
 
 
-async def _addresses(call: Call, url: httpx.URL) -> list[str]:
+async def _addresses(call: Call, url: "httpx.URL") -> list[str]:
     place = hosts.place_of(url)
     found = await fetch.resolve(place.host)
     if allowed := [address for address in found if hosts.may_dial(call.scope, address, place.port)]:

@@ -7,11 +7,13 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-
-import httpx
+from typing import TYPE_CHECKING
 
 from identities.errors import ZooError
 from identities.text import one_line
+
+if TYPE_CHECKING:
+    import httpx  # Slow to import, and every start loads this module.
 
 MAX_BODY_BYTES = 2 << 20
 CONNECT_SECONDS = 8
@@ -21,7 +23,7 @@ HEADERS = {"User-Agent": "zoo-of-souls", "Accept": "*/*", "Accept-Encoding": "gz
 @dataclass(frozen=True)
 class Answer:
     status: int
-    headers: httpx.Headers
+    headers: "httpx.Headers"
     charset: str | None
     body: bytes
     is_cut: bool
@@ -35,8 +37,10 @@ async def resolve(host: str) -> list[str]:
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
-async def get(url: httpx.URL, addresses: Sequence[str], headers: Mapping[str, str]) -> Answer:
+async def get(url: "httpx.URL", addresses: Sequence[str], headers: Mapping[str, str]) -> Answer:
     """The name is never looked up again, so it cannot turn into another address after the check."""
+    import httpx
+
     trust = await asyncio.to_thread(_trust) if url.scheme == "https" else False
     failure = ""
     async with httpx.AsyncHTTPTransport(verify=trust) as transport:
@@ -56,7 +60,7 @@ async def get(url: httpx.URL, addresses: Sequence[str], headers: Mapping[str, st
     raise ZooError(f"cannot connect to {url.netloc.decode()}: {one_line(failure)}")
 
 
-async def _read(response: httpx.Response) -> Answer:
+async def _read(response: "httpx.Response") -> Answer:
     """httpx would inflate each block whole, so we do it ourselves, within the limit."""
     coding = response.headers.get("content-encoding", "").strip().lower()
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if coding in ("gzip", "x-gzip", "deflate") else None
@@ -76,4 +80,6 @@ async def _read(response: httpx.Response) -> Answer:
 
 @cache
 def _trust() -> ssl.SSLContext:
+    import httpx
+
     return httpx.create_ssl_context()

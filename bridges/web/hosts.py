@@ -9,12 +9,13 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import NamedTuple
-
-import httpx
+from typing import TYPE_CHECKING, NamedTuple
 
 from identities.errors import ZooError
 from identities.text import one_line
+
+if TYPE_CHECKING:
+    import httpx  # Slow to import, and every start loads this module.
 
 Address = IPv4Address | IPv6Address
 USUAL_PORTS = {"http": 80, "https": 443}
@@ -47,6 +48,8 @@ class Place(NamedTuple):
 
 
 def parse_entry(written: str) -> Place:
+    import httpx
+
     found = _ENTRY.fullmatch(written.strip().lower())
     try:
         if not found or not 0 < int(found["port"] or 1) < 65536:
@@ -59,7 +62,9 @@ def parse_entry(written: str) -> Place:
     return Place(found["host"].removesuffix(name) + host, int(found["port"]) if found["port"] else None)
 
 
-def parse_url(untrusted: str) -> httpx.URL:
+def parse_url(untrusted: str) -> "httpx.URL":
+    import httpx
+
     try:
         url = httpx.URL(untrusted.strip())
         usable = url.scheme in USUAL_PORTS and url.host and 0 < (1 if url.port is None else url.port) < 65536
@@ -72,7 +77,7 @@ def parse_url(untrusted: str) -> httpx.URL:
     return url.copy_with(fragment=None)
 
 
-def place_of(url: httpx.URL) -> Place:
+def place_of(url: "httpx.URL") -> Place:
     return Place(_host_of(url), url.port or USUAL_PORTS[url.scheme])
 
 
@@ -99,7 +104,7 @@ def widening(soul: str, scope: Sequence[str], places: Iterable[Place]) -> str:
     return f"zoo config set souls.{soul}.caps.web {shlex.quote(json.dumps(entries))}"
 
 
-def _host_of(url: httpx.URL) -> str:
+def _host_of(url: "httpx.URL") -> str:
     host = url.raw_host.decode("ascii").lower().removesuffix(".")
     return str(_address(host) or host)
 
