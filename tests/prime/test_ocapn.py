@@ -255,3 +255,36 @@ def test_an_answer_reaches_a_model_as_plain_data_without_authority():
     answer = {Symbol("k"): [2**70, float("inf"), b"\xff", record("vec", [1]), sturdyref, Vat().spawn(print)], 1: None}
     expected = [str(2**70), "inf", "\\xff", ["vec", [1]], "[a reference]", "[a reference]"]
     assert as_plain(answer) == {"k": expected, "1": None}
+
+
+HOARDER = """
+    import asyncio, gc, time
+    from bridges.ocapn.captp import Session
+    from bridges.ocapn.syrup import Symbol
+
+    def run(work):
+        [session] = [each for each in gc.get_objects() if isinstance(each, Session)]
+        [loop] = [it for it in gc.get_objects() if isinstance(it, asyncio.AbstractEventLoop) and it.is_running()]
+
+        async def give():
+            return await session.bootstrap.send(Symbol("deposit-gift"), b"id", session.bootstrap).on(broken=str)
+
+        async def hoard():
+            for number in range(10**6, 10**6 + 20_000):
+                session._write(b"<10'op:deliver<11'desc:export0+>[]%d+f>" % number)
+
+        if work.request.get("hoard"):
+            asyncio.run_coroutine_threadsafe(hoard(), loop)
+            time.sleep(60)
+        return asyncio.run_coroutine_threadsafe(give(), loop).result()
+    """
+
+
+def test_a_soul_cannot_hand_off_and_is_dropped_alone_when_it_hoards_answers(zoo, model):
+    zoo.add_soul("hoarder", HOARDER)
+    assert "no such method" in zoo.run("hoarder")["reply"]
+    prime = zoo.status()["prime"]["pid"]
+    zoo.send("request", "hoarder", duty=True, hoard=True)
+    until(lambda: "10,000 answers are not released" in (zoo.roots.logs / "hoarder.log").read_text())
+    zoo.call("stop", soul="hoarder")
+    assert (zoo.ask("clerk")["outcome"], zoo.status()["prime"]["pid"]) == ("ok", prime)
