@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +15,12 @@ You may call these tools. Write each call as JSON with `name` and `arguments`, i
 <tools>
 {}
 </tools>"""
+
+
+def trajectory(turns: list[Turn], moment: float, model: str | None, completed: bool) -> dict[str, Any]:
+    """One line of a file of trajectories."""
+    timestamp = datetime.fromtimestamp(moment, UTC).isoformat()
+    return {"conversations": turns, "timestamp": timestamp, "model": model, "completed": completed}
 
 
 def conversations(untrusted_messages: Sequence[Message], persona: str = "", tools: Sequence[object] = ()) -> list[Turn]:

@@ -1,0 +1,66 @@
+"""The `rl` capability: episodes on a throwaway copy of a soul. The grant lists the tasks. Export it to a trainer."""
+
+from typing import Annotated, Any, ClassVar, Protocol
+
+from pydantic import Field
+
+from bridges.declare import Arguments, Call, Capability, remote
+from bus.signal import NAME
+from identities.errors import Denied
+
+Json = dict[str, Any]
+MAX_PROMPT = 24_000
+
+
+class Episodes(Protocol):
+    async def reset(self, owner: str, soul: str, task: str, case: int) -> Json: ...
+
+    async def step(self, id: str, text: str | None) -> Json: ...
+
+    async def score(self, id: str) -> Json: ...
+
+    def task_of(self, owner: str, id: str) -> str:
+        """Raises `Denied` unless the episode is open, and is this holder's."""
+
+
+class Reset(Arguments):
+    task: str = Field(max_length=64)
+    case: int = Field(0, ge=0, description="Which of its cases. Counting wraps around.")
+
+
+class Named(Arguments):
+    episode: str = Field(max_length=64)
+
+
+class Step(Named):
+    text: str | None = Field(None, max_length=MAX_PROMPT, pattern=r"\S", description="By default, the next prompt")
+
+
+class Environment(Capability):
+    key = "rl"
+    scope = list[Annotated[str, Field(pattern=f"^{NAME.pattern}$")]]
+    default: ClassVar[Any] = []
+    example = '["mend-links"]'
+
+    def __init__(self, episodes: Episodes) -> None:
+        self._episodes = episodes
+
+    def permit(self, call: Call, method: str, args: Reset | Named) -> None:
+        task = args.task if isinstance(args, Reset) else self._episodes.task_of(call.run.holder, args.episode)
+        if task not in call.scope:
+            raise Denied(f"{call.run.holder} may not play the task {task!r}; it holds {', '.join(call.scope)}")
+
+    @remote
+    async def env_reset(self, call: Call, args: Reset) -> Json:
+        """Begin an episode on a fresh copy of the soul and its folders. Gives `episode` and the case's `prompts`."""
+        return await self._episodes.reset(call.run.holder, call.run.soul, args.task, args.case)
+
+    @remote
+    async def env_step(self, call: Call, args: Step) -> Json:
+        """Let the copy take one turn, with all its tool calls. Gives `reply`, `error`, `score` and `done`."""
+        return await self._episodes.step(args.episode, args.text)
+
+    @remote
+    async def env_score(self, call: Call, args: Named) -> Json:
+        """End the episode and discard the copy. Gives its Hermes trajectory, with `score` and `checks`."""
+        return await self._episodes.score(args.episode)

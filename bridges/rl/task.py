@@ -1,0 +1,99 @@
+"""A task: cases, each with files to start from, prompts, and checks on what comes of them."""
+
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from bridges.files import ROOTS
+from bridges.rl.capability import MAX_PROMPT
+from bus.signal import NAME
+from identities.errors import UsageError, ZooError, suggestion
+from identities.folder import Folder, split
+
+SHIPPED = Path(__file__).with_name("tasks")
+MAX_TASK_BYTES = 4 << 20
+
+
+def _check_path(path: str) -> str:
+    try:
+        steps = split(path)
+    except ZooError as error:
+        raise ValueError(str(error)) from None
+    if len(steps) < 2 or steps[0] not in ROOTS:
+        raise ValueError(f"{path[:80]!r} must name a file beneath {', '.join(ROOTS)}")
+    return "/".join(steps)
+
+
+FilePath = Annotated[str, AfterValidator(_check_path)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Check(_Table):
+    file: FilePath | None = None  # With none, the check is on the last reply.
+    contains: str = ""
+    lacks: str = ""
+    weight: float = Field(1, gt=0, le=1e6)
+    required: bool = False  # It earns nothing, and the score is 0 without it.
+
+    def holds(self, text: str | None) -> bool:
+        """A file that is missing passes no check."""
+        if text is None:
+            return False
+        return self.contains.casefold() in text.casefold() and not (
+            self.lacks and self.lacks.casefold() in text.casefold()
+        )
+
+    @model_validator(mode="after")
+    def _asks_something(self) -> Self:
+        if not (self.contains or self.lacks):
+            raise ValueError("a check needs `contains` or `lacks`")
+        return self
+
+
+class Case(_Table):
+    prompts: list[Annotated[str, Field(max_length=MAX_PROMPT, pattern=r"\S")]] = Field(min_length=1, max_length=32)
+    files: dict[FilePath, str] = {}
+    checks: list[Check] = Field(max_length=100)
+
+    def judge(self, reply: str | None, read: Callable[[str], str | None]) -> dict[str, Any]:
+        passed = [check.holds(read(check.file) if check.file else reply) for check in self.checks]
+        verdicts = list(zip(self.checks, passed, strict=True))
+        earned = sum(check.weight for check, ok in verdicts if ok and not check.required)
+        possible = sum(check.weight for check in self.checks if not check.required)
+        return {"score": earned / possible * all(ok for check, ok in verdicts if check.required), "checks": passed}
+
+    @model_validator(mode="after")
+    def _can_be_scored(self) -> Self:
+        if all(check.required for check in self.checks):
+            raise ValueError("a case needs a check that is not `required`, or nothing can be earned")
+        return self
+
+
+class Task(_Table):
+    about: str = ""
+    cases: list[Case] = Field(min_length=1)
+
+
+def task_files(own: Path) -> dict[str, Path]:
+    """The operator's task takes the place of a shipped one of the same name."""
+    found = (path for folder in (SHIPPED, own) for path in sorted(folder.glob("*.toml")))
+    return {path.stem: path for path in found if NAME.fullmatch(path.stem)}
+
+
+def load_task(own: Path, name: str) -> Task:
+    if not (path := (files := task_files(own)).get(name)):
+        raise UsageError(f"there is no task {name[:40]!r} in {own}. {suggestion(name[:40], files)}")
+    try:
+        return Task.model_validate(tomllib.loads(Folder(path.parent).read_text(path.name, MAX_TASK_BYTES)))
+    except ValidationError as error:
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        place = ".".join(map(str, fault["loc"]))[:100]
+        raise UsageError(f"{path}: {place}: {fault['msg'].removeprefix('Value error, ')}") from None
+    except (tomllib.TOMLDecodeError, RecursionError, ZooError) as error:
+        raise UsageError(f"{path}: {error}") from None

@@ -1,0 +1,124 @@
+"""Keeps the open episodes of reinforcement learning, and discards each copy once its episode is over."""
+
+import asyncio
+import itertools
+import shutil
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from bridges.rl.capability import Environment, Json
+from bus.signal import OPERATOR
+from identities.errors import Busy, Denied
+from prime.part import Part, control
+from prime.parts.fleet import Fleet
+from prime.parts.models import Models
+from prime.settings.sections.rl import RlSettings
+from prime.tasks import Bell
+
+if TYPE_CHECKING:
+    from prime.rl.copy import Stage
+    from prime.rl.episode import Episode
+    from prime.zoo import Zoo
+
+TASKS = "tasks"  # The operator's own, in the Zoo's home.
+SWEEP_SECONDS = 1
+
+
+class Episodes(Part):
+    def __init__(self, zoo: "Zoo") -> None:
+        super().__init__(zoo)
+        self._open: dict[str, Episode] = {}
+        self._stages: dict[str, Stage] = {}
+        self._copies = zoo.home.run / "episodes"
+        self._bell = Bell()
+        shutil.rmtree(self._copies, ignore_errors=True)  # What the last Prime left.
+
+    def supplies(self) -> Mapping[str, object]:
+        return {"episodes": self}
+
+    async def serve(self) -> None:
+        while True:
+            for episode in [each for each in self._open.values() if self._has_ended(each)]:
+                episode.is_over = True
+                await episode.discard()
+                del self._open[episode.id]
+                self.zoo.events.changed.publish(None)
+            await self._bell.wait(SWEEP_SECONDS if self._open else None)
+
+    @control
+    async def rollout(self, soul: str, task: str, case: Annotated[int, Field(ge=0)] = 0) -> Json:
+        """A whole episode, with the case's own prompts."""
+        soul = self.zoo.settings.soul_named(soul)
+        id = (await self.reset(OPERATOR, soul, task, case))["episode"]
+        try:
+            self.zoo.audit.record(OPERATOR, "call", Environment.key, "rollout", f"{task} on {soul}, episode {id}")
+            while not (await self.step(id, None))["done"]:
+                pass
+            return await self.score(id)
+        finally:
+            self._end(id)
+
+    async def reset(self, owner: str, soul: str, task: str, case: int) -> Json:
+        from bridges.rl.task import load_task
+        from prime.rl.episode import Episode
+
+        self._require_fit(soul)
+        loaded = await asyncio.to_thread(load_task, self.zoo.home.root / TASKS, task)
+        episode = Episode(self.zoo, await self._free_stage(), owner, soul, task, loaded, case)
+        self._open[episode.id] = episode
+        self._bell.ring()
+        try:
+            return await episode.begin()
+        except BaseException:
+            self._end(episode.id)
+            raise
+
+    async def step(self, id: str, text: str | None) -> Json:
+        self._require_fit((episode := self._episode(id)).run.soul)
+        return await episode.step(text)
+
+    async def score(self, id: str) -> Json:
+        outcome = await self._episode(id).outcome()
+        self._end(id)
+        return outcome
+
+    def task_of(self, owner: str, id: str) -> str:
+        if (episode := self._episode(id)).owner != owner:
+            raise Denied(f"the episode {id} is another's")
+        return episode.task
+
+    def _episode(self, id: str) -> "Episode":
+        if id not in self._open or self._open[id].is_over:
+            raise Denied(f"no episode {id!r} is open: it was scored or left idle, or its soul was paused or stopped")
+        return self._open[id]
+
+    def _end(self, id: str) -> None:
+        if id in self._open:
+            self._open[id].is_over = True
+            self._bell.ring()
+
+    def _has_ended(self, episode: "Episode") -> bool:
+        zoo, soul = self.zoo, episode.run.soul
+        is_revoked = episode.owner != OPERATOR and not zoo.grants.live(episode.owner, Environment.key)
+        is_held = soul not in zoo.settings.fleet or bool(zoo.part(Fleet).hold_on(soul))
+        return episode.is_over or episode.is_abandoned or is_revoked or is_held
+
+    def _require_fit(self, soul: str) -> None:
+        self.zoo.part(Fleet).require_free(soul)
+        self.zoo.part(Models).require_usable(soul)
+
+    async def _free_stage(self) -> "Stage":
+        """It waits for an episode that is being discarded, and for no other."""
+        from prime.rl.copy import Stage
+
+        most, episodes = self.zoo.settings.section(RlSettings).max_episodes, self._open.values()
+        await self.zoo.events.until(lambda: len(episodes) < most or not any(each.is_over for each in episodes))
+        if len(episodes) >= most:
+            raise Busy(f"{most} episodes are open already (rl.max_episodes); score some first")
+        taken = {episode.stage.program for episode in episodes}
+        program = next(name for n in itertools.count(1) if (name := f"episode.{n}") not in taken)
+        if program not in self._stages:
+            self._stages[program] = Stage(self.zoo, program, self._copies / program)
+        return self._stages[program]

@@ -1,0 +1,84 @@
+"""The throwaway copy of a soul: its folders, and a process whose gate leads to them and to the model alone."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bridges.declare import Run
+from bridges.files import MAX_FILE_BYTES, ROOTS, Files
+from bridges.gate import Gate
+from bridges.ocapn.vat import Ref, Vat
+from bridges.powerbox import Powerbox
+from identities.errors import ZooError
+from identities.folder import Folder
+from identities.keys import Key
+from prime.supervision.helper import Helper
+
+if TYPE_CHECKING:
+    from prime.zoo import Zoo
+
+
+class Stage:
+    """Room for one episode at a time."""
+
+    def __init__(self, zoo: "Zoo", program: str, root: Path) -> None:
+        self.program, self._folder = program, Folder(root)
+        self.gate = Gate(zoo.grants, zoo.audit, zoo.approvals, zoo.mask)
+        self.gate.capabilities["files"] = Files({name: Folder(root / name) for name in ROOTS}, zoo.mask)
+        self.gate.capabilities["model"] = zoo.gate.capabilities["model"]
+
+    def furnish(
+        self, real: Mapping[str, Folder], scope: Mapping[str, str], own: Mapping[str, str], most_mb: int
+    ) -> None:
+        """Copy what lies within `scope`, and lay the case's `own` files over it."""
+        self.clear()
+        for name in ROOTS:
+            (self._folder.root / name).mkdir(0o700, parents=True)
+        room = most_mb << 20
+        for granted in scope:
+            top, _, beneath = granted.partition("/")
+            for path, size in _files(real[top], beneath):
+                if (room := room - max(size, 4096)) < 0:
+                    raise ZooError(f"the soul's folders hold more than {most_mb} MB; raise rl.max_copy_mb")
+                self._folder.write(f"{top}/{path}", real[top].read(path, MAX_FILE_BYTES), sync=False)
+        for path, text in own.items():
+            self._folder.write(path, text.encode(), sync=False)
+
+    def read(self, path: str) -> str | None:
+        try:
+            return self._folder.read_text(path, MAX_FILE_BYTES)
+        except ZooError:
+            return None
+
+    def clear(self) -> None:
+        shutil.rmtree(self._folder.root, ignore_errors=True)
+
+
+class Understudy(Helper):
+    """It lives for one turn, so the conversation is handed to it."""
+
+    def __init__(self, zoo: "Zoo", stage: Stage, run: Run, persona: str, history: list[dict[str, Any]]) -> None:
+        super().__init__(zoo, stage.program, run, persona)
+        self._gate, self._history = stage.gate, history
+
+    def _powerbox(self, vat: Vat) -> Ref:
+        async def key(_: object) -> str:
+            return Key.generate().secret.hex()
+
+        async def conversation(_: object) -> dict[str, object]:
+            return {"persona": self._persona, "history": self._history}
+
+        services = {"key": key, "conversation": conversation}
+        return Powerbox(vat, self._gate, self._run.holder, self._current_run, services).ref
+
+
+def _files(folder: Folder, path: str) -> list[tuple[str, int]]:
+    """A grant may name a file, a folder, or what does not exist yet. What no soul could read is left out."""
+    if path and not folder.exists(path):
+        return []
+    if path and not (folder.root / path).is_dir():
+        found = [(path, folder.stat(path).st_size)]
+    else:
+        found = [(entry.path, entry.size) for entry in folder.walk(path)]
+    return [(path, size) for path, size in found if size <= MAX_FILE_BYTES]

@@ -1,0 +1,135 @@
+"""One episode. It leaves behind its entries in the audit log and the tokens that it spent, and nothing else."""
+
+import asyncio
+import secrets
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from bridges.declare import Run, Share
+from bridges.files import Files, mode_of
+from bridges.grants import HELPER
+from bridges.rl.capability import Json
+from bridges.rl.task import Task
+from bridges.trajectory import conversations, trajectory
+from bus.signal import PRIME, Signal
+from identities.errors import Busy, Denied, ZooError
+from prime.attempt import Result
+from prime.learning.unasked import open_scope
+from prime.parts.dispatch import plain_order
+from prime.persona import persona, standing_orders
+from prime.rl.copy import Stage, Understudy
+from prime.settings.sections.rl import RlSettings
+
+if TYPE_CHECKING:
+    from prime.zoo import Zoo
+
+T = TypeVar("T")
+MAX_STEPS = 64
+
+
+class Episode:
+    def __init__(self, zoo: "Zoo", stage: Stage, owner: str, soul: str, name: str, task: Task, case: int) -> None:
+        self.id, self.stage, self.owner, self.task = secrets.token_hex(8), stage, owner, name
+        self.is_over = False
+        self._zoo, self._rules, self._number = zoo, zoo.settings.section(RlSettings), case % len(task.cases)
+        self._case = task.cases[self._number]
+        self._scope = self._readable(soul)
+        holder, share = f"{HELPER}{soul}/rl-{self.id}", Share(self._rules.episode_tokens)
+        self.run = Run(0, soul, f"episode-{self.id}", helper=holder, shares=(share,))
+        self._work: asyncio.Task[Any] | None = None
+        self._touched = zoo.clock.steady()
+        self._persona, self._steps, self._last = "", 0, Result()
+        self._history: list[Json] = []
+        self._transcript: list[Json] = []
+        self._tools: list[Json] = []
+
+    @property
+    def is_abandoned(self) -> bool:
+        return not self._is_busy and self._zoo.clock.steady() - self._touched > self._rules.idle_seconds
+
+    async def begin(self) -> Json:
+        """`files` is given, not derived: a derived grant could wait for approval, and then act on the real folders."""
+        zoo, run = self._zoo, self.run
+        for path in self._case.files:
+            if not mode_of(self._scope, path):
+                raise Denied(f"the task {self.task} needs {path}, which {run.soul} may not read freely")
+        zoo.grants.derive(run.soul, run.holder, "model")
+        if self._scope:
+            zoo.grants.give(run.holder, Files.key, self._scope, giver=PRIME)
+        self._tools = [
+            m.schema for each in self.stage.gate.offered(run.holder).values() for m in each.values() if m.is_tool
+        ]
+        await self._do(asyncio.to_thread(self._furnish))
+        return {"episode": self.id, "case": self._number, "prompts": self._case.prompts}
+
+    async def step(self, text: str | None) -> Json:
+        prompts = self._case.prompts
+        self._require_ready()
+        if self._last.error or self._steps >= (MAX_STEPS if text else len(prompts)):
+            raise ZooError("this episode is done; score it")
+        self._last = result = await self._do(self._turn(text or prompts[self._steps]))
+        self._steps += 1
+        self._transcript += result.transcript
+        self._history = result.conversation or self._history
+        done = result.error is not None or self._steps >= len(prompts)
+        return {"reply": result.reply, "error": result.error, "done": done, "score": (await self._judge())["score"]}
+
+    async def outcome(self) -> Json:
+        self._require_ready()
+        zoo, last = self._zoo, self._last
+        turns = conversations(self._transcript, self._persona, self._tools)
+        model, completed = zoo.settings.model_for(self.run.soul).name, bool(self._steps) and last.error is None
+        about = {"soul": self.run.soul, "task": self.task, "case": self._number, "error": last.error}
+        verdict = await self._judge() | {"tokens": self.run.counts.get("tokens", 0)}
+        return trajectory(turns, zoo.clock.now(), model, completed) | about | verdict
+
+    async def discard(self) -> None:
+        self.run.abort("the episode has ended")
+        self._zoo.grants.revoke(self.run.holder)
+        if self._work:
+            await asyncio.wait([self._work])
+        await asyncio.to_thread(self.stage.clear)
+
+    @property
+    def _is_busy(self) -> bool:
+        return self._work is not None and not self._work.done()
+
+    def _readable(self, soul: str) -> dict[str, str]:
+        return open_scope(self._zoo.grants, soul, Files.key, "file_read") or {}
+
+    def _require_ready(self) -> None:
+        if self._is_busy:
+            raise Busy("this episode is in the middle of a step")
+        if not Files.narrows(self._scope, self._readable(self.run.soul)):
+            raise Denied(f"{self.run.soul} no longer holds the folders that this episode copied")
+
+    async def _do(self, work: Coroutine[Any, Any, T]) -> T:
+        """A thread cannot be cancelled, so `discard` waits for it. A caller that leaves ends the episode."""
+        self._work = task = asyncio.ensure_future(work)
+        try:
+            return await asyncio.shield(task)
+        except BaseException:
+            self.is_over = True
+            raise
+        finally:
+            self._touched = self._zoo.clock.steady()
+
+    def _furnish(self) -> None:
+        zoo, soul = self._zoo, self.run.soul
+        self._persona = zoo.mask(f"{persona(zoo.roots, soul)}\n\n{standing_orders(zoo.roots, soul)}".strip())
+        self.stage.furnish(zoo.folders(), self._scope, self._case.files, self._rules.max_copy_mb)
+
+    async def _turn(self, text: str) -> Result:
+        zoo, run = self._zoo, self.run
+        run.deadline = zoo.clock.steady() + zoo.settings.souls[run.soul].timeout_seconds
+        prompt = Signal(run.thread, "request", PRIME, run.soul, int(zoo.clock.now()), {"text": text}, principal=PRIME)
+        order = plain_order(zoo, run, "question", [prompt]) | {"helper": True, "has_model": True}
+        try:
+            result = await Understudy(zoo, self.stage, run, self._persona, self._history).perform(order)
+        finally:
+            await self.stage.gate.end(run)
+        return Result(**zoo.mask.within(result.model_dump()))
+
+    async def _judge(self) -> Json:
+        reply = self._last.reply if self._steps and self._last.error is None else None
+        return await self._do(asyncio.to_thread(self._case.judge, reply, self.stage.read))
