@@ -39,13 +39,15 @@ class Episodes(Part):
         return {"episodes": self}
 
     async def serve(self) -> None:
-        while True:
-            for episode in [each for each in self._open.values() if self._has_ended(each)]:
-                episode.is_over = True
-                await episode.discard()
-                del self._open[episode.id]
-                self.zoo.events.changed.publish(None)
-            await self._bell.wait(SWEEP_SECONDS if self._open else None)
+        try:
+            while True:
+                for episode in [each for each in self._open.values() if self._has_ended(each)]:
+                    await episode.discard()
+                    del self._open[episode.id]
+                    self.zoo.events.changed.publish(None)
+                await self._bell.wait(SWEEP_SECONDS if self._open else None)
+        finally:  # A model call must count its cost while the database is still open.
+            await asyncio.gather(*(episode.stop() for episode in self._open.values()))
 
     @control
     async def rollout(self, soul: str, task: str, case: Annotated[int, Field(ge=0)] = 0) -> Json:

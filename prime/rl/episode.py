@@ -83,8 +83,13 @@ class Episode:
         verdict = await self._judge() | {"tokens": self.run.counts.get("tokens", 0)}
         return trajectory(turns, zoo.clock.now(), model, completed) | about | verdict
 
-    async def discard(self) -> None:
+    async def stop(self) -> None:
+        self.is_over = True
         self.run.abort("the episode has ended")
+        await self.stage.gate.end(self.run)
+
+    async def discard(self) -> None:
+        await self.stop()
         self._zoo.grants.revoke(self.run.holder)
         if self._work:
             await asyncio.wait([self._work])

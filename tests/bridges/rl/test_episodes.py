@@ -166,3 +166,13 @@ def test_atropos_gives_a_trainer_a_group_of_scored_rollouts(zoo, model, atropos,
     assert trained == "<think>\n</think>\nIt looks fine to me.<|im_end|>"
     assert list(map(len, group["tokens"])) == list(map(len, group["masks"]))
     assert group["tokens"][mender].count(tokenizer.token_to_id("<|im_end|>")) == len(group["messages"][mender]) == 5
+
+
+def test_going_down_in_mid_step_settles_the_model_call(zoo, model):
+    """It takes the shared Zoo down, so it stays the last test."""
+    model.play(Say(then="stall"))
+    with zoo.spawn("rl", "rollout", "scribe", "mend-links") as command:
+        until(lambda: model.requests)
+        zoo.down()
+        assert command.wait(60) == 1
+    assert "Traceback" not in (zoo.roots.logs / "prime.log").read_text()
