@@ -41,7 +41,9 @@ class Grants:
         self.listeners: list[Callable[[], None]] = []  # Told of each change.
         db.migrate(SCHEMA)
         for row in db.rows("SELECT * FROM grants WHERE ended IS NULL ORDER BY id"):
-            self._open[row["id"]] = Grant.from_row(row, self._open[row["parent"]] if row["parent"] else None)
+            self._open[row["id"]] = grant = Grant.from_row(row, self._open.get(row["parent"]))
+            if row["parent"] and not grant.parent:  # Its own end was lost, as on a full disk, but its source's was not.
+                del self._open[grant.id]
 
     def configure(self, caps_by_holder: Mapping[str, Mapping[str, Any]]) -> None:
         """Make the standing grants those of the settings. What no longer fits beneath them is revoked."""
@@ -90,9 +92,13 @@ class Grants:
     def approvals_of(self, holder: str) -> frozenset[str]:
         return self._approve.get(holder, frozenset(APPROVED_BY_DEFAULT))
 
+    def approvals_on(self, grant: Grant) -> frozenset[str]:
+        """What a soul must ask for, it must ask for wherever it got it, and so must whoever holds it from that soul."""
+        souls = {each.holder for each in grant.lineage() if ":" not in each.holder}
+        return frozenset().union(*map(self.approvals_of, {grant.root.holder, *souls}))
+
     def needs_approval(self, grant: Grant, method: str) -> bool:
-        """What a soul must ask for, whoever holds it from that soul must ask for too."""
-        return not grant.preapproved and bool({grant.cap, method} & self.approvals_of(grant.root.holder))
+        return not grant.preapproved and bool({grant.cap, method} & self.approvals_on(grant))
 
     def fate(self, holder: str, cap: str) -> str | None:
         """What became of the latest grant of something that is held no more."""

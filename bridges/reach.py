@@ -58,7 +58,7 @@ def _waiting(grants: Grants, holder: str) -> set[str]:
         name
         for grant in grants.live(holder)
         for name in (grant.cap, *capability_named(grant.cap).methods())
-        if name in grants.approvals_of(grant.root.holder)
+        if name in grants.approvals_on(grant)
     }
 
 

@@ -122,6 +122,16 @@ def test_revoking_ends_the_whole_subtree_for_good(world):
     assert [e["soul"] for e in world.audit.recent(event="revoked")] == ["scribe", "export:a", "export:b"]
 
 
+def test_a_grant_whose_end_never_reached_the_disk_does_not_outlive_its_source(world):
+    world.grants.give("export:a", "files", WIKI)
+    world.grants.derive("export:a", "export:b", "files")
+    world.grants.derive("export:b", "export:c", "files")
+    world.grants.revoke("export:a")
+    world.db.run("UPDATE grants SET ended = NULL WHERE holder IN ('export:b', 'export:c')")
+    world.restart()
+    assert [grant.holder for grant in world.grants.all()] == ["scribe"]
+
+
 def test_narrowing_a_setting_revokes_only_what_no_longer_fits(world):
     world.grants.derive("scribe", "export:reads", "files", {"wiki/notes": "ro"})
     world.grants.derive("scribe", "export:writes", "files", {"wiki/notes": "rw"})
@@ -129,9 +139,14 @@ def test_narrowing_a_setting_revokes_only_what_no_longer_fits(world):
     assert [grant.holder for grant in world.grants.all()] == ["scribe", "export:reads"]
 
 
-def test_a_derived_grant_needs_the_approvals_of_its_source(tmp_path):
-    world = World(tmp_path, scribe={"files": WIKI, "approve": ["file_write"]}, sage={"approve": []})
-    world.grants.derive("scribe", "sage", "files")
+@pytest.mark.parametrize("careful", ["scribe", "herald", "sage"])
+def test_a_derived_grant_needs_the_approvals_of_every_soul_that_it_passed(tmp_path, careful):
+    caps = {"scribe": {"files": WIKI}, "herald": {}, "sage": {}}
+    caps[careful]["approve"] = ["file_write"]
+    world = World(tmp_path, **caps)
+    world.grants.derive("scribe", "herald", "files")
+    world.grants.derive("herald", "sage", "files")
+    assert survey(world.grants, ["sage"])[0]["approve"] == ["file_write"]
     assert world.use("sage", "file_write", path="wiki/a.md", text="x")["status"] == "waiting for approval"
     assert not (tmp_path / "wiki/a.md").exists()
 

@@ -25,7 +25,8 @@ def audit(home: Home, soul: str | None, event: str | None, limit: int | None, ve
 
     if verify:
         return _verify(home, as_json)
-    holder = soul if soul is None or ":" in soul or soul in ("local", "operator") else soul_named(home, soul)
+    is_soul = soul and not {":", "@"} & set(soul) and soul not in ("local", "operator", "prime")
+    holder = soul_named(home, soul) if soul and is_soul else soul
     entries = Audit(database(home), Clock()).recent(holder, limit or (1000 if as_json else 50), event)
     show_list(entries, as_json, [">ID", "TIME", "WHO", "EVENT", "CAP", "DETAIL"], _cells, "Nothing is recorded.")
     return 0
