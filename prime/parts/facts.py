@@ -109,7 +109,7 @@ def _folder(path: Path) -> dict[str, Any]:
     try:
         usage = shutil.disk_usage(path)
     except OSError:
-        return {"present": False}
+        return {"path": str(path), "present": False}
     mount = next(place for place in (path.resolve(), *path.resolve().parents) if place.is_mount())
     facts = {"writable": os.access(path, os.W_OK), "own_mount": mount != Path("/")}
-    return facts | {"present": True, "total": usage.total, "free": usage.free}
+    return facts | {"path": str(path), "present": True, "total": usage.total, "free": usage.free}

@@ -16,6 +16,7 @@ MAX_WALKED = 100_000
 BATCH = 200  # Files in one call, and so in one entry of the audit log.
 MAX_JUDGED = 300
 MAX_JUDGEMENT_CHARS = 4000
+OUTDATED = " Some of what it judged has gone since."
 PLAINLY = "Write plain text, with no Markdown."
 DATED, FINGERPRINTED = r"\d{4}-\d\d(-\d\d)?\.md", r".*-[0-9a-f]{12}\.md"
 _WALK_STEP = 5000
@@ -82,7 +83,7 @@ def judge(work: Work, facts: Iterable[object], task: str, material: str) -> str:
         work.memory.pop("judgement", None)
         return ""
     if set(marks) <= set(last["of"]):
-        return str(last["text"])
+        return f"{last['text']}{'' if marks == last['of'] else OUTDATED}"
     text = None if work.request.get("first") else work.think(f"{task} {PLAINLY}", material)
     if not text:
         return ""

@@ -62,7 +62,8 @@ def _directory(work: Work) -> dict[str, str]:
     souls = [soul for soul in work.call("fleet_status")["souls"] if soul["name"] != work.name]
     best_last = sorted(souls, key=lambda soul: (soul["state"] not in rounds.FIXES, -soul["queued"]))
     roles = {soul["role"]: soul["name"] for soul in best_last}
-    return roles | {name: soul["name"] for soul in souls for name in (*soul["aliases"], soul["name"])}
+    aliases = {alias: soul["name"] for soul in reversed(souls) for alias in soul["aliases"]}
+    return roles | aliases | {soul["name"]: soul["name"] for soul in souls}
 
 
 def _route(work: Work, data: dict[str, Any]) -> str:

@@ -2,13 +2,14 @@
 
 import re
 
-from identities.errors import Busy, ZooError
+from identities.errors import Busy, Denied, ZooError
 from identities.text import one_line
 from souls.roster.habits import keep_newest, read, walk, write
 from souls.work import Work
 
 DRAFTS = "wiki/drafts"
 WAITING, DONE = f"{DRAFTS}/waiting", f"{DRAFTS}/done"
+NOTE = 1
 MOST_WAITING = 100
 MOST_DONE = 200
 MOST_REMEMBERED = 3000
@@ -32,38 +33,39 @@ class Drafts:
     def is_full(self) -> bool:
         return len(self._waiting) >= MOST_WAITING
 
-    def add(self, key: str, text: str, kind: int = 1) -> None:
+    def add(self, key: str, text: str, kind: int = NOTE) -> None:
         self._waiting[key] = f"{WAITING}/{key}-kind{kind}.txt"
         write(self._work, self._waiting[key], text)
 
     def submit(self) -> list[str]:
-        """Offer each waiting draft for publishing, and say what came of it."""
+        """Offer each waiting draft for publishing, and say what came of it.
+
+        A note waits until the grant lets it through. Whatever else is refused is forgotten, and can be sent again.
+        """
         work, lines = self._work, []
         if self._waiting and not work.holds("nostr_publish"):
             return [f"Drafts wait in {WAITING}. To offer them: zoo config set souls.{work.name}.caps.publish '[1]'"]
         for key, path in self._waiting.items():
+            text, kind = read(work, path) or "", int(path.removesuffix(".txt").rpartition("kind")[2])
             try:
-                lines.append(self._offer(path))
-            except Busy as error:
-                lines.append(f"The other drafts wait in {WAITING}: {error}.")
-                break
-            work.call("file_move", path=path, to=DONE + path.removeprefix(WAITING))
-            self._done[key] = path
+                lines.append(f"{self._offer(text, kind)}: {one_line(text, 80)}")
+            except ZooError as error:
+                if isinstance(error, Busy) or (isinstance(error, Denied) and kind == NOTE):
+                    lines.append(f"Drafts wait in {WAITING}: {error}.")
+                    break
+                lines.append(f"Refused ({error}): {one_line(text, 80)}")
+                work.call("file_remove", path=path)
+            else:
+                self._done[key] = DONE + path.removeprefix(WAITING)
+                work.call("file_move", path=path, to=self._done[key])
         work.memory["drafted"] = list(dict.fromkeys([*work.memory.get("drafted", []), *self._done]))[-MOST_REMEMBERED:]
         if len(self._done) > MOST_DONE:
             keep_newest(work, DONE, MOST_DONE, _NAME.pattern)
         return lines
 
-    def _offer(self, path: str) -> str:
-        text, kind = read(self._work, path) or "", int(path.removesuffix(".txt").rpartition("kind")[2])
-        try:
-            result = self._work.call("nostr_publish", text=text, kind=kind)
-        except Busy:
-            raise
-        except ZooError as error:
-            return f"Refused ({error}): {one_line(text, 80)}"
-        state = f"Waits for `zoo approve {result['approval']}`" if "approval" in result else "In the outbox"
-        return f"{state}: {one_line(text, 80)}"
+    def _offer(self, text: str, kind: int) -> str:
+        result = self._work.call("nostr_publish", text=text, kind=kind)
+        return f"Waits for `zoo approve {result['approval']}`" if "approval" in result else "In the outbox"
 
     def _in(self, folder: str) -> dict[str, str]:
         """Oldest first."""

@@ -6,10 +6,10 @@ from typing import Any
 from identities.errors import Denied
 from identities.text import to_json
 from souls.roster.habits import PLAINLY, fingerprint, walk, wiki_pages
-from souls.roster.herald.drafts import MOST_WAITING, Drafts
+from souls.roster.herald.drafts import MOST_WAITING, NOTE, Drafts
 from souls.work import Work
 
-NOTE, APP_DATA = 1, 30078
+APP_DATA = 30078
 EXCERPT_CHARS = 1000
 MOST_IN_A_RUN = 20
 WRITE = "Write a public post of at most 500 characters that tells what this page says. Answer with the post alone."
@@ -61,9 +61,8 @@ def marked_body(text: str) -> str | None:
 
 
 def _post(work: Work, path: str, body: str) -> str:
-    if written := work.think(f"{WRITE} {PLAINLY}", body, source=path):
-        return written.strip()
-    plain = re.sub(r"^#+ +", "", body, flags=re.MULTILINE)
+    written = (work.think(f"{WRITE} {PLAINLY}", body, source=path) or "").strip()
+    plain = written or re.sub(r"^#+ +", "", body, flags=re.MULTILINE)
     return plain if len(plain) <= EXCERPT_CHARS else plain[:EXCERPT_CHARS].rsplit(None, 1)[0] + " …"
 
 

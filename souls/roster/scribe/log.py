@@ -10,6 +10,7 @@ from souls.roster.habits import fingerprint, keep_newest, read, walk, write
 from souls.work import Work
 
 LOG, OLD_LOGS = "wiki/log.md", "wiki/log"
+MOST_KB = 1024  # With one more batch, the log must still be a file that a soul may append to.
 HEADING = "# Log\n\nWhat the fleet has said and done, oldest first. Earlier parts are in `log/`.\n\n"
 _ENTRY = re.compile(r"^- .* (`[0-9a-f]{12}`)$", re.MULTILINE)
 _ROUTINE = re.compile(r"- \S+ \S+ \*\*task_complete\*\* from [\w-]+: run \d+ ok `\w+`")
@@ -29,7 +30,7 @@ def current(work: Work) -> str:
 def add(work: Work, signals: list[dict[str, Any]]) -> int:
     text = current(work)
     new = [signal for signal in signals if _mark(signal) not in text]
-    if new and len(text.encode()) > work.options["log_kb"] * 1024:
+    if new and len(text.encode()) > min(work.options["log_kb"], MOST_KB) * 1024:
         _rotate(work)
         text = current(work)
     if new:

@@ -5,7 +5,7 @@ from datetime import datetime
 from souls.roster import markdown
 from souls.roster.habits import DATED, judge, keep_newest, write
 from souls.roster.markdown import counted, inert
-from souls.roster.warden.findings import SEVERITIES, Facts, Finding, examine
+from souls.roster.warden.findings import SEVERITIES, Facts, Finding, examine, idle_by_design
 from souls.work import Work
 
 REPORT, EARLIER = "wiki/security/report.md", "wiki/security/reports"
@@ -14,9 +14,8 @@ RANK = "Rank the five findings that matter most to this operator, the worst firs
 
 
 def run(work: Work) -> str:
-    security = work.call("fleet_security")
-    found = examine(security, work.call("fleet_grants"))
-    found = [finding for finding in found if finding.name != f"unused grants {work.name} files"]  # About to be used.
+    security, holders = work.call("fleet_security"), work.call("fleet_grants")
+    found, idle = examine(security, holders), ", ".join(idle_by_design(security, holders))
     for finding in reversed(found):
         if finding.severity == "high":
             work.alert(finding.check.replace(" ", "-"), f"{finding.text} Then run `zoo run {work.name}`.")
@@ -30,6 +29,7 @@ def run(work: Work) -> str:
         f"Findings: {counts}.",
         markdown.section("Ranking", markdown.quoted(ranking)),
         *(_section(check, looked_at, found) for check, looked_at in _checks(work, security).items()),
+        idle and f"Also unused, but kept for when their duties need them: {idle}.",
     )
     for path in (REPORT, f"{EARLIER}/{work.now:%Y-%m-%d}.md"):
         write(work, path, text)

@@ -1,12 +1,16 @@
-"""Turns the facts about keys, grants and the sandbox into findings. No I/O."""
+"""Turns the facts about keys, grants and the sandbox into findings."""
 
+import tomllib
 from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from souls.roster.markdown import counted
 
 SEVERITIES = ("high", "medium", "low")
 _OUTWARD = {"publish": "nostr_publish", "shell": "shell_run"}
+_EVERY_SOULS = {"model", "skills"}
 
 Facts = dict[str, Any]
 
@@ -25,11 +29,18 @@ class Finding(NamedTuple):
 def examine(security: Facts, holders: list[Facts]) -> list[Finding]:
     found = [*_keys(security), *_secrets(security["secrets"]), *_audit(security), *_sandbox(security["sandbox"])]
     for holder in holders:
-        found += [*_wide(holder), *_unused(holder, security["use"]["used"])]
+        found += [*_wide(holder), *_unused(holder, security)]
     for denial in security["use"]["denials"]:
         text = f"{denial['soul']} was denied {counted(denial['count'], 'call')}. The last: {denial['detail']}"
         found.append(Finding("medium", "denials", f"{denial['soul']} {denial['cap']}", text))
     return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))
+
+
+def idle_by_design(security: Facts, holders: list[Facts]) -> list[str]:
+    """The roster's own grants that have not been used. A duty will need them, so they are no findings."""
+    idle = ((holder, _idle(holder, security)) for holder in holders)
+    shipped = {holder["soul"]: [cap for cap in caps if _is_shipped(holder, cap)] for holder, caps in idle}
+    return [f"{soul} ({', '.join(caps)})" for soul, caps in shipped.items() if caps]
 
 
 def _keys(security: Facts) -> Iterator[Finding]:
@@ -77,15 +88,33 @@ def _wide(holder: Facts) -> Iterator[Finding]:
         )
     for subject, text in texts.items():
         yield Finding("medium", "wide grants", f"{soul} {subject}", text)
-    if "*" in caps.get("ask", ()):
-        text = f"{soul} may ask every soul, and so borrow what they hold. See `zoo caps`."
+    if "*" in caps.get("ask", ()) and not _is_shipped(holder, "ask"):
+        who, table = ("A file dropped in shared-rw", soul) if soul == "local" else (soul, f"souls.{soul}")
+        text = f"{who} may ask every soul, and so borrow what they hold. Name the souls in {table}.caps.ask."
         yield Finding("low", "wide grants", f"{soul} asks all", text)
 
 
-def _unused(holder: Facts, used: list[Facts]) -> Iterator[Finding]:
-    """A quiet soul calls no model by design, a shell uses folders with no call, and dropped files make none."""
+def _unused(holder: Facts, security: Facts) -> Iterator[Finding]:
     soul = holder["soul"]
-    called = {"model", *(use["cap"] for use in used if use["soul"] == soul)}
-    unused = holder["caps"].keys() - called - ({"files"} if "shell" in called else set())
-    for cap in sorted(unused) if soul != "local" else ():
-        yield Finding("low", "unused grants", f"{soul} {cap}", f"{soul} has not used {cap}: `zoo revoke {soul} {cap}`")
+    for cap in _idle(holder, security):
+        if not _is_shipped(holder, cap):
+            text = f"{soul} has not used {cap}: `zoo revoke {soul} {cap}`"
+            yield Finding("low", "unused grants", f"{soul} {cap}", text)
+
+
+def _idle(holder: Facts, security: Facts) -> list[str]:
+    """A shell uses folders with no call, dropped files make none, and this report is about to be written."""
+    soul = holder["soul"]
+    called = {use["cap"] for use in security["use"]["used"] if use["soul"] == soul} | _EVERY_SOULS
+    called |= {"files"} if "shell" in called or soul == "warden" else set()
+    return [] if soul == "local" else sorted(holder["caps"].keys() - called)
+
+
+def _is_shipped(holder: Facts, cap: str) -> bool:
+    return bool(holder["caps"][cap] == _roster().get(holder["soul"], {}).get(cap))
+
+
+@cache
+def _roster() -> dict[str, Facts]:
+    files = Path(__file__).parents[1].glob("*/soul.toml")
+    return {file.parent.name: tomllib.loads(file.read_text())["caps"] for file in files}

@@ -153,6 +153,14 @@ def test_herald_keeps_a_publish_signal_until_it_may_offer_it(zoo, model):
     assert drafts(zoo).count("Word for word.") == 1 and not calls_of(model, "herald")
 
 
+def test_herald_loses_no_post_to_a_grant_that_is_mended_later(zoo):
+    with zoo.configured({"souls.herald.caps.publish": [30078]}):
+        zoo.send("publish", text="Held back.")
+        assert "Held back." not in drafts(zoo)
+    zoo.send("publish", text="x")  # Refused above, as kind 4.
+    assert drafts(zoo)[-2:] == ["Held back.", "x"]
+
+
 def test_herald_publishes_a_trail_of_counts_once_granted(zoo):
     assert "caps.fleet true" in reply(zoo, "herald", trail=True)
     with zoo.configured({"souls.herald.caps.fleet": True, "souls.herald.caps.publish": [1, 30078]}):

@@ -4,8 +4,10 @@ import time
 
 import pytest
 
+from identities.errors import UsageError
 from identities.keys import Key
 from prime.roster import BUILT_IN
+from prime.scaffold import scaffold
 from prime.settings.load import load
 from tests.support.duties import NO_MODEL, SKIPPED, calls_of, lose_memory, put, reply, sql, text_of
 from tests.support.model import use
@@ -39,22 +41,23 @@ def test_the_first_start_calls_no_model(zoo):
 
 
 def test_the_roster_is_whole_and_its_grants_are_narrow(zoo):
+    souls = load(zoo.home).souls
     assert len(SOULS) == 10
     for name in SOULS:
         for file in ("SOUL.md", "SKILL.md"):
             assert (BUILT_IN / name / file).read_text().split("---\n")[-1].startswith(f"You are {name.title()}")
-        caps = load(zoo.home).souls[name].caps
+        caps = souls[name].caps
         assert not caps.web and (not caps.publish or "publish" in caps.approve)
-    assert "wiki" not in load(zoo.home).souls["querant"].caps.files
+    assert "wiki" not in souls["querant"].caps.files
 
 
 def test_sentry_explains_an_anomaly_once_and_its_alert_clears(zoo, model):
-    assert "9 of 9 present" in reply(zoo, "sentinel") and not model.requests
     model.play("Logs fill the disk.")
     with zoo.configured({"souls.sentry.options.least_disk_mb": 10**12}):
         assert "Logs fill the disk." in reply(zoo, "sentry") and "Logs fill the disk." in reply(zoo, "sentry")
         assert "duty:sentry:disk" in zoo.alerts() and len(model.requests) == 1
-    assert "Logs" not in reply(zoo, "sentry") and not zoo.alerts()
+    said = reply(zoo, "sentinel")
+    assert "9 of 9 present" in said and "Logs" not in said and not zoo.alerts() and len(model.requests) == 1
     until(lambda: "Logs fill the disk." in text_of(zoo, "wiki/log.md"))
 
 
@@ -130,7 +133,9 @@ def test_warden_finds_what_is_planted_and_never_repeats_a_secret(zoo, model):
     assert {"duty:warden:secrets", "duty:warden:key-modes"} <= zoo.alerts().keys()
     for file in planted:
         file.unlink()
-    assert "0 high" in reply(zoo, "warden") and "duty:warden:secrets" not in zoo.alerts()
+    said = reply(zoo, "warden")
+    assert "0 high" in said and "has gone since" in said and "duty:warden:secrets" not in zoo.alerts()
+    assert [name for name in SOULS if f"{name} has not used" in text_of(zoo, "wiki/security/report.md")] == []
 
 
 def test_sage_advises_on_a_new_trend_and_not_on_its_own_runs(zoo, model, asker):
@@ -179,8 +184,10 @@ def test_a_new_soul_starts_without_disturbing_the_rest(zoo):
     assert zoo.cli("new", "Gardener").stdout.strip() == str(zoo.roots.hermes_home("gardener"))
     zoo.call("reload_settings")
     assert reply(zoo, "gardener") in text_of(zoo, "wiki/gardener/notes.md") and zoo.soul("scribe")["pid"] == pid
+    settings = load(zoo.home)
     for name, why in (("gardener", "already names"), ("sentinel", "already names"), ("../x", "cannot name")):
-        assert why in zoo.cli("new", name, status=2).stderr
+        with pytest.raises(UsageError, match=why):
+            scaffold(settings, zoo.roots, name)
 
 
 def test_the_digest_agrees_with_the_record(zoo, asker):

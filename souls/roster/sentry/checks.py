@@ -1,0 +1,56 @@
+"""Turns the roll and the facts about the host into alerts, by cause. No I/O."""
+
+from collections.abc import Iterator
+from typing import Any
+
+MIB = 1 << 20
+MOUNT_SECONDS = 7 * 86400  # A folder that has done without its own disk for so long is meant to.
+MOST_SILENT = 20
+_PRIMES_CAUSE = {"shared_rw": "shared-folder"}
+
+Facts = dict[str, Any]
+Alert = tuple[str, str]
+
+
+def of_roll(roll: dict[str, str], known: list[Facts]) -> Iterator[Alert]:
+    """`known` are the alerts of others, which are not repeated."""
+    troubled = {alert["soul"] for alert in known if alert["fault"] or alert["cause"].startswith("hung:")}
+    for name in [name for name, answer in roll.items() if answer == "silent" and name not in troubled][:MOST_SILENT]:
+        yield f"silent-{name}", f"{name} did not answer the roll call. See `zoo logs {name}`."
+
+
+def of_host(host: Facts, options: Facts) -> Iterator[Alert]:
+    if (free := host["memory"]["free"] // MIB) < options["least_memory_mb"]:
+        yield "memory", f"Only {free:,} MiB of memory are free."
+    if host["load"] > options["most_load"]:
+        yield "load", f"The host is overloaded: {host['load']:.0f} tasks wait for each core."
+    if (fullest := least_room(host)) and fullest[0] < options["least_disk_mb"]:
+        yield "disk", f"Only {fullest[0]:,} MiB of disk are free under {fullest[1]}."
+
+
+def least_room(host: Facts) -> tuple[int, str] | None:
+    """The free MiB and the path of the fullest folder that the Zoo can write."""
+    return min(((f["free"] // MIB, f["path"]) for f in host["folders"].values() if f.get("writable")), default=None)
+
+
+def mounts(host: Facts, before: dict[str, float], now: float) -> dict[str, float]:
+    """When each folder was last seen on a disk of its own. By path, so that one which the operator moves is new."""
+    recent = {path: seen for path, seen in before.items() if now - seen < MOUNT_SECONDS}
+    return recent | {folder["path"]: now for folder in host["folders"].values() if folder.get("own_mount")}
+
+
+def of_folders(host: Facts, mounted: dict[str, float], known: list[Facts]) -> Iterator[Alert]:
+    """One disk may hold many folders, so one alert names them all."""
+    causes = {alert["cause"] for alert in known}
+    gone, read_only = [], []
+    for name, folder in host["folders"].items():
+        if _PRIMES_CAUSE.get(name, f"disk:{name}") in causes:
+            continue
+        if not folder["present"] or (folder["path"] in mounted and not folder["own_mount"]):
+            gone.append(folder["path"])
+        elif not folder["writable"] and name != "shared_ro":
+            read_only.append(folder["path"])
+    if gone:
+        yield "mount", f"Gone, or no longer mounted: {', '.join(gone)}."
+    if read_only:
+        yield "read-only", f"No longer writable: {', '.join(read_only)}."
