@@ -1,5 +1,6 @@
 """The bank of lessons. Its files are the truth; every method blocks, and is safe from any thread."""
 
+import re
 import threading
 import uuid
 from pathlib import Path
@@ -15,6 +16,7 @@ from prime.learning.search import terms
 
 MAX_HOT = 20
 MAX_RELATED = 5
+_FILLERS = ("a", "an", "the", "your", "please")
 
 
 class Bank:
@@ -51,8 +53,8 @@ class Bank:
             if self.index.fresh(lambda: self.index.has_heard(id)):
                 return None
             earlier = next(iter(self._alike(signature, text)), None)
-            # The same words in another order may say the opposite, so the newer wording takes over.
-            if earlier and not (earlier["own"] and terms(earlier["text"]) != terms(text)):
+            # Another order, a "not" or a digit may turn the meaning round, so the newer wording takes over.
+            if earlier and not (earlier["own"] and _said(earlier["text"]) != _said(text)):
                 lesson_id = earlier["id"]
             else:
                 source = f"the operator, correcting {soul}"
@@ -74,7 +76,8 @@ class Bank:
         signature = cues.signature(text := _checked(text), cues.cues_in(text))
         with self._writing:
             for earlier in self._alike(signature, text):
-                return earlier
+                if _said(earlier["text"]) == _said(text):
+                    return earlier
             id = self._add(soul, text, now, signature, "discovery", f"{soul}, approved by the operator", None)
             self.ledgers["discoveries"].append(entry(soul, now, id=id, kind="lesson", text=text))
             return self._named(id)
@@ -83,7 +86,8 @@ class Bank:
         """Copies of the lesson that other fleets made go with it."""
         with self._writing:
             lesson = self._named(id)
-            same = self._alike(lesson["signature"], lesson["text"])
+            alike = self._alike(lesson["signature"], lesson["text"])
+            same = [other for other in alike if not other["own"] or _said(other["text"]) == _said(lesson["text"])]
             for name in dict.fromkeys(found["id"] for found in (lesson, *same)):
                 fields = {"category": "retraction", "title": f"Retracts {name}", "problem": "", "solution": ""}
                 record = self._pattern("operator", now, **fields, status="retracted", supersedes=name)
@@ -110,6 +114,11 @@ class Bank:
         for lesson in self.index.fresh(lambda: self.index.where("id = ?1 OR uuid = ?1", id)) if id else ():
             return lesson
         raise UsageError(f"no lesson in force has the id {id[:60]!r}; `zoo lessons list` shows them")
+
+
+def _said(text: str) -> list[str]:
+    """What two wordings of one lesson have in common."""
+    return [word for word in re.findall(r"[^\s.,;:!?]+", text.lower()) if word not in _FILLERS]
 
 
 def _checked(text: str) -> str:

@@ -3,10 +3,12 @@
 import hashlib
 import re
 
+from prime.learning.search import terms
+
 MAX_SPOTTED_CHARS = 1000  # A longer message is mostly pasted material, which must not become a lesson.
 SIGNED_WORDS = 8
 
-# The token pattern and these words are part of the shared format: with others, no signature would match.
+# The shared format fixes what a word is and which are stopwords: with any others, no signature would match.
 _TOKEN = re.compile(r"[a-z0-9][a-z0-9_-]{3,}")
 _UNSIGNED = frozenset(
     """about after also another been before being could does done each else every from have having here into just
@@ -39,7 +41,8 @@ def cues_in(text: str) -> list[str]:
 
 
 def is_correction(text: str, *, follows_reply: bool) -> bool:
-    if len(text) > MAX_SPOTTED_CHARS or len(text.split()) < 4 or _COURTESY.match(own := _own_words(text)):
+    fewest = 3 if terms(text) else 4  # "No, use UTC" teaches something, and "That is wrong" does not.
+    if len(text) > MAX_SPOTTED_CHARS or len(text.split()) < fewest or _COURTESY.match(own := _own_words(text)):
         return False
     return bool(_PLAIN.search(own) or _OPENING.search(own) or (follows_reply and _RULE.search(own)))
 

@@ -36,8 +36,13 @@ _EMPTY = frozenset(
     such sure take tell than thank thanks that the their them then there these they thing things think this those time
     to today told too try under up us use used uses using ve very want was way we well were what when whenever where
     which while who whom whose why will with without would write writes writing written wrong wrote yes you
-    your""".split()
+    your
+    add adding answers asking asks avoid comes coming gets getting given gives giving goes helps include includes
+    including keeping keeps knows made makes making mention needed needs prefer says saying showing shows takes taking
+    telling tells tries trying wanted wants""".split()
 )
+# The stemmer gives "deploy" and "deployment" different stems, so a search for one is a search for both.
+_SPLIT_STEM = re.compile(r"(\w+[aeo]y)(?:s|ed|ing|ments?)?")
 # Prefixed, because another fleet may keep tables of its own in a file of the same name.
 _SCHEMA = """
     CREATE VIRTUAL TABLE IF NOT EXISTS zoo_texts USING fts5(text, tokenize = 'porter unicode61 remove_diacritics 2');
@@ -51,6 +56,10 @@ log = logging.getLogger(__name__)
 def terms(text: str) -> list[str]:
     words = re.findall(r"[^\W_]{2,}", text[:MAX_QUERY_CHARS].lower())
     return [word for word in dict.fromkeys(words) if word not in _EMPTY]
+
+
+def _forms(term: str) -> list[str]:
+    return [found[1], f"{found[1]}ment"] if (found := _SPLIT_STEM.fullmatch(term)) else [term]
 
 
 class Index:
@@ -144,7 +153,7 @@ class Index:
 
     def _by_words(self, query: str, among: list[int] | None) -> dict[int, float]:
         """The rarest words decide. A word that a great many texts share would cost the most and say the least."""
-        quoted = [f'"{term}"' for term in terms(query)[:MAX_TERMS]]
+        quoted = [f'"{form}"' for term in terms(query)[:MAX_TERMS] for form in _forms(term)]
         matches = Counter({term: self._matches(term) for term in quoted})
         chosen, room = [], MAX_RANKED
         for term, found in reversed((+matches).most_common()):

@@ -112,15 +112,21 @@ class Lessons(Part):
         self.zoo.alerts.hold(f"unfiled:{soul}", text, soul=soul, seconds=86400)
 
     async def _render(self) -> None:
+        """A failure here must not look like one of the correction, or the operator would strike again."""
         async with self._rendering:
-            await asyncio.to_thread(self.bank.index.fresh, lambda: None)
-            if self._rendered != self.bank.index.changes:
-                self._rendered = self.bank.index.changes
-                await asyncio.to_thread(render_patterns, self.bank)
-                await asyncio.to_thread(self._report, self.zoo.local_time().date())
-                fault = self.bank.strict and self.bank.index.fault
-                text = f"A record was refused, because {STRICT} is set: {fault}. See `zoo lessons check`."
-                self.zoo.alerts.replace("spec:", {"bank": text} if fault else {})
+            try:
+                await asyncio.to_thread(self._write_for_people)
+            except ZooError as error:
+                self.complain(error)
+            fault = self.bank.strict and self.bank.index.fault
+            text = f"A record was refused, because {STRICT} is set: {fault}. See `zoo lessons check`."
+            self.zoo.alerts.replace("spec:", {"bank": text} if fault else {})
+
+    def _write_for_people(self) -> None:
+        if self._rendered != (changes := self.bank.index.fresh(lambda: self.bank.index.changes)):
+            render_patterns(self.bank)
+            self._report(self.zoo.local_time().date())
+            self._rendered = changes
 
     def _report(self, day: date) -> None:
         if any(self.bank.folder.exists(ledger.path) for ledger in self.bank.ledgers.values()):

@@ -51,6 +51,8 @@ def test_the_signature_is_the_shared_one():
     [
         ("No, use metres for heights.", True, True),
         ("That’s wrong, the port is 8080.", True, True),
+        ("No, use UTC.", True, True),
+        ("That is wrong.", False, False),
         ("From now on sign your posts.", True, True),
         ("Please always cite the source.", False, True),
         ("Never mind, go on with it.", False, False),
@@ -82,6 +84,30 @@ def test_lessons_that_share_a_signature_are_not_lost(bank):
     for text in ("Log times in UTC.", "Log times in CET.", "Prefer tabs to spaces.", "Prefer spaces to tabs."):
         correct(bank, text)
     assert [x["text"] for x in bank.lessons()] == ["Prefer spaces to tabs.", "Log times in CET.", "Log times in UTC."]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Use emoji in posts.", "Don't use emoji in posts."),
+        ("Keep posts under 3 lines.", "Keep posts under 5 lines."),
+        ("Publish before noon.", "Publish after noon."),
+        ("Write samples in C.", "Write samples in C++."),
+    ],
+)
+def test_a_change_of_mind_takes_over_and_a_proposal_does_not(bank, old, new):
+    correct(bank, old)
+    assert correct(bank, new)["text"] == new
+    proposed = bank.adopt("sage", old, NOON)
+    assert [x["text"] for x in bank.lessons()] == [old, new]
+    bank.retract(proposed["id"], NOON)
+    assert [x["text"] for x in bank.lessons()] == [new]
+
+
+def test_a_subject_is_found_in_its_other_forms_and_a_word_of_asking_is_no_subject(bank):
+    correct(bank, "Make each deployment note include the hash."), correct(bank, "Pay by card.")
+    found = [len(bank.lessons(prompt)) for prompt in ("We deployed.", "Any payments?", "Include what makes rain.")]
+    assert found == [1, 1, 0]
 
 
 def test_another_fleets_records_are_used_and_kept_as_they_are(bank, patterns, tmp_path):
