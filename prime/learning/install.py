@@ -26,7 +26,10 @@ def install(source: str, fleet_skills: Path, *, replace: bool) -> list[Skill]:
         skills = _skills_in(root.parent if root.name == SKILL_FILE else root, source)
         present = Shelf(fleet_skills).refresh().skills
         places = [fleet_skills / (present[s.name].path if s.name in present else s.name) for s in skills]
-        for place in places:
+        for skill, place in zip(skills, places, strict=True):
+            for other in present.values():
+                if other.name != skill.name and (fleet_skills / other.path).is_relative_to(place):
+                    raise UsageError(f"{place} holds the skill {other.name}; rename that folder, or {skill.name}")
             if os.path.lexists(place) and not replace:
                 raise UsageError(f"{place} is there already; add --replace to take its place")
         for skill, place in zip(skills, places, strict=True):

@@ -1,17 +1,20 @@
 """Finds the manifests of the repositories that a soul may read."""
 
+import logging
 import os
 import re
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 
 from identities.errors import ZooError
 from identities.folder import Folder
+from identities.text import one_line
 
 MANIFEST = ".clan/manifest.yaml"
 MAX_BYTES = 32 << 10
 MAX_FOUND = 3
 MAX_NAMES = 40
+
+log = logging.getLogger(__name__)
 
 
 def manifests(folders: Mapping[str, Folder], granted: Collection[str], prompt: str) -> dict[str, str]:
@@ -22,8 +25,10 @@ def manifests(folders: Mapping[str, Folder], granted: Collection[str], prompt: s
     for place in places:
         root, _, rest = place.partition("/")
         if root in folders and len(found) < MAX_FOUND and _seems_there(folders[root], path := f"./{rest}/{MANIFEST}"):
-            with suppress(ZooError):
+            try:
                 found[f"{place}/{MANIFEST}"] = folders[root].read_text(path, MAX_BYTES)
+            except ZooError as error:
+                log.warning("the manifest of %s is passed over: %s", one_line(place), one_line(str(error)))
     return found
 
 

@@ -93,17 +93,15 @@ def _mark(path: str) -> tuple[int, int] | None:
 
 
 def _front_matter(text: str) -> dict[str, Any]:
-    import yaml  # Only a Zoo with skills pays for it.
+    from identities.yaml_text import parse_yaml  # Only a Zoo with skills pays for it.
 
     found = FRONT_MATTER.match(text)
     block = (found and found[1]) or ""
     try:
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(block)):
-            raise ValueError("aliases are not read")
-        front = yaml.safe_load(block)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        front = parse_yaml(block)
+    except ZooError as error:
         if re.search(r"^capabilities\s*:", block, re.MULTILINE):
-            raise ZooError(f"the front matter of {SKILL_FILE} is not YAML: {one_line(str(error))}") from None
+            raise ZooError(f"the front matter of {SKILL_FILE} is {error}") from None
         # Hermes forgives this too. The usual cause is a colon in a description.
         front = dict(re.findall(r"^(name|description):[ \t]*(.*)", block, re.MULTILINE))
     return front if isinstance(front, dict) else {}

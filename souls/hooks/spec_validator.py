@@ -1,10 +1,9 @@
 """Checks the records that reach a soul, which are the manifests. Prime checks each one that it reads or writes."""
 
-import yaml
-
 from bridges.learning.records import fault_in
 from identities.errors import ZooError
 from identities.text import one_line
+from identities.yaml_text import parse_yaml
 from souls.hooks.state import TurnState
 
 
@@ -18,6 +17,6 @@ def before(state: TurnState) -> None:
 
 def _fault(untrusted: str) -> str | None:
     try:
-        return fault_in("manifest", yaml.safe_load(untrusted))
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        return f"it is not YAML: {error}"
+        return fault_in("manifest", parse_yaml(untrusted))
+    except ZooError as error:
+        return f"it is {error}"

@@ -70,10 +70,16 @@ def test_a_skill_is_replaced_only_on_request(tmp_path, fleet):
     assert not list(fleet.iterdir())
 
 
-@pytest.mark.parametrize(
-    "front", ["name: ../up", "capabilities: 3", "capabilities: [", "a: &a [x]\ncapabilities: {web: *a}"]
-)
+@pytest.mark.parametrize("front", ["name: ../up", "capabilities: 3", "capabilities: [", "capabilities: &a {web: *a}"])
 def test_a_bad_skill_is_refused(tmp_path, fleet, front):
     with pytest.raises(UsageError):
         install(str(make(tmp_path / "bad", f"---\n{front}\n---\n")), fleet, replace=False)
     assert not list(fleet.iterdir())
+
+
+def test_replacing_a_skill_never_deletes_another(fleet, tmp_path):
+    make(fleet / "research/arxiv", HERMES_SKILL)
+    make(tmp_path / "research")
+    with pytest.raises(UsageError, match="holds the skill arxiv"):
+        install(str(tmp_path / "research"), fleet, replace=True)
+    assert list(Shelf(fleet).refresh().skills) == ["arxiv"]

@@ -1,0 +1,17 @@
+import pytest
+
+from identities.errors import ZooError
+from identities.yaml_text import parse_yaml
+
+DOUBLING = "a0: &a0 {k: v}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(12))
+
+
+def test_a_few_aliases_are_read():
+    assert parse_yaml("a: &a {k: v}\nb: {<<: *a}")["b"] == {"k": "v"}
+
+
+@pytest.mark.parametrize("text", [DOUBLING, "a: !!bool secret", "a: !!timestamp secret", "a: [secret"], ids=len)
+def test_whatever_is_wrong_is_one_error_that_quotes_no_value(text):
+    with pytest.raises(ZooError, match="YAML") as raised:
+        parse_yaml(text)
+    assert "secret" not in str(raised.value)
