@@ -6,6 +6,7 @@ from typing import Annotated, Any, Protocol
 from pydantic import Field, StringConstraints
 
 from bridges.declare import Arguments, Bridge, Call, Capability, tool
+from bridges.unasked import Reach
 from bus.signal import NAME
 from identities.errors import Denied
 
@@ -46,8 +47,8 @@ class Memory(Capability):
     def join(cls, scope: Any, other: Any) -> Any:
         return [share for each in (scope, other) if isinstance(each, list) for share in each] or True
 
-    def __init__(self, memories: MemoryHost) -> None:
-        self._host = memories
+    def __init__(self, memories: MemoryHost, reach: Reach) -> None:
+        self._host, self._reach = memories, reach
 
     @tool
     async def memory_save(self, call: Call, args: Note) -> str:
@@ -60,7 +61,8 @@ class Memory(Capability):
     @tool
     async def memory_search(self, call: Call, args: Query) -> list[dict[str, str]]:
         """Search your memories, and those shared with you."""
-        return await asyncio.to_thread(self._host.recall, call.run.soul, call.scope, args.query, 8)
+        scope = self._reach(call, self.key, "memory_search")
+        return await asyncio.to_thread(self._host.recall, call.run.soul, scope, args.query, 8)
 
 
 def readable(soul: str, scope: bool | list[str] | None) -> dict[str, list[str] | None]:

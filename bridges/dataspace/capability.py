@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from bridges.dataspace.space import Facet, Fact, Handle, matches
 from bridges.declare import Arguments, Call, Capability, Method, remote, tool
+from bridges.unasked import Reach
 from identities.errors import ZooError
 from identities.text import check_plain
 
@@ -59,8 +60,8 @@ class Observing(Capability):
         """A pattern is the narrower of two if the other matches it."""
         return all(any(matches(wide, p) for wide in within.get(use, [])) for use in scope for p in scope[use])
 
-    def __init__(self, space: SpaceHost) -> None:
-        self._host = space
+    def __init__(self, space: SpaceHost, reach: Reach) -> None:
+        self._host, self._reach = space, reach
 
     def offers(self, scope: dict[str, Any]) -> dict[str, Method]:
         return {n: m for n, m in self.methods().items() if scope.get("observe" if n in _READERS else "assert")}
@@ -73,7 +74,7 @@ class Observing(Capability):
     async def fact_query(self, call: Call, args: Search) -> list[Fact]:
         """The facts that match a pattern, newest first."""
         await self._host.refresh()
-        return self._facet(call).query(args.pattern)[:MAX_FOUND]
+        return self._view(call, "fact_query").query(args.pattern)[:MAX_FOUND]
 
     @tool
     async def fact_assert(self, call: Call, args: Assertion) -> str:
@@ -95,12 +96,15 @@ class Observing(Capability):
 
         await self._host.refresh()
         self._host.keep_fresh()
-        await _for_this_call(self._facet(call).observe(("call", call.run.holder), args.pattern, tell))
+        await _for_this_call(self._view(call, "fact_observe").observe(("call", call.run.holder), args.pattern, tell))
 
     @remote
     async def fact_hold(self, call: Call, args: Named) -> None:
         """Assert a fact for as long as this call lasts: until its link, its run or its grant ends."""
         await _for_this_call(self._facet(call).add(("call", call.run.holder), args.fact))
+
+    def _view(self, call: Call, method: str) -> Facet:
+        return self._host.facet(call.run.soul, self._reach(call, self.key, method))
 
     def _facet(self, call: Call) -> Facet:
         return self._host.facet(call.run.soul, call.scope)

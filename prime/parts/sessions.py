@@ -10,10 +10,10 @@ from bridges.context import context_fact
 from bridges.dataspace.space import Fact
 from bridges.declare import Run
 from bridges.learning.records import Json
+from bridges.unasked import open_scope
 from identities.errors import ZooError
 from prime.learning.manifests import manifests
 from prime.learning.search import MAX_QUERY_CHARS
-from prime.learning.unasked import open_scope
 from prime.part import Part, service
 from prime.parts.lessons import Lessons
 from prime.parts.memory import Remembering

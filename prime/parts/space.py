@@ -3,13 +3,14 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from bridges.dataspace.space import MAX_HELD, PRIME, Dataspace, Facet, Fact, Handle, canonical, matches
 from bridges.schedules import schedule_fact
+from bridges.unasked import open_scope, reach
 from bus.database import Schema
 from identities.errors import Busy, ZooError
-from prime.learning.unasked import open_scope
 from prime.part import Part, control
 from prime.parts.fleet import Fleet
 from prime.parts.post import Post
@@ -61,7 +62,7 @@ class Space(Part):
         zoo.grants.listeners.append(self._bell.ring)
 
     def supplies(self) -> Mapping[str, object]:
-        return {"space": self}
+        return {"space": self, "reach": partial(reach, self.zoo.grants)}
 
     def facet(self, author: str, scope: Any) -> Facet:
         return Facet(self.space, author, (scope or {}).get("observe", []), (scope or {}).get("assert", []))

@@ -73,7 +73,7 @@ def test_a_held_fact_and_an_observation_end_with_their_calls():
         refresh=lambda: asyncio.sleep(0),
         keep_fresh=lambda: None,
     )
-    call, capability = Call(Run(1, "sage", ""), {}, heard.append), Observing(host)
+    call, capability = Call(Run(1, "sage", ""), {}, heard.append), Observing(host, lambda call, cap, method: call.scope)
 
     async def play():
         holding = asyncio.create_task(capability.fact_hold(call, Named(fact=TODO)))

@@ -72,6 +72,16 @@ def test_correct_one_soul_and_the_fleet_learns(zoo, model):
     assert bank(zoo, "patterns")[-1]["supersedes"] == id
 
 
+def test_a_correction_holds_though_the_files_for_people_cannot_be_written(zoo):
+    (page := zoo.roots.learnings / "patterns.md").unlink(missing_ok=True)
+    page.mkdir()
+    try:
+        assert zoo.call("correct", soul="scribe", text="Water the ferns.")["strikes"] == 1
+        assert "patterns.md" in zoo.alerts()["bank"]
+    finally:
+        page.rmdir()
+
+
 def test_a_hot_lesson_is_in_a_conversation_once_and_leaves_it_when_retracted(zoo, model):
     thread = zoo.ask("sage", "Hello.")["thread"]
     *_, lesson = (zoo.call("correct", soul=soul, text="Sign posts as Zoo.") for soul in ("scribe", "herald", "scribe"))
@@ -216,6 +226,23 @@ def test_a_memory_is_private_until_it_is_shared(zoo, model, edit):
     with zoo.configured({"souls.herald.caps.memory": ["sage/garden"]}):
         shared = prompt_of(zoo, model, "herald", question)
     assert "tulips" in shared and "vault" not in shared
+
+
+def test_a_search_spans_the_holders_grants_but_not_one_whose_uses_are_counted(zoo, model, edit):
+    for soul in ("scribe", "herald", "sage"):
+        edit(soul, "memories/otters.md", "Otters swim.")
+    zoo.add_soul("seeker")
+    scopes = {
+        "memory": lambda soul: [soul],
+        "dataspace": lambda soul: {"observe": [{"kind": "memory", "soul": soul}]},
+    }
+    for cap, search in (("memory", use("memory_search", query="otters")), ("dataspace", use("fact_query"))):
+        for soul, limit in (("scribe", {"seconds": 600}), ("herald", {"seconds": 600}), ("sage", {"uses": 1})):
+            zoo.call("grant", soul="seeker", cap=cap, value=scopes[cap](soul), **limit)
+        model.script = lambda r, search=search: r.last if r.after_tool else search
+        reply = zoo.ask("seeker")["reply"]
+        zoo.call("revoke", soul="seeker", cap=cap)
+        assert "scribe" in reply and "herald" in reply and "sage" not in reply
 
 
 def test_a_skill_is_there_at_once_and_grants_nothing(zoo, model, tmp_path):
