@@ -4,13 +4,13 @@ import json
 
 from bus.clock import Clock
 from bus.database import Database, Row, Schema
-from identities.dm import GIFT_WRAP, OLD_DM
 from identities.errors import Busy
 from identities.events import Event
 from identities.text import one_line, to_json
 
 MAX_WAITING = 1000  # For each author.
 SPREAD_SECONDS = 86400  # How long an event that one relay has taken is still offered to the others.
+_ON_OFFER = "(sent IS NULL OR sent > ? OR slot IS NOT NULL)"
 
 SCHEMA = Schema(
     "outbox",
@@ -60,10 +60,8 @@ class Outbox:
         last = self.in_slot(slot)
         return max(int(self._clock.now()), last["created_at"] + 1 if last else 0)
 
-    def public_authors(self) -> set[str]:
-        """Those who have signed something that is no DM."""
-        sql = "SELECT DISTINCT author FROM outbox WHERE kind NOT IN (?, ?)"
-        return {row["author"] for row in self._db.rows(sql, OLD_DM, GIFT_WRAP)}
+    def withdraw(self, id: str) -> None:
+        self._db.run("DELETE FROM outbox WHERE id = ?", id)
 
     def due(self, relay: str, limit: int = 32) -> list[tuple[str, Event]]:
         """The oldest events on which this relay has given no verdict, each with its author.
@@ -71,7 +69,7 @@ class Outbox:
         A relay that is added later gets the last day's events, and the last of each slot.
         """
         rows = self._db.rows(
-            """SELECT author, event FROM outbox WHERE (sent IS NULL OR sent > ? OR slot IS NOT NULL)
+            f"""SELECT author, event FROM outbox WHERE {_ON_OFFER}
             AND NOT EXISTS (SELECT 1 FROM outbox_verdicts WHERE id = outbox.id AND relay = ?) ORDER BY seq LIMIT ?""",
             self._clock.now() - SPREAD_SECONDS,
             relay,
@@ -86,7 +84,9 @@ class Outbox:
                 self._db.run("UPDATE outbox SET sent = ? WHERE id = ? AND sent IS NULL", self._clock.now(), id)
 
     def retry_refused(self) -> int:
-        return self._db.run("DELETE FROM outbox_verdicts WHERE NOT accepted").rowcount
+        """Returns how many events are due again."""
+        sql = f"DELETE FROM outbox_verdicts WHERE NOT accepted AND id IN (SELECT id FROM outbox WHERE {_ON_OFFER})"
+        return len({row["id"] for row in self._db.rows(f"{sql} RETURNING id", self._clock.now() - SPREAD_SECONDS)})
 
     def count_unsent(self) -> int:
         return int(self._db.value("SELECT count(*) FROM outbox WHERE sent IS NULL"))

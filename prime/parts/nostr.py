@@ -17,7 +17,7 @@ from identities.errors import ZooError
 from identities.events import Event, sign_event, tag
 from identities.keys import Key
 from identities.pool import Job, Pool
-from identities.relay import Relay, Verdict
+from identities.relay import Closed, Relay, Verdict
 from identities.text import to_json
 from prime.events import Topic
 from prime.part import Part, control
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 MAIL_SECONDS = 7 * 86400  # How far back DMs are fetched.
 DOWN_SECONDS = 300
 MAX_SILENCES = 5
+YIELDING = ["client", "zoo"]  # A replaceable event with this tag never takes the place of one without it.
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,9 @@ class Nostr(Part):
         self.outbox = Outbox(zoo.db, zoo.clock)
         self.pool = self._souls_pool = self._no_pool()
         self.messages: Topic[dm.Message] = Topic()  # From the operator and from peers only.
-        self.queued: Topic[str] = Topic()  # The author of an event that has joined the outbox.
         self.reconnected: Topic[str] = Topic()
         self.soul_at: dict[str, str] = {}  # By public key. Of souls that share one, the first.
+        self._queued: Topic[None] = Topic()
         self._plan: Plan[_Setup] = Plan(zoo)
 
     @property
@@ -91,7 +92,7 @@ class Nostr(Part):
 
     def queue(self, author: str, event: Event, *, once: str | None = None, slot: str | None = None) -> str:
         id = self.outbox.add(author, event, once=once, slot=slot)
-        self.zoo.db.after_commit(lambda: self.queued.publish(author))
+        self.zoo.db.after_commit(lambda: self._queued.publish(None))
         self.zoo.db.after_commit(self._changed)
         return id
 
@@ -110,9 +111,10 @@ class Nostr(Part):
 
     @control
     async def nostr_retry(self) -> int:
-        refusals = self.outbox.retry_refused()
-        self.queued.publish(PRIME)
-        return refusals
+        events = self.outbox.retry_refused()
+        self.zoo.alerts.replace("refused:", {})
+        self._queued.publish(None)
+        return events
 
     async def _connect(self, setup: _Setup) -> None:
         """The souls' DMs have a connection of their own, because some relays know only one key for each."""
@@ -136,19 +138,33 @@ class Nostr(Part):
         async def job(relay: Relay) -> None:
             bell = Bell()
             self.reconnected.publish(relay.url)
-            with self.queued.listening(bell.ring):
+            with self._queued.listening(bell.ring):
                 while True:
                     due = self.outbox.due(relay.url)
                     await (self.zoo.db.synced() if due else bell.wait())  # What the world has seen must be on the disk.
                     for author, event in due:
                         silences[attempt := (relay.url, event["id"])] += 1
-                        verdict = Verdict(False, f"it hung up or stayed silent {MAX_SILENCES} times")
                         if silences[attempt] <= MAX_SILENCES:
-                            verdict = await relay.publish(event, self._credentials(author, event))
+                            await self._deliver(relay, author, event)
+                        else:
+                            verdict = Verdict(False, f"it hung up or stayed silent {MAX_SILENCES} times")
+                            self._settle(relay.url, author, event, verdict)
                         del silences[attempt]
-                        self._settle(relay.url, author, event, verdict)
 
         return job
+
+    async def _deliver(self, relay: Relay, author: str, event: Event) -> None:
+        """A relay that was added after a first profile was signed may hold the key's real one."""
+        same_slot = {"kinds": [event["kind"]], "authors": [event["pubkey"]], "limit": 1}
+        try:
+            held = await relay.fetch(same_slot, [self.zoo.key]) if YIELDING in event["tags"] else []
+        except Closed as error:
+            self._settle(relay.url, author, event, Verdict(False, f"it hides what this would replace ({error})"))
+            return
+        if any(YIELDING not in old["tags"] for old in held):
+            self.outbox.withdraw(event["id"])
+        else:
+            self._settle(relay.url, author, event, await relay.publish(event, self._credentials(author, event)))
 
     def _credentials(self, author: str, event: Event) -> list[Key]:
         """The author's key is shown only where the event shows it anyway."""

@@ -14,7 +14,7 @@ from identities.events import Event, sign_event
 from identities.text import parse_json, to_json
 from prime.part import Part, control
 from prime.parts.fleet import Fleet
-from prime.parts.nostr import Nostr
+from prime.parts.nostr import YIELDING, Nostr
 from prime.tasks import Bell
 
 if TYPE_CHECKING:
@@ -41,17 +41,15 @@ class Profiles(Part):
         self._bell.ring()
 
     async def serve(self) -> None:
-        """Introduces each key that has published, and Prime's once the operator is set."""
-        nostr = self.zoo.part(Nostr)
-        with nostr.queued.listening(self._bell.ring):
-            while True:
-                waiting = await self._newcomers(nostr)
-                for author in sorted(waiting):
-                    try:
-                        await self._introduce(author)
-                    except ZooError as error:
-                        log.info("the profile of %s waits: %s", author, error)
-                await self._bell.wait(RETRY_SECONDS if waiting - self._introduced else None)
+        """Introduces each soul, and Prime once the operator is set."""
+        while True:
+            waiting = await self._newcomers(self.zoo.part(Nostr))
+            for author in sorted(waiting):
+                try:
+                    await self._introduce(author)
+                except ZooError as error:
+                    log.info("the profile of %s waits: %s", author, error)
+            await self._bell.wait(RETRY_SECONDS if waiting - self._introduced else None)
 
     async def publish_first(self, author: str, about: str) -> dict[str, str]:
         return await self._publish(author, {"about": about}, replace=False)
@@ -64,34 +62,36 @@ class Profiles(Part):
         return published
 
     async def _newcomers(self, nostr: Nostr) -> set[str]:
+        await self.zoo.events.until(lambda: not nostr.settings.relays or _is_connected(nostr))
         if not (nostr.settings.profiles and nostr.settings.relays):
             return set()
-        await self.zoo.events.until(lambda: _is_connected(nostr))
-        authors = nostr.outbox.public_authors() & self.zoo.settings.fleet.keys()
-        return (authors | ({PRIME} if nostr.settings.operator else set())) - self._introduced
+        return {*self.zoo.settings.fleet, *([PRIME] if nostr.settings.operator else [])} - self._introduced
 
     async def _introduce(self, author: str) -> None:
         async with self._lock:
-            if await self._latest(author, PROFILE) is None:
-                self._queue(author, PROFILE, to_json(self._defaults(author)), [], None)
+            if not (self._ours(author, PROFILE) or await self._latest(author, PROFILE)):
+                self._queue(author, PROFILE, to_json(self._defaults(author)), [YIELDING], None)
         await self._list_relays(author)
         self._introduced.add(author)
 
     async def _publish(self, author: str, fields: Mapping[str, str], *, replace: bool) -> dict[str, str]:
         async with self._lock:
             old = await self._latest(author, PROFILE)
-            if old and not replace:
+            is_stand_in = old and YIELDING in old["tags"] and _fields_of(old) == self._defaults(author)
+            if old and not (replace or is_stand_in):
                 raise ZooError(f"{author} has a profile; `zoo nostr profile {author} --replace` changes it")
             profile = self._defaults(author) | _fields_of(old) | dict(fields)
-            id = self._queue(author, PROFILE, to_json(profile), [], old)
+            id = self._queue(author, PROFILE, to_json(profile), [] if replace else [YIELDING], old)
         return await self.zoo.part(Nostr).receipt() | {"id": id}
 
     async def _list_relays(self, author: str) -> None:
         """Clients send NIP-17 only to a key with such a list. One that the Zoo wrote itself follows the settings."""
         nostr = self.zoo.part(Nostr)
-        tags = [["relay", url] for url in nostr.settings.relays]
-        old = await self._latest(author, DM_RELAYS) if nostr.settings.operator else None
-        if nostr.settings.operator and (old is None or (old["tags"] != tags and nostr.outbox.get(old["id"]))):
+        tags, ours = [*(["relay", url] for url in nostr.settings.relays), YIELDING], self._ours(author, DM_RELAYS)
+        if not nostr.settings.operator or (ours and ours["tags"] == tags):
+            return
+        old = await self._latest(author, DM_RELAYS)
+        if old is None or (old["tags"] != tags and YIELDING in old["tags"]):
             self._queue(author, DM_RELAYS, "", tags, old)
 
     async def _latest(self, author: str, kind: int) -> Event | None:
@@ -107,18 +107,24 @@ class Profiles(Part):
             )
         public = nostr.key_of(author).public
         found = await nostr.pool.fetch({"kinds": [kind], "authors": [public], "limit": 1}, everywhere=True)
-        ours = nostr.outbox.in_slot(f"{public}:{kind}")
-        return max([*found, *([ours] if ours else [])], key=lambda event: event["created_at"], default=None)
+        known = filter(None, [*found, self._ours(author, kind)])
+        return max(known, key=lambda event: (YIELDING not in event["tags"], event["created_at"]), default=None)
+
+    def _ours(self, author: str, kind: int) -> Event | None:
+        nostr = self.zoo.part(Nostr)
+        return nostr.outbox.in_slot(f"{nostr.key_of(author).public}:{kind}")
 
     def _queue(self, author: str, kind: int, text: str, tags: list[list[str]], old: Event | None) -> str:
         nostr = self.zoo.part(Nostr)
-        key, date = nostr.key_of(author), max(int(self.zoo.clock.now()), old["created_at"] + 1 if old else 0)
-        return nostr.queue(author, sign_event(key, kind, text, tags, date), slot=f"{key.public}:{kind}")
+        key = nostr.key_of(author)
+        date = max(nostr.outbox.date_for(slot := f"{key.public}:{kind}"), old["created_at"] + 1 if old else 0)
+        return nostr.queue(author, sign_event(key, kind, text, tags, date), slot=slot)
 
     def _defaults(self, author: str) -> dict[str, Any]:
         if author == PRIME:
             return {"name": "Zoo", "about": "A Zoo of Souls. It answers only its operator.", "bot": True}
-        return {"name": author.capitalize(), "about": self.zoo.settings.souls[author].about, "bot": True}
+        soul = self.zoo.settings.souls[self.zoo.settings.soul_named(author)]  # It may have been removed meanwhile.
+        return {"name": author.capitalize(), "about": soul.about, "bot": True}
 
 
 def _is_connected(nostr: Nostr) -> bool:

@@ -15,7 +15,7 @@ from identities.events import sign_event
 from identities.keys import Key
 from identities.pool import Pool
 from identities.relay import Dropped, connect
-from tests.support.nostr import free_port, local_relay
+from tests.support.nostr import Person, free_port, local_relay
 
 KEY, OTHER = Key.generate(), Key.generate()
 NOTES = {"kinds": [1]}
@@ -110,6 +110,41 @@ def test_a_rate_limit_is_waited_out_with_growing_pauses(monkeypatch):
 
     asyncio.run(main())
     assert len(offers) == 4 and offers[3] - offers[2] >= 0.1
+
+
+def test_nostr_sdks_own_rate_limit_loses_nothing():
+    async def main(url):
+        async with connect(url) as connection:
+            sent, is_limited = [], False
+            while not is_limited:
+                sent.append(note(str(len(sent))))
+                publishing = asyncio.ensure_future(connection.publish(sent[-1], []))
+                while not (await asyncio.wait([publishing], timeout=0.05))[0]:
+                    is_limited |= connection.throttled.startswith("rate-limited")
+                assert publishing.result().accepted and len(sent) < 100
+            assert {event["id"] for event in await connection.fetch(NOTES, [])} == {event["id"] for event in sent}
+
+    with local_relay(lambda b: b.rate_limit(sdk.RateLimit(max_reqs=10, notes_per_minute=60))) as url:
+        asyncio.run(main(url))
+
+
+def test_profiles_notes_and_app_data_from_nostr_sdk_are_verified_stored_and_live():
+    text = 'Grüße 🦓 "quoted" \\ / \n\t\x1b\x7f\u2028'
+
+    def publish(person, kind):
+        return json.loads(person.publish(kind, text, [["d", text]]).as_json())
+
+    async def main(url, person):
+        got, wanted = [], {"kinds": [0, 1, 30078], "authors": [person.public]}
+        stored = publish(person, 0)
+        async with connect(url) as connection, running(connection.follow(wanted, got.append, [])):
+            await soon(lambda: stored in got)
+            live = [publish(person, kind) for kind in (1, 30078)]
+            await soon(lambda: all(event in got for event in live))
+
+    with local_relay() as url:
+        asyncio.run(main(url, person := Person(url)))
+        person.leave()
 
 
 def test_following_pages_back_past_the_relays_limit_and_repeats_nothing():

@@ -9,9 +9,11 @@ import nostr_sdk as sdk
 import pytest
 
 from identities.secrets import MASK
+from tests.support.duties import sql
 from tests.support.model import Say
 from tests.support.nostr import Person, free_port, local_relay, until
 
+UNJUDGED = "SELECT id FROM outbox WHERE id NOT IN (SELECT id FROM outbox_verdicts WHERE relay = ?)"
 POSTER = """
     def run(work):
         return str(work.call(work.request["tool"], **work.request["arguments"]))
@@ -55,20 +57,35 @@ def notes(zoo, person, soul, text):
     return [event for event in person.by(zoo.soul(soul)["npub"], 1) if event["content"] == text]
 
 
+def profile(person, npub):
+    return [json.loads(event["content"]) for event in person.by(npub, 0)]
+
+
+def approve(zoo, words):
+    pending = "SELECT id FROM approvals WHERE state = 'pending' AND instr(arguments, ?)"
+    zoo.call("approve", id=until(lambda: zoo.rows(pending, words))[0]["id"])
+
+
 def restart_prime(zoo):
     os.kill(pid := zoo.status()["prime"]["pid"], signal.SIGKILL)
     until(lambda: not os.path.exists(f"/proc/{pid}"))
     zoo.call("ready")
 
 
-def test_a_note_appears_under_the_souls_own_key_with_a_profile(zoo, stranger):
+def test_each_soul_appears_with_a_profile_and_takes_dms_and_the_default_can_be_changed(zoo, stranger):
+    for soul in zoo.status()["souls"]:
+        until(lambda soul=soul: stranger.by(soul["npub"], 10050))
+        assert profile(stranger, soul["npub"])[0]["name"] == soul["name"].capitalize()
+    post(zoo, text="I post.", kind=0)
+    until(lambda: profile(stranger, zoo.soul("poster")["npub"])[0]["about"] == "I post.")
+    assert "has a profile" in post(zoo, text="Again.", kind=0)["error"]
+
+
+def test_a_note_appears_under_the_souls_own_key(zoo, stranger):
     text = 'Grüße 🦓 "quoted" \\ \n second line'
     reply = post(zoo, text=text)["reply"]
     (note,) = until(lambda: notes(zoo, stranger, "poster", text))
     assert sdk.EventId.parse(note["id"]).to_bech32() in reply
-    (profile,) = until(lambda: stranger.by(zoo.soul("poster")["npub"], 0))
-    assert json.loads(profile["content"])["name"] == "Poster"
-    assert not stranger.by(zoo.soul("scribe")["npub"], 0)
 
 
 def test_app_data_from_one_second_replaces_in_order(zoo, stranger):
@@ -86,21 +103,31 @@ def test_a_kind_outside_the_grant_is_denied_and_a_secret_is_masked(zoo, stranger
 
 
 def test_a_published_profile_is_replaced_only_at_the_operators_word(zoo, url):
+    elder, old = Person(url), {"name": "Old", "lud16": "a@example.org"}
+    elder.publish(0, json.dumps(old), created_at=time.time() - 60)
+    (folder := zoo.roots.kapnet / "identities/elder").mkdir()
+    (folder / "nsec").write_text(elder.keys.secret_key().to_bech32())
+    zoo.add_soul("elder")
+    until(lambda: elder.by(elder.npub, 10050))  # The introduction is over.
+    assert "--replace" in zoo.cli("nostr", "profile", "elder", status=1).stderr
+    assert profile(elder, elder.npub) == [old]
+    zoo.call("nostr_profile", soul="elder", fields={"about": "Wise."}, replace=True)
+    until(lambda: profile(elder, elder.npub) == [old | {"about": "Wise.", "bot": True}])
+    elder.leave()
+
+
+def test_a_relay_that_is_added_later_keeps_the_profile_and_the_list_that_it_has(zoo, url):
     keys = sdk.Keys.parse((zoo.roots.kapnet / "identities/sage/nsec").read_text().strip())
-    sage = Person(url, keys)
-    old = json.loads(
-        sage.publish(0, '{"name": "Old", "lud16": "a@example.org"}', created_at=time.time() + 30).as_json()
-    )
-    assert "--replace" in zoo.cli("nostr", "profile", "sage", status=1).stderr
-    with zoo.configured({"souls.poster.identity": "sage"}):
-        assert "has a profile" in post(zoo, text="New.", kind=0)["error"]
-        post(zoo, text="Under an adopted key.")
-        until(lambda: sage.by(sage.npub, 10050))  # The introduction is over.
-    assert sage.by(sage.npub, 0) == [old]
-    zoo.call("nostr_profile", soul="sage", fields={"about": "Wise."}, replace=True)
-    new = until(lambda: [json.loads(e["content"]) for e in sage.by(sage.npub, 0) if e != old])[0]
-    assert (new["name"], new["about"], new["lud16"]) == ("Old", "Wise.", "a@example.org")
-    sage.leave()
+    until(lambda: zoo.rows("SELECT 1 FROM outbox WHERE author = 'sage' AND kind = 10050"))
+    with local_relay() as later:
+        sage = Person(later, keys)
+        old = [sage.publish(kind, "{}", created_at=time.time() - 3600).id().to_hex() for kind in (0, 10050)]
+        with zoo.configured({"nostr.relays": [url, later]}):
+            post(zoo, text="Last in the outbox.")
+            until(lambda: notes(zoo, sage, "poster", "Last in the outbox."))
+        assert [event["id"] for kind in (0, 10050) for event in sage.by(sage.npub, kind)] == old
+        assert profile(sage, zoo.soul("scribe")["npub"])
+        sage.leave()
 
 
 def test_a_souls_dm_goes_by_nip17_only_to_those_who_take_it(zoo, stranger, url):
@@ -144,16 +171,16 @@ def test_a_post_waits_for_approval_by_dm(zoo, operator):
     until(lambda: notes(zoo, operator, "asker", "May I?"))
 
 
-def test_herald_publishes_an_approved_post_and_its_trail(zoo, stranger):
-    def approve():
-        zoo.call("approve", id=until(lambda: zoo.rows("SELECT id FROM approvals WHERE state = 'pending'"))[0]["id"])
-
+def test_herald_publishes_an_approved_post_the_weekly_summary_and_its_trail(zoo, stranger):
     zoo.send("publish", "herald", text="News.")
-    approve()
+    approve(zoo, "News.")
     until(lambda: notes(zoo, stranger, "herald", "News."))
+    summary = zoo.run("sage", weekly=True)["reply"].splitlines()[-1].partition(" See ")[0]
+    approve(zoo, "week to")
+    until(lambda: notes(zoo, stranger, "herald", summary))
     with zoo.configured({"souls.herald.caps.fleet": True, "souls.herald.caps.publish": [1, 30078]}):
         zoo.run("herald", trail=True)
-        approve()
+        approve(zoo, "30078")
     (trail,) = until(lambda: stranger.by(zoo.soul("herald")["npub"], 30078))
     assert json.loads(trail["content"])["souls"]["poster"]["runs"] > 0
 
@@ -168,6 +195,16 @@ def test_strangers_and_old_commands_reach_no_model(zoo, operator, stranger, mode
     assert model.requests == stranger.inbox() == []
 
 
+def test_a_command_from_more_than_a_day_ago_is_refused(zoo, operator, model):
+    sql(zoo, "UPDATE dm_operator SET since = since - 2 * 86400")
+    try:
+        operator.wrap(zoo.npub, operator.rumor(zoo.npub, "ask scribe Stale.", created_at=time.time() - 25 * 3600))
+        assert "more than a day old" in operator.hears("ask scribe Stale.")[2]
+    finally:
+        sql(zoo, "UPDATE dm_operator SET since = since + 2 * 86400")
+    assert model.requests == []
+
+
 def test_a_crash_and_a_gap_lose_nothing_and_repeat_nothing(zoo, operator, model, url):
     model.script = lambda request: Say(then="stall") if len(model.requests) == 2 else f"Echo {request.last[-6:]}"
     rumor = operator.rumor(zoo.npub, "ask scribe first.")
@@ -177,7 +214,7 @@ def test_a_crash_and_a_gap_lose_nothing_and_repeat_nothing(zoo, operator, model,
     until(lambda: len(model.requests) == 2)
     with zoo.configured({"nostr.relays": []}):
         post(zoo, text="Across a crash.")
-        (waiting,) = [entry for entry in zoo.lines("nostr", "outbox") if entry["state"] == "waiting"]
+        (waiting,) = [entry for entry in zoo.lines("nostr", "outbox") if (entry["kind"], entry["sent"]) == (1, None)]
         operator.wrap(zoo.npub, rumor)
         operator.dm(zoo.npub, "ask scribe missed")
         restart_prime(zoo)
@@ -229,3 +266,18 @@ def test_refusals_and_dead_relays_are_reported_while_the_good_one_serves(zoo, ur
         assert "pow:" in until(lambda: zoo.alerts().get(f"refused:{picky}"))
         findings = {f["text"].split()[0]: f["state"] for f in zoo.lines("doctor", status=1) if f["check"] == "relays"}
         assert findings == {dead: "fault", picky: "ok", url: "ok"}
+
+
+def test_a_refused_event_is_offered_again_under_its_id(zoo):
+    port = free_port()
+    with zoo.configured({"nostr.relays": [url := f"ws://127.0.0.1:{port}"], "nostr.profiles": False}):
+        with local_relay(lambda b: b.min_pow(30), port):
+            reply = post(zoo, text="At the second try.")["reply"]
+            until(lambda: not zoo.rows(UNJUDGED, url))
+        with local_relay(port=port):
+            reader = Person(url)
+            assert f"refused:{url}" in zoo.alerts() and not notes(zoo, reader, "poster", "At the second try.")
+            zoo.cli("nostr", "retry")
+            (note,) = until(lambda: notes(zoo, reader, "poster", "At the second try."))
+            assert note["id"] in reply and f"refused:{url}" not in zoo.alerts()
+            reader.leave()
