@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from bus.clock import Clock
 from bus.database import Database, Schema
 from bus.kapnet.items import KNOT, MAX_TIPS, TXXM, Item, Knot, parse_item
-from identities.errors import Busy
+from identities.errors import Busy, ZooError
 from identities.events import Event, tag
 from identities.text import to_json
 
+MAX_BYTES = 1 << 30  # Nothing is ever removed, so this is what keeps a soul or a peer from filling the disk.
 MAX_ORPHANS = 2000
 ORPHAN_SECONDS = 7 * 86400
 
@@ -60,6 +61,9 @@ class Braid:
         """Returns `accepted`, `known` or `orphan`."""
         if self._db.value("SELECT 1 FROM items WHERE id = ?", item.id):
             return "known"
+        if self._db.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size") >= MAX_BYTES:
+            advice = "to start a new one, stop each Zoo that shares it and move its private/braid.db* away"
+            raise ZooError(f"the braid is full at {MAX_BYTES >> 20:,} MiB; {advice}")
         with self._db.transaction():
             if not self._place(item):
                 return "orphan"

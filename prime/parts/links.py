@@ -242,5 +242,7 @@ class Links(Part):
             line.posted.ring()
 
     def _hurry(self, _: object) -> None:
-        for line in self._lines.values():
-            line.go_on.ring()
+        """A relay is back. That is no news for the other routes, and the braid would keep each repeat for good."""
+        for name, peer in self.zoo.part(Peers).by_name.items():
+            if peer.route == "nostr":
+                self._lines[name].go_on.ring()

@@ -8,7 +8,7 @@ import click
 from identities.errors import UsageError
 from prime.cli.client import call
 from prime.cli.kit import command, group, json_option
-from prime.cli.output import clock_time, show, show_json, show_list
+from prime.cli.output import clock_time, say, show, show_json, show_list
 from prime.home import Home
 
 kapnet = group("kapnet", "Use the Kapnet braid. kapnetd starts on first use.", "zoo kapnet status")
@@ -43,8 +43,9 @@ def submit(home: Home, text: tuple[str, ...], data: str, type: str, parents: tup
     if not content:
         raise UsageError("give the TXXM some TEXT, or --data")
     taken = call(home, "kapnet_submit", timeout=None, type=type, data=content, parents=list(parents) or None)
-    waits = " (an orphan, until its parents come)" if taken["state"] == "orphan" else ""
-    show_json(taken) if as_json else show(taken["id"] + waits)
+    show_json(taken) if as_json else show(taken["id"])
+    if taken["state"] == "orphan":
+        say("It is an orphan until its parents come.")
 
 
 @command("zoo kapnet knot", under=kapnet)

@@ -58,6 +58,15 @@ def test_orphans_are_bounded(node, monkeypatch):
         node.braid.add(txxm("b", txxm("absent")))
 
 
+def test_a_full_braid_refuses_what_is_new_and_keeps_what_it_has(node, monkeypatch):
+    node.braid.add(first := txxm("first"))
+    monkeypatch.setattr(braid, "MAX_BYTES", 200_000)
+    with pytest.raises(ZooError, match="the braid is full"):
+        for _ in range(20):
+            node.write("x" * 16_000)
+    assert node.braid.add(first) == "known" and 1 < node.braid.count_txxms() < 14
+
+
 def test_work_wins_then_txxms_then_the_lowest_id(node):
     one = txxm("one")
     two = txxm("two", one)

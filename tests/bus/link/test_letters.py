@@ -51,6 +51,16 @@ def test_a_letter_too_old_to_be_remembered_is_refused(tmp_path):
     assert "clocks" in verdicts["old"]
 
 
+def test_a_month_of_letters_is_remembered_and_no_more(tmp_path, monkeypatch):
+    receiver, handled = Letters(db := Database(tmp_path / "b"), Clock()), []
+    daily = [Letter(str(day), day * 86400, {}) for day in range(60)]
+    for day, letter in enumerate(daily):
+        monkeypatch.setattr(Clock, "now", lambda _, now=letter.written: now)
+        receiver.prune()
+        receiver.receive("a", daily[: day + 1], handled.append)
+    assert (len(handled), db.value("SELECT count(*) FROM letters_seen")) == (60, 31)
+
+
 def test_the_queue_is_bounded_but_a_response_is_never_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(letters, "MAX_WAITING", 1)
     sender = store(tmp_path, "a")

@@ -232,6 +232,20 @@ def test_signals_travel_as_sealed_txxms(ant, bee, gossiping):
     assert carried and "in the braid" not in json.dumps(carried)
 
 
+def test_a_relay_that_comes_back_adds_no_repeats_to_the_braid(ant, relay, gossiping):
+    def carried():
+        return [txxm for txxm in ant.call("kapnet_query", type="zoo.link") if txxm["data"]["to"] == silent]
+
+    silent = sdk.Keys.generate().public_key().to_hex()
+    peer = {"peers.mute.npub": silent, "peers.mute.via": "kapnet", "peers.mute.caps.kapnet": True}
+    with ant.configured(peer | {"nostr.relays": []}):
+        ant.send("heartbeat", "clerk@mute")
+        before = until(carried)
+        ant.configure({"nostr.relays": [relay.url]})
+        ant.call("peer_ping", peer="cat")
+        assert carried() == before
+
+
 @pytest.mark.timeout(600)
 def test_a_storm_is_handled_once_each_and_ends_in_one_knot(zoos, relay, gossiping):
     routes, sent = list(permutations(NAMES, 2)), {name: [] for name in NAMES}
