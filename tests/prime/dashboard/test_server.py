@@ -5,6 +5,8 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urljoin
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import httpx
 import pytest
@@ -73,6 +75,19 @@ def test_the_token_is_traded_for_two_halves_and_neither_opens_anything_alone(web
     halves = [{}, {"cookie": cookie}, bearer(key), bearer(token.metrics), {"cookie": cookie} | bearer(key)]
     for path, method in (("/api/status", "GET"), ("/api/read/signals", "GET"), ("/api/call/resume", "POST")):
         assert [web(path, method, headers).status_code for headers in halves] == [401, 401, 401, 401, 200]
+
+
+def test_a_plain_client_with_a_cookie_jar_gets_the_page_the_health_and_the_metrics(zoo, token):
+    jar = HTTPCookieProcessor()
+    browse, url = build_opener(ProxyHandler({}), jar).open, token.url(zoo.call("dashboard"))
+    for path, words in (
+        ("", "Zoo of Souls"),
+        ("/", "Zoo of Souls"),
+        ("/health", "healthy"),
+        ("/metrics", "zoo_running"),
+    ):
+        with browse(urljoin(url, path)) as answer:
+            assert words in answer.read().decode()
 
 
 def test_two_zoos_do_not_share_a_cookie(token, tmp_path):
