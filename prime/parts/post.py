@@ -1,6 +1,6 @@
 """The broker's rules: who may send what, who gets it, and the stamps that no sender can forge."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from prime.zoo import Zoo
 
 TRUSTED = (OPERATOR, PRIME)
+Reach = Callable[[str], bool] | None  # Whether a listener may get a broadcast. By default its sender's grant decides.
 
 
 class Post(Part):
@@ -60,11 +61,13 @@ class Post(Part):
         arguments = {"to": signal.to, "signal": signal.type, "data": signal.data}
         return await self.zoo.gate.call(run, "ask", "signal_send", arguments, signed=signal)
 
-    async def send_for(self, run: Run, type: str, to: str, data: dict[str, Any], signed: Signal | None) -> Signal:
+    async def send_for(
+        self, run: Run, type: str, to: str, data: dict[str, Any], signed: Signal | None, reach: Reach = None
+    ) -> Signal:
         signal = signed or self._sign(run.soul, type, self.address(to), data)
         if self.zoo.signals.get(signal.id) is None:
             stamped = replace(signal, principal=run.soul, origin=run.origin, thread=run.thread, hops=run.hops + 1)
-            self.submit(replace(stamped, to=self.address(signal.to)))
+            self.submit(replace(stamped, to=self.address(signal.to)), reach=reach)
         await self.zoo.db.synced()
         return signal
 
@@ -113,18 +116,18 @@ class Post(Part):
         signal = self._following(cause, self._sign(soul, "task_complete", BROADCAST, data))
         self._record(signal, dict.fromkeys(self._listeners(signal), "notice"), refusable=False)
 
-    def submit(self, signal: Signal, *, refusable: bool = True) -> Signal:
+    def submit(self, signal: Signal, *, refusable: bool = True, reach: Reach = None) -> Signal:
         """Route a signal whose stamps are set and whose sender may reach its receiver."""
         if not signal.origin and signal.principal not in TRUSTED:
             signal = replace(signal, origin=signal.principal)
-        return self._record(signal, self._routes(signal), refusable=refusable)
+        return self._record(signal, self._routes(signal, reach), refusable=refusable)
 
-    def _routes(self, signal: Signal) -> dict[str, Kind]:
+    def _routes(self, signal: Signal, reach: Reach) -> dict[str, Kind]:
         """A broadcast goes to the souls that listen for its type. A request has one response, so one receiver."""
         receivers = [signal.to] if signal.to in self.zoo.settings.fleet else []
         if signal.to == BROADCAST:
             scope = ["*"] if signal.principal in TRUSTED else self.zoo.grants.scope(signal.principal, "ask")
-            receivers = [soul for soul in self._listeners(signal) if may_ask(scope, soul)]
+            receivers = [soul for soul in self._listeners(signal) if (reach(soul) if reach else may_ask(scope, soul))]
         if signal.type == "request":
             return dict.fromkeys(receivers[:1], "duty" if signal.data.get("duty") is True else "question")
         is_answer = signal.type == "response" and signal.to != BROADCAST and signal.principal in self.zoo.settings.fleet
