@@ -2,20 +2,21 @@
 
 import asyncio
 import itertools
-from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-import httpx
 from pydantic import BaseModel, Field
 
 from bridges.declare import Call, Capability, Run, remote
 from bridges.model.reply import Reply
 from bridges.model.spending import Reservation, Spending
-from bridges.model.upstream import Endpoint, Refused, complete
+from bridges.model.upstream import Endpoint, Refused, complete, new_client
 from bus.clock import Clock
 from identities.errors import ZooError
 from identities.secrets import Mask
 from identities.text import to_json
+
+if TYPE_CHECKING:
+    import httpx
 
 MAX_TRIES = 3
 LONGEST_WAIT = 60.0
@@ -71,12 +72,9 @@ class Model(Capability):
 
     def __init__(self, models: ModelHost, spending: Spending, clock: Clock, mask: Mask) -> None:
         self._host, self._spending, self._clock, self._mask = models, spending, clock, mask
-        self._rests: dict[Endpoint, tuple[float, str]] = {}  # Until when Retry-After holds, and why.
+        self._rests: dict[Endpoint, tuple[float, str]] = {}  # Until when, in steady time, and why.
         self._dislikes: dict[str, set[str]] = {}  # By URL, the optional fields that it has refused.
-
-    @cached_property
-    def _client(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(timeout=None, headers={"Accept-Encoding": "identity"})
+        self._client: httpx.AsyncClient | None = None
 
     @remote
     async def model_complete(self, call: Call, args: Completion) -> dict[str, Any]:
@@ -95,7 +93,7 @@ class Model(Capability):
 
     async def _rest(self, endpoint: Endpoint, run: Run) -> None:
         until, why = self._rests.get(endpoint, (0.0, ""))
-        wait = until - self._clock.now()
+        wait = until - self._clock.steady()
         if wait > min(LONGEST_WAIT, self._time_left(run)):
             raise ZooError(f"{why} (Retry-After: no call is made for {wait:.0f} s)")
         await asyncio.sleep(max(wait, 0))
@@ -111,10 +109,11 @@ class Model(Capability):
             return False
         if refusal.retry_after is not None or tries < MAX_TRIES:
             wait = 0.25 * 2**tries if refusal.retry_after is None else refusal.retry_after
-            self._rests[endpoint] = self._clock.now() + wait, str(refusal)
+            self._rests[endpoint] = self._clock.steady() + wait, str(refusal)
         return tries < MAX_TRIES
 
     async def _attempt(self, call: Call, endpoint: Endpoint, request: dict[str, Any]) -> dict[str, Any]:
+        client = self._client = self._client or await asyncio.to_thread(new_client)
         run, size, reply = call.run, len(to_json(request).encode()), Reply()
         held = self._spending.reserve(run.soul, size // BYTES_PER_TOKEN, endpoint.max_tokens, run.shares)
         stream = self._mask.stream()
@@ -133,7 +132,7 @@ class Model(Capability):
             return min(endpoint.stall_seconds, self._time_left(run))
 
         try:
-            await complete(self._client, endpoint, self._body(endpoint, request, held), reply, on_text, patience)
+            await complete(client, endpoint, self._body(endpoint, request, held), reply, on_text, patience)
         except Refused:
             size = 0
             raise

@@ -8,6 +8,7 @@ from bus.database import Database, Row, Schema
 from identities.errors import Denied
 
 SMALLEST_REPLY = 64
+OVER_BUDGET = "over budget"
 
 SCHEMA = Schema(
     "spending",
@@ -19,12 +20,6 @@ SCHEMA = Schema(
         """
     ],
 )
-
-
-class OverBudget(Denied):
-    def __init__(self, message: str, whose: str) -> None:
-        super().__init__(message)
-        self.whose = whose
 
 
 @dataclass(frozen=True)
@@ -45,9 +40,15 @@ class Reservation:
 class Spending:
     """`tokens` is what the provider reported. `charged`, which the budget counts, is never implausibly low."""
 
-    def __init__(self, db: Database, today: Callable[[], str], limits: Callable[[str], Limits]) -> None:
-        self._db, self._today, self._limits = db, today, limits
-        self.refusals: dict[str, OverBudget] = {}  # Each soul's latest, until someone has reported it.
+    def __init__(
+        self,
+        db: Database,
+        today: Callable[[], str],
+        limits: Callable[[str], Limits],
+        on_refusal: Callable[[str | None, str], None],
+    ) -> None:
+        """`on_refusal` hears whose budget refused a call, with None for the fleet's, and why."""
+        self._db, self._today, self._limits, self._on_refusal = db, today, limits, on_refusal
         db.migrate(SCHEMA)
 
     def day(self) -> str:
@@ -69,12 +70,12 @@ class Spending:
             (limits.fleet - sum(spent.values()), "the fleet", limits.fleet, "budget.daily_tokens"),
         )
         if left < needed:
-            self.refusals[soul] = OverBudget(
-                f"over budget: {whose}'s daily budget of {limit:,} tokens has {max(left, 0):,} left, and this call "
-                f"needs {needed:,}. Wait until tomorrow, or raise {key}.",
-                whose,
+            why = (
+                f"{OVER_BUDGET}: {whose}'s daily budget of {limit:,} tokens has {max(left, 0):,} left, and this call "
+                f"needs {needed:,}. Wait until tomorrow, or raise {key}."
             )
-            raise self.refusals[soul]
+            self._on_refusal(soul if whose == soul else None, why)
+            raise Denied(why)
         return int(left)
 
     def reserve(self, soul: str, prompt: int, reply: int, shares: tuple[Share, ...] = ()) -> Reservation:
@@ -84,7 +85,7 @@ class Spending:
         if left < needed:
             raise Denied(f"its share of the budget has {max(left, 0):,} tokens left, and this call needs {needed:,}")
         held = Reservation(self.day(), soul, prompt, min(reply, left - prompt), shares)
-        self._add(held, 0, prompt + reply, 0)
+        self._add(held, 0, held.prompt + held.reply, 0)
         return held
 
     def settle(self, held: Reservation, tokens: int, charged: int, cost: float) -> None:

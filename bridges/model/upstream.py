@@ -5,15 +5,15 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
-from typing import Any
-
-import httpx
+from typing import TYPE_CHECKING, Any
 
 from bridges.credentials import Lease
 from bridges.model.reply import Reply
 from identities.errors import ZooError
 from identities.text import one_line
+
+if TYPE_CHECKING:
+    import httpx  # Slow to import, and every start loads this module.
 
 MAX_RESPONSE_BYTES = 32 << 20
 MAX_LINE_BYTES = 2 << 20
@@ -36,8 +36,15 @@ class Refused(ZooError):
         self.status, self.retry_after = status, retry_after
 
 
+def new_client() -> "httpx.AsyncClient":
+    """Slow, so call it in a thread."""
+    import httpx
+
+    return httpx.AsyncClient(timeout=None, headers={"Accept-Encoding": "identity"})
+
+
 async def complete(
-    client: httpx.AsyncClient,
+    client: "httpx.AsyncClient",
     endpoint: Endpoint,
     body: dict[str, Any],
     reply: Reply,
@@ -45,7 +52,10 @@ async def complete(
     patience: Callable[[], float],
 ) -> None:
     """Fill `reply`. Only new content resets `patience()`: a stream of keep-alives is still a stall."""
-    url = f"{endpoint.url.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
+    import httpx
+
+    base, mark, query = endpoint.url.partition("?")
+    url = f"{base.rstrip('/').removesuffix('/chat/completions')}/chat/completions{mark}{query}"
     loop = asyncio.get_running_loop()
     try:
         async with (
@@ -70,12 +80,12 @@ async def complete(
         raise Refused(f"cannot connect to the model at {endpoint.url}: {error}. Check model.url.") from None
     except httpx.HTTPError as error:
         if reply.finish_reason is None:
-            raise ZooError(f"the model's stream was cut: {error or type(error).__name__}") from None
+            raise ZooError(f"the model's stream was cut: {str(error) or type(error).__name__}") from None
     if reply.finish_reason is None:
         raise ZooError("the model's stream was cut before the reply was complete")
 
 
-async def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:
+async def _chunks(response: "httpx.Response") -> AsyncIterator[bytes]:
     """The data of each server-sent event, or the whole body from a server that does not stream."""
     pending, total, streams = b"", 0, "event-stream" in response.headers.get("content-type", "")
     async for block in response.aiter_bytes():
@@ -95,7 +105,7 @@ async def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:
         yield b"[DONE]"
 
 
-async def _refusal(response: httpx.Response) -> Refused:
+async def _refusal(response: "httpx.Response") -> Refused:
     status = response.status_code
     said = one_line((await anext(response.aiter_bytes(), b""))[:4000].decode(errors="replace"), 1000)
     if status in (401, 403):
@@ -109,7 +119,9 @@ async def _refusal(response: httpx.Response) -> Refused:
     return Refused(f"HTTP {status}: the model endpoint {cause}. It said: {said}", status, _retry_after(response))
 
 
-def _retry_after(response: httpx.Response) -> float | None:
+def _retry_after(response: "httpx.Response") -> float | None:
+    from email.utils import parsedate_to_datetime
+
     header = response.headers.get("retry-after", "")
     with suppress(ValueError):
         return max(0.0, min(float(header), 86400))

@@ -1,6 +1,7 @@
 """Gives the model capability its endpoints, keys, prices and budgets."""
 
 from collections.abc import Mapping
+from datetime import datetime, time, timedelta
 from typing import TYPE_CHECKING, Any
 
 from bridges.declare import Run
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
 class Models(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
-        self.spending = Spending(zoo.db, lambda: zoo.local_time().date().isoformat(), self._limits)
-        zoo.events.run_ended.listen(self._watch_budget)
+        self.spending = Spending(zoo.db, lambda: zoo.local_time().date().isoformat(), self._limits, self._alert)
 
     def supplies(self) -> Mapping[str, object]:
         return {"models": self, "spending": self.spending}
@@ -71,8 +71,8 @@ class Models(Part):
     def _limits(self, soul: str) -> Limits:
         return Limits(self.zoo.settings.souls[soul].daily_tokens, self.zoo.settings.budget.daily_tokens)
 
-    def _watch_budget(self, run: dict[str, Any]) -> None:
-        if refusal := self.spending.refusals.pop(run["soul"], None):
-            now = self.zoo.local_time()
-            left_today = 86400 - (now.hour * 3600 + now.minute * 60 + now.second)
-            self.zoo.alerts.hold(f"budget:{refusal.whose}", str(refusal), soul=run["soul"], seconds=left_today)
+    def _alert(self, soul: str | None, why: str) -> None:
+        now = self.zoo.local_time()
+        midnight = datetime.combine(now.date() + timedelta(days=1), time(), now.tzinfo)
+        left_today = midnight.timestamp() - now.timestamp()
+        self.zoo.alerts.hold(f"budget:{soul or 'the fleet'}", why, soul=soul, seconds=left_today)

@@ -235,7 +235,10 @@ def test_the_fleet_budget_refuses_at_once_and_cost_is_shown(zoo, model):
     assert zoo.soul("sage")["cost_today"] == 0.5
     with zoo.configured({"budget.daily_tokens": 400}):
         assert "budget.daily_tokens" in zoo.cli("ask", "scribe", "Hello?", status=1).stderr
+        assert "budget:the fleet" in zoo.alerts()
     assert len(model.requests) == 1
+    zoo.run("scribe")
+    assert "budget:the fleet" not in zoo.alerts()  # It has been raised.
 
 
 def test_two_souls_that_keep_asking_each_other_stop_at_max_hops(zoo, model):
