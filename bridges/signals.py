@@ -1,5 +1,7 @@
 """Sending signals. The grant lists the souls in which the holder may start a run."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, ClassVar, Protocol
 
 from pydantic import AfterValidator, Field
@@ -19,8 +21,10 @@ class PostOffice(Protocol):
 
     def check_hops(self, run: Run) -> None: ...
 
-    async def send_for(self, run: Run, type: str, to: str, data: dict[str, Any], signed: Signal | None) -> Signal:
-        """Put a signal from this run on the bus, and return once it is on the disk."""
+    async def send_for(
+        self, run: Run, type: str, to: str, data: dict[str, Any], signed: Signal | None, reach: Callable[[str], bool]
+    ) -> Signal:
+        """Put a signal from this run on the bus, and return once it is on the disk. `reach` bounds a broadcast."""
 
 
 class Send(Arguments):
@@ -53,8 +57,7 @@ class Signals(Capability):
             return
         if not may_ask(call.scope, to):
             raise Denied(f"{run.holder} may not signal {to}; it may ask {', '.join(call.scope)}")
-        is_own = run.origin in ("", run.soul, to) or (run.origin.startswith("@") and to.endswith(run.origin))
-        if not is_own and not may_ask(self._grants.scope(run.origin, self.key), to):
+        if not self._origin_may_ask(run, to):
             raise Denied(f"this run serves {run.origin}, which may not ask {to}")
 
     @tool
@@ -62,8 +65,18 @@ class Signals(Capability):
         """Send a signal. The answer to a request arrives later, as a new message: do not wait for it."""
         if args.signal == "request" and call.run.count("requests") > MAX_REQUESTS:
             raise Denied(f"one run may send {MAX_REQUESTS} requests")
-        sent = await self._post.send_for(call.run, args.signal, args.to, args.data, call.signed)
+        reach = partial(self._reaches, call)
+        sent = await self._post.send_for(call.run, args.signal, args.to, args.data, call.signed, reach)
         return {"status": "sent", "id": sent.id, "to": sent.to}
+
+    def _reaches(self, call: Call, listener: str) -> bool:
+        """By the grant that this call used, though it may now be spent, or by one that counts no calls."""
+        is_held = may_ask(call.scope, listener) or may_ask(call.scope_of(self.key), listener)
+        return is_held and self._origin_may_ask(call.run, listener)
+
+    def _origin_may_ask(self, run: Run, to: str) -> bool:
+        is_own = run.origin in ("", run.soul, to) or (run.origin.startswith("@") and to.endswith(run.origin))
+        return is_own or may_ask(self._grants.scope(run.origin, self.key), to)
 
 
 def may_ask(scope: list[str] | None, soul: str) -> bool:

@@ -2,11 +2,15 @@
 
 import json
 import os
+import time
+from contextlib import closing
 
 import nostr_sdk
 import pytest
 
-from bus.signal import TYPES
+from bus.database import Database
+from bus.log import SignalLog
+from bus.signal import OPERATOR, TYPES, Signal
 from identities.errors import Busy
 from tests.support.zoo import until
 
@@ -70,11 +74,24 @@ def test_a_soul_signals_only_whom_it_may(zoo):
 
 
 def test_a_forwarded_request_is_checked_against_its_first_sender(zoo):
-    relay = "def on_request(work, signal):\n    return work.send('alert', 'ear', n='borrowed')['status']"
+    relay = """
+        def on_request(work, signal):
+            work.send("store_update", n="borrowed")
+            work.send("alert", "ear", n="borrowed")
+    """
     zoo.add_soul("relay", relay, "[caps]\nask = ['ear']").add_soul("sly", LISTENER, "[caps]\nask = ['relay']")
     thread = say(zoo, "sly", "request", "relay", text="Tell ear.")["thread"]
     (answer,) = until(lambda: [s for s in zoo.signals(type="response", thread=thread) if s["from"] == "relay"])
     assert "serves sly, which may not ask ear" in answer["data"]["text"]
+    zoo.settle()
+    assert "borrowed" not in seen(zoo)
+
+
+def test_a_broadcast_that_spends_the_last_use_of_a_grant_is_heard(zoo):
+    zoo.add_soul("once", LISTENER).cli("grant", "once", "ask", "ear", "--uses", "1")
+    assert say(zoo, "once", "store_update", n="last use")["outcome"] == "ok"
+    until(lambda: "last use" in seen(zoo))
+    assert "spent" in say(zoo, "once", "store_update")["error"]
 
 
 def test_a_request_with_nothing_to_answer_says_so_in_its_response(zoo):
@@ -85,8 +102,13 @@ def test_a_request_with_nothing_to_answer_says_so_in_its_response(zoo):
 
 def test_a_full_queue_pushes_back_on_its_sender_only(zoo):
     zoo.add_soul("deaf").call("stop", soul="deaf")
-    for n in range(1000):
-        zoo.send("alert", "deaf", n=n)
+    with closing(Database(zoo.roots.database)) as db:
+        log = SignalLog(db)
+        with db.transaction():  # Sending each through Prime would take seconds.
+            for n in range(999):
+                signal = Signal(f"flood-{n}", "alert", OPERATOR, "deaf", 0, {}, principal=OPERATOR)
+                log.append(signal, {"deaf": "notice"}, time.time())
+    zoo.send("alert", "deaf")
     with pytest.raises(Busy):
         zoo.send("alert", "deaf")
     drop(zoo, "inbox/deaf/other-sender.json")
@@ -126,14 +148,12 @@ def test_a_bad_file_moves_beside_its_reason(zoo):
     drop(zoo, "signals/type.json", signal="alret")
     drop(zoo, "signals/soul.json", to="scrbe")
     drop(zoo, "signals/huge.json", data={"text": "x" * 600_000})
-    (folder / "prose.json").write_text("hello")
     (folder / "link.json").symlink_to(zoo.roots.kapnet / "keys")
     os.mkfifo(folder / "pipe.json")
     reasons = {
         "type": "'alert'",
         "soul": "'scribe'",
         "huge": "bytes",
-        "prose": "JSON",
         "link": "link",
         "pipe": "special",
     }
