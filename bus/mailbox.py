@@ -50,6 +50,8 @@ class Mailbox:
             except Missing:
                 self._resting.pop(path, None)
             except Busy:
+                if folder != "signals":  # The rest are for the same full queue, and must not overtake.
+                    return True
                 waiting = True
             except ZooError as error:
                 await asyncio.to_thread(self._reject, path, str(error))

@@ -19,9 +19,11 @@ import zmq.asyncio
 
 from bus import unix
 from identities.errors import Busy, ZooError, error_of
+from identities.text import visible
 
 MAX_FRAME = 2 << 20
 MAX_PENDING = 128
+MAX_REFUSAL = 10_000
 Handler = Callable[[Any], Awaitable[object]]
 
 log = logging.getLogger(__name__)
@@ -54,7 +56,7 @@ class Wire:
         number = next(self._numbers)
         reply = self._calls[number] = asyncio.get_running_loop().create_future()
         try:
-            await self._send(self._route, [number, operation, body])
+            await self._send(self._route, _pack([number, operation, body]))
             return await reply
         finally:
             del self._calls[number]
@@ -91,27 +93,25 @@ class Wire:
 
     async def _answer(self, route: list[bytes], number: int, operation: str, body: object) -> None:
         try:
-            await self._send(route, [number, *await self._outcome(operation, body)])
+            await self._send(route, await self._reply(number, operation, body))
         except ZooError as error:
             log.debug("a reply was dropped: %s", error)
         finally:
             self._room.release()
 
-    async def _outcome(self, operation: str, body: object) -> tuple[bool, object]:
+    async def _reply(self, number: int, operation: str, body: object) -> bytes:
+        """A result that cannot be sent becomes a refusal, or its caller would wait for ever."""
         try:
             if operation not in self._handlers:
                 raise ZooError(f"the bus has no operation {operation[:40]!r}")
-            return True, await self._handlers[operation](body)
+            return _pack([number, True, await self._handlers[operation](body)])
         except ZooError as error:
-            return False, [error.kind, str(error)]
+            return _pack([number, False, [error.kind, visible(str(error)[:MAX_REFUSAL])]])
         except Exception:
             log.exception("the bus operation %s failed", operation)
-            return False, [ZooError.kind, f"{operation} failed; see `zoo logs`"]
+            return _pack([number, False, [ZooError.kind, f"{operation} failed; see `zoo logs`"]])
 
-    async def _send(self, route: list[bytes], message: list[object]) -> None:
-        frame = msgpack.packb(message)
-        if len(frame) > MAX_FRAME:
-            raise ZooError(f"a bus message may have {MAX_FRAME:,} bytes")
+    async def _send(self, route: list[bytes], frame: bytes) -> None:
         try:
             await self._socket.send_multipart([*route, frame], zmq.NOBLOCK)
         except zmq.ZMQError as error:  # Without these flags ZeroMQ would drop the frame in silence.
@@ -125,6 +125,13 @@ def _socket(kind: int) -> zmq.asyncio.Socket:
     socket.setsockopt(zmq.SNDHWM, 4 * MAX_PENDING)
     socket.setsockopt(zmq.LINGER, 0)
     return socket
+
+
+def _pack(message: list[object]) -> bytes:
+    frame: bytes = msgpack.packb(message)
+    if len(frame) > MAX_FRAME:
+        raise ZooError(f"a bus message may have {MAX_FRAME:,} bytes")
+    return frame
 
 
 def _unpack(untrusted_frame: bytes) -> object:

@@ -16,7 +16,7 @@ def test_calls_go_both_ways_and_rubbish_changes_nothing(tmp_path):
     async def echo(body):
         if body == "no":
             raise Denied("as asked")
-        return body
+        return {"huge": "x" * MAX_FRAME, "odd": {1}}.get(str(body), body)
 
     async def scenario(name):
         prime, soul = Wire.bind(path, {"echo": echo}), Wire.connect(name, {"echo": echo})
@@ -33,6 +33,9 @@ def test_calls_go_both_ways_and_rubbish_changes_nothing(tmp_path):
             await soul.call("other")
         with pytest.raises(ZooError, match="bytes"):
             await soul.call("echo", "x" * MAX_FRAME)
+        for body, says in {"huge": "bytes", "odd": "echo failed"}.items():
+            with pytest.raises(ZooError, match=says):
+                await asyncio.wait_for(soul.call("echo", body), 30)
         assert not any(task.done() for task in serving)
 
     with unix.short_name(path) as name:

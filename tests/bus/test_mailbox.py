@@ -1,0 +1,57 @@
+import asyncio
+
+import pytest
+
+from bus.database import Database
+from bus.log import SignalLog
+from bus.mailbox import PATIENCE, Mailbox
+from identities.errors import Busy
+from identities.folder import Folder
+
+
+class Desk:
+    time, room = 0, 100
+
+    def __init__(self, folder, db):
+        self.inbox, self.offered = folder / "inbox/sage", []
+        self.inbox.mkdir(parents=True)
+        self.mailbox = Mailbox(db, SignalLog(db), Folder(folder), self, self.submit)
+
+    def steady(self):
+        return self.time
+
+    now = steady
+
+    def submit(self, signal):
+        self.offered.append(signal.id)
+        if len(self.offered) > self.room:
+            raise Busy("full")
+
+    def some_wait(self):
+        return asyncio.run(self.mailbox.collect("inbox/sage"))
+
+
+@pytest.fixture
+def desk(tmp_path):
+    db = Database(tmp_path / "zoo.db")
+    yield Desk(tmp_path, db)
+    db.close()
+
+
+def test_a_file_that_does_not_parse_is_rejected_only_once_it_has_rested(desk):
+    for text in ("{", '{"signal"'):
+        (desk.inbox / "slow.json").write_text(text)
+        desk.time += PATIENCE
+        assert desk.some_wait()
+    desk.time += PATIENCE
+    assert not desk.some_wait()
+    assert "JSON" in (desk.inbox / "rejected/slow.json.reason.txt").read_text()
+
+
+def test_the_files_behind_a_full_queue_wait_unread(desk):
+    for name in "abcd":
+        (desk.inbox / name).write_text(f'{{"signal": "alert", "id": "{name}"}}')
+    desk.room = 1
+    assert desk.some_wait()
+    assert desk.offered == ["a", "b"]
+    assert sorted(path.name for path in desk.inbox.iterdir()) == ["b", "c", "d"]
