@@ -84,6 +84,10 @@ class Fleet(Part):
                 self._bell.ring()
 
     def reload(self) -> None:
+        for name in [name for name, hold in self._holds if hold == "failed" and name not in self.zoo.settings.fleet]:
+            self._set(name, "failed", False)  # If it is switched on again, it starts afresh.
+            if name in self.members:
+                self.members[name].feed(Event.RESET)
         for name, settings in self.zoo.settings.fleet.items():
             if name not in self.members:
                 self.members[name] = Member(self.zoo, name, self._park)

@@ -3,6 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING, Any
 
+from bridges.model.spending import OVER_BUDGET
 from prime.part import Part
 from prime.parts.fleet import Fleet
 from prime.supervision.watchdog import PULSE_FILE
@@ -15,6 +16,8 @@ PRUNE_SECONDS = 3600
 FIRST_PRUNE_SECONDS = 60  # After a boot the clock may be wrong for a while, and must not age everything at once.
 MOST_SIGNALS = 1_000_000
 SUPERVISOR_PATIENCE = 10
+_OWN_ALERTS = {"hung": "hung", "dead-letter": "dead letter", "hops": "max_hops"}  # And the word in such a run's error.
+_OF_A_SOUL = ("failed:", "failing:", "duty:")  # Only that soul could clear these, so they go when it does.
 
 
 class Oversight(Part):
@@ -26,6 +29,9 @@ class Oversight(Part):
 
     def reload(self) -> None:
         self._bell.ring()  # A shorter heartbeat holds at once.
+        for alert in self.zoo.alerts.open():
+            if alert["soul"] and alert["soul"] not in self.zoo.settings.fleet and alert["cause"].startswith(_OF_A_SOUL):
+                self.zoo.alerts.clear(alert["cause"])
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -78,9 +84,13 @@ class Oversight(Part):
         cause = f"failing:{run['soul']}:{run['kind']}"
         if run["outcome"] == "ok":
             self.zoo.alerts.clear(cause)
-        elif run["outcome"] == "failed" and (run["trigger"] == "schedule" or run["kind"] == "notice"):
-            is_explained = any(alert["soul"] == run["soul"] for alert in self.zoo.alerts.open())
-            if not is_explained and not self.zoo.signals.is_queued(run["signal"]):
-                self.zoo.alerts.hold(
-                    cause, f"Run {run['id']} of {run['soul']} failed: {run['error']}", soul=run["soul"]
-                )
+        is_unwatched = run["trigger"] == "schedule" or run["kind"] == "notice"
+        has_failed = run["outcome"] == "failed" and not self.zoo.signals.is_queued(run["signal"])
+        if is_unwatched and has_failed and not self._has_alert(run):
+            self.zoo.alerts.hold(cause, f"Run {run['id']} of {run['soul']} failed: {run['error']}", soul=run["soul"])
+
+    def _has_alert(self, run: dict[str, Any]) -> bool:
+        """Whether what failed this run has raised an alert of its own."""
+        causes = {alert["cause"] for alert in self.zoo.alerts.open()}
+        reported = [word for kind, word in _OWN_ALERTS.items() if f"{kind}:{run['soul']}" in causes]
+        return any(word in run["error"] for word in (OVER_BUDGET, *reported))

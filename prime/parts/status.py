@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +29,7 @@ class Status(Part):
         super().__init__(zoo)
         self._bell = Bell()
         self._written: dict[str, str] = {}
-        self._writing = asyncio.Lock()
+        self._writer = ThreadPoolExecutor(1, "status")  # One, so that no older state lands on a newer.
         zoo.events.changed.listen(self._bell.ring)
 
     def snapshot(self) -> dict[str, Any]:
@@ -92,7 +93,7 @@ class Status(Part):
                 await asyncio.sleep(QUIET_SECONDS)
                 await self._bell.wait(self.zoo.settings.oversight.heartbeat_seconds)
         except asyncio.CancelledError:
-            self._save(self._files(stopped(self.snapshot())))
+            self._writer.submit(self._save, self._files(stopped(self.snapshot()))).result()
             raise
 
     def _entry(self, name: str, queued: int) -> dict[str, Any]:
@@ -114,8 +115,7 @@ class Status(Part):
         }
 
     async def _write(self, status: dict[str, Any]) -> dict[str, Any]:
-        async with self._writing:
-            await asyncio.to_thread(self._save, self._files(status))
+        await asyncio.wrap_future(self._writer.submit(self._save, self._files(status)))
         return status
 
     def _files(self, status: dict[str, Any]) -> dict[str, str]:
@@ -129,3 +129,6 @@ class Status(Part):
                 if self._written.get(name) != text or not self.zoo.shared.exists(f"state/{name}.json"):
                     self.zoo.shared.write(f"state/{name}.json", text.encode(), sync=False)
                     self._written[name] = text
+            for name in self._written.keys() - files.keys():  # A soul that has left the fleet.
+                del self._written[name]
+                self.zoo.shared.remove(f"state/{name}.json")

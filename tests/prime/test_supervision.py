@@ -118,6 +118,29 @@ def test_past_its_budget_a_soul_parks_with_one_alert(zoo):
         assert "failed:courier" not in zoo.alerts()
 
 
+def test_a_soul_that_is_switched_off_leaves_no_alert_and_no_state(zoo):
+    zoo.add_soul("doomed", toml="tier = 1")
+    state = zoo.shared / "state/doomed.json"
+    with zoo.configured({"oversight.max_restarts": 0}):
+        os.kill(replaced(zoo, "doomed", None)["pid"], signal.SIGKILL)
+        until(lambda: "failed:doomed" in zoo.alerts() and state.exists())
+        zoo.configure({"souls.doomed.enabled": False})
+        assert zoo.status()["healthy"]
+        until(lambda: not state.exists())
+    replaced(zoo, "doomed", None)
+
+
+def test_a_failing_duty_is_reported_beside_an_alert_with_another_cause(zoo):
+    duty = """
+        def run(work):
+            assert "slot" not in work.request
+            work.alerts = {"rain": "It rains."}
+    """
+    zoo.add_soul("moody", duty).run("moody")
+    with zoo.configured({"souls.moody.schedule": "every 1s"}):
+        until(lambda: {"duty:moody:rain", "failing:moody:duty"} <= zoo.alerts().keys())
+
+
 def test_signals_wait_for_a_stopped_soul(zoo, model):
     zoo.cli("stop", "sage")
     sent = zoo.send("request", "sage", text="Are you there?")
@@ -184,7 +207,7 @@ def test_a_signal_that_keeps_felling_its_receiver_becomes_a_dead_letter_alone(zo
     assert f"dead-letter:{name}" in zoo.alerts()
 
 
-def test_a_frozen_prime_shows_as_unhealthy_and_blames_no_soul_afterwards(zoo):
+def test_a_frozen_prime_shows_as_unhealthy_and_blames_no_soul_afterwards(zoo, model):
     with zoo.configured({"oversight.heartbeat_seconds": 0.7}):
         zoo.settle()
         before = zoo.soul("sentry")["pid"]
