@@ -51,6 +51,7 @@ def zoo() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports make few cycles, and collecting during them is slow.
     gc.freeze()  # Collecting the imported modules, above all at exit, is a tenth of a short command.
     try:
         sys.exit(zoo.main(prog_name="zoo", standalone_mode=False) or 0)

@@ -29,7 +29,8 @@ class Section(Table):
 
 def check_http_url(url: str) -> str:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not url.isprintable():
+    is_one_word = url.isprintable() and " " not in url
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not is_one_word:
         raise ValueError("expected a URL such as https://host/path")
     if parts.username or parts.password:
         raise ValueError("a URL may hold no password; secrets go in by stdin")

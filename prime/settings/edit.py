@@ -24,10 +24,10 @@ def parse_key(dotted: str) -> Key:
     except ValueError:
         return tuple(dotted.split("."))
     steps = []
-    while isinstance(nested, dict):
+    while isinstance(nested, dict) and nested:
         step, nested = next(iter(nested.items()))
         steps.append(step)
-    return tuple(steps)
+    return tuple(steps) or (dotted,)
 
 
 def parse_value(text: str) -> Any:
@@ -49,6 +49,13 @@ def get(settings: Settings, key: Key) -> Any:
     return value
 
 
+def is_written(home: Home, key: Key) -> bool:
+    value: Any = parse(read(home.settings_file), home.settings_file)
+    for step in key:
+        value = value.get(step) if isinstance(value, dict) else None
+    return value is not None
+
+
 def change(home: Home, changes: Mapping[Key, Any]) -> Settings:
     """Set each key, or with None remove it."""
     file = home.settings_file.resolve()
@@ -62,10 +69,20 @@ def change(home: Home, changes: Mapping[Key, Any]) -> Settings:
         except UsageError:  # This edit may be the cure.
             before = load(home, "")
         for key, value in changes.items():
-            _put(document, before, _proper(before, key), value)
+            _put(document, before, _as_written(document, before, key), value)
         settings = load(home, text := tomlkit.dumps(document))
         folder.write(file.name, text.encode())
     return settings
+
+
+def _as_written(document: tomlkit.TOMLDocument, settings: Settings, key: Key) -> Key:
+    """The file's own spelling of a soul or a path. The last one counts, as it does in loading."""
+    key = _proper(settings, key)
+    table = document.get(key[0])
+    if len(key) < 2 or not isinstance(table, dict):
+        return key
+    spellings = [name for name in table if _proper(settings, (key[0], name)) == key[:2]]
+    return (key[0], spellings[-1], *key[2:]) if spellings else key
 
 
 def _put(document: tomlkit.TOMLDocument, before: Settings, key: Key, value: Any) -> None:

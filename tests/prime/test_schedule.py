@@ -22,6 +22,7 @@ def slots(text, start, count):
         ("Daily  6:00", "2026-01-01", ["Thu 06:00", "Fri 06:00"]),
         ("weekly Monday 03:00", "2026-01-01", ["Mon 03:00", "Mon 03:00"]),
         ("every 90 minutes", "2026-01-01", ["Thu 01:30", "Thu 03:00"]),
+        ("every 1h30m", "2026-01-01", ["Thu 01:30", "Thu 03:00"]),
         ("30 8 * * 1-5", "2026-01-02", ["Fri 08:30", "Mon 08:30"]),
         ("daily 02:30", "2026-03-28", ["Sat 02:30", "Sun 03:00", "Mon 02:30"]),  # That hour is skipped.
         ("daily 02:30", "2026-10-24", ["Sat 02:30", "Sun 02:30", "Mon 02:30"]),  # That hour comes twice.
@@ -32,7 +33,8 @@ def test_slots_fall_in_the_operators_time(text, start, expected):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "daily", "daily 25:00", "every 0h", "every 4", "weekly 03:00", "0 0 30 2 *", "* * * * * *"]
+    "text",
+    ["", "daily", "daily 25:00", "every 0h", "every 0.1s", "every 4", "weekly 03:00", "0 0 30 2 *", "* * * * * *"],
 )
 def test_a_wrong_schedule_says_how_to_write_one(text):
     with pytest.raises(ValueError, match="write"):

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from identities.errors import UsageError
@@ -29,6 +32,7 @@ def home(tmp_path):
         ("[souls.sage.caps]\napprove = ['file']", "Did you mean 'files'?"),
         ("[souls.sentry.options]\nleast_disk = 1", "Did you mean 'least_disk_mb'?"),
         ("[souls.sage]\nidentity = '../../private/prime'", "souls.sage.identity"),
+        ("[model]\nurl = 'http://my host/v1'", "model.url: expected a URL"),
         ("souls = 3", "expected a table"),
         ("timezone = 'Mars/Olympus'", "no time zone"),
         ("timezone = “UTC”", "straight quotes"),
@@ -59,11 +63,31 @@ def test_a_grant_replaces_its_default_and_an_edit_keeps_the_rest(home):
     }
 
 
+def test_an_edit_finds_a_key_however_the_file_spells_it(home):
+    home.settings_file.write_text("[paths]\nshared-rw = 'a'\n[souls.sentry]\ntier = 2\n[souls.Sentinel]\ntier = 2\n")
+    settings = edit.change(home, {("paths", "shared_rw"): None, ("souls", "sentry", "tier"): 3})
+    assert (settings.paths.shared_rw, settings.souls["sentry"].tier) == ("shared-rw", 3)
+
+
+@pytest.mark.parametrize("key", ["", "#", "a = {} #", "budget.daily_tokens.x"])
+def test_a_key_that_is_none_is_refused(home, key):
+    with pytest.raises(UsageError):
+        edit.change(home, {edit.parse_key(key): 1})
+
+
+def test_a_start_imports_no_library_that_a_default_zoo_leaves_unused():
+    start = "import sys, prime.main as m, prime.zoo as z; z.subclasses_in(z.parts, z.Part); print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", start], capture_output=True, text=True, check=True).stdout.split()
+    assert "prime.parts.models" in imported
+    assert not {"httpx", "rich", "mcp", "acp", "starlette", "websockets", "yaml", "numpy", "openai"} & set(imported)
+
+
 def test_config_by_the_command_line(new_zoo):
     new_zoo.cli("config", "set", "souls.Sage.schedule", "every 6h")
     saved = new_zoo.home.settings_file.read_text()
     assert new_zoo.cli("config", "get", "souls.sage.schedule").stdout == "every 6h\n"
     assert "max_hops" in new_zoo.cli("config", "set", "oversight.max_hop", "3", status=2).stderr
+    assert "max_hops" in new_zoo.cli("config", "unset", "oversight.max_hop", status=2).stderr
     assert new_zoo.home.settings_file.read_text() == saved
 
 

@@ -44,6 +44,8 @@ def unset(home: Home, key: str) -> None:
     """Return one setting to its default."""
     from prime.settings import edit
 
+    if not edit.is_written(home, edit.parse_key(key)):
+        edit.get(settings_of(home), edit.parse_key(key))  # A misspelt key must not pass for done.
     change_settings(home, {edit.parse_key(key): None})
     show(f"{key} has its default.")
 

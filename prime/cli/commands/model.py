@@ -48,6 +48,8 @@ def _use(home: Home, url: str, name: str, key: str | None, soul: str | None) -> 
         check_http_url(url)
     except ValueError as error:
         raise UsageError(f"--url: {error}") from None
+    if not name.strip():
+        raise UsageError("--name: give the model's name at that endpoint")
     with exclusively(home):
         roots = initialise(home, say).paths.under(home)
     soul = soul and soul_named(home, soul)
