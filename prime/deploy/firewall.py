@@ -5,12 +5,23 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urlsplit
 
 from identities.text import one_line
 
 _PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "ssh": 22, "git": 9418, "socks5": 1080, "socks5h": 1080}
+# The settings whose URLs Prime dials. Any other may be the Zoo's own address, or one that it blocks.
+_DIALLED = (
+    "model.url",
+    "souls.*.model.url",
+    "backup.git",
+    "hooks",
+    "objects.url",
+    "mcp.servers.*.url",
+    "gateway.*.url",
+)
 _HOST_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _SCP_REMOTE = re.compile(r"(?:[^@/:]+@)?([^@/:]+):(?!//)")
 
@@ -59,21 +70,26 @@ class Firewall:
 
 
 def derive(settings: Mapping[str, Any], web: Mapping[str, Iterable[str]]) -> Firewall:
-    """`settings` is all of zoo.toml, as plain data. `web` gives each holder's hosts."""
+    """`settings` is all of zoo.toml, as plain data. `web` gives lists of hosts, by who needs them."""
     firewall = Firewall()
-    models = {name: {"model": soul["model"]} for name, soul in settings["souls"].items() if soul["enabled"]}
-    tables = {**settings, "souls": models, "ocapn": {}}  # Its URL is for others to dial.
-    if tables.get("nostr", {}).get("proxy"):  # Then the relays are reached through it, and never directly.
-        tables |= {"nostr": {"proxy": tables["nostr"]["proxy"]}, "kapnet": {}}
-    for key, text in _strings(tables):
-        if text.partition("://")[0].lower() in _PORTS and "://" in text:
+    enabled = {name: soul for name, soul in settings["souls"].items() if soul["enabled"]}
+    dialled = (*_DIALLED, *(["nostr.proxy"] if settings["nostr"]["proxy"] else ["nostr.relays", "kapnet.relays"]))
+    for key, text in _strings({**settings, "souls": enabled}):
+        if "://" in text and not text.startswith("file:") and any(fnmatchcase(key, pattern) for pattern in dialled):
             firewall.allow_url(text, key)
+    for key in _unnamed(settings):
+        firewall.closed.append(f"{key}: the settings do not name its hosts")
     if remote := _SCP_REMOTE.match(settings["backup"]["git"]):
         firewall.allow_url(f"ssh://{remote[1]}", "backup.git")
     for holder, entries in web.items():
         for entry in entries:
-            firewall.allow_grant(entry, f"{holder}'s web")
+            firewall.allow_grant(entry, holder)
     return firewall
+
+
+def _unnamed(settings: Mapping[str, Any]) -> Iterator[str]:
+    yield from (f"gateway.{name}" for name, chat in settings["gateway"].items() if chat and not chat["url"])
+    yield from (f"mcp.servers.{name}" for name, server in settings["mcp"]["servers"].items() if server["network"])
 
 
 def _strings(value: object, key: str = "") -> Iterator[tuple[str, str]]:

@@ -26,13 +26,15 @@ class Needs:
 
 def of(home: Home, settings: Settings) -> Needs:
     plain = settings.model_dump(mode="json")
-    web = {name: plain["souls"][name]["caps"]["web"] for name in settings.fleet}
+    web = {f"{name}'s web": plain["souls"][name]["caps"]["web"] for name in settings.fleet}
     roots = settings.paths.under(home)
     hooks = find_hooks(home, settings, SecretStore(roots.private, roots.kapnet).read(), os.environ)
     plain["hooks"] = [target.hook.url for target in hooks.targets.values()]
     plain["objects"] = [each.locator(home.root).peer.hints for each in settings.sections(ForeignObject)]
     for holder, hosts in _limited_web_grants(roots.database):
-        web[holder] = [*web.get(holder, ()), *hosts]
+        web.setdefault(f"{holder}'s web", []).extend(hosts)
+    if plain["activitypub"]["url"]:
+        web["activitypub.hosts"] = plain["activitypub"]["hosts"]
     peers = [peer["qube"] for peer in plain["peers"].values() if peer["qube"]]
     return Needs(derive(plain, web), peers, plain["dashboard"]["port"])
 

@@ -39,12 +39,14 @@ def _common_options(function: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--qube", metavar="NAME", help="This qube's name in dom0.  [default: its host name]")
 @click.option("--peer", "peers", multiple=True, metavar="QUBE", help="May link to this Zoo, besides its paired peers.")
 @click.option("--viewer", "viewers", multiple=True, metavar="QUBE", help="May reach the dashboard.")
+@click.option("--allow", multiple=True, metavar="HOST[:PORT]", help="Open the firewall to this host too.")
 @_common_options
 def qubes(
     home: Home,
     qube: str | None,
     peers: tuple[str, ...],
     viewers: tuple[str, ...],
+    allow: tuple[str, ...],
     user: str | None,
     dry_run: bool,
     root: Path,
@@ -70,10 +72,12 @@ def qubes(
     if "SUDO_USER" in os.environ:
         os.environ["HOME"] = str(install.user_home)  # A `~` in the settings is that user's.
     found = needs.of(Home(install.home), settings_of(Home(install.home)))
+    for entry in allow:
+        found.firewall.allow_grant(entry, "--allow")
     described = plan.Qube(name, [*found.peers, *peers], viewers, found.dashboard_port)
     _apply(plan.files(install, described, found.firewall), root, dry_run, undo)
     for text in found.firewall.closed:
-        say(f"The firewall leaves closed: {text}.")
+        say(f"The firewall leaves closed: {text}. Add hosts with --allow.")
     say(f"Next, in dom0: `qvm-service {name} zoo on`, and read, then use, the files in {plan.DOM0}.")
     say("The Zoo starts at the next boot. docs/qubes.md has each step.")
 

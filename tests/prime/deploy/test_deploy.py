@@ -37,7 +37,20 @@ def deployed(tmp_path_factory):
     )
     write(zoo.home.root / "hooks/tell.yaml", "events: [alert]\nurl: https://hooks.example.org/in\n")
     zoo.cli("grant", "sage", "web", "192.0.2.1:81", "--for", "1h")
-    zoo.cli("deploy", "qubes", "--root", folder / "qube", "--qube", "zoo-a", "--peer", "zoo-b", "--viewer", "personal")
+    zoo.cli(
+        "deploy",
+        "qubes",
+        "--root",
+        folder / "qube",
+        "--qube",
+        "zoo-a",
+        "--peer",
+        "zoo-b",
+        "--viewer",
+        "personal",
+        "--allow",
+        "192.0.2.2:22",
+    )
     return folder / "qube"
 
 
@@ -89,6 +102,7 @@ def test_the_firewall_follows_the_settings(deployed, tmp_path):
         "del --rule-no 0",
         "add accept specialtarget=dns",
         "add accept dsthost=192.0.2.1 proto=tcp dstports=81",
+        "add accept dsthost=192.0.2.2 proto=tcp dstports=22",
         "add accept dsthost=api.example.org proto=tcp dstports=443",
         "add accept dsthost=example.org proto=tcp dstports=8443",
         "add accept dsthost=hooks.example.org proto=tcp dstports=443",

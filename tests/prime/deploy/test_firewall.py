@@ -1,6 +1,7 @@
 import pytest
 
 from prime.deploy.firewall import Firewall, derive
+from prime.settings.schema import Settings
 
 
 def rules(firewall):
@@ -8,7 +9,7 @@ def rules(firewall):
 
 
 def settings(**tables):
-    return {"souls": {}, "backup": {"git": ""}} | tables
+    return Settings().model_dump(mode="json") | tables
 
 
 def test_models_relays_grants_and_the_backup_each_open_their_host():
@@ -32,6 +33,12 @@ def test_models_relays_grants_and_the_backup_each_open_their_host():
         "dsthost=git.example.org proto=tcp dstports=22",
         "dsthost=relay.example.org proto=tcp dstports=443",
     ]
+
+
+def test_a_url_that_the_zoo_does_not_dial_opens_nothing_and_a_chat_platform_is_reported():
+    activitypub = {"url": "https://zoo.example.org", "blocked": ["https://spam.example/"]}
+    firewall = derive(settings(activitypub=activitypub, gateway={"telegram": {"url": None}, "qq": None}), {})
+    assert (rules(firewall), firewall.closed) == ([], ["gateway.telegram: the settings do not name its hosts"])
 
 
 def test_relays_behind_a_proxy_open_only_the_proxy():
