@@ -86,6 +86,11 @@ def _wide(holder: Facts) -> Iterator[Finding]:
         texts["leak"] = (
             f"{soul} reads the whole {' and '.join(whole)} and holds web, so a page could talk it into leaking."
         )
+    written = sorted(root for root in ("wiki", "store") if caps.get("files", {}).get(root) == "rw")
+    if written and not _is_shipped(holder, "files"):
+        texts["writes all"] = (
+            f"{soul} may write the whole {' and '.join(written)}. Grant only the folders that it needs."
+        )
     for subject, text in texts.items():
         yield Finding("medium", "wide grants", f"{soul} {subject}", text)
     if "*" in caps.get("ask", ()) and not _is_shipped(holder, "ask"):

@@ -7,6 +7,7 @@ import shlex
 
 import pytest
 
+from bridges.files import MAX_FILE_BYTES
 from tests.support.duties import NO_MODEL, SKIPPED, calls_of, lose_memory, put, reply, sql, text_of
 from tests.support.model import use
 from tests.support.site import Site
@@ -84,13 +85,16 @@ def test_scribe_rotates_the_log_and_keeps_only_so_many(zoo):
     assert len(os.listdir(zoo.shared / "wiki/log")) == 3 and (zoo.shared / "wiki/log/mine.md").exists()
 
 
-def test_scribe_puts_an_unreadable_log_aside(zoo):
-    zoo.settle()
-    put(zoo, "wiki/log.md", b"\xff\x00")
-    zoo.send("alert", text="Still heard.")
+@pytest.mark.parametrize("old", [b"\xff\x00", b"x" * MAX_FILE_BYTES], ids=["unreadable", "full"])
+def test_scribe_puts_aside_a_log_that_it_cannot_add_to(zoo, old):
+    with zoo.configured({"souls.scribe.options.log_kb": 10**6}):
+        zoo.settle()
+        put(zoo, "wiki/log.md", old)
+        zoo.send("alert", text="Still heard.")
+        zoo.settle()
     zoo.settle()
     assert "Still heard." in text_of(zoo, "wiki/log.md")
-    assert b"\xff\x00" in [file.read_bytes() for file in (zoo.shared / "wiki/log").iterdir()]
+    assert old in [file.read_bytes() for file in (zoo.shared / "wiki/log").iterdir()]
 
 
 def test_archivist_reports_each_change_once(zoo, model):

@@ -1,6 +1,7 @@
 """Sentry, Courier, Warden, Sage and Cartographer, who look after the fleet. Also `zoo new` and `zoo digest`."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,7 @@ from identities.keys import Key
 from prime.roster import BUILT_IN
 from prime.scaffold import scaffold
 from prime.settings.load import load
+from souls.roster.courier.duty import _directory
 from tests.support.duties import NO_MODEL, SKIPPED, calls_of, lose_memory, put, reply, sql, text_of
 from tests.support.model import use
 from tests.support.zoo import until
@@ -69,6 +71,12 @@ def test_courier_routes_by_role_with_no_model(zoo):
         assert "open the text with a role" in answers_in(zoo, zoo.send("request", text="Anyone?"))["courier"]
 
 
+def test_no_alias_takes_the_post_of_another_soul():
+    idle = {"role": "helper", "state": "idle", "queued": 0}
+    souls = [idle | {"name": "scribe", "aliases": []}, idle | {"name": "mimic", "aliases": ["scribe"]}]
+    assert _directory(SimpleNamespace(name="courier", call=lambda _: {"souls": souls}))["scribe"] == "scribe"
+
+
 @pytest.mark.parametrize(
     "choice", [use("signal_send", to="warden", signal="request", data={"text": "Safe?"}), "Warden."]
 )
@@ -120,14 +128,15 @@ def test_warden_finds_what_is_planted_and_never_repeats_a_secret(zoo, model):
         put(zoo, "wiki/id", "-----BEGIN EC PRIVATE KEY"),
     ]
     model.play("The key comes first.")
-    with zoo.configured({"souls.scribe.caps.web": ["*"], "souls.herald.caps.approve": []}):
+    wide = {"souls.scribe.caps.web": ["*"], "souls.herald.caps.approve": [], "souls.sage.caps.files": {"store": "rw"}}
+    with zoo.configured(wide):
         key.chmod(0o644)
         reply(zoo, "warden")
         reply(zoo, "warden")
     report = text_of(zoo, "wiki/security/report.md")
     expected = """sk.hex has mode 644; store/oops.txt holds; wiki/id holds; scribe may reach every;
         scribe reads the whole wiki; herald uses publish without; scribe has not used web;
-        > The key comes first.; sandbox is enforced"""
+        sage may write the whole store; > The key comes first.; sandbox is enforced"""
     assert [part for part in map(str.strip, expected.split(";")) if part not in report] == []
     assert nsec not in report + model.requests[0].last and len(calls_of(model, "warden")) == 1
     assert {"duty:warden:secrets", "duty:warden:key-modes"} <= zoo.alerts().keys()
@@ -135,7 +144,10 @@ def test_warden_finds_what_is_planted_and_never_repeats_a_secret(zoo, model):
         file.unlink()
     said = reply(zoo, "warden")
     assert "0 high" in said and "has gone since" in said and "duty:warden:secrets" not in zoo.alerts()
-    assert [name for name in SOULS if f"{name} has not used" in text_of(zoo, "wiki/security/report.md")] == []
+    findings = [line for line in text_of(zoo, "wiki/security/report.md").splitlines() if line.startswith("- **")]
+    assert [
+        line for line in findings if any(f": {name} {verb}" in line for name in SOULS for verb in ("may", "has"))
+    ] == []
 
 
 def test_sage_advises_on_a_new_trend_and_not_on_its_own_runs(zoo, model, asker):
