@@ -160,6 +160,7 @@ class Files(Capability):
         if folder != other:
             raise ZooError("a file moves only within its top folder")
         await asyncio.to_thread(folder.move, path, to)
+        _forget(call, args.path)
         return _wrote(call, args.to)
 
     @remote
@@ -167,6 +168,7 @@ class Files(Capability):
         """Delete a file."""
         folder, path = self._locate(args.path)
         await asyncio.to_thread(folder.remove, path)
+        _forget(call, args.path)
 
     @remote
     async def file_walk(self, call: Call, args: Walk) -> list[dict[str, object]]:
@@ -259,6 +261,11 @@ def _charge(call: Call, text: str) -> bytes:
     if call.run.count("KiB written", 4 + len(data) // 1024) > MAX_RUN_KIB:
         raise Denied(f"one run may write {MAX_RUN_KIB // 1024} MiB")
     return data
+
+
+def _forget(call: Call, path: str) -> None:
+    with suppress(ValueError):
+        call.run.files.remove("/".join(split(path)))
 
 
 def _wrote(call: Call, path: str) -> str:

@@ -17,7 +17,6 @@ FIRST_PRUNE_SECONDS = 60  # After a boot the clock may be wrong for a while, and
 MOST_SIGNALS = 1_000_000
 SUPERVISOR_PATIENCE = 10
 _OWN_ALERTS = {"hung": "hung", "dead-letter": "dead letter", "hops": "max_hops"}  # And the word in such a run's error.
-_OF_A_SOUL = ("failed:", "failing:", "duty:")  # Only that soul could clear these, so they go when it does.
 
 
 class Oversight(Part):
@@ -30,7 +29,7 @@ class Oversight(Part):
     def reload(self) -> None:
         self._bell.ring()  # A shorter heartbeat holds at once.
         for alert in self.zoo.alerts.open():
-            if alert["soul"] and alert["soul"] not in self.zoo.settings.fleet and alert["cause"].startswith(_OF_A_SOUL):
+            if self._is_moot(alert["cause"], alert["soul"]):
                 self.zoo.alerts.clear(alert["cause"])
 
     async def serve(self) -> None:
@@ -88,6 +87,12 @@ class Oversight(Part):
         has_failed = run["outcome"] == "failed" and not self.zoo.signals.is_queued(run["signal"])
         if is_unwatched and has_failed and not self._has_alert(run):
             self.zoo.alerts.hold(cause, f"Run {run['id']} of {run['soul']} failed: {run['error']}", soul=run["soul"])
+
+    def _is_moot(self, cause: str, name: str) -> bool:
+        """Whether the soul, or the jobs, that alone could clear this alert are gone."""
+        if soul := self.zoo.settings.fleet.get(name):
+            return cause == f"failing:{name}:question" and not soul.jobs
+        return cause.startswith(("failed:", "failing:", "duty:"))
 
     def _has_alert(self, run: dict[str, Any]) -> bool:
         """Whether what failed this run has raised an alert of its own."""

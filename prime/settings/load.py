@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from identities.errors import UsageError, ZooError, suggestion
 from identities.text import check_plain, one_line
 from prime.home import Home
-from prime.roster import soul_files
+from prime.roster import RESERVED, soul_files
 from prime.settings.base import Table
 from prime.settings.paths import parse, read
 from prime.settings.schema import FORMAT, Paths, Settings, SoulSettings
@@ -64,6 +64,11 @@ def _check_options(options: dict[str, Any], file: Path, place: str) -> None:
 
 
 def _check_names(settings: Settings, file: Path) -> None:
+    owners = {name: name for name in (*RESERVED, *settings.souls)}
+    for name, soul in settings.souls.items():
+        for alias in soul.aliases:
+            if owners.setdefault(alias, name) != name:
+                raise UsageError(f"{file}: souls.{name}.aliases: {alias!r} already means {owners[alias]}; pick another")
     asks = {f"souls.{name}": soul.caps.model_dump()["ask"] for name, soul in settings.souls.items()}
     for place, names in (asks | {"local": settings.local.caps.ask}).items():
         for name in names:

@@ -62,6 +62,14 @@ def test_writing_listing_searching_and_paging(use):
     assert use("file_read", path="wiki/mine/new/b.md", offset=PAGE_CHARS) == "\nThe NEEDLE"
 
 
+def test_a_run_reports_only_the_files_that_it_leaves(use):
+    for name in "bc":
+        use("file_write", path=f"wiki/mine/{name}.md", text="")
+    use("file_move", path="wiki/mine/b.md", to="wiki/mine/d.md")
+    use("file_remove", path="wiki/mine/c.md")
+    assert use.run.files == ["wiki/mine/d.md"]
+
+
 def test_wrong_arguments_are_named(use):
     with pytest.raises(ZooError, match="text: Field required; mode: Extra"):
         use("file_write", path="wiki/mine/a.md", mode="a")

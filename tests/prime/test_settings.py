@@ -33,6 +33,7 @@ def home(tmp_path):
         ("[souls.sentry.options]\nleast_disk = 1", "Did you mean 'least_disk_mb'?"),
         ("[souls.sage]\nidentity = '../../private/prime'", "souls.sage.identity"),
         ("[model]\nurl = 'http://my host/v1'", "model.url: expected a URL"),
+        ("[souls.warden]\naliases = ['sentinel']", "souls.warden.aliases: 'sentinel' already means sentry"),
         ("souls = 3", "expected a table"),
         ("timezone = 'Mars/Olympus'", "no time zone"),
         ("timezone = “UTC”", "straight quotes"),
@@ -86,7 +87,7 @@ def test_config_by_the_command_line(new_zoo):
     new_zoo.cli("config", "set", "souls.Sage.schedule", "every 6h")
     saved = new_zoo.home.settings_file.read_text()
     assert new_zoo.cli("config", "get", "souls.sage.schedule").stdout == "every 6h\n"
-    assert "max_hops" in new_zoo.cli("config", "set", "oversight.max_hop", "3", status=2).stderr
+    assert "max_hops" in new_zoo.cli("config", "set", "oversight.max_hop", "-3", status=2).stderr
     assert "max_hops" in new_zoo.cli("config", "unset", "oversight.max_hop", status=2).stderr
     assert new_zoo.home.settings_file.read_text() == saved
 

@@ -137,8 +137,13 @@ def test_a_failing_duty_is_reported_beside_an_alert_with_another_cause(zoo):
             work.alerts = {"rain": "It rains."}
     """
     zoo.add_soul("moody", duty).run("moody")
-    with zoo.configured({"souls.moody.schedule": "every 1s"}):
-        until(lambda: {"duty:moody:rain", "failing:moody:duty"} <= zoo.alerts().keys())
+    job = {"schedule": "every 1s", "prompt": "This fails, for there is no model."}
+    with zoo.configured({"souls.moody.schedule": "every 1s", "souls.moody.jobs": [job], "model.url": None}):
+        until(lambda: {"duty:moody:rain", "failing:moody:duty", "failing:moody:question"} <= zoo.alerts().keys())
+        zoo.call("stop", soul="moody")
+    assert "failing:moody:question" not in zoo.alerts()
+    zoo.configure({"souls.moody.enabled": False})
+    assert not [cause for cause in zoo.alerts() if "moody" in cause]
 
 
 def test_signals_wait_for_a_stopped_soul(zoo, model):

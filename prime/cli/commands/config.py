@@ -38,6 +38,9 @@ def set_value(home: Home, key: str, value: str) -> None:
     show(f"{key} is set.")
 
 
+set_value.context_settings["ignore_unknown_options"] = True  # VALUE may be a negative number.
+
+
 @command("zoo config unset souls.sage.schedule", under=config)
 @click.argument("key")
 def unset(home: Home, key: str) -> None:

@@ -21,7 +21,7 @@ _TAIL_BYTES = 4 << 20
 @json_option
 def logs(home: Home, soul: str, limit: int, follow: bool, as_json: bool) -> None:
     """Show the end of a soul's log, or of Prime's."""
-    folder = roots_of(home).logs
+    folder, soul = roots_of(home).logs, soul.lower()
     is_program = soul.isalnum() and (soul == "prime" or (folder / f"{soul}.log").exists())
     name = soul if is_program else soul_named(home, soul)
     printed = False
