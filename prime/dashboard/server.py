@@ -14,7 +14,7 @@ from prime.dashboard.source import Source
 MOST_CONNECTIONS = 200
 
 
-class _Guest(uvicorn.Server):
+class Guest(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield
@@ -43,4 +43,4 @@ async def serve(source: Source, listener: socket.socket) -> None:
         server_header=False,
         limit_concurrency=MOST_CONNECTIONS,
     )
-    await _Guest(config).serve([listener])
+    await Guest(config).serve([listener])

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization as der
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey, generate_private_key
 
 from identities.secrets import SecretStore
-from prime.dashboard.server import MOST_CONNECTIONS, _Guest
+from prime.dashboard.server import MOST_CONNECTIONS, Guest
 from prime.fediverse.app import Face
 from prime.fediverse.courier import Courier
 from prime.fediverse.inbox import Inbox
@@ -55,7 +55,7 @@ async def serve(instance: Instance) -> None:
             limit_concurrency=MOST_CONNECTIONS,
         )
         with await _listen(instance) as listener:
-            await _Guest(config).serve([listener])
+            await Guest(config).serve([listener])
 
 
 async def _listen(instance: Instance) -> socket.socket:
