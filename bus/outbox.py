@@ -40,16 +40,22 @@ class Outbox:
 
         An event with a `slot` is replaceable, and takes the place of the slot's last one.
         """
-        if known := self._db.value("SELECT id FROM outbox WHERE once = ?", once):
-            return str(known)
+        if known := self.first_with(once):
+            return known
         unheard = "author = ? AND id NOT IN (SELECT id FROM outbox_verdicts)"
         if self._db.value(f"SELECT count(*) FROM outbox WHERE {unheard}", author) >= MAX_WAITING:
             raise Busy(f"{MAX_WAITING} events of {author} already wait for a relay; see `zoo nostr status`")
+        if self.get(event["id"]):  # The same words under the same key in the same second.
+            return event["id"]
         row = {"id": event["id"], "kind": event["kind"], "event": to_json(event), "queued": self._clock.now()}
         with self._db.transaction():
             self._db.run("DELETE FROM outbox WHERE slot = ?", slot)
             self._db.insert("outbox", **row, once=once, author=author, slot=slot)
         return event["id"]
+
+    def first_with(self, once: str | None) -> str | None:
+        id: str | None = self._db.value("SELECT id FROM outbox WHERE once = ?", once)
+        return id
 
     def in_slot(self, slot: str | None) -> Event | None:
         event = self._db.value("SELECT event FROM outbox WHERE slot = ?", slot)

@@ -21,6 +21,7 @@ from identities.relay import Closed, Relay, Verdict
 from identities.text import to_json
 from prime.events import Topic
 from prime.part import Part, control
+from prime.parts.post import Post
 from prime.plans import Plan
 from prime.settings.sections.nostr import NostrSettings
 from prime.settings.sections.peers import PeerSettings
@@ -102,7 +103,11 @@ class Nostr(Part):
         tags = [["d", f"zoo/{topic}"]] if kind == APP_DATA else []
         slot = f"{key.public}:{kind}:{topic}" if tags else None
         event = sign_event(key, kind, text, tags, self.outbox.date_for(slot))
-        id = self.queue(run.soul, event, once=fingerprint(run, kind, tags, text), slot=slot)
+        with self.zoo.db.transaction():
+            is_new = self.outbox.first_with(once := fingerprint(run, kind, tags, text)) is None
+            id = self.queue(run.soul, event, once=once, slot=slot)
+            if is_new:
+                self.zoo.part(Post).report_post(run, {"text": text, "kind": kind, "event": id})
         return await self.receipt() | {"id": id, "note": nip19.note(id)}
 
     async def receipt(self) -> dict[str, str]:

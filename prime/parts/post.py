@@ -100,9 +100,7 @@ class Post(Part):
 
     def respond(self, sender: str, request: Signal, data: dict[str, Any]) -> Signal:
         """The one response to a request. It reaches a soul only if that soul really sent the request."""
-        data = data | {"in_reply_to": request.id}
-        while len(to_json(data).encode()) > MAX_DATA_BYTES:
-            data["text"] = data["text"][: len(data["text"]) * 3 // 4] + " [cut]"
+        data = _fitted(data | {"in_reply_to": request.id})
         return self.take_response(request, self._sign(sender, "response", _return_address(request), data))
 
     def take_response(self, request: Signal, response: Signal) -> Signal:
@@ -115,6 +113,11 @@ class Post(Part):
     def report_done(self, soul: str, cause: Signal, data: dict[str, Any]) -> None:
         signal = self._following(cause, self._sign(soul, "task_complete", BROADCAST, data))
         self._record(signal, dict.fromkeys(self._listeners(signal), "notice"), refusable=False)
+
+    def report_post(self, run: Run, data: dict[str, Any]) -> None:
+        """It wakes nobody, and puts the post among the soul's sent signals."""
+        signal = self._sign(run.soul, "publish", OPERATOR, _fitted(data))
+        self._record(replace(signal, origin=run.origin, thread=run.thread, hops=run.hops + 1), {}, refusable=False)
 
     def submit(self, signal: Signal, *, refusable: bool = True, reach: Reach = None) -> Signal:
         """Route a signal whose stamps are set and whose sender may reach its receiver."""
@@ -166,6 +169,12 @@ class Post(Part):
 
     def _broadcast_alert(self, alert: dict[str, Any]) -> None:
         self.announce("alert", BROADCAST, {key: alert[key] for key in ("cause", "text", "soul")})
+
+
+def _fitted(data: dict[str, Any]) -> dict[str, Any]:
+    while len(to_json(data).encode()) > MAX_DATA_BYTES:
+        data = data | {"text": data["text"][: len(data["text"]) * 3 // 4] + " [cut]"}
+    return data
 
 
 def _return_address(request: Signal) -> str:

@@ -21,3 +21,9 @@ def test_a_retry_counts_what_it_offers_and_pruning_keeps_what_no_relay_has_seen(
     assert [event["id"] for _, event in outbox.due("b")] == [refused, unseen]
     outbox.prune(later)
     assert [entry["id"] for entry in outbox.recent()] == [refused, unseen]
+
+
+def test_the_same_post_from_two_runs_in_one_second_is_one_event(tmp_path):
+    outbox, key = Outbox(Database(tmp_path / "db"), Clock()), Key.generate()
+    ids = {outbox.add("herald", sign_event(key, 1, "Twice.", [], 1), once=run) for run in ("first", "second")}
+    assert [entry["id"] for entry in outbox.recent()] == list(ids)

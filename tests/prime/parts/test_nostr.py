@@ -236,6 +236,8 @@ def test_a_run_that_is_tried_again_posts_once(zoo, stranger):
     zoo.add_soul("crasher", duty, "[caps]\npublish = [1]\napprove = []").run("crasher")
     assert len(zoo.runs("crasher")) == 3
     assert len(zoo.rows("SELECT id FROM outbox WHERE author = 'crasher' AND kind = 1")) == 1
+    (copy,) = until(lambda: list(zoo.shared.glob("outbox/crasher/*-publish.json")))
+    assert json.loads(copy.read_text())["data"]["text"] == "Once only."
 
 
 def test_commands_work_on_a_relay_that_guards_dms(zoo, operator):
