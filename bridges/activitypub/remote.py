@@ -121,10 +121,10 @@ def is_passing(status: int) -> bool:
 
 async def _post(url: httpx.URL, addresses: Sequence[str], headers: Mapping[str, str], body: bytes) -> int:
     """To the checked addresses alone. The answer's body is never read."""
-    trust = await asyncio.to_thread(fetch._trust) if url.scheme == "https" else False
+    verify = await asyncio.to_thread(fetch.trust) if url.scheme == "https" else False
     options = {"sni_hostname": url.raw_host.decode().rstrip("."), "timeout": {"connect": fetch.CONNECT_SECONDS}}
     failure = ""
-    async with httpx.AsyncClient(verify=trust, trust_env=False, headers=fetch.HEADERS) as client:
+    async with httpx.AsyncClient(verify=verify, trust_env=False, headers=fetch.HEADERS) as client:
         for address in addresses:
             there = url.copy_with(host=address)
             try:

@@ -41,9 +41,9 @@ async def get(url: "httpx.URL", addresses: Sequence[str], headers: Mapping[str, 
     """The name is never looked up again, so it cannot turn into another address after the check."""
     import httpx
 
-    trust = await asyncio.to_thread(_trust) if url.scheme == "https" else False
+    verify = await asyncio.to_thread(trust) if url.scheme == "https" else False
     failure = ""
-    async with httpx.AsyncHTTPTransport(verify=trust) as transport:
+    async with httpx.AsyncHTTPTransport(verify=verify) as transport:
         for address in addresses:
             request = httpx.Request(
                 "GET",
@@ -79,7 +79,7 @@ async def _read(response: "httpx.Response") -> Answer:
 
 
 @cache
-def _trust() -> ssl.SSLContext:
+def trust() -> ssl.SSLContext:
     import httpx
 
     return httpx.create_ssl_context()

@@ -103,7 +103,7 @@ def test_the_certificate_must_bear_the_name(tmp_path, lookups, monkeypatch):
     (tmp_path / "pem").write_bytes(pem + key.private_bytes(*plain))
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "pem")
-    monkeypatch.setattr(fetch, "_trust", lambda: ssl.create_default_context(cadata=pem.decode()))
+    monkeypatch.setattr(fetch, "trust", lambda: ssl.create_default_context(cadata=pem.decode()))
     with Site(tls) as site:
         site.serve("/", "sealed")
         scope = [f"*.test:{site.server_port}", site.host]
