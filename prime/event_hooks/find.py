@@ -7,13 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from re import Match
-from typing import Any
 
 from pydantic import ValidationError
 
 from identities.errors import ZooError
 from identities.folder import Folder
-from identities.text import one_line
 from prime.home import Home
 from prime.settings.base import check_http_url
 from prime.settings.schema import Settings
@@ -51,7 +49,9 @@ def find_hooks(home: Home, settings: Settings, secrets: Mapping[str, str], envir
 
 
 def read_hook(file: Path) -> EventHook:
-    written = _parse(Folder(file.parent).read_text(file.name, MAX_FILE_BYTES))
+    from identities.yaml_text import parse_yaml
+
+    written = parse_yaml(Folder(file.parent).read_text(file.name, MAX_FILE_BYTES))
     if not isinstance(written, dict):
         raise ZooError("expected keys, such as `events: [run_end]` and `url: https://host/path`")
     try:
@@ -60,17 +60,6 @@ def read_hook(file: Path) -> EventHook:
         fault = error.errors()[0]
     steps = [fault["ctx"]["key"]] if fault["type"] == "unknown_key" else fault["loc"][:1]
     raise ZooError(": ".join([*map(str, steps), fault["msg"].removeprefix("Value error, ")]))
-
-
-def _parse(text: str) -> Any:
-    import yaml
-
-    try:
-        return yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)  # The error's own text quotes the line, which may hold a secret.
-        problem = one_line(getattr(error, "problem", None) or type(error).__name__)
-        raise ZooError(f"not valid YAML{f' in line {mark.line + 1}' if mark else ''}: {problem}") from None
 
 
 def _written(home: Home, settings: Settings) -> Iterator[tuple[str, str | None, EventHook | Path]]:
