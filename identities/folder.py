@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, ClassVar
 
 from identities.errors import Denied, ZooError
 from identities.text import decode
@@ -51,6 +51,7 @@ class Folder:
     root: Path
     file_mode: int = 0o644
     never_empty: bool = False  # Then an empty root is a mount point whose disk is away, and nothing is made in it.
+    guarded: ClassVar[set[Path]] = set()  # Roots that are `never_empty` for this whole process, whoever opens them.
 
     @contextmanager
     def open(self, path: str) -> Iterator[BinaryIO]:
@@ -171,7 +172,7 @@ class Folder:
         except FileNotFoundError:
             raise Missing(f"the folder {self.root.name} is gone; is its disk attached?") from None
         try:
-            if create and self.never_empty and not os.listdir(descriptor):
+            if create and (self.never_empty or self.root in self.guarded) and not os.listdir(descriptor):
                 raise Missing(f"the folder {self.root.name} is empty; is its disk attached?")
             for step in steps:
                 if create:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
 from dotenv import dotenv_values
 
-from identities.errors import UsageError
+from identities.errors import UsageError, ZooError
+from identities.yaml_text import parse_yaml
 from prime.settings.paths import read
 
 # Hermes knows these by name, so their homes give no URL.
@@ -29,12 +29,11 @@ class ImportedModel:
 
 
 def read_yaml(file: Path) -> object:
-    """An error gives only the line, which may hold a secret."""
+    text = read(file)
     try:
-        return yaml.safe_load(read(file))
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
-        raise UsageError(f"{file} is not valid YAML near line {line}") from None
+        return parse_yaml(text)
+    except ZooError as error:
+        raise UsageError(f"{file}: {error}") from None
 
 
 def read_config(hermes_home: Path) -> dict[str, Any]:

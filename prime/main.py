@@ -65,6 +65,7 @@ def _wait_for_disks(home: Home, roots: Roots) -> None:
 
 async def _serve(home: Home) -> None:
     zoo = assemble(home, Clock())
+    Folder.guarded.update((zoo.roots.private, zoo.roots.kapnet, zoo.roots.skills))
     logging.root.handlers[0].setFormatter(_MaskingFormatter(zoo.mask))
     serving = asyncio.ensure_future(zoo.serve())
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)

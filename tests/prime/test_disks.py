@@ -8,6 +8,8 @@ import time
 
 import pytest
 
+from identities.folder import Folder, Missing
+from identities.keystore import KeyStore
 from prime import disks
 from prime.setup import initialise, use_qubes_folders
 from tests.support.backups import write
@@ -60,6 +62,13 @@ def test_lost_keys_are_not_replaced_unless_the_operator_says_so(new_zoo, tmp_pat
     assert (tmp_path / "stick/keys").exists()
 
 
+def test_no_opener_writes_into_a_guarded_root_that_is_empty(tmp_path, monkeypatch):
+    monkeypatch.setattr(Folder, "guarded", {tmp_path})
+    with pytest.raises(Missing, match="is its disk attached"):
+        KeyStore(tmp_path).ensure("sage")
+    assert os.listdir(tmp_path) == []
+
+
 def test_a_root_in_use_is_not_moved_to_the_qubes_layout(new_zoo, media):
     write(new_zoo.home.root / "kapnet/keys", "11" * 32)
     use_qubes_folders(new_zoo.home, (said := []).append, media)
@@ -99,6 +108,7 @@ def test_under_systemd_the_zoo_waits_for_its_disks_and_is_vouched_for_only_while
                 attach(shared)
                 until(lambda: len(list(shared.glob("signals/*store_update.json"))) == 2)
 
+                zoo.call("grant", soul="sage", cap="web", value=["example.org"], uses=1)  # A checkpoint is due.
                 detach(private)
                 until(lambda: "The Zoo waits" in zoo.home.last_status.read_text())
                 attach(private)
