@@ -11,10 +11,10 @@ from bridges.grants import HELPER
 from bridges.rl.capability import Json
 from bridges.rl.task import Task
 from bridges.trajectory import conversations, trajectory
+from bridges.unasked import open_scope
 from bus.signal import PRIME, Signal
 from identities.errors import Busy, Denied, ZooError
 from prime.attempt import Result
-from prime.learning.unasked import open_scope
 from prime.parts.dispatch import plain_order
 from prime.persona import persona, standing_orders
 from prime.rl.copy import Stage, Understudy
