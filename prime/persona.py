@@ -56,7 +56,8 @@ def make_hermes_home(path: Path) -> None:
 
 def furnish(roots: Roots, soul: str) -> None:
     """Make the soul's Hermes home, and put its identity files and SKILL.md where the operator can edit them."""
-    make_hermes_home(roots.hermes_home(soul))
+    with Folder(roots.private, 0o600).directory(f"souls/{soul}", create=True):  # Refuses a disk that is away.
+        make_hermes_home(roots.hermes_home(soul))
     home, shipped = Folder(roots.hermes_home(soul), 0o600), Folder(BUILT_IN / soul)
     blanks = {name: f"<!-- {about} Comments are not sent. -->\n" for name, about in _BLANKS.items()}
     for name, blank in (blanks | {"SOUL.md": f"You are {soul}, a soul of the Zoo.\n"}).items():

@@ -1,6 +1,7 @@
 """Turns one of Prime's orders into a call of the duty or the model, and that into a result."""
 
 import importlib
+import inspect
 import logging
 import os
 import runpy
@@ -26,6 +27,9 @@ def perform(name: str, powers: Powers, order: dict[str, Any]) -> dict[str, Any]:
     work = Work(name, powers, order)
     try:
         reply = _choose(_load_duty(order["duty"]), work, order)
+        if inspect.iscoroutine(reply):
+            reply.close()
+            raise ZooError("duty.py: write plain `def`, not `async def`")
         check_plain(work.memory)
         if len(to_json(work.memory).encode()) > MAX_MEMORY_BYTES:
             raise ZooError(f"a duty may remember {MAX_MEMORY_BYTES:,} bytes; keep the rest in a file")

@@ -50,7 +50,9 @@ class Work:
 
     def alert(self, cause: str, text: str) -> None:
         """Hold an alert up. It clears when a later run of the duty ends well without raising it again."""
-        self.alerts[cause] = text
+        if not (0 < len(cause) <= 80 and cause.isascii() and cause.isprintable()):
+            raise ZooError(f"an alert's cause is 1 to 80 ASCII characters, not {cause[:100]!r}")
+        self.alerts[cause] = str(text)
 
     def think(self, task: str, material: str = "", *, source: str = "material") -> str | None:
         """Ask the model for a judgement on `material`, with no tools.

@@ -15,11 +15,20 @@ LATE_IMPORTS = """
     agent.transports.bedrock agent.transports.chat_completions agent.transports.codex agent.turn_finalizer
     agent.verification_stop agent.verify_hooks gateway.session_context hermes_cli.moa_config
     hermes_cli.model_normalize hermes_cli.models hermes_cli.skin_engine tools.checkpoint_manager
-    tools.hook_output_spill tools.schema_sanitizer tools.tool_search
+    tools.hook_output_spill tools.schema_sanitizer tools.tool_search tools.process_registry agent.file_safety
+    gateway.status tools.browser_supervisor tools.delegate_tool tools.file_tools tools.todo_tool
 """.split()
 
 
 def preload() -> None:
+    _skip_built_in_tools()
     for name in LATE_IMPORTS:
         importlib.import_module(name)
     platform.platform()  # Caches its answer, for which it starts a process; a soul cannot.
+
+
+def _skip_built_in_tools() -> None:
+    """No soul is offered one, and importing them all slows every start. It must come before any other seam."""
+    registry = importlib.import_module("tools.registry")
+    assert callable(registry.discover_builtin_tools)
+    vars(registry)["discover_builtin_tools"] = lambda *_: []

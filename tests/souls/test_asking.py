@@ -71,7 +71,8 @@ def test_a_turn_imports_nothing_that_was_not_preloaded(zoo, model):
     """
     zoo.add_soul("counter", duty, "[caps]\nfiles = {wiki = 'ro'}")
     model.try_tool("file_list", path="wiki")
-    assert zoo.ask("counter")["reply"] == "nothing"
+    late = zoo.ask("counter")["reply"]
+    assert late == "nothing", f"add these to LATE_IMPORTS: {late}"
 
 
 def test_ask_streams_and_ctrl_c_cancels_upstream(zoo, model):
@@ -252,3 +253,15 @@ def test_two_souls_that_keep_asking_each_other_stop_at_max_hops(zoo, model):
         zoo.settle()
     assert max(signal["hops"] for signal in zoo.signals(type="request", thread=thread)) == 3
     assert any(cause.startswith("hops:") for cause in zoo.alerts())
+
+
+@pytest.mark.parametrize(
+    ("duty", "says"),
+    [
+        ("async def run(work): pass", "not `async def`"),
+        ("def run(work): work.alert('é', 'text')", "ASCII"),
+        ("def run(work):\n    1 / 0", "duty.py, line 2: ZeroDivisionError"),
+    ],
+)
+def test_a_mistake_in_a_duty_is_named(zoo, duty, says):
+    assert says in zoo.add_soul("careless", duty).run("careless")["error"]
