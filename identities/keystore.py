@@ -14,6 +14,7 @@ from identities.keys import Key, parse_name
 
 OPERATIONAL = "hermqube"
 _FOLDER_NAMES = {"herald": "ambassador"}
+_MADE_HERE = "made-here.txt"
 _SECRET_FILES = ("sk.hex", "nsec")
 _SPELLINGS: dict[str, Callable[[Key], str]] = {
     "sk.hex": lambda key: key.secret.hex(),
@@ -52,7 +53,7 @@ class KeyStore:
 
     def ensure(self, identity: str) -> Key:
         """Load or make the key, add the spellings that are missing, and close the files to others."""
-        key = self.load(identity) or Key.generate()
+        key = self.load(identity) or self.generate()
         for path, spell in _files(identity).items():
             if not self._folder.exists(path):
                 self._folder.write(path, f"{spell(key)}\n".encode())
@@ -60,6 +61,15 @@ class KeyStore:
                 if os.fstat(file.fileno()).st_mode & 0o777 != 0o600:
                     os.fchmod(file.fileno(), 0o600)
         return key
+
+    def generate(self) -> Key:
+        key = Key.generate()
+        self._folder.append(_MADE_HERE, f"{key.npub}\n".encode(), 1 << 20)
+        return key
+
+    def made(self, key: Key) -> bool:
+        """Whether the key was made here. One that was adopted or imported may have a public life of its own."""
+        return self._folder.exists(_MADE_HERE) and key.npub.encode() in self._folder.read(_MADE_HERE, 1 << 20)
 
     def exposed(self, identity: str) -> list[Path]:
         """The secret files that someone other than their owner could open."""

@@ -11,6 +11,7 @@ from bus.signal import PRIME
 from identities.dm import DM_RELAYS
 from identities.errors import UsageError, ZooError
 from identities.events import Event, sign_event
+from identities.keystore import KeyStore
 from identities.text import parse_json, to_json
 from prime.part import Part, control
 from prime.parts.fleet import Fleet
@@ -65,7 +66,16 @@ class Profiles(Part):
         await self.zoo.events.until(lambda: not nostr.settings.relays or _is_connected(nostr))
         if not (nostr.settings.profiles and nostr.settings.relays):
             return set()
-        return {*self.zoo.settings.fleet, *([PRIME] if nostr.settings.operator else [])} - self._introduced
+        return {
+            *filter(self._is_new, self.zoo.settings.fleet),
+            *([PRIME] if nostr.settings.operator else []),
+        } - self._introduced
+
+    def _is_new(self, soul: str) -> bool:
+        """An adopted key may have a profile on relays that we cannot see, and a newer default would outrank it."""
+        with suppress(ZooError):
+            return KeyStore(self.zoo.roots.kapnet).made(self.zoo.key_of(soul))
+        return False
 
     async def _introduce(self, author: str) -> None:
         async with self._lock:

@@ -60,9 +60,7 @@ def import_key(home: Home, soul: str) -> None:
 @click.argument("soul")
 def rotate(home: Home, soul: str) -> None:
     """Give a soul, or hermqube, a new key. What the old one signed stays verifiable."""
-    from identities.keys import Key
-
-    _install(home, soul, Key.generate())
+    _install(home, soul, None)
 
 
 @command("zoo keys verify signal.json", "zoo signals --json | zoo keys verify", under=keys)
@@ -80,7 +78,7 @@ def verify(home: Home, file: BinaryIO, as_json: bool) -> int:
     return int(not all(row["valid"] for row in rows))
 
 
-def _install(home: Home, soul: str, key: "Key") -> None:
+def _install(home: Home, soul: str, key: "Key | None") -> None:
     from identities.keystore import OPERATIONAL, KeyStore
     from prime import disks
     from prime.setup import write_first_settings
@@ -92,6 +90,7 @@ def _install(home: Home, soul: str, key: "Key") -> None:
     disks.require(home, settings.paths.under(home))
     folder = settings.paths.under(home).kapnet
     folder.mkdir(0o700, parents=True, exist_ok=True)
+    key = key or KeyStore(folder).generate()
     if retired := KeyStore(folder).replace(identity, key):
         say(f"The old key is kept in {retired}.")
     apply_live(home)

@@ -107,8 +107,9 @@ def test_a_published_profile_is_replaced_only_at_the_operators_word(zoo, url):
     elder.publish(0, json.dumps(old), created_at=time.time() - 60)
     (folder := zoo.roots.kapnet / "identities/elder").mkdir()
     (folder / "nsec").write_text(elder.keys.secret_key().to_bech32())
-    zoo.add_soul("elder")
-    until(lambda: elder.by(elder.npub, 10050))  # The introduction is over.
+    zoo.add_soul("elder").add_soul("younger")
+    until(lambda: elder.by(zoo.soul("younger")["npub"], 10050))  # Introductions go by name, so they are over.
+    assert zoo.rows("SELECT kind FROM outbox WHERE author = 'elder'") == []
     assert "--replace" in zoo.cli("nostr", "profile", "elder", status=1).stderr
     assert profile(elder, elder.npub) == [old]
     zoo.call("nostr_profile", soul="elder", fields={"about": "Wise."}, replace=True)
