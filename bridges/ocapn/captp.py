@@ -27,7 +27,7 @@ _DELIVER = Symbol("op:deliver")
 class Session:
     """Without `handoffs` it is between two parties only: it never gives, takes or keeps a gift, and so never dials.
 
-    `write` must not call back into the session. Whoever carries the messages sets the two hooks.
+    `write` must not call back into the session. Whoever carries the messages sets the hooks.
     """
 
     def __init__(
@@ -47,9 +47,11 @@ class Session:
         self.peer_key: PublicKey | None = None
         self.id = b""
         self.on_hello: Callable[[], object] = lambda: None  # It may abort, before we have answered.
+        self.is_stranger = False  # It came by a public netlayer, and has shown no sturdyref or gift yet.
+        self.on_welcome: Callable[[], object] = lambda: None
         self.on_garbage: Callable[[], object] = lambda: None  # Asks for `collect` soon, from any thread.
 
-        offered = {"fetch": partial(_fetch, locate)} | (handoffs.methods(self) if handoffs else {})
+        offered = {"fetch": partial(self._fetch, locate)} | (handoffs.methods(self) if handoffs else {})
         self.exports = Exports(vat.spawn(methods(offered)), limits)
         self.imports = Imports(partial(Far, self), lambda: self.on_garbage(), limits)  # noqa: PLW0108 - Set later.
         self.answers = Answers(limits)
@@ -75,6 +77,11 @@ class Session:
 
     def fetch(self, swiss: bytes) -> Promise:
         return self.bootstrap.send(Symbol("fetch"), swiss)
+
+    def welcome(self) -> None:
+        if self.is_stranger:
+            self.is_stranger = False
+            self.on_welcome()
 
     def on_sever(self, callback: Callable[[str], object]) -> Cancel:
         return self._severance.watch(callback)
@@ -126,12 +133,9 @@ class Session:
         if self._ask(number, promise, Symbol("op:listen"), theirs, self._resolver(number, release=False), False):
             promise.pipe(theirs)
 
-    def report(self, resolver: Ref, ok: bool, value: object) -> None:
+    def report(self, resolver: Far, ok: bool, value: object) -> None:
         """Tell the peer how its call came out. A result that cannot be sent breaks the call."""
-        message = (FULFILL if ok else BREAK, value)
-        if not isinstance(resolver, Far):
-            resolver.deliver(message, None)
-        elif fault := self._send(_DELIVER, resolver, message, False, False):
+        if fault := self._send(_DELIVER, resolver, (FULFILL if ok else BREAK, value), False, False):
             self._send(_DELIVER, resolver, (BREAK, failure(fault)), False, False)
 
     def _handle(self, message: object) -> None:
@@ -209,9 +213,9 @@ class Session:
         if self.ended is None:
             self._write(encode(message))
 
-
-def _fetch(locate: Locate, swiss: object) -> Ref:
-    found = locate(swiss) if isinstance(swiss, bytes) else None
-    if found is None:
-        raise Broken(failure("no such object"))
-    return found
+    def _fetch(self, locate: Locate, swiss: object) -> Ref:
+        found = locate(swiss) if isinstance(swiss, bytes) else None
+        if found is None:
+            raise Broken(failure("no such object"))
+        self.welcome()
+        return found

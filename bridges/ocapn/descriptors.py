@@ -97,20 +97,33 @@ def revive(session: "Session", untrusted: Any) -> Any:
     return frozenset(revive(session, item) for item in untrusted)
 
 
-def revive_one_of(session: "Session", untrusted: object, *labels: Symbol) -> Ref:
+def revive_target(session: "Session", untrusted: object) -> Ref:
+    ref: Ref = _revive_descriptor(session, _one_of(untrusted, EXPORT, ANSWER))
+    return ref
+
+
+def revive_resolver(session: "Session", untrusted: object) -> Far:
+    """Even a promise is left for the peer to follow. Here it could lead to a queue in which results pile up."""
+    return session.imports.add(_position_in(_one_of(untrusted, OBJECT, PROMISE)))
+
+
+def _one_of(untrusted: object, *labels: Symbol) -> Record:
     if not isinstance(untrusted, Record) or untrusted.label not in labels:
         raise ProtocolError(f"expected {' or '.join(label.name for label in labels)}")
-    ref: Ref = (revive if untrusted.label == PROMISE else _revive_descriptor)(session, untrusted)
-    return ref
+    return untrusted
+
+
+def _position_in(descriptor: Record) -> int:
+    if len(descriptor.fields) != 1:
+        raise ProtocolError(f"{descriptor.label.name} takes one position")
+    return position(descriptor.fields[0])
 
 
 def _revive_descriptor(session: "Session", found: Record) -> Any:
     name = found.label.name
     if name == "desc:sig-envelope":
         return _revive_certificate(session, read_envelope(found))
-    if len(found.fields) != 1:
-        raise ProtocolError(f"{name} takes one position")
-    at = position(found.fields[0])
+    at = _position_in(found)
     if name == EXPORT.name:
         return session.exports.get(at)
     if name == ANSWER.name:

@@ -101,7 +101,7 @@ class Handoffs:
     def _deposit(self, gifter: Session, gift_id: object, gift: object) -> None:
         if not is_gift_id(gift_id) or not isinstance(gift, Ref):
             raise Broken(failure("a deposit is a gift id and a reference"))
-        desk = self._desk(gifter.id)
+        desk = self._giving_desk(gifter.id)
         if waiting := desk.awaited.pop(gift_id, None):
             waiting.settle(True, gift)
             return
@@ -121,6 +121,7 @@ class Handoffs:
             raise Broken(denial("the handoff-receive is not signed by the receiver"))
         if not self._desk(receiver.id).counts.setdefault(gifter, _Counts()).use(receive.count):
             raise Broken(denial("the handoff count was used before"))
+        receiver.welcome()
         return _take(gifter, receive.give.gift_id)
 
     def _take_own(self, give: Give, gifter: Session) -> Ref:
@@ -129,10 +130,16 @@ class Handoffs:
         return _take(self._gifter_of(give), give.gift_id)
 
     def _gifter_of(self, give: Give) -> _Desk:
-        desk = self._desk(give.session)
+        desk = self._giving_desk(give.session)
         key = desk.session.peer_key
         if key is None or give.gifter != key.id or not give.is_signed_by(key):
             raise Broken(denial("the handoff-give is not signed by the gifter"))
+        return desk
+
+    def _giving_desk(self, session_id: bytes) -> _Desk:
+        """Or two strangers could vouch for each other, and pass on memory that outlives its session."""
+        if (desk := self._desk(session_id)).session.is_stranger:
+            raise Broken(denial("the gifter holds nothing to give"))
         return desk
 
     def _desk(self, session_id: bytes) -> _Desk:

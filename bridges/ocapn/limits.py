@@ -19,6 +19,8 @@ class Limits:
     unsent_bytes: int = 32 << 20
     sessions: int = 64  # Of one node.
     hello_seconds: float = 10
+    stranger_bytes: int = 16 << 10  # All that is read from a public connection until it shows that it holds something.
+    stranger_seconds: float = 30
 
 
 DEFAULT = Limits()

@@ -1,8 +1,8 @@
 """A vat on the network: it listens, dials where it has been allowed to, and passes references among its peers."""
 
 import asyncio
-from collections.abc import Callable, Hashable
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AsyncExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -12,7 +12,7 @@ from bridges.ocapn.handoff import Handoffs
 from bridges.ocapn.handshake import SigningKey
 from bridges.ocapn.limits import DEFAULT, Limits
 from bridges.ocapn.locators import Peer, Sturdyref
-from bridges.ocapn.netlayers import Connection, Netlayer
+from bridges.ocapn.netlayers import Connection, Netlayer, Rationed
 from bridges.ocapn.patterns import NonceRegistry
 from bridges.ocapn.stream import Link
 from bridges.ocapn.syrup import Symbol
@@ -153,7 +153,8 @@ class Node:
             return
         session = self._session(netlayer, connection, SigningKey())
         session.on_hello = partial(self._admit, netlayer, session)
-        await self._carry(session, connection)
+        with _on_probation(session, connection) if isinstance(connection, Rationed) else nullcontext():
+            await self._carry(session, connection)
 
     def _admit(self, netlayer: Netlayer, inbound: Session) -> None:
         """If both sides dialled, the connection whose dialler has the lower id gives way."""
@@ -189,6 +190,23 @@ class Node:
         finally:
             deadline.cancel()
             del self.sessions[session]
+
+
+@contextmanager
+def _on_probation(session: Session, connection: Rationed) -> Iterator[None]:
+    """A stranger has a few bytes and a short time to show a sturdyref or a gift."""
+    wait, why = session.limits.stranger_seconds, "nothing was fetched in time"
+    deadline = asyncio.get_running_loop().call_later(wait, session.abort, why)
+
+    def welcome() -> None:
+        deadline.cancel()
+        connection.lift_ration()
+
+    session.is_stranger, session.on_welcome = True, welcome
+    try:
+        yield
+    finally:
+        deadline.cancel()
 
 
 def _route(netlayer: Netlayer, peer: Peer) -> Hashable:

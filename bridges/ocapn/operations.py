@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from bridges.ocapn.descriptors import ANSWER, EXPORT, OBJECT, PROMISE, revive, revive_one_of
+from bridges.ocapn.descriptors import revive, revive_resolver, revive_target
 from bridges.ocapn.limits import ProtocolError
 from bridges.ocapn.refs import Broken, Promise, failure
 from bridges.ocapn.syrup import Record, Symbol
@@ -20,7 +20,7 @@ def perform(session: "Session", name: str, untrusted: tuple[Any, ...]) -> None:
         case "op:deliver-only", (to, list(args)):
             _deliver(session, to, args, False, False)
         case ("op:listen", (to, listener)) | ("op:listen", (to, listener, bool())) if listener is not False:
-            target = revive_one_of(session, to, EXPORT, ANSWER)
+            target = revive_target(session, to)
             _answer(session, False, listener, 0).settle(True, target)
         case "op:get", (to, str(field), at):
             _select(session, to, at, _field, field)
@@ -43,7 +43,7 @@ def perform(session: "Session", name: str, untrusted: tuple[Any, ...]) -> None:
 
 
 def _deliver(session: "Session", to: object, args: list[Any], at: object, resolver: object) -> None:
-    target = revive_one_of(session, to, EXPORT, ANSWER)
+    target = revive_target(session, to)
     message = tuple(revive(session, args))
     target.deliver(message, _answer(session, at, resolver, weigh(args, session.limits)))
 
@@ -51,7 +51,7 @@ def _deliver(session: "Session", to: object, args: list[Any], at: object, resolv
 def _answer(session: "Session", untrusted_at: object, untrusted_resolver: object, weight: int) -> Promise:
     """A promise that counts against the peer until it settles, even if the peer wants no reply."""
     at = None if untrusted_at is False else position(untrusted_at)
-    resolver = None if untrusted_resolver is False else revive_one_of(session, untrusted_resolver, OBJECT, PROMISE)
+    resolver = None if untrusted_resolver is False else revive_resolver(session, untrusted_resolver)
 
     def finish(ok: bool, value: object) -> None:
         try:
@@ -70,7 +70,7 @@ def _answer(session: "Session", untrusted_at: object, untrusted_resolver: object
 
 def _select(session: "Session", to: object, at: object, pick: Callable[[Any, Any], object], key: object) -> None:
     whole = Promise(session.vat)
-    whole.settle(True, revive_one_of(session, to, EXPORT, ANSWER))
+    whole.settle(True, revive_target(session, to))
     answer = _answer(session, position(at), False, weigh(key, session.limits))
     answer.settle(True, whole.on(lambda value: pick(value, key)))
 

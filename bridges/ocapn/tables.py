@@ -184,10 +184,11 @@ def weigh(value: object, limits: Limits) -> int:
     values, weight = [value], 0
     for item in values:
         weight += VALUE_BYTES
-        if isinstance(item, (bytes, str)):
+        if isinstance(item, bytes):
             weight += len(item)
-        elif isinstance(item, Symbol):
-            weight += len(item.name)
+        elif isinstance(item, (str, Symbol)):
+            text = item if isinstance(item, str) else item.name
+            weight += len(text) * (1 if text.isascii() else 4)  # One wide character widens them all.
         elif isinstance(item, int):
             weight += item.bit_length() // 8
         elif len(values) > limits.tokens:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, runtime_checkable
 
 from bridges.ocapn.limits import Limits
 from bridges.ocapn.locators import Peer
@@ -24,6 +24,13 @@ class Connection(Protocol):
 
 
 Attend = Callable[[Connection], Awaitable[object]]
+
+
+@runtime_checkable
+class Rationed(Protocol):
+    """A connection that anyone could have made. It reads only `Limits.stranger_bytes`, until this is called."""
+
+    def lift_ration(self) -> None: ...
 
 
 class Netlayer(Protocol):

@@ -42,15 +42,21 @@ class WebSocketConnection:
         self.writer = asyncio.ensure_future(self._write())
 
     async def receive(self) -> bytes:
+        message = bytearray()  # The library's `recv` keeps each fragment, and empty ones count towards no limit.
         try:
-            message = await self._websocket.recv()
+            async for fragment in self._websocket.recv_streaming():
+                if isinstance(fragment, str):
+                    raise ProtocolError("a message must be binary")
+                message += fragment
         except ConnectionClosed as closed:
             if closed.sent and closed.sent.code == TOO_BIG and not closed.rcvd_then_sent:
                 raise ProtocolError(f"a message may have {self._limits.message_bytes:,} bytes") from None
             raise ConnectionError(self._closed or HUNG_UP) from None
-        if isinstance(message, str):
-            raise ProtocolError("a message must be binary")
-        return message
+        return bytes(message)
+
+    def lift_ration(self) -> None:
+        if isinstance(self._websocket, _Visitor):
+            self._websocket.lift_ration()
 
     def send(self, message: bytes) -> None:
         if self._closed:
@@ -77,17 +83,37 @@ class WebSocketConnection:
             await self._websocket.close()
 
 
-class _Counted(server.ServerConnection):
-    """Connections that are still in their HTTP handshake, or fetching a page, are bounded too."""
+class _Visitor(server.ServerConnection):
+    """Bounds what lies below messages: HTTP handshakes, pages, fragments and pings."""
 
-    def __init__(self, *args: Any, most: int, **options: Any) -> None:
+    def __init__(self, *args: Any, limits: Limits, **options: Any) -> None:
         super().__init__(*args, **options)
-        self._most = most
+        self._limits = limits
+        self._ration: int | None = limits.stranger_bytes
+        self._withheld = b""  # A holder may have sent much behind its fetch, so the excess waits.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        if len(self.server.handlers) > self._most:
+        if len(self.server.handlers) > 2 * self._limits.sessions:
             self.transport.abort()
+
+    def data_received(self, data: bytes) -> None:
+        if self._ration is not None:
+            data, self._withheld = data[: self._ration], self._withheld + data[self._ration :]
+            self._ration -= len(data)
+        if data:
+            super().data_received(data)
+        if self._withheld:
+            self.transport.pause_reading()
+        if self.transport.get_write_buffer_size() > self._limits.unsent_bytes + self._limits.message_bytes:
+            self.transport.abort()  # The library answers each ping, whether or not the answers are read.
+
+    def lift_ration(self) -> None:
+        withheld, self._withheld, self._ration = self._withheld, b"", None
+        if withheld and not self.transport.is_closing():
+            if not self.recv_messages.paused:
+                self.transport.resume_reading()
+            self.data_received(withheld)
 
 
 class _Dial(client.connect):
@@ -140,7 +166,7 @@ class WebSocketNetlayer:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.location = self._location(listener.getsockname()[1])
         options: dict[str, Any] = _options(limits) | {"process_request": screen, "server_header": None}
-        options["create_connection"] = partial(_Counted, most=2 * limits.sessions)
+        options["create_connection"] = partial(_Visitor, limits=limits)
         async with server.serve(handle, sock=listener, **options):
             yield
 

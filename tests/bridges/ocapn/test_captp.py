@@ -219,6 +219,7 @@ def never(*_):
     [
         (never, lambda n: [export(1), [], False, False], "4 calls are pending"),
         (never, lambda n: [export(1), [bytes(2000)], False, False], "hold over 5,000 bytes"),
+        (never, lambda n: [export(1), ["a" * 500 + "🦉"], False, False], "hold over 5,000 bytes"),
         (lambda: bytes(2000), lambda n: [export(1), [], n, False], "hold over 5,000 bytes"),
         (lambda: 1, lambda n: [export(1), [], n, False], "8 answers"),
         (lambda: still_vat().spawn(print), lambda n: [export(1), [], False, theirs(0)], "8 exports"),
@@ -270,6 +271,16 @@ def test_a_value_that_a_pending_call_holds_by_way_of_a_promise_is_counted(by, ke
             peer.deliver(answer(0))
             peer.say(record("op:gc-answers", [0]))
     assert peer.session.ended == ("pending calls and unreleased answers hold over 8,000 bytes" if kept else None)
+
+
+def test_results_go_back_to_the_peer_even_if_its_resolver_is_a_promise_that_leads_here():
+    kept = []
+    peer = ByHand(lambda *args: kept.append(args) or "result")
+    peer.deliver(promised := record("desc:import-promise", 1))
+    peer.deliver(FULFILL, export(1), to=export(2))
+    peer.say(record("op:deliver", export(1), [], False, promised))
+    assert peer.replies() == [[FULFILL, "result"]]
+    assert len(kept) == 2
 
 
 def altered_hello(index, value):

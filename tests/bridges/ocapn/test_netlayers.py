@@ -7,10 +7,11 @@ from dataclasses import replace
 import pytest
 
 from bridges.ocapn.limits import DEFAULT, Limits, ProtocolError
+from bridges.ocapn.netlayers import Rationed
 from bridges.ocapn.netlayers.sockets import TcpTestingNetlayer, UnixNetlayer
 from bridges.ocapn.netlayers.websocket import WebSocketNetlayer
 from bridges.ocapn.node import Node
-from bridges.ocapn.syrup import encode, record
+from bridges.ocapn.syrup import Symbol, encode, record
 from bridges.ocapn.vat import Broken, Promise, Vat
 from tests.support.captp import in_loop, soon
 
@@ -43,7 +44,8 @@ async def connected(make, limits=DEFAULT):
 
     async with listener.listening(attend, limits):
         near = await make().dial(listener.location, DEFAULT)
-        far = await accepted.get()
+        if isinstance(far := await accepted.get(), Rationed):
+            far.lift_ration()
         near.send(message("the dialler speaks first"))
         await far.receive()
         try:
@@ -163,3 +165,22 @@ async def test_a_websocket_server_bounds_connections_that_never_finish_their_han
         for _, writer in streams:
             writer.close()
     assert not caplog.records
+
+
+@in_loop
+async def test_a_stranger_gets_few_bytes_little_time_and_no_handoff_but_a_holder_may_pipeline():
+    def visitor():
+        return Node(Vat(), WebSocketNetlayer(), may_dial=lambda peer: True)
+
+    host = Node(Vat(), WebSocketNetlayer(("127.0.0.1", 0)))
+    async with host, visitor() as stranger, visitor() as holder:
+        measure = host.register(host.vat.spawn(len))
+        assert await holder.enliven(measure).send(bytes(1_000_000)) == 1_000_000
+        door = await stranger.connect(host.location())
+        with pytest.raises(Broken, match="nothing to give"):
+            await door.send(Symbol("deposit-gift"), bytes(32), door)
+
+    host = Node(Vat(), WebSocketNetlayer(("127.0.0.1", 0)), limits=Limits(stranger_seconds=0.1))
+    async with host, visitor() as stranger:
+        with pytest.raises(Broken, match="nothing was fetched in time"):
+            await stranger.connect(host.location()).send(Symbol("fetch"), bytes(DEFAULT.stranger_bytes))
