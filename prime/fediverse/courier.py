@@ -7,6 +7,7 @@ from bridges.activitypub.remote import is_passing
 from bus.database import Row
 from identities.errors import Denied, ZooError
 from prime.fediverse.instance import Instance
+from prime.parts.fleet import Fleet
 
 AT_ONCE = 8
 RETRY_SECONDS = (1, 10, 60, 300, 1800, 7200, *[21_600] * 8)
@@ -20,6 +21,7 @@ class Courier:
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             while True:
+                await self._zoo.events.until(self._may_post, None)
                 now = self._zoo.clock.now()
                 heads = [
                     row for row in self._instance.store.next_deliveries(2 * AT_ONCE) if row["inbox"] not in self._busy
@@ -30,6 +32,10 @@ class Courier:
                 await self._instance.owing.wait(
                     min((row["due"] - now for row in heads if row["due"] > now), default=None)
                 )
+
+    def _may_post(self) -> bool:
+        """A paused Zoo may be a restored copy of one that still runs."""
+        return not self._zoo.part(Fleet).paused
 
     async def _attempt(self, delivery: Row) -> None:
         try:

@@ -13,6 +13,7 @@ from bridges.activitypub.documents import Json, Site, in_context
 from bridges.activitypub.remote import Servers
 from bridges.activitypub.signatures import Signer
 from bridges.activitypub.store import Store
+from bridges.dataspace.space import Fact
 from bridges.declare import Run
 from bridges.trajectory import conversations
 from bus.database import Row
@@ -101,6 +102,10 @@ class Instance:
             for post in self.store.public_posts(soul, 10)
         ]
         return {"followers": self.store.count_followers(soul), "latest": posts}
+
+    def fact(self, soul: str) -> Fact:
+        counts = {"followers": self.store.count_followers(soul), "posts": self.store.count_posts(soul)}
+        return {"kind": "actor", "soul": soul, "id": self.site.actor(soul), **counts}
 
     def overview(self, soul: str) -> dict[str, Any]:
         sql = "SELECT count(*) AS waiting, max(error) AS error FROM ap_deliveries WHERE soul = ?"

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from bridges.activitypub.capability import Post
+from bridges.dataspace.space import Fact
 from bridges.declare import Run
 from identities.errors import Busy, Denied, UsageError, suggestion
 from prime.part import Part, control
@@ -50,6 +51,9 @@ class Fediverse(Part):
                 await first(self._run(), self._moved.wait())
             else:
                 await self._moved.wait()
+
+    async def published(self) -> list[Fact]:
+        return [self._instance.fact(soul) for soul in self._settings.actors] if self._instance else []
 
     def require_actor(self, soul: str) -> None:
         if soul not in self._settings.actors:

@@ -96,8 +96,14 @@ def propose(zoo, model, tool, **arguments):
 
 
 def test_a_follower_gets_an_approved_post_though_its_server_fails_at_first(zoo, model, peer, scribe, web):
+    zoo.call("pause")
     peer("follow", name="stranger", to=scribe)
-    until(lambda: peer.got(type="Accept", kind="Follow"))
+    [fact] = zoo.call("facts", pattern={"kind": "actor"})
+    assert (fact["id"], fact["followers"], fact["posts"]) == (scribe, 1, 0)
+    peer("follow", name="stranger", to=scribe)  # Time enough for a delivery, were one under way.
+    assert overview(zoo)["waiting"] == 2 and not peer.got(type="Accept")
+    zoo.call("resume")
+    until(lambda: len(peer.got(type="Accept", kind="Follow")) == 2)
     propose(zoo, model, "fediverse_post", text="Tea <b>time</b>")
     assert web.get(f"{scribe}/outbox").json()["totalItems"] == 0
 
