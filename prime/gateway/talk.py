@@ -8,16 +8,15 @@ from bridges.gateway import Heard
 from bridges.gateway.store import ChatStore
 from bus.database import Row
 from bus.signal import OPERATOR
-from identities.errors import UsageError, ZooError
+from identities.errors import UsageError
 from identities.text import one_line
 from prime import dm_commands
+from prime.freshness import require_fresh
 from prime.parts.control import Control
 
 if TYPE_CHECKING:
     from prime.zoo import Zoo
 
-FRESH_SECONDS = 86400
-SKEW_SECONDS = 300
 PIECE_CHARS = 1500  # Discord takes the least: 2,000.
 
 
@@ -41,8 +40,7 @@ def show_approval(approval: Row) -> list[str]:
 
 
 async def answer(zoo: "Zoo", store: ChatStore, pair: Row, heard: Heard, soul: str) -> list[str]:
-    if heard.written < zoo.clock.now() - FRESH_SECONDS:
-        raise ZooError("that is more than a day old; send it again if it still holds")
+    require_fresh(zoo, heard.text, heard.written)
     match heard.text.strip().lower().lstrip("/").rstrip(".!"):
         case "help" | "start":
             return [help_for(soul)]
@@ -50,8 +48,7 @@ async def answer(zoo: "Zoo", store: ChatStore, pair: Row, heard: Heard, soul: st
             store.update(pair, thread=secrets.token_hex(32))
             return [f"This is a new conversation with {soul}."]
     order = _order(zoo, heard.text, soul, pair["thread"])
-    if "id" in order.params and zoo.approvals.get(order.params["id"])["asked"] > heard.written + SKEW_SECONDS:
-        raise ZooError(f"that was written before approval {order.params['id']} was asked for")
+    require_fresh(zoo, heard.text, heard.written, order)
     by = f"by {pair['platform']} sender {heard.sender}"
     zoo.audit.record(OPERATOR, "call", "gateway", order.method, f"{by}: {one_line(zoo.mask(heard.text))}")
     if order.method == "approvals":

@@ -15,6 +15,7 @@ from bus.database import Row
 from bus.signal import OPERATOR
 from identities.errors import UsageError, ZooError, suggestion
 from identities.text import visible
+from prime.freshness import FRESH_SECONDS
 from prime.gateway import talk
 from prime.gateway.line import Line
 from prime.part import Part, control
@@ -55,7 +56,7 @@ class Gateway(Part):
         return [{"kind": "presence", **self._presence(platform)} for platform in self._chats]
 
     async def prune(self, before: float) -> None:
-        self._store.forget_heard(self.zoo.clock.now() - 2 * talk.FRESH_SECONDS)
+        self._store.forget_heard(self.zoo.clock.now() - 2 * FRESH_SECONDS)
 
     @control
     async def gateways(self) -> list[Row]:
