@@ -4,7 +4,9 @@ JSON, because it is the one form of structured data on which Goblins and Endo ag
 the promise with `['denied "why"]`, and any other failure with `['failed "why"]`.
 """
 
+import re
 from collections.abc import Awaitable
+from itertools import islice
 from typing import Any
 
 from bridges.ocapn.syrup import Record, Symbol
@@ -14,6 +16,8 @@ from identities.text import one_line, parse_json, to_json
 
 POWERBOX = b"powerbox"  # No secret: the socket says who is asking.
 MAX_JSON_BYTES = 6 << 20
+MAX_JSON_VALUES = 200_000  # Parsed, each costs far more time and memory than its few bytes.
+_MARKS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[{,]', re.DOTALL)  # A whole string, or the start of a value.
 
 
 def pack(value: object) -> bytes:
@@ -26,7 +30,9 @@ def pack(value: object) -> bytes:
 def unpack(untrusted: object) -> Any:
     if not isinstance(untrusted, bytes):
         raise ZooError("arguments and results travel as JSON in a byte string")
-    return parse_json(untrusted)
+    if len(untrusted) > MAX_JSON_VALUES and any(islice(_MARKS.finditer(untrusted), MAX_JSON_VALUES, None)):
+        raise ZooError(f"a call or its result may have about {MAX_JSON_VALUES:,} values")
+    return parse_json(untrusted.decode(errors="replace"))  # As bytes it could be UTF-16, which that count misreads.
 
 
 async def call(target: Ref, method: str, arguments: object, *references: Ref) -> Any:
