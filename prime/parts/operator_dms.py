@@ -10,6 +10,7 @@ from identities import dm, nip19
 from identities.errors import Busy, ZooError
 from identities.text import one_line
 from prime import dm_commands
+from prime.freshness import SKEW_SECONDS, require_fresh
 from prime.part import Part
 from prime.parts.control import Control
 from prime.parts.messenger import EITHER, Messenger
@@ -19,8 +20,6 @@ from prime.tasks import Bell
 if TYPE_CHECKING:
     from prime.zoo import Zoo
 
-FRESH_SECONDS = 86400
-SKEW_SECONDS = 300
 GATHER_SECONDS = 0.1  # Relays send stored events newest first, and commands should run oldest first.
 MAX_AT_ONCE = 16
 
@@ -99,12 +98,8 @@ class OperatorDms(Part):
 
     async def _answer(self, command: Row) -> str:
         zoo, text = self.zoo, command["text"]
-        if command["written"] < zoo.clock.now() - FRESH_SECONDS:
-            raise ZooError(f"{one_line(text, 80)!r} is more than a day old; send it again if it still holds")
         order = dm_commands.ask(command["soul"], text) if command["soul"] else dm_commands.parse(text)
-        # Numbers are used again after a restore, so an old yes must not fit a new question.
-        if "id" in order.params and zoo.approvals.get(order.params["id"])["asked"] > command["written"] + SKEW_SECONDS:
-            raise ZooError(f"that was written before approval {order.params['id']} was asked for")
+        require_fresh(zoo, text, command["written"], order)
         zoo.audit.record(OPERATOR, "call", "nostr", order.method, f"by DM: {one_line(text)}")
         if order.method == "approvals":
             return order.show(zoo.approvals.in_state("pending"))
