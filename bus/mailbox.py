@@ -119,6 +119,8 @@ class Mailbox:
     def _reject(self, path: str, reason: str) -> None:
         self._resting.pop(path, None)
         folder, _, name = path.rpartition("/")
+        if name == REJECTED:  # A file stands where the folder must go.
+            self._shared.move(path, path := f"{path}.{secrets.token_hex(4)}")
         target = f"{folder}/{REJECTED}/{os.fsdecode(os.fsencode(name)[:200])}"
         if self._shared.exists(target):
             target += f".{secrets.token_hex(4)}"

@@ -145,6 +145,8 @@ def test_a_file_written_slowly_or_twice_is_delivered_once(zoo):
 
 def test_a_bad_file_moves_beside_its_reason(zoo):
     folder = zoo.shared / "signals"
+    drop(zoo, "signals/rejected", signal="in the way")
+    until((folder / "rejected").is_dir)
     drop(zoo, "signals/type.json", signal="alret")
     drop(zoo, "signals/soul.json", to="scrbe")
     drop(zoo, "signals/huge.json", data={"text": "x" * 600_000})
