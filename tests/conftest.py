@@ -14,6 +14,12 @@ settings.register_profile(
 settings.load_profile("zoo")
 
 
+def pytest_collection_modifyitems(items):
+    """Files that run processes go first, so that the quick ones fill the gaps at the end."""
+    slow = {item.path for item in items if {"zoo", "new_zoo", "folder"} & set(item.fixturenames)}
+    items.sort(key=lambda item: (item.path.name not in ("test_month.py", "test_chaos.py"), item.path not in slow))
+
+
 @pytest.fixture(scope="session")
 def model_server():
     server = ScriptedModel()

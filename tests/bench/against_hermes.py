@@ -1,6 +1,6 @@
 """The Zoo beside stock Hermes: start-up, memory, recovery, CPU, prompt size and `status`.
 
-With TOKENIZER naming a tokenizer.json, and the `tokenizers` package, prompts are counted in tokens, else in bytes.
+With TOKENIZER naming a tokenizer.json, prompts are counted in tokens, else in bytes.
 """
 
 import json
@@ -59,7 +59,7 @@ def prompt_size(request):
         return len(text.encode())
     from tokenizers import Tokenizer
 
-    return len(Tokenizer.from_file(os.environ["TOKENIZER"]).encode(text).ids)
+    return len(Tokenizer.from_file(os.environ["TOKENIZER"]).compile().encode(text).ids)
 
 
 def ten_from_cold(model):

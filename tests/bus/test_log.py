@@ -1,5 +1,4 @@
 import asyncio
-import sqlite3
 
 import pytest
 
@@ -7,7 +6,7 @@ from bus import mirror
 from bus.database import Database, Schema
 from bus.log import SignalLog
 from bus.signal import Signal
-from identities.errors import UsageError
+from identities.errors import UsageError, ZooError
 from identities.folder import Folder
 
 
@@ -78,7 +77,7 @@ def test_a_failed_transaction_leaves_nothing_and_tells_nobody(db):
 def test_a_migration_is_whole_and_a_newer_format_is_refused(db):
     first = "CREATE TABLE t (n)"
     db.migrate(Schema("t", [first]))
-    with pytest.raises(sqlite3.Error):
+    with pytest.raises(ZooError, match="syntax error"):
         db.migrate(Schema("t", [first, "ALTER TABLE t ADD m; nonsense"]))
     db.migrate(Schema("t", [first, "ALTER TABLE t ADD m"]))
     with pytest.raises(UsageError, match="Upgrade"):

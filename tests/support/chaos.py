@@ -125,8 +125,9 @@ class Chaos:
             pass
 
     def freeze_supervisord(self):
+        victim = self.soul()  # Chosen first: no soul starts while supervisord is frozen.
         with self.for_a_while(self.zoo.processes()[0]):
-            self.kill_soul()
+            victim.kill()
 
     def vanish_folder(self):
         shared = self.zoo.shared
