@@ -105,6 +105,10 @@ class SignalLog:
         crossed = f"{exists} AND (principal = ?2 OR recipient GLOB '*' || ?2)"
         return bool(self._db.value(f"SELECT EXISTS ({crossed}) OR NOT EXISTS ({exists})", thread, peer))
 
+    def next_kind(self, soul: str) -> Kind | None:
+        kind: Kind | None = self._db.value("SELECT kind FROM deliveries WHERE soul=? ORDER BY rank, seq LIMIT 1", soul)
+        return kind
+
     def next_delivery(self, soul: str) -> Delivery | None:
         """The head of the queue. A signal that has been tried before goes alone, so blame is exact."""
         heads = self._db.rows(

@@ -66,15 +66,15 @@ class Dispatch(Part):
                 self.zoo.part(Post).respond(PRIME, request, {"text": "cancelled", "outcome": "cancelled"})
 
     def _offer(self, member: Member) -> None:
-        delivery = self.zoo.signals.next_delivery(member.name)
-        if delivery is None:
+        kind = self.zoo.signals.next_kind(member.name)
+        if kind is None:
             self.zoo.part(Post).waiting.discard(member.name)
             self.zoo.events.changed.publish(None)
             return
         at_work = sum(attempt.delivery.kind != "notice" for attempt in self.attempts.values())
-        if delivery.kind == "notice" and member.name in self._gathering:
-            return
-        if delivery.kind == "notice" or at_work < self.zoo.settings.oversight.max_runs:
+        has_room = at_work < self.zoo.settings.oversight.max_runs
+        may_start = member.name not in self._gathering if kind == "notice" else has_room
+        if may_start and (delivery := self.zoo.signals.next_delivery(member.name)):
             member.occupation = attempt = self.attempts[member.name] = self._begin(delivery)
             self.zoo.tasks.create_task(self._perform(member, attempt))
 
