@@ -13,11 +13,13 @@ settings.register_profile(
 )
 settings.load_profile("zoo")
 
+LONGEST = ("test_month.py", "test_chaos.py", "test_peers.py", "test_disks.py")
+
 
 def pytest_collection_modifyitems(items):
     """Files that run processes go first, so that the quick ones fill the gaps at the end."""
-    slow = {item.path for item in items if {"zoo", "new_zoo", "folder"} & set(item.fixturenames)}
-    items.sort(key=lambda item: (item.path.name not in ("test_month.py", "test_chaos.py"), item.path not in slow))
+    slow = {item.path for item in items if {"zoo", "new_zoo"} & set(item.fixturenames) or hasattr(item.module, "Zoo")}
+    items.sort(key=lambda item: (item.path.name not in LONGEST, item.path not in slow))
 
 
 @pytest.fixture(scope="session")
