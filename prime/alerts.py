@@ -60,9 +60,6 @@ class Alerts:
         rows = self._db.rows("SELECT cause, soul, text, fault, since FROM alerts WHERE cleared IS NULL ORDER BY cause")
         return [row | {"fault": bool(row["fault"])} for row in sorted(rows, key=lambda row: row["since"])]
 
-    def raised_since(self, moment: float) -> list[Row]:
-        return self._db.rows("SELECT cause, soul, text, since, cleared FROM alerts WHERE since >= ? LIMIT 500", moment)
-
     def prune(self, before: float) -> None:
         self._db.run("DELETE FROM alerts WHERE cleared < ?", before)
 
