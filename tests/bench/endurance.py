@@ -1,0 +1,101 @@
+"""Memory, descriptors and threads over thousands of real Hermes turns: python -m tests.bench.endurance [TURNS]
+
+One soul takes most of the turns in a single process, so that no restart hides a leak. Another sleeps after each of its
+turns, and is sometimes killed, which wears on Prime and supervisord. Memory is anonymous resident pages: unlike PSS,
+it does not grow when a fork writes to a page that it shared.
+"""
+
+import os
+import re
+import signal
+import sys
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from tests.support.bench import report, scratch_zoo
+from tests.support.model import Raw, Say, ScriptedModel, use
+from tests.support.zoo import until
+
+SAMPLES = 50
+SOUL = 'tier = %d\ndaily_tokens = 1_000_000_000\n[caps]\nfiles = { "wiki/notes" = "rw" }\nask = ["scribe"]\n'
+# What the model does when the prompt starts with each word.
+FIRST_REPLIES = {
+    "write": lambda n: use("file_write", path=f"wiki/notes/{n % 7}.md", text=f"Note {n}.\n" * 50),
+    "search": lambda n: Say(calls=[("file_search", {"path": "wiki/notes", "query": q}) for q in (f"{n}", "note")]),
+    "signal": lambda n: use("signal_send", to="scribe", signal="store_update", data={"text": f"Turn {n}."}),
+    "trespass": lambda n: use("file_read", path=f"store/{n}.md"),
+    "invent": lambda n: use(f"tool_{n}"),
+    "refuse": lambda n: Raw(400),
+    "cut": lambda n: Say(f"Half of answer {n}, " * 5, then="cut"),
+    "stall": lambda n: Say(f"The start of answer {n}, " * 5, then="stall"),
+}
+ROUND = ["answer", "follow", "follow"] * 3 + ["write", "answer", *FIRST_REPLIES, "wake"]
+
+
+class Leave(Exception):
+    """As Ctrl-C does."""
+
+
+def script(request):
+    word, number = re.search(r"(\w+) (\d+)", request.last).groups() if not request.after_tool else ("answer", 0)
+    return FIRST_REPLIES.get(word, lambda n: f"This is answer {n}. " * 20)(int(number))
+
+
+def leave(event):
+    raise Leave
+
+
+def take_turn(zoo, number, thread):
+    word = ROUND[number % len(ROUND)]
+    if word == "stall":
+        with suppress(Leave):
+            zoo.call("ask", soul="steady", text=f"stall {number}", on_event=leave)
+        return thread
+    if word == "wake" and number % (5 * len(ROUND)) < len(ROUND):
+        os.kill(zoo.call("restart", soul="sleeper")["pid"], signal.SIGKILL)
+    run = zoo.ask(
+        "sleeper" if word == "wake" else "steady", f"{word} {number}", thread=(word == "follow" or None) and thread
+    )
+    return run["thread"]
+
+
+def measure(process):
+    anonymous = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return int(anonymous[1]) / 1000, process.num_fds(), process.num_threads()
+
+
+def main(turns=5000):
+    model = ScriptedModel()
+    model.script = script
+    with scratch_zoo(model) as zoo:
+        zoo.add_soul("steady", toml=SOUL % 1).add_soul("sleeper", toml=SOUL % 3)
+        zoo.configure({"oversight.idle_seconds": 0, "learning.breaker_failures": 0}).up()
+        pids = zoo.status()["prime"]
+        watched = {"Prime": pids["pid"], "supervisord": pids["supervisor_pid"]}
+        watched |= {"the soul": zoo.soul("steady")["pid"], "Scribe": zoo.soul("scribe")["pid"]}
+        watched = {name: psutil.Process(pid) for name, pid in watched.items()}
+        samples, thread = [], None
+        for number in range(turns):
+            thread = take_turn(zoo, number, thread)
+            model.requests.clear()
+            if (number + 1) % (turns // SAMPLES) == 0:
+                zoo.settle()
+                until(lambda: zoo.soul("sleeper")["state"] == "asleep")
+                samples.append({name: measure(process) for name, process in watched.items()})
+                print(number + 1, samples[-1], file=sys.stderr, flush=True)
+        outcomes = Counter(run["outcome"] for soul in ("steady", "sleeper") for run in zoo.runs(soul))
+        assert outcomes.keys() == {"ok", "failed", "cancelled"}, outcomes
+        print(f"{dict(outcomes)}; {zoo.soul('sleeper')['restarts']} restarts")
+    early, late = samples[SAMPLES // 5 :][:5], samples[-5:]
+    for name in watched:
+        for index, unit in enumerate(("MB", "descriptors", "threads")):
+            figures = (median(sample[name][index] for sample in part) for part in (late, early))
+            report(f"{name}, the last tenth against the third", *figures, unit, most=1.05)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
