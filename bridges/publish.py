@@ -44,14 +44,13 @@ def _as_npub(text: str) -> str:
 
 
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT, pattern=r"\S")]
+Topic = Annotated[str, Field(max_length=64, pattern=r"^[\w.:/-]+$")]  # A counted \w is slow to compile.
 
 
 class Post(Arguments):
     text: Text
     kind: int = Field(NOTE, description="1 is a public note, 30078 is app data, and 0 is your first profile")
-    topic: str = Field(
-        "activity", pattern=r"^[\w.:/-]{1,64}$", description="For app data: it replaces the last of this topic"
-    )
+    topic: Topic = Field("activity", description="For app data: it replaces the last of this topic")
 
 
 class Direct(Arguments):

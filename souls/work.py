@@ -7,14 +7,16 @@ on_signals(work, signals)   a batch of anything else
 """
 
 from datetime import datetime, timedelta, timezone
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from identities.errors import ZooError
 from souls.context import Message
-from souls.hermes.turn import Turn, take_turn
 from souls.powers import Powers
 from souls.tape import Cancelled
 from souls.untrusted import quote
+
+if TYPE_CHECKING:
+    from souls.hermes.turn import Turn
 
 MAX_MATERIAL_CHARS = 24_000
 MAX_TOPIC_CHARS = 2000  # Of a prompt, by which lessons and memories are looked up.
@@ -79,7 +81,9 @@ class Work:
         self.conversation = turn.conversation()
         return turn.reply
 
-    def _turn(self, prompt: str, topic: str, *, alone: bool) -> Turn:
+    def _turn(self, prompt: str, topic: str, *, alone: bool) -> "Turn":
+        from souls.hermes.turn import take_turn  # Here, so that a duty can be imported and tested without Hermes.
+
         known = self._powers.service("conversation", {"topic": topic[:MAX_TOPIC_CHARS], "alone": alone})
         turn = take_turn(self._powers, known, prompt, [] if alone else self._powers.tools(), self.now)
         self.transcript += turn.added

@@ -1,10 +1,14 @@
+import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
 
+sys.dont_write_bytecode = False  # Or each worker rewrites the assertions of every test and plugin, at every run.
 pytest.register_assert_rewrite("tests.support")
 
+from hypothesis import HealthCheck, settings  # noqa: E402
+
+from prime.starting import importing  # noqa: E402
 from tests.support.model import ScriptedModel  # noqa: E402
 from tests.support.zoo import Zoo  # noqa: E402
 
@@ -14,6 +18,12 @@ settings.register_profile(
 settings.load_profile("zoo")
 
 LONGEST = ("test_month.py", "test_chaos.py", "test_peers.py", "test_disks.py")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with importing():
+        return (yield)
 
 
 def pytest_collection_modifyitems(items):
