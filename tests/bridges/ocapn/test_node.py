@@ -165,7 +165,7 @@ async def test_a_link_forwards_a_third_partys_object_collects_when_idle_and_repo
 
 
 def test_the_example_in_the_manual_runs(tmp_path, monkeypatch, capsys):
-    manual = (Path(__file__).parents[3] / "docs/ocapn.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/protocols.md").read_text()
     monkeypatch.chdir(tmp_path)
     exec(manual.split("```python\n")[1].split("```")[0], {})
     assert capsys.readouterr().out == "42\n"

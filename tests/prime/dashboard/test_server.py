@@ -158,7 +158,7 @@ def test_metrics_count_what_happened(zoo, model, web):
     assert found["zoo_soul_runs_24h", "ok", "sage"] == found["zoo_healthy",] == 1
     assert found["zoo_soul_state", "forger", "asleep"] == 1 and found["zoo_soul_state", "forger", "idle"] == 0
     assert found["zoo_soul_memory_bytes", "scribe"] > 1 << 20 and found["zoo_signals_total",] >= 2
-    documented = (Path(__file__).parents[3] / "docs/monitoring.md").read_text()
+    documented = (Path(__file__).parents[3] / "docs/operating.md").read_text()
     assert [name for name, *_ in found if name.startswith("zoo_") and f"`{name}`" not in documented] == []
 
 
