@@ -238,7 +238,8 @@ class Files(Capability):
                 yield "… the search stopped at its size limit; name a smaller folder"
                 return
             with suppress(ZooError):  # Binary and oversized files hold no lines.
-                for number, line in enumerate(self._text(folder, entry.path).split("\n"), 1):
+                text = self._text(folder, entry.path)
+                for number, line in enumerate(text.split("\n") if query in text.casefold() else (), 1):
                     if query in line.casefold():
                         yield f"{_named(args.path, entry)}:{number}: {one_line(line)}"
 

@@ -15,6 +15,7 @@ from bridges.gate import Gate
 from bridges.grants import Grants
 from bus.clock import Clock
 from bus.database import Database
+from bus.fairness import Lanes
 from bus.log import SignalLog
 from identities.discovery import subclasses_in
 from identities.errors import UsageError, ZooError
@@ -113,6 +114,7 @@ class Zoo:
 
     async def serve(self) -> None:
         """Runs until it is cancelled. A task of `self.tasks` that fails ends Prime, and supervisord restarts it."""
+        Lanes.install()
         async with self.tasks:
             self.apply(self.settings)
             for part in self.parts:

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -12,10 +13,9 @@ from bridges.ocapn.netlayers import Connection
 from bridges.ocapn.netlayers.sockets import SocketConnection
 from bridges.ocapn.refs import Cancel
 from bridges.ocapn.vat import Promise, Vat
+from bus.fairness import give_way
 
 COLLECT_SECONDS = 0.25
-FAIR_SHARE = 32 << 10  # After this much work, counted in bytes, the other peers have their turn.
-MESSAGE_COST = 512
 
 
 class Link:
@@ -45,13 +45,10 @@ class Link:
 
     async def serve(self) -> str:
         """Carry messages until the session ends, and say why it did."""
-        session, spent = self.session, 0
+        session = self.session
         try:
             while session.ended is None:
-                spent += MESSAGE_COST + self._handle(await self._connection.receive())
-                if spent > FAIR_SHARE:
-                    spent = 0
-                    await asyncio.sleep(0)
+                await give_way(self._handle(await self._connection.receive()))
         except ProtocolError as error:
             session.abort(str(error))
         except OSError as error:
@@ -61,10 +58,11 @@ class Link:
             self._connection.close()
         return session.ended or "closed"
 
-    def _handle(self, untrusted: bytes) -> int:
+    def _handle(self, untrusted: bytes) -> float:
+        began = time.thread_time()
         self.session.receive(untrusted)
         self.session.vat.run()  # Now, so that a burst of quick calls never counts as pending.
-        return len(untrusted)
+        return began
 
     def _collect_soon(self) -> None:
         if not self._collecting:

@@ -11,6 +11,7 @@ from bridges import calling
 from bridges.ocapn.stream import Link
 from bridges.ocapn.vat import Ref, Vat
 from bus import unix
+from bus.fairness import enter_lane
 from identities.folder import Folder
 from prime.home import Home, Roots
 from prime.sandbox.spec import Bind, Spec, python_binds
@@ -67,5 +68,6 @@ class SoulProcess:
         listener.close()
         self.pid = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
         self._processes.append(Process(self.pid or 0))
+        enter_lane(self._name)
         vat = Vat()
         await (await Link.over(connection, vat, {calling.POWERBOX: powerbox(vat)}.get)).serve()

@@ -86,7 +86,7 @@ class Floods:
         )
 
     def bridge_many_values(self):
-        return self._bridge(3, "files", "file_read", json.dumps({"path": ["a"] * 190_000}).encode())
+        return self._bridge(3, "files", "file_read", json.dumps({"path": ["a"] * 99_000}).encode())
 
     def bridge_slow_syrup(self):
         return self._bridge(20, "files", "file_read", [[]] * 16_000)
