@@ -1,6 +1,5 @@
 """A task: cases, each with files to start from, prompts, and checks on what comes of them."""
 
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -12,6 +11,7 @@ from bridges.rl.capability import MAX_PROMPT
 from bus.signal import NAME
 from identities.errors import UsageError, ZooError, suggestion
 from identities.folder import Folder, split
+from identities.toml_text import parse_toml
 
 SHIPPED = Path(__file__).with_name("tasks")
 MAX_TASK_BYTES = 4 << 20
@@ -88,12 +88,14 @@ def task_files(own: Path) -> dict[str, Path]:
 
 def load_task(own: Path, name: str) -> Task:
     if not (path := (files := task_files(own)).get(name)):
+        for misnamed in (file for file in own.glob("*") if name.lower() == file.stem.lower()):
+            raise UsageError(f"{misnamed}: name a task's file in small letters, digits, - and _, like mend-links.toml")
         raise UsageError(f"there is no task {name[:40]!r} in {own}. {suggestion(name[:40], files)}")
     try:
-        return Task.model_validate(tomllib.loads(Folder(path.parent).read_text(path.name, MAX_TASK_BYTES)))
+        return Task.model_validate(parse_toml(Folder(path.parent).read_text(path.name, MAX_TASK_BYTES)))
     except ValidationError as error:
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         place = ".".join(map(str, fault["loc"]))[:100]
         raise UsageError(f"{path}: {place}: {fault['msg'].removeprefix('Value error, ')}") from None
-    except (tomllib.TOMLDecodeError, RecursionError, ZooError) as error:
+    except ZooError as error:
         raise UsageError(f"{path}: {error}") from None

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bus.database import Database
     from prime.settings.schema import Settings
 
+MAX_INPUT_BYTES = 256 << 10  # The longest question fits, even in UTF-32.
 COMMANDS: dict[str, click.Command] = {}
 Function = Callable[..., Any]
 
@@ -117,10 +118,16 @@ def read_secret(what: str) -> str:
     """From standard input, and never from the arguments, which every process can read."""
     if sys.stdin.isatty():
         return str(click.prompt(what, hide_input=True, err=True)).strip()
-    try:
-        secret = decode(sys.stdin.buffer.read(65536)).strip()
-    except ZooError as error:
-        raise UsageError(f"standard input: {error}") from None
-    if not secret:
+    if not (secret := read_input().strip()):
         raise UsageError(f"standard input is empty; pipe in the {what.lower()}")
     return secret
+
+
+def read_input() -> str:
+    """All of standard input, however it was saved."""
+    if len(untrusted := sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)) > MAX_INPUT_BYTES:
+        raise UsageError(f"standard input may have {MAX_INPUT_BYTES:,} bytes; check what was piped in")
+    try:
+        return decode(untrusted)
+    except ZooError as error:
+        raise UsageError(f"standard input: {error}") from None

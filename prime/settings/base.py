@@ -37,4 +37,12 @@ def check_http_url(url: str) -> str:
     return url
 
 
+def check_path(path: str) -> str:
+    if path.startswith(("$", "%")):
+        raise ValueError("variables are not filled in; write the path out, or start it with ~/")
+    if path != path.strip() or any(character < " " for character in path):
+        raise ValueError(f"{path[:80]!r} has a control character, or a space at one end; write it like /mnt/disk/zoo")
+    return path
+
+
 HttpUrl = Annotated[str, AfterValidator(check_http_url)]

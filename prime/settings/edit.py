@@ -3,6 +3,7 @@
 import fcntl
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import tomlkit
@@ -63,16 +64,31 @@ def change(home: Home, changes: Mapping[Key, Any]) -> Settings:
     with folder.directory() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         parse(text := read(file), file)
-        document = tomlkit.parse(text)
         try:
             before = load(home, text)
         except UsageError:  # This edit may be the cure.
             before = load(home, "")
-        for key, value in changes.items():
-            _put(document, before, _as_written(document, before, key), value)
-        settings = load(home, text := tomlkit.dumps(document))
+        settings = load(home, text := _edited(text, before, changes))
         folder.write(file.name, text.encode())
     return settings
+
+
+def _edited(text: str, before: Settings, changes: Mapping[Key, Any]) -> str:
+    """Beneath a dotted key, tomlkit can write a `[heading]` that means something else. So its text is read back."""
+    for headings in (True, False):
+        document = tomlkit.parse(text.removesuffix("\n") + "\n")
+        for key, value in changes.items():
+            _put(document, before, _as_written(document, before, key), value, headings)
+        with suppress(ValueError):
+            if _leaves(tomllib.loads(edited := tomlkit.dumps(document))) == _leaves(document.unwrap()):
+                return edited
+    raise UsageError("zoo.toml is laid out so that this change would alter other keys; make it in an editor")
+
+
+def _leaves(value: Any, key: Key = ()) -> dict[Key, str]:
+    if not isinstance(value, dict):
+        return {key: repr(value)}
+    return {path: leaf for step, item in value.items() for path, leaf in _leaves(item, (*key, step)).items()}
 
 
 def _as_written(document: tomlkit.TOMLDocument, settings: Settings, key: Key) -> Key:
@@ -85,14 +101,14 @@ def _as_written(document: tomlkit.TOMLDocument, settings: Settings, key: Key) ->
     return (key[0], spellings[-1], *key[2:]) if spellings else key
 
 
-def _put(document: tomlkit.TOMLDocument, before: Settings, key: Key, value: Any) -> None:
+def _put(document: tomlkit.TOMLDocument, before: Settings, key: Key, value: Any, headings: bool) -> None:
     table: Any = document
     for depth, step in enumerate(key[:-1], 1):
         if step not in table:
             if key[0] == "souls" and depth == _WHOLE_VALUE_DEPTH:
                 table[step] = _inline(get(before, key[:depth]))
             else:
-                inline = isinstance(table, tomlkit.items.InlineTable)
+                inline = not headings or isinstance(table, tomlkit.items.InlineTable)
                 table[step] = _inline({}) if inline else tomlkit.table(is_super_table=depth < len(key) - 1)
         table = table[step]
         if not isinstance(table, dict):

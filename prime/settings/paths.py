@@ -2,13 +2,13 @@
 
 import json
 import os
-import tomllib
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from identities.errors import UsageError, ZooError
 from identities.text import decode
+from identities.toml_text import parse_toml
 from prime.home import Home, Roots
 
 MAX_FILE_BYTES = 1 << 20
@@ -29,10 +29,9 @@ def read(file: Path) -> str:
 
 def parse(text: str, file: Path) -> dict[str, Any]:
     try:
-        found = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        curly = " Use straight quotes." if any(mark in text for mark in "“”‘’") else ""
-        raise UsageError(f"{file} is not valid TOML: {error}.{curly}") from None
+        found = parse_toml(text)
+    except ZooError as error:
+        raise UsageError(f"{file} is {error}") from None
     if isinstance(paths := found.get("paths"), dict):  # The folders' own names have hyphens.
         found["paths"] = {key.replace("-", "_"): value for key, value in paths.items()}
     return found

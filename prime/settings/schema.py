@@ -5,7 +5,7 @@ from datetime import UTC, tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, cast
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, create_model
 
@@ -16,7 +16,7 @@ from identities.errors import UsageError, suggestion
 from prime.home import Home, Roots
 from prime.schedule import Schedule
 from prime.settings import sections
-from prime.settings.base import HttpUrl, Section, Table
+from prime.settings.base import HttpUrl, Section, Table, check_path
 from prime.settings.paths import roots_under
 
 FORMAT = 1
@@ -32,6 +32,9 @@ def _check_zone(name: str) -> str:
     try:
         return name and ZoneInfo(name).key
     except (KeyError, ValueError, OSError):
+        for known in available_timezones():
+            if known.lower() == name.strip().lower():
+                return known
         raise ValueError(f"{name!r} is no time zone; write one like Europe/Berlin") from None
 
 
@@ -45,6 +48,7 @@ def _one_of(choices: list[str]) -> AfterValidator:
 
 
 ScheduleText = Annotated[str, AfterValidator(_check_schedule)]
+Root = Annotated[str, Field(min_length=1), AfterValidator(check_path)]
 Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
 
 if TYPE_CHECKING:
@@ -60,14 +64,14 @@ else:
 
 
 class Paths(Table):
-    kapnet: str = "kapnet"
-    private: str = "private"
-    shared_ro: str = "shared-ro"
-    shared_rw: str = "shared-rw"
-    skills: str = "skills"
-    fleet_skills: str = "fleet-skills"
-    learnings: str = "learnings"
-    logs: str = "logs"
+    kapnet: Root = "kapnet"
+    private: Root = "private"
+    shared_ro: Root = "shared-ro"
+    shared_rw: Root = "shared-rw"
+    skills: Root = "skills"
+    fleet_skills: Root = "fleet-skills"
+    learnings: Root = "learnings"
+    logs: Root = "logs"
 
     def under(self, home: Home) -> Roots:
         return roots_under(home, dict(self))
@@ -88,6 +92,7 @@ class Budget(Table):
 
 class Oversight(Table):
     heartbeat_seconds: float = Field(10, ge=0.1, le=3600)
+    watchdog_seconds: float = Field(20, ge=3, le=3600)  # For so long Prime or kapnetd may stand still.
     max_hops: int = Field(8, ge=1, le=100)
     max_runs: int = Field(4, ge=1)
     idle_seconds: float = Field(60, ge=0)

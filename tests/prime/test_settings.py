@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 from identities.errors import UsageError
 from identities.keys import Key
 from identities.keystore import KeyStore
+from prime.cli import kit
 from prime.hermes_model import read_model
 from prime.home import Home
 from prime.settings import edit
@@ -37,6 +39,11 @@ def home(tmp_path):
         ("souls = 3", "expected a table"),
         ("timezone = 'Mars/Olympus'", "no time zone"),
         ("timezone = “UTC”", "straight quotes"),
+        ("format =\u00a01", "no-break space (U+00A0)"),
+        ("[backup]\nstore = True", "like true"),
+        ("[backup]\nfolder = '$HOME/backups'", "backup.folder: variables are not filled in"),
+        ('[paths]\nlogs = "D:\\new"', "paths.logs: 'D:\\new' has a control character"),
+        ("[paths]\nshared_rw = ''", "paths.shared_rw: String should have at least 1 character"),
         ("format = 99", "Upgrade"),
     ],
 )
@@ -48,7 +55,8 @@ def test_a_fault_names_file_key_and_fix(home, text, says):
 
 
 def test_names_match_in_any_case_and_by_alias(home):
-    settings = load(home, "[souls.Sentinel]\ntier = 2")
+    settings = load(home, "timezone = 'europe/berlin'\n[souls.Sentinel]\ntier = 2")
+    assert settings.zone.key == "Europe/Berlin"
     assert settings.souls[settings.soul_named("SENTINEL")].tier == settings.souls["sentry"].tier == 2
 
 
@@ -135,3 +143,27 @@ def test_a_model_is_read_from_a_hermes_home(tmp_path):
     assert vars(read_model(tmp_path)) == {"url": "https://openrouter.ai/api/v1", "name": "a/b", "key": "routed"}
     (tmp_path / "config.yaml").write_text("model: {default: m, base_url: 'http://h/v1', api_key: '${MINE}'}")
     assert vars(read_model(tmp_path)) == {"url": "http://h/v1", "name": "m", "key": "own"}
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "value"),
+    [
+        ("souls.scribe.tier = 2  # No line end.", "timezone", "UTC"),
+        ("souls.scribe.tier = 2\nmodel.name = 'm'\n", "souls.sage.daily_tokens", 7),
+        ("[souls]\nsage.tier = 2\n", "souls.sage.caps.shell", True),
+    ],
+)
+def test_an_edit_among_dotted_keys_changes_only_its_own(home, text, key, value):
+    home.settings_file.write_text(text)
+    before = load(home)
+    assert edit.get(edit.change(home, {edit.parse_key(key): value}), edit.parse_key(key)) == value
+    assert edit.change(home, {edit.parse_key(key): None}).model_dump() == before.model_dump()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_standard_input_is_read_as_saved_and_never_cut(monkeypatch, encoding):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("clé\r\n".encode(encoding))))
+    assert kit.read_secret("Token") == "clé"
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(("k" * kit.MAX_INPUT_BYTES).encode(encoding))))
+    with pytest.raises(UsageError, match="may have"):
+        kit.read_secret("Token")

@@ -1,7 +1,6 @@
 """Correcting a soul, and looking after what the fleet has learned."""
 
 import os
-import sys
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,7 @@ import click
 
 from identities.errors import NotRunning
 from prime.cli.client import call
-from prime.cli.kit import command, group, json_option, roots_of, settings_of
+from prime.cli.kit import command, group, json_option, read_input, roots_of, settings_of
 from prime.cli.output import say, show, show_json, show_list
 from prime.home import Home
 
@@ -26,7 +25,7 @@ breaker = group("breaker", "The circuit breaker, which trips after failed turns 
 @json_option
 def correct(home: Home, soul: str, text: tuple[str, ...], as_json: bool) -> None:
     """Correct one soul, and print the id of the lesson. Every soul gets it when it bears on a prompt."""
-    words = sys.stdin.read(1 << 16) if text == ("-",) else " ".join(text)
+    words = read_input() if text == ("-",) else " ".join(text)
     lesson = call(home, "correct", soul=soul, text=words)
     show_json(lesson) if as_json else show(lesson["id"])
     if lesson["strikes"] > 1 and not as_json:

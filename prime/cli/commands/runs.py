@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from identities.errors import ZooError
+from identities.text import decode
 from prime.cli.client import call
-from prime.cli.kit import command, database, json_option, soul_named
+from prime.cli.kit import command, database, json_option, read_input, soul_named
 from prime.cli.output import Word, clock_time, say, show, show_json, show_list
 from prime.home import Home
 
@@ -38,7 +39,7 @@ def runs(home: Home, soul: str | None, limit: int, as_json: bool) -> None:
 @json_option
 def ask(home: Home, soul: str, text: tuple[str, ...], as_json: bool) -> int:
     """Put a question to a soul's model, in a new conversation. Ctrl-C cancels it."""
-    question = sys.stdin.read(1 << 20) if text == ("-",) else " ".join(text)
+    question = read_input() if text == ("-",) else " ".join(text)
     return int(_converse(home, soul, question, None, as_json)["outcome"] != "ok")
 
 
@@ -50,7 +51,7 @@ def chat(home: Home, soul: str) -> None:
     while True:
         if sys.stdin.isatty():
             click.echo("you> ", nl=False, err=True)
-        if not (line := sys.stdin.readline(1 << 20)):
+        if not (line := decode(sys.stdin.buffer.readline(1 << 20))):
             return
         try:
             if line.strip():

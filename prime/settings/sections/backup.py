@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from prime.schedule import Schedule
-from prime.settings.base import Section
+from prime.settings.base import Section, check_path
 
 
 def _check_schedule(text: str) -> str:
@@ -33,7 +33,7 @@ class Backup(Section):
     table = "backup"
 
     recipients: list[Annotated[str, AfterValidator(_check_recipient)]] = Field([], max_length=50)
-    folder: str = ""
+    folder: Annotated[str, AfterValidator(check_path)] = ""
     schedule: Annotated[str, AfterValidator(_check_schedule)] = "daily 03:30"
     keep: int = Field(14, ge=1)
     git: Annotated[str, AfterValidator(check_remote)] = ""
