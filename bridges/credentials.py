@@ -44,6 +44,8 @@ class Credential:
         pool = list(dict.fromkeys(pool))
         if not all(secret.isascii() and secret.isprintable() and " " not in secret for secret in pool):
             raise UsageError("a key is one word of ASCII, and a pool has one key on each line; check what was piped in")
+        if any(secret.startswith(("'", '"')) for secret in pool):
+            raise UsageError("a key starts with a quotation mark; pipe it in without the quotes")
         if len(pool) > MAX_POOL:
             raise UsageError(f"a pool may have {MAX_POOL} keys")
         return {f"{_LABEL}{place} {json.dumps(asdict(self))}": secret for place, secret in enumerate(pool)}

@@ -10,13 +10,13 @@ from identities.errors import UsageError
 MAX_RATE_CALLS = 1000  # The time of each is stored.
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _LONGEST = 3650 * 86400
-_SPAN = r"(\d{1,9}(?:\.\d{1,9})?)(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
+_SPAN = r"(\d{1,9}(?:\.\d{1,9})?) ?(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
 
 
 def parse_duration(text: str) -> float:
     """Seconds, from the likes of `90s`, `1h30m` and `2 days`."""
-    spelled = text.lower().replace(" ", "")
-    if re.fullmatch(f"(?:{_SPAN})+", spelled):
+    spelled = " ".join(text.lower().split())
+    if re.fullmatch(f"(?:{_SPAN} ?)+", spelled):
         seconds = sum(float(number) * _UNITS[unit[0]] for number, unit in re.findall(_SPAN, spelled))
         if 0 < seconds <= _LONGEST:
             return seconds
@@ -36,10 +36,10 @@ class Rate(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Rate":
-        found = re.fullmatch(r"(\d{1,4})/(\d?)(.+)", text.replace(" ", ""))
+        found = re.fullmatch(r"(\d{1,4}) */ *(.+)", text.strip())
         if not found or not 1 <= int(found[1]) <= MAX_RATE_CALLS:
             raise UsageError(f"{text[:40]!r} is no rate of 1 to {MAX_RATE_CALLS} calls; write one like 10/m or 5/12h")
-        return cls(int(found[1]), parse_duration((found[2] or "1") + found[3]))
+        return cls(int(found[1]), parse_duration("1" * found[2][0].isalpha() + found[2]))
 
     def __str__(self) -> str:
         return f"{self.calls}/{spell_duration(self.seconds)}"

@@ -63,9 +63,21 @@ def parse_name(prefix: str, untrusted: str) -> bytes:
         return bytes.fromhex(text)
     found, words = bech32.bech32_decode(text)
     if found is None or words is None:
-        hint = "its checksum is wrong" if text.startswith(prefix) else f"it has {len(text)} characters"
-        raise ZooError(f"expected 64 hex digits or an {prefix}1… name, but {hint}")
+        raise ZooError(f"expected 64 hex digits or an {prefix}1… name, but {_fault(prefix, text)}")
     value = bytes(bech32.convertbits(words, 5, 8, pad=False) or [])
     if found != prefix or len(value) != 32:
         raise ZooError(f"expected an {prefix}1… name of 32 bytes, but got an {found[:10]} of {len(value)}")
     return value
+
+
+def _fault(prefix: str, text: str) -> str:
+    """It repeats no character, since the text may be a secret."""
+    if (words := len(text.split())) > 1:
+        return f"it has {words} words or lines; leave only the key"
+    if odd := re.search("[^0-9a-z]", text):
+        return f"character {odd.start() + 1} is no letter or digit; leave only the key"
+    if text.startswith(prefix):
+        return "its checksum is wrong"
+    if odd := re.search("[^0-9a-f]", text):
+        return f"character {odd.start() + 1} is no hex digit"
+    return f"it has {len(text)} characters"

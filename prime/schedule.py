@@ -12,7 +12,9 @@ from cronsim import CronSim, CronSimError
 from bridges.limits import parse_duration
 from identities.errors import UsageError
 
-_CALENDAR = re.compile(r"(?:daily|weekly (mon|tue|wed|thu|fri|sat|sun)[a-z]*)(?: at)? (\d\d?):(\d\d)")
+_DAY = r"(?:on )?(?P<day>mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:days?)?"
+_TIME = r"(?:at )?(?P<time>\d\d?:\d\d|\d\d?(?::\d\d)? ?[ap]m)"
+_CALENDAR = re.compile(f"(?:daily|weekly {_DAY}) {_TIME}")
 _FORMS = '"daily 06:00", "every 4h", "weekly mon 03:00", five-field cron, or "never"'
 MOST_COUNTED = 10_000
 
@@ -28,7 +30,7 @@ class Schedule:
         if text == "never":
             return cls()
         if found := _CALENDAR.fullmatch(text):
-            text = f"{int(found[3])} {int(found[2])} * * {found[1] or '*'}"
+            text = f"{_minute_and_hour(found['time'])} * * {(found['day'] or '*')[:3]}"
         with suppress(CronSimError, UsageError):
             if text.startswith("every ") and (seconds := parse_duration(text.removeprefix("every "))) >= 1:
                 return cls(interval=round(seconds))
@@ -58,3 +60,11 @@ class Schedule:
         for slot in CronSim(self.cron, datetime.fromtimestamp(moment, zone)) if self.cron else ():
             if slot.timestamp() > moment:
                 yield (moment := slot.timestamp())
+
+
+def _minute_and_hour(time: str) -> str:
+    """As cron has them. Empty for an hour that a twelve-hour clock lacks."""
+    hour, minute, *_ = map(int, [*re.findall(r"\d+", time), 0])
+    if not time.endswith("m"):
+        return f"{minute} {hour}"
+    return f"{minute} {hour % 12 + 12 * time.endswith('pm')}" if 1 <= hour <= 12 else ""

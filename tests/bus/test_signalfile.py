@@ -1,5 +1,6 @@
 import json
 from contextlib import suppress
+from datetime import datetime
 
 import pytest
 from hypothesis import given
@@ -32,6 +33,7 @@ def parse(data, inbox=None):
         "2026-01-01T00:00:00Z",
         "2026-01-01t01:00:00.5+01:00",
         "2026-01-01 00:00:00 UTC",
+        "2026-01-01 00:00 GMT",
     ],
 )
 def test_timestamps_as_scripts_write_them(stamp):
@@ -46,6 +48,17 @@ def test_an_ambiguous_timestamp_is_named(stamp):
 
 def test_letter_case_and_spacing_do_not_matter():
     assert parse({k.upper(): f" {v.upper()}" if isinstance(v, str) else v for k, v in WHOLE.items()}) == parse(WHOLE)
+
+
+@pytest.mark.parametrize("stamp", [20260131, "202601310000", 20260131000000])
+def test_the_digits_of_a_date_are_not_taken_for_unix_time(stamp):
+    assert parse(WHOLE | {"timestamp": stamp}).timestamp == datetime.fromisoformat("2026-01-31").timestamp()
+
+
+def test_no_field_is_lost_in_silence():
+    assert parse({"signal": "alert", "to": "sage", "Text": "Fire."}).data == {"text": "Fire."}
+    with pytest.raises(ZooError, match="two spellings"):
+        parse(WHOLE | {"To": "sage"})
 
 
 def test_the_folder_addresses_a_file_and_it_cannot_stamp_itself():

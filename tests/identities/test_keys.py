@@ -83,3 +83,13 @@ def test_a_replaced_key_is_kept(tmp_path, identity):
     retired = store.replace(identity, new)
     assert store.load(identity).npub == new.npub
     assert old.secret.hex() in (retired if retired.is_file() else retired / "sk.hex").read_text()
+
+
+@pytest.mark.parametrize(
+    ("spelling", "says"),
+    [("# Mine.\n{}", "3 words or lines"), ('"{}"', "character 1 is no letter"), ("0x{}", "character 2 is no hex")],
+)
+def test_what_stands_around_a_key_is_named_and_the_key_is_not(spelling, says):
+    with pytest.raises(ZooError, match=says) as raised:
+        Key.parse(spelling.format("ab" * 32))
+    assert "abab" not in str(raised.value)

@@ -21,6 +21,10 @@ def slots(text, start, count):
     [
         ("Daily  6:00", "2026-01-01", ["Thu 06:00", "Fri 06:00"]),
         ("weekly Monday 03:00", "2026-01-01", ["Mon 03:00", "Mon 03:00"]),
+        ("daily 12:30am", "2026-01-01", ["Thu 00:30", "Fri 00:30"]),
+        ("daily at 12 PM", "2026-01-01", ["Thu 12:00", "Fri 12:00"]),
+        ("weekly on Thursdays at 6:15 pm", "2026-01-01", ["Thu 18:15", "Thu 18:15"]),
+        ("every 1 h 30 min", "2026-01-01", ["Thu 01:30", "Thu 03:00"]),
         ("every 90 minutes", "2026-01-01", ["Thu 01:30", "Thu 03:00"]),
         ("every 1h30m", "2026-01-01", ["Thu 01:30", "Thu 03:00"]),
         ("30 8 * * 1-5", "2026-01-02", ["Fri 08:30", "Mon 08:30"]),
@@ -34,7 +38,10 @@ def test_slots_fall_in_the_operators_time(text, start, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "daily", "daily 25:00", "every 0h", "every 0.1s", "every 4", "weekly 03:00", "0 0 30 2 *", "* * * * * *"],
+    [
+        *("", "daily", "daily 25:00", "daily 13pm", "weekly 03:00", "weekly monthly 03:00"),
+        *("every 0h", "every 0.1s", "every 4", "every 1 5h", "0 0 30 2 *", "* * * * * *"),
+    ],
 )
 def test_a_wrong_schedule_says_how_to_write_one(text):
     with pytest.raises(ValueError, match="write"):
