@@ -48,4 +48,5 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
     if close := get_close_matches(wrong.lower(), known, n=1):
         return f"Did you mean {close[0]!r}?"
-    return f"Choose from: {', '.join(known[:20])}." if known else "There are none."
+    end = f", and {len(known) - 20} more." if len(known) > 20 else "."
+    return f"Choose from: {', '.join(known[:20])}{end}" if known else "There are none."

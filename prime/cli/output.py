@@ -26,6 +26,12 @@ class Word(NamedTuple):
     text: str
 
 
+class Whole(NamedTuple):
+    """A cell that would mislead if it were cut, such as a key or a grant."""
+
+    text: str
+
+
 def paint(text: str, word: str | None = None, **style: Any) -> str:
     if os.environ.get("NO_COLOR") or not is_terminal(sys.stdout):
         return text
@@ -80,13 +86,16 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str
     for cells, row in zip([headings, *body], texts, strict=True):
         padded = []
         for heading, cell, text, width in zip(headings, cells, row, widths, strict=True):
-            fitted = one_line(text, width).rjust(width) if heading[:1] == ">" else one_line(text, width).ljust(width)
+            fitted = text if isinstance(cell, Whole) else one_line(text, width)
+            fitted = fitted.rjust(width) if heading[:1] == ">" else fitted.ljust(width)
             padded.append(paint(fitted, cell.text) if isinstance(cell, Word) else fitted)
         lines.append("  ".join(padded).rstrip())
     return [paint(lines[0], dim=True), *lines[1:]]
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, Whole):
+        return one_line(cell.text, sys.maxsize)
     return one_line(cell.text if isinstance(cell, Word) else "-" if cell is None else str(cell), 400)
 
 

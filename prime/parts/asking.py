@@ -5,7 +5,7 @@ from typing import Any
 
 from bridges.declare import Run
 from bus.signal import Signal
-from identities.errors import ZooError
+from identities.errors import UsageError, ZooError
 from prime.part import Part, control
 from prime.parts.control import Emit
 from prime.parts.dispatch import Dispatch
@@ -19,6 +19,8 @@ class Asking(Part):
     @control
     async def ask(self, soul: str, text: str, emit: Emit, thread: str | None = None) -> dict[str, Any]:
         """One turn, in a new conversation or in that of `thread`. Emits `{"run", "text"}` as the reply grows."""
+        if not text.strip():
+            raise UsageError("the question is empty")
         if "@" in soul:
             return await self.zoo.part(Peers).request(soul, {"text": text}, thread)
         name = self.zoo.settings.soul_named(soul)

@@ -57,10 +57,12 @@ class Turns(Part):
         return 0 < self._rules.breaker_failures <= self._failures.get(soul, 0)
 
     @control
-    async def clear_breaker(self, soul: str) -> bool:
-        """Whether it had tripped."""
-        was_stuck = self.is_stuck(name := self.zoo.settings.soul_named(soul))
-        self._count_failures(name, 0)
+    async def clear_breaker(self, soul: str | None = None) -> bool:
+        """One soul's, or all. Gives whether any had tripped."""
+        names = list(self._failures) if soul is None else [self.zoo.settings.soul_named(soul)]
+        was_stuck = any(map(self.is_stuck, names))
+        for name in names:
+            self._count_failures(name, 0)
         return was_stuck
 
     def reload(self) -> None:

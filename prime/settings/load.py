@@ -14,6 +14,8 @@ from prime.settings.paths import parse, read
 from prime.settings.schema import FORMAT, Paths, Settings, SoulSettings
 
 T = TypeVar("T", bound=Table)
+_NAMING_SOULS = ("ask", "chat", "memory")
+_WRITTEN = {"list_type": """a list is written like '["one", "two"]'""", "int_type": "a number is written like 500_000"}
 
 
 def load(home: Home, text: str | None = None) -> Settings:
@@ -30,7 +32,10 @@ def load(home: Home, text: str | None = None) -> Settings:
             hint = f"{suggestion(name, souls)} `zoo new {name}` makes one."
             raise UsageError(f"{file}: souls.{name}: there is no such soul. {hint}")
         souls[proper] = _changed(souls[proper], _table(changes, file, f"souls.{name}"), file, f"souls.{name}")
-    settings = _validate(Settings, written | {"souls": souls}, file)
+    settings = _validate(Settings, given := written | {"souls": souls}, file)
+    aliases = {alias: name for name, soul in settings.souls.items() for alias in soul.aliases}
+    if (proper_names := _without_aliases(given, aliases)) != given:
+        settings = _validate(Settings, proper_names, file)
     _check_names(settings, file)
     return settings
 
@@ -51,9 +56,28 @@ def _changed(defaults: dict[str, Any], changes: dict[str, Any], file: Path, plac
         if key not in known:
             raise UsageError(f"{file}: {place}.options.{key}: no such setting. {suggestion(key, known)}")
         if type(value) is not type(known[key]) and (type(value), type(known[key])) != (int, float):
-            raise UsageError(f"{file}: {place}.options.{key}: expected a value like {known[key]!r}")
+            hint = _WRITTEN["list_type"] if known[key] == [] else f"expected a value like {known[key]!r}"
+            raise UsageError(f"{file}: {place}.options.{key}: {hint}")
     _check_options(merged["options"], file, f"{place}.options")
     return merged
+
+
+def _without_aliases(given: dict[str, Any], aliases: dict[str, str]) -> dict[str, Any]:
+    """The same valid settings, with each soul that a grant names under its proper name."""
+
+    def proper(entry: str) -> str:
+        soul, slash, rest = entry.partition("/")
+        return aliases.get(soul.lower(), soul) + slash + rest
+
+    def holder(table: dict[str, Any]) -> dict[str, Any]:
+        caps = table.get("caps", {})
+        named = {key: list(map(proper, caps[key])) for key in _NAMING_SOULS if isinstance(caps.get(key), list)}
+        return table | {"caps": caps | named} if named else table
+
+    tables = {
+        key: {name: holder(each) for name, each in given[key].items()} for key in given.keys() & {"souls", "peers"}
+    }
+    return given | tables | {key: holder(given[key]) for key in given.keys() & {"local"}}
 
 
 def _check_options(options: dict[str, Any], file: Path, place: str) -> None:
@@ -94,4 +118,6 @@ def _validate(cls: type[T], given: object, file: Path, *place: str) -> T:
     message = fault["msg"].removeprefix("Value error, ")
     if fault["type"] not in ("unknown_key", "value_error", "missing"):
         message += f", not {one_line(repr(fault['input']), 60)}"
+    if fault["type"] in _WRITTEN:
+        message += f"; {_WRITTEN[fault['type']]}"
     raise UsageError(f"{file}: {'.'.join(steps)}: {message}")

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from identities.errors import UsageError
 from tests.support.model import Raw, Say, use
 from tests.support.zoo import until
 
@@ -180,6 +181,20 @@ def test_other_peoples_text_cannot_pose_as_the_operator(zoo, model):
     assert model.requests[-1].last.count("</untrusted>") == 1
     assert "OUT-OF-BAND" not in str(model.requests)
     zoo.settle()
+
+
+def test_an_empty_question_starts_no_run(zoo):
+    with pytest.raises(UsageError, match="empty"):
+        zoo.ask("scribe", " \n")
+
+
+def test_mending_the_model_clears_the_breaker_that_it_tripped(zoo, model):
+    with zoo.configured({"learning.breaker_failures": 1}):
+        model.play(Raw(404))
+        zoo.ask("sage")
+        assert "breaker:sage" in zoo.alerts()
+        zoo.cli("model", "set", "--url", model.url, "--name", "scripted")
+        assert "breaker:sage" not in zoo.alerts()
 
 
 def test_the_model_key_exists_only_in_prime_and_goes_only_to_its_host(zoo, model):

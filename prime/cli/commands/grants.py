@@ -10,7 +10,7 @@ from identities.errors import NotRunning, UsageError, ZooError
 from identities.text import check_plain
 from prime.cli.client import call
 from prime.cli.kit import Function, command, json_option
-from prime.cli.output import relative, say, show, show_json, show_list, table
+from prime.cli.output import Whole, relative, say, show, show_json, show_list, table
 from prime.home import Home
 from prime.supervision.locks import supervisor_pid
 
@@ -64,7 +64,7 @@ def caps(home: Home, soul: str | None, as_json: bool) -> None:
         for holder in holders:
             show_json(holder)
         return
-    rows = [[h["soul"], g["cap"], g["from"], _terms(g, h["approve"])] for h in holders for g in h["grants"]]
+    rows = [[h["soul"], g["cap"], g["from"], Whole(_terms(g, h["approve"]))] for h in holders for g in h["grants"]]
     click.echo("\n".join(table(["HOLDER", "CAP", "FROM", "SCOPE"], rows)) if rows else "Nothing is held.")
     if borrowed := [row for holder in holders for row in _borrowed(holder, in_full=soul is not None)]:
         click.echo("\n" + "\n".join(table(["HOLDER", "HOW", "COULD BORROW FROM"], borrowed)))
@@ -106,7 +106,8 @@ def methods(home: Home, cap: str | None, as_json: bool) -> None:
 
     kinds = [capability_named(cap)] if cap else [kind for _, kind in sorted(capabilities().items())]
     rows = [{"cap": kind.key, "tool": m.is_tool} | m.schema for kind in kinds for m in kind.methods().values()]
-    show_list(rows, as_json, ["CAP", "METHOD", "FOR", "DOES"], cells, "It has no methods.")
+    of_mcp = "Its methods are the tools of your servers, which `zoo mcp tools` lists."  # It alone declares none.
+    show_list(rows, as_json, ["CAP", "METHOD", "FOR", "DOES"], cells, of_mcp)
 
 
 @command("zoo revoke querant web", "zoo revoke sage model")

@@ -7,7 +7,7 @@ import click
 from identities.errors import UsageError, ZooError
 from prime.cli.client import apply_live
 from prime.cli.kit import command, group, json_option, read_secret, settings_of
-from prime.cli.output import say, show, show_list
+from prime.cli.output import Whole, say, show, show_list
 from prime.home import Home
 
 if TYPE_CHECKING:
@@ -39,7 +39,11 @@ def list_keys(home: Home, as_json: bool) -> int:
         except ZooError as error:
             say(f"zoo: {error}")
             rows.append(row | {"error": str(error)})
-    show_list(rows, as_json, ["SOUL", "NPUB"], lambda r: [r["name"], "damaged" if "error" in r else r["npub"]], "")
+
+    def cells(row: dict[str, Any]) -> list[object]:
+        return [row["name"], "damaged" if "error" in row else row["npub"] and Whole(row["npub"])]
+
+    show_list(rows, as_json, ["SOUL", "NPUB"], cells, "")
     return int(any("error" in row for row in rows))
 
 

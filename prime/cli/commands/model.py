@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from identities.errors import UsageError
+from prime.cli.client import call
 from prime.cli.commands.config import change_settings
 from prime.cli.kit import command, group, read_secret, soul_named
 from prime.cli.output import say, show
@@ -43,6 +44,7 @@ def _use(home: Home, url: str, name: str, key: str | None, soul: str | None) -> 
     from prime.settings.base import check_http_url
     from prime.setup import initialise
     from prime.supervision.launch import exclusively
+    from prime.supervision.locks import supervisor_pid
 
     try:
         check_http_url(url)
@@ -57,4 +59,6 @@ def _use(home: Home, url: str, name: str, key: str | None, soul: str | None) -> 
         store_pool(SecretStore(roots.private, roots.kapnet), model_credential(url, soul), key)
     table = ("souls", soul, "model") if soul else ("model",)
     change_settings(home, {(*table, "url"): url, (*table, "name"): name})
+    if supervisor_pid(home):  # Turns that failed under the old settings say nothing of the new.
+        call(home, "clear_breaker", soul=soul)
     show(f"{soul or 'The fleet'} now uses {name} at {url}{', with a key' if key else ''}.")

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from identities.errors import UsageError
 from prime.cli.client import call
 from prime.cli.commands.runs import RUN_HEADINGS, run_cells
 from prime.cli.kit import command, json_option
@@ -41,23 +42,26 @@ def inspect(home: Home, soul: str, as_json: bool) -> None:
 
 
 @command("zoo start sage")
-@click.argument("soul")
+@click.argument("soul", metavar="SOUL", default="")
 def start(home: Home, soul: str) -> None:
     """Wake a soul, also one that was stopped or has failed."""
+    _require(soul, "`zoo up` starts the whole Zoo")
     _report(call(home, "start", soul=soul))
 
 
 @command("zoo stop sage")
-@click.argument("soul")
+@click.argument("soul", metavar="SOUL", default="")
 def stop(home: Home, soul: str) -> None:
     """Stop a soul until `zoo start`. Its signals wait."""
+    _require(soul, "`zoo down` stops the whole Zoo")
     _report(call(home, "stop", soul=soul))
 
 
 @command("zoo restart scribe")
-@click.argument("soul")
+@click.argument("soul", metavar="SOUL", default="")
 def restart(home: Home, soul: str) -> None:
     """Give a soul a fresh process and a fresh restart budget."""
+    _require(soul, "`zoo down && zoo up` restarts the whole Zoo")
     _report(call(home, "restart", soul=soul))
 
 
@@ -72,9 +76,14 @@ def pause(home: Home, soul: str | None) -> None:
 @command("zoo resume", "zoo resume herald")
 @click.argument("soul", required=False)
 def resume(home: Home, soul: str | None) -> None:
-    """Undo `zoo pause`."""
+    """Undo `zoo pause`: for one soul, or for the Zoo and every soul."""
     call(home, "resume", soul=soul)
     show(f"{soul or 'The Zoo'} is resumed.")
+
+
+def _require(soul: str, otherwise: str) -> None:
+    if not soul:
+        raise UsageError(f"name a soul; {otherwise}")
 
 
 def _report(soul: dict[str, Any]) -> None:

@@ -1,0 +1,68 @@
+"""An operator's slips get an answer that names the way on."""
+
+import sys
+
+import pytest
+
+from identities.errors import UsageError, suggestion
+from prime.cli import output
+from prime.cli.main import zoo
+from prime.home import Home
+from prime.settings.load import load
+
+
+@pytest.fixture
+def cli(tmp_path, capsys):
+    def run(*words):
+        zoo.main(["--home", str(tmp_path), *words], standalone_mode=False)
+        return "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        ("start", "`zoo up`"),
+        ("stop", "`zoo down`"),
+        ("restart", "`zoo down && zoo up`"),
+        ("config set nostr.relays wss://relay.example.org", "a list is written like"),
+        ("config set souls.querant.options.feeds https://example.org/feed.xml", "a list is written like"),
+        ("config set budget.daily_tokens 1,000,000", "500_000"),
+    ],
+)
+def test_a_slip_gets_a_hint(cli, words, hint):
+    with pytest.raises(UsageError, match=hint):
+        cli(*words.split())
+
+
+def test_the_methods_of_mcp_are_pointed_to(cli):
+    assert "`zoo mcp tools`" in cli("methods", "mcp")
+
+
+def test_a_list_of_choices_says_that_it_is_cut():
+    assert suggestion("?", [f"{number:02}" for number in range(23)]).endswith("18, 19, and 3 more.")
+
+
+def test_a_grant_may_name_a_soul_by_its_alias(tmp_path):
+    text = """
+        local.caps.ask = ["Sentinel"]
+        souls.sage.caps = { ask = ["sentinel", "sentinel@desk"], memory = ["sentinel/notes", "scribe"] }
+        peers.desk.npub = "79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798"
+        peers.desk.caps.ask = ["sentinel"]
+    """
+    settings = load(Home.at(tmp_path), text)
+    assert settings.local.caps.ask == settings.peers.by_name["desk"].caps.ask == ["sentry"]
+    assert settings.souls["sage"].caps.ask == ["sentry", "sentinel@desk"]
+    assert settings.souls["sage"].caps.memory == ["sentry/notes", "scribe"]
+
+
+def test_a_narrow_terminal_cuts_no_key_and_no_grant(cli, monkeypatch):
+    cli("init")
+    commands = (["keys", "list"], ["caps", "forger"])
+    piped = [cli(*words).split("\n\n")[0] for words in commands]
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setattr(output, "screen_size", lambda: (40, 24))
+    monkeypatch.setenv("TERM", "dumb")
+    assert [cli(*words).split("\n\n")[0] for words in commands] == piped
+    assert "…" in cli("bridges")
