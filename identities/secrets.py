@@ -21,6 +21,7 @@ _SHORTEST_MASKED = 6  # Anything shorter would mangle ordinary words.
 _NSEC = r"nsec1[02-9ac-hj-np-z]{58}"
 _PARTIAL_NSEC = re.compile(r"(n|ns|nse|nsec|nsec1[02-9ac-hj-np-z]{0,57})\Z")
 _LONGEST_HELD = 4096
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=repr)
 
 
 class SecretStore:
@@ -68,28 +69,35 @@ class Mask:
 
     def __init__(self) -> None:
         self._known: set[str] = set()
-        self._pattern = re.compile(_NSEC, re.IGNORECASE)
+        self._in_json = {"nsec1"}  # How each of them looks in the folded JSON of a value that holds it.
 
     def learn(self, secrets: Iterable[str]) -> None:
         new = {s.lower() for secret in secrets if len(secret) >= _SHORTEST_MASKED for s in _spellings(secret)}
-        new -= self._known
-        if new:
-            self._known = self._known | new  # A thread may be reading the old set.
-            longest_first = sorted(self._known, key=len, reverse=True)
-            self._pattern = re.compile("|".join([_NSEC, *map(re.escape, longest_first)]), re.IGNORECASE)
+        self._in_json = self._in_json | {_folded_json(secret)[1:-1] for secret in new}
+        self._known = self._known | new  # A thread may be reading the old set.
 
     def __call__(self, text: str) -> str:
-        lower = text.lower()  # Plain searches are far quicker than the pattern, and most text is clean.
-        if "nsec1" in lower or any(secret in lower for secret in self._known):
-            return self._pattern.sub(MASK, text)
+        if len(text) < _SHORTEST_MASKED:
+            return text
+        lower = text.lower()  # Plain searches are far quicker than a pattern, and most text is clean.
+        found = sorted(filter(lower.__contains__, self._known), key=len, reverse=True)
+        if found or "nsec1" in lower:
+            return re.sub("|".join([_NSEC, *map(re.escape, found)]), MASK, text, flags=re.IGNORECASE)
         return text
 
     def within(self, value: Any) -> Any:
-        """Mask every string in a JSON value."""
+        """Mask every string in a JSON value. A clean one, which one search of the whole shows, is not copied."""
+        if isinstance(value, dict | list):
+            whole = _folded_json(value)
+            if not any(secret in whole for secret in self._in_json):
+                return value
+        return self._each(value)
+
+    def _each(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {self(key): self.within(item) for key, item in value.items()}
+            return {self(key): self._each(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.within(item) for item in value]
+            return [self._each(item) for item in value]
         return self(value) if isinstance(value, str) else value
 
     def stream(self) -> "MaskedStream":
@@ -106,6 +114,10 @@ class Mask:
             if at >= 0:
                 starts.append(at)
         return len(tail) - min(starts, default=len(tail))
+
+
+def _folded_json(value: object) -> str:
+    return _ENCODER.encode(value).casefold()
 
 
 def _spellings(secret: str) -> set[str]:
