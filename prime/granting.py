@@ -16,7 +16,7 @@ from bridges.checkpoints import Checkpoints
 from bridges.declare import capability_named
 from bridges.grants import SETTINGS, Grants
 from bridges.limits import Limits, Rate
-from bridges.reach import shown, survey
+from bridges.reach import holdings, shown, with_reach
 from bus.clock import Clock
 from bus.database import Database
 from bus.signal import LOCAL, NAME
@@ -43,8 +43,8 @@ class Granting:
     reload: Callable[[], Awaitable[object]]  # Brings the grants into line with zoo.toml.
 
     async def caps(self, soul: str | None = None) -> list[dict[str, Any]]:
-        holder = soul and self._holder(soul)
-        return [entry for entry in survey(self.grants, list(self.settings.fleet)) if holder in (None, entry["soul"])]
+        holder, souls = soul and self._holder(soul), list(self.settings.fleet)
+        return await asyncio.to_thread(with_reach, holdings(self.grants, souls), souls, holder)
 
     async def grant(
         self,
