@@ -5,6 +5,11 @@ import time
 LONGEST_STEP = 2.0
 
 
+def until_tick(period: float = 1) -> float:
+    """Seconds to the next multiple of `period`. Loops that wait for it share one wake-up, which is their main cost."""
+    return period - time.monotonic() % period
+
+
 class Clock:
     """Wall time for calendars, and steady time for deadlines."""
 

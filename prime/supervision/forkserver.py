@@ -4,11 +4,12 @@ It runs in `run/` with an environment of our own making. The operator's environm
 memory file that this process keeps open and never reads.
 """
 
-import gc
 import json
 import os
 import signal
 import sys
+import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,27 +19,44 @@ from supervisor.poller import PollPoller
 from supervisor.states import STOPPED_STATES, ProcessStates, SupervisorStates
 from supervisor.supervisord import Supervisor, asyncore
 
-from bus.clock import Clock
+from bus.clock import Clock, until_tick
 from prime.sandbox import linux
 from prime.sandbox.confine import confine
 from prime.sandbox.spec import Spec
+from prime.starting import importing
 from prime.supervision import config, locks
 from prime.supervision.watchdog import PULSE_FILE, Watchdog
 
+LOG_BYTES_A_SECOND = 1 << 20
+LEAST_READ = 4096  # What a smaller read counts as.
+
 
 class _Poller(PollPoller):  # type: ignore[misc]
-    """The stock loop sleeps through signals, and for a second between the steps of starting and stopping."""
+    """The stock loop sleeps through signals, and for a second between the steps of starting and stopping.
+
+    It also copies output as fast as it comes. Here a pipe that has had its share of this second is left to fill up.
+    """
 
     def __init__(self, options: "_Options") -> None:
         super().__init__(options)
         self.started = False
+        self.unmetered: set[int] = set()
+        self._second, self._read = 0, Counter[int]()
         self._alarm, ringer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(ringer, warn_on_full_buffer=False)
         self.register_readable(self._alarm)
 
+    def charge(self, pipe: int, size: int) -> None:
+        self._read[pipe] += max(size, LEAST_READ)
+
     def poll(self, timeout: float) -> tuple[list[int], list[int]]:
         relaxed = self.started and self.options.mood == SupervisorStates.RUNNING
-        readable, writable = super().poll(timeout if relaxed else 0.002)
+        if self._second != (second := int(time.monotonic())):
+            self._second, self._read = second, Counter()
+        for pipe, size in self._read.items():
+            if size >= LOG_BYTES_A_SECOND and pipe in self.readables and pipe not in self.unmetered:
+                self.unregister_readable(pipe)  # The loop registers it again in each turn.
+        readable, writable = super().poll(min(timeout, until_tick()) if relaxed else 0.002)
         if self._alarm in readable:
             os.read(self._alarm, 1)  # The loop handles one signal in each turn.
             readable.remove(self._alarm)
@@ -51,6 +69,11 @@ class _Options(ServerOptions):  # type: ignore[misc]
         self.sandboxed = sandboxed
         self.server = os.getpid()
         self.poller = _Poller(self)
+
+    def readfd(self, pipe: int) -> bytes:
+        data: bytes = super().readfd(pipe)
+        self.poller.charge(pipe, len(data))
+        return data
 
     def execve(self, filename: str, argv: list[str], environment: dict[str, str]) -> None:
         """Runs in the child, after the fork."""
@@ -97,14 +120,13 @@ class _Supervisor(Supervisor):  # type: ignore[misc]
 
     def _preload(self) -> None:
         if self.options.sandboxed:
-            gc.disable()
-            from souls.hermes.preload import preload
+            with importing():
+                from souls.hermes.preload import preload
 
-            preload()
-            gc.freeze()  # A collection in a soul would otherwise write to, and so copy, every shared page.
-            gc.enable()
+                preload()
 
     def _mind(self, prime: Any) -> None:
+        self.options.poller.unmetered = set(prime.dispatchers)  # A full pipe would stop Prime's event loop.
         if prime.get_state() == ProcessStates.STOPPED:  # By the operator, with supervisorctl.
             return
         pulse = 0
