@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from bus.clock import until_tick
 from identities.errors import ZooError
 from prime.dashboard import access
 from prime.dashboard.source import PATIENCE_SECONDS
@@ -79,7 +80,7 @@ class Dashboard(Part):
         while True:
             if self._listener:
                 await first(self._attend(self._listener.dup()), self._moved.wait())
-            elif not await self._moved.wait(RETRY_SECONDS):
+            elif not await self._moved.wait(until_tick(RETRY_SECONDS)):
                 self.reload()
 
     @property

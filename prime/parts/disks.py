@@ -1,9 +1,11 @@
 """Notices when a root's disk goes or comes back."""
 
 import asyncio
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bus.clock import until_tick
 from prime import disks
 from prime.part import Part
 from prime.parts.mail import Mail
@@ -21,6 +23,7 @@ class Disks(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
         self._away = disks.away(zoo.home, zoo.roots)
+        self._stamps: list[object] = []
 
     def keep_waiting(self, soul: str) -> bool:
         """Whether the soul's scheduled work needs a disk that is away. It is caught up when the disk is back."""
@@ -34,10 +37,13 @@ class Disks(Part):
             if self._away != before:
                 self._report()
                 self.zoo.part(Mail).reload()
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(until_tick(LOOK_SECONDS))
 
     def _look(self) -> dict[str, Path]:
         home, roots = self.zoo.home, self.zoo.roots
+        before, self._stamps = self._stamps, list(map(_stamp, vars(roots).values()))
+        if self._stamps == before and all(before) and not self._away:
+            return {}
         away = disks.away(home, roots)
         if "shared_rw" not in away and not disks.is_known(home, roots, "shared_rw"):  # Attached for the first time.
             roots.shared_rw.mkdir(parents=True, exist_ok=True)
@@ -53,6 +59,15 @@ class Disks(Part):
                 self.zoo.tasks.create_task(_end_prime(disks.describe(name, path)))
             elif name != "shared_rw":  # The mail part reports that one.
                 self.zoo.alerts.hold(f"disk:{name}", f"The Zoo waits: {disks.describe(name, path)}.", fault=True)
+
+
+def _stamp(root: Path) -> object:
+    """It changes when a root is emptied, or its disk comes or goes. None for one that is missing."""
+    try:
+        info = os.stat(root)
+    except OSError:
+        return None
+    return info.st_dev, info.st_ino, info.st_ctime_ns
 
 
 async def _end_prime(why: str) -> None:

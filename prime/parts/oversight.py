@@ -4,6 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING, Any
 
 from bridges.model.spending import OVER_BUDGET
+from bus.clock import until_tick
 from prime.part import Part
 from prime.parts.fleet import Fleet
 from prime.supervision.watchdog import PULSE_FILE
@@ -33,16 +34,18 @@ class Oversight(Part):
                 self.zoo.alerts.clear(alert["cause"])
 
     async def serve(self) -> None:
+        pulse = self.zoo.home.run / PULSE_FILE
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._compare_processes())
             tasks.create_task(self._keep_pruning())
             while True:
-                (self.zoo.home.run / PULSE_FILE).touch()
+                pulse.touch()
                 self.zoo.alerts.lapse()
-                if self._asked_at is not None and self.zoo.clock.steady() - self._asked_at > SUPERVISOR_PATIENCE:
+                now = self.zoo.clock.steady()  # The clock must be read each second.
+                if self._asked_at is not None and now - self._asked_at > SUPERVISOR_PATIENCE:
                     text = "supervisord does not answer, so no soul can be started. Run `zoo down`, then `zoo up`."
                     self.zoo.alerts.hold("supervisord", text, fault=True)
-                await asyncio.sleep(1)
+                await asyncio.sleep(until_tick())
 
     async def prune(self, before: float) -> None:
         zoo = self.zoo
@@ -66,7 +69,7 @@ class Oversight(Part):
         """A process that supervisord runs and Prime does not know, seen twice in a row, is ended."""
         members, suspects = self.zoo.part(Fleet).members, set[tuple[str, int]]()
         while True:
-            await self._bell.wait(min(self.zoo.settings.oversight.heartbeat_seconds, 10))
+            await self._bell.wait(until_tick(min(self.zoo.settings.oversight.heartbeat_seconds, 10)))
             self._asked_at = self.zoo.clock.steady()
             running = await self.zoo.supervisord.running()
             self._asked_at = None

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from bus.clock import until_tick
 from bus.database import Row, Schema
 from prime.part import Part
 from prime.parts.disks import Disks
@@ -68,7 +69,7 @@ class Scheduler(Part):
     async def serve(self) -> None:
         while True:
             self.tick()
-            await self.bell.wait(1)  # The wall clock can jump at any time, so no long sleep is safe.
+            await self.bell.wait(until_tick())  # The wall clock can jump at any time, so no long sleep is safe.
 
     def tick(self) -> None:
         now = self.zoo.clock.now()
