@@ -1,4 +1,4 @@
-"""Changes zoo.toml in place. The result is validated first, and the operator's comments stay."""
+"""Changes zoo.toml in place. The result is validated first, and the comments, encoding and line ends stay."""
 
 import fcntl
 import tomllib
@@ -10,6 +10,7 @@ import tomlkit
 
 from identities.errors import UsageError, suggestion
 from identities.folder import Folder
+from identities.saved import encode_like
 from prime.home import Home
 from prime.settings.load import load
 from prime.settings.paths import parse, read
@@ -69,7 +70,7 @@ def change(home: Home, changes: Mapping[Key, Any]) -> Settings:
         except UsageError:  # This edit may be the cure.
             before = load(home, "")
         settings = load(home, text := _edited(text, before, changes))
-        folder.write(file.name, text.encode())
+        folder.write(file.name, encode_like(file.read_bytes() if file.exists() else b"", text))
     return settings
 
 
