@@ -1,6 +1,7 @@
 """Append-only files of JSON lines, which other fleets append to as well."""
 
 import fcntl
+import io
 import logging
 import os
 import re
@@ -13,6 +14,7 @@ from typing import Any, BinaryIO
 from bridges.learning.records import Json, fault_in
 from identities.errors import Busy, ZooError
 from identities.folder import Folder
+from identities.saved import encoding_of
 from identities.text import parse_json, to_json
 
 STRICT = "FLEET_HOOKS_SPEC_STRICT"
@@ -47,6 +49,7 @@ class Ledger:
             log.warning("a record for %s breaks its schema: %s", self.path, fault)
         data = "".join(f"{to_json(record)}\n" for record in records).encode()
         with self._locked() as file:
+            self._require_utf8(file)
             size = os.fstat(file.fileno()).st_size
             is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
             file.write(b"\n" + data if is_torn else data)
@@ -55,28 +58,35 @@ class Ledger:
                 os.fdatasync(file.fileno())
 
     def lines(self, start: int = 0, only: re.Pattern[bytes] | None = None) -> Iterator[Line]:
-        """A last line that is not yet whole may still be being written, and is left for the next reading."""
+        """A last line that is not yet whole may still be being written. It ends where it starts, to be read again."""
         if not self.folder.exists(self.path):
             return
         with self.folder.open(self.path) as file:
-            file.seek(start)
-            while data := file.readline(MAX_LINE_BYTES):
-                if only and not only.search(data):
-                    continue
-                line = self._parse(data, file.tell())
-                if line.record is None and not data.endswith(b"\n") and len(data) < MAX_LINE_BYTES:
-                    return
-                if data.strip():
-                    yield line
+            self._require_utf8(file)
+            file.seek(end := start)
+            for data, size, is_ended in _split(file):
+                start, end = end, end + size
+                if data.strip() and (not only or only.search(data)):
+                    record, fault = self._parse(data, size)
+                    yield Line(record, fault, end if is_ended or record is not None else start)
 
-    def _parse(self, untrusted: bytes, end: int) -> Line:
+    def _parse(self, untrusted: bytes, size: int) -> tuple[Json | None, str | None]:
+        if size > MAX_LINE_BYTES:
+            return None, f"it is longer than {MAX_LINE_BYTES:,} bytes"
         try:
-            record = parse_json(untrusted)
-        except ZooError:
-            record = None
+            record = parse_json(untrusted.decode().lstrip("\ufeff"))
+        except UnicodeDecodeError:
+            return None, "it is not UTF-8 text; save the file as UTF-8"
+        except ZooError as error:
+            return None, f"it is torn, or {error}"
         if not isinstance(record, dict):
-            return Line(None, "it is torn, or no JSON object", end)
-        return Line(record, fault_in(self.kind, record), end)
+            return None, "it is no JSON object; write one on each line"
+        return record, fault_in(self.kind, record)
+
+    def _require_utf8(self, file: BinaryIO) -> None:
+        """Other fleets append UTF-8, whatever they find."""
+        if (encoding := encoding_of(os.pread(file.fileno(), 4, 0))) != "utf-8":
+            raise ZooError(f"{self.folder.root / self.path} was saved as {encoding.upper()}; save it as UTF-8")
 
     @contextmanager
     def _locked(self) -> Iterator[BinaryIO]:
@@ -90,6 +100,16 @@ class Ledger:
                         raise Busy(f"another program has kept {self.path} locked for {LOCK_SECONDS} s; try again")
                     time.sleep(0.005)
                 yield file
+
+
+def _split(file: BinaryIO) -> Iterator[tuple[bytes, int, bool]]:
+    """Each line up to the limit, its whole size, and whether it has its end: LF, CRLF or CR."""
+    with io.TextIOWrapper(file, "latin-1", newline="") as reader:  # One character for each byte.
+        while first := reader.readline(MAX_LINE_BYTES):
+            last, size = first, len(first)
+            while not last.endswith(("\n", "\r")) and len(last) == MAX_LINE_BYTES:
+                size += len(last := reader.readline(MAX_LINE_BYTES))
+            yield first.encode("latin-1"), size, last.endswith(("\n", "\r"))
 
 
 def _try_lock(file: BinaryIO) -> bool:

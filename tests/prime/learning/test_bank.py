@@ -131,6 +131,31 @@ def test_a_line_that_is_being_written_is_read_once_it_is_whole(bank, patterns):
     assert ids(bank.lessons()) == ["a"]
 
 
+@pytest.mark.parametrize(("mark", "line_end"), [("", "\r"), ("\ufeff", "\r\n")])
+def test_a_file_reads_the_same_with_any_line_end_and_can_be_added_to(bank, patterns, mark, line_end):
+    lines = [json.dumps(foreign(id, "Café at nine."), ensure_ascii=False) for id in "ab"]
+    patterns.write_bytes((mark + line_end.join(lines)).encode())
+    assert ids(bank.lessons()) == ["b", "a"]
+    assert ids([correct(bank, "Cite sources."), {"id": "b"}, {"id": "a"}]) == ids(bank.lessons())
+
+
+def test_a_line_that_cannot_be_read_is_named_once_and_costs_only_itself(bank, patterns):
+    good, latin = (json.dumps(foreign(id, "Café."), ensure_ascii=False) for id in "ab")
+    long = " " * 9 + "x" + " " * 2 * ledger.MAX_LINE_BYTES + json.dumps(foreign("c", "Hidden."))
+    patterns.write_bytes(f"{long}\n{good}\n".encode() + latin.encode("cp1252"))
+    too_long, none, encoding = (line.fault for line in bank.ledgers["patterns"].lines())
+    assert "longer than" in too_long and none is None and "save the file as UTF-8" in encoding
+    assert ids(bank.lessons()) == ["a"]
+
+
+def test_a_file_in_utf16_is_named_and_not_added_to(bank, patterns):
+    patterns.write_bytes(saved := f"{json.dumps(foreign('a', 'Use digests.'))}\n".encode("utf-16"))
+    for use in (bank.lessons, lambda: bank.ledgers["patterns"].append(foreign("b", "More."))):
+        with pytest.raises(ZooError, match=r"patterns\.jsonl was saved as UTF-16-LE; save it as UTF-8"):
+            use()
+    assert patterns.read_bytes() == saved
+
+
 def test_a_retraction_holds_in_any_order(bank, patterns):
     append(patterns, foreign("b", "Gone.", status="retracted", supersedes="a"), foreign("a", "Use digests."))
     assert bank.lessons() == []
