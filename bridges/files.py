@@ -22,6 +22,7 @@ PAGE_CHARS = 20_000
 MAX_FILE_BYTES = 2 << 20
 MAX_RUN_KIB = 64 << 10
 MAX_LISTED = 200
+MAX_FOUND = 50
 MAX_SEARCHED_BYTES = 64 << 20
 _WRITERS = ("file_write", "file_append", "file_move", "file_remove")
 
@@ -133,7 +134,8 @@ class Files(Capability):
     @tool
     async def file_search(self, call: Call, args: Search) -> list[str]:
         """Find the lines that hold some text, in a file or beneath a folder."""
-        return await asyncio.to_thread(lambda: list(itertools.islice(self._matches(args), 50)))
+        lines = await asyncio.to_thread(lambda: list(itertools.islice(self._matches(args), MAX_FOUND + 1)))
+        return lines[:MAX_FOUND] + ["… and more; name a smaller folder, or a longer text"] * (len(lines) > MAX_FOUND)
 
     @remote
     async def file_load(self, call: Call, args: Place) -> str | None:

@@ -55,7 +55,7 @@ def read_model(hermes_home: Path) -> ImportedModel:
     def setting(name: str) -> str:
         return re.sub(r"\$\{(\w+)\}", lambda match: environment.get(match[1], ""), str(model.get(name) or ""))
 
-    provider = setting("provider") or "auto"
+    provider = setting("provider").strip().lower() or "auto"
     if provider == "auto" and "OPENROUTER_API_KEY" in environment:
         provider = "openrouter"
     url = setting("base_url") or _PROVIDERS.get(provider, [environment.get("OPENAI_BASE_URL")])[0]

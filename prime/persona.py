@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from identities.folder import Folder, Missing
+from identities.front_matter import FRONT_MATTER
 from prime.home import Roots
-from prime.learning.skills import FRONT_MATTER
 from prime.roster import BUILT_IN
 
 MAX_FILE_BYTES = 64 << 10
@@ -19,6 +19,7 @@ _BLANKS = {
     "HEARTBEAT.md": "Directives for scheduled runs, and for no others.",
     "MEMORY.md": "The index of memories/*.md. Its start is in every prompt, and the files are searched.",
 }
+IDENTITY_FILES = ("SOUL.md", *_BLANKS)
 # Hermes insists that these exist.
 _FOLDERS = "cron sessions logs/curator memories pairing hooks image_cache audio_cache skills plugins".split()
 _CONTEXT = 65536

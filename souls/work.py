@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from souls.hermes.turn import Turn
 
 MAX_MATERIAL_CHARS = 24_000
+MAX_ALERTS = 32
 MAX_TOPIC_CHARS = 2000  # Of a prompt, by which lessons and memories are looked up.
 
 
@@ -54,7 +55,10 @@ class Work:
         """Hold an alert up. It clears when a later run of the duty ends well without raising it again."""
         if not (0 < len(cause) <= 80 and cause.isascii() and cause.isprintable()):
             raise ZooError(f"an alert's cause is 1 to 80 ASCII characters, not {cause[:100]!r}")
-        self.alerts[cause] = str(text)
+        if cause not in self.alerts and len(self.alerts) >= MAX_ALERTS:
+            self.notes.append(f"A run may hold {MAX_ALERTS} alerts up, so the later ones were left out.")
+        else:
+            self.alerts[cause] = str(text)
 
     def think(self, task: str, material: str = "", *, source: str = "material") -> str | None:
         """Ask the model for a judgement on `material`, with no tools.
@@ -64,7 +68,10 @@ class Work:
         if not self.has_model:
             self.notes.append("The model's part was skipped: no model is set.")
             return None
-        prompt = f"{task}\n\n{quote(source, material[:MAX_MATERIAL_CHARS])}" if material else task
+        if len(material) > MAX_MATERIAL_CHARS:
+            material = f"{material[:MAX_MATERIAL_CHARS]}\n[cut: the material is longer]"
+            self.notes.append(f"The model saw only the first {MAX_MATERIAL_CHARS:,} characters of its material.")
+        prompt = f"{task}\n\n{quote(source, material)}" if material else task
         try:
             return self._turn(prompt, f"{task} {material[:MAX_TOPIC_CHARS]}", alone=True).reply
         except Cancelled:

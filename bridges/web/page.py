@@ -8,13 +8,14 @@ from html.parser import HTMLParser
 from urllib.parse import urljoin
 
 from identities.errors import ZooError
+from identities.saved import encoding_of
 from identities.text import one_line, visible
 
 MAX_LINKS = 500
 MAX_TAG_CHARS = 32 << 10
 
 _DECLARED = re.compile(rb"""(?:<meta[^>]{0,200}charset|<\?xml[^>]{0,100}encoding)\s*=\s*["']?([\w-]{1,20})""", re.I)
-_WEB_CHARSET = re.compile(r"utf-(8|16|16-[bl]e)|iso8859-\d+|cp\d+|koi8-.|gb\w+|big5\w*|euc_\w+|shift_jis|iso2022_jp")
+_WEB_CHARSET = re.compile(r"utf-16.*|iso8859-\d+|cp\d+|(koi8|mac)-\w+|gb\w+|big5\w*|euc_\w+|shift_jis|iso2022_jp")
 _TEXTUAL = re.compile(r"|text/.*|.*[/+](xml|json)|application/(javascript|toml|yaml|octet-stream)")
 _FEED = re.compile(r"<(rss|feed|rdf:RDF)[\s>]")
 _INDIGESTIBLE = re.compile(r";base64,[\w+/=]{256,}|&#\d{16,};?")
@@ -36,10 +37,11 @@ def read(url: str, media_type: str, charset: str | None, untrusted_body: bytes) 
     text = _decode(untrusted_body, charset) if _TEXTUAL.fullmatch(media_type) else "\x00"
     if "\x00" in text[:4096]:
         raise ZooError(f"{url} is not text but {one_line(media_type, 60) or 'binary data'}")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     start = text[:1024].lstrip()
     if ("html" in media_type or start.lower().startswith(("<!doctype html", "<html"))) and not _FEED.search(start):
         return reduce_html(text, url)
-    return Page(url, "", visible(text.replace("\r\n", "\n")))
+    return Page(url, "", visible(text))
 
 
 def reduce_html(untrusted: str, url: str = "") -> Page:
@@ -56,15 +58,15 @@ def reduce_html(untrusted: str, url: str = "") -> Page:
 
 
 def _decode(body: bytes, charset: str | None) -> str:
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return body.decode("utf-16", "replace")
-    declared = _DECLARED.search(body[:2048])
-    name = "utf-8"
+    """As browsers do: a byte order mark counts first, then the header, then the document's own word."""
+    if (marked := encoding_of(body)) != "utf-8" or body.startswith(codecs.BOM_UTF8):
+        return body.decode(marked, "replace").lstrip("\ufeff")
+    declared, name = _DECLARED.search(body[:2048]), ""
     with suppress(LookupError, ValueError):
-        name = codecs.lookup(charset or (declared[1].decode() if declared else name)).name
-    if body.startswith(codecs.BOM_UTF8) or name == "utf-8" or not _WEB_CHARSET.fullmatch(name):
-        name = "utf-8-sig"
-    return body.decode("cp1252" if name == "iso8859-1" else name, "replace")  # As browsers do.
+        name = codecs.lookup(charset or (declared[1].decode() if declared else "")).name
+    if not _WEB_CHARSET.fullmatch(name) or (name.startswith("utf-16") and not charset):  # We just read it as ASCII.
+        name = "utf-8"
+    return body.decode("cp1252" if name == "iso8859-1" else name, "replace")
 
 
 class _Reader(HTMLParser):

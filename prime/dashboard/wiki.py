@@ -15,6 +15,7 @@ from markdown_it.tree import SyntaxTreeNode
 
 from identities.errors import ZooError
 from identities.folder import Folder, Missing
+from identities.front_matter import FRONT_MATTER
 from identities.text import decode
 from prime.home import Roots
 
@@ -23,7 +24,6 @@ SHOWN_BYTES = 128 << 10  # Of a longer page, the end is shown: the long ones are
 _PLAIN_TAGS = frozenset("p h1 h2 h3 h4 h5 h6 ul ol li blockquote em strong s hr br table thead tbody tr th td".split())
 _PAGE = re.compile("[^\ud800-\udfff]+\\.md", re.IGNORECASE)  # A name that is not text fits in no address.
 _WIKI_LINK = re.compile(r"\[\[([^\[\]|\n]{1,300})(?:\|([^\[\]\n]{1,300}))?\]\]")
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?\n)---[ \t]*\n", re.DOTALL)
 
 Node = str | list[Any]  # Text, or `[tag, attributes, *children]`.
 
@@ -68,7 +68,7 @@ class Wiki:
             text = decode(untrusted.split(b"\n", 1)[-1] if is_cut else untrusted)
         except ZooError:
             text = untrusted.decode(errors="replace")
-        text = _FRONT_MATTER.sub(lambda found: f"````\n{found[1]}````\n", text)
+        text = FRONT_MATTER.sub(lambda found: f"````\n{found[1]}````\n", text)
         try:
             tree = self._nodes(SyntaxTreeNode(_MARKDOWN.parse(text)).children, path)
         except RecursionError:

@@ -32,7 +32,7 @@ def translate(untrusted_text: str) -> tuple[list[dict[str, str]], dict[str, str]
 
 
 def _job(job: dict[str, Any]) -> dict[str, str]:
-    if job.get("enabled") is False or job.get("state") in ("paused", "completed"):
+    if job.get("enabled", True) is not True or str(job.get("state")).strip().lower() in ("paused", "completed"):
         raise ZooError("it is paused or finished")
     if job.get("script") or job.get("no_agent"):
         raise ZooError("it runs a script; write a duty for that")

@@ -10,14 +10,15 @@ from typing import Any
 
 from identities.errors import ZooError
 from identities.folder import Folder
+from identities.text import one_line
 from prime import persona
 from prime.event_hooks.find import read_hook
 from prime.hermes_model import ImportedModel, read_config, read_environment, read_model, read_yaml
 from prime.importing import jobs
+from prime.persona import IDENTITY_FILES
 
 MAX_FILE_BYTES = 16 << 20
 MAX_SECRET_FILE_BYTES = 256 << 10
-IDENTITY_FILES = ("SOUL.md", "IDENTITY.md", "STANDING_ORDERS.md", "HEARTBEAT.md", "MEMORY.md")
 _COPIED = re.compile(r"(memories|self-improving|skills)/.+|hooks/[^/]+\.ya?ml", re.DOTALL)
 _ENTERED = ("memories", "self-improving", "skills", "hooks", "cron")
 _CHAFF = re.compile(r"\..*|.*\.lock|__pycache__|logs|.*cache|.*-wal|.*-shm|.*\.pid")
@@ -104,6 +105,9 @@ def _config(folder: Folder, profile: Profile) -> None:
     agent = config.get("agent")
     if isinstance(agent, dict) and type(agent.get("max_turns")) is int and 1 <= agent["max_turns"] <= 500:
         profile.settings["max_iterations"] = agent.pop("max_turns")
+    if zone := config.pop("timezone", None):
+        advice = f"jobs run in the Zoo's time zone; see that `zoo config get timezone` is {one_line(str(zone), 60)}"
+        profile.left["config.yaml: timezone"] = advice
     if unused := [str(key) for key, value in config.items() if value and not str(key).startswith("_")]:
         profile.left[f"config.yaml: {', '.join(unused)}"] = "a soul's tools come from its grants; see `zoo grant`"
 

@@ -52,7 +52,8 @@ def _skills_in(root: Path, source: str) -> list[Skill]:
         raise UsageError(f"{source}: {error}") from None
     shelf = Shelf(root).refresh()
     for path, fault in shelf.faults.items():
-        raise UsageError(f"{os.path.relpath(path, root)} in {source}: {fault}")
+        if not shelf.skills or Path(path) == root or Path(path, SKILL_FILE).exists():  # Other folders may be code.
+            raise UsageError(f"{os.path.relpath(path, root)} in {source}: {fault}")
     if not shelf.skills:
         raise UsageError(f"{source} holds no {SKILL_FILE}; name a skill's folder or a git URL")
     return list(shelf.skills.values())

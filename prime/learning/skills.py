@@ -10,13 +10,14 @@ from typing import Any
 from bridges.declare import capabilities
 from identities.errors import ZooError, suggestion
 from identities.folder import Folder
+from identities.front_matter import FRONT_MATTER, OPENING
+from identities.saved import is_misnamed
 from identities.text import check_plain, one_line, visible
 
 SKILL_FILE = "SKILL.md"
 MAX_FILE_BYTES = 256 << 10
 MAX_DEPTH = 4
 MAX_FOLDERS = 2000
-FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?\n)?---[ \t]*(?:\n|\Z)", re.DOTALL)
 NAME = re.compile(r"\w[\w .-]{0,63}")
 
 
@@ -35,7 +36,7 @@ class Skill:
 def read_skill(folder: Folder, path: str, fallback_name: str) -> Skill:
     front = _front_matter(folder.read_text(f"./{path}/{SKILL_FILE}", MAX_FILE_BYTES))
     name, description = (front.get(key) for key in ("name", "description"))
-    name = name.strip() if isinstance(name, str) and name.strip() else fallback_name
+    name = (str(name).strip() if type(name) in (str, int) else "") or fallback_name
     if not NAME.fullmatch(name):
         raise ZooError(f"{one_line(name, 70)!r} cannot name a skill; use up to 64 letters, digits and hyphens")
     about = one_line(description, 200) if isinstance(description, str) else ""
@@ -56,8 +57,8 @@ class Shelf:
             return self
         seen: dict[str, object] = {}
         skills: dict[str, Skill] = {}
-        faults = {}
-        for path in self._find("", seen):
+        faults: dict[str, str] = {}
+        for path in self._find("", seen, faults):
             try:
                 skill = read_skill(self._folder, path, os.path.basename(path))
                 if skills.setdefault(skill.name, skill) is not skill:
@@ -67,7 +68,7 @@ class Shelf:
         self.skills, self.faults, self._seen = skills, faults, seen
         return self
 
-    def _find(self, path: str, seen: dict[str, object]) -> Iterator[str]:
+    def _find(self, path: str, seen: dict[str, object], faults: dict[str, str]) -> Iterator[str]:
         place = str(self._folder.root / path)
         seen[place] = _mark(place)
         try:
@@ -80,8 +81,15 @@ class Shelf:
             return
         for entry in entries:
             is_plain = visible(entry.path) == entry.path and "/." not in f"/{entry.path}"
-            if entry.is_dir and is_plain and entry.path.count("/") < MAX_DEPTH and len(seen) < MAX_FOLDERS:
-                yield from self._find(entry.path, seen)
+            if not (entry.is_dir and is_plain):
+                if path and is_misnamed(name := os.path.basename(entry.path), SKILL_FILE):
+                    faults[place] = f"rename {name} to {SKILL_FILE}"
+            elif entry.path.count("/") >= MAX_DEPTH:
+                faults[place] = f"no skill is looked for more than {MAX_DEPTH} folders deep; move it up"
+            elif len(seen) >= MAX_FOLDERS:
+                faults[str(self._folder.root)] = f"only {MAX_FOLDERS:,} folders and skills are looked at; remove some"
+            else:
+                yield from self._find(entry.path, seen, faults)
 
 
 def _mark(path: str) -> tuple[int, int] | None:
@@ -96,15 +104,17 @@ def _front_matter(text: str) -> dict[str, Any]:
     from identities.yaml_text import parse_yaml  # Only a Zoo with skills pays for it.
 
     found = FRONT_MATTER.match(text)
-    block = (found and found[1]) or ""
+    if not found and re.match(rf"{OPENING.pattern}\w+:", text):
+        raise ZooError(f"the front matter of {SKILL_FILE} has no end; close it with a line of ---")
+    block = found[1] if found else ""
     try:
-        front = parse_yaml(block)
+        front = parse_yaml("\n" * text.count("\n", 0, found.start(1) if found else 0) + block)  # Keeps line numbers.
     except ZooError as error:
-        if re.search(r"^capabilities\s*:", block, re.MULTILINE):
+        if re.search(r"^capabilities\s*:", block, re.MULTILINE | re.IGNORECASE):
             raise ZooError(f"the front matter of {SKILL_FILE} is {error}") from None
         # Hermes forgives this too. The usual cause is a colon in a description.
-        front = dict(re.findall(r"^(name|description):[ \t]*(.*)", block, re.MULTILINE))
-    return front if isinstance(front, dict) else {}
+        front = dict(re.findall(r"^(name|description):[ \t]*(.*)", block, re.MULTILINE | re.IGNORECASE))
+    return {str(key).lower(): value for key, value in front.items()} if isinstance(front, dict) else {}
 
 
 def _needs(declared: object) -> dict[str, Any]:
@@ -113,6 +123,7 @@ def _needs(declared: object) -> dict[str, Any]:
     if not isinstance(needs, dict):
         raise ZooError("`capabilities` must be a list such as [shell], or a table such as {web: [example.org]}")
     check_plain(needs)
+    needs = {name.lower(): scope for name, scope in needs.items()}
     for name in needs.keys() - capabilities().keys():
         raise ZooError(f"it needs {name[:40]!r}, which is no capability. {suggestion(name[:40], capabilities())}")
     return {name: scope for name, scope in needs.items() if scope is not False}

@@ -8,7 +8,8 @@ from bridges.dataspace.space import Fact
 from bridges.files import PAGE_CHARS
 from identities.errors import ZooError, suggestion
 from identities.folder import Folder, split
-from prime.learning.skills import FRONT_MATTER, MAX_FILE_BYTES, SKILL_FILE, Shelf, Skill
+from identities.front_matter import FRONT_MATTER
+from prime.learning.skills import MAX_FILE_BYTES, SKILL_FILE, Shelf, Skill
 from prime.part import Part
 
 if TYPE_CHECKING:

@@ -33,6 +33,8 @@ def walk(work: Work, folder: str) -> list[dict[str, Any]]:
         found += work.call("file_walk", path=folder, skip=skip, limit=_WALK_STEP)
         if len(found) < skip + _WALK_STEP:
             break
+    else:
+        work.notes.append(f"Only the first {MAX_WALKED:,} files of {folder} were looked at; move some away.")
     return [file for file in found if "/." not in file["path"] and len(file["path"]) <= MAX_PATH_CHARS]
 
 
@@ -46,12 +48,16 @@ def read(work: Work, path: str) -> str | None:
 
 
 def wiki_pages(work: Work, files: Iterable[dict[str, Any]]) -> Iterable[tuple[str, str | None]]:
-    """The path and the text of each Markdown file. None for one that cannot be read."""
-    paths = [file["path"] for file in files if file["path"].lower().endswith(".md")]
+    """The path and the text of each Markdown file. None for one that cannot be read, which the reply names."""
+    paths, unread = [file["path"] for file in files if file["path"].lower().endswith(".md")], list[str]()
     while paths:
         texts = work.call("file_load_each", paths=paths[:BATCH])
         yield from zip(paths, texts, strict=False)
+        unread += [path for path, text in zip(paths, texts, strict=False) if text is None]
         paths = paths[len(texts) :]
+    if unread:
+        named = ", ".join(unread[:5]) + f" and {len(unread) - 5:,} more" * (len(unread) > 5)
+        work.notes.append(f"Not read: {named}. Save a page as UTF-8 text of up to {MAX_PAGE_BYTES >> 20} MiB.")
 
 
 def write(work: Work, path: str, text: str) -> None:

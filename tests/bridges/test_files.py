@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from bridges.declare import Call, Run
-from bridges.files import PAGE_CHARS, Files
+from bridges.files import MAX_FOUND, PAGE_CHARS, Files
 from identities.errors import Denied, ZooError
 from identities.folder import Folder
 
@@ -73,3 +73,9 @@ def test_a_run_reports_only_the_files_that_it_leaves(use):
 def test_wrong_arguments_are_named(use):
     with pytest.raises(ZooError, match="text: Field required; mode: Extra"):
         use("file_write", path="wiki/mine/a.md", mode="a")
+
+
+def test_a_search_says_when_there_is_more(use):
+    use("file_write", path="wiki/mine/many.md", text="hay\n" * (MAX_FOUND + 1))
+    *found, last = use("file_search", path="wiki/mine", query="hay")
+    assert len(found) == MAX_FOUND and last.startswith("… and more")

@@ -1,10 +1,14 @@
-"""Checks of what the operator writes for the souls: their identity files and their skills."""
+"""Checks of what the operator writes for the souls: identity files, memories, skills and lessons."""
 
 from identities.errors import ZooError
+from identities.folder import Folder
+from identities.saved import is_misnamed
 from prime.doctor.examine import Findings
 from prime.home import Roots
-from prime.learning.skills import Shelf
-from prime.persona import persona, standing_orders
+from prime.learning import memories
+from prime.learning.ledger import Ledger
+from prime.learning.skills import SKILL_FILE, Shelf
+from prime.persona import IDENTITY_FILES, persona, standing_orders
 from prime.settings.schema import Settings
 
 
@@ -24,4 +28,30 @@ def _skills(settings: Settings, roots: Roots) -> Findings:
             yield "warning", f"{path} is passed over: {fault}"
 
 
-CHECKS = {"identity": _identity, "skills": _skills}
+def _names(settings: Settings, roots: Roots) -> Findings:
+    """Of every folder, since one whose soul.toml is misnamed is no soul."""
+    for file in sorted([*roots.private.glob("souls/*/*"), *roots.skills.glob("souls/*/*")]):
+        for wanted in ("soul.toml", "duty.py", SKILL_FILE, *IDENTITY_FILES):
+            if is_misnamed(file.name, wanted):
+                yield "warning", f"{file} is not read; rename it to {wanted}"
+
+
+def _memories(settings: Settings, roots: Roots) -> Findings:
+    for file in sorted(file for soul in settings.fleet for file in roots.hermes_home(soul).glob("memories/*")):
+        if is_misnamed(file.name, wanted := f"{file.name.partition('.')[0]}.md"):
+            yield "warning", f"{file} is not searched; rename it to {wanted}"
+        elif file.suffix == ".md":
+            try:
+                Folder(file.parent).read_text(file.name, memories.MAX_FILE_BYTES)
+            except ZooError as error:
+                yield "warning", f"a memory in {file.parent} is not searched: {error}"
+
+
+def _lessons(settings: Settings, roots: Roots) -> Findings:
+    for ledger in (Ledger(Folder(roots.learnings), kind) for kind in ("patterns", "strikes")):
+        if faults := [line.fault for line in ledger.lines() if line.fault]:
+            count = f"{ledger.folder.root / ledger.path} has faults in {len(faults):,} of its lines"
+            yield "warning", f"{count}, which `zoo lessons check` lists. The first: {faults[0]}"
+
+
+CHECKS = {"identity": _identity, "names": _names, "memories": _memories, "skills": _skills, "lessons": _lessons}

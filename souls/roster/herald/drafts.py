@@ -46,7 +46,10 @@ class Drafts:
         if self._waiting and not work.holds("nostr_publish"):
             return [f"Drafts wait in {WAITING}. To offer them: zoo config set souls.{work.name}.caps.publish '[1]'"]
         for key, path in self._waiting.items():
-            text, kind = read(work, path) or "", int(path.removesuffix(".txt").rpartition("kind")[2])
+            text, kind = read(work, path), int(path.removesuffix(".txt").rpartition("kind")[2])
+            if text is None:
+                lines.append(f"{path} cannot be read, and waits. Save it as UTF-8.")
+                continue
             try:
                 lines.append(f"{self._offer(text, kind)}: {one_line(text, 80)}")
             except ZooError as error:

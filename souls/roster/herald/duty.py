@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from identities.errors import Denied
+from identities.front_matter import FRONT_MATTER
 from identities.text import to_json
 from souls.roster.habits import PLAINLY, fingerprint, walk, wiki_pages
 from souls.roster.herald.drafts import MOST_WAITING, NOTE, Drafts
@@ -14,8 +15,8 @@ EXCERPT_CHARS = 1000
 MOST_IN_A_RUN = 20
 WRITE = "Write a public post of at most 500 characters that tells what this page says. Answer with the post alone."
 
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{0,8000}?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
-_MARK = re.compile(r"""^["']?publish["']?[ \t]*:[ \t]*["']?(true|yes)["']?[ \t]*(#.*)?$\n?""", re.I | re.M)
+_QUOTE, _GAP = "[\"'“”‘’]?", r"[^\S\n]*"
+_MARK = re.compile(rf"^{_QUOTE}publish{_QUOTE}{_GAP}:{_GAP}{_QUOTE}(true|yes){_QUOTE}{_GAP}(#.*)?$\n?", re.I | re.M)
 
 
 def run(work: Work) -> str:
@@ -54,7 +55,7 @@ def on_signals(work: Work, signals: list[dict[str, Any]]) -> str | None:
 
 def marked_body(text: str) -> str | None:
     """The page less its mark, which stands in the front matter or else on the first line."""
-    if front := _FRONT_MATTER.match(text):
+    if front := FRONT_MATTER.match(text):
         return text[front.end() :].strip() if _MARK.search(front[1]) else None
     mark = _MARK.match(text := text.lstrip())
     return text[mark.end() :].strip() if mark else None

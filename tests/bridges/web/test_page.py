@@ -26,12 +26,21 @@ def test_html_is_reduced_to_what_a_reader_sees():
         (None, '<meta charset="windows-1252">café'.encode("cp1252")),
         (None, "café".encode("utf-16")),
         ("iso-8859-1", "café".encode("utf-8-sig")),
+        (None, "café".encode("utf-32")),
+        (None, '<meta charset="utf-16">café'.encode()),
+        ("macintosh", "café".encode("mac-roman")),
         ("zlib", "café".encode()),
         ("no-such", "café".encode()),
     ],
 )
 def test_the_encoding_is_found(charset, body):
     assert page.read(URL, "text/html", charset, body).text == "café"
+
+
+@pytest.mark.parametrize("line_end", [b"\r", b"\r\n"])
+@pytest.mark.parametrize("start", [b"", b"<html><pre>"])
+def test_any_line_end_ends_a_line(start, line_end):
+    assert page.read(URL, "text/plain", None, start + b"a" + line_end + b"b").text == "a\nb"
 
 
 def test_a_feed_served_as_html_stays_xml():

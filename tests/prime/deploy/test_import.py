@@ -24,7 +24,8 @@ COPIED = {
     "hooks/notify.yaml": "events: [run_end]\nurl: http://127.0.0.1:9/${ROOM}\n",
 }
 READ = {
-    "config.yaml": "model: {provider: openrouter, default: some/model}\nagent: {max_turns: 40}\nterminal: {cwd: .}\n",
+    "config.yaml": "model: {provider: openrouter, default: some/model}\nagent: {max_turns: 40}\nterminal: {cwd: .}\n"
+    "timezone: Asia/Tokyo\n",
     ".env": "OPENROUTER_API_KEY=made-up-model-key\nexport ROOM='the-lobby'\nTERMINAL_ENV=docker\n",
     "agent-config.yaml": "name: clerical\nforge: &f {token: made-up-forge-token, again: *f}\n",
     "cron/jobs.json": json.dumps({"jobs": JOBS}),
@@ -59,6 +60,7 @@ def test_a_profile_becomes_a_soul_and_the_rest_is_listed(new_zoo, profile):
         "hooks/old",
         "memories/link.md",
         "config.yaml: terminal",
+        "config.yaml: timezone",
         "cron/jobs.json: job 1 (News)",
         "cron/jobs.json: job 3 (Birthday)",
     }
@@ -111,7 +113,10 @@ def test_one_profile_can_be_named(profile):
 
 @pytest.mark.parametrize(
     "change",
-    [{"enabled": False}, {"script": "x.sh"}, {"repeat": {"times": 3}}, {"schedule": "0 9 * * * 2030"}, {"prompt": ""}],
+    [
+        *({"enabled": False}, {"enabled": 0}, {"enabled": "false"}, {"state": "Paused"}),
+        *({"script": "x.sh"}, {"repeat": {"times": 3}}, {"schedule": "0 9 * * * 2030"}, {"prompt": ""}),
+    ],
 )
 def test_a_job_that_would_mean_something_else_is_left(change):
     carried, left = jobs.translate(json.dumps([JOBS[1] | change, 7]))

@@ -83,3 +83,25 @@ def test_replacing_a_skill_never_deletes_another(fleet, tmp_path):
     with pytest.raises(UsageError, match="holds the skill arxiv"):
         install(str(tmp_path / "research"), fleet, replace=True)
     assert list(Shelf(fleet).refresh().skills) == ["arxiv"]
+
+
+@pytest.mark.parametrize("closing", ["---", "...", "--- \u00a0"])
+def test_front_matter_reads_the_same_however_it_is_typed(fleet, closing):
+    make(fleet / "game", f"\n---\nName: 2048\nDescription: Tiles.\nCAPABILITIES: [Shell]\n{closing}\nPlay.")
+    skill = Shelf(fleet).refresh().skills["2048"]
+    assert (skill.description, skill.needs) == ("Tiles.", {"shell": True})
+
+
+def test_deep_folders_beside_a_skill_do_not_keep_it_from_being_added(fleet, tmp_path):
+    make(tmp_path / "repository/tides"), (tmp_path / "repository/src/a/b/c/d").mkdir(parents=True)
+    assert [skill.name for skill in install(str(tmp_path / "repository"), fleet, replace=False)] == ["tides"]
+
+
+def test_a_skill_that_is_not_found_is_named(fleet):
+    make(fleet / "open", "---\nname: open\ncapabilities: [shell]\n# Open")
+    make(fleet / "colon", "---\ncapabilities: [web]\ndescription: a: b\n---\n")
+    (make(fleet / "small") / "SKILL.md").rename(fleet / "small/skill.md.txt")
+    make(fleet / "a/b/c/d/e")
+    shelf = Shelf(fleet).refresh()
+    says = {"open": "has no end", "colon": "line 3", "small": "rename skill.md.txt", "a/b/c/d": "4 folders deep"}
+    assert not shelf.skills and all(fault in shelf.faults[str(fleet / place)] for place, fault in says.items())

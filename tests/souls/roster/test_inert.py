@@ -65,6 +65,7 @@ def test_a_mermaid_label_stays_a_label(text):
     [
         ("---\ntitle: A\npublish: true\n---\nHello", "Hello"),
         ("\n--- \nPublish : 'True'  # soon\n...\nHello", "Hello"),
+        ("---\npublish:\u00a0“true”\n---\nHello", "Hello"),
         ("publish: true\n\nHello", "Hello"),
         ("---\npublish: false\n---\npublish: true", None),
         ("---\nother:\n  publish: true\n---\nHello", None),

@@ -69,7 +69,8 @@ def test_scribe_indexes_pages_and_keeps_the_operators_part_of_the_index(zoo, mod
     )
     put(zoo, "wiki/notes/cake.md", "[[Tea time]] [[../index]]")
     put(zoo, "wiki/notes/binary.md", b"\xff\x00")
-    assert reply(zoo, "scribe").splitlines()[1] == "wiki/notes/Tea time.md: [[Lost]]"
+    said = reply(zoo, "scribe")
+    assert said.splitlines()[1] == "wiki/notes/Tea time.md: [[Lost]]" and "Not read: wiki/notes/binary.md." in said
     index = text_of(zoo, "wiki/index.md")
     assert index.startswith("# My index\n") and "[Tea](notes/Tea%20time.md)" in index and "[binary]" in index
     assert "1 broken link." in reply(zoo, "scribe") and text_of(zoo, "wiki/index.md").count("## Broken links") == 1
@@ -163,6 +164,12 @@ def test_herald_loses_no_post_to_a_grant_that_is_mended_later(zoo):
         assert "Held back." not in drafts(zoo)
     zoo.send("publish", text="x")  # Refused above, as kind 4.
     assert drafts(zoo)[-2:] == ["Held back.", "x"]
+
+
+def test_herald_keeps_a_draft_that_was_saved_in_another_encoding(zoo):
+    draft = put(zoo, "wiki/drafts/waiting/0123456789ab-kind1.txt", "Café".encode("cp1252"))
+    assert "Save it as UTF-8" in reply(zoo, "herald")
+    draft.unlink()
 
 
 def test_herald_publishes_a_trail_of_counts_once_granted(zoo):
