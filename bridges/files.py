@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field
 from bridges.declare import Arguments, Bridge, Call, Capability, Method, remote, tool
 from identities.errors import Denied, ZooError, suggestion
 from identities.folder import Entry, Folder, Missing, split
+from identities.saved import append_text
 from identities.text import one_line, to_json, visible
 
 BRIDGE = Bridge(16, "fs-as-cap", "one-directory capability", "R", -1)
@@ -152,7 +153,8 @@ class Files(Capability):
     async def file_append(self, call: Call, args: Write) -> str:
         """Add text to the end of a file."""
         folder, path = self._locate(args.path)
-        await asyncio.to_thread(folder.append, path, _charge(call, args.text), MAX_FILE_BYTES)
+        _charge(call, args.text)
+        await asyncio.to_thread(append_text, folder, path, args.text, MAX_FILE_BYTES)
         return _wrote(call, args.path)
 
     @remote

@@ -2,6 +2,10 @@
 
 import codecs
 import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from identities.folder import Folder
 
 # The longer marks come first, since UTF-32's begins with UTF-16's.
 _MARKS = {
@@ -22,6 +26,15 @@ def encode_like(original: bytes, text: str) -> bytes:
     before = original.decode(encoding := encoding_of(original), "replace")
     mark, line_end = "\ufeff" * before.startswith("\ufeff"), re.search(r"\r\n?|\n", before)
     return (mark + text.replace("\n", line_end[0] if line_end else "\n")).encode(encoding)
+
+
+def append_text(folder: "Folder", path: str, text: str, limit: int) -> None:
+    """In the file's own encoding, since one in two encodings can be read in neither."""
+    start = b""
+    if folder.exists(path):
+        with folder.open(path) as file:
+            start = file.read(4)
+    folder.append(path, text.encode(encoding_of(start)), limit)
 
 
 def is_misnamed(name: str, wanted: str) -> bool:

@@ -16,6 +16,7 @@ from identities.errors import ZooError
 from identities.folder import Folder, Missing
 
 MASK = "[secret]"
+MAX_STORE_BYTES = 16 << 20
 _STORE, _STORE_KEY, _FORMAT = "secrets.enc", "secrets.key", b"zoo-secrets-1\n"
 _SHORTEST_MASKED = 6  # Anything shorter would mangle ordinary words.
 _NSEC = r"nsec1[02-9ac-hj-np-z]{58}"
@@ -33,7 +34,7 @@ class SecretStore:
 
     def read(self) -> dict[str, str]:
         try:
-            sealed = self._private.read(_STORE, 16 << 20).removeprefix(_FORMAT)
+            sealed = self._private.read(_STORE, MAX_STORE_BYTES).removeprefix(_FORMAT)
         except Missing:
             return {}
         try:
@@ -58,7 +59,9 @@ class SecretStore:
                 self._keys.write(_STORE_KEY, ChaCha20Poly1305.generate_key().hex().encode() + b"\n")
             nonce = os.urandom(12)
             sealed = self._cipher().encrypt(nonce, json.dumps(kept).encode(), _FORMAT)
-            self._private.write(_STORE, _FORMAT + nonce + sealed)
+            if len(stored := _FORMAT + nonce + sealed) > MAX_STORE_BYTES:
+                raise ZooError(f"all secrets together may have {MAX_STORE_BYTES >> 20} MiB; see `zoo secrets remove`")
+            self._private.write(_STORE, stored)
 
     def _cipher(self) -> ChaCha20Poly1305:
         return ChaCha20Poly1305(bytes.fromhex(self._keys.read_text(_STORE_KEY, 256)))

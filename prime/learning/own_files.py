@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bridges.learning.records import Json
 from identities.folder import Folder
+from identities.saved import append_text
 from identities.text import one_line
 from prime.learning.ledger import Ledger
 
@@ -16,7 +17,7 @@ def file_correction(home: Path, lesson: Json, text: str, heard: str, now: dateti
     facts = f"**Lesson:** {lesson['id']}, strike {lesson['strikes']}, heard as {heard}"
     entry = f"\n## {now:%Y-%m-%d %H:%M} — {one_line(text, 80)}\n\n**Content:** {one_line(text, 2000)}\n\n{facts}\n"
     home.mkdir(0o700, parents=True, exist_ok=True)
-    Folder(home, 0o600).append(f"{FOLDER}corrections.md", entry.encode(), MAX_BYTES)
+    append_text(Folder(home, 0o600), f"{FOLDER}corrections.md", entry, MAX_BYTES)
 
 
 def violations(home: Path, strict: bool) -> Ledger:

@@ -79,3 +79,10 @@ def test_a_search_says_when_there_is_more(use):
     use("file_write", path="wiki/mine/many.md", text="hay\n" * (MAX_FOUND + 1))
     *found, last = use("file_search", path="wiki/mine", query="hay")
     assert len(found) == MAX_FOUND and last.startswith("… and more")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_file_is_added_to_in_its_own_encoding(use, tmp_path, encoding):
+    (tmp_path / "mine/log.md").write_bytes("Thé\n".encode(encoding))
+    use("file_append", path="wiki/mine/log.md", text="Café\n")
+    assert use("file_load", path="wiki/mine/log.md") == "Thé\nCafé\n"

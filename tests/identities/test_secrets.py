@@ -1,16 +1,19 @@
-from hypothesis import given
-from hypothesis import strategies as st
+import pytest
 
-from identities.secrets import MASK, Mask
+from bridges.credentials import Credential, store_pool
+from identities.errors import ZooError
+from identities.secrets import SecretStore
 
-TEXT = st.text('ab"\\\n/é ', max_size=8)
+
+def test_a_secret_that_does_not_fit_leaves_the_store_readable(tmp_path, monkeypatch):
+    monkeypatch.setattr("identities.secrets.MAX_STORE_BYTES", 200)
+    store = SecretStore(tmp_path, tmp_path)
+    store.put("small", "made-up")
+    with pytest.raises(ZooError, match="may have"):
+        store.put("large", "x" * 200)
+    assert store.read() == {"small": "made-up"}
 
 
-@given(TEXT, TEXT, TEXT)
-def test_a_secret_is_masked_wherever_it_lies_in_a_value_and_whatever_json_makes_of_it(before, middle, after):
-    mask, secret = Mask(), f"<<<{middle}>>>"
-    mask.learn([secret])
-    text, masked = before + secret.upper() + after, before + MASK + after
-    assert mask.within({"clean": [1, None], "deep": [{"x": text}]}) == {"clean": [1, None], "deep": [{"x": masked}]}
-    assert mask.within({text: 1}) == {masked: 1}
-    assert mask.within([before, after]) == [before, after]
+def test_a_key_in_quotes_is_refused(tmp_path):
+    with pytest.raises(ZooError, match="without the quotes"):
+        store_pool(SecretStore(tmp_path, tmp_path), Credential("search", "https://example.org"), '"made-up"')

@@ -34,6 +34,14 @@ def test_saving_adds_to_a_memory_and_lists_it_once(memories, tmp_path):
     assert texts(memories, "owls", only=["bats"]) == []
 
 
+def test_saving_does_not_spoil_files_in_utf16(memories, tmp_path):
+    for name in ("MEMORY.md", "memories/owls.md"):
+        (tmp_path / name).write_bytes("Mine.\n".encode("utf-16"))
+    memories.save("owls", "Owls hunt."), memories.save("bats", "Bats flit.")
+    assert texts(memories, "hunt") == ["Owls hunt."]
+    assert (tmp_path / "MEMORY.md").read_text("utf-16") == "Mine.\n\n- [bats](memories/bats.md)"
+
+
 def test_a_link_is_no_memory(memories, tmp_path):
     (tmp_path / "outside.txt").write_text("walrus")
     (tmp_path / "memories/link.md").symlink_to(tmp_path / "outside.txt")
