@@ -4,138 +4,139 @@ Prime binds one ROUTER for each soul, where only that soul can see it. The socke
 the ZeroMQ identity, which a client picks for itself, says nothing.
 
     call:  [n, "operation", body]       reply:  [n, true, result]  or  [n, false, [kind, message]]
+
+A caller that waits for each reply gives nil for `n`, and is never called.
 """
 
 import asyncio
 import itertools
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sized
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import msgpack
-import zmq
-import zmq.asyncio
 
-from bus import unix
+from bus.fairness import give_way
+from bus.zmtp import MAX_FRAME, Receive, Router, Send
 from identities.errors import Busy, ZooError, error_of
 from identities.text import visible
 
-MAX_FRAME = 2 << 20
-MAX_PENDING = 128
+MAX_PENDING = 32
+MAX_PENDING_BYTES = MAX_FRAME
+MAX_VALUES = 300_000  # Parsed, each costs far more time and memory than its one byte.
 MAX_REFUSAL = 10_000
 Handler = Callable[[Any], Awaitable[object]]
+S = TypeVar("S", bound=Sized)
 
 log = logging.getLogger(__name__)
 
 
+class End(Protocol):
+    async def serve(self, receive: Receive) -> None: ...
+
+
 class Wire:
-    def __init__(self, socket: zmq.asyncio.Socket, handlers: Mapping[str, Handler]) -> None:
-        self._socket = socket
-        self._handlers = handlers
-        self._route: list[bytes] = []  # A ROUTER calls whoever spoke last.
+    def __init__(self, end: End, handlers: Mapping[str, Handler], send: Send | None = None) -> None:
+        self._end, self._handlers = end, handlers
+        self._send = send  # A ROUTER calls whoever spoke last.
         self._numbers = itertools.count()
         self._calls: dict[int, asyncio.Future[Any]] = {}
-        self._room = asyncio.Semaphore(MAX_PENDING)
+        self._pending: dict[asyncio.Task[None], int] = {}  # The size of each call that is being answered.
 
     @classmethod
     def bind(cls, path: Path, handlers: Mapping[str, Handler]) -> "Wire":
-        socket = _socket(zmq.ROUTER)
-        socket.setsockopt(zmq.ROUTER_MANDATORY, 1)
-        socket.setsockopt(zmq.USE_FD, unix.listen(path).detach())
-        socket.bind(f"ipc://{path.name}")  # Only a label: ZeroMQ takes the descriptor as it is.
-        return cls(socket, handlers)
+        return cls(Router(path), handlers)
 
     @classmethod
     def connect(cls, path: str, handlers: Mapping[str, Handler]) -> "Wire":
-        socket = _socket(zmq.DEALER)
-        socket.connect(f"ipc://{path}")
-        return cls(socket, handlers)
+        from bus.client import Client  # Prime has no use for libzmq.
+
+        return Client(path, handlers)
 
     async def call(self, operation: str, body: object = None) -> Any:
+        if self._send is None:
+            raise Busy("the bus peer has not connected yet")
         number = next(self._numbers)
         reply = self._calls[number] = asyncio.get_running_loop().create_future()
         try:
-            await self._send(self._route, _pack([number, operation, body]))
-            return await reply
+            self._send(pack([number, operation, body]))
+            return result_of(*await reply)
         finally:
             del self._calls[number]
 
     async def serve(self) -> None:
-        """Read until cancelled. With too many calls open it stops reading, which pushes back on the peer."""
-        try:
-            async with asyncio.TaskGroup() as calls:
-                for count in itertools.count(1):
-                    *route, untrusted_frame = await self._socket.recv_multipart()
-                    match _unpack(untrusted_frame):
-                        case [int(number), bool(ok), result]:
-                            self._settle(number, ok, result)
-                        case [int(number), str(operation), body]:
-                            self._route = route[:1]
-                            await self._room.acquire()
-                            calls.create_task(self._answer(self._route, number, operation, body))
-                    if count % 16 == 0:
-                        await asyncio.sleep(0)  # A socket that is never empty never yields by itself.
-        finally:
-            self._socket.close()
+        """Read until cancelled."""
+        async with asyncio.TaskGroup() as answers:
+            await self._end.serve(partial(self._receive, answers))
 
-    def _settle(self, number: int, ok: bool, result: Any) -> None:
-        reply = self._calls.get(number)
-        if reply is None or reply.done():
-            return
-        match ok, result:
-            case True, _:
-                reply.set_result(result)
-            case _, [kind, str(message)]:
-                reply.set_exception(error_of(kind, message))
-            case _:
-                reply.set_exception(ZooError("the peer's refusal was malformed"))
+    async def _receive(self, answers: asyncio.TaskGroup, untrusted_frame: bytes, back: Send) -> None:
+        """With too many calls open it reads no further, which pushes back on the peer."""
+        while len(self._pending) >= MAX_PENDING or sum(self._pending.values()) > MAX_PENDING_BYTES:
+            await asyncio.wait(self._pending, return_when=asyncio.FIRST_COMPLETED)
+        began = time.thread_time()
+        match _unpack(untrusted_frame):
+            case [int(number), bool(ok), result]:
+                if (reply := self._calls.get(number)) and not reply.done():
+                    reply.set_result((ok, result))
+            case [int() | None as number, str(operation), body]:
+                self._send = self._send if number is None else back
+                answer = answers.create_task(self._answer(back, number, operation, body))
+                self._pending[answer] = len(untrusted_frame)
+                answer.add_done_callback(self._pending.pop)
+        await give_way(began)
 
-    async def _answer(self, route: list[bytes], number: int, operation: str, body: object) -> None:
+    async def _answer(self, back: Send, number: int | None, operation: str, body: object) -> None:
         try:
-            await self._send(route, await self._reply(number, operation, body))
+            back(await self._reply(number, operation, body))
         except ZooError as error:
             log.debug("a reply was dropped: %s", error)
-        finally:
-            self._room.release()
 
-    async def _reply(self, number: int, operation: str, body: object) -> bytes:
+    async def _reply(self, number: int | None, operation: str, body: object) -> bytes:
         """A result that cannot be sent becomes a refusal, or its caller would wait for ever."""
         try:
             if operation not in self._handlers:
                 raise ZooError(f"the bus has no operation {operation[:40]!r}")
-            return _pack([number, True, await self._handlers[operation](body)])
+            return pack([number, True, await self._handlers[operation](body)])
         except ZooError as error:
-            return _pack([number, False, [error.kind, visible(str(error)[:MAX_REFUSAL])]])
+            return pack([number, False, [error.kind, visible(str(error)[:MAX_REFUSAL])]])
         except Exception:
             log.exception("the bus operation %s failed", operation)
-            return _pack([number, False, [ZooError.kind, f"{operation} failed; see `zoo logs`"]])
-
-    async def _send(self, route: list[bytes], frame: bytes) -> None:
-        try:
-            await self._socket.send_multipart([*route, frame], zmq.NOBLOCK)
-        except zmq.ZMQError as error:  # Without these flags ZeroMQ would drop the frame in silence.
-            raise Busy(f"the bus peer is gone or is not reading: {error}") from None
+            return pack([number, False, [ZooError.kind, f"{operation} failed; see `zoo logs`"]])
 
 
-def _socket(kind: int) -> zmq.asyncio.Socket:
-    socket = zmq.asyncio.Context.instance().socket(kind)
-    socket.setsockopt(zmq.MAXMSGSIZE, MAX_FRAME)
-    socket.setsockopt(zmq.RCVHWM, 32)
-    socket.setsockopt(zmq.SNDHWM, 4 * MAX_PENDING)
-    socket.setsockopt(zmq.LINGER, 0)
-    return socket
+def result_of(ok: bool, untrusted_result: Any) -> Any:
+    match ok, untrusted_result:
+        case True, _:
+            return untrusted_result
+        case _, [kind, str(message)]:
+            raise error_of(kind, message)
+    raise ZooError("the peer's refusal was malformed")
 
 
-def _pack(message: list[object]) -> bytes:
+def pack(message: list[object]) -> bytes:
     frame: bytes = msgpack.packb(message)
     if len(frame) > MAX_FRAME:
         raise ZooError(f"a bus message may have {MAX_FRAME:,} bytes")
+    if len(frame) > MAX_VALUES and _unpack(frame) is None:  # The peer would drop it in silence.
+        raise ZooError(f"a bus message may have {MAX_VALUES:,} values")
     return frame
 
 
 def _unpack(untrusted_frame: bytes) -> object:
+    """None for what is malformed or too large."""
+    values = 0
+
+    def count(container: S) -> S:
+        nonlocal values
+        if (values := values + 1 + len(container)) > MAX_VALUES:
+            raise ValueError
+        return container
+
+    hooks = {"list_hook": count, "object_hook": count} if len(untrusted_frame) > MAX_VALUES else {}
     try:
-        return msgpack.unpackb(untrusted_frame)
+        return msgpack.unpackb(untrusted_frame, max_array_len=min(len(untrusted_frame), MAX_VALUES), **hooks)
     except (ValueError, TypeError):
         return None

@@ -12,7 +12,8 @@ from typing import Any, NoReturn
 from bridges import calling
 from bridges.ocapn.stream import Link
 from bridges.ocapn.vat import Ref, Vat
-from bus.wire import Handler, Wire
+from bus.client import Client
+from bus.wire import Handler
 from identities.errors import Busy, ZooError
 from identities.keys import Key
 from souls.hermes.turn import interrupt
@@ -34,7 +35,7 @@ class Soul:
             "cancel": self._cancel,
             "ping": self._ping,
         }
-        self._wire = Wire.connect("bus.sock", handlers)
+        self._wire = Client("bus.sock", handlers)
         self._worker = ThreadPoolExecutor(1, "work")
         self._powers: Powers | None = None
         self._beat_now = asyncio.Event()

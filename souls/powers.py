@@ -8,8 +8,8 @@ from typing import Any
 from bridges import calling
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Ref
+from bus.client import Client
 from bus.signal import sign_signal
-from bus.wire import Wire
 from identities.errors import Busy, ZooError
 from identities.keys import Key
 from souls.tape import Cancelled, Tape
@@ -18,7 +18,7 @@ _BUSY_WAITS = (0.05, 0.2, 0.5, 1, 2)
 
 
 class Powers:
-    def __init__(self, name: str, key: Key, powerbox: Ref, wire: Wire, order: dict[str, Any], tape: Tape) -> None:
+    def __init__(self, name: str, key: Key, powerbox: Ref, wire: Client, order: dict[str, Any], tape: Tape) -> None:
         self._tape, self._is_helper = tape, order.get("helper", False)
         self._name, self._key, self._powerbox, self._wire = name, key, powerbox, wire
         self._run, self._now = order["run"], order["now"]
@@ -44,6 +44,8 @@ class Powers:
         )
 
     def call(self, method: str, arguments: Any, on_part: Callable[[Any], None] | None = None) -> Any:
+        if method == "signal_send" and not self._is_helper and (event := self._signed(arguments)):
+            return self._tape.step(method, arguments, lambda: self._bus("send", {"event": event}))
         if method not in self.methods:
             return self.service("lacks", {"method": method, "arguments": arguments})
         return self._tape.step(method, arguments, lambda: self._use(method, arguments, on_part))
@@ -51,8 +53,6 @@ class Powers:
     def _use(self, method: str, arguments: Any, on_part: Callable[[Any], None] | None) -> Any:
         if self._is_helper:  # It has no voice on the bus; Prime signs for it.
             return self._wait(lambda: self._over_bridge(method, arguments, on_part))
-        if method == "signal_send" and (event := self._signed(arguments)):
-            return self._bus("send", {"event": event})
         if self.methods[method]["cap"] == "kapnet":
             return self._bus("kapnet", {"method": method, "arguments": arguments})
         return self._wait(lambda: self._over_bridge(method, arguments, on_part))
@@ -61,10 +61,14 @@ class Powers:
         """A full queue slows the sender down before it refuses."""
         for wait in _BUSY_WAITS:
             try:
-                return self._wait(lambda: self._wire.call(operation, body | {"run": self._run}))
+                return self._call_bus(operation, body)
             except Busy:
                 self.cancelled.wait(wait)
-        return self._wait(lambda: self._wire.call(operation, body | {"run": self._run}))
+        return self._call_bus(operation, body)
+
+    def _call_bus(self, operation: str, body: dict[str, Any]) -> Any:
+        self._require_live()
+        return self._wire.call_and_wait(operation, body | {"run": self._run})
 
     def _signed(self, arguments: Any) -> object:
         """None for a malformed signal. That goes by the bridge, so that Prime refuses it and audits it."""
@@ -82,6 +86,9 @@ class Powers:
         return await calling.call(self._references[cap], method, arguments, *listeners)
 
     def _wait(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+        self._require_live()
+        return asyncio.run_coroutine_threadsafe(work(), self._loop).result()
+
+    def _require_live(self) -> None:
         if self.cancelled.is_set():
             raise Cancelled("the run was cancelled")
-        return asyncio.run_coroutine_threadsafe(work(), self._loop).result()

@@ -58,11 +58,16 @@ class Player:
     """Answers from the tape and never acts. A call with other arguments is noted; another call ends the replay."""
 
     def __init__(self, packed: str) -> None:
-        self.order, *self._steps = map(json.loads, zlib.decompress(base64.b64decode(packed)).splitlines())
+        self.order, *steps = map(json.loads, zlib.decompress(base64.b64decode(packed)).splitlines())
+        # A soul asks what it holds when it first needs to know. When that is says nothing about the run.
+        self._powers = next((step for step in steps if step["name"] == "powers" and "result" in step), None)
+        self._steps = [step for step in steps if step is not self._powers]
         self._played: list[Json] = []
         self._is_lost = False
 
     def step(self, name: str, arguments: object, act: Callable[[], Any]) -> Any:
+        if name == "powers" and self._powers:
+            return self._powers["result"]
         call, position = _call(name, arguments), len(self._played)
         step = self._steps[position] if position < len(self._steps) else {}
         if not self._is_lost:

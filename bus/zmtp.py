@@ -1,0 +1,87 @@
+"""Prime's end of a soul's ZeroMQ connection: a ROUTER that speaks ZMTP 3.0 and takes only single-part messages.
+
+libzmq bounds each part of a message, but keeps any number of parts in memory until the last one comes. A soul
+could fill Prime's memory that way, so the trusted end reads the frames itself. Souls use libzmq's DEALER.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from bus import unix
+from identities.errors import Busy, ZooError
+
+MAX_FRAME = 2 << 20
+MAX_UNREAD = 4 * MAX_FRAME  # Bytes that wait for one peer to read them.
+MAX_PEERS = 8
+
+_LONG, _COMMAND = 2, 4
+_GREETING = b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"NULL".ljust(52, b"\0")
+_READY = b"\x05READY"
+
+Send = Callable[[bytes], None]
+Receive = Callable[[bytes, Send], Awaitable[None]]  # Gets each message, and the way back to its sender.
+
+log = logging.getLogger(__name__)
+
+
+def frame(body: bytes, flags: int = 0) -> bytes:
+    if len(body) < 256:
+        return bytes([flags, len(body)]) + body
+    return bytes([flags | _LONG]) + len(body).to_bytes(8) + body
+
+
+OPENING = _GREETING + frame(_READY + b"\x0bSocket-Type" + (6).to_bytes(4) + b"ROUTER", _COMMAND)
+
+
+async def read_opening(untrusted: asyncio.StreamReader) -> None:
+    """The peer's type and identity are its own claims, so they are not looked at."""
+    greeting = await untrusted.readexactly(len(_GREETING))
+    if (greeting[0], greeting[9], greeting[12:32]) != (0xFF, 0x7F, _GREETING[12:32]) or greeting[10] < 3:
+        raise ZooError("the bus speaks ZMTP 3 with the NULL mechanism")
+    if not (await read_frame(untrusted, _COMMAND)).startswith(_READY):
+        raise ZooError("a ZMTP connection opens with READY")
+
+
+async def read_frame(untrusted: asyncio.StreamReader, wanted_flags: int = 0) -> bytes:
+    flags, size = await untrusted.readexactly(2)
+    if flags & ~_LONG != wanted_flags:
+        raise ZooError("a message on the bus has a single part")
+    if flags & _LONG:
+        size = int.from_bytes(bytes([size]) + await untrusted.readexactly(7))
+    if size > MAX_FRAME:
+        raise ZooError(f"a bus message may have {MAX_FRAME:,} bytes")
+    return await untrusted.readexactly(size)
+
+
+class Router:
+    def __init__(self, path: Path) -> None:
+        self._listener = unix.listen(path)
+
+    async def serve(self, receive: Receive) -> None:
+        """Until cancelled. Past `MAX_PEERS`, a newcomer waits until another has left."""
+        loop, places = asyncio.get_running_loop(), asyncio.Semaphore(MAX_PEERS)
+        with self._listener:
+            async with asyncio.TaskGroup() as peers:
+                while await places.acquire():
+                    connection, _ = await loop.sock_accept(self._listener)
+                    reader, writer = await asyncio.open_unix_connection(sock=connection)
+                    peers.create_task(_attend(reader, writer, receive)).add_done_callback(lambda _: places.release())
+
+
+async def _attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, receive: Receive) -> None:
+    def send(message: bytes) -> None:
+        if writer.is_closing() or writer.transport.get_write_buffer_size() > MAX_UNREAD:
+            raise Busy("the bus peer is gone or is not reading")
+        writer.write(frame(message))
+
+    try:
+        writer.write(OPENING)
+        await read_opening(reader)
+        while True:
+            await receive(await read_frame(reader), send)
+    except (ZooError, OSError, EOFError) as error:
+        log.debug("a bus connection ended: %s", error)
+    finally:
+        writer.transport.abort()
