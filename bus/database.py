@@ -1,7 +1,5 @@
 """The Zoo's one SQLite database. Each part owns its tables and their migrations."""
 
-import asyncio
-import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bus.syncer import Syncer
 from identities.errors import UsageError, ZooError
 
 FORMAT = 1
@@ -31,7 +30,7 @@ class Database:
         self._readonly = readonly
         self._depth = 0
         self._after_commit: list[Callable[[], None]] = []
-        self._sync: asyncio.Task[None] | None = None
+        self._syncer: Syncer | None = None
         self._synced_changes = 0
         try:
             self._open()
@@ -128,26 +127,16 @@ class Database:
             callback()
 
     async def synced(self) -> None:
-        """Wait until every commit so far is on the disk. Waiters share one fsync, off the event loop."""
+        """Wait until every commit so far is on the disk."""
         wanted = self.connection.total_changes
-        while self._synced_changes < wanted:
-            if self._sync is None or self._sync.done():
-                self._sync = asyncio.create_task(self._sync_log())
-            await asyncio.shield(self._sync)
-
-    async def _sync_log(self) -> None:
-        covered = self.connection.total_changes
-        await asyncio.to_thread(_sync_file, f"{self.path}-wal")
-        self._synced_changes = covered
+        if self._synced_changes < wanted:
+            # Closing a descriptor drops this process's locks on the file. SQLite keeps none on its log.
+            self._syncer = self._syncer or Syncer(f"{self.path}-wal")
+            await self._syncer.sync()
+            self._synced_changes = max(self._synced_changes, wanted)
 
     def close(self) -> None:
+        if self._syncer:
+            self._syncer.close()
+            self._syncer = None
         self.connection.close()
-
-
-def _sync_file(path: str) -> None:
-    # Closing a descriptor drops this process's locks on the file. SQLite keeps none on its log.
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fdatasync(descriptor)
-    finally:
-        os.close(descriptor)
