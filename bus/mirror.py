@@ -12,7 +12,9 @@ from bus.signal import BROADCAST, LOCAL, NAME, Signal
 from identities.folder import Folder, Missing
 
 KEEP_FILES = 1000  # In each folder.
+BATCH = 256
 COPY_NAME = re.compile(r"zoo-(\d{12})-[a-z_]+\.json")
+_READABLE = json.JSONEncoder(ensure_ascii=False)
 SCHEMA = Schema("mirror", ["CREATE TABLE mirrored (seq INTEGER NOT NULL); INSERT INTO mirrored VALUES (0)"])
 
 
@@ -25,23 +27,20 @@ class Mirror:
         db.migrate(SCHEMA)
 
     async def catch_up(self) -> None:
-        while batch := self._log.search(after=self._db.value("SELECT seq FROM mirrored"), limit=256):
-            await asyncio.to_thread(self._write, batch)
+        """What comes meanwhile is left for the next call, or a steady stream would be copied one by one."""
+        while batch := self._log.search(after=self._db.value("SELECT seq FROM mirrored"), limit=BATCH):
+            await asyncio.to_thread(write_copies, self._shared, batch)
             self._db.run("UPDATE mirrored SET seq = ?", max(batch))
             self._written += len(batch)
             if self._written >= KEEP_FILES:
                 await self.prune(before=0)
+            if len(batch) < BATCH:
+                return
 
     async def prune(self, before: float) -> None:
         """Remove our copies that are older than `before` or beyond a folder's limit, and nobody else's files."""
         self._written = 0
         await asyncio.to_thread(self._prune, before)
-
-    def _write(self, batch: dict[int, Signal]) -> None:
-        for seq, signal in batch.items():
-            text = json.dumps(signal.as_json(), ensure_ascii=False).encode() + b"\n"
-            for folder in _folders_for(signal):
-                self._shared.write(f"{folder}/zoo-{seq:012}-{signal.type}.json", text, sync=False)
 
     def _prune(self, before: float) -> None:
         for folder in self._folders():
@@ -58,6 +57,13 @@ class Mirror:
             if self._shared.exists(top):
                 yield top
                 yield from (entry.path for entry in self._shared.entries(top) if entry.is_dir and top != "signals")
+
+
+def write_copies(shared: Folder, batch: dict[int, Signal]) -> None:
+    shared.spread(
+        (_folders_for(signal), f"zoo-{seq:012}-{signal.type}.json", _READABLE.encode(signal.as_json()).encode() + b"\n")
+        for seq, signal in batch.items()
+    )
 
 
 def _folders_for(signal: Signal) -> Iterator[str]:

@@ -9,9 +9,10 @@ import errno
 import os
 import secrets
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO, ClassVar
 
@@ -78,25 +79,31 @@ class Folder:
         with self._parent(path, create=True) as (parent, name):
             with suppress(FileNotFoundError):
                 _require_regular(os.lstat(name, dir_fd=parent), name)
-            temporary = TEMPORARY_PREFIX + secrets.token_hex(8)
-            descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, self.file_mode, dir_fd=parent)
-            try:
-                with open(descriptor, "wb") as file:
+            with _temporary(parent, name, self.file_mode) as descriptor:
+                with open(descriptor, "wb", closefd=False) as file:
                     yield file
-                    file.flush()
-                    if sync:
-                        os.fsync(descriptor)
-                os.rename(temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
-            except BaseException:
-                with suppress(FileNotFoundError):
-                    os.unlink(temporary, dir_fd=parent)
-                raise
+                if sync:
+                    os.fsync(descriptor)
             if sync:
                 os.fsync(parent)
 
     def write(self, path: str, data: bytes, *, sync: bool = True) -> None:
         with self.replacing(path, sync=sync) as file:
             file.write(data)
+
+    def spread(self, files: Iterable[tuple[Iterable[str], str, bytes]]) -> None:
+        """Write many (folders, name, data), each into all of its folders, whole but not synced.
+
+        A folder is opened once, and where the file system can, the copies of a file are links to it.
+        """
+        with ExitStack() as stack:
+            opened = cache(lambda folder: stack.enter_context(self.directory(folder, create=True)))
+            for folders, name, data in files:
+                source = None
+                for parent in map(opened, folders):
+                    if source is None or not _link(source, parent, name):
+                        with _temporary(source := parent, name, self.file_mode) as descriptor:
+                            _write_all(descriptor, data)
 
     def append(self, path: str, data: bytes, limit: int) -> None:
         with self._parent(path, create=True) as (parent, name):
@@ -183,6 +190,36 @@ class Folder:
             yield descriptor
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def _temporary(parent: int, name: str, mode: int) -> Iterator[int]:
+    """A new file, which gets its name when the block ends well."""
+    temporary = TEMPORARY_PREFIX + secrets.token_hex(8)
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=parent)
+    try:
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+        os.rename(temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
+    except BaseException:
+        with suppress(FileNotFoundError):
+            os.unlink(temporary, dir_fd=parent)
+        raise
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+def _link(source: int, target: int, name: str) -> bool:
+    try:
+        os.link(name, name, src_dir_fd=source, dst_dir_fd=target, follow_symlinks=False)
+    except OSError:
+        return False
+    return True
 
 
 def _open_regular(parent: int, name: str, flags: int, mode: int = 0o644) -> int:
