@@ -17,6 +17,7 @@ _BOMS = (
 )
 # Controls other than tab and newline, bidirectional overrides, and halves of surrogate pairs.
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]")
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
 def decode(untrusted: bytes) -> str:
@@ -43,7 +44,7 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return _COMPACT.encode(value)
 
 
 def parse_json(untrusted: str | bytes) -> Any:

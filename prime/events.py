@@ -13,6 +13,7 @@ from prime.tasks import Bell
 if TYPE_CHECKING:
     from prime.attempt import Closing
 
+SMALL_CHANGE_SECONDS = 0.05
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,7 @@ class Events:
     def __init__(self) -> None:
         self.changed: Topic[None] = Topic()  # Something that `zoo status` shows.
         self.signal: Topic[Signal] = Topic()
+        self.queued: Topic[str] = Topic()  # A soul for which a signal has come.
         self.run_started: Topic[dict[str, Any]] = Topic()
         self.run_closed: Topic[Closing] = Topic()  # Just before `run_ended`, with all that the soul reported.
         self.run_ended: Topic[dict[str, Any]] = Topic()
@@ -53,6 +55,18 @@ class Events:
         self.heartbeat: Topic[str] = Topic()
         self.turn_metrics: Topic[dict[str, Any]] = Topic()
         self.alert: Topic[dict[str, Any]] = Topic()
+        self._is_telling = False
+
+    def changed_a_little(self) -> None:
+        """For a change that is only shown, such as a queue's length. A stream of them is told a few times a second."""
+
+        def tell() -> None:
+            self._is_telling = False
+            self.changed.publish(None)
+
+        if not self._is_telling:
+            self._is_telling = True
+            asyncio.get_running_loop().call_later(SMALL_CHANGE_SECONDS, tell)
 
     async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
         bell = Bell()

@@ -1,5 +1,6 @@
 """Finds the souls: those that ship with the Zoo, and the operator's own. Reads them as data only."""
 
+from functools import cache
 from pathlib import Path
 
 from bus.signal import BROADCAST, LOCAL, NAME, OPERATOR, PRIME
@@ -30,5 +31,6 @@ def check_name(name: str, place: str = "") -> None:
         )
 
 
+@cache
 def duty_module(soul: str) -> str | None:
     return f"souls.roster.{soul}.duty" if (BUILT_IN / soul / "duty.py").exists() else None

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable
-from contextlib import suppress
 from typing import Any
 
 
@@ -21,15 +20,30 @@ class Bell:
     """Wakes one looping task. A ring while it is at work is remembered."""
 
     def __init__(self) -> None:
-        self._rung = asyncio.Event()
+        self._is_rung = False
+        self._waiters: set[asyncio.Future[None]] = set()
 
     def ring(self, *_: object) -> None:
-        self._rung.set()
+        self._is_rung = True
+        for waiter in self._waiters:
+            _wake(waiter)
 
     async def wait(self, timeout: float | None = None) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                await self._rung.wait()
-        rung = self._rung.is_set()
-        self._rung.clear()
-        return rung
+        """Whether it rang."""
+        if not self._is_rung:
+            loop = asyncio.get_running_loop()
+            self._waiters.add(waiter := loop.create_future())
+            timer = None if timeout is None else loop.call_later(timeout, _wake, waiter)
+            try:
+                await waiter
+            finally:
+                self._waiters.remove(waiter)
+                if timer:
+                    timer.cancel()
+        is_rung, self._is_rung = self._is_rung, False
+        return is_rung
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)

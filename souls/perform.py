@@ -4,9 +4,11 @@ import importlib
 import inspect
 import logging
 import os
-import runpy
+import sys
 import traceback
 from collections.abc import Callable, Mapping
+from functools import lru_cache
+from types import CodeType, ModuleType
 from typing import Any
 
 from bridges.learning.report import MAX_TURNS
@@ -61,9 +63,20 @@ def _choose(duty: Mapping[str, Callable[..., object]], work: Work, order: dict[s
 def _load_duty(module: str | None) -> Mapping[str, Callable[..., object]]:
     """The operator's own duty is read afresh for each run, so an edit needs no restart."""
     own = os.path.join(os.environ["HERMES_HOME"], "duty.py")
-    if os.path.exists(own):
-        return runpy.run_path(own, run_name="duty")
-    return vars(importlib.import_module(module)) if module else {}
+    try:
+        with open(own, "rb") as file:
+            code = _compiled(file.read(), own)
+    except FileNotFoundError:
+        return vars(importlib.import_module(module)) if module else {}
+    duty = sys.modules["duty"] = ModuleType("duty")  # Dataclasses look their module up there.
+    duty.__file__ = own
+    exec(code, vars(duty))
+    return vars(duty)
+
+
+@lru_cache(maxsize=1)
+def _compiled(source: bytes, path: str) -> CodeType:
+    return compile(source, path, "exec", dont_inherit=True)
 
 
 def _describe(error: BaseException) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from bridges.declare import Run
 from bus.log import BATCH, MAX_ATTEMPTS, Delivery
-from bus.signal import OPERATOR, PRIME, Signal
+from bus.signal import BROADCAST, OPERATOR, PRIME, Signal
 from identities.errors import ZooError
 from identities.text import one_line, to_json
 from prime.attempt import Attempt, Closing, Ending, Result, Then
@@ -38,6 +38,7 @@ class Dispatch(Part):
         self._gathering: dict[str, float] = {}  # Until when a soul is offered no notices.
         self._bell = Bell()
         zoo.events.changed.listen(self._bell.ring)
+        zoo.events.queued.listen(self._on_queued)
         zoo.runs.close_abandoned(zoo.clock.now())
 
     async def serve(self) -> None:
@@ -64,6 +65,11 @@ class Dispatch(Part):
             with self.zoo.db.transaction():
                 self.zoo.signals.withdraw(signal_id)
                 self.zoo.part(Post).respond(PRIME, request, {"text": "cancelled", "outcome": "cancelled"})
+
+    def _on_queued(self, soul: str) -> None:
+        is_gathering = soul in self._gathering and self.zoo.signals.next_kind(soul) == "notice"
+        if soul not in self.attempts and not is_gathering:
+            self._bell.ring()
 
     def _offer(self, member: Member) -> None:
         kind = self.zoo.signals.next_kind(member.name)
@@ -101,7 +107,7 @@ class Dispatch(Part):
     async def _perform(self, member: Member, attempt: Attempt) -> None:
         zoo, run = self.zoo, attempt.run
         zoo.events.run_started.publish(zoo.runs.get(run.id) or {})
-        zoo.events.changed.publish(None)
+        zoo.events.changed_a_little()
         if attempt.delivery.attempts >= MAX_ATTEMPTS:
             attempt.end(Ending("failed", Result(error="Prime ended in mid-run"), Then.RETRY))
         answer = asyncio.ensure_future(self._deliver(member, attempt))
@@ -118,7 +124,9 @@ class Dispatch(Part):
             await self._call_off(member, answer)
         answer.cancel()
         self._commit(attempt, ending)
-        if attempt.delivery.kind == "notice" and len(attempt.delivery.signals) < BATCH:
+        if zoo.signals.next_kind(member.name) is None:
+            zoo.part(Post).waiting.discard(member.name)
+        if _is_part_of_a_stream(attempt.delivery):
             self._gathering[member.name] = zoo.clock.steady() + GATHER_SECONDS
         member.occupation = None
         del self.attempts[member.name]
@@ -160,7 +168,7 @@ class Dispatch(Part):
     def _commit(self, attempt: Attempt, ending: Ending) -> None:
         """The outcome, the acknowledgement and the response are one transaction."""
         zoo, run, delivery = self.zoo, attempt.run, attempt.delivery
-        result = Result(**zoo.mask.within(ending.result.model_dump()))
+        result = Result(**zoo.mask.within(ending.result.model_dump(exclude_defaults=True)))
         is_dead = ending.then is Then.RETRY and delivery.attempts + 1 >= MAX_ATTEMPTS
         if ending.then is Then.RETRY:
             fate = f"after {MAX_ATTEMPTS} tries it is a dead letter" if is_dead else "it will be tried again"
@@ -184,7 +192,8 @@ class Dispatch(Part):
                 zoo.signals.count_attempt(delivery, -1)
             elif ending.then is Then.DONE or is_dead:
                 self._conclude(attempt, ending.outcome, result)
-        log.info("run %d of %s: %s %s", run.id, run.soul, ending.outcome, one_line(result.error or ""))
+        level = logging.DEBUG if (delivery.kind, ending.outcome) == ("notice", "ok") else logging.INFO
+        log.log(level, "run %d of %s: %s %s", run.id, run.soul, ending.outcome, one_line(result.error or ""))
         zoo.events.run_closed.publish(Closing(run, delivery.cause, ending.outcome, result))
 
     def _keep(self, attempt: Attempt, result: Result) -> None:
@@ -210,6 +219,12 @@ class Dispatch(Part):
             post.respond(run.soul, delivery.cause, {"text": text} | summary)
         if delivery.kind != "notice":
             post.report_done(run.soul, delivery.cause, summary)
+
+
+def _is_part_of_a_stream(delivery: Delivery) -> bool:
+    """A lone notice to one soul is not, so two souls can trade them at once. Behind a full batch more is waiting."""
+    is_lone = len(delivery.signals) == 1 and delivery.cause.to != BROADCAST
+    return delivery.kind == "notice" and not is_lone and len(delivery.signals) < BATCH
 
 
 def plain_order(zoo: "Zoo", run: Run, kind: str, signals: Iterable[Signal]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING, Any
 
+from bus.clock import until_tick
 from bus.database import Schema
 from identities.errors import ZooError
 from prime.part import Part, control
@@ -29,6 +30,7 @@ class Fleet(Part):
         self._holds: set[tuple[str, str]] = set(zoo.db.run("SELECT soul, hold FROM holds"))
         self._bell = Bell()
         zoo.events.changed.listen(self._bell.ring)
+        zoo.events.queued.listen(self._rouse)
 
     @property
     def paused(self) -> bool:
@@ -36,8 +38,10 @@ class Fleet(Part):
 
     def hold_on(self, name: str) -> str | None:
         """Why this soul takes no work, if so."""
-        held = next((hold for hold in HOLDS if (name, hold) in self._holds), None)
-        return held or ("paused" if self.paused else None if name in self.zoo.settings.fleet else "stopped")
+        for hold in HOLDS:
+            if (name, hold) in self._holds:
+                return hold
+        return "paused" if self.paused else None if name in self.zoo.settings.fleet else "stopped"
 
     def require_free(self, name: str) -> None:
         self.require_unpaused(name)
@@ -67,7 +71,7 @@ class Fleet(Part):
         seconds = self.zoo.settings.oversight.idle_seconds if seconds is None else seconds
         member = self.members[name]
         member.awake_until = max(member.awake_until, self.zoo.clock.steady() + seconds)
-        self._bell.ring()
+        self._rouse(name)
 
     async def ping(self, name: str, timeout: float = 10) -> bool:
         """Whether the soul answers. A sleeper wakes for it, and goes back to sleep."""
@@ -111,7 +115,7 @@ class Fleet(Part):
                     wanted = self._wanted(member)
                     if wanted == (member.life.phase is Phase.DOWN):
                         member.feed(Event.WANTED if wanted else Event.UNWANTED)
-            await self._bell.wait(min([1.0, *(member.life.due - now for member in self.members.values())]))
+            await self._bell.wait(min([until_tick(), *(member.life.due - now for member in self.members.values())]))
 
     @control
     async def start(self, soul: str) -> dict[str, Any]:
@@ -161,6 +165,10 @@ class Fleet(Part):
         if not await self.zoo.events.until(lambda: self.is_settled(name), SETTLE_SECONDS):
             raise ZooError(f"{name} is still {self.state(name)}; see `zoo logs {name}`")
         return {"name": name, "state": self.state(name), "pid": self.members[name].pid}
+
+    def _rouse(self, name: str) -> None:
+        if name in self.members and self.members[name].life.phase is Phase.DOWN:
+            self._bell.ring()
 
     def _wanted(self, member: Member) -> bool:
         if self.hold_on(member.name):

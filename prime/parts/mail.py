@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
+from bus.clock import until_tick
 from bus.inotify import Watcher
 from bus.mailbox import Mailbox, is_dropped
 from bus.mirror import Mirror
@@ -44,7 +45,7 @@ class Mail(Part):
                 tasks.create_task(self._copy_out())
                 while True:
                     await self._guarded("in", self._take_in(watcher))
-                    await self._to_collect.wait(RETRY_SECONDS if self._touched else SWEEP_SECONDS)
+                    await self._to_collect.wait(RETRY_SECONDS if self._touched else until_tick(SWEEP_SECONDS))
         finally:
             watcher.close()
 
@@ -60,7 +61,7 @@ class Mail(Part):
     async def _take_in(self, watcher: Watcher) -> None:
         if self.zoo.clock.steady() >= self._next_sweep:
             self._touched |= set(await asyncio.to_thread(self._watch_all, watcher))
-            self._next_sweep = self.zoo.clock.steady() + SWEEP_SECONDS - 1
+            self._next_sweep = self.zoo.clock.steady() + SWEEP_SECONDS / 2
         folders, self._touched = self._touched, set()
         for folder in sorted(folders):
             if await self._mailbox.collect(folder):

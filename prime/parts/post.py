@@ -143,8 +143,10 @@ class Post(Part):
     def _record(self, signal: Signal, routes: dict[str, Kind], *, refusable: bool) -> Signal:
         def tell() -> None:
             self.waiting.update(routes)
+            for soul in routes:
+                self.zoo.events.queued.publish(soul)
             self.zoo.events.signal.publish(signal)
-            self.zoo.events.changed.publish(None)
+            self.zoo.events.changed_a_little()
 
         with self.zoo.db.transaction():
             self.zoo.signals.append(signal, routes, self.zoo.clock.now(), refusable=refusable)

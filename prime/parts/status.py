@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from bus.clock import until_tick
 from identities.errors import ZooError
 from identities.folder import Folder
 from prime.last_status import stopped
@@ -91,7 +92,7 @@ class Status(Part):
             while True:
                 await self._write(self.snapshot())
                 await asyncio.sleep(QUIET_SECONDS)
-                await self._bell.wait(self.zoo.settings.oversight.heartbeat_seconds)
+                await self._bell.wait(until_tick(self.zoo.settings.oversight.heartbeat_seconds))
         except asyncio.CancelledError:
             self._writer.submit(self._save, self._files(stopped(self.snapshot()))).result()
             raise
