@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import os
-import re
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -17,6 +16,7 @@ from typing import IO
 from identities.errors import UsageError, ZooError
 from identities.folder import Folder
 from prime.backup.age import MAGIC, Lock, Opener, Unlock, needs_passphrase
+from prime.backup.contents import DATED
 from prime.backup.item import FORMAT, MAX_FILE_BYTES, Damaged, Item, Tally, check_format
 
 LABEL = "zoo-backup.json"  # The first member.
@@ -65,9 +65,8 @@ def dated_name(zoo_id: str, now: float) -> str:
 
 def prune(newest: Path, zoo_id: str, keep: int) -> list[str]:
     """Remove this Zoo's oldest dated backups beside `newest`, which stays whatever the clock has done."""
-    ours = re.compile(rf"zoo-{zoo_id}-\d{{8}}T\d{{6}}Z\.tar\.gz\.age")
-    others = sorted((name for name in os.listdir(newest.parent) if ours.fullmatch(name)), reverse=True)
-    doomed = [name for name in others if name != newest.name][keep - 1 :]
+    ours = (name for name in os.listdir(newest.parent) if (found := DATED.fullmatch(name)) and found["zoo"] == zoo_id)
+    doomed = [name for name in sorted(ours, reverse=True) if name != newest.name][keep - 1 :]
     for name in doomed:
         Folder(newest.parent).remove(name)
     return doomed

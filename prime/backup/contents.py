@@ -24,6 +24,7 @@ REBUILT = (
     f"*{TEMPORARY_PREFIX}*",
 )
 _REBUILT_BY_HERMES = re.compile(r"private/souls/[^/]+/(config\.yaml|logs|image_cache|audio_cache)")
+DATED = re.compile(r"zoo-(?P<zoo>[0-9a-f]{8})-\d{8}T\d{6}Z\.tar\.gz\.age")  # A backup's name in a folder.
 _SECRET = re.compile(rf"(kapnet|{TOOLS})/|private/(?!souls/[^/]+/)|(.*/)?\.|.*(\.key|\.pem|\.enc|auth\.json)\Z")
 _VITAL = re.compile(
     r"zoo\.toml|kapnet(/(keys|secrets\.key|identities.*))?|private(/(zoo\.db|prime\.key|secrets\.enc))?"
@@ -52,6 +53,8 @@ class Selection:
 
     def wants(self, name: str) -> bool:
         folder, _, last = name.rpartition("/")
+        if DATED.fullmatch(last):
+            return False
         if folder == "shared-rw/state":  # Written from the database.
             return last not in (f"{soul}.json" for soul in ("dashboard", *self.souls))
         if folder == "shared-rw/store":

@@ -31,6 +31,8 @@ class Repository:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             self._git("clone", "--bare", "--no-local", *["--depth=1"] * shallow, "--", self._remote, ".")
         else:
+            for lock in (*self._folder.glob("*.lock"), *self._folder.glob("refs/**/*.lock")):
+                lock.unlink()  # Backups take turns, so a git that was killed left it.
             self._git("fetch", "--prune", "--no-tags", "--", self._remote, "+refs/heads/*:refs/heads/*")
         heads = dict(line.split() for line in self._lines("for-each-ref", "--format=%(refname) %(objectname)"))
         heads = {name: commit for name, commit in heads.items() if name.startswith("refs/heads/")}

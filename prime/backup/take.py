@@ -57,13 +57,13 @@ class Backups:
     def to_folder(self, folder: Path, lock: Lock) -> Outcome:
         with self._turn() as zoo_id:
             file = folder / archive.dated_name(zoo_id, time.time())
-            outcome = self._write(file, lock, avoid=folder)
+            outcome = self._write(file, lock)
             outcome.pruned = archive.prune(file, zoo_id, self._rules.keep)
         return outcome
 
     def to_file(self, file: Path, lock: Lock) -> Outcome:
         with self._turn():
-            return self._write(file, lock, avoid=file)
+            return self._write(file, lock)
 
     def to_git(self, remote: str, lock: Lock | None) -> Outcome:
         with self._turn() as zoo_id:
@@ -77,17 +77,18 @@ class Backups:
         pruned = [f"all but the last {self._rules.git_keep} commits"] if cut else []
         return Outcome(remote, tally.files, tally.bytes, snapshot.left_out, changed, repository.head, pruned)
 
-    def _write(self, file: Path, lock: Lock, avoid: Path) -> Outcome:
+    def _write(self, file: Path, lock: Lock) -> Outcome:
         if not file.parent.is_dir() or disks.is_unmounted(file.parent):
             raise ZooError(f"the folder {file.parent} is missing or not mounted; attach its disk, or make it")
-        snapshot = self._snapshot(avoid)
+        snapshot = self._snapshot(file)
         tally = archive.write(snapshot.items(), file, lock, self._home.run)
         return Outcome(str(file), tally.files, tally.bytes, snapshot.left_out)
 
     def _snapshot(self, target: Path) -> Snapshot:
-        """No backup holds other backups."""
-        rules = self._rules
-        avoid = [target, *(self._home.root / os.path.expanduser(place) for place in (rules.folder, rules.git) if place)]
+        """No backup holds other backups. A folder of them that lies in a root may hold work too, so it is entered."""
+        rules, roots = self._rules, [root.resolve() for root in vars(self._roots).values()]
+        folder, remote = (self._home.root / os.path.expanduser(place) for place in (rules.folder, rules.git))
+        avoid = [target, remote] if any(map(folder.resolve().is_relative_to, roots)) else [target, remote, folder]
         return Snapshot(self._home, self._roots, self._selection, rules.tools, avoid)
 
     @contextmanager

@@ -136,6 +136,15 @@ def test_only_this_zoos_oldest_backups_are_pruned(source, elsewhere):
     assert not (elsewhere.root / "backups").exists()
 
 
+@pytest.mark.parametrize("folder", ["shared-rw", "shared-rw/wiki"])
+def test_backups_that_lie_among_the_work_hold_all_of_it_and_none_of_each_other(source, elsewhere, folder):
+    shelf = backups(source.configure({"backup.folder": folder})).configured_folder()
+    write(shelf / "zoo-0123abcd-20010101T000000Z.tar.gz.age", "An earlier one.")
+    bring_back(shelf / backups(source).to_folder(shelf, LOCK).to, elsewhere)
+    assert set(KEPT) <= set(tree(elsewhere.root))
+    assert not list(elsewhere.root.rglob("*.age"))
+
+
 @pytest.mark.skipif(not shutil.which("age"), reason="age is not installed")
 def test_the_stock_tools_open_an_archive(source, file, tmp_path):
     backups(source).to_file(file, LOCK)

@@ -54,6 +54,14 @@ def test_changes_make_commits_with_readable_diffs_and_any_commit_restores(source
     assert all(after[name] == before[name] for name in (*KEPT, "kapnet/keys", "shared-rw/wiki/tea.md"))
 
 
+def test_a_git_that_was_killed_does_not_stop_later_backups(source, remote):
+    push(source, remote)
+    (clone,) = source.home.cache.glob("backup-*.git")
+    write(clone / "refs/zoo/draft.lock", ""), write(clone / "refs/heads/trunk.lock", "")
+    write(source.shared / "wiki/tea.md", "Green.\n")
+    assert push(source, remote).commit == commits(remote)[0]
+
+
 def test_secrets_are_encrypted_whatever_plaintext_allows(source, remote):
     source.configure({"backup.plaintext": ["*"]})
     SecretStore(source.roots.private, source.roots.kapnet).put("token", "made-up-token")
