@@ -19,6 +19,7 @@ class Limits:
     unsent_bytes: int = 32 << 20
     sessions: int = 64  # Of one node.
     hello_seconds: float = 10
+    strangers: int = 64  # Public connections that have shown nothing yet. They take no session's place.
     stranger_bytes: int = 16 << 10  # All that is read from a public connection until it shows that it holds something.
     stranger_seconds: float = 30
 

@@ -110,6 +110,11 @@ class Node:
         on_commit(self._connect, peer, bootstrap)
         return bootstrap
 
+    @property
+    def _places_taken(self) -> int:
+        """Its netlayer bounds the strangers."""
+        return sum(not session.is_stranger for session in self.sessions)
+
     def _connect(self, peer: Peer, bootstrap: Promise) -> None:
         if (netlayer := self._netlayers.get(peer.transport)) is None:
             return bootstrap.settle(False, failure(f"there is no netlayer for {peer.transport[:40]!r}"))
@@ -120,7 +125,7 @@ class Node:
             return bootstrap.settle(True, self._attempts[route].bootstrap)
         if not self._may_dial(peer):
             return bootstrap.settle(False, denial("dialling that location was not granted"))
-        if len(self.sessions) + len(self._attempts) >= self._limits.sessions:
+        if self._places_taken + len(self._attempts) >= self._limits.sessions:
             return bootstrap.settle(False, failure("too many sessions"))
         attempt = self._attempts[route] = _Attempt(bootstrap)
         self._dials.add(dial := asyncio.ensure_future(self._dial(netlayer, peer, attempt)))
@@ -148,13 +153,32 @@ class Node:
             self._attempts.pop(route).bootstrap.settle(False, failure(f"cannot connect: {why}"))
 
     async def _accept(self, netlayer: Netlayer, connection: Connection) -> None:
-        if len(self.sessions) >= self._limits.sessions:
+        if self._places_taken >= self._limits.sessions:
             connection.close()
             return
         session = self._session(netlayer, connection, SigningKey())
         session.on_hello = partial(self._admit, netlayer, session)
-        with _on_probation(session, connection) if isinstance(connection, Rationed) else nullcontext():
+        with self._on_probation(session, connection) if isinstance(connection, Rationed) else nullcontext():
             await self._carry(session, connection)
+
+    @contextmanager
+    def _on_probation(self, session: Session, connection: Rationed) -> Iterator[None]:
+        """A stranger has a few bytes and a short time to show a sturdyref or a gift."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.call_later(self._limits.stranger_seconds, session.abort, "nothing was fetched in time")
+
+        def welcome() -> None:
+            deadline.cancel()
+            if self._places_taken > self._limits.sessions:
+                loop.call_soon(session.abort, "too many sessions")
+            else:
+                connection.lift_ration()
+
+        session.is_stranger, session.on_welcome = True, welcome
+        try:
+            yield
+        finally:
+            deadline.cancel()
 
     def _admit(self, netlayer: Netlayer, inbound: Session) -> None:
         """If both sides dialled, the connection whose dialler has the lower id gives way."""
@@ -190,23 +214,6 @@ class Node:
         finally:
             deadline.cancel()
             del self.sessions[session]
-
-
-@contextmanager
-def _on_probation(session: Session, connection: Rationed) -> Iterator[None]:
-    """A stranger has a few bytes and a short time to show a sturdyref or a gift."""
-    wait, why = session.limits.stranger_seconds, "nothing was fetched in time"
-    deadline = asyncio.get_running_loop().call_later(wait, session.abort, why)
-
-    def welcome() -> None:
-        deadline.cancel()
-        connection.lift_ration()
-
-    session.is_stranger, session.on_welcome = True, welcome
-    try:
-        yield
-    finally:
-        deadline.cancel()
 
 
 def _route(netlayer: Netlayer, peer: Peer) -> Hashable:

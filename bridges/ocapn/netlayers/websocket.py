@@ -23,6 +23,7 @@ from bridges.ocapn.handshake import PublicKey, SigningKey
 from bridges.ocapn.limits import Limits, ProtocolError
 from bridges.ocapn.locators import Peer
 from bridges.ocapn.netlayers import HUNG_UP, LINGER_SECONDS, NOT_READING, Attend, Connection
+from bridges.ocapn.netlayers.lobby import Lobby
 from bridges.ocapn.syrup import Record, Symbol, decode, encode, record
 
 TOO_BIG = 1009
@@ -86,16 +87,20 @@ class WebSocketConnection:
 class _Visitor(server.ServerConnection):
     """Bounds what lies below messages: HTTP handshakes, pages, fragments and pings."""
 
-    def __init__(self, *args: Any, limits: Limits, **options: Any) -> None:
+    def __init__(self, *args: Any, limits: Limits, lobby: Lobby["_Visitor"], **options: Any) -> None:
         super().__init__(*args, **options)
-        self._limits = limits
+        self._limits, self._lobby = limits, lobby
         self._ration: int | None = limits.stranger_bytes
         self._withheld = b""  # A holder may have sent much behind its fetch, so the excess waits.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        if len(self.server.handlers) > 2 * self._limits.sessions:
-            self.transport.abort()
+        if ousted := self._lobby.enter(self, (self.remote_address or [""])[0]):
+            ousted.transport.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._lobby.leave(self)
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         if self._ration is not None:
@@ -109,6 +114,7 @@ class _Visitor(server.ServerConnection):
             self.transport.abort()  # The library answers each ping, whether or not the answers are read.
 
     def lift_ration(self) -> None:
+        self._lobby.leave(self)
         withheld, self._withheld, self._ration = self._withheld, b"", None
         if withheld and not self.transport.is_closing():
             if not self.recv_messages.paused:
@@ -144,6 +150,7 @@ class WebSocketNetlayer:
         if self._address is None:
             yield
             return
+        lobby = Lobby[_Visitor](limits.strangers)
 
         async def handle(websocket: server.ServerConnection) -> None:
             carried = WebSocketConnection(websocket, limits)
@@ -158,15 +165,15 @@ class WebSocketNetlayer:
         async def screen(websocket: server.ServerConnection, request: Request) -> Response | None:
             if "Upgrade" not in request.headers:
                 return await self._page(websocket, request.path)
-            full = len(websocket.server.connections) >= limits.sessions
-            return websocket.respond(503, "too many sessions\n") if full else None
+            holders = sum(visitor not in lobby for visitor in websocket.server.connections)
+            return websocket.respond(503, "too many sessions\n") if holders >= limits.sessions else None
 
         family = socket.AF_INET6 if ":" in self._address[0] else socket.AF_INET
         listener = socket.create_server(self._address, family=family)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.location = self._location(listener.getsockname()[1])
         options: dict[str, Any] = _options(limits) | {"process_request": screen, "server_header": None}
-        options["create_connection"] = partial(_Visitor, limits=limits)
+        options["create_connection"] = partial(_Visitor, limits=limits, lobby=lobby)
         async with server.serve(handle, sock=listener, **options):
             yield
 

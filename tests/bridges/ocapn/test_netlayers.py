@@ -1,13 +1,14 @@
 """One contract, for every netlayer and framing."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
 import pytest
 
 from bridges.ocapn.limits import DEFAULT, Limits, ProtocolError
 from bridges.ocapn.netlayers import Rationed
+from bridges.ocapn.netlayers.lobby import Lobby
 from bridges.ocapn.netlayers.sockets import TcpTestingNetlayer, UnixNetlayer
 from bridges.ocapn.netlayers.websocket import WebSocketNetlayer
 from bridges.ocapn.node import Node
@@ -28,6 +29,10 @@ NETLAYERS = {
 def make(request, tmp_path):
     paths = (tmp_path / f"{n}.sock" for n in range(9))
     return lambda: NETLAYERS[request.param](next(paths))
+
+
+def visitor():
+    return Node(Vat(), WebSocketNetlayer(), may_dial=lambda peer: True)
 
 
 def message(content):
@@ -157,10 +162,10 @@ async def test_a_websocket_server_signs_only_challenges_and_a_client_follows_no_
 
 @in_loop
 async def test_a_websocket_server_bounds_connections_that_never_finish_their_handshake(caplog):
-    async with Node(Vat(), WebSocketNetlayer(("127.0.0.1", 0)), limits=Limits(sessions=1)) as node:
+    async with Node(Vat(), WebSocketNetlayer(("127.0.0.1", 0)), limits=Limits(strangers=2)) as node:
         port = int(node.location().hint("url").rpartition(":")[2])
         streams = [await asyncio.open_connection("127.0.0.1", port) for _ in range(3)]
-        assert await streams[2][0].read() == b""
+        assert await streams[0][0].read() == b""
         assert not streams[1][0].at_eof()
         for _, writer in streams:
             writer.close()
@@ -168,10 +173,40 @@ async def test_a_websocket_server_bounds_connections_that_never_finish_their_han
 
 
 @in_loop
-async def test_a_stranger_gets_few_bytes_little_time_and_no_handoff_but_a_holder_may_pipeline():
-    def visitor():
-        return Node(Vat(), WebSocketNetlayer(), may_dial=lambda peer: True)
+async def test_strangers_neither_keep_a_holder_out_nor_push_one_out():
+    async def knock(count):
+        for _ in range(count):
+            await (await visitors.enter_async_context(visitor())).connect(host.location())
 
+    host = Node(Vat(), WebSocketNetlayer(("127.0.0.1", 0)), limits=Limits(sessions=2, strangers=2))
+    async with host, visitor() as holder, AsyncExitStack() as visitors:
+        await knock(4)
+        measure = await holder.enliven(host.register(host.vat.spawn(len)))
+        await knock(4)
+        assert await measure.send("here") == 4
+        await soon(lambda: len(host.sessions) == 3)
+
+
+@in_loop
+async def test_strangers_who_come_in_together_get_no_more_places_than_there_are():
+    host = Node(Vat(), WebSocketNetlayer(("127.0.0.1", 0)), limits=Limits(sessions=1))
+    async with host, visitor() as first, visitor() as second:
+        sturdyref = host.register(host.vat.spawn(len))
+        await first.connect(host.location()), await second.connect(host.location())
+        measure = await first.enliven(sturdyref)
+        with pytest.raises(Broken, match="too many sessions"):
+            await (await second.enliven(sturdyref)).send("late")
+        assert await measure.send("here") == 4
+
+
+def test_a_full_lobby_loses_the_oldest_from_the_most_crowded_address():
+    lobby = Lobby(3)
+    arrivals = [("slow", "a"), ("first", "b"), ("second", "b"), ("third", "b"), ("new", "c"), ("last", "d")]
+    assert [lobby.enter(*arrival) for arrival in arrivals] == [None, None, None, "first", "second", "slow"]
+
+
+@in_loop
+async def test_a_stranger_gets_few_bytes_little_time_and_no_handoff_but_a_holder_may_pipeline():
     host = Node(Vat(), WebSocketNetlayer(("127.0.0.1", 0)))
     async with host, visitor() as stranger, visitor() as holder:
         measure = host.register(host.vat.spawn(len))
