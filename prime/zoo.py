@@ -23,6 +23,7 @@ from identities.folder import Folder
 from identities.keys import Key
 from identities.keystore import OPERATIONAL, KeyStore
 from identities.secrets import Mask, SecretStore
+from identities.waits import nth
 from prime import parts
 from prime.alerts import Alerts
 from prime.events import Events
@@ -128,7 +129,7 @@ class Zoo:
                 return await part.serve()
             except Exception as error:
                 log.exception("the part %s failed", name)
-                wait = RETRY_SECONDS[min(failures, len(RETRY_SECONDS) - 1)]
+                wait = nth(RETRY_SECONDS, failures)
                 text = f"Prime's {name} failed, and is being restarted: {error}. See `zoo logs`."
                 self.alerts.hold(f"part:{name}", self.mask(text), fault=True, seconds=wait + 10)
             failures += 1

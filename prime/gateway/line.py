@@ -21,6 +21,7 @@ from bridges.sandboxes import Program
 from bus.database import Row
 from identities.errors import ZooError
 from identities.text import one_line
+from identities.waits import nth
 from prime.parts.sandboxes import Sandboxing
 from prime.tasks import Bell, first
 
@@ -61,7 +62,7 @@ class Line:
             self._zoo.alerts.hold(f"gateway:{self._platform}", self.fault)
             self._become("down")
             failures = 0 if self._zoo.clock.steady() > started + STEADY_SECONDS else failures
-            await asyncio.sleep(RETRY_SECONDS[min(failures, len(RETRY_SECONDS) - 1)])
+            await asyncio.sleep(nth(RETRY_SECONDS, failures))
             failures += 1
 
     async def _live(self) -> str:

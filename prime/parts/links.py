@@ -1,17 +1,17 @@
-"""Moves letters to each peer by its carrier, and takes in the frames that peers send."""
+"""Keeps a line to each peer, on its carrier, and hands each line the frames that come for it."""
 
 import asyncio
 import logging
 import secrets
-from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bridges.kapnet import LINK_TYPE
 from bus.database import Schema
 from bus.kapnet.braid import Mark
 from bus.link.envelope import peer_of
-from bus.link.frames import PIECE_KIND, Frame, Joiner, parse_frame, sign_frame
-from bus.link.letters import Body, Letter, Letters, Verdicts
+from bus.link.frames import PIECE_KIND, parse_frame, sign_frame
+from bus.link.letters import Body, Letters
 from identities.dm import Message
 from identities.errors import Denied, ZooError
 from identities.events import Event
@@ -24,34 +24,18 @@ from prime.parts.kapnet import Kapnet
 from prime.parts.nostr import Nostr
 from prime.parts.peers import Peers
 from prime.parts.post import Post
+from prime.peer_line import Line
 from prime.plans import Plan
 from prime.settings.sections.peers import Peer, PeerSettings
-from prime.tasks import Bell
 
 if TYPE_CHECKING:
     from prime.zoo import Zoo
 
-IDLE_SECONDS = 30
 STUCK_SECONDS = 600
 PING_SECONDS = 20
-MAX_OWED = 500
 SCHEMA = Schema("links", ["CREATE TABLE link_mark (seq INTEGER, digest TEXT); INSERT INTO link_mark VALUES (0, '0')"])
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class _Line:
-    """What is known of one peer since Prime started."""
-
-    heard: float | None = None
-    problem: str = ""
-    in_flight: set[str] = field(default_factory=set)
-    owed: dict[str, str] = field(default_factory=dict)  # Verdicts that have yet to go out.
-    joiner: Joiner = field(default_factory=Joiner)
-    posted: Bell = field(default_factory=Bell)
-    go_on: Bell = field(default_factory=Bell)
-    owing: Bell = field(default_factory=Bell)
 
 
 class Links(Part):
@@ -59,8 +43,8 @@ class Links(Part):
         super().__init__(zoo)
         zoo.db.migrate(SCHEMA)
         self.gossip: Topic[tuple[str, object]] = Topic()
-        self._lines: dict[str, _Line] = {}
-        self._names: dict[str, str] = {}  # By public key.
+        self._lines: dict[str, Line] = {}
+        self._by_key: dict[str, Line] = {}
         self._plan: Plan[dict[str, Peer]] = Plan(zoo)
         zoo.events.signal.listen(lambda signal: self._wake(peer_of(signal.to)))
 
@@ -70,8 +54,8 @@ class Links(Part):
 
     def reload(self) -> None:
         peers = self.zoo.part(Peers).by_name
-        self._lines = {name: self._lines.get(name) or _Line() for name in peers}
-        self._names = {peer.public: name for name, peer in peers.items()}
+        self._lines = {name: self._line(name, peer.public) for name, peer in peers.items()}
+        self._by_key = {line.public: line for line in self._lines.values()}
         self._plan.set(peers or None)
 
     async def serve(self) -> None:
@@ -110,23 +94,27 @@ class Links(Part):
     async def link_frame(self, qube: str, frame: Any) -> Event:
         """For `zoo link serve`. A peer must both call from its qube and sign with its key."""
         parsed = parse_frame(frame, self.zoo.key.public)
-        name = self._names.get(parsed.sender)
-        if name is None or not qube or self.zoo.part(Peers).by_name[name].qube != qube:
+        line = self._by_key.get(parsed.sender)
+        if line is None or not qube or self.zoo.part(Peers).by_name[line.name].qube != qube:
             raise Denied(f"no peer has this key in the qube {one_line(qube, 40)!r}; run `zoo peers add` at both ends")
         if self.zoo.part(Fleet).paused:
             raise ZooError("the Zoo is paused")
-        verdicts = self._take(name, parsed)
+        verdicts = line.take(parsed)
         await self.zoo.db.synced()
         return sign_frame(self.zoo.key, parsed.sender, [], verdicts, self.zoo.clock.now())
+
+    def _line(self, name: str, public: str) -> Line:
+        known = self._lines.get(name)
+        return known if known and known.public == public else Line(self.zoo, name, public, partial(self._open, name))
 
     async def _keep_up(self, peers: dict[str, Peer]) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
                 for name, peer in peers.items():
                     carrier = self._carrier(peer)
-                    tasks.create_task(self._send_letters(name, peer.public, carrier, self._lines[name]))
+                    tasks.create_task(self._lines[name].send_letters(carrier))
                     if peer.route != "qrexec":
-                        tasks.create_task(self._send_verdicts(peer.public, carrier, self._lines[name]))
+                        tasks.create_task(self._lines[name].send_verdicts(carrier))
                 if any(peer.route == "kapnet" for peer in peers.values()):
                     tasks.create_task(self._read_braid())
                 while True:
@@ -143,39 +131,6 @@ class Links(Part):
         if peer.route == "kapnet":
             return carriers.ByTxxm(zoo.key, peer.public, zoo.clock, zoo.part(Kapnet).daemon)
         return carriers.ByDm(zoo.key, peer.public, zoo.clock, lambda: zoo.part(Nostr).pool)
-
-    async def _send_letters(self, name: str, public: str, carrier: carriers.Carrier, line: _Line) -> None:
-        tries = 0
-        try:
-            while True:
-                if not (letters := self._letters.oldest(name)):
-                    if not await line.posted.wait(IDLE_SECONDS):
-                        await carrier.rest()
-                    continue
-                line.in_flight = {letter.id for letter in letters}
-                await line.go_on.wait(0)
-                await self._send(public, carrier, line, letters, {})
-                wait = carrier.waits[min(tries, len(carrier.waits) - 1)]
-                tries = 0 if await line.go_on.wait(wait) else tries + 1
-        finally:
-            await carrier.rest()
-
-    async def _send_verdicts(self, public: str, carrier: carriers.Carrier, line: _Line) -> None:
-        while await line.owing.wait():
-            verdicts, line.owed = line.owed, {}
-            await self._send(public, carrier, line, [], verdicts)
-
-    async def _send(
-        self, public: str, carrier: carriers.Carrier, line: _Line, letters: list[Letter], verdicts: Verdicts
-    ) -> None:
-        await self.zoo.db.synced()  # Whatever a peer is told must be on the disk.
-        frame = sign_frame(self.zoo.key, public, letters, verdicts, self.zoo.clock.now())
-        try:
-            if (answer := await carrier.send(frame, "letters" if letters else "verdicts")) is not None:
-                self._take_from(public, answer)
-        except ZooError as error:
-            line.problem = str(error)
-            self.zoo.events.changed.publish(None)
 
     async def _read_braid(self) -> None:
         while True:
@@ -195,32 +150,8 @@ class Links(Part):
             self._take_piece(message.sender, message.text)
 
     def _take_piece(self, public: str, untrusted_piece: str | None) -> None:
-        if untrusted_piece and (name := self._names.get(public)):
-            try:
-                if (event := self._lines[name].joiner.add(untrusted_piece)) is not None:
-                    self._take_from(public, event)
-            except ZooError as error:
-                self._lines[name].problem = str(error)
-
-    def _take_from(self, public: str, untrusted_event: object) -> None:
-        frame = parse_frame(untrusted_event, self.zoo.key.public)
-        if frame.sender != public or public not in self._names:
-            raise Denied("the frame is not signed with the peer's key; check its npub")
-        verdicts, line = self._take(self._names[public], frame), self._lines[self._names[public]]
-        if verdicts:
-            line.owed = dict([*line.owed.items(), *verdicts.items()][-MAX_OWED:])
-            line.owing.ring()
-
-    def _take(self, name: str, frame: Frame) -> Verdicts:
-        line, peers, now = self._lines[name], self.zoo.part(Peers), self.zoo.clock.now()
-        is_back = now - (line.heard or 0) > IDLE_SECONDS
-        line.heard, line.problem = now, ""
-        self._letters.settle(name, frame.verdicts, lambda id, why: peers.refused(name, id, f"{name} says: {why}"))
-        if is_back or line.in_flight & frame.verdicts.keys():
-            line.in_flight = set()
-            line.go_on.ring()
-        self.zoo.events.changed.publish(None)
-        return self._letters.receive(name, frame.letters, lambda body: self._open(name, body))
+        if untrusted_piece and (line := self._by_key.get(public)):
+            line.take_piece(untrusted_piece)
 
     def _open(self, name: str, untrusted_body: Body) -> None:
         match untrusted_body:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,23 +16,20 @@ from identities.errors import ZooError
 from identities.events import Event, sign_event, tag
 from identities.keys import Key
 from identities.pool import Job, Pool
-from identities.relay import Closed, Relay, Verdict
 from identities.text import to_json
 from prime.events import Topic
 from prime.part import Part, control
 from prime.parts.post import Post
 from prime.plans import Plan
+from prime.relay_sender import RelaySender
 from prime.settings.sections.nostr import NostrSettings
 from prime.settings.sections.peers import PeerSettings
-from prime.tasks import Bell
 
 if TYPE_CHECKING:
     from prime.zoo import Zoo
 
 MAIL_SECONDS = 7 * 86400  # How far back DMs are fetched.
 DOWN_SECONDS = 300
-MAX_SILENCES = 5
-YIELDING = ["client", "zoo"]  # A replaceable event with this tag never takes the place of one without it.
 
 
 @dataclass(frozen=True)
@@ -128,7 +124,8 @@ class Nostr(Part):
         self._souls_pool = Pool(setup.relays if souls else (), setup.proxy, zoo.key, self._changed)
         primes = self._reading(self.pool, "Prime's DMs", [zoo.key], setup.correspondents)
         theirs = self._reading(self._souls_pool, "the souls' DMs", souls, setup.correspondents)
-        jobs = [self._sending(), primes] if setup.correspondents else [self._sending()]
+        sending = RelaySender(zoo, self.outbox, self._queued, self.reconnected).serve
+        jobs: list[Job] = [sending, primes] if setup.correspondents else [sending]
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(keep_pool(zoo, self.pool, jobs, "relay:"))
@@ -136,54 +133,6 @@ class Nostr(Part):
         finally:
             self.pool = self._souls_pool = self._no_pool()
             self._changed()
-
-    def _sending(self) -> Job:
-        silences = Counter[tuple[str, str]]()  # Some relays hang up on an event instead of refusing it.
-
-        async def job(relay: Relay) -> None:
-            bell = Bell()
-            self.reconnected.publish(relay.url)
-            with self._queued.listening(bell.ring):
-                while True:
-                    due = self.outbox.due(relay.url)
-                    await (self.zoo.db.synced() if due else bell.wait())  # What the world has seen must be on the disk.
-                    for author, event in due:
-                        silences[attempt := (relay.url, event["id"])] += 1
-                        if silences[attempt] <= MAX_SILENCES:
-                            await self._deliver(relay, author, event)
-                        else:
-                            verdict = Verdict(False, f"it hung up or stayed silent {MAX_SILENCES} times")
-                            self._settle(relay.url, author, event, verdict)
-                        del silences[attempt]
-
-        return job
-
-    async def _deliver(self, relay: Relay, author: str, event: Event) -> None:
-        """A relay that was added after a first profile was signed may hold the key's real one."""
-        same_slot = {"kinds": [event["kind"]], "authors": [event["pubkey"]], "limit": 1}
-        try:
-            held = await relay.fetch(same_slot, [self.zoo.key]) if YIELDING in event["tags"] else []
-        except Closed as error:
-            self._settle(relay.url, author, event, Verdict(False, f"it hides what this would replace ({error})"))
-            return
-        if any(YIELDING not in old["tags"] for old in held):
-            self.outbox.withdraw(event["id"])
-        else:
-            self._settle(relay.url, author, event, await relay.publish(event, self._credentials(author, event)))
-
-    def _credentials(self, author: str, event: Event) -> list[Key]:
-        """The author's key is shown only where the event shows it anyway."""
-        with suppress(ZooError):
-            if author in self.zoo.settings.souls and self.key_of(author).public == event["pubkey"]:
-                return [self.zoo.key, self.key_of(author)]
-        return [self.zoo.key]
-
-    def _settle(self, url: str, author: str, event: Event, verdict: Verdict) -> None:
-        self.outbox.settle(event["id"], url, *verdict)
-        if not verdict.accepted:
-            text = f"{url} refused an event of {author} (kind {event['kind']}): {verdict.reason}."
-            self.zoo.alerts.hold(f"refused:{url}", f"{text} `zoo nostr retry` offers it again.", seconds=86400)
-        self._changed()
 
     def _reading(self, pool: Pool, what: str, keys: list[Key], correspondents: frozenset[str]) -> Job:
         by_public = {key.public: key for key in keys}

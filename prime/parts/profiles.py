@@ -15,7 +15,8 @@ from identities.keystore import KeyStore
 from identities.text import parse_json, to_json
 from prime.part import Part, control
 from prime.parts.fleet import Fleet
-from prime.parts.nostr import YIELDING, Nostr
+from prime.parts.nostr import Nostr
+from prime.relay_sender import YIELDING
 from prime.tasks import Bell
 
 if TYPE_CHECKING:

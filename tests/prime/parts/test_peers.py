@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import signal
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import permutations
@@ -12,7 +13,10 @@ import nostr_sdk as sdk
 import pytest
 
 from bus import unix
+from bus.link.frames import sign_frame
 from identities.errors import UsageError, ZooError
+from identities.keys import Key
+from identities.nip19 import parse_public
 from prime.roster import soul_files
 from tests.support.nostr import until
 from tests.support.unruly_relay import UnrulyRelay
@@ -188,6 +192,15 @@ def test_qrexec_stores_and_forwards_and_checks_the_calling_qube(ant, bee):
         ant.send("alert", "clerk@bee")
         until(lambda: "dom0 refused" in link(ant, "bee")["problem"])
     until(lambda: link(ant, "bee")["waiting"] == 0)
+
+
+def test_a_frame_that_is_brought_again_does_not_make_its_peer_look_alive(ant):
+    key, signed = Key.generate(), int(time.time()) - 3600
+    frame = sign_frame(key, parse_public(ant.status()["prime"]["npub"]), [], {}, signed)
+    with ant.configured({"peers.late.npub": key.npub, "peers.late.qube": "late"}):
+        for _ in range(2):
+            ant.call("link_frame", qube="late", frame=frame)
+            assert link(ant, "late")["heard"] == signed
 
 
 def test_removing_a_peer_answers_what_waits_for_it(ant):
