@@ -135,6 +135,8 @@ class Client:
             self._drop()  # The one sure way to stop a tool: a sandbox ends, with all that runs in it.
             raise
         except Exception as error:  # noqa: BLE001 - The SDK's boundary.
+            if isinstance(request, types.CallToolRequest) and (why := _refusal(error)):
+                return types.CallToolResult(content=[types.TextContent(type="text", text=why)], isError=True)
             self._drop()
             raise self._unreachable(explain(error, self._name)) from None
 
@@ -166,6 +168,13 @@ def explain(error: BaseException, server: str) -> str:
         case ValidationError():
             return "its answer is not valid MCP"
     return str(error) or type(error).__name__
+
+
+def _refusal(error: Exception) -> str | None:
+    """Many servers answer a model's wrong arguments with an error of the protocol. They are none the worse for it."""
+    if isinstance(error, McpError) and error.error.code in (types.INVALID_PARAMS, types.INTERNAL_ERROR):
+        return error.error.message or "it refused the call"
+    return None
 
 
 def _definition(tool: types.Tool) -> Definition | None:

@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -53,13 +53,18 @@ home_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON: one object, or one on each line.")
 
 
+def options(*declared: Callable[[Function], Function]) -> Callable[[Function], Function]:
+    """Options that several commands share, as one decorator. The help keeps their order."""
+    return lambda function: reduce(lambda made, option: option(made), reversed(declared), function)
+
+
 def command(*examples: str, name: str | None = None, under: click.Group | None = None) -> Callable[[Function], Any]:
     """Declare a command. Its function takes the `Home` first, and may return an exit status."""
 
     def declare(function: Function) -> click.Command:
         @wraps(function)
-        def run(**options: object) -> object:
-            return function(_home(click.get_current_context()), **options)
+        def run(**given: object) -> object:
+            return function(_home(click.get_current_context()), **given)
 
         made: click.Command = click.command(
             name or function.__name__, **_help(inspect.getdoc(function) or "", examples)

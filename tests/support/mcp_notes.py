@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+from mcp import McpError, types
 from mcp.server.fastmcp import FastMCP
 
 
@@ -42,6 +43,16 @@ def misbehave(how: str) -> str:
         time.sleep(600)
     raise ValueError("no such page")
 
+
+async def refusing(request):
+    """As servers in other languages answer wrong arguments."""
+    if (request.params.arguments or {}).get("how") == "refuse":
+        raise McpError(types.ErrorData(code=types.INVALID_PARAMS, message="no such way"))
+    return await call_tool(request)
+
+
+handlers = server._mcp_server.request_handlers
+call_tool, handlers[types.CallToolRequest] = handlers[types.CallToolRequest], refusing
 
 print("A banner, as many servers print.", flush=True)
 server.run()

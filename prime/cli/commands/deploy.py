@@ -3,14 +3,14 @@
 import os
 import pwd
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from identities.errors import UsageError
-from prime.cli.kit import command, group, settings_of
+from prime.cli.kit import command, group, options, settings_of
 from prime.cli.output import say, show
 from prime.home import DEFAULT_HOME, Home
 
@@ -21,18 +21,13 @@ if TYPE_CHECKING:
 _QUBES_MARKER = Path("/usr/share/qubes/marker-vm")
 
 deploy = group("deploy", "Start the Zoo at boot.", "zoo deploy qubes --dry-run", "zoo deploy systemd")
-
-
-def _common_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    folder = click.Path(file_okay=False, path_type=Path, resolve_path=True)
-    for option in (
-        click.option("--undo", is_flag=True, help="Remove what was installed. The home stays."),
-        click.option("--root", type=folder, metavar="DIR", default="/", help="Write beneath DIR, and nowhere else."),
-        click.option("--dry-run", is_flag=True, help="Print the files, and change nothing."),
-        click.option("--user", metavar="NAME", help="The ordinary user who runs the Zoo."),
-    ):
-        function = option(function)
-    return function
+_FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
+_common_options = options(
+    click.option("--user", metavar="NAME", help="The ordinary user who runs the Zoo."),
+    click.option("--dry-run", is_flag=True, help="Print the files, and change nothing."),
+    click.option("--root", type=_FOLDER, metavar="DIR", default="/", help="Write beneath DIR, and nowhere else."),
+    click.option("--undo", is_flag=True, help="Remove what was installed. The home stays."),
+)
 
 
 @command("zoo deploy qubes --dry-run", "sudo ~/.local/bin/zoo deploy qubes --viewer personal", under=deploy)

@@ -8,7 +8,7 @@ import pytest
 from bridges.mcp.capability import method_name
 from bridges.mcp.sign_in import check_step
 from identities.errors import UsageError, ZooError
-from prime.cli.commands.mcp import _table
+from prime.cli.mcp_text import server_table
 from prime.doctor.checks.extras import CHECKS
 from prime.settings.load import load
 from tests.support.mcp_tracker import Tracker
@@ -100,6 +100,8 @@ def test_failures_are_named_and_revoking_ends_a_call_with_its_sandbox(zoo, notes
     assert "how is required" in call(zoo, "notes/misbehave")
     assert "how must be of type string" in call(zoo, "notes/misbehave", how=1)
     assert "no such page" in call(zoo, "notes/misbehave", how="fail") and "mcp:notes" not in zoo.alerts()
+    assert "misbehave failed: no such way" in call(zoo, "notes/misbehave", how="refuse")
+    assert "mcp:notes" not in zoo.alerts()
     assert "status 3: out of ink" in call(zoo, "notes/misbehave", how="end") and "mcp:notes" in zoo.alerts()
     with zoo.configured({"mcp.servers.notes.timeout_seconds": 0.01}):
         assert "no answer in 0.01 s" in call(zoo, "notes/misbehave", how="fail")
@@ -175,7 +177,7 @@ def test_the_doctor_names_a_grant_that_reaches_no_tool(zoo, notes):
 def test_relative_paths_of_a_command_are_made_absolute(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data").mkdir(), (tmp_path / "other").mkdir(), (tmp_path / "s.py").touch(), (tmp_path / "node").touch()
-    table = _table(("node", "s.py", "data", "other"), read=(), write=("data",), network=False, env=(), secret=())
+    table = server_table(("node", "s.py", "data", "other"), read=(), write=("data",), network=False, env=(), secret=())
     script, data = str(tmp_path / "s.py"), str(tmp_path / "data")
     assert table == {"command": ["node", script, data, "other"], "read": [script], "write": [data]}
 

@@ -1,0 +1,36 @@
+"""Signing in to an MCP server from the terminal. What comes of it goes into the secret store."""
+
+from identities.errors import UsageError
+from prime.cli.kit import read_secret, roots_of
+from prime.cli.output import say
+from prime.home import Home
+
+
+def log_in(home: Home, name: str, url: str, token_stdin: bool, client_id: str, port: int) -> bool:
+    """False if the server asks for no login."""
+    import asyncio
+
+    from bridges.extras import require_extra
+    from bridges.mcp.login import Login
+
+    require_extra("mcp", "mcp")
+    from bridges.mcp.sign_in import sign_in
+
+    if not token_stdin:
+        found = asyncio.run(
+            sign_in(name, url, lambda to: say(f"To sign in, open this address:\n{to}"), client_id, port)
+        )
+    elif (token := read_secret("Token")).isascii() and token.isprintable() and " " not in token:
+        found = Login(url=url, access=token)
+    else:
+        raise UsageError("a token is one word of ASCII; check what was piped in")
+    seal(home, name, found.model_dump_json() if found else None)
+    return found is not None
+
+
+def seal(home: Home, name: str, sealed: str | None) -> None:
+    from bridges.mcp.login import secret_name
+    from identities.secrets import SecretStore
+
+    roots = roots_of(home)
+    SecretStore(roots.private, roots.kapnet).put(secret_name(name), sealed)
