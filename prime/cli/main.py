@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -53,6 +54,8 @@ def zoo() -> None:
 def main() -> None:
     gc.set_threshold(100_000)  # Imports make few cycles, and collecting during them is slow.
     gc.freeze()  # Collecting the imported modules, above all at exit, is a tenth of a short command.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a character that a soul wrote.
     try:
         sys.exit(zoo.main(prog_name="zoo", standalone_mode=False) or 0)
     except click.ClickException as error:

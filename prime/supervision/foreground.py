@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import subprocess
+import xmlrpc.client
 from contextlib import suppress
 
 from prime.deploy.notify import Notifier
@@ -28,7 +29,7 @@ def attend(home: Home, server: "subprocess.Popen[bytes]", notifier: Notifier) ->
     while True:
         if select.select([ended], [], [], notifier.interval)[0]:
             return int(server.wait() != 0)
-        with suppress(OSError):  # A timeout is one too.
+        with suppress(OSError, xmlrpc.client.Fault):  # A timeout, and the answer that it is shutting down.
             before, last = last, (home.run / PULSE_FILE).stat().st_mtime_ns
             if last != before:
                 asyncio.run(asyncio.wait_for(Supervisord(home.run).call("getState"), 5))
