@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from bridges.declare import Run
@@ -58,5 +59,11 @@ class Part:
         """Forget what is older than `before`. Called every hour."""
 
     def marked(self, kind: str) -> Marked:
-        functions = inspect.getmembers(type(self), inspect.isfunction)
-        return {name: getattr(self, name) for name, f in functions if getattr(f, "offered_as", None) == kind}
+        return {name: getattr(self, name) for name, its in self._marks().items() if its == kind}
+
+    @classmethod
+    @cache
+    def _marks(cls) -> dict[str, str]:
+        """Each waking soul asks for them."""
+        functions = inspect.getmembers(cls, inspect.isfunction)
+        return {name: f.offered_as for name, f in functions if hasattr(f, "offered_as")}
