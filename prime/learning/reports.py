@@ -10,6 +10,7 @@ from bridges.learning.records import Json
 from identities.folder import Missing
 from identities.text import one_line
 from prime.learning.bank import Bank
+from prime.learning.journals import generations
 
 HEADING = "# Lessons\n\nRendered by the Zoo from `patterns.jsonl`. Edits here are lost.\n"
 MAX_RENDERED = 2000
@@ -28,7 +29,7 @@ def daily_report(bank: Bank, day: date, zone: tzinfo) -> str:
     nearby = re.compile("|".join(str(day + timedelta(days)) for days in (-1, 0, 1)).encode())
 
     def records(kind: str) -> Iterable[Json]:
-        lines = bank.ledgers[kind].lines(only=nearby)
+        lines = (line for ledger in generations(bank.ledgers[kind]) for line in ledger.lines(only=nearby))
         return (line.record for line in lines if not line.fault and is_today(line.record["ts"]))
 
     def is_today(moment: str) -> bool:

@@ -12,6 +12,7 @@ from bus.signal import OPERATOR, Signal
 from identities.errors import UsageError, ZooError
 from prime.learning.bank import Bank
 from prime.learning.cues import is_correction
+from prime.learning.journals import rotate
 from prime.learning.ledger import STRICT
 from prime.learning.meaning import Meaning
 from prime.learning.own_files import file_correction
@@ -86,11 +87,12 @@ class Lessons(Part):
             await self._bell.wait(LOOK_SECONDS)
 
     async def prune(self, before: float) -> None:
-        """The bank is append-only. This hourly call is the time to bring the reports up to date."""
+        """No lesson is ever dropped. This hourly call is also the time to bring the reports up to date."""
         today = self.zoo.local_time().date()
         with suppress(ZooError):
             for day in (today - timedelta(1), today):
                 await asyncio.to_thread(self._report, day)
+            await asyncio.to_thread(rotate, self.bank, before)
 
     def complain(self, error: ZooError) -> None:
         self.zoo.alerts.hold("bank", f"The bank of lessons is out of order: {error}", seconds=2 * LOOK_SECONDS)
