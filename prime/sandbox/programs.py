@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import signal
 import sys
 from asyncio.subprocess import PIPE, STDOUT, Process
 from collections.abc import AsyncIterator, Sequence
@@ -12,10 +13,13 @@ from pathlib import Path
 from bridges.sandboxes import UNCONFINED, Finished, Program
 from identities.errors import Denied
 from prime.sandbox.spec import Bind, Spec, network_binds, package_folder, python_binds, system_binds
+from prime.tasks import first
 
 MAX_LINE_BYTES = 8 << 20
 MOST_AT_ONCE = 4  # Of the programs that are run to their end.
 GRACE_SECONDS = 5
+LOOK_SECONDS = 0.1
+FILLED = "\n[half of the free space on its disk went while it ran, so it was killed]"
 # -I and -S keep the environment and site-packages out, which also makes the start quick.
 _BOOT = "import sys; sys.path.append(sys.argv.pop()); from prime.sandbox.init import main; main(*sys.argv[1:])"
 
@@ -52,16 +56,15 @@ class Programs:
 
     async def run(self, program: Program, seconds: float, *, input: bytes = b"", keep: int = 20_000) -> Finished:
         output, status = _Ends(keep), None
+        written = [mount.source for mount in program.mounts if mount.writable]
         async with self._room, self.start(program, stderr=STDOUT) as process:
-            assert process.stdin and process.stdout
+            assert process.stdin
             if input:
                 process.stdin.write(input)
             process.stdin.close()
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    while block := await process.stdout.read(1 << 16):
-                        output.add(block)
-                    status = await process.wait()
+                    status = await first(_follow(process, output), _guard_disks(written, output))
         return Finished(status, output.text())
 
     def _spec(self, program: Program) -> Spec:
@@ -79,6 +82,26 @@ class Programs:
             children=True,
             network=program.network,
         )
+
+
+async def _follow(process: Process, output: "_Ends") -> int:
+    while process.stdout and (block := await process.stdout.read(1 << 16)):
+        output.add(block)
+    return await process.wait()
+
+
+async def _guard_disks(folders: Sequence[Path], output: "_Ends") -> int:
+    """Returns once half of the room on one of their disks has gone. The kernel bounds each file, but not their sum."""
+    at_first = now = await asyncio.to_thread(_room, folders)
+    while all(left >= before / 2 for left, before in zip(now, at_first, strict=True)):
+        await asyncio.sleep(LOOK_SECONDS)
+        now = await asyncio.to_thread(_room, folders)
+    output.add(FILLED.encode())
+    return 128 + signal.SIGKILL
+
+
+def _room(folders: Sequence[Path]) -> list[int]:
+    return [free for disk in map(os.statvfs, folders) for free in (disk.f_bavail, disk.f_favail)]
 
 
 async def _end(keeper: Process) -> None:

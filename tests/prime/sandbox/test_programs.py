@@ -7,6 +7,7 @@ import pytest
 
 from bridges.sandboxes import Mount, Program
 from identities.errors import Denied
+from prime.sandbox import programs
 from prime.sandbox.programs import Programs
 
 
@@ -87,3 +88,11 @@ def test_a_missing_program_is_named():
 def test_nothing_runs_unconfined():
     with pytest.raises(Denied, match="--no-sandbox"):
         asyncio.run(Programs(enforced=False).run(Program(["true"]), 60))
+
+
+def test_a_program_that_fills_a_disk_is_killed(tmp_path, monkeypatch):
+    monkeypatch.setattr(programs, "_room", lambda folders: [40 - len(list(folder.iterdir())) for folder in folders])
+    mounts = [Mount(tmp_path, "/w", True)]
+    assert sh("touch /w/a; sleep 0.2", mounts=mounts).status == 0
+    done = sh("while :; do mktemp -p /w; sleep 0.01; done", mounts=mounts)
+    assert done.status == 137 and done.output.endswith(programs.FILLED)
