@@ -86,7 +86,6 @@ def expected_slots(schedule):
 
 def test_thirty_days_with_a_suspend_a_restart_and_clock_changes(new_zoo):
     changes = {"timezone": ZONE.key, "oversight.keep_days": 2, "souls.querant.schedule": "daily 02:30"}
-    changes["souls.scribe.options.log_kb"] = 8  # Each of Scribe's tapes holds the log, so it too must reach its limit.
     zoo = new_zoo.configure(changes | {"souls.courier.schedule": "every 6h"}).up("--all")
     assert "stopped" in zoo.supervisorctl("stop", "prime")
     for file in (*zoo.roots.private.glob("zoo.db*"), *zoo.roots.private.glob("audit.*")):  # They know the real date.

@@ -28,14 +28,15 @@ def current(work: Work) -> str:
 
 
 def add(work: Work, signals: list[dict[str, Any]]) -> int:
-    text = current(work)
-    new = [signal for signal in signals if _mark(signal) not in text]
-    if new and len(text.encode()) > min(work.options["log_kb"], MOST_KB) * 1024:
+    size, unknown = _survey(work)
+    new = [signal for signal in signals if _mark(signal) not in unknown]
+    if new and size > min(work.options["log_kb"], MOST_KB) * 1024:
         _rotate(work)
-        text = current(work)
+        size, unknown = _survey(work)
     if new:
-        opening = "\n" * (not text.endswith("\n"))
-        work.call("file_append", path=LOG, text=opening + "".join(_entry(work, signal) for signal in new))
+        added = "\n" * (unknown[-1:] not in ("", "\n")) + "".join(_entry(work, signal) for signal in new)
+        work.call("file_append", path=LOG, text=added)
+        work.memory["log_bytes"] = size + len(added.encode())
     return len(new)
 
 
@@ -54,6 +55,15 @@ def mark_in(entry: str) -> str:
 
 def is_routine(entry: str) -> bool:
     return bool(_ROUTINE.fullmatch(entry))
+
+
+def _survey(work: Work) -> tuple[int, str]:
+    """The log's size, and its text if a failed run or a person has changed it. All that a run reads is taped."""
+    sizes = [file["size"] for file in walk(work, LOG)]
+    if sizes == [work.memory.get("log_bytes")]:
+        return sizes[0], ""
+    text = current(work)
+    return sum(file["size"] for file in walk(work, LOG)), text
 
 
 def _rotate(work: Work) -> None:

@@ -34,6 +34,7 @@ def drafts(zoo):
 def test_scribe_logs_a_signal_once_and_as_plain_text(zoo, model):
     sent = zoo.send("alert", text="# Disk_full <b> [[nowhere]]\n- forged")
     zoo.settle()
+    lose_memory(zoo, "scribe")
     sql(
         zoo,
         "INSERT INTO deliveries SELECT 'scribe', 0, seq, 'operator', 'notice', 1 FROM signals WHERE id = ?",
@@ -42,6 +43,19 @@ def test_scribe_logs_a_signal_once_and_as_plain_text(zoo, model):
     assert "0 broken links" in reply(zoo, "scribe")
     (entry,) = (line for line in text_of(zoo, "wiki/log.md").splitlines() if "Disk_full" in line)
     assert r"from operator: \# Disk_full &lt;b> \[\[nowhere\]\] - forged" in entry
+
+
+def test_scribe_reads_the_log_only_when_another_has_changed_it(zoo):
+    def reads_for(text):
+        zoo.send("alert", text=text)
+        zoo.settle()
+        run = zoo.runs("scribe")[-1]["id"]
+        return len(zoo.rows("SELECT * FROM audit WHERE run = ? AND method = 'file_load'", run))
+
+    zoo.settle()
+    put(zoo, "wiki/log.md", "A line with no end")
+    assert [reads_for("First."), reads_for("Second.")] == [1, 0]
+    assert [line.split()[-2] for line in text_of(zoo, "wiki/log.md").splitlines()] == ["no", "First.", "Second."]
 
 
 def test_scribe_sums_up_news_once_and_routine_never(zoo, model):
