@@ -20,7 +20,13 @@ TRIM_EVERY = 200
 WAKE_SECONDS = 30
 REPLAY_SECONDS = 60
 
-SCHEMA = Schema("replay", ["CREATE TABLE tapes (run INTEGER PRIMARY KEY, size INTEGER NOT NULL, tape TEXT NOT NULL)"])
+SCHEMA = Schema(
+    "replay",
+    [
+        "CREATE TABLE tapes (run INTEGER PRIMARY KEY, size INTEGER NOT NULL, tape TEXT NOT NULL)",
+        "CREATE INDEX tape_sizes ON tapes (size)",  # So that their sum reads no tape.
+    ],
+)
 
 
 class _Step(BaseModel):
@@ -74,7 +80,10 @@ class Replay(Part):
         return {"run": run, "soul": record["soul"], "diverged": bool(differences), "divergences": differences, **found}
 
     async def prune(self, before: float) -> None:
-        self.zoo.db.run("DELETE FROM tapes WHERE run NOT IN (SELECT id FROM runs)")
+        sql = """DELETE FROM tapes WHERE run IN (
+            SELECT run FROM tapes WHERE run < (SELECT coalesce(min(id), 9e18) FROM runs) LIMIT 200)"""
+        while self.zoo.db.run(sql).rowcount:
+            await asyncio.sleep(0)
 
     async def _play(self, soul: str, tape: str) -> object:
         fleet = self.zoo.part(Fleet)
@@ -92,9 +101,11 @@ class Replay(Part):
             raise ZooError(f"the replay did not end within {REPLAY_SECONDS} s, so {soul} was restarted") from None
 
     def _keep(self, closing: Closing) -> None:
+        db = self.zoo.db
         if tape := closing.result.tape:
-            self.zoo.db.insert("tapes", run=closing.run.id, size=len(tape), tape=tape)
+            db.insert("tapes", run=closing.run.id, size=len(tape), tape=tape)
         if closing.run.id % TRIM_EVERY == 0:
-            sql = """DELETE FROM tapes WHERE run IN (
-                SELECT run FROM (SELECT run, sum(size) OVER (ORDER BY run DESC) AS total FROM tapes) WHERE total > ?)"""
-            self.zoo.db.run(sql, MOST_KEPT_BYTES)
+            with db.transaction():
+                surplus = db.value("SELECT total(size) FROM tapes") - MOST_KEPT_BYTES
+                while surplus > 0:
+                    surplus -= db.value("DELETE FROM tapes WHERE run = (SELECT min(run) FROM tapes) RETURNING size")
