@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from bridges.declare import Run
 from bus.log import BATCH, MAX_ATTEMPTS, Delivery
-from bus.signal import BROADCAST, OPERATOR, PRIME, Signal
+from bus.signal import OPERATOR, PRIME, Signal
 from identities.errors import ZooError
 from identities.text import one_line, to_json
 from prime.attempt import Attempt, Closing, Ending, Result, Then
@@ -126,7 +126,7 @@ class Dispatch(Part):
         self._commit(attempt, ending)
         if zoo.signals.next_kind(member.name) is None:
             zoo.part(Post).waiting.discard(member.name)
-        if _is_part_of_a_stream(attempt.delivery):
+        if _should_gather(attempt):
             self._gathering[member.name] = zoo.clock.steady() + GATHER_SECONDS
         member.occupation = None
         del self.attempts[member.name]
@@ -221,10 +221,10 @@ class Dispatch(Part):
             post.report_done(run.soul, delivery.cause, summary)
 
 
-def _is_part_of_a_stream(delivery: Delivery) -> bool:
-    """A lone notice to one soul is not, so two souls can trade them at once. Behind a full batch more is waiting."""
-    is_lone = len(delivery.signals) == 1 and delivery.cause.to != BROADCAST
-    return delivery.kind == "notice" and not is_lone and len(delivery.signals) < BATCH
+def _should_gather(attempt: Attempt) -> bool:
+    """Behind a full batch more is waiting, and a soul that has sent something may be in an exchange."""
+    delivery = attempt.delivery
+    return delivery.kind == "notice" and len(delivery.signals) < BATCH and not attempt.run.counts.get("sent")
 
 
 def plain_order(zoo: "Zoo", run: Run, kind: str, signals: Iterable[Signal]) -> dict[str, Any]:

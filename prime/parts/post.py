@@ -68,6 +68,7 @@ class Post(Part):
         if self.zoo.signals.get(signal.id) is None:
             stamped = replace(signal, principal=run.soul, origin=run.origin, thread=run.thread, hops=run.hops + 1)
             self.submit(replace(stamped, to=self.address(signal.to)), reach=reach)
+            run.count("sent")
         await self.zoo.db.synced()
         return signal
 
