@@ -9,7 +9,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from bridges.audit import Audit
 from bridges.checkpoints import Checkpoints
@@ -32,6 +32,14 @@ EXPORT = re.compile(rf"export:{NAME.pattern}")
 def standing_caps(settings: Settings) -> dict[str, dict[str, Any]]:
     caps = {name: soul.caps.model_dump() for name, soul in settings.fleet.items()}
     return caps | {LOCAL: settings.local.caps.model_dump()}
+
+
+def _as_list(value: Any, *, numbers: bool = False) -> Any:
+    """Words or numbers, apart by commas, will do for a list."""
+    if type(value) not in (str, int):
+        return value
+    words = str(value).replace(",", " ").split()
+    return [int(word) if numbers and word.isdecimal() and len(word) < 20 else word for word in words]
 
 
 @dataclass
@@ -99,7 +107,7 @@ class Granting:
         if cap != "approve":
             value = self._scope(cap, value)
             value = capability_named(cap).join(before, value) if add and before else value
-        elif not isinstance(value, list):
+        elif not isinstance(value := _as_list(value), list):
             raise UsageError('approve is a list of capabilities and methods, such as ["publish", "file_write"]')
         elif add:
             value = [*(before or ()), *value]
@@ -118,10 +126,9 @@ class Granting:
         await self.reload()
 
     def _scope(self, cap: str, value: Any) -> Any:
-        """A lone word or number will do for a list."""
         kind = capability_named(cap)
-        if isinstance(kind.default, list) and type(value) in (str, int):
-            value = value.replace(",", " ").split() if isinstance(value, str) else [value]
+        if any(get_origin(form) is list for form in (kind.scope, *get_args(kind.scope))):
+            value = _as_list(value, numbers=cap == "publish")
         scope = kind.parse_scope(value)
         if cap == "ask":
             return [n if n in ("*", "operator") or "@" in n else self.settings.soul_named(n) for n in scope]

@@ -36,6 +36,20 @@ def test_a_slip_gets_a_hint(cli, words, hint):
         cli(*words.split())
 
 
+@pytest.mark.parametrize(
+    ("words", "held"),
+    [
+        ("publish 1,30078", "[1, 30078]"),
+        ("publish 1", "[1]"),
+        ("memory scribe,herald/news", '["scribe", "herald/news"]'),
+        ("approve file_remove", '["file_remove"]'),
+        ("review propose", '"propose"'),
+    ],
+)
+def test_words_will_do_for_any_list(cli, words, held):
+    assert f" = {held}." in cli("grant", "sage", *words.split())
+
+
 def test_the_methods_of_mcp_are_pointed_to(cli):
     assert "`zoo mcp tools`" in cli("methods", "mcp")
 
