@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from bridges.extras import install_command
 from identities.errors import ZooError
 from identities.text import one_line
 
@@ -34,7 +35,7 @@ class Meaning:
         try:
             self._numpy, fastembed = import_module("numpy"), import_module("fastembed")
         except ImportError:
-            raise ZooError("fastembed is not installed; install zoo-of-souls[embeddings]") from None
+            raise ZooError(f"fastembed is not installed; run `{install_command('embeddings')}`") from None
         try:
             self._register(fastembed.TextEmbedding)
             self._model = fastembed.TextEmbedding(self.name, cache_dir=str(self._cache), threads=1)

@@ -9,6 +9,7 @@ from typing import Any
 
 import httpx
 
+from bridges.extras import install_command
 from bridges.rl.capability import Json
 from bridges.trajectory import Turn
 from identities.errors import UsageError, ZooError
@@ -27,7 +28,7 @@ class ChatMl:
         try:
             self._tokenizer = importlib.import_module("tokenizers").Tokenizer.from_file(file).compile()
         except (ImportError, AttributeError):  # The second comes from a version before 1.
-            raise UsageError("Atropos takes tokens, which needs an extra: pip install 'zoo-of-souls[rl]'") from None
+            raise UsageError(f"Atropos takes tokens, which needs an extra; run `{install_command('rl')}`") from None
         except Exception as error:  # noqa: BLE001 (the library raises nothing narrower)
             raise UsageError(f"{file} is no tokenizer.json: {one_line(str(error))}") from None
         self._start, self._end = map(self._tokenizer.token_to_id, ("<|im_start|>", "<|im_end|>"))

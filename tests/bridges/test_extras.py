@@ -44,7 +44,7 @@ def test_a_command_names_its_missing_extra_and_changes_nothing(tmp_path, words):
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1 and f"pip install 'zoo-of-souls[{words.split()[0]}]'" in line
-    assert not (tmp_path / "home").exists()
+    assert sys.executable in line and not (tmp_path / "home").exists()
 
 
 @pytest.mark.parametrize(
