@@ -14,6 +14,7 @@ from prime.events import Events
 from prime.home import Home
 
 Kind = Literal["file", "git"]
+ALERT_SECONDS = 86400  # Each retry renews it. One that nobody tries again must not leave the Zoo unhealthy for good.
 
 
 def last_success(home: Home, kind: Kind) -> float | None:
@@ -33,7 +34,8 @@ def alert(alerts: Alerts, kind: Kind, error: str | None) -> None:
     if error is None:
         alerts.clear(f"backup:{kind}")
     else:
-        alerts.hold(f"backup:{kind}", f"The {kind} backup failed: {error}. Earlier backups are kept.", fault=True)
+        text = f"The {kind} backup failed: {error}. Earlier backups are kept."
+        alerts.hold(f"backup:{kind}", text, fault=True, seconds=ALERT_SECONDS)
 
 
 def alert_while_down(database: Path, kind: Kind, error: str | None) -> None:

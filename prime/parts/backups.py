@@ -29,8 +29,12 @@ class ScheduledBackups(Part):
         super().__init__(zoo)
         self._bell = Bell()
         self._retry_at: dict[Kind, float] = {}
+        self._scheduled: set[Kind] = set()
 
     def reload(self) -> None:
+        for given_up in self._scheduled - self._schedules().keys():
+            report.alert(self.zoo.alerts, given_up, None)
+        self._scheduled = set(self._schedules())
         self._retry_at.clear()
         self._bell.ring()
 

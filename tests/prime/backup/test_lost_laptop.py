@@ -104,3 +104,8 @@ def check_that_backups_go_on_by_themselves(zoo, tmp_path):
     zoo.call("reload_settings")
     until(lambda: zoo.status()["backups"]["git"] and "backup:git" not in zoo.alerts())
     assert git(remote, "log", "--format=%s").startswith("Back up ")
+
+    zoo.call("backup_ended", kind="git", error="the remote is gone")
+    assert zoo.rows("SELECT expires FROM alerts WHERE cause = 'backup:git' AND cleared IS NULL")[0]["expires"]
+    zoo.configure({"backup.git": None})
+    assert "backup:git" not in zoo.alerts()
