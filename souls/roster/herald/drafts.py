@@ -25,8 +25,9 @@ class Drafts:
         return key in self._waiting or key in self._done or key in self._work.memory.get("drafted", [])
 
     def forget(self, key: str) -> None:
-        if key in self._done:
-            self._work.call("file_remove", path=self._done.pop(key))
+        for files in (self._waiting, self._done):
+            if key in files:
+                self._work.call("file_remove", path=files.pop(key))
         self._work.memory["drafted"] = [other for other in self._work.memory.get("drafted", []) if other != key]
 
     @property
@@ -36,6 +37,15 @@ class Drafts:
     def add(self, key: str, text: str, kind: int = NOTE) -> None:
         self._waiting[key] = f"{WAITING}/{key}-kind{kind}.txt"
         write(self._work, self._waiting[key], text)
+
+    def take_back(self, approval: object) -> bool:
+        """Have the draft behind an approval wait for the next offer, if it is still here."""
+        key = dict(self._work.memory.get("offered", [])).get(approval)
+        if key not in self._done:
+            return False
+        self._waiting[key] = WAITING + self._done[key].removeprefix(DONE)
+        self._work.call("file_move", path=self._done.pop(key), to=self._waiting[key])
+        return True
 
     def submit(self) -> list[str]:
         """Offer each waiting draft for publishing, and say what came of it.
@@ -51,7 +61,7 @@ class Drafts:
                 lines.append(f"{path} cannot be read, and waits. Save it as UTF-8.")
                 continue
             try:
-                lines.append(f"{self._offer(text, kind)}: {one_line(text, 80)}")
+                lines.append(f"{self._offer(key, text, kind)}: {one_line(text, 80)}")
             except ZooError as error:
                 if isinstance(error, Busy) or (isinstance(error, Denied) and kind == NOTE):
                     lines.append(f"Drafts wait in {WAITING}: {error}.")
@@ -66,9 +76,13 @@ class Drafts:
             keep_newest(work, DONE, MOST_DONE, _NAME.pattern)
         return lines
 
-    def _offer(self, text: str, kind: int) -> str:
+    def _offer(self, key: str, text: str, kind: int) -> str:
         result = self._work.call("nostr_publish", text=text, kind=kind)
-        return f"Waits for `zoo approve {result['approval']}`" if "approval" in result else "In the outbox"
+        if "approval" not in result:
+            return "In the outbox"
+        others = [pair for pair in self._work.memory.get("offered", []) if pair[1] != key]
+        self._work.memory["offered"] = [*others, [result["approval"], key]][-MOST_DONE:]
+        return f"Waits for `zoo approve {result['approval']}`"
 
     def _in(self, folder: str) -> dict[str, str]:
         """Oldest first."""

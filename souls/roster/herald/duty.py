@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from bus.signal import PRIME
 from identities.errors import Denied
 from identities.front_matter import FRONT_MATTER
 from identities.text import to_json
@@ -37,11 +38,16 @@ def run(work: Work) -> str:
 
 
 def on_signals(work: Work, signals: list[dict[str, Any]]) -> str | None:
-    """A signal brings its own words, which are offered as they are."""
+    """A signal brings its own words, which are offered as they are. Silence is no refusal: that draft is kept."""
     wanted = [signal["data"] for signal in signals if signal["signal"] == "publish"]
-    if not wanted:
+    answers = [signal["data"] for signal in signals if signal["from"] == PRIME and signal["verified"]]
+    expired = [data.get("approval") for data in answers if data.get("outcome") == "expired"]
+    if not (wanted or expired):
         return None
-    drafts, lines = Drafts(work), []
+    drafts = Drafts(work)
+    lines = [f"Approval {id} expired; its draft will be offered again." for id in expired if drafts.take_back(id)]
+    if not wanted:
+        return "\n".join(lines)
     for data in wanted:
         text, kind = data.get("text"), data.get("kind")
         if not isinstance(text, str) or not text.strip():
