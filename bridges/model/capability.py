@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 from pydantic import BaseModel, Field
 
 from bridges.declare import Call, Capability, Run, remote
+from bridges.model.ceiling import Counted, Prompt, ceiling
 from bridges.model.reply import Reply
 from bridges.model.spending import Reservation, Spending
 from bridges.model.upstream import Endpoint, Refused, complete, new_client
 from bus.clock import Clock
 from identities.errors import ZooError
 from identities.secrets import Mask
-from identities.text import to_json
 
 if TYPE_CHECKING:
     import httpx
 
 MAX_TRIES = 3
 LONGEST_WAIT = 60.0
-BYTES_PER_TOKEN = 3  # Cautious for prose; used to reserve, and when the provider reports nothing.
+BYTES_PER_TOKEN = 3  # Cautious for prose; the estimate, which counts when the provider reports nothing.
 MOST_BYTES_PER_TOKEN = 8  # A report below this is not believed.
 
 
@@ -74,6 +74,7 @@ class Model(Capability):
         self._host, self._spending, self._clock, self._mask = models, spending, clock, mask
         self._rests: dict[Endpoint, tuple[float, str]] = {}  # Until when, in steady time, and why.
         self._dislikes: dict[str, set[str]] = {}  # By URL, the optional fields that it has refused.
+        self._counted: dict[str, tuple[str, Counted]] = {}  # Each soul's last prompt, and which model counted it.
         self._client: httpx.AsyncClient | None = None
 
     @remote
@@ -114,8 +115,13 @@ class Model(Capability):
 
     async def _attempt(self, call: Call, endpoint: Endpoint, request: dict[str, Any]) -> dict[str, Any]:
         client = self._client = self._client or await asyncio.to_thread(new_client)
-        run, size, reply = call.run, len(to_json(request).encode()), Reply()
-        held = self._spending.reserve(run.soul, size // BYTES_PER_TOKEN, endpoint.max_tokens, run.shares)
+        run, prompt, reply = call.run, Prompt.of(request), Reply()
+        size, model = prompt.size, f"{endpoint.name} at {endpoint.url}"
+        counter, last = self._counted.get(run.soul, ("", None))
+        most = ceiling(prompt, last if counter == model else None)
+        held = self._spending.reserve(
+            run.soul, min(most, size // BYTES_PER_TOKEN), endpoint.max_tokens, run.shares, most
+        )
         stream = self._mask.stream()
 
         def show(text: str) -> None:
@@ -138,6 +144,8 @@ class Model(Capability):
             raise
         finally:
             self._settle(run, held, size, reply)
+        if reply.prompt_tokens:
+            self._counted[run.soul] = model, Counted(prompt, max(reply.prompt_tokens, size // MOST_BYTES_PER_TOKEN))
         show(stream.flush())
         return reply.as_json()
 
@@ -148,9 +156,11 @@ class Model(Capability):
         return request | usage | {"model": endpoint.name, limit: held.reply, "stream": True}
 
     def _settle(self, run: Run, held: Reservation, prompt_bytes: int, reply: Reply) -> None:
-        prompt = reply.prompt_tokens or prompt_bytes // BYTES_PER_TOKEN
-        completion = reply.completion_tokens or -(-reply.size // BYTES_PER_TOKEN)
+        prompt = reply.prompt_tokens or min(prompt_bytes // BYTES_PER_TOKEN, held.prompt)
+        completion = reply.completion_tokens or min(-(-reply.size // BYTES_PER_TOKEN), held.reply)
         charged = max(prompt + completion, (prompt_bytes + reply.size) // MOST_BYTES_PER_TOKEN)
+        if prompt_bytes and not (reply.prompt_tokens or reply.finish_reason):  # Cut off before its bill, so at worst:
+            charged = max(charged, held.prompt + held.margin + min(reply.size, held.reply))
         self._spending.settle(held, prompt + completion, charged, self._host.cost(run.soul, prompt, completion))
         run.count("tokens", prompt + completion)
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Models(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
-        self.spending = Spending(zoo.db, lambda: zoo.local_time().date().isoformat(), self._limits, self._alert)
+        self.spending = Spending(zoo.db, self._today, self._limits, self._alert, self._alert_overrun)
 
     def supplies(self) -> Mapping[str, object]:
         return {"models": self, "spending": self.spending}
@@ -68,6 +68,9 @@ class Models(Part):
     async def prune(self, before: float) -> None:
         self.spending.prune()
 
+    def _today(self) -> str:
+        return self.zoo.local_time().date().isoformat()
+
     def _limits(self, soul: str) -> Limits:
         return Limits(self.zoo.settings.souls[soul].daily_tokens, self.zoo.settings.budget.daily_tokens)
 
@@ -76,3 +79,6 @@ class Models(Part):
         midnight = datetime.combine(now.date() + timedelta(days=1), time(), now.tzinfo)
         left_today = midnight.timestamp() - now.timestamp()
         self.zoo.alerts.hold(f"budget:{soul or 'the fleet'}", why, soul=soul, seconds=left_today)
+
+    def _alert_overrun(self, soul: str, text: str) -> None:
+        self.zoo.alerts.hold(f"usage:{soul}", text, soul=soul, seconds=86400)
