@@ -127,11 +127,11 @@ class Credentials:
         if lease.credential is None or status not in REST_SECONDS:
             self._rests.pop(lease, None)
             return False
-        self._rests[lease] = self._clock.now() + max(retry_after or 0, REST_SECONDS[status])
+        self._rests[lease] = self._clock.steady() + max(retry_after or 0, REST_SECONDS[status])
         return any(not self._wait(other) for other in self._leases(lease.credential))
 
     def _leases(self, credential: Credential | None) -> list[Lease]:
         return [Lease(credential, secret) for secret in self._pools.get(credential, ())] if credential else []
 
     def _wait(self, lease: Lease) -> float:
-        return max(0.0, self._rests.get(lease, 0.0) - self._clock.now())
+        return max(0.0, self._rests.get(lease, 0.0) - self._clock.steady())

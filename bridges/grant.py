@@ -53,6 +53,10 @@ class Grant:
         """Whether it has a limit other than time."""
         return any(replace(grant.limits, until=None) for grant in self.lineage())
 
+    @property
+    def is_timed(self) -> bool:
+        return self.limits.until is not None or self.limits.rate is not None
+
     def has_method(self, name: str) -> bool:
         return all(g.limits.methods is None or name in g.limits.methods for g in self.lineage())
 

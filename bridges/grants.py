@@ -39,11 +39,14 @@ class Grants:
         self._open: dict[int, Grant] = {}  # Those that have not ended, parents first.
         self._approve: dict[str, frozenset[str]] = {}
         self.listeners: list[Callable[[], None]] = []  # Told of each change.
+        self._latest = 0.0  # The last time that the clock is known to have shown.
         db.migrate(SCHEMA)
         for row in db.rows("SELECT * FROM grants WHERE ended IS NULL ORDER BY id"):
             self._open[row["id"]] = grant = Grant.from_row(row, self._open.get(row["parent"]))
             if row["parent"] and not grant.parent:  # Its own end was lost, as on a full disk, but its source's was not.
                 del self._open[grant.id]
+            elif grant.is_timed:
+                self._latest = max(self._latest, row["changed"])
 
     def configure(self, caps_by_holder: Mapping[str, Mapping[str, Any]]) -> None:
         """Make the standing grants those of the settings. What no longer fits beneath them is revoked."""
@@ -165,7 +168,10 @@ class Grants:
 
     def lapse(self) -> None:
         """Record what has expired, so that a clock that steps back revives nothing."""
-        now = self._clock.now()
+        before, now = self._latest, self._clock.now()
+        self._latest = now
+        if now < before:
+            self._rewind(before - now)
         for grant in [g for g in self._open.values() if g.limits.until is not None and g.limits.until <= now]:
             self.end(grant, "expired")
 
@@ -174,6 +180,15 @@ class Grants:
             if (grant := self._open.get(row["id"])) and grant.state == "spent":
                 self.end(grant, "spent")
         self._db.run("DELETE FROM grants WHERE ended IS NOT NULL AND changed < ?", before)
+
+    def _rewind(self, seconds: float) -> None:
+        """The clock has stepped back. Each grant keeps the time that it had left, and gains none."""
+        timed = [grant for grant in self._open.values() if grant.is_timed]
+        for grant in timed:
+            grant.limits = replace(grant.limits, until=grant.limits.until and grant.limits.until - seconds)
+            grant.recent = [moment - seconds for moment in grant.recent]
+        for grant in timed:
+            self._update(grant, limits=grant.as_row()["limits"], recent=to_json(grant.recent))
 
     def _checked(self, grant: Grant) -> Grant:
         kind = capability_named(grant.cap)

@@ -46,7 +46,12 @@ class Alerts:
         self._close("cause = ?", cause)
 
     def lapse(self) -> None:
-        self._close("expires < ?", self._clock.now())
+        """An alert from the future is dated anew, or a clock that steps back would keep it up for as much longer."""
+        now = self._clock.now()
+        if self._db.value("SELECT 1 FROM alerts WHERE cleared IS NULL AND (expires < ?1 OR since > ?1)", now):
+            sql = "UPDATE alerts SET expires = expires - since + ?1, since = ?1 WHERE cleared IS NULL AND since > ?1"
+            self._db.run(sql, now)
+            self._close("expires < ?", now)
 
     def replace(self, prefix: str, texts: Mapping[str, str], *, soul: str | None = None) -> None:
         """Make `texts` the only open alerts whose causes start with `prefix`."""

@@ -16,8 +16,9 @@ from prime.tasks import Bell
 if TYPE_CHECKING:
     from prime.zoo import Zoo
 
-# A clock this far behind the last slot was wrong before, not now. Waiting for it would stop the fleet.
-LONGEST_STEP_BACK = 2 * 86400
+# As for cron, a longer step back is a correction, and waiting it out would stop the fleet. `slots` keeps those that
+# have fired from firing again.
+LONGEST_STEP_BACK = 3 * 3600
 
 SCHEMA = Schema(
     "scheduler",
@@ -75,7 +76,8 @@ class Scheduler(Part):
         now = self.zoo.clock.now()
         for entry in self.entries:
             if entry.last > now + LONGEST_STEP_BACK:
-                self._advance(entry, now)
+                interval = Schedule.parse(entry.written).interval  # Its slots stay where they were.
+                self._advance(entry, entry.last + (now - entry.last) // interval * interval if interval else now)
             elif entry.next is not None and entry.next <= now and self._is_free(entry):
                 self._fire(entry, now)
 

@@ -11,7 +11,7 @@ API = "https://api.example.org"
 
 @pytest.fixture
 def clock():
-    clock = SimpleNamespace(time=1000.0, now=lambda: clock.time)
+    clock = SimpleNamespace(time=1000.0, steady=lambda: clock.time)
     return clock
 
 
