@@ -1,4 +1,5 @@
 """Tells a root whose disk is away from one that is merely new, so that nothing is written into a mount point.
+Also tells when a disk is too full to run on.
 
 A root is away if it is missing or empty, and either it held the Zoo's files before, or it lies where disks are
 mounted and none is.
@@ -19,6 +20,8 @@ MOUNT_AREAS = (Path("/media"), Path("/mnt"), Path("/run/media"))
 SHARED = ("shared_ro", "shared_rw")  # The Zoo runs on without these two.
 _NEVER_EMPTY = ("kapnet", "private", "shared_rw", "skills")
 _KNOWN = "known-roots.json"
+ROOM_TO_RUN = 256 << 10  # With fewer bytes free Prime stops, while it can still put its runs back in their queues.
+ROOM_TO_START = 1 << 20
 
 
 class DiskAway(ZooError):
@@ -52,16 +55,32 @@ def require(home: Home, roots: Roots, *, ignoring: Collection[str] = SHARED) -> 
             raise DiskAway(describe(name, path))
 
 
+def lack_of_room(home: Home, roots: Roots, needed: int = ROOM_TO_START) -> str | None:
+    """What to tell the operator, if a disk that Prime cannot do without is full."""
+    for path in (home.root, roots.private):
+        if is_full(path, needed):
+            return f"no space is left on the disk of {path}. Free some, and the Zoo goes on by itself"
+    return None
+
+
+def is_full(path: Path, needed: int = ROOM_TO_RUN) -> bool:
+    """Some file systems count no blocks, or no inodes, and report none of them."""
+    try:
+        disk = os.statvfs(path)
+    except OSError:
+        return False
+    free = (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
+    return bool((disk.f_blocks and free < needed) or (disk.f_files and not disk.f_favail))
+
+
 def wait(home: Home, roots: Roots, tell: Callable[[str], None], each_second: Callable[[str], None]) -> None:
-    """Until `require` would pass. Both are given the reason, and `tell` only when it is a new one."""
+    """Until `require` would pass and there is room. Both are given the reason, and `tell` only when it is new."""
     told = ""
-    while True:
-        try:
-            return require(home, roots)
-        except DiskAway as error:
-            each_second(text := f"The Zoo waits: {error}.")
-        if text != told:
-            tell(told := text)
+    while why := _obstacle(home, roots):
+        with suppress(OSError, ZooError):  # A full disk takes no message.
+            each_second(text := f"The Zoo waits: {why}.")
+            if text != told:
+                tell(told := text)
         time.sleep(1)
 
 
@@ -82,6 +101,14 @@ def remember(home: Home, roots: Roots, present: Collection[str]) -> None:
     if known != before:
         home.cache.mkdir(0o700, exist_ok=True)
         Folder(home.cache, 0o600).write(_KNOWN, json.dumps(known).encode())
+
+
+def _obstacle(home: Home, roots: Roots) -> str | None:
+    try:
+        require(home, roots)
+    except DiskAway as error:
+        return str(error)
+    return lack_of_room(home, roots)
 
 
 def _known(home: Home) -> dict[str, str]:

@@ -27,9 +27,18 @@ def stopped(status: dict[str, Any]) -> dict[str, Any]:
 def unanswered(status: dict[str, Any], supervisor: int, prime: int | None) -> dict[str, Any]:
     what = "does not answer" if prime else "is not running"
     text = f"Prime {what}, so this is its last report. supervisord restarts it; see `zoo logs`."
+    return _troubled(status, supervisor, prime, "prime", text)
+
+
+def waiting(status: dict[str, Any], supervisor: int, why: str) -> dict[str, Any]:
+    return _troubled(status, supervisor, None, "disk", why)
+
+
+def _troubled(status: dict[str, Any], supervisor: int, prime: int | None, cause: str, text: str) -> dict[str, Any]:
+    others = [alert for alert in status["alerts"] if alert["cause"] != cause]
     return (status if prime else stopped(status)) | {
         "running": True,
         "healthy": False,
         "prime": status["prime"] | {"pid": prime, "supervisor_pid": supervisor},
-        "alerts": [{"cause": "prime", "soul": None, "text": text, "fault": True, "since": None}, *status["alerts"]],
+        "alerts": [{"cause": cause, "soul": None, "text": text, "fault": True, "since": None}, *others],
     }

@@ -1,13 +1,15 @@
 """Calls Prime over the control socket."""
 
+import itertools
 import json
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from bus import unix
-from identities.errors import NotRunning, ZooError, error_of
+from identities.errors import NotRunning, UsageError, ZooError, error_of
 from prime.cli.progress import progress
 from prime.home import Home
 from prime.supervision.locks import supervisor_pid
@@ -17,6 +19,10 @@ RESTART_SECONDS = 15  # How long a command waits for a Prime that supervisord is
 
 class NoAnswer(ZooError):
     """The Zoo is running, but its Prime is frozen or between two lives."""
+
+
+class NoRoom(NoAnswer):
+    """Prime waits for room on a full disk, where it cannot even leave word."""
 
 
 def call(
@@ -53,12 +59,24 @@ def apply_live(home: Home) -> None:
 
 def _connect(home: Home, timeout: float | None) -> socket.socket:
     give_up = time.monotonic() + min(timeout or RESTART_SECONDS, RESTART_SECONDS)
-    while True:
+    for tries in itertools.count():
         try:
             return unix.connect(home.control_socket, timeout)
         except (FileNotFoundError, ConnectionRefusedError, BlockingIOError):
             if supervisor_pid(home) is None:
                 raise NotRunning(f"the Zoo in {home.root} is not running; start it with `zoo up`") from None
+            if tries % 50 == 10:
+                _require_room(home)
             if time.monotonic() > give_up:
                 raise TimeoutError from None
             time.sleep(0.01)
+    raise AssertionError
+
+
+def _require_room(home: Home) -> None:
+    from prime.disks import lack_of_room
+    from prime.settings.paths import quick_roots
+
+    with suppress(UsageError):
+        if why := lack_of_room(home, quick_roots(home)):
+            raise NoRoom(f"The Zoo waits: {why}.")

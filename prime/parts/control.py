@@ -18,6 +18,7 @@ from pydantic import ValidationError, validate_call
 from bus import unix
 from identities.errors import UsageError, ZooError
 from identities.text import parse_json
+from prime.disks import lack_of_room
 from prime.part import Marked, Part
 from prime.tasks import first
 
@@ -75,7 +76,8 @@ class Control(Part):
                 send(error=self.zoo.mask(str(error)), kind=error.kind)
             except Exception:
                 log.exception("a command failed")
-                send(error="Prime failed on this command; see `zoo logs`", kind=ZooError.kind)
+                why = lack_of_room(self.zoo.home, self.zoo.roots) or "see `zoo logs`"
+                send(error=f"Prime failed on this command; {why}", kind=ZooError.kind)
             await writer.drain()
         writer.close()
 

@@ -1,4 +1,4 @@
-"""Notices when a root's disk goes or comes back."""
+"""Notices when a root's disk goes, comes back or fills up."""
 
 import asyncio
 import os
@@ -23,23 +23,44 @@ class Disks(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
         self._away = disks.away(zoo.home, zoo.roots)
+        self._lacking = set(self._away)  # The roots that are away or full.
         self._stamps: list[object] = []
+        self._looking = asyncio.Lock()
 
     def keep_waiting(self, soul: str) -> bool:
-        """Whether the soul's scheduled work needs a disk that is away. It is caught up when the disk is back."""
+        """Whether the soul needs a disk that is away or full. Its slots and notices then wait for that disk."""
         granted = self.zoo.grants.scope(soul, "files") or {}
-        return any(_DISK_OF.get(path.split("/")[0]) in self._away for path in granted)
+        return any(_DISK_OF.get(path.split("/")[0]) in self._lacking for path in granted)
+
+    async def may_have_failed(self, soul: str) -> bool:
+        """Whether a disk, and not the soul, may be why its run has just failed."""
+        was_lacking = self.keep_waiting(soul)
+        await self._update()
+        return was_lacking or self.keep_waiting(soul)
 
     async def serve(self) -> None:
         self._report()
         while True:
-            before, self._away = self._away, await asyncio.to_thread(self._look)
-            if self._away != before:
-                self._report()
-                self.zoo.part(Mail).reload()
+            await self._update()
             await asyncio.sleep(until_tick(LOOK_SECONDS))
 
-    def _look(self) -> dict[str, Path]:
+    async def _update(self) -> None:
+        async with self._looking:
+            before = self._away, self._lacking
+            self._away, is_shared_full, no_room = await asyncio.to_thread(self._look)
+        self._lacking = set(self._away) | ({"shared_rw"} if is_shared_full else set())
+        if no_room:
+            self.zoo.tasks.create_task(_end_prime(no_room))
+        if (self._away, self._lacking) != before:
+            self._report()
+            self.zoo.part(Mail).reload()
+            self.zoo.events.changed.publish(None)
+
+    def _look(self) -> tuple[dict[str, Path], bool, str | None]:
+        home, roots = self.zoo.home, self.zoo.roots
+        return self._find_away(), disks.is_full(roots.shared_rw), disks.lack_of_room(home, roots, disks.ROOM_TO_RUN)
+
+    def _find_away(self) -> dict[str, Path]:
         home, roots = self.zoo.home, self.zoo.roots
         before, self._stamps = self._stamps, list(map(_stamp, vars(roots).values()))
         if self._stamps == before and all(before) and not self._away:
@@ -52,6 +73,11 @@ class Disks(Part):
         return away
 
     def _report(self) -> None:
+        if "shared_rw" in self._lacking - self._away.keys():
+            text = f"No space is left on the disk of {self.zoo.roots.shared_rw}. Work that needs it waits; free some."
+            self.zoo.alerts.hold("full:shared_rw", text, fault=True)
+        else:
+            self.zoo.alerts.clear("full:shared_rw")
         for name, path in vars(self.zoo.roots).items():
             if name not in self._away:
                 self.zoo.alerts.clear(f"disk:{name}")

@@ -25,7 +25,8 @@ from prime.sandbox.confine import confine
 from prime.sandbox.spec import Spec
 from prime.starting import importing
 from prime.supervision import config, locks
-from prime.supervision.watchdog import PULSE_FILE, Watchdog
+from prime.supervision.logs import survive_a_full_disk
+from prime.supervision.watchdog import PULSE_FILE, STALE_SECONDS, Watchdog
 
 LOG_BYTES_A_SECOND = 1 << 20
 LEAST_READ = 4096  # What a smaller read counts as.
@@ -129,10 +130,11 @@ class _Supervisor(Supervisor):  # type: ignore[misc]
         self.options.poller.unmetered = set(prime.dispatchers)  # A full pipe would stop Prime's event loop.
         if prime.get_state() == ProcessStates.STOPPED:  # By the operator, with supervisorctl.
             return
-        pulse = 0
-        with suppress(OSError):
-            pulse = os.stat(PULSE_FILE).st_mtime_ns
-        match self._watchdog.step(prime.get_state() not in STOPPED_STATES, pulse, self._clock.steady()):
+        pulse, stale = 0, STALE_SECONDS
+        with suppress(OSError, ValueError), open(PULSE_FILE, "rb", buffering=0) as file:
+            pulse = os.fstat(file.fileno()).st_mtime_ns
+            stale = float(file.read(32))
+        match self._watchdog.step(prime.get_state() not in STOPPED_STATES, pulse, self._clock.steady(), stale):
             case "start":
                 prime.spawn()
             case "kill":
@@ -144,6 +146,7 @@ def main() -> None:
     if locks.acquire(Path(locks.SUPERVISOR)) is None:
         sys.exit("another Zoo is running in this home")
     Path(config.SOCKET).unlink(missing_ok=True)
+    survive_a_full_disk()
     options = _Options(sandboxed="--no-sandbox" not in sys.argv)
     options.realize(["-c", config.FILE], doc=__doc__)
     options.first, options.test = True, False

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-PULSE_FILE = "pulse"  # Prime touches it each second.
+PULSE_FILE = "pulse"  # Prime touches it each second. It holds oversight.watchdog_seconds.
 STALE_SECONDS = 20.0
 STARTING_SECONDS = 120.0
 STEADY_SECONDS = 5.0
@@ -18,7 +18,9 @@ class Watchdog:
     _first_pulse_at: float | None = None
     _last_pulse_at: float = 0.0
 
-    def step(self, alive: bool, pulse: int, now: float) -> Literal["start", "kill"] | None:
+    def step(
+        self, alive: bool, pulse: int, now: float, stale: float = STALE_SECONDS
+    ) -> Literal["start", "kill"] | None:
         """`pulse` is any number that changes while Prime's event loop turns."""
         if not alive:
             return self._while_dead(now)
@@ -29,7 +31,7 @@ class Watchdog:
             self._first_pulse_at = now if self._first_pulse_at is None else self._first_pulse_at
             if now - self._first_pulse_at >= STEADY_SECONDS:
                 self._failures = 0
-        patience = STARTING_SECONDS if self._first_pulse_at is None else STALE_SECONDS
+        patience = STARTING_SECONDS if self._first_pulse_at is None else stale
         return "kill" if now - self._last_pulse_at > patience else None
 
     def _while_dead(self, now: float) -> Literal["start"] | None:

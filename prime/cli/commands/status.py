@@ -7,13 +7,13 @@ from typing import Any, NoReturn
 import click
 
 from identities.errors import NotRunning
-from prime.cli.client import NoAnswer, call
+from prime.cli.client import NoAnswer, NoRoom, call
 from prime.cli.kit import command, json_option
 from prime.cli.output import screen_size, show_json
 from prime.cli.progress import is_terminal
 from prime.cli.status_screen import render
 from prime.home import Home
-from prime.last_status import last_status, stopped, unanswered
+from prime.last_status import last_status, stopped, unanswered, waiting
 from prime.supervision.locks import prime_pid, supervisor_pid
 
 PATIENCE = 2
@@ -41,9 +41,13 @@ def current_status(home: Home) -> dict[str, Any]:
     """Answers even when Prime cannot."""
     try:
         return dict(call(home, "status", timeout=PATIENCE))
-    except (NotRunning, NoAnswer):
-        supervisor = supervisor_pid(home)
-        return unanswered(last_status(home), supervisor, prime_pid(home)) if supervisor else stopped(last_status(home))
+    except (NotRunning, NoAnswer) as error:
+        last, supervisor = last_status(home), supervisor_pid(home)
+        if not supervisor:
+            return stopped(last)
+        if isinstance(error, NoRoom):
+            return waiting(last, supervisor, str(error))
+        return unanswered(last, supervisor, prime_pid(home))
 
 
 def _lines(found: dict[str, Any], one_screen: bool) -> list[str]:
