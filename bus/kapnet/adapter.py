@@ -1,4 +1,4 @@
-"""The only code that knows what is said on kapnet.sock. The protocol is the Zoo's own; see docs/kapnet.md.
+"""The only code that knows what is said on kapnet.sock. The protocol is the Zoo's own; see docs/protocols.md.
 
 An outside daemon may be at the other end, so its answers are checked like any other input.
 """
@@ -134,7 +134,7 @@ class Adapter:
                 return result
             case {"ok": False, "error": str(reason), **more}:
                 raise error_of(more.get("kind"), one_line(reason, 400))
-        raise ZooError(f"the daemon on {path} hung up, or does not speak {PROTOCOL}; see docs/kapnet.md")
+        raise ZooError(f"the daemon on {path} hung up, or does not speak {PROTOCOL}; see docs/protocols.md")
 
 
 async def _exchange(path: Path, line: bytes) -> bytes:
@@ -158,4 +158,4 @@ def _read(shape: type[A], untrusted: object) -> A:
     try:
         return shape.model_validate(untrusted)
     except ValidationError:
-        raise ZooError(f"the Kapnet daemon's answer is not in {PROTOCOL}; see docs/kapnet.md") from None
+        raise ZooError(f"the Kapnet daemon's answer is not in {PROTOCOL}; see docs/protocols.md") from None

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from identities.keystore import OPERATIONAL
 from prime.part import Part, bus_operation, control
 from prime.settings.sections.kapnet import KapnetSettings
 from prime.supervision.rpc import Process
+from prime.tasks import first
 
 if TYPE_CHECKING:
     from prime.zoo import Zoo
@@ -48,10 +50,11 @@ class Kapnet(Part):
         while await self._started.wait():
             assert self._process
             began = self.zoo.clock.steady()
-            await self._process.ended.wait()
+            await first(self._process.ended.wait(), self._watch(self._process))
             failures = failures + 1 if self.zoo.clock.steady() - began < START_SECONDS else 0
-            await asyncio.sleep(RESTART_SECONDS[min(failures, len(RESTART_SECONDS) - 1)])
             self._started.clear()
+            rest = RESTART_SECONDS[min(failures, len(RESTART_SECONDS) - 1)]
+            await first(asyncio.sleep(rest), self._started.wait())  # A call starts it sooner.
             try:
                 await self._locate()
             except ZooError as error:
@@ -94,6 +97,24 @@ class Kapnet(Part):
     @control
     async def kapnet_knot(self) -> dict[str, Any]:
         return await self.tie_knot(OPERATOR)
+
+    async def _watch(self, process: Process) -> None:
+        """Returns once a kapnetd that has stood still is gone."""
+
+        async def socket() -> Path:
+            return self.zoo.roots.kapnet / SOCKET
+
+        clock, probe = self.zoo.clock, Adapter(socket)
+        heard = clock.steady()
+        while clock.steady() - heard < (patience := self.zoo.settings.oversight.watchdog_seconds):
+            await asyncio.sleep(patience / 4)
+            with suppress(TimeoutError, ZooError):
+                await asyncio.wait_for(probe.status(), patience / 4)
+                heard = clock.steady()
+        process.kill()
+        text = f"kapnetd gave no answer for {patience:g} s. It was killed, and is being restarted."
+        self.zoo.alerts.hold("hung:kapnetd", text, seconds=600)
+        await process.ended.wait()
 
     def _key(self, author: str) -> Key:
         return self.zoo.key_of(OPERATIONAL if author == OPERATOR else author)

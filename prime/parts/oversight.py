@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from bridges.model.spending import OVER_BUDGET
 from bus.clock import until_tick
+from identities.folder import Folder
+from prime.ageing import Ageing
 from prime.part import Part
 from prime.parts.fleet import Fleet
 from prime.supervision.watchdog import PULSE_FILE
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from prime.zoo import Zoo
 
 PRUNE_SECONDS = 3600
-FIRST_PRUNE_SECONDS = 60  # After a boot the clock may be wrong for a while, and must not age everything at once.
+FIRST_PRUNE_SECONDS = 60
 MOST_SIGNALS = 1_000_000
 SUPERVISOR_PATIENCE = 10
 _OWN_ALERTS = {"hung": "hung", "dead-letter": "dead letter", "hops": "max_hops"}  # And the word in such a run's error.
@@ -24,11 +26,14 @@ class Oversight(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
         self._asked_at: float | None = None
+        self._ageing = Ageing(zoo.db, zoo.clock.now())
         self._bell = Bell()
         zoo.events.run_ended.listen(self._watch_duty)
 
     def reload(self) -> None:
         self._bell.ring()  # A shorter heartbeat holds at once.
+        patience = f"{self.zoo.settings.oversight.watchdog_seconds:g}\n"
+        Folder(self.zoo.home.run, 0o600).write(PULSE_FILE, patience.encode(), sync=False)
         for alert in self.zoo.alerts.open():
             if self._is_moot(alert["cause"], alert["soul"]):
                 self.zoo.alerts.clear(alert["cause"])
@@ -62,7 +67,8 @@ class Oversight(Part):
     async def _keep_pruning(self) -> None:
         await asyncio.sleep(FIRST_PRUNE_SECONDS)
         while True:
-            await self.prune_all()
+            if self._ageing.believes(self.zoo.clock.now()):
+                await self.prune_all()
             await asyncio.sleep(PRUNE_SECONDS)
 
     async def _compare_processes(self) -> None:
