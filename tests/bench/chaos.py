@@ -1,14 +1,32 @@
-"""A seeded chaos run, by hand: python -m tests.bench.chaos [SECONDS] [SEED]"""
+"""A seeded chaos run: python -m tests.bench.chaos [SECONDS] [SEED]. With 0 seconds, each kind of fault comes once.
+
+The seed fixes the order of the faults and their sizes. What each one hits depends on the moment.
+"""
 
 import sys
 
-from tests.support.bench import scratch_zoo
-from tests.support.chaos import Chaos
-from tests.support.model import ScriptedModel
+from tests.support.chaos.run import Chaos
+
+FLOORS = {"faults": 500, "signals": 100_000}  # For a run of ten minutes.
+
+
+def report(outcome, seed):
+    print(f"Seed {seed}, {outcome.seconds:.0f} s under faults.\n")
+    for kind, count in sorted(outcome.faults.items()):
+        print(f"{count:6} {kind.replace('_', ' ')}")
+    print()
+    for name, count in (("faults", outcome.faults.total()), ("signals", outcome.signals)):
+        print(
+            f"{count:,} {name}; the floor of {FLOORS[name]:,} is {'reached' if count > FLOORS[name] else 'not reached'}"
+        )
+    print()
+    for verdict, promises in (("held", outcome.held), ("BROKEN", outcome.broken)):
+        for promise, detail in promises.items():
+            print(f"{verdict:6} {promise}: {detail}")
+
 
 if __name__ == "__main__":
     seconds, seed = (*map(int, sys.argv[1:]), *(600, 1)[len(sys.argv) - 1 :])
-    model = ScriptedModel()
-    with scratch_zoo(model) as zoo:
-        chaos = Chaos(zoo, model, seed)
-        print(chaos.run(seconds=seconds))
+    outcome = Chaos(seed, seconds).run()
+    report(outcome, seed)
+    sys.exit(bool(outcome.broken))

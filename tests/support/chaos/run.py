@@ -1,0 +1,150 @@
+"""One run: the stage is set, traffic and faults go on side by side, and then the checks are made."""
+
+import random
+import shutil
+import tempfile
+import threading
+import time
+import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from identities.errors import ZooError
+from tests.support.chaos.checks import Aftermath
+from tests.support.chaos.faults import LANES, PATIENCE, Missed, eventually
+from tests.support.chaos.machine import Machine
+from tests.support.chaos.traffic import FLEET_BUDGET, Traffic
+from tests.support.model import ScriptedModel
+
+SETTINGS = {
+    "budget.daily_tokens": FLEET_BUDGET,
+    "model.stall_seconds": 0.3,
+    "approvals.expire_hours": 1,
+    "learning.breaker_failures": 0,
+    "nostr.profiles": False,
+    "oversight.heartbeat_seconds": 2,
+    "oversight.max_runs": 16,
+    "oversight.max_restarts": 10_000,
+    "oversight.restart_window_seconds": 1,
+}
+BRISK = {"oversight.watchdog_seconds": 4}
+
+
+@dataclass
+class Outcome:
+    seconds: float = 0
+    faults: Counter = field(default_factory=Counter)
+    signals: int = 0
+    held: dict = field(default_factory=dict)  # By promise, what was looked at.
+    broken: dict = field(default_factory=dict)  # By promise or fault, how.
+
+
+class Chaos:
+    """With `seconds`, faults come at random for so long. Without, each kind comes once, as soon as it can."""
+
+    def __init__(self, seed, seconds=0):
+        self._seed, self._seconds = seed, seconds
+        self._outcome, self._done = Outcome(), threading.Event()
+
+    def run(self):
+        """It takes over the process: see `Machine`."""
+        with self._stage() as (machine, traffic, read_relay):
+            machine.zoo.up()
+            self._storm(machine, traffic)
+            with self._judging("the Zoo recovers by itself"):
+                eventually("Prime answers", machine.zoo.status)
+                machine.zoo.configure({f"souls.{soul}.schedule": "never" for soul in ("ticker", "chimer")})
+                eventually("it is healthy, with empty queues", lambda: _is_calm(machine.zoo))
+                self._outcome.held["the Zoo recovers by itself"] = "healthy, with empty queues"
+            with self._judging("the Zoo goes down"):
+                machine.zoo.down()
+            self._judge(Aftermath(machine, traffic, read_relay()))
+        return self._outcome
+
+    @contextmanager
+    def _stage(self):
+        with ExitStack() as stack:
+            machine = Machine(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            stack.callback(self._strike, machine)
+            from tests.support.nostr import Person, local_relay  # It may start threads.
+
+            relay = stack.enter_context(local_relay(lambda relay: relay.default_filter_limit(10**6)))
+            stack.callback((model := ScriptedModel()).close)
+            machine.zoo.use(model).configure(SETTINGS | {"nostr.relays": [relay]} | ({} if self._seconds else BRISK))
+            yield machine, Traffic(machine.zoo, model, self._seed), lambda: Person(relay).fetch(kinds=[1])
+
+    def _strike(self, machine):
+        for process in machine.processes():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        if self._outcome.broken:
+            kept = Path(tempfile.mkdtemp(prefix="zoo-chaos-"))
+            for file in (*machine.zoo.roots.logs.glob("*.log*"), *machine.zoo.roots.private.glob("*.db*")):
+                shutil.copy(file, kept)
+            self._outcome.broken["its logs and databases"] = f"are in {kept}"
+        machine.home_disk.unmount()
+        machine.shared_disk.unmount()
+
+    def _storm(self, machine, traffic):
+        began = time.monotonic()
+        with ThreadPoolExecutor(32) as pool:
+            flows = [pool.submit(traffic.flow, *stream, self._done) for stream in traffic.streams().items()]
+            lanes = [lane(machine, traffic, random.Random(f"{self._seed} {lane.__name__}")) for lane in LANES]
+            try:
+                with self._judging("traffic flows before any fault"):
+                    eventually("each kind has been served", lambda: traffic.txxms and traffic.billed and traffic.lies)
+                    list(pool.map(lambda lane: self._drive(lane, began + self._seconds), lanes))
+            finally:
+                self._done.set()
+        for flow in flows:
+            flow.result()
+        self._outcome.seconds = time.monotonic() - began
+
+    def _drive(self, lane, end):
+        for kind in lane.random.sample(list(lane.weights), len(lane.weights)):
+            give_up = time.monotonic() + PATIENCE
+            while not self._inflict(lane, kind) and not self._done.wait(0.1):
+                assert time.monotonic() < give_up, f"{kind} found no victim"
+            self._done.wait(lane.rest / 2 if self._seconds else 0)
+        while (
+            not self._done.wait(lane.random.uniform(0, 2 * lane.rest) * bool(self._seconds)) and time.monotonic() < end
+        ):
+            self._inflict(lane, *lane.random.choices(list(lane.weights), lane.weights.values()))
+
+    def _inflict(self, lane, kind):
+        """Whether it struck. After a broken promise nothing more is tried."""
+        if not self._done.is_set():
+            with self._judging(kind), suppress(Missed, psutil.NoSuchProcess, ZooError):
+                getattr(lane, kind)()
+                self._outcome.faults[kind] += 1
+                lane.recover()
+                return True
+        return False
+
+    def _judge(self, aftermath):
+        self._outcome.signals = len(aftermath.signals)
+        for name in (name for name in vars(Aftermath) if name.startswith("check_")):
+            with self._judging(promise := name.removeprefix("check_").replace("_", " ")):
+                self._outcome.held[promise] = getattr(aftermath, name)()
+
+    @contextmanager
+    def _judging(self, what):
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 - One broken promise must not hide the others.
+            is_plain = isinstance(error, AssertionError) and error.args
+            self._outcome.broken[what] = str(error) if is_plain else traceback.format_exc(-2)
+            self._done.set()
+
+
+def _is_calm(zoo):
+    if any(zoo.shared.glob("inbox/ledger/[0-9]*.json")):
+        return False
+    status = zoo.status()
+    has_work = status["nostr"]["unsent"] or any(soul["queued"] or soul["state"] == "busy" for soul in status["souls"])
+    return status["healthy"] and not has_work and all(process.status() != "stopped" for process in zoo.processes())
