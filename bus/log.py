@@ -79,6 +79,9 @@ class SignalLog:
                     self._db.insert("deliveries", soul=soul, rank=rank, seq=seq, principal=signal.principal, kind=kind)
         return seq
 
+    def has(self, id: str) -> bool:
+        return bool(self._db.value("SELECT 1 FROM signals WHERE id = ?", id))
+
     def get(self, id: str) -> Signal | None:
         row = self._db.row("SELECT * FROM signals WHERE id = ?", id)
         return _signal(row) if row else None

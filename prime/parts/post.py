@@ -65,9 +65,10 @@ class Post(Part):
         self, run: Run, type: str, to: str, data: dict[str, Any], signed: Signal | None, reach: Reach = None
     ) -> Signal:
         signal = signed or self._sign(run.soul, type, self.address(to), data)
-        if self.zoo.signals.get(signal.id) is None:
-            stamped = replace(signal, principal=run.soul, origin=run.origin, thread=run.thread, hops=run.hops + 1)
-            self.submit(replace(stamped, to=self.address(signal.to)), reach=reach)
+        if not self.zoo.signals.has(signal.id):
+            to, origin, hops = self.address(signal.to), run.origin or run.soul, run.hops + 1
+            stamped = replace(signal, to=to, principal=run.soul, origin=origin, thread=run.thread, hops=hops)
+            self.submit(stamped, reach=reach)
             run.count("sent")
         await self.zoo.db.synced()
         return signal
