@@ -66,8 +66,8 @@ class Post(Part):
     ) -> Signal:
         signal = signed or self._sign(run.soul, type, self.address(to), data)
         if not self.zoo.signals.has(signal.id):
-            to, origin, hops = self.address(signal.to), run.origin or run.soul, run.hops + 1
-            stamped = replace(signal, to=to, principal=run.soul, origin=origin, thread=run.thread, hops=hops)
+            to, hops = self.address(signal.to), run.hops + 1
+            stamped = replace(signal, to=to, principal=run.soul, origin=run.origin, thread=run.thread, hops=hops)
             self.submit(stamped, reach=reach)
             run.count("sent")
         await self.zoo.db.synced()
