@@ -3,12 +3,19 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+MAX_MESSAGE_CHARS = 10_000
+
 
 class ZooError(Exception):
     """An expected failure, shown without a traceback."""
 
     exit_code = 1
     kind = "failed"
+
+    def __str__(self) -> str:
+        """Fit to store and to send, whatever input it quotes. A long one keeps its start and its advice."""
+        message, half = super().__str__().encode(errors="backslashreplace").decode(), MAX_MESSAGE_CHARS // 2
+        return message if len(message) <= MAX_MESSAGE_CHARS else f"{message[: half - 1]}…{message[-half:]}"
 
 
 class UsageError(ZooError):

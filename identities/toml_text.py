@@ -6,7 +6,10 @@ import unicodedata
 from typing import Any
 
 from identities.errors import ZooError
+from identities.text import MAX_DEPTH
 
+# tomllib's time and memory grow with the square of a dotted key's steps.
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
 _PLACE = re.compile(r"line (\d+), column (\d+)")
 _FORMS = 'Text goes in straight quotes, like "wiki"; other values are like true, 500_000 and 0.5.'
 
@@ -14,11 +17,23 @@ _FORMS = 'Text goes in straight quotes, like "wiki"; other values are like true,
 def parse_toml(untrusted: str) -> dict[str, Any]:
     """The caller bounds its size. An error never quotes the line, which may hold a secret."""
     try:
-        return tomllib.loads(untrusted)
+        if _ENDLESS_KEY.search(untrusted):
+            raise RecursionError
+        _check(found := tomllib.loads(untrusted), 0)
     except RecursionError:
-        raise ZooError("not valid TOML: it nests too deeply") from None
+        raise ZooError(f"not valid TOML: it nests deeper than {MAX_DEPTH} levels") from None
     except ValueError as error:
         raise ZooError(f"not valid TOML: {error}. {_advice(untrusted, str(error))}") from None
+    return found
+
+
+def _check(value: object, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise ValueError("a whole number needs more than 64 bits")
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _check(item, depth + 1)
 
 
 def _advice(text: str, complaint: str) -> str:
