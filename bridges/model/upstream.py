@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from bridges.credentials import Lease
+from bridges.inflating import blocks
 from bridges.model.reply import Reply
 from identities.errors import ZooError
 from identities.text import one_line
@@ -88,7 +89,7 @@ async def complete(
 async def _chunks(response: "httpx.Response") -> AsyncIterator[bytes]:
     """The data of each server-sent event, or the whole body from a server that does not stream."""
     pending, total, streams = b"", 0, "event-stream" in response.headers.get("content-type", "")
-    async for block in response.aiter_bytes():
+    async for block in blocks(response):
         pending += block
         total += len(block)
         streams = streams or pending.startswith(b"data:")
@@ -107,7 +108,7 @@ async def _chunks(response: "httpx.Response") -> AsyncIterator[bytes]:
 
 async def _refusal(response: "httpx.Response") -> Refused:
     status = response.status_code
-    said = one_line((await anext(response.aiter_bytes(), b""))[:4000].decode(errors="replace"), 1000)
+    said = one_line((await anext(blocks(response), b""))[:4000].decode(errors="replace"), 1000)
     if status in (401, 403):
         cause = "refused the key; set a good one with `zoo model set --key-stdin`"
     elif status == 429:

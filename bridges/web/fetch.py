@@ -3,12 +3,12 @@
 import asyncio
 import socket
 import ssl
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
+from bridges.inflating import blocks
 from identities.errors import ZooError
 from identities.text import one_line
 
@@ -55,22 +55,18 @@ async def get(url: "httpx.URL", addresses: Sequence[str], headers: Mapping[str, 
                 return await _read(await transport.handle_async_request(request))
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
                 failure = str(error) or "it does not answer"
-            except (httpx.HTTPError, zlib.error, OSError) as error:
+            except (httpx.HTTPError, OSError) as error:
                 raise ZooError(f"the answer of {url.host} broke off: {one_line(str(error))}") from None
     raise ZooError(f"cannot connect to {url.netloc.decode()}: {one_line(failure)}")
 
 
 async def _read(response: "httpx.Response") -> Answer:
-    """httpx would inflate each block whole, so we do it ourselves, within the limit."""
-    coding = response.headers.get("content-encoding", "").strip().lower()
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if coding in ("gzip", "x-gzip", "deflate") else None
-    body, received = bytearray(), 0
+    body = bytearray()
     try:
         if response.is_success:
-            async for block in response.aiter_raw():
-                received += len(block)
-                body += inflater.decompress(block, MAX_BODY_BYTES + 1 - len(body)) if inflater else block
-                if max(len(body), received) > MAX_BODY_BYTES:
+            async for block in blocks(response):
+                body += block
+                if max(len(body), response.num_bytes_downloaded) > MAX_BODY_BYTES:
                     break
     finally:
         await response.aclose()
