@@ -7,6 +7,9 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
+from identities.errors import ZooError
+from identities.text import parse_json
+
 Message = dict[str, Any]
 Turn = dict[str, str]
 
@@ -59,8 +62,8 @@ def _response(message: Message, names: dict[str, object]) -> str:
 
 def _unwrapped(value: object) -> object:
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
+        with suppress(ZooError):
+            return parse_json(value)
     return value
 
 

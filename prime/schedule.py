@@ -36,7 +36,7 @@ class Schedule:
                 return cls(interval=round(seconds))
             if len(text.split()) == 5 and next(CronSim(text, datetime(2000, 1, 1, tzinfo=UTC)), None):
                 return cls(cron=text)
-        raise ValueError(f"{written!r} is no schedule; write {_FORMS}")
+        raise ValueError(f"{written[:80]!r} is no schedule; write {_FORMS}")
 
     def next_after(self, moment: float, zone: tzinfo) -> float | None:
         """An interval counts from the last slot, not from the last run, so it does not drift."""

@@ -73,6 +73,8 @@ def claim_of(untrusted: Request, host: str, now: float) -> Claim:
     needed = [TARGET, "host", "date"] + ["digest"] * (untrusted.method == "POST")
     if missing := [name for name in needed if name not in names]:
         raise Denied(f"the signature must cover {', '.join(missing)}")
+    if len(set(names)) < len(names):  # Each repeat would copy a header, which may be this long one.
+        raise Denied("the signature names a header twice")
     if abs(_moment(untrusted.headers.get("date", "")) - now) > SKEW_SECONDS:
         raise Denied("the Date header is missing, or more than an hour from now")
     digests = (each.strip().partition("=") for each in untrusted.headers.get("digest", "").split(","))

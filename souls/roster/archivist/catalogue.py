@@ -1,11 +1,11 @@
 """The catalogue of the store. It is kept in sixteen files, so that a small change rewrites little."""
 
-import json
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 
-from identities.text import to_json
+from identities.errors import ZooError
+from identities.text import parse_json, to_json
 from souls.roster.habits import fingerprint, read, walk, write
 from souls.work import Work
 
@@ -28,8 +28,8 @@ class Catalogue:
         self._saved = {file["path"]: read(work, file["path"]) or "" for file in walk(work, SHELVES)}
         self.cards: dict[str, Card] = {}
         for line in (line for text in self._saved.values() for line in text.split("\n")):
-            with suppress(ValueError, TypeError):  # The file of a damaged line is catalogued anew.
-                card = Card(*json.loads(line))
+            with suppress(ZooError, TypeError):  # The file of a damaged line is catalogued anew.
+                card = Card(*parse_json(line))
                 if list(map(type, astuple(card))) == [str, int, int, str, bool, str]:
                     self.cards[card.path] = card
 
