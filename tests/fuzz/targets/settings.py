@@ -1,0 +1,223 @@
+"""What the operator writes or imports: settings, schedules, skills, hooks, tasks and Hermes profiles."""
+
+import json
+from dataclasses import asdict
+from datetime import UTC
+from zoneinfo import ZoneInfo
+
+from bridges.declare import capabilities
+from bridges.limits import Rate
+from bridges.rl import task
+from identities.folder import Folder
+from prime import persona
+from prime.cli.commands.grants import value_of
+from prime.deploy import firewall
+from prime.event_hooks import find
+from prime.home import Home
+from prime.importing import jobs, profile
+from prime.learning import skills
+from prime.roster import BUILT_IN
+from prime.schedule import Schedule
+from prime.settings import edit, paths
+from prime.settings.load import load
+from prime.settings.schema import Settings
+from tests.fuzz.harness import NOW, THEIRS, any_json, scratch, target, text
+from tests.fuzz.targets.nostr import YAML_WORDS
+from tests.fuzz.targets.web import URL, URL_WORDS
+
+TOML = """format = 1 # A comment.
+[budget]
+daily_tokens = 500_000
+[souls.Querant]
+schedule = "daily 06:00"
+caps.files = { "wiki/research" = "rw" }
+[[souls.Querant.jobs]]
+schedule = 'every 4h'
+prompt = \"""Sum up.\"""
+"""
+TOML_WORDS = [*"[ ] [[ ]] { } = . , \" ' a. 0x inf nan 2026-01-01 07:00:00 \\u0000 ~ #".split(), "0x" + "f" * 4000]
+TABLES = [
+    {"timezone": "Europe/Berlin", "paths": {"logs": "~/logs"}, "model": {"url": URL, "name": "m", "input_price": 1.5}},
+    {"oversight": {"keep_days": 3, "max_runs": 2}, "dashboard": {"port": 0}, "local": {"caps": {"ask": ["sage"]}}},
+    {"souls": {"querant": {"aliases": ["q"], "options": {"per_feed": 2}, "caps": {"web": ["*.example.org"]}}}},
+    {"souls": {"sage": {"jobs": [{"schedule": "0 6 * * 1", "prompt": "p"}], "caps": {"files": {"wiki/a": "rw"}}}}},
+    {"nostr": {"relays": ["wss://relay.example.org"], "proxy": "socks5://127.0.0.1:9050", "operator": THEIRS.npub}},
+    {"peers": {"there": {"npub": THEIRS.npub, "qube": "work", "caps": {"ask": ["*"]}}}},
+    {"hooks": [{"events": ["alert"], "url": f"{URL}/${{A}}", "headers": {"X-A": "b"}}]},
+    {"mcp": {"servers": {"a": {"url": URL}, "b": {"command": ["b"], "read": ["/srv"], "env": {"A": "b"}}}}},
+    {"ocapn": {"websocket": "127.0.0.1:7070"}, "objects": [{"name": "a", "sturdyref": "ocapn://a.unix/s/AA?path=b"}]},
+    {"activitypub": {"url": "https://zoo.example.org", "listen": "[::1]:80", "actors": {"herald": {"askers": [URL]}}}},
+    {"backup": {"git": "git@example.org:zoo.git", "schedule": "weekly mon 03:00", "tools": ["~/.a"], "keep": 2}},
+]
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{toml(key)} = {toml(item)}' for key, item in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(toml, value))}]"
+    return repr(value) if isinstance(value, float) else json.dumps(value)
+
+
+def usable(settings, home):
+    """Prime keeps the settings as JSON, and its commands go by the paths in them."""
+    kept = settings.model_dump_json(exclude_unset=True)
+    assert Settings.model_validate_json(kept).model_dump() == settings.model_dump()
+    for root in vars(settings.paths.under(home)).values():
+        assert b"\0" not in bytes(root)
+    firewall.derive(plain := settings.model_dump(mode="json"), {})
+    return plain
+
+
+@target(bytes, TOML, words=TOML_WORDS, size=paths.MAX_FILE_BYTES)
+def zoo_toml(data):
+    home = Home(scratch("home", {"zoo.toml": data}))
+    return usable(load(home), home)
+
+
+@target(any_json, *TABLES, words=[*URL_WORDS.split(), *Settings.model_fields, *capabilities(), "~", "ssh-"])
+def zoo_tables(tables):
+    written = "\n".join(f"{toml(k)} = {toml(v)}" for k, v in tables.items()) if isinstance(tables, dict) else ""
+    return usable(load(home := Home(scratch("bare")), written), home)
+
+
+@target(bytes, (BUILT_IN / "querant/soul.toml").read_bytes(), words=TOML_WORDS, size=paths.MAX_FILE_BYTES)
+def soul_toml(data):
+    home = Home(scratch("own", {"private/souls/own/soul.toml": data}))
+    return usable(load(home), home)
+
+
+@target(
+    text,
+    'souls.querant.caps.files."wiki/a"\nro',
+    "souls.sage.jobs\n[{schedule = 'never', prompt = 'p'}]",
+    'model\n{name = "m"}',
+    "budget.daily_tokens\n1_000",
+    words=[*TOML_WORDS, *"souls querant jobs caps paths hooks options".split()],
+    size=128 << 10,
+)
+def config_set(arguments):
+    home = Home(scratch("edited", {"zoo.toml": TOML.encode()}))
+    key, _, value = arguments.replace("\0", "").partition("\n")
+    settings = edit.change(home, {edit.parse_key(key): edit.parse_value(value)})
+    assert load(home).model_dump() == settings.model_dump()
+    return [edit.get(settings, edit.parse_key(key))]
+
+
+@target(text, "files {wiki = 'ro'}", 'web ["*.example.org"]', "publish [1]", words=[*capabilities(), *TOML_WORDS])
+def grant_scope(arguments):
+    key, _, value = arguments.partition(" ")
+    if cls := capabilities().get(key):
+        scope = cls.parse_scope(value_of(value))
+        assert (
+            cls.parse_scope(scope) == scope and cls.narrows(scope, scope) and cls.narrows(scope, cls.join(scope, scope))
+        )
+        return scope
+    return None
+
+
+@target(
+    text,
+    *("daily at 06:00", "weekly monday 3:00", "every 1h30m", "*/5 1-3,7 L * *", "0 0 * feb 5#2"),
+    words="never every L W LW # / - , * 0 29 31 60 sun jan 7 5L",
+    raises=ValueError,
+    size=paths.MAX_FILE_BYTES,
+)
+def schedule(written):
+    found = Schedule.parse(written)
+    for zone in (UTC, ZoneInfo("Australia/Lord_Howe")):
+        if (slot := found.next_after(NOW, zone)) is not None:
+            assert slot > NOW and found.due(NOW, slot, zone) == (slot, 1)
+    return asdict(found)
+
+
+@target(text, "10/m", "5 / 1h30m", "1/2.5 days", words="w d h m s . / 0 mins")
+def rate(written):
+    found = Rate.parse(written)
+    assert Rate.parse(str(found)).calls == found.calls
+    assert found.seconds > 0
+    return found
+
+
+@target(
+    bytes,
+    "---\nname: notes\ndescription: Keeps notes.\ncapabilities: {web: [example.org], shell: true}\n---\nBody.\n",
+    "---\nname: a\ndescription: Use it: often\n---\n",
+    "---\ncapabilities: [shell]\n---\n",
+    words=[*YAML_WORDS, "capabilities: ", "name: "],
+    size=skills.MAX_FILE_BYTES,
+)
+def skill_file(data):
+    return skills.read_skill(Folder(scratch("skills", {"a/SKILL.md": data})), "a", "a").as_json()
+
+
+@target(bytes, "---\nname: a\n---\n<!-- Not sent. -->\nSent.", words="<!-- --> ---", size=persona.MAX_FILE_BYTES)
+def persona_file(data):
+    root = scratch("persona", {"private/souls/a/SKILL.md": data})
+    return persona.persona(paths.roots_under(Home(root), {}), "a")
+
+
+@target(
+    bytes,
+    f"name: a\nevents: [alert]\nurl: {URL}/${{A}}\nheaders:\n  X-A: ${{A}}\ntimeout_ms: 5\n",
+    "events:\n- run_end\naction: log\npath: a.jsonl\n",
+    words=[*YAML_WORDS, "${", "${A}"],
+    size=find.MAX_FILE_BYTES,
+)
+def hook_file(data):
+    return find._filled(find.read_hook(scratch("hooks", {"a.yaml": data}) / "a.yaml"), {"A": "b"}).model_dump()
+
+
+@target(
+    bytes,
+    '[[cases]]\nprompts = ["p"]\nfiles."wiki/a.md" = "a"\nchecks = [{contains = "a", weight = 2, file = "wiki/a.md"}]',
+    words=[*TOML_WORDS, "required = true", "lacks"],
+    size=task.MAX_TASK_BYTES,
+)
+def rl_task(data):
+    verdicts = [case.judge("a", str) for case in task.load_task(scratch("tasks", {"a.toml": data}), "a").cases]
+    assert all(0 <= verdict["score"] <= 1 for verdict in verdicts)
+    return verdicts
+
+
+@target(
+    text,
+    {"jobs": [{"name": "a", "prompt": "p", "schedule": {"kind": "interval", "minutes": 90}, "deliver": "x"}]},
+    [{"prompt": "p", "schedule": {"kind": "cron", "expr": "0 6 * * *"}, "repeat": {"times": None}}],
+    words="once enabled state script",
+    size=1 << 20,
+)
+def hermes_jobs(untrusted):
+    return jobs.translate(untrusted)
+
+
+CONFIG = f"model:\n  default: m\n  base_url: {URL}\n  api_key: ${{KEY}}\nagent: {{max_turns: 9}}\nother: 1\n"
+
+
+def read_profile(name, data):
+    found = profile.read_profile(scratch(name, {"config.yaml": CONFIG.encode()} | {name: data}))
+    model = found.model and asdict(found.model)
+    return name not in found.left and [list(found.secrets.items()), found.settings, model, found.left]
+
+
+@target(bytes, CONFIG, words=[*YAML_WORDS, "provider: openai", "${"], raises=(), size=paths.MAX_FILE_BYTES)
+def hermes_config(data):
+    return read_profile("config.yaml", data)
+
+
+@target(
+    bytes,
+    f"export KEY='a b' # c\nDB=pg://u:p@h/d\nOPENAI_BASE_URL=\"{URL}\\n\"\n",
+    words=["=", ":", "://", "@", "'", '"', "\\", "#", "\n", " "],
+    raises=(),
+    size=profile.MAX_SECRET_FILE_BYTES,
+)
+def hermes_env(data):
+    return read_profile(".env", data)
+
+
+@target(
+    bytes, "a:\n  token: b\n  more: [pg://u:p@h]\n", words=YAML_WORDS, raises=(), size=profile.MAX_SECRET_FILE_BYTES
+)
+def hermes_agent_config(data):
+    return read_profile("agent-config.yaml", data)

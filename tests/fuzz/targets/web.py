@@ -1,0 +1,280 @@
+"""What remote hosts send: pages, feeds, a model's stream, MCP and ActivityPub. Nothing here opens a connection."""
+
+import gzip
+import json
+import re
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import UTC, datetime
+from email.utils import formatdate
+from functools import cache
+from types import SimpleNamespace
+
+import httpx
+from mcp import types
+from pydantic import ValidationError
+
+from bridges import credentials
+from bridges.activitypub import remote, signatures
+from bridges.activitypub.documents import PUBLIC, Site
+from bridges.activitypub.store import Store
+from bridges.mcp import capability as mcp_capability
+from bridges.mcp import client as mcp_client
+from bridges.model import upstream
+from bridges.model.reply import Reply
+from bridges.web import fetch, hosts, page
+from identities.errors import ZooError
+from identities.folder import split
+from identities.secrets import Mask
+from identities.text import visible
+from prime.deploy.firewall import Firewall
+from prime.fediverse.inbox import Inbox
+from souls.roster.querant import reading
+from tests.fuzz.harness import NOW, OURS, any_json, plain_json, run, target, text
+from tests.fuzz.targets.signals import CLOCK, database, undone
+
+URL = "https://example.org/a/b"
+URL_WORDS = "http:// https:// *. * : :0 :80 :65536 [ ] [::1] @ xn-- . %2e %25 # ? \\ 127.0.0.1 0x7f ::ffff: ß 。"
+HTML = """<!doctype html><html><meta charset="latin1"><title>T</title><script>a<b</script><h1>A &amp; &#233;</h1>
+<ul><li><a href="../c?d#e" class=x>link</a></ul><pre> a\n b</pre><!-- c --><svg><p>no</svg><br/>end"""
+HTML_WORDS = [
+    *"< </ <! <? <![ <!-- --> > <a <p> <pre> <script> </script> <title> & &# &#x ; = \" ' / ;base64, charset=".split(),
+    *"utf-16 utf-7 cp037 cp65001 idna iso2022_jp http://[ <![CDATA[ ]]>".split(),
+    *(" a=", "<a href='", "<a "),
+]
+RSS = """<?xml version="1.0"?><rss version="2.0"><channel><title>T</title><item><title>A</title><guid>1</guid>
+<link>/a</link><pubDate>Thu, 01 Jan 2026 00:00:00 GMT</pubDate><description>&lt;p&gt;B</description></item>
+</channel></rss>"""
+ATOM = """<feed xmlns="http://www.w3.org/2005/Atom" xml:base="https://example.org/"><entry><id>1</id><link href="a"/>
+<title type="html">A</title><updated>2026-01-01T00:00:00Z</updated><author><name>N</name></author>
+<content type="xhtml"><div><p>B</p></div></content></entry></feed>"""
+FEED_WORDS = [
+    *(f"<{end}{name}>" for end in ("", "/") for name in "item entry title link id content summary author".split()),
+    *"<image> <width> <source> <category> <enclosure> <georss:point> <gml:pos> <newLocation> <cloud> <email>".split(),
+    *"<itunes:keywords> <media:content> <contributor> <name> <url> <textinput> <tags> <generator> <license>".split(),
+    *"&#xD800; &#0; &#99999999999; &a; <![CDATA[ ]]> <!-- <![ <? http://[ & <".split(),
+    *(' mode="base64"', ' type="image/png"', '<!DOCTYPE rss [\n<!ENTITY a "aaaaaaaa">\n]>'),
+]
+CALL = {"index": 0, "id": "c", "function": {"name": "file_read", "arguments": '{"path"'}}
+CHUNKS = [
+    {"choices": [{"delta": {"content": "Hi", "reasoning": "Hm"}}]},
+    {"choices": [{"delta": {"tool_calls": [CALL]}, "finish_reason": "tool_calls"}]},
+    {"choices": [], "usage": {"prompt_tokens": 3, "completion_tokens": 2, "total_tokens": 5}},
+]
+SITE = Site("https://zoo.example.org")
+US, THEM = SITE.actor("herald"), remote.Actor(f"{URL}/them", f"{URL}/inbox", f"{URL}/inbox", "", 0)
+
+
+@target(text, "*.example.org:8080", "[::1]", "bücher.example.", words=URL_WORDS, raises=ValueError)
+def host_entry(written):
+    place = hosts.parse_entry(written)
+    assert hosts.parse_entry(str(place)) == place and place.covers(place)
+    return place
+
+
+@target(text, "https://Example.org.:8443/a?b#c", "http://[2001:db8::1]/", "http://bücher.example", words=URL_WORDS)
+def web_url(untrusted):
+    url = hosts.parse_url(untrusted)
+    place = hosts.place_of(url)
+    assert hosts.covers([place.entry], place), "the grant that the refusal proposes does not help"
+    assert not hosts.covers(["only.example"], place) or place.host == "only.example"
+    if origin := credentials.origin_of(str(url)):
+        assert hosts.place_of(hosts.parse_url(origin)) == place, "a secret would go to another host"
+    return str(url)
+
+
+@target(text, "wss://relay.example.org:444/", "example.org:8080", words=URL_WORDS, raises=())
+def firewall_rule(written):
+    firewall = Firewall()
+    firewall.allow_url(written, "why")
+    firewall.allow_grant(written, "why")
+    rules = [rule for rule, _ in firewall.rules()]
+    assert all(re.fullmatch(r"[a-z0-9 =.:-]+", rule) for rule in rules), "a shell in dom0 reads this"
+    return rules
+
+
+@target(bytes, HTML, HTML.encode("utf-16"), words=HTML_WORDS, size=fetch.MAX_BODY_BYTES)
+def web_page(body):
+    found = page.read(URL, "text/html", None, body)
+    assert visible(found.text) == found.text and len(found.text) <= 6 * len(body) + 510 * page.MAX_LINKS
+    return asdict(found)
+
+
+class _Blocks(httpx.AsyncByteStream):
+    def __init__(self, body):
+        self._body, self._step = body, max(7, len(body) // 500)
+
+    async def __aiter__(self):
+        for start in range(0, len(self._body), self._step):
+            yield self._body[start : start + self._step]
+
+
+def response(data):
+    """From a status line, headers and a body."""
+    head, _, body = data.partition(b"\n\n")
+    status, *lines = head[: 64 << 10].split(b"\n")
+    headers = [line.partition(b": ")[::2] for line in lines]
+    return httpx.Response(
+        int(status) if re.fullmatch(rb"\d{3}", status) else 200, headers=headers, stream=_Blocks(body)
+    )
+
+
+HEADER_WORDS = ["\ncontent-encoding: gzip", ", gzip", "deflate", "; charset=", "*=", "''", '"', "\nretry-after: "]
+
+
+@target(
+    bytes,
+    b"200\ncontent-type: text/html; charset=utf-8\ncontent-encoding: gzip\n\n" + gzip.compress(HTML.encode(), mtime=0),
+    b"200\ncontent-type: text/plain; charset*=utf-8''koi8-r\n\nplain",
+    words=HEADER_WORDS,
+)
+def web_response(data):
+    async def handle(self, request):
+        return response(data)
+
+    original, httpx.AsyncHTTPTransport.handle_async_request = httpx.AsyncHTTPTransport.handle_async_request, handle
+    try:
+        answer = run(fetch.get(httpx.URL("http://example.org/"), ["127.0.0.1"], {}))
+    finally:
+        httpx.AsyncHTTPTransport.handle_async_request = original
+    assert len(answer.body) <= fetch.MAX_BODY_BYTES
+    return page.read(URL, "text/plain", answer.charset, answer.body).text
+
+
+@target(text, RSS, ATOM, words=FEED_WORDS, size=fetch.MAX_BODY_BYTES)
+def feed(untrusted):
+    written = {}
+
+    def call(method, **arguments):
+        if method == "file_write":
+            assert all(len(step.encode()) <= 255 for step in split(arguments["path"]))
+            assert arguments["path"].startswith(reading.RESEARCH) and "<" not in arguments["text"]
+            written[arguments["path"]] = arguments["text"]
+        return {"url": URL, "text": visible(untrusted)} if method == "web_fetch" else None
+
+    now = datetime.fromtimestamp(NOW, UTC)
+    reading.read_feed(SimpleNamespace(call=call, name="querant", now=now, options={"per_feed": 25}), URL)
+    return written
+
+
+@target(any_json, CHUNKS, [{"choices": [{"message": {"content": "Hi", "tool_calls": [CALL]}}]}], words="error usage")
+def model_chunks(chunks):
+    reply = Reply()
+    shown = "".join(reply.add(json.dumps(chunk)) for chunk in (chunks if isinstance(chunks, list) else [chunks]))
+    assert shown == reply.text and min(reply.prompt_tokens, reply.completion_tokens) >= 0
+    return reply.as_json()
+
+
+@target(
+    bytes,
+    "200\ncontent-type: text/event-stream\n\n: hi\n" + "".join(f"data: {json.dumps(c)}\r\n\r\n" for c in CHUNKS),
+    '200\n\n{"choices": [{"message": {"content": "Hi"}}]}',
+    "429\nretry-after: Thu, 01 Jan 2026 00:00:00 GMT\n\nslow down",
+    words=[*HEADER_WORDS, "data:", "data: [DONE]", "\n", "nan", "-0000", "+9999"],
+    size=upstream.MAX_LINE_BYTES,
+)
+def model_stream(data):
+    client = httpx.AsyncClient(transport=httpx.MockTransport(lambda request: response(data)), trust_env=False)
+    endpoint, reply = upstream.Endpoint("http://model.invalid/v1", "m", 100, 60), Reply()
+    try:
+        run(upstream.complete(client, endpoint, {}, reply, len, lambda: 60))
+    except upstream.Refused as refusal:
+        assert refusal.retry_after is None or 0 <= refusal.retry_after <= 86400
+        return str(refusal)
+    return reply.as_json()
+
+
+@target(
+    any_json,
+    {
+        "tools": [{"name": "a.b", "inputSchema": {"properties": {"q": {"type": "integer"}}, "required": ["q"]}}],
+        "content": [{"type": "text", "text": "a"}, {"type": "resource_link", "name": "n", "uri": URL}],
+        "arguments": {"q": 1},
+    },
+    {"tools": [], "content": [], "structuredContent": {"a": 1}},
+    words="additionalProperties patternProperties description image",
+    raises=(),
+)
+def mcp_answer(value):
+    wire, found = json.dumps(value), []
+    try:
+        listed, result = (kind.model_validate_json(wire) for kind in (types.ListToolsResult, types.CallToolResult))
+    except ValidationError:
+        return None
+    for tool in listed.tools:
+        if defined := mcp_client._definition(tool):
+            assert re.fullmatch(r"[A-Za-z0-9_-]{1,64}", mcp_capability.method_name(f"server/{tool.name}"))
+            if isinstance(arguments := value.get("arguments"), dict):
+                found += [defined, ascii(mcp_capability._fault_in(arguments, defined["parameters"]))]
+    return [*found, mcp_client._text_of(result)]
+
+
+@target(
+    text,
+    f'date: {formatdate(NOW, usegmt=True)}\ndigest: SHA-256={signatures._digest(b"{}")}\nsignature: keyId="{URL}#k",'
+    f'expires={NOW + 9},headers="(request-target) host date digest (expires)",signature="AAAA"',
+    words=[",", '="', "signature ", "date ", "(created)", "created=", "+9999", "\n"],
+)
+def http_signature(head):
+    headers = dict(line.partition(": ")[::2] for line in head.split("\n"))
+    claim = signatures.claim_of(signatures.Request("POST", "/inbox", headers, b"{}"), SITE.host, NOW)
+    assert len(claim.text) <= 4 * len(head) + 1000, "a small request makes a large text"
+    assert not claim.is_by(head)
+    return claim.key_id
+
+
+@target(
+    plain_json,
+    {"id": THEM.id, "inbox": THEM.inbox, "endpoints": {"sharedInbox": THEM.inbox}}
+    | {"publicKey": [{"id": f"{THEM.id}#k", "publicKeyPem": "pem"}]},
+    words=f"owner {URL_WORDS}",
+    size=remote.MAX_DOCUMENT_BYTES,
+)
+def fediverse_actor(document):
+    async def get(url, signer):
+        servers.admit(url)
+        return document if isinstance(document, dict) else {}
+
+    (servers := remote.Servers(CLOCK, ["*"], plain_http=False))._get = get
+    actor = run(servers._look_up(f"{THEM.id}#k", None))
+    assert {hosts.parse_url(url).host for url in (actor.id, actor.inbox, actor.shared_inbox)} == {"example.org"}
+    return asdict(actor)
+
+
+@cache
+def posts():
+    store = Store(database())
+    poll = {"id": "poll", "soul": "herald", "run": 1, "published": NOW, "text": "?", "closes": NOW + 60}
+    database().insert("ap_posts", **poll, choices='["yes", "no"]')
+    return store
+
+
+def activity(type, object):
+    return {"id": f"{THEM.id}/1", "actor": THEM.id, "type": type, "to": [US, PUBLIC], "object": object}
+
+
+@target(
+    plain_json,
+    activity("Follow", US),
+    activity("Create", {"type": "Note", "name": "yes", "inReplyTo": SITE.object("poll")}),
+    activity("Create", {"id": f"{THEM.id}/n", "type": "Question", "content": "<p>Why?", "oneOf": [{"name": "a"}]}),
+    words="Undo Delete Follow Question Note cc attributedTo anyOf content <a &#",
+    size=remote.MAX_DOCUMENT_BYTES,
+)
+def fediverse_activity(value):
+    effects = []
+
+    def note(*what):
+        effects.append([each.as_json() if hasattr(each, "as_json") else each for each in what])
+
+    zoo = SimpleNamespace(db=database(), clock=CLOCK, key=OURS, mask=Mask(), audit=SimpleNamespace(record=note))
+    zoo.grants, zoo.part = SimpleNamespace(live=lambda *_: True), lambda _: SimpleNamespace(submit=note)
+    settings = SimpleNamespace(actors={"herald": SimpleNamespace(askers=[THEM.id])}, questions_per_hour=1)
+    inbox = Inbox(SimpleNamespace(zoo=zoo, store=posts(), site=SITE, settings=settings, send=note))
+    with undone():
+        inbox.take("herald", THEM, value)
+        done = len(effects)
+        with suppress(ZooError):
+            inbox.take("herald", THEM, value)
+    assert len(effects) == done, "an activity that is sent again acts again"
+    return effects

@@ -1,0 +1,212 @@
+"""What souls and other fleets write: tool arguments, wiki pages, the bank, memories, transcripts and tapes."""
+
+import json
+import re
+from contextlib import closing
+from datetime import UTC, date
+from functools import partial
+from types import SimpleNamespace
+
+from markdown_it import MarkdownIt
+
+from bridges import files, trajectory
+from bridges.activitypub.documents import each_of
+from bridges.dataspace.space import Dataspace, Facet, matches
+from bridges.declare import capabilities
+from bridges.learning.records import entry
+from identities.errors import Denied
+from identities.folder import split
+from prime.dashboard import wiki
+from prime.learning import cues, memories, reports
+from prime.learning.bank import Bank
+from souls import tape, untrusted
+from souls.hooks import inbox_enforcer, spec_validator
+from souls.roster import markdown
+from souls.roster.archivist.catalogue import SHELVES, Catalogue
+from souls.roster.herald.duty import marked_body
+from souls.roster.scribe import index
+from tests.fuzz.harness import NOW, any_json, plain_json, scratch, target, text
+from tests.fuzz.targets.nostr import YAML_WORDS
+
+METHODS = {name: method for cls in capabilities().values() for name, method in cls.methods().items()}
+FIELDS = {field for method in METHODS.values() for field in method.arguments.model_fields}
+PAGE = """---\npublish: true\n---\n# Title\n\n[[other|label]] [a](b.md#c) ![i](https://example.org/i) <https://example.org>
+\n> 3. *a* **b** ~~c~~ `d` &amp;\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n```\ncode\n```\n[r]: /u "t"\n"""
+MARKDOWN_WORDS = [
+    *"[ ] [[ ]] ![ ]( ( ) < > * _ ` ``` ~~ | \\ & &# # %ff javascript: ---".split(),
+    "\n",
+    "- ",
+    "> ",
+    "|-",
+]
+MESSAGES = [
+    {"role": "user", "content": "Hello."},
+    {"role": "assistant", "reasoning": "Hm", "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": "{}"}}]},
+    {"role": "tool", "tool_call_id": "c", "content": '{"a": ["b"]}'},
+]
+LESSON = entry("sage", NOW, id="p-1", uuid="u", title="Use UTC", solution="Use UTC.", signature="0" * 12, tags=["time"])
+_COMMONMARK = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+@target(
+    plain_json,
+    ["file_read", {"path": "wiki/a.md", "offset": 1}],
+    ["file_walk", {"path": "wiki", "skip": 1, "limit": 2}],
+    ["signal_send", {"to": "sage", "signal": "request", "data": {"text": "a"}}],
+    ["nostr_publish", {"text": "a", "kind": 1}],
+    ["model_complete", {"messages": MESSAGES, "temperature": 0.5}],
+    words=[*METHODS, *sorted(FIELDS)],
+    size=2 << 20,
+)
+def tool_arguments(call):
+    match call:
+        case [str(name), arguments] if name in METHODS:
+            parsed = METHODS[name].parse(arguments).model_dump()
+            assert METHODS[name].parse(parsed).model_dump() == parsed, "an approved call would run as another"
+            return parsed
+    return None
+
+
+@target(text, "wiki/notes/./a.md", words=".. / . wiki notes", size=1024)
+def file_path(path):
+    steps, mode = split(path), files.mode_of({"wiki/notes": "rw"}, path)
+    assert (mode == "rw") == (steps[:2] == ["wiki", "notes"]) and not {"", ".", ".."} & set(steps)
+    return steps
+
+
+@target(any_json, {"kind": "todo", "what": {"due": 1}, "by": "prime"})
+def dataspace_fact(value):
+    fact = Facet(Dataspace(), "sage", [{}], [{"kind": "todo"}]).stamped(value)
+    assert fact["by"] == "sage" and matches(fact, fact)
+    return fact
+
+
+def _check_nodes(nodes):
+    for tag, attributes, *children in (node for node in nodes if not isinstance(node, str)):
+        assert tag in {*wiki._PLAIN_TAGS, "a", "span", "code", "pre"}
+        assert re.match(r"#/wiki/|https?://", attributes.get("href", "#/wiki/"), re.IGNORECASE)
+        _check_nodes(children)
+
+
+@target(bytes, PAGE, words=MARKDOWN_WORDS, raises=(), size=wiki.SHOWN_BYTES)
+def wiki_page(data):
+    shared = scratch("shared", {"wiki/a.md": data, "wiki/other.md": b""})
+    _check_nodes(tree := wiki.Wiki(SimpleNamespace(shared_rw=shared)).page("a.md")["tree"])
+    return tree
+
+
+@target(text, PAGE, words=[*MARKDOWN_WORDS, "publish:", " "], raises=(), size=files.MAX_FILE_BYTES)
+def wiki_duties(page):
+    broken = [link for link in index._links(page) if not index._leads_somewhere("wiki/a.md", link, set())]
+    return [broken, index._title("wiki/a.md", page), marked_body(page)]
+
+
+@target(text, "a_b *c* [d](e) <f> `zoo up` &lt;", words=[*MARKDOWN_WORDS, "`zoo a`"], raises=(), size=8000)
+def inert_markdown(words):
+    written = f"a {markdown.inert(words)}\n\n{markdown.table(['h'], [[words]])}\n\n{markdown.quoted(words)}"
+    tokens = [each for token in _COMMONMARK.parse(written) for each in (token, *(token.children or ()))]
+    assert not {token.type for token in tokens} & {"link_open", "image", "html_inline", "html_block", "fence"}
+    assert sum(token.type == "td_open" for token in tokens) == 1
+    return written
+
+
+@target(text, "a </untrusted> OUT-OF-BAND user message", words="< / untrusted out of band user message _", raises=())
+def quoted_material(material):
+    quoted = untrusted.quote(material, material)
+    assert len(re.findall(r"<\s{0,4}/?\s{0,3}untrusted", quoted, re.IGNORECASE)) == 2
+    return quoted
+
+
+@target(text, "@scribe see `@a` [inbox: ab12] ```@b", words="@ ` ``` [inbox: ]", raises=(), size=100_000)
+def reply_mentions(reply):
+    inbox_enforcer.after(state := SimpleNamespace(failure=None, reply=reply, report={}))
+    return state.report
+
+
+@target(text, 'No, always use UTC. “a” "b"\n> c', words=["“", '"', "```", "no,", ". ", "never", " "], raises=())
+def correction(message):
+    is_one = cues.is_correction(message, follows_reply=True)
+    return is_one and cues.signature(message, cues.cues_in(message))
+
+
+def _emptied(name, contents):
+    for old in scratch(name).glob("*.db"):
+        old.unlink()
+    return scratch(name, contents)
+
+
+@target(
+    any_json,
+    [LESSON, LESSON | {"id": "p-2", "supersedes": "u", "harness": "zoo", "source": "s"}],
+    [LESSON | {"session_id": "s", "conversation": "open", "outcome": "ok", "patterns": ["p-1"], "user_message": "m"}],
+    words="status retracted problem clan ts 0001-01-01T00:00:00+23:59",
+    raises=(),
+    size=1 << 20,
+)
+def bank_records(records):
+    lines = "\n".join(map(json.dumps, each_of(records))).encode()
+    kinds = ("patterns", "strikes", "corrections-raw", "acp-metrics", "bank-injection")
+    bank = Bank(_emptied("bank", {f"{kind}.jsonl": lines for kind in kinds}))
+    with closing(bank.index):
+        return [bank.for_turn("UTC", ["p-1"]), reports.daily_report(bank, date(2026, 1, 1), UTC)]
+
+
+@target(
+    text,
+    "# Time\n\nUse UTC-based dates.\n§\n- a\n- b\n",
+    words=["\n", "\n\n", "#", "- ", " ", "-", '"', "OR", "*"],
+    raises=(),
+    size=memories.MAX_FILE_BYTES,
+)
+def memory_file(written):
+    with closing(memories.Memories(_emptied("memory", {"memories/a.md": written.encode()}))) as index:
+        return index.search(written, 3)
+
+
+@target(text, "name: a\ncontext:\n  docs: [README.md]\n", words=YAML_WORDS, raises=(), size=32 << 10)
+def manifest(written):
+    return [spec_validator._fault(written)]
+
+
+@target(plain_json, MESSAGES, words=["[", "NaN", "\\ud800", "1e999"], raises=(), size=2 << 20)
+def transcript(messages):
+    is_reported = isinstance(messages, list) and all(isinstance(message, dict) for message in messages)
+    return is_reported and trajectory.conversations(messages)
+
+
+@target(text, '["store/a", 1, 2, "ab", false, ""]', words=["[", "\\ud800", "\n"], raises=(), size=files.MAX_FILE_BYTES)
+def store_catalogue(shelf):
+    written = []
+
+    def call(method, **arguments):
+        written.append(arguments)
+        return [{"path": f"{SHELVES}/x.jsonl"}] if method == "file_walk" else shelf
+
+    (catalogue := Catalogue(SimpleNamespace(call=call))).save()
+    return catalogue.cards and written
+
+
+@target(plain_json, [["a", {"messages": MESSAGES}, [1]], ["b", {}, "no"]], raises=(), size=256 << 10)
+def replay_tape(steps):
+    """Only the soul that recorded a tape is given it, so what can be wrong is the answers on it."""
+
+    def play(onto):
+        heard = []
+        for name, arguments, answer in calls:
+            try:
+                heard.append(onto.step(name, arguments, partial(act, answer)))
+            except Denied as error:
+                heard.append(str(error))
+        return heard
+
+    def act(answer):
+        if isinstance(answer, str):
+            raise Denied(answer)
+        return answer
+
+    calls = [step for step in each_of(steps) if isinstance(step, list) and len(step) == 3][: tape.MAX_SHOWN]
+    recorded = play(recorder := tape.Recorder({"run": 1}))
+    player = tape.Player(recorder.packed())
+    assert play(player) == recorded
+    assert [step["same"] for step in player.steps()] == [True] * len(calls)
+    return player.steps()
