@@ -72,6 +72,8 @@ def command(*examples: str, name: str | None = None, under: click.Group | None =
         for parameter in made.params:
             if (parameter.metavar or parameter.name or "").upper() == "SOUL" and parameter.type is click.STRING:
                 parameter.type = _SoulName()
+            if isinstance(parameter.type, click.IntRange):
+                parameter.type.name = "integer"  # Or a typo is "not a valid integer range".
         (under.commands if under else COMMANDS)[made.name or ""] = home_option(made)
         return made
 

@@ -50,6 +50,11 @@ def test_words_will_do_for_any_list(cli, words, held):
     assert f" = {held}." in cli("grant", "sage", *words.split())
 
 
+@pytest.mark.parametrize("words", [[], ["up"], ["config", "set"]])
+def test_help_is_a_command_too(cli, words):
+    assert cli("help", *words) == cli(*words, "--help")
+
+
 def test_the_methods_of_mcp_are_pointed_to(cli):
     assert "`zoo mcp tools`" in cli("methods", "mcp")
 
