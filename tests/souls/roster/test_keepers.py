@@ -186,6 +186,18 @@ def test_herald_keeps_a_draft_that_was_saved_in_another_encoding(zoo):
     draft.unlink()
 
 
+def test_herald_offers_an_expired_draft_again_and_a_denied_one_never(zoo):
+    with zoo.configured({"approvals.expire_hours": 1e-9}):
+        zoo.send("publish", text="Unanswered.")
+        until(lambda: any("will be offered again" in run["reply"] for run in zoo.runs("herald")))
+    reply(zoo, "herald")
+    (waiting,) = zoo.rows("SELECT id FROM approvals WHERE state = 'pending' AND arguments LIKE '%Unanswered.%'")
+    zoo.call("deny", **waiting)
+    zoo.settle()
+    reply(zoo, "herald")
+    assert drafts(zoo).count("Unanswered.") == 2
+
+
 def test_herald_publishes_a_trail_of_counts_once_granted(zoo):
     assert "caps.fleet true" in reply(zoo, "herald", trail=True)
     with zoo.configured({"souls.herald.caps.fleet": True, "souls.herald.caps.publish": [1, 30078]}):
