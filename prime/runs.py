@@ -25,7 +25,8 @@ SCHEMA = Schema(
             soul TEXT NOT NULL, thread TEXT NOT NULL, updated REAL NOT NULL, messages TEXT NOT NULL,
             PRIMARY KEY (soul, thread));
         CREATE TABLE duty_memory (soul TEXT PRIMARY KEY, memory TEXT NOT NULL)
-        """
+        """,
+        "CREATE INDEX conversations_by_age ON conversations (updated)",
     ],
 )
 
@@ -75,12 +76,17 @@ class Runs:
     def keep_memory(self, soul: str, memory: dict[str, Any]) -> None:
         self._db.run("REPLACE INTO duty_memory VALUES (?, ?)", soul, to_json(memory))
 
-    def prune(self, before: float) -> None:
-        with self._db.transaction():
-            floor = (self._db.value("SELECT max(id) FROM runs") or 0) - MOST_KEPT
-            self._db.run("DELETE FROM runs WHERE (started < ? OR id <= ?) AND outcome IS NOT NULL", before, floor)
-            self._db.run("DELETE FROM transcripts WHERE run NOT IN (SELECT id FROM runs)")
-            self._db.run("DELETE FROM conversations WHERE updated < ?", before)
+    def prune(self, before: float, step: int = -1) -> int:
+        """Forget what is old or surplus, or `step` rows of each kind. Indexes find them, so what stays is not read."""
+        db, floor = self._db, (self._db.value("SELECT max(id) FROM runs") or 0) - MOST_KEPT
+        with db.transaction():
+            sql = """DELETE FROM runs WHERE id IN (
+                SELECT id FROM runs WHERE started < ? AND outcome IS NOT NULL
+                UNION ALL SELECT id FROM runs WHERE id <= ? AND outcome IS NOT NULL LIMIT ?) RETURNING id"""
+            gone = db.run(sql, before, floor, step).fetchall()
+            db.connection.executemany("DELETE FROM transcripts WHERE run = ?", gone)
+            sql = "DELETE FROM conversations WHERE rowid IN (SELECT rowid FROM conversations WHERE updated < ? LIMIT ?)"
+            return len(gone) + db.run(sql, before, step).rowcount
 
     def _select(self, rest: str, *values: object) -> list[Row]:
         rows = self._db.rows(f"SELECT * FROM runs {rest}", *values)

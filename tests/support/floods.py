@@ -59,10 +59,10 @@ class Floods:
         return 0
 
     def bus_signals(self):
-        def event(n):
-            return sign_signal(self._powers._key, "heartbeat", self._work.name, "broadcast", {"n": n}, 0).event
+        return self._bus(200, "send", lambda n: self._signal(n=n))
 
-        return self._bus(200, "send", lambda n: {"run": self._work.run, "event": event(n)})
+    def bus_large_signals(self):
+        return self._bus(30, "send", lambda n: self._signal(n=n, values=[0] * 30_000))
 
     def bus_refusals(self):
         return self._bus(200, "send", lambda n: {"run": 0})
@@ -97,6 +97,16 @@ class Floods:
     def bridge_walks(self):
         return self._bridge(60, "files", "file_walk", b'{"path": "wiki/pen/heap"}')
 
+    def bridge_large_results(self):
+        paths = [f"wiki/pen/heap/long-{n}.md" for n in range(2)]
+        return self._bridge(8, "files", "file_load_each", json.dumps({"paths": paths}).encode())
+
+    def bridge_briefings(self):
+        return self._keep_calling(200, lambda n: self._powers._powerbox.send(Symbol("conversation"), b"{}"))
+
+    def bridge_surveys(self):
+        return self._bridge(60, "fleet", "fleet_security", b"{}")
+
     def printing(self):
         return sum(os.write(1, b"chatter " * 1000 + b"\n") for _ in self._rounds())
 
@@ -121,6 +131,10 @@ class Floods:
                     hoard.append(b"x" * (16 << 20))
             most = max(most, len(hoard) << 24)
         return most
+
+    def _signal(self, **data):
+        signal = sign_signal(self._powers._key, "heartbeat", self._work.name, "broadcast", data, time.time())
+        return {"run": self._work.run, "event": signal.event}
 
     def _rounds(self):
         return itertools.takewhile(lambda _: time.monotonic() < self._end, itertools.count())
