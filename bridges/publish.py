@@ -8,7 +8,8 @@ from pydantic import AfterValidator, Field
 from bridges.declare import Arguments, Call, Capability, Method, Run, tool
 from identities import nip19
 from identities.dm import CHAT, OLD_DM
-from identities.errors import Denied, ZooError
+from identities.errors import Denied
+from identities.faults import in_validator
 
 PROFILE, NOTE, APP_DATA = 0, 1, 30078
 KINDS = {PROFILE: "profile", NOTE: "note", OLD_DM: "DM by NIP-04", CHAT: "DM by NIP-17", APP_DATA: "app data"}
@@ -36,11 +37,9 @@ def _check_kind(kind: int) -> int:
     return kind
 
 
-def _as_npub(text: str) -> str:
-    try:
+def as_npub(text: str) -> str:
+    with in_validator():
         return nip19.npub(nip19.parse_public(text))
-    except ZooError as error:
-        raise ValueError(str(error)) from None
 
 
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT, pattern=r"\S")]
@@ -54,7 +53,7 @@ class Post(Arguments):
 
 
 class Direct(Arguments):
-    to: Annotated[str, AfterValidator(_as_npub)] = Field(description="An npub")
+    to: Annotated[str, AfterValidator(as_npub)] = Field(description="An npub")
     text: Text
 
 

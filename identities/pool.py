@@ -13,6 +13,7 @@ from identities.errors import ZooError
 from identities.events import Event
 from identities.keys import Key
 from identities.relay import Closed, Dropped, Filter, OnEvent, Relay
+from identities.waits import nth
 
 RECONNECT_SECONDS = (0.2, 0.5, 1, 2, 2, 5, 5, 10, 20, 60)
 STEADY_SECONDS = 60  # A connection that lasts this long earns a quick reconnection.
@@ -97,7 +98,7 @@ class Pool:
                     await relay.follow(filter(), once, keys or [self._key])
                 except Closed as error:
                     self._note(relay.url, what, f"it will not hand over {what}: {error}")
-                await asyncio.sleep(wire.PAUSES[min(tries, len(wire.PAUSES) - 1)])
+                await asyncio.sleep(nth(wire.PAUSES, tries))
 
         return job
 
@@ -114,8 +115,8 @@ class Pool:
             if seat.relay:
                 seat.relay, seat.down_since = None, time.monotonic()
             self._note(url, "connection", attempt.result())
-            failures = 0 if time.monotonic() - began > STEADY_SECONDS else min(failures + 1, len(RECONNECT_SECONDS) - 1)
-            await asyncio.sleep(RECONNECT_SECONDS[failures] * random.uniform(0.5, 1))
+            failures = 0 if time.monotonic() - began > STEADY_SECONDS else failures + 1
+            await asyncio.sleep(nth(RECONNECT_SECONDS, failures) * random.uniform(0.5, 1))
 
     async def _stay(self, url: str, jobs: Sequence[Job]) -> str:
         """One connection, from its start. Returns why it ended."""

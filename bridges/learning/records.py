@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from identities.faults import first_fault
+
 Json = dict[str, Any]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Count = Annotated[int, Field(ge=0)]
@@ -139,8 +141,7 @@ def fault_in(kind: str, untrusted: object) -> str | None:
     try:
         MODELS[kind].model_validate(untrusted)
     except ValidationError as error:
-        fault = error.errors()[0]
-        return f"{'.'.join(map(str, fault['loc']))[:60] or 'the record'}: {fault['msg']}"
+        return first_fault(error)
     return None
 
 

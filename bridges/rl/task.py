@@ -10,6 +10,7 @@ from bridges.files import ROOTS
 from bridges.rl.capability import MAX_PROMPT
 from bus.signal import NAME
 from identities.errors import UsageError, ZooError, suggestion
+from identities.faults import first_fault, in_validator
 from identities.folder import Folder, split
 from identities.toml_text import parse_toml
 
@@ -18,10 +19,8 @@ MAX_TASK_BYTES = 4 << 20
 
 
 def _check_path(path: str) -> str:
-    try:
+    with in_validator():
         steps = split(path)
-    except ZooError as error:
-        raise ValueError(str(error)) from None
     if len(steps) < 2 or steps[0] not in ROOTS:
         raise ValueError(f"{path[:80]!r} must name a file beneath {', '.join(ROOTS)}")
     return "/".join(steps)
@@ -94,8 +93,6 @@ def load_task(own: Path, name: str) -> Task:
     try:
         return Task.model_validate(parse_toml(Folder(path.parent).read_text(path.name, MAX_TASK_BYTES)))
     except ValidationError as error:
-        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        place = ".".join(map(str, fault["loc"]))[:100]
-        raise UsageError(f"{path}: {place}: {fault['msg'].removeprefix('Value error, ')}") from None
+        raise UsageError(f"{path}: {first_fault(error)}") from None
     except ZooError as error:
         raise UsageError(f"{path}: {error}") from None

@@ -24,6 +24,7 @@ from bus.kapnet.adapter import MAX_LINE, PROTOCOL, is_live
 from bus.kapnet.braid import Braid, Mark
 from bus.kapnet.gossip import Gossip
 from identities.errors import ZooError
+from identities.faults import first_fault
 from identities.text import parse_json, to_json
 
 PAGE_BYTES = 256 * 1024
@@ -117,8 +118,7 @@ class Server:
                 return {"ok": True, "result": await operation(**request)}
             raise ZooError(f'expected {{"op": …}} with one of: {", ".join(self._operations)}')
         except ValidationError as error:
-            fault = error.errors()[0]
-            return _failure(ZooError(f"{'.'.join(map(str, fault['loc']))[:60]}: {fault['msg']}"))
+            return _failure(ZooError(first_fault(error)))
         except ZooError as error:
             return _failure(error)
         except Exception:

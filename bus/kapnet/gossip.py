@@ -12,6 +12,7 @@ from bus.database import Database, Schema
 from bus.kapnet.braid import Braid, Mark
 from bus.kapnet.items import parse_item
 from identities.errors import ZooError
+from identities.faults import first_fault
 from identities.text import to_json
 
 PAGE_BYTES = 36 * 1024
@@ -62,7 +63,7 @@ class Gossip:
         try:
             message = _Message.model_validate(untrusted_message)
         except ValidationError as error:
-            raise ZooError(f"the gossip is malformed at {'.'.join(map(str, error.errors()[0]['loc']))}") from None
+            raise ZooError(f"the gossip is malformed at {first_fault(error)}") from None
         known = self._load(peer)
         with self._db.transaction():
             if message.until and message.heard == known.our_cursor:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from bus.link.letters import Body
 from bus.signal import LOCAL, Signal, check_content, parse_signal
 from identities.errors import ZooError
+from identities.faults import first_fault
 from identities.text import parse_json, to_json
 
 _ID = r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}$"
@@ -55,7 +56,7 @@ def open_envelope(peer: str, untrusted: object) -> Signal:
     try:
         envelope = _Envelope.model_validate(untrusted)
     except ValidationError as error:
-        raise ZooError(f"the envelope is malformed at {'.'.join(map(str, error.errors()[0]['loc']))}") from None
+        raise ZooError(f"the envelope is malformed at {first_fault(error)}") from None
     signal = _unsigned(envelope.dropped) if envelope.dropped else parse_signal(envelope.event)
     if signal.timestamp >= 10**11:
         raise ZooError("the signal's date is thousands of years away")

@@ -17,6 +17,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from identities.errors import Denied, UsageError, ZooError
+from identities.faults import first_fault
 from identities.text import parse_json
 from prime.dashboard import metrics
 from prime.dashboard.guard import guarded, has_cookie, matches
@@ -24,6 +25,7 @@ from prime.dashboard.history import QUERIES, History
 from prime.dashboard.memory import Memory
 from prime.dashboard.source import Source
 from prime.parts.control import MAX_REQUEST
+from prime.web_server import read_body
 
 STATIC = Path(__file__).with_name("static")
 COOKIE_SECONDS = 90 * 86400
@@ -109,8 +111,7 @@ class _Site:
             async with self._readers:
                 return await asyncio.to_thread(in_thread)
         except ValidationError as error:
-            fault = error.errors()[0]
-            raise UsageError(f"{fault['loc'][0]}: {fault['msg']}") from None
+            raise UsageError(first_fault(error)) from None
 
     async def _lines(self, method: str, params: dict[str, Any]) -> AsyncIterator[str]:
         """The control socket's lines. Hanging up cancels a question; any other action is carried through."""
@@ -137,12 +138,9 @@ class _Site:
 
 
 async def _params(request: Request) -> dict[str, Any]:
-    body = bytearray()
-    async for piece in request.stream():
-        body += piece
-        if len(body) > MAX_REQUEST:
-            raise UsageError(f"a command may have {MAX_REQUEST:,} bytes")
-    if not isinstance(params := parse_json(bytes(body or b"{}")), dict):
+    if (body := await read_body(request, MAX_REQUEST)) is None:
+        raise UsageError(f"a command may have {MAX_REQUEST:,} bytes")
+    if not isinstance(params := parse_json(body or b"{}"), dict):
         raise UsageError("the body must be a JSON object of parameters")
     return params
 

@@ -11,6 +11,7 @@ from re import Match
 from pydantic import ValidationError
 
 from identities.errors import ZooError
+from identities.faults import first_fault
 from identities.folder import Folder
 from prime.home import Home
 from prime.settings.base import check_http_url
@@ -57,9 +58,7 @@ def read_hook(file: Path) -> EventHook:
     try:
         return EventHook.model_validate({str(key): value for key, value in written.items() if value is not None})
     except ValidationError as error:
-        fault = error.errors()[0]
-    steps = [fault["ctx"]["key"]] if fault["type"] == "unknown_key" else fault["loc"][:1]
-    raise ZooError(": ".join([*map(str, steps), fault["msg"].removeprefix("Value error, ")]))
+        raise ZooError(first_fault(error)) from None
 
 
 def _written(home: Home, settings: Settings) -> Iterator[tuple[str, str | None, EventHook | Path]]:

@@ -15,6 +15,7 @@ from identities.errors import Busy, Denied, ZooError
 from identities.text import parse_json
 from prime.fediverse.inbox import Inbox
 from prime.fediverse.instance import Instance
+from prime.web_server import read_body
 
 PAGE = 20
 BODY_SECONDS = 15
@@ -122,16 +123,13 @@ class Face:
 
 
 async def _body(request: Request) -> bytes:
-    body = bytearray()
     try:
-        async with asyncio.timeout(BODY_SECONDS):
-            async for block in request.stream():
-                body += block
-                if len(body) > MAX_DOCUMENT_BYTES:
-                    raise HTTPException(413, f"an activity may have {MAX_DOCUMENT_BYTES:,} bytes")
+        body = await asyncio.wait_for(read_body(request, MAX_DOCUMENT_BYTES), BODY_SECONDS)
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408) from None
-    return bytes(body)
+    if body is None:
+        raise HTTPException(413, f"an activity may have {MAX_DOCUMENT_BYTES:,} bytes")
+    return body
 
 
 def _collection(id: str, size: int) -> Json:

@@ -1,24 +1,22 @@
 """Brings an instance to life: its keys, its listener, its deliveries and its answers."""
 
 import asyncio
-import logging
 import os
 import socket
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from typing import cast
 
-import uvicorn
 from cryptography.hazmat.primitives import serialization as der
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey, generate_private_key
 
 from identities.secrets import SecretStore
-from prime.dashboard.server import MOST_CONNECTIONS, Guest
 from prime.fediverse.app import Face
 from prime.fediverse.courier import Courier
 from prime.fediverse.inbox import Inbox
 from prime.fediverse.instance import Instance
 from prime.home import Roots
+from prime.web_server import serve_app
 
 __all__ = ["Instance", "keys_of", "serve"]
 
@@ -42,20 +40,8 @@ async def serve(instance: Instance) -> None:
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(Courier(instance).serve())
         tasks.create_task(inbox.answer())
-        config = uvicorn.Config(
-            Face(instance, inbox).app(),
-            http="h11",
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            log_level=logging.ERROR,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            limit_concurrency=MOST_CONNECTIONS,
-        )
         with await _listen(instance) as listener:
-            await Guest(config).serve([listener])
+            await serve_app(Face(instance, inbox).app(), listener)
 
 
 async def _listen(instance: Instance) -> socket.socket:

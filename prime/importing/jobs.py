@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from identities.errors import ZooError
+from identities.faults import first_fault
 from identities.text import one_line, parse_json
 from prime.settings.schema import Job
 
@@ -43,8 +44,7 @@ def _job(job: dict[str, Any]) -> dict[str, str]:
             {"schedule": _schedule(job.get("schedule")), "prompt": job.get("prompt")}
         ).model_dump()
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise ZooError(f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}") from None
+        raise ZooError(first_fault(error)) from None
 
 
 def _schedule(schedule: object) -> object:

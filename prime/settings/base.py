@@ -7,6 +7,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 from pydantic_core import PydanticCustomError
 
 from identities.errors import suggestion
+from identities.faults import UNKNOWN_KEY
+from prime.schedule import Schedule
 
 
 class Table(BaseModel):
@@ -18,7 +20,7 @@ class Table(BaseModel):
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
                 hint = suggestion(key, cls.model_fields)
-                raise PydanticCustomError("unknown_key", "no such setting. {hint}", {"key": key, "hint": hint})
+                raise PydanticCustomError(UNKNOWN_KEY, "no such setting. {hint}", {"key": key, "hint": hint})
         return given
 
 
@@ -45,4 +47,10 @@ def check_path(path: str) -> str:
     return path
 
 
+def _check_schedule(text: str) -> str:
+    Schedule.parse(text)
+    return text
+
+
 HttpUrl = Annotated[str, AfterValidator(check_http_url)]
+ScheduleText = Annotated[str, AfterValidator(_check_schedule)]

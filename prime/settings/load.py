@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from identities.errors import UsageError, ZooError, suggestion
-from identities.text import check_plain, one_line
+from identities.faults import first_fault
+from identities.text import check_plain
 from prime.home import Home
 from prime.roster import RESERVED, soul_files
 from prime.settings.base import Table
@@ -111,13 +112,4 @@ def _validate(cls: type[T], given: object, file: Path, *place: str) -> T:
     try:
         return cls.model_validate(given)
     except ValidationError as error:
-        fault = error.errors()[0]
-    steps = [*place, *map(str, fault["loc"])]
-    if fault["type"] == "unknown_key":
-        steps.append(fault["ctx"]["key"])
-    message = fault["msg"].removeprefix("Value error, ")
-    if fault["type"] not in ("unknown_key", "value_error", "missing"):
-        message += f", not {one_line(repr(fault['input']), 60)}"
-    if fault["type"] in _WRITTEN:
-        message += f"; {_WRITTEN[fault['type']]}"
-    raise UsageError(f"{file}: {'.'.join(steps)}: {message}")
+        raise UsageError(f"{file}: {first_fault(error, *place, quoting=True, hints=_WRITTEN)}") from None

@@ -14,18 +14,12 @@ from bus.signal import NAME, TYPES
 from identities.discovery import subclasses_in
 from identities.errors import UsageError, suggestion
 from prime.home import Home, Roots
-from prime.schedule import Schedule
 from prime.settings import sections
-from prime.settings.base import HttpUrl, Section, Table, check_path
+from prime.settings.base import HttpUrl, ScheduleText, Section, Table, check_path
 from prime.settings.paths import roots_under
 
 FORMAT = 1
 S = TypeVar("S", bound=Section)
-
-
-def _check_schedule(text: str) -> str:
-    Schedule.parse(text)
-    return text
 
 
 def _check_zone(name: str) -> str:
@@ -47,7 +41,6 @@ def _one_of(choices: list[str]) -> AfterValidator:
     return AfterValidator(check)
 
 
-ScheduleText = Annotated[str, AfterValidator(_check_schedule)]
 Root = Annotated[str, Field(min_length=1), AfterValidator(check_path)]
 Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
 

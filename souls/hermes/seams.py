@@ -46,6 +46,8 @@ def fit(
     config = hermes_cli.config.load_config()
     replace(hermes_cli.config, "_load_config_impl", lambda **_: config)
     replace(cls, "_cleanup_task_resources", lambda self, task_id: None)  # No terminal or browser was started.
+    for name in ("cleanup_vm", "cleanup_browser"):
+        replace(run_agent, name, lambda task_id: None)
     replace(completions, "maybe_transform", _given)
     replace(agent.usage_pricing, "fetch_endpoint_model_metadata", lambda *_, **__: {})
 

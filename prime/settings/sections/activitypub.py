@@ -7,15 +7,13 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from bridges.web.hosts import parse_entry, parse_url
-from identities.errors import ZooError
+from identities.faults import in_validator
 from prime.settings.base import HttpUrl, Section, Table
 
 
 def _as_origin(written: str) -> str:
-    try:
+    with in_validator():
         url = parse_url(written)
-    except ZooError as error:
-        raise ValueError(str(error)) from None
     if url.raw_path != b"/":
         raise ValueError('it may have no path; write it like "https://zoo.example.org"')
     return f"{url.scheme}://{url.netloc.decode()}"

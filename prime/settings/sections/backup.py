@@ -5,13 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from prime.schedule import Schedule
-from prime.settings.base import Section, check_path
-
-
-def _check_schedule(text: str) -> str:
-    Schedule.parse(text)
-    return text
+from prime.settings.base import ScheduleText, Section, check_path
 
 
 def _check_recipient(text: str) -> str:
@@ -34,10 +28,10 @@ class Backup(Section):
 
     recipients: list[Annotated[str, AfterValidator(_check_recipient)]] = Field([], max_length=50)
     folder: Annotated[str, AfterValidator(check_path)] = ""
-    schedule: Annotated[str, AfterValidator(_check_schedule)] = "daily 03:30"
+    schedule: ScheduleText = "daily 03:30"
     keep: int = Field(14, ge=1)
     git: Annotated[str, AfterValidator(check_remote)] = ""
-    git_schedule: Annotated[str, AfterValidator(_check_schedule)] = "every 1h"
+    git_schedule: ScheduleText = "every 1h"
     git_keep: int = Field(0, ge=0)  # Commits. With 0 the remote's history is never rewritten.
     plaintext: list[str] = []
     tools: list[Annotated[str, Field(pattern=r"^~?/.*[^/]")]] = []

@@ -5,8 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from identities import nip19
-from identities.errors import ZooError
+from bridges.publish import as_npub
 from prime.settings.base import Section
 
 
@@ -30,15 +29,8 @@ def _check_proxy(url: str) -> str:
     return url and _check_url(url, ("socks5", "socks5h"), example)
 
 
-def _check_npub(text: str) -> str:
-    try:
-        return nip19.npub(nip19.parse_public(text))
-    except ZooError as error:
-        raise ValueError(str(error)) from None
-
-
 Relays = Annotated[list[str], Field(max_length=16), AfterValidator(_check_relays)]
-Npub = Annotated[str, AfterValidator(_check_npub)]
+Npub = Annotated[str, AfterValidator(as_npub)]
 
 
 class NostrSettings(Section):
@@ -46,7 +38,7 @@ class NostrSettings(Section):
 
     relays: Relays = []
     proxy: Annotated[str, AfterValidator(_check_proxy)] = ""
-    operator: Annotated[str, AfterValidator(lambda text: text and _check_npub(text))] = ""
+    operator: Annotated[str, AfterValidator(lambda text: text and as_npub(text))] = ""
     dm: Literal["auto", "nip17", "nip04"] = "auto"
     alerts: bool = True  # Send the operator alerts, and calls that wait for approval.
     profiles: bool = True  # Give each key that publishes a profile, unless it has one.

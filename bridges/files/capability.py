@@ -1,43 +1,27 @@
-"""Files, by folder. A path starts with a granted folder's name and never leaves it."""
+"""The `files` capability: what each method permits, and does."""
 
 import asyncio
 import hashlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from bridges.declare import Arguments, Bridge, Call, Capability, Method, remote, tool
-from identities.errors import Denied, ZooError, suggestion
-from identities.folder import Entry, Folder, Missing, split
+from bridges.declare import Arguments, Call, Capability, Method, remote, tool
+from bridges.files.scope import Scope, mode_of
+from bridges.files.tree import MAX_FILE_BYTES, Tree, named
+from identities.errors import Denied, ZooError
+from identities.folder import Folder, Missing, split
 from identities.saved import append_text
-from identities.text import one_line, to_json, visible
+from identities.text import one_line, visible
 
-BRIDGE = Bridge(16, "fs-as-cap", "one-directory capability", "R", -1)
-
-ROOTS = ("wiki", "store", "reference")
-READ_ONLY_ROOTS = ("reference",)
 PAGE_CHARS = 20_000
-MAX_FILE_BYTES = 2 << 20
 MAX_RUN_KIB = 64 << 10
 MAX_LISTED = 200
 MAX_FOUND = 50
-MAX_SEARCHED_BYTES = 64 << 20
 _WRITERS = ("file_write", "file_append", "file_move", "file_remove")
-
-
-def _check_scope(scope: dict[str, str]) -> dict[str, str]:
-    for name, mode in scope.items():
-        root = name.split("/")[0]
-        if root not in ROOTS:
-            raise ValueError(f"there is no folder {root!r}. {suggestion(root, ROOTS)}")
-        if ".." in name.split("/"):
-            raise ValueError(f"{name!r} may not contain '..'")
-        if mode == "rw" and root in READ_ONLY_ROOTS:
-            raise ValueError(f'{root} is read-only; grant it as "ro"')
-    return {"/".join(split(name)): mode for name, mode in scope.items()}
 
 
 class Place(Arguments):
@@ -71,12 +55,12 @@ class Walk(Place):
 
 class Files(Capability):
     key = "files"
-    scope = Annotated[dict[str, Literal["ro", "rw"]], AfterValidator(_check_scope)]
+    scope = Scope
     default: ClassVar[Any] = {}
     example = """'{wiki = "ro", "wiki/notes" = "rw"}'"""
 
     def __init__(self, folders: Mapping[str, Folder], mask: Callable[[str], str] = str) -> None:
-        self._folders, self._mask = folders, mask
+        self._tree = Tree(folders, mask)
 
     @classmethod
     def narrows(cls, scope: dict[str, str], within: dict[str, str]) -> bool:
@@ -109,8 +93,8 @@ class Files(Capability):
     @tool
     async def file_read(self, call: Call, args: Read) -> str:
         """Read a text file."""
-        folder, path = self._locate(args.path)
-        text = await asyncio.to_thread(self._text, folder, path)
+        folder, path = self._tree.locate(args.path)
+        text = await asyncio.to_thread(self._tree.text, folder, path)
         end = args.offset + PAGE_CHARS
         more = f"\n[{len(text) - end} more characters; read on with offset={end}]" if len(text) > end else ""
         return text[args.offset : end] + more
@@ -118,7 +102,7 @@ class Files(Capability):
     @tool
     async def file_write(self, call: Call, args: Write) -> str:
         """Create or replace a text file."""
-        folder, path = self._locate(args.path)
+        folder, path = self._tree.locate(args.path)
         await asyncio.to_thread(folder.write, path, _charge(call, args.text))
         return _wrote(call, args.path)
 
@@ -127,21 +111,22 @@ class Files(Capability):
         """List a folder. The empty path lists the folders that you hold."""
         if not split(args.path):
             return [f"{name}/ ({mode})" for name, mode in (call.holdings(self.key) or call.scope).items()]
-        folder, path = self._locate(args.path)
+        folder, path = self._tree.locate(args.path)
         entries = await asyncio.to_thread(folder.entries, path)
-        names = [visible(_named(args.path, entry)) + "/" * entry.is_dir for entry in entries[:MAX_LISTED]]
+        names = [visible(named(args.path, entry)) + "/" * entry.is_dir for entry in entries[:MAX_LISTED]]
         return names + [f"… and {len(entries) - MAX_LISTED} more"] * (len(entries) > MAX_LISTED)
 
     @tool
     async def file_search(self, call: Call, args: Search) -> list[str]:
         """Find the lines that hold some text, in a file or beneath a folder."""
-        lines = await asyncio.to_thread(lambda: list(itertools.islice(self._matches(args), MAX_FOUND + 1)))
+        found = self._tree.matches(args.path, args.query)
+        lines = await asyncio.to_thread(lambda: list(itertools.islice(found, MAX_FOUND + 1)))
         return lines[:MAX_FOUND] + ["… and more; name a smaller folder, or a longer text"] * (len(lines) > MAX_FOUND)
 
     @remote
     async def file_load(self, call: Call, args: Place) -> str | None:
         """A whole text file, or null if there is none."""
-        folder, path = self._locate(args.path)
+        folder, path = self._tree.locate(args.path)
         try:
             return await asyncio.to_thread(folder.read_text, path, MAX_FILE_BYTES)
         except Missing:
@@ -152,7 +137,7 @@ class Files(Capability):
     @remote
     async def file_append(self, call: Call, args: Write) -> str:
         """Add text to the end of a file."""
-        folder, path = self._locate(args.path)
+        folder, path = self._tree.locate(args.path)
         _charge(call, args.text)
         await asyncio.to_thread(append_text, folder, path, args.text, MAX_FILE_BYTES)
         return _wrote(call, args.path)
@@ -160,7 +145,7 @@ class Files(Capability):
     @remote
     async def file_move(self, call: Call, args: Move) -> str:
         """Rename a file within one top folder."""
-        (folder, path), (other, to) = self._locate(args.path), self._locate(args.to)
+        (folder, path), (other, to) = self._tree.locate(args.path), self._tree.locate(args.to)
         if folder != other:
             raise ZooError("a file moves only within its top folder")
         await asyncio.to_thread(folder.move, path, to)
@@ -170,21 +155,21 @@ class Files(Capability):
     @remote
     async def file_remove(self, call: Call, args: Place) -> None:
         """Delete a file."""
-        folder, path = self._locate(args.path)
+        folder, path = self._tree.locate(args.path)
         await asyncio.to_thread(folder.remove, path)
         _forget(call, args.path)
 
     @remote
     async def file_walk(self, call: Call, args: Walk) -> list[dict[str, object]]:
         """A page of the files beneath a folder, each with `path`, `size` and `modified_ns`."""
-        page = itertools.islice(self._files(args.path), args.skip, args.skip + args.limit)
+        page = itertools.islice(self._tree.files(args.path), args.skip, args.skip + args.limit)
         entries = await asyncio.to_thread(list, page)
-        return [{"path": _named(args.path, e), "size": e.size, "modified_ns": e.modified_ns} for e in entries]
+        return [{"path": named(args.path, e), "size": e.size, "modified_ns": e.modified_ns} for e in entries]
 
     @remote
     async def file_hash(self, call: Call, args: Place) -> str:
         """The SHA-256 of a file of any size."""
-        folder, path = self._locate(args.path)
+        folder, path = self._tree.locate(args.path)
         digest = hashlib.sha256()
         with folder.open(path) as file:
             while block := await asyncio.to_thread(file.read, 1 << 20):
@@ -194,7 +179,7 @@ class Files(Capability):
     @remote
     async def file_load_each(self, call: Call, args: Batch) -> list[str | None]:
         """The first files, as many as fit in one answer. Null for one that cannot be read as text."""
-        return await asyncio.to_thread(lambda: list(self._texts(args.paths)))
+        return await asyncio.to_thread(lambda: list(self._tree.texts(args.paths)))
 
     @remote
     async def file_hash_each(self, call: Call, args: Batch) -> list[str | None]:
@@ -204,59 +189,6 @@ class Files(Capability):
             with suppress(ZooError):
                 digests[index] = await self.file_hash(call, Place(path=path))
         return digests
-
-    def _texts(self, paths: list[str]) -> Iterator[str | None]:
-        room = 2 * MAX_FILE_BYTES
-        for index, path in enumerate(paths):
-            text = None
-            with suppress(ZooError):
-                text = self._text(*self._locate(path))
-            if (room := room - len(to_json(text).encode())) < 0 and index:
-                return
-            yield text if room >= 0 else None
-
-    def _locate(self, path: str) -> tuple[Folder, str]:
-        root, *rest = split(path)
-        return self._folders[root], "/".join(rest)
-
-    def _text(self, folder: Folder, path: str) -> str:
-        """Masked as a whole, or an offset could split a secret, and a search could spell one out."""
-        return self._mask(folder.read_text(path, MAX_FILE_BYTES))
-
-    def _files(self, named: str) -> Iterator[Entry]:
-        """The file at this path, or those beneath it whose names are Unicode."""
-        folder, path = self._locate(named)
-        if path and not folder.exists(path) and folder.root.is_dir():
-            return
-        with suppress(ZooError), folder.open(path):
-            info = folder.stat(path)
-            yield Entry(path, False, info.st_size, info.st_mtime_ns)
-            return
-        yield from (entry for entry in folder.walk(path) if visible(entry.path) == entry.path)
-
-    def _matches(self, args: Search) -> Iterator[str]:
-        folder, _ = self._locate(args.path)
-        query, budget = args.query.casefold(), MAX_SEARCHED_BYTES
-        for entry in self._files(args.path):
-            if (budget := budget - max(4096, min(entry.size, MAX_FILE_BYTES))) < 0:
-                yield "… the search stopped at its size limit; name a smaller folder"
-                return
-            with suppress(ZooError):  # Binary and oversized files hold no lines.
-                text = self._text(folder, entry.path)
-                for number, line in enumerate(text.split("\n") if query in text.casefold() else (), 1):
-                    if query in line.casefold():
-                        yield f"{_named(args.path, entry)}:{number}: {one_line(line)}"
-
-
-def mode_of(scope: Mapping[str, str], path: str) -> str | None:
-    """The widest mode among the granted folders that contain `path`."""
-    steps = split(path)
-    modes = [mode for name, mode in scope.items() if steps[: name.count("/") + 1] == name.split("/")]
-    return max(modes, default=None)
-
-
-def _named(beneath: str, entry: Entry) -> str:
-    return f"{split(beneath)[0]}/{entry.path}"
 
 
 def _charge(call: Call, text: str) -> bytes:

@@ -1,0 +1,34 @@
+"""A grant of files: folders by name, each "ro" or "rw". No I/O."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from identities.errors import suggestion
+from identities.folder import split
+
+ROOTS = ("wiki", "store", "reference")
+READ_ONLY_ROOTS = ("reference",)
+
+
+def _check_scope(scope: dict[str, str]) -> dict[str, str]:
+    for name, mode in scope.items():
+        root = name.split("/")[0]
+        if root not in ROOTS:
+            raise ValueError(f"there is no folder {root!r}. {suggestion(root, ROOTS)}")
+        if ".." in name.split("/"):
+            raise ValueError(f"{name!r} may not contain '..'")
+        if mode == "rw" and root in READ_ONLY_ROOTS:
+            raise ValueError(f'{root} is read-only; grant it as "ro"')
+    return {"/".join(split(name)): mode for name, mode in scope.items()}
+
+
+Scope = Annotated[dict[str, Literal["ro", "rw"]], AfterValidator(_check_scope)]
+
+
+def mode_of(scope: Mapping[str, str], path: str) -> str | None:
+    """The widest mode among the granted folders that contain `path`."""
+    steps = split(path)
+    modes = [mode for name, mode in scope.items() if steps[: name.count("/") + 1] == name.split("/")]
+    return max(modes, default=None)

@@ -1,0 +1,55 @@
+"""Uvicorn, as a guest on an event loop whose signals and logging are not its own."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.requests import Request
+from starlette.types import ASGIApp
+
+MOST_CONNECTIONS = 200
+
+
+class _Guest(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def main_loop(self) -> None:
+        """Until it is cancelled. The inherited loop wakes ten times a second."""
+        try:
+            await asyncio.Event().wait()
+        finally:
+            for server in self.servers:
+                server.close()
+            for connection in list(self.server_state.connections):
+                connection.shutdown()
+
+
+async def serve_app(app: ASGIApp, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        app,
+        http="h11",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level=logging.ERROR,
+        access_log=False,  # An address may hold a token.
+        proxy_headers=False,
+        server_header=False,
+        limit_concurrency=MOST_CONNECTIONS,
+    )
+    await _Guest(config).serve([listener])
+
+
+async def read_body(request: Request, most_bytes: int) -> bytes | None:
+    """None as soon as it is longer."""
+    body = bytearray()
+    async for block in request.stream():
+        body += block
+        if len(body) > most_bytes:
+            return None
+    return bytes(body)
