@@ -1,7 +1,7 @@
 """The exchange with one peer: letters go out until it has judged them, and its own letters get our verdicts."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bus.link.frames import Frame, Joiner, parse_frame, sign_frame
 from bus.link.letters import Body, Letter, Verdicts
@@ -61,9 +61,9 @@ class Line:
         except ZooError as error:
             self.problem = str(error)
 
-    def take(self, frame: Frame) -> Verdicts:
-        """The caller has checked that the peer signed it."""
-        self._note_life(frame)
+    def take(self, frame: Frame, signed: int) -> Verdicts:
+        """The caller has checked that the peer signed it, and `signed` is its date by the peer's clock."""
+        self._note_life(frame, signed)
         peers = self._zoo.part(Peers)
         self._letters.settle(
             self.name, frame.verdicts, lambda id, why: peers.refused(self.name, id, f"{self.name} says: {why}")
@@ -71,22 +71,22 @@ class Line:
         self._zoo.events.changed.publish(None)
         return self._letters.receive(self.name, frame.letters, self._open_letter)
 
-    def _note_life(self, frame: Frame) -> None:
+    def _note_life(self, frame: Frame, signed: int) -> None:
         """Anyone who carried a frame can bring it again, so it shows only that the peer lived when it signed."""
         now, is_answer = self._zoo.clock.now(), bool(self._in_flight & frame.verdicts.keys())
-        if not is_answer and frame.signed <= self._latest:
+        if not is_answer and signed <= self._latest:
             return
         if is_answer or now - self._last_came > IDLE_SECONDS:
             self._in_flight = set()
             self.go_on.ring()
-        self._latest, self._last_came = frame.signed, now
-        self.heard, self.problem = max(self.heard or 0, min(frame.signed, now)), ""
+        self._latest, self._last_came = signed, now
+        self.heard, self.problem = max(self.heard or 0, min(signed, now)), ""
 
-    def _take_event(self, untrusted_event: object) -> None:
+    def _take_event(self, untrusted_event: Any) -> None:
         frame = parse_frame(untrusted_event, self._zoo.key.public)
         if frame.sender != self.public:
             raise Denied("the frame is not signed with the peer's key; check its npub")
-        if verdicts := self.take(frame):
+        if verdicts := self.take(frame, untrusted_event["created_at"]):
             self._owed = dict([*self._owed.items(), *verdicts.items()][-MAX_OWED:])
             self._owing.ring()
 

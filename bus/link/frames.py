@@ -28,7 +28,6 @@ class Frame(NamedTuple):
     sender: str
     letters: list[Letter]
     verdicts: Verdicts
-    signed: int = 0  # By the sender's clock.
 
 
 def sign_frame(key: Key, receiver: str, letters: list[Letter], verdicts: Verdicts, now: float) -> Event:
@@ -46,7 +45,7 @@ def parse_frame(untrusted_event: object, receiver: str) -> Frame:
         letters, verdicts = _CONTENT.validate_python(parse_json(event["content"]))
     except ValidationError:
         raise ZooError("the frame's content is not [letters, verdicts]") from None
-    return Frame(event["pubkey"], [Letter(*letter) for letter in letters], verdicts, event["created_at"])
+    return Frame(event["pubkey"], [Letter(*letter) for letter in letters], verdicts)
 
 
 def cut(frame: Event, size: int) -> list[str]:

@@ -99,7 +99,7 @@ class Links(Part):
             raise Denied(f"no peer has this key in the qube {one_line(qube, 40)!r}; run `zoo peers add` at both ends")
         if self.zoo.part(Fleet).paused:
             raise ZooError("the Zoo is paused")
-        verdicts = line.take(parsed)
+        verdicts = line.take(parsed, frame["created_at"])
         await self.zoo.db.synced()
         return sign_frame(self.zoo.key, parsed.sender, [], verdicts, self.zoo.clock.now())
 
