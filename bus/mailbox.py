@@ -10,6 +10,7 @@ import signal as unix_signal
 import stat
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from bus.clock import Clock
 from bus.database import Database
@@ -34,39 +35,58 @@ def is_dropped(name: str) -> bool:
     return not (name.startswith(".") or name.endswith(_SCRATCH_ENDINGS) or COPY_NAME.fullmatch(name))
 
 
+class _Dropped(NamedTuple):
+    modified_ns: int
+    path: str
+
+
+class _NoRoom(Exception):
+    def __init__(self, to: str) -> None:
+        self.to = to
+
+
 class Mailbox:
     def __init__(
         self, db: Database, signals: SignalLog, shared: Folder, clock: Clock, submit: Callable[[Signal], object]
     ) -> None:
         self._db, self._signals, self._shared, self._clock, self._submit = db, signals, shared, clock, submit
         self._resting: dict[str, tuple[str, float]] = {}  # Path: its fingerprint, and since when.
+        self._addressees: dict[str, dict[_Dropped, str]] = {}  # By folder, of the files that wait for room.
 
     async def collect(self, folder: str) -> bool:
         """Take what lies in `signals` or `inbox/<soul>`, oldest first. True if some file must wait."""
-        waiting = False
-        for path in await asyncio.to_thread(self._oldest_first, folder):
+        known, self._addressees[folder] = self._addressees.get(folder, {}), {}
+        held, full, waiting = self._addressees[folder], set[str](), False
+        for dropped in await asyncio.to_thread(self._oldest_first, folder):
+            if (to := known.get(dropped)) in full:  # So a long line of them is not read again and again.
+                held[dropped] = to
+                continue
             try:
-                waiting |= not await self._take(path)
+                waiting |= not await self._take(dropped.path, full)
             except Missing:
-                self._resting.pop(path, None)
-            except Busy:
-                if folder != "signals":  # The rest are for the same full queue, and must not overtake.
+                self._resting.pop(dropped.path, None)
+            except _NoRoom as error:
+                if folder != "signals":  # The rest are for the same full queue.
                     return True
-                waiting = True
+                held[dropped] = error.to
+                full.add(error.to)
+            except Busy:
+                return True
             except ZooError as error:
-                await asyncio.to_thread(self._reject, path, str(error))
-        return waiting
+                await asyncio.to_thread(self._reject, dropped.path, str(error))
+        return waiting or bool(full)
 
-    def _oldest_first(self, folder: str) -> list[str]:
-        ages = {}
-        for name in filter(is_dropped, self._shared.names(folder)):
-            with suppress(Missing):
-                info = self._shared.stat(f"{folder}/{name}")
-                if not stat.S_ISDIR(info.st_mode):
-                    ages[f"{folder}/{name}"] = info.st_mtime_ns
-        return sorted(ages, key=lambda path: (ages[path], path))
+    def _oldest_first(self, folder: str) -> list[_Dropped]:
+        found = []
+        with self._shared.directory(folder) as descriptor:
+            for name in filter(is_dropped, os.listdir(descriptor)):
+                with suppress(FileNotFoundError):
+                    info = os.lstat(name, dir_fd=descriptor)
+                    if not stat.S_ISDIR(info.st_mode):
+                        found.append(_Dropped(info.st_mtime_ns, f"{folder}/{name}"))
+        return sorted(found)
 
-    async def _take(self, path: str) -> bool:
+    async def _take(self, path: str, full: set[str]) -> bool:
         found = await asyncio.to_thread(self._read, path)
         if found is None:
             return False
@@ -86,12 +106,20 @@ class Mailbox:
         self._resting.pop(path, None)
         known = self._signals.get(signal.id)
         if known is None:
-            self._submit(signal)
+            self._offer(signal, full)
         elif (known.type, known.data) != (signal.type, signal.data):
             raise ZooError(f"the id {signal.id} belongs to another signal; give this one a new id, or none")
         await self._db.synced()
         await asyncio.to_thread(self._remove_unless_rewritten, path, fingerprint)
         return True
+
+    def _offer(self, signal: Signal, full: set[str]) -> None:
+        """Nothing overtakes a file that waits for the same addressee."""
+        if signal.to not in full:
+            with suppress(Busy):
+                self._submit(signal)
+                return
+        raise _NoRoom(signal.to)
 
     def _read(self, path: str) -> tuple[bytes, str] | None:
         """The content, and a fingerprint of this one writing of it. None while a writer has it open."""

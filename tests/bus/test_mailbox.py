@@ -10,7 +10,7 @@ from identities.folder import Folder
 
 
 class Desk:
-    time, room = 0, 100
+    time, room, full = 0, 100, ()
 
     def __init__(self, folder, db):
         self.inbox, self.offered = folder / "inbox/sage", []
@@ -24,11 +24,11 @@ class Desk:
 
     def submit(self, signal):
         self.offered.append(signal.id)
-        if len(self.offered) > self.room:
+        if len(self.offered) > self.room or signal.to in self.full:
             raise Busy("full")
 
-    def some_wait(self):
-        return asyncio.run(self.mailbox.collect("inbox/sage"))
+    def some_wait(self, folder="inbox/sage"):
+        return asyncio.run(self.mailbox.collect(folder))
 
 
 @pytest.fixture
@@ -55,3 +55,16 @@ def test_the_files_behind_a_full_queue_wait_unread(desk):
     assert desk.some_wait()
     assert desk.offered == ["a", "b"]
     assert sorted(path.name for path in desk.inbox.iterdir()) == ["b", "c", "d"]
+
+
+def test_files_for_a_full_queue_are_read_once_and_hold_up_no_other(desk, tmp_path, monkeypatch):
+    (signals := tmp_path / "signals").mkdir()
+    for name, to in {"a": "full", "b": "full", "c": "free", "d": "full"}.items():
+        (signals / name).write_text(f'{{"signal": "alert", "id": "{name}", "to": "{to}"}}')
+    desk.full = {"full"}
+    assert desk.some_wait("signals") and desk.offered == ["a", "c"]
+    opened, open = [], Folder.open
+    monkeypatch.setattr(Folder, "open", lambda folder, path: opened.append(path) or open(folder, path))
+    assert desk.some_wait("signals") and opened == ["signals/a"]
+    desk.full, desk.offered = (), []
+    assert not desk.some_wait("signals") and desk.offered == ["a", "b", "d"]
