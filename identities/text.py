@@ -1,36 +1,31 @@
 """Text from outside: decoding it as people save it, parsing it within bounds, and showing it safely."""
 
-import codecs
 import json
 import re
 from typing import Any, NoReturn
 
 from identities.errors import ZooError
+from identities.saved import encoding_of
 
 MAX_DEPTH = 32
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # Controls other than tab and newline, bidirectional overrides, and halves of surrogate pairs.
-_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]")
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]+")
+_MARKS = re.compile("^\ufeff+", re.MULTILINE)  # Files that were joined have one at the start of each.
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
 def decode(untrusted: bytes) -> str:
     """UTF-8, or any Unicode encoding that has a byte order mark, with line ends made plain."""
-    encoding = next((name for bom, name in _BOMS if untrusted.startswith(bom)), "utf-8-sig")
     try:
-        text = untrusted.decode(encoding)
+        text = untrusted.decode(encoding_of(untrusted))
     except UnicodeDecodeError as error:
-        line = untrusted.count(b"\n", 0, error.start) + 1
+        line = len((untrusted[: error.start] + b".").splitlines())
         raise ZooError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
     if "\x00" in text:
         raise ZooError("it holds NUL bytes, so it is binary or UTF-16 with no mark; save it as UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _MARKS.sub("", text) if "\ufeff" in text else text
 
 
 def visible(text: str) -> str:
@@ -41,6 +36,11 @@ def visible(text: str) -> str:
 def one_line(text: str, limit: int = 200) -> str:
     line = visible(" ".join(text[: limit * 4].split()))
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def cut(text: str, limit: int) -> str:
+    """The start of a text, which says so if there was more."""
+    return text if len(text) <= limit else f"{text[:limit]}\n[cut at the limit of {limit:,} characters]"
 
 
 def to_json(value: object) -> str:

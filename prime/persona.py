@@ -6,6 +6,7 @@ from pathlib import Path
 
 from identities.folder import Folder, Missing
 from identities.front_matter import FRONT_MATTER
+from identities.text import cut
 from prime.home import Roots
 from prime.roster import BUILT_IN
 
@@ -82,7 +83,7 @@ def persona(roots: Roots, soul: str, is_scheduled: bool = False) -> str:
         ("", _read(home, "SOUL.md")),
         ("", _read(home, "IDENTITY.md")),
         ("", FRONT_MATTER.sub("", skill).strip()),
-        ("## The index of your memories\n", _read(home, "MEMORY.md")[:MAX_INDEX_CHARS]),
+        ("## The index of your memories\n", cut(_read(home, "MEMORY.md"), MAX_INDEX_CHARS)),
         ("## For this scheduled run\n", _read(home, "HEARTBEAT.md") if is_scheduled else ""),
     ]
     return "\n\n".join(heading + text for heading, text in sections if text)
@@ -94,6 +95,8 @@ def standing_orders(roots: Roots, soul: str) -> str:
 
 def _read(folder: Folder, path: str) -> str:
     try:
-        return _COMMENT.sub("", folder.read_text(path, MAX_FILE_BYTES)).strip()
+        text = folder.read_text(path, MAX_FILE_BYTES)
     except Missing:
         return ""
+    closed, end, rest = text.rpartition("-->")  # Among comments that never close, the search is quadratic.
+    return (_COMMENT.sub("", closed + end) + rest).strip()

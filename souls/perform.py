@@ -13,7 +13,8 @@ from typing import Any
 
 from bridges.learning.report import MAX_TURNS
 from identities.errors import ZooError
-from identities.text import check_plain, one_line, to_json
+from identities.saved import encoding_of
+from identities.text import check_plain, cut, decode, one_line, to_json
 from souls.context import Message
 from souls.powers import Powers
 from souls.work import Work
@@ -32,7 +33,7 @@ def perform(name: str, powers: Powers, order: dict[str, Any]) -> dict[str, Any]:
         if inspect.iscoroutine(reply):
             reply.close()
             raise ZooError("duty.py: write plain `def`, not `async def`")
-        check_plain(work.memory)
+        check_plain({"memory": work.memory})
         if len(to_json(work.memory).encode()) > MAX_MEMORY_BYTES:
             raise ZooError(f"a duty may remember {MAX_MEMORY_BYTES:,} bytes; keep the rest in a file")
     except ZooError as error:
@@ -76,7 +77,8 @@ def _load_duty(module: str | None) -> Mapping[str, Callable[..., object]]:
 
 @lru_cache(maxsize=1)
 def _compiled(source: bytes, path: str) -> CodeType:
-    return compile(source, path, "exec", dont_inherit=True)
+    """Python decodes all but UTF-16 and UTF-32 itself, and so honours a declared encoding."""
+    return compile(source if encoding_of(source) == "utf-8" else decode(source), path, "exec", dont_inherit=True)
 
 
 def _describe(error: BaseException) -> str:
@@ -86,7 +88,7 @@ def _describe(error: BaseException) -> str:
 
 
 def _clean(text: str) -> str:
-    return text[:MAX_REPLY_CHARS].encode(errors="replace").decode()
+    return cut(text, MAX_REPLY_CHARS).encode(errors="replace").decode()
 
 
 def _latest(messages: list[Message]) -> list[Message]:

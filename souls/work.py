@@ -10,6 +10,7 @@ from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any
 
 from identities.errors import ZooError
+from identities.text import cut
 from souls.context import Message
 from souls.powers import Powers
 from souls.tape import Cancelled
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from souls.hermes.turn import Turn
 
 MAX_MATERIAL_CHARS = 24_000
-MAX_ALERTS = 32
+MAX_ALERTS, MAX_ALERT_CHARS = 32, 2000
 MAX_TOPIC_CHARS = 2000  # Of a prompt, by which lessons and memories are looked up.
 
 
@@ -58,7 +59,7 @@ class Work:
         if cause not in self.alerts and len(self.alerts) >= MAX_ALERTS:
             self.notes.append(f"A run may hold {MAX_ALERTS} alerts up, so the later ones were left out.")
         else:
-            self.alerts[cause] = str(text)
+            self.alerts[cause] = cut(str(text), MAX_ALERT_CHARS)
 
     def think(self, task: str, material: str = "", *, source: str = "material") -> str | None:
         """Ask the model for a judgement on `material`, with no tools.
@@ -69,9 +70,8 @@ class Work:
             self.notes.append("The model's part was skipped: no model is set.")
             return None
         if len(material) > MAX_MATERIAL_CHARS:
-            material = f"{material[:MAX_MATERIAL_CHARS]}\n[cut: the material is longer]"
             self.notes.append(f"The model saw only the first {MAX_MATERIAL_CHARS:,} characters of its material.")
-        prompt = f"{task}\n\n{quote(source, material)}" if material else task
+        prompt = f"{task}\n\n{quote(source, cut(material, MAX_MATERIAL_CHARS))}" if material else task
         try:
             return self._turn(prompt, f"{task} {material[:MAX_TOPIC_CHARS]}", alone=True).reply
         except Cancelled:

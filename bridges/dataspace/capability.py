@@ -72,7 +72,7 @@ class Observing(Capability):
 
     @tool
     async def fact_query(self, call: Call, args: Search) -> list[Fact]:
-        """The facts that match a pattern, newest first."""
+        """The newest 200 facts that match a pattern, newest first."""
         await self._host.refresh()
         return self._view(call, "fact_query").query(args.pattern)[:MAX_FOUND]
 

@@ -9,6 +9,7 @@ from identities.errors import ZooError
 from identities.text import one_line
 
 MAX_TOOL_CALLS = 32
+_TOO_MANY = f"the model made more than {MAX_TOOL_CALLS} tool calls at once"
 
 
 class _Function(BaseModel):
@@ -17,7 +18,7 @@ class _Function(BaseModel):
 
 
 class _ToolCall(BaseModel):
-    index: int | None = Field(None, ge=0, lt=MAX_TOOL_CALLS)
+    index: int | None = Field(None, ge=0)
     id: str | None = Field(None, max_length=256)
     function: _Function | None = None
 
@@ -56,7 +57,9 @@ class Reply:
         """Take one chunk, and return the visible text that it adds."""
         try:
             chunk = _Chunk.model_validate_json(untrusted_chunk)
-        except ValidationError:
+        except ValidationError as error:
+            if error.errors()[0]["type"] == "too_long":
+                raise ZooError(_TOO_MANY) from None
             raise ZooError(f"the model sent no chat completion, but: {one_line(repr(untrusted_chunk), 80)}") from None
         if chunk.error:
             raise ZooError(f"the model reported an error: {one_line(str(chunk.error))}")
@@ -81,7 +84,7 @@ class Reply:
         known = self._by_index.get(part.index)
         if known is None or (part.id and part.id != known["id"]):  # Some servers number every call 0.
             if len(self.tool_calls) >= MAX_TOOL_CALLS:
-                raise ZooError(f"the model made more than {MAX_TOOL_CALLS} tool calls at once")
+                raise ZooError(_TOO_MANY)
             id = part.id or f"call_{len(self.tool_calls)}"
             known = self._by_index[part.index] = {"id": id, "type": "function", "function": {"arguments": ""}}
             self.tool_calls.append(known)

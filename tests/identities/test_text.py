@@ -12,6 +12,16 @@ def test_text_reads_the_same_however_it_was_saved(encoding, line_end):
     assert decode(f"é{line_end}b".encode(encoding)) == "é\nb"
 
 
+def test_files_that_were_joined_lose_each_mark():
+    assert decode("A=1\n".encode("utf-8-sig") + "B=2".encode("utf-8-sig")) == "A=1\nB=2"
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_the_line_of_a_wrong_byte_is_named(line_end):
+    with pytest.raises(ZooError, match="line 3 "):
+        decode(line_end.join([b"a", b"", b"\xe9"]))
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_an_encoding_is_never_guessed(encoding):
     with pytest.raises(ZooError, match="UTF-8"):

@@ -106,6 +106,7 @@ def test_chat_keeps_its_conversation_across_a_restart(zoo, model):
         (Raw(503, headers={"retry-after": "0"}), "503", 3),
         (Raw(429, headers={"retry-after": "0"}), "429", 3),
         (Raw(200, "<html>Sign in to the Wi-Fi</html>"), "no chat completion", 1),
+        (Say(calls=[("file_list", {})] * 33), "more than 32 tool calls", 1),
         (Say("Half a", then="cut"), "stream was cut", 1),
         (Say("Half a", then="stall"), "stalled", 1),
     ],
@@ -280,3 +281,13 @@ def test_two_souls_that_keep_asking_each_other_stop_at_max_hops(zoo, model):
 )
 def test_a_mistake_in_a_duty_is_named(zoo, duty, says):
     assert says in zoo.add_soul("careless", duty).run("careless")["error"]
+
+
+def test_a_duty_may_be_saved_as_utf16_and_is_told_of_each_limit_that_it_passes(zoo):
+    duty = """def run(work):
+        for number in range(33):
+            work.alert(str(number), "x" * 10**6)
+        return "é" * work.request["long"]"""
+    (zoo.add_soul("wordy").roots.hermes_home("wordy") / "duty.py").write_bytes(duty.encode("utf-16"))
+    assert zoo.run("wordy", long=1)["reply"] == "é\nA run may hold 32 alerts up, so the later ones were left out."
+    assert zoo.run("wordy", long=50_000)["reply"].endswith("é\n[cut at the limit of 48,000 characters]")
