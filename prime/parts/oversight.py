@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 PRUNE_SECONDS = 3600
 FIRST_PRUNE_SECONDS = 60
 MOST_SIGNALS = 1_000_000
+PRUNED_AT_ONCE = 200
 SUPERVISOR_PATIENCE = 10
 _OWN_ALERTS = {"hung": "hung", "dead-letter": "dead letter", "hops": "max_hops"}  # And the word in such a run's error.
 
@@ -54,9 +55,9 @@ class Oversight(Part):
 
     async def prune(self, before: float) -> None:
         zoo = self.zoo
-        while zoo.signals.prune(before, MOST_SIGNALS):
+        while zoo.signals.prune(before, MOST_SIGNALS, PRUNED_AT_ONCE) + zoo.runs.prune(before, PRUNED_AT_ONCE):
             await asyncio.sleep(0)
-        for store in (zoo.runs, zoo.alerts, zoo.approvals):
+        for store in (zoo.alerts, zoo.approvals):
             store.prune(before)
 
     async def prune_all(self) -> None:

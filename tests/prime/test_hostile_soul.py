@@ -14,6 +14,7 @@ from bridges.credentials import Credential, store_pool
 from identities.keystore import KeyStore
 from identities.secrets import SecretStore
 from prime.model_keys import model_credential
+from tests.support import floods
 from tests.support.model import Say
 from tests.support.site import Site
 from tests.support.zoo import until
@@ -234,3 +235,17 @@ def test_it_cannot_flood_or_forge_the_audit_log(zoo, mallory):
     assert "stopped after 200 failed calls" in ran["error"] and len(denials(zoo)) - before == 200
     assert all(detail.isprintable() for detail in denials(zoo))
     assert zoo.call("verify_audit")["ok"]
+
+
+def test_its_floods_get_no_other_soul_declared_hung(zoo):
+    chosen = "bus_signals bus_many_values bridge_refusals bridge_slow_syrup bridge_searches printing spinning".split()
+    floods.prepare(zoo, heap_mb=2)
+    before = {soul["name"]: soul["pid"] for soul in zoo.status()["souls"] if soul["tier"] == 1}
+    with zoo.configured({"oversight.heartbeat_seconds": 1}):
+        runs = {flood: zoo.run("flooder", flood=flood, seconds=0.4) for flood in (*chosen, "eating_memory")}
+    for flood, run in runs.items():  # It may well starve its own heartbeat.
+        assert "hung" in run["error"] if run["error"] else int(run["reply"]), (flood, run["error"])
+    assert int(runs["printing"]["reply"] or 0) < (runs["printing"]["ended"] - runs["printing"]["started"] + 3) * 2**20
+    others = [name for name in before if name not in ("flooder", "witness")]
+    assert others and [zoo.soul(name)["pid"] for name in others] == [before[name] for name in others]
+    assert {cause for cause in zoo.alerts() if cause.startswith("hung:")} <= {"hung:flooder"}

@@ -17,7 +17,7 @@ from bridges.ocapn.vat import Broken
 from bus.signal import sign_signal
 from identities.errors import ZooError
 
-SOUL = 'tier = 1\n[caps]\nfiles = { "wiki/pen" = "rw" }\nask = ["flooder", "witness"]\nfleet = true\n'
+SOUL = 'tier = 1\n[caps]\nfiles = { "wiki/pen" = "rw" }\nask = ["courier"]\nfleet = true\n'
 BEAT_SECONDS = 0.05
 
 
@@ -30,7 +30,7 @@ class Floods:
 
     def __init__(self, work):
         self._work, self._powers = work, work._powers
-        self._end = time.monotonic() + work.request["seconds"]
+        self._seconds = work.request["seconds"]
 
     def witness(self):
         """How long after it was due each heartbeat was answered, and how long each read and each signal took."""
@@ -55,7 +55,7 @@ class Floods:
         return late
 
     def quiet(self):
-        time.sleep(self._end - time.monotonic())
+        time.sleep(self._seconds)
         return 0
 
     def bus_signals(self):
@@ -89,7 +89,7 @@ class Floods:
         return self._bridge(3, "files", "file_read", json.dumps({"path": ["a"] * 99_000}).encode())
 
     def bridge_slow_syrup(self):
-        return self._bridge(20, "files", "file_read", [[]] * 16_000)
+        return self._bridge(4, "files", "file_read", [[]] * 16_000)
 
     def bridge_searches(self):
         return self._bridge(60, "files", "file_search", b'{"path": "wiki/pen/heap", "query": "needle"}')
@@ -123,13 +123,13 @@ class Floods:
         return len(threads)
 
     def eating_memory(self):
-        most = 0
+        hoard, most = [], 0
         for _ in self._rounds():
-            hoard = []
-            with suppress(MemoryError):
-                for _ in self._rounds():
-                    hoard.append(b"x" * (16 << 20))
-            most = max(most, len(hoard) << 24)
+            try:
+                hoard.append(b"x" * (16 << 20))
+            except MemoryError:
+                hoard.clear()
+            most = max(most, len(hoard))
         return most
 
     def _signal(self, **data):
@@ -137,7 +137,8 @@ class Floods:
         return {"run": self._work.run, "event": signal.event}
 
     def _rounds(self):
-        return itertools.takewhile(lambda _: time.monotonic() < self._end, itertools.count())
+        end = time.monotonic() + self._seconds
+        return itertools.takewhile(lambda n: n == 0 or time.monotonic() < end, itertools.count())
 
     def _bus(self, at_once, operation, body):
         return self._keep_calling(at_once, lambda n: self._powers._wire.call(operation, body(n)))
@@ -161,9 +162,7 @@ class Floods:
 
         async def callers():
             with suppress(TimeoutError):
-                await asyncio.wait_for(
-                    asyncio.gather(*(caller() for _ in range(at_once))), self._end - time.monotonic()
-                )
+                await asyncio.wait_for(asyncio.gather(*(caller() for _ in range(at_once))), self._seconds)
 
         self._powers._wait(callers)
         return next(numbers)
