@@ -7,6 +7,7 @@ vanished with its disk stays vanished.
 
 import errno
 import os
+import re
 import secrets
 import stat
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,7 @@ from identities.text import decode
 MAX_PATH_DEPTH = 32
 MAX_ENTRIES = 200_000
 TEMPORARY_PREFIX = ".zoo-tmp-"
+_UNNAMEABLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # The other surrogates stand for bytes that are no UTF-8.
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
 
 
@@ -42,8 +44,8 @@ def split(untrusted_path: str) -> list[str]:
     steps = [step for step in untrusted_path.split("/") if step not in ("", ".")]
     if untrusted_path.startswith("/") or ".." in steps:
         raise Denied(f"{untrusted_path[:200]!r} leaves its folder; use a relative path with no '..'")
-    if len(steps) > MAX_PATH_DEPTH or "\x00" in untrusted_path:
-        raise Denied(f"a path may have {MAX_PATH_DEPTH} steps at most, and no NUL")
+    if len(steps) > MAX_PATH_DEPTH or _UNNAMEABLE.search(untrusted_path):
+        raise Denied(f"a path may have {MAX_PATH_DEPTH} steps at most, and no NUL or half of a surrogate pair")
     return steps
 
 

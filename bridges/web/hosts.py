@@ -72,7 +72,7 @@ def parse_url(untrusted: str) -> "httpx.URL":
         usable = url.scheme in USUAL_PORTS and url.host and 0 < (1 if url.port is None else url.port) < 65536
     except (httpx.InvalidURL, ValueError):
         usable = False
-    if not usable or not _ENTRY.fullmatch(str(place_of(url))) or "*" in url.host:
+    if not usable or not _ENTRY.fullmatch(str(place_of(url))) or "*" in url.host or ".." in url.host:
         raise ZooError(f"{one_line(untrusted, 100)!r} is no URL like https://example.org/page")
     if url.userinfo:
         raise ZooError("a URL may hold no user name or password")

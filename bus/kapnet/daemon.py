@@ -115,6 +115,8 @@ class Server:
         try:
             request = parse_json(untrusted_line)
             if isinstance(request, dict) and (operation := self._operations.get(str(request.pop("op", "")))):
+                if "self" in request:  # pydantic's wrapper would take it for its own.
+                    raise ZooError("self: there is no such argument")
                 return {"ok": True, "result": await operation(**request)}
             raise ZooError(f'expected {{"op": …}} with one of: {", ".join(self._operations)}')
         except ValidationError as error:

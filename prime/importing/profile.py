@@ -31,7 +31,7 @@ _REASONS = {
 }
 # The Zoo blanks every stored secret wherever it appears, so a plain setting such as `docker` must not become one.
 _SECRET_NAME = re.compile(r"key|token|secret|pass|auth|credential|webhook|nsec|cookie|dsn|(\b|_)pat\b", re.IGNORECASE)
-_SECRET_VALUE = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+=-]{32,}|\w+://[^/]*:[^/]*@.*")
+_SECRET_VALUE = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+=-]{32,}|\w+://[^/:]*:[^/@]*@(?s:.*)")
 
 
 @dataclass

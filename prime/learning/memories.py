@@ -94,10 +94,10 @@ class Memories(Index):
             log.warning("a memory in %s is passed over: %s", self._home.root, error)
             return
         heading = ""
-        for block in map(str.strip, _BREAK.split(whole)):
+        for block in map(str.strip, blocks := _BREAK.split(whole.strip())):
             if block.startswith("#"):
                 title, _, rest = block.partition("\n")
-                heading, text = f"{title.lstrip('# ')[:100]}: ", rest or title * (block == whole.strip())
+                heading, text = f"{title.lstrip('# ')[:100]}: ", rest or title * (len(blocks) == 1)
             else:
                 text = block
             yield from ((heading, piece) for piece in textwrap.wrap(text, MAX_PASSAGE_CHARS))

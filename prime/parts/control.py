@@ -42,6 +42,8 @@ class Control(Part):
         """Act as the operator. For the socket, and for other parts that have established who is asking."""
         if method not in self._methods:
             raise UsageError(f"the running Zoo has no command {method[:40]!r}; restart it after an upgrade")
+        if "self" in params:  # pydantic's wrapper would take it for its own.
+            raise UsageError(f"{method}: self: there is no such argument")
         function = self._methods[method]
         if method not in self._validated:
             self._validated[method] = validate_call(function)

@@ -8,9 +8,11 @@ from typing import Any
 
 import tomlkit
 
-from identities.errors import UsageError, suggestion
+from identities.errors import UsageError, ZooError, suggestion
 from identities.folder import Folder
 from identities.saved import encode_like
+from identities.text import MAX_DEPTH
+from identities.toml_text import parse_toml
 from prime.home import Home
 from prime.settings.load import load
 from prime.settings.paths import parse, read
@@ -22,9 +24,9 @@ _WHOLE_VALUE_DEPTH = 4  # souls.NAME.caps.files replaces its default; it does no
 
 def parse_key(dotted: str) -> Key:
     try:
-        nested: Any = tomllib.loads(f"{dotted} = 0")
-    except ValueError:
-        return tuple(dotted.split("."))
+        nested: Any = parse_toml(f"{dotted} = 0")
+    except ZooError:
+        return tuple(dotted.split(".", MAX_DEPTH))
     steps = []
     while isinstance(nested, dict) and nested:
         step, nested = next(iter(nested.items()))
@@ -35,8 +37,8 @@ def parse_key(dotted: str) -> Key:
 def parse_value(text: str) -> Any:
     """TOML, else a string."""
     try:
-        found = tomllib.loads(f"value = {text}")
-    except (ValueError, RecursionError):
+        found = parse_toml(f"value = {text}")
+    except ZooError:
         return text
     return found["value"] if len(found) == 1 else text
 

@@ -129,7 +129,7 @@ class Local(Table):
 
 class Core(Table):
     format: Literal[1] = 1
-    timezone: Annotated[str, AfterValidator(_check_zone)] = ""
+    timezone: Annotated[str, Field(max_length=64), AfterValidator(_check_zone)] = ""
     paths: Paths = Paths()
     model: ModelSettings = ModelSettings()
     budget: Budget = Budget()
