@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 FIRST_SIZE = 8 << 10
-MOST_SECONDS = 2.0  # Of CPU, for one input of the largest size that can reach the parser.
+MOST_SECONDS = 2.0  # Of CPU, for one input.
+STALL_SECONDS = 20.0
 _PAIRS = [(b"[", b"]"), (b'{"a":', b"}"), (b"{a=", b"}"), (b"(", b")"), (b"<a>", b"</a>"), (b"*a ", b" a*")]
 
 
@@ -53,13 +54,13 @@ def pump_of(target, random):
 
 
 def inputs(target, pump):
-    """Ever larger ones, for as long as the time that the caller spends on each threatens to pass the limit."""
+    """Ever larger ones, while the caller's time for each grows steeply or would stall Prime at the largest size."""
     size, last = min(FIRST_SIZE, target.size), 0.0
     while True:
         began = time.process_time()
         yield pump.to(size)
         spent, left = time.process_time() - began, target.size / size
-        is_steep = not last or spent > 7 * last
-        if left <= 1 or spent * left ** (2 if is_steep else 1) < MOST_SECONDS:
+        is_steep = (not last or spent > 8 * last) and spent * left**2 > MOST_SECONDS
+        if left <= 1 or not (is_steep or spent * left > STALL_SECONDS):
             return
         size, last = min(4 * size, target.size), spent

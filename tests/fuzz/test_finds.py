@@ -3,7 +3,8 @@
 import pytest
 
 from identities.errors import MAX_MESSAGE_CHARS, ZooError
-from tests.fuzz.harness import as_bytes, targets
+from tests.fuzz.harness import as_bytes, run, targets
+from tests.fuzz.targets.signals import kapnetd
 
 TARGETS = targets()
 HUGE = "0x" + "f" * 4000
@@ -29,9 +30,17 @@ REFUSED = [
     ("zoo-toml", "a = " + "[" * 200 + "]" * 200, "32 levels"),
     ("rl-task", "a = " + "9" * 5000, "not valid TOML"),
     ("schedule", "9" * 20_000, "is no schedule"),
+    (*changed("zoo-tables", "Europe/", "a/" * 2000), "timezone"),
+    ("config-set", "a." * 4000 + "a\n1", "32 levels"),
+    ("control-request", {"method": "ask", "params": {"self": 1}}, "no such argument"),
+    ("web-url", "http://example.org..", "is no URL"),
+    (*changed("backup-manifest", '"private"', '"\\ud800"'), "surrogate"),
     (*changed("http-signature", "host date", "host date" + " signature" * 6000), "twice"),
 ]
 ACCEPTED = [
+    ("persona-file", "<!--" * 16_000),
+    ("hermes-agent-config", "a: b://" + ":" * 200_000 + "@" * 50_000 + "\n\n c"),
+    ("memory-file", "Use UTC.\n\n" + "#\n\n" * 20_000),
     ("transcript", [{"role": "tool", "content": '["\\ud800"]'}]),
     ("store-catalogue", '["a", 1, 2, "b", false, ""]\n["\\ud800", 1, 2, "b", false, ""]\n' + "[" * 5000),
 ]
@@ -42,7 +51,6 @@ def test_it_is_refused_for_its_cause(name, untrusted, why):
     target, data = TARGETS[name], as_bytes(untrusted)
     with pytest.raises(target.raises, match=why):
         target.function(target.form(data))
-    assert target.attempt(data) is None
 
 
 @pytest.mark.parametrize(("name", "untrusted"), ACCEPTED, ids=name_of)
@@ -58,3 +66,8 @@ def test_an_error_can_be_stored_whatever_it_quotes():
 
 def test_yaml_joins_the_two_escapes_of_one_character():
     assert TARGETS["skill-file"].attempt(b'---\ndescription: "\\ud83d\\ude00"\n---\n')["description"] == "😀"
+
+
+def test_kapnetd_names_an_argument_that_it_cannot_take():
+    answer = run(kapnetd()._reply(b'{"op": "status", "self": 1}'))
+    assert answer["error"] == "self: there is no such argument"

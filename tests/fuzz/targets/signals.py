@@ -4,12 +4,17 @@ import asyncio
 import base64
 import io
 import json
+import os
 import zlib
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from types import SimpleNamespace
 
+import msgpack
+
+from bus import wire, zmtp
 from bus.database import Database
+from bus.inotify import Watcher
 from bus.kapnet import adapter, daemon, items
 from bus.link import envelope, frames
 from bus.link.letters import Letters
@@ -107,14 +112,100 @@ def run_result(value):
     return Result.parse(value).model_dump()
 
 
-@target(bytes, {"method": "ask", "params": {"soul": "sage", "text": "Hello."}}, size=control.MAX_REQUEST)
+CALLS = [[1, "send", {"event": SIGNAL.event}], [None, "result", {"reply": "a"}], [0, False, ["denied", "no"]]]
+MSGPACK_WORDS = [
+    b"\x91",
+    b"\xdc\xff\xff",
+    b"\xdd\0\4\x90\0",
+    b"\xde\xff\xff",
+    b"\x81\xa0",
+    b"\xd6\xff",
+    b"\xc4\1",
+    b"\xc0",
+]
+
+
+@target(
+    bytes,
+    zmtp.OPENING + b"".join(zmtp.frame(wire.pack(call)) for call in CALLS),
+    words=[b"\0\0", b"\1\0", b"\2" + bytes(8), b"\4\5\4PING", b"\2" + b"\xff" * 8, b"\x05READY"],
+    raises=(),
+    size=2 * zmtp.MAX_FRAME,
+)
+def zmtp_stream(data):
+    async def attend():
+        reader, heard = asyncio.StreamReader(), []
+
+        async def receive(message, back):
+            heard.append(message)
+
+        reader.feed_data(data)
+        reader.feed_eof()
+        await zmtp._attend(reader, SimpleNamespace(write=len, transport=SimpleNamespace(abort=list)), receive)
+        assert all(len(message) <= zmtp.MAX_FRAME for message in heard)
+        assert sum(len(message) + 2 for message in heard) <= len(data)
+        return len(heard)
+
+    return run(attend())
+
+
+@target(bytes, *map(wire.pack, CALLS), words=MSGPACK_WORDS, size=zmtp.MAX_FRAME)
+def bus_message(frame):
+    async def send(body):
+        return stored(parse_signal(body.get("event") if isinstance(body, dict) else None))
+
+    async def result(body):
+        return Result.parse(body).model_dump()
+
+    async def converse():
+        line = wire.Wire(SimpleNamespace(serve=lambda receive: receive(frame, replies.append)), handlers, len)
+        asked = asyncio.ensure_future(line.call("run"))
+        await asyncio.sleep(0)
+        await line.serve()
+        await asyncio.sleep(0)
+        asked.cancel()
+        answer = (await asyncio.gather(asked, return_exceptions=True))[0]
+        assert isinstance(answer, ZooError | asyncio.CancelledError) or not isinstance(answer, Exception)
+        return isinstance(answer, ZooError) and str(answer)
+
+    replies, handlers = [], {"send": send, "result": result}
+    refusal = run(converse())
+    assert len(replies) <= 1
+    return refusal or [msgpack.unpackb(reply) for reply in replies]
+
+
+@target(bytes, b"a.json\0.b~\0\xff\n\0" + b"c" * 255, words=[b"\0", b"c" * 15], raises=(), size=4096)
+def inotify_records(data):
+    """Only the kernel writes them, so what can vary is the names of the files."""
+
+    async def watch():
+        with closing(Watcher(lambda label, name: heard.add(os.fsencode(name)))) as watcher:
+            watcher.watch(folder, "label")
+            for name in names:
+                (file := folder / os.fsdecode(name)).touch()
+                file.unlink()
+            watcher._read()
+
+    folder, heard = scratch("watched"), set()
+    names = {name[:255] for name in data.replace(b"/", b"").split(b"\0")[:50]} - {b"", b".", b".."}
+    if names:
+        run(watch())
+    assert heard == names
+    return len(heard)
+
+
+@target(bytes, {"method": "ask", "params": {"soul": "sage", "text": "Hello."}}, words="self emit", size=1 << 20)
 def control_request(data):
+    async def ask(soul: str, emit: control.Emit, text: str = "") -> list[str]:
+        return [soul, text]
+
     async def read():
         reader = asyncio.StreamReader(control.MAX_REQUEST)
         reader.feed_data(data)
         reader.feed_eof()
-        return await control._request(reader)
+        return await part.call(*await control._request(reader))
 
+    part = control.Control(SimpleNamespace(marked=lambda mark: {"ask": ask}))
     return run(read())
 
 

@@ -123,7 +123,9 @@ def reply_mentions(reply):
     return state.report
 
 
-@target(text, 'No, always use UTC. “a” "b"\n> c', words=["“", '"', "```", "no,", ". ", "never", " "], raises=())
+@target(
+    text, 'No, always use UTC. “a” "b"\n> c', words=["“", '"', "```", "no,", ". ", "never", " "], raises=(), size=4000
+)
 def correction(message):
     is_one = cues.is_correction(message, follows_reply=True)
     return is_one and cues.signature(message, cues.cues_in(message))
