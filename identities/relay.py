@@ -81,8 +81,11 @@ async def connect(url: str, proxy: str = "") -> AsyncIterator["Relay"]:
             reading.add_done_callback(lambda _: relay.gone.set_result(None))
             yield relay
             reading.cancel()
-    except* (OSError, WebSocketException, Dropped) as errors:
-        raise Dropped(_explain(errors)) from None
+    except (OSError, WebSocketException, Dropped, ExceptionGroup) as error:
+        # Not `except*`: before Python 3.11.4, as on Debian 12, what is raised there comes out in a group.
+        if isinstance(error, ExceptionGroup) and error.split((OSError, WebSocketException, Dropped))[1]:
+            raise
+        raise Dropped(_explain(error)) from None
 
 
 def _explain(error: BaseException) -> str:

@@ -110,9 +110,10 @@ async def _end(keeper: Process) -> None:
         with suppress(ProcessLookupError):
             stop()
         with suppress(TimeoutError):
-            async with asyncio.timeout(GRACE_SECONDS):
-                await asyncio.gather(keeper.wait(), _drain(keeper.stdout), _drain(keeper.stderr))
-                return
+            # In a cancelled task, `asyncio.timeout` raises no TimeoutError before Python 3.11.3.
+            ended = asyncio.gather(keeper.wait(), _drain(keeper.stdout), _drain(keeper.stderr))
+            await asyncio.wait_for(ended, GRACE_SECONDS)
+            return
 
 
 async def _drain(stream: asyncio.StreamReader | None) -> None:
