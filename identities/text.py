@@ -9,8 +9,12 @@ from identities.saved import encoding_of
 
 MAX_DEPTH = 32
 
-# Controls other than tab and newline, bidirectional overrides, and halves of surrogate pairs.
-_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]+")
+# Controls other than tab and newline, bidirectional overrides, halves of surrogate pairs, and the operators and tags
+# that can carry a hidden text. Joiners and marks of direction stay, since ordinary writing needs them.
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2061-\u2069\u2028\u2029\ud800-\udfff\U000e0000-\U000e007f]+"
+)
+_WORD = re.compile(r"\S")
 _MARKS = re.compile("^\ufeff+", re.MULTILINE)  # Files that were joined have one at the start of each.
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
@@ -35,7 +39,7 @@ def visible(text: str) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     line = visible(" ".join(text[: limit * 4].split()))
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    return line if len(line) <= limit and not _WORD.search(text, limit * 4) else line[: limit - 1] + "…"
 
 
 def cut(text: str, limit: int) -> str:

@@ -14,7 +14,7 @@ from bridges.mcp.capability import TOOL
 from bridges.mcp.catalog import Definition
 from bridges.mcp.transports import Streams
 from identities.errors import ZooError
-from identities.text import check_plain, one_line
+from identities.text import check_plain, cut, one_line
 
 Transport = Callable[[], AbstractAsyncContextManager[Streams]]
 IDLE_SECONDS = 300
@@ -83,10 +83,10 @@ class Client:
         async with self._in_use():
             check(await self._list())
             result: types.CallToolResult = await self._ask(request, types.CallToolResult)
-        text = self._mask(_text_of(result))[:MAX_RESULT_CHARS]
+        text = cut(self._mask(_text_of(result)), MAX_RESULT_CHARS)
         if result.isError:
             raise ZooError(f"{self._name}/{name} failed: {one_line(text, 1000)}")
-        return str(text)
+        return text
 
     def retire(self) -> None:
         self._is_retired = True

@@ -36,7 +36,8 @@ def call(
     """`timeout` bounds each silence. Leaving early, as Ctrl-C does, cancels the call."""
     try:
         with progress("Waiting for the Zoo"), _connect(home, timeout) as connection, connection.makefile("rb") as lines:
-            connection.sendall(json.dumps({"method": method, "params": params}).encode() + b"\n")
+            with suppress(ConnectionError):  # Prime hangs up on a command that is too long, and says why.
+                connection.sendall(json.dumps({"method": method, "params": params}).encode() + b"\n")
             for line in lines:
                 message = json.loads(line)
                 if "error" in message:

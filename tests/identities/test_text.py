@@ -41,3 +41,8 @@ def test_shown_text_has_no_controls(text):
     assert not set(visible(text)) & set("\x1b\r\x07\x9b\u202e")
     assert "\n" not in one_line(text)
     visible(text).encode()
+
+
+def test_nothing_is_hidden_behind_spaces_or_in_tags():
+    assert one_line("ls" + " " * 2000 + "; rm -r wiki") == "ls…" and one_line("ls" + " " * 2000) == "ls"
+    assert visible("ls\U000e0072\U000e006d") == r"ls\U000e0072\U000e006d"

@@ -11,7 +11,8 @@ import pytest
 from bus.database import Database
 from bus.log import SignalLog
 from bus.signal import OPERATOR, TYPES, Signal
-from identities.errors import Busy
+from identities.errors import Busy, UsageError
+from prime.parts.control import MAX_REQUEST
 from tests.support.zoo import until
 
 LISTENER = """
@@ -194,3 +195,8 @@ def test_approvals_and_dropped_files_survive_downtime(zoo, model):
     assert [path.name for path in (zoo.shared / "store").glob("*.txt")] == ["yes.txt"]
     until(lambda: any("wrote store/yes.txt" in request.last for request in model.requests))
     until(lambda: seen(zoo).count("while down") == 1)
+
+
+def test_a_command_that_is_far_too_long_is_refused_in_words(zoo):
+    with pytest.raises(UsageError, match="a command may have"):
+        zoo.send("alert", text="x" * 3 * MAX_REQUEST)
