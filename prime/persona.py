@@ -12,7 +12,7 @@ from prime.roster import BUILT_IN
 
 MAX_FILE_BYTES = 64 << 10
 MAX_INDEX_CHARS = 2000
-_COMMENT = re.compile(r"<!--.*?-->|(<!--.*)", re.DOTALL)  # One that is never closed stays, and ends the search.
+_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 # The identity files beside SOUL.md, each with the comment that it starts life as.
 _BLANKS = {
     "IDENTITY.md": "Facts about this soul, such as its name, voice and contacts. In every prompt.",
@@ -99,4 +99,4 @@ def _read(folder: Folder, path: str) -> str:
     except Missing:
         return ""
     closed, end, rest = text.rpartition("-->")  # Among comments that never close, the search is quadratic.
-    return (_COMMENT.sub(r"\1", closed + end) + rest).strip()
+    return (_COMMENT.sub("", closed + end) + rest).strip()
