@@ -40,6 +40,8 @@ def fit(
     replace(cls, "_build_system_prompt", lambda self, system_message=None: system_prompt())
     replace(cls, "_repair_tool_call", lambda self, name: unknown_tool(name))  # Stock runs the nearest name.
     replace(cls, "_handle_max_iterations", lambda self, *_: out_of_iterations())  # Stock pays for one more call.
+    # A tape needs the calls in order. Stock runs some at once, and imports the whole MCP SDK to choose them.
+    replace(cls, "_execute_tool_calls", cls._execute_tool_calls_sequential)
     replace(cls, "_dump_api_request_debug", lambda self, *_, **__: None)  # The home is read-only.
     replace(hermes_logging, "setup_logging", lambda **_: None)  # Warnings go to the soul's own log.
     # The file cannot change under us, and stock copies all of it ten times a turn.

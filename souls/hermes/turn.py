@@ -62,6 +62,7 @@ class _Hermes:
             enabled_toolsets=[TOOLSET] if tools else [],
             max_iterations=turn.powers.max_iterations,
             platform="zoo",
+            session_id="zoo",  # Hermes puts it in the environment, and libc never frees an earlier value.
             quiet_mode=True,
             tool_delay=0,
             skip_context_files=True,

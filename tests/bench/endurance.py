@@ -2,7 +2,8 @@
 
 One soul takes most of the turns in a single process, so that no restart hides a leak. Another sleeps after each of its
 turns, and is sometimes killed, which wears on Prime and supervisord. Memory is anonymous resident pages: unlike PSS,
-it does not grow when a fork writes to a page that it shared.
+it does not grow when a fork writes to a page that it shared. The first tenths fill caches of fixed size, such as
+SQLite's.
 """
 
 import os
@@ -21,6 +22,7 @@ from tests.support.model import Raw, Say, ScriptedModel, use
 from tests.support.zoo import until
 
 SAMPLES = 50
+GOALS = {"MB": 1.05, "descriptors": 1.2, "threads": 1.2}  # A pool starts its few threads only as they are needed.
 SOUL = 'tier = %d\ndaily_tokens = 1_000_000_000\n[caps]\nfiles = { "wiki/notes" = "rw" }\nask = ["scribe"]\n'
 # What the model does when the prompt starts with each word.
 FIRST_REPLIES = {
@@ -86,15 +88,14 @@ def main(turns=5000):
                 zoo.settle()
                 until(lambda: zoo.soul("sleeper")["state"] == "asleep")
                 samples.append({name: measure(process) for name, process in watched.items()})
-                print(number + 1, samples[-1], file=sys.stderr, flush=True)
         outcomes = Counter(run["outcome"] for soul in ("steady", "sleeper") for run in zoo.runs(soul))
         assert outcomes.keys() == {"ok", "failed", "cancelled"}, outcomes
         print(f"{dict(outcomes)}; {zoo.soul('sleeper')['restarts']} restarts")
-    early, late = samples[SAMPLES // 5 :][:5], samples[-5:]
     for name in watched:
-        for index, unit in enumerate(("MB", "descriptors", "threads")):
-            figures = (median(sample[name][index] for sample in part) for part in (late, early))
-            report(f"{name}, the last tenth against the third", *figures, unit, most=1.05)
+        for index, (unit, most) in enumerate(GOALS.items()):
+            tenths = [median(sample[name][index] for sample in samples[n : n + 5]) for n in range(0, SAMPLES, 5)]
+            print(f"{name}, {unit} in each tenth:", *(f"{figure:.4g}" for figure in tenths))
+            report(f"{name}, the last tenth against the fourth", tenths[-1], tenths[3], unit, most=most)
 
 
 if __name__ == "__main__":

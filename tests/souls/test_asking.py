@@ -62,18 +62,21 @@ def test_the_prompt_has_the_souls_files_and_only_its_tools(zoo, model):
     assert "file_write" not in model.requests[-1].tools
 
 
-def test_a_turn_imports_nothing_that_was_not_preloaded(zoo, model):
+def test_a_turn_imports_nothing_that_was_not_preloaded_and_leaks_no_environment(zoo, model):
     duty = """
-        import sys
+        import os, sys
         def on_request(work, signal):
             before = set(sys.modules)
             work.converse(signal)
+            environment = dict(os.environ)
+            work.think("Again.")
+            assert os.environ == environment, "libc keeps each value for ever"
             return " ".join(sorted(set(sys.modules) - before)) or "nothing"
     """
     zoo.add_soul("counter", duty, "[caps]\nfiles = {wiki = 'ro'}")
-    model.try_tool("file_list", path="wiki")
-    late = zoo.ask("counter")["reply"]
-    assert late == "nothing", f"add these to LATE_IMPORTS: {late}"
+    model.play(use("file_list", path="wiki"), Say(calls=[("file_list", {"path": p}) for p in ("", "store")]), "Done.")
+    run = zoo.ask("counter")
+    assert run["reply"] == "nothing", run["error"] or f"add these to LATE_IMPORTS: {run['reply']}"
 
 
 def test_ask_streams_and_ctrl_c_cancels_upstream(zoo, model):
