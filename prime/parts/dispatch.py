@@ -14,6 +14,7 @@ from identities.errors import ZooError
 from identities.text import one_line, to_json
 from prime.attempt import Attempt, Closing, Ending, Result, Then
 from prime.part import Part
+from prime.parts.disks import Disks
 from prime.parts.fleet import Fleet
 from prime.parts.post import TRUSTED, Post
 from prime.roster import duty_module
@@ -79,7 +80,8 @@ class Dispatch(Part):
             return
         at_work = sum(attempt.delivery.kind != "notice" for attempt in self.attempts.values())
         has_room = at_work < self.zoo.settings.oversight.max_runs
-        may_start = member.name not in self._gathering if kind == "notice" else has_room
+        is_held = member.name in self._gathering or self.zoo.part(Disks).keep_waiting(member.name)
+        may_start = not is_held if kind == "notice" else has_room
         if may_start and (delivery := self.zoo.signals.next_delivery(member.name)):
             member.occupation = attempt = self.attempts[member.name] = self._begin(delivery)
             self.zoo.tasks.create_task(self._perform(member, attempt))
@@ -118,7 +120,9 @@ class Dispatch(Part):
             self._commit(attempt, Ending("cancelled", Result(error="the Zoo went down"), Then.REQUEUE))
             raise
         if attempt.delivery.kind == "notice" and ending.outcome == "failed":
-            ending = replace(ending, then=Then.RETRY)  # No response would tell anyone that the batch was lost.
+            # No response would tell anyone that the batch was lost. A disk that is away or full costs it no attempt.
+            is_excused = await zoo.part(Disks).may_have_failed(member.name)
+            ending = replace(ending, then=Then.REQUEUE if is_excused else Then.RETRY)
         await zoo.gate.end(run)
         if not answer.done() and member.life.phase is Phase.READY:
             await self._call_off(member, answer)
