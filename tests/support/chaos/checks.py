@@ -41,9 +41,9 @@ class Aftermath:
         return [json.loads(row["arguments"])["text"].strip() for row in rows if row["state"] in states]
 
     def check_no_acknowledged_signal_is_lost(self):
-        operators, souls = self.traffic.signals, self.told_to("crier")
+        operators, souls = self.traffic.signals, [id for crier in self.traffic.criers for id in self.told_to(crier)]
         none({*operators, *souls} - self.signals.keys(), "signals are gone")
-        return f"{len(operators):,} from the operator, {len(souls):,} from a soul"
+        return f"{len(operators):,} from the operator, {len(souls):,} from souls"
 
     def check_each_dropped_file_is_taken_once(self):
         taken = Counter(signal["data"]["n"] for signal in self.of_type("alert", principal="local"))

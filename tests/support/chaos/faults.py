@@ -41,7 +41,8 @@ class Lane:
     weights = None  # How often each fault comes, by its method's name.
     rest = 0  # The mean seconds between two.
 
-    def __init__(self, machine, traffic, random):
+    def __init__(self, machine, traffic, random, longest):
+        self._longest = longest  # For which a passing fault lasts, in seconds.
         self.machine, self.zoo, self.traffic, self.random = machine, machine.zoo, traffic, random
 
     def recover(self):
@@ -64,7 +65,7 @@ class Lane:
         return self.process(self.random.choice(awake + busy * 2)["pid"] if awake else None)
 
     def linger(self):
-        time.sleep(self.random.uniform(0.2, 1.5))
+        time.sleep(self.random.uniform(0.2, self._longest))
 
     @contextmanager
     def frozen(self, process):
@@ -140,7 +141,7 @@ class Host(Lane):
 
     def recover(self):
         count = len(self.traffic.signals)
-        eventually("signals flow again", lambda: len(self.traffic.signals) >= count + 30)
+        eventually("signals flow again", lambda: len(self.traffic.signals) >= count + 10)
 
     def prime(self):
         return self.process(prime_pid(self.zoo.home))

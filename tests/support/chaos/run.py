@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -23,7 +24,6 @@ from tests.support.model import ScriptedModel
 
 SETTINGS = {
     "budget.daily_tokens": FLEET_BUDGET,
-    "model.stall_seconds": 0.3,
     "approvals.expire_hours": 1,
     "learning.breaker_failures": 0,
     "nostr.profiles": False,
@@ -32,7 +32,15 @@ SETTINGS = {
     "oversight.max_restarts": 10_000,
     "oversight.restart_window_seconds": 1,
 }
-BRISK = {"oversight.watchdog_seconds": 4}
+
+
+class Pace(NamedTuple):
+    criers: int
+    longest_fault: float
+    watchdog_seconds: float
+
+
+LONG, BRISK = Pace(6, 2.5, 20), Pace(1, 0.4, 3)
 
 
 @dataclass
@@ -48,7 +56,7 @@ class Chaos:
     """With `seconds`, faults come at random for so long. Without, each kind comes once, as soon as it can."""
 
     def __init__(self, seed, seconds=0):
-        self._seed, self._seconds = seed, seconds
+        self._seed, self._seconds, self._pace = seed, seconds, LONG if seconds else BRISK
         self._outcome, self._done = Outcome(), threading.Event()
 
     def run(self):
@@ -75,8 +83,9 @@ class Chaos:
 
             relay = stack.enter_context(local_relay(lambda relay: relay.default_filter_limit(10**6)))
             stack.callback((model := ScriptedModel()).close)
-            machine.zoo.use(model).configure(SETTINGS | {"nostr.relays": [relay]} | ({} if self._seconds else BRISK))
-            yield machine, Traffic(machine.zoo, model, self._seed), lambda: Person(relay).fetch(kinds=[1])
+            settings = SETTINGS | {"nostr.relays": [relay], "oversight.watchdog_seconds": self._pace.watchdog_seconds}
+            traffic = Traffic(machine.zoo.use(model).configure(settings), model, self._seed, self._pace.criers)
+            yield machine, traffic, lambda: Person(relay).fetch(kinds=[1])
 
     def _strike(self, machine):
         for process in machine.processes():
@@ -94,10 +103,13 @@ class Chaos:
         began = time.monotonic()
         with ThreadPoolExecutor(32) as pool:
             flows = [pool.submit(traffic.flow, *stream, self._done) for stream in traffic.streams().items()]
-            lanes = [lane(machine, traffic, random.Random(f"{self._seed} {lane.__name__}")) for lane in LANES]
+            lanes = [
+                lane(machine, traffic, random.Random(f"{self._seed} {lane.__name__}"), self._pace.longest_fault)
+                for lane in LANES
+            ]
             try:
                 with self._judging("traffic flows before any fault"):
-                    eventually("each kind has been served", lambda: traffic.txxms and traffic.billed and traffic.lies)
+                    eventually("each kind has been served", traffic.is_under_way)
                     list(pool.map(lambda lane: self._drive(lane, began + self._seconds), lanes))
             finally:
                 self._done.set()

@@ -9,6 +9,7 @@ import random
 import sqlite3
 import time
 from contextlib import suppress
+from functools import partial
 
 from identities.errors import ZooError
 from identities.text import to_json
@@ -28,13 +29,6 @@ SOULS = {
             work.memory["sum"] = work.memory.get("sum", 0) + sum(numbers)
         """,
         "",
-    ),
-    "crier": (
-        """
-        def run(work):
-            return " ".join(work.send("alert", "ledger", n=n)["id"] for n in work.request["numbers"])
-        """,
-        "[caps]\nask = ['ledger']",
     ),
     "poster": (
         """
@@ -60,7 +54,7 @@ SOULS = {
     ),
     "ticker": ("def run(work): pass", "schedule = 'every 1s'"),
     "chimer": ("def run(work): pass", "schedule = '* * * * *'"),
-    "thinker": ("", "daily_tokens = 100_000_000"),
+    "thinker": ("", "daily_tokens = 100_000_000\n[model]\nstall_seconds = 0.5"),
     "spender": ("", f"daily_tokens = {BUDGET}"),
     "dupe": ("", f"daily_tokens = {BUDGET}"),
     WITNESS: (
@@ -71,6 +65,13 @@ SOULS = {
         "[caps]\npublish = [1]\napprove = ['publish']",
     ),
 }
+CRIER = (
+    """
+    def run(work):
+        return " ".join(work.send("alert", "ledger", n=n)["id"] for n in work.request["numbers"])
+    """,
+    "[caps]\nask = ['ledger']",
+)
 FLEET_BUDGET = 200_000_000
 IMPOSSIBLE = Say("Dear.", usage={"prompt_tokens": 4 * FLEET_BUDGET, "completion_tokens": 1})
 MISBEHAVIOUR = [
@@ -86,29 +87,24 @@ MISBEHAVIOUR = [
 
 
 class Traffic:
-    def __init__(self, zoo, model, seed):
+    def __init__(self, zoo, model, seed, criers):
         self._zoo, self._model, self._random = zoo, model, random.Random(seed)
         self._numbers = itertools.count(1)
         self._awaited = {}
+        self.criers = [f"crier{n}" for n in range(criers)]
         self.signals = []  # The ids that the operator was given.
         self.files = []  # The numbers of those that were dropped.
         self.txxms = []
         self.billed = 0  # For the prompts of `spender`, by the endpoint's own count.
         self.lies = 0
         model.script = self._answer
-        for name, (duty, toml) in SOULS.items():
+        for name, (duty, toml) in (SOULS | dict.fromkeys(self.criers, CRIER)).items():
             zoo.add_soul(name, duty, f"tier = 1\n{toml}")
 
     def streams(self):
-        """Each function, and the seconds from one call of it to the next."""
-        return {
-            self.notify: 0.01,
-            self.drop_file: 0.04,
-            self.cry: 0.1,
-            self.approve: 0.3,
-            self.ask: 0.5,
-            self.weave: 0.3,
-        }
+        """Each function, and the seconds from one call of it to the next. Six criers make 500 signals a second."""
+        cries = {partial(self.cry, crier): 0.5 for crier in self.criers}
+        return cries | {self.notify: 0.03, self.drop_file: 0.05, self.approve: 0.7, self.ask: 1, self.weave: 0.4}
 
     def flow(self, stream, seconds, done):
         due = time.monotonic()
@@ -118,6 +114,10 @@ class Traffic:
                 stream()
             except (ZooError, OSError, sqlite3.OperationalError):  # Refused, so nothing is owed.
                 due = time.monotonic() + 0.1
+
+    def is_under_way(self):
+        ran = {run["soul"] for run in self._zoo.rows("SELECT DISTINCT soul FROM runs WHERE outcome = 'ok'")}
+        return ran >= {*self.criers, "ledger", "poster", "petitioner", "weaver", "spender", "dupe"}
 
     def notify(self):
         self.signals.append(self._zoo.send("alert", "ledger", n=next(self._numbers))["id"])
@@ -129,8 +129,8 @@ class Traffic:
         (inbox / "next.tmp").rename(inbox / f"{n}.json")
         self.files.append(n)
 
-    def cry(self):
-        self._request("crier", duty=True, numbers=list(itertools.islice(self._numbers, BURST)))
+    def cry(self, crier):
+        self._request(crier, duty=True, numbers=list(itertools.islice(self._numbers, BURST)))
 
     def approve(self):
         for soul in ("poster", "petitioner"):
@@ -142,7 +142,8 @@ class Traffic:
 
     def ask(self):
         self._model.requests.clear()
-        self._request(self._random.choice(["thinker", "thinker", "spender", "spender", "dupe"]), text="Think. " * 1500)
+        for soul in ("thinker", "spender", "dupe"):
+            self._request(soul, text="Think. " * (700 if soul == "spender" else 1))
 
     def weave(self):
         self._request("weaver", duty=True, n=next(self._numbers))
