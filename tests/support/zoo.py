@@ -21,8 +21,11 @@ from prime.settings.paths import quick_roots
 from prime.setup import write_first_settings
 from prime.supervision import launch
 from prime.supervision.locks import supervisor_pid
+from tests.support import commands
 
 ZOO = [sys.executable, "-P", "-m", "prime.cli.main"]
+_READ_AFTER_IMPORTS = {"PATH", "HOME", "ZOO_HOME", "TZ"}
+_TEXT = {"capture_output": True, "text": True}
 
 
 def until(condition, timeout=60):
@@ -44,6 +47,8 @@ def is_gone(process):
 class Zoo:
     """`cli` runs the real command. `call` speaks to the same Prime without the cost of a new process."""
 
+    warm = False  # Whether `cli` may skip a command's imports. The suite sets it; a benchmark must not.
+
     def __init__(self, folder, name="home"):
         self.home = Home.at(Path(folder, name))
         self.command = ZOO
@@ -63,8 +68,11 @@ class Zoo:
         return self.roots.shared_rw
 
     def cli(self, *arguments, status=0, input=""):
-        command = [*self.command, *map(str, arguments)]
-        done = subprocess.run(command, env=self.environment, input=input, capture_output=True, text=True, check=False)
+        words = list(map(str, arguments))
+        if self.warm and self.command is ZOO and self.environment.keys() <= _READ_AFTER_IMPORTS:
+            done = commands.run(words, self.environment, input)
+        else:
+            done = subprocess.run([*self.command, *words], env=self.environment, input=input, check=False, **_TEXT)
         assert status is None or done.returncode == status, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
         assert "Traceback" not in done.stderr, done.stderr
         return done
