@@ -15,13 +15,19 @@ MAX_DIGITS = 1000  # Python cannot print a number of some thousand digits.
 class _Loader(yaml.SafeLoader):
     _aliases = _values = _depth = 0
 
+    def fetch_flow_collection_start(self, token: Any) -> None:
+        """The scanner reads far ahead of `compose_node`, and in a time that grows with the square of the depth."""
+        if self.flow_level > MAX_DEPTH:
+            raise _too_large()
+        super().fetch_flow_collection_start(token)
+
     def compose_node(self, parent: Any, index: Any) -> Any:
         self._aliases += self.check_event(yaml.AliasEvent)
         self._values += 1
         if self._aliases > MAX_ALIASES:
             raise ZooError(f"YAML with more than {MAX_ALIASES} aliases, which is not read; write the values out")
         if self._values > MAX_VALUES or self._depth > MAX_DEPTH:
-            raise ZooError(f"YAML with more than {MAX_VALUES:,} values or {MAX_DEPTH} levels, which is not read")
+            raise _too_large()
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
@@ -33,6 +39,10 @@ class _Loader(yaml.SafeLoader):
             raise ZooError(f"YAML with a number of more than {MAX_DIGITS:,} digits; put it in quotes")
         # PyYAML leaves the two escapes of a surrogate pair apart. This joins them, and trips on a lone one.
         return text.encode("utf-16", "surrogatepass").decode("utf-16")
+
+
+def _too_large() -> ZooError:
+    return ZooError(f"YAML with more than {MAX_VALUES:,} values or {MAX_DEPTH} levels, which is not read")
 
 
 def parse_yaml(untrusted: str) -> Any:

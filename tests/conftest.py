@@ -17,7 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("zoo")
 
-Zoo.warm = True
+Zoo.thrifty = True
 LONGEST = ("test_month.py", "test_chaos.py", "test_peers.py", "test_disks.py")
 
 

@@ -30,10 +30,11 @@ _TEXT = {"capture_output": True, "text": True}
 
 def until(condition, timeout=60):
     """Wait for a condition, and return its value."""
-    deadline = time.monotonic() + timeout
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {timeout} s"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < timeout, f"still false after {timeout} s"
+        time.sleep(min(0.01 + waited / 20, 0.05) if Zoo.thrifty else 0.01)  # Each look costs Prime some work.
     return value
 
 
@@ -47,7 +48,7 @@ def is_gone(process):
 class Zoo:
     """`cli` runs the real command. `call` speaks to the same Prime without the cost of a new process."""
 
-    warm = False  # Whether `cli` may skip a command's imports. The suite sets it; a benchmark must not.
+    thrifty = False  # Then `cli` skips a command's imports, and `until` slows down. It would falsify a benchmark.
 
     def __init__(self, folder, name="home"):
         self.home = Home.at(Path(folder, name))
@@ -69,7 +70,7 @@ class Zoo:
 
     def cli(self, *arguments, status=0, input=""):
         words = list(map(str, arguments))
-        if self.warm and self.command is ZOO and self.environment.keys() <= _READ_AFTER_IMPORTS:
+        if self.thrifty and self.command is ZOO and self.environment.keys() <= _READ_AFTER_IMPORTS:
             done = commands.run(words, self.environment, input)
         else:
             done = subprocess.run([*self.command, *words], env=self.environment, input=input, check=False, **_TEXT)
