@@ -21,8 +21,8 @@ def first_fault(error: "ValidationError", *place: str, quoting: bool = False, hi
     """
     fault = min(error.errors(), key=lambda fault: fault["type"] not in _UNKNOWN)
     steps = [*place, *map(str, fault["loc"]), *([fault["ctx"]["key"]] if fault["type"] == UNKNOWN_KEY else [])]
-    message = fault["msg"].removeprefix("Value error, ")
-    if quoting and fault["type"] not in (*_UNKNOWN, "value_error", "missing"):
+    message = fault["msg"].removeprefix("Value error, ").replace(" after validation", "")
+    if quoting and fault["type"] not in (*_UNKNOWN, "value_error", "missing", "too_long", "too_short"):
         message += f", not {one_line(repr(fault['input']), 60)}"
     if hint := hints.get(fault["type"]):
         message += f"; {hint}"

@@ -15,7 +15,7 @@ from identities.errors import UsageError
 _DAY = r"(?:on )?(?P<day>mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:days?)?"
 _TIME = r"(?:at )?(?P<time>\d\d?:\d\d|\d\d?(?::\d\d)? ?[ap]m)"
 _CALENDAR = re.compile(f"(?:daily|weekly {_DAY}) {_TIME}")
-_FORMS = '"daily 06:00", "every 4h", "weekly mon 03:00", five-field cron, or "never"'
+_FORMS = '"daily 06:00", "every 4h" (up to ten years), "weekly mon 03:00", five-field cron, or "never"'
 MOST_COUNTED = 10_000
 
 

@@ -85,10 +85,13 @@ def task_files(own: Path) -> dict[str, Path]:
     return {path.stem: path for path in found if NAME.fullmatch(path.stem)}
 
 
+def misnamed_tasks(own: Path) -> list[Path]:
+    meant = {file for file in own.glob("[!.]*") if file.name.lower().endswith((".toml", ".toml.txt"))}
+    return sorted(meant - {*task_files(own).values()})
+
+
 def load_task(own: Path, name: str) -> Task:
     if not (path := (files := task_files(own)).get(name)):
-        for misnamed in (file for file in own.glob("*") if name.lower() == file.stem.lower()):
-            raise UsageError(f"{misnamed}: name a task's file in small letters, digits, - and _, like mend-links.toml")
         raise UsageError(f"there is no task {name[:40]!r} in {own}. {suggestion(name[:40], files)}")
     try:
         return Task.model_validate(parse_toml(Folder(path.parent).read_text(path.name, MAX_TASK_BYTES)))

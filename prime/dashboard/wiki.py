@@ -13,9 +13,9 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 from markdown_it.tree import SyntaxTreeNode
 
-from identities.errors import ZooError
 from identities.folder import Folder, Missing
 from identities.front_matter import FRONT_MATTER
+from identities.saved import encoding_of
 from identities.text import decode
 from prime.home import Roots
 
@@ -62,12 +62,10 @@ class Wiki:
             info = os.fstat(file.fileno())
             if info.st_mtime == seen:
                 return {}
-            is_cut = file.seek(max(0, info.st_size - SHOWN_BYTES)) > 0
-            untrusted = file.read(SHOWN_BYTES)
-        try:
-            text = decode(untrusted.split(b"\n", 1)[-1] if is_cut else untrusted)
-        except ZooError:
-            text = untrusted.decode(errors="replace")
+            encoding, skipped = encoding_of(file.read(4)), max(0, info.st_size - SHOWN_BYTES)
+            is_cut = file.seek(skipped + -skipped % 4) > 0  # Not in the middle of a UTF-16 or UTF-32 unit.
+            untrusted = file.read(SHOWN_BYTES).decode(encoding, "replace")
+        text = decode(untrusted.replace("\0", "\ufffd").encode()).split("\n", int(is_cut))[-1]
         text = FRONT_MATTER.sub(lambda found: f"````\n{found[1]}````\n", text)
         try:
             tree = self._nodes(SyntaxTreeNode(_MARKDOWN.parse(text)).children, path)

@@ -34,7 +34,7 @@ class Skill:
 
 
 def read_skill(folder: Folder, path: str, fallback_name: str) -> Skill:
-    front = _front_matter(folder.read_text(f"./{path}/{SKILL_FILE}", MAX_FILE_BYTES))
+    front = _front_matter(folder.read_text(os.path.join(path, SKILL_FILE), MAX_FILE_BYTES))
     name, description = (front.get(key) for key in ("name", "description"))
     name = (str(name).strip() if type(name) in (str, int) else "") or fallback_name
     if not NAME.fullmatch(name):

@@ -31,7 +31,8 @@ class Reloader(Part):
         try:
             settings = await asyncio.to_thread(load, self.zoo.home)
         except UsageError as error:
-            raise UsageError(f"{error} The Zoo runs on with its last good settings.") from None
+            stop = "." * (not str(error).endswith((".", "?")))
+            raise UsageError(f"{error}{stop} The Zoo runs on with its last good settings.") from None
         changed = _differences(self.zoo.settings.model_dump(), settings.model_dump())
         self.zoo.apply(settings)
         self.zoo.alerts.clear("settings")

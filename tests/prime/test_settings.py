@@ -44,6 +44,7 @@ def home(tmp_path):
         ("[backup]\nfolder = '$HOME/backups'", "backup.folder: variables are not filled in"),
         ('[paths]\nlogs = "D:\\new"', "paths.logs: 'D:\\new' has a control character"),
         ("[paths]\nshared_rw = ''", "paths.shared_rw: String should have at least 1 character"),
+        (f"[nostr]\nrelays = {['ws://h'] * 17}", "nostr.relays: List should have at most 16 items, not 17"),
         ("format = 99", "Upgrade"),
     ],
 )

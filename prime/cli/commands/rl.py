@@ -28,11 +28,13 @@ parallel_option = click.option(
 @json_option
 def tasks(home: Home, as_json: bool) -> None:
     """List the tasks, and check the file of each."""
-    from bridges.rl.task import load_task, task_files
+    from bridges.rl.task import load_task, misnamed_tasks, task_files
 
     loaded = {name: load_task(home.root / "tasks", name) for name in task_files(home.root / "tasks")}
     rows = [{"name": name, "cases": len(task.cases), "about": task.about} for name, task in loaded.items()]
     show_list(rows, as_json, ["TASK", ">CASES", "ABOUT"], lambda row: list(row.values()), "There are no tasks.")
+    for file in misnamed_tasks(home.root / "tasks"):
+        say(f"Passed over {file}: name it in small letters, digits, - and _, like mend-links.toml")
 
 
 @command("zoo rl rollout scribe mend-links", "zoo rl rollout scribe mend-links -n 30 --json > rollouts.jsonl", under=rl)

@@ -15,6 +15,7 @@ RESEARCH = "wiki/research"
 ENTRIES = f"{RESEARCH}/feeds"
 MOST_SEEN = 5000  # For each feed.
 ENTRY_CHARS, PAGE_CHARS = 10_000, 100_000
+_CUT = re.compile(r"\[(cut at the size limit of [\d,]+ bytes)\]\Z")
 
 
 def read_feed(work: Work, url: str) -> str:
@@ -39,7 +40,8 @@ def read_feed(work: Work, url: str) -> str:
     if new:  # What the feed still carries is forgotten last.
         kept = [*(key for key in seen if key not in entries), *(key for key in entries if key in seen), *new]
         write(work, ledger, "".join(f"{key}\n" for key in kept[-MOST_SEEN:]))
-    return f"{len(new)} new of {len(entries)}"
+    cut = _CUT.search(fetched["text"][-100:])
+    return f"{len(new)} new of {len(entries)}" + (f"; the feed was {cut[1]}" if cut else "")
 
 
 def read_page(work: Work, url: str) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from bridges.rl.task import load_task
+from bridges.rl.task import load_task, misnamed_tasks
 from identities.errors import UsageError
 
 GOOD = '[[cases]]\nprompts = ["Say tea."]\nchecks = [{ contains = "tea" }]\n'
@@ -37,3 +37,9 @@ def test_a_wrong_task_is_refused_with_its_place(tmp_path, text, why):
     (tmp_path / "tea.toml").write_text(text)
     with pytest.raises(UsageError, match=why):
         load_task(tmp_path, "tea")
+
+
+def test_a_task_file_with_a_wrong_name_is_found(tmp_path):
+    for name in ("My Task.toml", "a.TOML", "b.toml.txt", "good.toml", "notes.txt"):
+        (tmp_path / name).write_text(GOOD)
+    assert [file.name for file in misnamed_tasks(tmp_path)] == ["My Task.toml", "a.TOML", "b.toml.txt"]

@@ -60,8 +60,10 @@ def test_an_absurd_page_is_still_shown(tree, text):
     assert len(json.dumps(tree(text))) > 10
 
 
-def test_of_a_long_page_the_end_is_shown(tree):
-    shown = json.dumps(tree("first\n\n" + ("é" * 999 + "\n\n") * (SHOWN_BYTES // 1000) + "last"), ensure_ascii=False)
+@pytest.mark.parametrize(("encoding", "gap"), [("utf-8", "\n\n"), ("utf-8", "\r\r"), ("utf-16", "\r\n\r\n")])
+def test_of_a_long_page_the_end_is_shown(tree, encoding, gap):
+    page = gap.join(["first", *["é" * 999] * (SHOWN_BYTES // 1000), "last"])
+    shown = json.dumps(tree(page.encode(encoding)), ensure_ascii=False)
     assert "last" in shown and "first" not in shown and "\ufffd" not in shown
 
 
