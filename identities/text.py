@@ -14,7 +14,6 @@ MAX_DEPTH = 32
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2061-\u2069\u2028\u2029\ud800-\udfff\U000e0000-\U000e007f]+"
 )
-_WORD = re.compile(r"\S")
 _MARKS = re.compile("^\ufeff+", re.MULTILINE)  # Files that were joined have one at the start of each.
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
@@ -39,7 +38,7 @@ def visible(text: str) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     line = visible(" ".join(text[: limit * 4].split()))
-    return line if len(line) <= limit and not _WORD.search(text, limit * 4) else line[: limit - 1] + "…"
+    return line if len(line) <= limit and not text[limit * 4 :].strip() else line[: limit - 1] + "…"
 
 
 def cut(text: str, limit: int) -> str:

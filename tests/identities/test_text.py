@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -45,4 +47,5 @@ def test_shown_text_has_no_controls(text):
 
 def test_nothing_is_hidden_behind_spaces_or_in_tags():
     assert one_line("ls" + " " * 2000 + "; rm -r wiki") == "ls…" and one_line("ls" + " " * 2000) == "ls"
+    assert one_line("ls", sys.maxsize) == "ls"
     assert visible("ls\U000e0072\U000e006d") == r"ls\U000e0072\U000e006d"
