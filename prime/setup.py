@@ -1,6 +1,7 @@
 """Makes a home ready: settings, folders, keys. Whatever is there already is adopted, never overwritten."""
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -98,12 +99,12 @@ def initialise(
 
 def make_shared_folders(roots: Roots, settings: Settings, *, afresh: bool = False) -> None:
     """The standing folders of `shared-rw`, and each folder that a soul may write."""
-    granted = (soul.caps.model_dump()["files"] for soul in settings.fleet.values())
+    granted = (soul.caps.model_dump(include={"files"})["files"] for soul in settings.fleet.values())
     writable = [name for files in granted for name, mode in files.items() if mode == "rw" and not Path(name).suffix]
     boxes = [f"{box}/{soul}" for box in ("inbox", "outbox") for soul in settings.fleet]
     shared = Folder(roots.shared_rw, never_empty=not afresh)
     for name in ("signals", "state", "wiki", "store", *boxes, *writable):
-        if not shared.exists(name):
+        if not os.path.lexists(f"{shared.root}/{name}"):  # Only a look, many times cheaper than the opener's.
             with shared.directory(name, create=True):
                 pass
 

@@ -31,7 +31,7 @@ chmod = 0600
 serverurl = unix://%(here)s/{SOCKET}
 
 [rpcinterface:supervisor]
-supervisor.rpcinterface_factory = supervisor.rpcinterface:make_main_rpcinterface
+supervisor.rpcinterface_factory = prime.supervision.interface:Interface
 """
 
 _PROGRAM = """

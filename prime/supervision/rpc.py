@@ -71,7 +71,7 @@ class Supervisord:
             await self.call("signalProcess", name, "KILL")
 
     async def running(self) -> dict[str, int]:
-        return {info["name"]: info["pid"] for info in await self.call("getAllProcessInfo") if info["pid"]}
+        return dict(await self.call("getRunning"))
 
     async def call(self, method: str, *arguments: str | bool) -> Any:
         body = xmlrpc.client.dumps(arguments, f"supervisor.{method}").encode()
