@@ -4,14 +4,19 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce, wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from identities.errors import UsageError, ZooError
+from identities.folder import Folder
 from identities.text import decode
+from prime import disks
 from prime.home import DEFAULT_HOME, Home, Roots
+from prime.settings.paths import quick_roots
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -64,7 +69,8 @@ def command(*examples: str, name: str | None = None, under: click.Group | None =
     def declare(function: Function) -> click.Command:
         @wraps(function)
         def run(**given: object) -> object:
-            return function(_home(click.get_current_context()), **given)
+            _guard_mount_points(home := _home(click.get_current_context()))
+            return function(home, **given)
 
         made: click.Command = click.command(
             name or function.__name__, **_help(inspect.getdoc(function) or "", examples)
@@ -99,9 +105,20 @@ def settings_of(home: Home) -> "Settings":
 
 def roots_of(home: Home) -> Roots:
     """Without the cost of validating every setting, and so also while some other one is wrong."""
-    from prime.settings.paths import quick_roots
-
     return quick_roots(home)
+
+
+def present_root(home: Home, name: str) -> Path:
+    """One root, for a command that writes there by other means than a `Folder`."""
+    roots = roots_of(home)
+    disks.require(home, roots, ignoring=vars(roots).keys() - {name})
+    return Path(getattr(roots, name))
+
+
+def _guard_mount_points(home: Home) -> None:
+    """One file in an empty mount point would make it pass for the disk, and the Zoo would start afresh there."""
+    with suppress(UsageError, OSError, ValueError):  # A command that needs the roots says what is wrong with them.
+        Folder.guarded.update(disks.away(home, roots_of(home)).values())
 
 
 def soul_named(home: Home, given: str) -> str:

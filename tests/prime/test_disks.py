@@ -53,6 +53,19 @@ def test_an_empty_disk_that_is_mounted_is_told_from_its_mount_point(tmp_path):
     assert subprocess.check_output(command, cwd=tmp_path, text=True).split() == ["True", "False"]
 
 
+def test_no_command_writes_into_a_mount_point(new_zoo, tmp_path):
+    disks_of = {name: tmp_path / name for name in ("private", "kapnet", "skills")}
+    settings = {"mcp.servers.far.url": "http://127.0.0.1:9/mcp", "nostr.relays": ["ws://127.0.0.1:9"]}
+    initialise(new_zoo.configure(settings | {f"paths.{n}": str(path) for n, path in disks_of.items()}).home, print)
+    list(map(detach, disks_of.values()))
+    for words in ("peers id", "keys verify", "mcp remove far", "new gardener", "doctor"):
+        done = new_zoo.cli(*words.split(), status=1, input="{}")
+        assert "disk" in done.stderr + done.stdout, words
+    assert not any(map(os.listdir, disks_of.values()))
+    new_zoo.cli("init", "--new-disk")
+    assert all(map(os.listdir, disks_of.values()))
+
+
 def test_lost_keys_are_not_replaced_unless_the_operator_says_so(new_zoo, tmp_path):
     initialise(new_zoo.configure({"paths.kapnet": str(tmp_path / "stick")}).home, print)
     shutil.rmtree(tmp_path / "stick")

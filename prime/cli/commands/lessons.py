@@ -8,7 +8,7 @@ import click
 
 from identities.errors import NotRunning
 from prime.cli.client import call
-from prime.cli.kit import command, group, json_option, read_input, roots_of, settings_of
+from prime.cli.kit import command, group, json_option, present_root, read_input, settings_of
 from prime.cli.output import say, show, show_json, show_list
 from prime.home import Home
 
@@ -93,7 +93,7 @@ def _bank(home: Home) -> "Bank":
     from prime.learning.bank import Bank
     from prime.learning.ledger import STRICT
 
-    if not (root := roots_of(home).learnings).is_dir():
+    if not (root := present_root(home, "learnings")).is_dir():
         raise NotRunning(f"there is no bank in {root} yet; start the Zoo with `zoo up`")
     return Bank(root, strict=os.environ.get(STRICT) == "1")
 

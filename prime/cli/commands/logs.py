@@ -22,7 +22,7 @@ _TAIL_BYTES = 4 << 20
 def logs(home: Home, soul: str, limit: int, follow: bool, as_json: bool) -> None:
     """Show the end of a soul's log, or of Prime's."""
     folder, soul = roots_of(home).logs, soul.lower()
-    is_program = soul.isalnum() and (soul == "prime" or (folder / f"{soul}.log").exists())
+    is_program = soul == "prime" or ("/" not in soul and os.path.exists(folder / f"{soul}.log"))
     name = soul if is_program else soul_named(home, soul)
     printed = False
     for line in _lines(folder / f"{name}.log", limit, follow):

@@ -2,7 +2,7 @@
 
 import click
 
-from prime.cli.kit import command, settings_of
+from prime.cli.kit import command, present_root, settings_of
 from prime.cli.output import say, show
 from prime.home import Home
 
@@ -15,6 +15,7 @@ def new(home: Home, name: str) -> None:
     from prime.setup import write_first_settings
 
     write_first_settings(home, say)
+    present_root(home, "private")
     settings, name = settings_of(home), name.lower()
     show(str(scaffold(settings, settings.paths.under(home), name)))
     say(f"Edit soul.toml, SOUL.md, SKILL.md and duty.py there. Then: zoo reload && zoo run {name}")

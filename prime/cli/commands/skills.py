@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from prime.cli.kit import command, group, json_option, roots_of
+from prime.cli.kit import command, group, json_option, present_root, roots_of
 from prime.cli.output import say, show, show_json, show_list
 from prime.home import Home
 
@@ -36,7 +36,7 @@ def add(home: Home, source: str, replace: bool, as_json: bool) -> None:
     """Install a skill from a folder or a git URL. It shows what the skill needs, and grants nothing."""
     from prime.learning.install import install
 
-    for skill in install(source, roots_of(home).fleet_skills, replace=replace):
+    for skill in install(source, present_root(home, "fleet_skills"), replace=replace):
         if as_json:
             show_json(skill.as_json())
             continue

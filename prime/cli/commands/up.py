@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from identities.errors import NotRunning, ZooError
+from identities.folder import Folder
+from prime import disks
 from prime.cli.client import NoAnswer, call
 from prime.cli.kit import command, roots_of
 from prime.cli.output import say, show
@@ -26,6 +28,8 @@ def init(home: Home, qubes: bool, new_disk: bool) -> None:
     from prime.setup import initialise, use_qubes_folders
     from prime.supervision.launch import exclusively
 
+    if new_disk:
+        Folder.guarded.clear()
     with exclusively(home):
         if qubes and not supervisor_pid(home):
             use_qubes_folders(home, say)
@@ -39,7 +43,6 @@ def init(home: Home, qubes: bool, new_disk: bool) -> None:
 @click.option("--no-sandbox", is_flag=True, help="Run souls unconfined, where namespaces are unavailable.")
 def up(home: Home, keep_awake: bool, foreground: bool, no_sandbox: bool) -> int:
     """Start the Zoo, and return once it is ready. Harmless to repeat."""
-    from prime import disks
     from prime.deploy.notify import Notifier
     from prime.supervision import launch
 
