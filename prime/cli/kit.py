@@ -12,11 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from identities.errors import UsageError, ZooError
-from identities.folder import Folder
 from identities.text import decode
-from prime import disks
 from prime.home import DEFAULT_HOME, Home, Roots
-from prime.settings.paths import quick_roots
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -63,13 +60,20 @@ def options(*declared: Callable[[Function], Function]) -> Callable[[Function], F
     return lambda function: reduce(lambda made, option: option(made), reversed(declared), function)
 
 
-def command(*examples: str, name: str | None = None, under: click.Group | None = None) -> Callable[[Function], Any]:
-    """Declare a command. Its function takes the `Home` first, and may return an exit status."""
+def command(
+    *examples: str, name: str | None = None, under: click.Group | None = None, writes: bool = True
+) -> Callable[[Function], Any]:
+    """Declare a command. Its function takes the `Home` first, and may return an exit status.
+
+    One that never `writes` starts a little sooner if it says so.
+    """
 
     def declare(function: Function) -> click.Command:
         @wraps(function)
         def run(**given: object) -> object:
-            _guard_mount_points(home := _home(click.get_current_context()))
+            home = _home(click.get_current_context())
+            if writes:
+                _guard_mount_points(home)
             return function(home, **given)
 
         made: click.Command = click.command(
@@ -105,11 +109,15 @@ def settings_of(home: Home) -> "Settings":
 
 def roots_of(home: Home) -> Roots:
     """Without the cost of validating every setting, and so also while some other one is wrong."""
+    from prime.settings.paths import quick_roots
+
     return quick_roots(home)
 
 
 def present_root(home: Home, name: str) -> Path:
     """One root, for a command that writes there by other means than a `Folder`."""
+    from prime import disks
+
     roots = roots_of(home)
     disks.require(home, roots, ignoring=vars(roots).keys() - {name})
     return Path(getattr(roots, name))
@@ -117,6 +125,9 @@ def present_root(home: Home, name: str) -> Path:
 
 def _guard_mount_points(home: Home) -> None:
     """One file in an empty mount point would make it pass for the disk, and the Zoo would start afresh there."""
+    from identities.folder import Folder
+    from prime import disks
+
     with suppress(UsageError, OSError, ValueError):  # A command that needs the roots says what is wrong with them.
         Folder.guarded.update(disks.away(home, roots_of(home)).values())
 

@@ -95,7 +95,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str
 
 def _text(cell: object) -> str:
     if isinstance(cell, Whole):
-        return one_line(cell.text, sys.maxsize)
+        return visible(" ".join(cell.text.split()))
     return one_line(cell.text if isinstance(cell, Word) else "-" if cell is None else str(cell), 400)
 
 
