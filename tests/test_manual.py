@@ -4,7 +4,7 @@ import re
 import shlex
 import tomllib
 from pathlib import Path
-from typing import get_args
+from typing import get_args, get_origin
 
 import click
 import pytest
@@ -110,14 +110,18 @@ def table_in(annotation):
     return next(filter(None, map(table_in, get_args(annotation))), None)
 
 
+def has_entries(field):
+    return get_origin(field.annotation) is dict
+
+
 def is_setting(table, steps):
     """A step that names no field may name an entry, such as a soul or a peer, of a table that has entries."""
     if not steps:
         return True
     if (field := table.model_fields.get(steps[0])) is None:
         return table.model_config.get("extra") == "allow"
-    inner, has_entries = table_in(field.annotation), getattr(field.annotation, "__origin__", None) is dict
-    return inner is None or is_setting(inner, steps[1 + has_entries :])
+    inner = table_in(field.annotation)
+    return inner is None or is_setting(inner, steps[1 + has_entries(field) :])
 
 
 @each_page
@@ -136,25 +140,34 @@ def test_examples_of_settings_load(page, tmp_path):
             load(Home.at(tmp_path), text)
 
 
-def test_the_settings_page_has_every_key_and_its_default():
-    listing = "\n".join(blocks(ROOT / "docs/settings.md", "toml"))
-    written, defaults = tomllib.loads(listing), tomllib.loads(re.sub(r"(?m)^\w+ = .*# example.*$", "", listing))
+def tables_of(table, written):
+    """Each table that is written, with its class."""
+    yield table, written
+    for name, value in written.items():
+        field = table.model_fields.get(name)
+        if inner := table_in(field.annotation if field else table.__annotations__["__pydantic_extra__"]):
+            entries = value if type(value) is list else value.values() if field and has_entries(field) else [value]
+            for entry in filter(None, entries):
+                yield from tables_of(inner, entry)
 
-    def missing(table, found):
-        for name, field in table.model_fields.items():
-            given = [each[name] for each in found if name in each]
-            inner = table_in(field.annotation)
-            if not given and not (inner and field.default is None):
-                yield f"{table.__name__}.{name}"
-            elif inner and any(given):
-                has_entries = getattr(field.annotation, "__origin__", None) is dict
-                entries = [each.values() if has_entries else each if type(each) is list else [each] for each in given]
-                yield from missing(inner, [entry for each in entries for entry in each])
 
-    def plain(values):
-        return {key: value for key, value in values.items() if not isinstance(value, dict)}
+LISTING = "\n".join(blocks(ROOT / "docs/settings.md", "toml"))
 
-    assert list(missing(Settings, [written])) == []
-    for name, actual in Settings().model_dump().items():
-        if isinstance(actual, dict):
-            assert plain(defaults[name]).items() <= actual.items()
+
+def test_the_settings_page_has_every_key():
+    found = list(tables_of(Settings, tomllib.loads(LISTING)))
+    fields = {(table, name): field for table, _ in found for name, field in table.model_fields.items()}
+    missing = fields.keys() - {(table, name) for table, written in found for name in written}
+    listed = {table for table, _ in found}  # One chat platform stands for all.
+    assert [key for key in missing if table_in(fields[key].annotation) not in listed] == []
+
+
+def test_the_settings_page_gives_the_defaults():
+    defaults = tomllib.loads(re.sub(r"(?m)^\w+ = .*# example.*$", "", LISTING))
+    wrong = [
+        (table.__name__, name)
+        for table, written in tables_of(Settings, defaults)
+        for name, field in table.model_fields.items()
+        if name in written and not table_in(field.annotation) and written[name] != field.default
+    ]
+    assert wrong == []
