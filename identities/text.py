@@ -46,6 +46,10 @@ def cut(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[:limit]}\n[cut at the limit of {limit:,} characters]"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def to_json(value: object) -> str:
     return _COMPACT.encode(value)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from identities.folder import Folder
 from identities.keys import Key
 from identities.keystore import OPERATIONAL, KeyStore
+from identities.text import counted
 from prime import disks
 from prime.home import DEFAULT_HOME, Home, Roots
 from prime.persona import furnish, share_skills
@@ -138,4 +139,4 @@ def _make_keys(roots: Roots, settings: Settings, say: Callable[[str], None]) -> 
         store.ensure(identity)
     prime_key(roots)
     if made := sum(key is None for key in found.values()):
-        say(f"Made {made} new key{'s' * (made > 1)} in {roots.kapnet}.")
+        say(f"Made {counted(made, 'new key')} in {roots.kapnet}.")

@@ -22,7 +22,7 @@ from identities.errors import UsageError, ZooError
 from identities.folder import Folder
 from identities.keys import Key
 from identities.keystore import OPERATIONAL, KeyStore
-from identities.secrets import Mask, SecretStore
+from identities.secrets import Mask
 from identities.waits import nth
 from prime import parts
 from prime.alerts import Alerts
@@ -98,7 +98,7 @@ class Zoo:
     def apply(self, settings: Settings) -> None:
         if settings.paths != self.settings.paths:
             raise UsageError("[paths] cannot change while the Zoo runs; it applies after `zoo down` and `zoo up`")
-        self.secrets = SecretStore(self.roots.private, self.roots.kapnet).read()
+        self.secrets = self.roots.secret_store().read()
         self.mask.learn([*self.secrets.values(), self.key.secret.hex()])
         self.settings, self._keys = settings, {}
         for identity in (OPERATIONAL, *settings.fleet):

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from bridges.dataspace.space import Facet, Fact, Handle, matches
 from bridges.declare import Arguments, Call, Capability, Method, remote, tool
 from bridges.unasked import Reach
-from identities.errors import ZooError
+from identities.faults import in_validator
 from identities.text import check_plain
 
 MAX_FOUND = 200
@@ -30,10 +30,8 @@ class SpaceHost(Protocol):
 
 
 def _check_scope(scope: dict[str, Any]) -> dict[str, Any]:
-    try:
+    with in_validator():
         check_plain(scope)
-    except ZooError as error:
-        raise ValueError(str(error)) from None
     return scope
 
 

@@ -17,6 +17,7 @@ from prime.backup.contents import DATABASE, ROOT_NAMES, TOOLS, Selection, is_vit
 from prime.backup.item import MAX_FILE_BYTES, Item, scratch_file
 from prime.home import Home, Roots
 
+COPY_PREFIX = "backup-copy-"  # Of a database's copy in `run/`. SQLite needs it to have a name.
 _SQLITE = b"SQLite format 3\0"
 _SQLITE_SIDES = ("-wal", "-shm", "-journal")
 _FIRST = ("shared-rw/inbox", "shared-rw/signals", "private/audit.checkpoint", DATABASE)
@@ -122,7 +123,7 @@ class Snapshot:
         for side in (found.path + ending for ending in _SQLITE_SIDES):
             if found.folder.exists(side) and not stat.S_ISREG(found.folder.stat(side).st_mode):
                 raise ZooError(f"{side} is a link or a special file")
-        copy = NamedTemporaryFile(dir=self._home.run)  # noqa: SIM115 - `_read` closes it.
+        copy = NamedTemporaryFile(prefix=COPY_PREFIX, dir=self._home.run)  # noqa: SIM115 - `_read` closes it.
         try:
             _back_up(found.folder.root / found.path, copy.name)
         except sqlite3.Error as error:

@@ -11,7 +11,7 @@ from pathlib import Path
 from identities.errors import UsageError, ZooError
 from identities.folder import Folder
 from identities.keystore import KeyStore
-from identities.secrets import Mask, SecretStore
+from identities.secrets import Mask
 from identities.text import decode
 from prime import disks
 from prime.backup import archive, mirror
@@ -19,7 +19,7 @@ from prime.backup.age import Lock
 from prime.backup.contents import Selection, is_secret, matches
 from prime.backup.git import Repository
 from prime.backup.mirror_key import MirrorKey
-from prime.backup.snapshot import Snapshot
+from prime.backup.snapshot import COPY_PREFIX, Snapshot
 from prime.home import Home
 from prime.settings.schema import Settings
 from prime.settings.sections.backup import Backup
@@ -95,23 +95,22 @@ class Backups:
     def _turn(self) -> Iterator[str]:
         """One backup at a time, of a home whose disks stay attached. Gives an id that outlives a restore."""
         self._home.run.mkdir(0o700, exist_ok=True)
-        turn = locks.acquire(self._home.run / "backup.lock", wait=True)
-        assert turn is not None
         try:
-            disks.require(self._home, self._roots, ignoring=() if self._selection.reference else ("shared_ro",))
-            if not self._private.exists("prime.key"):
-                raise UsageError(f"there is no Zoo in {self._home.root} to back up; `zoo init` makes one")
-            yield hashlib.sha256(prime_key(self._roots).npub.encode()).hexdigest()[:8]
+            with locks.turn(self._home.run / "backup.lock"):
+                disks.require(self._home, self._roots, ignoring=() if self._selection.reference else ("shared_ro",))
+                if not self._private.exists("prime.key"):
+                    raise UsageError(f"there is no Zoo in {self._home.root} to back up; `zoo init` makes one")
+                for left in self._home.run.glob(f"{COPY_PREFIX}*"):  # By a backup that was killed.
+                    left.unlink()
+                yield hashlib.sha256(prime_key(self._roots).npub.encode()).hexdigest()[:8]
         except OSError as error:
             raise ZooError(error.strerror or str(error)) from None
-        finally:
-            os.close(turn)
 
     def _plaintext_rule(self) -> mirror.MayShow:
         """Text that the operator allows, unless it lies among secrets or holds one."""
         mask = Mask()
         if self._rules.plaintext:
-            mask.learn(SecretStore(self._roots.private, self._roots.kapnet).read().values())
+            mask.learn(self._roots.secret_store().read().values())
             keys = [prime_key(self._roots), *KeyStore(self._roots.kapnet).all_keys()]
             mask.learn([*(key.secret.hex() for key in keys), "AGE-SECRET-KEY-", "PRIVATE KEY-----"])
 

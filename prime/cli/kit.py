@@ -107,6 +107,16 @@ def settings_of(home: Home) -> "Settings":
     return load(home)
 
 
+def initialised(home: Home) -> "Settings":
+    """For a command that may be the first in a home, and needs its folders and keys."""
+    from prime.cli.output import say
+    from prime.setup import initialise
+    from prime.supervision.launch import exclusively
+
+    with exclusively(home):
+        return initialise(home, say)
+
+
 def roots_of(home: Home) -> Roots:
     """Without the cost of validating every setting, and so also while some other one is wrong."""
     from prime.settings.paths import quick_roots

@@ -30,7 +30,6 @@ def log_in(home: Home, name: str, url: str, token_stdin: bool, client_id: str, p
 
 def seal(home: Home, name: str, sealed: str | None) -> None:
     from bridges.mcp.login import secret_name
-    from identities.secrets import SecretStore
 
     roots = roots_of(home)
-    SecretStore(roots.private, roots.kapnet).put(secret_name(name), sealed)
+    roots.secret_store().put(secret_name(name), sealed)

@@ -3,7 +3,6 @@
 import hmac
 import os
 import secrets
-import select
 import signal
 import socket
 from contextlib import suppress
@@ -91,6 +90,4 @@ def listen(home: Home, port: int) -> socket.socket:
 def stop_viewer(home: Home) -> None:
     """End the process that shows a stopped Zoo, if there is one, and wait until its port is free."""
     if pid := locks.holder(home.run / VIEWER_LOCK):
-        with suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb", buffering=0) as process:
-            signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)  # It writes nothing.
-            select.select([process], [], [], 5)
+        locks.end(pid, [signal.SIGKILL], 5)  # It writes nothing.

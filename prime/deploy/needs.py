@@ -9,7 +9,6 @@ from pathlib import Path
 from bridges import grants
 from bus.database import Database
 from bus.signal import OPERATOR
-from identities.secrets import SecretStore
 from prime.deploy.firewall import Firewall, derive
 from prime.event_hooks.find import find_hooks
 from prime.home import Home
@@ -28,7 +27,7 @@ def of(home: Home, settings: Settings) -> Needs:
     plain = settings.model_dump(mode="json")
     web = {f"{name}'s web": plain["souls"][name]["caps"]["web"] for name in settings.fleet}
     roots = settings.paths.under(home)
-    hooks = find_hooks(home, settings, SecretStore(roots.private, roots.kapnet).read(), os.environ)
+    hooks = find_hooks(home, settings, roots.secret_store().read(), os.environ)
     plain["hooks"] = [target.hook.url for target in hooks.targets.values()]
     plain["objects"] = [each.locator(home.root).peer.hints for each in settings.sections(ForeignObject)]
     for holder, hosts in _limited_web_grants(roots.database):

@@ -10,7 +10,6 @@ from typing import Literal
 
 from identities.discovery import modules_of
 from identities.errors import ZooError
-from identities.secrets import SecretStore
 from prime.doctor import checks
 from prime.event_hooks.find import find_hooks
 from prime.home import Home
@@ -74,7 +73,7 @@ def _sandbox() -> Findings:
 def _hooks(home: Home, settings: Settings) -> Findings:
     """Reads them, with this shell's variables, and sends nothing."""
     roots = settings.paths.under(home)
-    found = find_hooks(home, settings, SecretStore(roots.private, roots.kapnet).read(), os.environ)
+    found = find_hooks(home, settings, roots.secret_store().read(), os.environ)
     yield from (("warning", text) for text in found.faults.values())
     if found.targets:
         yield "ok", f"{len(found.targets)} in force"

@@ -10,7 +10,6 @@ from typing import cast
 from cryptography.hazmat.primitives import serialization as der
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey, generate_private_key
 
-from identities.secrets import SecretStore
 from prime.fediverse.app import Face
 from prime.fediverse.courier import Courier
 from prime.fediverse.inbox import Inbox
@@ -25,7 +24,7 @@ RETRY_SECONDS = 2
 
 def keys_of(roots: Roots, souls: Sequence[str]) -> dict[str, RSAPrivateKey]:
     """Each is made once, and lies in the secret store, which no soul can read."""
-    store, keys = SecretStore(roots.private, roots.kapnet), {}
+    store, keys = roots.secret_store(), {}
     for soul in souls:
         if not (kept := store.read().get(name := f"activitypub {soul}")):
             made = generate_private_key(65537, 2048)

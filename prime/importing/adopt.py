@@ -9,7 +9,6 @@ from typing import Any
 from bridges.credentials import store_pool
 from identities.errors import UsageError, ZooError
 from identities.folder import Folder
-from identities.secrets import SecretStore
 from prime.hermes_model import ImportedModel
 from prime.home import Home
 from prime.importing.profile import MAX_FILE_BYTES, Profile, read_profile
@@ -58,7 +57,7 @@ class Adoption:
         self._settings = load(home)
         self._roots = self._settings.paths.under(home)
         self._target = Folder(self._roots.hermes_home(soul), 0o600)
-        self._store = SecretStore(self._roots.private, self._roots.kapnet)
+        self._store = self._roots.secret_store()
 
     def run(self) -> Report:
         profile = read_profile(self._source.root)

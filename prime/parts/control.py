@@ -17,6 +17,7 @@ from pydantic import ValidationError, validate_call
 
 from bus import unix
 from identities.errors import UsageError, ZooError
+from identities.faults import first_fault
 from identities.text import parse_json
 from prime.disks import lack_of_room
 from prime.part import Marked, Part
@@ -51,8 +52,7 @@ class Control(Part):
         try:
             return await self._validated[method](**params | extra)
         except ValidationError as error:
-            fault = error.errors()[0]
-            raise UsageError(f"{method}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+            raise UsageError(f"{method}: {first_fault(error)}") from None
 
     async def serve(self) -> None:
         listener = unix.listen(self.zoo.home.control_socket)

@@ -15,7 +15,6 @@ from bridges.mcp.catalog import Catalog, Definition, Tool
 from bridges.sandboxes import Mount, Program
 from bus.signal import OPERATOR
 from identities.errors import UsageError, ZooError, suggestion
-from identities.secrets import SecretStore
 from prime.part import Part, control
 from prime.parts.sandboxes import Sandboxing
 from prime.settings.sections.mcp import McpServer, McpSettings
@@ -166,7 +165,7 @@ class McpServers(Part):
         from bridges.mcp.login import secret_name
 
         if name in self._servers and (stored := self._login(name)) and stored.id == login.id:
-            store = SecretStore(self.zoo.roots.private, self.zoo.roots.kapnet)
+            store = self.zoo.roots.secret_store()
             await asyncio.to_thread(store.put, secret_name(name), sealed := login.model_dump_json())
             self.zoo.secrets[secret_name(name)] = sealed
 

@@ -2,12 +2,11 @@
 
 import json
 import os
-import select
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 from identities.folder import Folder
@@ -25,12 +24,8 @@ def exclusively(home: Home) -> Iterator[None]:
     """Commands that start or stop a Zoo take turns."""
     home.root.mkdir(0o700, parents=True, exist_ok=True)
     home.run.mkdir(0o700, exist_ok=True)
-    lock = locks.acquire(home.run / "up.lock", wait=True)
-    assert lock is not None
-    try:
+    with locks.turn(home.run / "up.lock"):
         yield
-    finally:
-        os.close(lock)
 
 
 def hermes_environment(hermes_home: str, scratch: str) -> dict[str, str]:
@@ -81,10 +76,5 @@ def stop(home: Home) -> bool:
     pid = locks.supervisor_pid(home)
     if pid is None:
         return False
-    with suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb", buffering=0) as process:
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            signal.pidfd_send_signal(process.fileno(), number)
-            signal.pidfd_send_signal(process.fileno(), signal.SIGCONT)
-            if select.select([process], [], [], STOP_SECONDS)[0]:
-                break
+    locks.end(pid, (signal.SIGTERM, signal.SIGKILL), STOP_SECONDS)
     return True

@@ -2,7 +2,11 @@
 
 import fcntl
 import os
+import select
+import signal
 import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from prime.home import Home
@@ -20,6 +24,27 @@ def acquire(path: Path, *, wait: bool = False) -> int | None:
         os.close(descriptor)
         return None
     return descriptor
+
+
+@contextmanager
+def turn(path: Path) -> Iterator[None]:
+    """Wait for the lock, and hold it during the block."""
+    descriptor = acquire(path, wait=True)
+    assert descriptor is not None
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def end(pid: int, signals: Sequence[signal.Signals], seconds: float) -> None:
+    """Send a lock's holder each signal in turn, and give it so long to go after each."""
+    with suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb", buffering=0) as process:
+        for number in signals:
+            signal.pidfd_send_signal(process.fileno(), number)
+            signal.pidfd_send_signal(process.fileno(), signal.SIGCONT)
+            if select.select([process], [], [], seconds)[0]:
+                break
 
 
 def holder(path: Path) -> int | None:

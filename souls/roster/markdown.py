@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
+from identities.text import counted as counted
 from identities.text import one_line
 
 # An underscore inside a word is no markup, and names are full of them. A plain command of ours stays code.
@@ -50,7 +51,3 @@ def section(heading: str, body: str) -> str:
 def page(title: str, *blocks: str) -> str:
     """Empty blocks are left out."""
     return "\n\n".join([f"# {inert(title)}", *filter(None, blocks)]) + "\n"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -30,6 +30,11 @@ def test_what_an_old_key_signed_stays_verifiable(new_zoo):
     assert verdicts == [("herald", "good, with a retired key"), ("herald", "good")]
 
 
+def test_rotating_a_shared_key_names_all_who_share_it(new_zoo):
+    new_zoo.configure({"souls.scribe.identity": "hermqube", "souls.sentry.identity": "hermqube"})
+    assert "the key of scribe, sentry." in new_zoo.cli("keys", "rotate", "scribe").stderr
+
+
 def test_nothing_else_passes(new_zoo):
     initialise(new_zoo.home, print)
     store = KeyStore(new_zoo.roots.kapnet)

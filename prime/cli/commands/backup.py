@@ -49,11 +49,14 @@ def backup(
 ) -> None:
     """Take an encrypted, verified backup, while the Zoo runs or not. Alone, it goes where [backup] says."""
     from prime.backup.take import Backups
+    from prime.sandbox import linux
     from prime.settings.sections.backup import Backup
 
     if not home.settings_file.exists():
         raise UsageError(f"there is no Zoo in {home.root} to back up; name its home with --home DIR")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a half-written archive is removed.
+    if scheduled:  # Or it would outlive a Prime that is killed.
+        linux.prctl(linux.SET_DEATH_SIGNAL, signal.SIGTERM)
     settings = settings_of(home)
     rules, backups = settings.section(Backup), Backups(home, settings, store=store, reference=reference)
     configured = not (to or remote)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from identities.text import one_line
+from identities.text import counted, one_line
 from prime.cli.kit import command, database, json_option
 from prime.cli.output import clock_time, show, show_json, table
 from prime.home import Home
@@ -32,9 +32,7 @@ def digest(home: Home, days: int, as_json: bool) -> None:
 
 def _print(found: dict[str, Any]) -> None:
     totals = found["totals"]
-    figures = (
-        f"{totals['runs']:,} run{'s' * (totals['runs'] != 1)}, {totals['failed']:,} failed, {totals['tokens']:,} tokens"
-    )
+    figures = f"{counted(totals['runs'], 'run')}, {totals['failed']:,} failed, {totals['tokens']:,} tokens"
     show(f"Since {clock_time(found['since'])}: {figures}.")
     _section("Waiting for you", _waiting(found), "zoo status")
     if found["souls"]:
@@ -48,11 +46,11 @@ def _print(found: dict[str, Any]) -> None:
 
 
 def _waiting(found: dict[str, Any]) -> list[str]:
-    counted = {
+    sentences = {
         "approvals": "Calls to approve: {}. See `zoo approvals`.",
         "dead_letters": "Dead letters: {}. See `zoo signals --dead`.",
     }
-    lines = [text.format(found[key]) for key, text in counted.items() if found[key]]
+    lines = [text.format(found[key]) for key, text in sentences.items() if found[key]]
     return lines + [alert["text"] for alert in found["alerts"] if alert["open"]]
 
 

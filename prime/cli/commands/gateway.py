@@ -8,7 +8,7 @@ import click
 
 from identities.errors import UsageError, ZooError
 from prime.cli.client import apply_live, call
-from prime.cli.kit import command, group, json_option, read_secret, roots_of, soul_named
+from prime.cli.kit import command, group, initialised, json_option, read_secret, roots_of, soul_named
 from prime.cli.output import Word, say, show, show_list
 from prime.home import Home
 from prime.supervision.locks import supervisor_pid
@@ -37,12 +37,9 @@ def add(home: Home, platform: str, **given: Any) -> None:
     from bridges.gateway import PLATFORMS
     from prime.settings import edit
     from prime.settings.sections.gateway import GatewaySettings
-    from prime.setup import initialise
-    from prime.supervision.launch import exclusively
 
     require_extra("gateway", PLATFORMS[platform].library)
-    with exclusively(home):
-        known = initialise(home, say).section(GatewaySettings).platforms.get(platform)
+    known = initialised(home).section(GatewaySettings).platforms.get(platform)
     given["soul"] = soul_named(home, given["soul"] or (known.soul if known else "courier"))
     secrets = _read_secrets(PLATFORMS[platform].secrets)
     edit.change(home, {("gateway", platform, key): value for key, value in given.items() if value is not None})
@@ -111,10 +108,9 @@ def _read_secrets(names: tuple[str, ...]) -> dict[str, str]:
 
 def _seal(home: Home, platform: str, secrets: dict[str, str]) -> None:
     from bridges.gateway import secret_name
-    from identities.secrets import SecretStore
 
     roots, entries = roots_of(home), {secret_name(platform, name): value for name, value in secrets.items()}
-    SecretStore(roots.private, roots.kapnet).replace(lambda name: name.startswith(secret_name(platform, "")), entries)
+    roots.secret_store().replace(lambda name: name.startswith(secret_name(platform, "")), entries)
 
 
 def _settled(home: Home, platform: str) -> str:

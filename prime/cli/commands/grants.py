@@ -9,7 +9,7 @@ import click
 from identities.errors import NotRunning, UsageError, ZooError
 from identities.text import check_plain
 from prime.cli.client import call
-from prime.cli.kit import Function, command, json_option
+from prime.cli.kit import command, json_option, options
 from prime.cli.output import Whole, relative, say, show, show_json, show_list, table
 from prime.home import Home
 from prime.supervision.locks import supervisor_pid
@@ -25,16 +25,13 @@ def _names(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     return [name.strip() for text in texts for name in text.split(",")] or None
 
 
-def limit_options(function: Function) -> Function:
-    """Adds `seconds`, `uses`, `rate` and `methods`, as the control method `grant` takes them."""
-    for option in (
-        click.option("--method", "methods", multiple=True, metavar="NAME", callback=_names, help="Only these methods."),
-        click.option("--rate", metavar="CALLS/TIME", help="At most this often, such as 10/m."),
-        click.option("--uses", type=click.IntRange(1, 10**9), metavar="N", help="For this many calls."),
-        click.option("--for", "seconds", metavar="TIME", callback=duration, help="For this long, such as 1h."),
-    ):
-        function = option(function)
-    return function
+# `seconds`, `uses`, `rate` and `methods`, as the control method `grant` takes them.
+limit_options = options(
+    click.option("--for", "seconds", metavar="TIME", callback=duration, help="For this long, such as 1h."),
+    click.option("--uses", type=click.IntRange(1, 10**9), metavar="N", help="For this many calls."),
+    click.option("--rate", metavar="CALLS/TIME", help="At most this often, such as 10/m."),
+    click.option("--method", "methods", multiple=True, metavar="NAME", callback=_names, help="Only these methods."),
+)
 
 
 def value_of(text: str) -> Any:

@@ -98,4 +98,6 @@ def _install(home: Home, soul: str, key: "Key | None") -> None:
     if retired := KeyStore(folder).replace(identity, key):
         say(f"The old key is kept in {retired}.")
     apply_live(home)
+    if sharing := [name for name, each in settings.fleet.items() if each.identity == identity != name]:
+        say(f"It is the key of {', '.join(sharing)}.")
     show(f"{identity} is now {key.npub}")

@@ -7,7 +7,7 @@ import click
 
 from identities.errors import UsageError, ZooError, suggestion
 from prime.cli.client import apply_live, call
-from prime.cli.kit import command, group, json_option, options, settings_of
+from prime.cli.kit import command, group, initialised, json_option, options, settings_of
 from prime.cli.mcp_login import log_in, seal
 from prime.cli.mcp_text import account_of, server_table
 from prime.cli.output import Word, say, show, show_list
@@ -43,12 +43,9 @@ def add(
     """Add a server, and approve its tools as they are now. No soul holds one until you grant it."""
     from bridges.extras import require_extra
     from prime.settings import edit
-    from prime.setup import initialise
-    from prime.supervision.launch import exclusively
 
     require_extra("mcp", "mcp")
-    with exclusively(home):
-        initialise(home, say)
+    initialised(home)
     if name in _servers(home):
         raise UsageError(f"there is a server {name} already; `zoo mcp remove {name}` takes it away")
     table = server_table(target, **box)
@@ -133,6 +130,9 @@ def remove(home: Home, name: str) -> None:
     _server(home, name)
     _forget(home, name)
     show(f"{name} is removed.")
+    grants = {soul: each.caps.model_dump()["mcp"] for soul, each in settings_of(home).souls.items()}
+    if holders := [soul for soul, tools in grants.items() if any(tool.startswith(f"{name}/") for tool in tools)]:
+        say(f"The grants of {', '.join(holders)} still name it, and would hold for a new server of that name.")
 
 
 def _forget(home: Home, name: str) -> None:

@@ -8,8 +8,8 @@ import click
 from identities.errors import UsageError
 from prime.cli.client import call
 from prime.cli.commands.config import change_settings
-from prime.cli.kit import command, group, read_secret, soul_named
-from prime.cli.output import say, show
+from prime.cli.kit import command, group, initialised, read_secret, soul_named
+from prime.cli.output import show
 from prime.home import Home
 
 model = group("model", "Choose the model.", "zoo model set --url http://127.0.0.1:8080/v1 --name qwen3")
@@ -39,11 +39,8 @@ def import_model(home: Home, hermes_home: Path | None, soul: str | None) -> None
 
 def _use(home: Home, url: str, name: str, key: str | None, soul: str | None) -> None:
     from bridges.credentials import store_pool
-    from identities.secrets import SecretStore
     from prime.model_keys import model_credential
     from prime.settings.base import check_http_url
-    from prime.setup import initialise
-    from prime.supervision.launch import exclusively
     from prime.supervision.locks import supervisor_pid
 
     try:
@@ -52,11 +49,10 @@ def _use(home: Home, url: str, name: str, key: str | None, soul: str | None) -> 
         raise UsageError(f"--url: {error}") from None
     if not name.strip():
         raise UsageError("--name: give the model's name at that endpoint")
-    with exclusively(home):
-        roots = initialise(home, say).paths.under(home)
+    roots = initialised(home).paths.under(home)
     soul = soul and soul_named(home, soul)
     if key:
-        store_pool(SecretStore(roots.private, roots.kapnet), model_credential(url, soul), key)
+        store_pool(roots.secret_store(), model_credential(url, soul), key)
     table = ("souls", soul, "model") if soul else ("model",)
     change_settings(home, {(*table, "url"): url, (*table, "name"): name})
     if supervisor_pid(home):  # Turns that failed under the old settings say nothing of the new.

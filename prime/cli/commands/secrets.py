@@ -1,18 +1,15 @@
 """Named secrets. They go in by standard input, and no command shows one again."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from identities.errors import UsageError, suggestion
 from prime.cli.client import apply_live
-from prime.cli.kit import command, group, json_option, read_secret, roots_of, soul_named
-from prime.cli.output import say, show, show_list
+from prime.cli.kit import command, group, initialised, json_option, read_secret, roots_of, soul_named
+from prime.cli.output import show, show_list
 from prime.home import Home
-
-if TYPE_CHECKING:
-    from identities.secrets import SecretStore
 
 secrets = group("secrets", "Store tokens that souls use and never see.", "zoo secrets list")
 
@@ -31,8 +28,6 @@ def set_secret(home: Home, name: str, host: str | None, header: str | None, soul
     """Store or replace a secret, encrypted. With --host, several lines make a pool that rotates on 401 and 429."""
     from bridges.credentials import BEARER, Credential, origin_of, store_pool
     from prime.model_keys import MODEL
-    from prime.setup import initialise
-    from prime.supervision.launch import exclusively
 
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", name, re.ASCII):
         raise UsageError("a secret's name has up to 64 letters, digits, dots, dashes and underscores")
@@ -43,14 +38,13 @@ def set_secret(home: Home, name: str, host: str | None, header: str | None, soul
     origin = "" if host is None else origin_of(host if "://" in host else f"https://{host}")
     if origin is None:
         raise UsageError("--host: expected one host, such as api.example.org or http://127.0.0.1:8080")
-    with exclusively(home):
-        initialise(home, say)
+    initialised(home)
     credential = Credential(name, origin, "web", soul_named(home, soul) if soul else "", header or BEARER)
     secret = read_secret("Secret")
     if origin:
-        store_pool(_store(home), credential, secret, replacing=lambda entry: _name_of(entry) == name)
+        store_pool(roots_of(home).secret_store(), credential, secret, replacing=lambda entry: _name_of(entry) == name)
     else:
-        _store(home).replace(lambda entry: _name_of(entry) == name, {name: secret})
+        roots_of(home).secret_store().replace(lambda entry: _name_of(entry) == name, {name: secret})
     apply_live(home)
     show(f"{name} is stored" + (f", and goes only to {origin}." if origin else "."))
 
@@ -64,7 +58,7 @@ def list_secrets(home: Home, as_json: bool) -> None:
     def cells(row: dict[str, Any]) -> list[object]:
         return [row["name"], row["keys"], row["soul"], row["host"]]
 
-    stored = _store(home).read()
+    stored = roots_of(home).secret_store().read()
     rows = [{"name": e, "keys": 1, "soul": None, "host": None} for e in stored if not credential_of(e)]
     rows += [
         {"name": c.name, "keys": len(p), "soul": c.soul or None, "host": c.origin} for c, p in pools_in(stored).items()
@@ -76,19 +70,12 @@ def list_secrets(home: Home, as_json: bool) -> None:
 @click.argument("name")
 def remove(home: Home, name: str) -> None:
     """Forget a secret, or a whole pool."""
-    names = set(map(_name_of, _store(home).read()))
+    names = set(map(_name_of, roots_of(home).secret_store().read()))
     if name not in names:
         raise UsageError(f"there is no secret named {name[:64]!r}. {suggestion(name[:64], names)}")
-    _store(home).replace(lambda entry: _name_of(entry) == name, {})
+    roots_of(home).secret_store().replace(lambda entry: _name_of(entry) == name, {})
     apply_live(home)
     show(f"{name} is forgotten.")
-
-
-def _store(home: Home) -> "SecretStore":
-    from identities.secrets import SecretStore
-
-    roots = roots_of(home)
-    return SecretStore(roots.private, roots.kapnet)
 
 
 def _name_of(entry: str) -> str:

@@ -6,7 +6,6 @@ from bridges.extras import require_extra
 from bridges.gateway import PLATFORMS, secret_name
 from bridges.mcp.catalog import Catalog
 from bus.database import Database
-from identities.secrets import SecretStore
 from prime.doctor.examine import Findings
 from prime.home import Roots
 from prime.settings.schema import Settings
@@ -17,7 +16,7 @@ from prime.settings.sections.mcp import McpSettings
 def _mcp(settings: Settings, roots: Roots) -> Findings:
     for name, server in settings.section(McpSettings).servers.items():
         require_extra("mcp", "mcp")
-        if lacking := set(server.secrets.values()) - SecretStore(roots.private, roots.kapnet).read().keys():
+        if lacking := set(server.secrets.values()) - roots.secret_store().read().keys():
             yield "fault", f"{name} needs a secret that is not stored; run `zoo secrets set {min(lacking)}`"
         else:
             yield "ok", f"{name} is set up; `zoo mcp tools {name}` tries it"
@@ -36,7 +35,7 @@ def _mcp_grants(settings: Settings, roots: Roots) -> Findings:
 def _gateway(settings: Settings, roots: Roots) -> Findings:
     for name, chat in settings.section(GatewaySettings).platforms.items():
         require_extra("gateway", PLATFORMS[name].library)
-        soul, stored = settings.soul_named(chat.soul), SecretStore(roots.private, roots.kapnet).read()
+        soul, stored = settings.soul_named(chat.soul), roots.secret_store().read()
         if all(secret_name(name, secret) in stored for secret in PLATFORMS[name].secrets):
             yield "ok", f"{name} is set up for {soul}; `zoo gateway list` shows its state"
         else:

@@ -8,7 +8,6 @@ import httpx
 from bus.database import Database
 from identities.errors import ZooError
 from identities.keystore import OPERATIONAL, KeyStore
-from identities.secrets import SecretStore
 from prime.doctor.examine import Findings
 from prime.home import Roots
 from prime.model_keys import NO_MODEL, key_for
@@ -57,7 +56,7 @@ def _keys(settings: Settings, roots: Roots) -> Findings:
 
 def _model(settings: Settings, roots: Roots) -> Findings:
     """Lists the endpoint's models, which costs no tokens."""
-    secrets = SecretStore(roots.private, roots.kapnet).read()
+    secrets = roots.secret_store().read()
     urls = {soul: url for soul in settings.fleet if (url := settings.model_for(soul).url)}
     if not urls:
         yield "warning", NO_MODEL

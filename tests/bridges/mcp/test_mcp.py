@@ -117,6 +117,11 @@ def test_failures_are_named_and_revoking_ends_a_call_with_its_sandbox(zoo, notes
     assert "mcp:notes" not in zoo.alerts()
 
 
+def test_removing_a_server_names_the_grants_that_outlive_it(new_zoo):
+    new_zoo.configure({"mcp.servers.old.command": ["true"], "souls.sage.caps.mcp": ["old/tool"]}).cli("init")
+    assert "grants of sage still name it" in new_zoo.cli("mcp", "remove", "old").stderr
+
+
 def test_a_server_that_cannot_start_is_not_added(zoo, notes):
     assert "no-such-program" in zoo.cli("mcp", "add", "broken", "--", "no-such-program", status=1).stderr
     assert "broken" not in zoo.home.settings_file.read_text() and "mcp:broken" not in zoo.alerts()

@@ -7,6 +7,7 @@ import tarfile
 from contextlib import closing
 from functools import partial
 
+import psutil
 import pyrage
 import pytest
 
@@ -15,9 +16,11 @@ from identities.errors import UsageError, ZooError
 from prime.backup import archive
 from prime.backup.age import Lock, Opener
 from prime.backup.restore import restore
+from prime.backup.snapshot import COPY_PREFIX
 from prime.setup import initialise
+from prime.supervision import locks
 from tests.support.backups import DROPPED, IDENTITY, KEPT, LOCK, RECIPIENT, backups, query, tree, unlock, write
-from tests.support.zoo import ZOO
+from tests.support.zoo import ZOO, is_gone, until
 
 
 @pytest.fixture
@@ -119,6 +122,22 @@ def test_an_archive_that_reads_back_wrong_is_not_kept(source, file, monkeypatch)
 def test_no_other_file_is_overwritten(source, file):
     with pytest.raises(UsageError, match="is no backup"):
         backups(source).to_file(write(file, "A letter."), LOCK)
+
+
+def test_a_scheduled_backup_ends_with_its_prime_and_the_next_clears_up(source, file):
+    source.configure({"backup.folder": "backups", "backup.recipients": [RECIPIENT]})
+    command = ["sh", "-c", '"$@" & echo $!; wait', "-", *ZOO, "backup", "--scheduled=file"]
+    with (
+        locks.turn(source.home.run / "backup.lock"),
+        subprocess.Popen(command, env=source.environment, stdout=subprocess.PIPE) as prime,
+    ):
+        backup = psutil.Process(int(prime.stdout.readline()))
+        until(lambda: any(opened.path.endswith("backup.lock") for opened in backup.open_files()))
+        prime.kill()
+        until(lambda: is_gone(backup))
+    left = write(source.home.run / f"{COPY_PREFIX}1", "A database, in the clear.")
+    backups(source).to_file(file, LOCK)
+    assert not left.exists()
 
 
 def test_only_this_zoos_oldest_backups_are_pruned(source, elsewhere):
