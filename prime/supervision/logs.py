@@ -1,12 +1,22 @@
-"""supervisord's log files. As it comes, it ends when it cannot write them, and takes the whole Zoo with it."""
+"""supervisord's own writing. As it comes, it ends when a write fails, and takes the whole Zoo with it."""
 
+import io
+import sys
 from contextlib import suppress
 from typing import Any, BinaryIO
 
 from supervisor import loggers
 
 
-class _Lossy(loggers.RotatingFileHandler):  # type: ignore[misc]
+class _LossyOutput(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+class _LossyLog(loggers.RotatingFileHandler):  # type: ignore[misc]
     """What a full disk will not take is dropped."""
 
     stream: BinaryIO
@@ -17,9 +27,13 @@ class _Lossy(loggers.RotatingFileHandler):  # type: ignore[misc]
                 self.stream = open(self.baseFilename, "ab")  # noqa: SIM115 - The handler closes it.
             super().emit(record)
 
-    def handleError(self) -> None:  # Its stock report goes to a file on the same disk.
+    def handleError(self) -> None:  # Or each lost line would leave a traceback in boot.log, which is not rotated.
         pass
 
 
 def survive_a_full_disk() -> None:
-    loggers.RotatingFileHandler = _Lossy
+    loggers.RotatingFileHandler = _LossyLog
+    sys.stdout, sys.stderr = (  # It prints, for one, when a caller hangs up before the answer.
+        io.TextIOWrapper(_LossyOutput(number, "w", closefd=False), "utf-8", "backslashreplace", write_through=True)
+        for number in (1, 2)
+    )

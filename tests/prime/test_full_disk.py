@@ -4,11 +4,20 @@ import subprocess
 import sys
 
 import pytest
-from supervisor import loggers
-
-from prime.supervision.logs import survive_a_full_disk
 
 ASK = "from prime import disks; print(disks.is_full(disks.Path('disk')))"
+WRITE = """
+import os, sys
+from supervisor import loggers
+from prime.supervision.logs import survive_a_full_disk
+
+survive_a_full_disk()
+print("Lost."), print("Lost.", file=sys.stderr)
+loggers.handle_file(logger := loggers.getLogger(), "soul.log", "%(message)s", rotating=True, maxbytes=10, backups=1)
+logger.info(b"Lost, and longer than the limit.")
+os.unlink("soul.log")
+logger.info(b"Kept.")
+"""
 
 
 @pytest.mark.parametrize(
@@ -21,13 +30,8 @@ def test_a_disk_is_full_without_bytes_or_without_inodes(tmp_path, options, use):
     assert subprocess.check_output(command, cwd=tmp_path, text=True).split() == ["False", "True"]
 
 
-def test_supervisord_logs_on_after_a_write_and_a_rotation_that_failed(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(loggers, "RotatingFileHandler", loggers.RotatingFileHandler)
-    survive_a_full_disk()
+def test_supervisord_goes_on_after_writes_and_a_rotation_that_failed(tmp_path):
     (file := tmp_path / "soul.log").symlink_to("/dev/full")
-    loggers.handle_file(logger := loggers.getLogger(), str(file), "%(message)s", rotating=True, maxbytes=10, backups=1)
-    logger.info(b"Lost, and longer than the limit.")
-    file.unlink()
-    logger.info(b"Kept.")
-    logger.close()
-    assert (file.read_text(), capsys.readouterr().err) == ("Kept.", "")
+    with file.open("w") as full:
+        subprocess.run([sys.executable, "-u", "-c", WRITE], cwd=tmp_path, stdout=full, stderr=full, check=True)
+    assert not file.is_symlink() and file.read_text() == "Kept."
