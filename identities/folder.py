@@ -108,12 +108,15 @@ class Folder:
                             _write_all(descriptor, data)
 
     def append(self, path: str, data: bytes, limit: int) -> None:
+        """All or nothing: a disk that fills up leaves no half line for the next one to join."""
         with self._parent(path, create=True) as (parent, name):
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
-            with open(_open_regular(parent, name, flags, self.file_mode), "ab") as file:
+            with open(_open_regular(parent, name, flags, self.file_mode), "ab", buffering=0) as file:
                 if file.tell() + len(data) > limit:
                     raise ZooError(f"{path} would pass the limit of {limit:,} bytes")
-                file.write(data)
+                if (written := file.write(data)) < len(data):
+                    file.truncate(file.tell() - written)
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def remove(self, path: str) -> None:
         with self._parent(path) as (parent, name):
