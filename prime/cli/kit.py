@@ -61,18 +61,18 @@ def options(*declared: Callable[[Function], Function]) -> Callable[[Function], F
 
 
 def command(
-    *examples: str, name: str | None = None, under: click.Group | None = None, writes: bool = True
+    *examples: str, name: str | None = None, under: click.Group | None = None, guarded: bool = True
 ) -> Callable[[Function], Any]:
     """Declare a command. Its function takes the `Home` first, and may return an exit status.
 
-    One that never `writes` starts a little sooner if it says so.
+    A `guarded` one cannot write into a root whose disk is away. The others look for themselves, or only read.
     """
 
     def declare(function: Function) -> click.Command:
         @wraps(function)
         def run(**given: object) -> object:
             home = _home(click.get_current_context())
-            if writes:
+            if guarded:
                 _guard_mount_points(home)
             return function(home, **given)
 

@@ -21,7 +21,7 @@ _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"  # The other scr
 _TOP, _CLEAR_LINE, _CLEAR_BELOW = "\x1b[H", "\x1b[2K", "\x1b[J"
 
 
-@command("zoo status", "zoo status --watch", "zoo status --json", writes=False)
+@command("zoo status", "zoo status --watch", "zoo status --json", guarded=False)
 @click.option("--watch", is_flag=True, help="Keep showing it, until Ctrl-C.")
 @click.option("--all", "everything", is_flag=True, help="Show every soul and alert, also beyond one screen.")
 @json_option

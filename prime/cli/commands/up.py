@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from identities.errors import NotRunning, ZooError
-from identities.folder import Folder
 from prime import disks
 from prime.cli.client import NoAnswer, call
 from prime.cli.kit import command, roots_of
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 START_SECONDS = 120
 
 
-@command("zoo init", "zoo init --qubes", "zoo --home /srv/zoo init")
+@command("zoo init", "zoo init --qubes", "zoo --home /srv/zoo init", guarded=False)
 @click.option("--qubes", is_flag=True, help="Use /media/user and the other folders of a qube.")
 @click.option("--new-disk", is_flag=True, help="Start afresh in a folder whose disk seems to be away.")
 def init(home: Home, qubes: bool, new_disk: bool) -> None:
@@ -28,8 +27,6 @@ def init(home: Home, qubes: bool, new_disk: bool) -> None:
     from prime.setup import initialise, use_qubes_folders
     from prime.supervision.launch import exclusively
 
-    if new_disk:
-        Folder.guarded.clear()
     with exclusively(home):
         if qubes and not supervisor_pid(home):
             use_qubes_folders(home, say)
@@ -37,7 +34,7 @@ def init(home: Home, qubes: bool, new_disk: bool) -> None:
     show(f"The Zoo's home is {home.root}. Start it with `zoo up`.")
 
 
-@command("zoo up", "zoo up --all --foreground")
+@command("zoo up", "zoo up --all --foreground", guarded=False)
 @click.option("--all", "keep_awake", is_flag=True, help="Keep every soul awake.")
 @click.option("--foreground", is_flag=True, help="Wait for absent disks, stay, and go down on Ctrl-C.")
 @click.option("--no-sandbox", is_flag=True, help="Run souls unconfined, where namespaces are unavailable.")
