@@ -15,7 +15,7 @@ from bridges.learning.report import MAX_TURNS
 from identities.errors import ZooError
 from identities.saved import encoding_of
 from identities.text import check_plain, cut, decode, one_line, to_json
-from souls.context import Message
+from souls.context import CHARS_PER_TOKEN, Message, compact
 from souls.powers import Powers
 from souls.work import Work
 
@@ -92,8 +92,13 @@ def _clean(text: str) -> str:
 
 
 def _latest(messages: list[Message]) -> list[Message]:
-    """Drop the oldest whole turns until the rest fits."""
-    while len(to_json(messages).encode(errors="replace")) > MAX_MESSAGES_BYTES:
-        starts = [index for index, message in enumerate(messages) if index and message["role"] == "user"]
-        messages = messages[starts[0] :] if starts else []
-    return messages
+    """Drop the oldest whole turns until the rest fits. If the latest turn alone is too long, compact them all."""
+    for start in (index for index, message in enumerate(messages) if not index or message["role"] == "user"):
+        if _fits(messages[start:]):
+            return messages[start:]
+    compacted = compact(messages, MAX_MESSAGES_BYTES // (6 * CHARS_PER_TOKEN))  # In JSON a character may take six.
+    return compacted if _fits(compacted) else []
+
+
+def _fits(messages: list[Message]) -> bool:
+    return len(to_json(messages).encode(errors="replace")) <= MAX_MESSAGES_BYTES

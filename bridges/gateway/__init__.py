@@ -32,7 +32,7 @@ class Heard(BaseModel):
     sender: str = Field(min_length=1, max_length=128)
     chat: str = Field(min_length=1, max_length=128)
     name: str = Field(max_length=128)
-    text: str = Field(max_length=MAX_TEXT_CHARS)
+    text: str = Field(max_length=MAX_TEXT_CHARS + 100)  # With the note that it was cut.
     written: float
 
 

@@ -13,6 +13,7 @@ from bridges.ocapn.locators import Peer
 from bridges.ocapn.vat import Ref, Vat, methods
 from bridges.pipes import PipeConnection
 from identities.errors import ZooError
+from identities.text import cut
 from souls.hermes import platforms
 
 LOOK_SECONDS = 0.5
@@ -58,7 +59,7 @@ class Host:
             and event.message_type.value in ("text", "command")
         ):
             heard = {"id": str(event.message_id), "sender": str(source.user_id), "chat": str(source.chat_id)}
-            heard |= {"name": (source.user_name or "")[:128], "text": event.text[:MAX_TEXT_CHARS]}
+            heard |= {"name": (source.user_name or "")[:128], "text": cut(event.text, MAX_TEXT_CHARS)}
             await calling.call(self._exchange, "heard", heard | {"written": event.timestamp.timestamp()})
 
     async def _send(self, message: dict[str, Any]) -> None:

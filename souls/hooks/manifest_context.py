@@ -1,5 +1,6 @@
 """On the first turn, shows what each granted repository says of itself. Whoever can commit there wrote it."""
 
+from identities.text import cut
 from souls.hooks.state import TurnState
 from souls.untrusted import quote
 
@@ -9,4 +10,4 @@ MAX_CHARS = 3000
 
 def before(state: TurnState) -> None:
     for path, text in state.known["manifests"].items():
-        state.lasting[MANIFEST + path] = f"A repository that you can read:\n{quote(path, text[:MAX_CHARS].strip())}"
+        state.lasting[MANIFEST + path] = f"A repository that you can read:\n{quote(path, cut(text.strip(), MAX_CHARS))}"

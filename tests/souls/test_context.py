@@ -8,6 +8,7 @@ from identities.errors import Denied, ZooError
 from souls import context
 from souls.hooks import correction_detector, spec_validator
 from souls.hooks.state import TurnState
+from souls.perform import MAX_MESSAGES_BYTES, _latest
 from souls.tape import Cancelled, Player, Recorder
 
 
@@ -67,3 +68,10 @@ def test_a_bad_manifest_is_a_warning_or_when_strict_a_failure(text):
     assert "m.yaml breaks its schema" in state.report["warnings"][0]
     with pytest.raises(ZooError, match="STRICT"):
         spec_validator.before(TurnState({"manifests": {"m.yaml": text}, "strict": True}, []))
+
+
+def test_a_turn_too_long_to_store_loses_its_results_and_not_the_conversation():
+    short, half, huge = (turn(0, 5, read) for read in (5, MAX_MESSAGES_BYTES // 2, MAX_MESSAGES_BYTES))
+    assert _latest(half + half + short) == half + short
+    kept = _latest(short + huge)
+    assert kept[:6] == short + huge[:2] and kept[6]["content"].endswith("[cut, to save room]") and kept[7:] == huge[3:]
