@@ -10,7 +10,9 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
 from identities.folder import Folder, Missing
@@ -21,6 +23,7 @@ from prime.home import Roots
 
 MOST_PAGES = 10_000
 SHOWN_BYTES = 128 << 10  # Of a longer page, the end is shown: the long ones are logs.
+MOST_BLOCKS = 50_000  # Starts, contents and ends of paragraphs, items and cells. Past it a page is plain text.
 _PLAIN_TAGS = frozenset("p h1 h2 h3 h4 h5 h6 ul ol li blockquote em strong s hr br table thead tbody tr th td".split())
 _PAGE = re.compile("[^\ud800-\udfff]+\\.md", re.IGNORECASE)  # A name that is not text fits in no address.
 _WIKI_LINK = re.compile(r"\[\[([^\[\]|\n]{1,300})(?:\|([^\[\]\n]{1,300}))?\]\]")
@@ -41,6 +44,30 @@ def _read_wiki_link(state: StateInline, silent: bool) -> bool:
 
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 _MARKDOWN.inline.ruler.before("link", "wiki_link", _read_wiki_link)
+
+
+class _Tokens(list[Token]):
+    """A table's short rows are filled up, so a few bytes can make thousands of cells."""
+
+    def append(self, token: Token) -> None:
+        if len(self) >= MOST_BLOCKS:
+            raise OverflowError
+        super().append(token)
+
+
+def _parse(text: str) -> SyntaxTreeNode:
+    state = StateCore(text, _MARKDOWN, {})
+    state.tokens = _Tokens()
+    _MARKDOWN.core.process(state)
+    root = SyntaxTreeNode(state.tokens)
+    if _weight(root) > 8 * SHOWN_BYTES:
+        raise OverflowError
+    return root
+
+
+def _weight(node: SyntaxTreeNode) -> int:
+    """The length of the addresses beneath it. A reference repeats its whole address at each use."""
+    return sum(_weight(child) + sum(len(str(value)) for value in child.attrs.values()) for child in node.children)
 
 
 class Wiki:
@@ -68,8 +95,8 @@ class Wiki:
         text = decode(untrusted.replace("\0", "\ufffd").encode()).split("\n", int(is_cut))[-1]
         text = FRONT_MATTER.sub(lambda found: f"````\n{found[1]}````\n", text)
         try:
-            tree = self._nodes(SyntaxTreeNode(_MARKDOWN.parse(text)).children, path)
-        except RecursionError:
+            tree = self._nodes(_parse(text).children, path)
+        except (RecursionError, OverflowError):
             tree = [["pre", {}, text]]
         return {"path": path, "modified": info.st_mtime, "cut": is_cut, "tree": tree}
 
