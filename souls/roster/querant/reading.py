@@ -2,6 +2,10 @@
 
 import io
 import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -15,20 +19,16 @@ RESEARCH = "wiki/research"
 ENTRIES = f"{RESEARCH}/feeds"
 MOST_SEEN = 5000  # For each feed.
 ENTRY_CHARS, PAGE_CHARS = 10_000, 100_000
+PARSE_SECONDS = 60
+MOST_EXPANDED = 16 << 20  # Characters.
+_ENTITY = re.compile(r"<!ENTITY[^>]*")
+_LONG_BLANK = re.compile(r"(?<!\s)\s{200,}")
 _CUT = re.compile(r"\[(cut at the size limit of [\d,]+ bytes)\]\Z")
 
 
 def read_feed(work: Work, url: str) -> str:
-    import feedparser
-
     fetched = work.call("web_fetch", url=url)
-    headers = {"content-type": "application/xml; charset=utf-8"}
-    try:  # Given a string, feedparser would take it for a file's name.
-        feed = feedparser.parse(
-            io.BytesIO(fetched["text"].strip().encode()), response_headers=headers, sanitize_html=False
-        )
-    except (ValueError, OverflowError, LookupError, AssertionError, RecursionError):
-        feed = {}
+    feed = _parse(fetched["text"])
     if not feed.get("version"):
         raise ZooError(f"it is no RSS or Atom feed; a plain page belongs in souls.{work.name}.options.pages")
     ledger = f"{RESEARCH}/seen/{fingerprint(url)}.txt"
@@ -59,14 +59,48 @@ def slug(untrusted: str) -> str:
     return "-".join(re.findall(r"[^\W_]+", untrusted[:200].lower()))[:50].strip("-") or "untitled"
 
 
+def _parse(untrusted: str) -> Any:
+    """feedparser takes quadratic time on many shapes, and one such feed would end every run at its deadline."""
+    import feedparser
+
+    if max(map(len, _ENTITY.findall(untrusted)), default=0) * untrusted.count("&") > MOST_EXPANDED:
+        raise ZooError("the feed's entities would make it too large to read")
+    # Given a string, feedparser would take it for a file's name.
+    source = io.BytesIO(_LONG_BLANK.sub("\n\n", untrusted.strip()).encode())
+    headers = {"content-type": "application/xml; charset=utf-8"}
+    try:
+        with _given_up_after(PARSE_SECONDS):
+            return feedparser.parse(source, response_headers=headers, sanitize_html=False)
+    except ZooError:
+        raise
+    except Exception:  # noqa: BLE001 - An element in the wrong place raises whatever its reader trips on.
+        return {}
+
+
+@contextmanager
+def _given_up_after(seconds: float) -> Iterator[None]:
+    """Looks at the clock at each call of a function, since no signal reaches a duty's thread."""
+
+    def look(*_: object) -> None:
+        if time.monotonic() > deadline:
+            raise ZooError(f"the feed is so tangled that it was not read in {seconds:g} s")
+
+    deadline, before = time.monotonic() + seconds, sys.gettrace()
+    sys.settrace(look)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
+
+
 def _key(url: str, entry: Any) -> str:
     return fingerprint([url, entry.get("id") or entry.get("link") or [entry.get("title"), entry.get("summary")]])
 
 
 def _note_entry(work: Work, url: str, key: str, entry: Any) -> None:
     title = _text(entry.get("title_detail")) or "Untitled"
-    body = max(map(_text, [entry.get("summary_detail"), *entry.get("content", [])]), key=len)
-    link, date = _absolute(url, entry.get("link", "")), entry.get("published") or dict(entry).get("updated")
+    body = max(map(_text, [entry.get("summary_detail"), *(entry.get("content") or ())]), key=len)
+    link, date = _absolute(url, str(entry.get("link") or "")), entry.get("published") or dict(entry).get("updated")
     facts = [f"Source: {markdown.link(link, link)}", f"Feed: {markdown.link(url, url)}"]
     facts += [f"Published: {markdown.inert(date, 60)}"] * bool(date) + [f"Read: {work.now:%Y-%m-%d}"]
     path = f"{ENTRIES}/{slug(urlsplit(url).hostname or '')}/{slug(title)}-{key}.md"
@@ -82,5 +116,7 @@ def _absolute(feed: str, untrusted_link: str) -> str:
 
 
 def _text(detail: Any) -> str:
-    value = (detail.get("value", "") if detail else "").encode(errors="replace").decode()
-    return reduce_html(value).text if value and "html" in detail.get("type", "") else value.strip()
+    """A feed can put anything here, by an element that has the name of one of feedparser's own keys."""
+    found = detail if isinstance(detail, dict) else {}
+    value = str(found.get("value") or "").encode(errors="replace").decode()
+    return reduce_html(value).text if "html" in str(found.get("type")) else value.strip()
