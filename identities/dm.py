@@ -48,7 +48,8 @@ def unseal(key: Key, event: Event) -> Message:
         case {"pubkey": sender, "created_at": int(date), "kind": int(kind), "tags": list(tags), "content": str(text)}:
             if sender != sealed["pubkey"]:
                 raise ZooError("the message claims an author who did not seal it")
-            return Message(event_id(sender, date, kind, tags, text), kind, sender, key.public, date, text)
+            if not isinstance(date, bool) and not isinstance(kind, bool):
+                return Message(event_id(sender, date, kind, tags, text), kind, sender, key.public, date, text)
     raise ZooError("the seal holds no event")
 
 

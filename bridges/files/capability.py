@@ -49,7 +49,7 @@ class Batch(Arguments):
 
 
 class Walk(Place):
-    skip: int = Field(0, ge=0)
+    skip: int = Field(0, ge=0, le=10**9)
     limit: int = Field(5000, ge=1, le=5000)
 
 

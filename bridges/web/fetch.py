@@ -71,7 +71,14 @@ async def _read(response: "httpx.Response") -> Answer:
     finally:
         await response.aclose()
     kept = bytes(body[:MAX_BODY_BYTES])
-    return Answer(response.status_code, response.headers, response.charset_encoding, kept, len(body) > len(kept))
+    return Answer(response.status_code, response.headers, _charset(response), kept, len(body) > len(kept))
+
+
+def _charset(response: "httpx.Response") -> str | None:
+    try:
+        return response.charset_encoding
+    except (ValueError, TypeError):  # The standard library reads `charset*=` as in mail, and trips on odd ones.
+        return None
 
 
 @cache

@@ -70,9 +70,10 @@ def parse_url(untrusted: str) -> "httpx.URL":
     try:
         url = httpx.URL(untrusted.strip())
         usable = url.scheme in USUAL_PORTS and url.host and 0 < (1 if url.port is None else url.port) < 65536
+        usable = usable and bool(_ENTRY.fullmatch(str(place_of(url)))) and not re.search(r"\*|\.\.", url.host)
     except (httpx.InvalidURL, ValueError):
         usable = False
-    if not usable or not _ENTRY.fullmatch(str(place_of(url))) or "*" in url.host or ".." in url.host:
+    if not usable:
         raise ZooError(f"{one_line(untrusted, 100)!r} is no URL like https://example.org/page")
     if url.userinfo:
         raise ZooError("a URL may hold no user name or password")

@@ -16,7 +16,7 @@ from bus.kapnet.braid import Mark
 from identities.errors import ZooError, error_of
 from identities.events import Event, sign_event
 from identities.keys import Key
-from identities.text import one_line, parse_json, to_json
+from identities.text import check_plain, one_line, parse_json, to_json
 
 PROTOCOL = "zoo-kapnet/1"
 MAX_LINE = 1 << 20
@@ -156,6 +156,8 @@ async def _connect(path: Path) -> Any:
 
 def _read(shape: type[A], untrusted: object) -> A:
     try:
-        return shape.model_validate(untrusted)
-    except ValidationError:
+        answer = shape.model_validate(untrusted)
+        check_plain(answer.model_dump(mode="json"))  # Text may have become a number, of any size.
+    except (ValidationError, ZooError):
         raise ZooError(f"the Kapnet daemon's answer is not in {PROTOCOL}; see docs/protocols.md") from None
+    return answer

@@ -3,8 +3,10 @@
 import pytest
 
 from identities.errors import MAX_MESSAGE_CHARS, ZooError
+from souls.roster.querant import reading
 from tests.fuzz.harness import as_bytes, run, targets
 from tests.fuzz.targets.signals import kapnetd
+from tests.fuzz.targets.web import RSS
 
 TARGETS = targets()
 HUGE = "0x" + "f" * 4000
@@ -35,9 +37,21 @@ REFUSED = [
     ("control-request", {"method": "ask", "params": {"self": 1}}, "no such argument"),
     ("web-url", "http://example.org..", "is no URL"),
     (*changed("backup-manifest", '"private"', '"\\ud800"'), "surrogate"),
+    (*changed("direct-message", '"created_at": 1767225600', '"created_at": true'), "holds no event"),
+    ("web-url", "http://[2001:db8::%é]/", "is no URL"),
+    ("tool-arguments", ["fleet_mail", {"after": "9" * 20}], "too large"),
+    ("tool-arguments", ["fleet_activity", {"days": 1, "until": "inf"}], "finite"),
+    ("file-calls", [["file_walk", {"path": "wiki", "skip": 2**63 - 1}]], "skip"),
+    ("feed", f'<!DOCTYPE rss [\n<!ENTITY a "{"a" * 9000}">\n]>\n<rss><channel><title>{"&a;" * 9000}', "entities"),
     (*changed("http-signature", "host date", "host date" + " signature" * 6000), "twice"),
 ]
 ACCEPTED = [
+    changed("web-response", "=utf-8''koi8", "=%00''koi8"),
+    changed("web-response", "=utf-8''koi8", "=a; charset*0=koi8"),
+    changed("feed", '<link href="a"/>', "<link <a>"),
+    changed("feed", "<guid>", "<summary_detail>a</summary_detail><guid>"),
+    changed("feed", "<rss", "\n" * 200_000 + "<rss"),
+    changed("kapnet-answer", '"mark": [1', f'"mark": ["{"9" * 20}"'),
     ("persona-file", "<!--" * 16_000),
     ("hermes-agent-config", "a: b://" + ":" * 200_000 + "@" * 50_000 + "\n\n c"),
     ("memory-file", "Use UTC.\n\n" + "#\n\n" * 20_000),
@@ -71,3 +85,18 @@ def test_yaml_joins_the_two_escapes_of_one_character():
 def test_kapnetd_names_an_argument_that_it_cannot_take():
     answer = run(kapnetd()._reply(b'{"op": "status", "self": 1}'))
     assert answer["error"] == "self: there is no such argument"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [("|a" * 250 + "\n" + "|-" * 250 + "\n" + "a\n" * 250 + "\n") * 80, f"[r]: /{'a' * 60_000}\n\n" + "[r] " * 100],
+    ids=["cells", "references"],
+)
+def test_a_wiki_page_that_would_swell_is_shown_as_plain_text(page):
+    assert TARGETS["wiki-page"].attempt(page.encode()) == [["pre", {}, page]]
+
+
+def test_a_feed_that_takes_too_long_is_given_up(monkeypatch):
+    monkeypatch.setattr(reading, "PARSE_SECONDS", 0)
+    with pytest.raises(ZooError, match="not read in 0 s"):
+        reading._parse(RSS)

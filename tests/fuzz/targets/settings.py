@@ -3,6 +3,8 @@
 import json
 from dataclasses import asdict
 from datetime import UTC
+from functools import cache
+from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
 from bridges.declare import capabilities
@@ -19,6 +21,7 @@ from prime.learning import skills
 from prime.roster import BUILT_IN
 from prime.schedule import Schedule
 from prime.settings import edit, paths
+from prime.settings import load as settings_load
 from prime.settings.load import load
 from prime.settings.schema import Settings
 from tests.fuzz.harness import NOW, THEIRS, any_json, scratch, target, text
@@ -49,6 +52,8 @@ TABLES = [
     {"activitypub": {"url": "https://zoo.example.org", "listen": "[::1]:80", "actors": {"herald": {"askers": [URL]}}}},
     {"backup": {"git": "git@example.org:zoo.git", "schedule": "weekly mon 03:00", "tools": ["~/.a"], "keep": 2}},
 ]
+# Reading the roster's files for each input would be most of the work.
+with_known_defaults = patch.object(settings_load, "_defaults", cache(settings_load._defaults))
 
 
 def toml(value):
@@ -70,12 +75,14 @@ def usable(settings, home):
 
 
 @target(bytes, TOML, words=TOML_WORDS, size=paths.MAX_FILE_BYTES)
+@with_known_defaults
 def zoo_toml(data):
     home = Home(scratch("home", {"zoo.toml": data}))
     return usable(load(home), home)
 
 
 @target(any_json, *TABLES, words=[*URL_WORDS.split(), *Settings.model_fields, *capabilities(), "~", "ssh-"])
+@with_known_defaults
 def zoo_tables(tables):
     written = "\n".join(f"{toml(k)} = {toml(v)}" for k, v in tables.items()) if isinstance(tables, dict) else ""
     return usable(load(home := Home(scratch("bare")), written), home)
@@ -96,6 +103,7 @@ def soul_toml(data):
     words=[*TOML_WORDS, *"souls querant jobs caps paths hooks options".split()],
     size=128 << 10,
 )
+@with_known_defaults
 def config_set(arguments):
     home = Home(scratch("edited", {"zoo.toml": TOML.encode()}))
     key, _, value = arguments.replace("\0", "").partition("\n")

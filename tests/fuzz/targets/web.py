@@ -3,12 +3,14 @@
 import gzip
 import json
 import re
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from email.utils import formatdate
 from functools import cache
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import httpx
 from mcp import types
@@ -52,6 +54,9 @@ FEED_WORDS = [
     *(f"<{end}{name}>" for end in ("", "/") for name in "item entry title link id content summary author".split()),
     *"<image> <width> <source> <category> <enclosure> <georss:point> <gml:pos> <newLocation> <cloud> <email>".split(),
     *"<itunes:keywords> <media:content> <contributor> <name> <url> <textinput> <tags> <generator> <license>".split(),
+    *(f"<{key}>a</{key}>" for key in "title_detail summary_detail links link href tags content guid updated".split()),
+    *(f'<{key} value="a" type="b"/>' for key in "title_detail summary_detail links id published".split()),
+    "\n",
     *"&#xD800; &#0; &#99999999999; &a; <![CDATA[ ]]> <!-- <![ <? http://[ & <".split(),
     *(' mode="base64"', ' type="image/png"', '<!DOCTYPE rss [\n<!ENTITY a "aaaaaaaa">\n]>'),
 ]
@@ -129,14 +134,9 @@ HEADER_WORDS = ["\ncontent-encoding: gzip", ", gzip", "deflate", "; charset=", "
     words=HEADER_WORDS,
 )
 def web_response(data):
-    async def handle(self, request):
-        return response(data)
-
-    original, httpx.AsyncHTTPTransport.handle_async_request = httpx.AsyncHTTPTransport.handle_async_request, handle
-    try:
-        answer = run(fetch.get(httpx.URL("http://example.org/"), ["127.0.0.1"], {}))
-    finally:
-        httpx.AsyncHTTPTransport.handle_async_request = original
+    transport = httpx.MockTransport(lambda request: response(data))
+    with patch.object(httpx, "AsyncHTTPTransport", lambda verify: transport):
+        answer = run(fetch.get(httpx.URL("http://page.invalid/"), ["127.0.0.1"], {}))
     assert len(answer.body) <= fetch.MAX_BODY_BYTES
     return page.read(URL, "text/plain", answer.charset, answer.body).text
 
@@ -153,7 +153,8 @@ def feed(untrusted):
         return {"url": URL, "text": visible(untrusted)} if method == "web_fetch" else None
 
     now = datetime.fromtimestamp(NOW, UTC)
-    reading.read_feed(SimpleNamespace(call=call, name="querant", now=now, options={"per_feed": 25}), URL)
+    with patch.object(reading, "time", SimpleNamespace(monotonic=lambda: time.process_time() * 40)):  # Less patient.
+        reading.read_feed(SimpleNamespace(call=call, name="querant", now=now, options={"per_feed": 25}), URL)
     return written
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from contextlib import closing
 from datetime import UTC, date
 from functools import partial
@@ -12,10 +13,10 @@ from markdown_it import MarkdownIt
 from bridges import files, trajectory
 from bridges.activitypub.documents import each_of
 from bridges.dataspace.space import Dataspace, Facet, matches
-from bridges.declare import capabilities
+from bridges.declare import Call, Run, capabilities
 from bridges.learning.records import entry
 from identities.errors import Denied
-from identities.folder import split
+from identities.folder import Folder, split
 from prime.dashboard import wiki
 from prime.learning import cues, memories, reports
 from prime.learning.bank import Bank
@@ -25,7 +26,7 @@ from souls.roster import markdown
 from souls.roster.archivist.catalogue import SHELVES, Catalogue
 from souls.roster.herald.duty import marked_body
 from souls.roster.scribe import index
-from tests.fuzz.harness import NOW, any_json, plain_json, scratch, target, text
+from tests.fuzz.harness import NOW, any_json, plain_json, run, scratch, target, text
 from tests.fuzz.targets.nostr import YAML_WORDS
 
 METHODS = {name: method for cls in capabilities().values() for name, method in cls.methods().items()}
@@ -53,6 +54,7 @@ _COMMONMARK = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     ["file_read", {"path": "wiki/a.md", "offset": 1}],
     ["file_walk", {"path": "wiki", "skip": 1, "limit": 2}],
     ["signal_send", {"to": "sage", "signal": "request", "data": {"text": "a"}}],
+    ["fleet_activity", {"days": 1.5, "until": "1"}],
     ["nostr_publish", {"text": "a", "kind": 1}],
     ["model_complete", {"messages": MESSAGES, "temperature": 0.5}],
     words=[*METHODS, *sorted(FIELDS)],
@@ -65,6 +67,28 @@ def tool_arguments(call):
             assert METHODS[name].parse(parsed).model_dump() == parsed, "an approved call would run as another"
             return parsed
     return None
+
+
+@target(
+    plain_json,
+    [["file_write", {"path": "wiki/a/b.md", "text": "a\nb"}], ["file_search", {"path": "wiki", "query": "B"}]],
+    [["file_append", {"path": "wiki/a", "text": "a"}], ["file_move", {"path": "wiki/a", "to": "wiki/b"}]],
+    [["file_walk", {"path": "wiki", "skip": 0, "limit": 2}], ["file_load_each", {"paths": ["wiki/a"]}]],
+    words=[*files.Files.methods(), "offset", "wiki", "store", "a" * 256],
+)
+def file_calls(calls):
+    tools = files.Files({name: Folder(scratch(f"files/{name}")) for name in files.ROOTS})
+    call, results = Call(Run(1, "sage", "thread"), {"wiki": "rw", "store": "ro"}), []
+    try:
+        for each in each_of(calls)[:8]:
+            match each:
+                case [str(name), arguments] if name in tools.methods():
+                    tools.permit(call, name, parsed := METHODS[name].parse(arguments))
+                    results.append(run(METHODS[name].function(tools, call, parsed)))
+    finally:
+        assert {path.parent.name for path in scratch("files").glob("*/*")} <= {"wiki"}
+        shutil.rmtree(scratch("files"))
+    return results
 
 
 @target(text, "wiki/notes/./a.md", words=".. / . wiki notes", size=1024)
@@ -92,6 +116,7 @@ def _check_nodes(nodes):
 def wiki_page(data):
     shared = scratch("shared", {"wiki/a.md": data, "wiki/other.md": b""})
     _check_nodes(tree := wiki.Wiki(SimpleNamespace(shared_rw=shared)).page("a.md")["tree"])
+    assert len(json.dumps(tree)) < 80 * wiki.SHOWN_BYTES
     return tree
 
 
