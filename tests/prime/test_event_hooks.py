@@ -121,7 +121,7 @@ def test_a_wrong_hook_in_the_settings_is_refused(zoo):
         ("events: [alert\nurl: secret", "not valid YAML in line 2"),
         ("events: !!python/name:os.system", "not valid YAML"),
         ("enabled: !!bool x", "not valid YAML"),
-        ("[" * 5000, "not valid YAML"),
+        ("[" * 5000, "32 levels"),
         ("events: [alert]", "needs a url"),
         ("on: [alert]", "no such setting"),
         ("events: [alert]\nurl: file:///a", "expected a URL"),
