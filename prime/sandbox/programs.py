@@ -8,6 +8,7 @@ import sys
 from asyncio.subprocess import PIPE, STDOUT, Process
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from contextvars import Context
 from pathlib import Path
 
 from bridges.sandboxes import UNCONFINED, Finished, Program
@@ -64,7 +65,9 @@ class Programs:
             process.stdin.close()
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    status = await first(_follow(process, output), _guard_disks(written, output))
+                    # With no context it is in no soul's lane, where the soul could keep it waiting.
+                    guard = asyncio.create_task(_guard_disks(written, output), context=Context())
+                    status = await first(_follow(process, output), guard)
         return Finished(status, output.text())
 
     def _spec(self, program: Program) -> Spec:
@@ -92,12 +95,15 @@ async def _follow(process: Process, output: "_Ends") -> int:
 
 async def _guard_disks(folders: Sequence[Path], output: "_Ends") -> int:
     """Returns once half of the room on one of their disks has gone. The kernel bounds each file, but not their sum."""
-    at_first = now = await asyncio.to_thread(_room, folders)
-    while all(left >= before / 2 for left, before in zip(now, at_first, strict=True)):
+    at_first: list[int] = []
+    while True:
+        with suppress(OSError):  # A folder has gone, which the program finds out by itself.
+            now = await asyncio.to_thread(_room, folders)
+            at_first = at_first or now
+            if any(left < before / 2 for left, before in zip(now, at_first, strict=True)):
+                output.add(FILLED.encode())
+                return 128 + signal.SIGKILL
         await asyncio.sleep(LOOK_SECONDS)
-        now = await asyncio.to_thread(_room, folders)
-    output.add(FILLED.encode())
-    return 128 + signal.SIGKILL
 
 
 def _room(folders: Sequence[Path]) -> list[int]:

@@ -93,6 +93,7 @@ def test_nothing_runs_unconfined():
 def test_a_program_that_fills_a_disk_is_killed(tmp_path, monkeypatch):
     monkeypatch.setattr(programs, "_room", lambda folders: [40 - len(list(folder.iterdir())) for folder in folders])
     mounts = [Mount(tmp_path, "/w", True)]
+    assert sh("true", mounts=[Mount(tmp_path / "gone", "/w", True)]).status == 125
     assert sh("touch /w/a; sleep 0.2", mounts=mounts).status == 0
     done = sh("while :; do mktemp -p /w; sleep 0.01; done", mounts=mounts)
     assert done.status == 137 and done.output.endswith(programs.FILLED)
