@@ -12,6 +12,7 @@ import signal
 import sys
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -19,31 +20,46 @@ import psutil
 
 from tests.support.bench import report, scratch_zoo
 from tests.support.model import Raw, Say, ScriptedModel, use
+from tests.support.site import Site
 from tests.support.zoo import until
 
 SAMPLES = 50
 GOALS = {"MB": 1.05, "descriptors": 1.2, "threads": 1.2}  # A pool starts its few threads only as they are needed.
-SOUL = 'tier = %d\ndaily_tokens = 1_000_000_000\n[caps]\nfiles = { "wiki/notes" = "rw" }\nask = ["scribe"]\n'
+SOUL = """
+tier = {tier}
+daily_tokens = 1_000_000_000
+[caps]
+files = {{ "wiki/notes" = "rw" }}
+ask = ["scribe"]
+web = ["{host}"]
+shell = true
+delegate = true
+approve = []
+"""
 # What the model does when the prompt starts with each word.
 FIRST_REPLIES = {
     "write": lambda n: use("file_write", path=f"wiki/notes/{n % 7}.md", text=f"Note {n}.\n" * 50),
     "search": lambda n: Say(calls=[("file_search", {"path": "wiki/notes", "query": q}) for q in (f"{n}", "note")]),
     "signal": lambda n: use("signal_send", to="scribe", signal="store_update", data={"text": f"Turn {n}."}),
+    "shell": lambda n: use("shell_run", command=f"echo {n}"),
+    "delegate": lambda n: use("helper_run", task=f"answer {n}"),
     "trespass": lambda n: use("file_read", path=f"store/{n}.md"),
     "invent": lambda n: use(f"tool_{n}"),
     "refuse": lambda n: Raw(400),
     "cut": lambda n: Say(f"Half of answer {n}, " * 5, then="cut"),
     "stall": lambda n: Say(f"The start of answer {n}, " * 5, then="stall"),
 }
-ROUND = ["answer", "follow", "follow"] * 3 + ["write", "answer", *FIRST_REPLIES, "wake"]
+ROUND = ["answer", "follow", "follow"] * 3 + ["write", "answer", *FIRST_REPLIES, "fetch", "wake"]
 
 
 class Leave(Exception):
     """As Ctrl-C does."""
 
 
-def script(request):
+def script(url, request):
     word, number = re.search(r"(\w+) (\d+)", request.last).groups() if not request.after_tool else ("answer", 0)
+    if word == "fetch":
+        return use("web_get", url=url)
     return FIRST_REPLIES.get(word, lambda n: f"This is answer {n}. " * 20)(int(number))
 
 
@@ -72,9 +88,10 @@ def measure(process):
 
 def main(turns=5000):
     model = ScriptedModel()
-    model.script = script
-    with scratch_zoo(model) as zoo:
-        zoo.add_soul("steady", toml=SOUL % 1).add_soul("sleeper", toml=SOUL % 3)
+    with Site() as site, scratch_zoo(model) as zoo:
+        model.script = partial(script, site.serve("/page", "A page. " * 200))
+        for name, tier in (("steady", 1), ("sleeper", 3)):
+            zoo.add_soul(name, toml=SOUL.format(tier=tier, host=site.host))
         zoo.configure({"oversight.idle_seconds": 0, "learning.breaker_failures": 0}).up()
         pids = zoo.status()["prime"]
         watched = {"Prime": pids["pid"], "supervisord": pids["supervisor_pid"]}
@@ -90,6 +107,7 @@ def main(turns=5000):
                 samples.append({name: measure(process) for name, process in watched.items()})
         outcomes = Counter(run["outcome"] for soul in ("steady", "sleeper") for run in zoo.runs(soul))
         assert outcomes.keys() == {"ok", "failed", "cancelled"}, outcomes
+        assert not zoo.rows("SELECT * FROM audit WHERE event = 'failed' AND cap != 'model'")
         print(f"{dict(outcomes)}; {zoo.soul('sleeper')['restarts']} restarts")
     for name in watched:
         for index, (unit, most) in enumerate(GOALS.items()):
