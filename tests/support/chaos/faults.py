@@ -231,10 +231,13 @@ class Host(Lane):
         zoo.call("grant", soul=WITNESS, cap="fleet", seconds=MINUTE)
         if (asked := zoo.run(WITNESS, n=clock.now()))["outcome"] != "ok":
             raise Missed
-        spent, date = self._spent(), clock.now() // DAY
+        prime, spent, date = self.prime(), self._spent(), clock.now() // DAY
         clock.step(seconds)
 
         eventually("Prime sees the step", lambda: abs(self.status()["updated"] - clock.now()) < MINUTE)
+        if seconds > 0:
+            time.sleep(1)  # In which each watchdog looks once.
+            assert not is_gone(prime), "a step made Prime look hung"
         if seconds < 0 and (clock.now() - seconds) // DAY == date:
             assert self._spent() >= spent, "a step back refunded a budget"
         lasts = "SELECT max(limits ->> 2) AS until FROM grants WHERE holder = ? AND cap = 'fleet' AND ended IS NULL"
