@@ -16,7 +16,7 @@ from identities.text import to_json
 from tests.support.model import Raw, Say
 
 BUDGET = 30_000  # Of `spender` and of `dupe`.
-BURST = 40
+BURST = 60
 WITNESS = "witness"  # No fault is aimed at it.
 
 # Each soul's duty.py and soul.toml.
@@ -103,7 +103,7 @@ class Traffic:
 
     def streams(self):
         """Each function, and the seconds from one call of it to the next. Six criers make 500 signals a second."""
-        cries = {partial(self.cry, crier): 0.5 for crier in self.criers}
+        cries = {partial(self.cry, crier): 0.7 for crier in self.criers}
         return cries | {self.notify: 0.03, self.drop_file: 0.05, self.approve: 0.7, self.ask: 1, self.weave: 0.4}
 
     def flow(self, stream, seconds, done):
