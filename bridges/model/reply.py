@@ -36,7 +36,7 @@ class _Choice(BaseModel):
     finish_reason: str | None = Field(None, max_length=64)
 
 
-class _Chunk(BaseModel):
+class _Chunk(BaseModel, cache_strings="keys"):  # Or pydantic keeps 16,000 pieces of past replies.
     choices: list[_Choice] | None = None
     usage: Any = None
     error: Any = None
