@@ -32,7 +32,9 @@ def _check(value: object, depth: int) -> None:
         raise RecursionError
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise ValueError("a whole number needs more than 64 bits")
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+    if isinstance(value, str) and "\0" in value:
+        raise ZooError("not usable: it holds \\u0000, which no path, command or address can")
+    for item in [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ():
         _check(item, depth + 1)
 
 

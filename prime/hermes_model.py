@@ -44,7 +44,10 @@ def read_config(hermes_home: Path) -> dict[str, Any]:
 
 
 def read_environment(hermes_home: Path) -> dict[str, str]:
-    found = dotenv_values(stream=io.StringIO(read(hermes_home / ".env")), interpolate=False)
+    text = read(file := hermes_home / ".env")
+    if re.search(r"(?<![^\S\n])[^\S\n]{500}", text):  # dotenv's time grows with the square of such a run.
+        raise UsageError(f"{file} has 500 spaces in a row; remove them")
+    found = dotenv_values(stream=io.StringIO(text), interpolate=False)
     return {name: value for name, value in found.items() if value}
 
 

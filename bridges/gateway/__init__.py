@@ -33,7 +33,7 @@ class Heard(BaseModel):
     chat: str = Field(min_length=1, max_length=128)
     name: str = Field(max_length=128)
     text: str = Field(max_length=MAX_TEXT_CHARS + 100)  # With the note that it was cut.
-    written: float
+    written: float = Field(allow_inf_nan=False)
 
 
 def secret_name(platform: str, secret: str) -> str:

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 import pyrage
+from pydantic import TypeAdapter
 
 from identities.errors import UsageError, ZooError
 from identities.folder import Folder, Missing
@@ -31,11 +32,14 @@ class MirrorKey:
     @classmethod
     def stored(cls, private: Folder) -> "MirrorKey | None":
         try:
-            return cls(**json.loads(private.read(_FILE, 1 << 20)))
+            key = TypeAdapter(cls).validate_json(private.read(_FILE, 1 << 20))
+            if key.key_file and key._identity:
+                return key
         except Missing:
             return None
-        except (ValueError, TypeError):
-            raise ZooError(f"{private.root / _FILE} is damaged; remove it, and the next backup makes another") from None
+        except (ValueError, UsageError):
+            pass
+        raise ZooError(f"{private.root / _FILE} is damaged; remove it, and the next backup makes another")
 
     @classmethod
     def under(cls, lock: Lock | None, private: Folder) -> "MirrorKey":

@@ -3,6 +3,7 @@
 import pytest
 
 from identities.errors import MAX_MESSAGE_CHARS, ZooError
+from prime.importing.profile import read_profile
 from souls.roster.querant import reading
 from tests.fuzz.harness import as_bytes, run, targets
 from tests.fuzz.targets.signals import kapnetd
@@ -43,6 +44,9 @@ REFUSED = [
     ("tool-arguments", ["fleet_activity", {"days": 1, "until": "inf"}], "finite"),
     ("file-calls", [["file_walk", {"path": "wiki", "skip": 2**63 - 1}]], "skip"),
     ("feed", f'<!DOCTYPE rss [\n<!ENTITY a "{"a" * 9000}">\n]>\n<rss><channel><title>{"&a;" * 9000}', "entities"),
+    ("zoo-tables", {"paths": {"logs": "a\0"}}, "u0000"),
+    (*changed("backup-key", '"YQ=="', "1"), "is damaged"),
+    (*changed("backup-key", '"YQ=="', '"Y"'), "is damaged"),
     (*changed("http-signature", "host date", "host date" + " signature" * 6000), "twice"),
 ]
 ACCEPTED = [
@@ -80,6 +84,16 @@ def test_an_error_can_be_stored_whatever_it_quotes():
 
 def test_yaml_joins_the_two_escapes_of_one_character():
     assert TARGETS["skill-file"].attempt(b'---\ndescription: "\\ud83d\\ude00"\n---\n')["description"] == "😀"
+
+
+def test_a_message_that_is_dated_nan_does_not_pass_for_fresh():
+    _, message = changed("chat-message", '"written": "1"', '"written": "nan"')
+    assert TARGETS["chat-message"].attempt(message) is None
+
+
+def test_an_env_file_that_would_take_minutes_is_left_with_its_reason(tmp_path):
+    (tmp_path / ".env").write_text("A=b" + " " * 200_000 + "c")
+    assert "500 spaces in a row" in read_profile(tmp_path).left[".env"]
 
 
 def test_kapnetd_names_an_argument_that_it_cannot_take():

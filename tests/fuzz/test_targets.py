@@ -1,10 +1,12 @@
 """A short pass over every target with no fuzzer, so that none of them rots."""
 
+import logging
 from random import Random
 
 import pytest
 
-from tests.fuzz.harness import targets
+from identities.errors import ZooError
+from tests.fuzz.harness import Target, targets
 from tests.fuzz.mutation import mutate
 
 MUTANTS = 20
@@ -17,3 +19,18 @@ def test_a_parser_accepts_its_seeds_and_survives_changes_to_them(target):
         assert target.attempt(seed), seed
     for _ in range(MUTANTS):
         target.attempt(mutate(random.choice(target.seeds), random, target.words))
+
+
+@pytest.mark.parametrize(
+    ("parser", "find"),
+    [
+        (lambda data: data[9], IndexError),
+        (lambda data: logging.getLogger("boundary").error("caught"), AssertionError),
+        (lambda data: ["\ud800"], UnicodeEncodeError),
+        (lambda data: {"a": float("nan")}, ValueError),
+        (lambda data: 2**64, OverflowError),
+    ],
+)
+def test_the_harness_takes_this_for_a_find(parser, find):
+    with pytest.raises(find):
+        Target("faulty", parser, bytes, [], [], ZooError, 1).attempt(b"")

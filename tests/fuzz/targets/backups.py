@@ -9,12 +9,14 @@ from types import SimpleNamespace
 
 import pyrage
 
+from bridges import checkpoints
 from identities.folder import Folder
+from identities.text import to_json
 from prime.backup import archive, mirror, restore
 from prime.backup.age import Opener, parse_identities
 from prime.backup.item import Item
 from prime.backup.mirror_key import MirrorKey
-from tests.fuzz.harness import any_json, scratch, target, text
+from tests.fuzz.harness import OURS, any_json, scratch, target, text
 
 IDENTITY = pyrage.x25519.Identity.generate()
 KEY = MirrorKey(str(IDENTITY), "")
@@ -93,3 +95,20 @@ def backup_manifest(lines):
 @target(text, f"# A comment.\n{IDENTITY}\n", words=["-----BEGIN OPENSSH PRIVATE KEY-----\n", "AGE-PLUGIN-"])
 def backup_identity(written):
     return len(parse_identities(written))
+
+
+@target(bytes, {"secret": str(IDENTITY), "locked": "YQ==", "recipients": ["age1"]}, size=1 << 20)
+def backup_key(data):
+    key = MirrorKey.stored(Folder(scratch("private", {"backup.key": data})))
+    assert key.open(key.seal(key.key_file)) == key.key_file
+    return key.name_of(b"a")
+
+
+_MARKS = to_json(checkpoints.Checkpoint())
+
+
+@target(bytes, f"{_MARKS}\n{OURS.sign(checkpoints._digest(_MARKS)).hex()}\n", raises=(), size=8192)
+def audit_checkpoint(data):
+    found = checkpoints.Checkpoints(None, scratch("private", {checkpoints.FILE: data}), OURS).read()
+    assert found in (None, checkpoints.Checkpoint()), "a checkpoint was forged"
+    return found

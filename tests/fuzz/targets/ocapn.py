@@ -2,13 +2,16 @@
 
 from contextlib import suppress
 
-from bridges import calling
+from pydantic import ValidationError
+
+from bridges import calling, objects
+from bridges.gateway import Heard
 from bridges.ocapn import certificates, handshake
 from bridges.ocapn.limits import DEFAULT, ProtocolError
 from bridges.ocapn.locators import Peer, Sturdyref
-from bridges.ocapn.syrup import Record, decode, encode, record
+from bridges.ocapn.syrup import Record, Symbol, decode, encode, record
 from tests.fuzz import captp
-from tests.fuzz.harness import target, text
+from tests.fuzz.harness import plain_json, target, text
 
 KEY = handshake.SigningKey(bytes(range(32)))
 PEER = Peer("websocket", "abc", {"url": "ws://127.0.0.1:7070"})
@@ -70,4 +73,22 @@ def bridge_call(data):
 def bridge_refusal(data):
     with suppress(ProtocolError):
         return str(calling.error_from("method", decode(data)))
+    return None
+
+
+@target(
+    bytes,
+    encode([2**70, float("inf"), {1: b"\xff", record("a", 1): {Symbol("b")}}, Sturdyref(PEER, b"swiss").to_record()]),
+    words=WORDS,
+    raises=ProtocolError,
+    size=DEFAULT.message_bytes,
+)
+def object_answer(data):
+    return [objects.as_plain(decode(data))]
+
+
+@target(plain_json, {"id": "1", "sender": "2", "chat": "3", "name": "A", "text": "/status", "written": "1"}, raises=())
+def chat_message(value):
+    with suppress(ValidationError):
+        return Heard.model_validate(value).model_dump()
     return None

@@ -10,7 +10,9 @@ from zoneinfo import ZoneInfo
 from bridges.declare import capabilities
 from bridges.limits import Rate
 from bridges.rl import task
+from bridges.shell import recipes
 from identities.folder import Folder
+from identities.toml_text import parse_toml
 from prime import persona
 from prime.cli.commands.grants import value_of
 from prime.deploy import firewall
@@ -24,7 +26,7 @@ from prime.settings import edit, paths
 from prime.settings import load as settings_load
 from prime.settings.load import load
 from prime.settings.schema import Settings
-from tests.fuzz.harness import NOW, THEIRS, any_json, scratch, target, text
+from tests.fuzz.harness import NOW, THEIRS, any_json, plain_json, scratch, target, text
 from tests.fuzz.targets.nostr import YAML_WORDS
 from tests.fuzz.targets.web import URL, URL_WORDS
 
@@ -64,6 +66,10 @@ def toml(value):
     return repr(value) if isinstance(value, float) else json.dumps(value)
 
 
+def lines_of(tables):
+    return "\n".join(f"{toml(k)} = {toml(v)}" for k, v in tables.items()) if isinstance(tables, dict) else ""
+
+
 def usable(settings, home):
     """Prime keeps the settings as JSON, and its commands go by the paths in them."""
     kept = settings.model_dump_json(exclude_unset=True)
@@ -84,8 +90,7 @@ def zoo_toml(data):
 @target(any_json, *TABLES, words=[*URL_WORDS.split(), *Settings.model_fields, *capabilities(), "~", "ssh-"])
 @with_known_defaults
 def zoo_tables(tables):
-    written = "\n".join(f"{toml(k)} = {toml(v)}" for k, v in tables.items()) if isinstance(tables, dict) else ""
-    return usable(load(home := Home(scratch("bare")), written), home)
+    return usable(load(home := Home(scratch("bare")), lines_of(tables)), home)
 
 
 @target(bytes, (BUILT_IN / "querant/soul.toml").read_bytes(), words=TOML_WORDS, size=paths.MAX_FILE_BYTES)
@@ -186,6 +191,13 @@ def rl_task(data):
     verdicts = [case.judge("a", str) for case in task.load_task(scratch("tasks", {"a.toml": data}), "a").cases]
     assert all(0 <= verdict["score"] <= 1 for verdict in verdicts)
     return verdicts
+
+
+@target(plain_json, {"recipes": {"a": "make"}}, {"recipes": {"a": {"command": "make", "source": "wiki", "keep": 2}}})
+def build_recipe(options):
+    argv = recipes.find("forger", parse_toml(lines_of(options)), "a").argv
+    assert "\0" not in "".join(argv), "no program can be given that"
+    return argv
 
 
 @target(

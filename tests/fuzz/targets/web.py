@@ -15,6 +15,7 @@ from unittest.mock import patch
 import httpx
 from mcp import types
 from pydantic import ValidationError
+from starlette.requests import Request
 
 from bridges import credentials
 from bridges.activitypub import remote, signatures
@@ -29,6 +30,8 @@ from identities.errors import ZooError
 from identities.folder import split
 from identities.secrets import Mask
 from identities.text import visible
+from prime.dashboard import guard
+from prime.dashboard.access import Token
 from prime.deploy.firewall import Firewall
 from prime.fediverse.inbox import Inbox
 from souls.roster.querant import reading
@@ -279,3 +282,22 @@ def fediverse_activity(value):
             inbox.take("herald", THEM, value)
     assert len(effects) == done, "an activity that is sent again acts again"
     return effects
+
+
+TOKEN = Token("t" * 64)
+
+
+@target(
+    bytes,
+    f"/api/status\nhost: localhost:80\norigin: http://localhost:80\nauthorization: Bearer {TOKEN.whole}",
+    f"/api/status\nhost: [::1]\ncookie: a=b; {TOKEN.cookie_name}={TOKEN.cookie}\nauthorization: {TOKEN.page_key}",
+    words=["/metrics", "/static/", "\nhost: ", "\ncookie: ", ";", '"', "\\377", "@"],
+    raises=(),
+)
+def dashboard_request(head):
+    path, *lines = head.split(b"\n")
+    scope = {"type": "http", "path": text(path), "headers": [line.partition(b": ")[::2] for line in lines]}
+    is_let_in = guard.refusal(Request(scope), TOKEN) is None
+    if is_let_in and path.startswith(b"/api/"):
+        assert TOKEN.whole.encode() in head or TOKEN.page_key.encode() in head
+    return is_let_in

@@ -17,6 +17,8 @@ from bridges.declare import Call, Run, capabilities
 from bridges.learning.records import entry
 from identities.errors import Denied
 from identities.folder import Folder, split
+from identities.secrets import Mask
+from prime import exposure
 from prime.dashboard import wiki
 from prime.learning import cues, memories, reports
 from prime.learning.bank import Bank
@@ -237,3 +239,10 @@ def replay_tape(steps):
     assert play(player) == recorded
     assert [step["same"] for step in player.steps()] == [True] * len(calls)
     return player.steps()
+
+
+@target(
+    text, "sk-" + "A" * 24, words=["sk-", "a", "-", "ghp_", "AKIA", "nsec1", "-----BEGIN "], raises=(), size=1 << 20
+)
+def exposed_secret(shared):
+    return exposure._sort_of_secret(shared, Mask())
