@@ -1,7 +1,7 @@
 """What supervisord starts."""
 
 from identities.discovery import modules_of
-from prime.starting import importing
+from identities.starting import importing
 
 if __name__ == "__main__":
     with importing():

@@ -8,7 +8,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from hypothesis import HealthCheck, settings  # noqa: E402
 
-from prime.starting import importing  # noqa: E402
+from identities.starting import importing  # noqa: E402
 from tests.support.model import ScriptedModel  # noqa: E402
 from tests.support.zoo import Zoo  # noqa: E402
 

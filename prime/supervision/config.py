@@ -7,7 +7,7 @@ from identities.folder import Folder
 
 FILE = "supervisord.conf"
 SOCKET = "supervisor.sock"
-PRIME_MODULE, SOUL_MODULE = "prime", "souls.main"
+PRIME_MODULE, SOUL_MODULE = "prime", "souls"
 LOG_BYTES, LOG_BACKUPS = 2 << 20, 2
 
 _HEAD = f"""\

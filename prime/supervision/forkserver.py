@@ -20,10 +20,10 @@ from supervisor.states import STOPPED_STATES, ProcessStates, SupervisorStates
 from supervisor.supervisord import Supervisor, asyncore
 
 from bus.clock import Clock, until_tick
+from identities.starting import importing
 from prime.sandbox import linux
 from prime.sandbox.confine import confine
 from prime.sandbox.spec import Spec
-from prime.starting import importing
 from prime.supervision import config, locks
 from prime.supervision.logs import survive_a_full_disk
 from prime.supervision.watchdog import PULSE_FILE, STALE_SECONDS, Watchdog

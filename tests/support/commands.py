@@ -60,7 +60,7 @@ def _next_command(orders):
 
 
 if __name__ == "__main__":
-    from prime.starting import importing
+    from identities.starting import importing
 
     with importing():
         from prime import setup  # noqa: F401

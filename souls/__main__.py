@@ -1,0 +1,13 @@
+"""Starts a soul cold, as `zoo up --no-sandbox` does. Otherwise a soul is a fork, and has all of this behind it."""
+
+import sys
+
+from identities.starting import importing
+from souls.hermes.preload import preload
+
+if __name__ == "__main__":
+    with importing():
+        preload()
+        from souls.main import main
+
+    main(sys.argv[1])
