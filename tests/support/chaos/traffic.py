@@ -104,7 +104,7 @@ class Traffic:
     def streams(self):
         """Each function, and the seconds from one call of it to the next. Six criers make 500 signals a second."""
         cries = {partial(self.cry, crier): 0.7 for crier in self.criers}
-        return cries | {self.notify: 0.03, self.drop_file: 0.05, self.approve: 0.7, self.ask: 1, self.weave: 0.4}
+        return cries | {self.notify: 0.05, self.drop_file: 0.1, self.approve: 0.7, self.ask: 1, self.weave: 0.6}
 
     def flow(self, stream, seconds, done):
         due = time.monotonic()
