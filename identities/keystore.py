@@ -6,12 +6,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from identities.errors import ZooError
 from identities.folder import Folder
 from identities.keys import Key, parse_name
 
+T = TypeVar("T")
 OPERATIONAL = "hermqube"
 _FOLDER_NAMES = {"herald": "ambassador"}
 _MADE_HERE = "made-here.txt"
@@ -45,9 +48,9 @@ class KeyStore:
         secret_files = [path for path in present if _is_secret(path)]
         if not secret_files:
             raise self._damaged(identity, present[0], "there is no sk.hex or nsec beside it")
-        key = Key.parse(self._checked(identity, secret_files[0], lambda text: Key.parse(text).nsec))
+        key = self._checked(identity, secret_files[0], Key.parse)
         for path in present:
-            if self._checked(identity, path, _public_of_secret if _is_secret(path) else _public) != key.public:
+            if path != secret_files[0] and not self._checked(identity, path, partial(_is_of, key, path)):
                 raise self._damaged(identity, path, f"it does not match {os.path.basename(secret_files[0])}")
         return key
 
@@ -112,7 +115,7 @@ class KeyStore:
                 return parse(self._folder.read_text(f"retired/{name}{file}", 4096))
         return None
 
-    def _checked(self, identity: str, path: str, parse: Callable[[str], str]) -> str:
+    def _checked(self, identity: str, path: str, parse: Callable[[str], T]) -> T:
         try:
             return parse(self._folder.read_text(path, 4096))
         except ZooError as error:
@@ -137,6 +140,13 @@ def _files(identity: str) -> dict[str, Callable[[Key], str]]:
 
 def _is_secret(path: str) -> bool:
     return path == "keys" or path.endswith(_SECRET_FILES)
+
+
+def _is_of(key: Key, path: str, text: str) -> bool:
+    """Every reload reads every key, so a file that is spelled as we write it is not parsed."""
+    if text.strip() == _SPELLINGS[os.path.basename(path)](key):
+        return True
+    return (_public_of_secret if _is_secret(path) else _public)(text) == key.public
 
 
 def _public_of_secret(text: str) -> str:
