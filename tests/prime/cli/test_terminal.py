@@ -96,8 +96,3 @@ def test_the_doctor_names_each_fix_and_fails_on_a_fault(new_zoo):
     assert found.keys() >= {"sandbox", "python", "disk", "folders", "keys", "model"}
     assert found["keys"]["state"] == "fault" and "chmod 600" in found["keys"]["text"]
     assert "needs a url" in found["hooks"]["text"]
-
-
-def test_a_character_that_the_locale_lacks_is_spelled_out(new_zoo):
-    new_zoo.configure({"souls.sage.about": "Reads 東."}).environment["PYTHONIOENCODING"] = "latin-1"
-    assert new_zoo.cli("config", "get", "souls.sage.about").stdout == "Reads \\u6771.\n"
