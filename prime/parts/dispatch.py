@@ -231,6 +231,12 @@ def _should_gather(attempt: Attempt) -> bool:
     return delivery.kind == "notice" and len(delivery.signals) < BATCH and not attempt.run.counts.get("sent")
 
 
+def helper_order(zoo: "Zoo", run: Run, id: str, prompt: str) -> dict[str, Any]:
+    """For a process that takes one turn, on Prime's word."""
+    task = Signal(id, "request", PRIME, run.soul, int(zoo.clock.now()), {"text": prompt}, principal=PRIME)
+    return plain_order(zoo, run, "question", [task]) | {"helper": True, "has_model": True}
+
+
 def plain_order(zoo: "Zoo", run: Run, kind: str, signals: Iterable[Signal]) -> dict[str, Any]:
     """An order with nothing of the soul's own in it."""
     now = zoo.local_time()

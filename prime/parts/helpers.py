@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from bridges.declare import Run, Share, capabilities
 from bridges.grants import HELPER
-from bus.signal import PRIME, Signal
+from bus.signal import PRIME
 from identities.errors import Busy, Denied, ZooError
 from prime.attempt import Result
 from prime.part import Part
-from prime.parts.dispatch import plain_order
+from prime.parts.dispatch import helper_order
 from prime.parts.fleet import Fleet
 from prime.parts.models import Models
 from prime.settings.sections.authority import HelperSettings
@@ -98,12 +98,8 @@ class Helpers(Part):
         return list(self.zoo.grants.held(run.holder))
 
     async def _perform(self, program: str, helper: Helper, run: Run, prompt: str) -> Result:
-        task = Signal(
-            run.holder, "request", PRIME, run.soul, int(self.zoo.clock.now()), {"text": prompt}, principal=PRIME
-        )
-        order = plain_order(self.zoo, run, "question", [task]) | {"helper": True, "has_model": True}
         try:
-            return await helper.perform(order)
+            return await helper.perform(helper_order(self.zoo, run, run.holder, prompt))
         finally:
             del self._at_work[program]
             await self.zoo.gate.end(run)

@@ -1,7 +1,8 @@
 """The throwaway copy of a soul: its folders, and a process whose gate leads to them and to the model alone."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from bridges.gate import Gate
 from bridges.ocapn.vat import Ref, Vat
 from bridges.powerbox import Powerbox
 from identities.errors import ZooError
-from identities.folder import Folder
+from identities.folder import Folder, Missing
 from identities.keys import Key
 from prime.supervision.helper import Helper
 
@@ -35,13 +36,7 @@ class Stage:
         self.clear()
         for name in ROOTS:
             (self._folder.root / name).mkdir(0o700, parents=True)
-        room = most_mb << 20
-        for granted in scope:
-            top, _, beneath = granted.partition("/")
-            for path, size in _files(real[top], beneath):
-                if (room := room - max(size, 4096)) < 0:
-                    raise ZooError(f"the soul's folders hold more than {most_mb} MB; raise rl.max_copy_mb")
-                self._folder.write(f"{top}/{path}", real[top].read(path, MAX_FILE_BYTES), sync=False)
+        copy_granted(real, scope, self._folder, most_mb)
         for path, text in own.items():
             self._folder.write(path, text.encode(), sync=False)
 
@@ -71,6 +66,17 @@ class Understudy(Helper):
 
         services = {"key": key, "conversation": conversation}
         return Powerbox(vat, self._gate, self._run.holder, self._current_run, services).ref
+
+
+def copy_granted(real: Mapping[str, Folder], scope: Iterable[str], target: Folder, most_mb: int) -> None:
+    """Granted folders may lie inside one another, and the real soul goes on working in them."""
+    places = [granted.partition("/") for granted in scope]
+    sizes = {(top, path): size for top, _, beneath in places for path, size in _files(real[top], beneath)}
+    if sum(max(size, 4096) for size in sizes.values()) > most_mb << 20:
+        raise ZooError(f"the soul's folders hold more than {most_mb} MB; raise rl.max_copy_mb")
+    for top, path in sizes:
+        with suppress(Missing):
+            target.write(f"{top}/{path}", real[top].read(path, MAX_FILE_BYTES), sync=False)
 
 
 def _files(folder: Folder, path: str) -> list[tuple[str, int]]:

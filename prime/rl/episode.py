@@ -12,10 +12,10 @@ from bridges.rl.capability import Json
 from bridges.rl.task import Task
 from bridges.trajectory import conversations, trajectory
 from bridges.unasked import open_scope
-from bus.signal import PRIME, Signal
+from bus.signal import PRIME
 from identities.errors import Busy, Denied, ZooError
 from prime.attempt import Result
-from prime.parts.dispatch import plain_order
+from prime.parts.dispatch import helper_order
 from prime.persona import persona, standing_orders
 from prime.rl.copy import Stage, Understudy
 from prime.settings.sections.rl import RlSettings
@@ -127,8 +127,7 @@ class Episode:
     async def _turn(self, text: str) -> Result:
         zoo, run = self._zoo, self.run
         run.deadline = zoo.clock.steady() + zoo.settings.souls[run.soul].timeout_seconds
-        prompt = Signal(run.thread, "request", PRIME, run.soul, int(zoo.clock.now()), {"text": text}, principal=PRIME)
-        order = plain_order(zoo, run, "question", [prompt]) | {"helper": True, "has_model": True}
+        order = helper_order(zoo, run, run.thread, text)
         try:
             result = await Understudy(zoo, self.stage, run, self._persona, self._history).perform(order)
         finally:
