@@ -1,6 +1,6 @@
 """A seeded chaos run: python -m tests.bench.chaos [SECONDS] [SEED]. With 0 seconds, each kind of fault comes once.
 
-The seed fixes the order of the faults and their sizes. What each one hits depends on the moment.
+The seed fixes the order of the faults in each lane. What each one hits depends on the moment.
 """
 
 import sys

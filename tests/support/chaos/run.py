@@ -10,6 +10,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ import psutil
 
 from identities.errors import ZooError
 from tests.support.chaos.checks import Aftermath
-from tests.support.chaos.faults import LANES, PATIENCE, Missed, eventually
+from tests.support.chaos.faults import LANES, Missed, eventually
 from tests.support.chaos.machine import Machine
 from tests.support.chaos.traffic import FLEET_BUDGET, Traffic
 from tests.support.model import ScriptedModel
@@ -103,30 +104,25 @@ class Chaos:
         began = time.monotonic()
         with ThreadPoolExecutor(32) as pool:
             flows = [pool.submit(traffic.flow, *stream, self._done) for stream in traffic.streams().items()]
-            lanes = [
-                lane(machine, traffic, random.Random(f"{self._seed} {lane.__name__}"), self._pace.longest_fault)
-                for lane in LANES
-            ]
             try:
                 with self._judging("traffic flows before any fault"):
                     eventually("each kind has been served", traffic.is_under_way)
-                    list(pool.map(lambda lane: self._drive(lane, began + self._seconds), lanes))
+                list(pool.map(partial(self._drive, machine, traffic, began + self._seconds), LANES))
             finally:
                 self._done.set()
         for flow in flows:
             flow.result()
         self._outcome.seconds = time.monotonic() - began
 
-    def _drive(self, lane, end):
-        for kind in lane.random.sample(list(lane.weights), len(lane.weights)):
-            give_up = time.monotonic() + PATIENCE
-            while not self._inflict(lane, kind) and not self._done.wait(0.1):
-                assert time.monotonic() < give_up, f"{kind} found no victim"
-            self._done.wait(lane.rest / 2 if self._seconds else 0)
-        while (
-            not self._done.wait(lane.random.uniform(0, 2 * lane.rest) * bool(self._seconds)) and time.monotonic() < end
-        ):
-            self._inflict(lane, *lane.random.choices(list(lane.weights), lane.weights.values()))
+    def _drive(self, machine, traffic, end, cls):
+        """Each kind once, and then kinds at random until the end."""
+        order, details = (random.Random(f"{self._seed} {cls.__name__} {use}") for use in ("order", "details"))
+        lane, kinds = cls(machine, traffic, details, self._pace.longest_fault), list(cls.weights)
+        for kind in order.sample(kinds, len(kinds)):
+            with self._judging(kind):
+                eventually("it finds a victim", lambda kind=kind: self._inflict(lane, kind) or self._done.is_set())
+        while time.monotonic() < end and not self._done.wait(order.uniform(0, 2 * cls.rest)):
+            self._inflict(lane, *order.choices(kinds, cls.weights.values()))
 
     def _inflict(self, lane, kind):
         """Whether it struck. After a broken promise nothing more is tried."""
