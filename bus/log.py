@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 from bus.database import Database, Row, Schema
@@ -113,10 +114,16 @@ class SignalLog:
         return kind
 
     def next_delivery(self, soul: str) -> Delivery | None:
-        """The head of the queue. A signal that has been tried before goes alone, so blame is exact."""
+        """The head of the queue. A signal that has been tried before goes alone, so blame is exact.
+
+        It also goes before fresh notices, or a stream of the operator's would hold up all that lies behind it.
+        """
         heads = self._db.rows(
             "SELECT seq, kind, attempts FROM deliveries WHERE soul = ? ORDER BY rank, seq LIMIT ?", soul, BATCH
         )
+        notices = takewhile(lambda head: head["kind"] == "notice", heads)
+        if tried := next((head for head in notices if head["attempts"]), None):
+            heads = [tried]
         signals: dict[int, Signal] = {}
         size = 0
         for head in heads:

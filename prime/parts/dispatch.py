@@ -226,8 +226,10 @@ class Dispatch(Part):
 
 
 def _should_gather(attempt: Attempt) -> bool:
-    """Behind a full batch more is waiting, and a soul that has sent something may be in an exchange."""
+    """Behind a full batch or a second try more is waiting, and a soul that has sent something may be in an exchange."""
     delivery = attempt.delivery
+    if delivery.attempts and attempt.ending.result().outcome == "ok":
+        return False
     return delivery.kind == "notice" and len(delivery.signals) < BATCH and not attempt.run.counts.get("sent")
 
 

@@ -34,6 +34,18 @@ def test_notices_go_in_batches_and_the_operator_goes_first(db):
     assert log.next_delivery("scribe") is None
 
 
+def test_a_stream_of_the_operators_notices_does_not_starve_those_that_were_tried(db):
+    log, taken = SignalLog(db), []
+    for id in "ab":
+        log.append(signal(id), {"scribe": "notice"}, 0)
+    log.count_attempt(log.next_delivery("scribe"))
+    log.append(signal("c"), {"scribe": "notice"}, 0)
+    for id in "123":
+        log.append(signal(id, "operator"), {"scribe": "notice"}, 0)
+        taken.append(take(log))
+    assert taken == [["a"], ["b"], ["1", "2", "3", "c"]]
+
+
 def test_a_batch_counts_as_its_furthest_signal(db):
     log = SignalLog(db)
     for hops in (1, 7, 2):
