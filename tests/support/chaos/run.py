@@ -82,11 +82,11 @@ class Chaos:
             stack.callback(self._strike, machine)
             from tests.support.nostr import Person, local_relay  # It may start threads.
 
-            relay = stack.enter_context(local_relay(lambda relay: relay.default_filter_limit(10**6)))
+            relay = stack.enter_context(local_relay())
             stack.callback((model := ScriptedModel()).close)
             settings = SETTINGS | {"nostr.relays": [relay], "oversight.watchdog_seconds": self._pace.watchdog_seconds}
             traffic = Traffic(machine.zoo.use(model).configure(settings), model, self._seed, self._pace.criers)
-            yield machine, traffic, lambda: Person(relay).fetch(kinds=[1])
+            yield machine, traffic, lambda: _notes_seen_by(Person(relay))
 
     def _strike(self, machine):
         for process in machine.processes():
@@ -148,6 +148,16 @@ class Chaos:
             is_plain = isinstance(error, AssertionError) and error.args
             self._outcome.broken[what] = str(error) if is_plain else traceback.format_exc(-2)
             self._done.set()
+
+
+def _notes_seen_by(reader):
+    """A relay gives the newest few hundred, so they are read in pages."""
+    notes, until = {}, 2**32 - 1
+    while page := [note for note in reader.fetch(kinds=[1], until=until) if note["id"] not in notes]:
+        notes |= {note["id"]: note for note in page}
+        until = min(note["created_at"] for note in page)
+    reader.leave()
+    return list(notes.values())
 
 
 def _is_calm(zoo):
