@@ -15,6 +15,7 @@ from typing import IO
 
 from identities.errors import UsageError, ZooError
 from identities.folder import Folder
+from identities.text import parse_json
 from prime.backup.age import MAGIC, Lock, Opener, Unlock, needs_passphrase
 from prime.backup.contents import DATED
 from prime.backup.item import FORMAT, MAX_FILE_BYTES, Damaged, Item, Tally, check_format
@@ -98,5 +99,8 @@ def _item(tar: tarfile.TarFile, member: tarfile.TarInfo) -> Item:
 
 def _check_label(tar: tarfile.TarFile, member: tarfile.TarInfo | None) -> None:
     file = tar.extractfile(member) if member and member.name == LABEL and member.isreg() else None
-    label = json.loads(file.read(4096)) if file else {}
+    try:
+        label = parse_json(file.read(4096)) if file else {}
+    except ZooError as error:
+        raise Damaged(error) from None
     check_format(label.get("format") if isinstance(label, dict) else None)

@@ -57,7 +57,7 @@ class Tree:
     def owner(self) -> object:
         """The id of the Zoo that wrote it, if its format is one that we know."""
         label = {}
-        with suppress(ValueError, TypeError):
+        with suppress(ValueError, TypeError, RecursionError):
             label = dict(json.loads(self.read(LABEL))) if LABEL in self.files else {}
         check_format(label.get("format"))
         return label.get("zoo")
@@ -65,7 +65,7 @@ class Tree:
     def entries(self, key: MirrorKey) -> list[_Entry]:
         try:
             return [_Entry(**json.loads(line)) for line in key.open(self.read(MANIFEST)).splitlines()]
-        except (ValidationError, ValueError, TypeError):
+        except (ValidationError, ValueError, TypeError, RecursionError):
             raise Damaged("its manifest cannot be read") from None
 
     def piece(self, path: str, name: str, key: MirrorKey) -> bytes:

@@ -1,11 +1,16 @@
 """What the fuzzers have found. Each input goes through its target, with all that the harness asks of one."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from identities.errors import MAX_MESSAGE_CHARS, ZooError
+from prime.backup import mirror
+from prime.backup.archive import LABEL
 from prime.importing.profile import read_profile
 from souls.roster.querant import reading
 from tests.fuzz.harness import as_bytes, run, targets
+from tests.fuzz.targets.backups import KEY
 from tests.fuzz.targets.signals import kapnetd
 from tests.fuzz.targets.web import RSS
 
@@ -47,6 +52,7 @@ REFUSED = [
     ("zoo-tables", {"paths": {"logs": "a\0"}}, "u0000"),
     (*changed("backup-key", '"YQ=="', "1"), "is damaged"),
     (*changed("backup-key", '"YQ=="', '"Y"'), "is damaged"),
+    ("backup-members", [["zoo-backup.json", "[" * 4000, {}]], "is damaged"),
     (*changed("http-signature", "host date", "host date" + " signature" * 6000), "twice"),
 ]
 ACCEPTED = [
@@ -94,6 +100,16 @@ def test_a_message_that_is_dated_nan_does_not_pass_for_fresh():
 def test_an_env_file_that_would_take_minutes_is_left_with_its_reason(tmp_path):
     (tmp_path / ".env").write_text("A=b" + " " * 200_000 + "c")
     assert "500 spaces in a row" in read_profile(tmp_path).left[".env"]
+
+
+def test_a_mirror_that_nests_without_end_is_no_backup():
+    blobs = {LABEL: b"[" * 4000, mirror.MANIFEST: KEY.seal(b"[" * 4000)}
+    repository = SimpleNamespace(files=lambda commit: {path: path for path in blobs})
+    tree = mirror.Tree(repository, SimpleNamespace(read=blobs.get), "commit")
+    with pytest.raises(ZooError, match="no backup"):
+        tree.owner()
+    with pytest.raises(ZooError, match="is damaged"):
+        tree.entries(KEY)
 
 
 def test_kapnetd_names_an_argument_that_it_cannot_take():
