@@ -41,7 +41,7 @@ class Pace(NamedTuple):
     watchdog_seconds: float
 
 
-LONG, BRISK = Pace(6, 2.5, 20), Pace(1, 0.4, 3)
+LONG, BRISK = Pace(10, 2.5, 20), Pace(1, 0.4, 3)
 
 
 @dataclass

@@ -102,7 +102,7 @@ class Traffic:
             zoo.add_soul(name, duty, f"tier = 1\n{toml}")
 
     def streams(self):
-        """Each function, and the seconds from one call of it to the next. Six criers make 500 signals a second."""
+        """Each function, and the seconds from one call of it to the next. Each crier offers 85 signals a second."""
         cries = {partial(self.cry, crier): 0.7 for crier in self.criers}
         return cries | {self.notify: 0.05, self.drop_file: 0.1, self.approve: 0.7, self.ask: 1, self.weave: 0.6}
 
