@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from identities.errors import ZooError
-from identities.folder import Folder
+from identities.folder import Folder, Missing
 from identities.keys import Key, parse_name
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class KeyStore:
 
     def ensure(self, identity: str) -> Key:
         """Load or make the key, add the spellings that are missing, and close the files to others."""
-        key = self.load(identity) or self.generate()
+        key = self.load(identity) or self._finish_replacing(identity) or self.generate()
         for path, spell in _files(identity).items():
             if not self._folder.exists(path):
                 self._folder.write(path, f"{spell(key)}\n".encode())
@@ -81,14 +81,14 @@ class KeyStore:
 
     def replace(self, identity: str, key: Key) -> Path | None:
         """Install `key`. The old files are kept under `retired/`, whose path is returned."""
-        staged = f"retired/.staged-{identity}"
+        staged = _staged(identity)
         for path, spell in _files(identity).items():
             self._folder.write(staged + path.removeprefix(_place(identity)), f"{spell(key)}\n".encode())
         retired = None
         if self._folder.exists(_place(identity)):
             retired = f"retired/{identity}-{time.time_ns()}"
             self._folder.move(_place(identity), retired)
-        self._folder.move(staged, _place(identity))
+        self._finish_replacing(identity)
         return self._folder.root / retired if retired else None
 
     def retired(self) -> list[Retired]:
@@ -107,6 +107,13 @@ class KeyStore:
                 with suppress(ZooError):
                     keys.append(Key.parse(self._folder.read_text(entry.path, 4096)))
         return keys
+
+    def _finish_replacing(self, identity: str) -> Key | None:
+        """The last step of `replace`, which a crash may have left undone."""
+        if self._folder.exists(_staged(identity)):
+            with suppress(Missing):  # Another process was quicker.
+                self._folder.move(_staged(identity), _place(identity))
+        return self.load(identity)
 
     def _retired_public(self, name: str) -> str | None:
         for file in ("", *(f"/{spelling}" for spelling in _SPELLINGS)):  # The operational key is a file of its own.
@@ -130,6 +137,10 @@ class KeyStore:
 
 def _place(identity: str) -> str:
     return "keys" if identity == OPERATIONAL else f"identities/{_FOLDER_NAMES.get(identity, identity)}"
+
+
+def _staged(identity: str) -> str:
+    return f"retired/.staged-{identity}"
 
 
 def _files(identity: str) -> dict[str, Callable[[Key], str]]:

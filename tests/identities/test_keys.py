@@ -6,6 +6,7 @@ import pytest
 
 from identities.errors import ZooError
 from identities.events import sign_event, verify_event
+from identities.folder import Folder
 from identities.keys import Key, verify
 from identities.keystore import KeyStore
 
@@ -93,3 +94,19 @@ def test_what_stands_around_a_key_is_named_and_the_key_is_not(spelling, says):
     with pytest.raises(ZooError, match=says) as raised:
         Key.parse(spelling.format("ab" * 32))
     assert "abab" not in str(raised.value)
+
+
+@pytest.mark.parametrize("identity", ["sage", "hermqube"])
+def test_a_replacement_that_a_crash_cut_short_is_finished_with_the_key_that_was_given(tmp_path, monkeypatch, identity):
+    store, new, move = KeyStore(tmp_path), Key.generate(), Folder.move
+    old = store.ensure(identity)
+
+    def move_and_crash(*arguments):
+        move(*arguments)
+        raise SystemExit
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Folder, "move", move_and_crash)
+        store.replace(identity, new)
+    assert store.ensure(identity).public == new.public
+    assert [retired.public for retired in store.retired()] == [old.public]
