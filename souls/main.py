@@ -58,7 +58,8 @@ class Soul:
             result = await self._perform(self._powers, order)
         finally:
             self._powers = None
-        log.info("run %s (%s): %s", order["run"], order["kind"], result.get("error", "ok"))
+        if order["kind"] != "notice" or "error" in result:
+            log.info("run %s (%s): %s", order["run"], order["kind"], result.get("error", "ok"))
         return result | {"tape": tape.packed()}
 
     async def _replay(self, packed: str) -> object:

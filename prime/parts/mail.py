@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 SWEEP_SECONDS = 10  # Notifications can be lost, and some file systems give none.
 RETRY_SECONDS = 0.25
-GATHER_SECONDS = 0.02  # So that a burst is copied in batches.
+GATHER_SECONDS = 0.1  # So that a burst is copied in batches.
 KEEP_COPIES_SECONDS = 7 * 86400
 
 

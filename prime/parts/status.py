@@ -21,7 +21,7 @@ from prime.tasks import Bell
 if TYPE_CHECKING:
     from prime.zoo import Zoo
 
-QUIET_SECONDS = 0.1  # Between two writes, however much changes.
+QUIET_SECONDS = 0.25  # Between two writes, however much changes.
 FIRST_WORK_SECONDS = 5
 
 
