@@ -40,7 +40,8 @@ SCHEMA = Schema(
         CREATE TABLE dead_letters (
             id INTEGER PRIMARY KEY AUTOINCREMENT, soul TEXT NOT NULL, seq INTEGER NOT NULL,
             reason TEXT NOT NULL, at REAL NOT NULL)
-        """
+        """,
+        "ALTER TABLE signals ADD COLUMN volume INTEGER NOT NULL DEFAULT 0",  # The bytes of all data up to this signal.
     ],
 )
 
@@ -71,7 +72,9 @@ class SignalLog:
         if full and refusable:
             raise Busy(f"{full[0]} has {QUEUE_LIMIT} signals from {signal.principal} waiting; try again later")
         with self._db.transaction():
-            seq = self._db.insert("signals", **_columns(signal), received=now)
+            columns = _columns(signal)
+            volume = self._newest()[1] + len(columns["data"].encode())
+            seq = self._db.insert("signals", **columns, received=now, volume=volume)
             rank = 0 if signal.principal == OPERATOR else 1
             for soul, kind in routes.items():
                 if soul in full:
@@ -172,19 +175,24 @@ class SignalLog:
             for row in rows
         ]
 
-    def prune(self, before: float, keep: int, step: int = 2000) -> int:
-        """Forget up to `step` signals that are old or beyond the newest `keep`, but none that still waits."""
-        floor = (self._db.value("SELECT max(seq) FROM signals") or 0) - keep
+    def prune(self, before: float, keep: int, step: int = 2000, keep_bytes: int = 2**62) -> int:
+        """Forget up to `step` signals that are old or beyond the newest that are kept, but none that still waits."""
+        seq, volume = self._newest()
         with self._db.transaction():
             gone = self._db.run(
-                """DELETE FROM signals WHERE (received < ? OR seq <= ?) AND seq IN (
+                """DELETE FROM signals WHERE (received < ? OR seq <= ? OR volume <= ?) AND seq IN (
                     SELECT seq FROM signals WHERE seq NOT IN (SELECT seq FROM deliveries) ORDER BY seq LIMIT ?)""",
                 before,
-                floor,
+                seq - keep,
+                volume - keep_bytes,
                 step,
             ).rowcount
-            self._db.run("DELETE FROM dead_letters WHERE seq NOT IN (SELECT seq FROM signals)")
+            if gone:
+                self._db.run("DELETE FROM dead_letters WHERE seq NOT IN (SELECT seq FROM signals)")
         return gone
+
+    def _newest(self) -> tuple[int, int]:
+        return self._db.run("SELECT seq, volume FROM signals ORDER BY seq DESC LIMIT 1").fetchone() or (0, 0)
 
     def _waiting(self, soul: str, principal: str) -> int:
         return int(self._db.value("SELECT count(*) FROM deliveries WHERE soul=? AND principal=?", soul, principal))

@@ -1,6 +1,7 @@
 """Watches what the fleet's own loop cannot see: supervisord, stray processes, failing duties, and growth."""
 
 import asyncio
+import itertools
 from typing import TYPE_CHECKING, Any
 
 from bridges.model.spending import OVER_BUDGET
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 PRUNE_SECONDS = 3600
 FIRST_PRUNE_SECONDS = 60
 MOST_SIGNALS = 1_000_000
+MOST_SIGNAL_BYTES = 512 << 20  # Of their data, which the signed form repeats.
 PRUNED_AT_ONCE = 200
 SUPERVISOR_PATIENCE = 10
 _OWN_ALERTS = {"hung": "hung", "dead-letter": "dead letter", "hops": "max_hops"}  # And the word in such a run's error.
@@ -28,7 +30,9 @@ class Oversight(Part):
         super().__init__(zoo)
         self._asked_at: float | None = None
         self._ageing = Ageing(zoo.db, zoo.clock.now())
-        self._bell = Bell()
+        self._bell, self._grown = Bell(), Bell()
+        self._signal_numbers = itertools.count(1)
+        zoo.events.signal.listen(self._watch_growth)
         zoo.events.run_ended.listen(self._watch_duty)
 
     def reload(self) -> None:
@@ -44,6 +48,7 @@ class Oversight(Part):
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._compare_processes())
             tasks.create_task(self._keep_pruning())
+            tasks.create_task(self._keep_trimming())
             while True:
                 pulse.touch()
                 self.zoo.alerts.lapse()
@@ -55,7 +60,8 @@ class Oversight(Part):
 
     async def prune(self, before: float) -> None:
         zoo = self.zoo
-        while zoo.signals.prune(before, MOST_SIGNALS, PRUNED_AT_ONCE) + zoo.runs.prune(before, PRUNED_AT_ONCE):
+        await self._prune_signals(before)
+        while zoo.runs.prune(before, PRUNED_AT_ONCE):
             await asyncio.sleep(0)
         for store in (zoo.alerts, zoo.approvals):
             store.prune(before)
@@ -71,6 +77,19 @@ class Oversight(Part):
             if self._ageing.believes(self.zoo.clock.now()):
                 await self.prune_all()
             await asyncio.sleep(PRUNE_SECONDS)
+
+    async def _keep_trimming(self) -> None:
+        """A flood of signals could fill the disk long before the next round of pruning."""
+        while await self._grown.wait():
+            await self._prune_signals(before=0)
+
+    def _watch_growth(self, _: object) -> None:
+        if next(self._signal_numbers) % PRUNED_AT_ONCE == 0:
+            self._grown.ring()
+
+    async def _prune_signals(self, before: float) -> None:
+        while self.zoo.signals.prune(before, MOST_SIGNALS, PRUNED_AT_ONCE, MOST_SIGNAL_BYTES):
+            await asyncio.sleep(0)
 
     async def _compare_processes(self) -> None:
         """A process that supervisord runs and Prime does not know, seen twice in a row, is ended."""

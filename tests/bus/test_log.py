@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -60,6 +61,14 @@ def test_pruning_spares_what_still_waits(db):
         log.append(signal(id), {}, received)
     log.prune(before=10, keep=2)
     assert [signal.id for signal in log.search().values()] == ["waits", "kept", "newest"]
+
+
+def test_history_is_bounded_in_bytes_too(db):
+    log = SignalLog(db)
+    for n in range(10):
+        log.append(replace(signal(str(n)), data={"text": "é" * 500}), {"scribe": "notice"} if n == 0 else {}, 0)
+    log.prune(before=0, keep=100, keep_bytes=3000)
+    assert [signal.id for signal in log.search().values()] == ["0", "7", "8", "9"]
 
 
 def test_the_mirror_prunes_only_its_own_copies(db, tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from bus.log import SignalLog
 from bus.signal import OPERATOR, TYPES, Signal
 from identities.errors import Busy, UsageError
 from prime.parts.control import MAX_REQUEST
+from prime.parts.oversight import MOST_SIGNAL_BYTES, PRUNED_AT_ONCE
 from tests.support.zoo import until
 
 LISTENER = """
@@ -200,3 +201,13 @@ def test_approvals_and_dropped_files_survive_downtime(zoo, model):
 def test_a_command_that_is_far_too_long_is_refused_in_words(zoo):
     with pytest.raises(UsageError, match="a command may have"):
         zoo.send("alert", text="x" * 3 * MAX_REQUEST)
+
+
+def test_a_flood_is_trimmed_without_waiting_for_the_hourly_pruning(zoo):
+    old = zoo.send("heartbeat", "operator")["id"]
+    zoo.send("heartbeat", "operator")
+    with closing(Database(zoo.roots.database)) as db:
+        db.run("UPDATE signals SET volume = volume + ? WHERE seq = (SELECT max(seq) FROM signals)", MOST_SIGNAL_BYTES)
+    newest = [zoo.send("heartbeat", "operator")["id"] for _ in range(PRUNED_AT_ONCE)][-1]
+    until(lambda: not zoo.rows("SELECT 1 FROM signals WHERE id = ?", old))
+    assert zoo.rows("SELECT 1 FROM signals WHERE id = ?", newest)
