@@ -120,8 +120,8 @@ def pack(message: list[object]) -> bytes:
     frame: bytes = msgpack.packb(message)
     if len(frame) > MAX_FRAME:
         raise ZooError(f"a bus message may have {MAX_FRAME:,} bytes")
-    if len(frame) > MAX_VALUES and _unpack(frame) is None:  # The peer would drop it in silence.
-        raise ZooError(f"a bus message may have {MAX_VALUES:,} values")
+    if _unpack(frame) is None:  # The peer would drop it in silence.
+        raise ZooError(f"a bus message may have {MAX_VALUES:,} values, and only strings as keys")
     return frame
 
 

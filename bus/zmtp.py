@@ -15,6 +15,7 @@ from identities.errors import Busy, ZooError
 MAX_FRAME = 2 << 20
 MAX_UNREAD = 4 * MAX_FRAME  # Bytes that wait for one peer to read them.
 MAX_PEERS = 8
+RETRY_SECONDS = 1.0
 
 _LONG, _COMMAND = 2, 4
 _GREETING = b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"NULL".ljust(52, b"\0")
@@ -61,13 +62,21 @@ class Router:
 
     async def serve(self, receive: Receive) -> None:
         """Until cancelled. Past `MAX_PEERS`, a newcomer waits until another has left."""
-        loop, places = asyncio.get_running_loop(), asyncio.Semaphore(MAX_PEERS)
+        places = asyncio.Semaphore(MAX_PEERS)
         with self._listener:
             async with asyncio.TaskGroup() as peers:
                 while await places.acquire():
-                    connection, _ = await loop.sock_accept(self._listener)
-                    reader, writer = await asyncio.open_unix_connection(sock=connection)
+                    reader, writer = await self._accept()
                     peers.create_task(_attend(reader, writer, receive)).add_done_callback(lambda _: places.release())
+
+    async def _accept(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        while True:
+            try:
+                connection, _ = await asyncio.get_running_loop().sock_accept(self._listener)
+                return await asyncio.open_unix_connection(sock=connection)
+            except OSError as error:  # Out of descriptors, say. The peer waits.
+                log.warning("a soul cannot join the bus yet: %s", error)
+                await asyncio.sleep(RETRY_SECONDS)
 
 
 async def _attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, receive: Receive) -> None:

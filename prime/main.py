@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import resource
 import signal
 import sys
 import time
@@ -22,6 +23,8 @@ from prime.settings.paths import quick_roots
 from prime.supervision import locks
 from prime.supervision.watchdog import PULSE_FILE
 from prime.zoo import Mode, Zoo
+
+DESCRIPTORS = 16_384  # An awake soul takes six, so the usual 1,024 would do for only 150.
 
 
 class _MaskingFormatter(logging.Formatter):
@@ -76,6 +79,8 @@ async def _serve(home: Home) -> None:
 
 
 def main() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(DESCRIPTORS, hard)), hard))
     logging.basicConfig(level=logging.INFO)
     logging.getLogger("httpx").setLevel(logging.WARNING)
     home = Home.at(os.environ["ZOO_HOME"])

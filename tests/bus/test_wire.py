@@ -1,4 +1,6 @@
 import asyncio
+import errno
+import socket
 from contextlib import asynccontextmanager, suppress
 
 import msgpack
@@ -56,7 +58,7 @@ def test_calls_go_both_ways_and_rubbish_changes_nothing(path):
             assert await prime.call("echo", {"a": ["x" * 10**6]}) == {"a": ["x" * 10**6]}
             refusals = [("other", None, "no operation"), ("echo", "huge", "bytes"), ("echo", "odd", "echo failed")]
             refusals += [("echo", "x" * MAX_FRAME, "bytes"), ("echo", [[0] * 9] * (MAX_VALUES // 9), "values")]
-            for operation, body, says in refusals:
+            for operation, body, says in [*refusals, ("echo", {1: "a"}, "strings as keys")]:
                 with pytest.raises(ZooError, match=says):
                     await soul.call(operation, body)
 
@@ -137,3 +139,21 @@ def test_a_peer_that_does_not_read_is_not_written_to_without_bound(path):
             writer.close()
 
     asyncio.run(scenario())
+
+
+def test_a_lack_of_descriptors_only_delays_a_peer(path, monkeypatch):
+    errors, accept = [OSError(errno.EMFILE, "Too many open files")] * 2, socket.socket.accept
+
+    def accept_at_last(listener):
+        if errors:
+            raise errors.pop()
+        return accept(listener)
+
+    async def scenario():
+        async with wires(path) as (_, soul, _):
+            assert await soul.call("echo", 1) == 1
+
+    monkeypatch.setattr(zmtp, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(socket.socket, "accept", accept_at_last)
+    asyncio.run(scenario())
+    assert not errors
