@@ -112,18 +112,15 @@ class SignalLog:
         crossed = f"{exists} AND (principal = ?2 OR recipient GLOB '*' || ?2)"
         return bool(self._db.value(f"SELECT EXISTS ({crossed}) OR NOT EXISTS ({exists})", thread, peer))
 
-    def next_kind(self, soul: str) -> Kind | None:
-        kind: Kind | None = self._db.value("SELECT kind FROM deliveries WHERE soul=? ORDER BY rank, seq LIMIT 1", soul)
-        return kind
+    def next_kind(self, soul: str, *, past_notices: bool = False) -> Kind | None:
+        return next((head["kind"] for head in self._heads(soul, 1, past_notices)), None)
 
-    def next_delivery(self, soul: str) -> Delivery | None:
+    def next_delivery(self, soul: str, *, past_notices: bool = False) -> Delivery | None:
         """The head of the queue. A signal that has been tried before goes alone, so blame is exact.
 
         It also goes before fresh notices, or a stream of the operator's would hold up all that lies behind it.
         """
-        heads = self._db.rows(
-            "SELECT seq, kind, attempts FROM deliveries WHERE soul = ? ORDER BY rank, seq LIMIT ?", soul, BATCH
-        )
+        heads = self._heads(soul, BATCH, past_notices)
         notices = takewhile(lambda head: head["kind"] == "notice", heads)
         if tried := next((head for head in notices if head["attempts"]), None):
             heads = [tried]
@@ -190,6 +187,12 @@ class SignalLog:
             if gone:
                 self._db.run("DELETE FROM dead_letters WHERE seq NOT IN (SELECT seq FROM signals)")
         return gone
+
+    def _heads(self, soul: str, limit: int, past_notices: bool) -> list[Row]:
+        """No signal passes a notice of its own sender, so each sender's order holds."""
+        firsts = "AND kind != 'notice' AND seq IN (SELECT min(seq) FROM deliveries WHERE soul = ?1 GROUP BY principal)"
+        sql = f"SELECT seq, kind, attempts FROM deliveries WHERE soul = ?1 {firsts * past_notices} ORDER BY rank, seq"
+        return self._db.rows(f"{sql} LIMIT ?2", soul, limit)
 
     def _newest(self) -> tuple[int, int]:
         return self._db.run("SELECT seq, volume FROM signals ORDER BY seq DESC LIMIT 1").fetchone() or (0, 0)

@@ -78,11 +78,12 @@ class Dispatch(Part):
             self.zoo.part(Post).waiting.discard(member.name)
             self.zoo.events.changed.publish(None)
             return
+        if is_held := kind == "notice" and self.zoo.part(Disks).keep_waiting(member.name):
+            kind = self.zoo.signals.next_kind(member.name, past_notices=True)
         at_work = sum(attempt.delivery.kind != "notice" for attempt in self.attempts.values())
         has_room = at_work < self.zoo.settings.oversight.max_runs
-        is_held = member.name in self._gathering or self.zoo.part(Disks).keep_waiting(member.name)
-        may_start = not is_held if kind == "notice" else has_room
-        if may_start and (delivery := self.zoo.signals.next_delivery(member.name)):
+        may_start = member.name not in self._gathering if kind == "notice" else kind and has_room
+        if may_start and (delivery := self.zoo.signals.next_delivery(member.name, past_notices=is_held)):
             member.occupation = attempt = self.attempts[member.name] = self._begin(delivery)
             self.zoo.tasks.create_task(self._perform(member, attempt))
 

@@ -63,6 +63,17 @@ def test_pruning_spares_what_still_waits(db):
     assert [signal.id for signal in log.search().values()] == ["waits", "kept", "newest"]
 
 
+def test_while_notices_are_held_a_request_passes_all_but_its_own_senders(db):
+    log = SignalLog(db)
+    queue = [("a", "sage", "notice"), ("b", "sage", "question"), ("c", "local", "duty"), ("d", "local", "notice")]
+    for id, principal, kind in queue:
+        log.append(signal(id, principal), {"scribe": kind}, 0)
+    assert log.next_kind("scribe", past_notices=True) == "duty"
+    log.acknowledge(log.next_delivery("scribe", past_notices=True))
+    assert log.next_delivery("scribe", past_notices=True) is None
+    assert [take(log) for _ in range(3)] == [["a"], ["b"], ["d"]]
+
+
 def test_history_is_bounded_in_bytes_too(db):
     log = SignalLog(db)
     for n in range(10):
