@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bus.clock import until_tick
+from identities.errors import ZooError
 from prime import disks
 from prime.part import Part
 from prime.parts.mail import Mail
@@ -67,9 +68,12 @@ class Disks(Part):
             return {}
         away = disks.away(home, roots)
         if "shared_rw" not in away and not disks.is_known(home, roots, "shared_rw"):  # Attached for the first time.
-            roots.shared_rw.mkdir(parents=True, exist_ok=True)
-            make_shared_folders(roots, self.zoo.settings, afresh=True)
-            disks.remember(home, roots, ["shared_rw"])
+            try:
+                roots.shared_rw.mkdir(parents=True, exist_ok=True)
+                make_shared_folders(roots, self.zoo.settings, afresh=True)
+                disks.remember(home, roots, ["shared_rw"])
+            except (OSError, ZooError):  # A disk that cannot be written is as good as away.
+                return away | {"shared_rw": roots.shared_rw}
         return away
 
     def _report(self) -> None:

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 import signal
@@ -5,13 +6,19 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
+from bus.clock import Clock
 from identities.folder import Folder, Missing
 from identities.keystore import KeyStore
 from prime import disks
+from prime.granting import standing_caps
+from prime.parts.disks import Disks
+from prime.settings.load import load
 from prime.setup import initialise, use_qubes_folders
+from prime.zoo import Mode, Zoo
 from tests.support.backups import write
 from tests.support.zoo import until
 
@@ -43,6 +50,25 @@ def test_a_disk_that_was_never_attached_is_not_made(new_zoo, media):
     initialise(new_zoo.home, print)
     assert (sorted(os.listdir(media)), os.listdir(media / "shared-rw")) == (["private", "shared-rw"], [])
     assert set(disks.away(new_zoo.home, new_zoo.roots)) == {"shared_ro", "shared_rw"}
+
+
+def test_a_new_disk_that_cannot_be_written_stays_away_and_ends_nothing(new_zoo, media, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    async def fail_a_run():
+        zoo = Zoo(new_zoo.home, load(new_zoo.home), Mode(), Clock())
+        with closing(zoo.db):
+            zoo.grants.configure(standing_caps(zoo.settings))
+            (media / "shared-rw/lost+found").mkdir()
+            return [await zoo.part(Disks).may_have_failed("scribe") for _ in range(2)]
+
+    for folder in ("shared-rw", "private/lost+found"):
+        (media / folder).mkdir(parents=True)
+    use_qubes_folders(new_zoo.home, print, media)
+    initialise(new_zoo.home, print)
+    monkeypatch.setattr("prime.parts.disks.make_shared_folders", refuse)
+    assert asyncio.run(fail_a_run()) == [True, True]
 
 
 def test_an_empty_disk_that_is_mounted_is_told_from_its_mount_point(tmp_path):
