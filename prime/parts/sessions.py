@@ -12,6 +12,7 @@ from bridges.declare import Run
 from bridges.learning.records import Json
 from bridges.unasked import open_scope
 from identities.errors import ZooError
+from identities.text import to_json
 from prime.learning.manifests import manifests
 from prime.learning.search import MAX_QUERY_CHARS
 from prime.part import Part, service
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 RECALLED = 3
 MAX_FACTS = 100
+MOST_BYTES_PER_TOKEN = 12  # Of a soul's rough count: four characters of three bytes.
 
 
 @dataclass
@@ -69,7 +71,7 @@ class Sessions(Part):
             "stuck": turns.is_stuck(run.soul),
             "strict": zoo.part(Lessons).bank.strict,
             "lesson_tokens": rules.lesson_tokens,
-            "context_tokens": rules.context_tokens,
+            "context_tokens": self._context_tokens(run.soul, history),
         }
         reading = _Reading(
             soul=run.soul,
@@ -89,6 +91,13 @@ class Sessions(Part):
 
     async def published(self) -> list[Fact]:
         return list(self._contexts.values())
+
+    def _context_tokens(self, soul: str, history: list[Json]) -> int:
+        """A call may have to reserve a token for each byte. A conversation that no day could pay for is compacted."""
+        settings = self.zoo.settings
+        wanted = settings.section(Learning).context_tokens
+        room = min(settings.souls[soul].daily_tokens, settings.budget.daily_tokens) * 3 // 4
+        return wanted if len(to_json(history).encode()) <= room else min(wanted, room // MOST_BYTES_PER_TOKEN)
 
     async def _correction(self, run: Run, cause_id: str, follows_reply: bool) -> Json | None:
         lessons, cause = self.zoo.part(Lessons), self.zoo.signals.get(cause_id)

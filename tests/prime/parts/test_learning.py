@@ -158,6 +158,15 @@ def test_a_long_conversation_is_compacted_and_survives_a_restart(zoo, model, edi
     assert len(prompts[-1]) < len(prompts[0]) + 2500
 
 
+def test_a_conversation_that_no_days_budget_could_reserve_for_is_compacted(zoo, model):
+    thread = zoo.add_soul("wordy", toml="daily_tokens = 1_000_000").ask("wordy", "The password is plum.")["thread"]
+    for n in range(4):
+        zoo.ask("wordy", f"Part {n}. " + "文" * 9000, thread=thread)
+    zoo.ask("wordy", "Another conversation, whose prompt is now the one that was counted last.")
+    with zoo.configured({"souls.wordy.daily_tokens": 100_000}):
+        assert "was compacted" in prompt_of(zoo, model, "wordy", "And now?", thread=thread)
+
+
 def test_a_granted_manifest_is_untrusted_context_for_the_first_turn(zoo, model):
     (manifest := zoo.shared / "wiki/rocket/.clan/manifest.yaml").parent.mkdir(parents=True)
     manifest.write_text("name: rocket\ndescription: Builds with cargo.\n")
