@@ -66,7 +66,7 @@ def _wait_for_disks(home: Home, roots: Roots) -> None:
     disks.wait(home, roots, tell, each_second=lambda _: (home.run / PULSE_FILE).touch())
 
 
-async def _serve(home: Home) -> None:
+async def _serve(home: Home) -> Zoo:
     zoo = assemble(home, Clock())
     Folder.guarded.update((zoo.roots.private, zoo.roots.kapnet, zoo.roots.skills))
     logging.root.handlers[0].setFormatter(_MaskingFormatter(zoo.mask))
@@ -75,7 +75,7 @@ async def _serve(home: Home) -> None:
     logging.getLogger("prime").info("Prime is up, as pid %d", os.getpid())
     with suppress(asyncio.CancelledError):
         await serving
-    zoo.db.close()
+    return zoo
 
 
 def main() -> None:
@@ -85,7 +85,7 @@ def main() -> None:
     logging.getLogger("httpx").setLevel(logging.WARNING)
     home = Home.at(os.environ["ZOO_HOME"])
     try:
-        asyncio.run(_serve(home))
+        asyncio.run(_serve(home)).db.close()  # Only now: a call that was cut off still counts its cost.
     except Exception as error:
         logging.critical("Prime ends: %s", error, exc_info=not isinstance(error, ZooError))
         home.start_error.write_text(f"{error}. See `zoo logs`.")

@@ -259,7 +259,7 @@ def test_an_approved_call_that_prime_does_not_survive_is_unknown_and_not_repeate
     assert (zoo.shared / "store/count").read_text() == "ran\n"
 
 
-def test_nothing_outlives_supervisord_and_two_ups_give_one_zoo(zoo):
+def test_nothing_outlives_supervisord_and_two_ups_give_one_zoo(zoo, model):
     zoo.call("pause", soul="herald")
     family = zoo.processes()
     family[0].kill()
@@ -271,8 +271,12 @@ def test_nothing_outlives_supervisord_and_two_ups_give_one_zoo(zoo):
     assert said == ["The Zoo is already up", "The Zoo is up"]
     assert zoo.soul("herald")["state"] == "paused"
     assert_no_strays(zoo)
+    model.script = lambda request: Say("Let me see", then="stall")
+    zoo.send("request", "sage", text="Think.")
+    until(lambda: any(request.is_from("sage") for request in model.requests))
     family = zoo.processes()
     zoo.cli("down")
     assert all(map(is_gone, family))
+    assert "Traceback" not in (zoo.roots.logs / "prime.log").read_text().rpartition("Prime is up")[2]
     zoo.cli("down")
     zoo.cli("send", "alert", status=3)
