@@ -27,6 +27,7 @@ SETTINGS = {
     "budget.daily_tokens": FLEET_BUDGET,
     "approvals.expire_hours": 1,
     "learning.breaker_failures": 0,
+    "model.stall_seconds": 20,  # A clock step may wake any soul, which may draw a stall as the run ends.
     "nostr.profiles": False,
     "oversight.heartbeat_seconds": 2,
     "oversight.max_runs": 16,
