@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from prime.zoo import Zoo
 
 QUIET_SECONDS = 0.25  # Between two writes, however much changes.
+QUIET_SECONDS_A_SOUL = 0.01  # A write costs more in a large fleet, so it comes less often.
 FIRST_WORK_SECONDS = 5
 
 
@@ -91,7 +92,7 @@ class Status(Part):
         try:
             while True:
                 await self._write(self.snapshot())
-                await asyncio.sleep(QUIET_SECONDS)
+                await asyncio.sleep(max(QUIET_SECONDS, QUIET_SECONDS_A_SOUL * len(self.zoo.settings.fleet)))
                 await self._bell.wait(until_tick(self.zoo.settings.oversight.heartbeat_seconds))
         except asyncio.CancelledError:
             self._writer.submit(self._save, self._files(stopped(self.snapshot()))).result()

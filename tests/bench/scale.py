@@ -8,6 +8,7 @@ from statistics import median
 from tests.support.bench import cpu_seconds, megabytes, report, scratch_zoo, seconds
 from tests.support.model import ScriptedModel
 
+ROUNDS = 3  # Ten first turns take under a second, and one such sample can be off by half.
 COMMANDS = [
     ["status"],
     ["signals"],
@@ -51,7 +52,9 @@ def per_command(model, history):
 def main():
     model = ScriptedModel()
     labels = [("Memory for each soul", "MB"), ("CPU for each first turn", "ms"), ("zoo status", "s")]
-    for (work, unit), many, few in zip(labels, per_soul(model, 100), per_soul(model, 10), strict=True):
+    rounds = [{count: per_soul(model, count) for count in (100, 10)} for _ in range(ROUNDS)]
+    for index, (work, unit) in enumerate(labels):
+        many, few = (median(each[count][index] for each in rounds) for count in (100, 10))
         report(f"{work}, 100 souls against 10", many, few, unit, most=1.5)
     for words, long, short in zip(COMMANDS, per_command(model, 10**6), per_command(model, 1000), strict=True):
         report(f"zoo {' '.join(words)}, a million signals against a thousand", long, short, "s", most=1.5)
