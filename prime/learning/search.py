@@ -77,7 +77,7 @@ class Index:
         self._lock = threading.RLock()
         self._left_as: tuple[int, ...] | None = None
         self._vectors: Vectors | None = None
-        self._matches = lru_cache(1024)(self._count_matches)
+        self._matches = lru_cache(4096)(self._count_matches)
 
     def catch_up(self) -> None:
         raise NotImplementedError
