@@ -16,7 +16,7 @@ import bridges
 from bus.signal import Signal
 from identities.discovery import modules_of, subclasses_in
 from identities.errors import UsageError, ZooError, suggestion
-from identities.text import one_line
+from identities.text import fits_64_bits, one_line
 
 APPROVED_BY_DEFAULT = ("publish", "shell")  # These wait for the operator unless `approve` says otherwise.
 
@@ -39,7 +39,7 @@ class Arguments(BaseModel):
     @classmethod
     def _fits_64_bits(cls, value: object) -> object:
         """JSON's own numbers were checked on arrival, but one may also be given as text."""
-        if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        if isinstance(value, int) and not fits_64_bits(value):
             raise ValueError("the number is too large")
         return value
 

@@ -13,6 +13,7 @@ from identities.errors import ZooError
 from identities.events import Event, sign_event, verify_event
 from identities.keys import Key
 from identities.text import one_line, parse_json, to_json
+from identities.waits import nth
 
 AUTH = 22242
 MAX_FRAME = 512 * 1024
@@ -128,7 +129,7 @@ class Relay:
                 if not (prefix == "rate-limited" or (prefix == "error" and tries < 2)):
                     break
                 self.throttled = verdict.reason
-                await asyncio.sleep(PAUSES[min(tries, len(PAUSES) - 1)])
+                await asyncio.sleep(nth(PAUSES, tries))
             self.throttled = ""
             return Verdict(verdict.accepted or prefix == "duplicate", verdict.reason)
 

@@ -66,6 +66,10 @@ def parse_json(untrusted: str | bytes) -> Any:
     return value
 
 
+def fits_64_bits(number: int) -> bool:
+    return -(2**63) <= number < 2**63
+
+
 def check_plain(value: object, depth: int = 0) -> None:
     """Refuse what JSON, msgpack or SQLite would choke on."""
     if depth > MAX_DEPTH:
@@ -83,7 +87,7 @@ def check_plain(value: object, depth: int = 0) -> None:
         for item in value:
             check_plain(item, depth + 1)
     elif isinstance(value, int):
-        if not -(2**63) <= value < 2**63:
+        if not fits_64_bits(value):
             raise ZooError("a whole number needs more than 64 bits; write it as a string")
     elif isinstance(value, float):
         if value - value != 0:

@@ -6,7 +6,7 @@ import unicodedata
 from typing import Any
 
 from identities.errors import ZooError
-from identities.text import MAX_DEPTH
+from identities.text import MAX_DEPTH, fits_64_bits
 
 # tomllib's time and memory grow with the square of a dotted key's steps.
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
@@ -30,7 +30,7 @@ def parse_toml(untrusted: str) -> dict[str, Any]:
 def _check(value: object, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise RecursionError
-    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+    if isinstance(value, int) and not fits_64_bits(value):
         raise ValueError("a whole number needs more than 64 bits")
     if isinstance(value, str) and "\0" in value:
         raise ZooError("not usable: it holds \\u0000, which no path, command or address can")

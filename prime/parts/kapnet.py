@@ -15,6 +15,7 @@ from identities.errors import ZooError
 from identities.folder import Folder
 from identities.keys import Key
 from identities.keystore import OPERATIONAL
+from identities.waits import nth
 from prime.part import Part, bus_operation, control
 from prime.settings.sections.kapnet import KapnetSettings
 from prime.supervision.rpc import Process
@@ -53,7 +54,7 @@ class Kapnet(Part):
             await first(self._process.ended.wait(), self._watch(self._process))
             failures = failures + 1 if self.zoo.clock.steady() - began < START_SECONDS else 0
             self._started.clear()
-            rest = RESTART_SECONDS[min(failures, len(RESTART_SECONDS) - 1)]
+            rest = nth(RESTART_SECONDS, failures)
             await first(asyncio.sleep(rest), self._started.wait())  # A call starts it sooner.
             try:
                 await self._locate()
