@@ -27,7 +27,6 @@ from identities.text import visible
 MAX_PENDING = 32
 MAX_PENDING_BYTES = MAX_FRAME
 MAX_VALUES = 300_000  # Parsed, each costs far more time and memory than its one byte.
-MAX_REFUSAL = 10_000
 Handler = Callable[[Any], Awaitable[object]]
 S = TypeVar("S", bound=Sized)
 
@@ -101,7 +100,7 @@ class Wire:
                 raise ZooError(f"the bus has no operation {operation[:40]!r}")
             return pack([number, True, await self._handlers[operation](body)])
         except ZooError as error:
-            return pack([number, False, [error.kind, visible(str(error)[:MAX_REFUSAL])]])
+            return pack([number, False, [error.kind, visible(str(error))]])
         except Exception:
             log.exception("the bus operation %s failed", operation)
             return pack([number, False, [ZooError.kind, f"{operation} failed; see `zoo logs`"]])

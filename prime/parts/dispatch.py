@@ -68,8 +68,9 @@ class Dispatch(Part):
                 self.zoo.part(Post).respond(PRIME, request, {"text": "cancelled", "outcome": "cancelled"})
 
     def _on_queued(self, soul: str) -> None:
-        is_gathering = soul in self._gathering and self.zoo.signals.next_kind(soul) == "notice"
-        if soul not in self.attempts and not is_gathering:
+        if soul in self.attempts:
+            return
+        if soul not in self._gathering or self.zoo.signals.next_kind(soul) != "notice":
             self._bell.ring()
 
     def _offer(self, member: Member) -> None:
