@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import BinaryIO, ClassVar
 
 from identities.errors import Denied, ZooError
-from identities.text import decode
+from identities.text import decode, to_text
 
 MAX_PATH_DEPTH = 32
 MAX_ENTRIES = 200_000
@@ -47,6 +47,11 @@ def split(untrusted_path: str) -> list[str]:
     if len(steps) > MAX_PATH_DEPTH or _UNNAMEABLE.search(untrusted_path):
         raise Denied(f"a path may have {MAX_PATH_DEPTH} steps at most, and no NUL or half of a surrogate pair")
     return steps
+
+
+def is_misnamed(name: str, wanted: str) -> bool:
+    """Whether `name` is `wanted` in another letter case, or with the ending that Notepad adds."""
+    return name != wanted and name.lower().removesuffix(".txt") == wanted.lower()
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,17 @@ class Folder:
                 if (written := file.write(data)) < len(data):
                     file.truncate(file.tell() - written)
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def append_text(self, path: str, text: str, limit: int) -> None:
+        """Add text to a file, which is UTF-8 afterwards however it was saved."""
+        saved = self.read(path, limit) if self.exists(path) else b""
+        try:
+            plain = to_text(saved).encode()
+        except ZooError as error:
+            raise ZooError(f"{path}: {error}") from None
+        if plain != saved:
+            self.write(path, plain)
+        self.append(path, text.encode(), limit)
 
     def remove(self, path: str) -> None:
         with self._parent(path) as (parent, name):

@@ -5,7 +5,6 @@ import re
 from typing import Any, NoReturn
 
 from identities.errors import ZooError
-from identities.saved import encoding_of
 
 MAX_DEPTH = 32
 
@@ -18,15 +17,19 @@ _MARKS = re.compile("^\ufeff+", re.MULTILINE)  # Files that were joined have one
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
-def decode(untrusted: bytes) -> str:
-    """UTF-8, or any Unicode encoding that has a byte order mark, with line ends made plain."""
+def to_text(untrusted: bytes, errors: str = "strict") -> str:
+    """Turn a file's bytes into text, with its line ends as they are. It is UTF-8, or what its byte order mark says."""
     try:
-        text = untrusted.decode(encoding_of(untrusted))
+        return untrusted.decode(json.detect_encoding(untrusted), errors)
     except UnicodeDecodeError as error:
         line = len((untrusted[: error.start] + b".").splitlines())
         raise ZooError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
-    if "\x00" in text:
-        raise ZooError("it holds NUL bytes, so it is binary or UTF-16 with no mark; save it as UTF-8")
+
+
+def decode(untrusted: bytes) -> str:
+    """Give the text of a file that a person saved, with plain line ends. A binary file is refused."""
+    if "\x00" in (text := to_text(untrusted)):
+        raise ZooError("it holds NUL bytes, so it is not text; save it as UTF-8")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     return _MARKS.sub("", text) if "\ufeff" in text else text
 

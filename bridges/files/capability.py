@@ -14,7 +14,6 @@ from bridges.files.scope import Scope, mode_of
 from bridges.files.tree import MAX_FILE_BYTES, Tree, named
 from identities.errors import Denied, ZooError
 from identities.folder import Folder, Missing, split
-from identities.saved import append_text
 from identities.text import one_line, visible
 
 PAGE_CHARS = 20_000
@@ -139,7 +138,7 @@ class Files(Capability):
         """Add text to the end of a file."""
         folder, path = self._tree.locate(args.path)
         _charge(call, args.text)
-        await asyncio.to_thread(append_text, folder, path, args.text, MAX_FILE_BYTES)
+        await asyncio.to_thread(folder.append_text, path, args.text, MAX_FILE_BYTES)
         return _wrote(call, args.path)
 
     @remote

@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+from base64 import b64encode
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
@@ -65,11 +66,27 @@ class Web(Capability):
         return asdict(await self._page(call, args.url))
 
     @remote
+    async def web_download(self, call: Call, args: Locate) -> dict[str, str | bool]:
+        """A body as it was sent, for a parser that takes bytes: `url`, `content_type`, `base64` and `cut`."""
+        url, answer = await self._answer(call, args.url)
+        content_type, body = answer.content_type, answer.body
+        text = await asyncio.to_thread(page.text_of, content_type, body)
+        if (masked := self._mask(text)) != text:
+            content_type, body = f"{content_type.split(';')[0]}; charset=utf-8", masked.encode()
+        return {"url": url, "content_type": content_type, "base64": b64encode(body).decode(), "cut": answer.is_cut}
+
+    @remote
     async def web_hosts(self, call: Call, args: Arguments) -> list[str]:
         """The hosts that you hold."""
         return list(call.holdings(self.key) or call.scope)
 
     async def _page(self, call: Call, written: str) -> page.Page:
+        url, answer = await self._answer(call, written)
+        found = await asyncio.to_thread(page.read, url, answer.content_type, answer.body)
+        cut = f"\n[cut at the size limit of {fetch.MAX_BODY_BYTES:,} bytes]" * answer.is_cut
+        return replace(found, text=self._mask(found.text) + cut)  # Now, or a page's edge could split a secret.
+
+    async def _answer(self, call: Call, written: str) -> tuple[str, fetch.Answer]:
         import httpx
 
         try:
@@ -79,10 +96,7 @@ class Web(Capability):
             raise ZooError(f"{written} timed out after {FETCH_SECONDS} s") from None
         if not 200 <= answer.status < 300:
             raise ZooError(f"{url} answered HTTP {answer.status} {httpx.codes.get_reason_phrase(answer.status)}")
-        media_type = answer.headers.get("content-type", "").split(";")[0].strip().lower()
-        found = await asyncio.to_thread(page.read, str(url), media_type, answer.charset, answer.body)
-        cut = f"\n[cut at the size limit of {fetch.MAX_BODY_BYTES:,} bytes]" * answer.is_cut
-        return replace(found, text=self._mask(found.text) + cut)  # Now, or a page's edge could split a secret.
+        return str(url), answer
 
     async def _follow(self, call: Call, url: "httpx.URL") -> tuple["httpx.URL", fetch.Answer]:
         import httpx

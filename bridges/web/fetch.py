@@ -24,9 +24,12 @@ HEADERS = {"User-Agent": "zoo-of-souls", "Accept": "*/*", "Accept-Encoding": "gz
 class Answer:
     status: int
     headers: "httpx.Headers"
-    charset: str | None
     body: bytes
     is_cut: bool
+
+    @property
+    def content_type(self) -> str:
+        return str(self.headers.get("content-type", ""))
 
 
 async def resolve(host: str) -> list[str]:
@@ -71,14 +74,7 @@ async def _read(response: "httpx.Response") -> Answer:
     finally:
         await response.aclose()
     kept = bytes(body[:MAX_BODY_BYTES])
-    return Answer(response.status_code, response.headers, _charset(response), kept, len(body) > len(kept))
-
-
-def _charset(response: "httpx.Response") -> str | None:
-    try:
-        return response.charset_encoding
-    except (ValueError, TypeError):  # The standard library reads `charset*=` as in mail, and trips on odd ones.
-        return None
+    return Answer(response.status_code, response.headers, kept, len(body) > len(kept))
 
 
 @cache

@@ -1,21 +1,19 @@
 """Turns the body of a response into text."""
 
-import codecs
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 from html.parser import HTMLParser
 from urllib.parse import urljoin
 
+from w3lib.encoding import html_to_unicode
+
 from identities.errors import ZooError
-from identities.saved import encoding_of
 from identities.text import one_line, visible
 
 MAX_LINKS = 500
 MAX_TAG_CHARS = 32 << 10
 
-_DECLARED = re.compile(rb"""(?:<meta[^>]{0,200}charset|<\?xml[^>]{0,100}encoding)\s*=\s*["']?([\w-]{1,20})""", re.I)
-_WEB_CHARSET = re.compile(r"utf-16.*|iso8859-\d+|cp\d+|(koi8|mac)-\w+|gb\w+|big5\w*|euc_\w+|shift_jis|iso2022_jp")
 _TEXTUAL = re.compile(r"|text/.*|.*[/+](xml|json)|application/(javascript|toml|yaml|octet-stream)")
 _FEED = re.compile(r"<(rss|feed|rdf:RDF)[\s>]")
 _INDIGESTIBLE = re.compile(r";base64,[\w+/=]{256,}|&#\d{16,};?")
@@ -32,9 +30,10 @@ class Page:
     text: str
 
 
-def read(url: str, media_type: str, charset: str | None, untrusted_body: bytes) -> Page:
+def read(url: str, content_type: str, untrusted_body: bytes) -> Page:
     """HTML is reduced to text. Feeds and other text stay as they are."""
-    text = _decode(untrusted_body, charset) if _TEXTUAL.fullmatch(media_type) else "\x00"
+    media_type = content_type.split(";")[0].strip().lower()
+    text = text_of(content_type, untrusted_body) if _TEXTUAL.fullmatch(media_type) else "\x00"
     if "\x00" in text[:4096]:
         raise ZooError(f"{url} is not text but {one_line(media_type, 60) or 'binary data'}")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -57,16 +56,9 @@ def reduce_html(untrusted: str, url: str = "") -> Page:
     return Page(url, one_line(reader.title), visible(re.sub(r"\n{3,}", "\n\n", text).strip()))
 
 
-def _decode(body: bytes, charset: str | None) -> str:
-    """As browsers do: a byte order mark counts first, then the header, then the document's own word."""
-    if (marked := encoding_of(body)) != "utf-8" or body.startswith(codecs.BOM_UTF8):
-        return body.decode(marked, "replace").lstrip("\ufeff")
-    declared, name = _DECLARED.search(body[:2048]), ""
-    with suppress(LookupError, ValueError):
-        name = codecs.lookup(charset or (declared[1].decode() if declared else "")).name
-    if not _WEB_CHARSET.fullmatch(name) or (name.startswith("utf-16") and not charset):  # We just read it as ASCII.
-        name = "utf-8"
-    return body.decode("cp1252" if name == "iso8859-1" else name, "replace")
+def text_of(content_type: str, untrusted_body: bytes) -> str:
+    """Decode a body as a browser does."""
+    return html_to_unicode(content_type, untrusted_body)[1]
 
 
 class _Reader(HTMLParser):

@@ -1,7 +1,6 @@
 """Wiki pages as a tree of a few known tags. No HTML is made, so none that a soul wrote can become markup."""
 
 import itertools
-import os
 import posixpath
 import re
 from collections.abc import Iterable
@@ -17,11 +16,11 @@ from markdown_it.tree import SyntaxTreeNode
 
 from identities.folder import Folder, Missing
 from identities.front_matter import FRONT_MATTER
-from identities.saved import encoding_of
-from identities.text import decode
+from identities.text import decode, to_text
 from prime.home import Roots
 
 MOST_PAGES = 10_000
+MAX_PAGE_BYTES = 16 << 20
 SHOWN_BYTES = 128 << 10  # Of a longer page, the end is shown: the long ones are logs.
 MOST_BLOCKS = 50_000  # Starts, contents and ends of paragraphs, items and cells. Past it a page is plain text.
 _PLAIN_TAGS = frozenset("p h1 h2 h3 h4 h5 h6 ul ol li blockquote em strong s hr br table thead tbody tr th td".split())
@@ -85,14 +84,12 @@ class Wiki:
 
     def page(self, path: str, seen: float | None = None) -> dict[str, Any]:
         """Empty if the page was last changed at `seen`."""
-        with self._shared.open(f"wiki/{path}") as file:
-            info = os.fstat(file.fileno())
-            if info.st_mtime == seen:
-                return {}
-            encoding, skipped = encoding_of(file.read(4)), max(0, info.st_size - SHOWN_BYTES)
-            is_cut = file.seek(skipped + -skipped % 4) > 0  # Not in the middle of a UTF-16 or UTF-32 unit.
-            untrusted = file.read(SHOWN_BYTES).decode(encoding, "replace")
-        text = decode(untrusted.replace("\0", "\ufffd").encode()).split("\n", int(is_cut))[-1]
+        info = self._shared.stat(f"wiki/{path}")
+        if info.st_mtime == seen:
+            return {}
+        whole = to_text(self._shared.read(f"wiki/{path}", MAX_PAGE_BYTES), "replace").replace("\0", "\ufffd").encode()
+        is_cut = len(whole) > SHOWN_BYTES
+        text = decode(whole[-SHOWN_BYTES:].decode(errors="ignore").encode()).split("\n", int(is_cut))[-1]
         text = FRONT_MATTER.sub(lambda found: f"````\n{found[1]}````\n", text)
         try:
             tree = self._nodes(_parse(text).children, path)

@@ -14,8 +14,7 @@ from typing import Any, BinaryIO
 from bridges.learning.records import Json, fault_in
 from identities.errors import Busy, ZooError
 from identities.folder import Folder
-from identities.saved import encoding_of
-from identities.text import parse_json, to_json
+from identities.text import decode, parse_json, to_json
 
 STRICT = "FLEET_HOOKS_SPEC_STRICT"
 MAX_LINE_BYTES = 256 << 10
@@ -74,9 +73,11 @@ class Ledger:
         if size > MAX_LINE_BYTES:
             return None, f"it is longer than {MAX_LINE_BYTES:,} bytes"
         try:
-            record = parse_json(untrusted.decode().lstrip("\ufeff"))
-        except UnicodeDecodeError:
+            text = decode(untrusted)
+        except ZooError:
             return None, "it is not UTF-8 text; save the file as UTF-8"
+        try:
+            record = parse_json(text)
         except ZooError as error:
             return None, f"it is torn, or {error}"
         if not isinstance(record, dict):
@@ -84,9 +85,9 @@ class Ledger:
         return record, fault_in(self.kind, record)
 
     def _require_utf8(self, file: BinaryIO) -> None:
-        """Other fleets append UTF-8, whatever they find."""
-        if (encoding := encoding_of(os.pread(file.fileno(), 4, 0))) != "utf-8":
-            raise ZooError(f"{self.folder.root / self.path} was saved as {encoding.upper()}; save it as UTF-8")
+        """Refuse a file that no fleet can append to. JSON in UTF-8 has no NUL."""
+        if b"\0" in os.pread(file.fileno(), 4, 0):
+            raise ZooError(f"{self.folder.root / self.path} is not UTF-8 text; save it as UTF-8")
 
     @contextmanager
     def _locked(self) -> Iterator[BinaryIO]:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from identities.errors import ZooError
 from identities.folder import Folder, Missing
-from identities.saved import append_text
 from identities.text import visible
 from prime.learning.search import NEAR, PLAUSIBLE, Index
 
@@ -68,10 +67,10 @@ class Memories(Index):
             if name not in files or text.strip() not in _BREAK.split(
                 self._home.read_text(path, MAX_FILE_BYTES).strip()
             ):
-                append_text(self._home, path, "\n" * (name in files) + text.strip() + "\n", MAX_FILE_BYTES)
+                self._home.append_text(path, "\n" * (name in files) + text.strip() + "\n", MAX_FILE_BYTES)
             if name not in files:
                 with suppress(ZooError):  # A full index hides nothing from search.
-                    append_text(self._home, "MEMORY.md", f"\n- [{name}]({path})", MAX_INDEX_BYTES)
+                    self._home.append_text("MEMORY.md", f"\n- [{name}]({path})", MAX_INDEX_BYTES)
             self.fresh(lambda: None)
 
     def catch_up(self) -> None:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from bridges.learning.records import Json
 from identities.folder import Folder
-from identities.saved import append_text
 from identities.text import one_line
 from prime.learning.ledger import Ledger
 
@@ -17,7 +16,7 @@ def file_correction(home: Path, lesson: Json, text: str, heard: str, now: dateti
     facts = f"**Lesson:** {lesson['id']}, strike {lesson['strikes']}, heard as {heard}"
     entry = f"\n## {now:%Y-%m-%d %H:%M} — {one_line(text, 80)}\n\n**Content:** {one_line(text, 2000)}\n\n{facts}\n"
     home.mkdir(0o700, parents=True, exist_ok=True)
-    append_text(Folder(home, 0o600), f"{FOLDER}corrections.md", entry, MAX_BYTES)
+    Folder(home, 0o600).append_text(f"{FOLDER}corrections.md", entry, MAX_BYTES)
 
 
 def violations(home: Path, strict: bool) -> Ledger:

@@ -9,9 +9,8 @@ from typing import Any
 
 from bridges.declare import capabilities
 from identities.errors import ZooError, suggestion
-from identities.folder import Folder
+from identities.folder import Folder, is_misnamed
 from identities.front_matter import FRONT_MATTER, OPENING
-from identities.saved import is_misnamed
 from identities.text import check_plain, one_line, visible
 
 SKILL_FILE = "SKILL.md"

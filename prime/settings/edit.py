@@ -10,7 +10,6 @@ import tomlkit
 
 from identities.errors import UsageError, ZooError, suggestion
 from identities.folder import Folder
-from identities.saved import encode_like
 from identities.text import MAX_DEPTH
 from identities.toml_text import parse_toml
 from prime.home import Home
@@ -72,7 +71,8 @@ def change(home: Home, changes: Mapping[Key, Any]) -> Settings:
         except UsageError:  # This edit may be the cure.
             before = load(home, "")
         settings = load(home, text := _edited(text, before, changes))
-        folder.write(file.name, encode_like(file.read_bytes() if file.exists() else b"", text))
+        line_end = "\r\n" if file.exists() and b"\r" in file.read_bytes() else "\n"
+        folder.write(file.name, text.replace("\n", line_end).encode())
     return settings
 
 

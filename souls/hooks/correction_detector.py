@@ -20,6 +20,6 @@ def _latest_entries() -> bytes:
     try:
         with Path(os.environ["HERMES_HOME"], "self-improving/corrections.md").open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
-            return file.read().replace(b"\0", b"")  # The id is ASCII, and so is found in UTF-16 too.
+            return file.read()
     except OSError:
         return b""

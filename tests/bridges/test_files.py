@@ -82,7 +82,7 @@ def test_a_search_says_when_there_is_more(use):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
-def test_a_file_is_added_to_in_its_own_encoding(use, tmp_path, encoding):
-    (tmp_path / "mine/log.md").write_bytes("Thé\n".encode(encoding))
+def test_a_file_with_a_byte_order_mark_is_utf8_once_it_is_added_to(use, tmp_path, encoding):
+    (tmp_path / "mine/log.md").write_bytes("Thé\r\n".encode(encoding))
     use("file_append", path="wiki/mine/log.md", text="Café\n")
-    assert use("file_load", path="wiki/mine/log.md") == "Thé\nCafé\n"
+    assert (tmp_path / "mine/log.md").read_bytes() == "Thé\r\nCafé\n".encode()

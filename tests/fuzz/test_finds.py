@@ -129,4 +129,4 @@ def test_a_wiki_page_that_would_swell_is_shown_as_plain_text(page):
 def test_a_feed_that_takes_too_long_is_given_up(monkeypatch):
     monkeypatch.setattr(reading, "PARSE_SECONDS", 0)
     with pytest.raises(ZooError, match="not read in 0 s"):
-        reading._parse(RSS)
+        reading._parse(RSS.encode(), "")

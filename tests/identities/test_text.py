@@ -24,10 +24,10 @@ def test_the_line_of_a_wrong_byte_is_named(line_end):
         decode(line_end.join([b"a", b"", b"\xe9"]))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
-def test_an_encoding_is_never_guessed(encoding):
+@pytest.mark.parametrize("data", ["café".encode("cp1252"), b"%PDF\0\0"])
+def test_what_is_not_unicode_text_is_refused(data):
     with pytest.raises(ZooError, match="UTF-8"):
-        decode("café".encode(encoding))
+        decode(data)
 
 
 @pytest.mark.parametrize(

@@ -170,9 +170,9 @@ def test_standard_input_is_read_as_saved_and_never_cut(monkeypatch, encoding):
         kit.read_secret("Token")
 
 
-@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\r"), ("utf-8-sig", "\n"), ("utf-16", "\r\n")])
-def test_an_edit_keeps_the_file_as_it_was_saved(home, encoding, line_end):
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\r\n"), ("utf-8-sig", "\n"), ("utf-16", "\r\n")])
+def test_an_edit_writes_utf8_and_keeps_the_line_ends(home, encoding, line_end):
     text = f"# Réglages{line_end}[backup]{line_end}keep = 3  # Weeks.{line_end}"
     home.settings_file.write_bytes(text.encode(encoding))
     edit.change(home, {("backup", "keep"): 4})
-    assert home.settings_file.read_bytes() == text.replace("3", "4").encode(encoding)
+    assert home.settings_file.read_bytes() == text.replace("3", "4").encode()

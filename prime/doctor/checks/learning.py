@@ -1,8 +1,7 @@
 """Checks of what the operator writes for the souls: identity files, memories, skills and lessons."""
 
 from identities.errors import ZooError
-from identities.folder import Folder
-from identities.saved import is_misnamed
+from identities.folder import Folder, is_misnamed
 from prime.doctor.examine import Findings
 from prime.home import Roots
 from prime.learning import memories

@@ -4,11 +4,13 @@ import io
 import re
 import sys
 import time
+from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
+from bridges.web.fetch import MAX_BODY_BYTES
 from bridges.web.page import reduce_html
 from identities.errors import ZooError
 from souls.roster import markdown
@@ -21,14 +23,15 @@ MOST_SEEN = 5000  # For each feed.
 ENTRY_CHARS, PAGE_CHARS = 10_000, 100_000
 PARSE_SECONDS = 60
 MOST_EXPANDED = 16 << 20  # Characters.
-_ENTITY = re.compile(r"<!ENTITY[^>]*")
-_LONG_BLANK = re.compile(r"(?<!\s)\s{200,}")
-_CUT = re.compile(r"\[(cut at the size limit of [\d,]+ bytes)\]\Z")
+_ENTITY = re.compile(rb"<!ENTITY[^>]*")
+_LONG_BLANK = re.compile(rb"(?<!\s)\s{200,}")
 
 
 def read_feed(work: Work, url: str) -> str:
-    fetched = work.call("web_fetch", url=url)
-    feed = _parse(fetched["text"])
+    fetched = work.call("web_download", url=url)
+    body = b64decode(fetched["base64"])
+    # A cut may fall inside a character, and feedparser would then take the whole feed for another encoding.
+    feed = _parse(body.rpartition(b"<")[0] if fetched["cut"] else body, fetched["content_type"])
     if not feed.get("version"):
         raise ZooError(f"it is no RSS or Atom feed; a plain page belongs in souls.{work.name}.options.pages")
     ledger = f"{RESEARCH}/seen/{fingerprint(url)}.txt"
@@ -40,8 +43,8 @@ def read_feed(work: Work, url: str) -> str:
     if new:  # What the feed still carries is forgotten last.
         kept = [*(key for key in seen if key not in entries), *(key for key in entries if key in seen), *new]
         write(work, ledger, "".join(f"{key}\n" for key in kept[-MOST_SEEN:]))
-    cut = _CUT.search(fetched["text"][-100:])
-    return f"{len(new)} new of {len(entries)}" + (f"; the feed was {cut[1]}" if cut else "")
+    cut = f"; the feed was cut at the size limit of {MAX_BODY_BYTES:,} bytes" if fetched["cut"] else ""
+    return f"{len(new)} new of {len(entries)}{cut}"
 
 
 def read_page(work: Work, url: str) -> str:
@@ -59,18 +62,18 @@ def slug(untrusted: str) -> str:
     return "-".join(re.findall(r"[^\W_]+", untrusted[:200].lower()))[:50].strip("-") or "untitled"
 
 
-def _parse(untrusted: str) -> Any:
+def _parse(untrusted: bytes, content_type: str) -> Any:
     """feedparser takes quadratic time on many shapes, and one such feed would end every run at its deadline."""
     import feedparser
+    from feedparser.encodings import convert_to_utf8
 
-    if max(map(len, _ENTITY.findall(untrusted)), default=0) * untrusted.count("&") > MOST_EXPANDED:
-        raise ZooError("the feed's entities would make it too large to read")
-    # Given a string, feedparser would take it for a file's name.
-    source = io.BytesIO(_LONG_BLANK.sub("\n\n", untrusted.strip()).encode())
-    headers = {"content-type": "application/xml; charset=utf-8"}
     try:
+        # This is feedparser's own first step, taken early so that the guards see what its parser will.
+        feed = convert_to_utf8({"content-type": content_type} if content_type else {}, untrusted.lstrip(), {})
+        if max(map(len, _ENTITY.findall(feed)), default=0) * feed.count(b"&") > MOST_EXPANDED:
+            raise ZooError("the feed's entities would make it too large to read")
         with _given_up_after(PARSE_SECONDS):
-            return feedparser.parse(source, response_headers=headers, sanitize_html=False)
+            return feedparser.parse(io.BytesIO(_LONG_BLANK.sub(b"\n\n", feed)), sanitize_html=False)
     except ZooError:
         raise
     except Exception:  # noqa: BLE001 - An element in the wrong place raises whatever its reader trips on.

@@ -61,9 +61,7 @@ def author(monkeypatch):
             return [address]
 
         async def get(url, addresses, headers):
-            return fetch.Answer(
-                200, httpx.Headers({"content-type": media_type}), None, to_json(profile).encode(), False
-            )
+            return fetch.Answer(200, httpx.Headers({"content-type": media_type}), to_json(profile).encode(), False)
 
         monkeypatch.setattr(fetch, "resolve", resolve)
         monkeypatch.setattr(fetch, "get", get)

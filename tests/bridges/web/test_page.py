@@ -26,7 +26,7 @@ def test_html_is_reduced_to_what_a_reader_sees():
         (None, '<meta charset="windows-1252">café'.encode("cp1252")),
         (None, "café".encode("utf-16")),
         ("iso-8859-1", "café".encode("utf-8-sig")),
-        (None, "café".encode("utf-32")),
+        (None, "<p>café</p>".encode("latin-1")),
         (None, '<meta charset="utf-16">café'.encode()),
         ("macintosh", "café".encode("mac-roman")),
         ("zlib", "café".encode()),
@@ -34,23 +34,23 @@ def test_html_is_reduced_to_what_a_reader_sees():
     ],
 )
 def test_the_encoding_is_found(charset, body):
-    assert page.read(URL, "text/html", charset, body).text == "café"
+    assert page.read(URL, f"text/html; charset={charset}" if charset else "text/html", body).text == "café"
 
 
 @pytest.mark.parametrize("line_end", [b"\r", b"\r\n"])
 @pytest.mark.parametrize("start", [b"", b"<html><pre>"])
 def test_any_line_end_ends_a_line(start, line_end):
-    assert page.read(URL, "text/plain", None, start + b"a" + line_end + b"b").text == "a\nb"
+    assert page.read(URL, "text/plain", start + b"a" + line_end + b"b").text == "a\nb"
 
 
 def test_a_feed_served_as_html_stays_xml():
-    assert page.read(URL, "text/html", None, b"<rss><title>a</title></rss>").text == "<rss><title>a</title></rss>"
+    assert page.read(URL, "text/html", b"<rss><title>a</title></rss>").text == "<rss><title>a</title></rss>"
 
 
 @pytest.mark.parametrize("media_type", ["image/png", "text/plain"])
 def test_binary_data_is_refused(media_type):
     with pytest.raises(ZooError, match="not text"):
-        page.read(URL, media_type, None, b"\x89PNG\x00")
+        page.read(URL, media_type, b"\x89PNG\x00")
 
 
 @given(st.lists(st.sampled_from([*"<>&#;![]-'\"=/? \x1b", "a", "href", "pre", "script", "x", "9" * 5000, "http://["])))

@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import gzip
 import itertools
 import ssl
@@ -15,7 +16,7 @@ from bridges.declare import Call, Run
 from bridges.web import Web, capability, fetch
 from bus.clock import Clock
 from identities.errors import Denied, ZooError
-from identities.secrets import Mask
+from identities.secrets import MASK, Mask
 from tests.support.site import Site
 
 
@@ -141,3 +142,15 @@ def test_a_credential_rotates_stays_with_its_host_and_is_never_shown(site, other
     assert "authorization" not in other.requests[0][1]
     with pytest.raises(Denied, match="secret"):
         get([other.host], other.serve("/?k=fresh-key"), secrets)
+
+
+def test_a_download_is_the_bytes_that_were_sent_less_any_secret(site):
+    def download(body):
+        mask = Mask()
+        mask.learn(["hunter2-hunter2"])
+        web, call = Web(Credentials(Clock()), mask), Call(Run(1, "querant", "t"), [site.host])
+        found = asyncio.run(web.web_download(call, capability.Locate(url=site.serve("/", body, "text/xml"))))
+        return base64.b64decode(found["base64"])
+
+    assert download(b"caf\xe9") == b"caf\xe9"
+    assert download("café hunter2-hunter2".encode("utf-16")) == f"café {MASK}".encode()

@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import time
+from base64 import b64encode
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -103,7 +104,7 @@ def firewall_rule(written):
 
 @target(bytes, HTML, HTML.encode("utf-16"), words=HTML_WORDS, size=fetch.MAX_BODY_BYTES)
 def web_page(body):
-    found = page.read(URL, "text/html", None, body)
+    found = page.read(URL, "text/html", body)
     assert visible(found.text) == found.text and len(found.text) <= 6 * len(body) + 510 * page.MAX_LINKS
     return asdict(found)
 
@@ -141,19 +142,19 @@ def web_response(data):
     with patch.object(httpx, "AsyncHTTPTransport", lambda verify: transport):
         answer = run(fetch.get(httpx.URL("http://page.invalid/"), ["127.0.0.1"], {}))
     assert len(answer.body) <= fetch.MAX_BODY_BYTES
-    return page.read(URL, "text/plain", answer.charset, answer.body).text
+    return page.read(URL, answer.content_type, answer.body).text
 
 
-@target(text, RSS, ATOM, words=FEED_WORDS, size=fetch.MAX_BODY_BYTES)
+@target(bytes, RSS, ATOM, words=FEED_WORDS, size=fetch.MAX_BODY_BYTES)
 def feed(untrusted):
-    written = {}
+    written, fetched = {}, {"url": URL, "content_type": "", "base64": b64encode(untrusted), "cut": False}
 
     def call(method, **arguments):
         if method == "file_write":
             assert all(len(step.encode()) <= 255 for step in split(arguments["path"]))
             assert arguments["path"].startswith(reading.RESEARCH) and "<" not in arguments["text"]
             written[arguments["path"]] = arguments["text"]
-        return {"url": URL, "text": visible(untrusted)} if method == "web_fetch" else None
+        return fetched if method == "web_download" else None
 
     now = datetime.fromtimestamp(NOW, UTC)
     with patch.object(reading, "time", SimpleNamespace(monotonic=lambda: time.process_time() * 40)):  # Less patient.

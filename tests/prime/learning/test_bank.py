@@ -151,7 +151,7 @@ def test_a_line_that_cannot_be_read_is_named_once_and_costs_only_itself(bank, pa
 def test_a_file_in_utf16_is_named_and_not_added_to(bank, patterns):
     patterns.write_bytes(saved := f"{json.dumps(foreign('a', 'Use digests.'))}\n".encode("utf-16"))
     for use in (bank.lessons, lambda: bank.ledgers["patterns"].append(foreign("b", "More."))):
-        with pytest.raises(ZooError, match=r"patterns\.jsonl was saved as UTF-16-LE; save it as UTF-8"):
+        with pytest.raises(ZooError, match=r"patterns\.jsonl is not UTF-8 text; save it as UTF-8"):
             use()
     assert patterns.read_bytes() == saved
 
