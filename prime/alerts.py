@@ -1,6 +1,7 @@
 """Alerts. One cause gives one alert, which stays until its cause is gone."""
 
 import logging
+import re
 from collections.abc import Mapping
 
 from bus.clock import Clock
@@ -16,7 +17,8 @@ SCHEMA = Schema(
             id INTEGER PRIMARY KEY AUTOINCREMENT, cause TEXT NOT NULL, soul TEXT, text TEXT NOT NULL,
             fault INTEGER NOT NULL, since REAL NOT NULL, expires REAL, cleared REAL);
         CREATE UNIQUE INDEX open_alerts ON alerts (cause) WHERE cleared IS NULL
-        """
+        """,
+        "ALTER TABLE alerts ADD COLUMN work TEXT",
     ],
 )
 
@@ -29,15 +31,26 @@ class Alerts:
         db.migrate(SCHEMA)
 
     def hold(
-        self, cause: str, text: str, *, soul: str | None = None, fault: bool = False, seconds: float | None = None
+        self,
+        cause: str,
+        text: str,
+        *,
+        soul: str | None = None,
+        fault: bool = False,
+        seconds: float | None = None,
+        work: str | None = None,
     ) -> None:
-        """Raise an alert, or update the open one. A `fault` makes the Zoo unhealthy. `seconds` lets it lapse."""
-        now, text = self._clock.now(), one_line(text, 600)
+        """Raise an alert, or update the open one. A `fault` makes the Zoo unhealthy. `seconds` lets it lapse.
+
+        The text is all that most readers see, so it is made to name the soul. `work` is kept for `raised_by`.
+        """
+        is_named = not soul or re.search(rf"(?<![\w/.-]){re.escape(soul)}(?![\w/`-])", text[:200], re.IGNORECASE)
+        now, text = self._clock.now(), one_line(text if is_named else f"{soul}: {text}", 600)
         expires = seconds and now + seconds
-        sql = "UPDATE alerts SET text = ?, expires = ? WHERE cause = ? AND cleared IS NULL"
-        if not self._db.run(sql, text, expires, cause).rowcount:
+        sql = "UPDATE alerts SET text = ?, expires = ?, work = ? WHERE cause = ? AND cleared IS NULL"
+        if not self._db.run(sql, text, expires, work, cause).rowcount:
             alert = {"cause": cause, "soul": soul, "text": text, "fault": fault, "since": now}
-            self._db.insert("alerts", **alert, expires=expires)
+            self._db.insert("alerts", **alert, expires=expires, work=work)
             log.warning("alert %s: %s", cause, text)
             self._db.after_commit(lambda: self._events.alert.publish(alert))
             self._changed()
@@ -64,6 +77,11 @@ class Alerts:
     def open(self) -> list[Row]:
         rows = self._db.rows("SELECT cause, soul, text, fault, since FROM alerts WHERE cleared IS NULL ORDER BY cause")
         return [row | {"fault": bool(row["fault"])} for row in sorted(rows, key=lambda row: row["since"])]
+
+    def raised_by(self, prefix: str) -> dict[str, str | None]:
+        """Maps each open cause that starts with `prefix` to the work that raised it."""
+        rows = self._db.run("SELECT cause, work FROM alerts WHERE cleared IS NULL")
+        return {cause: work for cause, work in rows if cause.startswith(prefix)}
 
     def prune(self, before: float) -> None:
         self._db.run("DELETE FROM alerts WHERE cleared < ?", before)

@@ -21,6 +21,7 @@ class Result(BaseModel):
 
     reply: str = Field("", max_length=100_000)
     error: str | None = Field(None, max_length=100_000)
+    problem: str | None = Field(None, max_length=100_000)  # Why a part of the work failed, if the rest was done.
     memory: dict[str, Any] | None = None
     alerts: dict[Annotated[str, Field(pattern=r"^[ -~]{1,80}$")], str] | None = Field(None, max_length=32)
     conversation: list[dict[str, Any]] | None = None
@@ -47,7 +48,7 @@ class Then(Enum):
 
 @dataclass(frozen=True)
 class Ending:
-    outcome: Literal["ok", "failed", "cancelled"]
+    outcome: Literal["ok", "partial", "failed", "cancelled"]
     result: Result
     then: Then = Then.DONE
 
@@ -82,7 +83,7 @@ class Attempt:
             return
         error = answer.exception()
         result = Result(error=str(error)[:1000]) if error else Result.parse(answer.result())
-        self.end(Ending("ok" if result.error is None else "failed", result))
+        self.end(Ending("failed" if result.error is not None else "partial" if result.problem else "ok", result))
 
     def cut(self, why: str, phase: Phase) -> None:
         if phase is Phase.HUNG:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from identities.errors import UsageError
 from identities.text import one_line, visible
+from prime.runs import failure_of
 
 HELP = """\
 status
@@ -69,7 +70,7 @@ def _show_decision(approval: dict[str, Any]) -> str:
 
 def _show_run(run: dict[str, Any]) -> str:
     if run["outcome"] != "ok":
-        return f"Run {run['id']} of {run['soul']} {run['outcome']}: {run['error']}"
+        return visible(f"{run['reply'] or ''}\nRun {failure_of(run)}".strip())
     return visible(run["reply"]) or f"Run {run['id']} of {run['soul']} ended well, with nothing to say."
 
 

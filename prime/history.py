@@ -14,11 +14,11 @@ _COUNTS = ("runs", "failed", "missed", "tokens", "denied")
 
 
 def activity(db: Database, since: float, until: float) -> dict[str, Any]:
-    """Taking note of a signal counts as a run only if it failed."""
+    """Taking note of a signal counts as a run only if it failed. A run that partly failed counts as failed."""
     span = since, until
     worked = db.rows(
-        """SELECT soul, sum(kind != 'notice' OR outcome = 'failed') AS runs, sum(outcome = 'failed') AS failed,
-        sum(missed * (attempt = 1)) AS missed, sum(tokens) AS tokens
+        """SELECT soul, sum(kind != 'notice' OR outcome IN ('failed', 'partial')) AS runs,
+        sum(outcome IN ('failed', 'partial')) AS failed, sum(missed * (attempt = 1)) AS missed, sum(tokens) AS tokens
         FROM runs WHERE started >= ? AND started < ? AND outcome IS NOT NULL GROUP BY soul""",
         *span,
     )
@@ -91,7 +91,7 @@ def use_of_grants(db: Database, since: float) -> dict[str, Any]:
 
 def _failures(db: Database, since: float, until: float) -> list[Row]:
     rows = db.rows(
-        """SELECT soul, error, count(*) AS count, max(id) AS run FROM runs WHERE outcome = 'failed'
+        """SELECT soul, error, count(*) AS count, max(id) AS run FROM runs WHERE outcome IN ('failed', 'partial')
         AND started >= ? AND started < ? GROUP BY soul, error ORDER BY count DESC, run DESC LIMIT ?""",
         *(since, until, MOST_LISTED),
     )

@@ -7,6 +7,7 @@ from bus.database import Database, Row, Schema
 from identities.text import to_json
 
 MOST_KEPT = 200_000
+FINISHED = ("ok", "partial")  # The outcomes of a run that came to its end, and so has a reply.
 
 SCHEMA = Schema(
     "runs",
@@ -29,6 +30,12 @@ SCHEMA = Schema(
         "CREATE INDEX conversations_by_age ON conversations (updated)",
     ],
 )
+
+
+def failure_of(run: Row) -> str:
+    """Says how a run that was not `ok` ended, and why."""
+    ended = "partly failed" if run["outcome"] == "partial" else run["outcome"]
+    return f"{run['id']} of {run['soul']} {ended}: {run['error']}"
 
 
 class Runs:
@@ -57,7 +64,8 @@ class Runs:
         return self._select(f"WHERE outcome IS NOT NULL {where} ORDER BY id DESC LIMIT ?", *values, limit)[::-1]
 
     def last(self, soul: str) -> Row | None:
-        sql = "SELECT started, outcome FROM runs WHERE soul = ? AND outcome IS NOT NULL ORDER BY id DESC LIMIT 1"
+        sql = """SELECT started, outcome, substr(error, 1, 600) AS error FROM runs
+            WHERE soul = ? AND outcome IS NOT NULL ORDER BY id DESC LIMIT 1"""
         return self._db.row(sql, soul)
 
     def transcript(self, id: int) -> Any:

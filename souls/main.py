@@ -67,7 +67,11 @@ class Soul:
         result = await self._perform(
             Powers(self._name, self._key, self._powerbox, self._wire, tape.order, tape), tape.order
         )
-        return {"reply": result.get("reply", ""), "error": result.get("error"), "steps": tape.steps()}
+        return {
+            "reply": result.get("reply", ""),
+            "error": result.get("error", result.get("problem")),
+            "steps": tape.steps(),
+        }
 
     async def _perform(self, powers: Powers, order: dict[str, Any]) -> dict[str, Any]:
         return await asyncio.wrap_future(self._worker.submit(perform, self._name, powers, order))

@@ -42,9 +42,11 @@ def perform(name: str, powers: Powers, order: dict[str, Any]) -> dict[str, Any]:
         log.exception("run %s failed", work.run)
         result = {"error": _describe(error)}
     else:
-        text = "\n".join(["" if reply is None else str(reply), *dict.fromkeys(work.notes)]).strip()
+        text = "\n".join(["" if reply is None else str(reply), *dict.fromkeys(work.notes + work.problems)]).strip()
         conversation = work.conversation and _latest(work.conversation)
         result = {"reply": _clean(text), "memory": work.memory, "alerts": work.alerts, "conversation": conversation}
+        if work.problems:
+            result["problem"] = _clean("\n".join(dict.fromkeys(work.problems)))
     return result | {"transcript": _latest(work.transcript), "turns": work.turns[:MAX_TURNS]}
 
 

@@ -34,6 +34,7 @@ class Work:
         self.request: dict[str, Any] = order["signals"][0]["data"]
         self.alerts: dict[str, str] = {}
         self.notes: list[str] = []
+        self.problems: list[str] = []
         self.transcript: list[Message] = []
         self.conversation: list[Message] | None = None
         self.turns: list[dict[str, Any]] = []  # What the hooks report of each.
@@ -53,7 +54,7 @@ class Work:
         return self.call("signal_send", to=to, signal=signal, data=data)
 
     def alert(self, cause: str, text: str) -> None:
-        """Hold an alert up. It clears when a later run of the duty ends well without raising it again."""
+        """Hold an alert up. It clears when the same work is done again without raising it."""
         if not (0 < len(cause) <= 80 and cause.isascii() and cause.isprintable()):
             raise ZooError(f"an alert's cause is 1 to 80 ASCII characters, not {cause[:100]!r}")
         if cause not in self.alerts and len(self.alerts) >= MAX_ALERTS:
@@ -61,10 +62,14 @@ class Work:
         else:
             self.alerts[cause] = cut(str(text), MAX_ALERT_CHARS)
 
+    def partly_failed(self, cause: str) -> None:
+        """Report a part of the work that failed. The run goes on, and its outcome is `partial`."""
+        self.problems.append(cut(str(cause), MAX_ALERT_CHARS))
+
     def think(self, task: str, material: str = "", *, source: str = "material") -> str | None:
         """Ask the model for a judgement on `material`, with no tools.
 
-        With no model, or a failing one, this returns None and the run says what was skipped.
+        With no model this returns None, and the run says what was skipped. With a failing one it also partly fails.
         """
         if not self.has_model:
             self.notes.append("The model's part was skipped: no model is set.")
@@ -77,7 +82,7 @@ class Work:
         except Cancelled:
             raise
         except ZooError as error:
-            self.notes.append(f"The model's part was skipped: {error}")
+            self.partly_failed(f"The model's part was skipped: {error}")
             return None
 
     def converse(self, signal: dict[str, Any], guidance: str = "") -> str:

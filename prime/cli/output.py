@@ -15,8 +15,8 @@ from prime.cli.progress import is_terminal, making_way
 _COLOURS = {
     **dict.fromkeys(("idle", "ok", "healthy", "done"), "green"),
     **dict.fromkeys(("busy", "starting"), "cyan"),
-    **dict.fromkeys(("paused", "stopped", "backoff", "cancelled", "warning", "waiting"), "yellow"),
-    **dict.fromkeys(("failed", "hung", "unhealthy", "denied", "fault"), "red"),
+    **dict.fromkeys(("paused", "stopped", "backoff", "cancelled", "warning", "waiting", "partial", "queued"), "yellow"),
+    **dict.fromkeys(("failed", "hung", "unhealthy", "denied", "refused", "fault"), "red"),
 }
 
 

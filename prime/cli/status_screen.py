@@ -13,6 +13,7 @@ FEWEST_SOULS = 10  # Alerts push the table down to this many rows, and no furthe
 ALERT_LINES = 3
 _HEADINGS = ["SOUL", ">TIER", "STATE", ">PID", ">QUEUE", ">RESTARTS", ">TOKENS", "LAST RUN", "NEXT"]
 _DISPENSABLE = [">PID", ">TIER", ">RESTARTS", "NEXT", ">TOKENS", "LAST RUN"]  # In the order that they go.
+_FAILURES = ("failed", "partial")
 _URGENCY = ["failed", "hung", "backoff", "busy", "starting", "stopped", "paused", "idle", "asleep"]
 
 
@@ -73,7 +74,7 @@ def _some_souls(souls: list[dict[str, Any]], columns: int, room: int) -> list[st
 
 def _urgency(soul: dict[str, Any]) -> tuple[bool, bool, int]:
     rank = _URGENCY.index(soul["state"])
-    return rank > _URGENCY.index("backoff"), soul["last_outcome"] != "failed", rank
+    return rank > _URGENCY.index("backoff"), soul["last_outcome"] not in _FAILURES, rank
 
 
 def _souls(souls: list[dict[str, Any]], columns: int) -> list[str]:
@@ -87,7 +88,7 @@ def _souls(souls: list[dict[str, Any]], columns: int) -> list[str]:
 
 
 def _cells(soul: dict[str, Any]) -> list[object]:
-    last = relative(soul["last_run"]) + " !" * (soul["last_outcome"] == "failed")
+    last = relative(soul["last_run"]) + " !" * (soul["last_outcome"] in _FAILURES)
     counts = [soul["pid"], soul["queued"], soul["restarts"], f"{soul['tokens_today']:,}"]
     return [soul["name"], soul["tier"], Word(soul["state"]), *counts, last, relative(soul["next_run"])]
 

@@ -60,8 +60,8 @@ class History:
         slots = self._db.rows(
             f"""SELECT soul, CAST(started / {SLOT_SECONDS} AS INTEGER) * {SLOT_SECONDS} AS start, count(*) AS runs,
                 CAST(max(coalesce(ended, ?1)) AS INTEGER) AS end, sum(outcome IS 'failed') AS failed,
-                sum(outcome IS NULL) AS running, sum(outcome IS 'ok') AS ok,
-                coalesce(max(iif(outcome = 'failed', id, NULL)), max(id)) AS run
+                sum(outcome IS NULL) AS running, sum(outcome IS 'ok') AS ok, sum(outcome IS 'partial') AS partial,
+                coalesce(max(iif(outcome IN ('failed', 'partial'), id, NULL)), max(id)) AS run
             FROM runs INDEXED BY runs_by_start WHERE started >= max(?1 - 86400, ?2) GROUP BY 1, 2""",
             now,
             since,

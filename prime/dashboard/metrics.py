@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 STATES = "asleep starting idle busy paused stopped backoff failed hung".split()
-OUTCOMES = ("ok", "failed", "cancelled")
+OUTCOMES = ("ok", "partial", "failed", "cancelled")
 
 # A metric's name: its key in the status, and its help.
 _OF_THE_ZOO = {

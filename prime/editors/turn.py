@@ -16,6 +16,7 @@ from identities.text import to_json
 from prime.parts.control import Control
 from prime.parts.dispatch import Dispatch
 from prime.parts.fleet import Fleet
+from prime.runs import FINISHED
 from prime.tasks import first
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Turn:
                 events.run_ended.listening(self._on_end),
             ):
                 await zoo.part(Control).call("ask", {"soul": self._soul, "text": text, "thread": self._thread})
-                while self._last.get("outcome") == "ok" and (self._asked or self._is_at_work()):
+                while self._last.get("outcome") in FINISHED and (self._asked or self._is_at_work()):
                     await self._go_on()
         except asyncio.CancelledError:
             for signal in self._results:
@@ -57,7 +58,7 @@ class Turn:
         finally:
             zoo.gate.watchers.remove(self._on_call)
             self._close_calls()
-        if self._last.get("outcome") != "ok":
+        if self._last.get("outcome") not in FINISHED:
             raise ZooError(f"the run of {self._soul} {self._last.get('outcome')}: {self._last.get('error')}")
 
     async def _go_on(self) -> None:

@@ -11,6 +11,7 @@ from prime.parts.asking import Asking
 from prime.parts.fleet import Fleet
 from prime.parts.models import Models
 from prime.parts.post import Post
+from prime.runs import FINISHED
 
 
 class Chatting(Part):
@@ -27,6 +28,6 @@ class Chatting(Part):
         signal = sign_signal(zoo.key, "request", holder, name, {"text": text}, zoo.clock.now())
         request = zoo.part(Post).submit(replace(signal, principal=holder, thread=thread))
         run = await zoo.part(Asking).follow(request, lambda piece: emit(piece["text"]))
-        if run["outcome"] != "ok":
+        if run["outcome"] not in FINISHED:
             raise ZooError(f"{name} could not answer: {run['error']}")
         return str(run["reply"])

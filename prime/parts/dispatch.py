@@ -12,12 +12,14 @@ from bus.log import BATCH, MAX_ATTEMPTS, Delivery
 from bus.signal import OPERATOR, PRIME, Signal
 from identities.errors import ZooError
 from identities.text import one_line, to_json
+from prime import run_alerts
 from prime.attempt import Attempt, Closing, Ending, Result, Then
 from prime.part import Part
 from prime.parts.disks import Disks
 from prime.parts.fleet import Fleet
 from prime.parts.post import TRUSTED, Post
 from prime.roster import duty_module
+from prime.runs import FINISHED
 from prime.supervision.lifecycle import Event, Phase
 from prime.supervision.member import Member
 from prime.tasks import Bell
@@ -175,6 +177,7 @@ class Dispatch(Part):
         """The outcome, the acknowledgement and the response are one transaction."""
         zoo, run, delivery = self.zoo, attempt.run, attempt.delivery
         result = Result(**zoo.mask.within(ending.result.model_dump(exclude_defaults=True)))
+        result.error = result.problem if ending.outcome == "partial" else result.error
         is_dead = ending.then is Then.RETRY and delivery.attempts + 1 >= MAX_ATTEMPTS
         if ending.then is Then.RETRY:
             fate = f"after {MAX_ATTEMPTS} tries it is a dead letter" if is_dead else "it will be tried again"
@@ -190,7 +193,7 @@ class Dispatch(Part):
                 files=to_json(run.files),
                 ended=zoo.clock.now(),
             )
-            if ending.outcome == "ok":
+            if ending.outcome in FINISHED:
                 self._keep(attempt, result)
             if is_dead:
                 self._bury(delivery, result.error or "")
@@ -208,8 +211,6 @@ class Dispatch(Part):
             zoo.runs.keep_memory(run.soul, result.memory)
         if result.conversation:
             zoo.runs.keep_conversation(run.soul, run.thread, result.conversation, zoo.clock.now())
-        if attempt.delivery.kind == "duty":
-            zoo.alerts.replace(f"duty:{run.soul}:", result.alerts or {}, soul=run.soul)
 
     def _bury(self, delivery: Delivery, why: str) -> None:
         self.zoo.signals.bury(delivery, why, self.zoo.clock.now())
@@ -219,9 +220,10 @@ class Dispatch(Part):
     def _conclude(self, attempt: Attempt, outcome: str, result: Result) -> None:
         run, delivery, post = attempt.run, attempt.delivery, self.zoo.part(Post)
         self.zoo.signals.acknowledge(delivery)
+        run_alerts.record(self.zoo.alerts, delivery, run.id, outcome, result)
         summary = {"run": run.id, "outcome": outcome}
         if delivery.cause.type == "request":
-            text = result.reply if outcome == "ok" else f"{outcome}: {result.error}"
+            text = result.reply if outcome in FINISHED else f"{outcome}: {result.error}"
             post.respond(run.soul, delivery.cause, {"text": text} | summary)
         if delivery.kind != "notice":
             post.report_done(run.soul, delivery.cause, summary)
@@ -230,7 +232,7 @@ class Dispatch(Part):
 def _should_gather(attempt: Attempt) -> bool:
     """Behind a full batch or a second try more is waiting, and a soul that has sent something may be in an exchange."""
     delivery = attempt.delivery
-    if delivery.attempts and attempt.ending.result().outcome == "ok":
+    if delivery.attempts and attempt.ending.result().outcome in FINISHED:
         return False
     return delivery.kind == "notice" and len(delivery.signals) < BATCH and not attempt.run.counts.get("sent")
 

@@ -1,12 +1,12 @@
-"""Watches what the fleet's own loop cannot see: supervisord, stray processes, failing duties, and growth."""
+"""Watches what the fleet's own loop cannot see: supervisord, stray processes, and growth."""
 
 import asyncio
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from bridges.model.spending import OVER_BUDGET
 from bus.clock import until_tick
 from identities.folder import Folder
+from prime import run_alerts
 from prime.ageing import Ageing
 from prime.part import Part
 from prime.parts.fleet import Fleet
@@ -22,7 +22,6 @@ MOST_SIGNALS = 1_000_000
 MOST_SIGNAL_BYTES = 512 << 20  # Of their data, which the signed form repeats.
 PRUNED_AT_ONCE = 200
 SUPERVISOR_PATIENCE = 10
-_OWN_ALERTS = {"hung": "hung", "dead-letter": "dead letter", "hops": "max_hops"}  # And the word in such a run's error.
 
 
 class Oversight(Part):
@@ -33,15 +32,12 @@ class Oversight(Part):
         self._bell, self._grown = Bell(), Bell()
         self._signal_numbers = itertools.count(1)
         zoo.events.signal.listen(self._watch_growth)
-        zoo.events.run_ended.listen(self._watch_duty)
 
     def reload(self) -> None:
         self._bell.ring()  # A shorter heartbeat holds at once.
         patience = f"{self.zoo.settings.oversight.watchdog_seconds:g}\n"
         Folder(self.zoo.home.run, 0o600).write(PULSE_FILE, patience.encode(), sync=False)
-        for alert in self.zoo.alerts.open():
-            if self._is_moot(alert["cause"], alert["soul"]):
-                self.zoo.alerts.clear(alert["cause"])
+        run_alerts.clear_moot(self.zoo.alerts, self.zoo.settings)
 
     async def serve(self) -> None:
         pulse = self.zoo.home.run / PULSE_FILE
@@ -106,25 +102,3 @@ class Oversight(Part):
                 self.zoo.alerts.hold(f"divergence:{name}", text, soul=name, seconds=600)
                 await self.zoo.supervisord.kill(name)
             suspects = strays
-
-    def _watch_duty(self, run: dict[str, Any]) -> None:
-        """Nobody waits for a scheduled run, so its failure would otherwise pass unseen."""
-        cause = f"failing:{run['soul']}:{run['kind']}"
-        if run["outcome"] == "ok":
-            self.zoo.alerts.clear(cause)
-        is_unwatched = run["trigger"] == "schedule" or run["kind"] == "notice"
-        has_failed = run["outcome"] == "failed" and not self.zoo.signals.is_queued(run["signal"])
-        if is_unwatched and has_failed and not self._has_alert(run):
-            self.zoo.alerts.hold(cause, f"Run {run['id']} of {run['soul']} failed: {run['error']}", soul=run["soul"])
-
-    def _is_moot(self, cause: str, name: str) -> bool:
-        """Whether the soul, or the jobs, that alone could clear this alert are gone."""
-        if soul := self.zoo.settings.fleet.get(name):
-            return cause == f"failing:{name}:question" and not soul.jobs
-        return cause.startswith(("failed:", "failing:", "duty:"))
-
-    def _has_alert(self, run: dict[str, Any]) -> bool:
-        """Whether what failed this run has raised an alert of its own."""
-        causes = {alert["cause"] for alert in self.zoo.alerts.open()}
-        reported = [word for kind, word in _OWN_ALERTS.items() if f"{kind}:{run['soul']}" in causes]
-        return any(word in run["error"] for word in (OVER_BUDGET, *reported))

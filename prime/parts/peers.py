@@ -116,10 +116,12 @@ class Peers(Part):
 
 def _as_run(request: Signal, untrusted: dict[str, Any], text: str) -> dict[str, Any]:
     id, outcome = untrusted.get("run"), untrusted.get("outcome")
-    outcome = outcome if outcome in ("ok", "cancelled") else "failed"
+    outcome = outcome if outcome in ("ok", "partial", "cancelled") else "failed"
     result = (
         {"reply": text, "error": None} if outcome == "ok" else {"reply": "", "error": text.partition(": ")[2] or text}
     )
+    if outcome == "partial":  # Such a reply ends with the cause.
+        result = {"reply": text, "error": text.rpartition("\n")[2]}
     if not isinstance(id, int):
         raise ZooError(f"{request.to}: {result['error'] or text}")
     facts = {"id": id, "soul": request.to, "trigger": "operator", "signal": request.id, "thread": request.thread}

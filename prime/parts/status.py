@@ -114,6 +114,7 @@ class Status(Part):
             "queued": max(0, queued - (len(attempt.delivery.signals) if attempt else 0)),
             "last_run": int(last["started"]) if last else None,
             "last_outcome": last["outcome"] if last else None,
+            "last_error": last["error"] if last else None,
         }
 
     async def _write(self, status: dict[str, Any]) -> dict[str, Any]:

@@ -139,9 +139,10 @@ def test_a_failing_duty_is_reported_beside_an_alert_with_another_cause(zoo):
     zoo.add_soul("moody", duty).run("moody")
     job = {"schedule": "every 1s", "prompt": "This fails, for there is no model."}
     with zoo.configured({"souls.moody.schedule": "every 1s", "souls.moody.jobs": [job], "model.url": None}):
-        until(lambda: {"duty:moody:rain", "failing:moody:duty", "failing:moody:question"} <= zoo.alerts().keys())
+        until(lambda: {"duty:moody:rain", "failing:moody:duty"} <= zoo.alerts().keys())
+        until(lambda: any(cause.startswith("failing:moody:question") for cause in zoo.alerts()))
         zoo.call("stop", soul="moody")
-    assert "failing:moody:question" not in zoo.alerts()
+    assert not any(cause.startswith("failing:moody:question") for cause in zoo.alerts())
     zoo.configure({"souls.moody.enabled": False})
     assert not [cause for cause in zoo.alerts() if "moody" in cause]
 

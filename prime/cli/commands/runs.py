@@ -107,7 +107,9 @@ def _print_run(run: dict[str, Any], as_json: bool, streamed: str) -> None:
         rest = "" if run["reply"].strip() in streamed else "\n" * bool(streamed) + run["reply"]
         show(rest, end="" if (streamed + rest).endswith("\n") else "\n")
     if run["outcome"] != "ok":
-        say(f"zoo: run {run['id']} of {run['soul']} {run['outcome']}: {run['error']}")
+        from prime.runs import failure_of
+
+        say(f"zoo: run {failure_of(run)}")
     elif not as_json:
         wrote = f"; wrote {', '.join(run['files'][:5])}" if run["files"] else ""
         say(f"(run {run['id']}: ok, {run['tokens']:,} tokens{wrote})")

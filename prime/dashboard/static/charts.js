@@ -27,7 +27,8 @@ export function hourLabels(now) {
 
 /** One path for each tone, however many runs there were. A click opens the nearest run. */
 export function timeline(slots, now) {
-  const toneOf = (slot) => (slot.failed ? "bad" : slot.running ? "work" : slot.ok ? "good" : "wait");
+  const partly = (runs) => (runs ? `, ${runs} partly failed` : "");
+  const toneOf = (slot) => (slot.failed ? "bad" : slot.partial ? "wait" : slot.running ? "work" : slot.ok ? "good" : "wait");
   const left = (slot) => Math.round(Math.min(placeOf(slot.start, now), WIDTH - MARK));
   const mark = (slot) => `M${left(slot)} 2h${Math.max(MARK, Math.round((slot.end - slot.start) / 60))}v14H${left(slot)}z`;
   const sum = (key) => slots.reduce((total, slot) => total + slot[key], 0);
@@ -39,10 +40,10 @@ export function timeline(slots, now) {
   }
   function onpointermove(event) {
     const slot = nearest(event);
-    event.currentTarget.title = slot ? `${clock(slot.start).slice(0, -3)}: ${count(slot.runs, "run")}, ${slot.failed} failed` : "";
+    event.currentTarget.title = slot ? `${clock(slot.start).slice(0, -3)}: ${count(slot.runs, "run")}, ${slot.failed} failed${partly(slot.partial)}` : "";
   }
   const onclick = (event) => nearest(event) && (location.hash = href(["run", nearest(event).run]));
-  const label = `${count(sum("runs"), "run")} in 24 hours, ${sum("failed")} failed`;
+  const label = `${count(sum("runs"), "run")} in 24 hours, ${sum("failed")} failed${partly(sum("partial"))}`;
   return h("div.timeline", { onpointermove, onclick },
     h("svg", { viewBox: `0 0 ${WIDTH} 18`, preserveAspectRatio: "none", role: "img", "aria-label": label },
       h("path.grid", { d: quarters(now).map((moment) => `M${placeOf(moment, now).toFixed()} 0v18`).join("") }),

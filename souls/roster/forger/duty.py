@@ -21,7 +21,7 @@ def run(work: Work) -> str:
     results = [_build(work, name) for name in names]
     report = "\n".join(text for _, text in results)
     if not all(is_good for is_good, _ in results):
-        raise ZooError("\n".join([report, *dict.fromkeys(work.notes)]))
+        raise ZooError("\n".join([report, *dict.fromkeys(work.notes + work.problems)]))
     return report
 
 

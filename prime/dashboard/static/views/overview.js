@@ -102,7 +102,7 @@ function soulRow(soul, { timelines, now }) {
     h("td.who", h("a", { href: href(["soul", soul.name]), "data-row": true }, avatar(soul.name), h("span.name", soul.name), h("span.dim", soul.role))),
     h("td.state", pill(soul.state)),
     h("td.day", timelines.get(soul.name) ?? timeline([], now)),
-    cell("number", "last", ago(soul.last_run), soul.last_outcome === "failed" && h("strong.failed", { title: "It failed" }, " !")),
+    cell("number", "last", ago(soul.last_run), ["failed", "partial"].includes(soul.last_outcome) && h("strong.failed", { title: soul.last_error }, " !")),
     cell("number", "next", ago(isLive() && soul.next_run)),
     cell("number.extra", "queue", h("span", { class: soul.queued ? null : "dim" }, soul.queued)),
     cell("number.extra", "memory", h("span", { class: soul.memory_bytes ? null : "dim" }, megabytes(soul.memory_bytes))),

@@ -39,7 +39,7 @@ function buttons({ name, state: now }) {
 
   async function runNow() {
     const run = await call("run_duty", { soul: name });
-    if (run.outcome !== "ok") throw new Error(`Run ${run.id} of ${name} ${run.outcome}: ${run.error}`);
+    if (run.outcome !== "ok") throw new Error(`Run ${run.id} of ${name} ${run.outcome === "partial" ? "partly failed" : run.outcome}: ${run.error}`);
     return `Run ${run.id} of ${name} is done. ${run.reply.slice(0, 200)}`;
   }
   return [
