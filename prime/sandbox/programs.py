@@ -66,8 +66,10 @@ class Programs:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     # With no context it is in no soul's lane, where the soul could keep it waiting.
-                    guard = asyncio.create_task(_guard_disks(written, output), context=Context())
+                    guard = asyncio.create_task(_guard_disks(written), context=Context())
                     status = await first(_follow(process, output), guard)
+                    if status is None:  # Nothing reads its output any more, so the note comes last.
+                        return Finished(128 + signal.SIGKILL, output.text() + FILLED)
         return Finished(status, output.text())
 
     def _spec(self, program: Program) -> Spec:
@@ -93,7 +95,7 @@ async def _follow(process: Process, output: "_Ends") -> int:
     return await process.wait()
 
 
-async def _guard_disks(folders: Sequence[Path], output: "_Ends") -> int:
+async def _guard_disks(folders: Sequence[Path]) -> None:
     """Returns once half of the room on one of their disks has gone. The kernel bounds each file, but not their sum."""
     at_first: list[int] = []
     while True:
@@ -101,8 +103,7 @@ async def _guard_disks(folders: Sequence[Path], output: "_Ends") -> int:
             now = await asyncio.to_thread(_room, folders)
             at_first = at_first or now
             if any(left < before / 2 for left, before in zip(now, at_first, strict=True)):
-                output.add(FILLED.encode())
-                return 128 + signal.SIGKILL
+                return
         await asyncio.sleep(LOOK_SECONDS)
 
 
