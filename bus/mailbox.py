@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import logging
 import os
+import re
 import secrets
 import signal as unix_signal
 import stat
@@ -25,14 +26,22 @@ from identities.text import one_line
 PATIENCE = 5.0  # Seconds for which a closed, unparsable file may rest before it counts as bad.
 KEEP_REJECTED = 1000
 REJECTED = "rejected"
-_SCRATCH_ENDINGS = (".tmp", ".part", ".swp", "~")
+_LEFTOVER = re.compile(
+    r"""
+      \..* | .*~ | \#.*\# | ~\$.* | 4913 | .*___jb_(tmp|old|bak)___      # Hidden files, and editors' own.
+    | .*\.(bak|old|orig|rej|save|sw[nopx]|te?mp)(\.?\d+)?                # Earlier and unfinished versions.
+    | .*\.(part|partial|filepart|crdownload|crswap|opdownload|download)  # Browsers' and other transfers.
+    | thumbs\.db | desktop\.ini | .*:zone\.identifier                    # Windows' own.
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
 
 log = logging.getLogger(__name__)
 
 
 def is_dropped(name: str) -> bool:
-    """Whether a file of this name is somebody's signal, not our own copy or a writer's scratch file."""
-    return not (name.startswith(".") or name.endswith(_SCRATCH_ENDINGS) or COPY_NAME.fullmatch(name))
+    """Whether a file of this name is somebody's signal, not our own copy or what a program left beside it."""
+    return not (COPY_NAME.fullmatch(name) or _LEFTOVER.fullmatch(name))
 
 
 class _Dropped(NamedTuple):

@@ -8,13 +8,14 @@ import resource
 import signal
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from bus.clock import Clock
 from identities.errors import UsageError, ZooError
 from identities.folder import Folder
 from identities.secrets import Mask
 from prime import disks
+from prime.claims import Claim
 from prime.home import Home, Roots
 from prime.last_status import last_status, stopped
 from prime.parts.settings import last_good_settings
@@ -68,12 +69,13 @@ def _wait_for_disks(home: Home, roots: Roots) -> None:
 
 async def _serve(home: Home) -> Zoo:
     zoo = assemble(home, Clock())
+    (claim := Claim(zoo.roots, "private")).take()
     Folder.guarded.update((zoo.roots.private, zoo.roots.kapnet, zoo.roots.skills))
     logging.root.handlers[0].setFormatter(_MaskingFormatter(zoo.mask))
     serving = asyncio.ensure_future(zoo.serve())
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
     logging.getLogger("prime").info("Prime is up, as pid %d", os.getpid())
-    with suppress(asyncio.CancelledError):
+    with closing(claim), suppress(asyncio.CancelledError):
         await serving
     return zoo
 

@@ -11,7 +11,7 @@ from prime.cli.client import NoAnswer, call
 from prime.cli.kit import command, roots_of
 from prime.cli.output import say, show
 from prime.home import Home
-from prime.supervision.locks import supervisor_pid
+from prime.supervision.locks import prime_pid, supervisor_pid
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -79,12 +79,15 @@ def down(home: Home) -> None:
 
 
 def _start(home: Home, keep_awake: bool, foreground: bool, sandboxed: bool) -> "Popen[bytes]":
+    from prime import claims
     from prime.sandbox.confine import FIX, obstacle
     from prime.setup import initialise
     from prime.supervision import launch
 
     if sandboxed and (why := obstacle()):
         raise ZooError(f"souls cannot be sandboxed here ({why}). {FIX}")
+    if not prime_pid(home):  # Else the claims are those of this home's own Prime, which is ending.
+        claims.require_free(roots_of(home))
     roots = initialise(home, say).paths.under(home)
     say("Starting the Zoo…")
     return launch.start(home, roots, sandboxed=sandboxed, keep_awake=keep_awake, tied=foreground)
