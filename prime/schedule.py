@@ -38,6 +38,11 @@ class Schedule:
                 return cls(cron=text)
         raise ValueError(f"{written[:80]!r} is no schedule; write {_FORMS}")
 
+    @property
+    def names_hours(self) -> bool:
+        """Whether it runs at certain hours of the day, and not all through it."""
+        return bool(self.cron) and not self.cron.split()[1].startswith("*")
+
     def next_after(self, moment: float, zone: tzinfo) -> float | None:
         """An interval counts from the last slot, not from the last run, so it does not drift."""
         if not self.cron:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from identities.discovery import modules_of
 from identities.errors import ZooError
+from prime import installed
 from prime.doctor import checks
 from prime.event_hooks.find import find_hooks
 from prime.home import Home
@@ -17,6 +18,7 @@ from prime.sandbox import landlock
 from prime.sandbox.confine import FIX, obstacle
 from prime.settings.load import load
 from prime.settings.schema import Settings
+from prime.supervision.locks import supervisor_pid
 
 State = Literal["ok", "warning", "fault"]
 Findings = Iterator[tuple[State, str]]
@@ -32,6 +34,7 @@ class Finding:
 def examine(home: Home) -> Iterator[Finding]:
     yield from _named("python", _python())
     yield from _named("sandbox", _sandbox())
+    yield from _named("code", _code(home))
     try:
         settings = load(home)
     except ZooError as error:
@@ -61,6 +64,11 @@ def _python() -> Findings:
         yield "fault", f"Hermes is {hermes}, but the Zoo needs 0.19.0; reinstall the Zoo in its own environment"
     else:
         yield "ok", f"Python {platform.python_version()}, Hermes {hermes}"
+
+
+def _code(home: Home) -> Findings:
+    if supervisor_pid(home):
+        yield ("fault", installed.CHANGED) if installed.has_changed(home) else ("ok", "unchanged since the start")
 
 
 def _sandbox() -> Findings:

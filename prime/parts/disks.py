@@ -36,16 +36,17 @@ class Disks(Part):
     async def may_have_failed(self, soul: str) -> bool:
         """Whether a disk, and not the soul, may be why its run has just failed."""
         was_lacking = self.keep_waiting(soul)
-        await self._update()
+        await self.update()
         return was_lacking or self.keep_waiting(soul)
 
     async def serve(self) -> None:
         self._report()
         while True:
-            await self._update()
+            await self.update()
             await asyncio.sleep(until_tick(LOOK_SECONDS))
 
-    async def _update(self) -> None:
+    async def update(self) -> None:
+        """Look at the disks now."""
         async with self._looking:
             before = self._away, self._lacking
             self._away, is_shared_full, no_room = await asyncio.to_thread(self._look)

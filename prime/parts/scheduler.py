@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from bus.clock import until_tick
@@ -10,6 +11,7 @@ from prime.part import Part
 from prime.parts.disks import Disks
 from prime.parts.fleet import Fleet
 from prime.parts.post import Post
+from prime.parts.upgrades import Upgrades
 from prime.schedule import Schedule
 from prime.tasks import Bell
 
@@ -30,7 +32,8 @@ SCHEMA = Schema(
         CREATE TABLE slots (
             soul TEXT NOT NULL, job TEXT NOT NULL, slot REAL NOT NULL, missed INTEGER NOT NULL,
             PRIMARY KEY (soul, job, slot)) WITHOUT ROWID
-        """
+        """,
+        "ALTER TABLE jobs ADD COLUMN local_time TEXT",
     ],
 )
 
@@ -44,6 +47,7 @@ class Entry:
     last: float = 0.0  # Every slot up to here has been run or counted as missed.
     signal: str | None = None
     next: float | None = None
+    local_time: str | None = None  # What the operator's clock showed at the last slot that ran.
 
 
 class Scheduler(Part):
@@ -52,6 +56,8 @@ class Scheduler(Part):
         zoo.db.migrate(SCHEMA)
         self.entries: list[Entry] = []
         self.bell = Bell()
+        self._broken_by_upgrade: set[tuple[str, str]] = set()
+        zoo.events.run_ended.listen(self._on_run_ended)
 
     def reload(self) -> None:
         self.entries = []
@@ -69,6 +75,8 @@ class Scheduler(Part):
 
     async def serve(self) -> None:
         while True:
+            if any(self._is_due(entry, self.zoo.clock.now()) for entry in self.entries):
+                await self.zoo.part(Disks).update()  # One may have gone since the last look.
             self.tick()
             await self.bell.wait(until_tick())  # The wall clock can jump at any time, so no long sleep is safe.
 
@@ -77,8 +85,9 @@ class Scheduler(Part):
         for entry in self.entries:
             if entry.last > now + LONGEST_STEP_BACK:
                 interval = Schedule.parse(entry.written).interval  # Its slots stay where they were.
+                entry.local_time = None
                 self._advance(entry, entry.last + (now - entry.last) // interval * interval if interval else now)
-            elif entry.next is not None and entry.next <= now and self._is_free(entry):
+            elif self._is_due(entry, now):
                 self._fire(entry, now)
 
     def describe(self, status: dict[str, Any]) -> None:
@@ -97,25 +106,66 @@ class Scheduler(Part):
             entry.signal = row["signal"]
         elif entry.job == "duty" and self.zoo.settings.souls[entry.soul].first_run:
             entry.signal = self.zoo.part(Post).announce("request", entry.soul, entry.data | {"first": True}).id
-        self._advance(entry, row["last"] if row and row["schedule"] == entry.written else int(self.zoo.clock.now()))
+        if row and row["schedule"] == entry.written:
+            sql = "SELECT 1 FROM slots WHERE soul = ? AND job = ? AND slot = ?"
+            has_run = self.zoo.db.value(sql, entry.soul, entry.job, row["last"])
+            entry.local_time = row["local_time"] or (self._local_time(row["last"]) if has_run else None)
+            self._advance(entry, row["last"])
+        else:
+            self._advance(entry, int(self.zoo.clock.now()))
 
-    def _is_free(self, entry: Entry) -> bool:
-        """While the last slot still waits or runs, later ones pile up into a single catch-up."""
+    def _is_due(self, entry: Entry, now: float) -> bool:
+        """Whether to run a slot now. While the last still waits or runs, later ones pile up into a single catch-up."""
+        if entry.next is None or entry.next > now:
+            return False
+        if self.zoo.part(Upgrades).is_stale and (entry.soul, entry.job) in self._broken_by_upgrade:
+            return False
         overlaps = entry.signal and self.zoo.signals.is_queued(entry.signal)
         return not (
             overlaps or self.zoo.part(Fleet).hold_on(entry.soul) or self.zoo.part(Disks).keep_waiting(entry.soul)
         )
 
     def _fire(self, entry: Entry, now: float) -> None:
-        slot, count = Schedule.parse(entry.written).due(entry.last, now, self.zoo.settings.zone)
+        slot, count = Schedule.parse(entry.written).due(self._since(entry), now, self.zoo.settings.zone)
         with self.zoo.db.transaction():
             sql = "INSERT OR IGNORE INTO slots VALUES (?, ?, ?, ?)"
             if self.zoo.db.run(sql, entry.soul, entry.job, slot, count - 1).rowcount:
                 data = entry.data | {"slot": int(slot), "missed": count - 1}
                 entry.signal = self.zoo.part(Post).announce("request", entry.soul, data).id
+            entry.local_time = self._local_time(slot)
             self._advance(entry, slot)
 
+    def _on_run_ended(self, run: Row) -> None:
+        if run["trigger"] == "schedule" and run["outcome"] not in ("ok", "cancelled"):
+            self.zoo.tasks.create_task(self._excuse(run["soul"], run["signal"]))
+
+    async def _excuse(self, soul: str, signal: str) -> None:
+        """Take back a slot that a missing disk or changed code may have spoilt. It runs again once that is mended."""
+        lacks_disk = await self.zoo.part(Disks).may_have_failed(soul)
+        is_stale = await self.zoo.part(Upgrades).look()
+        entry = next((entry for entry in self.entries if entry.signal == signal), None)
+        if not (entry and (lacks_disk or is_stale)) or self.zoo.signals.is_queued(signal):
+            return
+        if is_stale:
+            self._broken_by_upgrade.add((soul, entry.job))
+        with self.zoo.db.transaction():
+            sql = "DELETE FROM slots WHERE soul = ? AND job = ? AND slot = ?"
+            if self.zoo.db.run(sql, soul, entry.job, entry.last).rowcount:
+                entry.local_time = None
+                self._advance(entry, entry.last - (Schedule.parse(entry.written).interval or 1))
+
+    def _local_time(self, moment: float) -> str:
+        return datetime.fromtimestamp(moment, self.zoo.settings.zone).replace(tzinfo=None).isoformat()
+
+    def _since(self, entry: Entry) -> float:
+        """The moment after which slots count. A day's 08:00 that has run does not come again in a new time zone."""
+        if not (entry.local_time and Schedule.parse(entry.written).names_hours):
+            return entry.last
+        in_this_zone = datetime.fromisoformat(entry.local_time).replace(tzinfo=self.zoo.settings.zone)
+        return max(entry.last, in_this_zone.timestamp())
+
     def _advance(self, entry: Entry, last: float) -> None:
-        sql = "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?)"
-        self.zoo.db.run(sql, entry.soul, entry.job, entry.written, last, entry.signal)
-        entry.last, entry.next = last, Schedule.parse(entry.written).next_after(last, self.zoo.settings.zone)
+        sql = "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?)"
+        self.zoo.db.run(sql, entry.soul, entry.job, entry.written, last, entry.signal, entry.local_time)
+        entry.last = last
+        entry.next = Schedule.parse(entry.written).next_after(self._since(entry), self.zoo.settings.zone)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from identities.folder import Folder
+from prime import installed
 from prime.home import Home, Roots
 from prime.persona import make_hermes_home
 from prime.sandbox.linux import die_with_parent
@@ -51,6 +52,7 @@ def start(home: Home, roots: Roots, *, sandboxed: bool, keep_awake: bool, tied: 
     (home.run / "logs").symlink_to(roots.logs)
     home.start_error.unlink(missing_ok=True)
     write_config(home.run, {})
+    installed.record(home)
     Folder(home.run, 0o600).write("mode.json", json.dumps({"sandboxed": sandboxed, "all": keep_awake}).encode())
     with open(os.memfd_create("environment"), "w") as parcel, (home.run / "boot.log").open("wb") as complaints:
         json.dump(os.environ | {"ZOO_HOME": str(home.root), "PYTHONUNBUFFERED": "1"}, parcel)
