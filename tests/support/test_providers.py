@@ -47,10 +47,8 @@ def question(server, text="Read it.", system="Be brief."):
         body |= {"store": False, "include": ["reasoning.encrypted_content"], "reasoning": {"summary": "auto"}}
         return body | {"instructions": system, "input": said, "tools": tools}
     body["tools"] = [{"type": "function", "function": {"name": "read", "parameters": SCHEMA}}]
-    return body | {
-        "messages": [{"role": "system", "content": system}, *said],
-        "stream_options": {"include_usage": True},
-    }
+    body["stream_options"] = None if server.name == "mistral" else {"include_usage": True}
+    return body | {"messages": [{"role": "system", "content": system}, *said]}
 
 
 def post(server, body, url=None, proxy=None, **options):
@@ -211,6 +209,7 @@ PADDED = {"messages": [{"role": "user", "content": "Hello.", "reasoning_content"
         ("chatgpt", {"max_output_tokens": 99}, "Unsupported parameter: max_output_tokens"),
         ("chatgpt", {"store": True}, "Store must be"),
         ("mistral", PADDED, "extra_forbidden"),
+        ("mistral", {"stream_options": {"include_usage": True}}, "include_usage"),
         ("groq", PADDED, "'reasoning_content' is unsupported"),
         ("gemini", {"store": False}, "Cannot find field"),
         ("anthropic", {"system": [mark("A")] * 5}, "Found 5"),
@@ -239,6 +238,15 @@ def test_a_missing_header_is_refused(start, name, header):
     server = start(name)
     rest = {name: value for name, value in headers(server).items() if name != header}
     assert post(server, question(server), headers=rest).is_client_error
+
+
+def test_the_newest_openai_model_takes_tools_in_chat_only_without_reasoning(start):
+    server = start("openai")
+    body = question(start("openai-chat")) | {"model": server.model}
+    with sdk(server) as client:
+        with pytest.raises(openai.BadRequestError, match="use /v1/responses"):
+            client.chat.completions.create(**body)
+        assert list(client.chat.completions.create(**body, reasoning_effort="none"))
 
 
 @pytest.mark.parametrize("name", PROVIDERS)
@@ -283,6 +291,14 @@ def test_reasoning_counts_against_the_limit_and_shows_only_in_geminis_total(star
     assert "Late." not in reply.text and events(reply)[-1]["choices"][0]["finish_reason"] == "length"
     usage = events(post(server, question(server)))[-1]["usage"]
     assert usage == {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 42}
+
+
+def test_llama_cpp_ends_a_reply_where_the_window_ends(start):
+    server = start("llama.cpp")
+    server.window = 100
+    server.play("word" * 100)
+    *_, last, bill = events(post(server, question(server) | {"max_tokens": 500}))
+    assert (last["choices"][0]["finish_reason"], bill["usage"]["total_tokens"]) == ("length", 100)
 
 
 @pytest.mark.parametrize(("kind", "how"), [(HttpProxy, "POST"), (SocksProxy, "SOCKS")])

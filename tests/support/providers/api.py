@@ -110,13 +110,16 @@ class Api:
     def thinks(self, request):
         return request.effort != "none"
 
+    def room(self, request):
+        return request.limit
+
     def prepare(self, request, say):
         """The reply as it goes out: with its call ids and its usage, and no longer than the request allows."""
         calls = [call if isinstance(call, Call) else Call(*call) for call in say.calls]
         calls = [replace(call, id=self.new_id()) if call.id is None else call for call in calls]
         say = replace(say, calls=calls, reasoning=say.reasoning if self.thinks(request) else "")
         if say.usage is True:
-            say = _shorten(say, request.limit) if request.limit else say
+            say = _shorten(say, room) if (room := self.room(request)) else say
             output = count_tokens(say.text) + sum(count_tokens(call.json) for call in say.calls)
             cached, written = self._use_cache(request)
             fresh = request.tokens - request.dropped - cached - written

@@ -1,6 +1,6 @@
 """How each provider writes its errors: the body's shape, and a status, a code and a message for each kind.
 
-Not every message was seen from the real provider. One that was not has that provider's shape and documented status.
+Those that the sources in `table.py` show follow them. The others were not checked against the real provider.
 """
 
 from collections.abc import Callable

@@ -111,6 +111,7 @@ class Mistral(Chat):
 
     def check(self, request):
         super().check(request)
+        self.check_fields(request.body.get("stream_options") or {}, set(), "stream_options.")
         for part in request.parts:
             message = f"Tool call id was {part.id} but must be a-z, A-Z, 0-9, with a length of 9."
             require(part.kind != "call" or re.fullmatch("[a-zA-Z0-9]{9}", part.id), message)

@@ -2,11 +2,14 @@
 
 import json
 import re
+import secrets
 
 from tests.support.providers.api import Refused, event, require
 from tests.support.providers.chat import Chat
 
 MOST_REPETITIONS = 1999
+ESCAPES_IN_CLASS = set('xuUtrn\\"[]')
+ESCAPES = ESCAPES_IN_CLASS | set("^$.()|{}*+?")
 TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 UNCONVERTED = (
     "Unable to generate parser for this template. Automatic parser generation failed: JSON schema conversion failed:\n"
@@ -31,10 +34,13 @@ def check_grammar(schema, root):
             target = target[step]
     if pattern := schema.get("pattern"):
         require(pattern[0] == "^" and pattern[-1] == "$", f"{UNCONVERTED}Pattern must start with '^' and end with '$'")
-        require(not set(re.findall(r"\\(.)", pattern)) & set("dDwWsSbB"), UNPARSED)
+        for piece in re.findall(r"\[(?:\\.|[^]])*]|\\.", pattern):
+            known = ESCAPES_IN_CLASS if piece.startswith("[") else ESCAPES
+            require(set(re.findall(r"\\(.)", piece)) <= known, UNPARSED)
         counts = [int(count) for bounds in re.findall(r"\{(\d*),?(\d*)\}", pattern) for count in bounds if count]
     else:
-        counts = [schema.get(bound, 0) for bound in ("minLength", "maxLength", "minItems", "maxItems")]
+        counts = [schema.get(bound, 0) for bound in ("minLength", "maxLength", "minItems")]
+        counts.append(schema.get("maxItems", 0) + 1)
     require(max(counts, default=0) <= MOST_REPETITIONS, UNPARSED)
     inner = [schema.get("items"), schema.get("additionalProperties")]
     inner += [each for name in ("anyOf", "oneOf", "allOf", "prefixItems") for each in schema.get(name, [])]
@@ -70,6 +76,19 @@ class LlamaCpp(Local):
 
     def check_model(self, request):
         """It answers to any name."""
+
+    def check_size(self, request):
+        require(request.tokens < self.server.window, kind="overflow")
+
+    def room(self, request):
+        """A reply that fills the window ends with "length", whatever limit was asked for."""
+        return min(request.limit or self.server.window, self.server.window - request.tokens)
+
+    def new_id(self):
+        return secrets.token_hex(16)
+
+    def chunk(self, request, delta, finish_reason=None, **more):
+        return super().chunk(request, delta | ({"content": None} if "role" in delta else {}), finish_reason, **more)
 
     def check_pairs(self, messages):
         for call in (call for message in messages for call in message.get("tool_calls") or []):

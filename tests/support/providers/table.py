@@ -38,7 +38,8 @@ PROVIDERS = {
     # gh:continuedev/continue/issues/11711; gh:MoonshotAI/kimi-cli/issues/1002, 2011 and 2571
     "kimi": Row([hosted.Kimi], "kimi-coding", "https://api.moonshot.ai/v1",
                 "kimi-k2.6", 262_144, None, errors.KIMI, catalogs.with_window("context_length")),
-    # gh:charmbracelet/crush/issues/1590; gh:editor-code-assistant/eca/issues/231; gh:jackmpcollins/magentic/issues/276
+    # gh:charmbracelet/crush/issues/1590; gh:editor-code-assistant/eca/issues/231; gh:jackmpcollins/magentic/issues/276;
+    # gh:openai/openai-agents-python/issues/442
     "mistral": Row([hosted.Mistral], None, "https://api.mistral.ai/v1",
                    "magistral-medium-latest", 131_072, None, errors.MISTRAL,
                    catalogs.with_window("max_context_length")),
