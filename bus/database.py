@@ -46,7 +46,7 @@ class Database:
         if not self._readonly:
             self.connection.executescript(
                 f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA user_version = {FORMAT};
-                PRAGMA journal_size_limit = 8000000;
+                PRAGMA journal_size_limit = 8000000; PRAGMA secure_delete = ON;
                 CREATE TABLE IF NOT EXISTS formats (part TEXT PRIMARY KEY, version INTEGER NOT NULL);"""
             )
 

@@ -19,8 +19,9 @@ _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan
 
 def to_text(untrusted: bytes, errors: str = "strict") -> str:
     """Turn a file's bytes into text, with its line ends as they are. It is UTF-8, or what its byte order mark says."""
+    marked = json.detect_encoding(untrusted)  # It names a byte order only where it found no mark, and is guessing.
     try:
-        return untrusted.decode(json.detect_encoding(untrusted), errors)
+        return untrusted.decode("utf-8" if marked.endswith(("-le", "-be")) else marked, errors)
     except UnicodeDecodeError as error:
         line = len((untrusted[: error.start] + b".").splitlines())
         raise ZooError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
@@ -29,7 +30,7 @@ def to_text(untrusted: bytes, errors: str = "strict") -> str:
 def decode(untrusted: bytes) -> str:
     """Give the text of a file that a person saved, with plain line ends. A binary file is refused."""
     if "\x00" in (text := to_text(untrusted)):
-        raise ZooError("it holds NUL bytes, so it is not text; save it as UTF-8")
+        raise ZooError("it holds NUL bytes, so it is binary or UTF-16 with no mark; save it as UTF-8")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     return _MARKS.sub("", text) if "\ufeff" in text else text
 
@@ -47,6 +48,17 @@ def one_line(text: str, limit: int = 200) -> str:
 def cut(text: str, limit: int) -> str:
     """The start of a text, which says so if there was more."""
     return text if len(text) <= limit else f"{text[:limit]}\n[cut at the limit of {limit:,} characters]"
+
+
+def not_yet_shown(reply: str, streamed: str) -> str:
+    """Give the part of a reply that did not stream, such as what a duty or the Zoo added after the model's words."""
+    lines, shown = reply.strip().split("\n"), streamed.rstrip()
+    if reply.strip() in streamed:
+        return ""
+    for count in range(len(lines) - 1, 0, -1) if shown else ():
+        if shown.endswith("\n".join(lines[:count]).rstrip()):
+            return "\n".join(lines[count:])
+    return reply
 
 
 def counted(number: int, noun: str) -> str:

@@ -13,7 +13,6 @@ from typing import Any
 
 from bridges.learning.report import MAX_TURNS
 from identities.errors import ZooError
-from identities.saved import encoding_of
 from identities.text import check_plain, cut, decode, one_line, to_json
 from souls.context import CHARS_PER_TOKEN, Message, compact
 from souls.powers import Powers
@@ -79,8 +78,10 @@ def _load_duty(module: str | None) -> Mapping[str, Callable[..., object]]:
 
 @lru_cache(maxsize=1)
 def _compiled(source: bytes, path: str) -> CodeType:
-    """Python decodes all but UTF-16 and UTF-32 itself, and so honours a declared encoding."""
-    return compile(source if encoding_of(source) == "utf-8" else decode(source), path, "exec", dont_inherit=True)
+    try:
+        return compile(decode(source), path, "exec", dont_inherit=True)
+    except ZooError as error:
+        raise ZooError(f"duty.py: {error}") from None
 
 
 def _describe(error: BaseException) -> str:

@@ -97,6 +97,8 @@ class Work:
         from souls.hermes.turn import take_turn  # Here, so that a duty can be imported and tested without Hermes.
 
         known = self._powers.service("conversation", {"topic": topic[:MAX_TOPIC_CHARS], "alone": alone})
+        if correction := known.get("correction"):
+            self.notes.append(correction["announcement"])
         turn = take_turn(self._powers, known, prompt, [] if alone else self._powers.tools(), self.now)
         self.transcript += turn.added
         self.turns.append(turn.report)

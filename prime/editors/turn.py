@@ -12,7 +12,7 @@ from bridges.ocapn.vat import Ref
 from bus.database import Row
 from bus.signal import PRIME, Signal
 from identities.errors import ZooError
-from identities.text import to_json
+from identities.text import not_yet_shown, to_json
 from prime.parts.control import Control
 from prime.parts.dispatch import Dispatch
 from prime.parts.fleet import Fleet
@@ -103,8 +103,8 @@ class Turn:
         if (run["soul"], run["thread"]) == (self._soul, self._thread):
             self._last = run
             self._close_calls()
-            if run["reply"].strip() not in self._said.get(run["id"], ""):  # A duty's own words do not stream.
-                self._say(run["id"], "\n\n" * (run["id"] in self._said) + run["reply"])
+            if rest := not_yet_shown(run["reply"], self._said.get(run["id"], "")):
+                self._say(run["id"], "\n\n" * (run["id"] in self._said) + rest)
 
     def _on_signal(self, signal: Signal) -> None:
         if (signal.principal, signal.to, signal.thread) == (PRIME, self._soul, self._thread):

@@ -11,12 +11,12 @@ from identities.folder import Folder
 from identities.text import one_line
 from prime.learning import cues
 from prime.learning.ledger import Ledger
-from prime.learning.patterns import HARNESS, MAX_LESSON_CHARS, Patterns
+from prime.learning.patterns import ERASED, HARNESS, MAX_LESSON_CHARS, Patterns, subject_of
 from prime.learning.search import terms
 
 MAX_HOT = 20
 MAX_RELATED = 5
-_FILLERS = ("a", "an", "the", "your", "please")
+_FILLERS = ("a", "an", "the", "your", "please", ERASED)
 
 
 class Bank:
@@ -39,33 +39,36 @@ class Bank:
         def look() -> Json:
             return {
                 "hot": self.index.hot(MAX_HOT),
-                "related": self.index.related(prompt, MAX_RELATED) if prompt else [],
+                "related": self.index.related(prompt, MAX_RELATED, unasked=True) if prompt else [],
                 "in_force": [id for id in shown if self.index.where("id = ?", id)],
             }
 
         return self.index.fresh(look)
 
-    def correct(self, soul: str, text: str, now: float, *, id: str, session: str = "") -> Json | None:
-        """Learn from the operator's words. None if this `id` was heard before, as when a run is tried again."""
+    def correct(self, soul: str, text: str, now: float, *, id: str, session: str = "", name: str = "") -> Json:
+        """Learn from the operator's words. An `id` that was heard before, as when a run is tried again, adds no strike.
+
+        A new lesson gets `name` as its id, if that is free.
+        """
         text, matched = _checked(text), cues.cues_in(text)
         signature = cues.signature(text, matched)
         with self._writing:
-            if self.index.fresh(lambda: self.index.has_heard(id)):
-                return None
             earlier = next(iter(self._alike(signature, text)), None)
+            if earlier and self.index.fresh(lambda: self.index.has_heard(id)):
+                return earlier | {"missed": earlier["strikes"] > 1}
             # Another order, a "not" or a digit may turn the meaning round, so the newer wording takes over.
-            if earlier and not (earlier["own"] and _said(earlier["text"]) != _said(text)):
+            if earlier and not (earlier["own"] and said(earlier["text"]) != said(text)):
                 lesson_id = earlier["id"]
             else:
                 source = f"the operator, correcting {soul}"
-                lesson_id = self._add(
-                    soul, text, now, signature, "correction", source, earlier["id"] if earlier else None
-                )
+                older = earlier["id"] if earlier else None
+                lesson_id = self._add(soul, text, now, signature, "correction", source, older, name)
             common: Json = {"session_id": session, "signature": signature}
-            self.ledgers["strikes"].append(entry(soul, now, signature=signature, title=one_line(text, 120)), sync=True)
+            strike = entry(soul, now, signature=signature, title=one_line(text, 120), subject=subject_of(text))
+            self.ledgers["strikes"].append(strike, sync=True)
             raw = entry(soul, now, id=id, user_message=text, matched_signals=matched, **common)
             self.ledgers["corrections-raw"].append(raw, sync=True)
-            lesson = self._named(lesson_id)
+            lesson = self.named(lesson_id)
             if earlier:
                 missed = entry(soul, now, pattern=earlier["id"], strikes=lesson["strikes"], **common)
                 self.ledgers["missed-learnings"].append(missed)
@@ -76,32 +79,55 @@ class Bank:
         signature = cues.signature(text := _checked(text), cues.cues_in(text))
         with self._writing:
             for earlier in self._alike(signature, text):
-                if _said(earlier["text"]) == _said(text):
+                if said(earlier["text"]) == said(text):
                     return earlier
             id = self._add(soul, text, now, signature, "discovery", f"{soul}, approved by the operator", None)
             self.ledgers["discoveries"].append(entry(soul, now, id=id, kind="lesson", text=text))
-            return self._named(id)
+            return self.named(id)
 
     def retract(self, id: str, now: float) -> Json:
         """Copies of the lesson that other fleets made go with it."""
         with self._writing:
-            lesson = self._named(id)
+            lesson = self.named(id)
             alike = self._alike(lesson["signature"], lesson["text"])
-            same = [other for other in alike if not other["own"] or _said(other["text"]) == _said(lesson["text"])]
+            same = [other for other in alike if not other["own"] or said(other["text"]) == said(lesson["text"])]
             for name in dict.fromkeys(found["id"] for found in (lesson, *same)):
-                fields = {"category": "retraction", "title": f"Retracts {name}", "problem": "", "solution": ""}
-                record = self._pattern("operator", now, **fields, status="retracted", supersedes=name)
-                self.ledgers["patterns"].append(record | {"signature": cues.signature(name, [])}, sync=True)
+                self.withdraw(name, now)
         return lesson
+
+    def withdraw(self, id: str, now: float) -> None:
+        """Add the record that ends one lesson."""
+        fields = {"category": "retraction", "title": f"Retracts {id}", "problem": "", "solution": ""}
+        record = self._pattern("operator", now, **fields, status="retracted", supersedes=id)
+        self.ledgers["patterns"].append(record | {"signature": cues.signature(id, [])}, sync=True)
+
+    def holds(self, id: str) -> bool:
+        return bool(id and self.index.fresh(lambda: self.index.where("id = ?1 OR uuid = ?1", id)))
+
+    def alike(self, text: str) -> list[Json]:
+        """Give the lessons in force that a correction in these words would repeat."""
+        return self._alike(cues.signature(text, cues.cues_in(text)), text)
 
     def _alike(self, signature: str, text: str) -> list[Json]:
         """A signature sees no short word, so "use UTC" and "use CET" share one. Ours must share their terms too."""
         found = self.index.fresh(lambda: self.index.where("signature = ? ORDER BY number DESC", signature))
         return [lesson for lesson in found if not lesson["own"] or set(terms(lesson["text"])) == set(terms(text))]
 
-    def _add(self, soul: str, text: str, now: float, signature: str, kind: str, source: str, older: str | None) -> str:
+    def _add(
+        self,
+        soul: str,
+        text: str,
+        now: float,
+        signature: str,
+        kind: str,
+        source: str,
+        older: str | None,
+        name: str = "",
+    ) -> str:
         fields = {"category": kind, "title": one_line(text, 120), "problem": "", "solution": text, "source": source}
         record = self._pattern(soul, now, **fields, status="active", supersedes=older, signature=signature)
+        if name and not self.holds(name) and not self.index.fresh(lambda: self.index.is_superseded(name)):
+            record["id"] = name
         self.ledgers["patterns"].append(record, sync=True)
         return str(record["id"])
 
@@ -110,15 +136,15 @@ class Bank:
         record = entry(agent, now, id=f"p-{unique.hex[:10]}", uuid=str(unique), harness=HARNESS, clan=self.clan)
         return record | {"source_ts": record["ts"], "tags": [], **fields}
 
-    def _named(self, id: str) -> Json:
+    def named(self, id: str) -> Json:
         for lesson in self.index.fresh(lambda: self.index.where("id = ?1 OR uuid = ?1", id)) if id else ():
             return lesson
         raise UsageError(f"no lesson in force has the id {id[:60]!r}; `zoo lessons list` shows them")
 
 
-def _said(text: str) -> list[str]:
-    """What two wordings of one lesson have in common."""
-    return [word for word in re.findall(r"[^\s.,;:!?]+", text.lower()) if word not in _FILLERS]
+def said(text: str) -> tuple[str, ...]:
+    """Give the words that two wordings of one lesson have in common."""
+    return tuple(word for word in re.findall(r"[^\s.,;:!?]+", text.lower()) if word not in _FILLERS)
 
 
 def _checked(text: str) -> str:

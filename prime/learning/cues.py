@@ -1,11 +1,8 @@
-"""Tells a correction from other talk, and gives it the signature that every fleet gives it."""
+"""Gives a correction the signature that every fleet gives it."""
 
 import hashlib
 import re
 
-from prime.learning.search import terms
-
-MAX_SPOTTED_CHARS = 1000  # A longer message is mostly pasted material, which must not become a lesson.
 SIGNED_WORDS = 8
 
 # The shared format fixes what a word is and which are stopwords: with any others, no signature would match.
@@ -29,22 +26,13 @@ _PLAIN = _any_of(
     | don't do that | do not do that | never do that | from now on | correction:"""
 )
 _OPENING = _any_of("no, | no. | no! | no: | nope, | wrong, | wrong. | wrong! | wrong: | incorrect.", r"\A\s*")
-# A rule is a correction only as the answer to a reply. At the start of a conversation it is part of the task.
 _RULE = _any_of("always | never | next time | in future | actually,", r"(?:\A|[.!:,]\s)\s*(?:please\s)?(?!never mind)")
 _QUOTED = re.compile(r'```.*?(?:```|\Z)|"[^"]*"|“[^”]*”|^>[^\n]*', re.DOTALL | re.MULTILINE)
-_COURTESY = re.compile(r"\A\W*(?:no|nope)\W+(?:thanks|thank you|that's all|that is all|nothing|it's fine)\b")
 
 
 def cues_in(text: str) -> list[str]:
     own = _own_words(text)
     return sorted({cue for pattern in (_PLAIN, _OPENING, _RULE) for cue in pattern.findall(own)})
-
-
-def is_correction(text: str, *, follows_reply: bool) -> bool:
-    fewest = 3 if terms(text) else 4  # "No, use UTC" teaches something, and "That is wrong" does not.
-    if len(text) > MAX_SPOTTED_CHARS or len(text.split()) < fewest or _COURTESY.match(own := _own_words(text)):
-        return False
-    return bool(_PLAIN.search(own) or _OPENING.search(own) or (follows_reply and _RULE.search(own)))
 
 
 def signature(text: str, cues: list[str]) -> str:

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 class Line:
     record: Any  # None if the line is no JSON object.
     fault: str | None
+    start: int
     end: int
 
 
@@ -67,7 +68,26 @@ class Ledger:
                 start, end = end, end + size
                 if data.strip() and (not only or only.search(data)):
                     record, fault = self._parse(data, size)
-                    yield Line(record, fault, end if is_ended or record is not None else start)
+                    yield Line(record, fault, start, end if is_ended or record is not None else start)
+
+    def records(self) -> Iterator[Json]:
+        return (line.record for line in self.lines() if line.record is not None)
+
+    def overwrite(self, change: Callable[[Json], Json | None]) -> None:
+        """Put a shorter record in the place of each for which `change` gives one.
+
+        It is padded with spaces, so that no line moves under another fleet that reads or appends.
+        """
+        if not self.folder.exists(self.path):
+            return
+        with self._locked() as file:
+            fcntl.fcntl(file, fcntl.F_SETFL, 0)  # With O_APPEND, every write goes to the end.
+            for line in self.lines():
+                if line.record is not None and (changed := change(line.record)):
+                    room = len(os.pread(file.fileno(), line.end - line.start, line.start).rstrip(b"\r\n"))
+                    data = to_json(changed).encode()
+                    os.pwrite(file.fileno(), (data if len(data) <= room else b"").ljust(room), line.start)
+            os.fdatasync(file.fileno())
 
     def _parse(self, untrusted: bytes, size: int) -> tuple[Json | None, str | None]:
         if size > MAX_LINE_BYTES:

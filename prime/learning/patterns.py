@@ -9,11 +9,14 @@ from bridges.learning.records import Json
 from identities.folder import Missing
 from identities.text import one_line, to_json
 from prime.learning.ledger import Ledger
-from prime.learning.search import Index
+from prime.learning.search import Index, terms
 
 HARNESS = "zoo"
 HOT_STRIKES = 3
 MAX_LESSON_CHARS = 1000
+# A prompt is given a lesson that shares so many words with it or, with embeddings, has this cosine to it.
+FEWEST_SHARED_WORDS, NEAR_ENOUGH = 2, 0.4
+ERASED = "-"  # The schemas want some text, and an erased record must fit where the whole one stood.
 _TAIL_BYTES = 512
 _SELECT = "SELECT lesson, coalesce(strikes, 0) FROM zoo_patterns LEFT JOIN zoo_strikes USING (signature)"
 
@@ -40,14 +43,28 @@ class Patterns(Index):
         self.fault: str | None = None  # Of the latest record that broke its schema.
 
     def where(self, condition: str, *values: object) -> list[Json]:
-        rows = self.db.execute(f"{_SELECT} WHERE {condition}", values)
-        return [json.loads(lesson) | {"strikes": strikes, "hot": strikes >= HOT_STRIKES} for lesson, strikes in rows]
+        rows = self.db.execute(f"{_SELECT} WHERE {condition}", values).fetchall()
+        return [self._with_strikes(json.loads(lesson), strikes) for lesson, strikes in rows]
 
     def hot(self, limit: int) -> list[Json]:
-        return self.where("strikes >= ? ORDER BY strikes DESC, number DESC LIMIT ?", HOT_STRIKES, limit)
+        struck = self.where("strikes >= ? ORDER BY strikes DESC, number DESC LIMIT ?", HOT_STRIKES, 5 * limit)
+        return [lesson for lesson in struck if lesson["hot"]][:limit]
 
-    def related(self, text: str, limit: int) -> list[Json]:
-        return [lesson for number in self.rank(text)[:limit] for lesson in self.where("number = ?", number)]
+    def related(self, text: str, limit: int, *, unasked: bool = False) -> list[Json]:
+        ranked = self.rank(text, near=NEAR_ENOUGH, shared=FEWEST_SHARED_WORDS) if unasked else self.rank(text)
+        return [lesson for number in ranked[:limit] for lesson in self.where("number = ?", number)]
+
+    def is_superseded(self, id: str) -> bool:
+        return self.db.execute("SELECT 1 FROM zoo_superseded WHERE name = ?", (id,)).fetchone() is not None
+
+    def purge(self) -> None:
+        """Read the files afresh, and leave in the database no trace of what they said before."""
+        self._clear()
+        self.db.execute("DELETE FROM zoo_sources")
+        self.db.execute("INSERT INTO zoo_texts (zoo_texts) VALUES ('rebuild')")
+        self.db.commit()
+        self.db.execute("VACUUM")
+        self.catch_up()
 
     def has_heard(self, id: str) -> bool:
         return self.db.execute("SELECT 1 FROM zoo_heard WHERE id = ?", (id,)).fetchone() is not None
@@ -59,13 +76,26 @@ class Patterns(Index):
         self.db.execute("BEGIN IMMEDIATE")  # Another Zoo may share the file, and must not count a line again.
         marks = self._marks()
         if any(_was_rewritten(ledger, marks[ledger.kind]) for ledger in self._takers if ledger.kind in marks):
-            for table in ("patterns", "superseded", "strikes", "heard", "texts", "vectors"):
-                self.db.execute(f"DELETE FROM zoo_{table}")
-            marks, self.fault = {}, None
-            self.forget()
+            self._clear()
+            marks = {}
         for ledger in self._takers:
             self._read(ledger, marks[ledger.kind][3] if ledger.kind in marks else 0)
         self.changes += 1
+
+    def _with_strikes(self, lesson: Json, strikes: int) -> Json:
+        """A signature sees no short word. So the strikes that we gave to "use CET" are taken from "use UTC"."""
+        if lesson["own"] and strikes > 1:
+            signature = lesson["signature"]
+            sql = "SELECT total(strikes) FROM zoo_strikes WHERE signature > ? AND signature < ? AND signature != ?"
+            own = f"{signature} {subject_of(lesson['text'])}"
+            strikes -= int(self.db.execute(sql, (f"{signature} ", f"{signature}!", own)).fetchone()[0])
+        return lesson | {"strikes": strikes, "hot": strikes >= HOT_STRIKES}
+
+    def _clear(self) -> None:
+        for table in ("patterns", "superseded", "strikes", "heard", "texts", "vectors"):
+            self.db.execute(f"DELETE FROM zoo_{table}")
+        self.fault = None
+        self.forget()
 
     def _marks(self) -> Json:
         return {name: json.loads(mark) for name, mark in self.db.execute("SELECT name, mark FROM zoo_sources")}
@@ -93,8 +123,8 @@ class Patterns(Index):
         for (number,) in self.db.execute(sql, (id, older or None)).fetchall():
             self.drop_text(number)
         is_gone = self.db.execute("SELECT 1 FROM zoo_superseded WHERE name IN (?, ?)", (id, uuid)).fetchone()
-        lesson = _lesson(record | {"id": id})
-        if id and lesson["text"] and not is_gone and record.get("status") in ("active", None):
+        lesson = lesson_of(record)
+        if id and lesson["text"] not in ("", ERASED) and not is_gone and record.get("status") in ("active", None):
             sql = "INSERT INTO zoo_patterns (id, uuid, signature, lesson) VALUES (?, ?, ?, ?)"
             row = self.db.execute(sql, (id, uuid, lesson["signature"] or None, to_json(lesson)))
             subjects = [tag for tag in lesson["tags"] if ":" not in tag]
@@ -102,18 +132,26 @@ class Patterns(Index):
 
     def _take_strike(self, record: Json) -> None:
         sql = "INSERT INTO zoo_strikes VALUES (?, 1) ON CONFLICT DO UPDATE SET strikes = strikes + 1"
-        self.db.execute(sql, (_text(record, "signature"),))
+        if record.get("title") != ERASED:
+            self.db.execute(sql, (_text(record, "signature"),))
+            if subject := _text(record, "subject"):
+                self.db.execute(sql, (f"{_text(record, 'signature')} {subject}",))
 
     def _take_raw(self, record: Json) -> None:
         self.db.execute("REPLACE INTO zoo_heard VALUES (?)", (_text(record, "id"),))
 
 
-def _lesson(record: Json) -> Json:
+def subject_of(text: str) -> str:
+    """Give a short digest of all the words of a lesson that say something, also of those that no signature sees."""
+    return hashlib.sha256(" ".join(sorted(terms(text))).encode()).hexdigest()[:4]
+
+
+def lesson_of(record: Json) -> Json:
     shown = {key: _text(record, key)[:200] for key in ("title", "agent", "harness", "ts", "signature")}
     is_own = shown["harness"] == HARNESS and bool(_text(record, "source"))
     elsewhere = f"{shown['agent'] or 'an agent'} of {_text(record, 'clan') or shown['harness'] or 'another fleet'}"
     return shown | {
-        "id": record["id"],
+        "id": (_text(record, "id") or _text(record, "uuid"))[:200],
         "text": _wording(record),
         "source": one_line(record["source"] if is_own else elsewhere, 120),
         "own": is_own,

@@ -14,6 +14,7 @@ from prime.learning.journals import generations
 
 HEADING = "# Lessons\n\nRendered by the Zoo from `patterns.jsonl`. Edits here are lost.\n"
 MAX_RENDERED = 2000
+MAX_REPORT_BYTES = 256 << 20
 
 
 def render_patterns(bank: Bank) -> None:
@@ -23,6 +24,17 @@ def render_patterns(bank: Bank) -> None:
         if file.read(len(HEADING)) != HEADING.encode() and not bank.folder.exists("patterns.before-zoo.md"):
             bank.folder.move("patterns.md", "patterns.before-zoo.md")
     bank.folder.write("patterns.md", f"{HEADING}\n{''.join(map(_item, lessons))}".encode(), sync=False)
+
+
+def drop_from_reports(bank: Bank, ids: list[str]) -> None:
+    """Take these lessons out of the reports of all days."""
+    marks = [f"({_plain(id)}; from ".encode() for id in ids]
+    for entry in bank.folder.entries("reports") if marks and bank.folder.exists("reports") else ():
+        if not entry.is_dir and entry.size <= MAX_REPORT_BYTES:
+            lines = bank.folder.read(entry.path, MAX_REPORT_BYTES).splitlines(keepends=True)
+            kept = [line for line in lines if not any(mark in line for mark in marks)]
+            if kept != lines:
+                bank.folder.write(entry.path, b"".join(kept))
 
 
 def daily_report(bank: Bank, day: date, zone: tzinfo) -> str:

@@ -7,7 +7,7 @@ import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -43,9 +43,10 @@ _EMPTY = frozenset(
 )
 # The stemmer gives "deploy" and "deployment" different stems, so a search for one is a search for both.
 _SPLIT_STEM = re.compile(r"(\w+[aeo]y)(?:s|ed|ing|ments?)?")
+_TOKENIZER = "porter unicode61 remove_diacritics 2"
 # Prefixed, because another fleet may keep tables of its own in a file of the same name.
-_SCHEMA = """
-    CREATE VIRTUAL TABLE IF NOT EXISTS zoo_texts USING fts5(text, tokenize = 'porter unicode61 remove_diacritics 2');
+_SCHEMA = f"""
+    CREATE VIRTUAL TABLE IF NOT EXISTS zoo_texts USING fts5(text, tokenize = '{_TOKENIZER}');
     CREATE TABLE IF NOT EXISTS zoo_vectors (text INTEGER PRIMARY KEY, model TEXT NOT NULL, vector BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS zoo_sources (name TEXT PRIMARY KEY, mark TEXT NOT NULL);
 """
@@ -60,6 +61,24 @@ def terms(text: str) -> list[str]:
 
 def _forms(term: str) -> list[str]:
     return [found[1], f"{found[1]}ment"] if (found := _SPLIT_STEM.fullmatch(term)) else [term]
+
+
+class _Stemmer:
+    """Stems words as the index does, which FTS5 tells only of a text that it holds."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        self._db.executescript(
+            f"""CREATE VIRTUAL TABLE words USING fts5(text, tokenize = '{_TOKENIZER}');
+            CREATE VIRTUAL TABLE stems USING fts5vocab(words, row)"""
+        )
+        self.stems = lru_cache(1024)(self._stems)
+
+    def _stems(self, text: str) -> frozenset[str]:
+        self._db.execute("INSERT INTO words VALUES (?)", (" ".join(_forms(term)[0] for term in terms(text)),))
+        found = frozenset(stem for (stem,) in self._db.execute("SELECT term FROM stems"))
+        self._db.rollback()
+        return found
 
 
 class Index:
@@ -118,9 +137,11 @@ class Index:
         self._vectors = None
         self._matches.cache_clear()
 
-    def rank(self, query: str, among: list[int] | None = None, near: float = NEAR) -> list[int]:
-        """The ids of the texts that bear on `query`, best first."""
+    def rank(self, query: str, among: list[int] | None = None, near: float = NEAR, shared: int = 1) -> list[int]:
+        """Give the ids of the texts that are `near` to `query` or have `shared` of its words, best first."""
         scores = self._by_words(query, among)
+        if shared > 1:
+            scores = {id: score for id, score in scores.items() if self._count_shared(query, id) >= shared}
         if (meaning := self.meaning) and meaning.is_ready:
             scores = meaning.blend(query[:MAX_QUERY_CHARS], self._gathered(meaning), scores, among, near)
         return sorted(scores, key=lambda id: (-scores[id], -id))[:CANDIDATES]
@@ -146,6 +167,14 @@ class Index:
         vectors = meaning.gather(rows.fetchall())
         self._vectors = None if is_partial else vectors
         return vectors
+
+    @cached_property
+    def _stemmer(self) -> _Stemmer:
+        return _Stemmer()
+
+    def _count_shared(self, query: str, id: int) -> int:
+        (text,) = self.db.execute("SELECT text FROM zoo_texts WHERE rowid = ?", (id,)).fetchone()
+        return len(self._stemmer.stems(query) & self._stemmer.stems(text))
 
     def _count_matches(self, term: str) -> int:
         sql = "SELECT count(*) FROM (SELECT 1 FROM zoo_texts WHERE zoo_texts MATCH ? LIMIT ?)"

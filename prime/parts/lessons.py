@@ -1,40 +1,56 @@
-"""The bank in Prime's hands: it hears the operator's corrections, and keeps the files for people up to date."""
+"""The banks in Prime's hands: it hears the operator's corrections, and keeps the files for people up to date."""
 
 import asyncio
 import os
 import secrets
+import sqlite3
 from contextlib import suppress
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
+from bridges.declare import Run
 from bridges.learning.records import Json
 from bus.signal import OPERATOR, Signal
 from identities.errors import UsageError, ZooError
+from identities.text import counted
+from prime.attempt import Closing
 from prime.learning.bank import Bank
-from prime.learning.cues import is_correction
+from prime.learning.banks import Banks
+from prime.learning.erasing import Erased
+from prime.learning.instructions import instruction_in
 from prime.learning.journals import rotate
 from prime.learning.ledger import STRICT
 from prime.learning.meaning import Meaning
 from prime.learning.own_files import file_correction
 from prime.learning.reports import daily_report, render_patterns
+from prime.learning.traces import erase_traces
 from prime.part import Part, control
+from prime.parts.dispatch import Dispatch
 from prime.settings.sections.learning import Learning
 from prime.tasks import Bell
 
 if TYPE_CHECKING:
     from prime.zoo import Zoo
 
+ANNOUNCEMENT = (
+    "[Kept as lesson {id}, for {soul} alone. `zoo lessons share {id}` teaches the fleet, "
+    "and `zoo lessons forget {id}` erases it.]"
+)
 LOOK_SECONDS = 60  # For what other fleets have added. A turn always looks for itself.
 
 
 class Lessons(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
-        self.bank = Bank(zoo.roots.learnings, strict=os.environ.get(STRICT) == "1")
+        self.banks = Banks(zoo.roots, strict=os.environ.get(STRICT) == "1")
+        self.bank = self.banks.fleet
         self.meaning: Meaning | None = None
         self._bell = Bell()
         self._rendered = -1
         self._rendering = asyncio.Lock()
+        self._upgrading, self._is_upgraded = asyncio.Lock(), False
+        self._announcements: dict[int, tuple[str, str]] = {}  # By run: the lesson's id, and what its reply must say.
+        zoo.events.run_closed.listen(self._announce_otherwise)
 
     def reload(self) -> None:
         rules = self.zoo.settings.section(Learning)
@@ -47,37 +63,76 @@ class Lessons(Part):
 
     @control
     async def correct(self, soul: str, text: str) -> Json:
-        lesson = await self._learn(self.zoo.settings.soul_named(soul), text, secrets.token_hex(16), "")
+        await self.upgrade()
+        lesson = await self._learn(self.bank, self.zoo.settings.soul_named(soul), text, secrets.token_hex(16), "")
         await self._render()
-        return lesson or {}
+        return lesson
 
     @control
     async def lessons(self, query: str = "", limit: int = 500) -> list[Json]:
-        return await asyncio.to_thread(self.bank.lessons, query, limit)
+        await self.upgrade()
+        return await asyncio.to_thread(self.banks.lessons, query, limit)
 
     @control
     async def retract_lesson(self, id: str) -> Json:
-        lesson = await asyncio.to_thread(self.bank.retract, id, self.zoo.clock.now())
+        lesson = await asyncio.to_thread(self.banks.retract, id, self.zoo.clock.now())
         await self._render()
         return lesson
+
+    @control
+    async def share_lesson(self, id: str) -> Json:
+        lesson = await asyncio.to_thread(self.banks.share, id, self.zoo.clock.now())
+        await self._render()
+        return lesson
+
+    @control
+    async def forget_lesson(self, id: str) -> list[str]:
+        """Erase a lesson's text, and give the ids that it had. An operator who hangs up does not cut it in half."""
+        return await asyncio.shield(self._forget(id))
+
+    async def upgrade(self) -> None:
+        """Take back, once in each start, what an earlier version spotted and gave to the fleet."""
+        async with self._upgrading:
+            if self._is_upgraded:
+                return
+            try:
+                moved = await asyncio.to_thread(self.banks.take_back_spotted, self.zoo.clock.now())
+            except ZooError as error:
+                self.complain(error)
+                return
+            if moved:
+                text = (
+                    f"{counted(moved, 'lesson')} from your conversations left the fleet's bank. Each now stays with "
+                    "the soul that heard it. See `zoo lessons list`, and share or forget them."
+                )
+                self.zoo.alerts.hold("lessons-moved", text, seconds=7 * 86400)
+            self._is_upgraded = True
 
     async def adopt(self, soul: str, text: str) -> Json:
         lesson = await asyncio.to_thread(self.bank.adopt, soul, text, self.zoo.clock.now())
         await self._render()
         return lesson
 
-    async def hear(self, soul: str, cause: Signal, *, follows_reply: bool) -> Json | None:
-        """Learn from a request, if Prime itself had it from the operator and it is a correction."""
-        if cause.principal != OPERATOR or not is_correction(cause.text, follows_reply=follows_reply):
+    async def hear(self, run: Run, cause: Signal, *, follows_reply: bool) -> Json | None:
+        """Keep a general instruction in a request for this soul alone, if Prime itself had it from the operator."""
+        await self.upgrade()
+        text = instruction_in(cause.text, follows_reply=follows_reply) if cause.principal == OPERATOR else None
+        if text is None:
             return None
-        with suppress(UsageError):
-            return await self._learn(soul, cause.text, cause.id, cause.thread)
-        return None
+        try:
+            bank = await asyncio.to_thread(self.banks.of, run.soul)
+            lesson = await self._learn(bank, run.soul, text, cause.id, cause.thread)
+        except UsageError:
+            return None
+        announcement = ANNOUNCEMENT.format(id=lesson["id"], soul=run.soul)
+        self._announcements[run.id] = lesson["id"], announcement
+        return lesson | {"announcement": announcement}
 
     async def serve(self) -> None:
         while True:
             await self._load_meaning()
             try:
+                await self.upgrade()
                 if self.bank.folder.exists("patterns.jsonl"):
                     while await asyncio.to_thread(self.bank.index.fresh, self.bank.index.embed_some):
                         await asyncio.sleep(0.01)  # Lets a turn have the index.
@@ -97,11 +152,35 @@ class Lessons(Part):
     def complain(self, error: ZooError) -> None:
         self.zoo.alerts.hold("bank", f"The bank of lessons is out of order: {error}", seconds=2 * LOOK_SECONDS)
 
-    async def _learn(self, soul: str, text: str, id: str, thread: str) -> Json | None:
+    async def _forget(self, id: str) -> list[str]:
+        async with self._rendering:
+            erased = await asyncio.to_thread(self.banks.forget, id, self.zoo.clock.now())
+        if at_work := {attempt.run.id for attempt in self.zoo.part(Dispatch).attempts.values()}:
+            self.zoo.tasks.create_task(self._erase_after(at_work, erased))
+        await erase_traces(self.zoo.db, erased)
+        return sorted(erased.ids)
+
+    async def _erase_after(self, runs: set[int], erased: Erased) -> None:
+        """A run that was briefed before the lesson was forgotten stores its prompt when it ends."""
+        attempts = self.zoo.part(Dispatch).attempts
+        await self.zoo.events.until(lambda: all(attempt.run.id not in runs for attempt in attempts.values()))
+        try:
+            await erase_traces(self.zoo.db, erased)
+        except (ZooError, sqlite3.Error) as error:
+            self.complain(ZooError(f"a forgotten lesson is still in the record of a run: {error}"))
+
+    def _announce_otherwise(self, closing: Closing) -> None:
+        """Raise an alert for a lesson that no reply announced, as when its run failed."""
+        id, announcement = self._announcements.pop(closing.run.id, ("", ""))
+        if id and announcement not in (closing.result.reply or ""):
+            self.zoo.alerts.hold(f"lesson:{id}", announcement.strip("[]"), soul=closing.run.soul, seconds=86400)
+
+    async def _learn(self, bank: Bank, soul: str, text: str, id: str, thread: str) -> Json:
         zoo, text = self.zoo, self.zoo.mask(text)
-        lesson = await asyncio.to_thread(self.bank.correct, soul, text, zoo.clock.now(), id=id, session=thread)
-        if lesson is None:
-            return None
+        is_repeat = await asyncio.to_thread(bank.index.fresh, lambda: bank.index.has_heard(id))
+        lesson = await asyncio.to_thread(bank.correct, soul, text, zoo.clock.now(), id=id, session=thread)
+        if is_repeat:
+            return lesson | {"heard": id}
         try:
             await asyncio.to_thread(file_correction, zoo.roots.hermes_home(soul), lesson, text, id, zoo.local_time())
         except ZooError as error:

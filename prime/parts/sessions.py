@@ -102,7 +102,7 @@ class Sessions(Part):
     async def _correction(self, run: Run, cause_id: str, follows_reply: bool) -> Json | None:
         lessons, cause = self.zoo.part(Lessons), self.zoo.signals.get(cause_id)
         try:
-            return await lessons.hear(run.soul, cause, follows_reply=follows_reply) if cause else None
+            return await lessons.hear(run, cause, follows_reply=follows_reply) if cause else None
         except ZooError as error:
             lessons.complain(ZooError(f"{error}. Give the correction of run {run.id} again, with `zoo correct`."))
             return None
@@ -118,7 +118,7 @@ class Sessions(Part):
         }
         known |= {name: [] for name in ("hot", "related", "in_force", "memories")}
         with reading.forgiving():
-            known |= zoo.part(Lessons).bank.for_turn(topic if is_first else None, _lessons_in(reading.history))
+            known |= zoo.part(Lessons).banks.for_turn(soul, topic if is_first else None, _lessons_in(reading.history))
         with reading.forgiving():
             known["memories"] = zoo.part(Remembering).recall(soul, reading.shares, topic, RECALLED, unasked=True)
         return known

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from identities.errors import ZooError
-from identities.text import decode, one_line, parse_json, visible
+from identities.text import decode, not_yet_shown, one_line, parse_json, visible
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
@@ -24,8 +24,8 @@ def test_the_line_of_a_wrong_byte_is_named(line_end):
         decode(line_end.join([b"a", b"", b"\xe9"]))
 
 
-@pytest.mark.parametrize("data", ["café".encode("cp1252"), b"%PDF\0\0"])
-def test_what_is_not_unicode_text_is_refused(data):
+@pytest.mark.parametrize("data", ["café".encode("cp1252"), "café".encode("utf-16-le"), b"\xff\0"])
+def test_an_encoding_is_never_guessed(data):
     with pytest.raises(ZooError, match="UTF-8"):
         decode(data)
 
@@ -49,3 +49,10 @@ def test_nothing_is_hidden_behind_spaces_or_in_tags():
     assert one_line("ls" + " " * 2000 + "; rm -r wiki") == "ls…" and one_line("ls" + " " * 2000) == "ls"
     assert one_line("ls", sys.maxsize) == "ls"
     assert visible("ls\U000e0072\U000e006d") == r"ls\U000e0072\U000e006d"
+
+
+@pytest.mark.parametrize(
+    ("streamed", "rest"), [("", "A\nB\nNote"), ("Looking.A\nB\n", "Note"), ("A\nB\nNote", ""), ("C", "A\nB\nNote")]
+)
+def test_what_streamed_is_not_shown_again(streamed, rest):
+    assert not_yet_shown("A\nB\nNote", streamed) == rest

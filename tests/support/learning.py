@@ -1,6 +1,7 @@
 """Reads what the hooks leave behind."""
 
 import json
+from contextlib import suppress
 
 
 def records(path):
@@ -31,3 +32,12 @@ def prompt_of(zoo, model, soul, text, **params):
     run = zoo.ask(soul, text, **params)
     assert run["outcome"] == "ok", run
     return "\n".join(message.get("content") or "" for message in model.requests[before]["messages"])
+
+
+def holding(folder, word):
+    """The files beneath a folder in which a word lies."""
+    found = []
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # A running Zoo replaces its files.
+            found += [path] if path.is_file() and word.encode() in path.read_bytes() else []
+    return found

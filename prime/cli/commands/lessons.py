@@ -13,7 +13,7 @@ from prime.cli.output import say, show, show_json, show_list
 from prime.home import Home
 
 if TYPE_CHECKING:
-    from prime.learning.bank import Bank
+    from prime.learning.banks import Banks
 
 lessons = group("lessons", "What the fleet has learned.", "zoo lessons list", "zoo lessons retract p-3fa9c1d20b")
 breaker = group("breaker", "The circuit breaker, which trips after failed turns in a row.", "zoo breaker clear scribe")
@@ -37,13 +37,13 @@ def correct(home: Home, soul: str, text: tuple[str, ...], as_json: bool) -> None
 @click.option("-n", "--limit", type=click.IntRange(1, 10**6), default=500, show_default=True, help="How many.")
 @json_option
 def list_lessons(home: Home, query: tuple[str, ...], limit: int, as_json: bool) -> None:
-    """List the lessons in force, newest first; or those that a prompt would bring up."""
+    """List the lessons in force, newest first; or search them."""
     try:
         found = call(home, "lessons", query=" ".join(query), limit=limit)
     except NotRunning:
-        found = _bank(home).lessons(" ".join(query), limit)
+        found = _banks(home).lessons(" ".join(query), limit)
     empty = "No lesson bears on that." if query else 'No lessons yet. Try `zoo correct scribe "…"`.'
-    show_list(found, as_json, ["ID", "DATE", ">STRIKES", "SOURCE", "LESSON"], _cells, empty)
+    show_list(found, as_json, ["ID", "DATE", ">STRIKES", "FOR", "SOURCE", "LESSON"], _cells, empty)
     if len(found) == limit:
         say(f"These are the first {limit}; -n shows more.")
 
@@ -55,6 +55,22 @@ def retract(home: Home, id: str) -> None:
     say(f"Retracted: {call(home, 'retract_lesson', id=id)['text']}")
 
 
+@command("zoo lessons share p-3fa9c1d20b", under=lessons)
+@click.argument("id")
+def share(home: Home, id: str) -> None:
+    """Give a lesson that stays with one soul to the whole fleet, and to any fleet that shares its bank."""
+    lesson = call(home, "share_lesson", id=id)
+    say(f"The fleet has it as {lesson['id']}: {lesson['text']}")
+
+
+@command("zoo lessons forget p-3fa9c1d20b", under=lessons)
+@click.argument("id")
+def forget(home: Home, id: str) -> None:
+    """Erase the text of a lesson, in force or retracted, wherever the Zoo put it."""
+    ids = call(home, "forget_lesson", timeout=None, id=id)
+    say(f"Erased {', '.join(ids)}. What was said in a conversation stays there, and earlier backups are unchanged.")
+
+
 @command("zoo lessons report", "zoo lessons report --day 2026-01-31", under=lessons)
 @click.option("--day", type=click.DateTime(["%Y-%m-%d"]), help="[default: today]")
 @json_option
@@ -63,7 +79,7 @@ def report(home: Home, day: datetime | None, as_json: bool) -> None:
     from prime.learning.reports import daily_report
 
     zone = settings_of(home).zone
-    text = daily_report(_bank(home), date := (day or datetime.now(zone)).date(), zone)
+    text = daily_report(_banks(home).fleet, date := (day or datetime.now(zone)).date(), zone)
     show_json({"day": str(date), "text": text}) if as_json else show(text, end="")
 
 
@@ -71,7 +87,7 @@ def report(home: Home, day: datetime | None, as_json: bool) -> None:
 @json_option
 def check(home: Home, as_json: bool) -> int:
     """List the bank's records that break their schemas. Under FLEET_HOOKS_SPEC_STRICT=1 any is a failure."""
-    bank = _bank(home)
+    bank = _banks(home).fleet
     faults = [
         {"file": ledger.path, "record": number, "fault": line.fault}
         for ledger in bank.ledgers.values()
@@ -89,15 +105,22 @@ def clear(home: Home, soul: str) -> None:
     say("Cleared." if call(home, "clear_breaker", soul=soul) else "Its breaker had not tripped.")
 
 
-def _bank(home: Home) -> "Bank":
-    from prime.learning.bank import Bank
+def _banks(home: Home) -> "Banks":
+    from prime.learning.banks import Banks
     from prime.learning.ledger import STRICT
 
     if not (root := present_root(home, "learnings")).is_dir():
         raise NotRunning(f"there is no bank in {root} yet; start the Zoo with `zoo up`")
-    return Bank(root, strict=os.environ.get(STRICT) == "1")
+    return Banks(settings_of(home).paths.under(home), strict=os.environ.get(STRICT) == "1")
 
 
 def _cells(lesson: dict[str, Any]) -> list[object]:
     strikes = f"{'hot ' * lesson['hot']}{lesson['strikes']}"
-    return [lesson["id"], lesson["ts"][:10], strikes, lesson["source"].removeprefix("the "), lesson["text"]]
+    return [
+        lesson["id"],
+        lesson["ts"][:10],
+        strikes,
+        lesson["only"] or "all",
+        lesson["source"].removeprefix("the "),
+        lesson["text"],
+    ]

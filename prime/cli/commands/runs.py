@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from identities.errors import ZooError
-from identities.text import decode
+from identities.text import decode, not_yet_shown
 from prime.cli.client import call
 from prime.cli.kit import command, database, json_option, read_input, soul_named
 from prime.cli.output import Word, clock_time, say, show, show_json, show_list
@@ -104,7 +104,8 @@ def _print_run(run: dict[str, Any], as_json: bool, streamed: str) -> None:
     if as_json:
         show_json(run)
     elif streamed or run["reply"]:
-        rest = "" if run["reply"].strip() in streamed else "\n" * bool(streamed) + run["reply"]
+        rest = not_yet_shown(run["reply"], streamed)
+        rest = f"\n{rest}" if rest and streamed else rest
         show(rest, end="" if (streamed + rest).endswith("\n") else "\n")
     if run["outcome"] != "ok":
         from prime.runs import failure_of

@@ -53,7 +53,7 @@ def bank(zoo, kind, **fields):
 
 
 def test_correct_one_soul_and_the_fleet_learns(zoo, model):
-    related = "Draft a post that announces the release date."
+    related = "Draft a post with the release date in the usual format."
     id = zoo.cli("correct", "Scribe", DATES).stdout.strip()
     assert DATES in prompt_of(zoo, model, "herald", related)
     prompt_of(zoo, model, "herald", "Write a haiku about rain.")
@@ -90,17 +90,6 @@ def test_a_hot_lesson_is_in_a_conversation_once_and_leaves_it_when_retracted(zoo
         assert prompt_of(zoo, model, "sage", "And the weather?", thread=thread).count("Sign posts") == 1
     zoo.call("retract_lesson", id=lesson["id"])
     assert "Sign posts" not in prompt_of(zoo, model, "sage", "And now?", thread=thread)
-
-
-def test_a_correction_in_a_conversation_is_spotted_and_a_repeat_is_a_missed_learning(zoo, model):
-    text = "No, that's wrong: distances go in kilometres."
-    run = zoo.ask("scribe", text)
-    assert model.requests[-1].last.startswith(text)
-    assert "given this correction 2 times" in prompt_of(zoo, model, "sage", text)
-    (lesson,) = zoo.call("lessons")
-    assert bank(zoo, "corrections-raw", session_id=run["thread"])[0]["matched_signals"] == ["no,", "that's wrong"]
-    assert bank(zoo, "missed-learnings", pattern=lesson["id"])[0]["agent"] == "sage"
-    assert not [cause for cause in zoo.alerts() if cause.startswith("unfiled")]
 
 
 def test_only_the_operator_can_correct(zoo, model):
@@ -186,11 +175,13 @@ def test_three_failed_turns_trip_the_breaker_until_the_operator_clears_it(zoo, m
             assert "breaker:sage" not in zoo.alerts()
             zoo.ask("sage")
         for _ in range(2):
-            prompt = prompt_of(zoo, model, "sage", "How much flour?")
+            prompt = prompt_of(zoo, model, "sage", "How do I measure flour?")
             assert "Circuit breaker" in prompt and "grams" not in prompt
         assert "zoo breaker clear sage" in zoo.alerts()["breaker:sage"]
         zoo.call("clear_breaker", soul="sage")
-        assert "grams" in prompt_of(zoo, model, "sage", "How much flour?") and "breaker:sage" not in zoo.alerts()
+        assert (
+            "grams" in prompt_of(zoo, model, "sage", "How do I measure flour?") and "breaker:sage" not in zoo.alerts()
+        )
 
 
 def test_addressing_a_soul_needs_a_signal_that_was_really_sent(zoo, model):

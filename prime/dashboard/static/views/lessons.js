@@ -22,7 +22,7 @@ export default function lessons({ query: { find = "" } }) {
       h("p.said", lesson.text),
       h("p.dim",
         `Source: ${brief(lesson.source)}`, " · ", ago(Date.parse(lesson.ts) / 1000),
-        lesson.strikes > 0 && ` · ${count(lesson.strikes, "strike")}`, " ", lesson.hot && pill("alert", "hot"))),
+        lesson.strikes > 0 && ` · ${count(lesson.strikes, "strike")}`, lesson.only && ` · for ${lesson.only} alone`, " ", lesson.hot && pill("alert", "hot"))),
     action("Retract", () => retract(lesson), { id: `retract ${lesson.id}`, kind: "danger" }));
 
   function nothing(found) {
