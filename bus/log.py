@@ -42,6 +42,13 @@ SCHEMA = Schema(
             reason TEXT NOT NULL, at REAL NOT NULL)
         """,
         "ALTER TABLE signals ADD COLUMN volume INTEGER NOT NULL DEFAULT 0",  # The bytes of all data up to this signal.
+        """
+        ALTER TABLE signals ADD COLUMN private INTEGER NOT NULL DEFAULT 0;
+        UPDATE signals SET private = 1 WHERE type != 'task_complete' AND thread IN (
+            SELECT thread FROM signals WHERE type = 'request' AND principal != 'local' AND hops = 0
+            AND (json_type(data, '$.text') IS NOT NULL OR json_type(data, '$.duty') IS NOT 'true'));
+        CREATE INDEX private_signals ON signals (thread) WHERE private
+        """,
     ],
 )
 
@@ -106,6 +113,13 @@ class SignalLog:
         found = self._db.value("SELECT thread FROM signals WHERE thread >= ? ORDER BY thread LIMIT 1", start)
         return str(found) if found and found.startswith(start) else start
 
+    def is_private(self, thread: str) -> bool:
+        return bool(self._db.value("SELECT 1 FROM signals WHERE thread = ? AND private LIMIT 1", thread))
+
+    def private_among(self, seqs: list[int]) -> set[int]:
+        sql = "SELECT seq FROM signals WHERE private AND seq IN (SELECT value FROM json_each(?))"
+        return {seq for (seq,) in self._db.run(sql, to_json(seqs))}
+
     def is_open_to(self, thread: str, peer: str) -> bool:
         """Whether the thread is new here, or has crossed to or from the peer, named as `@peer`."""
         exists = "SELECT 1 FROM signals WHERE thread = ?1"
@@ -131,6 +145,8 @@ class SignalLog:
             if signals and (alone or size > BATCH_BYTES):
                 break
             (row,) = self._db.rows("SELECT * FROM signals WHERE seq = ?", head["seq"])
+            if signals and signals[heads[0]["seq"]].private != row["private"]:
+                break  # What a run sends follows one signal of its batch, and is as private as that one.
             signals[head["seq"]] = _signal(row)
             size += len(row["data"])
             if alone:
@@ -210,10 +226,12 @@ _SAME_NAME = ("id", "type", "sender", "timestamp", "principal", "origin", "threa
 def _columns(signal: Signal) -> Row:
     event = to_json(signal.event) if signal.event else None
     plain = {name: getattr(signal, name) for name in _SAME_NAME}
-    return plain | {"recipient": signal.to, "data": to_json(signal.data), "event": event}
+    return plain | {"recipient": signal.to, "data": to_json(signal.data), "event": event, "private": signal.private}
 
 
 def _signal(row: Row) -> Signal:
     event = json.loads(row["event"]) if row["event"] else None
     plain = {name: row[name] for name in _SAME_NAME}
-    return Signal(**plain, to=row["recipient"], data=json.loads(row["data"]), event=event)
+    return Signal(
+        **plain, to=row["recipient"], data=json.loads(row["data"]), event=event, private=bool(row.get("private"))
+    )

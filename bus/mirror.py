@@ -1,4 +1,4 @@
-"""Copies each signal into the shared folders, for people and scripts to read."""
+"""Copies each signal that is not private into the shared folders, for people and scripts to read."""
 
 import asyncio
 import json
@@ -24,12 +24,18 @@ class Mirror:
     def __init__(self, db: Database, log: SignalLog, shared: Folder) -> None:
         self._db, self._log, self._shared = db, log, shared
         self._written = 0
+        self.copies_private = False
+        self._may_hold_private = True  # An earlier version, or another setting, may have copied some.
         db.migrate(SCHEMA)
 
     async def catch_up(self) -> None:
         """What comes meanwhile is left for the next call, or a steady stream would be copied one by one."""
+        if self._may_hold_private and not self.copies_private:
+            await self._withdraw_private()
+        self._may_hold_private = self.copies_private
         while batch := self._log.search(after=self._db.value("SELECT seq FROM mirrored"), limit=BATCH):
-            await asyncio.to_thread(write_copies, self._shared, batch)
+            wanted = {seq: signal for seq, signal in batch.items() if self.copies_private or not signal.private}
+            await asyncio.to_thread(write_copies, self._shared, wanted)
             self._db.run("UPDATE mirrored SET seq = ?", max(batch))
             self._written += len(batch)
             if self._written >= KEEP_FILES:
@@ -41,6 +47,17 @@ class Mirror:
         """Remove our copies that are older than `before` or beyond a folder's limit, and nobody else's files."""
         self._written = 0
         await asyncio.to_thread(self._prune, before)
+
+    async def _withdraw_private(self) -> None:
+        def find() -> dict[str, int]:
+            names = ((folder, name) for folder in self._folders() for name in self._shared.names(folder))
+            return {f"{folder}/{name}": int(copy[1]) for folder, name in names if (copy := COPY_NAME.fullmatch(name))}
+
+        copies = await asyncio.to_thread(find)
+        private = self._log.private_among(list(copies.values()))
+        for path in (path for path, seq in copies.items() if seq in private):
+            with suppress(Missing):
+                await asyncio.to_thread(self._shared.remove, path)
 
     def _prune(self, before: float) -> None:
         for folder in self._folders():

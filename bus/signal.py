@@ -44,12 +44,18 @@ class Signal:
     origin: str = ""  # Who began this chain of requests, and so whose grant bounds it.
     thread: str = ""
     hops: int = 0
+    private: bool = False  # It follows from what a person said to a soul, and so stays out of the shared folder.
     urgent: bool = False  # The operator waits, so a peer refuses what it cannot start now. It is not stored.
 
     @property
     def text(self) -> str:
         text = self.data.get("text")
         return text if isinstance(text, str) else ""
+
+    @property
+    def is_talk(self) -> bool:
+        """Whether it is a request in words, and not only for a duty."""
+        return self.type == "request" and ("text" in self.data or self.data.get("duty") is not True)
 
     def as_json(self) -> dict[str, Any]:
         """The form in signal files, in `zoo signals --json` and in a duty's hands."""
@@ -62,6 +68,7 @@ class Signal:
             "id": self.id,
             "thread": self.thread,
             "hops": self.hops,
+            "private": self.private,
             "verified": self.event is not None,
             "event": self.event,
         }

@@ -19,6 +19,7 @@ SCHEMA = Schema(
         CREATE UNIQUE INDEX open_alerts ON alerts (cause) WHERE cleared IS NULL
         """,
         "ALTER TABLE alerts ADD COLUMN work TEXT",
+        "ALTER TABLE alerts ADD COLUMN private INTEGER NOT NULL DEFAULT 0",
     ],
 )
 
@@ -39,18 +40,20 @@ class Alerts:
         fault: bool = False,
         seconds: float | None = None,
         work: str | None = None,
+        private: bool = False,
     ) -> None:
         """Raise an alert, or update the open one. A `fault` makes the Zoo unhealthy. `seconds` lets it lapse.
 
         The text is all that most readers see, so it is made to name the soul. `work` is kept for `raised_by`.
+        A `private` text may quote a conversation, and is shown only to the operator.
         """
         is_named = not soul or re.search(rf"(?<![\w/.-]){re.escape(soul)}(?![\w/`-])", text[:200], re.IGNORECASE)
         now, text = self._clock.now(), one_line(text if is_named else f"{soul}: {text}", 600)
         expires = seconds and now + seconds
-        sql = "UPDATE alerts SET text = ?, expires = ?, work = ? WHERE cause = ? AND cleared IS NULL"
-        if not self._db.run(sql, text, expires, work, cause).rowcount:
+        sql = "UPDATE alerts SET text = ?, expires = ?, work = ?, private = ? WHERE cause = ? AND cleared IS NULL"
+        if not self._db.run(sql, text, expires, work, private, cause).rowcount:
             alert = {"cause": cause, "soul": soul, "text": text, "fault": fault, "since": now}
-            self._db.insert("alerts", **alert, expires=expires, work=work)
+            self._db.insert("alerts", **alert, expires=expires, work=work, private=private)
             log.warning("alert %s: %s", cause, text)
             self._db.after_commit(lambda: self._events.alert.publish(alert))
             self._changed()
@@ -77,6 +80,9 @@ class Alerts:
     def open(self) -> list[Row]:
         rows = self._db.rows("SELECT cause, soul, text, fault, since FROM alerts WHERE cleared IS NULL ORDER BY cause")
         return [row | {"fault": bool(row["fault"])} for row in sorted(rows, key=lambda row: row["since"])]
+
+    def private_texts(self) -> set[str]:
+        return {text for (text,) in self._db.run("SELECT text FROM alerts WHERE private")}
 
     def raised_by(self, prefix: str) -> dict[str, str | None]:
         """Maps each open cause that starts with `prefix` to the work that raised it."""

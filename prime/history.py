@@ -82,7 +82,7 @@ def mail(db: Database, now: float, after_letter: int) -> dict[str, list[Row]]:
 def use_of_grants(db: Database, since: float) -> dict[str, Any]:
     used = db.rows("SELECT DISTINCT soul, cap FROM audit WHERE event IN ('call', 'waiting') AND at >= ?", since)
     denials = db.rows(
-        """SELECT soul, cap, count(*) AS count, max(at) AS at, detail FROM audit
+        """SELECT soul, cap, count(*) AS count, max(at) AS at, detail, run FROM audit
         WHERE event = 'denied' AND at >= ? GROUP BY soul, cap ORDER BY count DESC LIMIT ?""",
         *(since, MOST_LISTED),
     )

@@ -31,7 +31,7 @@ def record(alerts: Alerts, delivery: Delivery, run: int, outcome: str, result: R
     """Brings the alerts up to date with a run whose signal will not be tried again."""
     soul, work = delivery.soul, work_of(delivery)
     if delivery.kind == "duty" and outcome in ("ok", "partial"):
-        _replace_duty_alerts(alerts, soul, work, result.alerts or {})
+        _replace_duty_alerts(alerts, soul, work, result.alerts or {}, delivery.cause.private)
     cause, error = f"failing:{soul}:{work}", result.error or ""
     is_scheduled = delivery.cause.principal == PRIME and delivery.cause.type == "request"
     is_awaited = delivery.cause.type == "request" and not is_scheduled  # Then the response names the failure.
@@ -40,7 +40,8 @@ def record(alerts: Alerts, delivery: Delivery, run: int, outcome: str, result: R
         alerts.clear(cause)
     elif is_due and not _is_reported(alerts, soul, error):
         text = f"Run {run} of {soul} {'partly failed' if outcome == 'partial' else 'failed'}: {error}"
-        alerts.hold(cause, text, soul=soul, seconds=None if is_scheduled or work == DUTY else ONE_OFF_SECONDS)
+        seconds = None if is_scheduled or work == DUTY else ONE_OFF_SECONDS
+        alerts.hold(cause, text, soul=soul, seconds=seconds, private=delivery.cause.private)
 
 
 def clear_moot(alerts: Alerts, settings: Settings) -> None:
@@ -56,7 +57,7 @@ def clear_moot(alerts: Alerts, settings: Settings) -> None:
             alerts.clear(cause)
 
 
-def _replace_duty_alerts(alerts: Alerts, soul: str, work: str, texts: dict[str, str]) -> None:
+def _replace_duty_alerts(alerts: Alerts, soul: str, work: str, texts: dict[str, str], private: bool) -> None:
     """The plain duty speaks for all of the soul's work. A run with arguments speaks only for those arguments."""
     prefix = f"duty:{soul}:"
     raised_by = {cause.removeprefix(prefix): by or DUTY for cause, by in alerts.raised_by(prefix).items()}
@@ -64,7 +65,8 @@ def _replace_duty_alerts(alerts: Alerts, soul: str, work: str, texts: dict[str, 
         if cause not in texts and work in (by, DUTY):
             alerts.clear(prefix + cause)
     for cause, text in texts.items():
-        alerts.hold(prefix + cause, text, soul=soul, work=DUTY if raised_by.get(cause) == DUTY else work)
+        by = DUTY if raised_by.get(cause) == DUTY else work
+        alerts.hold(prefix + cause, text, soul=soul, work=by, private=private)
 
 
 def _is_reported(alerts: Alerts, soul: str, error: str) -> bool:

@@ -31,6 +31,7 @@ class _Envelope(_Strict):
     thread: str = Field(pattern=_ID)
     hops: int = Field(ge=0, le=1000)
     urgent: bool = False
+    private: bool = False
 
 
 def holder(peer: str) -> str:
@@ -44,7 +45,7 @@ def peer_of(address: str) -> str:
 
 
 def enclose(signal: Signal) -> Body:
-    stamps = {"thread": signal.thread, "hops": signal.hops, "urgent": signal.urgent}
+    stamps = {"thread": signal.thread, "hops": signal.hops, "urgent": signal.urgent, "private": signal.private}
     if signal.event:
         return {"signal": stamps | {"event": signal.event}}
     plain = {name: getattr(signal, name) for name in ("id", "type", "to", "timestamp")}
@@ -62,7 +63,7 @@ def open_envelope(peer: str, untrusted: object) -> Signal:
         raise ZooError("the signal's date is thousands of years away")
     signal = replace(signal, sender=f"{signal.sender}@{peer}", to=signal.to.partition("@")[0])
     check_content(signal.type, signal.to, signal.data)
-    stamps = envelope.model_dump(include={"thread", "hops", "urgent"})
+    stamps = envelope.model_dump(include={"thread", "hops", "urgent", "private"})
     return replace(signal, principal=holder(peer), origin=holder(peer), **stamps)
 
 

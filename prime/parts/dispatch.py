@@ -215,7 +215,8 @@ class Dispatch(Part):
     def _bury(self, delivery: Delivery, why: str) -> None:
         self.zoo.signals.bury(delivery, why, self.zoo.clock.now())
         text = f"A signal to {delivery.soul} became a dead letter: {why}. See `zoo signals --dead`."
-        self.zoo.alerts.hold(f"dead-letter:{delivery.soul}", text, soul=delivery.soul, seconds=86400)
+        soul, private = delivery.soul, delivery.cause.private
+        self.zoo.alerts.hold(f"dead-letter:{soul}", text, soul=soul, seconds=86400, private=private)
 
     def _conclude(self, attempt: Attempt, outcome: str, result: Result) -> None:
         run, delivery, post = attempt.run, attempt.delivery, self.zoo.part(Post)

@@ -16,6 +16,7 @@ from prime.part import Part
 from prime.parts.auditing import Auditing
 from prime.parts.authority import Authority
 from prime.parts.fleet import Fleet
+from prime.parts.privacy import Privacy
 from prime.parts.status import Status
 from prime.sandbox import landlock
 
@@ -27,8 +28,13 @@ class Facts(Part):
     def supplies(self) -> Mapping[str, object]:
         return {"facts": self}
 
+    @property
+    def _privacy(self) -> Privacy:
+        """Souls write what they learn here into the wiki."""
+        return self.zoo.part(Privacy)
+
     def fleet_status(self) -> dict[str, Any]:
-        status = self.zoo.part(Status).snapshot()
+        status = self._privacy.status(self.zoo.part(Status).snapshot())
         souls = [{key: value for key, value in soul.items() if key not in ("pid", "npub")} for soul in status["souls"]]
         for soul in souls:
             soul.update(self.zoo.settings.souls[soul["name"]].model_dump(include={"about", "aliases"}))
@@ -50,16 +56,17 @@ class Facts(Part):
         return await asyncio.to_thread(self._host)
 
     async def activity(self, days: float, until: float | None) -> dict[str, Any]:
-        return await self._read(history.activity, *self._span(days, until))
+        return self._privacy.activity(await self._read(history.activity, *self._span(days, until)))
 
     async def day_by_day(self, days: int) -> list[dict[str, Any]]:
-        return await self._read(history.day_by_day, self.zoo.clock.now(), days)
+        return list(map(self._privacy.activity, await self._read(history.day_by_day, self.zoo.clock.now(), days)))
 
     async def traffic(self, days: float, until: float | None) -> list[dict[str, Any]]:
         return await self._read(history.traffic, *self._span(days, until))
 
     async def mail(self, after_letter: int) -> dict[str, Any]:
-        return await self._read(history.mail, self.zoo.clock.now(), after_letter)
+        mail = await self._read(history.mail, self.zoo.clock.now(), after_letter)
+        return mail | {"dead": self._privacy.dead_letters(mail["dead"])}
 
     def thread_of(self, run: Run) -> list[dict[str, Any]]:
         signals = self.zoo.signals.search(thread=run.thread).values()
@@ -75,10 +82,11 @@ class Facts(Part):
 
     async def security(self) -> dict[str, Any]:
         zoo = self.zoo
+        use = await self._read(history.use_of_grants, zoo.clock.now() - zoo.settings.oversight.keep_days * DAY)
         return {
             "open_files": await asyncio.to_thread(exposure.open_to_others, zoo.roots),
             "secrets": await asyncio.to_thread(exposure.shared_secrets, zoo.roots, zoo.mask),
-            "use": await self._read(history.use_of_grants, zoo.clock.now() - zoo.settings.oversight.keep_days * DAY),
+            "use": use | {"denials": self._privacy.of_runs(use["denials"], "detail")},
             "audit": await zoo.part(Auditing).verify_audit(),
             "sandbox": {"enforced": zoo.mode.sandboxed, "landlock": landlock.abi(), "root": os.geteuid() == 0},
         }

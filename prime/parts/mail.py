@@ -39,6 +39,8 @@ class Mail(Part):
         zoo.events.signal.listen(self._to_copy.ring)
 
     def reload(self) -> None:
+        self._mirror.copies_private = self.zoo.settings.oversight.copy_private_signals
+        self._to_copy.ring()
         self._next_sweep = 0
         self._to_collect.ring()
 

@@ -13,6 +13,7 @@ from bus.signal import BROADCAST, LOCAL, MAX_DATA_BYTES, NAME, OPERATOR, PRIME, 
 from identities.errors import Denied, UsageError, ZooError
 from identities.text import to_json
 from prime.part import Part, bus_operation, control
+from prime.parts.privacy import Privacy
 from prime.settings.sections.peers import PeerSettings
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ class Post(Part):
         if to != BROADCAST and not may_ask(self.zoo.grants.scope(LOCAL, "ask"), to):
             self.zoo.audit.record(LOCAL, "denied", "ask", "signal_send", f"a dropped file may not signal {to}")
             raise Denied(f"a dropped file may not signal {to}; see local.caps.ask in zoo.toml")
+        if self.zoo.signals.is_private(signal.id):
+            raise Denied(f"the id {signal.id} belongs to a conversation; give this signal a new id, or none")
         self.submit(replace(signal, to=to, principal=LOCAL, thread=signal.id))
 
     @control
@@ -113,8 +116,9 @@ class Post(Part):
         return self._record(signal, {request.principal: "answer"} if heard else {}, refusable=False)
 
     def report_done(self, soul: str, cause: Signal, data: dict[str, Any]) -> None:
+        """Broadcast that a run has ended. That says nothing of its subject, so it is never private."""
         signal = self._following(cause, self._sign(soul, "task_complete", BROADCAST, data))
-        self._record(signal, dict.fromkeys(self._listeners(signal), "notice"), refusable=False)
+        self._append(signal, dict.fromkeys(self._listeners(signal), "notice"), refusable=False)
 
     def report_post(self, run: Run, data: dict[str, Any]) -> None:
         """It wakes nobody, and puts the post among the soul's sent signals."""
@@ -143,6 +147,12 @@ class Post(Part):
         return [name for name, soul in fleet.items() if signal.type in soul.listens and name != signal.principal]
 
     def _record(self, signal: Signal, routes: dict[str, Kind], *, refusable: bool) -> Signal:
+        """Store a signal. A thread is private from the first words of anyone but a soul or a dropped file."""
+        is_from_a_person = signal.principal != LOCAL and signal.principal not in self.zoo.settings.fleet
+        is_private = (is_from_a_person and signal.is_talk) or self.zoo.signals.is_private(signal.thread)
+        return self._append(replace(signal, private=signal.private or is_private), routes, refusable=refusable)
+
+    def _append(self, signal: Signal, routes: dict[str, Kind], *, refusable: bool) -> Signal:
         def tell() -> None:
             self.waiting.update(routes)
             for soul in routes:
@@ -172,6 +182,7 @@ class Post(Part):
         return self.zoo.key_of(soul).public
 
     def _broadcast_alert(self, alert: dict[str, Any]) -> None:
+        alert = self.zoo.part(Privacy).alerts([alert])[0]
         self.announce("alert", BROADCAST, {key: alert[key] for key in ("cause", "text", "soul")})
 
 

@@ -58,7 +58,7 @@ class Review(Part):
     def drifted(self, run: Run, text: str) -> None:
         self.zoo.part(Turns).violation(run, "drift", text)
         alert = f"The reviewer of run {run.id} says that {run.soul} drifted from its orders: {text}"
-        self.zoo.alerts.hold(f"drift:{run.soul}", alert, soul=run.soul, seconds=86400)
+        self.zoo.alerts.hold(f"drift:{run.soul}", alert, soul=run.soul, seconds=86400, private=True)
 
     async def serve(self) -> None:
         while True:

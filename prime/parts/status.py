@@ -15,6 +15,7 @@ from prime.part import Part, control
 from prime.parts.dispatch import Dispatch
 from prime.parts.fleet import Fleet
 from prime.parts.post import Post
+from prime.parts.privacy import Privacy
 from prime.supervision.locks import supervisor_pid
 from prime.tasks import Bell
 
@@ -95,7 +96,7 @@ class Status(Part):
                 await asyncio.sleep(max(QUIET_SECONDS, QUIET_SECONDS_A_SOUL * len(self.zoo.settings.fleet)))
                 await self._bell.wait(until_tick(self.zoo.settings.oversight.heartbeat_seconds))
         except asyncio.CancelledError:
-            self._writer.submit(self._save, self._files(stopped(self.snapshot()))).result()
+            self._writer.submit(self._save, *self._files(stopped(self.snapshot()))).result()
             raise
 
     def _entry(self, name: str, queued: int) -> dict[str, Any]:
@@ -118,16 +119,20 @@ class Status(Part):
         }
 
     async def _write(self, status: dict[str, Any]) -> dict[str, Any]:
-        await asyncio.wrap_future(self._writer.submit(self._save, self._files(status)))
+        await asyncio.wrap_future(self._writer.submit(self._save, *self._files(status)))
         return status
 
-    def _files(self, status: dict[str, Any]) -> dict[str, str]:
-        souls = {e["name"]: e | {"memory": self.zoo.runs.memory(e["name"])} for e in status["souls"]}
-        return {name: json.dumps(value) + "\n" for name, value in (souls | {"dashboard": status}).items()}
+    def _files(self, status: dict[str, Any]) -> tuple[str, dict[str, str]]:
+        """Give the whole status, for `run/`, and by name the files for the shared folder."""
+        privacy = self.zoo.part(Privacy)
+        shared = privacy.status(status)
+        souls = {entry["name"]: entry | {"memory": privacy.memory(entry["name"])} for entry in shared["souls"]}
+        files = {name: json.dumps(value) + "\n" for name, value in (souls | {"dashboard": shared}).items()}
+        return json.dumps(status) + "\n", files
 
-    def _save(self, files: dict[str, str]) -> None:
+    def _save(self, whole: str, files: dict[str, str]) -> None:
         with suppress(ZooError):  # The mail part reports a missing or full disk.
-            Folder(self.zoo.home.run, 0o600).write("status.json", files["dashboard"].encode(), sync=False)
+            Folder(self.zoo.home.run, 0o600).write("status.json", whole.encode(), sync=False)
             for name, text in files.items():
                 if self._written.get(name) != text or not self.zoo.shared.exists(f"state/{name}.json"):
                     self.zoo.shared.write(f"state/{name}.json", text.encode(), sync=False)

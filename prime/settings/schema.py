@@ -92,6 +92,7 @@ class Oversight(Table):
     max_restarts: int = Field(5, ge=0, le=10_000)
     restart_window_seconds: float = Field(300, gt=0)
     keep_days: int = Field(30, ge=1)
+    copy_private_signals: bool = False  # Into shared-rw, like the others.
 
 
 class Job(Table):

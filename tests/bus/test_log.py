@@ -5,7 +5,7 @@ import pytest
 
 from bus import mirror
 from bus.database import Database, Schema
-from bus.log import SignalLog
+from bus.log import SCHEMA, SignalLog
 from bus.signal import Signal
 from identities.errors import UsageError, ZooError
 from identities.folder import Folder
@@ -114,3 +114,33 @@ def test_a_migration_is_whole_and_a_newer_format_is_refused(db):
     db.migrate(Schema("t", [first, "ALTER TABLE t ADD m"]))
     with pytest.raises(UsageError, match="Upgrade"):
         db.migrate(Schema("t", [first]))
+
+
+def test_a_batch_is_all_private_or_all_not(db):
+    log = SignalLog(db)
+    for n, private in enumerate([False, True, True, False]):
+        log.append(replace(signal(str(n)), private=private), {"scribe": "notice"}, 0)
+    batches = []
+    while delivery := log.next_delivery("scribe"):
+        batches.append([found.id for found in delivery.signals.values()])
+        log.acknowledge(delivery)
+    assert batches == [["0"], ["1", "2"], ["3"]]
+
+
+def test_an_upgrade_finds_the_earlier_conversations_and_takes_their_copies_back(db, tmp_path):
+    db.migrate(Schema("bus", SCHEMA.steps[:2]))
+    stored = [
+        ("request", "operator", "ask", 0, '{"text": "Mine?"}'),
+        ("response", "sage", "ask", 1, '{"text": "Yours."}'),
+        ("task_complete", "sage", "ask", 1, "{}"),
+        ("request", "prime", "duty", 0, '{"duty": true}'),
+        ("request", "sage", "duty", 1, '{"text": "From a duty."}'),
+        ("request", "local", "file", 0, '{"text": "From a script."}'),
+    ]
+    shared = Folder(tmp_path)
+    for seq, (type, principal, thread, hops, data) in enumerate(stored, 1):
+        row = {"type": type, "principal": principal, "thread": thread, "hops": hops, "data": data, "id": seq}
+        db.insert("signals", **row, sender=principal, recipient="sage", timestamp=0, origin="", received=0)
+        shared.write(f"inbox/sage/zoo-{seq:012}-{type}.json", data.encode())
+    asyncio.run(mirror.Mirror(db, SignalLog(db), shared).catch_up())
+    assert sorted(int(name.split("-")[1]) for name in shared.names("inbox/sage")) == [3, 4, 5, 6]

@@ -66,6 +66,12 @@ def on_request(work: Work, signal: dict[str, Any]) -> str:
     read = list(dict.fromkeys(found[1] for result in results if (found := _READ.match(result))))
     if not read:
         return answer
+    if work.options["file_private_answers"] or not signal.get("private"):
+        _file_answer(work, signal, answer, read)
+    return "\n".join([answer, "", "Sources:", *(f"- {url}" for url in read)])
+
+
+def _file_answer(work: Work, signal: dict[str, Any], answer: str, read: list[str]) -> None:
     question = str(signal["data"]["text"])
     with suppress(Denied):  # The answer stands, also where it cannot be filed.
         sources = markdown.section("Sources", markdown.bullets(markdown.link(url, url) for url in read))
@@ -74,4 +80,3 @@ def on_request(work: Work, signal: dict[str, Any]) -> str:
         )
         write(work, f"{ANSWERS}/{slug(question)}-{fingerprint(signal['id'])}.md", text)
         keep_newest(work, ANSWERS, ANSWERS_KEPT, FINGERPRINTED)
-    return "\n".join([answer, "", "Sources:", *(f"- {url}" for url in read)])

@@ -80,6 +80,7 @@ def _entry(work: Work, signal: dict[str, Any]) -> str:
     data = signal["data"]
     is_report = signal["signal"] == "task_complete" and data.keys() == {"run", "outcome"}
     text = f"run {data['run']} {data['outcome']}" if is_report else data.get("text") or to_json(data)
+    text = "(in a private conversation)" if signal.get("private") else text
     sender = markdown.inert(signal["from"], 64) + ("" if signal["verified"] else " (unverified)")
     is_believed = signal["verified"] and 0 < signal["timestamp"] < work.now.timestamp()
     when = datetime.fromtimestamp(signal["timestamp"], work.now.tzinfo) if is_believed else work.now
