@@ -27,13 +27,20 @@ SCHEMA = Schema(
             origin TEXT NOT NULL, helper TEXT NOT NULL, asked REAL NOT NULL, expires REAL NOT NULL,
             state TEXT NOT NULL, decided REAL, result TEXT);
         CREATE INDEX approvals_by_state ON approvals (state, soul)
+        """,
         """
+        ALTER TABLE approvals ADD COLUMN provenance TEXT NOT NULL DEFAULT '';
+        ALTER TABLE approvals ADD COLUMN reason TEXT NOT NULL DEFAULT ''
+        """,
     ],
 )
 
 
 class Approvals:
-    """`pending` becomes `denied`, `expired` or `replaced`; or `running`, and then `done`, `failed` or `unknown`."""
+    """Stores each call that needs approval, with its state.
+
+    `pending` becomes `denied`, `expired`, `withdrawn` or `replaced`; or `running`, and then `unknown` or a `Verdict`.
+    """
 
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db, self._clock = db, clock
@@ -41,7 +48,7 @@ class Approvals:
         self.on_request: Callable[[], None] = lambda: None
         db.migrate(SCHEMA)
 
-    def request(self, run: Run, cap: str, method: str, arguments: dict[str, object]) -> int:
+    def request(self, run: Run, cap: str, method: str, arguments: dict[str, object], provenance: str = "") -> int:
         """Asking again for a call that still waits gives the same approval, so a retried run adds none."""
         text = to_json(arguments)
         if len(text) > MAX_CHARS:
@@ -53,7 +60,8 @@ class Approvals:
             raise Busy(f"{MAX_PENDING} calls of {run.soul} already wait for the operator")
         cause = {"run": run.id} | {name: getattr(run, name) for name in _CAUSE}
         times = {"asked": (now := self._clock.now()), "expires": now + self.lifetime}
-        id = self._db.insert("approvals", **cause, **times, cap=cap, method=method, arguments=text, state="pending")
+        call = {"cap": cap, "method": method, "arguments": text, "provenance": provenance}
+        id = self._db.insert("approvals", **cause, **times, **call, state="pending")
         self._db.after_commit(self.on_request)
         return id
 
@@ -77,16 +85,16 @@ class Approvals:
             raise UsageError(f"there is no approval {id}; `zoo approvals` lists those that wait")
         return _shown(row)
 
-    def move(self, id: int, old: str, new: str, result: str | None = None) -> Row:
+    def move(self, id: int, old: str, new: str, result: str | None = None, reason: str = "") -> Row:
         found = self.get(id)
         if found["state"] != old:
             raise ZooError(f"approval {id} is already {found['state']}")
-        sql = "UPDATE approvals SET state = ?, decided = ?, result = ? WHERE id = ?"
-        self._db.run(sql, new, self._clock.now(), result, id)
+        sql = "UPDATE approvals SET state = ?, decided = ?, result = ?, reason = ? WHERE id = ?"
+        self._db.run(sql, new, self._clock.now(), result, reason, id)
         return self.get(id)
 
     def prune(self, before: float) -> None:
-        self._db.run("DELETE FROM approvals WHERE decided < ? AND state != 'running'", before)
+        self._db.run("DELETE FROM approvals WHERE decided < ? AND state NOT IN ('running', 'queued')", before)
 
 
 def run_of(approval: Row) -> Run:
@@ -94,8 +102,17 @@ def run_of(approval: Row) -> Run:
     return Run(approval["run"], **{name: approval[name] for name in _CAUSE})
 
 
+def ending_of(approval: Row) -> str:
+    """Says what became of a decided call, as the end of a sentence that names it."""
+    state, reason, result = approval["state"], approval["reason"], approval["result"] or ""
+    if state in ("queued", "refused"):  # The result is only a receipt.
+        return f"is {state}: {reason}"
+    return f"is {state}: {reason} {result}" if reason else f"is {state}: {result}"
+
+
 def _shown(row: Row) -> Row:
-    return row | {"arguments": json.loads(row["arguments"]), "detail": f"{row['method']} {_plain(row['arguments'])}"}
+    detail = "\n".join(filter(None, [f"{row['method']} {_plain(row['arguments'])}", _plain(row.get("provenance", ""))]))
+    return row | {"arguments": json.loads(row["arguments"]), "detail": detail}
 
 
 def _plain(text: str) -> str:

@@ -92,6 +92,15 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """What came of a call that returned. One that is `queued` or `refused` may still become `done`."""
+
+    state: Literal["done", "queued", "refused", "failed"]
+    reason: str = ""
+    is_imminent: bool = False  # Whether a queued call should be settled within moments.
+
+
+@dataclass(frozen=True)
 class Method:
     function: Callable[[Any, Call, Any], Awaitable[object]]
     is_tool: bool
@@ -184,6 +193,14 @@ class Capability:
 
     def permit(self, call: Call, method: str, args: Any) -> None:
         """Raise `Denied` unless the scope covers these arguments. It runs before approval, and again after."""
+
+    def provenance(self, run: Run, method: str, args: Any) -> str:
+        """Tell the operator, who is asked to approve this call, where its content comes from."""
+        return ""
+
+    def verdict(self, method: str, result: Any) -> Verdict:
+        """Say what has come of a call so far. Override it where returning is not yet success."""
+        return Verdict("done")
 
 
 @cache

@@ -112,6 +112,11 @@ class Gate:
         self._note_failure(run, cap, name, arguments, error)
         raise error_of(error.kind, self._mask(str(error))) from None
 
+    def note_if_lacking(self, soul: str, cap: str, name: str) -> None:
+        """Audit the refusal of work that needs a capability, and that is turned away before any call is made."""
+        if not self._grants.live(soul, cap):
+            self._audit.record(soul, "denied", cap, name, str(self._lacking(soul, cap, name)))
+
     async def end(self, run: Run) -> None:
         """Stop the run's calls, and wait until they have cleaned up and counted their cost."""
         effects = [effect for effect, flight in self._flights.items() if flight.run is run]
@@ -148,7 +153,8 @@ class Gate:
     def _defer(self, run: Run, cap: str, name: str, args: BaseModel) -> dict[str, object]:
         """A helper is gone before the answer comes, so its call inherits its grants, and never uses the soul's."""
         heir = run.helper and f"approval:{secrets.token_hex(4)}"
-        id = self._approvals.request(replace(run, helper=heir), cap, name, args.model_dump(mode="json"))
+        about = self._mask(self.capabilities[cap].provenance(run, name, args))
+        id = self._approvals.request(replace(run, helper=heir), cap, name, args.model_dump(mode="json"), about)
         if heir and self._approvals.get(id)["helper"] == heir:
             self._grants.bequeath(run.helper, heir)
         self._record(run, "waiting", cap, name, f"approval {id}: {_summary(args)}")

@@ -39,6 +39,7 @@ class Powerbox:
         """A soul reports a call that it holds no reference for, so that the operator sees what was tried."""
         name, arguments = (attempt.get("method"), attempt.get("arguments")) if isinstance(attempt, dict) else ("", 0)
         cap = next((key for key, cls in capabilities().items() if str(name) in cls.methods()), "none")
+        cap = "mcp" if str(name).startswith("mcp__") else cap  # Its methods are not declared, but a server's.
         return await self._gate.call(self._current_run(), cap, str(name), arguments)
 
     def _get(self, cap: object) -> Ref:

@@ -57,6 +57,10 @@ class Outbox:
         id: str | None = self._db.value("SELECT id FROM outbox WHERE once = ?", once)
         return id
 
+    def pieces_of(self, once: str) -> list[str]:
+        """Gives the ids of the events that were added with `once`, a colon and a number."""
+        return [id for (id,) in self._db.run("SELECT id FROM outbox WHERE once > ?1 || ':' AND once < ?1 || ';'", once)]
+
     def in_slot(self, slot: str | None) -> Event | None:
         event = self._db.value("SELECT event FROM outbox WHERE slot = ?", slot)
         return json.loads(event) if event else None

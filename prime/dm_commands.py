@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from bridges.approvals import ending_of
 from identities.errors import UsageError
 from identities.text import one_line, visible
 from prime.runs import failure_of
@@ -65,7 +66,7 @@ def _show_approvals(pending: list[dict[str, Any]]) -> str:
 
 
 def _show_decision(approval: dict[str, Any]) -> str:
-    return f"Approval {approval['id']} is {approval['state']}: {one_line(approval['result'] or '', 1000)}"
+    return f"Approval {approval['id']} {one_line(ending_of(approval), 1000)}"
 
 
 def _show_run(run: dict[str, Any]) -> str:

@@ -55,6 +55,7 @@ class Events:
         self.heartbeat: Topic[str] = Topic()
         self.turn_metrics: Topic[dict[str, Any]] = Topic()
         self.alert: Topic[dict[str, Any]] = Topic()
+        self.delivery: Topic[None] = Topic()  # What waited for another server was taken, refused or offered again.
         self._is_telling = False
 
     def changed_a_little(self) -> None:

@@ -53,6 +53,7 @@ class RelaySender:
             return
         if any(YIELDING not in old["tags"] for old in held):
             self._outbox.withdraw(event["id"])
+            self._zoo.events.delivery.publish(None)
         else:
             self._settle(relay.url, author, event, await relay.publish(event, self._credentials(author, event)))
 
@@ -68,4 +69,5 @@ class RelaySender:
         if not verdict.accepted:
             text = f"{url} refused an event of {author} (kind {event['kind']}): {verdict.reason}."
             self._zoo.alerts.hold(f"refused:{url}", f"{text} `zoo nostr retry` offers it again.", seconds=86400)
+        self._zoo.events.delivery.publish(None)
         self._zoo.events.changed.publish(None)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Protocol
 
 from pydantic import Field, field_validator
 
-from bridges.declare import Arguments, Call, Capability, Run, remote, tool
+from bridges.declare import Arguments, Call, Capability, Run, Verdict, remote, tool
 from identities.errors import Denied
 
 MAX_TEXT = 5000
@@ -40,6 +40,8 @@ class Actors(Protocol):
     async def publish(self, run: Run, content: Post) -> dict[str, str]:
         """Returns once the post and its deliveries are on the disk."""
 
+    def verdict(self, post: str) -> Verdict: ...
+
     def standing(self, soul: str) -> dict[str, Any]: ...
 
 
@@ -54,6 +56,9 @@ class ActivityPub(Capability):
         self._actors.require_actor(call.run.soul)
         if isinstance(args, Reply) and args.public > self._actors.asked_in_public(call.run.soul, args.note):
             raise Denied("that question was private, so its answer may not be public")
+
+    def verdict(self, method: str, result: dict[str, Any]) -> Verdict:
+        return self._actors.verdict(result["id"]) if method in self.always_ask else Verdict("done")
 
     @tool
     async def fediverse_post(self, call: Call, args: Post) -> dict[str, str]:

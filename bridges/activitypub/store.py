@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from bridges.declare import Verdict
 from bus.database import Database, Row, Schema
 from identities.errors import Busy
 
@@ -31,7 +32,12 @@ SCHEMA = Schema(
             id INTEGER PRIMARY KEY AUTOINCREMENT, soul TEXT NOT NULL, inbox TEXT NOT NULL, body TEXT NOT NULL,
             post TEXT, attempts INTEGER NOT NULL DEFAULT 0, due REAL NOT NULL DEFAULT 0, error TEXT);
         CREATE INDEX ap_deliveries_by_inbox ON ap_deliveries (inbox, id)
+        """,
         """
+        ALTER TABLE ap_posts ADD COLUMN delivered INTEGER NOT NULL DEFAULT 0;
+        ALTER TABLE ap_posts ADD COLUMN refusal TEXT;
+        CREATE INDEX ap_deliveries_by_post ON ap_deliveries (post)
+        """,
     ],
 )
 _SHOWN = "FROM ap_posts WHERE soul = ? AND public AND NOT deleted"
@@ -95,6 +101,30 @@ class Store:
             raise Busy(f"{MAX_DELIVERIES:,} deliveries to the fediverse wait already; see `zoo fediverse status`")
         for inbox in dict.fromkeys(inboxes):
             self._db.insert("ap_deliveries", soul=soul, inbox=inbox, body=body, post=post)
+
+    def settle(self, delivery: Row, refusal: str | None) -> None:
+        """Ends a delivery, and notes at its post whether the inbox took it."""
+        self._db.run("DELETE FROM ap_deliveries WHERE id = ?", delivery["id"])
+        sql = "UPDATE ap_posts SET delivered = delivered + (?1 IS NULL), refusal = coalesce(?1, refusal) WHERE id = ?2"
+        self._db.run(sql, refusal, delivery["post"])
+
+    def owed_to(self, inbox: str) -> list[Row]:
+        return self._db.rows("SELECT id, post FROM ap_deliveries WHERE inbox = ?", inbox)
+
+    def verdict(self, id: str) -> Verdict:
+        """A post is done once one inbox has it. With no follower, being served is all that can be done."""
+        post = self.post(id)
+        if post is None or post["deleted"]:
+            return Verdict("failed", "It was deleted before any inbox took it.")
+        if post["delivered"]:
+            return Verdict("done")
+        if owed := self._db.row("SELECT attempts, error FROM ap_deliveries WHERE post = ? ORDER BY attempts", id):
+            why = f" ({owed['error']})" if owed["error"] else ""
+            return Verdict("queued", f"No inbox has taken it yet{why}.", not owed["attempts"])
+        served = " It is still served in public." if post["public"] else ""
+        return (
+            Verdict("refused", f"No inbox took it: {post['refusal']}.{served}") if post["refusal"] else Verdict("done")
+        )
 
     def next_deliveries(self, limit: int) -> list[Row]:
         """The oldest for each inbox, so that each gets its activities in order. The soonest come first."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import Field
 
-from bridges.declare import Arguments, Call, Capability, Method, remote, tool
+from bridges.declare import Arguments, Call, Capability, Method, Verdict, remote, tool
 from bridges.files import mode_of
 from bridges.sandboxes import UNCONFINED, WORK, Finished, Mount, Program, Sandboxes
 from bridges.shell import recipes
@@ -67,6 +67,11 @@ class Shell(Capability):
                 if path and mode_of(self._files(call), path) not in modes:
                     fix = f"zoo config set 'souls.{soul}.caps.files.\"{path}\"' {modes[0]}"
                     raise Denied(f"the recipe {args.name} needs {path}, which {soul} does not hold. Run: {fix}")
+
+    def verdict(self, method: str, result: dict[str, Any]) -> Verdict:
+        if (status := result["status"]) == 0:
+            return Verdict("done")
+        return Verdict("failed", "It ran out of time." if status is None else f"It exited with status {status}.")
 
     @tool
     async def shell_run(self, call: Call, args: Command) -> dict[str, Any]:

@@ -49,6 +49,7 @@ class Courier:
         finally:
             self._busy.remove(delivery["inbox"])
             self._instance.owing.ring()
+            self._zoo.events.delivery.publish(None)
 
     async def _post(self, delivery: Row) -> None:
         """`Denied` is final. A 401 is not: it is what a server says that could not fetch our key just then."""
@@ -69,10 +70,12 @@ class Courier:
             sql = "UPDATE ap_deliveries SET attempts = attempts + 1, due = ?, error = ? WHERE id = ?"
             db.run(sql, self._zoo.clock.now() + RETRY_SECONDS[attempts], why, delivery["id"])
         else:
-            dropped = db.run("DELETE FROM ap_deliveries WHERE inbox = ?", delivery["inbox"]).rowcount
-            self._finish(delivery, "failed", f"{dropped} given up after {attempts + 1} tries: {why}")
+            with db.transaction():
+                for owed in (dropped := self._instance.store.owed_to(delivery["inbox"])):
+                    self._instance.store.settle(owed, why)
+                self._finish(delivery, "failed", f"{len(dropped)} given up after {attempts + 1} tries: {why}")
 
     def _finish(self, delivery: Row, event: str, note: str) -> None:
         with self._zoo.db.transaction():
-            self._zoo.db.run("DELETE FROM ap_deliveries WHERE id = ?", delivery["id"])
+            self._instance.store.settle(delivery, note if event == "failed" else None)
             self._zoo.audit.record(delivery["soul"], event, ActivityPub.key, "deliver", f"{delivery['inbox']}: {note}")

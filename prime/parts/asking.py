@@ -25,6 +25,7 @@ class Asking(Part):
             return await self.zoo.part(Peers).request(soul, {"text": text}, thread)
         name = self.zoo.settings.soul_named(soul)
         self.zoo.part(Fleet).require_free(name)
+        self.zoo.gate.note_if_lacking(name, "model", "model_complete")
         self.zoo.part(Models).require_usable(name)
         return await self._request(name, {"text": text}, emit, thread)
 

@@ -21,6 +21,7 @@ class Chatting(Part):
     async def chat(self, holder: str, soul: str, conversation: str, text: str, emit: Callable[[str], None]) -> str:
         zoo, name = self.zoo, self.zoo.settings.soul_named(soul)
         zoo.part(Fleet).require_free(name)
+        zoo.gate.note_if_lacking(name, "model", "model_complete")
         zoo.part(Models).require_usable(name)
         # The grant's number keeps a later export of the same name out of this one's conversations.
         grant = min(grant.id for grant in zoo.grants.all() if grant.holder == holder)

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from bridges.activitypub.capability import Post
+from bridges.activitypub.store import Store
 from bridges.dataspace.space import Fact
-from bridges.declare import Run
+from bridges.declare import Run, Verdict
 from identities.errors import Busy, Denied, UsageError, suggestion
 from prime.part import Part, control
 from prime.settings.sections.activitypub import ActivityPubSettings
@@ -66,6 +67,9 @@ class Fediverse(Part):
         id = self._running().publish(run, content)
         await self.zoo.db.synced()
         return {"status": "published", "id": id}
+
+    def verdict(self, post: str) -> Verdict:
+        return Store(self.zoo.db).verdict(post.rpartition("/")[2])
 
     def standing(self, soul: str) -> dict[str, Any]:
         return self._running().standing(soul)

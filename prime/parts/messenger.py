@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from bridges.declare import Run
+from bridges.declare import Run, Verdict
 from bus.database import Row, Schema
 from bus.outbox import MAX_WAITING
 from identities import dm
@@ -74,8 +74,15 @@ class Messenger(Part):
 
     async def send_for(self, run: Run, receiver: str, text: str, kinds: Sequence[int]) -> dict[str, str]:
         kind = kinds[0] if len(kinds) == 1 else EITHER
-        self.send(run.soul, receiver, text, kind, fingerprint(run, receiver, text))
-        return await self.zoo.part(Nostr).receipt()
+        self.send(run.soul, receiver, text, kind, once := fingerprint(run, receiver, text))
+        return await self.zoo.part(Nostr).receipt() | {"dm": once}
+
+    def verdict(self, dm: str) -> Verdict:
+        nostr = self.zoo.part(Nostr)
+        if self.zoo.db.value("SELECT 1 FROM dms_unsealed WHERE once > ?1 || ':' AND once < ?1 || ';'", dm):
+            return nostr.waiting()
+        pieces = nostr.outbox.pieces_of(dm)
+        return nostr.verdict(pieces) if pieces else Verdict("failed", "It was withdrawn before any relay took it.")
 
     def withdraw(self, receiver: str) -> None:
         self.zoo.db.run("DELETE FROM dms_unsealed WHERE receiver = ?", receiver)

@@ -2,12 +2,12 @@
 
 import asyncio
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from bridges.declare import Run
+from bridges.declare import Run, Verdict
 from bridges.publish import APP_DATA
 from bus.outbox import Outbox
 from bus.signal import PRIME
@@ -110,11 +110,30 @@ class Nostr(Part):
         await self.zoo.db.synced()
         return {"status": "queued" if self.settings.relays else "queued until a relay is set in nostr.relays"}
 
+    def verdict(self, event_ids: Sequence[str]) -> Verdict:
+        """Says how far these events have come. One relay's yes is enough, and a refusal needs the no of each."""
+        events = list(filter(None, map(self.outbox.get, event_ids)))
+        if not events or len(events) < len(event_ids):
+            return Verdict("failed", "It left the outbox unsent, since a newer event took its place.")
+        unsent = [event for event in events if not event["sent"]]
+        for refusals in (event["refused_by"] for event in unsent):
+            if refusals and refusals.keys() >= set(self.settings.relays):
+                said = "; ".join(f"{relay} refused it: {reason}" for relay, reason in refusals.items())
+                return Verdict("refused", f"{said}. `zoo nostr retry` offers it again.")
+        return self.waiting() if unsent else Verdict("done")
+
+    def waiting(self) -> Verdict:
+        """Says why an event has not gone out yet."""
+        if not self.settings.relays:
+            return Verdict("queued", "No relay is set, so nothing was sent. It goes out once nostr.relays names one.")
+        return Verdict("queued", "No relay has taken it yet; see `zoo nostr status`.", bool(self.pool.connected))
+
     @control
     async def nostr_retry(self) -> int:
         events = self.outbox.retry_refused()
         self.zoo.alerts.replace("refused:", {})
         self._queued.publish(None)
+        self.zoo.events.delivery.publish(None)
         return events
 
     async def _connect(self, setup: _Setup) -> None:

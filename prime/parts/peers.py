@@ -98,6 +98,7 @@ class Peers(Part):
         if signal.urgent and to in self.zoo.settings.fleet:
             self.zoo.part(Fleet).require_free(to)
             if signal.data.get("duty") is not True:
+                self.zoo.gate.note_if_lacking(to, "model", "model_complete")
                 self.zoo.part(Models).require_usable(to)
         return to
 

@@ -4,9 +4,10 @@ import hashlib
 import itertools
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
-from identities.errors import ZooError
+from identities.errors import Denied, ZooError
 from identities.text import to_json
 from souls.work import Work
 
@@ -24,6 +25,14 @@ _WALK_STEP = 5000
 
 def fingerprint(value: object) -> str:
     return hashlib.sha256(to_json(value).encode(errors="replace")).hexdigest()[:12]
+
+
+def may_use(work: Work, method: str) -> bool:
+    """Says whether the soul holds a method that its duty needs now. If not, the refusal goes to the audit log."""
+    if not (is_held := work.holds(method)):
+        with suppress(Denied):
+            work.call(method)
+    return is_held
 
 
 def walk(work: Work, folder: str) -> list[dict[str, Any]]:

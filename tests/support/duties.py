@@ -13,6 +13,12 @@ def reply(zoo, soul, **data):
     return run["reply"]
 
 
+def partial(zoo, soul, **data):
+    run = zoo.run(soul, **data)
+    assert run["outcome"] == "partial", run
+    return run["reply"]
+
+
 def put(zoo, path, content):
     file = zoo.shared / path
     file.parent.mkdir(parents=True, exist_ok=True)

@@ -33,9 +33,11 @@ def approvals(home: Home, as_json: bool) -> None:
 @json_option
 def approve(home: Home, id: int, seconds: float | None, as_json: bool) -> int:
     """Carry out exactly that call, once."""
+    from bridges.approvals import ending_of
+
     done = call(home, "approve", timeout=None, id=id, seconds=seconds)
-    show_json(done) if as_json else show(f"Approval {id} is {done['state']}: {done['result']}")
-    return int(done["state"] != "done")
+    show_json(done) if as_json else show(f"Approval {id} {ending_of(done)}")
+    return int(done["state"] not in ("done", "queued"))
 
 
 @command('zoo deny 3 --reason "Too early."')
@@ -61,4 +63,4 @@ def amend(home: Home, id: int, arguments: str, as_json: bool) -> None:
 def _show(item: dict[str, Any], as_json: bool) -> None:
     times = f"asked {relative(item['asked'])}, expires {relative(item['expires'])}"
     heading = f"{item['id']}: {item['soul']} wants to use {item['cap']} ({times})"
-    show_json(item) if as_json else show(f"{heading}\n    {item['detail']}")
+    show_json(item) if as_json else show("\n    ".join([heading, *item["detail"].split("\n")]))

@@ -7,7 +7,7 @@ import { href, isLive, route, setFilter, soulNamed, state } from "./state.js";
 const TONES = {
   good: "idle ok done healthy approved granted",
   work: "busy starting running request",
-  wait: "paused stopped backoff cancelled waiting pending unverified unknown alert expired partial queued",
+  wait: "paused stopped backoff cancelled waiting pending unverified unknown alert expired partial queued withdrawn",
   bad: "failed hung denied unhealthy refused revoked",
 };
 const TONE = new Map(Object.entries(TONES).flatMap(([tone, words]) => words.split(" ").map((word) => [word, tone])));

@@ -7,7 +7,7 @@ from identities.text import one_line, to_json
 from souls.roster import markdown
 from souls.roster.archivist.catalogue import Card, Catalogue
 from souls.roster.archivist.survey import Survey
-from souls.roster.habits import MAX_PAGE_BYTES, MAX_WALKED, PLAINLY, read, write
+from souls.roster.habits import MAX_PAGE_BYTES, MAX_WALKED, PLAINLY, may_use, read, write
 from souls.roster.markdown import counted, inert
 from souls.work import Work
 
@@ -24,7 +24,7 @@ def run(work: Work) -> str:
     catalogue = Catalogue(work)
     survey = Survey(work, catalogue.cards)
     survey.take()
-    if any(survey.changes.values()) and work.holds("signal_send"):  # Before saving, so that a crash cannot lose it.
+    if any(survey.changes.values()) and may_use(work, "signal_send"):  # Before saving, so that a crash cannot lose it.
         counts = {change: len(paths) for change, paths in survey.changes.items()}
         work.send(
             "store_update", **{change: _fitting(paths) for change, paths in survey.changes.items()}, counts=counts

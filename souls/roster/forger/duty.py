@@ -2,7 +2,7 @@
 
 from identities.errors import ZooError, suggestion
 from souls.roster import markdown
-from souls.roster.habits import PLAINLY, write
+from souls.roster.habits import PLAINLY, may_use, write
 from souls.work import Work
 
 SHOWN_LINES = 8
@@ -16,8 +16,8 @@ def run(work: Work) -> str:
         return f"No recipe to build yet. Add one:\n  {key}.options.recipes.hello 'echo hello > $OUT/hello.txt'"
     if names[0] not in recipes:
         raise ZooError(f"there is no recipe {names[0][:64]!r}. {suggestion(names[0][:64], recipes)}")
-    if not work.holds("shell_recipe"):
-        return f"Nothing was built, since {work.name} holds no shell. To grant it: {key}.caps.shell true"
+    if not may_use(work, "shell_recipe"):
+        raise ZooError(f"nothing was built, since {work.name} holds no shell. To grant it: {key}.caps.shell true")
     results = [_build(work, name) for name in names]
     report = "\n".join(text for _, text in results)
     if not all(is_good for is_good, _ in results):

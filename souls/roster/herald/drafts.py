@@ -3,14 +3,14 @@
 import re
 
 from identities.errors import Busy, Denied, ZooError
-from identities.text import one_line
-from souls.roster.habits import keep_newest, read, walk, write
+from identities.text import counted, one_line
+from souls.roster.habits import keep_newest, may_use, read, walk, write
 from souls.work import Work
 
 DRAFTS = "wiki/drafts"
-WAITING, DONE = f"{DRAFTS}/waiting", f"{DRAFTS}/done"
+WAITING, DONE, REFUSED = f"{DRAFTS}/waiting", f"{DRAFTS}/done", f"{DRAFTS}/refused"
 NOTE = 1
-MOST_WAITING = 100
+MOST_WAITING = 10_000
 MOST_DONE = 200
 MOST_REMEMBERED = 3000
 _NAME = re.compile(r"([0-9a-f]{12})-kind(\d{1,5})\.txt")
@@ -28,64 +28,74 @@ class Drafts:
         for files in (self._waiting, self._done):
             if key in files:
                 self._work.call("file_remove", path=files.pop(key))
+        self._remove_source(key)
         self._work.memory["drafted"] = [other for other in self._work.memory.get("drafted", []) if other != key]
 
-    @property
-    def is_full(self) -> bool:
-        return len(self._waiting) >= MOST_WAITING
+    def count_waiting(self) -> int:
+        return len(self._waiting)
 
-    def add(self, key: str, text: str, kind: int = NOTE) -> None:
+    def add(self, key: str, text: str, kind: int = NOTE, source: str = "") -> None:
+        """Writes a draft down. With no room the run fails, so that its signal is kept as a dead letter."""
+        if len(self._waiting) >= MOST_WAITING and key not in self._waiting:
+            raise ZooError(f"{MOST_WAITING:,} drafts already wait in {WAITING}; approve, deny or remove some")
+        if key in self._done:
+            self._work.call("file_remove", path=self._done.pop(key))
+        if source:
+            write(self._work, _source_file(key), source)
         self._waiting[key] = f"{WAITING}/{key}-kind{kind}.txt"
         write(self._work, self._waiting[key], text)
-
-    def take_back(self, approval: object) -> bool:
-        """Have the draft behind an approval wait for the next offer, if it is still here."""
-        key = dict(self._work.memory.get("offered", [])).get(approval)
-        if key not in self._done:
-            return False
-        self._waiting[key] = WAITING + self._done[key].removeprefix(DONE)
-        self._work.call("file_move", path=self._done.pop(key), to=self._waiting[key])
-        return True
 
     def submit(self) -> list[str]:
         """Offer each waiting draft for publishing, and say what came of it.
 
-        A note waits until the grant lets it through. Whatever else is refused is forgotten, and can be sent again.
+        A note waits until the grant lets it through. Whatever else is refused is put aside, and can be sent again.
         """
         work, lines = self._work, []
-        if self._waiting and not work.holds("nostr_publish"):
+        if self._waiting and not may_use(work, "nostr_publish"):
             return [f"Drafts wait in {WAITING}. To offer them: zoo config set souls.{work.name}.caps.publish '[1]'"]
-        for key, path in self._waiting.items():
+        for key, path in list(self._waiting.items()):
             text, kind = read(work, path), int(path.removesuffix(".txt").rpartition("kind")[2])
             if text is None:
-                lines.append(f"{path} cannot be read, and waits. Save it as UTF-8.")
+                work.partly_failed(f"{path} cannot be read, and waits. Save it as UTF-8.")
                 continue
+            source = (read(work, _source_file(key)) or "").strip()
             try:
-                lines.append(f"{self._offer(key, text, kind)}: {one_line(text, 80)}")
+                result = work.call("nostr_publish", text=text, kind=kind, source=source)
             except ZooError as error:
                 if isinstance(error, Busy) or (isinstance(error, Denied) and kind == NOTE):
-                    lines.append(f"Drafts wait in {WAITING}: {error}.")
+                    lines.append(f"Waiting in {WAITING}: {counted(len(self._waiting), 'draft')}, since {error}.")
                     break
-                lines.append(f"Refused ({error}): {one_line(text, 80)}")
-                work.call("file_remove", path=path)
+                work.partly_failed(f"Refused ({error}), and put aside in {REFUSED}: {one_line(text, 80)}")
+                self._move(key, REFUSED)
+                self.forget(key)
+                keep_newest(work, REFUSED, MOST_DONE, _NAME.pattern)
             else:
-                self._done[key] = DONE + path.removeprefix(WAITING)
-                work.call("file_move", path=path, to=self._done[key])
+                fate = f"Waits for `zoo approve {result['approval']}`" if "approval" in result else "In the outbox"
+                lines.append(f"{fate}: {one_line(text, 80)}")
+                self._done[key] = self._move(key, DONE)
+                if source:
+                    work.call("file_remove", path=_source_file(key))
         work.memory["drafted"] = list(dict.fromkeys([*work.memory.get("drafted", []), *self._done]))[-MOST_REMEMBERED:]
         if len(self._done) > MOST_DONE:
             keep_newest(work, DONE, MOST_DONE, _NAME.pattern)
         return lines
 
-    def _offer(self, key: str, text: str, kind: int) -> str:
-        result = self._work.call("nostr_publish", text=text, kind=kind)
-        if "approval" not in result:
-            return "In the outbox"
-        others = [pair for pair in self._work.memory.get("offered", []) if pair[1] != key]
-        self._work.memory["offered"] = [*others, [result["approval"], key]][-MOST_DONE:]
-        return f"Waits for `zoo approve {result['approval']}`"
+    def _move(self, key: str, folder: str) -> str:
+        path = self._waiting.pop(key)
+        self._work.call("file_move", path=path, to=(moved := folder + path.removeprefix(WAITING)))
+        return moved
+
+    def _remove_source(self, key: str) -> None:
+        if read(self._work, _source_file(key)) is not None:
+            self._work.call("file_remove", path=_source_file(key))
 
     def _in(self, folder: str) -> dict[str, str]:
         """Oldest first."""
         files = sorted(walk(self._work, folder), key=lambda file: file["modified_ns"])
         found = (_NAME.fullmatch(file["path"].removeprefix(f"{folder}/")) for file in files)
         return {name[1]: f"{folder}/{name[0]}" for name in found if name}
+
+
+def _source_file(key: str) -> str:
+    """Names the file that holds the page or the signal from which a waiting draft comes."""
+    return f"{DRAFTS}/sources/{key}.txt"

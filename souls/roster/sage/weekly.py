@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from identities.errors import Denied, UsageError
 from souls.roster import markdown
-from souls.roster.habits import DATED, keep_newest, send_once, write
+from souls.roster.habits import DATED, keep_newest, may_use, send_once, write
 from souls.roster.markdown import counted, inert
 from souls.roster.sage.trends import Activity
 from souls.work import Work
@@ -48,7 +48,7 @@ def _sum_up(work: Work, until: datetime, last_day: datetime) -> str:
     ]
     write(work, path, markdown.page(f"The week to {last_day:%Y-%m-%d}", post, figures(week), *sections))
     keep_newest(work, WEEKS, WEEKS_KEPT, DATED)
-    if work.options["offer_weekly"] and work.holds("signal_send"):
+    if work.options["offer_weekly"] and may_use(work, "signal_send"):
         with suppress(Denied, UsageError):  # Herald may be switched off, or out of reach.
             send_once(work, "publish", "herald", text=post, kind=1)
     return f"{post} See {path}."

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from identities.errors import Denied, UsageError
 from identities.text import to_json
-from souls.roster.habits import judge, send_once
+from souls.roster.habits import judge, may_use, send_once
 from souls.roster.sentry import checks
 from souls.work import Work
 
@@ -34,7 +34,7 @@ def _explain(work: Work, anomalies: dict[str, str], facts: str) -> str:
     """A new explanation also goes into Scribe's log."""
     before = work.memory.get("judgement", {}).get("text")
     explanation = judge(work, anomalies, EXPLAIN, facts)
-    if explanation and work.memory["judgement"]["text"] != before and work.holds("signal_send"):
+    if explanation and work.memory["judgement"]["text"] != before and may_use(work, "signal_send"):
         with suppress(Denied, UsageError):  # Scribe may be switched off, or out of reach.
             send_once(work, "alert", "scribe", cause="explanation", text=explanation)
     return explanation

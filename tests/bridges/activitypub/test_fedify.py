@@ -110,6 +110,8 @@ def test_a_follower_gets_an_approved_post_though_its_server_fails_at_first(zoo, 
     peer("fail", times=1)
     id = approve(zoo)
     [note] = until(lambda: peer.got(type="Create", id=id))
+    assert [s["data"]["outcome"] for s in zoo.signals(type="response") if "approval" in s["data"]] == ["queued"]
+    until(lambda: zoo.rows("SELECT 1 FROM approvals WHERE state = 'done' AND instr(result, ?)", id))
     assert (note["content"], note["to"]) == ("<p>Tea &lt;b&gt;time&lt;/b&gt;</p>", [PUBLIC])
     profile = peer("look", id=scribe)
     assert (profile["kind"], profile["facts"]["Model"], profile["posts"]) == ("Service", "scripted", [id])

@@ -15,6 +15,7 @@ from bridges.activitypub.documents import each_of
 from bridges.dataspace.space import Dataspace, Facet, matches
 from bridges.declare import Call, Run, capabilities
 from bridges.learning.records import entry
+from bridges.publish_mark import marked_body
 from identities.errors import Denied
 from identities.folder import Folder, split
 from identities.secrets import Mask
@@ -26,7 +27,6 @@ from souls import tape, untrusted
 from souls.hooks import inbox_enforcer, spec_validator
 from souls.roster import markdown
 from souls.roster.archivist.catalogue import SHELVES, Catalogue
-from souls.roster.herald.duty import marked_body
 from souls.roster.scribe import index
 from tests.fuzz.harness import NOW, any_json, plain_json, run, scratch, target, text
 from tests.fuzz.targets.nostr import YAML_WORDS

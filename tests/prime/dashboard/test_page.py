@@ -85,7 +85,7 @@ def test_a_draft_is_edited_and_approved(zoo, model, page):
         zoo.send("heartbeat")  # News must not undo the typing.
     model.reset()
     press(page, "Approve as edited")
-    expect(page.get_by_text("is carried out.")).to_be_visible()
+    expect(page.get_by_text("is queued. No relay is set")).to_be_visible()
     posts = [json.loads(row["event"])["content"] for row in zoo.rows("SELECT event FROM outbox")]
     assert "A second draft" in posts and "A frist draft" not in posts
     zoo.settle()

@@ -8,7 +8,7 @@ import shlex
 import pytest
 
 from bridges.files import MAX_FILE_BYTES
-from tests.support.duties import NO_MODEL, SKIPPED, calls_of, lose_memory, put, reply, sql, text_of
+from tests.support.duties import NO_MODEL, SKIPPED, calls_of, lose_memory, partial, put, reply, sql, text_of
 from tests.support.model import use
 from tests.support.site import Site
 from tests.support.zoo import until
@@ -168,7 +168,7 @@ def test_herald_keeps_a_publish_signal_until_it_may_offer_it(zoo, model):
         for data in ({"text": "Word for word."}, {"text": "Word for word."}, {"text": 7}, {"text": "x", "kind": 4}):
             zoo.send("publish", **data)
         assert "Word for word." not in drafts(zoo)
-    assert "Refused (herald may not publish kind 4" in reply(zoo, "herald")
+    assert "Refused (herald may not publish kind 4" in partial(zoo, "herald")
     assert drafts(zoo).count("Word for word.") == 1 and not calls_of(model, "herald")
 
 
@@ -182,7 +182,7 @@ def test_herald_loses_no_post_to_a_grant_that_is_mended_later(zoo):
 
 def test_herald_keeps_a_draft_that_was_saved_in_another_encoding(zoo):
     draft = put(zoo, "wiki/drafts/waiting/0123456789ab-kind1.txt", "Café".encode("cp1252"))
-    assert "Save it as UTF-8" in reply(zoo, "herald")
+    assert "Save it as UTF-8" in partial(zoo, "herald")
     draft.unlink()
 
 

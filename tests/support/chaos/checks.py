@@ -85,7 +85,7 @@ class Aftermath:
 
     def check_no_post_is_lost_or_made_twice(self):
         posted = Counter(event["content"] for event in self.relayed)
-        free, approved = self.told_to("poster"), self.approvals("nostr_publish", "done")
+        free, approved = self.told_to("poster"), self.approvals("nostr_publish", "done", "queued")
         assert approved
         none((text for text, count in posted.items() if count > 1), "posts are on the relay as several events")
         none((text for text in posted if text.startswith("Unapproved")), "posts went out with no approval")

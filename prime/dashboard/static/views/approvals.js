@@ -44,6 +44,7 @@ function waiting(approval) {
     h("header",
       h("h2", avatar(soul), h("span", soulLink(soul), " asks for ", h("code", method))),
       h("span.dim", `#${id} · `, ago(asked), origin && ` · on behalf of ${origin}`, Boolean(expires) && [" · lapses ", ago(expires)], " · ", h("a", { href: href(["run", run]) }, `run ${run}`))),
+    approval.provenance && h("p.banner.wait", visible(approval.provenance, UNSEEN)),
     h("div.fields", Object.entries(approval.arguments).map(([name, value]) => field(name, value, draft.fields))),
     h("footer.tools",
       action(isEdited ? "Approve as edited" : "Approve", () => approve(approval, draft), { id: `decide ${id}`, kind: "solid" }),
@@ -75,7 +76,8 @@ async function approve(approval, draft) {
     ({ id } = await call("edit_approval", { id, arguments: Object.fromEntries(edited) }));
   }
   const done = await call("approve", { id });
-  if (done.state !== "done") throw new Error(`Approval ${id} is ${done.state}: ${done.result}`);
+  if (done.state === "queued") return `Approval ${id} is queued. ${done.reason}`;
+  if (done.state !== "done") throw new Error(`Approval ${id} is ${done.state}: ${done.reason || done.result}`);
   return `Approval ${id} is carried out.`;
 }
 
@@ -87,11 +89,11 @@ function parsed(name, text) {
   }
 }
 
-function decision({ id, soul, method, state: outcome, decided, arguments: given, result }) {
+function decision({ id, soul, method, state: outcome, decided, arguments: given, result, reason }) {
   return h("tr", { key: id },
     h("td.dim", ago(decided)),
     h("td", soulLink(soul)),
     h("td", h("code", method)),
     h("td", pill(outcome)),
-    h("td.wrap", h("details", h("summary.clamp", brief(given.text ?? given).slice(0, 200)), h("pre", JSON.stringify(given, null, 2)), h("pre", result))));
+    h("td.wrap", reason && h("p.dim", reason), h("details", h("summary.clamp", brief(given.text ?? given).slice(0, 200)), h("pre", JSON.stringify(given, null, 2)), h("pre", result))));
 }

@@ -8,7 +8,7 @@ import { href, state } from "../state.js";
 import { card, chooser, empty, heading, pager, pill, soulLink, table } from "../ui.js";
 import capabilities, { holdings } from "./capabilities.js";
 
-const EVENTS = ["denied", "call", "failed", "waiting", "approved", "edited", "refused", "granted", "revoked", "expired"];
+const EVENTS = ["denied", "call", "failed", "waiting", "approved", "edited", "refused", "granted", "revoked", "expired", "withdrawn"];
 
 export default function authority({ path: [, tab], query: { soul, event, before } }) {
   const page = (body, ...tools) => [

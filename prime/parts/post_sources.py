@@ -1,0 +1,116 @@
+"""Says where a post comes from. A soul only names the source; what the operator reads of it is Prime's own record."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from bridges.declare import Run
+from bridges.files import MAX_FILE_BYTES
+from bridges.publish import SIGNAL_SOURCE, Post
+from bridges.publish_mark import marked_body, without_heading_marks
+from bus.database import Schema
+from bus.signal import BROADCAST
+from identities.errors import ZooError
+from identities.folder import Missing, split
+from identities.text import one_line
+from prime.part import Part
+
+if TYPE_CHECKING:
+    from prime.zoo import Zoo
+
+SCHEMA = Schema(
+    "post_sources",
+    [
+        """
+        CREATE TABLE page_writers (
+            path TEXT PRIMARY KEY, writer TEXT NOT NULL, run INTEGER NOT NULL, changed_ns INTEGER NOT NULL
+        ) WITHOUT ROWID
+        """
+    ],
+)
+_WRITERS = ("file_write", "file_append", "file_move")
+
+
+class PostSources(Part):
+    def __init__(self, zoo: "Zoo") -> None:
+        super().__init__(zoo)
+        zoo.db.migrate(SCHEMA)
+        self._marked: dict[str, int] = {}  # The version at which each waiting post's page was last seen with its mark.
+        zoo.gate.watchers.append(self._note_writer)
+
+    def supplies(self) -> Mapping[str, object]:
+        return {"post_sources": self}
+
+    def marked_page(self, page: str) -> str:
+        folder, path = self.zoo.folders()["wiki"], _in_wiki(page)
+        if (body := marked_body(folder.read_text(path, MAX_FILE_BYTES))) is None:
+            raise Missing(f"{page} is not marked `publish: true`")
+        return body
+
+    def provenance(self, soul: str, post: Post) -> str:
+        if post.source.startswith(SIGNAL_SOURCE):
+            return self._of_signal(soul, post)
+        if not post.source:
+            return ""
+        opening = post.text.removesuffix(" …").strip()
+        is_quoted = opening in without_heading_marks(self.marked_page(post.source))
+        words = "The words are the page's own." if is_quoted else f"The words are not the page's; {soul} offers them."
+        return f"From {post.source}, {self._writer_of(post.source)}. {words}"
+
+    def withdrawn(self) -> Iterator[tuple[int, str]]:
+        """Gives each waiting post whose page is gone or has lost its mark, with the reason."""
+        waiting = self.zoo.db.run(
+            """SELECT id, json_extract(arguments, '$.source') AS source FROM approvals
+            WHERE state = 'pending' AND method = 'nostr_publish' AND source NOT LIKE ?""",
+            f"{SIGNAL_SOURCE}%",
+        ).fetchall()
+        seen, self._marked = self._marked, {}
+        for id, page in waiting:
+            try:
+                if (version := self._version(page)) != seen.get(page):
+                    self.marked_page(page)
+                self._marked[page] = version
+            except Missing as error:
+                if self.zoo.folders()["wiki"].root.is_dir():  # A disk that is away has unmarked nothing.
+                    yield id, f"Its page is gone or unmarked: {error}."
+            except ZooError:  # Whether it is marked is unknown, so it waits. Approving it would fail.
+                continue
+
+    async def prune(self, before: float) -> None:
+        wiki = self.zoo.folders()["wiki"]
+        for row in self.zoo.db.rows("SELECT path FROM page_writers WHERE changed_ns < ?", int(before * 1e9)):
+            with suppress(ZooError):
+                if wiki.root.is_dir() and not wiki.exists(_in_wiki(row["path"])):
+                    self.zoo.db.run("DELETE FROM page_writers WHERE path = ?", row["path"])
+
+    def _of_signal(self, soul: str, post: Post) -> str:
+        signal = self.zoo.signals.get(post.source.removeprefix(SIGNAL_SOURCE))
+        if signal is None or signal.to not in (soul, BROADCAST):
+            return f"From a signal that the log does not show {soul} to have got."
+        sender = signal.principal
+        if signal.sender != sender:
+            sender += f" (it gives its name as {one_line(signal.sender, 64)})"
+        words = "word for word" if signal.data.get("text") == post.text else "in other words"
+        return f"From a {signal.type} signal of {sender}, {words}."
+
+    def _writer_of(self, page: str) -> str:
+        row = self.zoo.db.row("SELECT * FROM page_writers WHERE path = ?", "/".join(split(page)))
+        if row is None:
+            return "written by you or by a program, with no record of a soul"
+        since = "" if row["changed_ns"] == self._version(page) else ", and changed since by you or by a program"
+        return f"written by {row['writer']}" + (f" in run {row['run']}" if row["run"] else "") + since
+
+    def _note_writer(self, run: Run, event: str, cap: str, method: str, result: object) -> None:
+        if (event, cap) == ("done", "files") and method in _WRITERS:
+            page = str(result).removeprefix("wrote ")
+            if page.startswith("wiki/") and page.lower().endswith(".md"):
+                with suppress(ZooError):
+                    values = page, run.soul, run.id, self._version(page)
+                    self.zoo.db.run("REPLACE INTO page_writers VALUES (?, ?, ?, ?)", *values)
+
+    def _version(self, page: str) -> int:
+        return self.zoo.folders()["wiki"].stat(_in_wiki(page)).st_ctime_ns
+
+
+def _in_wiki(page: str) -> str:
+    return "/".join(split(page)[1:])
