@@ -42,9 +42,15 @@ class Busy(ZooError):
     kind = "busy"
 
 
+class Unavailable(ZooError):
+    """A service outside the Zoo failed or refused. The caller did nothing wrong."""
+
+    kind = "unavailable"
+
+
 def error_of(kind: object, message: str) -> ZooError:
     """Rebuild an error that crossed a wire as its kind and message."""
-    for cls in (UsageError, NotRunning, Denied, Busy):
+    for cls in (UsageError, NotRunning, Denied, Busy, Unavailable):
         if cls.kind == kind:
             return cls(message)
     return ZooError(message)

@@ -65,6 +65,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def dollars(amount: float) -> str:
+    """Below ten cents with more digits, since one call often costs a fraction of a cent."""
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
+
+
 def to_json(value: object) -> str:
     return _COMPACT.encode(value)
 

@@ -29,7 +29,7 @@ class Models(Part):
         if not (model.url and model.name):
             raise ZooError(NO_MODEL)
         lease = self.zoo.part(Keyring).credentials.lease(model.url, soul, MODEL)
-        return Endpoint(model.url, model.name, model.max_tokens, model.stall_seconds, lease)
+        return Endpoint(model.url, model.name, model.max_tokens, model.stall_seconds or 300, lease)
 
     def rotate(self, endpoint: Endpoint, refusal: Refused) -> bool:
         return self.zoo.part(Keyring).credentials.rotate(endpoint.lease, refusal.status, refusal.retry_after)

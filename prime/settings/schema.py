@@ -15,7 +15,8 @@ from identities.discovery import subclasses_in
 from identities.errors import UsageError, suggestion
 from prime.home import Home, Roots
 from prime.settings import sections
-from prime.settings.base import HttpUrl, ScheduleText, Section, Table, check_path
+from prime.settings.base import ScheduleText, Section, Table, check_path
+from prime.settings.model import ModelSettings
 from prime.settings.paths import roots_under
 
 FORMAT = 1
@@ -70,17 +71,9 @@ class Paths(Table):
         return roots_under(home, dict(self))
 
 
-class ModelSettings(Table):
-    url: HttpUrl | None = None
-    name: str | None = None
-    max_tokens: int = Field(2048, ge=16, le=1_000_000)
-    stall_seconds: float = Field(120, gt=0)
-    input_price: float = Field(0, ge=0)  # For a million tokens.
-    output_price: float = Field(0, ge=0)
-
-
 class Budget(Table):
     daily_tokens: int = Field(500_000, ge=0)
+    daily_cost: float = Field(5.0, ge=0)  # In US dollars.
 
 
 class Oversight(Table):
@@ -110,6 +103,7 @@ class SoulSettings(Table):
     first_run: bool = False
     listens: list[Annotated[str, _one_of(list(TYPES))]] = []
     daily_tokens: int = Field(100_000, ge=0)
+    daily_cost: float = Field(5.0, ge=0)
     timeout_seconds: float = Field(600, ge=1, le=86_400)
     max_iterations: int = Field(16, ge=1, le=500)
     memory_mb: int = Field(2048, ge=1024)
@@ -177,7 +171,7 @@ class Core(Table):
         raise UsageError(f"there is no soul named {given[:40]!r}. {suggestion(wanted[:40], self.fleet)}")
 
     def model_for(self, soul: str) -> ModelSettings:
-        return self.model.model_copy(update=self.souls[soul].model.model_dump(exclude_unset=True))
+        return self.model.under(self.souls[soul].model)
 
 
 if TYPE_CHECKING:

@@ -1,0 +1,111 @@
+"""A model as the operator names it, and the endpoint that this comes to."""
+
+import hashlib
+import ipaddress
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
+from urllib.parse import urlsplit
+
+from bridges.credentials import BEARER
+from bridges.model.prices import Prices
+
+Api = Literal["chat", "messages", "responses"]
+CUSTOM = "custom"  # Hermes' name for a server that it does not know.
+CHATGPT = "openai-codex"
+HERMES_MODES: dict[Api, str] = {
+    "chat": "chat_completions",
+    "messages": "anthropic_messages",
+    "responses": "codex_responses",
+}
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What Hermes and the price list know of a model."""
+
+    url: str
+    api: Api = "chat"
+    provider: str = CUSTOM
+    provider_url: str = ""  # The provider's own, which `url` may stand in for.
+    hermes_name: str = ""  # The name that Hermes would send for it.
+    key_header: str = BEARER
+    key_variables: tuple[str, ...] = ()  # Where Hermes looks for this provider's key.
+    url_variable: str = ""
+    signs_in: bool = False  # It takes a subscription's tokens.
+    window: int = 0
+    prices: tuple[tuple[Prices, ...], ...] = ()  # For each hour of the day in UTC, by the size of the prompt.
+
+
+class Shape(TypedDict):
+    """All that a soul is told of its model, so that Hermes can shape a request for it."""
+
+    id: str
+    provider: str
+    url: str
+    name: str
+    api: Api
+    reasoning: str
+    window: int  # 0 while it is unknown.
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    listing: Listing
+    name: str
+    max_tokens: int
+    stall_seconds: float
+    retry_seconds: float = 0
+    window: int = 0  # The operator's figure.
+    reasoning: str = ""
+    extra: dict[str, Any] = field(default_factory=dict)
+    proxy: str = ""
+    prices: Prices | None = None  # The operator's, which go before the list and the bill.
+    setting: str = "model"  # Its table of zoo.toml, for errors to name.
+
+    @property
+    def url(self) -> str:
+        return self.listing.url
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(f"{self.listing.api} {self.name} {self.url}".encode()).hexdigest()[:12]
+
+    @property
+    def is_self_hosted(self) -> bool:
+        """Whether it is a server that no list describes, such as llama.cpp, Ollama or LM Studio."""
+        return self.listing.api == "chat" and (self.listing.provider == CUSTOM or is_local(self.listing.provider_url))
+
+    def shape(self, window: int) -> Shape:
+        """Hermes knows a provider's rules by its URL, so a relay on this network goes by that of its provider."""
+        listing = self.listing
+        parts = urlsplit(listing.provider_url if listing.provider_url and is_local(self.url) else self.url)
+        return {
+            "id": self.id,
+            "provider": listing.provider,
+            "url": parts._replace(query="").geturl(),  # A query may hold a secret.
+            "name": self.name,
+            "api": listing.api,
+            "reasoning": self.reasoning,
+            "window": window,
+        }
+
+    def listed_prices(self, hour: int, prompt_tokens: int) -> Prices | None:
+        tiers = self.listing.prices[hour] if self.listing.prices else ()
+        return next((tier for tier in reversed(tiers) if prompt_tokens > tier.above or not tier.above), None)
+
+
+def is_local(url: str) -> bool:
+    """Whether the URL names this machine or a private network."""
+    host = urlsplit(url).hostname or ""
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return bool(host) and ("." not in host or host.endswith((".local", ".lan", ".internal", ".localhost")))
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
