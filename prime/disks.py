@@ -14,12 +14,13 @@ from pathlib import Path
 
 from identities.errors import ZooError
 from identities.folder import Folder
+from prime import losses
 from prime.home import Home, Roots
 
 MOUNT_AREAS = (Path("/media"), Path("/mnt"), Path("/run/media"))
 SHARED = ("shared_ro", "shared_rw")  # The Zoo runs on without these two.
+VITAL = ("private", "kapnet")  # Nothing can make these again.
 _NEVER_EMPTY = ("kapnet", "private", "shared_rw", "skills")
-_KNOWN = "known-roots.json"
 ROOM_TO_RUN = 256 << 10  # With fewer bytes free Prime stops, while it can still put its runs back in their queues.
 ROOM_TO_START = 1 << 20
 
@@ -39,7 +40,7 @@ def away(home: Home, roots: Roots) -> dict[str, Path]:
     known = _known(home)
 
     def is_away(name: str, path: Path) -> bool:
-        if home.root in path.parents and not os.path.lexists(path):
+        if name not in VITAL and home.root in path.parents and not os.path.lexists(path):
             return False  # Its disk is the home's, so it was removed on purpose.
         if known.get(name) == str(path) and (_is_bare(path) if name in _NEVER_EMPTY else not _lies_ready(path)):
             return True
@@ -74,7 +75,10 @@ def is_full(path: Path, needed: int = ROOM_TO_RUN) -> bool:
 
 
 def wait(home: Home, roots: Roots, tell: Callable[[str], None], each_second: Callable[[str], None]) -> None:
-    """Until `require` would pass and there is room. Both are given the reason, and `tell` only when it is new."""
+    """Wait until no vital disk or file is gone, and there is room.
+
+    Both callbacks are given the reason, and `tell` only when it is new.
+    """
     told = ""
     while why := _obstacle(home, roots):
         with suppress(OSError, ZooError):  # A full disk takes no message.
@@ -87,7 +91,7 @@ def wait(home: Home, roots: Roots, tell: Callable[[str], None], each_second: Cal
 def describe(name: str, path: Path) -> str:
     return (
         f"{path} (paths.{name}) is missing or empty, so its disk seems to be away. "
-        "Attach it, or run `zoo init --new-disk` to start that folder afresh"
+        "Attach it, restore a backup, or run `zoo init --new-disk` to start that folder afresh"
     )
 
 
@@ -100,20 +104,21 @@ def remember(home: Home, roots: Roots, present: Collection[str]) -> None:
     known = before | {name: str(getattr(roots, name)) for name in present}
     if known != before:
         home.cache.mkdir(0o700, exist_ok=True)
-        Folder(home.cache, 0o600).write(_KNOWN, json.dumps(known).encode())
+        Folder(home.cache, 0o600).write(home.known_roots.name, json.dumps(known).encode())
 
 
 def _obstacle(home: Home, roots: Roots) -> str | None:
     try:
         require(home, roots)
-    except DiskAway as error:
+        losses.require_whole(roots)
+    except (DiskAway, losses.Lost) as error:
         return str(error)
     return lack_of_room(home, roots)
 
 
 def _known(home: Home) -> dict[str, str]:
     with suppress(OSError, ValueError, TypeError):
-        return dict(json.loads((home.cache / _KNOWN).read_bytes()))
+        return dict(json.loads(home.known_roots.read_bytes()))
     return {}
 
 

@@ -34,6 +34,24 @@ class Home:
         return self.root / "cache"
 
     @property
+    def known_roots(self) -> Path:
+        return self.cache / "known-roots.json"
+
+    @property
+    def settings_copy(self) -> Path:
+        """zoo.toml as it was last applied, for the operator to put back."""
+        return self.cache / "last-good.toml"
+
+    @property
+    def restore_stage(self) -> Path:
+        """Where `zoo restore` builds the home."""
+        return self.root / ".zoo-tmp-restore"
+
+    def has_cut_restore(self) -> bool:
+        """Whether a restore has begun and not ended. It puts the settings in place last."""
+        return os.path.exists(self.restore_stage) and not os.path.exists(self.settings_file)
+
+    @property
     def control_socket(self) -> Path:
         return self.run / "control.sock"
 

@@ -14,10 +14,11 @@ from bus.clock import Clock
 from identities.errors import UsageError, ZooError
 from identities.folder import Folder
 from identities.secrets import Mask
-from prime import disks
+from prime import disks, losses
 from prime.claims import Claim
 from prime.home import Home, Roots
 from prime.last_status import last_status, stopped
+from prime.parts.disks import Disks
 from prime.parts.settings import last_good_settings
 from prime.settings.load import load
 from prime.settings.paths import quick_roots
@@ -75,8 +76,12 @@ async def _serve(home: Home) -> Zoo:
     serving = asyncio.ensure_future(zoo.serve())
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
     logging.getLogger("prime").info("Prime is up, as pid %d", os.getpid())
-    with closing(claim), suppress(asyncio.CancelledError):
-        await serving
+    try:
+        with closing(claim), suppress(asyncio.CancelledError):
+            await serving
+    finally:
+        if zoo.part(Disks).has_lost_database():
+            losses.rescue(zoo.db)
     return zoo
 
 

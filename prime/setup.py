@@ -9,10 +9,11 @@ from identities.folder import Folder
 from identities.keys import Key
 from identities.keystore import OPERATIONAL, KeyStore
 from identities.text import counted
-from prime import disks
+from prime import disks, losses
 from prime.home import DEFAULT_HOME, Home, Roots
 from prime.persona import furnish, share_skills
 from prime.settings.load import load
+from prime.settings.paths import SettingsLost, keep_copy, read_settings
 from prime.settings.schema import FORMAT, Settings
 
 QUBES_MEDIA = Path("/media/user")
@@ -69,12 +70,31 @@ def use_qubes_folders(home: Home, say: Callable[[str], None], media: Path = QUBE
 def write_first_settings(home: Home, say: Callable[[str], None], media: Path = QUBES_MEDIA) -> None:
     home.root.mkdir(0o700, parents=True, exist_ok=True)
     home.run.mkdir(0o700, exist_ok=True)
-    if not home.settings_file.exists():
-        adopted = existing_folders(Path.home(), media) if home == Home.at(DEFAULT_HOME) else {}
-        for name, folder in adopted.items():
-            say(f"Adopting {folder} as paths.{name}; nothing in it is overwritten.")
-        paths = "".join(f"{name} = {json.dumps(str(path), ensure_ascii=False)}\n" for name, path in adopted.items())
-        Folder(home.root, 0o600).write("zoo.toml", (TEMPLATE + (paths and f"\n[paths]\n{paths}")).encode())
+    if not read_settings(home):
+        _write_template(home, say, media)
+
+
+def accept_loss(home: Home, say: Callable[[str], None], media: Path = QUBES_MEDIA) -> None:
+    """Let the next `initialise` make anew whichever of the settings, the database and Prime's key is lost."""
+    try:
+        write_first_settings(home, say, media)
+    except SettingsLost:
+        _write_template(home, say, media)
+        say("The settings are the defaults again. See `zoo caps` for what each soul now holds.")
+    roots = load(home).paths.under(home)
+    try:
+        losses.require_whole(roots)
+    except losses.Lost:
+        say(f"Going on without what was lost. What was left of it is in {losses.set_aside(roots)}.")
+
+
+def _write_template(home: Home, say: Callable[[str], None], media: Path) -> None:
+    adopted = existing_folders(Path.home(), media) if home == Home.at(DEFAULT_HOME) else {}
+    for name, folder in adopted.items():
+        say(f"Adopting {folder} as paths.{name}; nothing in it is overwritten.")
+    paths = "".join(f"{name} = {json.dumps(str(path), ensure_ascii=False)}\n" for name, path in adopted.items())
+    file = home.settings_file.resolve()
+    Folder(file.parent, 0o600).write(file.name, (TEMPLATE + (paths and f"\n[paths]\n{paths}")).encode())
 
 
 def initialise(
@@ -82,11 +102,13 @@ def initialise(
 ) -> Settings:
     """With `new_disk`, a root that seems to be away is started afresh."""
     write_first_settings(home, say, media)
-    settings = load(home)
+    settings = load(home, text := read_settings(home))
+    keep_copy(home, text)
     roots = settings.paths.under(home)
     away = {} if new_disk else disks.away(home, roots)
     if not new_disk:
         disks.require(home, roots)
+    losses.require_whole(roots)
     _make_folders(roots, away)
     _make_keys(roots, settings, say)
     for soul in settings.fleet:

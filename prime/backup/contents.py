@@ -1,20 +1,26 @@
 """What a backup holds: every root whole, less the short list of what the Zoo makes again. No I/O."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
+from itertools import accumulate
 
 from bus.mirror import COPY_NAME
 from identities.folder import TEMPORARY_PREFIX
+from prime.backup.item import LEFT_OUT
 from prime.home import Roots
 
 TOOLS = "tool-configs"
 DATABASE = "private/zoo.db"
 ROOT_NAMES = {field.name: field.name.replace("_", "-") for field in fields(Roots)}
+BULK = {"store": "shared-rw/store", "reference": "shared-ro"}  # By their keys in `[backup]`.
+AUTO_BYTES = 256 << 20  # So much of each is held until the operator has chosen.
+NEVER_HELD = "No backup holds logs, other backups, or what the Zoo makes again: caches, indexes and copies of signals."
 
 # Patterns are those of the shell, but `*` also crosses `/`. One that names a folder covers what is in it.
 REBUILT = (
+    LEFT_OUT,
     "run",
     "cache",
     "logs",
@@ -45,23 +51,27 @@ def is_vital(name: str) -> bool:
     return bool(_VITAL.fullmatch(name))
 
 
+def excess(sizes: Mapping[str, int]) -> list[str]:
+    """Return the files that do not fit into `AUTO_BYTES`. The small go first, so one large file costs no others."""
+    names = sorted(sizes, key=lambda name: (sizes[name], name))
+    totals = accumulate(sizes[name] for name in names)
+    return [name for name, total in zip(names, totals, strict=True) if total > AUTO_BYTES]
+
+
 @dataclass(frozen=True)
 class Selection:
     souls: Iterable[str]
-    store: bool
-    reference: bool
+    left_out: Mapping[str, str]  # Files and folders, each with the reason.
 
     def wants(self, name: str) -> bool:
         folder, _, last = name.rpartition("/")
-        if DATED.fullmatch(last):
+        if DATED.fullmatch(last) or name in self.left_out:
             return False
         if folder == "shared-rw/state":  # Written from the database.
             return last not in (f"{soul}.json" for soul in ("dashboard", *self.souls))
-        if folder == "shared-rw/store":
-            return self.store
-        if name == "shared-ro":
-            return self.reference
-        if folder.startswith("shared-rw/") and COPY_NAME.fullmatch(last):
+        if folder.startswith(("shared-rw/signals", "shared-rw/inbox/", "shared-rw/outbox/")) and COPY_NAME.fullmatch(
+            last
+        ):
             return False
         is_earlier_backup = not folder and last.endswith(".age")
         return not (is_earlier_backup or matches(name, REBUILT) or _REBUILT_BY_HERMES.fullmatch(name))

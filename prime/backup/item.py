@@ -11,6 +11,7 @@ from identities.errors import UsageError, ZooError
 
 FORMAT = 1
 MAX_FILE_BYTES = 8 << 30
+LEFT_OUT = ".left-out.json"  # The last item: what the backup does not hold, and why.
 
 
 class Damaged(ZooError):
@@ -47,6 +48,7 @@ class Tally:
             self._digest.update(item.digest().encode())
             if item.content:
                 item.content.seek(0)
+            if item.content and item.name != LEFT_OUT:
                 self.files += 1
                 self.bytes += item.size
             yield item

@@ -2,6 +2,7 @@
 
 import logging
 import sqlite3
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal
@@ -9,11 +10,13 @@ from typing import Literal
 from bus.clock import Clock
 from bus.database import Database
 from identities.errors import ZooError
+from prime import losses
 from prime.alerts import Alerts
 from prime.events import Events
 from prime.home import Home
 
 Kind = Literal["file", "git"]
+LEFT_OUT_ALERT = "left-out:"
 ALERT_SECONDS = 86400  # Each retry renews it. One that nobody tries again must not leave the Zoo unhealthy for good.
 
 
@@ -30,7 +33,10 @@ def stamp_success(home: Home, kind: Kind) -> None:
         _stamp(home, kind).touch()
 
 
-def alert(alerts: Alerts, kind: Kind, error: str | None) -> None:
+def alert(alerts: Alerts, kind: Kind, error: str | None, warnings: Mapping[str, str] | None = None) -> None:
+    """Raise or clear the alert of a failure. A success gives `warnings` about what it left out."""
+    if warnings is not None:
+        alerts.replace(LEFT_OUT_ALERT, warnings)
     if error is None:
         alerts.clear(f"backup:{kind}")
     else:
@@ -38,12 +44,12 @@ def alert(alerts: Alerts, kind: Kind, error: str | None) -> None:
         alerts.hold(f"backup:{kind}", text, fault=True, seconds=ALERT_SECONDS)
 
 
-def alert_while_down(database: Path, kind: Kind, error: str | None) -> None:
+def alert_while_down(database: Path, kind: Kind, error: str | None, warnings: Mapping[str, str] | None) -> None:
     """The command has said it already, so a database that cannot take the alert is no further failure."""
     logging.getLogger(Alerts.__module__).setLevel(logging.ERROR)
-    if database.exists():
+    if not losses.is_gone(database):
         with suppress(ZooError, sqlite3.Error), closing(Database(database)) as db:
-            alert(Alerts(db, Clock(), Events()), kind, error)
+            alert(Alerts(db, Clock(), Events()), kind, error, warnings)
 
 
 def _stamp(home: Home, kind: Kind) -> Path:

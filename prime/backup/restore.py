@@ -1,9 +1,10 @@
 """Makes a home from a backup. It is built aside and checked, and appears only if all of it is good."""
 
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,10 +12,10 @@ import tomlkit
 
 from bus.database import Database
 from identities.errors import UsageError, ZooError
-from identities.folder import TEMPORARY_PREFIX, Folder, split
-from prime import disks
+from identities.folder import Folder, split
+from prime import disks, losses
 from prime.backup.contents import DATABASE, ROOT_NAMES
-from prime.backup.item import Damaged, Item
+from prime.backup.item import LEFT_OUT, Damaged, Item
 from prime.home import Home
 from prime.parts import fleet
 from prime.settings.paths import parse, read, roots_under
@@ -22,7 +23,8 @@ from prime.settings.schema import FORMAT
 from prime.supervision.launch import exclusively
 from prime.supervision.locks import supervisor_pid
 
-_STAGE = f"{TEMPORARY_PREFIX}restore"
+_STAGE = Home(Path()).restore_stage.name
+_PLACED = "placed"  # In the stage: each path that was made outside it, with a NUL after it.
 Source = Callable[[Path], Iterable[Item]]  # It is given a scratch folder.
 
 
@@ -30,48 +32,55 @@ Source = Callable[[Path], Iterable[Item]]  # It is given a scratch folder.
 class Restored:
     files: int
     old_paths: dict[str, str]
+    left_out: dict[str, str] | None  # None if the backup does not say.
 
 
 def require_empty(home: Home) -> None:
     if supervisor_pid(home):
         raise UsageError(f"a Zoo is running in {home.root}; restore into another home, with --home DIR")
-    if home.root.exists() and (not home.root.is_dir() or set(os.listdir(home.root)) - {home.run.name, _STAGE}):
-        raise UsageError(f"{home.root} is not empty; restore into an empty home, with --home DIR")
+    ours = {home.run, home.restore_stage, *_placed(home)}
+    if home.root.exists() and (not home.root.is_dir() or set(home.root.iterdir()) - ours):
+        raise UsageError(
+            f"{home.root} is not empty; restore into an empty home, with --home DIR, "
+            "or put back only its lost settings, keys or database, with --missing"
+        )
 
 
 def restore(home: Home, source: Source, *, keep_paths: bool = False) -> Restored:
     """With `keep_paths` the roots go where the backup's `[paths]` says. Otherwise nothing leaves the home."""
     require_empty(home)
-    with _stage(home) as stage, ExitStack() as undo:
+    with _stage(home) as stage:
         built = Home(stage / "home")
         built.root.mkdir(0o700)
-        files = _unpack(source(stage), Folder(built.root, 0o600))
+        files = unpack(source(stage), Folder(built.root, 0o600))
         old_paths = _settle_paths(built, keep_paths)
-        _pause(built)
+        left_out = _take_left_out(built)
+        if (built.root / DATABASE).exists() or not (built.root / "private" / losses.CHECKPOINT).exists():
+            pause(built)  # Else the backup lacks its database, and a new one would hide that.
         if keep_paths:
-            _move_out(built, home, old_paths, undo)
+            _move_out(built, home, old_paths)
         os.sync()
         for name in sorted(os.listdir(built.root), key=lambda name: name == home.settings_file.name):
-            os.rename(built.root / name, home.root / name)
-        undo.pop_all()
+            os.rename(built.root / name, _note(home, home.root / name))
     home.root.chmod(0o700)
-    return Restored(files, old_paths)
+    return Restored(files, old_paths, left_out)
 
 
 @contextmanager
 def _stage(home: Home) -> Iterator[Path]:
     """If the block fails, the home is as it was, down to not existing."""
     new = [folder for folder in (home.run, home.root, *home.root.parents) if not folder.exists()]
-    stage = home.root / _STAGE
+    stage = home.restore_stage
     try:
         with exclusively(home):
             require_empty(home)
-            _remove(stage)  # Left by a restore that was killed.
+            # Left by a restore that was killed. What that put outside the home may have come into use since.
+            _clear_stage(home, [path for path in _placed(home) if path.parent == home.root])
             stage.mkdir(0o700)
             try:
                 yield stage
             finally:
-                _remove(stage)
+                _clear_stage(home, _placed(home))
     except BaseException:
         if home.run in new:
             (home.run / "up.lock").unlink(missing_ok=True)
@@ -81,7 +90,40 @@ def _stage(home: Home) -> Iterator[Path]:
         raise
 
 
-def _unpack(untrusted_items: Iterable[Item], home: Folder) -> int:
+def _note(home: Home, path: Path) -> Path:
+    """Write down a path before it is made, so that it can be taken back even after a kill."""
+    with (home.restore_stage / _PLACED).open("ab", buffering=0) as notes:
+        notes.write(os.fsencode(path) + b"\0")
+        os.fsync(notes.fileno())
+    return path
+
+
+def _placed(home: Home) -> list[Path]:
+    """Return what an unfinished restore has made outside its stage. The settings leave the stage last."""
+    if not (home.has_cut_restore() and Home(home.restore_stage / "home").settings_file.exists()):
+        return []
+    with suppress(FileNotFoundError):
+        return [Path(os.fsdecode(path)) for path in (home.restore_stage / _PLACED).read_bytes().split(b"\0")[:-1]]
+    return []
+
+
+def _clear_stage(home: Home, placed: list[Path]) -> None:
+    for path in (*reversed(placed), home.restore_stage):
+        _remove(path)
+
+
+def _take_left_out(built: Home) -> dict[str, str] | None:
+    try:
+        listing = dict(json.loads((built.root / LEFT_OUT).read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, TypeError, RecursionError):
+        raise Damaged(f"{LEFT_OUT} cannot be read") from None
+    (built.root / LEFT_OUT).unlink()
+    return {str(name): str(why) for name, why in listing.items()}
+
+
+def unpack(untrusted_items: Iterable[Item], home: Folder) -> int:
     files, folders = 0, []
     for item in untrusted_items:
         steps = split(item.name)
@@ -95,7 +137,7 @@ def _unpack(untrusted_items: Iterable[Item], home: Folder) -> int:
             shutil.copyfileobj(item.content, file)
             file.flush()
             _stamp(file.fileno(), item.mode, item)
-        files += 1
+        files += item.name != LEFT_OUT
     for item in folders:
         with home.directory(item.name) as descriptor:
             _stamp(descriptor, item.mode | 0o700, item)  # We must still be able to move or remove it.
@@ -126,14 +168,14 @@ def _settle_paths(built: Home, keep_paths: bool) -> dict[str, str]:
     return {key: str(place) for key, place in paths.items() if key in ROOT_NAMES}
 
 
-def _pause(built: Home) -> None:
+def pause(built: Home) -> None:
     """The original may still be running, and two copies must never post as one npub."""
     with closing(Database(built.root / DATABASE)) as db:
         db.migrate(fleet.SCHEMA)
         db.run("REPLACE INTO holds VALUES (?, 'paused')", fleet.EVERYONE)
 
 
-def _move_out(built: Home, home: Home, paths: dict[str, str], undo: ExitStack) -> None:
+def _move_out(built: Home, home: Home, paths: dict[str, str]) -> None:
     roots = vars(roots_under(home, paths))
     moves = {built.root / ROOT_NAMES[key]: roots[key] for key in paths if roots[key] != home.root / ROOT_NAMES[key]}
     moves = {source: target for source, target in moves.items() if source.is_dir()}
@@ -144,11 +186,10 @@ def _move_out(built: Home, home: Home, paths: dict[str, str], undo: ExitStack) -
             raise UsageError(f"{target} is not empty; move its content away, or leave out --keep-paths")
     for source, target in moves.items():
         if not target.exists():
-            undo.callback(_remove, next(p for p in (*reversed(target.parents), target) if not p.exists()))
+            _note(home, next(p for p in (*reversed(target.parents), target) if not p.exists()))
             target.mkdir(source.stat().st_mode & 0o777, parents=True)
         for name in os.listdir(source):
-            undo.callback(_remove, target / name)
-            shutil.move(source / name, target / name)
+            shutil.move(source / name, _note(home, target / name))
         source.rmdir()
 
 

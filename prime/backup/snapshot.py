@@ -1,5 +1,7 @@
 """Reads a home, running or not, as a stream of items. It takes no lock that would hold the Zoo up."""
 
+import io
+import json
 import os
 import shutil
 import sqlite3
@@ -11,10 +13,11 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO
 
-from identities.errors import ZooError
+from identities.errors import Denied, ZooError
 from identities.folder import Folder, Missing
+from prime import losses
 from prime.backup.contents import DATABASE, ROOT_NAMES, TOOLS, Selection, is_vital
-from prime.backup.item import MAX_FILE_BYTES, Item, scratch_file
+from prime.backup.item import LEFT_OUT, MAX_FILE_BYTES, Item, scratch_file
 from prime.home import Home, Roots
 
 COPY_PREFIX = "backup-copy-"  # Of a database's copy in `run/`. SQLite needs it to have a name.
@@ -36,12 +39,13 @@ class Snapshot:
     def __init__(
         self, home: Home, roots: Roots, selection: Selection, tools: Sequence[str], avoid: Sequence[Path] = ()
     ) -> None:
-        self._home, self._selection = home, selection
+        self._home, self._roots, self._selection = home, roots, selection
         self._places = {ROOT_NAMES[key]: path.resolve() for key, path in vars(roots).items()}
         self._places |= {_tool_name(tool): Path(tool).expanduser().resolve() for tool in tools}
         self._places["zoo.toml"] = home.settings_file.resolve()
         self._elsewhere = {home.root, *self._places.values(), *(path.resolve() for path in avoid)}
-        self.left_out: dict[str, str] = {}
+        self.left_out = dict(selection.left_out)
+        self.unread: list[str] = []  # Those of them that hold data, and that the operator meant to be held.
 
     def items(self) -> Iterator[Item]:
         """Work flows from dropped files to the database, and from there to other files. They are read in that
@@ -52,6 +56,9 @@ class Snapshot:
             if found.name not in seen:
                 seen.add(found.name)
                 yield from self._read(found)
+        losses.require_whole(self._roots)  # It may have gone meanwhile.
+        listing = json.dumps(self.left_out, indent=1, sort_keys=True).encode()
+        yield Item(LEFT_OUT, 0o600, 0, len(listing), io.BytesIO(listing))
 
     def _search(self) -> Iterator[_Found]:
         for name in _FIRST:
@@ -137,6 +144,8 @@ class Snapshot:
         if is_vital(name):
             raise ZooError(f"{name} cannot be read: {why}")
         self.left_out[name] = str(why)
+        if isinstance(why, ZooError) and not isinstance(why, Denied):  # That is a link or a special file.
+            self.unread.append(name)
 
 
 class _ScratchFailed(Exception):

@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,11 +12,11 @@ from identities.errors import UsageError, ZooError
 from identities.folder import Folder
 from identities.keystore import KeyStore
 from identities.secrets import Mask
-from identities.text import decode
-from prime import disks
-from prime.backup import archive, mirror
+from identities.text import counted, decode
+from prime import disks, losses
+from prime.backup import archive, contents, mirror
 from prime.backup.age import Lock
-from prime.backup.contents import Selection, is_secret, matches
+from prime.backup.contents import BULK, Selection, is_secret, matches
 from prime.backup.git import Repository
 from prime.backup.mirror_key import MirrorKey
 from prime.backup.snapshot import COPY_PREFIX, Snapshot
@@ -33,6 +33,7 @@ class Outcome:
     files: int
     bytes: int
     left_out: dict[str, str]
+    warnings: dict[str, str]  # About what is left out though the operator has not chosen so.
     changed: bool = True
     commit: str | None = None
     pruned: list[str] = field(default_factory=list)
@@ -41,7 +42,8 @@ class Outcome:
 class Backups:
     def __init__(self, home: Home, settings: Settings, *, store: bool = False, reference: bool = False) -> None:
         self._home, self._roots, self._rules = home, settings.paths.under(home), settings.section(Backup)
-        self._selection = Selection(settings.souls, store or self._rules.store, reference or self._rules.reference)
+        self._souls = settings.souls
+        self._choices = {"store": store or self._rules.store, "reference": reference or self._rules.reference}
         self._private = Folder(self._roots.private, 0o600)
 
     def has_mirror_key(self) -> bool:
@@ -69,27 +71,57 @@ class Backups:
         with self._turn() as zoo_id:
             key = MirrorKey.under(lock, self._private)
             clone = self._home.cache / f"backup-{hashlib.sha256(os.fsencode(remote)).hexdigest()[:12]}.git"
-            repository, snapshot = Repository(clone, remote), self._snapshot(Path(remote))
+            repository, (snapshot, warnings) = Repository(clone, remote), self._snapshot(Path(remote))
             tally, changed = mirror.write(
                 snapshot.items(), repository, key, self._plaintext_rule(), zoo_id, time.time(), self._home.run
             )
             cut = self._rules.git_keep and repository.shorten(self._rules.git_keep)
         pruned = [f"all but the last {self._rules.git_keep} commits"] if cut else []
-        return Outcome(remote, tally.files, tally.bytes, snapshot.left_out, changed, repository.head, pruned)
+        return Outcome(
+            remote,
+            tally.files,
+            tally.bytes,
+            snapshot.left_out,
+            warnings | _unread(snapshot),
+            changed,
+            repository.head,
+            pruned,
+        )
 
     def _write(self, file: Path, lock: Lock) -> Outcome:
         if not file.parent.is_dir() or disks.is_unmounted(file.parent):
             raise ZooError(f"the folder {file.parent} is missing or not mounted; attach its disk, or make it")
-        snapshot = self._snapshot(file)
+        snapshot, warnings = self._snapshot(file)
         tally = archive.write(snapshot.items(), file, lock, self._home.run)
-        return Outcome(str(file), tally.files, tally.bytes, snapshot.left_out)
+        return Outcome(str(file), tally.files, tally.bytes, snapshot.left_out, warnings | _unread(snapshot))
 
-    def _snapshot(self, target: Path) -> Snapshot:
+    def _snapshot(self, target: Path) -> tuple[Snapshot, dict[str, str]]:
         """No backup holds other backups. A folder of them that lies in a root may hold work too, so it is entered."""
         rules, roots = self._rules, [root.resolve() for root in vars(self._roots).values()]
         folder, remote = (self._home.root / os.path.expanduser(place) for place in (rules.folder, rules.git))
         avoid = [target, remote] if any(map(folder.resolve().is_relative_to, roots)) else [target, remote, folder]
-        return Snapshot(self._home, self._roots, self._selection, rules.tools, avoid)
+        left_out, warnings = self._weigh_bulk()
+        return Snapshot(self._home, self._roots, Selection(self._souls, left_out), rules.tools, avoid), warnings
+
+    def _weigh_bulk(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Return what stays out of the store and the reference, and a warning for each that is too large."""
+        left_out, warnings, size = {}, {}, f"{contents.AUTO_BYTES >> 20} MiB"
+        for key, place in {"store": self._roots.shared_rw / "store", "reference": self._roots.shared_ro}.items():
+            name, sizes = BULK[key], dict[str, int]()
+            if self._choices[key] is False:
+                left_out[name] = f"backup.{key} is false"
+            elif key == "reference" and "shared_ro" in disks.away(self._home, self._roots):
+                left_out[name] = "its disk is away"
+            elif self._choices[key] == "auto":
+                with suppress(ZooError):  # The snapshot names what cannot be read.
+                    sizes = {f"{name}/{entry.path}": entry.size for entry in Folder(place).walk()}
+            if excess := contents.excess({file: n for file, n in sizes.items() if Selection((), {}).wants(file)}):
+                left_out |= dict.fromkeys(excess, f"{name} has over {size}")
+                warnings[key] = (
+                    f"{name} has over {size}, so the last backup left out {counted(len(excess), 'file')} of it. "
+                    f"Run `zoo config set backup.{key} true` to hold all of it, or `false` to hold none."
+                )
+        return left_out, warnings
 
     @contextmanager
     def _turn(self) -> Iterator[str]:
@@ -97,7 +129,9 @@ class Backups:
         self._home.run.mkdir(0o700, exist_ok=True)
         try:
             with locks.turn(self._home.run / "backup.lock"):
-                disks.require(self._home, self._roots, ignoring=() if self._selection.reference else ("shared_ro",))
+                optional = () if self._choices["reference"] is True else ("shared_ro",)
+                disks.require(self._home, self._roots, ignoring=optional)
+                losses.require_whole(self._roots)
                 if not self._private.exists("prime.key"):
                     raise UsageError(f"there is no Zoo in {self._home.root} to back up; `zoo init` makes one")
                 for left in self._home.run.glob(f"{COPY_PREFIX}*"):  # By a backup that was killed.
@@ -124,3 +158,10 @@ class Backups:
             return mask(text) == text
 
         return may_show
+
+
+def _unread(snapshot: Snapshot) -> dict[str, str]:
+    if not snapshot.unread:
+        return {}
+    files, first = counted(len(snapshot.unread), "file"), snapshot.unread[0]
+    return {"unread": f"The last backup could not read {files}, such as {first!r}: {snapshot.left_out[first]}."}

@@ -21,8 +21,8 @@ class NoAnswer(ZooError):
     """The Zoo is running, but its Prime is frozen or between two lives."""
 
 
-class NoRoom(NoAnswer):
-    """Prime waits for room on a full disk, where it cannot even leave word."""
+class Waiting(NoAnswer):
+    """Prime waits for a lost file, or for room on a full disk, where it cannot even leave word."""
 
 
 def call(
@@ -67,17 +67,22 @@ def _connect(home: Home, timeout: float | None) -> socket.socket:
             if supervisor_pid(home) is None:
                 raise NotRunning(f"the Zoo in {home.root} is not running; start it with `zoo up`") from None
             if tries % 50 == 10:
-                _require_room(home)
+                _require_no_obstacle(home)
             if time.monotonic() > give_up:
                 raise TimeoutError from None
             time.sleep(0.01)
     raise AssertionError
 
 
-def _require_room(home: Home) -> None:
+def _require_no_obstacle(home: Home) -> None:
     from prime.disks import lack_of_room
+    from prime.losses import Lost, require_whole
     from prime.settings.paths import quick_roots
 
     with suppress(UsageError):
-        if why := lack_of_room(home, quick_roots(home)):
-            raise NoRoom(f"The Zoo waits: {why}.")
+        try:
+            require_whole(roots := quick_roots(home))
+        except Lost as error:
+            raise Waiting(f"The Zoo waits: {error}.") from None
+        if why := lack_of_room(home, roots):
+            raise Waiting(f"The Zoo waits: {why}.")

@@ -61,17 +61,24 @@ def options(*declared: Callable[[Function], Function]) -> Callable[[Function], F
 
 
 def command(
-    *examples: str, name: str | None = None, under: click.Group | None = None, guarded: bool = True
+    *examples: str,
+    name: str | None = None,
+    under: click.Group | None = None,
+    guarded: bool = True,
+    any_user: bool = False,
 ) -> Callable[[Function], Any]:
     """Declare a command. Its function takes the `Home` first, and may return an exit status.
 
     A `guarded` one cannot write into a root whose disk is away. The others look for themselves, or only read.
+    Root may run one in another user's home only with `any_user`, which promises that it writes nothing there.
     """
 
     def declare(function: Function) -> click.Command:
         @wraps(function)
         def run(**given: object) -> object:
             home = _home(click.get_current_context())
+            if not any_user:
+                _require_owner(home)
             if guarded:
                 _guard_mount_points(home)
             return function(home, **given)
@@ -133,6 +140,24 @@ def present_root(home: Home, name: str) -> Path:
     return Path(getattr(roots, name))
 
 
+def _require_owner(home: Home) -> None:
+    """Refuse root in another user's home, where each file that it wrote would be closed to that user."""
+    if os.geteuid() != 0:
+        return
+    nearest = next(path for path in (home.settings_file, home.root, *home.root.parents) if os.path.exists(path))
+    owner = nearest.stat().st_uid
+    if owner != 0 and (nearest.is_relative_to(home.root) or str(owner) == os.environ.get("SUDO_UID")):
+        import pwd
+
+        name = f"'#{owner}'"
+        with suppress(KeyError):
+            name = pwd.getpwuid(owner).pw_name
+        raise UsageError(
+            f"{nearest} belongs to {name}, who could not open what root wrote there. "
+            f"Run this as that user: without sudo, or with `sudo -u {name}`"
+        )
+
+
 def _guard_mount_points(home: Home) -> None:
     """One file in an empty mount point would make it pass for the disk, and the Zoo would start afresh there."""
     from identities.folder import Folder
@@ -152,8 +177,10 @@ def database(home: Home) -> "Database":
     """Read-only, so that history can be read whether Prime is up, down or frozen."""
     from bus.database import Database
     from identities.errors import NotRunning
+    from prime.losses import require_whole
 
-    path = roots_of(home).database
+    require_whole(roots := roots_of(home))
+    path = roots.database
     if not path.exists():
         raise NotRunning(f"no Zoo has run in {home.root} yet; start one with `zoo up`")
     return Database(path, readonly=True)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from identities.text import one_line
 from prime.backup import report
+from prime.backup.contents import BULK
 from prime.backup.report import Kind
 from prime.part import Part, control
 from prime.parts.fleet import Fleet
@@ -34,6 +35,9 @@ class ScheduledBackups(Part):
     def reload(self) -> None:
         for given_up in self._scheduled - self._schedules().keys():
             report.alert(self.zoo.alerts, given_up, None)
+        for key in BULK:
+            if getattr(self.zoo.settings.section(Backup), key) != "auto":
+                self.zoo.alerts.clear(report.LEFT_OUT_ALERT + key)
         self._scheduled = set(self._schedules())
         self._retry_at.clear()
         self._bell.ring()
@@ -53,8 +57,8 @@ class ScheduledBackups(Part):
         status["backups"] = {kind: moment and int(moment) for kind, moment in last.items()}
 
     @control
-    async def backup_ended(self, kind: Kind, error: str | None) -> None:
-        report.alert(self.zoo.alerts, kind, error and self.zoo.mask(error))
+    async def backup_ended(self, kind: Kind, error: str | None, warnings: dict[str, str] | None = None) -> None:
+        report.alert(self.zoo.alerts, kind, error and self.zoo.mask(error), self.zoo.mask.within(warnings))
 
     def _schedules(self) -> dict[Kind, str]:
         rules = self.zoo.settings.section(Backup)

@@ -1,4 +1,4 @@
-"""Notices when a root's disk goes, comes back or fills up."""
+"""Notices when a root's disk goes, comes back or fills up, and when the database is taken from under Prime."""
 
 import asyncio
 import os
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from bus.clock import until_tick
 from identities.errors import ZooError
-from prime import disks
+from prime import disks, losses
 from prime.part import Part
 from prime.parts.mail import Mail
 from prime.setup import make_shared_folders
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from prime.zoo import Zoo
 
 LOOK_SECONDS = 2
-_VITAL = ("private", "kapnet")
 _DISK_OF = {"wiki": "shared_rw", "store": "shared_rw", "reference": "shared_ro"}
 
 
@@ -27,6 +26,14 @@ class Disks(Part):
         self._lacking = set(self._away)  # The roots that are away or full.
         self._stamps: list[object] = []
         self._looking = asyncio.Lock()
+        self._database = os.stat(zoo.roots.database)
+
+    def has_lost_database(self) -> bool:
+        """Whether the file that Prime has open has been removed or replaced, on a disk that is still there."""
+        try:
+            return not os.path.samestat(self._database, os.stat(self.zoo.roots.database))
+        except OSError:
+            return os.path.exists(self.zoo.roots.private / losses.CHECKPOINT)
 
     def keep_waiting(self, soul: str) -> bool:
         """Whether the soul needs a disk that is away or full. Its slots and notices then wait for that disk."""
@@ -49,10 +56,10 @@ class Disks(Part):
         """Look at the disks now."""
         async with self._looking:
             before = self._away, self._lacking
-            self._away, is_shared_full, no_room = await asyncio.to_thread(self._look)
+            self._away, is_shared_full, obstacle = await asyncio.to_thread(self._look)
         self._lacking = set(self._away) | ({"shared_rw"} if is_shared_full else set())
-        if no_room:
-            self.zoo.tasks.create_task(_end_prime(no_room))
+        if obstacle:
+            self.zoo.tasks.create_task(_end_prime(obstacle))
         if (self._away, self._lacking) != before:
             self._report()
             self.zoo.part(Mail).reload()
@@ -60,7 +67,10 @@ class Disks(Part):
 
     def _look(self) -> tuple[dict[str, Path], bool, str | None]:
         home, roots = self.zoo.home, self.zoo.roots
-        return self._find_away(), disks.is_full(roots.shared_rw), disks.lack_of_room(home, roots, disks.ROOM_TO_RUN)
+        obstacle = disks.lack_of_room(home, roots, disks.ROOM_TO_RUN)
+        if self.has_lost_database() or losses.is_gone(roots.database):
+            obstacle = f"{roots.database} is no longer the database that Prime opened"
+        return self._find_away(), disks.is_full(roots.shared_rw), obstacle
 
     def _find_away(self) -> dict[str, Path]:
         home, roots = self.zoo.home, self.zoo.roots
@@ -86,7 +96,7 @@ class Disks(Part):
         for name, path in vars(self.zoo.roots).items():
             if name not in self._away:
                 self.zoo.alerts.clear(f"disk:{name}")
-            elif name in _VITAL:
+            elif name in disks.VITAL:
                 self.zoo.tasks.create_task(_end_prime(disks.describe(name, path)))
             elif name != "shared_rw":  # The mail part reports that one.
                 self.zoo.alerts.hold(f"disk:{name}", f"The Zoo waits: {disks.describe(name, path)}.", fault=True)

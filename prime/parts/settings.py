@@ -12,6 +12,7 @@ from prime.home import Home
 from prime.part import Part, control
 from prime.parts.post import Post
 from prime.settings.load import load
+from prime.settings.paths import keep_copy, read_settings
 from prime.settings.schema import Settings
 from prime.setup import make_shared_folders
 
@@ -29,12 +30,14 @@ class Reloader(Part):
     async def reload_settings(self) -> list[str]:
         """Returns the keys that changed. A bad edit changes nothing."""
         try:
-            settings = await asyncio.to_thread(load, self.zoo.home)
+            text = await asyncio.to_thread(read_settings, self.zoo.home)
+            settings = await asyncio.to_thread(load, self.zoo.home, text)
         except UsageError as error:
             stop = "." * (not str(error).endswith((".", "?")))
             raise UsageError(f"{error}{stop} The Zoo runs on with its last good settings.") from None
         changed = _differences(self.zoo.settings.model_dump(), settings.model_dump())
         self.zoo.apply(settings)
+        keep_copy(self.zoo.home, text)
         self.zoo.alerts.clear("settings")
         if changed:
             log.info("settings changed: %s", ", ".join(changed))

@@ -14,8 +14,8 @@ from identities.text import MAX_DEPTH
 from identities.toml_text import parse_toml
 from prime.home import Home
 from prime.settings.load import load
-from prime.settings.paths import parse, read
-from prime.settings.schema import Settings
+from prime.settings.paths import keep_copy, parse, read, read_settings
+from prime.settings.schema import FORMAT, Settings
 
 Key = tuple[str, ...]
 _WHOLE_VALUE_DEPTH = 4  # souls.NAME.caps.files replaces its default; it does not merge with it.
@@ -65,14 +65,16 @@ def change(home: Home, changes: Mapping[Key, Any]) -> Settings:
     folder = Folder(file.parent, 0o600)
     with folder.directory() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        parse(text := read(file), file)
+        parse(text := read_settings(home), file)
         try:
             before = load(home, text)
         except UsageError:  # This edit may be the cure.
             before = load(home, "")
-        settings = load(home, text := _edited(text, before, changes))
+        text = _edited(text, before, changes)
+        settings = load(home, text := text if text.strip() else f"format = {FORMAT}\n")  # Or it would pass for lost.
         line_end = "\r\n" if file.exists() and b"\r" in file.read_bytes() else "\n"
         folder.write(file.name, text.replace("\n", line_end).encode())
+        keep_copy(home, text)
     return settings
 
 

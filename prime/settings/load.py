@@ -11,7 +11,7 @@ from identities.text import check_plain
 from prime.home import Home
 from prime.roster import RESERVED, soul_files
 from prime.settings.base import Table
-from prime.settings.paths import parse, read
+from prime.settings.paths import parse, read, read_settings
 from prime.settings.schema import FORMAT, Paths, Settings, SoulSettings
 
 T = TypeVar("T", bound=Table)
@@ -22,7 +22,7 @@ _WRITTEN = {"list_type": """a list is written like '["one", "two"]'""", "int_typ
 def load(home: Home, text: str | None = None) -> Settings:
     """`text` stands in for zoo.toml, to try an edit before it is saved."""
     file = home.settings_file
-    written = parse(read(file) if text is None else text, file)
+    written = parse(read_settings(home) if text is None else text, file)
     if isinstance(found := written.get("format"), int) and found > FORMAT:
         raise UsageError(f"{file} has format {found}, but this version knows only {FORMAT}. Upgrade the Zoo.")
     roots = _validate(Paths, written.get("paths", {}), file, "paths").under(home)

@@ -2,16 +2,46 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from identities.errors import UsageError, ZooError
+from identities.folder import Folder
 from identities.text import decode
 from identities.toml_text import parse_toml
 from prime.home import Home, Roots
 
 MAX_FILE_BYTES = 1 << 20
+
+
+class SettingsLost(UsageError):
+    """zoo.toml is missing or empty in a home that had one."""
+
+
+def read_settings(home: Home) -> str:
+    """Return the text of zoo.toml, which is empty only in a new home. Elsewhere the defaults would undo revocations."""
+    if (text := read(home.settings_file)).strip():
+        return text
+    if home.has_cut_restore():
+        raise UsageError(f"a restore into {home.root} has not finished; run `zoo restore` again, or remove that folder")
+    signs_of_use = (home.settings_copy, home.known_roots, home.last_good_settings, home.root / "private/prime.key")
+    if not any(map(os.path.exists, signs_of_use)):
+        return ""
+    way_back = f"Copy {home.settings_copy} over it" if home.settings_copy.exists() else "Put it back"
+    raise SettingsLost(
+        f"{home.settings_file} is missing or empty, and the defaults would bring back what you have revoked. "
+        f"{way_back}, or run `zoo restore BACKUP --missing`. `zoo init --accept-loss` goes on with the defaults."
+    )
+
+
+def keep_copy(home: Home, text: str) -> None:
+    """Keep settings that have just been found good. A full disk must not fail the command for that."""
+    with suppress(OSError, ZooError):
+        if text and read(home.settings_copy) != text:
+            home.cache.mkdir(0o700, exist_ok=True)
+            Folder(home.cache, 0o600).write(home.settings_copy.name, text.encode())
 
 
 def read(file: Path) -> str:
@@ -45,7 +75,7 @@ def roots_under(home: Home, moved: dict[str, Any]) -> Roots:
 def quick_roots(home: Home) -> Roots:
     """While zoo.toml is broken, the roots that Prime last used: that is just when the logs are wanted."""
     try:
-        moved = parse(read(home.settings_file), home.settings_file).get("paths")
+        moved = parse(read_settings(home), home.settings_file).get("paths")
     except UsageError:
         if not home.last_good_settings.exists():
             raise

@@ -24,8 +24,11 @@ KEPT = {
     "fleet-skills/tidy/scripts/tidy.sh": 0o755,
     "fleet-skills/tidy/.git/HEAD": 0o444,
     "hooks/notes.txt": 0o600,
+    "shared-rw/store/large.bin": 0o644,
+    "shared-rw/store/zoo-000000000001-request.json": 0o644,
+    "shared-ro/manual.md": 0o644,
 }
-DROPPED = ("logs/old.log", "shared-rw/store/large.bin", "shared-ro/manual.md", "private/souls/sage/logs/agent.log")
+DROPPED = ("logs/old.log", "shared-rw/signals/zoo-000000000001-alert.json", "private/souls/sage/logs/agent.log")
 
 
 def unlock(by_passphrase):

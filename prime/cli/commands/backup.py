@@ -17,6 +17,7 @@ from prime.cli.client import call
 from prime.cli.kit import command, json_option, read_secret, roots_of, settings_of
 from prime.cli.output import say, show, show_json
 from prime.home import Home
+from prime.settings.paths import read_settings
 from prime.supervision.locks import supervisor_pid
 
 if TYPE_CHECKING:
@@ -32,8 +33,8 @@ _passphrase_option = click.option("--passphrase-stdin", is_flag=True, help="Read
 @click.option("--git", "remote", metavar="REMOTE", help="Mirror into this git repository.")
 @click.option("--recipient", "-r", "recipients", multiple=True, metavar="KEY", help="An age or SSH public key.")
 @_passphrase_option
-@click.option("--store", is_flag=True, help="Also hold shared-rw/store.")
-@click.option("--reference", is_flag=True, help="Also hold shared-ro.")
+@click.option("--store", is_flag=True, help="Hold all of shared-rw/store, however large.")
+@click.option("--reference", is_flag=True, help="Hold all of shared-ro, however large.")
 @click.option("--scheduled", type=click.Choice(["file", "git"]), hidden=True)
 @json_option
 def backup(
@@ -52,7 +53,7 @@ def backup(
     from prime.sandbox import linux
     from prime.settings.sections.backup import Backup
 
-    if not home.settings_file.exists():
+    if not read_settings(home):
         raise UsageError(f"there is no Zoo in {home.root} to back up; name its home with --home DIR")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a half-written archive is removed.
     if scheduled:  # Or it would outlive a Prime that is killed.
@@ -85,13 +86,22 @@ def backup(
 @_passphrase_option
 @click.option("--commit", metavar="REV", help="From a repository, this commit and not the latest.")
 @click.option("--keep-paths", is_flag=True, help="Put the folders where the backup's [paths] says, not in the home.")
+@click.option("--missing", is_flag=True, help="Put back only the settings, keys or database that this home has lost.")
 def restore(
-    home: Home, source: str, identity: Path | None, passphrase_stdin: bool, commit: str | None, keep_paths: bool
+    home: Home,
+    source: str,
+    identity: Path | None,
+    passphrase_stdin: bool,
+    commit: str | None,
+    keep_paths: bool,
+    missing: bool,
 ) -> None:
     """Make an empty home into the Zoo that a backup holds. It starts paused."""
     from prime.backup import archive, mirror
     from prime.backup import restore as restoring
-    from prime.backup.contents import TOOLS
+    from prime.backup.contents import DATABASE, TOOLS
+    from prime.backup.mend import mend
+    from prime.losses import require_whole
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     opener = partial(_opener, identity, passphrase_stdin)
@@ -103,12 +113,23 @@ def restore(
         items = partial(mirror.read, _remote(source, Path.cwd()), commit, opener)
     else:
         raise UsageError(f"{source} does not exist; name a backup file or a git remote")
+    if missing:
+        names = mend(home, items)
+        show(f"Put back {', '.join(names)}." if names else "The backup holds nothing vital that this home lacks.")
+        require_whole(roots_of(home))
+        if DATABASE in names:
+            show("It is paused, and knows nothing since the backup. Run `zoo up`, check `zoo caps`, then `zoo resume`.")
+        return
     restored = restoring.restore(home, items, keep_paths=keep_paths)
     show(f"Restored {restored.files} files into {home.root}.")
+    if restored.left_out is None:
+        say("This backup does not list what it left out. It holds shared-rw/store and shared-ro only if asked to.")
+    _name_left_out(restored.left_out or {})
     for key, place in restored.old_paths.items():
         say(f"paths.{key} is {place}." if keep_paths else f"paths.{key} was {place}, and now lies in the home.")
     if (home.root / TOOLS).is_dir():
         say(f"Your tool configs wait in {home.root / TOOLS}; move them into place.")
+    require_whole(roots_of(home))
     show("It is paused. Run `zoo up`; then, once the original can no longer run, `zoo resume`.")
 
 
@@ -126,33 +147,42 @@ def _attempt(
         return error
     if configured:
         report.stamp_success(home, kind)
-    _report(home, kind, None)
+    _report(home, kind, None, outcome.warnings)
     _show(outcome, as_json)
     return None
 
 
-def _report(home: Home, kind: "Kind", error: str | None) -> None:
+def _report(home: Home, kind: "Kind", error: str | None, warnings: dict[str, str] | None = None) -> None:
     from prime.backup.report import alert_while_down
 
     if not supervisor_pid(home):
-        alert_while_down(roots_of(home).database, kind, error)
+        alert_while_down(roots_of(home).database, kind, error, warnings)
         return
     with suppress(ZooError):
-        call(home, "backup_ended", kind=kind, error=error, timeout=10)
+        call(home, "backup_ended", kind=kind, error=error, warnings=warnings, timeout=10)
 
 
 def _show(outcome: "Outcome", as_json: bool) -> None:
     if as_json:
         show_json(asdict(outcome))
         return
-    for name, why in list(outcome.left_out.items())[:50]:
-        say(f"Left out {name}: {why}")
+    _name_left_out(outcome.left_out)
+    for warning in outcome.warnings.values():
+        say(warning)
     if outcome.changed:
         show(f"Backed up and verified {outcome.files} files ({outcome.bytes / 1e6:.1f} MB) to {outcome.to}.")
     else:
         show(f"Nothing has changed since the last backup to {outcome.to}.")
     if outcome.pruned:
         show(f"Pruned {', '.join(outcome.pruned)}.")
+
+
+def _name_left_out(left_out: dict[str, str]) -> None:
+    from prime.backup.contents import NEVER_HELD
+
+    for name, why in left_out.items():
+        say(f"Left out {name}: {why}")
+    say(NEVER_HELD)
 
 
 def _remote(given: str | None, base: Path) -> str:

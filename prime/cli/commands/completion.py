@@ -10,6 +10,7 @@ from prime.home import Home
     'eval "$(zoo completion bash)"      # in ~/.bashrc',
     'eval "$(zoo completion zsh)"       # in ~/.zshrc',
     "zoo completion fish > ~/.config/fish/completions/zoo.fish",
+    any_user=True,
 )
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(home: Home, shell: str) -> None:

@@ -30,7 +30,9 @@ _common_options = options(
 )
 
 
-@command("zoo deploy qubes --dry-run", "sudo ~/.local/bin/zoo deploy qubes --viewer personal", under=deploy)
+@command(
+    "zoo deploy qubes --dry-run", "sudo ~/.local/bin/zoo deploy qubes --viewer personal", under=deploy, any_user=True
+)
 @click.option("--qube", metavar="NAME", help="This qube's name in dom0.  [default: its host name]")
 @click.option("--peer", "peers", multiple=True, metavar="QUBE", help="May link to this Zoo, besides its paired peers.")
 @click.option("--viewer", "viewers", multiple=True, metavar="QUBE", help="May reach the dashboard.")
@@ -77,7 +79,7 @@ def qubes(
     say("The Zoo starts at the next boot. docs/qubes.md has each step.")
 
 
-@command("zoo deploy systemd", "sudo zoo deploy systemd --user alice", under=deploy)
+@command("zoo deploy systemd", "sudo zoo deploy systemd --user alice", under=deploy, any_user=True)
 @_common_options
 def systemd(home: Home, user: str | None, dry_run: bool, root: Path, undo: bool) -> None:
     """Install a unit: your own, or with --user or under sudo a system one. Harmless to repeat."""

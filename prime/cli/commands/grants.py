@@ -12,6 +12,7 @@ from prime.cli.client import call
 from prime.cli.kit import command, json_option, options
 from prime.cli.output import Whole, relative, say, show, show_json, show_list, table
 from prime.home import Home
+from prime.settings.paths import read_settings
 from prime.supervision.locks import supervisor_pid
 
 
@@ -54,7 +55,7 @@ def value_of(text: str) -> Any:
 @json_option
 def caps(home: Home, soul: str | None, as_json: bool) -> None:
     """Show who holds what and from whom, and whose authority each could borrow."""
-    if not home.settings_file.exists():
+    if not read_settings(home):
         raise NotRunning(f"there is no Zoo in {home.root}; make one with `zoo init` or `zoo up`")
     holders = _act(home, "caps", soul=soul)
     if as_json:

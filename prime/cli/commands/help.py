@@ -6,7 +6,7 @@ from prime.cli.kit import command
 from prime.home import Home
 
 
-@command("zoo help", "zoo help config set", name="help")
+@command("zoo help", "zoo help config set", name="help", any_user=True)
 @click.argument("words", nargs=-1, metavar="[COMMAND]...")
 def show_help(home: Home, words: tuple[str, ...]) -> None:
     """Show how a command is used, as --help does."""

@@ -13,7 +13,7 @@ from prime.home import Home
 link = group("link", "What the qrexec service zoo.Link runs.", "zoo link serve")
 
 
-@command("zoo link serve", under=link)
+@command("zoo link serve", under=link, any_user=True)
 def serve(home: Home) -> int:
     """Answer a peer's frames on standard input and output. dom0 names the caller in QREXEC_REMOTE_DOMAIN."""
     from bus.link.frames import MAX_FRAME_BYTES

@@ -6,14 +6,16 @@ from typing import Any, NoReturn
 
 import click
 
-from identities.errors import NotRunning
-from prime.cli.client import NoAnswer, NoRoom, call
+from identities.errors import NotRunning, UsageError
+from prime.cli.client import NoAnswer, Waiting, call
 from prime.cli.kit import command, json_option
-from prime.cli.output import screen_size, show_json
+from prime.cli.output import say, screen_size, show_json
 from prime.cli.progress import is_terminal
 from prime.cli.status_screen import render
 from prime.home import Home
 from prime.last_status import last_status, stopped, unanswered, waiting
+from prime.losses import Lost, require_whole
+from prime.settings.paths import SettingsLost, quick_roots, read_settings
 from prime.supervision.locks import prime_pid, supervisor_pid
 
 PATIENCE = 2
@@ -21,7 +23,7 @@ _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"  # The other scr
 _TOP, _CLEAR_LINE, _CLEAR_BELOW = "\x1b[H", "\x1b[2K", "\x1b[J"
 
 
-@command("zoo status", "zoo status --watch", "zoo status --json", guarded=False)
+@command("zoo status", "zoo status --watch", "zoo status --json", guarded=False, any_user=True)
 @click.option("--watch", is_flag=True, help="Keep showing it, until Ctrl-C.")
 @click.option("--all", "everything", is_flag=True, help="Show every soul and alert, also beyond one screen.")
 @json_option
@@ -32,20 +34,42 @@ def status(home: Home, watch: bool, everything: bool, as_json: bool) -> int:
     while True:
         found = current_status(home)
         show_json(found) if as_json else click.echo("\n".join(_lines(found, sys.stdout.isatty() and not everything)))
+        if not (found["running"] or as_json) and (loss := _loss(home)):
+            say(f"It cannot start: {loss}")
         if not watch:
             return 0 if found["healthy"] else 1 if found["running"] else NotRunning.exit_code
         time.sleep(1)
 
 
 def current_status(home: Home) -> dict[str, Any]:
-    """Answers even when Prime cannot."""
+    """Return the status, even when Prime cannot answer or has not yet seen that a vital file is gone."""
+    found = _reported(home)
+    if loss := _loss(home):
+        others = [alert for alert in found["alerts"] if loss not in alert["text"]]
+        alert = {"cause": "lost", "soul": None, "text": loss, "fault": True, "since": None}
+        return found | {"healthy": False, "alerts": [alert, *others]}
+    return found
+
+
+def _loss(home: Home) -> str | None:
+    try:
+        read_settings(home)
+        require_whole(quick_roots(home))
+    except (SettingsLost, Lost) as error:
+        return str(error)
+    except UsageError as error:
+        return str(error) if home.has_cut_restore() else None
+    return None
+
+
+def _reported(home: Home) -> dict[str, Any]:
     try:
         return dict(call(home, "status", timeout=PATIENCE))
     except (NotRunning, NoAnswer) as error:
         last, supervisor = last_status(home), supervisor_pid(home)
         if not supervisor:
             return stopped(last)
-        if isinstance(error, NoRoom):
+        if isinstance(error, Waiting):
             return waiting(last, supervisor, str(error))
         return unanswered(last, supervisor, prime_pid(home))
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from identities.errors import NotRunning, ZooError
-from prime import disks
+from identities.errors import NotRunning, UsageError, ZooError
+from prime import disks, losses
 from prime.cli.client import NoAnswer, call
 from prime.cli.kit import command, roots_of
 from prime.cli.output import say, show
@@ -22,15 +22,20 @@ START_SECONDS = 120
 @command("zoo init", "zoo init --qubes", "zoo --home /srv/zoo init", guarded=False)
 @click.option("--qubes", is_flag=True, help="Use /media/user and the other folders of a qube.")
 @click.option("--new-disk", is_flag=True, help="Start afresh in a folder whose disk seems to be away.")
-def init(home: Home, qubes: bool, new_disk: bool) -> None:
+@click.option("--accept-loss", is_flag=True, help="Go on without settings, a database or a key that is lost.")
+def init(home: Home, qubes: bool, new_disk: bool, accept_loss: bool) -> None:
     """Make the home, its settings and its keys, without starting anything."""
-    from prime.setup import initialise, use_qubes_folders
+    from prime import setup
     from prime.supervision.launch import exclusively
 
     with exclusively(home):
+        if accept_loss:
+            if supervisor_pid(home):
+                raise UsageError(f"a Zoo is running in {home.root}; run `zoo down` first")
+            setup.accept_loss(home, say)
         if qubes and not supervisor_pid(home):
-            use_qubes_folders(home, say)
-        initialise(home, say, new_disk=new_disk)
+            setup.use_qubes_folders(home, say)
+        setup.initialise(home, say, new_disk=new_disk)
     show(f"The Zoo's home is {home.root}. Start it with `zoo up`.")
 
 
@@ -47,6 +52,7 @@ def up(home: Home, keep_awake: bool, foreground: bool, no_sandbox: bool) -> int:
     if foreground:
         disks.wait(home, roots_of(home), say, each_second=notifier.waiting)
     with launch.exclusively(home):
+        losses.require_whole(roots_of(home))
         server = None if supervisor_pid(home) else _start(home, keep_awake, foreground, not no_sandbox)
         try:
             status = _ready(home, server)

@@ -8,6 +8,7 @@ import httpx
 from bus.database import Database
 from identities.errors import ZooError
 from identities.keystore import OPERATIONAL, KeyStore
+from prime import losses
 from prime.doctor.examine import Findings
 from prime.home import Roots
 from prime.model_keys import NO_MODEL, key_for
@@ -34,6 +35,7 @@ def _disk(settings: Settings, roots: Roots) -> Findings:
 
 
 def _database(settings: Settings, roots: Roots) -> Findings:
+    losses.require_whole(roots)
     if roots.database.exists():
         verdict = Database(roots.database, readonly=True).value("PRAGMA quick_check(1)")
         yield ("ok", "sound") if verdict == "ok" else ("fault", f"{verdict}; restore a backup")

@@ -1,9 +1,9 @@
 """`[backup]`: what a backup holds, who can open it, and where and when it goes."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from prime.settings.base import ScheduleText, Section, check_path
 
@@ -23,6 +23,15 @@ def check_remote(remote: str) -> str:
     return remote
 
 
+def _check_choice(value: object) -> object:
+    if value != "auto" and not isinstance(value, bool):
+        raise ValueError('expected true, false or "auto"')
+    return value
+
+
+Choice = Annotated[bool | Literal["auto"], BeforeValidator(_check_choice)]
+
+
 class Backup(Section):
     table = "backup"
 
@@ -35,5 +44,5 @@ class Backup(Section):
     git_keep: int = Field(0, ge=0)  # Commits. With 0 the remote's history is never rewritten.
     plaintext: list[str] = []
     tools: list[Annotated[str, Field(pattern=r"^~?/.*[^/]")]] = []
-    store: bool = False
-    reference: bool = False
+    store: Choice = "auto"
+    reference: Choice = "auto"

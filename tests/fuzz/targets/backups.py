@@ -30,7 +30,7 @@ def packed():
 
 def unpacked(items):
     try:
-        return restore._unpack(items, Folder(scratch("restored/home")))
+        return restore.unpack(items, Folder(scratch("restored/home")))
     finally:
         assert [path.name for path in scratch("restored").iterdir()] == ["home"]
         shutil.rmtree(scratch("restored"))

@@ -13,7 +13,7 @@ import pytest
 
 from bus.database import Database
 from identities.errors import UsageError, ZooError
-from prime.backup import archive
+from prime.backup import archive, contents
 from prime.backup.age import Lock, Opener
 from prime.backup.restore import restore
 from prime.backup.snapshot import COPY_PREFIX
@@ -57,10 +57,31 @@ def test_every_file_comes_back_with_its_mode_and_time(source, file, elsewhere):
     assert (elsewhere.root / "kapnet").stat().st_mode & 0o777 == 0o700
 
 
-def test_the_store_and_the_reference_come_on_request(source, file, elsewhere):
-    backups(source, store=True, reference=True).to_file(file, LOCK)
-    bring_back(file, elsewhere)
-    assert {"shared-rw/store/large.bin", "shared-ro/manual.md"} <= set(tree(elsewhere.root))
+@pytest.mark.parametrize(("key", "folder"), contents.BULK.items())
+def test_past_its_size_a_folder_is_held_in_part_until_the_operator_chooses(source, file, elsewhere, key, folder):
+    def back_up(*options):
+        return source.cli("backup", "--to", file, "-r", RECIPIENT, *options).stderr
+
+    os.truncate(write(source.home.root / folder / "disk.img", ""), contents.AUTO_BYTES)
+    assert f"Left out {folder}/disk.img" in back_up()
+    identity = write(file.with_name("key.txt"), f"{IDENTITY}\n")
+    assert f"Left out {folder}/disk.img" in source.cli("--home", elsewhere.root, "restore", file, "-i", identity).stderr
+    assert set(KEPT) <= set(tree(elsewhere.root)) and not (elsewhere.root / folder / "disk.img").exists()
+
+    source.up()
+    back_up()
+    assert f"backup.{key} true" in source.alerts()[f"left-out:{key}"]
+    source.cli("config", "set", f"backup.{key}", "false")
+    assert f"left-out:{key}" not in source.alerts()
+    assert f"Left out {folder}: backup.{key} is false" in back_up()
+    assert f"left-out:{key}" not in source.alerts()
+
+
+def test_a_folder_that_is_asked_for_is_held_whatever_its_size(source, file, monkeypatch):
+    monkeypatch.setattr(contents, "AUTO_BYTES", 1)
+    assert set(backups(source).to_file(file, LOCK).warnings) == {"store", "reference"}
+    outcome = backups(source.configure({"backup.reference": True}), store=True).to_file(file, LOCK)
+    assert (outcome.left_out, outcome.warnings) == ({}, {})
 
 
 def test_a_database_is_taken_at_its_last_commit_and_an_index_not_at_all(source, file, elsewhere):
@@ -80,8 +101,9 @@ def test_what_a_soul_plants_in_its_home_is_named_and_left_out(source, file, else
     (home / "link").symlink_to(write(tmp_path / "outside", "Not the Zoo's."))
     os.mkfifo(home / "pipe")
     (home / "state.db").write_bytes(b"SQLite format 3\0" + b"rubbish" * 999)
-    left_out = backups(source).to_file(file, LOCK).left_out
-    assert set(left_out) == {f"private/souls/sage/{name}" for name in ("link", "pipe", "state.db")}
+    outcome = backups(source).to_file(file, LOCK)
+    assert "1 file, such as 'private/souls/sage/state.db'" in outcome.warnings["unread"]
+    assert set(outcome.left_out) == {f"private/souls/sage/{name}" for name in ("link", "pipe", "state.db")}
     bring_back(file, elsewhere)
     assert b"Not the Zoo's." not in [content for content, *_ in tree(elsewhere.root).values()]
 
