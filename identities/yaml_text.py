@@ -54,4 +54,9 @@ def parse_yaml(untrusted: str) -> Any:
     except Exception as error:  # noqa: BLE001 - A wrong tag, as in `!!bool x`, raises whatever its reader trips on.
         mark = getattr(error, "problem_mark", None)
         problem = one_line(getattr(error, "problem", None) or "a value cannot be read")
+        if "\u00a0" in untrusted:  # It looks right on the screen, and the parser trips only further on.
+            line = untrusted.count("\n", 0, untrusted.index("\u00a0")) + 1
+            problem += f". Line {line} has a no-break space (U+00A0); type plain spaces"
+        elif isinstance(error, yaml.reader.ReaderError):
+            problem = f"it holds the control character U+{error.character:04X}; delete that"
         raise ZooError(f"not valid YAML{f' in line {mark.line + 1}' if mark else ''}: {problem}") from None

@@ -15,3 +15,11 @@ def test_whatever_is_wrong_is_one_error_that_quotes_no_value(text):
     with pytest.raises(ZooError, match="YAML") as raised:
         parse_yaml(text)
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("a: 1\nb:\u00a0x\nc: 2", "Line 2 has a no-break space"), ("a: \x1b[32mx", "character U.001B")]
+)
+def test_a_character_that_cannot_be_seen_is_named(text, cause):
+    with pytest.raises(ZooError, match=cause):
+        parse_yaml(text)
