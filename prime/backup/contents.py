@@ -25,6 +25,7 @@ REBUILT = (
     "cache",
     "logs",
     "learnings/bank.db",
+    "private/lessons/*/bank.db",
     "private/souls/*/memory_store.db",
     "private/souls/*/__pycache__",
     f"*{TEMPORARY_PREFIX}*",
