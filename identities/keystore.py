@@ -18,6 +18,7 @@ T = TypeVar("T")
 OPERATIONAL = "hermqube"
 _FOLDER_NAMES = {"herald": "ambassador"}
 _MADE_HERE = "made-here.txt"
+_IN_USE = ".in-use"  # An empty file for each identity that has had a key.
 _SECRET_FILES = ("sk.hex", "nsec")
 _SPELLINGS: dict[str, Callable[[Key], str]] = {
     "sk.hex": lambda key: key.secret.hex(),
@@ -56,14 +57,29 @@ class KeyStore:
 
     def ensure(self, identity: str) -> Key:
         """Load or make the key, add the spellings that are missing, and close the files to others."""
-        key = self.load(identity) or self._finish_replacing(identity) or self.generate()
+        key = self.load(identity) or self._finish_replacing(identity)
+        if not key:
+            self.require_new(identity)
+            key = self.generate()
         for path, spell in _files(identity).items():
             if not self._folder.exists(path):
                 self._folder.write(path, f"{spell(key)}\n".encode())
             with self._folder.open(path) as file:
                 if os.fstat(file.fileno()).st_mode & 0o777 != 0o600:
                     os.fchmod(file.fileno(), 0o600)
+        if not self._folder.exists(f"{_IN_USE}/{identity}"):
+            with suppress(ZooError):  # The key is good even on a disk that cannot be written.
+                self._folder.write(f"{_IN_USE}/{identity}", b"", sync=False)
         return key
+
+    def require_new(self, identity: str) -> None:
+        """Raise if an identity with no key has had one. A new key would be a new npub, which nobody follows."""
+        if self._folder.exists(f"{_IN_USE}/{identity}"):
+            raise ZooError(
+                f"the key of {identity}, {self._folder.root / _place(identity)}, is missing. Run "
+                f"`zoo restore BACKUP --missing` or `zoo keys import {identity}`; `zoo keys rotate {identity}` makes "
+                "a new one."
+            )
 
     def generate(self) -> Key:
         key = Key.generate()

@@ -6,7 +6,6 @@ import logging
 import os
 import resource
 import signal
-import sys
 import time
 from contextlib import closing, suppress
 
@@ -96,7 +95,7 @@ def main() -> None:
     except Exception as error:
         logging.critical("Prime ends: %s", error, exc_info=not isinstance(error, ZooError))
         home.start_error.write_text(f"{error}. See `zoo logs`.")
-        sys.exit(1)
+        os._exit(1)  # Closing a database that was emptied would fill it with the scraps in its log.
     os._exit(0)
 
 

@@ -98,10 +98,11 @@ def test_the_operator_can_go_on_without_what_is_lost(used):
     used.cli("audit", "--verify")
 
 
-def test_keys_that_were_deleted_from_the_home_are_not_made_anew(used):
+@pytest.mark.parametrize(("folder", "says"), [("", "paths.kapnet"), ("identities/ambassador", "zoo keys rotate")])
+def test_keys_that_were_deleted_from_the_home_are_not_made_anew(used, folder, says):
     before = keys(used)
-    shutil.rmtree(used.roots.kapnet)
-    assert "paths.kapnet" in used.cli("up", status=1).stderr
+    shutil.rmtree(used.roots.kapnet / folder)
+    assert says in used.cli("up", status=1).stderr
     used.cli(*used.restoring, "--missing")
     assert keys(used) == before
 

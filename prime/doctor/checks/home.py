@@ -38,7 +38,8 @@ def _database(settings: Settings, roots: Roots) -> Findings:
     losses.require_whole(roots)
     if roots.database.exists():
         verdict = Database(roots.database, readonly=True).value("PRAGMA quick_check(1)")
-        yield ("ok", "sound") if verdict == "ok" else ("fault", f"{verdict}; restore a backup")
+        way_back = f"run `zoo down`, move {roots.database} away, and run `zoo restore BACKUP --missing`"
+        yield ("ok", "sound") if verdict == "ok" else ("fault", f"{verdict}; {way_back}")
 
 
 def _keys(settings: Settings, roots: Roots) -> Findings:
@@ -47,6 +48,7 @@ def _keys(settings: Settings, roots: Roots) -> Findings:
     for identity in identities:
         try:
             if store.load(identity) is None:
+                store.require_new(identity)
                 faults.append(f"{identity} has no key; `zoo init` makes one")
             faults += [f"{path} is open to others; run chmod 600 on it" for path in store.exposed(identity)]
         except ZooError as error:
