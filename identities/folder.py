@@ -5,6 +5,7 @@ folder for a link in mid-call gains nothing. The root is trusted and is never cr
 vanished with its disk stays vanished.
 """
 
+import codecs
 import errno
 import os
 import re
@@ -124,14 +125,16 @@ class Folder:
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def append_text(self, path: str, text: str, limit: int) -> None:
-        """Add text to a file, which is UTF-8 afterwards however it was saved."""
+        """Add text to a file, with the file's line ends. It is UTF-8 afterwards, however it was saved."""
         saved = self.read(path, limit) if self.exists(path) else b""
         try:
             plain = to_text(saved).encode()
         except ZooError as error:
             raise ZooError(f"{path}: {error}") from None
-        if plain != saved:
+        if plain != saved.removeprefix(codecs.BOM_UTF8):
             self.write(path, plain)
+        if plain.partition(b"\n")[0].endswith(b"\r") and "\r" not in text:
+            text = text.replace("\n", "\r\n")
         self.append(path, text.encode(), limit)
 
     def remove(self, path: str) -> None:

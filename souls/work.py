@@ -7,9 +7,10 @@ on_signals(work, signals)   a batch of anything else
 """
 
 from datetime import datetime, timedelta, timezone
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from identities.errors import ZooError
+from identities.errors import Denied, ZooError
 from identities.text import cut
 from souls.context import Message
 from souls.powers import Powers
@@ -72,7 +73,7 @@ class Work:
         With no model this returns None, and the run says what was skipped. With a failing one it also partly fails.
         """
         if not self.has_model:
-            self.notes.append("The model's part was skipped: no model is set.")
+            self.notes.append(f"The model's part was skipped: {self._why_no_model}.")
             return None
         if len(material) > MAX_MATERIAL_CHARS:
             self.notes.append(f"The model saw only the first {MAX_MATERIAL_CHARS:,} characters of its material.")
@@ -92,6 +93,16 @@ class Work:
         turn = self._turn(f"{_as_prompt(signal)}\n\n{guidance}".strip(), str(signal["data"]["text"]), alone=False)
         self.conversation = turn.conversation()
         return turn.reply
+
+    @cached_property
+    def _why_no_model(self) -> str:
+        """Says why. A soul that lacks the grant makes one call all the same, so that the audit log has the refusal."""
+        try:
+            if not self.holds("model_complete"):
+                self.call("model_complete")
+        except Denied as refusal:
+            return str(refusal)
+        return "no model is set"
 
     def _turn(self, prompt: str, topic: str, *, alone: bool) -> "Turn":
         from souls.hermes.turn import take_turn  # Here, so that a duty can be imported and tested without Hermes.

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import itertools
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar
@@ -11,15 +12,16 @@ from pydantic import Field
 
 from bridges.declare import Arguments, Call, Capability, Method, remote, tool
 from bridges.files.scope import Scope, mode_of
-from bridges.files.tree import MAX_FILE_BYTES, Tree, named
+from bridges.files.tree import MAX_FILE_BYTES, Skipped, Tree, named
 from identities.errors import Denied, ZooError
-from identities.folder import Folder, Missing, split
+from identities.folder import Entry, Folder, Missing, split
 from identities.text import one_line, visible
 
 PAGE_CHARS = 20_000
 MAX_RUN_KIB = 64 << 10
 MAX_LISTED = 200
 MAX_FOUND = 50
+_READ_ON = re.compile(r"\[\d+ more characters; read on with offset=\d+\]\s*\Z")
 _WRITERS = ("file_write", "file_append", "file_move", "file_remove")
 
 
@@ -50,6 +52,7 @@ class Batch(Arguments):
 class Walk(Place):
     skip: int = Field(0, ge=0, le=10**9)
     limit: int = Field(5000, ge=1, le=5000)
+    skipped: bool = Field(False, description="Also list what cannot be opened, as `path` and `skipped`, the reason")
 
 
 class Files(Capability):
@@ -102,7 +105,10 @@ class Files(Capability):
     async def file_write(self, call: Call, args: Write) -> str:
         """Create or replace a text file."""
         folder, path = self._tree.locate(args.path)
-        await asyncio.to_thread(folder.write, path, _charge(call, args.text))
+        if _READ_ON.search(args.text[-100:]):
+            raise ZooError("this text is only a part of a file, so the rest would be lost; read on to its end first")
+        _charge(call, args.text)
+        await asyncio.to_thread(self._tree.write, folder, path, args.text)
         return _wrote(call, args.path)
 
     @tool
@@ -161,9 +167,9 @@ class Files(Capability):
     @remote
     async def file_walk(self, call: Call, args: Walk) -> list[dict[str, object]]:
         """A page of the files beneath a folder, each with `path`, `size` and `modified_ns`."""
-        page = itertools.islice(self._tree.files(args.path), args.skip, args.skip + args.limit)
-        entries = await asyncio.to_thread(list, page)
-        return [{"path": named(args.path, e), "size": e.size, "modified_ns": e.modified_ns} for e in entries]
+        found = (entry for entry in self._tree.files(args.path) if args.skipped or not isinstance(entry, Skipped))
+        entries = await asyncio.to_thread(list, itertools.islice(found, args.skip, args.skip + args.limit))
+        return [{"path": named(args.path, entry)} | _facts(entry) for entry in entries]
 
     @remote
     async def file_hash(self, call: Call, args: Place) -> str:
@@ -190,13 +196,18 @@ class Files(Capability):
         return digests
 
 
-def _charge(call: Call, text: str) -> bytes:
+def _facts(entry: Entry | Skipped) -> dict[str, object]:
+    if isinstance(entry, Skipped):
+        return {"skipped": entry.why}
+    return {"size": entry.size, "modified_ns": entry.modified_ns}
+
+
+def _charge(call: Call, text: str) -> None:
     data = text.encode()
     if len(data) > MAX_FILE_BYTES:
         raise ZooError(f"a file may have {MAX_FILE_BYTES:,} bytes")
     if call.run.count("KiB written", 4 + len(data) // 1024) > MAX_RUN_KIB:
         raise Denied(f"one run may write {MAX_RUN_KIB // 1024} MiB")
-    return data
 
 
 def _forget(call: Call, path: str) -> None:

@@ -2,13 +2,23 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
+from bridges.files.rewriting import rewritten
 from identities.errors import ZooError
-from identities.folder import Entry, Folder, split
+from identities.folder import Entry, Folder, Missing, split
 from identities.text import one_line, to_json, visible
 
 MAX_FILE_BYTES = 2 << 20
 MAX_SEARCHED_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A file or a folder that no soul can open. Its path is fit to show."""
+
+    path: str
+    why: str
 
 
 class Tree:
@@ -33,8 +43,20 @@ class Tree:
         """Masked as a whole, or an offset could split a secret, and a search could spell one out."""
         return self._mask(folder.read_text(path, MAX_FILE_BYTES))
 
-    def files(self, place: str) -> Iterator[Entry]:
-        """The file at this path, or those beneath it whose names are Unicode."""
+    def write(self, folder: Folder, path: str, text: str) -> None:
+        """Creates a file, or replaces one and keeps its form and its mode."""
+        data = text.encode()
+        if folder.exists(path):
+            info = folder.stat(path)
+            if info.st_size <= MAX_FILE_BYTES:
+                data = rewritten(folder.read(path, MAX_FILE_BYTES), text, self._mask)
+            folder = replace(folder, file_mode=info.st_mode & 0o777)
+        if len(data) > MAX_FILE_BYTES:
+            raise ZooError(f"a file may have {MAX_FILE_BYTES:,} bytes")
+        folder.write(path, data)
+
+    def files(self, place: str) -> Iterator[Entry | Skipped]:
+        """The file at this path, or those beneath it, with each file and folder that no soul can open."""
         folder, path = self.locate(place)
         if path and not folder.exists(path) and folder.root.is_dir():
             return
@@ -42,22 +64,46 @@ class Tree:
             info = folder.stat(path)
             yield Entry(path, False, info.st_size, info.st_mtime_ns)
             return
-        yield from (entry for entry in folder.walk(path) if visible(entry.path) == entry.path)
+        yield from _beneath(folder, folder.entries(path))
 
     def matches(self, beneath: str, query: str) -> Iterator[str]:
         folder, _ = self.locate(beneath)
-        query, budget = query.casefold(), MAX_SEARCHED_BYTES
+        query, budget, unread = query.casefold(), MAX_SEARCHED_BYTES, list[str]()
         for entry in self.files(beneath):
+            if isinstance(entry, Skipped):
+                unread.append(f"{named(beneath, entry)} ({entry.why})")
+                continue
             if (budget := budget - max(4096, min(entry.size, MAX_FILE_BYTES))) < 0:
                 yield "… the search stopped at its size limit; name a smaller folder"
                 return
-            with suppress(ZooError):  # Binary and oversized files hold no lines.
+            try:
                 text = self.text(folder, entry.path)
-                for number, line in enumerate(text.split("\n") if query in text.casefold() else (), 1):
-                    if query in line.casefold():
-                        yield f"{named(beneath, entry)}:{number}: {one_line(line)}"
+            except ZooError:
+                why = "too large" if entry.size > MAX_FILE_BYTES else "not readable as UTF-8 text"
+                unread.append(f"{named(beneath, entry)} ({why})")
+                continue
+            for number, line in enumerate(text.split("\n") if query in text.casefold() else (), 1):
+                if query in line.casefold():
+                    yield f"{named(beneath, entry)}:{number}: {one_line(line)}"
+        if unread:
+            yield f"… not searched: {', '.join(unread[:3])}" + (f" and {len(unread) - 3:,} more" if unread[3:] else "")
 
 
-def named(beneath: str, entry: Entry) -> str:
+def _beneath(folder: Folder, entries: list[Entry]) -> Iterator[Entry | Skipped]:
+    for entry in entries:
+        if visible(entry.path) != entry.path:
+            yield Skipped(visible(entry.path), "its name is not plain UTF-8; rename it")
+        elif not entry.is_dir:
+            yield entry
+        else:
+            try:
+                yield from _beneath(folder, folder.entries(entry.path))
+            except Missing:  # It was removed meanwhile.
+                continue
+            except ZooError:
+                yield Skipped(entry.path, "the folder is closed, or lies too deep")
+
+
+def named(beneath: str, entry: Entry | Skipped) -> str:
     """Its path in the tree."""
     return f"{split(beneath)[0]}/{entry.path}"

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from bridges import calling
+from bridges.approvals import ending_of
 from bridges.declare import Run
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Ref
@@ -83,8 +84,9 @@ class Turn:
                 await self._zoo.part(Control).call(method, {"id": id, **terms})
         await events.until(lambda: approvals.get(id)["state"] != "running")
         approval = approvals.get(id)
-        status = {"done": "completed", "pending": "pending"}.get(approval["state"], "failed")
-        self._tell(call=self._asked.pop(id), status=status, detail=approval["result"] or f"See `zoo approve {id}`.")
+        status = {"done": "completed", "queued": "completed", "pending": "pending"}.get(approval["state"], "failed")
+        detail = f"Approval {id} {ending_of(approval)}" if approval["reason"] else approval["result"]
+        self._tell(call=self._asked.pop(id), status=status, detail=detail or f"See `zoo approve {id}`.")
 
     def _is_ours(self, run: Run) -> bool:
         attempt = self._zoo.part(Dispatch).attempts.get(self._soul)

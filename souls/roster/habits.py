@@ -36,15 +36,26 @@ def may_use(work: Work, method: str) -> bool:
 
 
 def walk(work: Work, folder: str) -> list[dict[str, Any]]:
-    """The files beneath a folder, each with `path`, `size` and `modified_ns`. Less the hidden and the unnameable."""
+    """Lists the files beneath a folder, each with `path`, `size` and `modified_ns`.
+
+    Hidden ones are left out. So are those that cannot be opened by name, which the reply names.
+    """
     found = []
     for skip in range(0, MAX_WALKED, _WALK_STEP):
-        found += work.call("file_walk", path=folder, skip=skip, limit=_WALK_STEP)
+        found += work.call("file_walk", path=folder, skip=skip, limit=_WALK_STEP, skipped=True)
         if len(found) < skip + _WALK_STEP:
             break
     else:
         work.notes.append(f"Only the first {MAX_WALKED:,} files of {folder} were looked at; move some away.")
-    return [file for file in found if "/." not in file["path"] and len(file["path"]) <= MAX_PATH_CHARS]
+    files, skipped = [], []
+    for file in (file for file in found if "/." not in file["path"]):
+        if why := file.get("skipped") or ("its path is too long" if len(file["path"]) > MAX_PATH_CHARS else ""):
+            skipped.append(f"{file['path'][:200]} ({why})")
+        else:
+            files.append(file)
+    if skipped:
+        work.notes.append(f"Skipped: {_some(skipped)}.")
+    return files
 
 
 def read(work: Work, path: str) -> str | None:
@@ -65,8 +76,11 @@ def wiki_pages(work: Work, files: Iterable[dict[str, Any]]) -> Iterable[tuple[st
         unread += [path for path, text in zip(paths, texts, strict=False) if text is None]
         paths = paths[len(texts) :]
     if unread:
-        named = ", ".join(unread[:5]) + f" and {len(unread) - 5:,} more" * (len(unread) > 5)
-        work.notes.append(f"Not read: {named}. Save a page as UTF-8 text of up to {MAX_PAGE_BYTES >> 20} MiB.")
+        work.notes.append(f"Not read: {_some(unread)}. Save a page as UTF-8 text of up to {MAX_PAGE_BYTES >> 20} MiB.")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")
 
 
 def write(work: Work, path: str, text: str) -> None:

@@ -15,7 +15,7 @@ def use(tmp_path):
     for name in ("mine/a.md", "mine-too/a.md", "read/a.md", "other.md"):
         Folder(tmp_path).write(name, f"Text of {name}".encode())
     (tmp_path / "mine/link").symlink_to(tmp_path)
-    files = Files({"wiki": Folder(tmp_path)})
+    files = Files({"wiki": Folder(tmp_path)}, lambda text: text.replace("hunter22", "[secret]"))
 
     def use(name, **arguments):
         method, call = Files.methods()[name], Call(use.run, SCOPE)
@@ -85,4 +85,49 @@ def test_a_search_says_when_there_is_more(use):
 def test_a_file_with_a_byte_order_mark_is_utf8_once_it_is_added_to(use, tmp_path, encoding):
     (tmp_path / "mine/log.md").write_bytes("Thé\r\n".encode(encoding))
     use("file_append", path="wiki/mine/log.md", text="Café\n")
-    assert (tmp_path / "mine/log.md").read_bytes() == "Thé\r\nCafé\n".encode()
+    assert (tmp_path / "mine/log.md").read_bytes().decode("utf-8-sig") == "Thé\r\nCafé\r\n"
+
+
+@pytest.mark.parametrize(
+    ("saved", "edited"),
+    [
+        (b"One\r\nTwo\r\n", b"One\r\nNew\r\nTwo\r\n"),
+        (b"One\rTwo", b"One\rNew\rTwo"),
+        (b"One\nTwo\r\n\r\nEnd\n\r\n", b"One\nNew\r\nTwo\r\n\r\nEnd\n\r\n"),
+        (b"\xef\xbb\xbfOne\nTwo\n", b"\xef\xbb\xbfOne\nNew\nTwo\n"),
+        ("One\r\nTwo\r\n".encode("utf-16"), b"\xef\xbb\xbfOne\r\nNew\r\nTwo\r\n"),
+        (b"key: hunter22\nTwo\n", b"key: hunter22\nNew\nTwo\n"),
+    ],
+)
+def test_a_page_that_is_written_back_keeps_its_form(use, tmp_path, saved, edited):
+    (page := tmp_path / "mine/page.md").write_bytes(saved)
+    page.chmod(0o600)
+    text = use("file_read", path="wiki/mine/page.md")
+    assert not any(hidden in text for hidden in ("\r", "\ufeff", "hunter22"))
+    use("file_write", path="wiki/mine/page.md", text=text)
+    assert page.read_bytes() == saved
+    use("file_write", path="wiki/mine/page.md", text=text.replace("Two", "New\nTwo"))
+    assert (page.read_bytes(), page.stat().st_mode & 0o777) == (edited, 0o600)
+
+
+@pytest.mark.parametrize(
+    ("saved", "why"),
+    [("key: hunter22\n", "holds a secret"), ("key " * PAGE_CHARS, "only a part")],
+    ids=["mask", "part"],
+)
+def test_a_write_that_would_lose_what_the_soul_has_not_seen_is_refused(use, tmp_path, saved, why):
+    (page := tmp_path / "mine/page.md").write_text(saved)
+    with pytest.raises(ZooError, match=why):
+        use(
+            "file_write",
+            path="wiki/mine/page.md",
+            text=use("file_read", path="wiki/mine/page.md").replace("key", "Key"),
+        )
+    assert page.read_text() == saved
+
+
+def test_a_search_names_what_it_could_not_read(use, tmp_path):
+    (tmp_path / "read/caf\udce9.md").write_text("Needle")
+    (tmp_path / "read/old.md").write_bytes("Needle café".encode("cp1252"))
+    (said,) = use("file_search", path="wiki/read", query="needle")
+    assert "wiki/read/caf\\udce9.md (its name" in said and "wiki/read/old.md (not readable as UTF-8" in said

@@ -10,7 +10,7 @@ from bridges.web import hosts
 from identities.errors import Denied, ZooError
 from identities.text import one_line
 from souls.roster import markdown
-from souls.roster.habits import FINGERPRINTED, fingerprint, keep_newest, write
+from souls.roster.habits import FINGERPRINTED, fingerprint, keep_newest, walk, write
 from souls.roster.querant.reading import ENTRIES, RESEARCH, read_feed, read_page, slug
 from souls.work import Work
 
@@ -30,23 +30,39 @@ def run(work: Work) -> str:
             f"""  {key}.options.feeds '["https://example.org/feed.xml"]'\n  {key}.caps.web '["example.org"]'"""
         )
     held = work.call("web_hosts") if work.holds("web_hosts") else []
-    lines, lacking, failures = [], [], []
+    lines, lacking, failures, done = [], [], dict[str, str](), set[str]()
+    notes_before = {file["path"] for file in walk(work, ENTRIES)}
     for option, url in _in_turn(work, sources):
+        done.add(url)
         try:
-            if hosts.covers(held, place := hosts.place_of(hosts.parse_url(url))):
-                lines.append(f"{url}: {_READERS[option](work, url)}")
-            else:
-                lacking.append(place)
-                lines.append(f"{url}: not read, since {place.entry} is not in the web grant")
+            if not hosts.covers(held, place := hosts.place_of(hosts.parse_url(url))):
+                lacking.append(place)  # Prime refuses it, and so the audit log has the refusal.
+            lines.append(f"{url}: {_READERS[option](work, url)}")
         except ZooError as error:  # One bad source does not keep the others from being read.
-            failures.append(f"{url}: {error}")
-    keep_newest(work, ENTRIES, work.options["entries_kept"], FINGERPRINTED)
-    if failures:
-        work.alert("sources", f"{markdown.counted(len(failures), 'source')} could not be read. {failures[0]}")
-    if left := len(sources) - len(lines) - len(failures):
-        lines.append(f"Left for the next run: {markdown.counted(left, 'source')}.")
-    advice = [f"To allow it: {hosts.widening(work.name, held, lacking)}"] * bool(lacking)
-    return "\n".join(lines + failures + advice)
+            failures[url] = str(error)
+    fresh = sum(file["path"] not in notes_before for file in walk(work, ENTRIES))
+    keep_newest(work, ENTRIES, max(work.options["entries_kept"], fresh), FINGERPRINTED)
+    unread = {url for _, url in sources} - done
+    _report(work, failures, unread)
+    lines += [f"{url}: {error}" for url, error in failures.items()]
+    if unread:
+        lines.append(f"Left for the next run: {markdown.counted(len(unread), 'source')}.")
+    if lacking:
+        lines.append(f"To allow it: {hosts.widening(work.name, held, lacking)}")
+    return "\n".join(lines)
+
+
+def _report(work: Work, failures: dict[str, str], unread: set[str]) -> None:
+    """Keeps the alert up until each source that failed has been read, which may be some runs later."""
+    earlier = [url for url in sorted(unread) if fingerprint(url) in work.memory.get("failing", [])]
+    failing = failures | dict.fromkeys(earlier, "it failed in an earlier run, and has not been tried since")
+    work.memory["failing"] = list(map(fingerprint, failing))
+    if failing:
+        url, error = next(iter(failing.items()))
+        text = one_line(f"{markdown.counted(len(failing), 'source')} could not be read. {url}: {error}", 500)
+        work.alert("sources", text)
+        if failures:
+            work.partly_failed(text)
 
 
 def _in_turn(work: Work, sources: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:

@@ -14,12 +14,14 @@ from bridges.web.fetch import MAX_BODY_BYTES
 from bridges.web.page import reduce_html
 from identities.errors import ZooError
 from souls.roster import markdown
-from souls.roster.habits import fingerprint, read, write
+from souls.roster.habits import fingerprint, read, walk, write
 from souls.work import Work
 
 RESEARCH = "wiki/research"
 ENTRIES = f"{RESEARCH}/feeds"
+WAITING = f"{RESEARCH}/waiting"
 MOST_SEEN = 5000  # For each feed.
+MOST_WAITING = 5000  # For each feed. Past it a run makes more notes than `per_feed`.
 ENTRY_CHARS, PAGE_CHARS = 10_000, 100_000
 PARSE_SECONDS = 60
 MOST_EXPANDED = 16 << 20  # Characters.
@@ -37,14 +39,25 @@ def read_feed(work: Work, url: str) -> str:
     ledger = f"{RESEARCH}/seen/{fingerprint(url)}.txt"
     seen = dict.fromkeys((read(work, ledger) or "").split())
     entries = {_key(url, entry): entry for entry in feed.entries[:MOST_SEEN]}
-    new = [key for key in entries if key not in seen][: max(0, work.options["per_feed"])]
-    for key in new:
-        _note_entry(work, fetched["url"], key, entries[key])
+    new = [key for key in entries if key not in seen]
+    waiting = f"{WAITING}/{fingerprint(url)}"
+    earlier = sorted(walk(work, waiting), key=lambda file: file["modified_ns"])
+    room = max(0, work.options["per_feed"], len(earlier) + len(new) - MOST_WAITING)
+    for file in earlier[:room]:
+        if (note := read(work, file["path"])) is not None:
+            write(work, ENTRIES + file["path"].removeprefix(waiting).removesuffix(".txt"), note)
+            work.call("file_remove", path=file["path"])
+    for place, key in enumerate(new, len(earlier)):  # The feed may drop an entry tomorrow, so each is stored today.
+        name, note = _note_of(work, fetched["url"], key, entries[key])
+        write(work, f"{ENTRIES}/{name}" if place < room else f"{waiting}/{name}.txt", note)
     if new:  # What the feed still carries is forgotten last.
         kept = [*(key for key in seen if key not in entries), *(key for key in entries if key in seen), *new]
         write(work, ledger, "".join(f"{key}\n" for key in kept[-MOST_SEEN:]))
     cut = f"; the feed was cut at the size limit of {MAX_BODY_BYTES:,} bytes" if fetched["cut"] else ""
-    return f"{len(new)} new of {len(entries)}{cut}"
+    if len(feed.entries) > MOST_SEEN:
+        cut += f"; only its first {MOST_SEEN:,} entries were read"
+    left = len(earlier) + len(new) - room
+    return f"{len(new)} new of {len(entries)}{cut}" + (f"; kept for later runs: {left:,}" if left > 0 else "")
 
 
 def read_page(work: Work, url: str) -> str:
@@ -100,14 +113,15 @@ def _key(url: str, entry: Any) -> str:
     return fingerprint([url, entry.get("id") or entry.get("link") or [entry.get("title"), entry.get("summary")]])
 
 
-def _note_entry(work: Work, url: str, key: str, entry: Any) -> None:
+def _note_of(work: Work, url: str, key: str, entry: Any) -> tuple[str, str]:
+    """Gives the name and the text of an entry's note."""
     title = _text(entry.get("title_detail")) or "Untitled"
     body = max(map(_text, [entry.get("summary_detail"), *(entry.get("content") or ())]), key=len)
     link, date = _absolute(url, str(entry.get("link") or "")), entry.get("published") or dict(entry).get("updated")
     facts = [f"Source: {markdown.link(link, link)}", f"Feed: {markdown.link(url, url)}"]
     facts += [f"Published: {markdown.inert(date, 60)}"] * bool(date) + [f"Read: {work.now:%Y-%m-%d}"]
-    path = f"{ENTRIES}/{slug(urlsplit(url).hostname or '')}/{slug(title)}-{key}.md"
-    write(work, path, markdown.page(title, markdown.bullets(facts), markdown.quoted(body, ENTRY_CHARS)))
+    name = f"{slug(urlsplit(url).hostname or '')}/{slug(title)}-{key}.md"
+    return name, markdown.page(title, markdown.bullets(facts), markdown.quoted(body, ENTRY_CHARS))
 
 
 def _absolute(feed: str, untrusted_link: str) -> str:

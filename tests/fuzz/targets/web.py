@@ -154,7 +154,7 @@ def feed(untrusted):
             assert all(len(step.encode()) <= 255 for step in split(arguments["path"]))
             assert arguments["path"].startswith(reading.RESEARCH) and "<" not in arguments["text"]
             written[arguments["path"]] = arguments["text"]
-        return fetched if method == "web_download" else None
+        return {"web_download": fetched, "file_walk": []}.get(method)
 
     now = datetime.fromtimestamp(NOW, UTC)
     with patch.object(reading, "time", SimpleNamespace(monotonic=lambda: time.process_time() * 40)):  # Less patient.

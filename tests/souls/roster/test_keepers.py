@@ -212,7 +212,8 @@ def test_querant_names_what_to_set_and_then_reads_each_entry_once(zoo, site, mod
 
     assert "zoo config set souls.querant.options.feeds" in reply(zoo, "querant")
     with zoo.configured({"souls.querant.options.feeds": [serve("Café", "Tea")]}):
-        advice = reply(zoo, "querant").partition("To allow it: zoo ")[2]
+        advice = partial(zoo, "querant").partition("To allow it: zoo ")[2].split("\n")[0]
+        assert zoo.rows("SELECT 1 FROM audit WHERE soul = 'querant' AND event = 'denied' AND cap = 'web'")
         assert not site.requests
         zoo.cli(*shlex.split(advice))
         assert "2 new of 2" in reply(zoo, "querant")
@@ -233,12 +234,12 @@ def test_querant_reads_on_past_a_bad_source_and_keeps_a_hostile_one_inert(zoo, s
     ]
     options = {"feeds": feeds, "pages": [site.serve("/page", "<title>Rules</title>One.")]}
     with zoo.configured({"souls.querant.options": options, "souls.querant.caps.web": [site.host]}):
-        said = reply(zoo, "querant")
+        said = partial(zoo, "querant")
         assert all(part in said for part in ("HTTP 404", "no RSS or Atom", "is no URL", "/atom: 1 new", "/page: new"))
         assert "3 sources could not be read" in zoo.alerts()["duty:querant:sources"]
-        assert "/page: unchanged" in reply(zoo, "querant")
+        assert "/page: unchanged" in partial(zoo, "querant")
         site.serve("/page", "Two.")
-        assert "/page: changed" in reply(zoo, "querant")
+        assert "/page: changed" in partial(zoo, "querant")
     (note,) = (file.read_text() for file in zoo.shared.glob("wiki/research/feeds/*/x-img-*.md"))
     assert not any(live in note for live in ("<img", "![a]", "[[x]]", "javascript", "\npublish"))
     assert [file.read_text()[-7:] for file in zoo.shared.glob("wiki/research/pages/*")] == ["> Two.\n"]
@@ -305,3 +306,54 @@ def test_querant_short_of_time_takes_turns_and_prunes_only_its_own_notes(zoo, si
         assert all("Left for the next run: 1 source" in reply(zoo, "querant") for _ in feeds)
     assert sorted(path for path, _ in site.requests) == ["/a", "/b"]
     assert len(list(zoo.shared.glob("wiki/research/feeds/*/*.md"))) == 1 and mine.exists()
+
+
+def test_querant_loses_no_entry_past_per_feed_though_the_feed_drops_it(zoo, site):
+    def serve(*numbers):
+        return site.serve("/busy", RSS.format("".join(ITEM.format(f"busy{n}", n) for n in numbers)), "text/xml")
+
+    def notes():
+        return sorted(file.name.split("-")[0] for file in zoo.shared.glob("wiki/research/feeds/*/busy*.md"))
+
+    options = {"feeds": [serve(1, 2, 3, 4, 5)], "per_feed": 2}
+    with zoo.configured({"souls.querant.options": options, "souls.querant.caps.web": [site.host]}):
+        assert "5 new of 5; kept for later runs: 3" in reply(zoo, "querant") and notes() == ["busy1", "busy2"]
+        serve(6)
+        assert "kept for later runs: 2" in reply(zoo, "querant") and "later" not in reply(zoo, "querant")
+    assert notes() == [f"busy{n}" for n in range(1, 7)] and not list(zoo.shared.glob("wiki/research/waiting/**/*.txt"))
+
+
+def test_querant_prunes_no_note_in_the_run_that_made_it(zoo, site):
+    feed = site.serve("/three", RSS.format("".join(ITEM.format("three", n) for n in range(3))), "text/xml")
+    options = {"feeds": [feed], "entries_kept": 1}
+    with zoo.configured({"souls.querant.options": options, "souls.querant.caps.web": [site.host]}):
+        reply(zoo, "querant")
+    assert len(list(zoo.shared.glob("wiki/research/feeds/*/three-*.md"))) == 3
+
+
+def test_a_feed_that_fails_has_one_alert_until_that_feed_is_read(zoo, site):
+    def alerts():
+        return [alert["text"] for alert in zoo.status()["alerts"] if alert["soul"] == "querant"]
+
+    lose_memory(zoo, "querant")
+    options = {"feeds": [f"http://{site.host}/down", site.serve("/up", RSS.format(""), "text/xml")], "read_seconds": 0}
+    with zoo.configured({"souls.querant.options": options, "souls.querant.caps.web": [site.host]}):
+        run = zoo.run("querant")
+        assert run["outcome"] == "partial" and "HTTP 404" in run["error"] and alerts() == [f"querant: {run['error']}"]
+        assert "/up: 0 new" in reply(zoo, "querant") and "/down" in alerts()[0]
+        site.serve("/down", RSS.format(""), "text/xml")
+        assert "/down: 0 new" in reply(zoo, "querant") and not alerts()
+
+
+@pytest.mark.parametrize(("soul", "folder"), [("archivist", "store"), ("scribe", "wiki"), ("herald", "wiki")])
+def test_a_file_whose_name_is_not_utf8_is_named_in_the_reply(zoo, soul, folder):
+    file = put(zoo, os.fsdecode(folder.encode() + b"/caf\xe9.md"), "Coffee.")
+    assert rf"Skipped: {folder}/caf\udce9.md (its name is not plain UTF-8; rename it)" in reply(zoo, soul)
+    file.unlink()
+
+
+def test_a_duty_whose_model_was_revoked_says_so_and_leaves_one_denial(zoo):
+    zoo.add_soul("thinker", "def run(work):\n    for _ in range(4): work.think('Why?')")
+    zoo.cli("revoke", "thinker", "model")
+    assert "its grant of model is revoked" in reply(zoo, "thinker")
+    assert len(zoo.rows("SELECT 1 FROM audit WHERE soul = 'thinker' AND event = 'denied' AND cap = 'model'")) == 1
