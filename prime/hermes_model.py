@@ -8,6 +8,7 @@ from typing import Any
 
 from dotenv import dotenv_values
 
+from bridges.credentials import origin_of
 from identities.errors import UsageError, ZooError
 from identities.yaml_text import parse_yaml
 from prime.settings.paths import read
@@ -65,5 +66,5 @@ def read_model(hermes_home: Path) -> ImportedModel:
     name = setting("default") or setting("model")
     if not (url and name):
         raise UsageError(f"{hermes_home} names no OpenAI-compatible URL and model; use `zoo model set`")
-    variable = next((var for known, var in _PROVIDERS.values() if url.startswith(known)), "OPENAI_API_KEY")
+    variable = next((var for known, var in _PROVIDERS.values() if origin_of(url) == origin_of(known)), "")
     return ImportedModel(url, name, setting("api_key") or environment.get(variable))

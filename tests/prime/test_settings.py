@@ -144,6 +144,8 @@ def test_a_model_is_read_from_a_hermes_home(tmp_path):
     assert vars(read_model(tmp_path)) == {"url": "https://openrouter.ai/api/v1", "name": "a/b", "key": "routed"}
     (tmp_path / "config.yaml").write_text("model: {default: m, base_url: 'http://h/v1', api_key: '${MINE}'}")
     assert vars(read_model(tmp_path)) == {"url": "http://h/v1", "name": "m", "key": "own"}
+    (tmp_path / "config.yaml").write_text("model: {default: m, provider: zai, base_url: 'https://api.z.ai/v4'}")
+    assert read_model(tmp_path).key is None
 
 
 @pytest.mark.parametrize(
