@@ -103,6 +103,23 @@ class Granting:
             raise UsageError(f"{cap} is revoked only until the next reload or restart, because {error}") from None
         return [shown(grant) for grant in ended]
 
+    async def revoke_tools(self, server: str) -> list[str]:
+        """Ends each grant of an MCP server's tools, which a new server of that name would inherit. Gives who held one.
+
+        A loan cannot be narrowed, so one that also names other tools ends whole.
+        """
+        prefix, holders = f"{server}/", set()
+        for loan in self.grants.all():
+            is_loan = loan.cap == "mcp" and loan.giver != SETTINGS and not loan.ended
+            if is_loan and any(tool.startswith(prefix) for tool in loan.scope):
+                holders |= {ended.holder for ended in self.grants.end(loan)}
+        for name, soul in self.settings.souls.items():
+            tools = soul.caps.model_dump()["mcp"]
+            if (others := [tool for tool in tools if not tool.startswith(prefix)]) != tools:
+                await self._set(name, "mcp", others)
+                holders.add(name)
+        return sorted(holders)
+
     async def _grant_for_good(self, holder: str, cap: str, value: Any, before: Any, add: bool) -> dict[str, Any]:
         if cap != "approve":
             value = self._scope(cap, value)

@@ -60,6 +60,13 @@ class Authority(Part):
         await self.zoo.db.synced()
         return ended
 
+    @control
+    async def revoke_tools(self, server: str) -> list[str]:
+        async with self._turn:
+            holders = await self._granting().revoke_tools(server)
+        await self.zoo.db.synced()
+        return holders
+
     def _granting(self) -> Granting:
         zoo = self.zoo
         return Granting(zoo.home, zoo.settings, zoo.grants, zoo.clock, zoo.part(Reloader).reload_settings)

@@ -199,7 +199,8 @@ class Fleet(Part):
         rules = self.zoo.settings.oversight
         text = (
             f"{name} crashed more than {rules.max_restarts} times in {rules.restart_window_seconds:g} s and is "
-            f"parked as failed. See `zoo logs {name}`, then run `zoo restart {name}`."
+            f"parked as failed. The last time, {self.zoo.mask(self.members[name].last_fault)[:300].rstrip('.')}. "
+            f"See `zoo logs {name}`, then run `zoo restart {name}`."
         )
         self.zoo.alerts.clear(f"hung:{name}")
         self.zoo.alerts.hold(f"failed:{name}", text, soul=name, fault=True)

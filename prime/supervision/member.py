@@ -45,6 +45,7 @@ class Member:
         self._zoo, self._on_park = zoo, on_park
         self._process: SoulProcess | None = None
         self._hang = ""
+        self.last_fault = ""  # Why its latest process ended, as far as Prime knows.
         self._beats = 0
         self._strayed = False
         operations = {name: partial(self._on_bus, f) for name, f in zoo.marked("bus").items()}
@@ -91,7 +92,7 @@ class Member:
                 self._process.doomed.set()
                 self._cut(f"hung: {self._hang}" if self.life.phase is Phase.HUNG else "the soul was stopped")
             case Effect.ALARM:
-                self._beats = 0
+                self._beats, self.last_fault = 0, f"it hung: {self._hang}"
                 text = f"{self.name} hung: {self._hang}. It was killed, and is being restarted."
                 self._zoo.alerts.hold(f"hung:{self.name}", text, soul=self.name, seconds=600)
             case Effect.PARK:
@@ -100,6 +101,7 @@ class Member:
     async def _live(self, process: SoulProcess) -> None:
         zoo = self._zoo
         self.memory_mb = zoo.settings.souls[self.name].memory_mb
+        self.last_fault = "its process exited or was killed"
         try:
             self.public_key = zoo.key_of(self.name).public
             furnish(zoo.roots, self.name)
@@ -108,6 +110,7 @@ class Member:
             await process.live(spec, self._powerbox, lambda: self.feed(Event.SPAWNED))
         except (ZooError, OSError) as error:
             log.error("%s cannot start: %s", self.name, error)
+            self.last_fault = f"it could not start: {error}"
         self._process = None
         self._cut(f"{self.name} crashed")
         self.feed(Event.DIED)

@@ -40,6 +40,11 @@ def walk(work: Work, folder: str) -> list[dict[str, Any]]:
 
     Hidden ones are left out. So are those that cannot be opened by name, which the reply names.
     """
+    return walk_with_skipped(work, folder)[0]
+
+
+def walk_with_skipped(work: Work, folder: str) -> tuple[list[dict[str, Any]], list[str]]:
+    """Gives what `walk` does, and the paths of the files and folders that it could not open."""
     found = []
     for skip in range(0, MAX_WALKED, _WALK_STEP):
         found += work.call("file_walk", path=folder, skip=skip, limit=_WALK_STEP, skipped=True)
@@ -47,15 +52,15 @@ def walk(work: Work, folder: str) -> list[dict[str, Any]]:
             break
     else:
         work.notes.append(f"Only the first {MAX_WALKED:,} files of {folder} were looked at; move some away.")
-    files, skipped = [], []
+    files, skipped = [], {}
     for file in (file for file in found if "/." not in file["path"]):
         if why := file.get("skipped") or ("its path is too long" if len(file["path"]) > MAX_PATH_CHARS else ""):
-            skipped.append(f"{file['path'][:200]} ({why})")
+            skipped[file["path"]] = f"{file['path'][:200]} ({why})"
         else:
             files.append(file)
     if skipped:
-        work.notes.append(f"Skipped: {_some(skipped)}.")
-    return files
+        work.notes.append(f"Skipped: {_some(list(skipped.values()))}.")
+    return files, list(skipped)
 
 
 def read(work: Work, path: str) -> str | None:

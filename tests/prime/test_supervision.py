@@ -110,6 +110,7 @@ def test_past_its_budget_a_soul_parks_with_one_alert(zoo):
         os.kill(pid, signal.SIGKILL)
         until(lambda: zoo.soul("courier")["state"] == "failed")
         assert [cause for cause in zoo.alerts() if "courier" in cause] == ["failed:courier"]
+        assert "its process exited or was killed" in zoo.alerts()["failed:courier"]
         assert [s["data"]["cause"] for s in zoo.signals(type="alert")].count("failed:courier") == 1
         zoo.cli("status", status=1)
         assert "courier is failed" in zoo.cli("ask", "courier", "Hello?", status=1).stderr

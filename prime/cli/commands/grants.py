@@ -57,7 +57,7 @@ def caps(home: Home, soul: str | None, as_json: bool) -> None:
     """Show who holds what and from whom, and whose authority each could borrow."""
     if not read_settings(home):
         raise NotRunning(f"there is no Zoo in {home.root}; make one with `zoo init` or `zoo up`")
-    holders = _act(home, "caps", soul=soul)
+    holders = change_grants(home, "caps", soul=soul)
     if as_json:
         for holder in holders:
             show_json(holder)
@@ -82,7 +82,7 @@ def caps(home: Home, soul: str | None, as_json: bool) -> None:
 @json_option
 def grant(home: Home, value: str, as_json: bool, **terms: Any) -> None:
     """Set what a soul holds of one capability. With a limit, lend it beside what the soul holds for good."""
-    given = _act(home, "grant", value=value_of(value), **terms)
+    given = change_grants(home, "grant", value=value_of(value), **terms)
     if as_json:
         show_json(given)
         return
@@ -114,14 +114,14 @@ def methods(home: Home, cap: str | None, as_json: bool) -> None:
 @json_option
 def revoke(home: Home, soul: str, cap: str, as_json: bool) -> None:
     """Take a capability away, at once: also from calls in flight, and from all who had it from this holder."""
-    ended = _act(home, "revoke", soul=soul, cap=cap)
+    ended = change_grants(home, "revoke", soul=soul, cap=cap)
     for each in ended:
         show_json(each) if as_json else show(f"{each['soul']} has lost {cap} = {_spelled(each['scope'])}.")
     if not ended:
         say(f"{soul} did not hold {cap}.")
 
 
-def _act(home: Home, method: str, **params: Any) -> Any:
+def change_grants(home: Home, method: str, **params: Any) -> Any:
     if not supervisor_pid(home):
         import asyncio
 

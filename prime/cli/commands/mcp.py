@@ -7,6 +7,7 @@ import click
 
 from identities.errors import UsageError, ZooError, suggestion
 from prime.cli.client import apply_live, call
+from prime.cli.commands.grants import change_grants
 from prime.cli.kit import command, group, initialised, json_option, options, settings_of
 from prime.cli.mcp_login import log_in, seal
 from prime.cli.mcp_text import account_of, server_table
@@ -126,13 +127,11 @@ def login(home: Home, name: str, token_stdin: bool, client_id: str, port: int) -
 @command("zoo mcp remove notes", under=mcp)
 @click.argument("name")
 def remove(home: Home, name: str) -> None:
-    """Stop a server, and forget its tokens and approvals."""
+    """Stop a server, and forget its tokens, its approvals and every grant of its tools."""
     _server(home, name)
+    holders = change_grants(home, "revoke_tools", server=name)
     _forget(home, name)
-    show(f"{name} is removed.")
-    grants = {soul: each.caps.model_dump()["mcp"] for soul, each in settings_of(home).souls.items()}
-    if holders := [soul for soul, tools in grants.items() if any(tool.startswith(f"{name}/") for tool in tools)]:
-        say(f"The grants of {', '.join(holders)} still name it, and would hold for a new server of that name.")
+    show(f"{name} is removed." + (f" Its tools are revoked from {', '.join(holders)}." if holders else ""))
 
 
 def _forget(home: Home, name: str) -> None:

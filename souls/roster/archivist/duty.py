@@ -38,7 +38,7 @@ def run(work: Work) -> str:
             "corruption", f"Silent corruption in {_some(corrupt)}: other content under the same size and date. {fix}"
         )
     if survey.unreadable:
-        work.alert("unreadable", f"{_some(survey.unreadable)} cannot be read. Check its owner, its mode and the disk.")
+        work.alert("unreadable", f"{_some(survey.unreadable)} cannot be read. Check its name, owner, mode and disk.")
     summary = _summary(catalogue, survey)
     if (text := _page(catalogue, corrupt)) != read(work, PAGE):
         write(work, PAGE, text)

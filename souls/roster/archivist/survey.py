@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from souls.roster.archivist.catalogue import Card
-from souls.roster.habits import BATCH, walk
+from souls.roster.habits import BATCH, walk, walk_with_skipped
 from souls.work import Work
 
 BATCH_BYTES = 256 << 20
@@ -23,11 +23,15 @@ class Survey:
         self.postponed = self.rechecked = 0
 
     def take(self) -> None:
-        files = {file["path"]: file for file in walk(self._work, "store")}
-        self.changes["removed"] = sorted(self._cards.keys() - files.keys())
+        found, skipped = walk_with_skipped(self._work, "store")
+        files, closed = {file["path"]: file for file in found}, tuple(f"{path}/" for path in skipped)
+        # What lies in a folder that cannot be entered is not gone, and its hash is needed once it can.
+        self.changes["removed"] = sorted(
+            path for path in self._cards.keys() - files.keys() if not path.startswith(closed)
+        )
         for path in self.changes["removed"]:
             del self._cards[path]
-        unchanged = {path for path, card in self._cards.items() if _has_stamp(files[path], card)}
+        unchanged = {path for path, card in self._cards.items() if path in files and _has_stamp(files[path], card)}
         new = sorted(files.keys() - unchanged)
         self.postponed = len(new)
         for file, digest in self._hashed([files[path] for path in new]):
@@ -37,6 +41,7 @@ class Survey:
         self._recheck(files, self._due(sorted(unchanged)))
         if self.unreadable:  # Some may merely have been removed meanwhile.
             self.unreadable = sorted(set(self.unreadable) & {file["path"] for file in walk(self._work, "store")})
+        self.unreadable += skipped
 
     def _enter(self, file: File, digest: str) -> None:
         path, old = file["path"], self._cards.get(file["path"])

@@ -117,9 +117,12 @@ def test_failures_are_named_and_revoking_ends_a_call_with_its_sandbox(zoo, notes
     assert "mcp:notes" not in zoo.alerts()
 
 
-def test_removing_a_server_names_the_grants_that_outlive_it(new_zoo):
-    new_zoo.configure({"mcp.servers.old.command": ["true"], "souls.sage.caps.mcp": ["old/tool"]}).cli("init")
-    assert "grants of sage still name it" in new_zoo.cli("mcp", "remove", "old").stderr
+def test_removing_a_server_ends_the_grants_of_its_tools(new_zoo):
+    new_zoo.configure({"mcp.servers.old.command": ["true"], "souls.sage.caps.mcp": ["old/tool", "older/tool"]})
+    new_zoo.cli("grant", "scribe", "mcp", "old/tool", "--uses", "3")
+    assert "revoked from sage, scribe" in new_zoo.cli("mcp", "remove", "old").stdout
+    held = new_zoo.cli("caps").stdout
+    assert "older/tool" in held and "old/tool" not in held
 
 
 def test_a_server_that_cannot_start_is_not_added(zoo, notes):
