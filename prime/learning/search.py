@@ -72,11 +72,14 @@ class _Stemmer:
             f"""CREATE VIRTUAL TABLE words USING fts5(text, tokenize = '{_TOKENIZER}');
             CREATE VIRTUAL TABLE stems USING fts5vocab(words, row)"""
         )
-        self.stems = lru_cache(1024)(self._stems)
+        self._stem = lru_cache(8192)(self._look_up)
 
-    def _stems(self, text: str) -> frozenset[str]:
-        self._db.execute("INSERT INTO words VALUES (?)", (" ".join(_forms(term)[0] for term in terms(text)),))
-        found = frozenset(stem for (stem,) in self._db.execute("SELECT term FROM stems"))
+    def stems(self, text: str) -> set[str]:
+        return set(map(self._stem, terms(text)))
+
+    def _look_up(self, term: str) -> str:
+        self._db.execute("INSERT INTO words VALUES (?)", (_forms(term)[0],))
+        found = " ".join(stem for (stem,) in self._db.execute("SELECT term FROM stems"))
         self._db.rollback()
         return found
 
@@ -141,7 +144,8 @@ class Index:
         """Give the ids of the texts that are `near` to `query` or have `shared` of its words, best first."""
         scores = self._by_words(query, among)
         if shared > 1:
-            scores = {id: score for id, score in scores.items() if self._count_shared(query, id) >= shared}
+            asked = self._stemmer.stems(query)
+            scores = {id: score for id, score in scores.items() if len(asked & self._stems_of(id)) >= shared}
         if (meaning := self.meaning) and meaning.is_ready:
             scores = meaning.blend(query[:MAX_QUERY_CHARS], self._gathered(meaning), scores, among, near)
         return sorted(scores, key=lambda id: (-scores[id], -id))[:CANDIDATES]
@@ -172,9 +176,9 @@ class Index:
     def _stemmer(self) -> _Stemmer:
         return _Stemmer()
 
-    def _count_shared(self, query: str, id: int) -> int:
+    def _stems_of(self, id: int) -> set[str]:
         (text,) = self.db.execute("SELECT text FROM zoo_texts WHERE rowid = ?", (id,)).fetchone()
-        return len(self._stemmer.stems(query) & self._stemmer.stems(text))
+        return self._stemmer.stems(text)
 
     def _count_matches(self, term: str) -> int:
         sql = "SELECT count(*) FROM (SELECT 1 FROM zoo_texts WHERE zoo_texts MATCH ? LIMIT ?)"
