@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from prime.dashboard.access import stop_viewer
 from tests.support.browser import CHROMIUM, chromium
-from tests.support.model import Say, use
+from tests.support.model import Raw, Say, use
 from tests.support.zoo import until
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
@@ -241,3 +241,16 @@ def test_a_stopped_zoo_is_stale_and_read_only_until_it_is_back(zoo, page):
         expect(page.get_by_text("Stale")).to_have_count(0)
     finally:
         stop_viewer(zoo.home)
+
+
+def test_a_partly_failed_duty_shows_its_cause_and_its_post_names_its_page(zoo, model, page):
+    (zoo.shared / "wiki/orchard.md").write_text("publish: true\nThe orchard opens.\n")
+    model.play(Raw(404, '{"error": {"message": "no such model"}}'))
+    visit(page, "soul/herald")
+    press(page, "Run now")
+    expect(page.get_by_text("of herald partly failed").first).to_contain_text("no such model")
+    expect(page.get_by_text("partial", exact=True)).to_be_visible()
+    visit(page, "overview")
+    expect(page.locator("strong.failed[title*='no such model']")).to_be_visible()
+    visit(page, "approvals")
+    expect(page.get_by_text("From wiki/orchard.md, written by you or by a program")).to_be_visible()
