@@ -10,7 +10,7 @@ from identities.text import one_line
 MOST_LISTED = 50
 DAY = 86400
 PEERS_SECONDS = DAY  # How long a request to another Zoo counts as unanswered.
-_COUNTS = ("runs", "failed", "missed", "tokens", "denied")
+_COUNTS = ("runs", "failed", "missed", "tokens", "cost", "denied")
 
 
 def activity(db: Database, since: float, until: float) -> dict[str, Any]:
@@ -18,7 +18,8 @@ def activity(db: Database, since: float, until: float) -> dict[str, Any]:
     span = since, until
     worked = db.rows(
         """SELECT soul, sum(kind != 'notice' OR outcome IN ('failed', 'partial')) AS runs,
-        sum(outcome IN ('failed', 'partial')) AS failed, sum(missed * (attempt = 1)) AS missed, sum(tokens) AS tokens
+        sum(outcome IN ('failed', 'partial')) AS failed, sum(missed * (attempt = 1)) AS missed, sum(tokens) AS tokens,
+        round(sum(cost), 6) AS cost
         FROM runs WHERE started >= ? AND started < ? AND outcome IS NOT NULL GROUP BY soul""",
         *span,
     )

@@ -7,7 +7,7 @@ from bus.clock import Clock
 from identities.errors import UsageError
 
 MODEL = "model"
-NO_MODEL = "no model is set. Set one with `zoo model set --url URL --name NAME --key-stdin`, or `zoo model import`."
+NO_MODEL = "no model is set. Set one with `zoo model set --provider ID --name NAME --key-stdin`, or `zoo model import`."
 
 
 def model_credential(url: str, soul: str | None = None) -> Credential:

@@ -40,6 +40,7 @@ HERMES_CONFIG = {
     "security": {"tirith_enabled": False, "allow_lazy_installs": False},
     "tools": {"tool_search": {"enabled": "off"}},
     "auxiliary": {"title_generation": {"enabled": False}, "compression": {"context_length": _CONTEXT}},
+    "compression": {"enabled": False},  # `souls.context` does it.
     "hooks": {"output_spill": {"enabled": False}},
     "memory": {"nudge_interval": 0},
     "skills": {"creation_nudge_interval": 0},

@@ -28,6 +28,7 @@ SCHEMA = Schema(
         CREATE TABLE duty_memory (soul TEXT PRIMARY KEY, memory TEXT NOT NULL)
         """,
         "CREATE INDEX conversations_by_age ON conversations (updated)",
+        "ALTER TABLE runs ADD cost REAL NOT NULL DEFAULT 0",
     ],
 )
 

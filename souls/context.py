@@ -1,43 +1,130 @@
-"""What of a conversation the model gets to see. It calls no model, so it costs nothing and replays exactly."""
+"""Fits a conversation into the room that its model and its budget leave. No I/O: a summary is asked for by a call."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
-from identities.text import one_line, to_json
+from bridges.model.ceiling import IMAGE_BYTES
+from identities.text import cut, one_line, to_json
 from souls.untrusted import quote
 
+# As in chat completions. A user's message may add `notes`, `images` and `digest`, and a model's `model` and `state`.
 Message = dict[str, Any]
+Summarise = Callable[[str, int], str]  # From a text to its summary, of at most so many characters.
+
 CHARS_PER_TOKEN = 4
 EXCERPT_CHARS = 240
+SUMMARISED_RESULT_CHARS = 2000
+MAX_SUMMARY_CHARS = 6000
 MAX_FACTS_CHARS = 3000
+MAX_BYTES = 350 << 10  # Of a conversation, whatever its model could hold.
+LEAST_BYTES = 1000
+SEARCH_TOOL = "conversation_search"
 _CUT = " [cut, to save room]"
+_WITHHELD = (
+    "This result has {:,} characters, more than your context has room for, so none of it is shown. "
+    "Ask for less at a time: about {:,} characters fit."
+)
+
+
+@dataclass(frozen=True)
+class Room:
+    """In bytes, for a conversation beside its system prompt and its tools."""
+
+    aim: int  # Past this it is compacted.
+    most: int  # Past this it is not expected to fit at all.
+
+    @classmethod
+    def of(cls, wanted_tokens: int, affordable_bytes: int, window: int, taken: int) -> "Room":
+        """The aim leaves a quarter of the window for the reply, at three bytes a token. The most leaves an eighth."""
+        most = min(MAX_BYTES, affordable_bytes, window * 13 // 4 - taken if window else MAX_BYTES)
+        aim = min(most, wanted_tokens * CHARS_PER_TOKEN, window * 9 // 4 - taken if window else most)
+        return cls(max(aim, LEAST_BYTES), max(most, LEAST_BYTES))
+
+    def below(self, refused_bytes: int) -> "Room":
+        most = min(self.most, refused_bytes * 3 // 4)
+        return Room(min(self.aim, most), most)
+
+
+@dataclass
+class Conversation:
+    history: list[Message]
+    turn: list[Message] = field(default_factory=list)
+    changes: set[str] = field(default_factory=set)  # What fitting has done, to tell the operator.
+
+    @property
+    def messages(self) -> list[Message]:
+        return [*self.history, *self.turn]
+
+    @property
+    def is_compacted(self) -> bool:
+        return any("digest" in message or str(message["content"]).endswith(_CUT) for message in self.messages)
+
+    def fit(self, room: Room, summarise: Summarise) -> None:
+        """Each step makes room to spare, so that the prompt's start then stays the same, and cached, for a while."""
+        is_under_way = len(self.turn) > 1
+        if not is_under_way and size(self.messages) > room.aim:
+            self._fold(self._start_of_latest(room), room, summarise)
+        if size(self.messages) > (min(room.most, room.aim * 3 // 2) if is_under_way else room.most):
+            self._shorten_read_results(room.aim * 3 // 4)
+        if size(self.messages) > room.most:
+            self._withhold_unread_results(room.most - min(size(self.history), room.aim // 3))
+        if size(self.messages) > room.most:
+            self._fold(self._start_of_latest(room), room, summarise)
+        if size(self.messages) > room.most:
+            self._fold(len(self.history), room, summarise)
+
+    def _start_of_latest(self, room: Room) -> int:
+        """Where the turns that stay begin. They fill half the aim; the last stays if it fits, or can be shortened."""
+        starts = [index for index, message in enumerate(self.history) if message["role"] == "user"]
+        left = {start: size(self.history[start:]) + size(self.turn) for start in starts}
+        roomy = [start for start in starts if left[start] <= room.aim // 2]
+        last = [
+            start for start in starts[-1:] if left[start] <= room.most - room.aim // 4 or len(self.history) - start > 2
+        ]
+        return [*roomy, *last, len(self.history)][0]
+
+    def _fold(self, end: int, room: Room, summarise: Summarise) -> None:
+        """Put a summary in the place of the history's start. It inherits the lasting notes and the first request."""
+        old = self.history[:end]
+        if all("digest" in message for message in old):
+            return
+        first = (old[0].get("digest") or [f"Asked: {one_line(old[0]['content'], EXCERPT_CHARS)}"])[0]
+        summary = summarise("\n\n".join(filter(None, map(_as_text, old))), min(room.aim // 5, MAX_SUMMARY_CHARS))
+        text = f"This conversation was compacted; {SEARCH_TOOL} finds its exact words. How it began, and a summary:\n"
+        notes = {key: note for m in old for key, note in m.get("notes", {}).items() if not is_incidental(key)}
+        digest = {"content": text + quote("summary", f"{first}\n{summary}"), "digest": [first, summary], "notes": notes}
+        self.history[:end] = [{"role": "user"} | digest, {"role": "assistant", "content": "Noted.", "digest": []}]
+        self.changes.add("its earlier turns were summed up")
+
+    def _shorten_read_results(self, aim: int) -> None:
+        excess, read = size(self.messages) - aim, _last_reply(self.messages)
+        for message in self.messages[:read]:
+            if excess > 0 and message["role"] == "tool" and len(message["content"]) > EXCERPT_CHARS + len(_CUT):
+                excess -= size([message])
+                message["content"] = message["content"][:EXCERPT_CHARS] + _CUT
+                excess += size([message])
+                self.changes.add("tool results that the model had read were shortened")
+
+    def _withhold_unread_results(self, most: int) -> None:
+        """The model is told, and can ask again. It would take a part for the whole, and might write that back."""
+        unread = [message for message in self.turn[_last_reply(self.turn) :] if message["role"] == "tool"]
+        for message in sorted(unread, key=lambda message: -len(message["content"])):
+            if size(self.turn) > most and len(message["content"]) > 2 * len(_WITHHELD):
+                fitting = max(EXCERPT_CHARS, (most - size(self.turn) + size([message])) // 2)
+                message["content"] = _WITHHELD.format(len(message["content"]), fitting)
 
 
 def size(messages: list[Message]) -> int:
-    """In tokens, roughly."""
-    return (
-        sum(len(str(m.get("content") or "")) + len(str(m.get("tool_calls", ""))) for m in messages) // CHARS_PER_TOKEN
-    )
+    """In bytes, much as they are sent."""
+    images = sum(len(message.get("images", ())) for message in messages)
+    plain = [{key: value for key, value in m.items() if key not in ("images", "digest")} for m in messages]
+    return len(to_json(plain).encode(errors="replace")) + images * IMAGE_BYTES
 
 
-def shorten_results(messages: list[Message], tokens: int) -> list[Message]:
-    """Cut tool results short, oldest first, until the whole fits. Those that the model has not yet read stay."""
-    shortened, excess = list(messages), (size(messages) - tokens) * CHARS_PER_TOKEN
-    read = max((index for index, message in enumerate(messages) if message["role"] == "assistant"), default=0)
-    for index, message in enumerate(messages[:read]):
-        if excess > 0 and message["role"] == "tool" and len(message["content"]) > EXCERPT_CHARS + len(_CUT):
-            shortened[index] = message | {"content": message["content"][:EXCERPT_CHARS] + _CUT}
-            excess -= len(message["content"]) - EXCERPT_CHARS - len(_CUT)
-    return shortened
-
-
-def compact(history: list[Message], tokens: int) -> list[Message]:
-    """Fold the oldest turns into a digest, which inherits their notes. It leaves room, so that this is seldom."""
-    if size(history) <= tokens:
-        return history
-    history = shorten_results(history, tokens // 2)
-    starts = [index for index, message in enumerate(history) if message["role"] == "user"]
-    cut = next((start for start in starts if size(history[start:]) <= tokens // 2), len(history))
-    return [*_digest(history[:cut], tokens // 4), *history[cut:]] if cut else history
+def is_incidental(key: str) -> bool:
+    """Whether a note lasts only as long as its message. It is kept at all so that the prompt's start stays cached."""
+    return key.startswith(("memory:", "reminder"))
 
 
 def observed(facts: list[dict[str, Any]]) -> str:
@@ -50,18 +137,14 @@ def observed(facts: list[dict[str, Any]]) -> str:
     return "Facts that you observe, newest first:\n" + quote("the dataspace", "\n".join(lines)) if lines else ""
 
 
-def _digest(old: list[Message], tokens: int) -> list[Message]:
-    first, *rest = [line for message in old for line in message.get("digest", _excerpt(message))] or [""]
-    while rest and len(first) + sum(map(len, rest)) > tokens * CHARS_PER_TOKEN:
-        del rest[0]  # The first line stays: it is the task.
-    text = "This conversation was compacted. Excerpts of its start:\n" + quote("excerpts", "\n".join([first, *rest]))
-    notes = {key: note for message in old for key, note in message.get("notes", {}).items()}
-    return [
-        {"role": "user", "content": text, "digest": [first, *rest], "notes": notes},
-        {"role": "assistant", "content": "Noted.", "digest": []},
-    ]
+def _last_reply(messages: list[Message]) -> int:
+    return max((index for index, message in enumerate(messages) if message["role"] == "assistant"), default=0)
 
 
-def _excerpt(message: Message) -> list[str]:
-    speaker = {"user": "Asked", "assistant": "You"}.get(message["role"])
-    return [f"{speaker}: {one_line(str(message['content']), EXCERPT_CHARS)}"] if speaker and message["content"] else []
+def _as_text(message: Message) -> str:
+    if "digest" in message:
+        return "\n".join(message["digest"])
+    if message["role"] == "tool":
+        return f"Tool result: {cut(message['content'], SUMMARISED_RESULT_CHARS)}"
+    calls = [f"(calls {one_line(to_json(call['function']), EXCERPT_CHARS)})" for call in message.get("tool_calls", ())]
+    return " ".join([f"{message['role'].capitalize()}:", message["content"] or "", *calls])

@@ -2,19 +2,21 @@
 
 import importlib
 import inspect
+import json
 import logging
 import os
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType, ModuleType
 from typing import Any
 
 from bridges.learning.report import MAX_TURNS
 from identities.errors import ZooError
 from identities.text import check_plain, cut, decode, one_line, to_json
-from souls.context import CHARS_PER_TOKEN, Message, compact
+from souls.context import Message
+from souls.model_test import test_model
 from souls.powers import Powers
 from souls.work import Work
 
@@ -42,17 +44,23 @@ def perform(name: str, powers: Powers, order: dict[str, Any]) -> dict[str, Any]:
         result = {"error": _describe(error)}
     else:
         text = "\n".join(["" if reply is None else str(reply), *dict.fromkeys(work.notes + work.problems)]).strip()
-        conversation = work.conversation and _latest(work.conversation)
-        result = {"reply": _clean(text), "memory": work.memory, "alerts": work.alerts, "conversation": conversation}
+        result = {
+            "reply": _clean(text),
+            "memory": work.memory,
+            "alerts": work.alerts,
+            "conversation": work.conversation,
+        }
         if work.problems:
             result["problem"] = _clean("\n".join(dict.fromkeys(work.problems)))
-    return result | {"transcript": _latest(work.transcript), "turns": work.turns[:MAX_TURNS]}
+    return result | {"transcript": _abridged(work.transcript), "turns": work.turns[:MAX_TURNS]}
 
 
 def _choose(duty: Mapping[str, Callable[..., object]], work: Work, order: dict[str, Any]) -> object:
     kind, signals = order["kind"], order["signals"]
     if kind == "duty":
         return duty["run"](work) if "run" in duty else f"{work.name} has no duty: its duty.py defines no run(work)."
+    if kind == "question" and signals[0]["by_operator"] and work.request.get("model_test"):
+        return test_model(work)
     if kind == "question":
         return duty["on_request"](work, signals[0]) if "on_request" in duty else work.converse(signals[0])
     if kind == "answer" and "on_response" in duty:
@@ -94,13 +102,19 @@ def _clean(text: str) -> str:
     return cut(text, MAX_REPLY_CHARS).encode(errors="replace").decode()
 
 
-def _latest(messages: list[Message]) -> list[Message]:
-    """Drop the oldest whole turns until the rest fits. If the latest turn alone is too long, compact them all."""
-    for start in (index for index, message in enumerate(messages) if not index or message["role"] == "user"):
-        if _fits(messages[start:]):
-            return messages[start:]
-    compacted = compact(messages, MAX_MESSAGES_BYTES // (6 * CHARS_PER_TOKEN))  # In JSON a character may take six.
-    return compacted if _fits(compacted) else []
+def _abridged(messages: list[Message]) -> list[Message]:
+    """A transcript that Prime can take: the longest texts are cut, and say so, until all of it fits."""
+    abridged, chars = messages, MAX_MESSAGES_BYTES
+    while not _fits(abridged) and (chars := chars * 2 // 3):
+        abridged = json.loads(to_json(messages), object_hook=partial(_cut_texts, chars))
+    return abridged if chars else []
+
+
+def _cut_texts(chars: int, fields: dict[str, Any]) -> dict[str, Any]:
+    long = ("content", "api_content", "arguments")
+    return {
+        key: cut(value, chars) if key in long and isinstance(value, str) else value for key, value in fields.items()
+    }
 
 
 def _fits(messages: list[Message]) -> bool:

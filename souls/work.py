@@ -7,12 +7,11 @@ on_signals(work, signals)   a batch of anything else
 """
 
 from datetime import datetime, timedelta, timezone
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from identities.errors import Denied, ZooError
+from identities.errors import ZooError
 from identities.text import cut
-from souls.context import Message
+from souls.context import MAX_BYTES, Conversation, Message, Room, size
 from souls.powers import Powers
 from souls.tape import Cancelled
 from souls.untrusted import quote
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from souls.hermes.turn import Turn
 
 MAX_MATERIAL_CHARS = 24_000
+MAX_KEPT_BYTES = 450 << 10
 MAX_ALERTS, MAX_ALERT_CHARS = 32, 2000
 MAX_TOPIC_CHARS = 2000  # Of a prompt, by which lessons and memories are looked up.
 
@@ -67,55 +67,64 @@ class Work:
         """Report a part of the work that failed. The run goes on, and its outcome is `partial`."""
         self.problems.append(cut(str(cause), MAX_ALERT_CHARS))
 
-    def think(self, task: str, material: str = "", *, source: str = "material") -> str | None:
-        """Ask the model for a judgement on `material`, with no tools.
+    def think(
+        self, task: str, material: str = "", *, source: str = "material", images: list[str] | None = None
+    ) -> str | None:
+        """Ask the model for a judgement on `material`, and on `images` as `data:` URLs, with no tools.
 
         With no model this returns None, and the run says what was skipped. With a failing one it also partly fails.
         """
         if not self.has_model:
-            self.notes.append(f"The model's part was skipped: {self._why_no_model}.")
+            self.notes.append("The model's part was skipped: no model is set.")
             return None
-        if len(material) > MAX_MATERIAL_CHARS:
-            self.notes.append(f"The model saw only the first {MAX_MATERIAL_CHARS:,} characters of its material.")
-        prompt = f"{task}\n\n{quote(source, cut(material, MAX_MATERIAL_CHARS))}" if material else task
         try:
-            return self._turn(prompt, f"{task} {material[:MAX_TOPIC_CHARS]}", alone=True).reply
+            turn = self.new_turn(f"{task} {material[:MAX_TOPIC_CHARS]}", alone=True)
+            room = turn.model.room(len(f"{turn.system}{task}".encode())).most * 3 // 4
+            if len(material) > (most := len(material[:MAX_MATERIAL_CHARS].encode()[:room].decode(errors="ignore"))):
+                self.notes.append(f"The model saw only the first {most:,} characters of its material.")
+            self.take_turn(turn, f"{task}\n\n{quote(source, cut(material, most))}" if material else task, images)
+            if turn.model.cut:
+                raise ZooError(turn.model.cut)
         except Cancelled:
             raise
         except ZooError as error:
             self.partly_failed(f"The model's part was skipped: {error}")
             return None
+        return turn.reply
 
     def converse(self, signal: dict[str, Any], guidance: str = "") -> str:
         """Let the model deal with a signal, with the soul's tools, in the conversation of its thread."""
         if not str(signal["data"].get("text", "")).strip():
             raise ZooError('a request needs data like {"text": "a question"} or {"duty": true}')
-        turn = self._turn(f"{_as_prompt(signal)}\n\n{guidance}".strip(), str(signal["data"]["text"]), alone=False)
-        self.conversation = turn.conversation()
+        turn = self.new_turn(str(signal["data"]["text"]), alone=False)
+        self.take_turn(turn, f"{_as_prompt(signal)}\n\n{guidance}".strip())
+        if size(turn.conversation.messages) > MAX_KEPT_BYTES:  # By a long reply. Prime could not take it back.
+            whole = Conversation(turn.conversation.messages, changes=turn.conversation.changes)
+            whole.fit(Room(MAX_BYTES // 2, MAX_BYTES), turn.model.summarise)
+            turn.conversation = whole
+        self.conversation = turn.conversation.messages
+        if changes := turn.conversation.changes:
+            self.notes.append(f"(To fit this conversation into the model's context, {' and '.join(sorted(changes))}.)")
+        if turn.model.cut:
+            self.partly_failed(turn.model.cut)
         return turn.reply
 
-    @cached_property
-    def _why_no_model(self) -> str:
-        """Says why. A soul that lacks the grant makes one call all the same, so that the audit log has the refusal."""
-        try:
-            if not self.holds("model_complete"):
-                self.call("model_complete")
-        except Denied as refusal:
-            return str(refusal)
-        return "no model is set"
-
-    def _turn(self, prompt: str, topic: str, *, alone: bool) -> "Turn":
-        from souls.hermes.turn import take_turn  # Here, so that a duty can be imported and tested without Hermes.
+    def new_turn(self, topic: str, *, alone: bool) -> "Turn":
+        """A turn with its briefing. One that is `alone` has no tools, and stands outside the run's conversation."""
+        from souls.hermes.turn import Turn  # Here, so that a duty can be imported and tested without Hermes.
 
         known = self._powers.service("conversation", {"topic": topic[:MAX_TOPIC_CHARS], "alone": alone})
         if correction := known.get("correction"):
             self.notes.append(correction["announcement"])
-        turn = take_turn(self._powers, known, prompt, [] if alone else self._powers.tools(), self.now)
+        tools = [] if alone else self._powers.tools()
+        return Turn(known, known["history"], powers=self._powers, tools=tools, now=self.now)
+
+    def take_turn(self, turn: "Turn", prompt: str, images: list[str] | None = None) -> None:
+        turn.take(prompt, images)
         self.transcript += turn.added
         self.turns.append(turn.report)
         if turn.failure:
             raise turn.failure
-        return turn
 
 
 def _as_prompt(signal: dict[str, Any]) -> str:

@@ -31,6 +31,7 @@ class Place(Arguments):
 
 class Read(Place):
     offset: int = Field(0, ge=0, description="The character to start at")
+    limit: int = Field(PAGE_CHARS, ge=1, description="The most characters")
 
 
 class Write(Place):
@@ -97,7 +98,7 @@ class Files(Capability):
         """Read a text file."""
         folder, path = self._tree.locate(args.path)
         text = await asyncio.to_thread(self._tree.text, folder, path)
-        end = args.offset + PAGE_CHARS
+        end = args.offset + min(args.limit, PAGE_CHARS)
         more = f"\n[{len(text) - end} more characters; read on with offset={end}]" if len(text) > end else ""
         return text[args.offset : end] + more
 

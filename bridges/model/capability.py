@@ -1,69 +1,38 @@
-"""The `model` capability: budget, retries and streaming around one upstream call."""
+"""The `model` capability: which model answers, and what is tried when it does not."""
 
 import asyncio
 import itertools
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+import math
+import random
+from collections.abc import Mapping
+from typing import Protocol
 
-from pydantic import BaseModel, Field
-
+from bridges.credentials import Lease
 from bridges.declare import Call, Capability, Run, remote
-from bridges.model.ceiling import Counted, Prompt, ceiling
-from bridges.model.reply import Reply
-from bridges.model.spending import Reservation, Spending
-from bridges.model.upstream import Endpoint, Refused, complete, new_client
+from bridges.model.ceiling import Prompt
+from bridges.model.display import Display
+from bridges.model.endpoint import Endpoint, Shape
+from bridges.model.faults import Cause, Fault
+from bridges.model.link import Host, Link, Means, Server
+from bridges.model.request import Answer, Completion, Reshape
+from bridges.model.spending import Spending
+from bridges.model.upstream import Clients
 from bus.clock import Clock
-from identities.errors import ZooError
+from identities.errors import Unavailable
 from identities.secrets import Mask
 
-if TYPE_CHECKING:
-    import httpx
-
-MAX_TRIES = 3
+MAX_TRIES = 8  # That met a passing fault, in one call to one model.
+TRIES_BEFORE_FALLBACK = 2
 LONGEST_WAIT = 60.0
-BYTES_PER_TOKEN = 3  # Cautious for prose; the estimate, which counts when the provider reports nothing.
-MOST_BYTES_PER_TOKEN = 8  # A report below this is not believed.
+FALLBACK_SECONDS = 60  # For so long a model that failed is passed over.
+FORGET_SECONDS = 3600  # A server may be started again with a larger window.
 
 
-class ModelHost(Protocol):
-    def endpoint(self, soul: str) -> Endpoint:
-        """Raises an error that says how to set a model, if there is none."""
-
-    def rotate(self, endpoint: Endpoint, refusal: Refused) -> bool:
-        """Whether another key of the pool is ready to be tried."""
-
-    def cost(self, soul: str, prompt_tokens: int, completion_tokens: int) -> float: ...
+class ModelHost(Host, Protocol):
+    async def endpoints(self, soul: str) -> list[Endpoint]:
+        """The soul's model and then its fallbacks. Raises an error that says how to set one, if there is none."""
 
     def streamed(self, run: Run, text: str) -> None: ...
-
-
-class _Text(BaseModel):
-    type: Literal["text"]
-    text: str
-
-
-class _Message(BaseModel):
-    """Text only: an image's URL would have the provider fetch from a host that the soul was not granted."""
-
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[_Text] | None = None
-    name: str | None = None
-    reasoning_content: str | None = None
-    tool_calls: list[dict[str, Any]] | None = None
-    tool_call_id: str | None = None
-
-
-class _Tool(BaseModel):
-    type: Literal["function"]  # Not the provider's own tools, such as web search.
-    function: dict[str, Any]
-
-
-class Completion(BaseModel):
-    """The fields that a soul may choose. Any other is dropped."""
-
-    messages: list[_Message] = Field(min_length=1, repr=False)
-    tools: list[_Tool] | None = Field(None, repr=False)
-    tool_choice: Literal["auto", "none", "required"] | None = Field(None, repr=False)
-    temperature: float | None = Field(None, ge=0, le=2, repr=False)
 
 
 class Model(Capability):
@@ -71,99 +40,110 @@ class Model(Capability):
     default = True
 
     def __init__(self, models: ModelHost, spending: Spending, clock: Clock, mask: Mask) -> None:
-        self._host, self._spending, self._clock, self._mask = models, spending, clock, mask
-        self._rests: dict[Endpoint, tuple[float, str]] = {}  # Until when, in steady time, and why.
-        self._dislikes: dict[str, set[str]] = {}  # By URL, the optional fields that it has refused.
-        self._counted: dict[str, tuple[str, Counted]] = {}  # Each soul's last prompt, and which model counted it.
-        self._client: httpx.AsyncClient | None = None
+        self._host, self._clock, self._mask = models, clock, mask
+        self._means = Means(models, spending, Clients(), clock)
+        self._links: dict[tuple[str, str], Link] = {}
+        self._servers: dict[str, Server] = {}
 
     @remote
-    async def model_complete(self, call: Call, args: Completion) -> dict[str, Any]:
-        """One chat completion. Its text streams to the listener, and the whole message is the result."""
-        request = args.model_dump(exclude_none=True)
-        for tries in itertools.count(1):
-            endpoint = self._host.endpoint(call.run.soul)
-            await self._rest(endpoint, call.run)
-            try:
-                return await self._attempt(call, endpoint, request)
-            except Refused as refusal:
-                has_other_key = self._host.rotate(endpoint, refusal)
-                if not self._worth_retrying(endpoint, refusal, tries) and not has_other_key:
-                    raise ZooError(str(refusal)) from None
-        raise AssertionError
-
-    async def _rest(self, endpoint: Endpoint, run: Run) -> None:
-        until, why = self._rests.get(endpoint, (0.0, ""))
-        wait = until - self._clock.steady()
-        if wait > min(LONGEST_WAIT, self._time_left(run)):
-            raise ZooError(f"{why} (Retry-After: no call is made for {wait:.0f} s)")
-        await asyncio.sleep(max(wait, 0))
-
-    def _worth_retrying(self, endpoint: Endpoint, refusal: Refused, tries: int) -> bool:
-        if refusal.status in (400, 422):
-            disliked = self._dislikes.setdefault(endpoint.url, set())
-            named = {field for field in ("stream_options", "max_completion_tokens") if field in str(refusal)}
-            is_news = not named <= disliked
-            disliked |= named
-            return is_news
-        if refusal.status not in (0, 408, 429) and refusal.status < 500:
-            return False
-        if refusal.retry_after is not None or tries < MAX_TRIES:
-            wait = 0.25 * 2**tries if refusal.retry_after is None else refusal.retry_after
-            self._rests[endpoint] = self._clock.steady() + wait, str(refusal)
-        return tries < MAX_TRIES
-
-    async def _attempt(self, call: Call, endpoint: Endpoint, request: dict[str, Any]) -> dict[str, Any]:
-        client = self._client = self._client or await asyncio.to_thread(new_client)
-        run, prompt, reply = call.run, Prompt.of(request), Reply()
-        size, model = prompt.size, f"{endpoint.name} at {endpoint.url}"
-        counter, last = self._counted.get(run.soul, ("", None))
-        most = ceiling(prompt, last if counter == model else None)
-        held = self._spending.reserve(
-            run.soul, min(most, size // BYTES_PER_TOKEN), endpoint.max_tokens, run.shares, most
-        )
-        stream = self._mask.stream()
+    async def model_complete(self, call: Call, args: Completion) -> Answer | Reshape:
+        """One reply of the model. Its text streams to the listener, and the whole message is the result."""
 
         def show(text: str) -> None:
-            if text:
-                call.emit(text)
-                self._host.streamed(run, text)
+            call.emit(text)
+            if args.show:
+                self._host.streamed(call.run, text)
 
-        def on_text(text: str) -> None:
-            if reply.size > held.reply * 4 * MOST_BYTES_PER_TOKEN:
-                raise ZooError(f"the model wrote far past its limit of {held.reply:,} tokens, and was cut off")
-            show(stream.feed(text))
+        links, display = await self._chain(call.run.soul), Display(show, self._mask)
+        usable = self._usable(links)
+        for link in usable:
+            endpoint = link.endpoint
+            if args.shaped and args.shaped.model != endpoint.id:
+                return {"reshape": endpoint.shape(await link.window()), "cause": "model", "error": _failures(links)}
+            try:
+                answer = await self._persist(link, call.run, args, display, has_fallback=link is not usable[-1])
+            except Fault as fault:
+                error = fault.error(endpoint.name, endpoint.setting)
+                if args.shaped and fault.cause in (Cause.WINDOW, Cause.STATE):
+                    shape, is_long = endpoint.shape(await link.window()), fault.cause is Cause.WINDOW
+                    return {"reshape": shape, "cause": "window" if is_long else "state", "error": str(error)}
+                if not fault.cause.value.falls_back:
+                    raise error from None
+                link.failure = self._clock.steady(), error
+            else:
+                link.failure = None
+                note = f"{link.soul} uses its fallback {endpoint.name}: {_failures(links)}"
+                self._host.warn("fallback", link.soul, None if link is links[0] else note)
+                return answer
+        failures = _failures(links)
+        for link in links:
+            link.failure = None
+        raise Unavailable(failures)
 
-        def patience() -> float:
-            return min(endpoint.stall_seconds, self._time_left(run))
+    async def shape(self, soul: str) -> Shape:
+        """Of the model that the soul's next call would go to."""
+        link = self._usable(await self._chain(soul))[0]
+        return link.endpoint.shape(await link.window())
 
-        try:
-            await complete(client, endpoint, self._body(endpoint, request, held), reply, on_text, patience)
-        except Refused:
-            size = 0
-            raise
-        finally:
-            self._settle(run, held, size, reply)
-        if reply.prompt_tokens:
-            self._counted[run.soul] = model, Counted(prompt, max(reply.prompt_tokens, size // MOST_BYTES_PER_TOKEN))
-        show(stream.flush())
-        return reply.as_json()
+    def forget(self) -> None:
+        """Drop all that was learned, since the settings or the keys have changed."""
+        self._links, self._servers = {}, {}
 
-    def _body(self, endpoint: Endpoint, request: dict[str, Any], held: Reservation) -> dict[str, Any]:
-        named = self._dislikes.get(endpoint.url, set())
-        limit = "max_completion_tokens" if "max_completion_tokens" in named else "max_tokens"
-        usage = {} if "stream_options" in named else {"stream_options": {"include_usage": True}}
-        return request | usage | {"model": endpoint.name, limit: held.reply, "stream": True}
+    async def _chain(self, soul: str) -> list[Link]:
+        links = []
+        for endpoint in await self._host.endpoints(soul):
+            link = self._links.get((soul, endpoint.id))
+            if link is None or link.endpoint != endpoint or self._clock.steady() > link.since + FORGET_SECONDS:
+                server = self._servers.setdefault(endpoint.id, Server())
+                link = self._links[soul, endpoint.id] = Link(soul, endpoint, server, self._means)
+            links.append(link)
+        return links
 
-    def _settle(self, run: Run, held: Reservation, prompt_bytes: int, reply: Reply) -> None:
-        prompt = reply.prompt_tokens or min(prompt_bytes // BYTES_PER_TOKEN, held.prompt)
-        completion = reply.completion_tokens or min(-(-reply.size // BYTES_PER_TOKEN), held.reply)
-        charged = max(prompt + completion, (prompt_bytes + reply.size) // MOST_BYTES_PER_TOKEN)
-        if prompt_bytes and not (reply.prompt_tokens or reply.finish_reason):  # Cut off before its bill, so at worst:
-            charged = max(charged, held.prompt + held.margin + min(reply.size, held.reply))
-        self._spending.settle(held, prompt + completion, charged, self._host.cost(run.soul, prompt, completion))
-        run.count("tokens", prompt + completion)
+    def _usable(self, links: list[Link]) -> list[Link]:
+        since = self._clock.steady() - FALLBACK_SECONDS
+        return [link for link in links if not link.failure or link.failure[0] < since] or links
 
-    def _time_left(self, run: Run) -> float:
-        """A little short of the deadline, so that the run fails with the model's fault and not as hung."""
-        return max(run.deadline - self._clock.steady() - 0.5, 0.05)
+    async def _persist(self, link: Link, run: Run, args: Completion, display: Display, has_fallback: bool) -> Answer:
+        """Try one model until it answers, or until trying again is of no use."""
+        endpoint, body, cap = link.endpoint, args.body(link.endpoint), math.inf
+        tries, waited = itertools.count(1), 0.0
+        while True:
+            lease, key_headers = await self._host.authorize(run.soul, endpoint)
+            await self._honour_retry_after(link, lease, 0 if has_fallback else min(LONGEST_WAIT, link.time_left(run)))
+            try:
+                return await link.send(run, body, _merged(args.headers(), key_headers), display, cap)
+            except Fault as fault:
+                if link.learn(fault) or await self._host.replace_key(endpoint, lease, fault):
+                    continue
+                window = await link.window()
+                if fault.cause is Cause.WINDOW and cap == math.inf and Prompt.of(body).size < window * 3:
+                    cap = window // 4  # The room that was asked for the reply may be what did not fit.
+                    continue
+                if not fault.cause.value.passes:
+                    raise
+                count = next(tries)
+                if fault.retry_after is not None:
+                    link.server.closed[lease] = self._clock.steady() + fault.retry_after, fault
+                wait = 0 if fault.retry_after is not None else 2 ** (count - 1) * random.uniform(0.5, 0.75)
+                is_over = wait > min(endpoint.retry_seconds - waited, link.time_left(run))
+                if is_over or count >= (TRIES_BEFORE_FALLBACK if has_fallback else MAX_TRIES):
+                    raise
+                waited += wait
+                await asyncio.sleep(wait)
+
+    async def _honour_retry_after(self, link: Link, lease: Lease, longest: float) -> None:
+        until, fault = link.server.closed.get(lease, (0.0, None))
+        if fault is None or (wait := until - self._clock.steady()) <= 0:
+            link.server.closed.pop(lease, None)
+        elif wait > longest:
+            raise Fault(fault.cause, f"Retry-After: no call is made for {wait:.0f} s. {fault.said}", fault.status_code)
+        else:
+            await asyncio.sleep(wait)
+
+
+def _merged(own: Mapping[str, str], keys: Mapping[str, str]) -> dict[str, str]:
+    return {**own, **{name.lower(): value for name, value in keys.items()}}
+
+
+def _failures(links: list[Link]) -> str:
+    return " Then ".join(str(link.failure[1]) for link in links if link.failure)

@@ -8,6 +8,9 @@ from typing import Any
 from identities.text import to_json
 
 TEMPLATE_TOKENS = 512  # What a chat template adds of its own, such as its rules for calling tools.
+IMAGE_BYTES = 6000  # What an image counts as, since providers scale it down to some thousand tokens.
+_PARTS = ("system", "instructions", "messages", "input", "tools")
+_IMAGES = ("image", "image_url", "input_image")
 
 
 @dataclass(frozen=True)
@@ -15,17 +18,21 @@ class Prompt:
     """Each message and each tool counts as its JSON, whose keys and quotes outweigh a template's marks around it."""
 
     size: int
+    chars: int  # Of the text alone, which the model has surely been given.
     repeatable: Counter[tuple[bytes, int]]  # Digests and sizes.
 
     @classmethod
-    def of(cls, request: dict[str, Any]) -> "Prompt":
-        size, repeatable = 0, Counter[tuple[bytes, int]]()
-        for part in (*request["messages"], *request.get("tools", ())):
-            text = to_json(part).encode()
-            size += len(text)
-            if "reasoning_content" not in part:  # Templates leave that out of some prompts, and not out of others.
-                repeatable[hashlib.blake2b(text, digest_size=16).digest(), len(text)] += 1
-        return cls(size, repeatable)
+    def of(cls, body: dict[str, Any]) -> "Prompt":
+        size, chars, repeatable = 0, 0, Counter[tuple[bytes, int]]()
+        for value in (body.get(key) or [] for key in _PARTS):
+            for part in value if isinstance(value, list) else [value]:
+                data = to_json(part).encode()
+                length = len(data) + sum(IMAGE_BYTES - len(to_json(image)) for image in _images(part))
+                size += length
+                chars += len(part["content"]) if isinstance(part, dict) and isinstance(part.get("content"), str) else 0
+                if not _has_reasoning(part):  # That is left out of some prompts, and not out of others.
+                    repeatable[hashlib.blake2b(data, digest_size=16).digest(), length] += 1
+        return cls(size, chars, repeatable)
 
 
 @dataclass(frozen=True)
@@ -42,3 +49,17 @@ def ceiling(prompt: Prompt, last: Counted | None) -> int:
         return by_bytes
     repeated = sum(size for _, size in (prompt.repeatable & last.prompt.repeatable).elements())
     return by_bytes - max(0, repeated - last.tokens)
+
+
+def _blocks(part: object) -> list[dict[str, Any]]:
+    inner = (part.get("content") or part.get("output")) if isinstance(part, dict) else None
+    return inner if isinstance(inner, list) else []
+
+
+def _images(part: object) -> list[object]:
+    return [image for block in _blocks(part) for image in ([block] if block["type"] in _IMAGES else _images(block))]
+
+
+def _has_reasoning(part: object) -> bool:
+    is_field = isinstance(part, dict) and part.keys() & {"reasoning_content", "reasoning_details", "encrypted_content"}
+    return bool(is_field) or any(block["type"].endswith("thinking") for block in _blocks(part))

@@ -38,3 +38,6 @@ class Prices:
 
     def _prompt(self, usage: Usage) -> float:
         return usage.fresh + usage.cached * self.cached_weight + usage.written * self.written_weight
+
+
+UNPRICED = Prices(written_weight=1)

@@ -1,14 +1,20 @@
-"""Hard daily token budgets. Tokens are reserved on disk before a call, so a crash cannot refund them."""
+"""Hard daily budgets, in tokens and in dollars. Both are reserved on disk before a call, so a crash refunds nothing."""
 
+import asyncio
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NoReturn
 
 from bridges.declare import Share
+from bridges.model.prices import UNPRICED, Prices
 from bus.database import Database, Row, Schema
 from identities.errors import Denied
+from identities.text import dollars
 
 SMALLEST_REPLY = 64
-SMALL_BUDGET = 20_000  # Below this, reserving the most that a prompt can cost would refuse a first turn.
+AMPLE_REPLY = 4096  # A call that others' reservations leave less waits until they are settled.
+SMALL_BUDGET = 20_000  # Tokens, or their price. Below this, reserving a prompt's worst case would refuse a first turn.
 OVER_BUDGET = "over budget"
 
 SCHEMA = Schema(
@@ -23,30 +29,68 @@ SCHEMA = Schema(
         CREATE TABLE spending_day (day TEXT NOT NULL, calendar TEXT NOT NULL);
         INSERT INTO spending_day SELECT coalesce(max(day), ''), coalesce(max(day), '') FROM spending
         """,
+        "ALTER TABLE spending ADD charged_cost REAL NOT NULL DEFAULT 0; UPDATE spending SET charged_cost = cost",
     ],
 )
 
 
 @dataclass(frozen=True)
-class Limits:
-    soul: int
-    fleet: int
+class Amount:
+    tokens: int = 0
+    cost: float = 0
 
 
 @dataclass(frozen=True)
+class Limits:
+    soul: Amount
+    fleet: Amount
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a call asks for, in tokens."""
+
+    prompt: int  # An estimate.
+    reply: int
+    most: int = 0  # That the prompt can come to.
+    prices: Prices = UNPRICED
+
+
+@dataclass(frozen=True, eq=False)
 class Reservation:
     day: str
     soul: str
-    prompt: int
-    reply: int
-    shares: tuple[Share, ...] = ()
-    most: int = 0  # That the prompt can cost.
-    margin: int = 0  # By which the prompt may outdo its estimate. Shares lie within a budget, and need none.
+    need: Need
+    reply: int  # The longest that the budgets allow.
+    held: Amount
+    shares: tuple[Share, ...]
+
+
+@dataclass(frozen=True)
+class _Budget:
+    soul: str | None  # None for the fleet's.
+    in_dollars: bool
+    limit: float
+    left: float
+    held: float  # By calls under way, which will give most of it back.
+
+    def prompt(self, need: Need) -> float:
+        rate = need.prices.input / 1e6 if self.in_dollars else 1
+        if self.limit < SMALL_BUDGET * rate:
+            return need.prompt * rate
+        return max(need.most, need.prompt) * max(1, need.prices.written_weight) * rate
+
+    def reply(self, tokens: int, need: Need) -> float:
+        return tokens * (need.prices.output / 1e6 if self.in_dollars else 1)
+
+    def longest_reply(self, need: Need, left: float) -> float:
+        rest, rate = left - self.prompt(need), self.reply(1, need)
+        return rest // rate if rate else math.inf if rest >= 0 or not self.prompt(need) else 0
 
 
 class Spending:
-    """`tokens` is what the provider reported. `charged`, which the budget counts, is never implausibly low,
-    and never takes more from the fleet than the soul had left.
+    """`tokens` and `cost` are what the provider reported. What is charged, which the budgets count, is never
+    implausibly low, and never takes more from the fleet than the soul had left.
     """
 
     def __init__(
@@ -55,14 +99,10 @@ class Spending:
         today: Callable[[], str],
         limits: Callable[[str], Limits],
         on_refusal: Callable[[str | None, str], None],
-        on_overrun: Callable[[str, str], None] = lambda soul, text: None,
     ) -> None:
-        """`on_refusal` hears whose budget refused a call, with None for the fleet's, and why.
-
-        `on_overrun` hears of a bill that is higher than its call can honestly have cost.
-        """
-        self._on_overrun = on_overrun
+        """`on_refusal` hears whose budget refused a call, with None for the fleet's, and why."""
         self._db, self._today, self._limits, self._on_refusal = db, today, limits, on_refusal
+        self._open: dict[Reservation, asyncio.Event] = {}
         db.migrate(SCHEMA)
 
     def day(self) -> str:
@@ -78,56 +118,86 @@ class Spending:
 
     def room(self, soul: str, needed: int = SMALLEST_REPLY) -> int:
         """The tokens that this soul may still spend today, if that is at least `needed`."""
-        self._note_calendar()
-        limits, spent = self._limits(soul), {name: row["charged"] for name, row in self.by_soul().items()}
-        left, whose, limit, key = min(
-            (limits.soul - spent.get(soul, 0), soul, limits.soul, f"souls.{soul}.daily_tokens"),
-            (limits.fleet - sum(spent.values()), "the fleet", limits.fleet, "budget.daily_tokens"),
-        )
-        if left < needed:
-            why = (
-                f"{OVER_BUDGET}: {whose}'s daily budget of {limit:,} tokens has {max(left, 0):,} left, and this call "
-                f"needs {needed:,}. Wait until tomorrow, or raise {key}."
-            )
-            self._on_refusal(soul if whose == soul else None, why)
-            raise Denied(why)
-        return int(left)
+        budgets = (budget for budget in self._budgets(soul) if not budget.in_dollars)
+        tightest = min(budgets, key=lambda budget: budget.left + budget.held)
+        if tightest.left + tightest.held < needed:
+            self._refuse(tightest, needed)
+        return int(tightest.left + tightest.held)
 
-    def reserve(self, soul: str, prompt: int, reply: int, shares: tuple[Share, ...] = (), most: int = 0) -> Reservation:
-        """Hold the prompt's tokens, or the `most` that they can be, and as many for the reply as the budgets allow."""
-        limits, needed = self._limits(soul), prompt + min(reply, SMALLEST_REPLY)
-        margin = max(0, most - prompt) if min(limits.soul, limits.fleet) >= SMALL_BUDGET else 0
-        left = min([self.room(soul, needed + margin) - margin, *(share.left for share in shares)])
-        if left < needed:
+    async def reserve(self, soul: str, need: Need, shares: tuple[Share, ...] = ()) -> Reservation:
+        """Hold the most that the prompt can cost, and as much for the reply as the budgets allow."""
+        least = min(need.reply, SMALLEST_REPLY)
+        while True:
+            budgets = self._budgets(soul)
+            best, tightest = min(((b.longest_reply(need, b.left + b.held), b) for b in budgets), key=lambda p: p[0])
+            if best < least:
+                self._refuse(tightest, tightest.prompt(need) + tightest.reply(least, need))
+            reply = int(min(need.reply, *(budget.longest_reply(need, budget.left) for budget in budgets)))
+            if reply >= min(need.reply, best, AMPLE_REPLY) or not self._open:
+                break
+            await next(iter(self._open.values())).wait()
+        if (left := min((share.left for share in shares), default=math.inf)) < need.prompt + least:
+            needed = need.prompt + least
             raise Denied(f"its share of the budget has {max(left, 0):,} tokens left, and this call needs {needed:,}")
-        held = Reservation(self.day(), soul, prompt, min(reply, left - prompt), shares, max(most, prompt), margin)
-        self._add(held, 0, held.prompt + held.reply, 0, margin)
-        return held
+        reply = int(min(reply, left - need.prompt))
+        tokens, cost = (
+            min(b.prompt(need) + b.reply(reply, need) for b in budgets if b.in_dollars is unit)
+            for unit in (False, True)
+        )
+        reservation = Reservation(self.day(), soul, need, reply, Amount(math.ceil(tokens), cost), shares)
+        self._add(reservation, Amount(), reservation.held, need.prompt + reply)
+        self._open[reservation] = asyncio.Event()
+        return reservation
 
-    def settle(self, held: Reservation, tokens: int, charged: int, cost: float) -> None:
-        spent = self._db.value("SELECT charged FROM spending WHERE day = ? AND soul = ?", held.day, held.soul)
-        left = max(0, self._limits(held.soul).soul - (spent or 0))
-        self._add(held, tokens, min(charged - held.prompt - held.reply, held.margin + left), cost, -held.margin)
-        if tokens > (possible := held.most + held.reply):
-            self._on_overrun(
-                held.soul,
-                f"The model endpoint billed {held.soul} {tokens:,} tokens for a call that can cost {possible:,}. It "
-                "miscounts, adds a prompt of its own or ignores max_tokens, so no budget can bound its bill. Check it.",
-            )
+    def settle(self, reservation: Reservation, reported: Amount, charged: Amount) -> None:
+        self._open.pop(reservation).set()
+        held, limit = reservation.held, self._limits(reservation.soul).soul
+        sql = "SELECT charged, charged_cost FROM spending WHERE day = ? AND soul = ?"
+        tokens, cost = self._db.run(sql, reservation.day, reservation.soul).fetchone()
+        more = Amount(
+            min(charged.tokens - held.tokens, max(0, limit.tokens - tokens)),
+            min(charged.cost - held.cost, max(0, limit.cost - cost)),
+        )
+        self._add(reservation, reported, more, charged.tokens - reservation.need.prompt - reservation.reply)
 
     def prune(self) -> None:
         self._note_calendar()
         self._db.run("DELETE FROM spending WHERE day < date(?, '-400 days')", self.day())
 
+    def _budgets(self, soul: str) -> list[_Budget]:
+        self._note_calendar()
+        limits, rows, day, budgets = self._limits(soul), self.by_soul(), self.day(), []
+        for whose, limit in ((soul, limits.soul), (None, limits.fleet)):
+            spent = [row for name, row in rows.items() if whose in (name, None)]
+            held = [each.held for each in self._open if whose in (each.soul, None) and each.day == day]
+            tokens, cost = sum(row["charged"] for row in spent), sum(row["charged_cost"] for row in spent)
+            budgets.append(_Budget(whose, False, limit.tokens, limit.tokens - tokens, sum(h.tokens for h in held)))
+            budgets.append(_Budget(whose, True, limit.cost, limit.cost - cost, sum(h.cost for h in held)))
+        return budgets
+
+    def _refuse(self, budget: _Budget, needed: float) -> NoReturn:
+        shown = dollars if budget.in_dollars else lambda tokens: f"{math.ceil(tokens):,}"
+        table = f"souls.{budget.soul}" if budget.soul else "budget"
+        unit, key = ("", "daily_cost") if budget.in_dollars else (" tokens", "daily_tokens")
+        why = (
+            f"{OVER_BUDGET}: {budget.soul or 'the fleet'}'s daily budget of {shown(budget.limit)}{unit} has "
+            f"{shown(max(budget.left + budget.held, 0))} left, and this call needs {shown(needed)}. "
+            f"Wait until tomorrow, or raise {table}.{key}."
+        )
+        self._on_refusal(budget.soul, why)
+        raise Denied(why)
+
     def _note_calendar(self) -> None:
         """After a step back, the next midnight then ends the day, however far ahead the clock had been."""
         self._db.run("UPDATE spending_day SET day = ?1, calendar = ?2 WHERE calendar != ?2", self.day(), self._today())
 
-    def _add(self, held: Reservation, tokens: int, charged: int, cost: float, margin: int) -> None:
-        for share in held.shares:
-            share.left -= charged
+    def _add(self, reservation: Reservation, reported: Amount, charged: Amount, from_shares: int) -> None:
+        """A share lies within a budget, and so holds only the estimate of a prompt."""
+        for share in reservation.shares:
+            share.left -= from_shares
         self._db.run(
-            """INSERT INTO spending VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-            tokens = tokens + excluded.tokens, charged = charged + excluded.charged, cost = cost + excluded.cost""",
-            *(held.day, held.soul, tokens, charged + margin, cost),
+            """INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+            tokens = tokens + excluded.tokens, charged = charged + excluded.charged, cost = cost + excluded.cost,
+            charged_cost = charged_cost + excluded.charged_cost""",
+            *(reservation.day, reservation.soul, reported.tokens, charged.tokens, reported.cost, charged.cost),
         )

@@ -1,103 +1,120 @@
-"""One request to an OpenAI-compatible endpoint, with each way that it can fail given a name."""
+"""One HTTP request to a model's endpoint, by its proxy, with each way that it can fail given a cause."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from bridges.credentials import Lease
 from bridges.inflating import blocks
-from bridges.model.reply import Reply
+from bridges.model.apis.base import Json, Reply
+from bridges.model.endpoint import is_loopback
+from bridges.model.faults import Cause, Fault, refusal
 from identities.errors import ZooError
-from identities.text import one_line
+from identities.text import to_json
 
 if TYPE_CHECKING:
     import httpx  # Slow to import, and every start loads this module.
 
 MAX_RESPONSE_BYTES = 32 << 20
 MAX_LINE_BYTES = 2 << 20
+CONNECT_SECONDS = 30
+LINGER_SECONDS = 0.25  # After a reply's end, only to keep the connection for the next call.
 
 
-@dataclass(frozen=True)
-class Endpoint:
-    url: str
-    name: str
-    max_tokens: int
-    stall_seconds: float
-    lease: Lease = field(default_factory=Lease)
+def proxy_for(url: str, setting: str) -> str | None:
+    """The setting, else the environment's proxy. That one is never used for this machine."""
+    from urllib.request import getproxies, proxy_bypass
+
+    parts = urlsplit(url)
+    if not setting and not is_loopback(url) and not proxy_bypass(parts.netloc):
+        setting = getproxies().get(parts.scheme) or getproxies().get("all", "")
+    scheme, _, address = setting.rpartition("://")
+    return f"{'socks5' if scheme == 'socks' else scheme or 'http'}://{address}" if setting else None
 
 
-class Refused(ZooError):
-    """The endpoint took no work, so nothing was spent. A status of 0 means that it was not reached."""
+class Clients:
+    """One pool of connections for each proxy."""
 
-    def __init__(self, message: str, status: int = 0, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.status, self.retry_after = status, retry_after
+    def __init__(self) -> None:
+        self._by_proxy: dict[str | None, asyncio.Future[httpx.AsyncClient]] = {}
+
+    async def to(self, url: str, proxy_setting: str) -> "httpx.AsyncClient":
+        proxy = proxy_for(url, proxy_setting)
+        if proxy not in self._by_proxy:
+            self._by_proxy[proxy] = asyncio.ensure_future(asyncio.to_thread(_new_client, proxy))
+        return await asyncio.shield(self._by_proxy[proxy])
 
 
-def new_client() -> "httpx.AsyncClient":
-    """Slow, so call it in a thread."""
+def _new_client(proxy: str | None) -> "httpx.AsyncClient":
     import httpx
 
-    return httpx.AsyncClient(timeout=None, headers={"Accept-Encoding": "identity"})
+    try:
+        transport = httpx.AsyncHTTPTransport(proxy=proxy)
+    except (ValueError, httpx.InvalidURL):
+        raise ZooError("the environment's proxy is no HTTP or SOCKS5 proxy; mend it, or set model.proxy") from None
+    timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
+    return httpx.AsyncClient(transport=transport, timeout=timeout, headers={"Accept-Encoding": "identity"})
 
 
-async def complete(
+def transport_errors() -> tuple[type[Exception], type[Exception]]:
+    """httpx lets a SOCKS proxy's broken answer through as it is."""
+    import httpx
+    import socksio
+
+    return httpx.HTTPError, socksio.SOCKSError
+
+
+async def post(
     client: "httpx.AsyncClient",
-    endpoint: Endpoint,
-    body: dict[str, Any],
+    url: str,
+    headers: Mapping[str, str],
+    body: Json,
     reply: Reply,
     on_text: Callable[[str], None],
-    patience: Callable[[], float],
+    patience: Callable[[], tuple[float, Cause]],
 ) -> None:
-    """Fill `reply`. Only new content resets `patience()`: a stream of keep-alives is still a stall."""
-    import httpx
-
-    base, mark, query = endpoint.url.partition("?")
-    url = f"{base.rstrip('/').removesuffix('/chat/completions')}/chat/completions{mark}{query}"
-    loop = asyncio.get_running_loop()
+    """Fill `reply`. Only new content renews `patience()`: a stream of keep-alives is still a stall."""
+    loop, (seconds, on_silence), cause = asyncio.get_running_loop(), patience(), Cause.UNREACHABLE
+    content, headers = to_json(body).encode(), {**headers, "content-type": "application/json"}
     try:
         async with (
-            asyncio.timeout(patience()) as stall,
-            client.stream("POST", url, json=body, headers=endpoint.lease.headers) as response,
+            asyncio.timeout(seconds) as stall,
+            client.stream("POST", url, content=content, headers=headers) as got,
         ):
-            if response.status_code != 200:
-                raise await _refusal(response)
-            async for chunk in _chunks(response):
-                if chunk == b"[DONE]":
-                    reply.finish_reason = reply.finish_reason or "stop"
-                    stall.reschedule(loop.time() + 0.25)  # Only to keep the connection for the next call.
-                    continue
+            if got.status_code != 200:
+                raise await refusal_in(got)
+            cause = Cause.CUT
+            async for event in _events(got):
                 before = reply.size
-                on_text(reply.add(chunk))
-                if reply.size > before:
-                    stall.reschedule(loop.time() + patience())
+                on_text("" if reply.is_complete else reply.add(event))
+                if reply.is_complete:
+                    stall.reschedule(min(stall.when() or 0, loop.time() + LINGER_SECONDS))
+                elif reply.size > before:
+                    seconds, on_silence = patience()
+                    stall.reschedule(loop.time() + seconds)
+        fault = Fault(Cause.CUT)
     except TimeoutError:
-        if reply.finish_reason is None:
-            raise ZooError("the model stalled and the call timed out; see model.stall_seconds") from None
-    except httpx.ConnectError as error:
-        raise Refused(f"cannot connect to the model at {endpoint.url}: {error}. Check model.url.") from None
-    except httpx.HTTPError as error:
-        if reply.finish_reason is None:
-            raise ZooError(f"the model's stream was cut: {str(error) or type(error).__name__}") from None
-    if reply.finish_reason is None:
-        raise ZooError("the model's stream was cut before the reply was complete")
+        fault = Fault(on_silence)
+    except transport_errors() as error:
+        fault = Fault(cause, str(error) or type(error).__name__)
+    if reply.finish is None:
+        raise fault
 
 
-async def _chunks(response: "httpx.Response") -> AsyncIterator[bytes]:
+async def _events(response: "httpx.Response") -> AsyncIterator[bytes]:
     """The data of each server-sent event, or the whole body from a server that does not stream."""
     pending, total, streams = b"", 0, "event-stream" in response.headers.get("content-type", "")
     async for block in blocks(response):
         pending += block
         total += len(block)
-        streams = streams or pending.startswith(b"data:")
+        streams = streams or pending.startswith((b"data:", b"event:", b":"))
         if streams:
             *lines, pending = pending.split(b"\n")
             for line in lines:
-                if line.startswith(b"data:") and line[5:].strip():
-                    yield line[5:].strip()
+                if line.startswith((b"data:", b"error:")) and (data := line.partition(b":")[2].strip()):
+                    yield data
         if total > MAX_RESPONSE_BYTES or len(pending) > MAX_LINE_BYTES:
             raise ZooError("the model's reply passed the size limit")
     if not streams:
@@ -106,18 +123,9 @@ async def _chunks(response: "httpx.Response") -> AsyncIterator[bytes]:
         yield b"[DONE]"
 
 
-async def _refusal(response: "httpx.Response") -> Refused:
-    status = response.status_code
-    said = one_line((await anext(blocks(response), b""))[:4000].decode(errors="replace"), 1000)
-    if status in (401, 403):
-        cause = "refused the key; set a good one with `zoo model set --key-stdin`"
-    elif status == 429:
-        cause = "is at its rate limit"
-    elif status >= 500:
-        cause = "has a server error"
-    else:
-        cause = "refused the request; check model.url and model.name"
-    return Refused(f"HTTP {status}: the model endpoint {cause}. It said: {said}", status, _retry_after(response))
+async def refusal_in(response: "httpx.Response") -> Fault:
+    said = (await anext(blocks(response), b""))[:4000].decode(errors="replace")
+    return refusal(said, response.status_code, _retry_after(response))
 
 
 def _retry_after(response: "httpx.Response") -> float | None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from identities.text import one_line
+from identities.text import dollars, one_line
 from prime.cli.output import Word, paint, relative, table
 
 FEWEST_SOULS = 10  # Alerts push the table down to this many rows, and no further.
 ALERT_LINES = 3
-_HEADINGS = ["SOUL", ">TIER", "STATE", ">PID", ">QUEUE", ">RESTARTS", ">TOKENS", "LAST RUN", "NEXT"]
-_DISPENSABLE = [">PID", ">TIER", ">RESTARTS", "NEXT", ">TOKENS", "LAST RUN"]  # In the order that they go.
+_HEADINGS = ["SOUL", ">TIER", "STATE", ">PID", ">QUEUE", ">RESTARTS", ">TOKENS", ">COST", "LAST RUN", "NEXT"]
+_DISPENSABLE = [">PID", ">TIER", ">RESTARTS", "NEXT", ">TOKENS", ">COST", "LAST RUN"]  # In the order that they go.
 _FAILURES = ("failed", "partial")
 _URGENCY = ["failed", "hung", "backoff", "busy", "starting", "stopped", "paused", "idle", "asleep"]
 
@@ -41,7 +41,7 @@ def _headline(found: dict[str, Any], columns: int) -> str:
 def _totals(found: dict[str, Any]) -> list[str]:
     lines = []
     if "daily_tokens" in found:
-        cost = f", costing {found['cost_today']:.2f}" if found["cost_today"] else ""
+        cost = f", and {dollars(found['cost_today'])} of {dollars(found['daily_cost'])}" if found["cost_today"] else ""
         lines.append(f"Today: {found['tokens_today']:,} of {found['daily_tokens']:,} tokens{cost}.")
     if found.get("approvals"):
         lines.append(paint(f"Waiting for you: {found['approvals']}. See `zoo approvals`.", "waiting"))
@@ -79,7 +79,9 @@ def _urgency(soul: dict[str, Any]) -> tuple[bool, bool, int]:
 
 def _souls(souls: list[dict[str, Any]], columns: int) -> list[str]:
     headings, rows = list(_HEADINGS), [dict(zip(_HEADINGS, _cells(soul), strict=True)) for soul in souls]
-    for dispensable in _DISPENSABLE:
+    if not any(soul["cost_today"] for soul in souls):
+        headings.remove(">COST")
+    for dispensable in [heading for heading in _DISPENSABLE if heading in headings]:
         lines = table(headings, ([row[heading] for heading in headings] for row in rows))
         if max(map(_width, lines)) <= columns:
             break
@@ -89,7 +91,7 @@ def _souls(souls: list[dict[str, Any]], columns: int) -> list[str]:
 
 def _cells(soul: dict[str, Any]) -> list[object]:
     last = relative(soul["last_run"]) + " !" * (soul["last_outcome"] in _FAILURES)
-    counts = [soul["pid"], soul["queued"], soul["restarts"], f"{soul['tokens_today']:,}"]
+    counts = [soul["pid"], soul["queued"], soul["restarts"], f"{soul['tokens_today']:,}", dollars(soul["cost_today"])]
     return [soul["name"], soul["tier"], Word(soul["state"]), *counts, last, relative(soul["next_run"])]
 
 

@@ -30,6 +30,21 @@ class Asking(Part):
         return await self._request(name, {"text": text}, emit, thread)
 
     @control
+    async def test_model(self, soul: str | None = None) -> dict[str, Any]:
+        """One round trip with a tool, as a run of that soul, or of the first that uses the fleet's model."""
+        zoo, models = self.zoo, self.zoo.part(Models)
+        able = (
+            name for name in zoo.settings.fleet if zoo.grants.scope(name, "model") and not zoo.part(Fleet).hold_on(name)
+        )
+        usual = sorted(able, key=lambda name: bool(zoo.settings.souls[name].model.model_fields_set))
+        name = zoo.settings.soul_named(soul or next(iter([*usual, *zoo.settings.fleet]), ""))
+        zoo.part(Fleet).require_free(name)
+        models.require_usable(name)
+        models.forget()
+        run = await self._request(name, {"text": "A test of the model.", "model_test": True}, lambda event: None, None)
+        return run | await models.account(name)
+
+    @control
     async def run_duty(self, soul: str, data: dict[str, Any] | None = None) -> dict[str, Any]:
         if "@" in soul:
             return await self.zoo.part(Peers).request(soul, (data or {}) | {"duty": True}, None)

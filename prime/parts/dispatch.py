@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bridges.declare import Run
+from bridges.model.link import NANO
 from bus.log import BATCH, MAX_ATTEMPTS, Delivery
 from bus.signal import OPERATOR, PRIME, Signal
 from identities.errors import ZooError
@@ -190,6 +191,7 @@ class Dispatch(Part):
                 reply=result.reply,
                 error=result.error,
                 tokens=run.counts.get("tokens", 0),
+                cost=run.counts.get("cost", 0) / NANO,
                 files=to_json(run.files),
                 ended=zoo.clock.now(),
             )

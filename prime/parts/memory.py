@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from bridges.dataspace.space import Fact
 from bridges.memory import readable
 from identities.errors import ZooError
+from prime import conversations
 from prime.learning.memories import Memories
 from prime.part import Part, control
 from prime.parts.lessons import Lessons
@@ -39,9 +40,12 @@ class Remembering(Part):
 
     @control
     async def memories(self, soul: str, query: str) -> list[dict[str, str]]:
-        """Search as that soul would."""
+        """Search as that soul would, and then in what was compacted out of its conversations."""
         name = self.zoo.settings.soul_named(soul)
-        return await asyncio.to_thread(self.recall, name, self.zoo.grants.scope(name, "memory"), query, 8)
+        found = await asyncio.to_thread(self.recall, name, self.zoo.grants.scope(name, "memory"), query, 8)
+        return found + await asyncio.to_thread(
+            conversations.search, conversations.in_compacted(self.zoo.db, name), query
+        )
 
     async def published(self) -> list[Fact]:
         return await asyncio.to_thread(lambda: [fact for soul in self.zoo.settings.fleet for fact in self._facts(soul)])

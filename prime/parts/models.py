@@ -1,84 +1,143 @@
-"""Gives the model capability its endpoints, keys, prices and budgets."""
+"""Gives the model capability its endpoints, keys and budgets."""
 
+import asyncio
 from collections.abc import Mapping
-from datetime import datetime, time, timedelta
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from typing import TYPE_CHECKING, Any, cast
 
+from bridges.credentials import Lease
 from bridges.declare import Run
-from bridges.model.spending import Limits, Spending
-from bridges.model.upstream import Endpoint, Refused
+from bridges.model import Model
+from bridges.model.endpoint import CHATGPT, Endpoint, is_local
+from bridges.model.faults import Cause, Fault
+from bridges.model.meter import BYTES_PER_TOKEN
+from bridges.model.spending import SMALL_BUDGET, Amount, Limits, Spending
 from identities.errors import Denied, ZooError
+from prime.model_endpoints import endpoints_of, key_headers
 from prime.model_keys import MODEL, NO_MODEL
 from prime.part import Part
 from prime.parts.keyring import Keyring
+from prime.settings.sections.learning import Learning
 
 if TYPE_CHECKING:
     from prime.zoo import Zoo
+
+WARNING_SECONDS = 86400
+_AS_STATUS = {Cause.KEY: 401, Cause.CREDIT: 401, Cause.RATE: 429}  # For how long a key of a pool then rests.
 
 
 class Models(Part):
     def __init__(self, zoo: "Zoo") -> None:
         super().__init__(zoo)
-        self.spending = Spending(zoo.db, self._today, self._limits, self._alert, self._alert_overrun)
+        self.spending = Spending(zoo.db, self._today, self._limits, self._alert)
+        self._endpoints: dict[str, tuple[date, list[Endpoint]]] = {}  # By soul. Prices change by the day.
+        self._looking_up = asyncio.Lock()
 
     def supplies(self) -> Mapping[str, object]:
         return {"models": self, "spending": self.spending}
 
-    def endpoint(self, soul: str) -> Endpoint:
-        model = self.zoo.settings.model_for(soul)
-        if not (model.url and model.name):
-            raise ZooError(NO_MODEL)
-        lease = self.zoo.part(Keyring).credentials.lease(model.url, soul, MODEL)
-        return Endpoint(model.url, model.name, model.max_tokens, model.stall_seconds or 300, lease)
+    async def endpoints(self, soul: str) -> list[Endpoint]:
+        today, settings = self.zoo.local_time().date(), self.zoo.settings
+        day, endpoints = self._endpoints.get(soul, (None, []))
+        if day != today:
+            self._require_set(soul)
+            async with self._looking_up:  # So that ten souls cost one look.
+                endpoints = await asyncio.to_thread(endpoints_of, settings, soul)
+            if settings is self.zoo.settings:
+                self._endpoints[soul] = today, endpoints
+        return endpoints
 
-    def rotate(self, endpoint: Endpoint, refusal: Refused) -> bool:
-        return self.zoo.part(Keyring).credentials.rotate(endpoint.lease, refusal.status, refusal.retry_after)
+    async def authorize(self, soul: str, endpoint: Endpoint) -> tuple[Lease, Mapping[str, str]]:
+        lease = self.zoo.part(Keyring).credentials.lease(endpoint.url, soul, MODEL)
+        return lease, key_headers(endpoint, lease.secret)
 
-    def cost(self, soul: str, prompt_tokens: int, completion_tokens: int) -> float:
-        model = self.zoo.settings.model_for(soul)
-        return (prompt_tokens * model.input_price + completion_tokens * model.output_price) / 1e6
+    async def replace_key(self, endpoint: Endpoint, lease: Lease, fault: Fault) -> bool:
+        return self.zoo.part(Keyring).credentials.rotate(lease, _AS_STATUS.get(fault.cause, 0), fault.retry_after)
 
     def streamed(self, run: Run, text: str) -> None:
         self.zoo.events.text.publish((run, text))
 
+    def warn(self, kind: str, soul: str, text: str | None) -> None:
+        if text is None:
+            self.zoo.alerts.clear(f"{kind}:{soul}")
+        else:
+            self.zoo.alerts.hold(f"{kind}:{soul}", self.zoo.mask(text), soul=soul, seconds=WARNING_SECONDS)
+
     def require_usable(self, soul: str) -> None:
-        self.endpoint(soul)
+        self._require_set(soul)
         if not self.zoo.grants.scope(soul, "model"):
             raise Denied(f"{soul} does not hold the model; run `zoo grant {soul} model true`")
         self.spending.room(soul)
 
+    async def briefing(self, soul: str) -> dict[str, object]:
+        """What a turn must know to fit and shape its requests. A call may have to reserve a token for each byte."""
+        limits = self._limits(soul)
+        daily = min(limits.soul.tokens, limits.fleet.tokens)
+        return {
+            "model": await self._capability.shape(soul),
+            "context_tokens": self.zoo.settings.section(Learning).context_tokens,
+            "affordable": daily * 3 // 4 * (BYTES_PER_TOKEN if daily < SMALL_BUDGET else 1),
+        }
+
+    async def account(self, soul: str) -> dict[str, object]:
+        """Where the cost of the soul's calls comes from, and why a fallback answers, if one does."""
+        endpoint = (await self.endpoints(soul))[0]
+        source = "settings" if endpoint.prices else "list" if endpoint.listing.prices else None
+        is_free = endpoint.listing.provider == CHATGPT or (endpoint.is_self_hosted and is_local(endpoint.url))
+        alerts = {alert["cause"]: alert["text"] for alert in self.zoo.alerts.open()}
+        return {"prices": source or ("free" if is_free else None), "fallback": alerts.get(f"fallback:{soul}")}
+
+    def forget(self) -> None:
+        self._endpoints = {}
+        self._capability.forget()
+
     def brief(self, run: Run, order: dict[str, Any]) -> None:
-        model = self.zoo.settings.model_for(run.soul)
-        order["has_model"] = bool(model.url and model.name and self.zoo.grants.scope(run.soul, "model"))
+        is_set = self.zoo.settings.model_for(run.soul).is_set
+        order["has_model"] = bool(is_set and self.zoo.grants.scope(run.soul, "model"))
 
     def describe(self, status: dict[str, Any]) -> None:
         spent, settings = self.spending.by_soul(), self.zoo.settings
         for entry in status["souls"]:
-            row = spent.get(entry["name"], {})
+            row, soul = spent.get(entry["name"], {}), settings.souls[entry["name"]]
             entry["tokens_today"], entry["cost_today"] = row.get("tokens", 0), round(row.get("cost", 0), 6)
-            entry["daily_tokens"] = settings.souls[entry["name"]].daily_tokens
-        status["model"] = settings.model.name if settings.model.url else None
+            entry["daily_tokens"], entry["daily_cost"] = soul.daily_tokens, soul.daily_cost
+        status["model"] = settings.model.name if settings.model.is_set else None
         status["tokens_today"] = sum(row["tokens"] for row in spent.values())
         status["cost_today"] = round(sum(row["cost"] for row in spent.values()), 6)
-        status["daily_tokens"] = settings.budget.daily_tokens
+        status["daily_tokens"], status["daily_cost"] = settings.budget.daily_tokens, settings.budget.daily_cost
 
     def reload(self) -> None:
-        self.zoo.alerts.replace("budget:", {})  # The next refusal raises it again.
+        self.forget()
+        for kind in ("budget", "fallback", "window"):  # The next call raises it again.
+            self.zoo.alerts.replace(f"{kind}:", {})
+
+    async def serve(self) -> None:
+        """Look the models up while the souls wake, so that no first turn waits for it."""
+        for soul in list(self.zoo.settings.fleet):
+            with suppress(ZooError, KeyError):  # Its first turn will say why.
+                await self.endpoints(soul)
 
     async def prune(self, before: float) -> None:
         self.spending.prune()
+
+    @property
+    def _capability(self) -> Model:
+        return cast(Model, self.zoo.gate.capabilities[Model.key])
+
+    def _require_set(self, soul: str) -> None:
+        if not self.zoo.settings.model_for(soul).is_set:
+            raise ZooError(NO_MODEL)
 
     def _today(self) -> str:
         return self.zoo.local_time().date().isoformat()
 
     def _limits(self, soul: str) -> Limits:
-        return Limits(self.zoo.settings.souls[soul].daily_tokens, self.zoo.settings.budget.daily_tokens)
+        own, fleet = self.zoo.settings.souls[soul], self.zoo.settings.budget
+        return Limits(Amount(own.daily_tokens, own.daily_cost), Amount(fleet.daily_tokens, fleet.daily_cost))
 
     def _alert(self, soul: str | None, why: str) -> None:
         now = self.zoo.local_time()
         midnight = datetime.combine(now.date() + timedelta(days=1), time(), now.tzinfo)
         left_today = midnight.timestamp() - now.timestamp()
         self.zoo.alerts.hold(f"budget:{soul or 'the fleet'}", why, soul=soul, seconds=left_today)
-
-    def _alert_overrun(self, soul: str, text: str) -> None:
-        self.zoo.alerts.hold(f"usage:{soul}", text, soul=soul, seconds=86400)

@@ -126,4 +126,4 @@ def _as_run(request: Signal, untrusted: dict[str, Any], text: str) -> dict[str, 
     if not isinstance(id, int):
         raise ZooError(f"{request.to}: {result['error'] or text}")
     facts = {"id": id, "soul": request.to, "trigger": "operator", "signal": request.id, "thread": request.thread}
-    return facts | {"outcome": outcome, "tokens": 0, "files": []} | result
+    return facts | {"outcome": outcome, "tokens": 0, "cost": 0, "files": []} | result

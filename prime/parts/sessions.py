@@ -12,12 +12,13 @@ from bridges.declare import Run
 from bridges.learning.records import Json
 from bridges.unasked import open_scope
 from identities.errors import ZooError
-from identities.text import to_json
+from prime import conversations
 from prime.learning.manifests import manifests
 from prime.learning.search import MAX_QUERY_CHARS
 from prime.part import Part, service
 from prime.parts.lessons import Lessons
 from prime.parts.memory import Remembering
+from prime.parts.models import Models
 from prime.parts.skills import Library
 from prime.parts.space import Space
 from prime.parts.turns import Turns
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 RECALLED = 3
 MAX_FACTS = 100
-MOST_BYTES_PER_TOKEN = 12  # Of a soul's rough count: four characters of three bytes.
 
 
 @dataclass
@@ -71,8 +71,8 @@ class Sessions(Part):
             "stuck": turns.is_stuck(run.soul),
             "strict": zoo.part(Lessons).bank.strict,
             "lesson_tokens": rules.lesson_tokens,
-            "context_tokens": self._context_tokens(run.soul, history),
         }
+        known |= await zoo.part(Models).briefing(run.soul)
         reading = _Reading(
             soul=run.soul,
             topic=str(asked.get("topic", ""))[:MAX_QUERY_CHARS],
@@ -89,15 +89,15 @@ class Sessions(Part):
         self._contexts[run.soul] = context_fact(run, known)
         return known
 
+    @service
+    async def conversation_search(self, run: Run, untrusted: Any) -> list[dict[str, str]]:
+        """Takes `query`. It reads the run's own conversation alone, which the soul was given anyway."""
+        query = str(untrusted.get("query", "") if isinstance(untrusted, dict) else "")[:MAX_QUERY_CHARS]
+        transcripts = conversations.in_thread(self.zoo.db, run.soul, run.thread)
+        return await asyncio.to_thread(conversations.search, transcripts, query)
+
     async def published(self) -> list[Fact]:
         return list(self._contexts.values())
-
-    def _context_tokens(self, soul: str, history: list[Json]) -> int:
-        """A call may have to reserve a token for each byte. A conversation that no day could pay for is compacted."""
-        settings = self.zoo.settings
-        wanted = settings.section(Learning).context_tokens
-        room = min(settings.souls[soul].daily_tokens, settings.budget.daily_tokens) * 3 // 4
-        return wanted if len(to_json(history).encode()) <= room else min(wanted, room // MOST_BYTES_PER_TOKEN)
 
     async def _correction(self, run: Run, cause_id: str, follows_reply: bool) -> Json | None:
         lessons, cause = self.zoo.part(Lessons), self.zoo.signals.get(cause_id)

@@ -70,7 +70,7 @@ class Turns(Part):
         self._bell.ring()
 
     def _show_breakers(self) -> None:
-        advice = "It is told to stop and report, and gets no lessons. See `zoo runs {0}`, then `zoo breaker clear {0}`."
+        advice = "Until a turn ends well it is told to stop and report, and gets no lessons. See `zoo runs {0}`."
         stuck = filter(self.is_stuck, self.zoo.settings.fleet)
         texts = {soul: f"{soul} failed {self._failures[soul]} turns in a row. {advice.format(soul)}" for soul in stuck}
         for soul in self.zoo.settings.souls.keys() - texts.keys():
@@ -117,7 +117,7 @@ class Turns(Part):
                 self._record("bank-injection", self._entry(run, patterns=lessons))
             self._measure(run, report, len(lessons))
             self._check(run, report)
-            if not self.is_stuck(run.soul) and (report.is_stuck or report.outcome == "ok"):
+            if report.is_stuck or report.outcome == "ok":
                 self._count_failures(run.soul, self._failures.get(run.soul, 0) + 1 if report.is_stuck else 0)
 
     def _measure(self, run: Run, report: TurnReport, lessons: int) -> None:

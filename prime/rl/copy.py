@@ -9,11 +9,8 @@ from typing import TYPE_CHECKING, Any
 from bridges.declare import Run
 from bridges.files import MAX_FILE_BYTES, ROOTS, Files
 from bridges.gate import Gate
-from bridges.ocapn.vat import Ref, Vat
-from bridges.powerbox import Powerbox
 from identities.errors import ZooError
 from identities.folder import Folder, Missing
-from identities.keys import Key
 from prime.supervision.helper import Helper
 
 if TYPE_CHECKING:
@@ -56,16 +53,6 @@ class Understudy(Helper):
     def __init__(self, zoo: "Zoo", stage: Stage, run: Run, persona: str, history: list[dict[str, Any]]) -> None:
         super().__init__(zoo, stage.program, run, persona)
         self._gate, self._history = stage.gate, history
-
-    def _powerbox(self, vat: Vat) -> Ref:
-        async def key(_: object) -> str:
-            return Key.generate().secret.hex()
-
-        async def conversation(_: object) -> dict[str, object]:
-            return {"persona": self._persona, "history": self._history}
-
-        services = {"key": key, "conversation": conversation}
-        return Powerbox(vat, self._gate, self._run.holder, self._current_run, services).ref
 
 
 def copy_granted(real: Mapping[str, Folder], scope: Iterable[str], target: Folder, most_mb: int) -> None:

@@ -10,6 +10,7 @@ from bus.wire import Wire
 from identities.errors import Denied, ZooError
 from identities.keys import Key
 from prime.attempt import Result
+from prime.parts.models import Models
 from prime.persona import make_hermes_home
 from prime.supervision.config import SOUL_MODULE
 from prime.supervision.process import SoulProcess, socket_folder, soul_spec
@@ -23,6 +24,7 @@ class Helper:
     def __init__(self, zoo: "Zoo", program: str, run: Run, persona: str) -> None:
         self._zoo, self._program, self._run, self._persona = zoo, program, run, persona
         self._process = SoulProcess(zoo.home, zoo.supervisord, program)
+        self._gate, self._history = zoo.gate, list[dict[str, Any]]()
         self._awake = asyncio.Event()
         self._stopped = ""
         run.abort = self.stop
@@ -76,10 +78,11 @@ class Helper:
             return Key.generate().secret.hex()  # Nobody trusts it. Prime signs what a helper sends.
 
         async def conversation(_: object) -> dict[str, object]:
-            return {"persona": self._persona, "history": []}
+            briefing = await self._zoo.part(Models).briefing(self._run.soul)
+            return {"persona": self._persona, "history": self._history, **briefing}
 
         services = {"key": key, "conversation": conversation}
-        return Powerbox(vat, self._zoo.gate, self._run.holder, self._current_run, services).ref
+        return Powerbox(vat, self._gate, self._run.holder, self._current_run, services).ref
 
     async def _on_beat(self, _: object) -> float:
         self._awake.set()

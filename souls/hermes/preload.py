@@ -6,11 +6,9 @@ Importing starts no thread and leaves no file open. Building an agent would, so 
 import importlib
 import platform
 
-from souls.hermes.on_demand import import_on_demand
-
-# What Hermes and the OpenAI SDK import only on first use. A test keeps the list true.
+# What Hermes imports only on first use. A test keeps the list true.
 LATE_IMPORTS = """
-    souls.main openai openai.resources.chat unittest.mock acp_adapter.edit_approval agent.agent_init
+    souls.main unittest.mock acp_adapter.edit_approval agent.agent_init
     agent.agent_runtime_helpers agent.anthropic_adapter agent.aux_accounting agent.chat_completion_helpers
     agent.conversation_loop agent.credits_tracker agent.kanban_stop agent.rate_limit_tracker
     agent.reasoning_timeouts agent.ssl_guard agent.ssl_verify agent.tool_executor agent.transports.anthropic
@@ -20,22 +18,21 @@ LATE_IMPORTS = """
     tools.hook_output_spill tools.schema_sanitizer tools.tool_search tools.process_registry agent.file_safety
     gateway.status tools.delegate_tool tools.file_tools tools.todo_tool
 """.split()
-_CATALOGUES = "resources types types.beta types.beta.threads types.beta.threads.runs types.responses".split()
 
 
 def preload() -> None:
     _skip_what_no_soul_uses()
     for name in LATE_IMPORTS:
         importlib.import_module(name)
+    importlib.import_module("providers").list_providers()
     platform.platform()  # Caches its answer, for which it starts a process; a soul cannot.
 
 
 def _skip_what_no_soul_uses() -> None:
     """Importing it would double the time of a start. This must come before any other seam."""
-    import_on_demand(*(f"openai.{name}" for name in _CATALOGUES))
     registry = importlib.import_module("tools.registry")
     assert callable(registry.discover_builtin_tools)
     vars(registry)["discover_builtin_tools"] = lambda *_: []
     plugins = importlib.import_module("hermes_cli.plugins").get_plugin_manager()
     assert plugins._discovered is False
-    plugins._discovered = True  # The bundled ones serve built-in tools, and ours registers itself.
+    plugins._discovered = True  # The bundled ones serve built-in tools.

@@ -1,19 +1,17 @@
-"""Every private name of Hermes 0.19.0, and of the SDK that it pins, that we replace or touch.
+"""Every private name of Hermes 0.19.0 that we replace. Each raises if the name has moved.
 
-Each raises if the name has moved.
+`provider.py` also calls those by which Hermes builds a request.
 """
 
 from collections.abc import Callable
-from typing import Any
+from types import SimpleNamespace
 
-import agent.process_bootstrap
+import agent.anthropic_adapter
+import agent.tool_executor
 import agent.usage_pricing
 import hermes_cli.config
 import hermes_logging
-import httpx
 import run_agent
-from openai import NotGiven, Omit
-from openai.resources.chat.completions import completions
 
 
 def replace(owner: object, name: str, value: object) -> None:
@@ -22,26 +20,27 @@ def replace(owner: object, name: str, value: object) -> None:
 
 
 def fit(
-    transport: httpx.BaseTransport,
-    system_prompt: Callable[[], str],
-    unknown_tool: Callable[[str], None],
-    out_of_iterations: Callable[[], str],
+    next_reply: Callable[[], object], unknown_tool: Callable[[str], None], out_of_iterations: Callable[[], str]
 ) -> None:
     """Patch the class itself: the helpers that Hermes builds on its own would bypass a subclass."""
-
-    def client(base_url: str = "", **_: Any) -> httpx.Client:
-        return httpx.Client(transport=transport, trust_env=False)
-
     cls = run_agent.AIAgent
-    replace(cls, "_build_keepalive_http_client", staticmethod(client))
-    replace(agent.process_bootstrap, "build_keepalive_http_client", client)
+    # Prime makes the calls, so no SDK is loaded. The stand-ins only hold the headers that Hermes chose.
+    for name in ("_interruptible_api_call", "_interruptible_streaming_api_call"):
+        replace(cls, name, lambda self, *_, **__: next_reply())
+    replace(cls, "_create_openai_client", lambda self, *_, **__: None)
+    replace(agent.anthropic_adapter, "_get_anthropic_sdk", lambda: SimpleNamespace(Anthropic=SimpleNamespace))
+    # Stock drops all signed thinking but the last reply's, which breaks the cache, and what MiniMax wants back.
+    replace(agent.anthropic_adapter, "_manage_thinking_signatures", lambda *_: None)
     # The stock prompt describes a machine that the soul cannot see, and tells the model that a marker
     # in a tool result is the user speaking.
-    replace(cls, "_build_system_prompt", lambda self, system_message=None: system_prompt())
+    replace(cls, "_build_system_prompt", lambda self, system_message=None: "")
     replace(cls, "_repair_tool_call", lambda self, name: unknown_tool(name))  # Stock runs the nearest name.
     replace(cls, "_handle_max_iterations", lambda self, *_: out_of_iterations())  # Stock pays for one more call.
     # A tape needs the calls in order. Stock runs some at once, and imports the whole MCP SDK to choose them.
     replace(cls, "_execute_tool_calls", cls._execute_tool_calls_sequential)
+    # Stock cuts long results, to spill them to a file through a shell.
+    replace(agent.tool_executor, "maybe_persist_tool_result", lambda content, **_: content)
+    replace(agent.tool_executor, "enforce_turn_budget", lambda *_, **__: None)
     replace(cls, "_dump_api_request_debug", lambda self, *_, **__: None)  # The home is read-only.
     replace(hermes_logging, "setup_logging", lambda **_: None)  # Warnings go to the soul's own log.
     # The file cannot change under us, and stock copies all of it ten times a turn.
@@ -50,13 +49,10 @@ def fit(
     replace(cls, "_cleanup_task_resources", lambda self, task_id: None)  # No terminal or browser was started.
     for name in ("cleanup_vm", "cleanup_browser"):
         replace(run_agent, name, lambda task_id: None)
-    replace(completions, "maybe_transform", _given)
+    # These would reach for the network, which a soul does not have.
     replace(agent.usage_pricing, "fetch_endpoint_model_metadata", lambda *_, **__: {})
-
-
-def _given(request: dict[str, Any], _: object) -> dict[str, Any]:
-    """Our messages are plain JSON already. The SDK would walk its type hints for each, at every call."""
-    return {name: value for name, value in request.items() if not isinstance(value, NotGiven | Omit)}
+    replace(cls, "_ensure_lmstudio_runtime_loaded", lambda self, *_: None)
+    run_agent._openrouter_prewarm_done.set()
 
 
 def forget_home() -> None:

@@ -1,98 +1,126 @@
-"""One turn of the real Hermes agent, with our prompt, our tools and our transport."""
+"""One turn of the real Hermes agent. Hermes runs the loop and the tools, and the turn keeps what was really said."""
 
 import contextlib
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
+from hermes_cli.plugins import PluginContext, PluginManifest, get_plugin_manager
 from run_agent import AIAgent
 from tools.registry import registry
 
+from bridges.model.apis.base import Json
 from identities.errors import ZooError
 from identities.text import one_line, to_json
-from souls.context import Message, compact
+from souls import context, hooks
+from souls.context import Conversation, Message
 from souls.hermes import seams
-from souls.hermes.plugin import Plugin
-from souls.hermes.transport import BridgeTransport
+from souls.hermes.model import Model
+from souls.hermes.provider import QUIET_AGENT, for_any_grammar, readable
 from souls.hooks import inbox_enforcer
 from souls.hooks.state import TurnState
 from souls.powers import Powers
 from souls.tape import Cancelled
-from souls.untrusted import RULES, defuse
+from souls.untrusted import RULES, defuse, restore
 
 TOOLSET = "zoo"
-MAX_RESULT_CHARS = 24_000  # Hermes spills a larger result to a file, through a shell.
-HELPER_CONTEXT_TOKENS = 24_000
-_SPOKEN = ("role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content")
+_SEARCH = {
+    "name": context.SEARCH_TOOL,
+    "description": "Search all that was said in this conversation, also what was compacted away.",
+    "parameters": {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]},
+}
 
 
 @dataclass(kw_only=True)
 class Turn(TurnState):
-    powers: Powers
-    system: str
-    context_tokens: int
+    """`known` is Prime's briefing. A helper's has nothing for the hooks."""
 
-    def conversation(self) -> list[Message]:
-        """What to keep for the next turn: clean messages, and beside this one's prompt its lasting notes."""
-        first, *rest = map(_spoken, self.added)
-        return [*self.history, first | {"notes": self.lasting} if self.lasting else first, *rest]
+    powers: Powers
+    tools: list[Json]
+    now: datetime
+    own_tools: dict[str, Callable[[Any], object]] = field(default_factory=dict)  # Those that are no capability's.
+
+    def __post_init__(self) -> None:
+        _hermes()  # Its seams come before any agent.
+        self.model = Model(self.powers, self.known, self.count)
+        self.conversation = Conversation(self.history)
+        rules = RULES + inbox_enforcer.RULE * any(tool["name"] == "signal_send" for tool in self.tools)
+        self.system = f"{self.known['persona']}\n\n{rules}\n\nToday is {self.now:%A, %Y-%m-%d}."
+
+    def take(self, prompt: str, images: list[str] | None = None) -> None:
+        """Sets `reply`, or `failure`."""
+        is_soul = "orders" in self.known
+        if is_soul:
+            hooks.run_before(self)
+        if is_soul and self.tools:
+            self.tools = [*self.tools, _SEARCH]
+            self.own_tools[context.SEARCH_TOOL] = partial(self.powers.service, context.SEARCH_TOOL)
+        notes = [*self.lasting.values(), *self.passing]
+        first: Message = {"role": "user", "content": prompt}
+        self.added.append(first | {"api_content": "\n\n".join([prompt, *notes])} if notes else first)
+        self.conversation.turn.append(first | {k: v for k, v in (("notes", self.lasting), ("images", images)) if v})
+        if self.failure is None:
+            with contextlib.redirect_stdout(io.StringIO()):  # Quiet mode still prints.
+                _hermes().run(self, prompt)
+        if is_soul:
+            hooks.run_after(self)
+
+    def say(self, message: Message) -> None:
+        """The transcript keeps a message as it came. The conversation's copy may be shortened later."""
+        self.conversation.turn.append(message)
+        self.added.append({key: value for key, value in message.items() if key not in ("model", "state")})
 
 
 class _Hermes:
-    """Hermes keeps its tools and hooks in globals, so there is one of these in a process."""
+    """Hermes keeps its tools and hooks in globals, so there is one of these in a process.
+
+    Its own list of messages is only a way to run tools: it trims and redacts what is in it, and adds words of its own.
+    """
 
     def __init__(self) -> None:
         self.turn: Turn
         self.agent: Any = None
-        self._tools: list[dict[str, Any]] = []
-        self._plugin = Plugin()
-        seams.fit(BridgeTransport(self._complete), lambda: self.turn.system, self._unknown, self._exhausted)
+        self._tools: list[Json] = []
+        self._definitions: list[Json] = []  # Those tools as a model is offered them.
+        self._seen: list[Message] = []
+        seams.fit(self._next_reply, self._unknown, self._exhausted)
+        PluginContext(PluginManifest(name=TOOLSET), get_plugin_manager()).register_hook("pre_api_request", self._see)
 
-    def run(self, turn: Turn, prompt: str, tools: list[dict[str, Any]]) -> None:
+    def run(self, turn: Turn, prompt: str) -> None:
         self.turn = turn
-        self._offer(tools)
+        self._offer(turn.tools)
         self.agent = AIAgent(
             base_url="http://bridge.invalid/v1",
-            api_key="held-by-prime",
             provider="custom",
             model="zoo",
-            enabled_toolsets=[TOOLSET] if tools else [],
+            enabled_toolsets=[TOOLSET] if turn.tools else [],
             max_iterations=turn.powers.max_iterations,
-            platform="zoo",
-            session_id="zoo",  # Hermes puts it in the environment, and libc never frees an earlier value.
-            quiet_mode=True,
             tool_delay=0,
-            skip_context_files=True,
-            skip_memory=True,
+            **QUIET_AGENT,
         )
         try:
-            if self.agent.valid_tool_names != {tool["name"] for tool in tools}:
+            if self.agent.valid_tool_names != {tool["name"] for tool in turn.tools}:
                 raise ZooError(f"Hermes offers other tools than ours: {sorted(self.agent.valid_tool_names)}")
-            self._plugin.begin(turn, self.agent, turn.context_tokens)
-            history = list(map(_spoken, turn.history))
-            self._conclude(self.agent.run_conversation(prompt, conversation_history=history), prompt)
-            self._plugin.finish()
+            self._definitions = for_any_grammar(self.agent.tools)
+            self._conclude(self.agent.run_conversation(prompt))
         finally:
-            agent, self.agent = self.agent, None
+            agent, self.agent, self._seen = self.agent, None, []
             agent.close()
 
-    def _conclude(self, result: dict[str, Any], prompt: str) -> None:
-        turn = self.turn
-        turn.reply = result.get("final_response") or ""
-        messages = result.get("messages") or []
-        starts = [i for i, m in enumerate(messages) if m["role"] == "user" and m["content"] == prompt]
-        added = messages[starts[-1] if starts else 0 :]
-        turn.added = [{key: m[key] for key in (*_SPOKEN, "api_content") if key in m} for m in added]
+    def _conclude(self, result: Json) -> None:
+        turn, self._seen = self.turn, result.get("messages") or []
+        self._take_results()
         if result.get("interrupted"):  # Such a turn also counts as completed.
             turn.failure = turn.failure or Cancelled("the run was cancelled")
-        elif result.get("failed") or not result.get("completed") or turn.reply == "(empty)":
-            why = one_line(str(result.get("error") or result.get("turn_exit_reason") or turn.reply), 300)
+        elif not turn.reply:
+            why = one_line(str(result.get("error") or result.get("turn_exit_reason")), 300)
             turn.failure = turn.failure or ZooError(f"the model gave no usable answer: {why}")
 
-    def _offer(self, tools: list[dict[str, Any]]) -> None:
+    def _offer(self, tools: list[Json]) -> None:
         if tools and tools != self._tools:
             for tool in self._tools:
                 registry.deregister(tool["name"])
@@ -103,32 +131,60 @@ class _Hermes:
 
     def _use(self, name: str, arguments: object, **_: object) -> str:
         try:
-            result = self.turn.powers.call(name, arguments)
+            own, given = self.turn.own_tools.get(name), restore(arguments)
+            result = own(given) if own else self.turn.powers.call(name, given)
         except ZooError as error:
             result = {"error": f"{error.kind}: {error}"}
-        text = defuse(result if isinstance(result, str) else to_json(result))
-        return text if len(text) <= MAX_RESULT_CHARS else text[:MAX_RESULT_CHARS] + "\n[cut: the result is longer]"
+        return defuse(result if isinstance(result, str) else to_json(result))
 
     def _unknown(self, name: str) -> None:
         with contextlib.suppress(ZooError):
             self.turn.powers.service("lacks", {"method": name, "arguments": None})
 
-    def _complete(self, request: dict[str, Any], on_text: Callable[[str], None]) -> dict[str, Any] | None:
+    def _see(self, conversation_history: list[Message], **_: object) -> None:
+        self._seen = conversation_history
+
+    def _take_results(self) -> None:
+        """Add the results of the latest calls. Hermes runs equal calls once, and answers none of a garbled batch."""
+        turn, last = self.turn, self.turn.conversation.turn[-1]
+        results = {message["tool_call_id"]: message["content"] for message in self._seen if message["role"] == "tool"}
+        calls = [(call["id"], call["function"]) for call in last.get("tool_calls", ())]
+        for id, function in calls:
+            same = [
+                other
+                for other, its in calls
+                if _arguments(its) == _arguments(function) and its["name"] == function["name"]
+            ]
+            unrun = '{"error": "not run: the arguments of a call were no JSON object, or the turn ended first"}'
+            content = next((results[other] for other in (id, *same) if other in results), unrun)
+            turn.say(
+                {
+                    "role": "tool",
+                    "name": function["name"],
+                    "tool_call_id": id,
+                    "content": content,
+                    "model": last["model"],
+                }
+            )
+
+    def _next_reply(self) -> object:
         """Prime owns retries, so the first failure ends the turn, whatever Hermes would try next."""
-        turn, agent = self.turn, self.agent
+        turn = self.turn
         try:
             if turn.failure is None:
-                request["messages"] = agent.context_compressor.compress(request["messages"])
-                turn.count("model_calls")
-                reply: dict[str, Any] = turn.powers.call("model_complete", request, on_text)
-                if "message" in reply:
-                    turn.count("tokens", reply["usage"]["total_tokens"])
-                    return reply
-                turn.failure = ZooError("model calls cannot wait for approval; take `model` out of `approve`")
+                self._take_results()
+                message = turn.model.reply(turn.system, turn.conversation, self._offered, turn.passing)
+                turn.say(message)
+                turn.reply = "" if message.get("tool_calls") else message["content"].strip()
+                return _for_the_loop(message)
         except ZooError as error:
             turn.failure = error
-        agent.interrupt()
-        return None
+        self.agent.interrupt()
+        raise InterruptedError
+
+    def _offered(self) -> list[Json]:
+        is_needed = self.turn.conversation.is_compacted
+        return [tool for tool in self._definitions if is_needed or tool["function"]["name"] != context.SEARCH_TOOL]
 
     def _exhausted(self) -> str:
         most = self.agent.max_iterations
@@ -139,19 +195,21 @@ class _Hermes:
 _hermes = cache(_Hermes)
 
 
-def take_turn(powers: Powers, known: dict[str, Any], prompt: str, tools: list[dict[str, Any]], now: datetime) -> Turn:
-    """`known` is Prime's briefing."""
-    rules = RULES + inbox_enforcer.RULE * any(tool["name"] == "signal_send" for tool in tools)
-    system = f"{known['persona']}\n\n{rules}\n\nToday is {now:%A, %Y-%m-%d}."
-    tokens = known.get("context_tokens", HELPER_CONTEXT_TOKENS)
-    turn = Turn(known, compact(known["history"], tokens), powers=powers, system=system, context_tokens=tokens)
-    with contextlib.redirect_stdout(io.StringIO()):  # Quiet mode still prints.
-        _hermes().run(turn, prompt, tools)
-    return turn
+def _arguments(function: Json) -> str:
+    """Garbled ones stay garbled, but not in the way that makes Hermes give the turn up as cut off."""
+    return readable(function["arguments"]) or "{garbled}"
 
 
-def _spoken(message: Message) -> Message:
-    return {key: message[key] for key in _SPOKEN if key in message}
+def _for_the_loop(message: Message) -> object:
+    """A chat completion with the reply's calls. Hermes is spared the text, which it would only second-guess."""
+    calls = [
+        SimpleNamespace(
+            id=c["id"], function=SimpleNamespace(name=c["function"]["name"], arguments=_arguments(c["function"]))
+        )
+        for c in message.get("tool_calls", ())
+    ]
+    reply = SimpleNamespace(content=None if calls else "Answered.", tool_calls=calls)
+    return SimpleNamespace(choices=[SimpleNamespace(message=reply, finish_reason="tool_calls" if calls else "stop")])
 
 
 def interrupt() -> None:

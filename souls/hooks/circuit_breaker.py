@@ -1,6 +1,6 @@
 """After failed turns in a row, stops the injections and tells the soul to stop and report."""
 
-from identities.errors import Denied
+from identities.errors import Denied, Unavailable
 from souls.hooks import session_rules
 from souls.hooks.state import TurnState
 from souls.tape import Cancelled
@@ -19,5 +19,7 @@ def before(state: TurnState) -> None:
 
 
 def after(state: TurnState) -> None:
-    """A cancelled turn, a spent budget or a revoked model is the operator's own doing."""
-    state.report["is_stuck"] = state.failure is not None and not isinstance(state.failure, Cancelled | Denied)
+    """A cancelled turn, a spent budget or a revoked model is the operator's doing, and an outage is nobody's."""
+    state.report["is_stuck"] = state.failure is not None and not isinstance(
+        state.failure, Cancelled | Denied | Unavailable
+    )

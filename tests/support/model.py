@@ -86,7 +86,8 @@ class ScriptedModel(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self._head(200, {})
+        self._head(200 if self.path.endswith("/v1/models") else 404, {"content-type": "application/json"})
+        self.wfile.write(b'{"data": [{"id": "scripted"}]}')
 
     def do_POST(self):
         request = Request(json.loads(self.rfile.read(int(self.headers["content-length"]))))

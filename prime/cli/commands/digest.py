@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from identities.text import counted, one_line
+from identities.text import counted, dollars, one_line
 from prime.cli.kit import command, database, json_option
 from prime.cli.output import clock_time, show, show_json, table
 from prime.home import Home
@@ -33,11 +33,15 @@ def digest(home: Home, days: int, as_json: bool) -> None:
 def _print(found: dict[str, Any]) -> None:
     totals = found["totals"]
     figures = f"{counted(totals['runs'], 'run')}, {totals['failed']:,} failed, {totals['tokens']:,} tokens"
-    show(f"Since {clock_time(found['since'])}: {figures}.")
+    show(f"Since {clock_time(found['since'])}: {figures}, {dollars(totals['cost'])}.")
     _section("Waiting for you", _waiting(found), "zoo status")
     if found["souls"]:
-        rows = ([*(soul[column] for column in _COLUMNS), f"{soul['tokens']:,}"] for soul in found["souls"])
-        click.echo("\n".join(["", *table(["SOUL", ">RUNS", ">FAILED", ">MISSED", ">DENIED", ">TOKENS"], rows)]))
+        rows = (
+            [*(soul[column] for column in _COLUMNS), f"{soul['tokens']:,}", dollars(soul["cost"])]
+            for soul in found["souls"]
+        )
+        headings = ["SOUL", ">RUNS", ">FAILED", ">MISSED", ">DENIED", ">TOKENS", ">COST"]
+        click.echo("\n".join(["", *table(headings, rows)]))
     failures = [f"{f['soul']}, run {f['run']}{_times(f)}: {f['error']}" for f in found["failures"]]
     _section("Failures", failures, "zoo runs")
     cleared = [f"{clock_time(a['since'])}{_times(a)} {a['text']}" for a in found["alerts"] if not a["open"]]

@@ -6,19 +6,20 @@ from typing import Any
 import click
 
 from identities.errors import ZooError
-from identities.text import decode, not_yet_shown
+from identities.text import decode, dollars, not_yet_shown
 from prime.cli.client import call
 from prime.cli.kit import command, database, json_option, read_input, soul_named
 from prime.cli.output import Word, clock_time, say, show, show_json, show_list
 from prime.home import Home
 
-RUN_HEADINGS = [">RUN", "STARTED", "SOUL", "TRIGGER", "OUTCOME", ">TOKENS", "RESULT"]
+RUN_HEADINGS = [">RUN", "STARTED", "SOUL", "TRIGGER", "OUTCOME", ">TOKENS", ">COST", "RESULT"]
 
 
 def run_cells(run: dict[str, Any]) -> list[object]:
     trigger = run["trigger"] + (f" ({run['missed']} missed)" if run["missed"] else "")
     result = run["error"] or run["reply"]
-    return [run["id"], clock_time(run["started"]), run["soul"], trigger, Word(run["outcome"]), run["tokens"], result]
+    spent = [run["tokens"], dollars(run["cost"]) if run["cost"] else ""]
+    return [run["id"], clock_time(run["started"]), run["soul"], trigger, Word(run["outcome"]), *spent, result]
 
 
 @command("zoo runs", "zoo runs scribe -n 100 --json")
@@ -92,6 +93,7 @@ def _converse(home: Home, soul: str, text: str, thread: str | None, as_json: boo
                 "trigger": "operator",
                 "reply": "",
                 "tokens": 0,
+                "cost": 0,
                 "files": [],
             }
             show_json(unstarted | {"outcome": "failed", "error": str(error)})
@@ -113,4 +115,5 @@ def _print_run(run: dict[str, Any], as_json: bool, streamed: str) -> None:
         say(f"zoo: run {failure_of(run)}")
     elif not as_json:
         wrote = f"; wrote {', '.join(run['files'][:5])}" if run["files"] else ""
-        say(f"(run {run['id']}: ok, {run['tokens']:,} tokens{wrote})")
+        cost = f", {dollars(run['cost'])}" if run["cost"] else ""
+        say(f"(run {run['id']}: ok, {run['tokens']:,} tokens{cost}{wrote})")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from identities.errors import UsageError
+from identities.text import dollars
 from prime.cli.client import call
 from prime.cli.commands.runs import RUN_HEADINGS, run_cells
 from prime.cli.kit import command, json_option
@@ -28,6 +29,7 @@ def inspect(home: Home, soul: str, as_json: bool) -> None:
         "key": f"{found['npub']} ({found['identity']})",
         "schedule": f"{found['schedule']}; next {relative(found['next_run'])}",
         "tokens": f"{found['tokens_today']:,} of {found['daily_tokens']:,} today",
+        "cost": f"{dollars(found['cost_today'])} of {dollars(found['daily_cost'])} today",
         "home": found["home"],
         "holds": "; ".join(f"{cap} = {json.dumps(scope)}" for cap, scope in found["caps"].items()),
         "tools": ", ".join(found["tools"]) or "none",

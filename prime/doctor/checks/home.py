@@ -1,9 +1,7 @@
-"""Checks of what the home holds, and of the model that it names."""
+"""Checks of what the home holds."""
 
 import os
 import shutil
-
-import httpx
 
 from bus.database import Database
 from identities.errors import ZooError
@@ -11,7 +9,6 @@ from identities.keystore import OPERATIONAL, KeyStore
 from prime import losses
 from prime.doctor.examine import Findings
 from prime.home import Roots
-from prime.model_keys import NO_MODEL, key_for
 from prime.settings.schema import Settings
 
 LEAST_FREE_BYTES = 200 << 20
@@ -58,24 +55,4 @@ def _keys(settings: Settings, roots: Roots) -> Findings:
         yield "ok", f"{len(identities)} keys, each closed to others"
 
 
-def _model(settings: Settings, roots: Roots) -> Findings:
-    """Lists the endpoint's models, which costs no tokens."""
-    secrets = roots.secret_store().read()
-    urls = {soul: url for soul in settings.fleet if (url := settings.model_for(soul).url)}
-    if not urls:
-        yield "warning", NO_MODEL
-    for url, key in dict.fromkeys((url, key_for(secrets, url, soul)) for soul, url in urls.items()):
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        try:
-            with httpx.stream("GET", f"{url.rstrip('/')}/models", headers=headers, timeout=5) as response:
-                status = response.status_code
-        except httpx.HTTPError as error:
-            yield "fault", f"{url} cannot be reached ({error}); start it, or correct it with `zoo model set`"
-            continue
-        if status in (401, 403):
-            yield "fault", f"{url} refuses the key; set a good one with `zoo model set --key-stdin`"
-        else:
-            yield "ok", f"{url} answers"
-
-
-CHECKS = {"folders": _folders, "disk": _disk, "database": _database, "keys": _keys, "model": _model}
+CHECKS = {"folders": _folders, "disk": _disk, "database": _database, "keys": _keys}

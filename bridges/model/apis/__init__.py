@@ -1,0 +1,9 @@
+"""The three APIs in which Prime speaks to a model. Each says what a soul may send, and reads what comes back."""
+
+from bridges.model.apis.base import Dialect
+from bridges.model.apis.chat import Chat
+from bridges.model.apis.messages import Messages
+from bridges.model.apis.responses import Responses
+from bridges.model.endpoint import Api
+
+DIALECTS: dict[Api, Dialect] = {"chat": Chat(), "messages": Messages(), "responses": Responses()}

@@ -1,0 +1,73 @@
+"""Shows a reply as it grows, without its reasoning and with secrets masked."""
+
+import asyncio
+import math
+from collections.abc import Callable
+
+from bridges.model import thinking
+from identities.secrets import Mask
+
+QUIET_SECONDS = 1.0
+RESTART = "\n\n"
+
+
+class Display:
+    """Reasoning whose tag the chat template opened looks like an answer until the tag closes. So text is held back
+    for `hold_seconds`, or until the model pauses, and for good if `hold_seconds` is infinite.
+    """
+
+    def __init__(self, show: Callable[[str], None], mask: Mask) -> None:
+        self._show, self._mask = show, mask
+        self._has_shown = False
+        self._timer: asyncio.TimerHandle | None = None
+        self.begin(0)
+
+    def begin(self, hold_seconds: float) -> None:
+        """Start a try. What an earlier one showed cannot be taken back, so a blank line sets this one apart."""
+        self.stop()
+        self._text, self._hold_seconds, self._held_until = "", hold_seconds, 0.0
+        self._is_flowing, self._stream, self._gap = False, self._mask.stream(), RESTART * self._has_shown
+
+    def add(self, piece: str) -> None:
+        if self._is_flowing:
+            self._emit(self._stream.feed(piece))
+            return
+        self._text += piece
+        reasoning, answer = thinking.split(self._text) if ">" in self._text[-len(piece) - 16 :] else ("", "")
+        if (reasoning or thinking.is_opened(self._text)) and answer:
+            self._flow(answer)
+        elif not (thinking.is_opened(self._text) or thinking.may_open(self._text)):
+            self._hold()
+        else:
+            self.stop()
+
+    def finish(self) -> None:
+        if not self._is_flowing:
+            self._flow(thinking.split(self._text)[1])
+        self._emit(self._stream.flush())
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _hold(self) -> None:
+        self.stop()
+        loop = asyncio.get_running_loop()
+        self._held_until = self._held_until or loop.time() + self._hold_seconds
+        if loop.time() >= self._held_until:
+            self._release()
+        elif self._held_until < math.inf:
+            self._timer = loop.call_at(min(self._held_until, loop.time() + QUIET_SECONDS), self._release)
+
+    def _release(self) -> None:
+        self._flow(thinking.split(self._text)[1])
+
+    def _flow(self, answer: str) -> None:
+        self.stop()
+        self._is_flowing = True
+        self._emit(self._stream.feed(answer))
+
+    def _emit(self, text: str) -> None:
+        if text:
+            self._show(self._gap + text)
+            self._has_shown, self._gap = True, ""

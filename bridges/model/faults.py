@@ -1,0 +1,99 @@
+"""Each way in which a model call can fail: its cause, what Prime does about it, and what the operator is told."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+
+from identities.errors import Unavailable, ZooError
+from identities.text import one_line
+
+MAX_SAID_CHARS = 1000
+
+
+@dataclass(frozen=True)
+class _Handling:
+    advice: str  # `{0}` is the model's table in zoo.toml.
+    passes: bool = False  # It is tried again.
+    falls_back: bool = True  # False where the request is at fault, so that no soul can steer itself to another model.
+
+
+class Cause(Enum):
+    UNREACHABLE = _Handling("cannot be reached; start it, or check {0}.url and {0}.proxy", passes=True)
+    SERVER = _Handling("has a server error; try later, or raise {0}.retry_seconds", passes=True)
+    RATE = _Handling("is at its rate limit; try later, or raise {0}.retry_seconds", passes=True)
+    CUT = _Handling("broke off: its stream was cut before the reply was complete", passes=True)
+    STALL = _Handling("stalled, and the call timed out; raise {0}.stall_seconds")
+    KEY = _Handling("refused the key; set a good one with `zoo model set --key-stdin`, or `zoo model login`")
+    CREDIT = _Handling("has no credit left; add some at the provider, or set {0}.fallbacks")
+    NAME = _Handling("is not known there; check {0}.url, {0}.name and {0}.api")
+    GARBAGE = _Handling("sent something that is no reply in its API; check {0}.url and {0}.api")
+    DEADLINE = _Handling("had not finished by the run's deadline; raise the soul's timeout_seconds", falls_back=False)
+    MODERATION = _Handling("declined: the provider's moderation stopped it; reword the request", falls_back=False)
+    WINDOW = _Handling("cannot hold the request in its context window; see {0}.context_tokens", falls_back=False)
+    REPLY_LIMIT = _Handling("does not allow so long a reply; lower {0}.max_tokens", falls_back=False)
+    STATE = _Handling("refused its own earlier reasoning; start a new conversation", falls_back=False)
+    REQUEST = _Handling("refused the request; check {0}.provider, {0}.api and {0}.extra", falls_back=False)
+
+
+class Fault(Exception):
+    """One failed try. A status of 0 means that there was none."""
+
+    def __init__(self, cause: Cause, said: str = "", status: int = 0, retry_after: float | None = None) -> None:
+        super().__init__(said := one_line(said, MAX_SAID_CHARS))
+        self.cause, self.said, self.status_code, self.retry_after = cause, said, status, retry_after
+
+    def error(self, name: str, setting: str) -> ZooError:
+        """As the operator reads it."""
+        status = f"HTTP {self.status_code}: " if self.status_code else ""
+        said = f" ({self.said})" if self.said else ""
+        return Unavailable(f"{status}the model {name} {self.cause.value.advice.format(setting)}.{said}")
+
+
+# Hermes' classifier goes by the status first, and these hide behind the status of another cause.
+_WORDINGS = (
+    (Cause.MODERATION, r"moderation|was flagged|content.?(filter|exists risk)"),
+    (Cause.CREDIT, r"insufficient.(quota|balance)|usage_limit_reached|(spend|available) (limit|credits)|depleted"),
+    (Cause.SERVER, r"tool_use_failed"),
+    (Cause.KEY, r"api key not valid"),
+    (Cause.NAME, r"model not exist|not a valid model|model is not supported"),
+    (Cause.WINDOW, r"context_length_exceeded"),
+)
+_LIMIT_FIELD = re.compile(r"max.(completion.|output.)?tokens")
+_TOO_LARGE = re.compile(r"too large|maximum|range|less than|>")
+_OF_THE_PROMPT = re.compile(r"context.(length|size|limit)|prompt")
+_HERMES_REASONS = {
+    Cause.KEY: "auth auth_permanent",
+    Cause.CREDIT: "billing",
+    Cause.RATE: "rate_limit upstream_rate_limit",
+    Cause.SERVER: "overloaded server_error timeout unknown",
+    Cause.WINDOW: "context_overflow payload_too_large",
+    Cause.NAME: "model_not_found",
+    Cause.MODERATION: "content_policy_blocked",
+    Cause.STATE: "thinking_signature invalid_encrypted_content",
+}
+
+
+def refusal(said: str, status: int = 0, retry_after: float | None = None) -> Fault:
+    """The fault that a provider's error comes to, whether it is a response's body or an event in a stream."""
+    fault = Fault(Cause.REQUEST, said, status, retry_after)
+    fault.cause = _cause_of(fault)
+    return fault
+
+
+def _cause_of(fault: Fault) -> Cause:
+    from agent.error_classifier import classify_api_error  # Pure code, which only a failure needs.
+
+    said, status = fault.said.lower(), fault.status_code
+    if cause := next((cause for cause, wording in _WORDINGS if re.search(wording, said)), None):
+        return cause
+    names_limit = status in (400, 422) and _LIMIT_FIELD.search(said) and not _OF_THE_PROMPT.search(said)
+    if names_limit:
+        return Cause.REPLY_LIMIT if _TOO_LARGE.search(said) else Cause.REQUEST
+    reason = classify_api_error(fault if status else Exception(said)).reason.value
+    cause = next((cause for cause, reasons in _HERMES_REASONS.items() if reason in reasons.split()), Cause.REQUEST)
+    return Cause.NAME if cause is Cause.SERVER and 300 <= status < 408 else cause
+
+
+def numbers_in(fault: Fault) -> list[int]:
+    """The counts of tokens that an error may state. Dates and ids in a model's name are none."""
+    return [int(digits.replace(",", "")) for digits in re.findall(r"(?<![\w.-])\d[\d,]{2,8}\d(?![\w-])", fault.said)]

@@ -1,0 +1,249 @@
+"""One soul's use of one endpoint: each try, reserved and charged, and what the tries have taught."""
+
+import asyncio
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from bridges.credentials import Lease
+from bridges.declare import Run
+from bridges.model import thinking, window
+from bridges.model.apis import DIALECTS
+from bridges.model.apis.base import Json, Reply
+from bridges.model.ceiling import Counted, Prompt, ceiling
+from bridges.model.display import Display
+from bridges.model.endpoint import Endpoint
+from bridges.model.faults import Cause, Fault, numbers_in
+from bridges.model.meter import BYTES_PER_TOKEN, MOST_BYTES_PER_TOKEN, Bill, End, bill
+from bridges.model.prices import UNPRICED, Prices
+from bridges.model.request import Answer
+from bridges.model.spending import SMALLEST_REPLY, Need, Reservation, Spending
+from bridges.model.upstream import Clients, post
+from bus.clock import Clock
+from identities.errors import ZooError
+from identities.text import to_json
+
+PROBE_AGAIN_SECONDS = 300
+FIRST_HOLD_SECONDS, HOLD_SECONDS = (
+    10.0,
+    0.25,
+)  # Of a stream, until and after its model has shown that it opens its tags.
+LEAST_REPLY_LIMIT = 1024  # That a refusal is believed to ask for.
+NANO = 10**9  # A run counts its cost in whole billionths of a dollar.
+
+
+class Host(Protocol):
+    async def authorize(self, soul: str, endpoint: Endpoint) -> tuple[Lease, Mapping[str, str]]:
+        """The key for one request, and the headers that carry it."""
+
+    async def replace_key(self, endpoint: Endpoint, lease: Lease, fault: Fault) -> bool:
+        """Whether another key or a renewed token is ready to be tried."""
+
+    def warn(self, kind: str, soul: str, text: str | None) -> None:
+        """Raise an alert, or with None clear it."""
+
+
+@dataclass
+class Server:
+    """What holds for an endpoint whoever asks."""
+
+    probe: asyncio.Future[int] | None = None
+    probed_at: float = -math.inf
+    hold_seconds: float = FIRST_HOLD_SECONDS
+    billed_prices: Prices | None = None  # From its last bill, for a model that no list has.
+    closed: dict[Lease, tuple[float, Fault]] = field(default_factory=dict)  # By Retry-After, until when and why.
+
+
+@dataclass(frozen=True)
+class Means:
+    host: Host
+    spending: Spending
+    clients: Clients
+    clock: Clock
+
+
+class Link:
+    """A soul can provoke a refusal, so what a refusal teaches holds for that soul alone."""
+
+    def __init__(self, soul: str, endpoint: Endpoint, server: Server, means: Means) -> None:
+        self.soul, self.endpoint, self.server, self._means = soul, endpoint, server, means
+        self.since = means.clock.steady()
+        self.failure: tuple[float, ZooError] | None = None  # When it last gave up, and why.
+        self._dialect = DIALECTS[endpoint.listing.api]
+        self._found_window = 0
+        self._reply_limit = endpoint.max_tokens
+        self._refused: set[str] = set()
+        self._counted: Counted | None = None
+        self._sent: Json = {}
+        self._has_answered = False
+
+    async def window(self) -> int:
+        """In tokens, or 0 if nothing says."""
+        endpoint = self.endpoint
+        stated = endpoint.window or (0 if endpoint.is_self_hosted else endpoint.listing.window)
+        return min(
+            filter(None, [stated or await self._probe() or endpoint.listing.window, self._found_window]), default=0
+        )
+
+    async def send(self, run: Run, body: Json, headers: Mapping[str, str], display: Display, cap: float) -> Answer:
+        """One try, with a reply of at most `cap` tokens."""
+        endpoint, prompt, size = self.endpoint, Prompt.of(body), await self.window()
+        client = await self._means.clients.to(endpoint.url, endpoint.proxy)
+        most = ceiling(prompt, self._counted)
+        estimate = min(most, prompt.size // BYTES_PER_TOKEN)
+        room = max(size - estimate, size // 8) if size else math.inf
+        prices = self._prices(estimate)
+        need = Need(estimate, int(min(self._reply_limit, room, cap)), most, prices)
+        reservation = await self._means.spending.reserve(self.soul, need, run.shares)
+        self._sent = sent = self._complete(body, reservation.reply)
+        reply, end = self._dialect.reply(lambda id: to_json(id) in to_json(body)), End.ABANDONED
+
+        def on_text(text: str) -> None:
+            if reply.size > reservation.reply * 4 * MOST_BYTES_PER_TOKEN:
+                raise ZooError(f"the model wrote far past its limit of {reservation.reply:,} tokens, and was cut off")
+            if text:
+                display.add(text)
+
+        def patience() -> tuple[float, Cause]:
+            left = self.time_left(run)
+            return (left, Cause.DEADLINE) if left < endpoint.stall_seconds else (endpoint.stall_seconds, Cause.STALL)
+
+        display.begin(self.server.hold_seconds if endpoint.is_self_hosted else 0)
+        try:
+            await post(
+                client,
+                self._dialect.url(endpoint),
+                {**headers, **self._dialect.headers},
+                sent,
+                reply,
+                on_text,
+                patience,
+            )
+            end = End.ANSWERED
+        except Fault as fault:
+            end = End.ABANDONED if fault.cause in (Cause.STALL, Cause.DEADLINE) else End.REFUSED
+            raise
+        finally:
+            display.stop()
+            paid = self._settle(run, reservation, prompt, reply, end)
+        await self._check(prompt, reply)
+        display.finish()
+        return self._answer(reply, paid, self._limit_met(reservation, paid, size))
+
+    def learn(self, fault: Fault) -> bool:
+        """Take in a refusal of the latest try. Returns whether the same request now has a better chance."""
+        asked = next((value for key, value in self._sent.items() if re.fullmatch(r"max_\w*tokens", key)), 0)
+        if fault.cause is Cause.REPLY_LIMIT and asked > LEAST_REPLY_LIMIT:
+            named = [number for number in numbers_in(fault) if LEAST_REPLY_LIMIT <= number < asked]
+            self._reply_limit = max(named, default=asked // 2)
+            return True
+        if fault.cause is Cause.WINDOW:
+            self._found_window = window.stated_in(fault) or self._found_window
+        if fault.cause is Cause.REQUEST:
+            sent, needed = to_json(self._sent), {"reasoning", "include"} if self.endpoint.reasoning else set()
+            optional = set(self._dialect.optional) - needed - self.endpoint.extra.keys() - self._refused
+            named_fields = {name for name in optional if re.search(rf"\b{name}\b", fault.said) and f'"{name}":' in sent}
+            self._refused |= named_fields
+            return bool(named_fields)
+        return False
+
+    def time_left(self, run: Run) -> float:
+        """A little short of the deadline, so that the run fails with the model's fault and not as hung."""
+        return max(run.deadline - self._means.clock.steady() - 0.5, 0.05)
+
+    async def _probe(self, again: bool = False) -> int:
+        server, now = self.server, self._means.clock.steady()
+        if server.probe is None or again or now > server.probed_at + PROBE_AGAIN_SECONDS:
+            server.probe, server.probed_at = asyncio.ensure_future(self._ask_window()), now
+        return await asyncio.shield(server.probe)
+
+    async def _ask_window(self) -> int:
+        try:
+            _, headers = await self._means.host.authorize(self.soul, self.endpoint)
+            client = await self._means.clients.to(self.endpoint.url, self.endpoint.proxy)
+        except (ZooError, Fault):
+            return 0  # The call itself will say why.
+        return await window.probe(client, self.endpoint, {**headers, **self._dialect.headers})
+
+    def _prices(self, prompt_tokens: int) -> Prices:
+        hour = int(self._means.clock.now() // 3600 % 24)
+        unpriced = Prices() if self.endpoint.listing.api == "messages" else UNPRICED
+        listed = self.endpoint.listed_prices(hour, prompt_tokens)
+        return self.endpoint.prices or listed or self.server.billed_prices or unpriced
+
+    def _complete(self, body: Json, reply_tokens: int) -> Json:
+        body = self._dialect.limited(body, self.endpoint, reply_tokens, self._refused)
+        body = {key: value for key, value in body.items() if key not in self._refused}
+        return body | self.endpoint.extra | {"model": self.endpoint.name, "stream": True}
+
+    def _settle(self, run: Run, reservation: Reservation, prompt: Prompt, reply: Reply, end: End) -> Bill:
+        need, said = reservation.need, reply.usage
+        prices = self._prices(said.prompt if said else need.prompt)
+        paid = bill(reservation, prompt.size, reply, end, prices, is_set=bool(self.endpoint.prices))
+        self._means.spending.settle(reservation, paid.reported, paid.charged)
+        run.count("tokens", paid.reported.tokens)
+        run.count("cost", round(paid.reported.cost * NANO))
+        if said and said.prompt:
+            self._counted = Counted(prompt, max(said.prompt, prompt.size // MOST_BYTES_PER_TOKEN))
+        if said and said.bill:
+            rate = said.bill / max(1, paid.reported.tokens) * 1e6
+            self.server.billed_prices = replace(prices, input=rate, output=rate)
+        if (tokens := paid.usage.prompt + paid.usage.output) > (possible := need.most + reservation.reply):
+            self._means.host.warn(
+                "usage",
+                self.soul,
+                f"The model endpoint billed {self.soul} {tokens:,} tokens for a call that can cost {possible:,}. It "
+                "miscounts, adds a prompt of its own or ignores max_tokens, so no budget can bound its bill. Check it.",
+            )
+        return paid
+
+    async def _check(self, prompt: Prompt, reply: Reply) -> None:
+        """Raise if a reply that looks whole is none."""
+        if reply.finish == "moderation":
+            raise Fault(Cause.MODERATION, reply.text)
+        if not self.endpoint.is_self_hosted or not reply.usage:
+            return
+        guess, read = window.truncated_to(reply.usage.prompt, prompt.chars), reply.usage.prompt
+        is_unknown = (
+            not await self.window() and prompt.chars > window.SMALLEST_WINDOW
+        )  # Ollama says once it has loaded.
+        stated = await self._probe(again=True) if guess or (is_unknown and not self._has_answered) else 0
+        self._has_answered = True
+        if read <= (size := stated or guess) and prompt.chars > size * (2 if guess else 4):
+            self._found_window = size
+            said = f"it read only {read:,} tokens of a longer prompt, and did not say so; its window is {size:,}"
+            advice = "Conversations are now fitted to that. For more, raise it at the server (OLLAMA_CONTEXT_LENGTH)."
+            self._means.host.warn("window", self.soul, f"The model {self.endpoint.name} truncates: {said}. {advice}")
+            raise Fault(Cause.WINDOW, said)
+
+    def _limit_met(self, reservation: Reservation, paid: Bill, size: int) -> str:
+        setting, tokens = self.endpoint.setting, reservation.reply
+        if size and paid.usage.prompt + max(tokens, paid.usage.output) + SMALLEST_REPLY > size:
+            return f"the model's context window of {size:,} tokens was full; see {setting}.context_tokens"
+        if tokens < reservation.need.reply:
+            return f"the budget left only {tokens:,} tokens for it; raise the soul's daily_tokens or daily_cost"
+        return f"it met the reply limit of {tokens:,} tokens; raise {setting}.max_tokens, or lower {setting}.reasoning"
+
+    def _answer(self, reply: Reply, paid: Bill, limit: str) -> Answer:
+        reasoning, text = thinking.split(reply.text)
+        if reasoning and not thinking.is_opened(reply.text):
+            self.server.hold_seconds = math.inf
+        elif reply.text and self.server.hold_seconds == FIRST_HOLD_SECONDS:
+            self.server.hold_seconds = HOLD_SECONDS
+        message: Json = {"role": "assistant", "content": text or None}
+        if reply.calls:
+            message["tool_calls"] = [call.as_json() for call in reply.calls]
+        if thoughts := (state := reply.state()).get("reasoning_content"):
+            message["reasoning_content"] = thoughts
+        usage = {"prompt_tokens": paid.usage.prompt, "completion_tokens": paid.usage.output}
+        answer: Answer = {
+            "message": message,
+            "finish_reason": "length" if reply.finish == "length" else "tool_calls" if reply.calls else "stop",
+            "usage": usage | {"total_tokens": sum(usage.values())},
+            "state": state,
+        }
+        if reply.finish == "length":
+            answer["cut"] = f"the model's reply was cut short: {limit}"
+        return answer

@@ -1,0 +1,136 @@
+"""Puts a conversation into the API of the real provider, by Hermes' own profiles and transports."""
+
+import hashlib
+import json
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+from agent.prompt_caching import apply_anthropic_cache_control
+from hermes_constants import parse_reasoning_effort
+from providers import get_provider_profile
+from run_agent import AIAgent
+from tools.schema_sanitizer import strip_pattern_and_format
+
+from bridges.model.apis.base import Json
+from bridges.model.endpoint import CUSTOM, HERMES_MODES, Shape
+from bridges.model.request import Answer
+from identities.text import to_json
+from souls.context import Message
+
+LARGEST_BOUND = 1000  # In a tool's schema. llama.cpp's grammar spells a bound out, and breaks near 2,000.
+_BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's word for another's call.
+QUIET_AGENT: Json = {
+    "api_key": "held-by-prime",
+    "platform": "zoo",
+    "session_id": "zoo",  # Hermes puts it in the environment, and libc never frees an earlier value.
+    "quiet_mode": True,
+    "skip_context_files": True,
+    "skip_memory": True,
+}
+
+
+class Provider:
+    """Holds a Hermes agent that is set up for the real provider. It takes no turn: it only builds and reads."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self._agent = _agent_for(shape["provider"], shape["url"], shape["name"], shape["api"], shape["reasoning"])
+
+    def request(self, messages: list[Message], tools: list[Json]) -> Json:
+        """The `shaped` argument of `model_complete`."""
+        agent, sent = self._agent, list(map(self._as_sent, messages))
+        if agent._use_prompt_caching:
+            sent = apply_anthropic_cache_control(sent, native_anthropic=agent._use_native_cache_layout)
+        agent.tools = tools
+        body = agent._build_api_kwargs(sent)
+        client = vars(agent._anthropic_client) if self.shape["api"] == "messages" else agent._client_kwargs
+        headers = client.get("default_headers", {}) | body.pop("extra_headers", {})
+        body |= body.pop("extra_body", {})
+        body.pop("timeout", None)
+        return {"model": self.shape["id"], "body": body, "headers": headers}
+
+    def message(self, answer: Answer) -> Message:
+        """The reply as it is kept, with its reasoning in the fields from which Hermes sends it back."""
+        state, transport = answer.get("state", {}), self._agent._get_transport()
+        if state.get("content") or state.get("output"):
+            state = transport.normalize_response(_namespace(state | {"stop_reason": None})).provider_data or {}
+        message = {key: value for key, value in answer["message"].items() if key != "reasoning_content"}
+        kept = {name: value for name, value in state.items() if value}
+        return message | {"model": self.shape["id"]} | ({"state": kept} if kept else {})
+
+    def _as_sent(self, message: Message) -> Message:
+        """Reasoning goes back untouched to the model that gave it, and to no other."""
+        sent: Message = {key: message[key] for key in ("role", "content", "name") if key in message}
+        is_own = message.get("model") == self.shape["id"]
+        if images := message.get("images"):
+            parts = [{"type": "image_url", "image_url": {"url": url}} for url in images]
+            sent["content"] = [{"type": "text", "text": message["content"]}, *parts]
+        if message["role"] == "tool":
+            sent["tool_call_id"] = _call_id(message["tool_call_id"], is_own)
+        if message["role"] != "assistant":
+            return sent
+        if calls := message.get("tool_calls"):
+            sent["tool_calls"] = [self._call_as_sent(call, is_own) for call in calls]
+        sent |= {"content": message["content"] or ""} | (message.get("state", {}) if is_own else {})
+        if self._agent._needs_thinking_reasoning_pad():
+            sent.setdefault("reasoning_content", " ")
+        return sent
+
+    def _call_as_sent(self, call: Json, is_own: bool) -> Json:
+        """Broken arguments are not sent back: llama.cpp would refuse the whole conversation for them."""
+        function = call["function"] | {"arguments": readable(call["function"]["arguments"]) or "{}"}
+        sent = {"id": _call_id(call["id"], is_own), "type": "function", "function": function}
+        extra = call.get("extra_content") if is_own else _UNSIGNED if self.shape["provider"] == "gemini" else None
+        return sent | ({"extra_content": extra} if extra else {})
+
+
+def readable(arguments: str) -> str | None:
+    """A call's arguments as a JSON object, or None. A line end inside a string is mended, and nothing else is."""
+    try:
+        value = json.loads(arguments or "{}", strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else None
+
+
+def for_any_grammar(tools: list[Json]) -> list[Json]:
+    """The tools without what llama.cpp cannot make a grammar of. Prime still checks all of it."""
+    stripped: list[Json] = strip_pattern_and_format(json.loads(to_json(tools), object_hook=_without_bounds))[0]
+    return stripped
+
+
+def _without_bounds(node: Json) -> Json:
+    return {k: v for k, v in node.items() if not (k in _BOUNDS and isinstance(v, int) and v > LARGEST_BOUND)}
+
+
+def _call_id(id: str, is_own: bool) -> str:
+    """Another provider's ids are put in the one form that all of them take."""
+    return id if is_own else hashlib.sha256(id.encode()).hexdigest()[:9]
+
+
+def _namespace(value: Json) -> Any:
+    return json.loads(to_json(value), object_hook=lambda fields: SimpleNamespace(**fields))
+
+
+@lru_cache(maxsize=8)
+def _agent_for(provider: str, url: str, name: str, api: Any, reasoning: str) -> Any:
+    has_profile = get_provider_profile(provider) is not None
+    agent = AIAgent(
+        provider=CUSTOM if (provider, api) == ("openai-api", "chat") else provider,
+        base_url=url,
+        model=name,
+        api_mode=HERMES_MODES[api],
+        reasoning_config=parse_reasoning_effort(reasoning),
+        max_tokens=32_000,  # Prime sets the figure. Hermes chooses the field.
+        enabled_toolsets=[],
+        **QUIET_AGENT,
+    )
+    # Hermes would ask the network what the model can do. Here the operator's word counts, and the provider's refusal.
+    agent._model_supports_vision = lambda: True
+    agent._ollama_supports_thinking_cached = lambda: False
+    agent._lmstudio_reasoning_options_cached = lambda: [reasoning] if reasoning else []
+    if reasoning and has_profile:
+        agent._supports_reasoning_extra_body = lambda: True
+    return agent

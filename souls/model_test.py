@@ -1,0 +1,72 @@
+"""`zoo model test`: one round trip with a tool, by the same path as any turn."""
+
+import hashlib
+from typing import TYPE_CHECKING
+
+from identities.errors import Unavailable
+from identities.text import one_line, to_json
+from souls.context import Message
+from souls.work import Work
+
+if TYPE_CHECKING:
+    from souls.hermes.turn import Turn
+
+PERSONA = "You are {}, and your model is being tested. Use your tool to answer."
+_TOOL = {
+    "name": "weather",
+    "description": "Tell the weather.",
+    "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
+}
+_QUESTION = "What is the weather in {}?"
+
+
+def test_model(work: Work) -> str:
+    """What works, a line each. A model that calls no tool by itself is shown two examples, and asked again."""
+    degrees = 11 + hashlib.sha256(str(work.run).encode()).digest()[0] % 20
+    turn, is_coached = _ask(work, [], degrees), False
+    if not _has_called(turn):
+        turn, is_coached = _ask(work, [*_example("Oslo"), *_example("Lima")], degrees), True
+    shape = turn.model.provider.shape
+    if not _has_called(turn):
+        said = one_line(turn.reply, 200)
+        raise Unavailable(f"{shape['name']} answers, but calls no tool; choose a model that can. It said: {said}")
+    has_reasoned = any("state" in message for message in turn.conversation.turn[:-1])
+    lines = [
+        f'Model: {shape["name"]}, by the API "{shape["api"]}".',
+        "Tool call: "
+        + ("works only after examples, so this model is too weak for real work." if is_coached else "works."),
+        "Tool result: "
+        + ("used in the answer." if str(degrees) in turn.reply else "taken, but not used in the answer."),
+        "Reasoning: " + ("sent back, and taken." if has_reasoned else "none came that had to go back."),
+        f"Window: {shape['window']:,} tokens." if shape["window"] else "Window: not stated; a refusal will tell it.",
+    ]
+    return "\n".join(lines)
+
+
+def _ask(work: Work, history: list[Message], degrees: int) -> "Turn":
+    turn = work.new_turn("", alone=True)
+    briefing = {key: turn.known[key] for key in ("model", "context_tokens", "affordable")}
+    turn = type(turn)(
+        briefing | {"persona": PERSONA.format(work.name)},
+        history,
+        powers=turn.powers,
+        tools=[_TOOL],
+        now=work.now,
+        own_tools={"weather": lambda _: f"Sunny, {degrees} degrees"},
+    )
+    work.take_turn(turn, _QUESTION.format("Rome"))
+    return turn
+
+
+def _has_called(turn: "Turn") -> bool:
+    return any(message["role"] == "tool" and message["content"].startswith("Sunny") for message in turn.added)
+
+
+def _example(city: str) -> list[Message]:
+    call = {"id": city, "type": "function", "function": {"name": "weather", "arguments": to_json({"city": city})}}
+    return [
+        {"role": "user", "content": _QUESTION.format(city)},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "name": "weather", "tool_call_id": city, "content": "Sunny"},
+        {"role": "assistant", "content": "It is sunny."},
+    ]
