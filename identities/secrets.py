@@ -52,9 +52,13 @@ class SecretStore:
 
     def replace(self, is_stale: Callable[[str], bool], entries: Mapping[str, str]) -> None:
         """Forget some names and store others, in one step."""
+        self.update(lambda stored: {name: stored[name] for name in stored if not is_stale(name)} | dict(entries))
+
+    def update(self, change: Callable[[dict[str, str]], dict[str, str]]) -> None:
+        """Store what `change` makes of the secrets. No other process writes in between."""
         with self._private.directory() as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            kept = {name: secret for name, secret in self.read().items() if not is_stale(name)} | dict(entries)
+            kept = change(self.read())
             if not self._keys.exists(_STORE_KEY):
                 self._keys.write(_STORE_KEY, ChaCha20Poly1305.generate_key().hex().encode() + b"\n")
             nonce = os.urandom(12)
@@ -78,6 +82,12 @@ class Mask:
         new = {s.lower() for secret in secrets if len(secret) >= _SHORTEST_MASKED for s in _spellings(secret)}
         self._in_json = self._in_json | {_folded_json(secret)[1:-1] for secret in new}
         self._known = self._known | new  # A thread may be reading the old set.
+
+    def forget(self, secrets: Iterable[str]) -> None:
+        """Stop masking tokens that are spent, since each secret makes every search longer."""
+        old = {spelling.lower() for secret in secrets for spelling in _spellings(secret)}
+        self._known = self._known - old
+        self._in_json = self._in_json - {_folded_json(secret)[1:-1] for secret in old}
 
     def __call__(self, text: str) -> str:
         if len(text) < _SHORTEST_MASKED:

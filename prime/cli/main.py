@@ -16,10 +16,12 @@ from prime.cli.kit import COMMANDS, home_option
 
 
 def _load(first: str = "") -> Iterator[None]:
-    """Import the command modules one by one, starting with the one named like the command."""
+    """Import the command modules one by one, starting with those named like the command: `model`, `model_login`."""
     names = sorted(file[:-3] for file in os.listdir(commands.__path__[0]) if file.endswith(".py") and file[0].isalpha())
-    for name in sorted(names, key=lambda name: name != first):
-        importlib.import_module(f"{commands.__name__}.{name}")
+    own = [name for name in names if name.partition("_")[0] == first]
+    for batch in [own, *([name] for name in names)]:
+        for name in batch:
+            importlib.import_module(f"{commands.__name__}.{name}")
         yield
 
 

@@ -18,6 +18,7 @@ from prime.model_endpoints import endpoints_of, key_headers
 from prime.model_keys import MODEL, NO_MODEL
 from prime.part import Part
 from prime.parts.keyring import Keyring
+from prime.parts.subscriptions import Subscriptions
 from prime.settings.sections.learning import Learning
 
 if TYPE_CHECKING:
@@ -50,9 +51,12 @@ class Models(Part):
 
     async def authorize(self, soul: str, endpoint: Endpoint) -> tuple[Lease, Mapping[str, str]]:
         lease = self.zoo.part(Keyring).credentials.lease(endpoint.url, soul, MODEL)
-        return lease, key_headers(endpoint, lease.secret)
+        signed_in = await self.zoo.part(Subscriptions).sign_ins.authorize(lease, endpoint.proxy)
+        return signed_in or (lease, key_headers(endpoint, lease.secret))
 
     async def replace_key(self, endpoint: Endpoint, lease: Lease, fault: Fault) -> bool:
+        if (is_renewable := self.zoo.part(Subscriptions).sign_ins.report(lease, fault)) is not None:
+            return is_renewable
         return self.zoo.part(Keyring).credentials.rotate(lease, _AS_STATUS.get(fault.cause, 0), fault.retry_after)
 
     def streamed(self, run: Run, text: str) -> None:

@@ -1,11 +1,7 @@
 """Choosing the model."""
 
-import os
-from pathlib import Path
-
 import click
 
-from identities.errors import UsageError
 from identities.text import dollars
 from prime.cli.client import call
 from prime.cli.commands.config import change_settings
@@ -14,7 +10,7 @@ from prime.cli.output import say, show, show_json
 from prime.home import Home
 
 model = group("model", "Choose the model, and try it.", "zoo model set --url http://127.0.0.1:8080/v1 --name qwen3")
-_soul_option = click.option("--soul", metavar="SOUL", help="For this soul only, not for the fleet.")
+soul_option = click.option("--soul", metavar="SOUL", help="For this soul only, not for the fleet.")
 _PRICED_BY = {
     "settings": "at your prices",
     "list": "by the provider's bill, or else the price list",
@@ -37,7 +33,7 @@ _PRICED_BY = {
 @click.option("--name", required=True, help="The model's name there.")
 @click.option("--key-stdin", is_flag=True, help="Read the API key from standard input; several lines make a pool.")
 @click.option("--fallback", is_flag=True, help="Add it to those that answer while the model fails.")
-@_soul_option
+@soul_option
 def set_model(home: Home, key_stdin: bool, fallback: bool, soul: str | None, **chosen: str | None) -> None:
     """Set the model. Its key is stored encrypted, and is only ever sent to its host."""
     from prime.model_choice import choose
@@ -48,9 +44,7 @@ def set_model(home: Home, key_stdin: bool, fallback: bool, soul: str | None, **c
     choice = choose(
         home, settings, {name: value for name, value in chosen.items() if value is not None}, key, soul, fallback
     )
-    change_settings(home, choice.changes)
-    if supervisor_pid(home):  # Turns that failed under the old settings say nothing of the new.
-        call(home, "clear_breaker", soul=soul)
+    apply_model(home, choice.changes, soul)
     role = "falls back on" if fallback else "uses"
     show(f"{soul or 'The fleet'} now {role} {chosen['name']} at {choice.url}{', with a key' if key else ''}.")
     for note in choice.notes:
@@ -78,35 +72,10 @@ def test_model(home: Home, soul: str | None, as_json: bool) -> int:
     return int(bool(problem))
 
 
-@command("zoo model import", "zoo model import ~/.hermes/profiles/work", name="import", under=model)
-@click.argument("hermes_home", required=False, type=click.Path(path_type=Path))
-@_soul_option
-def import_model(home: Home, hermes_home: Path | None, soul: str | None) -> None:
-    """Take the endpoint and key from a Hermes home: $HERMES_HOME, or ~/.hermes."""
-    from prime.hermes_model import read_model
-
-    found = read_model((hermes_home or Path(os.environ.get("HERMES_HOME") or "~/.hermes")).expanduser())
-    _use(home, found.url, found.name, found.key, soul)
-
-
-def _use(home: Home, url: str, name: str, key: str | None, soul: str | None) -> None:
-    from bridges.credentials import store_pool
-    from prime.model_keys import model_credential
-    from prime.settings.base import check_http_url
+def apply_model(home: Home, changes: dict[tuple[str, ...], object], soul: str | None) -> None:
+    """Edit the settings, and have a running Zoo try its model afresh."""
     from prime.supervision.locks import supervisor_pid
 
-    try:
-        check_http_url(url)
-    except ValueError as error:
-        raise UsageError(f"--url: {error}") from None
-    if not name.strip():
-        raise UsageError("--name: give the model's name at that endpoint")
-    roots = initialised(home).paths.under(home)
-    soul = soul and soul_named(home, soul)
-    if key:
-        store_pool(roots.secret_store(), model_credential(url, soul), key)
-    table = ("souls", soul, "model") if soul else ("model",)
-    change_settings(home, {(*table, "url"): url, (*table, "name"): name})
+    change_settings(home, changes)
     if supervisor_pid(home):  # Turns that failed under the old settings say nothing of the new.
         call(home, "clear_breaker", soul=soul)
-    show(f"{soul or 'The fleet'} now uses {name} at {url}{', with a key' if key else ''}.")
