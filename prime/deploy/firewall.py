@@ -11,11 +11,10 @@ from urllib.parse import urlsplit
 
 from identities.text import one_line
 
-_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "ssh": 22, "git": 9418, "socks5": 1080, "socks5h": 1080}
+_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "ssh": 22, "git": 9418}
+_PORTS |= dict.fromkeys(["socks", "socks5", "socks5h"], 1080)
 # The settings whose URLs Prime dials. Any other may be the Zoo's own address, or one that it blocks.
 _DIALLED = (
-    "model.url",
-    "souls.*.model.url",
     "backup.git",
     "hooks",
     "objects.url",
@@ -69,9 +68,16 @@ class Firewall:
                 self.openings.setdefault((host, port), []).append(why)
 
 
-def derive(settings: Mapping[str, Any], web: Mapping[str, Iterable[str]]) -> Firewall:
-    """`settings` is all of zoo.toml, as plain data. `web` gives lists of hosts, by who needs them."""
+def derive(
+    settings: Mapping[str, Any], web: Mapping[str, Iterable[str]], models: Iterable[tuple[str, str]] = ()
+) -> Firewall:
+    """`settings` is all of zoo.toml, as plain data. `web` gives lists of hosts, by who needs them.
+
+    `models` has each URL that a model's calls go to, and why.
+    """
     firewall = Firewall()
+    for url, why in models:
+        firewall.allow_url(url, why)
     enabled = {name: soul for name, soul in settings["souls"].items() if soul["enabled"]}
     dialled = (*_DIALLED, *(["nostr.proxy"] if settings["nostr"]["proxy"] else ["nostr.relays", "kapnet.relays"]))
     for key, text in _strings({**settings, "souls": enabled}):

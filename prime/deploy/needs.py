@@ -10,6 +10,7 @@ from bridges import grants
 from bus.database import Database
 from bus.signal import OPERATOR
 from prime.deploy.firewall import Firewall, derive
+from prime.deploy.model_urls import model_urls
 from prime.event_hooks.find import find_hooks
 from prime.home import Home
 from prime.settings.schema import Settings
@@ -27,7 +28,8 @@ def of(home: Home, settings: Settings) -> Needs:
     plain = settings.model_dump(mode="json")
     web = {f"{name}'s web": plain["souls"][name]["caps"]["web"] for name in settings.fleet}
     roots = settings.paths.under(home)
-    hooks = find_hooks(home, settings, roots.secret_store().read(), os.environ)
+    secrets = roots.secret_store().read()
+    hooks = find_hooks(home, settings, secrets, os.environ)
     plain["hooks"] = [target.hook.url for target in hooks.targets.values()]
     plain["objects"] = [each.locator(home.root).peer.hints for each in settings.sections(ForeignObject)]
     for holder, hosts in _limited_web_grants(roots.database):
@@ -35,7 +37,7 @@ def of(home: Home, settings: Settings) -> Needs:
     if plain["activitypub"]["url"]:
         web["activitypub.hosts"] = plain["activitypub"]["hosts"]
     peers = [peer["qube"] for peer in plain["peers"].values() if peer["qube"]]
-    return Needs(derive(plain, web), peers, plain["dashboard"]["port"])
+    return Needs(derive(plain, web, model_urls(settings, secrets)), peers, plain["dashboard"]["port"])
 
 
 def _limited_web_grants(database: Path) -> list[tuple[str, list[str]]]:

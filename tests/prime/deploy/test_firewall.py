@@ -1,6 +1,8 @@
 import pytest
 
+from prime.deploy import needs
 from prime.deploy.firewall import Firewall, derive
+from prime.settings.load import load
 from prime.settings.schema import Settings
 
 
@@ -13,17 +15,13 @@ def settings(**tables):
 
 
 def test_models_relays_grants_and_the_backup_each_open_their_host():
-    souls = {
-        "sage": {"enabled": True, "model": {"url": "http://192.0.2.7:8080/v1"}, "about": "https://not.example"},
-        "off": {"enabled": False, "model": {"url": "https://off.example/v1"}},
-    }
+    models = [("http://192.0.2.7:8080/v1", "souls.sage.model"), ("https://API.example.org/v1", "model")]
     tables = settings(
-        souls=souls,
-        model={"url": "https://API.example.org/v1"},
+        souls={"sage": {"enabled": True, "about": "https://not.example"}},
         nostr={"relays": ["wss://relay.example.org", "ws://127.0.0.1:7777"], "proxy": ""},
         backup={"git": "git@git.example.org:zoo.git"},
     )
-    assert rules(derive(tables, {"querant": ["example.org", "[2001:db8::1]:81", "localhost:80"]})) == [
+    assert rules(derive(tables, {"querant": ["example.org", "[2001:db8::1]:81", "localhost:80"]}, models)) == [
         "specialtarget=dns",
         "dsthost=192.0.2.7 proto=tcp dstports=8080",
         "dsthost=2001:db8::1 proto=tcp dstports=81",
@@ -59,3 +57,24 @@ def test_an_international_name_is_spelled_as_dns_knows_it():
     firewall = Firewall()
     firewall.allow_url("https://bücher.example", "model.url")
     assert rules(firewall)[1] == "dsthost=xn--bcher-kva.example proto=tcp dstports=443"
+
+
+def test_a_models_provider_its_sign_in_its_fallbacks_and_its_proxy_are_opened(new_zoo):
+    fallbacks = [{"provider": "anthropic", "name": "a"}, {"url": "https://spare.example/v1", "name": "b"}]
+    sage = {"provider": "deepseek", "name": "c", "proxy": "socks://192.0.2.9:9050"}
+    new_zoo.configure(
+        {
+            "model": {"provider": "chatgpt", "name": "m", "fallbacks": fallbacks},
+            "souls.sage.model": sage,
+            "souls.scribe.model": {"url": "https://off.example/v1"},
+            "souls.scribe.enabled": False,
+        }
+    )
+    openings = needs.of(new_zoo.home, load(new_zoo.home)).firewall.openings
+    assert {place for place, reasons in openings.items() if "model" in reasons[0]} == {
+        ("chatgpt.com", 443),
+        ("auth.openai.com", 443),
+        ("api.anthropic.com", 443),
+        ("spare.example", 443),
+        ("192.0.2.9", 9050),
+    }
