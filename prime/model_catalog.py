@@ -26,7 +26,12 @@ def look_up(model: ModelChoice, key_start: str = "") -> Listing:
     if not model.provider and model.api in (None, "chat") and is_local(model.url or ""):
         return Listing(model.url or "", hermes_name=model.name or "")
     asked = {"provider": model.provider or "", "url": model.url or "", "name": model.name or "", "api": model.api}
-    return _ask_catalog(json.dumps(asked | {"key_start": key_start}), datetime.now(UTC).date())
+    return _ask_catalog(json.dumps(asked | {"key_start": key_start}), datetime.now(UTC).date())[0]
+
+
+def known_providers() -> list[Listing]:
+    """Every provider, with no model, in the order in which Hermes looks for their keys."""
+    return _ask_catalog("{}", datetime.now(UTC).date())
 
 
 def endpoint_of(model: ModelChoice, listing: Listing, setting: str = "model") -> Endpoint:
@@ -57,7 +62,7 @@ def _own_prices(model: ModelChoice, listing: Listing) -> Prices | None:
 
 
 @lru_cache(maxsize=256)
-def _ask_catalog(question: str, day: date) -> Listing:
+def _ask_catalog(question: str, day: date) -> list[Listing]:
     """Prices change by the day. The empty home keeps the operator's own Hermes and its keys out of it."""
     command = [sys.executable, "-P", "-m", "souls.hermes.catalog"]
     try:
@@ -76,4 +81,4 @@ def _ask_catalog(question: str, day: date) -> Listing:
         raise ZooError(f"the model could not be looked up: {why}. Check the install with `zoo doctor`.") from None
     if "error" in (answer := json.loads(done.stdout)):
         raise UsageError(answer["error"])
-    return TypeAdapter(Listing).validate_python(answer)
+    return TypeAdapter(list[Listing]).validate_python(answer)

@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bridges.credentials import store_pool
 from identities.errors import UsageError, ZooError
 from identities.folder import Folder
-from prime.hermes_model import ImportedModel
 from prime.home import Home
+from prime.importing.model import ImportedModel
 from prime.importing.profile import MAX_FILE_BYTES, Profile, read_profile
-from prime.model_keys import model_credential
 from prime.roster import BUILT_IN, check_name
 from prime.settings import edit
 from prime.settings.load import load
@@ -79,7 +77,7 @@ class Adoption:
         if profile.model:
             with profile.leaving("config.yaml: model"):
                 self._use_model(profile.model)
-                report.model = profile.model.name
+                report.model = profile.model.choice.name
         return report
 
     def _copy(self, path: str, mode: int) -> None:
@@ -112,13 +110,13 @@ class Adoption:
 
     def _use_model(self, model: ImportedModel) -> None:
         soul = self._settings.souls.get(self._soul)
-        if soul and soul.model.url:
-            if (soul.model.url, soul.model.name) != (model.url, model.name):
+        if soul and (soul.model.url or soul.model.provider):
+            if (soul.model.url, soul.model.name) != (model.choice.url, model.choice.name):
                 raise ZooError(f"{self._soul} has a model of its own already, which is kept")
             return
-        self._set({("model", "url"): model.url, ("model", "name"): model.name})
-        if model.key and not self._dry_run:
-            store_pool(self._store, model_credential(model.url, self._soul), model.key)
+        if not self._dry_run:
+            model.store_keys(self._store, self._soul)
+        self._set({("model", key): value for key, value in model.changes().items()})
 
     def _set(self, changes: dict[tuple[str, ...], Any]) -> None:
         if not self._dry_run:

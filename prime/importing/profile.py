@@ -13,8 +13,9 @@ from identities.folder import Folder
 from identities.text import one_line
 from prime import persona
 from prime.event_hooks.find import read_hook
-from prime.hermes_model import ImportedModel, read_config, read_environment, read_model, read_yaml
 from prime.importing import jobs
+from prime.importing.files import read_config, read_environment, read_yaml
+from prime.importing.model import CONFIG_KEYS, ImportedModel, read_model
 from prime.persona import IDENTITY_FILES
 
 MAX_FILE_BYTES = 16 << 20
@@ -25,7 +26,7 @@ _CHAFF = re.compile(r"\..*|.*\.lock|__pycache__|logs|.*cache|.*-wal|.*-shm|.*\.p
 _REASONS = {
     "sessions": "conversations stay with Hermes",
     "state.db": "conversations stay with Hermes",
-    "auth.json": "sign-ins stay with Hermes; store tokens with `zoo secrets set`",
+    "auth.json": "only the model's API keys carry over; sign-ins stay with Hermes, so see `zoo model login`",
     "plugins": "a soul loads no plugins",
     "hooks": "only event hooks in YAML carry over, not handlers in Python",
 }
@@ -102,9 +103,13 @@ def _config(folder: Folder, profile: Profile) -> None:
     if config.pop("model", None):
         with profile.leaving("config.yaml: model"):
             profile.model = read_model(folder.root)
+            profile.left |= {f"config.yaml: {what}": why for what, why in profile.model.left.items()}
+            config = {key: value for key, value in config.items() if key not in CONFIG_KEYS}
     agent = config.get("agent")
     if isinstance(agent, dict) and type(agent.get("max_turns")) is int and 1 <= agent["max_turns"] <= 500:
         profile.settings["max_iterations"] = agent.pop("max_turns")
+    if isinstance(agent, dict) and profile.model:
+        config["agent"] = {key: value for key, value in agent.items() if not str(key).startswith("reasoning_")}
     if zone := config.pop("timezone", None):
         advice = f"jobs run in the Zoo's time zone; see that `zoo config get timezone` is {one_line(str(zone), 60)}"
         profile.left["config.yaml: timezone"] = advice

@@ -140,6 +140,8 @@ def _rate_from(start: int, rate: Any) -> float:
 
 if __name__ == "__main__":
     try:
-        json.dump(asdict(look_up(**json.load(sys.stdin))), sys.stdout)
+        question = json.load(sys.stdin)  # An empty one asks for every provider.
+        found = [look_up(**question)] if question else _providers().values()
+        json.dump([asdict(listing) for listing in found], sys.stdout)
     except UsageError as error:
         json.dump({"error": str(error)}, sys.stdout)

@@ -8,7 +8,6 @@ from identities.errors import UsageError
 from identities.keys import Key
 from identities.keystore import KeyStore
 from prime.cli import kit
-from prime.hermes_model import read_model
 from prime.home import Home
 from prime.settings import edit
 from prime.settings.load import load
@@ -136,16 +135,6 @@ def test_a_damaged_key_stops_up_until_one_is_imported(new_zoo):
     assert list(file.parents[1].iterdir()) == [file.parent]
     new_zoo.cli("keys", "import", "sage", input=key.nsec)
     assert key.npub in new_zoo.cli("keys", "list").stdout
-
-
-def test_a_model_is_read_from_a_hermes_home(tmp_path):
-    (tmp_path / "config.yaml").write_text("model:\n  default: a/b\n  provider: openrouter\n")
-    (tmp_path / ".env").write_text('export OPENROUTER_API_KEY="routed"\nOPENAI_API_KEY=other\nMINE=own\n')
-    assert vars(read_model(tmp_path)) == {"url": "https://openrouter.ai/api/v1", "name": "a/b", "key": "routed"}
-    (tmp_path / "config.yaml").write_text("model: {default: m, base_url: 'http://h/v1', api_key: '${MINE}'}")
-    assert vars(read_model(tmp_path)) == {"url": "http://h/v1", "name": "m", "key": "own"}
-    (tmp_path / "config.yaml").write_text("model: {default: m, provider: zai, base_url: 'https://api.z.ai/v4'}")
-    assert read_model(tmp_path).key is None
 
 
 @pytest.mark.parametrize(

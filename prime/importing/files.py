@@ -1,0 +1,61 @@
+"""Reads the files of a Hermes home, without importing Hermes or changing the home."""
+
+import io
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+
+from identities.errors import UsageError, ZooError
+from identities.yaml_text import parse_yaml
+from prime.settings.paths import read
+
+
+def read_yaml(file: Path) -> object:
+    text = read(file)
+    try:
+        return parse_yaml(text)
+    except ZooError as error:
+        raise UsageError(f"{file}: {error}") from None
+
+
+def read_config(hermes_home: Path) -> dict[str, Any]:
+    found = read_yaml(file := hermes_home / "config.yaml")
+    if not isinstance(found, dict):
+        raise UsageError(f"{file} is missing or empty; name a Hermes home, or use `zoo model set`")
+    return found
+
+
+def read_environment(hermes_home: Path) -> dict[str, str]:
+    text = read(file := hermes_home / ".env")
+    if re.search(r"(?<![^\S\n])[^\S\n]{500}", text):  # dotenv's time grows with the square of such a run.
+        raise UsageError(f"{file} has 500 spaces in a row; remove them")
+    found = dotenv_values(stream=io.StringIO(text), interpolate=False)
+    return {name: value for name, value in found.items() if value}
+
+
+def read_auth(hermes_home: Path) -> dict[str, Any]:
+    """Reads auth.json. As in Hermes, a profile also has the pools and sign-ins of the home that it lies in."""
+    homes = [hermes_home.parents[1], hermes_home] if hermes_home.parent.name == "profiles" else [hermes_home]
+    merged: dict[str, Any] = {}
+    for file in (home / "auth.json" for home in homes):
+        try:
+            found = table(json.loads(read(file).strip() or "{}"))
+        except (ValueError, RecursionError):
+            raise UsageError(f"{file} is not JSON; mend it, or use `zoo model set`") from None
+        for key in ("credential_pool", "providers"):
+            merged[key] = merged.get(key, {}) | {name: its for name, its in table(found.get(key)).items() if its}
+        merged["active_provider"] = found.get("active_provider") or merged.get("active_provider")
+    return merged
+
+
+def table(value: object) -> dict[Any, Any]:
+    """A table of a file, or an empty one where the file has something else."""
+    return value if isinstance(value, dict) else {}
+
+
+def tables(value: object) -> list[dict[Any, Any]]:
+    """The tables of a list, or a single table as a list."""
+    return [item for item in (value if isinstance(value, list) else [value]) if item and isinstance(item, dict)]
