@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from bus import unix
 from tests.support.providers import Provider, Raw, use
 from tests.support.providers.sign_in import ISSUERS
 from tests.support.proxies import HttpProxy
@@ -113,6 +114,21 @@ def test_a_cancelled_run_does_not_lose_the_rotated_token(zoo, issuer):
         issuer.proceed.set()
         until(lambda: issuer.refresh in stored(zoo))
     assert (ANSWER in ask(zoo), issuer.renewals, issuer.reuses) == (True, 1, 0)
+
+
+def test_a_stopping_zoo_waits_for_the_rotated_token(zoo, issuer):
+    def is_stopping():
+        try:
+            unix.connect(zoo.home.control_socket, 10).close()
+        except ConnectionRefusedError:
+            return True
+
+    with hold_a_renewal(zoo, issuer) as asking, zoo.spawn("down") as stopping:
+        until(is_stopping)
+        issuer.proceed.set()
+        stopping.communicate()
+        asking.communicate()
+    assert (ANSWER in ask(zoo.up()), issuer.renewals, issuer.reuses) == (True, 1, 0)
 
 
 def test_a_renewal_under_way_does_not_undo_a_sign_out(zoo, issuer):

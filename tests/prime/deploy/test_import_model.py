@@ -4,7 +4,9 @@ import pytest
 
 from bridges.credentials import pools_in
 from identities.errors import UsageError
+from prime.importing.endpoints import HermesHome
 from prime.importing.model import read_model
+from prime.model_catalog import known_providers
 from prime.settings.load import load
 from tests.support.providers import Provider
 
@@ -100,6 +102,20 @@ def test_a_model_without_a_key_of_its_own_fails_and_says_why(hermes, model, envi
     with pytest.raises(UsageError, match=advice) as raised:
         read_model(hermes(f"model: {{model: m, {model}}}", OPENAI + environment))
     assert "key-of" not in str(raised.value)
+
+
+def test_with_every_vendors_key_at_hand_each_provider_takes_its_own_and_without_it_none(hermes):
+    providers = [known for known in known_providers() if known.key_variables]
+    assert len(providers) > 25
+    variables = {name for known in providers for name in known.key_variables}
+
+    def keys(provider, names):
+        home = HermesHome(hermes("model: m", "".join(f"{name}=key-of-{name}\n" for name in names)))
+        return home.find({"provider": provider.provider}, is_fallback=False).keys
+
+    for known in providers:
+        assert keys(known, variables) == [f"key-of-{known.key_variables[0]}"]
+        assert keys(known, variables - set(known.key_variables)) == []
 
 
 def test_a_named_provider_brings_its_api_its_limits_and_its_pool(hermes):
