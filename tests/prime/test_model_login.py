@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from threading import Timer
 
 import pytest
 
@@ -125,7 +126,7 @@ def test_a_stopping_zoo_waits_for_the_rotated_token(zoo, issuer):
 
     with hold_a_renewal(zoo, issuer) as asking, zoo.spawn("down") as stopping:
         until(is_stopping)
-        issuer.proceed.set()
+        Timer(1, issuer.proceed.set).start()  # A slow server, which a Prime that did not wait would miss.
         stopping.communicate()
         asking.communicate()
     assert (ANSWER in ask(zoo.up()), issuer.renewals, issuer.reuses) == (True, 1, 0)
