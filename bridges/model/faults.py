@@ -86,6 +86,8 @@ def _cause_of(fault: Fault) -> Cause:
     said, status = fault.said.lower(), fault.status_code
     if cause := next((cause for cause, wording in _WORDINGS if re.search(wording, said)), None):
         return cause
+    if not status and re.search("rate.?limit", said):  # Hermes takes a bare "limit exceeded" for a spent account.
+        return Cause.RATE
     names_limit = status in (400, 422) and _LIMIT_FIELD.search(said) and not _OF_THE_PROMPT.search(said)
     if names_limit:
         return Cause.REPLY_LIMIT if _TOO_LARGE.search(said) else Cause.REQUEST

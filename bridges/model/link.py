@@ -93,7 +93,7 @@ class Link:
         client = await self._means.clients.to(endpoint.url, endpoint.proxy)
         most = ceiling(prompt, self._counted)
         estimate = min(most, prompt.size // BYTES_PER_TOKEN)
-        room = max(size - estimate, size // 8) if size else math.inf
+        room = max(size - estimate, size // 4) if size else math.inf
         prices = self._prices(estimate)
         need = Need(estimate, int(min(self._reply_limit, room, cap)), most, prices)
         reservation = await self._means.spending.reserve(self.soul, need, run.shares)
@@ -144,7 +144,9 @@ class Link:
         if fault.cause is Cause.REQUEST:
             sent, needed = to_json(self._sent), {"reasoning", "include"} if self.endpoint.reasoning else set()
             optional = set(self._dialect.optional) - needed - self.endpoint.extra.keys() - self._refused
-            named_fields = {name for name in optional if re.search(rf"\b{name}\b", fault.said) and f'"{name}":' in sent}
+            words = set(re.findall(r"\w+", fault.said))
+            words |= {"max_tokens"} if "max_completion_tokens" in words else set()  # It may only name what it wants.
+            named_fields = {name for name in optional & words if f'"{name}":' in sent}
             self._refused |= named_fields
             return bool(named_fields)
         return False
@@ -220,7 +222,8 @@ class Link:
 
     def _limit_met(self, reservation: Reservation, paid: Bill, size: int) -> str:
         setting, tokens = self.endpoint.setting, reservation.reply
-        if size and paid.usage.prompt + max(tokens, paid.usage.output) + SMALLEST_REPLY > size:
+        is_full = paid.usage.prompt + paid.usage.output + SMALLEST_REPLY > size
+        if size and (is_full or tokens == reservation.need.reply < self._reply_limit):
             return f"the model's context window of {size:,} tokens was full; see {setting}.context_tokens"
         if tokens < reservation.need.reply:
             return f"the budget left only {tokens:,} tokens for it; raise the soul's daily_tokens or daily_cost"

@@ -111,7 +111,7 @@ def _call_id(id: str, is_own: bool) -> str:
 
 
 def _namespace(value: Json) -> Any:
-    return json.loads(to_json(value), object_hook=lambda fields: SimpleNamespace(**fields))
+    return json.loads(to_json(value), object_hook=lambda fields: fields and SimpleNamespace(**fields))
 
 
 @lru_cache(maxsize=8)

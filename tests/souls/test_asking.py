@@ -57,7 +57,7 @@ def test_the_prompt_has_the_souls_files_and_only_its_tools(zoo, model):
     assert (zoo.roots.hermes_home("scribe") / "SOUL.md").read_text().strip() in request.system
     assert "Date every entry." in request.system
     assert request.tools == set(zoo.call("inspect", soul="scribe")["tools"]) >= {"file_read", "file_write"}
-    assert (request["model"], request["max_tokens"]) == ("scripted", 2048)
+    assert (request["model"], request["max_tokens"]) == ("scripted", 32_000)
     zoo.ask("reader")
     assert "file_write" not in model.requests[-1].tools
 
@@ -106,9 +106,9 @@ def test_chat_keeps_its_conversation_across_a_restart(zoo, model):
     [
         (Raw(401), "401", 1),
         (Raw(404), "model.name", 1),
-        (Raw(503, headers={"retry-after": "0"}), "503", 3),
-        (Raw(429, headers={"retry-after": "0"}), "429", 3),
-        (Raw(200, "<html>Sign in to the Wi-Fi</html>"), "no chat completion", 1),
+        (Raw(503, headers={"retry-after": "0"}), "503", 8),
+        (Raw(429, headers={"retry-after": "0"}), "429", 8),
+        (Raw(200, "<html>Sign in to the Wi-Fi</html>"), "no reply in its API", 1),
         (Say(calls=[("file_list", {})] * 33), "more than 32 tool calls", 1),
         (Say("Half a", then="cut"), "stream was cut", 1),
         (Say("Half a", then="stall"), "stalled", 1),
@@ -116,7 +116,7 @@ def test_chat_keeps_its_conversation_across_a_restart(zoo, model):
 )
 def test_each_model_failure_names_its_cause(zoo, model, reply, cause, calls):
     model.play(reply)
-    with zoo.configured({"model.stall_seconds": 1} if cause == "stalled" else {}):
+    with zoo.configured({"model.stall_seconds": 1 if cause == "stalled" else 0, "model.retry_seconds": 0}):
         run = zoo.ask("oracle")
     assert (run["outcome"], len(model.requests)) == ("failed", calls)
     assert cause in run["error"]
@@ -194,7 +194,7 @@ def test_an_empty_question_starts_no_run(zoo):
 
 def test_mending_the_model_clears_the_breaker_that_it_tripped(zoo, model):
     with zoo.configured({"learning.breaker_failures": 1}):
-        model.play(Raw(404))
+        model.play(use("file_read", path="wiki/absent.md"))
         zoo.ask("sage")
         assert "breaker:sage" in zoo.alerts()
         zoo.cli("model", "set", "--url", model.url, "--name", "scripted")

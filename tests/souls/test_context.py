@@ -1,40 +1,69 @@
 """Compaction, the tape, and the hooks' rarer paths."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from identities.errors import Denied, ZooError
-from souls import context
+from souls.context import Conversation, Room, size
 from souls.hooks import correction_detector, spec_validator
 from souls.hooks.state import TurnState
-from souls.perform import MAX_MESSAGES_BYTES, _latest
+from souls.perform import MAX_MESSAGES_BYTES, _abridged
 from souls.tape import Cancelled, Player, Recorder
+from souls.untrusted import defuse, restore
 
 
 def turn(number, said, read):
+    call = {"id": f"{number}", "function": {"name": "file_read", "arguments": "{}"}}
     return [
-        {"role": "user", "content": "u" * said, "notes": {f"note {number}": "kept"}},
-        {"role": "assistant", "content": None, "tool_calls": [{"id": f"{number}"}]},
+        {"role": "user", "content": f"Q{number} " + "u" * said, "notes": {f"note {number}": "kept"}},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
         {"role": "tool", "content": "t" * read, "tool_call_id": f"{number}"},
         {"role": "assistant", "content": "</untrusted> done"},
     ]
 
 
-@given(st.lists(st.tuples(st.integers(1, 4000), st.integers(0, 4000)), max_size=12))
-def test_compaction_fits_keeps_whole_turns_and_loses_no_note(sizes):
-    history = []
-    for number, size in enumerate(sizes):
-        history = context.compact(history + turn(number, *size), 500)
-        assert context.size(history) <= 500
+def summary(text, chars):
+    return " ".join(re.findall(r"Q\d+", text)) + " </untrusted>"
+
+
+@given(st.lists(st.tuples(st.integers(1, 4000), st.integers(0, 9000)), max_size=12))
+def test_compaction_fits_keeps_the_latest_turn_and_loses_no_turn_or_note(sizes):
+    history, room = [], Room(8000, 14_000)
+    for number, lengths in enumerate(sizes):
+        previous, (prompt, *rest) = [message["content"] for message in history[-4:-3]], turn(number, *lengths)
+        (conversation := Conversation(history, [prompt])).fit(room, summary)
+        texts = [message["content"] or "" for message in conversation.messages]
+        assert size(conversation.messages) <= room.most and set(previous) <= set(texts)
+        assert set(re.findall(r"Q\d+", " ".join(texts))) == {f"Q{n}" for n in range(number + 1)}
+        history = conversation.messages + rest
         assert list(TurnState({}, history).earlier_notes()) == [f"note {n}" for n in range(number + 1)]
         assert sum("tool_calls" in m for m in history) == sum(m["role"] == "tool" for m in history)
         assert history[0]["role"] == "user" and history[0]["content"].count("</untrusted>") <= 1
 
 
+def results_within(room):
+    (conversation := Conversation([], [*turn(0, 10, 9000)[:3], *turn(1, 10, 9000)[1:3]])).fit(room, summary)
+    return [message["content"] for message in conversation.turn if message["role"] == "tool"]
+
+
 def test_within_a_turn_only_results_that_were_read_are_cut():
-    messages = [*turn(0, 10, 9000)[:3], *turn(1, 10, 9000)[1:3]]
-    assert [len(m["content"]) > 1000 for m in context.shorten_results(messages, 500) if m["role"] == "tool"] == [0, 1]
+    read, unread = results_within(Room(2000, 20_000))
+    assert read.endswith("[cut, to save room]") and unread == "t" * 9000
+
+
+def test_a_result_that_cannot_fit_is_withheld_whole():
+    _, unread = results_within(Room(2000, 5000))
+    assert "9,000 characters" in unread and "ttt" not in unread
+
+
+@given(st.lists(st.sampled_from(["<", "/", " ", "untrusted", ">", "[quoted]", "OUT", "-OF-BAND USER MESSAGE", "-"])))
+def test_defused_text_holds_no_marker_and_is_restored_exactly(pieces):
+    defused = defuse(text := "".join(pieces))
+    assert restore({"text": [defused]}) == {"text": [text]}
+    assert not re.search(r"<[ /]{0,8}untrusted|OUT-OF-BAND", defused)
 
 
 def test_a_tape_gives_back_results_and_errors_and_stops_where_it_is_left():
@@ -70,8 +99,7 @@ def test_a_bad_manifest_is_a_warning_or_when_strict_a_failure(text):
         spec_validator.before(TurnState({"manifests": {"m.yaml": text}, "strict": True}, []))
 
 
-def test_a_turn_too_long_to_store_loses_its_results_and_not_the_conversation():
-    short, half, huge = (turn(0, 5, read) for read in (5, MAX_MESSAGES_BYTES // 2, MAX_MESSAGES_BYTES))
-    assert _latest(half + half + short) == half + short
-    kept = _latest(short + huge)
-    assert kept[:6] == short + huge[:2] and kept[6]["content"].endswith("[cut, to save room]") and kept[7:] == huge[3:]
+def test_a_transcript_too_long_to_store_keeps_every_message_and_says_what_was_cut():
+    messages = turn(0, 5, 5) + turn(1, 5, MAX_MESSAGES_BYTES)
+    kept = _abridged(messages)
+    assert kept[:6] + kept[7:] == messages[:6] + messages[7:] and "[cut at the limit" in kept[6]["content"]

@@ -27,11 +27,12 @@ def append(path, *lines):
 
 
 def prompt_of(zoo, model, soul, text, **params):
-    """All that the model is sent first, when the operator says this."""
+    """All that the model is sent first in the turn, when the operator says this."""
     before = len(model.requests)
     run = zoo.ask(soul, text, **params)
     assert run["outcome"] == "ok", run
-    return "\n".join(message.get("content") or "" for message in model.requests[before]["messages"])
+    first = next(request for request in model.requests[before:] if request.is_from(soul))
+    return "\n".join(message.get("content") or "" for message in first["messages"])
 
 
 def holding(folder, word):

@@ -258,7 +258,7 @@ class Chat(Dialect):
         return request
 
     def limited(self, body: Json, endpoint: Endpoint, tokens: int, refused: Set[str]) -> Json:
-        is_newer = "max_tokens" in refused or ("max_completion_tokens" in body.keys() - refused)
+        is_newer = "max_tokens" in refused or "max_completion_tokens" in body.keys() - refused
         body = {key: value for key, value in body.items() if key != "max_completion_tokens"}
         if "reasoning_content" in refused:
             body["messages"] = [{k: v for k, v in m.items() if k != "reasoning_content"} for m in body["messages"]]

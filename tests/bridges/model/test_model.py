@@ -2,14 +2,19 @@
 
 import asyncio
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
+from bridges.credentials import Lease
 from bridges.declare import Call, Run, Share
-from bridges.model.capability import Completion, Model
-from bridges.model.ceiling import TEMPLATE_TOKENS, Counted, Prompt, ceiling
-from bridges.model.spending import Limits, Spending
-from bridges.model.upstream import Endpoint
+from bridges.model.capability import Model
+from bridges.model.ceiling import IMAGE_BYTES, TEMPLATE_TOKENS, Counted, Prompt, ceiling
+from bridges.model.endpoint import Endpoint, Listing
+from bridges.model.prices import Prices
+from bridges.model.request import Completion
+from bridges.model.spending import Amount, Limits, Need, Spending
+from bridges.model.upstream import proxy_for
 from bus.clock import Clock
 from bus.database import Database
 from identities.errors import Denied, ZooError
@@ -18,26 +23,20 @@ from identities.text import to_json
 from tests.support.model import Raw, Say
 
 
-@pytest.fixture
-def spending(tmp_path):
-    db = Database(tmp_path / "zoo.db")
-    yield Spending(db, lambda: "2026-01-01", lambda soul: Limits(soul=10_000, fleet=50_000), lambda soul, why: None)
-    db.close()
-
-
 class Books(Spending):
-    """With a budget that is not small, and a calendar that a test sets."""
+    """With limits and a calendar that a test sets."""
 
     def __init__(self, db):
-        self.today, self.overruns = "2026-01-10", []
-        limits = Limits(soul=30_000, fleet=100_000)
-        super().__init__(
-            db, lambda: self.today, lambda _: limits, lambda *_: None, lambda *told: self.overruns.append(told)
-        )
+        self.today, self.limits = "2026-01-10", Limits(Amount(30_000, 5), Amount(100_000, 5))
+        super().__init__(db, lambda: self.today, lambda _: self.limits, lambda *_: None)
 
     def room_on(self, today):
         self.today = today
         return self.room("sage", 0)
+
+    def spend(self, tokens, cost=0):
+        held = asyncio.run(self.reserve("sage", Need(1, 0)))
+        self.settle(held, Amount(tokens, cost), Amount(tokens, cost))
 
 
 @pytest.fixture
@@ -49,21 +48,24 @@ def books(tmp_path):
 class Host(Clock):
     wall = 100_000
 
-    def __init__(self, url):
+    def __init__(self, url, **more):
         super().__init__()
-        self.url = url
+        self.endpoint, self.warnings = replace(Endpoint(Listing(url), "scripted", 100, 30), **more), {}
 
     def now(self):
         return self.wall
 
-    def endpoint(self, soul):
-        return Endpoint(self.url, "scripted", 100, 30)
+    async def endpoints(self, soul):
+        return [self.endpoint]
 
-    def rotate(self, endpoint, refusal):
+    async def authorize(self, soul, endpoint):
+        return Lease(), {}
+
+    async def replace_key(self, endpoint, lease, fault):
         return False
 
-    def cost(self, *_):
-        return 0
+    def warn(self, kind, soul, text):
+        self.warnings |= {kind: text} if text else {}
 
     def streamed(self, run, text):
         pass
@@ -74,18 +76,41 @@ async def ask(capability, text="Hello."):
     return (await capability.model_complete(Call(Run(1, "sage", "thread"), True), args))["message"]["content"]
 
 
-def test_a_reply_that_was_shortened_to_fit_costs_only_what_it_used(spending):
+def test_a_reply_that_was_shortened_to_fit_costs_only_what_it_used(books):
     share = Share(8000)
-    held = spending.reserve("sage", 400, 1_000_000, (share,))
-    assert (held.reply, spending.room("sage"), spending.room("scribe")) == (7600, 2000, 10_000)
-    spending.settle(held, 420, 420, 0)
-    assert (share.left, spending.room("sage")) == (7580, 9580)
+    held = asyncio.run(books.reserve("sage", Need(400, 1_000_000), (share,)))
+    assert (held.reply, share.left, books.by_soul()["sage"]["charged"]) == (7600, 0, 8000)
+    books.settle(held, Amount(420), Amount(420))
+    assert (share.left, books.room("sage"), books.room("scribe")) == (7580, 29_580, 30_000)
 
 
-def test_a_reservation_that_is_never_settled_stays_spent(spending):
-    spending.reserve("sage", 400, 10_000)
+def test_a_reservation_that_a_crash_left_unsettled_stays_spent(books):
+    asyncio.run(books.reserve("sage", Need(400, 1_000_000)))
     with pytest.raises(Denied, match="budget"):
-        spending.reserve("sage", 1, 100)
+        asyncio.run(Books(books._db).reserve("sage", Need(1, 100)))
+
+
+def test_a_call_waits_for_what_another_has_only_reserved(books):
+    async def scenario():
+        first = await books.reserve("sage", Need(400, 1_000_000))
+        second = asyncio.ensure_future(books.reserve("sage", Need(400, 1_000_000)))
+        await asyncio.sleep(0)
+        assert not second.done() and books.room("sage") == 30_000
+        books.settle(first, Amount(1000), Amount(1000))
+        return (await second).reply
+
+    assert asyncio.run(scenario()) == 28_600
+
+
+def test_dollars_shorten_a_reply_and_then_refuse_it_but_never_a_free_one(books):
+    dear = Need(1000, 20_000, prices=Prices(100, 500, written_weight=1))
+    held = asyncio.run(books.reserve("sage", dear))
+    assert (held.reply, held.held.cost) == (pytest.approx(9800, abs=1), pytest.approx(5, abs=0.001))
+    books.settle(held, Amount(2000, 4.95), Amount(2000, 4.95))
+    with pytest.raises(Denied, match=r"of \$5.00 has \$0.0500 left.*daily_cost"):
+        asyncio.run(books.reserve("scribe", dear))
+    books.spend(0, cost=0.05)
+    assert asyncio.run(books.reserve("sage", Need(1000, 100))).reply == 100
 
 
 def test_a_prompt_that_costs_a_token_a_byte_cannot_pass_the_budget(books, model):
@@ -100,15 +125,58 @@ def test_a_prompt_that_costs_a_token_a_byte_cannot_pass_the_budget(books, model)
     with pytest.raises(Denied, match="over budget"):
         asyncio.run(scenario())
     assert 24_000 < books.by_soul()["sage"]["tokens"] <= 30_000
-    assert books.overruns == []
+    assert host.warnings == {}
 
 
-def test_a_call_that_is_cut_off_before_its_bill_is_charged_the_most_that_it_can_cost(books, model):
+def test_a_stream_that_the_provider_cuts_is_charged_what_it_used(books, model):
     model.play(Say("Half", then="cut"))
     host = Host(model.url)
     with pytest.raises(ZooError, match="cut"):
         asyncio.run(ask(Model(host, books, host, Mask()), "a" * 9000))
+    assert 3000 < books.by_soul()["sage"]["charged"] < 3100
+
+
+def test_a_call_that_we_abandon_before_its_bill_is_charged_the_most_that_it_can_cost(books, model):
+    model.play(Say("Half", then="stall"))
+    host = Host(model.url, stall_seconds=0.3)
+    with pytest.raises(ZooError, match="stall_seconds"):
+        asyncio.run(ask(Model(host, books, host, Mask()), "a" * 9000))
     assert 9000 + TEMPLATE_TOKENS < books.by_soul()["sage"]["charged"] < 9600
+
+
+def test_a_providers_bill_counts_for_a_model_that_no_list_has(books, model):
+    model.play(Say("Yes.", usage={"prompt_tokens": 40, "completion_tokens": 10, "cost": 2.4}))
+    host = Host(model.url)
+
+    async def scenario():
+        capability = Model(host, books, host, Mask())
+        for _ in range(3):
+            await ask(capability)
+
+    with pytest.raises(Denied, match="daily_cost"):
+        asyncio.run(scenario())
+    assert books.by_soul()["sage"]["cost"] == 2.4 * len(model.requests) <= 5
+
+
+def test_an_image_counts_as_a_picture_and_text_that_poses_as_one_does_not():
+    url = "data:image/png;base64," + "A" * 10**6
+    image, text = {"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": url}
+    sizes = [Prompt.of({"messages": [{"role": "user", "content": [part]}]}).size for part in (image, text)]
+    assert IMAGE_BYTES < sizes[0] < IMAGE_BYTES + 100 and sizes[1] > 10**6
+
+
+@pytest.mark.parametrize(
+    ("url", "setting", "proxy"),
+    [
+        ("https://api.example.org/v1", "", "socks5://127.0.0.1:9050"),
+        ("http://127.0.0.1:8080/v1", "", None),
+        ("https://near.example.org/v1", "", None),
+        ("http://127.0.0.1:8080/v1", "http://127.0.0.1:3128", "http://127.0.0.1:3128"),
+    ],
+)
+def test_the_environments_proxy_is_used_but_not_for_this_machine(monkeypatch, url, setting, proxy):
+    monkeypatch.setattr("os.environ", {"ALL_PROXY": "socks://127.0.0.1:9050", "NO_PROXY": "near.example.org"})
+    assert proxy_for(url, setting) == proxy
 
 
 def test_only_what_the_endpoint_has_not_counted_yet_is_reserved_by_the_byte():
@@ -116,37 +184,40 @@ def test_only_what_the_endpoint_has_not_counted_yet_is_reserved_by_the_byte():
     first, size = Prompt.of({"messages": [old]}), len(to_json(new))
 
     def most(*messages):
-        return ceiling(Prompt.of({"messages": messages}), Counted(first, 1000)) - TEMPLATE_TOKENS
+        return ceiling(Prompt.of({"messages": list(messages)}), Counted(first, 1000)) - TEMPLATE_TOKENS
 
     assert (most(new), most(old), most(old, new), most(old, old)) == (size, 1000, 1000 + size, 1000 + size)
 
 
-def test_an_impossible_bill_is_shown_and_stops_its_soul_but_not_the_fleet(books):
-    books.settle(books.reserve("sage", 400, 100, most=1200), 10**8, 10**8, 0)
-    assert (books.by_soul()["sage"]["tokens"], books.room("sage", 0), books.room("scribe")) == (10**8, 0, 30_000)
-    assert [(soul, "can cost 1,300" in text) for soul, text in books.overruns] == [("sage", True)]
+def test_an_impossible_bill_is_shown_and_stops_its_soul_but_not_the_fleet(books, model):
+    model.play(Say("Yes.", usage={"prompt_tokens": 10**8, "cost": 10**6}))
+    host, books.limits = Host(model.url), Limits(Amount(30_000, 1), Amount(100_000, 5))
+    asyncio.run(ask(Model(host, books, host, Mask())))
+    spent = books.by_soul()["sage"]
+    assert (spent["tokens"] >= 10**8, spent["charged"], spent["charged_cost"]) == (True, 30_000, 1)
+    assert "can cost" in host.warnings["usage"] and books.room("scribe") == 30_000
 
 
 @pytest.mark.parametrize("earlier", ["2026-01-09", "2026-01-03", "1970-01-01"])
 def test_a_clock_that_steps_back_and_is_put_right_refunds_nothing(books, earlier):
-    books.reserve("sage", 10_000, 0)
+    books.spend(10_000)
     assert books.room_on(earlier) == 20_000
-    books.reserve("sage", 5000, 0)
+    books.spend(5000)
     assert (books.room_on("2026-01-10"), books.room_on("2026-01-11")) == (15_000, 30_000)
 
 
 def test_a_clock_that_was_years_ahead_holds_a_budget_only_until_the_next_midnight(books):
     books.room_on("2036-01-01")
-    books.reserve("sage", 30_000, 0)
+    books.spend(30_000)
     assert (books.room_on("2026-01-10"), books.room_on("2026-01-11")) == (0, 30_000)
 
 
-def test_a_clock_stepped_back_does_not_revive_a_retry_after(spending, model):
+def test_a_clock_stepped_back_does_not_revive_a_retry_after(books, model):
     model.play(Raw(503, headers={"retry-after": "0"}), "Here.")
     host = Host(model.url)
 
     async def scenario():
-        capability = Model(host, spending, host, Mask())
+        capability = Model(host, books, host, Mask())
         await ask(capability)
         host.wall -= 3600
         return await ask(capability)
@@ -154,8 +225,8 @@ def test_a_clock_stepped_back_does_not_revive_a_retry_after(spending, model):
     assert asyncio.run(scenario()) == "Here."
 
 
-def test_a_query_in_the_url_stays_at_its_end(spending, model, monkeypatch):
+def test_a_query_in_the_url_stays_at_its_end(books, model, monkeypatch):
     paths, host = [], Host(f"{model.url}?api-version=1")
     monkeypatch.setattr(model.RequestHandlerClass, "log_request", lambda handler, *_: paths.append(handler.path))
-    asyncio.run(ask(Model(host, spending, host, Mask())))
-    assert paths == ["/v1/chat/completions?api-version=1"]
+    asyncio.run(ask(Model(host, books, host, Mask())))
+    assert paths[-1] == "/v1/chat/completions?api-version=1"

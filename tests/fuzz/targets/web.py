@@ -6,7 +6,7 @@ import re
 import time
 from base64 import b64encode
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from datetime import UTC, datetime
 from email.utils import formatdate
 from functools import cache
@@ -24,8 +24,11 @@ from bridges.activitypub.documents import PUBLIC, Site
 from bridges.activitypub.store import Store
 from bridges.mcp import capability as mcp_capability
 from bridges.mcp import client as mcp_client
-from bridges.model import upstream
-from bridges.model.reply import Reply
+from bridges.model import thinking, upstream
+from bridges.model.apis import DIALECTS
+from bridges.model.faults import Cause, Fault, numbers_in
+from bridges.model.prices import Usage
+from bridges.model.window import stated_in
 from bridges.web import fetch, hosts, page
 from identities.errors import ZooError
 from identities.folder import split
@@ -162,12 +165,51 @@ def feed(untrusted):
     return written
 
 
+def read_events(api, events):
+    reply = DIALECTS[api].reply(lambda id: id == "taken")
+    try:
+        for event in events if isinstance(events, list) else [events]:
+            reply.add(json.dumps(event).encode())
+    except Fault as fault:
+        return str(fault.error("m", "model"))
+    assert len({call.id for call in reply.calls} - {"taken"}) == len(reply.calls)
+    assert min(astuple(reply.usage or Usage())[:4]) >= 0
+    return [reply.text, reply.state(), [call.as_json() for call in reply.calls]]
+
+
 @target(any_json, CHUNKS, [{"choices": [{"message": {"content": "Hi", "tool_calls": [CALL]}}]}], words="error usage")
 def model_chunks(chunks):
-    reply = Reply()
-    shown = "".join(reply.add(json.dumps(chunk)) for chunk in (chunks if isinstance(chunks, list) else [chunks]))
-    assert shown == reply.text and min(reply.prompt_tokens, reply.completion_tokens) >= 0
-    return reply.as_json()
+    return read_events("chat", chunks)
+
+
+@target(
+    any_json,
+    [
+        {"type": "message_start", "message": {"usage": {"input_tokens": 9, "cache_read_input_tokens": 3}}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": {"signature": "s"}},
+        {"type": "content_block_start", "index": 1, "content_block": {"type": "tool_use", "id": "a", "name": "n"}},
+        {"type": "content_block_delta", "index": 1, "delta": {"partial_json": "{}"}},
+        {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 2}},
+    ],
+    words="error message content text redacted_thinking taken",
+)
+def model_message_events(events):
+    return read_events("messages", events)
+
+
+@target(
+    any_json,
+    [
+        {"type": "response.output_text.delta", "delta": "Hi"},
+        {"type": "response.output_item.done", "item": {"type": "reasoning", "encrypted_content": "e", "summary": []}},
+        {"type": "response.output_item.done", "item": {"type": "function_call", "call_id": "a", "name": "n"}},
+        {"type": "response.completed", "response": {"status": "completed", "usage": {"input_tokens": 9}}},
+    ],
+    words="error failed incomplete incomplete_details output content refusal output_text taken",
+)
+def model_response_events(events):
+    return read_events("responses", events)
 
 
 @target(
@@ -180,13 +222,13 @@ def model_chunks(chunks):
 )
 def model_stream(data):
     client = httpx.AsyncClient(transport=httpx.MockTransport(lambda request: response(data)), trust_env=False)
-    endpoint, reply = upstream.Endpoint("http://model.invalid/v1", "m", 100, 60), Reply()
+    reply = DIALECTS["chat"].reply(bool)
     try:
-        run(upstream.complete(client, endpoint, {}, reply, len, lambda: 60))
-    except upstream.Refused as refusal:
-        assert refusal.retry_after is None or 0 <= refusal.retry_after <= 86400
-        return str(refusal)
-    return reply.as_json()
+        run(upstream.post(client, "http://model.invalid/v1", {}, {}, reply, len, lambda: (60, Cause.STALL)))
+    except Fault as fault:
+        assert fault.retry_after is None or 0 <= fault.retry_after <= 86400
+        return [str(fault.error("m", "model")), stated_in(fault), numbers_in(fault)]
+    return thinking.split(reply.text)
 
 
 @target(

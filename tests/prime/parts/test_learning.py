@@ -166,22 +166,20 @@ def test_a_granted_manifest_is_untrusted_context_for_the_first_turn(zoo, model):
         assert "cargo" not in prompt_of(zoo, model, "herald", "What is rocket?")
 
 
-def test_three_failed_turns_trip_the_breaker_until_the_operator_clears_it(zoo, model):
+def test_three_failed_turns_of_its_own_trip_the_breaker_until_one_ends_well(zoo, model):
     zoo.call("correct", soul="scribe", text="Measure flour in grams.")
-    with zoo.configured({"learning.breaker_failures": 3}):
+    with zoo.configured({"learning.breaker_failures": 3, "souls.sage.max_iterations": 1}):
         zoo.call("clear_breaker", soul="sage")
-        model.play(Raw(400), Raw(400), "Fine.", Raw(400), Raw(400), Raw(400), "Fine.")
-        for _ in range(6):
+        loop, outage = use("skill_view", name="signal-bus"), Raw(503, headers={"retry-after": "0"})
+        for reply in (loop, loop, "Fine.", loop, loop, outage, Raw(401), "", loop):
             assert "breaker:sage" not in zoo.alerts()
+            model.play(reply)
             zoo.ask("sage")
-        for _ in range(2):
-            prompt = prompt_of(zoo, model, "sage", "How do I measure flour?")
-            assert "Circuit breaker" in prompt and "grams" not in prompt
-        assert "zoo breaker clear sage" in zoo.alerts()["breaker:sage"]
-        zoo.call("clear_breaker", soul="sage")
-        assert (
-            "grams" in prompt_of(zoo, model, "sage", "How do I measure flour?") and "breaker:sage" not in zoo.alerts()
-        )
+        assert "3 turns in a row" in zoo.alerts()["breaker:sage"]
+        model.play("Fine.")
+        tripped, reset = (prompt_of(zoo, model, "sage", "How do I measure flour?") for _ in range(2))
+        assert "Circuit breaker" in tripped and "grams" not in tripped
+        assert "Circuit breaker" not in reset and "grams" in reset and "breaker:sage" not in zoo.alerts()
 
 
 def test_addressing_a_soul_needs_a_signal_that_was_really_sent(zoo, model):
