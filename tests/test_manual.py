@@ -157,7 +157,7 @@ LISTING = "\n".join(blocks(ROOT / "docs/settings.md", "toml"))
 def test_the_settings_page_has_every_key():
     found = list(tables_of(Settings, tomllib.loads(LISTING)))
     fields = {(table, name): field for table, _ in found for name, field in table.model_fields.items()}
-    missing = fields.keys() - {(table, name) for table, written in found for name in written}
+    missing = fields.keys() - {(base, name) for table, written in found for base in table.mro() for name in written}
     listed = {table for table, _ in found}  # One chat platform stands for all.
     assert [key for key in missing if table_in(fields[key].annotation) not in listed] == []
 
