@@ -24,6 +24,7 @@ class Cause(Enum):
     CUT = _Handling("broke off: its stream was cut before the reply was complete", passes=True)
     STALL = _Handling("stalled, and the call timed out; raise {0}.stall_seconds")
     KEY = _Handling("refused the key; set a good one with `zoo model set --key-stdin`, or `zoo model login`")
+    SIGN_IN = _Handling("needs a new sign-in")
     CREDIT = _Handling("has no credit left; add some at the provider, or set {0}.fallbacks")
     NAME = _Handling("is not known there; check {0}.url, {0}.name and {0}.api")
     GARBAGE = _Handling("sent something that is no reply in its API; check {0}.url and {0}.api")

@@ -69,7 +69,7 @@ class SignIns:
                 if is_needed:
                     raise
             if (renewed := SignIn.behind(lease, self._secrets())) is None:
-                raise Fault(Cause.KEY, f"it was signed out; run {_command(sign_in)}")
+                raise Fault(Cause.SIGN_IN, f"it was signed out; run {_command(sign_in)}")
             sign_in = renewed
         return sign_in.lease, sign_in.headers
 
@@ -119,7 +119,7 @@ class SignIns:
                 if not waits:
                     raise Fault(Cause.UNREACHABLE, f"its sign-in still holds, but was not renewed: {error}") from None
                 await asyncio.sleep(waits.pop(0))
-        raise Fault(Cause.KEY, f"{old.flow.title} has ended the sign-in: {state.ended[1]}; run {_command(old)}")
+        raise Fault(Cause.SIGN_IN, f"{old.flow.title} has ended the sign-in: {state.ended[1]}; run {_command(old)}")
 
     def _save(self, old: SignIn, new: SignIn) -> None:
         """Store the new tokens, unless the operator has signed out or in again meanwhile."""
