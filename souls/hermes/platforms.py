@@ -1,11 +1,13 @@
 """Hermes' own platform adapters, cut down to direct messages of text. Each is imported only in its own process.
 
 They would fetch any stranger's attachments, join messages that come close together, and advertise Hermes' commands.
+They would also have the platform fetch each URL in a reply for a preview, which carries out whatever a soul put in it.
 """
 
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
+from functools import partialmethod
 from typing import Any
 
 from gateway.config import PlatformConfig
@@ -36,6 +38,7 @@ def _discord(orders: Orders) -> Any:
         socket_class = discord.gateway.DiscordWebSocket
         _replace(discord.http.Route, BASE=f"{url}/api/v10")
         _replace(socket_class, DEFAULT_GATEWAY=type(socket_class.DEFAULT_GATEWAY)(f"ws{url.removeprefix('http')}/"))
+    _replace(discord.abc.Messageable, send=partialmethod(discord.abc.Messageable.send, suppress_embeds=True))
     os.environ["DISCORD_ALLOW_ALL_USERS"] = "true"  # Prime decides who is heard.
     adapter = DiscordAdapter(PlatformConfig(enabled=True, token=orders["token"], extra={"slash_commands": False}))
     dispatch = adapter._dispatch_discord_message
@@ -49,6 +52,7 @@ def _discord(orders: Orders) -> Any:
 
 
 def _whatsapp(orders: Orders) -> Any:
+    import httpx
     from gateway.platforms import whatsapp_cloud as module
 
     if orders["url"]:
@@ -56,13 +60,19 @@ def _whatsapp(orders: Orders) -> Any:
     extra = {name: orders[name] for name in ("access_token", "app_secret", "verify_token")}
     extra |= {"phone_number_id": orders["account"], "webhook_host": "127.0.0.1", "webhook_port": orders["port"]}
     adapter = module.WhatsAppCloudAdapter(PlatformConfig(enabled=True, extra=extra | {"dm_policy": "pairing"}))
-    build = adapter._build_message_event_from_cloud
+    build, post = adapter._build_message_event_from_cloud, httpx.AsyncClient.post
+
+    async def without_preview(client: httpx.AsyncClient, url: str, *, json: dict[str, Any], **options: Any) -> Any:
+        if "text" in json:
+            json["text"]["preview_url"] = False
+        return await post(client, url, json=json, **options)
 
     async def only_plain(raw: dict[str, Any], *rest: object) -> Any:
         if event := raw.get("type") == "text" and await build(raw, *rest):
             event.timestamp = event.timestamp.fromtimestamp(int(raw["timestamp"]))
         return event or None
 
+    _replace(httpx.AsyncClient, post=without_preview)
     _replace(adapter, _build_message_event_from_cloud=only_plain)
     return adapter
 
@@ -73,6 +83,7 @@ def _qq(orders: Orders) -> Any:
     if url := orders["url"]:
         _replace(module, API_BASE=url, TOKEN_URL=f"{url}/app/getAppAccessToken")
     extra = {"app_id": orders["account"], "client_secret": orders["client_secret"], "dm_policy": "pairing"}
+    extra["markdown_support"] = False  # QQ fetches the images that Markdown names.
     adapter = module.QQAdapter(PlatformConfig(enabled=True, extra=extra))
     on_message = adapter._on_message
 
@@ -80,7 +91,7 @@ def _qq(orders: Orders) -> Any:
         if kind == "C2C_MESSAGE_CREATE":
             await on_message(kind, {key: data.get(key, "") for key in ("id", "author", "content", "timestamp")})
 
-    _replace(adapter, _on_message=only_plain, _on_interaction=_nothing)
+    _replace(adapter, _on_message=only_plain, _on_interaction=_nothing, format_message=str)
     return adapter
 
 

@@ -30,6 +30,7 @@ def paired(zoo, kind):
             server.write(ME, f"pair {zoo.call('gateway_code', platform=name)}")
             until(lambda: "You are paired" in server.told(ME))
             yield server
+            assert not server.previewed
         finally:
             zoo.configure({f"gateway.{name}": None})
 
@@ -137,7 +138,8 @@ def test_each_other_platform_pairs_and_answers_only_the_paired(zoo, model, kind)
         if kind is WhatsApp:
             assert server.write(ME, "Not from Meta.", secret=b"another") == 401
         server.write(STRANGER, "Hello from a stranger.")
-        exchange(server, "Hello.", "A scripted answer.")
+        model.play(link := "![a](https://example.org/a_b_c)")
+        exchange(server, "Hello.", "https://example.org/a_b_c" if kind is WhatsApp else link)
         assert len(model.requests) == 1 and not server.told(STRANGER)
         until(lambda: zoo.rows("SELECT 1 FROM audit WHERE soul = ?", f"gateway:{kind.__name__.lower()}"))
 

@@ -15,10 +15,13 @@ from aiohttp import web
 
 
 class StandIn:
-    """`write` plays a person. `sent` holds the (chat, text) of what the bot sends. A chat has its sender's id."""
+    """`write` plays a person. `sent` holds the (chat, text) of what the bot sends. A chat has its sender's id.
+
+    `previewed` holds the texts whose URLs the platform would fetch.
+    """
 
     def __init__(self):
-        self.sent, self.paths, self.is_refusing = [], [], False
+        self.sent, self.previewed, self.paths, self.is_refusing = [], [], [], False
         self._ids, self._socket = itertools.count(1000), None
         listener = socket.create_server(("127.0.0.1", 0))
         self.settings = {"url": f"http://127.0.0.1:{listener.getsockname()[1]}"}
@@ -28,6 +31,11 @@ class StandIn:
 
     def told(self, chat):
         return "\n".join(text for to, text in self.sent if to == str(chat))
+
+    def _take(self, chat, text, *, previews):
+        if previews:
+            self.previewed.append(text)
+        self.sent.append((chat, text))
 
     def close(self):
         self._run(self._runner.cleanup())
@@ -96,13 +104,15 @@ class Telegram(StandIn):
         elif method == "sendMessage":
             if self.is_refusing:
                 return _json({"ok": False, "error_code": 403, "description": "Forbidden: blocked by the user"}, 403)
-            self.sent.append((form["chat_id"], form["text"].replace("\\", "")))
+            is_plain = json.loads(form.get("link_preview_options", "{}")).get("is_disabled")
+            self._take(form["chat_id"], form["text"].replace("\\", ""), previews=not is_plain)
             result = {"message_id": next(self._ids), "date": 0, "chat": {"id": int(form["chat_id"]), "type": "private"}}
         return _json({"ok": True, "result": result})
 
 
 class Discord(StandIn):
     secrets = "a-discord-token"
+    SUPPRESS_EMBEDS = 1 << 2
     BOT = {"id": "1", "username": "zoo", "discriminator": "0", "avatar": None, "bot": True}
 
     def write(self, sender, text):
@@ -125,7 +135,8 @@ class Discord(StandIn):
             case ["channels", chat]:
                 return _json({"id": chat, "type": 1, "recipients": [self._person(chat)]})
             case ["channels", chat, "messages"] if request.method == "POST":
-                self.sent.append((chat, text := (await request.json())["content"]))
+                body = await request.json()
+                self._take(chat, text := body["content"], previews=not body.get("flags", 0) & self.SUPPRESS_EMBEDS)
                 return _json(self._message(chat, self.BOT, text))
         return _json({"message": "Unknown", "code": 10008}, 404)
 
@@ -159,7 +170,7 @@ class WhatsApp(StandIn):
     async def answer(self, request):
         assert request.headers["authorization"] == "Bearer an-access-token" and request.path.endswith("/555/messages")
         body = await request.json()
-        self.sent.append((body["to"], body["text"]["body"]))
+        self._take(body["to"], body["text"]["body"], previews=body["text"].get("preview_url"))
         return _json({"messages": [{"id": f"wamid.{next(self._ids)}"}]})
 
 
@@ -182,7 +193,8 @@ class QQ(StandIn):
             case ["gateway"]:
                 return _json({"url": self.settings["url"].replace("http", "ws") + "/socket"})
             case ["v2", "users", chat, "messages"]:
-                self.sent.append((chat, (await request.json())["markdown"]["content"]))
+                body = await request.json()
+                self._take(chat, body.get("markdown", body)["content"], previews="markdown" in body)
                 return _json({"id": str(next(self._ids))})
         return await self._gateway(request, {"session_id": "s"})
 
