@@ -23,6 +23,7 @@ from prime import exposure
 from prime.dashboard import wiki
 from prime.learning import cues, memories, reports
 from prime.learning.bank import Bank
+from prime.learning.instructions import instruction_in
 from souls import tape, untrusted
 from souls.hooks import inbox_enforcer, spec_validator
 from souls.roster import markdown
@@ -154,8 +155,8 @@ def reply_mentions(reply):
     text, 'No, always use UTC. “a” "b"\n> c', words=["“", '"', "```", "no,", ". ", "never", " "], raises=(), size=4000
 )
 def correction(message):
-    is_one = cues.is_correction(message, follows_reply=True)
-    return is_one and cues.signature(message, cues.cues_in(message))
+    instruction = instruction_in(message, follows_reply=True)
+    return instruction and cues.signature(instruction, cues.cues_in(message))
 
 
 def _emptied(name, contents):
