@@ -22,7 +22,6 @@ from identities.errors import Denied, ZooError
 from identities.text import decode, to_text
 
 MAX_PATH_DEPTH = 32
-MAX_ENTRIES = 200_000
 TEMPORARY_PREFIX = ".zoo-tmp-"
 _UNNAMEABLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # The other surrogates stand for bytes that are no UTF-8.
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
@@ -166,7 +165,7 @@ class Folder:
         prefix = "".join(f"{step}/" for step in split(path))
         found = []
         with self.directory(path) as descriptor:
-            for name in sorted(os.listdir(descriptor))[:MAX_ENTRIES]:
+            for name in sorted(os.listdir(descriptor)):
                 with suppress(FileNotFoundError):
                     info = os.lstat(name, dir_fd=descriptor)
                     is_dir = stat.S_ISDIR(info.st_mode)

@@ -69,3 +69,10 @@ def test_a_vanished_root_is_not_made_again(tmp_path):
     with pytest.raises(Missing):
         Folder(tmp_path / "gone").write("a", b"")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_no_entry_of_a_crowded_folder_is_passed_over(tmp_path, monkeypatch):
+    for name in "az":
+        (tmp_path / name).touch()
+    monkeypatch.setattr(os, "listdir", lambda _: ["a"] * 200_000 + ["z"])  # Spares the disk as many files.
+    assert Folder(tmp_path).entries()[-1].path == "z"
