@@ -25,9 +25,11 @@ class Schema:
 class Database:
     """A commit survives a crash at once, and a power cut once `synced` has returned."""
 
-    def __init__(self, path: Path, *, readonly: bool = False) -> None:
+    def __init__(self, path: Path, *, readonly: bool = False, follows: bool = False) -> None:
+        """A reader that `follows` waits for new rows, so it takes older tables as they are, and never a copy."""
         self.path = path
         self._readonly = readonly
+        self._follows, self._is_copy = follows, False
         self._depth = 0
         self._after_commit: list[Callable[[], None]] = []
         self._syncer: Syncer | None = None
@@ -51,10 +53,16 @@ class Database:
             )
 
     def migrate(self, schema: Schema) -> None:
+        """Bring a part's tables up to date. A reader that finds older ones goes on with a copy of its own."""
         version = self.value("SELECT version FROM formats WHERE part = ?", schema.part) or 0
         self._refuse_newer(schema.part, version, len(schema.steps))
-        if self._readonly or version == len(schema.steps):
+        if version == len(schema.steps) or self._follows or (self._readonly and not version):
             return
+        if self._readonly and not self._is_copy:
+            original, self.connection = self.connection, sqlite3.connect("", isolation_level=None)
+            original.backup(self.connection)
+            original.close()
+            self._is_copy = True
         try:
             self.connection.executescript(f"BEGIN IMMEDIATE; {';'.join(schema.steps[version:])};")
             self.run("REPLACE INTO formats VALUES (?, ?)", schema.part, len(schema.steps))

@@ -6,6 +6,7 @@ from typing import Any
 from bus.database import Database, Row
 from bus.signal import PRIME
 from identities.text import one_line
+from prime import runs
 
 MOST_LISTED = 50
 DAY = 86400
@@ -15,6 +16,7 @@ _COUNTS = ("runs", "failed", "missed", "tokens", "cost", "denied")
 
 def activity(db: Database, since: float, until: float) -> dict[str, Any]:
     """Taking note of a signal counts as a run only if it failed. A run that partly failed counts as failed."""
+    db.migrate(runs.SCHEMA)
     span = since, until
     worked = db.rows(
         """SELECT soul, sum(kind != 'notice' OR outcome IN ('failed', 'partial')) AS runs,

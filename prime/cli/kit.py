@@ -173,7 +173,7 @@ def soul_named(home: Home, given: str) -> str:
     return settings_of(home).soul_named(given)
 
 
-def database(home: Home) -> "Database":
+def database(home: Home, *, follows: bool = False) -> "Database":
     """Read-only, so that history can be read whether Prime is up, down or frozen."""
     from bus.database import Database
     from identities.errors import NotRunning
@@ -183,7 +183,7 @@ def database(home: Home) -> "Database":
     path = roots.database
     if not path.exists():
         raise NotRunning(f"no Zoo has run in {home.root} yet; start one with `zoo up`")
-    return Database(path, readonly=True)
+    return Database(path, readonly=True, follows=follows)
 
 
 def read_secret(what: str) -> str:

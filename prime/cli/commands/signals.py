@@ -51,7 +51,7 @@ def signals(
 
     if type and (type := type.lower()) not in TYPES:
         raise UsageError(f"{type!r} is no type of signal. {suggestion(type, TYPES)}")
-    log = SignalLog(database(home))
+    log = SignalLog(database(home, follows=follow))
     if dead:
         show_list(
             log.dead_letters(limit=limit), as_json, ["WHEN", "SOUL", "WHY", "SIGNAL"], _letter, "No dead letters."

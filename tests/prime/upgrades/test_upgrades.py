@@ -6,6 +6,8 @@ import pytest
 
 from bus.clock import Clock
 from bus.database import FORMAT, Database
+from bus.log import SignalLog
+from prime.dashboard.history import QUERIES, History
 from prime.settings.load import load
 from prime.setup import initialise
 from prime.zoo import Mode, Zoo
@@ -26,6 +28,30 @@ def test_a_stored_home_starts_with_nothing_lost(new_zoo, model, stored):
     new_zoo.call("start", soul="clerk")
     new_zoo.settle()
     assert [run["outcome"] for run in new_zoo.runs("clerk")] == ["ok"]
+
+
+@every_format
+def test_a_stored_home_is_read_and_left_unchanged_before_its_first_start(new_zoo, stored):
+    before = unpack(HERE / stored, new_zoo.home.root)
+    formats = query(new_zoo.roots.database, "SELECT * FROM formats")
+    assert before["replies"][0] in new_zoo.cli("runs").stdout
+    assert "tokens" in new_zoo.cli("digest").stdout
+    assert '"private": true' in new_zoo.cli("signals", "--json").stdout
+    for words in ("audit", "approvals", "lessons list", "caps", "nostr outbox"):
+        new_zoo.cli(*words.split())
+    arguments = {"soul": {"name": "scribe"}, "runs": {"soul": "scribe"}, "run": {"id": 1}}
+    for name in ("activity", "soul", "runs", "run", "signals", "audit", "caps", "approvals", "totals"):
+        with closing(History(new_zoo.roots, load(new_zoo.home))) as history:
+            assert QUERIES[name](history, **arguments.get(name, {}))
+    assert query(new_zoo.roots.database, "SELECT * FROM formats") == formats
+
+
+@every_format
+def test_a_reader_that_follows_an_older_home_sees_what_comes(new_zoo, stored):
+    unpack(HERE / stored, new_zoo.home.root)
+    followed = SignalLog(Database(new_zoo.roots.database, readonly=True, follows=True))
+    Database(new_zoo.roots.database).run("UPDATE signals SET thread = 'later'")
+    assert followed.search(thread="later")
 
 
 @every_format
