@@ -18,6 +18,7 @@ from identities.folder import Folder, Missing
 MASK = "[secret]"
 MAX_STORE_BYTES = 16 << 20
 _STORE, _STORE_KEY, _FORMAT = "secrets.enc", "secrets.key", b"zoo-secrets-1\n"
+_MADE = f"{_STORE}.made"  # An empty file, by which a lost store differs from one that never was.
 _SHORTEST_MASKED = 6  # Anything shorter would mangle ordinary words.
 _NSEC = r"nsec1[02-9ac-hj-np-z]{58}"
 _PARTIAL_NSEC = re.compile(r"(n|ns|nse|nsec|nsec1[02-9ac-hj-np-z]{0,57})\Z")
@@ -36,13 +37,19 @@ class SecretStore:
         try:
             sealed = self._private.read(_STORE, MAX_STORE_BYTES).removeprefix(_FORMAT)
         except Missing:
+            if self._private.exists(_MADE):
+                raise ZooError(
+                    f"{self._private.root / _STORE} is missing. Put it back, or run `zoo restore BACKUP --missing`. "
+                    "`zoo init --accept-loss` goes on without it."
+                ) from None
             return {}
         try:
             found: dict[str, str] = json.loads(self._cipher().decrypt(sealed[:12], sealed[12:], _FORMAT))
         except (InvalidTag, ValueError, Missing):
             raise ZooError(
                 f"{self._private.root / _STORE} does not open with {self._keys.root / _STORE_KEY}. "
-                "Restore both from a backup, or move the first away and enter the secrets again."
+                "Restore both from a backup, or move the first away, run `zoo init --accept-loss`, "
+                "and enter the secrets again."
             ) from None
         return found
 
@@ -66,6 +73,7 @@ class SecretStore:
             if len(stored := _FORMAT + nonce + sealed) > MAX_STORE_BYTES:
                 raise ZooError(f"all secrets together may have {MAX_STORE_BYTES >> 20} MiB; see `zoo secrets remove`")
             self._private.write(_STORE, stored)
+            self._private.write(_MADE, b"", sync=False)
 
     def _cipher(self) -> ChaCha20Poly1305:
         return ChaCha20Poly1305(bytes.fromhex(self._keys.read_text(_STORE_KEY, 256)))

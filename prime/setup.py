@@ -75,17 +75,16 @@ def write_first_settings(home: Home, say: Callable[[str], None], media: Path = Q
 
 
 def accept_loss(home: Home, say: Callable[[str], None], media: Path = QUBES_MEDIA) -> None:
-    """Let the next `initialise` make anew whichever of the settings, the database and Prime's key is lost."""
+    """Let the next `initialise` make anew the settings, or any other vital file, that the home has lost."""
     try:
         write_first_settings(home, say, media)
     except SettingsLost:
         _write_template(home, say, media)
         say("The settings are the defaults again. See `zoo caps` for what each soul now holds.")
     roots = load(home).paths.under(home)
-    try:
-        losses.require_whole(roots)
-    except losses.Lost:
-        say(f"Going on without what was lost. What was left of it is in {losses.set_aside(roots)}.")
+    if lost := losses.find(roots):
+        names = ", ".join(file.name for file in lost)
+        say(f"Going on without {names}. What was left is in {losses.set_aside(roots, lost)}.")
 
 
 def _write_template(home: Home, say: Callable[[str], None], media: Path) -> None:
@@ -110,6 +109,7 @@ def initialise(
         disks.require(home, roots)
     losses.require_whole(roots)
     _make_folders(roots, away)
+    losses.remember(roots)
     _make_keys(roots, settings, say)
     for soul in settings.fleet:
         furnish(roots, soul)

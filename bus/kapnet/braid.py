@@ -62,7 +62,10 @@ class Braid:
         if self._db.value("SELECT 1 FROM items WHERE id = ?", item.id):
             return "known"
         if self._db.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size") >= MAX_BYTES:
-            advice = "to start a new one, stop each Zoo that shares it and move its private/braid.db* away"
+            advice = (
+                "to start a new one, stop each Zoo that shares it, move its private/braid.db* away, "
+                "and run `zoo init --accept-loss`"
+            )
             raise ZooError(f"the braid is full at {MAX_BYTES >> 20:,} MiB; {advice}")
         with self._db.transaction():
             if not self._place(item):

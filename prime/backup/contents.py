@@ -34,7 +34,7 @@ _REBUILT_BY_HERMES = re.compile(r"private/souls/[^/]+/(config\.yaml|logs|image_c
 DATED = re.compile(r"zoo-(?P<zoo>[0-9a-f]{8})-\d{8}T\d{6}Z\.tar\.gz\.age")  # A backup's name in a folder.
 _SECRET = re.compile(rf"(kapnet|{TOOLS})/|private/(?!souls/[^/]+/)|(.*/)?\.|.*(\.key|\.pem|\.enc|auth\.json)\Z")
 _VITAL = re.compile(
-    r"zoo\.toml|kapnet(/(keys|secrets\.key|identities.*))?|private(/(zoo\.db|prime\.key|secrets\.enc))?"
+    r"zoo\.toml|kapnet(/(keys|secrets\.key|identities.*))?|private(/(zoo\.db|braid\.db|prime\.key|secrets\.enc))?"
 )
 
 

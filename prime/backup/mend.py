@@ -1,4 +1,4 @@
-"""Puts a home's lost settings, keys or database back from a backup, and leaves every other file as it is."""
+"""Puts a home's lost settings, keys, secrets or databases back from a backup, and leaves every other file as it is."""
 
 import os
 import shutil
@@ -40,9 +40,10 @@ def mend(home: Home, source: Source) -> list[str]:
         lacks_kapnet = not any(roots.kapnet.glob("*"))  # Else retired keys may have been deleted on purpose.
         names = [name for name in names if is_vital(name) or (lacks_kapnet and name.startswith("kapnet/"))]
         names = [name for name in names if losses.is_gone(_place(roots, name))]
+        if databases := [_place(roots, name) for name in names if name.endswith(".db")]:
+            losses.set_aside(roots, databases)
         if DATABASE in names:
             pause(backup)
-            losses.set_aside(roots)
             names = [_CHECKPOINT] * (backup.root / _CHECKPOINT).exists() + names
         for name in names:
             _copy(backup.root / name, _place(roots, name))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from identities.errors import UsageError, ZooError
 from identities.folder import Folder
-from identities.keystore import KeyStore
+from identities.keystore import OPERATIONAL, KeyStore
 from identities.secrets import Mask
 from identities.text import counted, decode
 from prime import disks, losses
@@ -131,14 +131,23 @@ class Backups:
             with locks.turn(self._home.run / "backup.lock"):
                 optional = () if self._choices["reference"] is True else ("shared_ro",)
                 disks.require(self._home, self._roots, ignoring=optional)
-                losses.require_whole(self._roots)
-                if not self._private.exists("prime.key"):
-                    raise UsageError(f"there is no Zoo in {self._home.root} to back up; `zoo init` makes one")
+                self._require_whole()
                 for left in self._home.run.glob(f"{COPY_PREFIX}*"):  # By a backup that was killed.
                     left.unlink()
                 yield hashlib.sha256(prime_key(self._roots).npub.encode()).hexdigest()[:8]
         except OSError as error:
             raise ZooError(error.strerror or str(error)) from None
+
+    def _require_whole(self) -> None:
+        """A backup that lacks a vital file must not take the place of one that has it."""
+        losses.require_whole(self._roots)
+        if not self._private.exists("prime.key"):
+            raise UsageError(f"there is no Zoo in {self._home.root} to back up; `zoo init` makes one")
+        keys = KeyStore(self._roots.kapnet)
+        for identity in {OPERATIONAL, *(soul.identity for soul in self._souls.values() if soul.enabled)}:
+            if not keys.load(identity):
+                keys.require_new(identity)
+        losses.remember(self._roots)
 
     def _plaintext_rule(self) -> mirror.MayShow:
         """Text that the operator allows, unless it lies among secrets or holds one."""

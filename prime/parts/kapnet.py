@@ -16,6 +16,7 @@ from identities.folder import Folder
 from identities.keys import Key
 from identities.keystore import OPERATIONAL
 from identities.waits import nth
+from prime import losses
 from prime.part import Part, bus_operation, control
 from prime.settings.sections.kapnet import KapnetSettings
 from prime.supervision.rpc import Process
@@ -24,7 +25,7 @@ from prime.tasks import first
 if TYPE_CHECKING:
     from prime.zoo import Zoo
 
-PROGRAM, SOCKET, DATABASE = "kapnetd", "kapnet.sock", "braid.db"
+PROGRAM, SOCKET = "kapnetd", "kapnet.sock"
 START_SECONDS = 60
 RESTART_SECONDS = (0, 1, 5, 30, 60)
 
@@ -143,7 +144,8 @@ class Kapnet(Part):
             if left_by_last_prime:
                 return Process(left_by_last_prime)
             raise ZooError(f"another daemon is live on {socket} and is left alone; to use it, set kapnet.socket to it")
-        places = {"socket": str(socket), "database": str(self.zoo.roots.private / DATABASE)}
+        losses.require_whole(self.zoo.roots)
+        places = {"socket": str(socket), "database": str(self.zoo.roots.private / losses.BRAID)}
         Folder(self.zoo.home.run, 0o600).write(f"{PROGRAM}.json", json.dumps(places).encode(), sync=False)
         supervisord.declare({PROGRAM: f"bus.kapnet.daemon {PROGRAM}.json"})
         process, give_up = await supervisord.start(PROGRAM), self.zoo.clock.steady() + START_SECONDS
@@ -152,4 +154,5 @@ class Kapnet(Part):
                 process.kill()
                 raise ZooError(f"kapnetd cannot be started; see {self.zoo.roots.logs / PROGRAM}.log")
             await asyncio.sleep(0.02)
+        losses.remember(self.zoo.roots)
         return process

@@ -63,6 +63,43 @@ def test_a_lost_file_stops_all_that_would_hide_it_until_it_is_restored(used, nam
     used.cli("audit", "--verify")
 
 
+@pytest.mark.parametrize("name", ["private/secrets.enc", "kapnet/secrets.key", "private/braid.db"])
+def test_lost_secrets_or_a_lost_braid_come_back_from_git_or_are_given_up(used, tmp_path, name):
+    def held():
+        return used.roots.secret_store().read(), [txxm["data"] for txxm in used.up().call("kapnet_query")]
+
+    used.cli("secrets", "set", "first", input="of-no-value")
+    used.up().call("kapnet_submit", type="note", data={"text": "In the braid."})
+    before = held()
+    subprocess.run(["git", "init", "-q", "--bare", remote := tmp_path / "remote.git"], check=True)
+    used.cli("backup", "--git", remote)
+    used.down()
+    (used.home.root / name).unlink()
+    for words in ("up", "backup", "doctor", "status"):
+        done = used.cli(*words.split(), status=None)
+        assert done.returncode and f"{name} is missing" in " ".join((done.stdout + done.stderr).split()), words
+    assert f"Put back {name}." in used.cli("restore", remote, *used.restoring[2:], "--missing").stdout
+    assert held() == before
+    used.down()
+    (used.home.root / name).unlink()
+    used.cli("init", "--accept-loss")
+    assert held() == ((before[0], []) if "braid" in name else ({}, before[1]))
+    used.cli("audit", "--verify")
+
+
+def test_a_new_secret_does_not_hide_that_the_others_are_lost(new_zoo):
+    new_zoo.cli("init")
+    new_zoo.cli("secrets", "set", "first", input="of-no-value")
+    (new_zoo.roots.private / losses.SECRETS).unlink()
+    assert "--accept-loss" in new_zoo.cli("secrets", "set", "second", input="of-no-value", status=1).stderr
+
+
+def test_no_backup_is_taken_without_a_souls_key(used):
+    shutil.rmtree(used.roots.kapnet / "identities/ambassador")
+    assert "zoo keys rotate" in used.cli("backup", status=1).stderr
+    assert list(used.home.root.glob("backups/*")) == [used.backup]
+
+
 def test_a_database_that_is_deleted_under_the_zoo_stops_it_and_is_rescued(used):
     used.up().send("store_update", text="After the backup.")
     for file in used.roots.private.glob("zoo.db*"):
