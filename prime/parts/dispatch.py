@@ -227,7 +227,8 @@ class Dispatch(Part):
         summary = {"run": run.id, "outcome": outcome}
         if delivery.cause.type == "request":
             text = result.reply if outcome in FINISHED else f"{outcome}: {result.error}"
-            post.respond(run.soul, delivery.cause, {"text": text} | summary)
+            cause = {"error": one_line(result.error or "", 600)} if outcome == "partial" else {}
+            post.respond(run.soul, delivery.cause, {"text": text} | summary | cause)
         if delivery.kind != "notice":
             post.report_done(run.soul, delivery.cause, summary)
 

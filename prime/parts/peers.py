@@ -121,8 +121,8 @@ def _as_run(request: Signal, untrusted: dict[str, Any], text: str) -> dict[str, 
     result = (
         {"reply": text, "error": None} if outcome == "ok" else {"reply": "", "error": text.partition(": ")[2] or text}
     )
-    if outcome == "partial":  # Such a reply ends with the cause.
-        result = {"reply": text, "error": text.rpartition("\n")[2]}
+    if outcome == "partial":
+        result = {"reply": text, "error": str(untrusted.get("error", "the peer named no cause"))}
     if not isinstance(id, int):
         raise ZooError(f"{request.to}: {result['error'] or text}")
     facts = {"id": id, "soul": request.to, "trigger": "operator", "signal": request.id, "thread": request.thread}

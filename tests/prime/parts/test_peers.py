@@ -32,9 +32,13 @@ CLERK = """
         if "bounce" in work.request:
             here, there = work.request["bounce"]
             work.send("request", there, duty=True, bounce=[there, here])
+        if "trouble" in work.request:
+            work.partly_failed(work.request["trouble"])
         return "Done."
 
     def on_request(work, signal):
+        if to := signal["data"]["text"].partition("Tell ")[2]:
+            work.send("store_update", to, text="A private aside.")
         return f"{signal['from']} said {signal['data']['text']}"
 
     def on_response(work, signal):
@@ -124,6 +128,23 @@ def test_a_souls_request_crosses_with_its_signature_and_is_answered(ant, bee):
     event = sdk.Event.from_json(json.dumps(there["event"]))
     assert event.verify() and event.author().to_bech32() == ant.soul("clerk")["npub"]
     assert response(ant, there["id"])["thread"] == there["thread"]
+
+
+def test_a_notice_from_a_private_conversation_stays_private_at_the_peer(ant, bee):
+    def copies():
+        return "".join(file.read_text() for file in (bee.shared / "inbox/clerk").glob("*.json"))
+
+    ant.send("request", to="clerk", text="Tell clerk@bee")
+    until(lambda: "A private aside." in str(bee.signals(type="store_update")))
+    ant.send("store_update", to="clerk@bee", text="A public notice.")
+    until(lambda: "A public notice." in copies())
+    assert "A private aside." not in copies()
+
+
+def test_a_duty_that_partly_failed_at_a_peer_is_partial_here(ant, bee):
+    data = json.dumps({"trouble": "The feed\nis down."})
+    run = json.loads(ant.cli("run", "clerk@bee", "--data", data, "--json", status=1).stdout)
+    assert run["outcome"] == "partial" and run["reply"].startswith("Done.") and "The feed is down" in run["error"]
 
 
 def test_a_peer_has_only_its_grant(ant, bee):
