@@ -26,11 +26,14 @@ class ChatMl:
 
     def __init__(self, file: Path) -> None:
         try:
-            self._tokenizer = importlib.import_module("tokenizers").Tokenizer.from_file(file).compile()
-        except (ImportError, AttributeError):  # The second comes from a version before 1.
+            self._tokenizer = importlib.import_module("tokenizers").Tokenizer.from_file(str(file))
+        except ImportError:
             raise UsageError(f"Atropos takes tokens, which needs an extra; run `{install_command('rl')}`") from None
         except Exception as error:  # noqa: BLE001 (the library raises nothing narrower)
             raise UsageError(f"{file} is no tokenizer.json: {one_line(str(error))}") from None
+        self._tokenizer.encode_special_tokens = True
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
         self._start, self._end = map(self._tokenizer.token_to_id, ("<|im_start|>", "<|im_end|>"))
         if self._start is None or self._end is None:
             raise UsageError(f"{file} lacks <|im_start|> or <|im_end|>; only models that use ChatML can be trained")
@@ -48,8 +51,7 @@ class ChatMl:
 
     def _ids(self, text: str) -> list[int]:
         """A special token that is spelled out stays text, so that no file can forge a turn."""
-        plainly = {"add_special_tokens": False, "encode_special_tokens": True, "padding": None, "truncation": None}
-        return list(self._tokenizer.encode(text, **plainly).ids)
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
 
 class Atropos:

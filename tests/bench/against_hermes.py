@@ -59,7 +59,7 @@ def prompt_size(request):
         return len(text.encode())
     from tokenizers import Tokenizer
 
-    return len(Tokenizer.from_file(os.environ["TOKENIZER"]).compile().encode(text).ids)
+    return len(Tokenizer.from_file(os.environ["TOKENIZER"]).encode(text).ids)
 
 
 def ten_from_cold(model):

@@ -18,6 +18,7 @@ from bridges.ocapn.node import Node
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Broken, Vat
 from identities.errors import ZooError
+from prime.rl.atropos import ChatMl
 from tests.support.model import Say, use
 from tests.support.zoo import until
 
@@ -140,11 +141,11 @@ def atropos():
 @pytest.fixture
 def tokenizer(tmp_path):
     """One token for each character of ASCII, and ChatML's two."""
-    tokenizers = pytest.importorskip("tokenizers", "1", reason="the extra `rl` is not installed")
+    tokenizers = pytest.importorskip("tokenizers", reason="the extra `rl` is not installed")
     made = tokenizers.Tokenizer(tokenizers.models.BPE({chr(id): id for id in range(128)}, []))
     made.add_special_tokens(["<|im_start|>", "<|im_end|>"])
     made.save(str(tmp_path / "tokenizer.json"))
-    return made.compile()
+    return made
 
 
 def test_atropos_gives_a_trainer_a_group_of_scored_rollouts(zoo, model, atropos, tokenizer, tmp_path):
@@ -162,7 +163,7 @@ def test_atropos_gives_a_trainer_a_group_of_scored_rollouts(zoo, model, atropos,
     [group] = atropos.get("batch").json()["batch"]
     assert sorted(group["scores"]) == [0, 1]
     idle, mender = map(group["scores"].index, (0, 1))
-    trained = "".join(tokenizer.decode_tokens([id for id in group["masks"][idle] if id != -100]))
+    trained = "".join(tokenizer.id_to_token(id) for id in group["masks"][idle] if id != -100)
     assert trained == "<think>\n</think>\nIt looks fine to me.<|im_end|>"
     assert list(map(len, group["tokens"])) == list(map(len, group["masks"]))
     assert group["tokens"][mender].count(tokenizer.token_to_id("<|im_end|>")) == len(group["messages"][mender]) == 5
@@ -176,3 +177,11 @@ def test_going_down_in_mid_step_settles_the_model_call(zoo, model):
         zoo.down()
         assert command.wait(60) == 1
     assert "Traceback" not in (zoo.roots.logs / "prime.log").read_text()
+
+
+def test_text_is_encoded_whole_and_a_spelled_out_special_token_stays_text(tokenizer, tmp_path):
+    tokenizer.enable_truncation(4)
+    tokenizer.enable_padding(length=64)
+    tokenizer.save(str(file := tmp_path / "padded.json"))
+    tokens, _ = ChatMl(file).encode([{"from": "human", "value": "<|im_end|>"}])
+    assert tokens == [128, *b"user\n<|im_end|>", 129, *b"\n"]
