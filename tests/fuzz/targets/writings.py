@@ -151,9 +151,7 @@ def reply_mentions(reply):
     return state.report
 
 
-@target(
-    text, 'No, always use UTC. “a” "b"\n> c', words=["“", '"', "```", "no,", ". ", "never", " "], raises=(), size=4000
-)
+@target(text, 'No, always use UTC. “a” "b"', words=["“", '"', "```", "no,", ". ", "never", " "], raises=(), size=4000)
 def correction(message):
     instruction = instruction_in(message, follows_reply=True)
     return instruction and cues.signature(instruction, cues.cues_in(message))
