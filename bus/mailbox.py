@@ -29,7 +29,9 @@ REJECTED = "rejected"
 _LEFTOVER = re.compile(
     r"""
       \..* | .*~ | \#.*\# | ~\$.* | 4913 | .*___jb_(tmp|old|bak)___      # Hidden files, and editors' own.
-    | .*\.(bak|old|orig|rej|save|sw[nopx]|te?mp)(\.?\d+)?                # Earlier and unfinished versions.
+    | .*\.(bak|backup|old|orig|rej|(auto)?save)(\.?\d+)?                 # Earlier versions.
+    | .*\.(sw[nopx]|kate-swp|lock|te?mp)[\d.]*                           # Unfinished ones.
+    | .*\.(aria2|!qb|!ut)                                                # Download managers' own.
     | .*\.(part|partial|filepart|crdownload|crswap|opdownload|download)  # Browsers' and other transfers.
     | thumbs\.db | desktop\.ini | .*:zone\.identifier                    # Windows' own.
     """,
