@@ -75,7 +75,7 @@ class Work:
         With no model this returns None, and the run says what was skipped. With a failing one it also partly fails.
         """
         if not self.has_model:
-            self.notes.append("The model's part was skipped: no model is set.")
+            self.notes.append(f"The model's part was skipped: {self._why_no_model}.")
             return None
         try:
             turn = self.new_turn(f"{task} {material[:MAX_TOPIC_CHARS]}", alone=True)

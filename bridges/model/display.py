@@ -26,6 +26,7 @@ class Display:
         """Start a try. What an earlier one showed cannot be taken back, so a blank line sets this one apart."""
         self.stop()
         self._text, self._hold_seconds, self._held_until = "", hold_seconds, 0.0
+        self._pieces: list[str] = []
         self._is_flowing, self._stream, self._gap = False, self._mask.stream(), RESTART * self._has_shown
 
     def add(self, piece: str) -> None:
@@ -33,6 +34,7 @@ class Display:
             self._emit(self._stream.feed(piece))
             return
         self._text += piece
+        self._pieces.append(piece)
         reasoning, answer = thinking.split(self._text) if ">" in self._text[-len(piece) - 16 :] else ("", "")
         if (reasoning or thinking.is_opened(self._text)) and answer:
             self._flow(answer)
@@ -43,7 +45,7 @@ class Display:
 
     def finish(self) -> None:
         if not self._is_flowing:
-            self._flow(thinking.split(self._text)[1])
+            self._release()
         self._emit(self._stream.flush())
 
     def stop(self) -> None:
@@ -65,7 +67,8 @@ class Display:
     def _flow(self, answer: str) -> None:
         self.stop()
         self._is_flowing = True
-        self._emit(self._stream.feed(answer))
+        for piece in self._pieces if answer == self._text else [answer]:
+            self._emit(self._stream.feed(piece))
 
     def _emit(self, text: str) -> None:
         if text:

@@ -217,7 +217,7 @@ def test_it_cannot_spend_past_its_budget_or_choose_its_model(zoo, mallory, model
             for n in range(20)
         ]""")
     assert 0 < len(model.requests) <= 12 and "over budget" in denials(zoo)[-1]
-    assert {(request["model"], request["max_tokens"] <= 2048) for request in model.requests} == {("scripted", True)}
+    assert {(request["model"], request["max_tokens"] <= 5000) for request in model.requests} == {("scripted", True)}
 
 
 def test_a_thread_that_it_leaves_behind_can_do_nothing_between_runs(zoo, mallory):

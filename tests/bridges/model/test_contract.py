@@ -7,6 +7,7 @@ from itertools import pairwise
 import pytest
 
 from tests.support.providers import PROVIDERS, Call, Fault, Provider, Say, Usage
+from tests.support.providers.sign_in import ISSUERS
 from tests.support.zoo import until
 
 PIXEL = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -25,7 +26,7 @@ DUTY = """
 """
 HELLO = {"role": "user", "content": "Hello."}
 SAYS = {
-    "bad_key": "zoo model set --key-stdin",
+    "bad_key": "zoo model login",
     "no_credit": "no credit",
     "moderation": "moderation",
     "unknown_model": "model.name",
@@ -76,16 +77,22 @@ def provider(request, zoo):
         zoo.add_soul("clerk", DUTY, CAPS).configure({"budget.daily_cost": 1e6, "model.retry_seconds": 3})
         (zoo.shared / "wiki/a.md").write_text("apples")
         (zoo.shared / "wiki/b.md").write_text("beans")
-        named = ["--provider", server.hermes_id] if server.hermes_id else []
-        named += ["--api", "chat"] if server.name == "openai-chat" else []
-        keyed = ["--key-stdin"] if server.key else []
-        zoo.cli("model", "set", *named, "--url", server.url, "--name", server.model, *keyed, input=server.key or "")
+        named, key = ["--url", server.url, "--name", server.model], server.key
+        if server.name in ISSUERS:
+            issuer = ISSUERS[server.name](server, server)
+            zoo.cli("model", "login", server.name, *named, "--sign-in-url", issuer.url)
+        else:
+            named += ["--provider", server.hermes_id] if server.hermes_id else []
+            named += ["--api", "chat"] if server.name == "openai-chat" else []
+            zoo.cli("model", "set", *named, *["--key-stdin"] * bool(key), input=key or "")
         yield server
 
 
 @pytest.fixture
 def server(provider, zoo):
+    key, routes = provider.key, provider.routes
     provider.reset()
+    provider.key, provider.routes = key, routes
     zoo.call("reload_settings")
     return provider
 

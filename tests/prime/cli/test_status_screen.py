@@ -5,13 +5,19 @@ from prime.cli.status_screen import render
 
 
 def soul(name, state="asleep", size=0):
-    counts = dict.fromkeys(("pid", "queued", "restarts", "tokens_today", "last_run", "next_run"), size)
+    counts = dict.fromkeys(("pid", "queued", "restarts", "tokens_today", "cost_today", "last_run", "next_run"), size)
     return {"name": name, "tier": 3, "state": state, "last_outcome": "ok"} | counts
 
 
 def status(souls, alerts=()):
     alerts = [{"text": text, "fault": text.startswith("FAULT")} for text in alerts]
-    spending = {"tokens_today": 10**9, "daily_tokens": 10**10, "cost_today": 1234.5, "model": "m" * 200}
+    spending = {
+        "tokens_today": 10**9,
+        "daily_tokens": 10**10,
+        "cost_today": 1234.5,
+        "daily_cost": 5000,
+        "model": "m" * 200,
+    }
     flags = {"running": True, "healthy": False, "paused": True, "sandbox": "enforced", "approvals": 3}
     return flags | spending | {"souls": souls, "alerts": alerts}
 
