@@ -98,7 +98,7 @@ def test_approvals_and_alerts_come_by_chat(zoo, model, telegram):
     zoo.add_soul("crier", "def run(work):\n    work.alert('smoke', 'There is smoke.')").run("crier")
     assert "blocked by the user" in until(lambda: zoo.alerts().get("gateway:telegram:send"))
     telegram.is_refusing = False
-    until(lambda: "Alert: There is smoke." in telegram.told(ME))
+    until(lambda: "Alert: crier: There is smoke." in telegram.told(ME))
 
 
 def test_the_token_is_in_no_file_and_the_adapter_sees_no_home(zoo, telegram):
