@@ -7,9 +7,10 @@ on_signals(work, signals)   a batch of anything else
 """
 
 from datetime import datetime, timedelta, timezone
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from identities.errors import ZooError
+from identities.errors import Denied, ZooError
 from identities.text import cut
 from souls.context import MAX_BYTES, Conversation, Message, Room, size
 from souls.powers import Powers
@@ -91,6 +92,16 @@ class Work:
             self.partly_failed(f"The model's part was skipped: {error}")
             return None
         return turn.reply
+
+    @cached_property
+    def _why_no_model(self) -> str:
+        """Says why. A soul that lacks the grant makes one call all the same, so that the audit log has the refusal."""
+        try:
+            if not self.holds("model_complete"):
+                self.call("model_complete")
+        except Denied as refusal:
+            return str(refusal)
+        return "no model is set"
 
     def converse(self, signal: dict[str, Any], guidance: str = "") -> str:
         """Let the model deal with a signal, with the soul's tools, in the conversation of its thread."""
