@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Any, cast
 
@@ -20,6 +19,7 @@ from prime.part import Part
 from prime.parts.keyring import Keyring
 from prime.parts.subscriptions import Subscriptions
 from prime.settings.sections.learning import Learning
+from prime.tasks import Bell
 
 if TYPE_CHECKING:
     from prime.zoo import Zoo
@@ -33,6 +33,7 @@ class Models(Part):
         super().__init__(zoo)
         self.spending = Spending(zoo.db, self._today, self._limits, self._alert)
         self._endpoints: dict[str, tuple[date, list[Endpoint]]] = {}  # By soul. Prices change by the day.
+        self._reloaded = Bell()
         self._looking_up = asyncio.Lock()
 
     def supplies(self) -> Mapping[str, object]:
@@ -113,14 +114,22 @@ class Models(Part):
 
     def reload(self) -> None:
         self.forget()
+        self._reloaded.ring()
         for kind in ("budget", "fallback", "window"):  # The next call raises it again.
             self.zoo.alerts.replace(f"{kind}:", {})
 
     async def serve(self) -> None:
-        """Look the models up while the souls wake, so that no first turn waits for it."""
-        for soul in list(self.zoo.settings.fleet):
-            with suppress(ZooError, KeyError):  # Its first turn will say why.
-                await self.endpoints(soul)
+        """Look each model up ahead of its first turn, and raise an alert for one that cannot be."""
+        while True:
+            faults = {}
+            for soul in list(self.zoo.settings.fleet):
+                try:
+                    if soul in self.zoo.settings.fleet and self.zoo.settings.model_for(soul).is_set:
+                        await self.endpoints(soul)
+                except ZooError as error:
+                    faults["setting"] = f"{soul} has no model to call: {error}"
+            self.zoo.alerts.replace("model:", faults)
+            await self._reloaded.wait()
 
     async def prune(self, before: float) -> None:
         self.spending.prune()

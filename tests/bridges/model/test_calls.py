@@ -8,6 +8,7 @@ import pytest
 from tests.support import model as scripted
 from tests.support.providers import Call, Fault, Provider, Say, use
 from tests.support.proxies import HttpProxy, SocksProxy
+from tests.support.zoo import until
 
 PAD = "The parties agree to the terms set out here. "
 
@@ -228,3 +229,9 @@ def test_a_provider_alone_gives_the_url_and_a_new_model_keeps_no_price_of_the_la
     assert not {"provider", "input_price"} & {
         line.split(" ")[0] for line in new_zoo.home.settings_file.read_text().split("\n")
     }
+
+
+def test_a_misspelt_provider_in_the_settings_raises_an_alert(zoo):
+    with zoo.configured({"model.provider": "antropic"}):
+        assert "Did you mean 'anthropic'" in until(lambda: zoo.alerts().get("model:setting"))
+    until(lambda: "model:setting" not in zoo.alerts())
