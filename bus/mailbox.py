@@ -33,6 +33,9 @@ _LEFTOVER = re.compile(
     | .*\.(sw[nopx]|kate-swp|lock|te?mp)[\d.]*                           # Unfinished ones.
     | .*\.(aria2|!qb|!ut)                                                # Download managers' own.
     | .*\.(part|partial|filepart|crdownload|crswap|opdownload|download)  # Browsers' and other transfers.
+    | .*\.sync-conflict-\d{8}-\d{6}.* | ~syncthing~.*                    # Syncthing's conflict copies, and its own.
+    | .*\(.{0,80}conflicted\ copy.*\).*                                  # Dropbox's and Nextcloud's conflict copies.
+    | (?-i:sed[A-Za-z0-9]{6})                                # What `sed -i` writes before it renames.
     | thumbs\.db | desktop\.ini | .*:zone\.identifier                    # Windows' own.
     """,
     re.VERBOSE | re.IGNORECASE | re.DOTALL,

@@ -51,8 +51,11 @@ def test_a_file_that_does_not_parse_is_rejected_only_once_it_has_rested(desk):
 def test_what_editors_and_browsers_leave_is_neither_run_nor_removed(desk):
     left = """job.json.bak JOB.JSON.BAK #job.json# job.json.crdownload job.json~ .#job.json job.json.save.1
     job.orig job.json.part job.json.download job.json.crswap job.json___jb_tmp___ ~$job.json 4913 Thumbs.db
-    job.json.backup job.json.autosave job.json.kate-swp job.json.tmp.12.345 job.json.aria2 job.json.!qB""".split()
-    real = ["job.json", "#7.json", "backup", "old", "job.bak.json", "49130"]
+    job.json.backup job.json.autosave job.json.kate-swp job.json.tmp.12.345 job.json.aria2 job.json.!qB
+    job.sync-conflict-20260131-120000-ABCDEF7.json job.sync-conflict-20260131-120000-ABCDEF7 ~syncthing~job.json
+    sedA1b2C3 sedqwxzkv""".split()
+    left += ["job (conflicted copy 2026-01-31 120000).json", "job (laptop's conflicted copy 2026-01-31).json"]
+    real = ["job.json", "#7.json", "backup", "old", "job.bak.json", "49130", "sediments.json", "sync-conflict.json"]
     for number, name in enumerate(real + left):
         (desk.inbox / name).write_text(f'{{"signal": "alert", "id": "n{number}"}}')
     assert not desk.some_wait()
