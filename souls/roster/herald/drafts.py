@@ -9,10 +9,12 @@ from souls.work import Work
 
 DRAFTS = "wiki/drafts"
 WAITING, DONE, REFUSED = f"{DRAFTS}/waiting", f"{DRAFTS}/done", f"{DRAFTS}/refused"
+LEDGER = f"{DRAFTS}/drafted.txt"
 NOTE = 1
 MOST_WAITING = 10_000
 MOST_DONE = 200
-MOST_REMEMBERED = 3000
+MOST_REMEMBERED = 150_000  # More than the pages that a duty sees, and few enough for one file.
+MOST_IN_MEMORY = 3000  # The newest are in the duty's memory too, which outlasts a cleared folder.
 _NAME = re.compile(r"([0-9a-f]{12})-kind(\d{1,5})\.txt")
 
 
@@ -20,16 +22,24 @@ class Drafts:
     def __init__(self, work: Work) -> None:
         self._work = work
         self._waiting, self._done = self._in(WAITING), self._in(DONE)
+        self._saved = self._read_ledger()
+        self._drafted = dict.fromkeys([*self._saved, *work.memory.get("drafted", [])])
 
     def knows(self, key: str) -> bool:
-        return key in self._waiting or key in self._done or key in self._work.memory.get("drafted", [])
+        return key in self._waiting or key in self._done or key in self._drafted
+
+    def keep(self, key: str) -> None:
+        """Makes a key the last to be forgotten, as that of a page which is still marked must be."""
+        if key in self._drafted:
+            self._drafted[key] = self._drafted.pop(key)
 
     def forget(self, key: str) -> None:
         for files in (self._waiting, self._done):
             if key in files:
                 self._work.call("file_remove", path=files.pop(key))
         self._remove_source(key)
-        self._work.memory["drafted"] = [other for other in self._work.memory.get("drafted", []) if other != key]
+        self._drafted.pop(key, None)
+        self._save_ledger()
 
     def count_waiting(self) -> int:
         return len(self._waiting)
@@ -75,10 +85,23 @@ class Drafts:
                 self._done[key] = self._move(key, DONE)
                 if source:
                     work.call("file_remove", path=_source_file(key))
-        work.memory["drafted"] = list(dict.fromkeys([*work.memory.get("drafted", []), *self._done]))[-MOST_REMEMBERED:]
+        self._drafted |= dict.fromkeys(self._done)
+        self._save_ledger()
         if len(self._done) > MOST_DONE:
             keep_newest(work, DONE, MOST_DONE, _NAME.pattern)
         return lines
+
+    def _read_ledger(self) -> list[str]:
+        text = read(self._work, LEDGER)
+        if text is None and any(file["path"] == LEDGER for file in walk(self._work, DRAFTS)):
+            raise ZooError(f"{LEDGER} cannot be read. Restore it, or remove it and have older pages drafted again")
+        return (text or "").split()
+
+    def _save_ledger(self) -> None:
+        keys = list(self._drafted)[-MOST_REMEMBERED:]
+        if keys != self._saved:
+            write(self._work, LEDGER, "".join(f"{key}\n" for key in keys))
+        self._saved, self._work.memory["drafted"] = keys, keys[-MOST_IN_MEMORY:]
 
     def _move(self, key: str, folder: str) -> str:
         path = self._waiting.pop(key)

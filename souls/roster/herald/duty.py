@@ -33,6 +33,8 @@ def run(work: Work) -> str:
             drafts.add(key, _post(work, path, body), source=path)
             new += 1
             lines.append(f"Drafted {path}.")
+        elif body:
+            drafts.keep(key)
         elif text is not None and body is None and drafts.knows(key):  # Marking it again drafts it again.
             drafts.forget(key)
     if left:

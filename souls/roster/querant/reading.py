@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urljoin, urlsplit
+from xml.sax import SAXException
 
 from bridges.web.fetch import MAX_BODY_BYTES
 from bridges.web.page import reduce_html
@@ -27,18 +28,25 @@ PARSE_SECONDS = 60
 MOST_EXPANDED = 16 << 20  # Characters.
 _ENTITY = re.compile(rb"<!ENTITY[^>]*")
 _LONG_BLANK = re.compile(rb"(?<!\s)\s{200,}")
+_ENTRY_START = re.compile(rb"<(?:\w+:)?(?:item|entry)[\s>]", re.IGNORECASE)
+_ENTRY_END = re.compile(rb"</(?:\w+:)?(?:item|entry)\s*>", re.IGNORECASE)
+_FEED_END = re.compile(rb"</(?:\w+:)?(?:rss|feed|rdf)\s*>", re.IGNORECASE)
+_NOT_ASCII = bytes(range(128, 256))
 
 
 def read_feed(work: Work, url: str) -> str:
+    """Stores a feed's new entries. A damaged feed raises an error, once its whole entries are stored."""
     fetched = work.call("web_download", url=url)
     body = b64decode(fetched["base64"])
     # A cut may fall inside a character, and feedparser would then take the whole feed for another encoding.
-    feed = _parse(body.rpartition(b"<")[0] if fetched["cut"] else body, fetched["content_type"])
+    feed = _parse(body.rstrip(_NOT_ASCII), fetched["content_type"])
     if not feed.get("version"):
         raise ZooError(f"it is no RSS or Atom feed; a plain page belongs in souls.{work.name}.options.pages")
     ledger = f"{RESEARCH}/seen/{fingerprint(url)}.txt"
     seen = dict.fromkeys((read(work, ledger) or "").split())
-    entries = {_key(url, entry): entry for entry in feed.entries[:MOST_SEEN]}
+    damage = _damage(feed, is_cut=fetched["cut"])
+    # An entry that the damage has emptied is not marked as seen, so it is read once the feed is mended.
+    entries = {_key(url, entry): entry for entry in feed.entries[:MOST_SEEN] if not damage or _has_words(entry)}
     new = [key for key in entries if key not in seen]
     waiting = f"{WAITING}/{fingerprint(url)}"
     earlier = sorted(walk(work, waiting), key=lambda file: file["modified_ns"])
@@ -53,11 +61,14 @@ def read_feed(work: Work, url: str) -> str:
     if new:  # What the feed still carries is forgotten last.
         kept = [*(key for key in seen if key not in entries), *(key for key in entries if key in seen), *new]
         write(work, ledger, "".join(f"{key}\n" for key in kept[-MOST_SEEN:]))
-    cut = f"; the feed was cut at the size limit of {MAX_BODY_BYTES:,} bytes" if fetched["cut"] else ""
+    said = f"{len(new)} new of {len(entries)}"
     if len(feed.entries) > MOST_SEEN:
-        cut += f"; only its first {MOST_SEEN:,} entries were read"
-    left = len(earlier) + len(new) - room
-    return f"{len(new)} new of {len(entries)}{cut}" + (f"; kept for later runs: {left:,}" if left > 0 else "")
+        said += f"; only its first {MOST_SEEN:,} entries were read"
+    if (left := len(earlier) + len(new) - room) > 0:
+        said += f"; kept for later runs: {left:,}"
+    if damage:
+        raise ZooError(f"{said}; {damage}, so entries may be missing")
+    return said
 
 
 def read_page(work: Work, url: str) -> str:
@@ -86,11 +97,31 @@ def _parse(untrusted: bytes, content_type: str) -> Any:
         if max(map(len, _ENTITY.findall(feed)), default=0) * feed.count(b"&") > MOST_EXPANDED:
             raise ZooError("the feed's entities would make it too large to read")
         with _given_up_after(PARSE_SECONDS):
-            return feedparser.parse(io.BytesIO(_LONG_BLANK.sub(b"\n\n", feed)), sanitize_html=False)
+            feed = _without_unfinished_entry(_LONG_BLANK.sub(b"\n\n", feed))
+            return feedparser.parse(io.BytesIO(feed), sanitize_html=False)
     except ZooError:
         raise
     except Exception:  # noqa: BLE001 - An element in the wrong place raises whatever its reader trips on.
         return {}
+
+
+def _without_unfinished_entry(feed: bytes) -> bytes:
+    """Drops the entry in which a feed breaks off. feedparser would give the stump, and it would count as seen."""
+    rest = max((end.end() for end in _ENTRY_END.finditer(feed)), default=0)
+    start = _ENTRY_START.search(feed, rest)
+    return feed[: start.start()] if start and not _FEED_END.search(feed, rest) else feed
+
+
+def _damage(feed: Any, *, is_cut: bool) -> str | None:
+    if is_cut:
+        return f"the feed was cut at the size limit of {MAX_BODY_BYTES:,} bytes"
+    if isinstance(error := feed.get("bozo_exception"), SAXException):
+        return f"the feed is malformed or cut off ({error.getMessage()})"
+    return None
+
+
+def _has_words(entry: Any) -> bool:
+    return any(map(_text, [entry.get("title_detail"), entry.get("summary_detail"), *(entry.get("content") or ())]))
 
 
 @contextmanager

@@ -8,6 +8,8 @@ import shlex
 import pytest
 
 from bridges.files import MAX_FILE_BYTES
+from souls.roster.habits import fingerprint
+from souls.roster.herald.drafts import MOST_DONE, MOST_IN_MEMORY
 from tests.support.duties import NO_MODEL, SKIPPED, calls_of, lose_memory, partial, put, reply, sql, text_of
 from tests.support.model import use
 from tests.support.site import Site
@@ -163,6 +165,24 @@ def test_herald_drafts_a_marked_page_once(zoo, model):
     assert drafts(zoo)[-1] == "Worded anew."
 
 
+def test_herald_drafts_no_page_again_however_many_are_marked(new_zoo):
+    zoo = new_zoo.up()
+    zoo.settle()
+    pages = [f"wiki/many/{number}.md" for number in range(MOST_IN_MEMORY + 5)]
+    for page in pages:
+        put(zoo, page, f"{MARK}Text of {page}")
+        put(zoo, f"wiki/drafts/done/{fingerprint(page)}-kind1.txt", "Offered.")
+    assert "Nothing new" in reply(zoo, "herald")
+    assert len(list(zoo.shared.glob("wiki/drafts/done/*"))) == MOST_DONE
+    assert "Nothing new" in reply(zoo, "herald") and not drafts(zoo)
+    for text in ("Unmarked.", f"{MARK}Marked again."):
+        put(zoo, pages[0], text)
+        reply(zoo, "herald")
+    assert drafts(zoo) == ["Marked again."]
+    put(zoo, "wiki/drafts/drafted.txt", b"\xff\x00\xe9")
+    assert "drafted.txt cannot be read" in zoo.run("herald")["error"] and len(drafts(zoo)) == 1
+
+
 def test_herald_keeps_a_publish_signal_until_it_may_offer_it(zoo, model):
     with zoo.configured({"souls.herald.caps.publish": []}):
         for data in ({"text": "Word for word."}, {"text": "Word for word."}, {"text": 7}, {"text": "x", "kind": 4}):
@@ -248,7 +268,33 @@ def test_querant_reads_on_past_a_bad_source_and_keeps_a_hostile_one_inert(zoo, s
 def test_querant_says_that_a_feed_was_cut(zoo, site):
     feed = site.serve("/long", "<rss><channel><item><title>A</title></item>" + " " * MAX_FILE_BYTES, "text/xml")
     with zoo.configured({"souls.querant.options.feeds": [feed], "souls.querant.caps.web": [site.host]}):
-        assert "new of 1; the feed was cut at the size limit" in reply(zoo, "querant")
+        assert "new of 1; the feed was cut at the size limit" in partial(zoo, "querant")
+
+
+@pytest.mark.parametrize(
+    ("name", "damaged"),
+    [
+        ("tag", b"<item><tit"),
+        ("title", b"<item><link>/2</link><title>Sec"),
+        ("body", b"<item><title>Second</title><link>/2</link><description>Abo"),
+        ("character", b"<item><title>Second \xc3"),
+        ("unclosed", b"<item><link>/2</link><title>Second</item></channel></rss>"),
+    ],
+)
+def test_querant_reports_a_damaged_feed_and_reads_the_rest_once_it_is_mended(zoo, site, name, damaged):
+    def notes():
+        texts = (file.read_text() for file in zoo.shared.glob("wiki/research/feeds/*/*.md"))
+        return sorted(text for text in texts if f"{site.host}/{name}" in text)
+
+    start = f'<rss version="2.0"><channel>{ITEM.format("Café", 1)}'.encode()
+    feed = site.serve(f"/{name}", start + damaged, "text/xml")
+    with zoo.configured({"souls.querant.options.feeds": [feed], "souls.querant.caps.web": [site.host]}):
+        assert "1 new of 1; the feed is malformed or cut off" in partial(zoo, "querant")
+        assert "malformed" in zoo.alerts()["duty:querant:sources"]
+        assert [note.splitlines()[0] for note in notes()] == ["# Café"]
+        site.serve(f"/{name}", start + f"{ITEM.format('Second', 2)}</channel></rss>".encode(), "text/xml")
+        assert "1 new of 2" in reply(zoo, "querant") and "duty:querant:sources" not in zoo.alerts()
+    assert len(notes()) == 2 and "About Second" in notes()[1]
 
 
 def test_querant_cites_what_it_really_read(zoo, site, model):
