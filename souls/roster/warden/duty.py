@@ -5,7 +5,7 @@ from datetime import datetime
 from souls.roster import markdown
 from souls.roster.habits import DATED, judge, keep_newest, write
 from souls.roster.markdown import counted, inert
-from souls.roster.warden.findings import SEVERITIES, Facts, Finding, examine, idle_by_design
+from souls.roster.warden.findings import SEVERITIES, Facts, Finding, examine, idle_by_design, not_searched
 from souls.work import Work
 
 REPORT, EARLIER = "wiki/security/report.md", "wiki/security/reports"
@@ -19,6 +19,8 @@ def run(work: Work) -> str:
     for finding in reversed(found):
         if finding.severity == "high":
             work.alert(finding.check.replace(" ", "-"), f"{finding.text} Then run `zoo run {work.name}`.")
+    if missed := not_searched(security["secrets"]):
+        work.partly_failed(missed)
     lines = [f"{finding.severity}: {finding.text}" for finding in found]
     ranking = judge(work, (finding.name for finding in found), RANK, "\n".join(lines))
     counts = ", ".join(

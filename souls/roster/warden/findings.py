@@ -43,6 +43,13 @@ def idle_by_design(security: Facts, holders: list[Facts]) -> list[str]:
     return [f"{soul} ({', '.join(caps)})" for soul, caps in shipped.items() if caps]
 
 
+def not_searched(search: Facts) -> str:
+    """Says what the search for secrets left out. Empty if it was whole."""
+    if not search["missed"]:
+        return ""
+    return f"Not searched for secrets: {counted(search['missed'], 'path')}, such as {', '.join(search['some_missed'])}."
+
+
 def _keys(security: Facts) -> Iterator[Finding]:
     for file in security["open_files"]:
         yield Finding(
@@ -54,8 +61,8 @@ def _secrets(search: Facts) -> Iterator[Finding]:
     for file in search["found"]:
         text = f"{file['path']} holds what looks like {file['sort']}. Remove it, and replace the secret."
         yield Finding("high", "secrets", file["path"], text)
-    if missed := search["files"] - search["looked_at"]:
-        yield Finding("low", "secrets", "", f"Not searched, being old or unreadable: {counted(missed, 'shared file')}.")
+    if text := not_searched(search):
+        yield Finding("medium", "secrets", "", text)
 
 
 def _audit(security: Facts) -> Iterator[Finding]:

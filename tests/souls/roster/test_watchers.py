@@ -1,5 +1,7 @@
 """Sentry, Courier, Warden, Sage and Cartographer, who look after the fleet. Also `zoo new` and `zoo digest`."""
 
+import os
+import shutil
 import time
 from types import SimpleNamespace
 
@@ -7,6 +9,7 @@ import pytest
 
 from identities.errors import UsageError
 from identities.keys import Key
+from prime.exposure import PIECE_BYTES, TOTAL_BYTES
 from prime.roster import BUILT_IN
 from prime.scaffold import scaffold
 from prime.settings.load import load
@@ -210,6 +213,27 @@ def test_the_digest_agrees_with_the_record(zoo, asker):
     assert digest["totals"]["failed"] == sum(run["outcome"] == "failed" for run in runs)
     assert digest["totals"]["tokens"] == sum(run["tokens"] for run in runs)
     assert "out of ink" in zoo.cli("digest").stdout and "wiki/log.md" in digest["files"]
+
+
+def test_warden_searches_a_large_file_to_its_end(zoo, model):
+    planted = {"across": PIECE_BYTES - 10, "deep": 3 * PIECE_BYTES}
+    files = [put(zoo, f"store/{name}", " " * at + Key.generate().nsec) for name, at in planted.items()]
+    said = reply(zoo, "warden")
+    for file in files:
+        file.unlink()
+    assert "store/across holds" in said and "store/deep holds" in said
+
+
+def test_warden_is_not_green_about_what_it_did_not_search(zoo, model):
+    os.truncate(huge := put(zoo, "store/huge", ""), TOTAL_BYTES + 1)
+    deep = put(zoo, "store/" + "d/" * 100 + "file", "Too deep to open.")
+    run, alerts, report = zoo.run("warden"), zoo.alerts(), text_of(zoo, "wiki/security/report.md")
+    huge.unlink()
+    shutil.rmtree(deep.parents[99])
+    assert run["outcome"] == "partial" and any("Not searched" in text for text in alerts.values())
+    for text in (run["error"], report):
+        assert "2 paths" in text and "store/huge (past" in text and "store/d/d/" in text
+    assert "Not searched" not in reply(zoo, "warden")
 
 
 def test_warden_reports_a_broken_audit_chain(zoo, model):
