@@ -5,9 +5,11 @@ import secrets
 from bridges.gateway import Heard
 from bus.clock import Clock
 from bus.database import Database, Row, Schema
+from identities.text import counted
 
-MAX_WAITING = 200  # For each chat. Past it the oldest goes.
+MAX_WAITING = 200  # For each chat. Past it the oldest goes, and the chat is told.
 MAX_TRIES = 12
+NOTICE_RETRY_SECONDS = 300  # At most.
 
 SCHEMA = Schema(
     "gateway",
@@ -20,7 +22,9 @@ SCHEMA = Schema(
         CREATE TABLE chat_outbox (
             id INTEGER PRIMARY KEY AUTOINCREMENT, platform TEXT NOT NULL, chat TEXT NOT NULL, text TEXT NOT NULL,
             reply_to TEXT, tries INTEGER NOT NULL DEFAULT 0, due REAL NOT NULL DEFAULT 0)
-        """
+        """,
+        # Above 0, the row is the notice of so many dropped messages. It heads its chat's queue and is never dropped.
+        "ALTER TABLE chat_outbox ADD COLUMN dropped INTEGER NOT NULL DEFAULT 0",
     ],
 )
 
@@ -56,22 +60,43 @@ class ChatStore:
 
     def enqueue(self, pair: Row, text: str, reply_to: str | None) -> None:
         place = (pair["platform"], pair["chat"])
-        self._db.insert("chat_outbox", platform=place[0], chat=place[1], text=text, reply_to=reply_to)
-        older = "SELECT id FROM chat_outbox WHERE platform = ? AND chat = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
-        self._db.run(f"DELETE FROM chat_outbox WHERE id IN ({older})", *place, MAX_WAITING)
+        queue = "SELECT id, dropped FROM chat_outbox WHERE platform = ? AND chat = ? ORDER BY id"
+        with self._db.transaction():
+            self._db.insert("chat_outbox", platform=place[0], chat=place[1], text=text, reply_to=reply_to)
+            rows = self._db.rows(queue, *place)
+            for oldest in [row for row in rows if not row["dropped"]][:-MAX_WAITING]:
+                self._count_dropped(rows[0]["id"])
+                if oldest is not rows[0]:
+                    self._db.run("DELETE FROM chat_outbox WHERE id = ?", oldest["id"])
 
     def next_message(self, platform: str) -> Row | None:
         """Each chat keeps its order, and one that fails holds up no other."""
         heads = "SELECT min(id) FROM chat_outbox WHERE platform = ? GROUP BY chat"
-        return self._db.row(f"SELECT * FROM chat_outbox WHERE id IN ({heads}) ORDER BY due, id LIMIT 1", platform)
+        message = self._db.row(f"SELECT * FROM chat_outbox WHERE id IN ({heads}) ORDER BY due, id LIMIT 1", platform)
+        if message and message["dropped"]:
+            lost = counted(message["dropped"], "message")
+            message["text"] = f"{lost} to you could not be delivered. See `zoo status`, `zoo approvals` and `zoo runs`."
+        return message
 
     def settle(self, message: Row, *, is_sent: bool) -> None:
         """A second try is no reply, since the message that it answers may be gone or too old."""
-        if is_sent or message["tries"] + 1 >= MAX_TRIES:
-            self._db.run("DELETE FROM chat_outbox WHERE id = ?", message["id"])
-        else:
+        id, tries = message["id"], message["tries"]
+        if is_sent:  # What was dropped while this was on its way is still to be told.
+            with self._db.transaction():
+                self._db.run("UPDATE chat_outbox SET dropped = dropped - ? WHERE id = ?", message["dropped"] or 1, id)
+                self._db.run("DELETE FROM chat_outbox WHERE id = ? AND dropped <= 0", id)
+        elif message["dropped"] or tries + 1 < MAX_TRIES:
+            wait = min(2 ** min(tries, MAX_TRIES), NOTICE_RETRY_SECONDS) if message["dropped"] else 2**tries
             sql = "UPDATE chat_outbox SET tries = tries + 1, due = ?, reply_to = NULL WHERE id = ?"
-            self._db.run(sql, self._clock.now() + 2 ** message["tries"], message["id"])
+            self._db.run(sql, self._clock.now() + wait, id)
+        elif self._db.value("SELECT dropped = 0 FROM chat_outbox WHERE id = ?", id):
+            self._count_dropped(id)
+
+    def _count_dropped(self, head: int) -> None:
+        """Adds one to the notice at the head of a queue. A message that stands there becomes the notice."""
+        sql = "UPDATE chat_outbox SET dropped = dropped + 1, text = '', reply_to = NULL WHERE id = ?"
+        self._db.run(sql, head)
+        self._db.run("UPDATE chat_outbox SET tries = 0, due = 0 WHERE id = ? AND dropped = 1", head)
 
     def forget_heard(self, before: float) -> None:
         self._db.run("DELETE FROM chat_heard WHERE at < ?", before)

@@ -8,6 +8,7 @@ from bus.clock import Clock
 from bus.database import Database
 from prime.gateway.talk import show_approval
 from tests.support.chat_platforms import QQ, Discord, Telegram, WhatsApp
+from tests.support.duties import sql
 from tests.support.model import use
 from tests.support.zoo import is_gone, until
 
@@ -101,6 +102,20 @@ def test_approvals_and_alerts_come_by_chat(zoo, model, telegram):
     until(lambda: "Alert: crier: There is smoke." in telegram.told(ME))
 
 
+def test_a_chat_is_told_of_a_message_that_never_went_out(zoo, telegram):
+    telegram.is_refusing = True
+    telegram.write(ME, "approvals")
+    until(lambda: zoo.rows("SELECT 1 FROM chat_outbox WHERE tries > 0"))
+
+    def is_dropped():
+        sql(zoo, "UPDATE chat_outbox SET tries = ? WHERE dropped = 0 AND tries > 0", MAX_TRIES - 1)
+        return zoo.rows("SELECT 1 FROM chat_outbox WHERE dropped")
+
+    until(is_dropped)
+    telegram.is_refusing = False
+    until(lambda: "1 message to you could not be delivered" in telegram.told(ME))
+
+
 def test_the_token_is_in_no_file_and_the_adapter_sees_no_home(zoo, telegram):
     (adapter,) = adapters(zoo)
     assert telegram.secrets not in str(adapter.cmdline())
@@ -159,10 +174,41 @@ def test_the_outbox_is_bounded_and_a_chat_that_fails_holds_up_no_other(tmp_path)
     for number in range(MAX_WAITING + 1):
         store.enqueue(a, str(number), None)
     store.enqueue(b, "other", None)
-    assert store.next_message("qq")["text"] == "1"
     store.settle(store.next_message("qq"), is_sent=False)
     assert store.next_message("qq")["text"] == "other"
     store.settle(store.next_message("qq"), is_sent=True)
-    for _ in range(MAX_TRIES - 1):
+    assert delivered(store)[1:] == [str(number + 1) for number in range(MAX_WAITING)]
+
+
+CHAT = {"platform": "qq", "chat": "a"}
+
+
+def delivered(store):
+    texts = []
+    while message := store.next_message("qq"):
+        texts.append(message["text"])
+        store.settle(message, is_sent=True)
+    return texts
+
+
+def test_a_message_that_runs_out_of_tries_is_counted_in_a_notice_that_never_does(tmp_path):
+    store = ChatStore(Database(tmp_path / "db"), Clock())
+    for text in ("lost", "next"):
+        store.enqueue(CHAT, text, None)
+    for _ in range(3 * MAX_TRIES):
         store.settle(store.next_message("qq"), is_sent=False)
-    assert store.next_message("qq")["text"] == "2"
+    notice, kept = delivered(ChatStore(Database(tmp_path / "db"), Clock()))
+    assert notice.startswith("1 message to you could not be delivered") and kept == "next"
+
+
+@pytest.mark.parametrize("before", [1, MAX_WAITING + 2])
+def test_messages_that_are_dropped_during_a_send_are_counted_once(tmp_path, before):
+    store = ChatStore(Database(tmp_path / "db"), Clock())
+    for _ in range(before):
+        store.enqueue(CHAT, "early", None)
+    on_its_way = store.next_message("qq")
+    for _ in range(MAX_WAITING + 3):
+        store.enqueue(CHAT, "late", None)
+    store.settle(on_its_way, is_sent=True)
+    notice, *rest = delivered(store)
+    assert notice.startswith(f"{3 if before == 1 else MAX_WAITING + 3} messages") and rest == ["late"] * MAX_WAITING
