@@ -161,7 +161,11 @@ def feed(untrusted):
 
     now = datetime.fromtimestamp(NOW, UTC)
     with patch.object(reading, "time", SimpleNamespace(monotonic=lambda: time.process_time() * 40)):  # Less patient.
-        reading.read_feed(SimpleNamespace(call=call, name="querant", now=now, options={"per_feed": 25}), URL)
+        try:
+            reading.read_feed(SimpleNamespace(call=call, name="querant", now=now, options={"per_feed": 25}), URL)
+        except ZooError:
+            if not written:  # A damaged feed is reported after its whole entries are stored.
+                raise
     return written
 
 
