@@ -24,12 +24,12 @@ Finish = Literal["stop", "length", "moderation"]
 M = TypeVar("M", bound=BaseModel)
 
 
-def _believable(value: object) -> float:
-    return value if isinstance(value, int | float) and 0 <= value < 10**9 else 0
+def _believable(value: object) -> float | None:
+    return value if isinstance(value, int | float) and 0 <= value < 10**9 else None
 
 
-Count = Annotated[int, BeforeValidator(lambda value: int(_believable(value)))]
-Dollars = Annotated[float, BeforeValidator(_believable)]
+Count = Annotated[int, BeforeValidator(lambda value: int(_believable(value) or 0))]
+Dollars = Annotated[float | None, BeforeValidator(_believable)]
 Word = Annotated[str, Field(max_length=256)]
 ImageType = Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
 # Inline only: any other URL would have the provider fetch from a host that the soul was not granted.
@@ -44,6 +44,25 @@ class Fields(BaseModel):
 
 class CacheMark(Fields):
     type: Literal["ephemeral"]
+
+
+class _Upstream(Fields):
+    upstream_inference_cost: Dollars = None
+
+
+class Billed(Fields):
+    """The part of a report of usage in which OpenRouter and its like state the cost."""
+
+    cost: Dollars = None
+    is_byok: bool | None = None  # The operator's own key paid the model's maker, so `cost` is only a fee.
+    cost_details: _Upstream | None = None
+
+    @property
+    def bill(self) -> float | None:
+        if not self.is_byok:
+            return self.cost
+        upstream = self.cost_details.upstream_inference_cost if self.cost_details else None
+        return upstream + (self.cost or 0) if upstream else None
 
 
 @dataclass

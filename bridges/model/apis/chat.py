@@ -9,10 +9,10 @@ from pydantic import Field
 from bridges.model.apis.base import (
     MAX_BLOCKS,
     MAX_TOOL_CALLS,
+    Billed,
     CacheMark,
     Count,
     Dialect,
-    Dollars,
     Fields,
     Finish,
     InlineImage,
@@ -132,14 +132,13 @@ class _Cached(Fields):
     cache_write_tokens: Count = 0
 
 
-class _Usage(Fields):
+class _Usage(Billed):
     prompt_tokens: Count = 0
     completion_tokens: Count = 0
     total_tokens: Count = 0
     prompt_tokens_details: _Cached | None = None
     prompt_cache_hit_tokens: Count = 0  # DeepSeek's name.
     cached_tokens: Count = 0  # Kimi's.
-    cost: Dollars | None = None
 
     def split(self) -> Usage:
         """Gemini counts thoughts in the total alone."""
@@ -148,7 +147,7 @@ class _Usage(Fields):
         cached = min(prompt, details.cached_tokens or self.prompt_cache_hit_tokens or self.cached_tokens)
         written = min(prompt - cached, details.cache_write_tokens)
         output = max(self.completion_tokens, self.total_tokens - prompt)
-        return Usage(prompt - cached - written, cached, written, output, self.cost)
+        return Usage(prompt - cached - written, cached, written, output, self.bill)
 
 
 class _Choice(Fields):

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from bridges.model.apis.base import (
     MAX_BLOCKS,
+    Billed,
     Count,
     Dialect,
-    Dollars,
     Fields,
     InlineImage,
     Json,
@@ -111,19 +111,18 @@ class _Cached(Fields):
     cache_write_tokens: Count = 0
 
 
-class _Usage(Fields):
+class _Usage(Billed):
     input_tokens: Count = 0
     output_tokens: Count = 0
     total_tokens: Count = 0
     input_tokens_details: _Cached | None = None
-    cost: Dollars | None = None
 
     def split(self) -> Usage:
         details, prompt = self.input_tokens_details or _Cached(), self.input_tokens
         cached = min(prompt, details.cached_tokens)
         written = min(prompt - cached, details.cache_write_tokens)
         output = max(self.output_tokens, self.total_tokens - prompt)
-        return Usage(prompt - cached - written, cached, written, output, self.cost)
+        return Usage(prompt - cached - written, cached, written, output, self.bill)
 
 
 class _Incomplete(Fields):

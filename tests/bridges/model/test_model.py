@@ -230,3 +230,20 @@ def test_a_query_in_the_url_stays_at_its_end(books, model, monkeypatch):
     monkeypatch.setattr(model.RequestHandlerClass, "log_request", lambda handler, *_: paths.append(handler.path))
     asyncio.run(ask(Model(host, books, host, Mask())))
     assert paths[-1] == "/v1/chat/completions?api-version=1"
+
+
+@pytest.mark.parametrize(
+    ("reported", "cost"),
+    [
+        ({"cost": 0}, 0),
+        ({"cost": {"total_cost": 0.2}}, 0.05),
+        ({"cost": -1}, 0.05),
+        ({"cost": 0.01, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.2}}, 0.21),
+        ({"cost": 0, "is_byok": True}, 0.05),
+    ],
+)
+def test_a_bill_that_is_unreadable_or_only_a_fee_does_not_make_a_call_free(books, model, reported, cost):
+    model.play(Say("Yes.", usage={"prompt_tokens": 40, "completion_tokens": 10} | reported))
+    host = Host(model.url, listing=Listing(model.url, prices=((Prices(1000, 1000),),) * 24))
+    asyncio.run(ask(Model(host, books, host, Mask())))
+    assert books.by_soul()["sage"]["charged_cost"] == pytest.approx(cost)
