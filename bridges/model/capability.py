@@ -70,6 +70,8 @@ class Model(Capability):
                 if not fault.cause.value.falls_back:
                     raise error from None
                 link.failure = self._clock.steady(), error
+                for earlier in links[: links.index(link)]:  # Or two that fail slowly would take turns for ever.
+                    earlier.failure = earlier.failure and (self._clock.steady(), earlier.failure[1])
             else:
                 link.failure = None
                 note = f"{link.soul} uses its fallback {endpoint.name}: {_failures(links)}"

@@ -247,3 +247,29 @@ def test_a_bill_that_is_unreadable_or_only_a_fee_does_not_make_a_call_free(books
     host = Host(model.url, listing=Listing(model.url, prices=((Prices(1000, 1000),),) * 24))
     asyncio.run(ask(Model(host, books, host, Mask())))
     assert books.by_soul()["sage"]["charged_cost"] == pytest.approx(cost)
+
+
+def test_a_second_fallback_is_reached_when_both_models_before_it_fail_slowly(books, model):
+    class Slow(Host):
+        passed = 0
+
+        def steady(self):
+            return self.passed
+
+        async def endpoints(self, soul):
+            return [replace(self.endpoint, name=name) for name in ("first", "second", "third")]
+
+    def script(request):
+        host.passed += 300
+        return "Here." if request["model"] == "third" else Raw(404)
+
+    async def scenario():
+        capability = Model(host, books, host, Mask())
+        result = {"reshape": await capability.shape("sage")}
+        for _ in range(3):
+            shaped = {"model": result["reshape"]["id"], "body": {"messages": [{"role": "user", "content": "Hi."}]}}
+            result = await capability.model_complete(Call(Run(1, "sage", "thread"), True), Completion(shaped=shaped))
+        return result
+
+    host, model.script = Slow(model.url), script
+    assert asyncio.run(scenario())["message"]["content"] == "Here."
