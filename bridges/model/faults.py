@@ -57,10 +57,11 @@ _WORDINGS = (
     (Cause.SERVER, r"tool_use_failed"),
     (Cause.KEY, r"api key not valid"),
     (Cause.NAME, r"model not exist|not a valid model|model is not supported"),
-    (Cause.WINDOW, r"context_length_exceeded"),
+    (Cause.WINDOW, r"context_length_exceeded|request too large for|tokens \+ .?max_new_tokens"),
 )
+_BY_STATUS = {405: Cause.NAME, 407: Cause.UNREACHABLE}  # A wrong path, and a proxy that wants a password.
 _LIMIT_FIELD = re.compile(r"max.(completion.|output.)?tokens")
-_TOO_LARGE = re.compile(r"too large|maximum|range|less than|>")
+_TOO_LARGE = re.compile(r"too large|maximum|range|less than|at most|exceeds|between|[<>]")
 _OF_THE_PROMPT = re.compile(r"context.(length|size|limit)|prompt")
 _HERMES_REASONS = {
     Cause.KEY: "auth auth_permanent",
@@ -87,6 +88,8 @@ def _cause_of(fault: Fault) -> Cause:
     said, status = fault.said.lower(), fault.status_code
     if cause := next((cause for cause, wording in _WORDINGS if re.search(wording, said)), None):
         return cause
+    if status in _BY_STATUS:
+        return _BY_STATUS[status]
     if not status and re.search("rate.?limit", said):  # Hermes takes a bare "limit exceeded" for a spent account.
         return Cause.RATE
     names_limit = status in (400, 422) and _LIMIT_FIELD.search(said) and not _OF_THE_PROMPT.search(said)

@@ -27,8 +27,8 @@ _LOCAL_PAGES = ("/props", "/api/ps", "/api/v0/models")  # Those of llama.cpp, Ol
 _LOCAL_FIELDS: tuple[str, ...] = ("n_ctx", "loaded_context_length", "context_length")  # In use, not as trained.
 _FIELDS = (*_LOCAL_FIELDS, "max_model_len", "context_window", "max_input_tokens", "max_context_length")
 _STATED = re.compile(
-    r"(?:context (?:length|size|window)|model.len(?:gth)?|limit(?! \()|allowed)(?: is| of| only)*[ :(]+(\d[\d,]{2,8})"
-    r"|(\d{3,8}) maximum"
+    r"(?:context (?:length|size|window)|maximum prompt length|model.len(?:gth)?|limit(?! \()|allowed|must be <=)"
+    r"(?: is| of| only)*[ :(]+(\d[\d,]{2,8})|(\d{3,8}) maximum"
 )
 
 

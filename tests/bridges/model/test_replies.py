@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from bridges.model import thinking
 from bridges.model.apis import DIALECTS
 from bridges.model.display import Display
-from bridges.model.faults import refusal
+from bridges.model.faults import Cause, refusal
 from bridges.model.window import stated_in, truncated_to
 from identities.secrets import Mask
 
@@ -74,6 +74,8 @@ def test_two_calls_stay_two_however_they_are_numbered(deltas):
         ("This model's maximum context length is 8,192 tokens. However, you requested 33000", 8192),
         ("request (5010 tokens) exceeds the available context size (4096 tokens)", 4096),
         ("prompt is too long: 210000 tokens > 200000 maximum", 200_000),
+        ("This model's maximum prompt length is 131072 but the request contains 140000 tokens.", 131_072),
+        ("`inputs` tokens + `max_new_tokens` must be <= 8193. Given: 1500 `inputs` tokens", 8193),
         ("invalid params, context window exceeds limit (2013)", 0),
     ],
 )
@@ -86,3 +88,21 @@ def test_a_refusal_may_state_the_window(said, window):
 )
 def test_a_count_far_below_what_was_sent_shows_a_truncation(read, chars, window):
     assert truncated_to(read, chars) == window
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "cause"),
+    [
+        (429, "Request too large for gpt-4.1 on tokens per min (TPM): Limit 30000, Requested 32000.", Cause.WINDOW),
+        (429, "Rate limit reached for gpt-4.1 on tokens per min (TPM): Limit 30000, Used 29000.", Cause.RATE),
+        (422, "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8193.", Cause.WINDOW),
+        (400, "max_tokens must be at most 4096", Cause.REPLY_LIMIT),
+        (400, "max_tokens must be <= 4096", Cause.REPLY_LIMIT),
+        (400, "max_tokens must be between 1 and 8192", Cause.REPLY_LIMIT),
+        (400, "max_tokens exceeds the limit of 8192", Cause.REPLY_LIMIT),
+        (405, "Method Not Allowed", Cause.NAME),
+        (407, "Proxy Authentication Required", Cause.UNREACHABLE),
+    ],
+)
+def test_a_refusal_gets_the_cause_that_can_be_mended(status, said, cause):
+    assert refusal(said, status).cause is cause
