@@ -26,12 +26,12 @@ from identities.errors import ZooError
 from identities.text import to_json
 
 PROBE_AGAIN_SECONDS = 300
-FIRST_HOLD_SECONDS, HOLD_SECONDS = (
-    10.0,
-    0.25,
-)  # Of a stream, until and after its model has shown that it opens its tags.
+FIRST_HOLD_SECONDS = 10.0  # Of a stream, while nothing says whether its model reasons without an opening tag.
+HOLD_SECONDS = 0.25  # Once it has answered without doing so.
 LEAST_REPLY_LIMIT = 1024  # That a refusal is believed to ask for.
 NANO = 10**9  # A run counts its cost in whole billionths of a dollar.
+_LIMIT_FIELDS = {"max_tokens", "max_completion_tokens"}
+_MEANT = {"max_completion_tokens": "max_tokens", "streaming": "stream"}  # A refusal's word, and the field at fault.
 
 
 class Host(Protocol):
@@ -141,19 +141,24 @@ class Link:
             return True
         if fault.cause is Cause.WINDOW:
             self._found_window = window.stated_in(fault) or self._found_window
-        if fault.cause is Cause.REQUEST:
-            sent, needed = to_json(self._sent), {"reasoning", "include"} if self.endpoint.reasoning else set()
-            optional = set(self._dialect.optional) - needed - self.endpoint.extra.keys() - self._refused
-            words = set(re.findall(r"\w+", fault.said))
-            words |= {"max_tokens"} if "max_completion_tokens" in words else set()  # It may only name what it wants.
-            named_fields = {name for name in optional & words if f'"{name}":' in sent}
-            self._refused |= named_fields
-            return bool(named_fields)
-        return False
+        if fault.cause is not Cause.REQUEST:
+            return False
+        fields = self._fields_named_in(fault)
+        self._refused = self._refused | fields if fields else set()  # What was left out in vain goes back in.
+        return bool(fields)
 
     def time_left(self, run: Run) -> float:
         """A little short of the deadline, so that the run fails with the model's fault and not as hung."""
         return max(run.deadline - self._means.clock.steady() - 0.5, 0.05)
+
+    def _fields_named_in(self, fault: Fault) -> set[str]:
+        """Those of the latest try that it can do without. The reply limit may change its name, but never goes."""
+        needed = {"reasoning", "include"} if self.endpoint.reasoning else set()
+        needed |= _LIMIT_FIELDS if self._refused & _LIMIT_FIELDS else set()
+        optional = {"stream", *self._dialect.optional} - needed - self.endpoint.extra.keys() - self._refused
+        words, sent = set(re.findall(r"\w+", fault.said.lower())), to_json(self._sent)
+        words |= {_MEANT[word] for word in words & _MEANT.keys()}
+        return {name for name in optional & words if f'"{name}":' in sent}
 
     async def _probe(self, again: bool = False) -> int:
         server, now = self.server, self._means.clock.steady()
@@ -177,8 +182,8 @@ class Link:
 
     def _complete(self, body: Json, reply_tokens: int) -> Json:
         body = self._dialect.limited(body, self.endpoint, reply_tokens, self._refused)
-        body = {key: value for key, value in body.items() if key not in self._refused}
-        return body | self.endpoint.extra | {"model": self.endpoint.name, "stream": True}
+        body = {key: value for key, value in (body | {"stream": True}).items() if key not in self._refused}
+        return body | self.endpoint.extra | {"model": self.endpoint.name}
 
     def _settle(self, run: Run, reservation: Reservation, prompt: Prompt, reply: Reply, end: End) -> Bill:
         need, said = reservation.need, reply.usage

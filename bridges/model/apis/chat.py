@@ -262,4 +262,4 @@ class Chat(Dialect):
         if "reasoning_content" in refused:
             body["messages"] = [{k: v for k, v in m.items() if k != "reasoning_content"} for m in body["messages"]]
         limit = "max_completion_tokens" if is_newer else "max_tokens"
-        return body | {limit: tokens, "stream_options": {"include_usage": True}}
+        return body | {limit: tokens} | ({} if "stream" in refused else {"stream_options": {"include_usage": True}})

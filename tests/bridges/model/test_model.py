@@ -273,3 +273,28 @@ def test_a_second_fallback_is_reached_when_both_models_before_it_fail_slowly(boo
 
     host, model.script = Slow(model.url), script
     assert asyncio.run(scenario())["message"]["content"] == "Here."
+
+
+@pytest.mark.parametrize(
+    "said", ["Your organization must be verified to stream this model.", "Streaming is not supported"]
+)
+def test_a_server_that_refuses_to_stream_is_asked_for_whole_replies(books, model, said):
+    whole = Raw(200, to_json({"choices": [{"message": {"content": "Whole."}}]}))
+    model.script = lambda request: Raw(400, said) if request.keys() & {"stream", "stream_options"} else whole
+    host = Host(model.url)
+    assert asyncio.run(ask(Model(host, books, host, Mask()))) == "Whole."
+
+
+def test_a_refusal_that_quotes_the_request_costs_it_neither_its_limit_nor_its_later_fields(books, model):
+    model.script = lambda request: Raw(400, f"Invalid: {to_json(request)}") if request.last == "Bad." else "Fine."
+    host = Host(model.url)
+
+    async def scenario():
+        capability = Model(host, books, host, Mask())
+        with pytest.raises(ZooError, match="refused the request"):
+            await ask(capability, "Bad.")
+        await ask(capability)
+
+    asyncio.run(scenario())
+    assert all(request.keys() & {"max_tokens", "max_completion_tokens"} for request in model.requests)
+    assert model.requests[-1].keys() == model.requests[0].keys()
