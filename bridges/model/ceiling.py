@@ -1,6 +1,7 @@
 """The most tokens that a prompt can come to, whatever the model's tokenizer: a token covers at least one byte."""
 
 import hashlib
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from identities.text import to_json
 TEMPLATE_TOKENS = 512  # What a chat template adds of its own, such as its rules for calling tools.
 IMAGE_BYTES = 6000  # What an image counts as, since providers scale it down to some thousand tokens.
 _PARTS = ("system", "instructions", "messages", "input", "tools")
+_RUN = re.compile(r"([\W_])[\W_]+|(\w)\2{2,}")  # Such as padding or a rule, of which one token can cover a line.
 _IMAGES = ("image", "image_url", "input_image")
 
 
@@ -18,7 +20,7 @@ class Prompt:
     """Each message and each tool counts as its JSON, whose keys and quotes outweigh a template's marks around it."""
 
     size: int
-    chars: int  # Of the text alone, which the model has surely been given.
+    chars: int  # Of the text alone, which the model has surely been given. A run counts as two.
     repeatable: Counter[tuple[bytes, int]]  # Digests and sizes.
 
     @classmethod
@@ -29,7 +31,7 @@ class Prompt:
                 data = to_json(part).encode()
                 length = len(data) + sum(IMAGE_BYTES - len(to_json(image)) for image in _images(part))
                 size += length
-                chars += len(part["content"]) if isinstance(part, dict) and isinstance(part.get("content"), str) else 0
+                chars += sum(len(_RUN.sub("..", text)) for text in _texts(part))
                 if not _has_reasoning(part):  # That is left out of some prompts, and not out of others.
                     repeatable[hashlib.blake2b(data, digest_size=16).digest(), length] += 1
         return cls(size, chars, repeatable)
@@ -54,6 +56,11 @@ def ceiling(prompt: Prompt, last: Counted | None) -> int:
 def _blocks(part: object) -> list[dict[str, Any]]:
     inner = (part.get("content") or part.get("output")) if isinstance(part, dict) else None
     return inner if isinstance(inner, list) else []
+
+
+def _texts(part: object) -> list[str]:
+    own = (part.get("content") or part.get("output") or part.get("text")) if isinstance(part, dict) else part
+    return [own] if isinstance(own, str) else [text for block in _blocks(part) for text in _texts(block)]
 
 
 def _images(part: object) -> list[object]:

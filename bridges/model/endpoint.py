@@ -73,7 +73,9 @@ class Endpoint:
     @property
     def is_self_hosted(self) -> bool:
         """Whether it is a server that no list describes, such as llama.cpp, Ollama or LM Studio."""
-        return self.listing.api == "chat" and (self.listing.provider == CUSTOM or is_local(self.listing.provider_url))
+        if self.listing.provider != CUSTOM:
+            return is_local(self.listing.provider_url)
+        return self.listing.api == "chat" or is_local(self.url)
 
     def shape(self, window: int) -> Shape:
         """Hermes knows a provider's rules by its URL, so a relay on this network goes by that of its provider."""

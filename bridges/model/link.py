@@ -51,7 +51,8 @@ class Server:
 
     probe: asyncio.Future[int] | None = None
     probed_at: float = -math.inf
-    hold_seconds: float = FIRST_HOLD_SECONDS
+    has_written: bool = False
+    opens_tags: bool = False  # Its chat template does, so that a reply begins in the midst of reasoning.
     billed_prices: Prices | None = None  # From its last bill, for a model that no list has.
     closed: dict[Lease, tuple[float, Fault]] = field(default_factory=dict)  # By Retry-After, until when and why.
 
@@ -110,7 +111,7 @@ class Link:
             left = self.time_left(run)
             return (left, Cause.DEADLINE) if left < endpoint.stall_seconds else (endpoint.stall_seconds, Cause.STALL)
 
-        display.begin(self.server.hold_seconds if endpoint.is_self_hosted else 0)
+        display.begin(self._hold_seconds())
         try:
             await post(
                 client,
@@ -174,6 +175,13 @@ class Link:
             return 0  # The call itself will say why.
         return await window.probe(client, self.endpoint, {**headers, **self._dialect.headers})
 
+    def _hold_seconds(self) -> float:
+        if self.server.opens_tags:
+            return math.inf
+        if not (self.endpoint.is_self_hosted and self.endpoint.listing.api == "chat"):
+            return 0
+        return HOLD_SECONDS if self.server.has_written else FIRST_HOLD_SECONDS
+
     def _prices(self, prompt_tokens: int) -> Prices:
         hour = int(self._means.clock.now() // 3600 % 24)
         unpriced = Prices() if self.endpoint.listing.api == "messages" else UNPRICED
@@ -212,11 +220,11 @@ class Link:
             raise Fault(Cause.MODERATION, reply.text)
         if not self.endpoint.is_self_hosted or not reply.usage:
             return
-        guess, read = window.truncated_to(reply.usage.prompt, prompt.chars), reply.usage.prompt
-        is_unknown = (
-            not await self.window() and prompt.chars > window.SMALLEST_WINDOW
-        )  # Ollama says once it has loaded.
-        stated = await self._probe(again=True) if guess or (is_unknown and not self._has_answered) else 0
+        read = reply.usage.prompt
+        guess = window.truncated_to(read, prompt.chars)
+        # Ollama states its window only once it has loaded the model.
+        may_state_now = not self._has_answered and prompt.chars > window.SMALLEST_WINDOW and not await self._probe()
+        stated = await self._probe(again=True) if guess or (may_state_now and not self.endpoint.window) else 0
         self._has_answered = True
         if read <= (size := stated or guess) and prompt.chars > size * (2 if guess else 4):
             self._found_window = size
@@ -236,10 +244,8 @@ class Link:
 
     def _answer(self, reply: Reply, paid: Bill, limit: str) -> Answer:
         reasoning, text = thinking.split(reply.text)
-        if reasoning and not thinking.is_opened(reply.text):
-            self.server.hold_seconds = math.inf
-        elif reply.text and self.server.hold_seconds == FIRST_HOLD_SECONDS:
-            self.server.hold_seconds = HOLD_SECONDS
+        self.server.opens_tags |= bool(reasoning) and not thinking.is_opened(reply.text)
+        self.server.has_written |= bool(reply.text)
         message: Json = {"role": "assistant", "content": text or None}
         if reply.calls:
             message["tool_calls"] = [call.as_json() for call in reply.calls]

@@ -298,3 +298,34 @@ def test_a_refusal_that_quotes_the_request_costs_it_neither_its_limit_nor_its_la
     asyncio.run(scenario())
     assert all(request.keys() & {"max_tokens", "max_completion_tokens"} for request in model.requests)
     assert model.requests[-1].keys() == model.requests[0].keys()
+
+
+@pytest.mark.parametrize("row", ["| cell" + " " * 90 + "|\n", "-" * 80 + "\n", "A" * 90 + "\n"])
+def test_padding_and_rules_that_take_few_tokens_are_no_truncation(books, model, row):
+    model.play(Say("Read.", usage={"prompt_tokens": 1500, "completion_tokens": 2}))
+    host = Host(model.url)
+    assert (asyncio.run(ask(Model(host, books, host, Mask()), row * 250)), host.warnings) == ("Read.", {})
+
+
+def test_a_local_server_that_truncates_is_noticed_in_the_messages_api_too(books, model):
+    message = {"type": "message", "content": [{"type": "text", "text": "Garbled."}], "stop_reason": "end_turn"}
+    model.play(Raw(200, to_json(message | {"usage": {"input_tokens": 4096}})))
+    host, books.limits = Host(model.url, listing=Listing(model.url, "messages")), Limits(*[Amount(10**6, 5)] * 2)
+    with pytest.raises(ZooError, match="read only 4,096"):
+        asyncio.run(ask(Model(host, books, host, Mask()), "Some plain words. " * 2000))
+
+
+def test_a_hosted_model_that_was_seen_to_reason_with_no_opening_tag_shows_no_more_of_it(books, model):
+    pieces = ({"choices": [{"delta": {"content": text}}]} for text in ("Let me see.", "</think>", "Seven."))
+    model.play(Raw(200, "".join(f"data: {to_json(piece)}\n\n" for piece in pieces) + "data: [DONE]\n\n"))
+    host, shown = Host(model.url, listing=Listing(model.url, provider="nvidia")), []
+    host.streamed = lambda run, text: shown.append(text)
+
+    async def scenario():
+        capability = Model(host, books, host, Mask())
+        await ask(capability)
+        shown.clear()
+        await ask(capability)
+
+    asyncio.run(scenario())
+    assert "".join(shown) == "Seven."
