@@ -192,7 +192,7 @@ class _Reply(Reply):
             fail({"code": chunk.status, "message": chunk.message})
         if choice.finish_reason in ("error", "insufficient_system_resource"):
             raise Fault(Cause.SERVER, f"its reply ended with {choice.finish_reason}")
-        if not self.finish and (choice.finish_reason or choice.message):
+        if not self.finish and (choice.finish_reason or (choice.message and not choice.delta)):
             self.finish = _FINISHES.get(choice.finish_reason or "", "stop")
         return self._take(choice.delta or choice.message or _Delta())
 

@@ -106,3 +106,12 @@ def test_a_count_far_below_what_was_sent_shows_a_truncation(read, chars, window)
 )
 def test_a_refusal_gets_the_cause_that_can_be_mended(status, said, cause):
     assert refusal(said, status).cause is cause
+
+
+def test_a_stream_that_repeats_its_message_in_each_chunk_ends_only_with_its_reason():
+    reply, ends = DIALECTS["chat"].reply(lambda id: False), []
+    for whole, reason in (("a", None), ("aa", "length")):
+        choice = {"delta": {"content": "a"}, "message": {"content": whole}, "finish_reason": reason}
+        reply.add(json.dumps({"choices": [choice]}).encode())
+        ends.append(reply.finish)
+    assert (reply.text, ends) == ("aa", [None, "length"])
