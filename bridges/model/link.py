@@ -22,7 +22,7 @@ from bridges.model.request import Answer
 from bridges.model.spending import SMALLEST_REPLY, Need, Reservation, Spending
 from bridges.model.upstream import Clients, post
 from bus.clock import Clock
-from identities.errors import ZooError
+from identities.errors import Unavailable, ZooError
 from identities.text import to_json
 
 PROBE_AGAIN_SECONDS = 300
@@ -103,7 +103,7 @@ class Link:
 
         def on_text(text: str) -> None:
             if reply.size > reservation.reply * 4 * MOST_BYTES_PER_TOKEN:
-                raise ZooError(f"the model wrote far past its limit of {reservation.reply:,} tokens, and was cut off")
+                raise Unavailable(f"the model wrote far past its limit of {reservation.reply:,} tokens; it was cut off")
             if text:
                 display.add(text)
 

@@ -11,7 +11,7 @@ from bridges.inflating import blocks
 from bridges.model.apis.base import Json, Reply
 from bridges.model.endpoint import is_loopback
 from bridges.model.faults import Cause, Fault, refusal
-from identities.errors import ZooError
+from identities.errors import Unavailable
 from identities.text import to_json
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def _new_client(proxy: str | None) -> "httpx.AsyncClient":
     try:
         transport = httpx.AsyncHTTPTransport(proxy=proxy)
     except (ValueError, httpx.InvalidURL):
-        raise ZooError("the environment's proxy is no HTTP or SOCKS5 proxy; mend it, or set model.proxy") from None
+        raise Unavailable("the environment's proxy is no HTTP or SOCKS5 proxy; mend it, or set model.proxy") from None
     timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
     return httpx.AsyncClient(transport=transport, timeout=timeout, headers={"Accept-Encoding": "identity"})
 
@@ -116,7 +116,7 @@ async def _events(response: "httpx.Response") -> AsyncIterator[bytes]:
                 if line.startswith((b"data:", b"error:")) and (data := line.partition(b":")[2].strip()):
                     yield data
         if total > MAX_RESPONSE_BYTES or len(pending) > MAX_LINE_BYTES:
-            raise ZooError("the model's reply passed the size limit")
+            raise Unavailable("the model's reply passed the size limit")
     if not streams:
         yield pending
     elif pending.strip() == b"data: [DONE]":

@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from bridges.model.endpoint import Endpoint
 from bridges.model.faults import Cause, Fault, refusal
 from bridges.model.prices import Usage
-from identities.errors import Denied, ZooError
+from identities.errors import Denied, Unavailable, ZooError
 from identities.text import one_line, to_json
 
 MAX_TOOL_CALLS = 32
@@ -106,7 +106,7 @@ class Reply(ABC):
     def _begin_call(self, given_id: str | None, name: str, arguments: str = "") -> ToolCall:
         """An id that is missing or repeated would hide a result. Mistral takes only nine letters and digits."""
         if len(self.calls) >= MAX_TOOL_CALLS:
-            raise ZooError(TOO_MANY_CALLS)
+            raise Unavailable(TOO_MANY_CALLS)
         is_new = given_id and not self._is_taken(given_id) and all(call.id != given_id for call in self.calls)
         self.calls.append(
             call := ToolCall(given_id if given_id and is_new else secrets.token_hex(5)[:9], name, arguments)
@@ -157,7 +157,7 @@ def parse(cls: type[M], untrusted_event: bytes) -> M:
         if b'"error"' in untrusted_event[:200]:  # In a shape of the provider's own.
             raise refusal(untrusted_event[:4000].decode(errors="replace")) from None
         if error.errors()[0]["type"] == "too_long":
-            raise ZooError(TOO_MANY_CALLS) from None
+            raise Unavailable(TOO_MANY_CALLS) from None
         raise Fault(Cause.GARBAGE, repr(untrusted_event[:80])) from None
 
 

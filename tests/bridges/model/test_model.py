@@ -17,7 +17,7 @@ from bridges.model.spending import Amount, Limits, Need, Spending
 from bridges.model.upstream import proxy_for
 from bus.clock import Clock
 from bus.database import Database
-from identities.errors import Denied, ZooError
+from identities.errors import Denied, Unavailable, ZooError
 from identities.secrets import Mask
 from identities.text import to_json
 from tests.support.model import Raw, Say
@@ -329,3 +329,11 @@ def test_a_hosted_model_that_was_seen_to_reason_with_no_opening_tag_shows_no_mor
 
     asyncio.run(scenario())
     assert "".join(shown) == "Seven."
+
+
+@pytest.mark.parametrize("reply", [Say("word " * 2000), Say(calls=[("f", {})] * 33), Raw(200, "x" * (3 << 20))])
+def test_a_model_that_runs_wild_is_no_failure_of_the_souls_own(books, model, reply):
+    model.play(reply)
+    host = Host(model.url)
+    with pytest.raises(Unavailable, match=r"far past|tool calls at once|size limit"):
+        asyncio.run(ask(Model(host, books, host, Mask())))
