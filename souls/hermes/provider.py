@@ -3,6 +3,7 @@
 import hashlib
 import json
 from functools import lru_cache
+from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
 
@@ -40,7 +41,8 @@ class Provider:
 
     def request(self, messages: list[Message], tools: list[Json]) -> Json:
         """The `shaped` argument of `model_complete`."""
-        agent, sent = self._agent, list(map(self._as_sent, messages))
+        replies = accumulate(int(message["role"] == "assistant") for message in messages)
+        agent, sent = self._agent, list(map(self._as_sent, messages, replies))
         if agent._use_prompt_caching:
             sent = apply_anthropic_cache_control(sent, native_anthropic=agent._use_native_cache_layout)
         agent.tools = tools
@@ -60,28 +62,28 @@ class Provider:
         kept = {name: value for name, value in state.items() if value}
         return message | {"model": self.shape["id"]} | ({"state": kept} if kept else {})
 
-    def _as_sent(self, message: Message) -> Message:
-        """Reasoning goes back untouched to the model that gave it, and to no other."""
+    def _as_sent(self, message: Message, reply: int) -> Message:
+        """Reasoning goes back untouched to the model that gave it, and to no other. `reply` counts those so far."""
         sent: Message = {key: message[key] for key in ("role", "content", "name") if key in message}
         is_own = message.get("model") == self.shape["id"]
         if images := message.get("images"):
             parts = [{"type": "image_url", "image_url": {"url": url}} for url in images]
             sent["content"] = [{"type": "text", "text": message["content"]}, *parts]
         if message["role"] == "tool":
-            sent["tool_call_id"] = _call_id(message["tool_call_id"], is_own)
+            sent["tool_call_id"] = _call_id(message["tool_call_id"], reply, is_own)
         if message["role"] != "assistant":
             return sent
         if calls := message.get("tool_calls"):
-            sent["tool_calls"] = [self._call_as_sent(call, is_own) for call in calls]
+            sent["tool_calls"] = [self._call_as_sent(call, reply, is_own) for call in calls]
         sent |= {"content": message["content"] or ""} | (message.get("state", {}) if is_own else {})
         if self._agent._needs_thinking_reasoning_pad():
             sent.setdefault("reasoning_content", " ")
         return sent
 
-    def _call_as_sent(self, call: Json, is_own: bool) -> Json:
+    def _call_as_sent(self, call: Json, reply: int, is_own: bool) -> Json:
         """Broken arguments are not sent back: llama.cpp would refuse the whole conversation for them."""
         function = call["function"] | {"arguments": readable(call["function"]["arguments"]) or "{}"}
-        sent = {"id": _call_id(call["id"], is_own), "type": "function", "function": function}
+        sent = {"id": _call_id(call["id"], reply, is_own), "type": "function", "function": function}
         extra = call.get("extra_content") if is_own else _UNSIGNED if self.shape["provider"] == "gemini" else None
         return sent | ({"extra_content": extra} if extra else {})
 
@@ -105,9 +107,9 @@ def _without_bounds(node: Json) -> Json:
     return {k: v for k, v in node.items() if not (k in _BOUNDS and isinstance(v, int) and v > LARGEST_BOUND)}
 
 
-def _call_id(id: str, is_own: bool) -> str:
-    """Another provider's ids are put in the one form that all of them take."""
-    return id if is_own else hashlib.sha256(id.encode()).hexdigest()[:9]
+def _call_id(id: str, reply: int, is_own: bool) -> str:
+    """Another provider's ids may repeat from reply to reply. They get the one form that all providers take."""
+    return id if is_own else hashlib.sha256(f"{reply} {id}".encode()).hexdigest()[:9]
 
 
 def _namespace(value: Json) -> Any:

@@ -1,7 +1,8 @@
 """What holds in any API: fallbacks, proxies, caching, compaction and the commands. Through a real Zoo."""
 
 import json
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -235,3 +236,20 @@ def test_a_misspelt_provider_in_the_settings_raises_an_alert(zoo):
     with zoo.configured({"model.provider": "antropic"}):
         assert "Did you mean 'anthropic'" in until(lambda: zoo.alerts().get("model:setting"))
     until(lambda: "model:setting" not in zoo.alerts())
+
+
+def test_a_stored_conversation_whose_call_ids_repeat_goes_on_with_another_model(zoo, model):
+    thread = zoo.ask("clerk")["thread"]
+    call = {"id": "c1", "type": "function", "function": {"name": "file_list", "arguments": "{}"}}
+    turn = [
+        {"role": "user", "content": "List."},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "content": "[]", "name": "file_list", "tool_call_id": "c1"},
+        {"role": "assistant", "content": "Nothing."},
+    ]
+    with closing(sqlite3.connect(zoo.roots.database)) as db, db:
+        db.execute("UPDATE conversations SET messages = ? WHERE thread = ?", (json.dumps(turn * 2), thread))
+    zoo.ask("clerk", thread=thread)
+    sent = model.requests[-1]["messages"]
+    ids = [each["id"] for message in sent for each in message.get("tool_calls", ())]
+    assert len(set(ids)) == 2 and ids == [message["tool_call_id"] for message in sent if message["role"] == "tool"]
