@@ -90,8 +90,10 @@ class Player:
 def _call(name: str, arguments: object) -> Json:
     shown = text = json.dumps(arguments, default=repr)
     match arguments:
-        case {"messages": [*_, {"content": str(latest)}]}:
-            shown = latest
+        case {"shaped": {"body": dict(request)}} | dict(request):
+            match request.get("messages") or request.get("input"):
+                case [*_, {"content": latest} | {"output": latest}]:
+                    shown = latest if isinstance(latest, str) else json.dumps(latest, default=repr)
     return {"name": name, "shown": one_line(shown, 300), "digest": hashlib.sha256(text.encode()).hexdigest()[:16]}
 
 

@@ -253,3 +253,11 @@ def test_a_stored_conversation_whose_call_ids_repeat_goes_on_with_another_model(
     sent = model.requests[-1]["messages"]
     ids = [each["id"] for message in sent for each in message.get("tool_calls", ())]
     assert len(set(ids)) == 2 and ids == [message["tool_call_id"] for message in sent if message["role"] == "tool"]
+
+
+@pytest.mark.parametrize("name", ["deepseek", "anthropic", "openai"])
+def test_a_replay_shows_what_the_model_was_asked(zoo, name):
+    with using(zoo, name):
+        run = zoo.ask("clerk", "Where is the heron?")
+    (line,) = (line for line in zoo.cli("replay", run["id"]).stdout.splitlines() if "model_complete" in line)
+    assert "Where is the heron?" in line
