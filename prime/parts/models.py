@@ -87,7 +87,8 @@ class Models(Part):
 
     async def account(self, soul: str) -> dict[str, object]:
         """Where the cost of the soul's calls comes from, and why a fallback answers, if one does."""
-        endpoint = (await self.endpoints(soul))[0]
+        endpoints, answering = await self.endpoints(soul), await self._capability.shape(soul)
+        endpoint = next((each for each in endpoints if each.id == answering["id"]), endpoints[0])
         source = "settings" if endpoint.prices else "list" if endpoint.listing.prices else None
         is_free = endpoint.listing.provider == CHATGPT or (endpoint.is_self_hosted and is_local(endpoint.url))
         alerts = {alert["cause"]: alert["text"] for alert in self.zoo.alerts.open()}

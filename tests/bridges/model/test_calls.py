@@ -261,3 +261,11 @@ def test_a_replay_shows_what_the_model_was_asked(zoo, name):
         run = zoo.ask("clerk", "Where is the heron?")
     (line,) = (line for line in zoo.cli("replay", run["id"]).stdout.splitlines() if "model_complete" in line)
     assert "Where is the heron?" in line
+
+
+def test_the_test_of_a_model_prices_the_fallback_that_answered(zoo):
+    with using(zoo, "ollama") as first, Provider.start("anthropic") as second:
+        choose(zoo, second, "--fallback")
+        first.play(Fault("unknown_model"))
+        second.try_tool("weather", city="Rome")
+        assert "price list" in zoo.cli("model", "test", "clerk", status=1).stdout
