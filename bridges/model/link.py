@@ -226,7 +226,8 @@ class Link:
         may_state_now = not self._has_answered and prompt.chars > window.SMALLEST_WINDOW and not await self._probe()
         stated = await self._probe(again=True) if guess or (may_state_now and not self.endpoint.window) else 0
         self._has_answered = True
-        if read <= (size := stated or guess) and prompt.chars > size * (2 if guess else 4):
+        size = stated or (guess if self.endpoint.listing.api == "chat" else 0)  # A relay may convert counts badly.
+        if size and read <= size and prompt.chars > size * (2 if guess else 4):
             self._found_window = size
             said = f"it read only {read:,} tokens of a longer prompt, and did not say so; its window is {size:,}"
             advice = "Conversations are now fitted to that. For more, raise it at the server (OLLAMA_CONTEXT_LENGTH)."

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -307,12 +308,15 @@ def test_padding_and_rules_that_take_few_tokens_are_no_truncation(books, model, 
     assert (asyncio.run(ask(Model(host, books, host, Mask()), row * 250)), host.warnings) == ("Read.", {})
 
 
-def test_a_local_server_that_truncates_is_noticed_in_the_messages_api_too(books, model):
+def test_a_local_server_that_states_its_window_and_truncates_is_noticed_in_any_api(books, model, monkeypatch):
     message = {"type": "message", "content": [{"type": "text", "text": "Garbled."}], "stop_reason": "end_turn"}
     model.play(Raw(200, to_json(message | {"usage": {"input_tokens": 4096}})))
     host, books.limits = Host(model.url, listing=Listing(model.url, "messages")), Limits(*[Amount(10**6, 5)] * 2)
+    text = "Some plain words. " * 2000
+    assert asyncio.run(ask(Model(host, books, host, Mask()), text)) == "Garbled."
+    monkeypatch.setattr("bridges.model.window.probe", AsyncMock(return_value=4096))
     with pytest.raises(ZooError, match="read only 4,096"):
-        asyncio.run(ask(Model(host, books, host, Mask()), "Some plain words. " * 2000))
+        asyncio.run(ask(Model(host, books, host, Mask()), text))
 
 
 def test_a_hosted_model_that_was_seen_to_reason_with_no_opening_tag_shows_no_more_of_it(books, model):
