@@ -36,7 +36,7 @@ class Display:
         self._text += piece
         self._pieces.append(piece)
         reasoning, answer = thinking.split(self._text) if ">" in self._text[-len(piece) - 16 :] else ("", "")
-        if (reasoning or thinking.is_opened(self._text)) and answer:
+        if (reasoning or thinking.is_opened(self._text)) and not thinking.may_open(answer):
             self._flow(answer)
         elif not (thinking.is_opened(self._text) or thinking.may_open(self._text)):
             self._hold()

@@ -2,6 +2,7 @@
 
 import re
 
+MAX_THOUGHTS = 32  # In a row, each between its own tags.
 _TAGS = ("think", "thinking", "thought", "reasoning")
 _OPENING = re.compile(rf"\s*<({'|'.join(_TAGS)})>")
 # A chat template may open the tag itself. The closing one then starts a line, or ends a word or a sentence.
@@ -11,8 +12,12 @@ _UNOPENED = re.compile(r"(?:^[ \t]*|(?<=[\w.!?。])|(?<=[.!?] ))</think>", re.MU
 def split(text: str) -> tuple[str, str]:
     """The reasoning and the answer. A tag that is opened and never closed leaves no answer."""
     if opening := _OPENING.match(text):
-        reasoning, _, answer = text[opening.end() :].partition(f"</{opening[1]}>")
-        return reasoning.strip(), answer.lstrip()
+        thoughts = []
+        while opening:
+            thought, _, text = text[opening.end() :].partition(f"</{opening[1]}>")
+            thoughts.append(thought.strip())
+            opening = _OPENING.match(text) if len(thoughts) < MAX_THOUGHTS else None
+        return "\n".join(thoughts), text.lstrip()
     closing = _UNOPENED.search(text) if "</think>" in text else None
     if closing and not _is_quoted(before := text[: closing.start()]):
         return before.strip(), text[closing.end() :].lstrip()

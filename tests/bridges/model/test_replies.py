@@ -21,6 +21,7 @@ ANSWERS = {
     "Hm.\n</think>\n\nSeven.": "Seven.",
     "Hm.</think>Seven.": "Seven.",
     "</think>Seven.": "Seven.",
+    "<think>Hm.</think>\n<think>And yet.</think>\nSeven.": "Seven.",
     "<think>Never done": "",
     "<think></think>Close with `</think>`.": "Close with `</think>`.",
     "<b>Bold</b>": None,
