@@ -108,6 +108,6 @@ def is_local(url: str) -> bool:
 def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     try:
-        return ipaddress.ip_address(host).is_loopback
+        return (address := ipaddress.ip_address(host)).is_loopback or address.is_unspecified
     except ValueError:
-        return host == "localhost"
+        return host.rpartition(".")[2] == "localhost"

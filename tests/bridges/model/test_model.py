@@ -171,6 +171,8 @@ def test_an_image_counts_as_a_picture_and_text_that_poses_as_one_does_not():
     [
         ("https://api.example.org/v1", "", "socks5://127.0.0.1:9050"),
         ("http://127.0.0.1:8080/v1", "", None),
+        ("http://0.0.0.0:8080/v1", "", None),
+        ("http://llama.localhost/v1", "", None),
         ("https://near.example.org/v1", "", None),
         ("http://127.0.0.1:8080/v1", "http://127.0.0.1:3128", "http://127.0.0.1:3128"),
     ],
