@@ -11,7 +11,7 @@ from identities.text import to_json
 TEMPLATE_TOKENS = 512  # What a chat template adds of its own, such as its rules for calling tools.
 IMAGE_BYTES = 6000  # What an image counts as, since providers scale it down to some thousand tokens.
 _PARTS = ("system", "instructions", "messages", "input", "tools")
-_RUN = re.compile(r"([\W_])[\W_]+|(\w)\2{2,}")  # Such as padding or a rule, of which one token can cover a line.
+_RUN = re.compile(r"[\W_]{3,}|(\w)\1\1+")  # Such as padding or a rule, of which one token can cover a line.
 _IMAGES = ("image", "image_url", "input_image")
 
 
@@ -20,21 +20,18 @@ class Prompt:
     """Each message and each tool counts as its JSON, whose keys and quotes outweigh a template's marks around it."""
 
     size: int
-    chars: int  # Of the text alone, which the model has surely been given. A run counts as two.
     repeatable: Counter[tuple[bytes, int]]  # Digests and sizes.
 
     @classmethod
     def of(cls, body: dict[str, Any]) -> "Prompt":
-        size, chars, repeatable = 0, 0, Counter[tuple[bytes, int]]()
-        for value in (body.get(key) or [] for key in _PARTS):
-            for part in value if isinstance(value, list) else [value]:
-                data = to_json(part).encode()
-                length = len(data) + sum(IMAGE_BYTES - len(to_json(image)) for image in _images(part))
-                size += length
-                chars += sum(len(_RUN.sub("..", text)) for text in _texts(part))
-                if not _has_reasoning(part):  # That is left out of some prompts, and not out of others.
-                    repeatable[hashlib.blake2b(data, digest_size=16).digest(), length] += 1
-        return cls(size, chars, repeatable)
+        size, repeatable = 0, Counter[tuple[bytes, int]]()
+        for part in _parts(body):
+            data = to_json(part).encode()
+            length = len(data) + sum(IMAGE_BYTES - len(to_json(image)) for image in _images(part))
+            size += length
+            if not _has_reasoning(part):  # That is left out of some prompts, and not out of others.
+                repeatable[hashlib.blake2b(data, digest_size=16).digest(), length] += 1
+        return cls(size, repeatable)
 
 
 @dataclass(frozen=True)
@@ -51,6 +48,16 @@ def ceiling(prompt: Prompt, last: Counted | None) -> int:
         return by_bytes
     repeated = sum(size for _, size in (prompt.repeatable & last.prompt.repeatable).elements())
     return by_bytes - max(0, repeated - last.tokens)
+
+
+def text_chars(body: dict[str, Any]) -> int:
+    """The length of a prompt's text alone, which the model has surely been given. A run counts as two characters."""
+    return sum(len(_RUN.sub("..", text)) for part in _parts(body) for text in _texts(part))
+
+
+def _parts(body: dict[str, Any]) -> list[object]:
+    values = (body.get(key) or [] for key in _PARTS)
+    return [part for value in values for part in (value if isinstance(value, list) else [value])]
 
 
 def _blocks(part: object) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from bridges.declare import Run
 from bridges.model import thinking, window
 from bridges.model.apis import DIALECTS
 from bridges.model.apis.base import Json, Reply
-from bridges.model.ceiling import Counted, Prompt, ceiling
+from bridges.model.ceiling import Counted, Prompt, ceiling, text_chars
 from bridges.model.display import Display
 from bridges.model.endpoint import Endpoint
 from bridges.model.faults import Cause, Fault, numbers_in
@@ -129,7 +129,7 @@ class Link:
         finally:
             display.stop()
             paid = self._settle(run, reservation, prompt, reply, end)
-        await self._check(prompt, reply)
+        await self._check(body, reply)
         display.finish()
         return self._answer(reply, paid, self._limit_met(reservation, paid, size))
 
@@ -214,20 +214,20 @@ class Link:
             )
         return paid
 
-    async def _check(self, prompt: Prompt, reply: Reply) -> None:
+    async def _check(self, body: Json, reply: Reply) -> None:
         """Raise if a reply that looks whole is none."""
         if reply.finish == "moderation":
             raise Fault(Cause.MODERATION, reply.text)
         if not self.endpoint.is_self_hosted or not reply.usage:
             return
-        read = reply.usage.prompt
-        guess = window.truncated_to(read, prompt.chars)
+        read, chars = reply.usage.prompt, text_chars(body)
+        guess = window.truncated_to(read, chars)
         # Ollama states its window only once it has loaded the model.
-        may_state_now = not self._has_answered and prompt.chars > window.SMALLEST_WINDOW and not await self._probe()
+        may_state_now = not self._has_answered and chars > window.SMALLEST_WINDOW and not await self._probe()
         stated = await self._probe(again=True) if guess or (may_state_now and not self.endpoint.window) else 0
         self._has_answered = True
         size = stated or (guess if self.endpoint.listing.api == "chat" else 0)  # A relay may convert counts badly.
-        if size and read <= size and prompt.chars > size * (2 if guess else 4):
+        if size and read <= size and chars > size * (2 if guess else 4):
             self._found_window = size
             said = f"it read only {read:,} tokens of a longer prompt, and did not say so; its window is {size:,}"
             advice = "Conversations are now fitted to that. For more, raise it at the server (OLLAMA_CONTEXT_LENGTH)."
