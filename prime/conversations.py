@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterable
+from contextlib import closing
 
 from bus.database import Database
 
 MAX_FOUND = 8
 MAX_RUNS = 500  # The latest that are searched.
+MAX_CHARS = 16 << 20  # Of their transcripts, all of which Prime then holds in its memory.
 MAX_WORDS = 16
 PASSAGE_CHARS = 600
 
@@ -42,4 +44,11 @@ def search(transcripts: Iterable[tuple[int, str]], query: str) -> list[dict[str,
 
 def _transcripts(db: Database, condition: str, *values: str) -> list[tuple[int, str]]:
     runs = f"SELECT id FROM runs WHERE soul = ?1 AND {condition} ORDER BY id DESC LIMIT {MAX_RUNS}"
-    return db.run(f"SELECT run, messages FROM transcripts WHERE run IN ({runs}) ORDER BY run DESC", *values).fetchall()
+    found, room = [], MAX_CHARS
+    sql = f"SELECT run, messages FROM transcripts WHERE run IN ({runs}) ORDER BY run DESC"
+    with closing(db.run(sql, *values)) as rows:
+        for run, messages in rows:
+            if (room := room - len(messages)) < 0:
+                break
+            found.append((run, messages))
+    return found

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from prime import conversations
 from tests.support import model as scripted
 from tests.support.providers import Call, Fault, Provider, Say, use
 from tests.support.proxies import HttpProxy, SocksProxy
@@ -269,3 +270,11 @@ def test_the_test_of_a_model_prices_the_fallback_that_answered(zoo):
         first.play(Fault("unknown_model"))
         second.try_tool("weather", city="Rome")
         assert "price list" in zoo.cli("model", "test", "clerk", status=1).stdout
+
+
+def test_a_search_of_conversations_reads_the_latest_transcripts_that_fit_its_bound(zoo, model, monkeypatch):
+    thread = zoo.ask("clerk", PAD * 100)["thread"]
+    later = [zoo.ask("clerk", PAD * 100, thread=thread)["id"] for _ in range(2)]
+    monkeypatch.setattr(conversations, "MAX_CHARS", len(PAD) * 250)
+    with zoo.database() as db:
+        assert [run for run, _ in conversations.in_thread(db, "clerk", thread)] == later[::-1]
