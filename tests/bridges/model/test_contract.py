@@ -10,7 +10,10 @@ from tests.support.providers import PROVIDERS, Call, Fault, Provider, Say, Usage
 from tests.support.providers.sign_in import ISSUERS
 from tests.support.zoo import until
 
-PIXEL = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+PIXEL = (
+    "data:image/png;base64,"
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 CAPS = (
     "daily_tokens = 100_000_000\ndaily_cost = 1e6\n[caps]\nfiles = {wiki = 'rw'}\nmemory = true\nweb = ['example.org']"
 )
