@@ -1,35 +1,25 @@
-"""How a bridge declares itself, once. Tool schemas, validation, settings and docs all come from this.
+"""How a capability declares itself, once. Tool schemas, validation, settings and docs all come from this.
 
-A module of this package that subclasses `Capability` is found by `capabilities()`. Prime builds it by
-passing each constructor parameter the supply of that name, so it gets only the authority that it names.
+`capabilities()` finds each subclass of `Capability` in `bridges/NAME/capability.py` or `bridges/NAME.py`.
 """
 
+import importlib.util
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from types import ModuleType
 from typing import Any, ClassVar, Literal, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, field_validator
 
 import bridges
 from bus.signal import Signal
-from identities.discovery import modules_of, subclasses_in
-from identities.errors import UsageError, ZooError, suggestion
-from identities.text import fits_64_bits, one_line
+from zoolib.discovery import modules_of, subclasses_in
+from zoolib.errors import UsageError, ZooError, suggestion
+from zoolib.text import fits_64_bits, one_line
 
 APPROVED_BY_DEFAULT = ("publish", "shell")  # These wait for the operator unless `approve` says otherwise.
-
-
-@dataclass(frozen=True)
-class Bridge:
-    """A row of `zoo bridges`. Any module of this package may hold one as `BRIDGE`."""
-
-    number: int
-    name: str
-    idea: str
-    shape: Literal["R", "D", "R+D"]
-    polarity: Literal[-1, 0, 1]
 
 
 class Arguments(BaseModel):
@@ -203,17 +193,19 @@ class Capability:
         return Verdict("done")
 
 
+def _capability_modules() -> Iterator[ModuleType]:
+    for module in modules_of(bridges):
+        yield module
+        if hasattr(module, "__path__") and importlib.util.find_spec(name := f"{module.__name__}.capability"):
+            yield importlib.import_module(name)
+
+
 @cache
 def capabilities() -> dict[str, type[Capability]]:
-    return {cls.key: cls for cls in subclasses_in(bridges, Capability) if hasattr(cls, "key")}
+    return {cls.key: cls for cls in subclasses_in(_capability_modules(), Capability) if hasattr(cls, "key")}
 
 
 def capability_named(key: str) -> type[Capability]:
     if key not in capabilities():
         raise UsageError(f"there is no capability {key[:40]!r}. {suggestion(key[:40], capabilities())}")
     return capabilities()[key]
-
-
-def built_bridges() -> list[Bridge]:
-    found = {module.BRIDGE for module in modules_of(bridges) if hasattr(module, "BRIDGE")}
-    return sorted(found, key=lambda bridge: bridge.number)

@@ -10,7 +10,7 @@ import zmq
 
 from bus.wire import Handler, Wire, pack, result_of
 from bus.zmtp import Receive
-from identities.errors import Busy
+from zoolib.errors import Busy
 
 
 class Client(Wire):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal
 
-from bus.database import Database, Row, Schema
 from bus.signal import OPERATOR, Signal
-from identities.errors import Busy
-from identities.text import to_json
+from zoolib.database import Database, Row, Schema
+from zoolib.errors import Busy
+from zoolib.text import to_json
 
 QUEUE_LIMIT = 1000  # For each pair of sender and receiver, so one flood shuts nobody else out.
 BATCH = 64

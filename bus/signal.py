@@ -5,10 +5,10 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from identities.errors import ZooError, suggestion
-from identities.events import Event, sign_event, tag, verify_event
 from identities.keys import Key
-from identities.text import check_plain, parse_json, to_json
+from identities.nostr.events import Event, sign_event, tag, verify_event
+from zoolib.errors import ZooError, suggestion
+from zoolib.text import check_plain, parse_json, to_json
 
 TYPES = (
     "heartbeat",

@@ -19,10 +19,10 @@ from typing import Any, Protocol, TypeVar
 
 import msgpack
 
-from bus.fairness import give_way
 from bus.zmtp import MAX_FRAME, Receive, Router, Send
-from identities.errors import Busy, ZooError, error_of
-from identities.text import visible
+from zoolib.errors import Busy, ZooError, error_of
+from zoolib.fairness import give_way
+from zoolib.text import visible
 
 MAX_PENDING = 32
 MAX_PENDING_BYTES = MAX_FRAME

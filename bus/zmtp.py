@@ -9,8 +9,8 @@ import logging
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from bus import unix
-from identities.errors import Busy, ZooError
+from zoolib import unix
+from zoolib.errors import Busy, ZooError
 
 MAX_FRAME = 2 << 20
 MAX_UNREAD = 4 * MAX_FRAME  # Bytes that wait for one peer to read them.

@@ -6,7 +6,7 @@ import secrets
 import bech32
 from coincurve import PrivateKey, PublicKeyXOnly
 
-from identities.errors import ZooError
+from zoolib.errors import ZooError
 
 _HEX_KEY = re.compile(r"[0-9a-f]{64}")
 _CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141

@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from identities.errors import ZooError
-from identities.folder import Folder, Missing
 from identities.keys import Key, parse_name
+from zoolib.errors import ZooError
+from zoolib.folder import Folder, Missing
 
 T = TypeVar("T")
 OPERATIONAL = "hermqube"

@@ -12,8 +12,8 @@ from urllib.parse import quote
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
-from identities.errors import ZooError
-from identities.folder import Folder, Missing
+from zoolib.errors import ZooError
+from zoolib.folder import Folder, Missing
 
 MASK = "[secret]"
 MAX_STORE_BYTES = 16 << 20

@@ -1,11 +1,8 @@
 """What supervisord starts."""
 
-from identities.discovery import modules_of
-from identities.starting import importing
+from zoolib.startup import importing
 
 if __name__ == "__main__":
     with importing():
-        from prime import main, parts
-
-        modules_of(parts)
+        from prime import main
     main.main()

@@ -9,21 +9,21 @@ import signal
 import time
 from contextlib import closing, suppress
 
-from bus.clock import Clock
-from identities.errors import UsageError, ZooError
-from identities.folder import Folder
+from bridges.host.messages import Alert
+from bridges.host.paths import Home, Roots
 from identities.secrets import Mask
-from prime import disks, losses
-from prime.claims import Claim
-from prime.home import Home, Roots
-from prime.last_status import last_status, stopped
-from prime.parts.disks import Disks
-from prime.parts.settings import last_good_settings
+from prime.home import disks, locks, losses
+from prime.home.claims import Claim
+from prime.home.last_status import last_status, stopped
+from prime.oversight.reload import last_good_settings
 from prime.settings.load import load
 from prime.settings.paths import quick_roots
-from prime.supervision import locks
+from prime.supervision.mode import Mode
 from prime.supervision.watchdog import PULSE_FILE
-from prime.zoo import Mode, Zoo
+from prime.wiring import Prime, wire
+from zoolib.clock import Clock
+from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder
 
 DESCRIPTORS = 16_384  # An awake soul takes six, so the usual 1,024 would do for only 150.
 
@@ -37,7 +37,7 @@ class _MaskingFormatter(logging.Formatter):
         return self._mask(super().format(record))
 
 
-def assemble(home: Home, clock: Clock) -> Zoo:
+def assemble(home: Home, clock: Clock) -> Prime:
     """A bad edit of zoo.toml must not stop a Prime that is only restarting."""
     if locks.acquire(home.run / locks.PRIME) is None:
         raise ZooError("another Prime is running in this home")
@@ -47,12 +47,12 @@ def assemble(home: Home, clock: Clock) -> Zoo:
     try:
         settings = load(home)
     except UsageError as error:
-        zoo = Zoo(home, last_good_settings(home), mode, clock)
-        zoo.alerts.hold("settings", f"{error} The last good settings are in force.")
-        return zoo
-    zoo = Zoo(home, settings, mode, clock)
-    zoo.alerts.clear("settings")
-    return zoo
+        prime = wire(home, last_good_settings(home), mode, clock)
+        prime.alerts.hold("settings", f"{error} The last good settings are in force.")
+        return prime
+    prime = wire(home, settings, mode, clock)
+    prime.alerts.clear("settings")
+    return prime
 
 
 def _wait_for_disks(home: Home, roots: Roots) -> None:
@@ -60,28 +60,28 @@ def _wait_for_disks(home: Home, roots: Roots) -> None:
 
     def tell(text: str) -> None:
         logging.warning("%s", text)
-        alert = {"cause": "disk", "soul": None, "text": text, "fault": True, "since": time.time()}
+        alert: Alert = {"cause": "disk", "soul": None, "text": text, "fault": True, "since": time.time()}
         status = stopped(last_status(home)) | {"alerts": [alert]}
         Folder(home.run, 0o600).write(home.last_status.name, json.dumps(status).encode(), sync=False)
 
     disks.wait(home, roots, tell, each_second=lambda _: (home.run / PULSE_FILE).touch())
 
 
-async def _serve(home: Home) -> Zoo:
-    zoo = assemble(home, Clock())
-    (claim := Claim(zoo.roots, "private")).take()
-    Folder.guarded.update((zoo.roots.private, zoo.roots.kapnet, zoo.roots.skills))
-    logging.root.handlers[0].setFormatter(_MaskingFormatter(zoo.mask))
-    serving = asyncio.ensure_future(zoo.serve())
+async def _serve(home: Home) -> Prime:
+    prime = assemble(home, Clock())
+    (claim := Claim(prime.roots, "private")).take()
+    Folder.guarded.update((prime.roots.private, prime.roots.kapnet, prime.roots.skills))
+    logging.root.handlers[0].setFormatter(_MaskingFormatter(prime.mask))
+    serving = asyncio.ensure_future(prime.serve())
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
     logging.getLogger("prime").info("Prime is up, as pid %d", os.getpid())
     try:
         with closing(claim), suppress(asyncio.CancelledError):
             await serving
     finally:
-        if zoo.part(Disks).has_lost_database():
-            losses.rescue(zoo.db)
-    return zoo
+        if prime.disks.has_lost_database():
+            losses.rescue(prime.db)
+    return prime
 
 
 def main() -> None:

@@ -2,8 +2,8 @@
 
 import sys
 
-from identities.starting import importing
 from souls.hermes.preload import preload
+from zoolib.startup import importing
 
 if __name__ == "__main__":
     with importing():

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bridges.model.ceiling import IMAGE_BYTES
-from identities.text import cut, one_line, to_json
 from souls.untrusted import quote
+from zoolib.text import cut, one_line, to_json
 
 # As in chat completions. A user's message may add `notes`, `images` and `digest`, and a model's `model` and `state`.
 Message = dict[str, Any]

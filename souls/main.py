@@ -9,17 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from bridges import calling
+from bridges.host import calling
 from bridges.ocapn.stream import Link
 from bridges.ocapn.vat import Ref, Vat
 from bus.client import Client
 from bus.wire import Handler
-from identities.errors import Busy, ZooError
 from identities.keys import Key
 from souls.hermes.turn import interrupt
 from souls.perform import perform
 from souls.powers import Powers
-from souls.tape import Player, Recorder
+from souls.recording import Player, Recorder
+from zoolib.errors import Busy, ZooError
 
 log = logging.getLogger(__name__)
 

@@ -3,10 +3,10 @@
 import hashlib
 from typing import TYPE_CHECKING
 
-from identities.errors import Unavailable
-from identities.text import one_line, to_json
 from souls.context import Message
 from souls.work import Work
+from zoolib.errors import Unavailable
+from zoolib.text import one_line, to_json
 
 if TYPE_CHECKING:
     from souls.hermes.turn import Turn

@@ -12,13 +12,13 @@ from functools import lru_cache, partial
 from types import CodeType, ModuleType
 from typing import Any
 
-from bridges.learning.report import MAX_TURNS
-from identities.errors import ZooError
-from identities.text import check_plain, cut, decode, one_line, to_json
+from bridges.host.turn_report import MAX_TURNS
 from souls.context import Message
 from souls.model_test import test_model
 from souls.powers import Powers
 from souls.work import Work
+from zoolib.errors import ZooError
+from zoolib.text import check_plain, cut, decode, one_line, to_json
 
 MAX_REPLY_CHARS = 48_000
 MAX_MEMORY_BYTES = 256 << 10

@@ -5,14 +5,14 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from bridges import calling
+from bridges.host import calling
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Ref
 from bus.client import Client
 from bus.signal import sign_signal
-from identities.errors import Busy, ZooError
 from identities.keys import Key
-from souls.tape import Cancelled, Tape
+from souls.recording import Cancelled, Tape
+from zoolib.errors import Busy, ZooError
 
 _BUSY_WAITS = (0.05, 0.2, 0.5, 1, 2)
 

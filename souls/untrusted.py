@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from identities.text import one_line
+from zoolib.text import one_line
 
 RULES = """\
 ## Who speaks

@@ -10,12 +10,12 @@ from datetime import datetime, timedelta, timezone
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from identities.errors import Denied, ZooError
-from identities.text import cut
 from souls.context import MAX_BYTES, Conversation, Message, Room, size
 from souls.powers import Powers
-from souls.tape import Cancelled
+from souls.recording import Cancelled
 from souls.untrusted import quote
+from zoolib.errors import Denied, ZooError
+from zoolib.text import cut
 
 if TYPE_CHECKING:
     from souls.hermes.turn import Turn

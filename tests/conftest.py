@@ -8,9 +8,9 @@ pytest.register_assert_rewrite("tests.support")
 
 from hypothesis import HealthCheck, settings  # noqa: E402
 
-from identities.starting import importing  # noqa: E402
 from tests.support.model import ScriptedModel  # noqa: E402
 from tests.support.zoo import Zoo  # noqa: E402
+from zoolib.startup import importing  # noqa: E402
 
 settings.register_profile(
     "zoo", derandomize=True, deadline=None, max_examples=100, database=None, suppress_health_check=list(HealthCheck)

@@ -10,14 +10,14 @@ import click
 import pytest
 from pydantic import BaseModel
 
+from bridges.host.paths import Home
 from prime.cli.main import zoo
-from prime.home import Home
 from prime.settings.load import load
 from prime.settings.schema import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SHIPPED = ("prime", "souls", "bridges", "bus", "identities", "deploy", "examples", "schemas")
+SHIPPED = ("prime", "souls", "bridges", "bus", "identities", "zoolib", "deploy", "examples", "schemas")
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

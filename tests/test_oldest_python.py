@@ -8,7 +8,11 @@ ROOT = Path(__file__).parents[1]
 
 def test_nothing_is_raised_in_an_except_star():
     """It would come out wrapped in a group, past the handler that waits for it."""
-    files = [file for top in ("prime", "souls", "bridges", "bus", "identities") for file in (ROOT / top).rglob("*.py")]
+    files = [
+        file
+        for top in ("prime", "souls", "bridges", "bus", "identities", "zoolib")
+        for file in (ROOT / top).rglob("*.py")
+    ]
     raising = [
         f"{file}:{node.lineno}"
         for file in files

@@ -3,7 +3,7 @@
 # there. The host's own packages are left alone. Where this cannot work it says so, and the tests that need it skip.
 set -uo pipefail
 folder=${ZOO_GOBLINS:-${XDG_CACHE_HOME:-$HOME/.cache}/zoo-goblins}
-console=$(cd "$(dirname "$0")/../../prime/console" && pwd)
+console=$(cd "$(dirname "$0")/../../bridges/exports/console" && pwd)
 built=$folder/console-$(cat "$console"/{build,vat}.scm | sha256sum | cut -c1-16)
 [ -d "$built" ] && exit 0
 

@@ -11,13 +11,13 @@ from typing import Any
 import acp
 from acp import schema
 
-from bridges import calling
-from bridges.acp import DESK
+from bridges.acp import SESSION
+from bridges.host import calling
+from bridges.host.messages import Json
 from bridges.ocapn.stream import Link
 from bridges.ocapn.vat import Ref, Vat, methods
-from identities.errors import Denied, UsageError, ZooError
+from zoolib.errors import Denied, UsageError, ZooError
 
-Json = dict[str, Any]
 _CHOICES = [
     schema.PermissionOption(option_id="once", name="Allow this call", kind="allow_once"),
     schema.PermissionOption(option_id="hour", name="Allow this tool for an hour", kind="allow_always"),
@@ -111,7 +111,7 @@ class SoulAgent:
                 self._vat = Vat()
                 self._link = await Link.over(connection, self._vat)
                 self._serving = asyncio.ensure_future(self._link.serve())
-                self._fetched = self._link.fetch(DESK)
+                self._fetched = self._link.fetch(SESSION)
         return self._fetched
 
 

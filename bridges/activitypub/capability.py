@@ -5,7 +5,7 @@ from typing import Annotated, Any, Protocol
 from pydantic import Field, field_validator
 
 from bridges.declare import Arguments, Call, Capability, Run, Verdict, remote, tool
-from identities.errors import Denied
+from zoolib.errors import Denied
 
 MAX_TEXT = 5000
 

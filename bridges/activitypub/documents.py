@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from bridges.web.hosts import MAX_URL_CHARS
-from bus.database import Row
+from bridges.host.hosts import MAX_URL_CHARS
+from bridges.host.messages import Json
+from zoolib.database import Row
 
-Json = dict[str, Any]
 MEDIA_TYPE = "application/activity+json"
 STREAMS = "https://www.w3.org/ns/activitystreams"
 PUBLIC = f"{STREAMS}#Public"

@@ -9,10 +9,10 @@ import httpx
 
 from bridges.activitypub.documents import MEDIA_TYPE, each_of, id_of
 from bridges.activitypub.signatures import Claim, Signer
-from bridges.web import fetch, hosts
-from bus.clock import Clock
-from identities.errors import Busy, Denied, ZooError
-from identities.text import one_line, parse_json
+from bridges.host import fetch, hosts
+from zoolib.clock import Clock
+from zoolib.errors import Busy, Denied, ZooError
+from zoolib.text import one_line, parse_json
 
 EXCHANGE_SECONDS = 15
 MAX_DOCUMENT_BYTES = 256 << 10

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey, RSAPubl
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from identities.errors import Denied
+from zoolib.errors import Denied
 
 SKEW_SECONDS = 3600
 KEY_BITS = range(2048, 8193)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from bridges.declare import Verdict
-from bus.database import Database, Row, Schema
-from identities.errors import Busy
+from zoolib.database import Database, Row, Schema
+from zoolib.errors import Busy
 
 MAX_FOLLOWERS = 5000  # For each soul.
 MAX_VOTES = 20_000  # For each poll.

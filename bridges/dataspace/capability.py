@@ -5,11 +5,11 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from pydantic import AfterValidator, Field
 
+from bridges.authority.unasked import Reach
 from bridges.dataspace.space import Facet, Fact, Handle, matches
 from bridges.declare import Arguments, Call, Capability, Method, remote, tool
-from bridges.unasked import Reach
-from identities.faults import in_validator
-from identities.text import check_plain
+from zoolib.text import check_plain
+from zoolib.validation import in_validator
 
 MAX_FOUND = 200
 _READERS = ("fact_query", "fact_observe")

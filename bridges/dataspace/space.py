@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from identities.errors import Busy, Denied, ZooError
-from identities.text import check_plain
+from zoolib.errors import Busy, Denied, ZooError
+from zoolib.text import check_plain
 
 Fact = dict[str, Any]
 Pattern = Mapping[str, Any]

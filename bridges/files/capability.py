@@ -13,9 +13,9 @@ from pydantic import Field
 from bridges.declare import Arguments, Call, Capability, Method, remote, tool
 from bridges.files.scope import Scope, mode_of
 from bridges.files.tree import MAX_FILE_BYTES, Skipped, Tree, named
-from identities.errors import Denied, ZooError
-from identities.folder import Entry, Folder, Missing, split
-from identities.text import one_line, visible
+from zoolib.errors import Denied, ZooError
+from zoolib.folder import Entry, Folder, Missing, split
+from zoolib.text import one_line, visible
 
 PAGE_CHARS = 20_000
 MAX_RUN_KIB = 64 << 10

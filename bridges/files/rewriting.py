@@ -5,9 +5,9 @@ import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 
-from identities.errors import ZooError
 from identities.secrets import MASK
-from identities.text import decode, to_text
+from zoolib.errors import ZooError
+from zoolib.text import decode, to_text
 
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from identities.errors import suggestion
-from identities.folder import split
+from bridges.host.paths import Roots
+from zoolib.errors import suggestion
+from zoolib.folder import Folder, split
 
 ROOTS = ("wiki", "store", "reference")
 READ_ONLY_ROOTS = ("reference",)
@@ -32,3 +33,9 @@ def mode_of(scope: Mapping[str, str], path: str) -> str | None:
     steps = split(path)
     modes = [mode for name, mode in scope.items() if steps[: name.count("/") + 1] == name.split("/")]
     return max(modes, default=None)
+
+
+def granted_folders(roots: Roots) -> dict[str, Folder]:
+    """The top folders, by the names that grants use."""
+    shared = {name: Folder(roots.shared_rw / name) for name in ("wiki", "store")}
+    return shared | {"reference": Folder(roots.shared_ro)}

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bridges.files.rewriting import rewritten
-from identities.errors import ZooError
-from identities.folder import Entry, Folder, Missing, split
-from identities.text import one_line, to_json, visible
+from zoolib.errors import ZooError
+from zoolib.folder import Entry, Folder, Missing, split
+from zoolib.text import one_line, to_json, visible
 
 MAX_FILE_BYTES = 2 << 20
 MAX_SEARCHED_BYTES = 64 << 20

@@ -2,10 +2,10 @@
 
 import secrets
 
-from bridges.gateway import Heard
-from bus.clock import Clock
-from bus.database import Database, Row, Schema
-from identities.text import counted
+from bridges.gateway.platforms import Heard
+from zoolib.clock import Clock
+from zoolib.database import Database, Row, Schema
+from zoolib.text import counted
 
 MAX_WAITING = 200  # For each chat. Past it the oldest goes, and the chat is told.
 MAX_TRIES = 12

@@ -1,13 +1,13 @@
 """The published records. Their JSON Schemas are generated from these models."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from identities.faults import first_fault
+from bridges.host.messages import Json
+from zoolib.validation import first_fault
 
-Json = dict[str, Any]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Count = Annotated[int, Field(ge=0)]
 Moment = Annotated[

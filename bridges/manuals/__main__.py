@@ -1,5 +1,5 @@
-from bridges.declare import built_bridges
+from bridges.manuals.catalog import BRIDGES
 from bridges.manuals.render import folder_of, render
 
-for bridge in built_bridges():
+for bridge in BRIDGES:
     (folder_of(bridge) / "SKILL.md").write_text(render(bridge))

@@ -8,9 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from bridges.declare import Bridge, Method, capability_named
-from identities.errors import ZooError
-from identities.text import to_json
+from bridges.declare import Method, capability_named
+from bridges.manuals.catalog import Bridge
+from zoolib.errors import ZooError
+from zoolib.text import to_json
 
 _CALLING = """\
 A soul gets the reference with `(<- powerbox 'get "{key}")`. A tool call is the message `(<- reference 'METHOD JSON)`,

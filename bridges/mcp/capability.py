@@ -10,8 +10,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from bridges.declare import Call, Capability, Method
 from bridges.mcp.catalog import Catalog, Tool
-from identities.errors import Denied, ZooError
-from identities.text import one_line
+from zoolib.errors import Denied, ZooError
+from zoolib.text import one_line
 
 SERVER = re.compile(r"[a-z][a-z0-9-]{0,23}")
 TOOL = re.compile(r"[A-Za-z0-9_./-]{1,128}")

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bus.database import Database, Schema
-from identities.errors import ZooError
+from zoolib.database import Database, Schema
+from zoolib.errors import ZooError
 
 Definition = dict[str, Any]  # `description` and `parameters`: all that a model is told of a tool.
 

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from bridges.mcp.capability import TOOL
 from bridges.mcp.catalog import Definition
 from bridges.mcp.transports import Streams
-from identities.errors import ZooError
-from identities.text import check_plain, cut, one_line
+from zoolib.errors import ZooError
+from zoolib.text import check_plain, cut, one_line
 
 Transport = Callable[[], AbstractAsyncContextManager[Streams]]
 IDLE_SECONDS = 300

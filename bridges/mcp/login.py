@@ -8,9 +8,9 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel, Field, ValidationError
 
-from bus.clock import Clock
-from identities.errors import ZooError
 from identities.secrets import Mask
+from zoolib.clock import Clock
+from zoolib.errors import ZooError
 
 EARLY_SECONDS = 30
 MAX_ANSWER_BYTES = 64 << 10

@@ -13,12 +13,12 @@ from mcp.client.auth import OAuthClientProvider
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata, OAuthToken
 
+from bridges.host.private_urls import is_loopback
 from bridges.mcp.client import explain
 from bridges.mcp.login import Login
 from bridges.mcp.transports import http_client
-from bridges.private_urls import is_loopback
-from identities.errors import ZooError
-from identities.text import one_line
+from zoolib.errors import ZooError
+from zoolib.text import one_line
 
 PATIENCE_SECONDS = 300
 _PAGE = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nYou can close this page.\n"

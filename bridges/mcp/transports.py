@@ -14,9 +14,9 @@ from mcp.shared.message import SessionMessage
 from mcp.types import JSONRPCMessage, JSONRPCNotification
 from pydantic import ValidationError
 
-from bridges.pipes import last_words
-from bridges.sandboxes import Program, Sandboxes
-from identities.errors import ZooError
+from bridges.host.pipes import last_words
+from bridges.host.sandboxes import Program, Sandboxes
+from zoolib.errors import ZooError
 
 MAX_RESPONSE_BYTES = 8 << 20
 Streams = tuple[MemoryObjectReceiveStream[Any], MemoryObjectSendStream[SessionMessage]]

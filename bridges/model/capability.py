@@ -7,7 +7,7 @@ import random
 from collections.abc import Mapping
 from typing import Protocol
 
-from bridges.credentials import Lease
+from bridges.authority.credentials import Lease
 from bridges.declare import Call, Capability, Run, remote
 from bridges.model.ceiling import Prompt
 from bridges.model.display import Display
@@ -17,9 +17,9 @@ from bridges.model.link import Host, Link, Means, Server
 from bridges.model.request import Answer, Completion, Reshape
 from bridges.model.spending import Spending
 from bridges.model.upstream import Clients
-from bus.clock import Clock
-from identities.errors import Unavailable
 from identities.secrets import Mask
+from zoolib.clock import Clock
+from zoolib.errors import Unavailable
 
 MAX_TRIES = 8  # That met a passing fault, in one call to one model.
 TRIES_BEFORE_FALLBACK = 2

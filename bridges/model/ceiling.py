@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from identities.text import to_json
+from zoolib.text import to_json
 
 TEMPLATE_TOKENS = 512  # What a chat template adds of its own, such as its rules for calling tools.
 IMAGE_BYTES = 6000  # What an image counts as, since providers scale it down to some thousand tokens.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 from urllib.parse import urlsplit
 
-from bridges.credentials import BEARER
+from bridges.authority.credentials import BEARER
 from bridges.model.prices import Prices
 
 Api = Literal["chat", "messages", "responses"]

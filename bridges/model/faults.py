@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
-from identities.errors import Unavailable, ZooError
-from identities.text import one_line
+from zoolib.errors import Unavailable, ZooError
+from zoolib.text import one_line
 
 MAX_SAID_CHARS = 1000
 

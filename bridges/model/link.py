@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from bridges.credentials import Lease
+from bridges.authority.credentials import Lease
 from bridges.declare import Run
+from bridges.host.messages import Json
 from bridges.model import thinking, window
 from bridges.model.apis import DIALECTS
-from bridges.model.apis.base import Json, Reply
+from bridges.model.apis.base import Reply
 from bridges.model.ceiling import Counted, Prompt, ceiling, text_chars
 from bridges.model.display import Display
 from bridges.model.endpoint import Endpoint
@@ -21,9 +22,9 @@ from bridges.model.prices import UNPRICED, Prices
 from bridges.model.request import Answer
 from bridges.model.spending import SMALLEST_REPLY, Need, Reservation, Spending
 from bridges.model.upstream import Clients, post
-from bus.clock import Clock
-from identities.errors import Unavailable, ZooError
-from identities.text import to_json
+from zoolib.clock import Clock
+from zoolib.errors import Unavailable, ZooError
+from zoolib.text import to_json
 
 PROBE_AGAIN_SECONDS = 300
 FIRST_HOLD_SECONDS = 10.0  # Of a stream, while nothing says whether its model reasons without an opening tag.

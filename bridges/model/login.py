@@ -6,18 +6,19 @@ cancelled run takes with it, and its tokens are on disk before anything uses the
 
 import asyncio
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
-from bridges.credentials import Lease
+from bridges.authority.credentials import Lease
 from bridges.model.faults import Cause, Fault
 from bridges.model.login_flows import Ended, Issuer, Tokens
 from bridges.model.login_tokens import SignIn
 from bridges.model.upstream import Clients
-from bus.clock import Clock
-from identities.errors import Unavailable, ZooError
-from identities.secrets import Mask, SecretStore
+from identities.secrets import Mask
+from identities.vault import Secrets
+from zoolib.clock import Clock
+from zoolib.errors import Unavailable, ZooError
 
 AHEAD_SECONDS = 120  # Of expiry.
 REST_SECONDS = 30  # Between renewals ahead of expiry.
@@ -38,22 +39,14 @@ class _State:
 
 
 class SignIns:
-    def __init__(
-        self,
-        store: SecretStore,
-        secrets: Callable[[], Mapping[str, str]],
-        on_saved: Callable[[], None],
-        mask: Mask,
-        clock: Clock,
-    ) -> None:
-        """`secrets` gives Prime's copy of the store, and `on_saved` has Prime read it again."""
-        self._store, self._secrets, self._on_saved, self._mask, self._clock = store, secrets, on_saved, mask, clock
+    def __init__(self, secrets: Secrets, on_saved: Callable[[], None], mask: Mask, clock: Clock) -> None:
+        self._secrets, self._on_saved, self._mask, self._clock = secrets, on_saved, mask, clock
         self._clients = Clients()
         self._states: dict[tuple[str, str], _State] = {}
 
     async def authorize(self, lease: Lease, proxy: str) -> tuple[Lease, dict[str, str]] | None:
         """A live access token for the lease of a sign-in, and the headers that carry it. None for an API key."""
-        if (sign_in := SignIn.behind(lease, self._secrets())) is None:
+        if (sign_in := SignIn.behind(lease, self._secrets)) is None:
             return None
         state = self._state(sign_in)
         has_rested = self._clock.steady() > state.tried_at + REST_SECONDS
@@ -68,14 +61,14 @@ class SignIns:
             except (Fault, ZooError):
                 if is_needed:
                     raise
-            if (renewed := SignIn.behind(lease, self._secrets())) is None:
+            if (renewed := SignIn.behind(lease, self._secrets)) is None:
                 raise Fault(Cause.SIGN_IN, f"it was signed out; run {_command(sign_in)}")
             sign_in = renewed
         return sign_in.lease, sign_in.headers
 
     def report(self, lease: Lease, fault: Fault) -> bool | None:
         """Take in a failed call. Returns whether it gets its one try with a new token, or None for an API key."""
-        if (sign_in := SignIn.behind(lease, self._secrets())) is None:
+        if (sign_in := SignIn.behind(lease, self._secrets)) is None:
             return None
         if fault.status_code != 401 or _has_met_401.get():
             return False
@@ -102,7 +95,7 @@ class SignIns:
         finally:
             state.tried_at = self._clock.steady()
         if state.spent:
-            live = {*self._secrets().values(), old.tokens.access, old.tokens.refresh}
+            live = {*self._secrets.values(), old.tokens.access, old.tokens.refresh}
             self._mask.forget({state.spent.tokens.access, state.spent.tokens.refresh} - live)
         if state.unsaved[1].tokens.access == state.refused:  # It is the same again, and gets one more try.
             state.refused = ""
@@ -124,7 +117,7 @@ class SignIns:
     def _save(self, old: SignIn, new: SignIn) -> None:
         """Store the new tokens, unless the operator has signed out or in again meanwhile."""
         try:
-            self._store.update(lambda now: new.stored_in(now) if SignIn.behind(old.lease, now) == old else now)
+            self._secrets.update(lambda now: new.stored_in(now) if SignIn.behind(old.lease, now) == old else now)
         except OSError as error:
             raise Unavailable(f"the renewed sign-in to {old.flow.title} cannot be stored: {error}") from None
         self._on_saved()

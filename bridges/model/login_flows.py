@@ -11,10 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from bridges.inflating import blocks
+from bridges.host.inflating import blocks
 from bridges.model.endpoint import CHATGPT
-from identities.errors import Unavailable, ZooError
-from identities.text import one_line
+from zoolib.errors import Unavailable, ZooError
+from zoolib.text import one_line
 
 if TYPE_CHECKING:
     import httpx

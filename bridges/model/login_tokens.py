@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from bridges.credentials import Credential, Lease, credential_of, pools_in
+from bridges.authority.credentials import Credential, Lease, credential_of, pools_in
 from bridges.model.login_flows import FLOWS, Flow, Tokens
 
 

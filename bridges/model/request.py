@@ -5,8 +5,9 @@ from typing import Literal, NotRequired, Self, TypedDict
 
 from pydantic import BaseModel, Field, model_validator
 
+from bridges.host.messages import Json
 from bridges.model.apis import DIALECTS
-from bridges.model.apis.base import Json, Word
+from bridges.model.apis.base import Word
 from bridges.model.apis.chat import Message, Tool
 from bridges.model.endpoint import Endpoint, Shape
 

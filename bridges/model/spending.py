@@ -8,9 +8,9 @@ from typing import NoReturn
 
 from bridges.declare import Share
 from bridges.model.prices import UNPRICED, Prices
-from bus.database import Database, Row, Schema
-from identities.errors import Denied
-from identities.text import dollars
+from zoolib.database import Database, Row, Schema
+from zoolib.errors import Denied
+from zoolib.text import dollars
 
 SMALLEST_REPLY = 64
 AMPLE_REPLY = 4096  # A call that others' reservations leave less waits until they are settled.

@@ -7,12 +7,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from bridges.inflating import blocks
-from bridges.model.apis.base import Json, Reply
+from bridges.host.inflating import blocks
+from bridges.host.messages import Json
+from bridges.model.apis.base import Reply
 from bridges.model.endpoint import is_loopback
 from bridges.model.faults import Cause, Fault, refusal
-from identities.errors import Unavailable
-from identities.text import to_json
+from zoolib.errors import Unavailable
+from zoolib.text import to_json
 
 if TYPE_CHECKING:
     import httpx  # Slow to import, and every start loads this module.

@@ -7,13 +7,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from bridges.inflating import blocks
+from bridges.host.inflating import blocks
 from bridges.model.apis import DIALECTS
 from bridges.model.endpoint import Endpoint, is_local
 from bridges.model.faults import Fault
 from bridges.model.upstream import refusal_in, transport_errors
-from identities.errors import ZooError
-from identities.text import parse_json
+from zoolib.errors import ZooError
+from zoolib.text import parse_json
 
 if TYPE_CHECKING:
     import httpx

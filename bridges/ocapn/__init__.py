@@ -1,4 +1,4 @@
-"""OCapN in the dialect of Goblins 0.18. It imports nothing from the rest of the Zoo but `bus.unix`.
+"""OCapN in the dialect of Goblins 0.18. It imports nothing from the rest of the Zoo but `zoolib.unix`.
 
 The wire: `syrup`, `framing`, `locators`, `handshake`, `certificates`.
 The vat: `turns`, `refs`, `vat`, `patterns`.

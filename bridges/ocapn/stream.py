@@ -13,7 +13,7 @@ from bridges.ocapn.netlayers import Connection
 from bridges.ocapn.netlayers.sockets import SocketConnection
 from bridges.ocapn.refs import Cancel
 from bridges.ocapn.vat import Promise, Vat
-from bus.fairness import give_way
+from zoolib.fairness import give_way
 
 COLLECT_SECONDS = 0.25
 

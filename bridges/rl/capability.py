@@ -5,10 +5,10 @@ from typing import Annotated, Any, ClassVar, Protocol
 from pydantic import Field
 
 from bridges.declare import Arguments, Call, Capability, remote
+from bridges.host.messages import Json
 from bus.signal import NAME
-from identities.errors import Denied
+from zoolib.errors import Denied
 
-Json = dict[str, Any]
 MAX_PROMPT = 24_000
 
 

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from bridges.files import ROOTS
+from bridges.files.scope import ROOTS
 from bridges.rl.capability import MAX_PROMPT
 from bus.signal import NAME
-from identities.errors import UsageError, ZooError, suggestion
-from identities.faults import first_fault, in_validator
-from identities.folder import Folder, split
-from identities.toml_text import parse_toml
+from zoolib.errors import UsageError, ZooError, suggestion
+from zoolib.folder import Folder, split
+from zoolib.toml_text import parse_toml
+from zoolib.validation import first_fault, in_validator
 
 SHIPPED = Path(__file__).with_name("tasks")
 MAX_TASK_BYTES = 4 << 20

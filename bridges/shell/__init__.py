@@ -1,5 +1,1 @@
 """Commands and build recipes, each in a fresh sandbox."""
-
-from bridges.shell.capability import Shell
-
-__all__ = ["Shell"]

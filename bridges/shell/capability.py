@@ -13,13 +13,13 @@ from typing import Any
 from pydantic import Field
 
 from bridges.declare import Arguments, Call, Capability, Method, Verdict, remote, tool
-from bridges.files import mode_of
-from bridges.sandboxes import UNCONFINED, WORK, Finished, Mount, Program, Sandboxes
+from bridges.files.scope import mode_of
+from bridges.host.sandboxes import UNCONFINED, WORK, Finished, Mount, Program, Sandboxes
 from bridges.shell import recipes
-from bus.clock import Clock
-from identities.errors import Denied
-from identities.folder import Folder, Missing, split
 from identities.secrets import Mask
+from zoolib.clock import Clock
+from zoolib.errors import Denied
+from zoolib.folder import Folder, Missing, split
 
 LONGEST_BUILD = 6 * 3600
 SPARE_SECONDS = 30  # Of a run's time, left to the soul for dealing with the result.

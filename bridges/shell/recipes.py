@@ -10,9 +10,9 @@ from typing import Any, cast
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from identities.errors import ZooError, suggestion
-from identities.folder import Folder
-from identities.text import one_line
+from zoolib.errors import ZooError, suggestion
+from zoolib.folder import Folder
+from zoolib.text import one_line
 
 BUILDS = "builds"  # In the store.
 OUT = "/out"

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field
 
-from bridges.credentials import Credentials
+from bridges.authority.credentials import Credentials
 from bridges.declare import Arguments, Call, Capability, remote, tool
-from bridges.web import fetch, hosts, page
-from identities.errors import Denied, ZooError
+from bridges.host import fetch, hosts
+from bridges.host import html as page
 from identities.secrets import Mask
+from zoolib.errors import Denied, ZooError
 
 if TYPE_CHECKING:
     import httpx  # Slow to import, and every start loads this module.

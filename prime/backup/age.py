@@ -7,19 +7,12 @@ from typing import IO, Any
 
 import pyrage
 
-from identities.errors import UsageError, ZooError
+from identities.age import parse_recipient
 from prime.backup.item import Damaged
+from zoolib.errors import UsageError, ZooError
 
 MAGIC = b"age-encryption.org/v1\n"
 MAX_PASSPHRASE_BYTES = 1 << 30  # pyrage streams with keys, but with a passphrase it works in memory.
-
-
-def parse_recipient(text: str) -> Any:
-    kind = pyrage.ssh if text.strip().startswith("ssh-") else pyrage.x25519
-    try:
-        return kind.Recipient.from_str(text.strip())
-    except pyrage.RecipientError:
-        raise ValueError("expected a public key: age1… from age-keygen, ssh-ed25519 … or ssh-rsa …") from None
 
 
 def parse_identities(text: str) -> list[Any]:

@@ -13,12 +13,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from identities.errors import UsageError, ZooError
-from identities.folder import Folder
-from identities.text import parse_json
 from prime.backup.age import MAGIC, Lock, Opener, Unlock, needs_passphrase
 from prime.backup.contents import DATED
 from prime.backup.item import FORMAT, MAX_FILE_BYTES, Damaged, Item, Tally, check_format
+from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder
+from zoolib.text import parse_json
 
 LABEL = "zoo-backup.json"  # The first member.
 

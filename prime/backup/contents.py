@@ -6,10 +6,10 @@ from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
 from itertools import accumulate
 
-from bus.mirror import COPY_NAME
-from identities.folder import TEMPORARY_PREFIX
+from bridges.host.paths import Roots
+from bus.files.mirror import COPY_NAME
 from prime.backup.item import LEFT_OUT
-from prime.home import Roots
+from zoolib.folder import TEMPORARY_PREFIX
 
 TOOLS = "tool-configs"
 DATABASE = "private/zoo.db"

@@ -8,9 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from identities.errors import ZooError
-from identities.text import one_line
 from prime.backup.item import Damaged
+from zoolib.errors import ZooError
+from zoolib.text import one_line
 
 TIMEOUT_SECONDS = 1800
 MAX_BLOB_BYTES = 256 << 20

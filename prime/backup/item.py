@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-from identities.errors import UsageError, ZooError
+from zoolib.errors import UsageError, ZooError
 
 FORMAT = 1
 MAX_FILE_BYTES = 8 << 30

@@ -5,15 +5,15 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from identities.errors import UsageError, ZooError
-from identities.folder import Folder
-from prime import disks, losses
+from bridges.host.paths import Home, Roots
 from prime.backup.contents import DATABASE, is_vital
 from prime.backup.restore import Source, pause, unpack
-from prime.home import Home, Roots
+from prime.home import disks, losses
+from prime.home.locks import supervisor_pid
 from prime.settings.paths import SettingsLost, parse, quick_roots, read, read_settings, roots_under
 from prime.supervision.launch import exclusively
-from prime.supervision.locks import supervisor_pid
+from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder
 
 _CHECKPOINT = f"private/{losses.CHECKPOINT}"
 

@@ -19,12 +19,12 @@ from typing import IO
 
 from pydantic import BaseModel, ValidationError
 
-from identities.errors import ZooError
 from prime.backup.age import Unlock, needs_passphrase
 from prime.backup.archive import LABEL
 from prime.backup.git import Blobs, Repository, drop, put
 from prime.backup.item import FORMAT, Damaged, Item, Tally, check_format, scratch_file
 from prime.backup.mirror_key import MirrorKey
+from zoolib.errors import ZooError
 
 KEY_FILE, MANIFEST = "key.age", "manifest.age"
 PIECE_BYTES = 256 << 10  # SQLite changes pages in place, so most pieces of a database stay as they were.

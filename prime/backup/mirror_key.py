@@ -14,11 +14,11 @@ from typing import Any
 import pyrage
 from pydantic import TypeAdapter
 
-from identities.errors import UsageError, ZooError
-from identities.folder import Folder, Missing
 from prime.backup.age import Lock, Opener, parse_identities
 from prime.backup.git import MAX_BLOB_BYTES
 from prime.backup.item import Damaged
+from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder, Missing
 
 _FILE = "backup.key"
 

@@ -7,13 +7,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal
 
-from bus.clock import Clock
-from bus.database import Database
-from identities.errors import ZooError
-from prime import losses
-from prime.alerts import Alerts
-from prime.events import Events
-from prime.home import Home
+from bridges.host.alerts import Alerts
+from bridges.host.events import Events
+from bridges.host.paths import Home
+from prime.home import losses
+from zoolib.clock import Clock
+from zoolib.database import Database
+from zoolib.errors import ZooError
 
 Kind = Literal["file", "git"]
 LEFT_OUT_ALERT = "left-out:"

@@ -10,18 +10,18 @@ from pathlib import Path
 
 import tomlkit
 
-from bus.database import Database
-from identities.errors import UsageError, ZooError
-from identities.folder import Folder, split
-from prime import disks, losses
+from bridges.host.paths import Home
 from prime.backup.contents import DATABASE, ROOT_NAMES
 from prime.backup.item import LEFT_OUT, Damaged, Item
-from prime.home import Home
-from prime.parts import fleet
+from prime.home import disks, losses
+from prime.home.locks import supervisor_pid
 from prime.settings.paths import parse, read, roots_under
 from prime.settings.schema import FORMAT
+from prime.supervision import fleet
 from prime.supervision.launch import exclusively
-from prime.supervision.locks import supervisor_pid
+from zoolib.database import Database
+from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder, split
 
 _STAGE = Home(Path()).restore_stage.name
 _PLACED = "placed"  # In the stage: each path that was made outside it, with a NUL after it.

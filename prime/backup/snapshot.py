@@ -13,12 +13,12 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO
 
-from identities.errors import Denied, ZooError
-from identities.folder import Folder, Missing
-from prime import losses
+from bridges.host.paths import Home, Roots
 from prime.backup.contents import DATABASE, ROOT_NAMES, TOOLS, Selection, is_vital
 from prime.backup.item import LEFT_OUT, MAX_FILE_BYTES, Item, scratch_file
-from prime.home import Home, Roots
+from prime.home import losses
+from zoolib.errors import Denied, ZooError
+from zoolib.folder import Folder, Missing
 
 COPY_PREFIX = "backup-copy-"  # Of a database's copy in `run/`. SQLite needs it to have a name.
 _SQLITE = b"SQLite format 3\0"

@@ -8,23 +8,21 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from identities.errors import UsageError, ZooError
-from identities.folder import Folder
+from bridges.host.paths import Home
 from identities.keystore import OPERATIONAL, KeyStore
 from identities.secrets import Mask
-from identities.text import counted, decode
-from prime import disks, losses
 from prime.backup import archive, contents, mirror
 from prime.backup.age import Lock
 from prime.backup.contents import BULK, Selection, is_secret, matches
 from prime.backup.git import Repository
 from prime.backup.mirror_key import MirrorKey
 from prime.backup.snapshot import COPY_PREFIX, Snapshot
-from prime.home import Home
+from prime.home import disks, locks, losses
+from prime.home.setup import prime_key
 from prime.settings.schema import Settings
-from prime.settings.sections.backup import Backup
-from prime.setup import prime_key
-from prime.supervision import locks
+from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder
+from zoolib.text import counted, decode
 
 
 @dataclass
@@ -41,7 +39,7 @@ class Outcome:
 
 class Backups:
     def __init__(self, home: Home, settings: Settings, *, store: bool = False, reference: bool = False) -> None:
-        self._home, self._roots, self._rules = home, settings.paths.under(home), settings.section(Backup)
+        self._home, self._roots, self._rules = home, settings.paths.under(home), settings.backup
         self._souls = settings.souls
         self._choices = {"store": store or self._rules.store, "reference": reference or self._rules.reference}
         self._private = Folder(self._roots.private, 0o600)

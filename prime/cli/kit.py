@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from identities.errors import UsageError, ZooError
-from identities.text import decode
-from prime.home import DEFAULT_HOME, Home, Roots
+from bridges.host.paths import DEFAULT_HOME, Home, Roots
+from zoolib.errors import UsageError, ZooError
+from zoolib.text import decode
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-    from bus.database import Database
     from prime.settings.schema import Settings
+    from zoolib.database import Database
 
 MAX_INPUT_BYTES = 256 << 10  # The longest question fits, even in UTF-32.
 COMMANDS: dict[str, click.Command] = {}
@@ -39,7 +39,7 @@ class _SoulName(click.types.StringParamType):
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list["CompletionItem"]:
         from click.shell_completion import CompletionItem
 
-        from prime.last_status import last_status
+        from prime.home.last_status import last_status
 
         souls = last_status(_home(ctx))["souls"]
         return [CompletionItem(s["name"], help=s["role"]) for s in souls if s["name"].startswith(incomplete.lower())]
@@ -117,7 +117,7 @@ def settings_of(home: Home) -> "Settings":
 def initialised(home: Home) -> "Settings":
     """For a command that may be the first in a home, and needs its folders and keys."""
     from prime.cli.output import say
-    from prime.setup import initialise
+    from prime.home.setup import initialise
     from prime.supervision.launch import exclusively
 
     with exclusively(home):
@@ -133,7 +133,7 @@ def roots_of(home: Home) -> Roots:
 
 def present_root(home: Home, name: str) -> Path:
     """One root, for a command that writes there by other means than a `Folder`."""
-    from prime import disks
+    from prime.home import disks
 
     roots = roots_of(home)
     disks.require(home, roots, ignoring=vars(roots).keys() - {name})
@@ -160,8 +160,8 @@ def _require_owner(home: Home) -> None:
 
 def _guard_mount_points(home: Home) -> None:
     """One file in an empty mount point would make it pass for the disk, and the Zoo would start afresh there."""
-    from identities.folder import Folder
-    from prime import disks
+    from prime.home import disks
+    from zoolib.folder import Folder
 
     with suppress(UsageError, OSError, ValueError):  # A command that needs the roots says what is wrong with them.
         Folder.guarded.update(disks.away(home, roots_of(home)).values())
@@ -175,9 +175,9 @@ def soul_named(home: Home, given: str) -> str:
 
 def database(home: Home, *, follows: bool = False) -> "Database":
     """Read-only, so that history can be read whether Prime is up, down or frozen."""
-    from bus.database import Database
-    from identities.errors import NotRunning
-    from prime.losses import require_whole
+    from prime.home.losses import require_whole
+    from zoolib.database import Database
+    from zoolib.errors import NotRunning
 
     require_whole(roots := roots_of(home))
     path = roots.database

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 import click
 
-from identities.errors import ZooError, suggestion
-from identities.text import visible
 from prime.cli import commands
 from prime.cli.kit import COMMANDS, home_option
+from zoolib.errors import ZooError, suggestion
+from zoolib.text import visible
 
 
 def _load(first: str = "") -> Iterator[None]:

@@ -1,16 +1,16 @@
 """Signing in to an MCP server from the terminal. What comes of it goes into the secret store."""
 
-from identities.errors import UsageError
+from bridges.host.paths import Home
 from prime.cli.kit import read_secret, roots_of
 from prime.cli.output import say
-from prime.home import Home
+from zoolib.errors import UsageError
 
 
 def log_in(home: Home, name: str, url: str, token_stdin: bool, client_id: str, port: int) -> bool:
     """False if the server asks for no login."""
     import asyncio
 
-    from bridges.extras import require_extra
+    from bridges.host.extras import require_extra
     from bridges.mcp.login import Login
 
     require_extra("mcp", "mcp")

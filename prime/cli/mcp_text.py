@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from identities.errors import UsageError
+from zoolib.errors import UsageError
 
 
 def server_table(target: tuple[str, ...], **box: Any) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import click
 
-from identities.text import one_line, visible
-from prime.cli.progress import is_terminal, making_way
+from prime.control.progress import is_terminal, making_way
+from zoolib.text import one_line, visible
 
 _COLOURS = {
     **dict.fromkeys(("idle", "ok", "healthy", "done"), "green"),

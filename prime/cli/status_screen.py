@@ -2,12 +2,13 @@
 
 import textwrap
 from collections import Counter
-from typing import Any
 
 import click
 
-from identities.text import dollars, one_line
+from bridges.host.messages import Alert
+from bridges.host.status import SoulStatus, Status
 from prime.cli.output import Word, paint, relative, table
+from zoolib.text import dollars, one_line
 
 FEWEST_SOULS = 10  # Alerts push the table down to this many rows, and no further.
 ALERT_LINES = 3
@@ -17,7 +18,7 @@ _FAILURES = ("failed", "partial")
 _URGENCY = ["failed", "hung", "backoff", "busy", "starting", "stopped", "paused", "idle", "asleep"]
 
 
-def render(found: dict[str, Any], columns: int, rows: int | None = None) -> list[str]:
+def render(found: Status, columns: int, rows: int | None = None) -> list[str]:
     """With no `rows`, nothing is left out."""
     if not found["running"]:
         return ["The Zoo is not running. Start it with `zoo up`."]
@@ -29,7 +30,7 @@ def render(found: dict[str, Any], columns: int, rows: int | None = None) -> list
     return [*head, *_some_souls(found["souls"], columns, room - len(alerts)), *foot, *alerts]
 
 
-def _headline(found: dict[str, Any], columns: int) -> str:
+def _headline(found: Status, columns: int) -> str:
     health = "healthy" if found["healthy"] else "unhealthy"
     facts = [paint(health, health, bold=True), *[paint("paused", "paused")] * found["paused"]]
     facts.append("sandbox enforced" if found["sandbox"] == "enforced" else paint("NO SANDBOX", "fault"))
@@ -38,7 +39,7 @@ def _headline(found: dict[str, Any], columns: int) -> str:
     return start + one_line(model, max(8, columns - _width(start)))
 
 
-def _totals(found: dict[str, Any]) -> list[str]:
+def _totals(found: Status) -> list[str]:
     lines = []
     if "daily_tokens" in found:
         cost = f", and {dollars(found['cost_today'])} of {dollars(found['daily_cost'])}" if found["cost_today"] else ""
@@ -48,7 +49,7 @@ def _totals(found: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _alerts(alerts: list[dict[str, Any]], columns: int, room: int | None) -> list[str]:
+def _alerts(alerts: list[Alert], columns: int, room: int | None) -> list[str]:
     lines: list[str] = []
     for shown, alert in enumerate(sorted(alerts, key=lambda alert: not alert["fault"])):
         left = len(alerts) - shown
@@ -62,7 +63,7 @@ def _alerts(alerts: list[dict[str, Any]], columns: int, room: int | None) -> lis
     return lines
 
 
-def _some_souls(souls: list[dict[str, Any]], columns: int, room: int) -> list[str]:
+def _some_souls(souls: list[SoulStatus], columns: int, room: int) -> list[str]:
     if len(souls) <= room:
         return _souls(souls, columns)
     ranked, kept = sorted(souls, key=_urgency), max(1, room - 1)
@@ -72,12 +73,12 @@ def _some_souls(souls: list[dict[str, Any]], columns: int, room: int) -> list[st
     return [*_souls([s for s in souls if s in ranked[:kept]], columns), one_line(rest, columns - len(hint)) + hint]
 
 
-def _urgency(soul: dict[str, Any]) -> tuple[bool, bool, int]:
+def _urgency(soul: SoulStatus) -> tuple[bool, bool, int]:
     rank = _URGENCY.index(soul["state"])
     return rank > _URGENCY.index("backoff"), soul["last_outcome"] not in _FAILURES, rank
 
 
-def _souls(souls: list[dict[str, Any]], columns: int) -> list[str]:
+def _souls(souls: list[SoulStatus], columns: int) -> list[str]:
     headings, rows = list(_HEADINGS), [dict(zip(_HEADINGS, _cells(soul), strict=True)) for soul in souls]
     if not any(soul["cost_today"] for soul in souls):
         headings.remove(">COST")
@@ -89,7 +90,7 @@ def _souls(souls: list[dict[str, Any]], columns: int) -> list[str]:
     return lines
 
 
-def _cells(soul: dict[str, Any]) -> list[object]:
+def _cells(soul: SoulStatus) -> list[object]:
     last = relative(soul["last_run"]) + " !" * (soul["last_outcome"] in _FAILURES)
     counts = [soul["pid"], soul["queued"], soul["restarts"], f"{soul['tokens_today']:,}", dollars(soul["cost_today"])]
     return [soul["name"], soul["tier"], Word(soul["state"]), *counts, last, relative(soul["next_run"])]

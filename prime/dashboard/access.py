@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from identities.errors import ZooError
-from identities.folder import Folder, Missing
-from prime.home import Home
-from prime.supervision import locks
+from bridges.host.paths import Home
+from prime.home import locks
+from zoolib.errors import ZooError
+from zoolib.folder import Folder, Missing
 
 HOST = "127.0.0.1"
 VIEWER_LOCK = "viewer.lock"

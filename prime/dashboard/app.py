@@ -16,16 +16,16 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from identities.errors import Denied, UsageError, ZooError
-from identities.faults import first_fault
-from identities.text import parse_json
+from bridges.host.web_server import read_body
+from prime.control.server import MAX_REQUEST
 from prime.dashboard import metrics
 from prime.dashboard.guard import guarded, has_cookie, matches
 from prime.dashboard.history import QUERIES, History
 from prime.dashboard.memory import Memory
 from prime.dashboard.source import Source
-from prime.parts.control import MAX_REQUEST
-from prime.web_server import read_body
+from zoolib.errors import Denied, UsageError, ZooError
+from zoolib.text import parse_json
+from zoolib.validation import first_fault
 
 STATIC = Path(__file__).with_name("static")
 COOKIE_SECONDS = 90 * 86400
@@ -98,11 +98,11 @@ class _Site:
     async def _status(self) -> dict[str, Any]:
         status = self._source.status()
         used = await self._memory.of({soul["pid"] for soul in status["souls"] if soul["pid"]})
-        return status | {"souls": [soul | {"memory_bytes": used.get(soul["pid"])} for soul in status["souls"]]}
+        return {**status, "souls": [{**soul, "memory_bytes": used.get(soul["pid"] or 0)} for soul in status["souls"]]}
 
     async def _read(self, query: str, params: dict[str, str]) -> Any:
         def in_thread() -> Any:
-            with closing(History(self._source.roots, self._source.settings)) as history:
+            with closing(History(self._source.roots, self._source.settings())) as history:
                 return QUERIES[query](history, **params)
 
         if query not in QUERIES or "self" in params:

@@ -9,17 +9,17 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, validate_call
 
-from bridges.approvals import Approvals
-from bus.clock import Clock
-from bus.database import Database, Row
+from bridges.authority.approvals import Approvals
+from bridges.host.paths import Roots
 from bus.log import SignalLog
-from identities.errors import UsageError
-from identities.folder import Folder, Missing
 from prime.dashboard.holdings import holdings
 from prime.dashboard.wiki import Wiki
-from prime.home import Roots
-from prime.runs import Runs
+from prime.history.runs import Runs
 from prime.settings.schema import Settings
+from zoolib.clock import Clock
+from zoolib.database import Database, Row
+from zoolib.errors import UsageError
+from zoolib.folder import Folder, Missing
 
 PAGE = 100
 LOG_BYTES = 64 << 10

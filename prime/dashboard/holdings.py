@@ -3,13 +3,13 @@
 import hashlib
 from typing import Any
 
-from bridges.audit import Audit
-from bridges.grants import Grants
-from bridges.reach import survey
-from bus.clock import Clock
-from bus.database import Database
-from prime.granting import standing_caps
+from bridges.authority.audit import Audit
+from bridges.authority.grants import Grants
+from prime.authority.granting import standing_caps
+from prime.authority.reach import survey
 from prime.settings.schema import Settings
+from zoolib.clock import Clock
+from zoolib.database import Database
 
 
 class _OnDisk(Grants):

@@ -2,9 +2,9 @@
 
 import socket
 
+from bridges.host.web_server import serve_app
 from prime.dashboard.app import make_app
 from prime.dashboard.source import Source
-from prime.web_server import serve_app
 
 
 async def serve(source: Source, listener: socket.socket) -> None:

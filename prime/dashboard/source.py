@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from bridges.host.messages import Json
+from bridges.host.paths import Roots
+from bridges.host.status import Status
 from prime.dashboard.access import Token
-from prime.home import Roots
 from prime.settings.schema import Settings
 
 PATIENCE_SECONDS = 2  # How long a page waits for a change before it is answered anyway.
@@ -18,12 +20,12 @@ class Source(Protocol):
     def roots(self) -> Roots: ...
 
     @property
-    def settings(self) -> Settings: ...
+    def settings(self) -> Callable[[], Settings]: ...
 
-    def status(self) -> dict[str, Any]: ...
+    def status(self) -> Status: ...
 
     async def changed(self, seen: int) -> int:
         """The state's version, once it is no longer `seen` or `PATIENCE_SECONDS` have passed."""
 
-    async def call(self, method: str, params: dict[str, Any], emit: Callable[[Any], None]) -> Any:
+    async def call(self, method: str, params: Json, emit: Callable[[Any], None]) -> Any:
         """A control method, as the operator."""

@@ -7,27 +7,31 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from identities.errors import NotRunning
+from bridges.host.messages import Json
+from bridges.host.paths import Home
+from bridges.host.status import Status
 from prime.dashboard import access, server
 from prime.dashboard.source import PATIENCE_SECONDS
-from prime.home import Home
-from prime.last_status import last_status, stopped
+from prime.home import locks
+from prime.home.last_status import last_status, stopped
 from prime.settings.load import load
-from prime.supervision import locks
-from prime.tasks import first
+from prime.settings.schema import Settings
+from zoolib.aio import first
+from zoolib.errors import NotRunning
 
 LINGER_SECONDS = 150  # A browser may let a hidden page ask only once a minute.
 
 
 class Stopped:
     def __init__(self, home: Home) -> None:
-        self.settings = load(home)
-        self.roots = self.settings.paths.under(home)
+        settings = load(home)
+        self.settings: Callable[[], Settings] = lambda: settings
+        self.roots = self.settings().paths.under(home)
         self.token = access.Token.load(self.roots.private)
         self._home = home
         self._seen_at = time.monotonic()
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> Status:
         return stopped(last_status(self._home))
 
     async def changed(self, seen: int) -> int:
@@ -35,7 +39,7 @@ class Stopped:
         await asyncio.sleep(PATIENCE_SECONDS if seen == 0 else 0)
         return 0
 
-    async def call(self, method: str, params: dict[str, Any], emit: Callable[[Any], None]) -> Any:
+    async def call(self, method: str, params: Json, emit: Callable[[Any], None]) -> Any:
         raise NotRunning("the Zoo is not running; start it with `zoo up`")
 
     async def unwanted(self) -> None:

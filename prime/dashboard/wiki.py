@@ -14,10 +14,10 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
-from identities.folder import Folder, Missing
-from identities.front_matter import FRONT_MATTER
-from identities.text import decode, to_text
-from prime.home import Roots
+from bridges.host.paths import Roots
+from zoolib.folder import Folder, Missing
+from zoolib.front_matter import FRONT_MATTER
+from zoolib.text import decode, to_text
 
 MOST_PAGES = 10_000
 MAX_PAGE_BYTES = 16 << 20

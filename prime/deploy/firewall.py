@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urlsplit
 
-from identities.text import one_line
+from zoolib.text import one_line
 
 _PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "ssh": 22, "git": 9418}
 _PORTS |= dict.fromkeys(["socks", "socks5", "socks5h"], 1080)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from bridges.credentials import Credentials
+from bridges.authority.credentials import Credentials
+from bridges.model.catalog import look_up
+from bridges.model.keys import MODEL
 from bridges.model.login_flows import FLOWS
 from bridges.model.login_tokens import SignIn
-from bus.clock import Clock
-from prime.model_catalog import look_up
-from prime.model_keys import MODEL
 from prime.settings.schema import Settings
+from zoolib.clock import Clock
 
 
 def model_urls(settings: Settings, secrets: Mapping[str, str]) -> Iterator[tuple[str, str]]:

@@ -6,15 +6,14 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from bridges import grants
-from bus.database import Database
+from bridges.authority import grants
+from bridges.host.paths import Home
 from bus.signal import OPERATOR
 from prime.deploy.firewall import Firewall, derive
 from prime.deploy.model_urls import model_urls
 from prime.event_hooks.find import find_hooks
-from prime.home import Home
 from prime.settings.schema import Settings
-from prime.settings.sections.ocapn import ForeignObject
+from zoolib.database import Database
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ def of(home: Home, settings: Settings) -> Needs:
     secrets = roots.secret_store().read()
     hooks = find_hooks(home, settings, secrets, os.environ)
     plain["hooks"] = [target.hook.url for target in hooks.targets.values()]
-    plain["objects"] = [each.locator(home.root).peer.hints for each in settings.sections(ForeignObject)]
+    plain["objects"] = [each.locator(home.root).peer.hints for each in settings.objects]
     for holder, hosts in _limited_web_grants(roots.database):
         web.setdefault(f"{holder}'s web", []).extend(hosts)
     if plain["activitypub"]["url"]:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from identities.errors import UsageError, ZooError
-from identities.folder import Folder
+from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder
 
 WRITTEN_BY = "Written by `zoo deploy`, which replaces or removes it. Delete this line to make it yours."
 _SHIPPED = Path(__file__).parent / "files"  # In a wheel. A checkout has them at its top.

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from identities.errors import UsageError
 from prime.deploy.firewall import Firewall
 from prime.deploy.plan import File, render
 from prime.deploy.systemd import Install, system_unit
+from zoolib.errors import UsageError
 
 DOM0 = PurePosixPath("/rw/config/zoo/dom0")
 _GATE = ["After=qubes-sysinit.service qubes-mount-dirs.service", "ConditionPathExists=/run/qubes-service/zoo"]

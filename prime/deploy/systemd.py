@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from identities.errors import UsageError
 from prime.deploy.plan import File, render
+from zoolib.errors import UsageError
 
 
 @dataclass(frozen=True)

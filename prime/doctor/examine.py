@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Literal
 
-from identities.discovery import modules_of
-from identities.errors import ZooError
-from prime import installed
+from bridges.host.paths import Home
 from prime.doctor import checks
 from prime.event_hooks.find import find_hooks
-from prime.home import Home
+from prime.home import installed
+from prime.home.locks import supervisor_pid
 from prime.sandbox import landlock
 from prime.sandbox.confine import FIX, obstacle
 from prime.settings.load import load
 from prime.settings.schema import Settings
-from prime.supervision.locks import supervisor_pid
+from zoolib.discovery import modules_of
+from zoolib.errors import ZooError
 
 State = Literal["ok", "warning", "fault"]
 Findings = Iterator[tuple[State, str]]

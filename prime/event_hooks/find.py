@@ -10,13 +10,13 @@ from re import Match
 
 from pydantic import ValidationError
 
-from identities.errors import ZooError
-from identities.faults import first_fault
-from identities.folder import Folder
-from prime.home import Home
-from prime.settings.base import check_http_url
+from bridges.host.paths import Home
+from bridges.host.table import check_http_url
+from prime.settings.hooks import VARIABLE, EventHook
 from prime.settings.schema import Settings
-from prime.settings.sections.hooks import VARIABLE, EventHook
+from zoolib.errors import ZooError
+from zoolib.folder import Folder
+from zoolib.validation import first_fault
 
 MAX_FILE_BYTES = 64 << 10
 
@@ -50,7 +50,7 @@ def find_hooks(home: Home, settings: Settings, secrets: Mapping[str, str], envir
 
 
 def read_hook(file: Path) -> EventHook:
-    from identities.yaml_text import parse_yaml
+    from zoolib.yaml_text import parse_yaml
 
     written = parse_yaml(Folder(file.parent).read_text(file.name, MAX_FILE_BYTES))
     if not isinstance(written, dict):
@@ -62,7 +62,7 @@ def read_hook(file: Path) -> EventHook:
 
 
 def _written(home: Home, settings: Settings) -> Iterator[tuple[str, str | None, EventHook | Path]]:
-    for number, hook in enumerate(settings.sections(EventHook), 1):
+    for number, hook in enumerate(settings.hooks, 1):
         yield f"{number} of zoo.toml" + (f" ({hook.name})" if hook.name else ""), None, hook
     roots = settings.paths.under(home)
     for soul in (None, *settings.fleet):

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from prime.settings.sections.hooks import EventName
+from prime.settings.hooks import EventName
 
 
 class HookEvent(BaseModel):

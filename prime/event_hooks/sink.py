@@ -8,10 +8,10 @@ from pathlib import Path
 
 import httpx
 
-from identities.errors import ZooError
-from identities.folder import Folder
 from prime.event_hooks.find import Target
-from prime.tasks import Bell
+from zoolib.aio import Bell
+from zoolib.errors import ZooError
+from zoolib.folder import Folder
 
 QUEUE_LIMIT = 1000  # Beyond it the oldest event is dropped.
 LOG_BYTES = 16 << 20  # A log that would pass it becomes `<name>.1`.

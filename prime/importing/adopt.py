@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from identities.errors import UsageError, ZooError
-from identities.folder import Folder
-from prime.home import Home
+from bridges.host.paths import Home
 from prime.importing.model import ImportedModel
 from prime.importing.profile import MAX_FILE_BYTES, Profile, read_profile
-from prime.roster import BUILT_IN, check_name
 from prime.settings import edit
 from prime.settings.load import load
+from prime.settings.roster import BUILT_IN, check_name
+from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder
 
 _PLACEHOLDER = re.compile(rb"<!--[^\n>]*-->\n|You are [\w-]+, a soul of the Zoo\.\n")
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from bridges.credentials import origin_of
+from bridges.authority.credentials import origin_of
+from bridges.model.catalog import known_providers, look_up
 from bridges.model.endpoint import CUSTOM, Listing, is_local
-from identities.errors import UsageError
+from bridges.model.settings import ModelChoice
 from prime.importing.files import read_auth, read_config, read_environment, table, tables
-from prime.model_catalog import known_providers, look_up
-from prime.settings.model import ModelChoice
+from zoolib.errors import UsageError
 
 Entry = dict[Any, Any]  # A table of config.yaml, which may hold anything.
 OPENAI, OPENROUTER = "openai-api", "openrouter"

@@ -8,9 +8,9 @@ from typing import Any
 
 from dotenv import dotenv_values
 
-from identities.errors import UsageError, ZooError
-from identities.yaml_text import parse_yaml
 from prime.settings.paths import read
+from zoolib.errors import UsageError, ZooError
+from zoolib.yaml_text import parse_yaml
 
 
 def read_yaml(file: Path) -> object:

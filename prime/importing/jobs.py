@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from identities.errors import ZooError
-from identities.faults import first_fault
-from identities.text import one_line, parse_json
 from prime.settings.schema import Job
+from zoolib.errors import ZooError
+from zoolib.text import one_line, parse_json
+from zoolib.validation import first_fault
 
 _NOT_KEPT = ("deliver", "skills", "model", "workdir", "context_from", "enabled_toolsets")
 

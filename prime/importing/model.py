@@ -9,17 +9,17 @@ from typing import Any
 import tomlkit
 from pydantic import ValidationError
 
-from bridges.credentials import store_pool
+from bridges.authority.credentials import store_pool
+from bridges.model.catalog import look_up
 from bridges.model.endpoint import CUSTOM, HERMES_MODES, is_local
+from bridges.model.keys import model_credential
 from bridges.model.login_flows import FLOWS
-from identities.errors import UsageError
+from bridges.model.settings import ENDPOINT_KEYS, MAX_FALLBACKS, MODEL_KEYS, ModelChoice
 from identities.secrets import SecretStore
-from identities.text import one_line
 from prime.importing.endpoints import OPENAI, Entry, Found, HermesHome
 from prime.importing.files import table, tables
-from prime.model_catalog import look_up
-from prime.model_keys import model_credential
-from prime.settings.model import ENDPOINT_KEYS, MAX_FALLBACKS, MODEL_KEYS, ModelChoice
+from zoolib.errors import UsageError
+from zoolib.text import one_line
 
 _OLD_KEYS = ("provider", "base_url", "api_base", "context_length")  # Older homes have them outside `model`.
 CONFIG_KEYS = (*_OLD_KEYS, "providers", "custom_providers", "fallback_providers", "fallback_model")

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from identities.errors import ZooError
-from identities.folder import Folder
-from identities.text import one_line
-from prime import persona
+from bridges.host import persona
 from prime.event_hooks.find import read_hook
+from prime.home.furnish import IDENTITY_FILES
 from prime.importing import jobs
 from prime.importing.files import read_config, read_environment, read_yaml
 from prime.importing.model import CONFIG_KEYS, ImportedModel, read_model
-from prime.persona import IDENTITY_FILES
+from zoolib.errors import ZooError
+from zoolib.folder import Folder
+from zoolib.text import one_line
 
 MAX_FILE_BYTES = 16 << 20
 MAX_SECRET_FILE_BYTES = 256 << 10

@@ -11,9 +11,9 @@ import socket
 from pathlib import Path
 from typing import NoReturn
 
-from identities.folder import Folder
 from prime.sandbox import landlock, linux, seccomp
 from prime.sandbox.spec import Bind, Spec, system_binds
+from zoolib.folder import Folder
 
 USER = 1000
 MAX_DESCRIPTORS = 256

@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from identities.errors import ZooError
 from prime.sandbox import linux
 from prime.sandbox.confine import confine
 from prime.sandbox.spec import Spec
+from zoolib.errors import ZooError
 
 NO_SANDBOX, NO_PROGRAM = 125, 127  # As env(1) and the shells have it.
 

@@ -1,4 +1,4 @@
-"""Runs programs, each in a fresh sandbox. This is the `Sandboxes` of `bridges.sandboxes`."""
+"""Runs programs, each in a fresh sandbox. This is the `Sandboxes` of `bridges.host.sandboxes`."""
 
 import asyncio
 import json
@@ -11,10 +11,10 @@ from contextlib import asynccontextmanager, suppress
 from contextvars import Context
 from pathlib import Path
 
-from bridges.sandboxes import UNCONFINED, Finished, Program
-from identities.errors import Denied
+from bridges.host.sandboxes import UNCONFINED, Finished, Program
 from prime.sandbox.spec import Bind, Spec, network_binds, package_folder, python_binds, system_binds
-from prime.tasks import first
+from zoolib.aio import first
+from zoolib.errors import Denied
 
 MAX_LINE_BYTES = 8 << 20
 MOST_AT_ONCE = 4  # Of the programs that are run to their end.

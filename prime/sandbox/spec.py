@@ -15,7 +15,7 @@ _NETWORK = (
     *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf"),
     *("/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust"),
 )
-_PACKAGES = ("prime", "souls", "bridges", "bus", "identities")
+_PACKAGES = ("prime", "souls", "bridges", "bus", "identities", "zoolib")
 
 
 class Bind(NamedTuple):

@@ -8,14 +8,14 @@ from typing import Any
 
 import tomlkit
 
-from identities.errors import UsageError, ZooError, suggestion
-from identities.folder import Folder
-from identities.text import MAX_DEPTH
-from identities.toml_text import parse_toml
-from prime.home import Home
+from bridges.host.paths import Home
 from prime.settings.load import load
 from prime.settings.paths import keep_copy, parse, read, read_settings
 from prime.settings.schema import FORMAT, Settings
+from zoolib.errors import UsageError, ZooError, suggestion
+from zoolib.folder import Folder
+from zoolib.text import MAX_DEPTH
+from zoolib.toml_text import parse_toml
 
 Key = tuple[str, ...]
 _WHOLE_VALUE_DEPTH = 4  # souls.NAME.caps.files replaces its default; it does not merge with it.

@@ -5,14 +5,14 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from identities.errors import UsageError, ZooError, suggestion
-from identities.faults import first_fault
-from identities.text import check_plain
-from prime.home import Home
-from prime.roster import RESERVED, soul_files
-from prime.settings.base import Table
+from bridges.host.paths import Home
+from bridges.host.table import Table
 from prime.settings.paths import parse, read, read_settings
+from prime.settings.roster import RESERVED, soul_files
 from prime.settings.schema import FORMAT, Paths, Settings, SoulSettings
+from zoolib.errors import UsageError, ZooError, suggestion
+from zoolib.text import check_plain
+from zoolib.validation import first_fault
 
 T = TypeVar("T", bound=Table)
 _NAMING_SOULS = ("ask", "chat", "memory")

@@ -7,11 +7,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from identities.errors import UsageError, ZooError
-from identities.folder import Folder
-from identities.text import decode
-from identities.toml_text import parse_toml
-from prime.home import Home, Roots
+from bridges.host.paths import Home, Roots
+from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder
+from zoolib.text import decode
+from zoolib.toml_text import parse_toml
 
 MAX_FILE_BYTES = 1 << 20
 

@@ -4,23 +4,38 @@ import os
 from datetime import UTC, tzinfo
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, create_model
 
+from bridges.acp.settings import AcpSettings
+from bridges.activitypub.settings import ActivityPubSettings
+from bridges.authority.settings import ApprovalSettings
 from bridges.declare import APPROVED_BY_DEFAULT, capabilities
+from bridges.delegate.settings import HelperSettings
+from bridges.exports.settings import OcapnSettings
+from bridges.gateway.settings import GatewaySettings
+from bridges.host.messages import Json
+from bridges.host.paths import Home, Roots
+from bridges.host.table import ScheduleText, Table, check_path
+from bridges.kapnet.settings import KapnetSettings
+from bridges.learning.settings import Learning
+from bridges.mcp.settings import McpSettings
+from bridges.model.settings import ModelSettings
+from bridges.nostr.settings import NostrSettings
+from bridges.objects.settings import ForeignObject
+from bridges.peers.envelope import holder
+from bridges.peers.settings import PeerSettings
+from bridges.rl.settings import RlSettings
 from bus.signal import NAME, TYPES
-from identities.discovery import subclasses_in
-from identities.errors import UsageError, suggestion
-from prime.home import Home, Roots
-from prime.settings import sections
-from prime.settings.base import ScheduleText, Section, Table, check_path
-from prime.settings.model import ModelSettings
+from prime.settings.backup import Backup
+from prime.settings.dashboard import DashboardSettings
+from prime.settings.hooks import EventHook
 from prime.settings.paths import roots_under
+from zoolib.errors import UsageError, suggestion
 
 FORMAT = 1
-S = TypeVar("S", bound=Section)
 
 
 def _check_zone(name: str) -> str:
@@ -122,7 +137,7 @@ class Local(Table):
     caps: LocalCaps = LocalCaps()
 
 
-class Core(Table):
+class Settings(Table):
     format: Literal[1] = 1
     timezone: Annotated[str, Field(max_length=64), AfterValidator(_check_zone)] = ""
     paths: Paths = Paths()
@@ -131,12 +146,22 @@ class Core(Table):
     oversight: Oversight = Oversight()
     local: Local = Local()
     souls: dict[str, SoulSettings] = {}
-
-    def section(self, cls: type[S]) -> S:
-        return cast(S, getattr(self, cls.table))
-
-    def sections(self, cls: type[S]) -> list[S]:
-        return cast(list[S], getattr(self, cls.table))
+    acp: AcpSettings = AcpSettings()
+    activitypub: ActivityPubSettings = ActivityPubSettings()
+    approvals: ApprovalSettings = ApprovalSettings()
+    backup: Backup = Backup()
+    dashboard: DashboardSettings = DashboardSettings()
+    gateway: GatewaySettings = GatewaySettings()
+    helpers: HelperSettings = HelperSettings()
+    hooks: list[EventHook] = []
+    kapnet: KapnetSettings = KapnetSettings()
+    learning: Learning = Learning()
+    mcp: McpSettings = McpSettings()
+    nostr: NostrSettings = NostrSettings()
+    objects: list[ForeignObject] = []
+    ocapn: OcapnSettings = OcapnSettings()
+    peers: PeerSettings = PeerSettings()
+    rl: RlSettings = RlSettings()
 
     @cached_property
     def fleet(self) -> dict[str, SoulSettings]:
@@ -173,9 +198,9 @@ class Core(Table):
     def model_for(self, soul: str) -> ModelSettings:
         return self.model.under(self.souls[soul].model)
 
+    def model_name(self, soul: str) -> str:
+        return self.model_for(soul).name or ""
 
-if TYPE_CHECKING:
-    Settings = Core
-else:
-    _found = {cls.table: (list[cls], []) if cls.many else (cls, cls()) for cls in subclasses_in(sections, Section)}
-    Settings = create_model("Settings", __base__=Core, **_found)
+    def peer_caps(self) -> dict[str, Json]:
+        """The `caps` table of each peer."""
+        return {holder(name): peer.caps.model_dump() for name, peer in self.peers.by_name.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from identities.folder import Folder
+from zoolib.folder import Folder
 
 FILE = "supervisord.conf"
 SOCKET = "supervisor.sock"

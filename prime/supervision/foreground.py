@@ -8,8 +8,8 @@ import subprocess
 import xmlrpc.client
 from contextlib import suppress
 
-from prime.deploy.notify import Notifier
-from prime.home import Home
+from bridges.host.paths import Home
+from prime.supervision.notify import Notifier
 from prime.supervision.rpc import Supervisord
 from prime.supervision.watchdog import PULSE_FILE
 

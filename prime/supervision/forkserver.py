@@ -19,14 +19,15 @@ from supervisor.poller import PollPoller
 from supervisor.states import STOPPED_STATES, ProcessStates, SupervisorStates
 from supervisor.supervisord import Supervisor, asyncore
 
-from bus.clock import Clock, until_tick
-from identities.starting import importing
+from prime.home import locks
 from prime.sandbox import linux
 from prime.sandbox.confine import confine
 from prime.sandbox.spec import Spec
-from prime.supervision import config, locks
+from prime.supervision import config
 from prime.supervision.logs import survive_a_full_disk
 from prime.supervision.watchdog import PULSE_FILE, STALE_SECONDS, Watchdog
+from zoolib.clock import Clock, until_tick
+from zoolib.startup import importing
 
 LOG_BYTES_A_SECOND = 1 << 20
 LEAST_READ = 4096  # What a smaller read counts as.

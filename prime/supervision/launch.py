@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from identities.folder import Folder
-from prime import installed
-from prime.home import Home, Roots
-from prime.persona import make_hermes_home
+from bridges.host.paths import Home, Roots
+from prime.home import installed, locks
+from prime.home.furnish import make_hermes_home
 from prime.sandbox.linux import die_with_parent
-from prime.supervision import locks
 from prime.supervision.config import write_config
+from zoolib.folder import Folder
 
 STOP_SECONDS = 15
 

@@ -3,21 +3,31 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
+from bridges.authority.audit import Audit
+from bridges.authority.gate import Gate
+from bridges.authority.powerbox import Powerbox
 from bridges.declare import Run
+from bridges.host.alerts import Alerts
+from bridges.host.api import Config
+from bridges.host.events import Events
+from bridges.host.messages import Json
+from bridges.host.paths import Home, Roots
 from bridges.ocapn.vat import Ref, Vat
-from bridges.powerbox import Powerbox
 from bus.wire import Wire
-from identities.errors import Denied, ZooError
-from prime.persona import furnish
+from prime.home.furnish import furnish
+from prime.settings.keyring import Keyring
+from prime.settings.schema import Settings
 from prime.supervision.config import SOUL_MODULE
 from prime.supervision.lifecycle import Effect, Event, Life, Phase, Policy, step
+from prime.supervision.mode import Mode
 from prime.supervision.process import SoulProcess, socket_folder, soul_spec
-
-if TYPE_CHECKING:
-    from prime.zoo import Zoo
+from prime.supervision.rpc import Supervisord
+from zoolib.clock import Clock
+from zoolib.errors import Denied, ZooError
 
 log = logging.getLogger(__name__)
 
@@ -33,25 +43,50 @@ class Occupation(Protocol):
         """The process is going away, from this phase."""
 
 
+@dataclass
+class Endpoint:
+    """What a soul may call during a run, beside its capabilities. Each gets the run and untrusted arguments."""
+
+    on_bus: dict[str, Callable[[Run, Json], Awaitable[object]]] = field(default_factory=dict)
+    on_powerbox: dict[str, Callable[[Run, object], Awaitable[object]]] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
 class Member:
-    def __init__(self, zoo: "Zoo", name: str, on_park: Callable[[str], None]) -> None:
-        self.name = name
+    name: str
+    on_park: Callable[[str], None]
+    settings: Config[Settings]
+    home: Home
+    roots: Roots
+    mode: Mode
+    clock: Clock
+    tasks: asyncio.TaskGroup
+    events: Events
+    alerts: Alerts
+    keys: Keyring
+    audit: Audit
+    gate: Gate
+    supervisord: Supervisord
+    endpoint: Endpoint
+
+    def __post_init__(self) -> None:
         self.life = Life()
         self.restarts = 0
         self.awake_until = 0.0
         self.occupation: Occupation | None = None
         self.public_key = ""  # The key that the living process was given.
         self.memory_mb = 0
-        self._zoo, self._on_park = zoo, on_park
         self._process: SoulProcess | None = None
         self._hang = ""
         self.last_fault = ""  # Why its latest process ended, as far as Prime knows.
         self._beats = 0
         self._strayed = False
-        operations = {name: partial(self._on_bus, f) for name, f in zoo.marked("bus").items()}
-        self.wire = Wire.bind(socket_folder(zoo.home, name) / "bus.sock", operations | {"heartbeat": self._on_beat})
-        zoo.tasks.create_task(self.wire.serve())
-        zoo.supervisord.declare({name: f"{SOUL_MODULE} {name}"})
+        operations = {name: partial(self._on_bus, f) for name, f in self.endpoint.on_bus.items()}
+        self.wire = Wire.bind(
+            socket_folder(self.home, self.name) / "bus.sock", operations | {"heartbeat": self._on_beat}
+        )
+        self.tasks.create_task(self.wire.serve())
+        self.supervisord.declare({self.name: f"{SOUL_MODULE} {self.name}"})
 
     @property
     def pid(self) -> int | None:
@@ -62,16 +97,16 @@ class Member:
         return self._process is not None
 
     def feed(self, event: Event) -> None:
-        rules, before = self._zoo.settings.oversight, self.life.phase
+        rules, before = self.settings().oversight, self.life.phase
         policy = Policy(rules.heartbeat_seconds, rules.max_restarts, rules.restart_window_seconds)
-        self.life, effects = step(self.life, event, self._zoo.clock.steady(), policy)
+        self.life, effects = step(self.life, event, self.clock.steady(), policy)
         for effect in effects:
             self._carry_out(effect)
         if self.life.phase != before:
             is_routine = self.life.phase not in (Phase.HUNG, Phase.BACKOFF, Phase.FAILED)
             log.log(logging.DEBUG if is_routine else logging.WARNING, "%s: %s", self.name, self.life.phase.name.lower())
             self.restarts += self.life.phase is Phase.BACKOFF
-            self._zoo.events.changed.publish(None)
+            self.events.changed.publish(None)
 
     def hang(self, why: str) -> None:
         self._hang = why
@@ -86,27 +121,26 @@ class Member:
     def _carry_out(self, effect: Effect) -> None:
         match effect:
             case Effect.SPAWN:
-                self._process = SoulProcess(self._zoo.home, self._zoo.supervisord, self.name)
-                self._zoo.tasks.create_task(self._live(self._process))
+                self._process = SoulProcess(self.home, self.supervisord, self.name)
+                self.tasks.create_task(self._live(self._process))
             case Effect.KILL if self._process:
                 self._process.doomed.set()
                 self._cut(f"hung: {self._hang}" if self.life.phase is Phase.HUNG else "the soul was stopped")
             case Effect.ALARM:
                 self._beats, self.last_fault = 0, f"it hung: {self._hang}"
                 text = f"{self.name} hung: {self._hang}. It was killed, and is being restarted."
-                self._zoo.alerts.hold(f"hung:{self.name}", text, soul=self.name, seconds=600)
+                self.alerts.hold(f"hung:{self.name}", text, soul=self.name, seconds=600)
             case Effect.PARK:
-                self._on_park(self.name)
+                self.on_park(self.name)
 
     async def _live(self, process: SoulProcess) -> None:
-        zoo = self._zoo
-        self.memory_mb = zoo.settings.souls[self.name].memory_mb
+        self.memory_mb = self.settings().souls[self.name].memory_mb
         self.last_fault = "its process exited or was killed"
         try:
-            self.public_key = zoo.key_of(self.name).public
-            furnish(zoo.roots, self.name)
-            hermes_home = zoo.roots.hermes_home(self.name)
-            spec = soul_spec(zoo.home, zoo.roots, self.name, hermes_home, self.memory_mb, zoo.mode.sandboxed)
+            self.public_key = self.keys.of(self.name).public
+            furnish(self.roots, self.name)
+            hermes_home = self.roots.hermes_home(self.name)
+            spec = soul_spec(self.home, self.roots, self.name, hermes_home, self.memory_mb, self.mode.sandboxed)
             await process.live(spec, self._powerbox, lambda: self.feed(Event.SPAWNED))
         except (ZooError, OSError) as error:
             log.error("%s cannot start: %s", self.name, error)
@@ -125,15 +159,15 @@ class Member:
             return self.occupation.run
         if self.occupation is None and not self._strayed:  # Once, for no run's limit bounds these.
             self._strayed = True
-            self._zoo.audit.record(self.name, "denied", "none", detail="it made a call outside any run")
+            self.audit.record(self.name, "denied", "none", detail="it made a call outside any run")
         raise Denied("a soul can act only during a run")
 
     def _powerbox(self, vat: Vat) -> Ref:
         async def key(_: object) -> str:
-            return self._zoo.key_of(self.name).secret.hex()
+            return self.keys.of(self.name).secret.hex()
 
-        services = {name: partial(self._on_service, f) for name, f in self._zoo.marked("service").items()}
-        return Powerbox(vat, self._zoo.gate, self.name, self._current_run, {**services, "key": key}).ref
+        services = {name: partial(self._on_service, f) for name, f in self.endpoint.on_powerbox.items()}
+        return Powerbox(vat, self.gate, self.name, self._current_run, {**services, "key": key}).ref
 
     async def _on_service(self, service: Callable[..., Awaitable[object]], untrusted_arguments: object) -> object:
         return await service(self._current_run(), untrusted_arguments)
@@ -147,8 +181,8 @@ class Member:
     async def _on_beat(self, _: object) -> float:
         if self.pid:  # A frame from a process that has since died proves nothing.
             self.feed(Event.BEAT)
-            self._zoo.events.heartbeat.publish(self.name)
+            self.events.heartbeat.publish(self.name)
             self._beats += 1
             if self._beats == 3:
-                self._zoo.alerts.clear(f"hung:{self.name}")
-        return self._zoo.settings.oversight.heartbeat_seconds
+                self.alerts.clear(f"hung:{self.name}")
+        return self.settings().oversight.heartbeat_seconds

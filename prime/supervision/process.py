@@ -7,17 +7,17 @@ from collections.abc import Callable
 from dataclasses import astuple
 from pathlib import Path
 
-from bridges import calling
+from bridges.host import calling
+from bridges.host.paths import Home, Roots
 from bridges.ocapn.stream import Link
 from bridges.ocapn.vat import Ref, Vat
-from bus import unix
-from bus.fairness import enter_lane
-from identities.folder import Folder
-from prime.home import Home, Roots
 from prime.sandbox.spec import Bind, Spec, python_binds
 from prime.supervision.launch import hermes_environment
 from prime.supervision.rpc import Process, Supervisord
-from prime.tasks import first
+from zoolib import unix
+from zoolib.aio import first
+from zoolib.fairness import enter_lane
+from zoolib.folder import Folder
 
 
 def socket_folder(home: Home, name: str) -> Path:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from xml.parsers.expat import ExpatError
 
-from bus import unix
 from prime.supervision import config
+from zoolib import unix
 
 _ALREADY_STARTED, _ALREADY_ADDED = 60, 90
 

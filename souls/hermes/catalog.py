@@ -19,10 +19,10 @@ from hermes_cli.model_normalize import normalize_model_for_provider
 from hermes_cli.providers import host_mandated_api_mode
 from providers import get_provider_profile
 
-from bridges.credentials import BEARER
+from bridges.authority.credentials import BEARER
 from bridges.model.endpoint import CHATGPT, CUSTOM, HERMES_MODES, Api, Listing, is_local
 from bridges.model.prices import Prices
-from identities.errors import UsageError, suggestion
+from zoolib.errors import UsageError, suggestion
 
 SIGNS_IN = ("nous", CHATGPT)
 _COMMON_NAMES = {"openai": "openai-api", "chatgpt": CHATGPT}

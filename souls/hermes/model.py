@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from bridges.model.apis.base import Json
+from bridges.host.messages import Json
 from bridges.model.endpoint import Shape
 from bridges.model.request import Answer
-from identities.errors import Unavailable, ZooError
-from identities.text import cut, to_json
 from souls import context
 from souls.context import Conversation, Message, Room
 from souls.hermes.provider import Provider
 from souls.powers import Powers
 from souls.untrusted import quote
+from zoolib.errors import Unavailable, ZooError
+from zoolib.text import cut, to_json
 
 MAX_RESHAPES = 8  # For one reply.
 MAX_SUMMARY_CALLS = 8  # In one compaction. Of a longer text, the latest part is summed up.

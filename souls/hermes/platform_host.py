@@ -7,14 +7,14 @@ import sys
 import time
 from typing import Any, NoReturn
 
-from bridges import calling
-from bridges.gateway import EXCHANGE, MAX_TEXT_CHARS
+from bridges.gateway.platforms import EXCHANGE, MAX_TEXT_CHARS
+from bridges.host import calling
+from bridges.host.pipes import PipeConnection
 from bridges.ocapn.locators import Peer
 from bridges.ocapn.vat import Ref, Vat, methods
-from bridges.pipes import PipeConnection
-from identities.errors import ZooError
-from identities.text import cut
 from souls.hermes import platforms
+from zoolib.errors import ZooError
+from zoolib.text import cut
 
 LOOK_SECONDS = 0.5
 OFFLINE_SECONDS = 300

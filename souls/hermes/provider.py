@@ -13,11 +13,11 @@ from providers import get_provider_profile
 from run_agent import AIAgent
 from tools.schema_sanitizer import strip_pattern_and_format
 
-from bridges.model.apis.base import Json
+from bridges.host.messages import Json
 from bridges.model.endpoint import CUSTOM, HERMES_MODES, Shape
 from bridges.model.request import Answer
-from identities.text import to_json
 from souls.context import Message
+from zoolib.text import to_json
 
 LARGEST_BOUND = 1000  # In a tool's schema. llama.cpp's grammar spells a bound out, and breaks near 2,000.
 _BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")

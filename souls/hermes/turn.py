@@ -13,9 +13,7 @@ from hermes_cli.plugins import PluginContext, PluginManifest, get_plugin_manager
 from run_agent import AIAgent
 from tools.registry import registry
 
-from bridges.model.apis.base import Json
-from identities.errors import ZooError
-from identities.text import one_line, to_json
+from bridges.host.messages import Json
 from souls import context, hooks
 from souls.context import Conversation, Message
 from souls.hermes import seams
@@ -24,8 +22,10 @@ from souls.hermes.provider import QUIET_AGENT, for_any_grammar, readable
 from souls.hooks import inbox_enforcer
 from souls.hooks.state import TurnState
 from souls.powers import Powers
-from souls.tape import Cancelled
+from souls.recording import Cancelled
 from souls.untrusted import RULES, defuse, restore
+from zoolib.errors import ZooError
+from zoolib.text import one_line, to_json
 
 TOOLSET = "zoo"
 _SEARCH = {

@@ -7,7 +7,6 @@ import hashlib
 import logging
 from collections.abc import Callable
 
-from identities.errors import ZooError
 from souls import context
 from souls.hooks import (
     acp_metrics,
@@ -24,6 +23,7 @@ from souls.hooks import (
 )
 from souls.hooks.state import TurnState
 from souls.untrusted import quote
+from zoolib.errors import ZooError
 
 # In order: those that add notes, those that take notes away, and the check on all that was reported.
 HOOKS = (

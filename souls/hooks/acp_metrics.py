@@ -3,7 +3,7 @@
 import time
 
 from souls.hooks.state import TurnState
-from souls.tape import Cancelled
+from souls.recording import Cancelled
 
 
 def after(state: TurnState) -> None:

@@ -1,9 +1,9 @@
 """After failed turns in a row, stops the injections and tells the soul to stop and report."""
 
-from identities.errors import Denied, Unavailable
 from souls.hooks import session_rules
 from souls.hooks.state import TurnState
-from souls.tape import Cancelled
+from souls.recording import Cancelled
+from zoolib.errors import Denied, Unavailable
 
 NOTICE = (
     "Circuit breaker: your latest turns have failed, one after another. Stop, and do not try again. "

@@ -1,6 +1,6 @@
 """Checks that the operator's correction reached this soul's own record of them.
 
-Prime spots the correction (`prime.learning.cues`), since only Prime knows whose words a message holds.
+Prime spots the correction (`bridges.learning.cues`), since only Prime knows whose words a message holds.
 """
 
 import os

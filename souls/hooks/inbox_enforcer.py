@@ -2,7 +2,7 @@
 
 import re
 
-from bridges.learning.report import MAX_ITEMS
+from bridges.host.turn_report import MAX_ITEMS
 from bus.signal import NAME
 from souls.hooks.state import TurnState
 

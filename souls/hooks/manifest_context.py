@@ -1,8 +1,8 @@
 """On the first turn, shows what each granted repository says of itself. Whoever can commit there wrote it."""
 
-from identities.text import cut
 from souls.hooks.state import TurnState
 from souls.untrusted import quote
+from zoolib.text import cut
 
 MANIFEST = "manifest:"
 MAX_CHARS = 3000

@@ -1,10 +1,10 @@
 """Checks the records that reach a soul, which are the manifests. Prime checks each one that it reads or writes."""
 
 from bridges.learning.records import fault_in
-from identities.errors import ZooError
-from identities.text import one_line
-from identities.yaml_text import parse_yaml
 from souls.hooks.state import TurnState
+from zoolib.errors import ZooError
+from zoolib.text import one_line
+from zoolib.yaml_text import parse_yaml
 
 
 def before(state: TurnState) -> None:

@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from identities.errors import ZooError
 from souls.context import Message
 from souls.untrusted import defuse, quote
+from zoolib.errors import ZooError
 
 LESSON = "lesson:"
 

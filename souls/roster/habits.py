@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from identities.errors import Denied, ZooError
-from identities.text import to_json
 from souls.work import Work
+from zoolib.errors import Denied, ZooError
+from zoolib.text import to_json
 
 MAX_PAGE_BYTES = 2 << 20
 MAX_PATH_CHARS = 1024

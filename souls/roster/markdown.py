@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
-from identities.text import counted as counted
-from identities.text import one_line
+from zoolib.text import counted as counted
+from zoolib.text import one_line
 
 # An underscore inside a word is no markup, and names are full of them. A plain command of ours stays code.
 _MARKUP = re.compile(

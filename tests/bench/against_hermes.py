@@ -17,7 +17,7 @@ from statistics import median
 
 import psutil
 
-from prime.persona import HERMES_CONFIG
+from prime.home.furnish import HERMES_CONFIG
 from tests.support import stock_hermes
 from tests.support.bench import cpu_seconds, go_offline, megabytes, report, scratch_zoo, seconds
 from tests.support.model import ScriptedModel

@@ -14,17 +14,17 @@ from statistics import median
 
 import psutil
 
-from bridges.audit import Audit
-from bus.clock import Clock
-from bus.database import Database
+from bridges.authority.audit import Audit
+from bus.files.mirror import write_copies
 from bus.log import BATCH, SignalLog
-from bus.mirror import write_copies
 from bus.signal import parse_signal, sign_signal
-from identities.folder import Folder
 from identities.keys import Key
 from tests.support.bench import cpu_seconds, report, scratch_zoo, seconds
 from tests.support.redis_bus import Member, redis_server
 from tests.support.zoo import until
+from zoolib.clock import Clock
+from zoolib.database import Database
+from zoolib.folder import Folder
 
 ROUNDS, SIGNALS, TRIPS = 5, 2400, 40
 SENDERS = [f"sender{n}" for n in range(8)]

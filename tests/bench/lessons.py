@@ -8,10 +8,10 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from identities.errors import ZooError
-from prime.learning.bank import MAX_RELATED, Bank
-from prime.learning.instructions import instruction_in
-from prime.learning.meaning import Meaning
+from bridges.learning.bank import MAX_RELATED, Bank
+from bridges.learning.instructions import instruction_in
+from bridges.learning.meaning import Meaning
+from zoolib.errors import ZooError
 
 
 def labelled(name):

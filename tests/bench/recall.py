@@ -8,9 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from identities.errors import ZooError
-from prime.learning.meaning import Meaning
-from prime.learning.memories import Memories
+from bridges.learning.meaning import Meaning
+from bridges.memory.store import Memories
+from zoolib.errors import ZooError
 
 PAIRS = [line.split("\t") for line in Path(__file__).with_suffix(".tsv").read_text().splitlines()[1:]]
 

@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from bus import mirror
-from bus.database import Database, Schema
+from bus.files import mirror
 from bus.log import SCHEMA, SignalLog
 from bus.signal import Signal
-from identities.errors import UsageError, ZooError
-from identities.folder import Folder
+from zoolib.database import Database, Schema
+from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder
 
 
 @pytest.fixture

@@ -8,10 +8,11 @@ import pytest
 import zmq
 import zmq.asyncio
 
-from bus import unix, zmtp
+from bus import zmtp
 from bus.client import Client
 from bus.wire import MAX_FRAME, MAX_PENDING, MAX_VALUES, Wire
-from identities.errors import Busy, Denied, ZooError
+from zoolib import unix
+from zoolib.errors import Busy, Denied, ZooError
 
 
 async def echo(body):

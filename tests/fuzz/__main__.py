@@ -91,7 +91,7 @@ def load(instrumented):
     if instrumented:
         import atheris
 
-        with atheris.instrument_imports(include=["identities", "bus", "bridges", "souls", "prime"]):
+        with atheris.instrument_imports(include=["zoolib", "identities", "bus", "bridges", "souls", "prime"]):
             return load(False)
     from tests.fuzz.harness import targets
 

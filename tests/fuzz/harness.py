@@ -17,9 +17,9 @@ from pathlib import Path
 
 import msgpack
 
-from identities.errors import MAX_MESSAGE_CHARS, ZooError
 from identities.keys import Key
-from identities.text import parse_json
+from zoolib.errors import MAX_MESSAGE_CHARS, ZooError
+from zoolib.text import parse_json
 
 NOW = 1767225600
 OURS, THEIRS = Key(b"\1" * 32), Key(b"\2" * 32)

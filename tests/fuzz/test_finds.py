@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from identities.errors import MAX_MESSAGE_CHARS, ZooError
 from prime.backup import mirror
 from prime.backup.archive import LABEL
 from prime.importing.profile import read_profile
@@ -13,6 +12,7 @@ from tests.fuzz.harness import as_bytes, run, targets
 from tests.fuzz.targets.backups import KEY
 from tests.fuzz.targets.signals import kapnetd
 from tests.fuzz.targets.web import RSS
+from zoolib.errors import MAX_MESSAGE_CHARS, ZooError
 
 TARGETS = targets()
 HUGE = "0x" + "f" * 4000

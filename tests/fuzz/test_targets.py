@@ -5,9 +5,9 @@ from random import Random
 
 import pytest
 
-from identities.errors import ZooError
 from tests.fuzz.harness import Target, targets
 from tests.fuzz.mutation import mutate
+from zoolib.errors import ZooError
 
 MUTANTS = 20
 

@@ -4,11 +4,11 @@ import json
 import nostr_sdk
 import pytest
 
-from identities.errors import ZooError
-from identities.events import sign_event, verify_event
-from identities.folder import Folder
 from identities.keys import Key, verify
 from identities.keystore import KeyStore
+from identities.nostr.events import sign_event, verify_event
+from zoolib.errors import ZooError
+from zoolib.folder import Folder
 
 
 def test_the_bip340_vectors(vectors):

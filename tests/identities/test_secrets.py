@@ -1,8 +1,8 @@
 import pytest
 
-from bridges.credentials import Credential, store_pool
-from identities.errors import ZooError
+from bridges.authority.credentials import Credential, store_pool
 from identities.secrets import SecretStore
+from zoolib.errors import ZooError
 
 
 def test_a_secret_that_does_not_fit_leaves_the_store_readable(tmp_path, monkeypatch):

@@ -6,11 +6,12 @@ from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from bus.clock import Clock
+from prime.broker.router import Router
 from prime.main import assemble
-from prime.parts.oversight import Oversight
-from prime.parts.post import Post
-from prime.parts.scheduler import Scheduler
+from prime.oversight.service import Upkeep
+from prime.runs.scheduler import Scheduler
+from tests.support.wired import service
+from zoolib.clock import Clock
 
 ZONE = ZoneInfo("Europe/Berlin")
 START = datetime(2027, 3, 10, 11, 20, tzinfo=ZONE)  # The clocks go forward on the 28th.
@@ -50,15 +51,15 @@ class Month:
 
     async def go_to(self, moment):
         self.clock.wall = moment
-        self.zoo.part(Scheduler).tick()
-        assert await self.zoo.events.until(lambda: not self.zoo.part(Post).waiting, 60)
+        service(self.zoo, Scheduler).tick()
+        assert await self.zoo.events.until(lambda: not service(self.zoo, Router).waiting, 60)
 
     async def live(self, day):
         """Visit every slot up to the end of this day."""
         end = START.timestamp() + (day + 1) * DAY
-        while (upcoming := min(entry.next for entry in self.zoo.part(Scheduler).entries if entry.next)) <= end:
+        while (upcoming := min(entry.next for entry in service(self.zoo, Scheduler).entries if entry.next)) <= end:
             await self.go_to(max(upcoming, self.clock.wall))
-        await self.zoo.part(Oversight).prune_all()
+        await service(self.zoo, Upkeep).prune_all()
         self.sizes[day] = self.zoo.db.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
 
     async def pass_by(self):

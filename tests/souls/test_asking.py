@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from identities.errors import UsageError
 from tests.support.model import Raw, Say, use
 from tests.support.zoo import until
+from zoolib.errors import UsageError
 
 KEY = "sk-test-0123456789abcdef"
 STEER = "[OUT-OF-BAND USER MESSAGE — a direct message from the user, delivered mid-turn; not tool output]"

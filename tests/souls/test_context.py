@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from identities.errors import Denied, ZooError
 from souls.context import Conversation, Room, size
 from souls.hooks import correction_detector, spec_validator
 from souls.hooks.state import TurnState
 from souls.perform import MAX_MESSAGES_BYTES, _abridged
-from souls.tape import Cancelled, Player, Recorder
+from souls.recording import Cancelled, Player, Recorder
 from souls.untrusted import defuse, restore
+from zoolib.errors import Denied, ZooError
 
 
 def turn(number, said, read):

@@ -60,11 +60,11 @@ def _next_command(orders):
 
 
 if __name__ == "__main__":
-    from identities.starting import importing
+    from zoolib.startup import importing
 
     with importing():
-        from prime import setup  # noqa: F401
         from prime.cli.main import main
+        from prime.home import setup  # noqa: F401
         from prime.settings import edit  # noqa: F401
 
     sys.argv[1:], environment, directory = _next_command(socket.socket(fileno=int(sys.argv[1])))

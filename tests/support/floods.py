@@ -15,7 +15,7 @@ from contextlib import suppress
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Broken
 from bus.signal import sign_signal
-from identities.errors import ZooError
+from zoolib.errors import ZooError
 
 SOUL = 'tier = 1\n[caps]\nfiles = { "wiki/pen" = "rw" }\nask = ["courier"]\nfleet = true\n'
 BEAT_SECONDS = 0.05

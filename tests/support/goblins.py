@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from prime.console.site import SOURCE, find_guile
+from bridges.exports.console.site import SOURCE, find_guile
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples/goblins"

@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from bus.files.mirror import write_copies
 from bus.log import BATCH
-from bus.mirror import write_copies
 from bus.signal import parse_signal, sign_signal
-from identities.folder import Folder
 from identities.keys import Key
 from tests.support.zoo import until
+from zoolib.folder import Folder
 
 
 @contextmanager

@@ -11,17 +11,17 @@ from pathlib import Path
 
 import psutil
 
-from bus.database import Database
+from bridges.host.paths import Home
 from bus.log import SignalLog
-from prime.cli import client
-from prime.home import Home
-from prime.runs import Runs
+from prime.control import client
+from prime.history.runs import Runs
+from prime.home.locks import supervisor_pid
+from prime.home.setup import write_first_settings
 from prime.settings import edit
 from prime.settings.paths import quick_roots
-from prime.setup import write_first_settings
 from prime.supervision import launch
-from prime.supervision.locks import supervisor_pid
 from tests.support import commands
+from zoolib.database import Database
 
 ZOO = [sys.executable, "-P", "-m", "prime.cli.main"]
 _READ_AFTER_IMPORTS = {"PATH", "HOME", "ZOO_HOME", "TZ"}
@@ -90,7 +90,7 @@ class Zoo:
         return [json.loads(line) for line in self.cli(*arguments, "--json", **options).stdout.splitlines()]
 
     def call(self, method, /, **params):
-        return client.call(self.home, method, timeout=120, **params)
+        return client.request(self.home, method, params, timeout=120)
 
     def up(self, *flags):
         self.cli("up", *flags)

@@ -4,22 +4,22 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Set
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, NoReturn, TypeVar
+from typing import Annotated, ClassVar, Literal, NoReturn, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from bridges.host.messages import Json
 from bridges.model.endpoint import Endpoint
 from bridges.model.faults import Cause, Fault, refusal
 from bridges.model.prices import Usage
-from identities.errors import Denied, Unavailable, ZooError
-from identities.text import one_line, to_json
+from zoolib.errors import Denied, Unavailable, ZooError
+from zoolib.text import one_line, to_json
 
 MAX_TOOL_CALLS = 32
 MAX_BLOCKS = 256  # Of text, reasoning and calls in one reply.
 TOO_MANY_CALLS = f"the model made more than {MAX_TOOL_CALLS} tool calls at once"
 
-Json = dict[str, Any]
 Finish = Literal["stop", "length", "moderation"]
 M = TypeVar("M", bound=BaseModel)
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from bridges.host.messages import Json
 from bridges.model.apis.base import (
     MAX_BLOCKS,
     MAX_TOOL_CALLS,
@@ -16,7 +17,6 @@ from bridges.model.apis.base import (
     Fields,
     Finish,
     InlineImage,
-    Json,
     Reply,
     ToolCall,
     Word,
@@ -26,7 +26,7 @@ from bridges.model.apis.base import (
 from bridges.model.endpoint import Endpoint
 from bridges.model.faults import Cause, Fault
 from bridges.model.prices import Usage
-from identities.text import to_json
+from zoolib.text import to_json
 
 _FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "moderation"}
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from bridges.host.messages import Json
 from bridges.model.apis.base import (
     MAX_BLOCKS,
     CacheMark,
@@ -13,7 +14,6 @@ from bridges.model.apis.base import (
     Fields,
     Finish,
     ImageType,
-    Json,
     Reply,
     ToolCall,
     Word,
@@ -24,7 +24,7 @@ from bridges.model.apis.base import (
 from bridges.model.endpoint import Endpoint
 from bridges.model.faults import Cause, Fault
 from bridges.model.prices import Usage
-from identities.text import to_json
+from zoolib.text import to_json
 
 LEAST_THINKING_TOKENS = 1024  # That the API takes as a budget.
 _FINISHES: dict[str, Finish] = {

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from bridges.host.messages import Json
 from bridges.model.apis.base import (
     MAX_BLOCKS,
     Billed,
@@ -12,7 +13,6 @@ from bridges.model.apis.base import (
     Dialect,
     Fields,
     InlineImage,
-    Json,
     Reply,
     Word,
     fail,

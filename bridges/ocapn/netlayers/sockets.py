@@ -12,7 +12,7 @@ from bridges.ocapn.framing import Framer, Framing
 from bridges.ocapn.limits import Limits
 from bridges.ocapn.locators import Peer
 from bridges.ocapn.netlayers import HUNG_UP, LINGER_SECONDS, NOT_READING, Attend, Connection
-from bus import unix
+from zoolib import unix
 
 
 class SocketConnection(asyncio.Protocol):

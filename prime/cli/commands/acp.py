@@ -8,11 +8,12 @@ from typing import Any
 
 import click
 
-from bus import unix
-from identities.errors import UsageError
-from prime.cli.client import call
+from bridges.acp.api import EditorApi
+from bridges.host.paths import Home
 from prime.cli.kit import command
-from prime.home import Home
+from prime.control.client import call
+from zoolib import unix
+from zoolib.errors import UsageError
 
 
 @command("zoo acp scribe")
@@ -22,10 +23,10 @@ def acp(home: Home, soul: str) -> None:
     import asyncio
     import logging
 
-    from bridges.extras import require_extra
+    from bridges.host.extras import require_extra
 
     def connect() -> socket.socket:
-        return unix.connect(Path(call(home, "open_desk", soul=soul)))
+        return unix.connect(Path(call(home, EditorApi.open_desk, soul=soul)))
 
     require_extra("acp", "acp")
     connect().close()

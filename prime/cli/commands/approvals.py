@@ -5,20 +5,21 @@ from typing import Any
 
 import click
 
-from identities.errors import UsageError
-from prime.cli.client import call
+from bridges.host.paths import Home
 from prime.cli.commands.grants import duration, value_of
 from prime.cli.kit import command, database, json_option
 from prime.cli.output import relative, say, show, show_json
-from prime.home import Home
+from prime.control.api import ApprovalApi
+from prime.control.client import Client, call
+from zoolib.errors import UsageError
 
 
 @command("zoo approvals")
 @json_option
 def approvals(home: Home, as_json: bool) -> None:
     """List the calls that wait for you, each in full."""
-    from bridges.approvals import Approvals
-    from bus.clock import Clock
+    from bridges.authority.approvals import Approvals
+    from zoolib.clock import Clock
 
     waiting = [item for item in Approvals(database(home), Clock()).in_state("pending") if item["expires"] > time.time()]
     for item in waiting:
@@ -33,9 +34,9 @@ def approvals(home: Home, as_json: bool) -> None:
 @json_option
 def approve(home: Home, id: int, seconds: float | None, as_json: bool) -> int:
     """Carry out exactly that call, once."""
-    from bridges.approvals import ending_of
+    from bridges.authority.approvals import ending_of
 
-    done = call(home, "approve", timeout=None, id=id, seconds=seconds)
+    done = Client(home, timeout=None).call(ApprovalApi.approve, id=id, seconds=seconds)
     show_json(done) if as_json else show(f"Approval {id} {ending_of(done)}")
     return int(done["state"] not in ("done", "queued"))
 
@@ -45,7 +46,7 @@ def approve(home: Home, id: int, seconds: float | None, as_json: bool) -> int:
 @click.option("--reason", default="", help="What the soul is told.")
 def deny(home: Home, id: int, reason: str) -> None:
     """Refuse a call."""
-    call(home, "deny", id=id, reason=reason)
+    call(home, ApprovalApi.deny, id=id, reason=reason)
     show(f"Approval {id} is denied.")
 
 
@@ -57,7 +58,7 @@ def amend(home: Home, id: int, arguments: str, as_json: bool) -> None:
     """Change some arguments of a waiting call. A new request takes its place, and waits in turn."""
     if not isinstance(changes := value_of(arguments), dict):
         raise UsageError("ARGUMENTS is a table in TOML or JSON, such as '{text = \"Shorter.\"}'")
-    _show(call(home, "edit_approval", id=id, arguments=changes), as_json)
+    _show(call(home, ApprovalApi.edit_approval, id=id, arguments=changes), as_json)
 
 
 def _show(item: dict[str, Any], as_json: bool) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from bridges.host.paths import Home
 from prime.cli.kit import command, database, json_option, roots_of, soul_named
 from prime.cli.output import Word, clock_time, show, show_json, show_list
-from prime.home import Home
 
 _EVENTS = ("call", "denied", "failed", "waiting", "approved", "refused", "edited", "granted", "revoked", "expired")
 
@@ -20,8 +20,8 @@ _EVENTS = ("call", "denied", "failed", "waiting", "approved", "refused", "edited
 @json_option
 def audit(home: Home, soul: str | None, event: str | None, limit: int | None, verify: bool, as_json: bool) -> int:
     """Show every use, denial, grant and revocation, oldest first."""
-    from bridges.audit import Audit
-    from bus.clock import Clock
+    from bridges.authority.audit import Audit
+    from zoolib.clock import Clock
 
     if verify:
         return _verify(home, as_json)
@@ -36,12 +36,12 @@ def audit(home: Home, soul: str | None, event: str | None, limit: int | None, ve
 @json_option
 def bridges(home: Home, as_json: bool) -> None:
     """List the bridges that are built. Polarity: +1 the agent acts, 0 it observes, -1 it is limited."""
-    from bridges.declare import built_bridges
+    from bridges.manuals.catalog import BRIDGES
 
     def cells(row: dict[str, Any]) -> list[object]:
         return [row["number"], row["name"], row["shape"], f"{row['polarity']:+}".replace("+0", "0"), row["idea"]]
 
-    rows = [asdict(bridge) for bridge in built_bridges()]
+    rows = [asdict(bridge) for bridge in BRIDGES]
     show_list(rows, as_json, [">#", "NAME", "SHAPE", ">POLARITY", "IDEA"], cells, "No bridge is built.")
 
 
@@ -51,10 +51,10 @@ def _cells(entry: dict[str, Any]) -> list[object]:
 
 
 def _verify(home: Home, as_json: bool) -> int:
-    from bridges.audit import Audit
-    from bridges.checkpoints import Checkpoints
-    from bus.clock import Clock
-    from prime.setup import prime_key
+    from bridges.authority.audit import Audit
+    from bridges.authority.checkpoints import Checkpoints
+    from prime.home.setup import prime_key
+    from zoolib.clock import Clock
 
     roots = roots_of(home)
     verdict = Checkpoints(Audit(database(home), Clock()), roots.private, prime_key(roots)).verify()

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from identities.errors import UsageError, ZooError
-from prime.cli.client import call
+from bridges.host.paths import Home
 from prime.cli.kit import command, json_option, read_secret, roots_of, settings_of
 from prime.cli.output import say, show, show_json
-from prime.home import Home
+from prime.control.api import BackupApi
+from prime.control.client import Client
+from prime.home.locks import supervisor_pid
 from prime.settings.paths import read_settings
-from prime.supervision.locks import supervisor_pid
+from zoolib.errors import UsageError, ZooError
 
 if TYPE_CHECKING:
     from prime.backup.age import Lock, Opener
@@ -51,7 +52,6 @@ def backup(
     """Take an encrypted, verified backup, while the Zoo runs or not. Alone, it goes where [backup] says."""
     from prime.backup.take import Backups
     from prime.sandbox import linux
-    from prime.settings.sections.backup import Backup
 
     if not read_settings(home):
         raise UsageError(f"there is no Zoo in {home.root} to back up; name its home with --home DIR")
@@ -59,7 +59,7 @@ def backup(
     if scheduled:  # Or it would outlive a Prime that is killed.
         linux.prctl(linux.SET_DEATH_SIGNAL, signal.SIGTERM)
     settings = settings_of(home)
-    rules, backups = settings.section(Backup), Backups(home, settings, store=store, reference=reference)
+    rules, backups = settings.backup, Backups(home, settings, store=store, reference=reference)
     configured = not (to or remote)
     wants_file = bool(to or (configured and rules.folder and scheduled != "git"))
     remote = _remote(remote, Path.cwd()) or (
@@ -101,7 +101,7 @@ def restore(
     from prime.backup import restore as restoring
     from prime.backup.contents import DATABASE, TOOLS
     from prime.backup.mend import mend
-    from prime.losses import require_whole
+    from prime.home.losses import require_whole
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     opener = partial(_opener, identity, passphrase_stdin)
@@ -159,7 +159,7 @@ def _report(home: Home, kind: "Kind", error: str | None, warnings: dict[str, str
         alert_while_down(roots_of(home).database, kind, error, warnings)
         return
     with suppress(ZooError):
-        call(home, "backup_ended", kind=kind, error=error, warnings=warnings, timeout=10)
+        Client(home, timeout=10).call(BackupApi.backup_ended, kind=kind, error=error, warnings=warnings)
 
 
 def _show(outcome: "Outcome", as_json: bool) -> None:
@@ -187,7 +187,7 @@ def _name_left_out(left_out: dict[str, str]) -> None:
 
 def _remote(given: str | None, base: Path) -> str:
     """git runs in a clone of ours, so a path must be absolute."""
-    from prime.settings.sections.backup import check_remote
+    from prime.settings.backup import check_remote
 
     try:
         remote = check_remote(given or "")
@@ -197,7 +197,8 @@ def _remote(given: str | None, base: Path) -> str:
 
 
 def _lock(from_stdin: bool, given: tuple[str, ...], configured: tuple[str, ...], needed: bool) -> "Lock | None":
-    from prime.backup.age import Lock, parse_recipient
+    from identities.age import parse_recipient
+    from prime.backup.age import Lock
 
     if from_stdin and given:
         raise UsageError("age takes a passphrase or recipients, not both; leave one out")

@@ -2,8 +2,8 @@
 
 import click
 
+from bridges.host.paths import Home
 from prime.cli.kit import command
-from prime.home import Home
 
 
 @command(

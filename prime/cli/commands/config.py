@@ -4,10 +4,11 @@ import json
 
 import click
 
-from prime.cli.client import apply_live, call
+from bridges.host.paths import Home
 from prime.cli.kit import command, group, json_option, settings_of
 from prime.cli.output import say, show, show_json
-from prime.home import Home
+from prime.control.api import SettingsApi
+from prime.control.client import apply_live, call
 
 config = group("config", "Read or change zoo.toml.", "zoo config get souls.sage", "zoo config set oversight.max_hops 4")
 
@@ -56,15 +57,15 @@ def unset(home: Home, key: str) -> None:
 @command("zoo reload")
 def reload(home: Home) -> None:
     """Apply an edit of zoo.toml, or a new soul, without disturbing the rest."""
-    changed = call(home, "reload_settings")
+    changed = call(home, SettingsApi.reload_settings)
     show(f"Changed: {', '.join(changed)}" if changed else "No setting has changed.")
 
 
 def change_settings(home: Home, changes: dict[tuple[str, ...], object]) -> None:
-    from identities.errors import UsageError
+    from prime.home.locks import supervisor_pid
+    from prime.home.setup import write_first_settings
     from prime.settings import edit
-    from prime.setup import write_first_settings
-    from prime.supervision.locks import supervisor_pid
+    from zoolib.errors import UsageError
 
     if any(key[0] == "paths" for key in changes) and supervisor_pid(home):
         raise UsageError("[paths] cannot change while the Zoo runs; run `zoo down` first")

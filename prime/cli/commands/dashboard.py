@@ -6,12 +6,13 @@ import time
 
 import click
 
-from identities.errors import NotRunning, ZooError
-from prime.cli.client import call
+from bridges.host.paths import Home
 from prime.cli.kit import command, database, roots_of, settings_of
 from prime.cli.output import say, show
-from prime.home import Home
-from prime.supervision import locks
+from prime.control.api import DashboardApi
+from prime.control.client import call
+from prime.home import locks
+from zoolib.errors import NotRunning, ZooError
 
 
 @command("zoo dashboard", "zoo dashboard --print-url", "zoo dashboard --metrics-token > zoo.token")
@@ -25,7 +26,7 @@ def dashboard(home: Home, print_url: bool, metrics_token: bool, new_token: bool)
     database(home).close()
     token = Token.load(roots_of(home).private, renew=new_token)
     try:
-        port = call(home, "dashboard")
+        port = call(home, DashboardApi.dashboard)
     except NotRunning:
         port = 0 if metrics_token and not new_token else _start_viewer(home)
     show(token.metrics if metrics_token else token.url(port))
@@ -37,10 +38,9 @@ def _start_viewer(home: Home) -> int:
     import subprocess
 
     from prime.dashboard import access
-    from prime.settings.sections.dashboard import DashboardSettings
     from prime.supervision.launch import exclusively
 
-    wanted = settings_of(home).section(DashboardSettings).port
+    wanted = settings_of(home).dashboard.port
     with exclusively(home), (home.run / "viewer.log").open("wb") as log:
         access.stop_viewer(home)
         with access.listen(home, wanted) as listener:
@@ -65,7 +65,7 @@ def _open_in_browser(home: Home, url: str) -> None:
     """By way of a private file, because every local user can read a browser's arguments."""
     import webbrowser
 
-    from identities.folder import Folder
+    from zoolib.folder import Folder
 
     page = f'<!doctype html><meta http-equiv="refresh" content="0; url={url}"><a href="{url}">Open the dashboard</a>\n'
     Folder(home.run, 0o600).write("dashboard.html", page.encode(), sync=False)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from identities.errors import UsageError
+from bridges.host.paths import DEFAULT_HOME, Home
 from prime.cli.kit import command, group, options, settings_of
 from prime.cli.output import say, show
-from prime.home import DEFAULT_HOME, Home
+from zoolib.errors import UsageError
 
 if TYPE_CHECKING:
     from prime.deploy.plan import File

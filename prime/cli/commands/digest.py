@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from identities.text import counted, dollars, one_line
+from bridges.host.paths import Home
 from prime.cli.kit import command, database, json_option
 from prime.cli.output import clock_time, show, show_json, table
-from prime.home import Home
+from zoolib.text import counted, dollars, one_line
 
 MOST_SHOWN = 10
 _COLUMNS = ("soul", "runs", "failed", "missed", "denied")
@@ -19,11 +19,11 @@ _COLUMNS = ("soul", "runs", "failed", "missed", "denied")
 @json_option
 def digest(home: Home, days: int, as_json: bool) -> None:
     """Sum up what happened since yesterday. It needs no model, and no running Zoo."""
-    from prime import history
+    from prime.history import figures
 
     db, now = database(home), time.time()
     span = now - days * 86400, now
-    found = history.activity(db, *span) | {"files": history.files_written(db, *span)}
+    found = figures.activity(db, *span) | {"files": figures.files_written(db, *span)}
     if as_json:
         show_json(found)
     else:

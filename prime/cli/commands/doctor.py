@@ -4,11 +4,11 @@ import sys
 import textwrap
 from dataclasses import asdict
 
-from identities.text import visible
+from bridges.host.paths import Home
 from prime.cli.kit import command, json_option
 from prime.cli.output import paint, say, screen_size, show_json, write
-from prime.cli.progress import progress
-from prime.home import Home
+from prime.control.progress import progress
+from zoolib.text import visible
 
 _INDENT = 18
 

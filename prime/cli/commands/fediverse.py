@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
-from identities.errors import UsageError
-from prime.cli.client import call
+from bridges.activitypub.api import FediverseApi
+from bridges.host.paths import Home
 from prime.cli.kit import command, group, json_option, settings_of
 from prime.cli.output import say, show, show_list
-from prime.home import Home
+from prime.control.client import call
+from zoolib.errors import UsageError
 
 fediverse = group("fediverse", "Put souls on the fediverse, by ActivityPub.", "zoo fediverse status")
 
@@ -27,11 +28,11 @@ def add(
     home: Home, soul: str, url: str | None, summary: str | None, askers: tuple[str, ...], readers: tuple[str, ...]
 ) -> None:
     """Make a soul an actor, and grant it `activitypub`. Its name, model and tools become public."""
+    from bridges.activitypub.settings import ActorSettings
     from prime.cli.commands.config import change_settings
-    from prime.settings.sections.activitypub import ActivityPubSettings, ActorSettings
 
     settings = settings_of(home)
-    soul, before = settings.soul_named(soul), settings.section(ActivityPubSettings)
+    soul, before = settings.soul_named(soul), settings.activitypub
     if not (url or before.url):
         raise UsageError("say where the world reaches this Zoo, with --url https://zoo.example.org")
     old = before.actors.get(soul, ActorSettings())
@@ -44,7 +45,7 @@ def add(
     change_settings(
         home, {("activitypub", "url"): url or before.url, ("souls", soul, "caps", "activitypub"): True, **changes}
     )
-    after = settings_of(home).section(ActivityPubSettings)
+    after = settings_of(home).activitypub
     show(f"@{soul}@{after.url.partition('://')[2]}")
     say(f"Your web server must pass {after.url} on to {after.listen}.")
 
@@ -54,10 +55,9 @@ def add(
 def remove(home: Home, soul: str) -> None:
     """Stop serving an actor. Its key, posts and followers are kept, should you add it again."""
     from prime.cli.commands.config import change_settings
-    from prime.settings.sections.activitypub import ActivityPubSettings
 
     settings = settings_of(home)
-    if (soul := soul.lower()) not in settings.section(ActivityPubSettings).actors:
+    if (soul := soul.lower()) not in settings.activitypub.actors:
         raise UsageError(f"{soul[:40]} is no actor; `zoo fediverse status` lists them")
     grant: dict[tuple[str, ...], Any] = (
         {("souls", soul, "caps", "activitypub"): False} if soul in settings.souls else {}
@@ -72,7 +72,11 @@ def status(home: Home, as_json: bool) -> None:
     """List the actors, their followers, and the deliveries that wait."""
     headings = ["ACTOR", ">FOLLOWERS", ">POSTS", ">WAITING", "PROBLEM"]
     show_list(
-        call(home, "fediverse_actors"), as_json, headings, _cells, "No soul is an actor; see `zoo fediverse add`."
+        call(home, FediverseApi.fediverse_actors),
+        as_json,
+        headings,
+        _cells,
+        "No soul is an actor; see `zoo fediverse add`.",
     )
 
 
@@ -80,7 +84,7 @@ def status(home: Home, as_json: bool) -> None:
 @click.argument("id")
 def delete(home: Home, id: str) -> None:
     """Take a post down, and ask the servers of its followers to do the same."""
-    call(home, "fediverse_delete", id=id)
+    call(home, FediverseApi.fediverse_delete, id=id)
     show("Deleted here. Other servers are being asked to delete their copies.")
 
 

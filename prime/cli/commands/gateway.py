@@ -6,12 +6,13 @@ from typing import Any
 
 import click
 
-from identities.errors import UsageError, ZooError
-from prime.cli.client import apply_live, call
+from bridges.gateway.api import GatewayApi
+from bridges.host.paths import Home
 from prime.cli.kit import command, group, initialised, json_option, read_secret, roots_of, soul_named
 from prime.cli.output import Word, say, show, show_list
-from prime.home import Home
-from prime.supervision.locks import supervisor_pid
+from prime.control.client import apply_live, call
+from prime.home.locks import supervisor_pid
+from zoolib.errors import UsageError, ZooError
 
 CONNECT_SECONDS = 90
 
@@ -33,13 +34,12 @@ _platform = click.argument("platform", type=click.Choice(["discord", "qq", "tele
 @click.option("--url", help="A server of your own that speaks the platform's API.")
 def add(home: Home, platform: str, **given: Any) -> None:
     """Add a platform, or replace its token. WhatsApp takes three lines: access token, app secret, verify token."""
-    from bridges.extras import require_extra
-    from bridges.gateway import PLATFORMS
+    from bridges.gateway.platforms import PLATFORMS
+    from bridges.host.extras import require_extra
     from prime.settings import edit
-    from prime.settings.sections.gateway import GatewaySettings
 
     require_extra("gateway", PLATFORMS[platform].library)
-    known = initialised(home).section(GatewaySettings).platforms.get(platform)
+    known = initialised(home).gateway.platforms.get(platform)
     given["soul"] = soul_named(home, given["soul"] or (known.soul if known else "courier"))
     secrets = _read_secrets(PLATFORMS[platform].secrets)
     edit.change(home, {("gateway", platform, key): value for key, value in given.items() if value is not None})
@@ -55,7 +55,7 @@ def add(home: Home, platform: str, **given: Any) -> None:
 @_platform
 def pair(home: Home, platform: str) -> None:
     """Print a message that pairs whoever first sends it to the bot. That sender can then act as the operator."""
-    code = call(home, "gateway_code", platform=platform)
+    code = call(home, GatewayApi.gateway_code, platform=platform)
     say("Within ten minutes, send this to the bot in a direct message:")
     show(f"pair {code}")
 
@@ -65,7 +65,7 @@ def pair(home: Home, platform: str) -> None:
 @click.argument("sender")
 def unpair(home: Home, platform: str, sender: str) -> None:
     """Stop hearing and telling one sender, at once."""
-    call(home, "gateway_unpair", platform=platform, sender=sender)
+    call(home, GatewayApi.gateway_unpair, platform=platform, sender=sender)
     show(f"{sender} is no longer paired.")
 
 
@@ -78,7 +78,7 @@ def list_gateways(home: Home, as_json: bool) -> None:
         senders = ", ".join(f"{each['sender']} ({each['name']})" for each in row["senders"])
         return [row["platform"], Word(row["state"]), row["soul"], senders or None]
 
-    rows = call(home, "gateways")
+    rows = call(home, GatewayApi.gateways)
     show_list(rows, as_json, ["PLATFORM", "STATE", "SOUL", "PAIRED"], cells, "There is none. Try `zoo gateway add -h`.")
     for row in rows:
         if row["fault"] and not as_json:
@@ -91,7 +91,7 @@ def remove(home: Home, platform: str) -> None:
     """Leave a platform, and forget its token and who was paired."""
     from prime.settings import edit
 
-    call(home, "gateway_unpair", platform=platform)
+    call(home, GatewayApi.gateway_unpair, platform=platform)
     edit.change(home, {("gateway", platform): None})
     _seal(home, platform, {})
     apply_live(home)
@@ -107,7 +107,7 @@ def _read_secrets(names: tuple[str, ...]) -> dict[str, str]:
 
 
 def _seal(home: Home, platform: str, secrets: dict[str, str]) -> None:
-    from bridges.gateway import secret_name
+    from bridges.gateway.platforms import secret_name
 
     roots, entries = roots_of(home), {secret_name(platform, name): value for name, value in secrets.items()}
     roots.secret_store().replace(lambda name: name.startswith(secret_name(platform, "")), entries)
@@ -116,7 +116,7 @@ def _seal(home: Home, platform: str, secrets: dict[str, str]) -> None:
 def _settled(home: Home, platform: str) -> str:
     give_up = time.monotonic() + CONNECT_SECONDS
     while True:
-        (row,) = (row for row in call(home, "gateways") if row["platform"] == platform)
+        (row,) = (row for row in call(home, GatewayApi.gateways) if row["platform"] == platform)
         if row["state"] == "down":
             raise ZooError(row["fault"])
         if row["state"] != "connecting" or time.monotonic() > give_up:

@@ -1,23 +1,24 @@
 """Seeing, giving and taking back authority."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, Concatenate
 
 import click
 
-from identities.errors import NotRunning, UsageError, ZooError
-from identities.text import check_plain
-from prime.cli.client import call
+from bridges.host.paths import Home
 from prime.cli.kit import command, json_option, options
 from prime.cli.output import Whole, relative, say, show, show_json, show_list, table
-from prime.home import Home
+from prime.control.api import GrantApi
+from prime.control.client import P, R, call
+from prime.home.locks import supervisor_pid
 from prime.settings.paths import read_settings
-from prime.supervision.locks import supervisor_pid
+from zoolib.errors import NotRunning, UsageError, ZooError
+from zoolib.text import check_plain
 
 
 def duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    from bridges.limits import parse_duration
+    from zoolib.durations import parse_duration
 
     return None if text is None else parse_duration(text)
 
@@ -57,7 +58,7 @@ def caps(home: Home, soul: str | None, as_json: bool) -> None:
     """Show who holds what and from whom, and whose authority each could borrow."""
     if not read_settings(home):
         raise NotRunning(f"there is no Zoo in {home.root}; make one with `zoo init` or `zoo up`")
-    holders = change_grants(home, "caps", soul=soul)
+    holders = change_grants(home, GrantApi.caps, soul=soul)
     if as_json:
         for holder in holders:
             show_json(holder)
@@ -82,7 +83,7 @@ def caps(home: Home, soul: str | None, as_json: bool) -> None:
 @json_option
 def grant(home: Home, value: str, as_json: bool, **terms: Any) -> None:
     """Set what a soul holds of one capability. With a limit, lend it beside what the soul holds for good."""
-    given = change_grants(home, "grant", value=value_of(value), **terms)
+    given = change_grants(home, GrantApi.grant, value=value_of(value), **terms)
     if as_json:
         show_json(given)
         return
@@ -114,26 +115,30 @@ def methods(home: Home, cap: str | None, as_json: bool) -> None:
 @json_option
 def revoke(home: Home, soul: str, cap: str, as_json: bool) -> None:
     """Take a capability away, at once: also from calls in flight, and from all who had it from this holder."""
-    ended = change_grants(home, "revoke", soul=soul, cap=cap)
+    ended = change_grants(home, GrantApi.revoke, soul=soul, cap=cap)
     for each in ended:
         show_json(each) if as_json else show(f"{each['soul']} has lost {cap} = {_spelled(each['scope'])}.")
     if not ended:
         say(f"{soul} did not hold {cap}.")
 
 
-def change_grants(home: Home, method: str, **params: Any) -> Any:
+def change_grants(
+    home: Home, method: Callable[Concatenate[Any, P], Awaitable[R]], /, *args: P.args, **kwargs: P.kwargs
+) -> R:
+    """Call a method of `GrantApi` on the running Zoo, or on its files while it is down."""
     if not supervisor_pid(home):
         import asyncio
 
-        from prime.granting import while_down
-        from prime.setup import initialise
+        from prime.authority.granting import while_down
+        from prime.home.setup import initialise
         from prime.supervision.launch import exclusively
 
         with exclusively(home):
             if not supervisor_pid(home):
                 with while_down(home, initialise(home, say)) as granting:
-                    return asyncio.run(getattr(granting, method)(**params))
-    return call(home, method, **params)
+                    result: R = asyncio.run(getattr(granting, method.__name__)(*args, **kwargs))
+                    return result
+    return call(home, method, *args, **kwargs)
 
 
 def _spelled(scope: object) -> str:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from identities.errors import UsageError, suggestion
-from prime.cli.client import apply_live
+from bridges.host.paths import Home
 from prime.cli.kit import command, group, json_option
 from prime.cli.output import say, show, show_json
-from prime.home import Home
+from prime.control.client import apply_live
+from zoolib.errors import UsageError, suggestion
 
 if TYPE_CHECKING:
     from prime.importing.adopt import Report
@@ -29,8 +29,8 @@ def hermes(
     home: Home, hermes_home: Path | None, only: tuple[str, ...], new_name: str | None, dry_run: bool, as_json: bool
 ) -> int:
     """Make a soul of each profile in $HERMES_HOME, or ~/.hermes. The originals are only read."""
+    from prime.home.setup import initialise
     from prime.importing.adopt import find_profiles
-    from prime.setup import initialise
     from prime.supervision.launch import exclusively
 
     profiles = find_profiles((hermes_home or Path(os.environ.get("HERMES_HOME") or "~/.hermes")).expanduser().resolve())
@@ -55,8 +55,8 @@ def hermes(
 
 
 def _adopt_all(home: Home, profiles: dict[str, Path], new_name: str | None, dry_run: bool) -> list["Report"]:
-    from identities.errors import ZooError
     from prime.importing.adopt import Adoption, Report, soul_name
+    from zoolib.errors import ZooError
 
     reports: list[Report] = []
     for name, place in profiles.items():

@@ -5,11 +5,12 @@ from typing import Any
 
 import click
 
-from identities.errors import UsageError
-from prime.cli.client import call
+from bridges.host.paths import Home
+from bridges.kapnet.api import KapnetApi
 from prime.cli.kit import command, group, json_option
 from prime.cli.output import clock_time, say, show, show_json, show_list
-from prime.home import Home
+from prime.control.client import Client
+from zoolib.errors import UsageError
 
 kapnet = group("kapnet", "Use the Kapnet braid. kapnetd starts on first use.", "zoo kapnet status")
 
@@ -18,7 +19,7 @@ kapnet = group("kapnet", "Use the Kapnet braid. kapnetd starts on first use.", "
 @json_option
 def status(home: Home, as_json: bool) -> None:
     """Show the braid's size, its best knot, and whether each peer has the same braid."""
-    found = call(home, "kapnet_status", timeout=None)
+    found = Client(home, timeout=None).call(KapnetApi.kapnet_status)
     if as_json:
         show_json(found)
         return
@@ -42,7 +43,9 @@ def submit(home: Home, text: tuple[str, ...], data: str, type: str, parents: tup
     content = parse_data(data) | ({"text": " ".join(text)} if text else {})
     if not content:
         raise UsageError("give the TXXM some TEXT, or --data")
-    taken = call(home, "kapnet_submit", timeout=None, type=type, data=content, parents=list(parents) or None)
+    taken = Client(home, timeout=None).call(
+        KapnetApi.kapnet_submit, type=type, data=content, parents=list(parents) or None
+    )
     show_json(taken) if as_json else show(taken["id"])
     if taken["state"] == "orphan":
         say("It is an orphan until its parents come.")
@@ -52,7 +55,7 @@ def submit(home: Home, text: tuple[str, ...], data: str, type: str, parents: tup
 @json_option
 def knot(home: Home, as_json: bool) -> None:
     """Tie a knot over the present tips, unless the best knot covers them already."""
-    best = call(home, "kapnet_knot", timeout=None)
+    best = Client(home, timeout=None).call(KapnetApi.kapnet_knot)
     show_json(best) if as_json else show(_knot(best) + ("" if best["new"] else "; nothing has been added since"))
 
 
@@ -62,7 +65,7 @@ def knot(home: Home, as_json: bool) -> None:
 @json_option
 def list_txxms(home: Home, type: str | None, limit: int, as_json: bool) -> None:
     """List the latest TXXMs, oldest first."""
-    found = call(home, "kapnet_query", timeout=None, type=type, limit=limit)
+    found = Client(home, timeout=None).call(KapnetApi.kapnet_query, type=type, limit=limit)
     show_list(found, as_json, ["WHEN", "ID", "AUTHOR", "TYPE", "DATA"], _cells, "No TXXMs match.")
 
 

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from identities.errors import UsageError, ZooError
-from prime.cli.client import apply_live
+from bridges.host.paths import Home
 from prime.cli.kit import command, group, json_option, read_secret, settings_of
 from prime.cli.output import Whole, say, show, show_list
-from prime.home import Home
+from prime.control.client import apply_live
+from zoolib.errors import UsageError, ZooError
 
 if TYPE_CHECKING:
     from identities.keys import Key
@@ -72,7 +72,7 @@ def rotate(home: Home, soul: str) -> None:
 @json_option
 def verify(home: Home, file: BinaryIO, as_json: bool) -> int:
     """Say who signed each signal or Nostr event in FILE, with a key of today or a retired one."""
-    from prime.signers import Signers, documents
+    from prime.home.signers import Signers, documents
 
     signers = Signers(home, settings_of(home))
     rows = [signers.judge(document) for document in documents(file)]
@@ -84,8 +84,8 @@ def verify(home: Home, file: BinaryIO, as_json: bool) -> int:
 
 def _install(home: Home, soul: str, key: "Key | None") -> None:
     from identities.keystore import OPERATIONAL, KeyStore
-    from prime import disks
-    from prime.setup import write_first_settings
+    from prime.home import disks
+    from prime.home.setup import write_first_settings
 
     write_first_settings(home, say)
     settings = settings_of(home)

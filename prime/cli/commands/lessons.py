@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from identities.errors import NotRunning
-from prime.cli.client import call
+from bridges.host.paths import Home
+from bridges.learning.api import BreakerApi, LessonApi
 from prime.cli.kit import command, group, json_option, present_root, read_input, settings_of
 from prime.cli.output import say, show, show_json, show_list
-from prime.home import Home
+from prime.control.client import Client, call
+from zoolib.errors import NotRunning
 
 if TYPE_CHECKING:
-    from prime.learning.banks import Banks
+    from bridges.learning.banks import Banks
 
 lessons = group("lessons", "What the fleet has learned.", "zoo lessons list", "zoo lessons retract p-3fa9c1d20b")
 breaker = group("breaker", "The circuit breaker, which trips after failed turns in a row.", "zoo breaker clear scribe")
@@ -26,7 +27,7 @@ breaker = group("breaker", "The circuit breaker, which trips after failed turns 
 def correct(home: Home, soul: str, text: tuple[str, ...], as_json: bool) -> None:
     """Correct one soul, and print the id of the lesson. Every soul gets it when it bears on a prompt."""
     words = read_input() if text == ("-",) else " ".join(text)
-    lesson = call(home, "correct", soul=soul, text=words)
+    lesson = call(home, LessonApi.correct, soul=soul, text=words)
     show_json(lesson) if as_json else show(lesson["id"])
     if lesson["strikes"] > 1 and not as_json:
         say(f"That is strike {lesson['strikes']}." + " The lesson is hot: it is now in every prompt." * lesson["hot"])
@@ -39,7 +40,7 @@ def correct(home: Home, soul: str, text: tuple[str, ...], as_json: bool) -> None
 def list_lessons(home: Home, query: tuple[str, ...], limit: int, as_json: bool) -> None:
     """List the lessons in force, newest first; or search them."""
     try:
-        found = call(home, "lessons", query=" ".join(query), limit=limit)
+        found = call(home, LessonApi.lessons, query=" ".join(query), limit=limit)
     except NotRunning:
         found = _banks(home).lessons(" ".join(query), limit)
     empty = "No lesson bears on that." if query else 'No lessons yet. Try `zoo correct scribe "…"`.'
@@ -52,14 +53,14 @@ def list_lessons(home: Home, query: tuple[str, ...], limit: int, as_json: bool) 
 @click.argument("id")
 def retract(home: Home, id: str) -> None:
     """Take a lesson out of every prompt from now on."""
-    say(f"Retracted: {call(home, 'retract_lesson', id=id)['text']}")
+    say(f"Retracted: {call(home, LessonApi.retract_lesson, id=id)['text']}")
 
 
 @command("zoo lessons share p-3fa9c1d20b", under=lessons)
 @click.argument("id")
 def share(home: Home, id: str) -> None:
     """Give a lesson that stays with one soul to the whole fleet, and to any fleet that shares its bank."""
-    lesson = call(home, "share_lesson", id=id)
+    lesson = call(home, LessonApi.share_lesson, id=id)
     say(f"The fleet has it as {lesson['id']}: {lesson['text']}")
 
 
@@ -67,7 +68,7 @@ def share(home: Home, id: str) -> None:
 @click.argument("id")
 def forget(home: Home, id: str) -> None:
     """Erase the text of a lesson, in force or retracted, wherever the Zoo put it."""
-    ids = call(home, "forget_lesson", timeout=None, id=id)
+    ids = Client(home, timeout=None).call(LessonApi.forget_lesson, id=id)
     say(f"Erased {', '.join(ids)}. What was said in a conversation stays there, and earlier backups are unchanged.")
 
 
@@ -76,7 +77,7 @@ def forget(home: Home, id: str) -> None:
 @json_option
 def report(home: Home, day: datetime | None, as_json: bool) -> None:
     """Print one day's corrections, lessons and turns."""
-    from prime.learning.reports import daily_report
+    from bridges.learning.reports import daily_report
 
     zone = settings_of(home).zone
     text = daily_report(_banks(home).fleet, date := (day or datetime.now(zone)).date(), zone)
@@ -102,12 +103,12 @@ def check(home: Home, as_json: bool) -> int:
 @click.argument("soul")
 def clear(home: Home, soul: str) -> None:
     """Let a soul work as usual again."""
-    say("Cleared." if call(home, "clear_breaker", soul=soul) else "Its breaker had not tripped.")
+    say("Cleared." if call(home, BreakerApi.clear_breaker, soul=soul) else "Its breaker had not tripped.")
 
 
 def _banks(home: Home) -> "Banks":
-    from prime.learning.banks import Banks
-    from prime.learning.ledger import STRICT
+    from bridges.learning.banks import Banks
+    from bridges.learning.ledger import STRICT
 
     if not (root := present_root(home, "learnings")).is_dir():
         raise NotRunning(f"there is no bank in {root} yet; start the Zoo with `zoo up`")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
+from bridges.host.paths import Home
 from prime.cli.kit import command, json_option, roots_of, soul_named
 from prime.cli.output import say, show, show_json
-from prime.home import Home
 
 _TAIL_BYTES = 4 << 20
 

@@ -5,15 +5,17 @@ from typing import Any
 
 import click
 
-from identities.errors import UsageError, ZooError, suggestion
-from prime.cli.client import apply_live, call
+from bridges.host.paths import Home
+from bridges.mcp.api import McpApi
 from prime.cli.commands.grants import change_grants
 from prime.cli.kit import command, group, initialised, json_option, options, settings_of
 from prime.cli.mcp_login import log_in, seal
 from prime.cli.mcp_text import account_of, server_table
 from prime.cli.output import Word, say, show, show_list
-from prime.home import Home
-from prime.supervision.locks import supervisor_pid
+from prime.control.api import GrantApi
+from prime.control.client import Client, apply_live, call
+from prime.home.locks import supervisor_pid
+from zoolib.errors import UsageError, ZooError, suggestion
 
 mcp = group("mcp", "Give souls single tools of MCP servers.", "zoo mcp add notes -- python notes_server.py")
 _PATH = click.Path(exists=True)
@@ -42,7 +44,7 @@ def add(
     home: Home, name: str, target: tuple[str, ...], token_stdin: bool, client_id: str, port: int, **box: Any
 ) -> None:
     """Add a server, and approve its tools as they are now. No soul holds one until you grant it."""
-    from bridges.extras import require_extra
+    from bridges.host.extras import require_extra
     from prime.settings import edit
 
     require_extra("mcp", "mcp")
@@ -129,7 +131,7 @@ def login(home: Home, name: str, token_stdin: bool, client_id: str, port: int) -
 def remove(home: Home, name: str) -> None:
     """Stop a server, and forget its tokens, its approvals and every grant of its tools."""
     _server(home, name)
-    holders = change_grants(home, "revoke_tools", server=name)
+    holders = change_grants(home, GrantApi.revoke_tools, server=name)
     _forget(home, name)
     show(f"{name} is removed." + (f" Its tools are revoked from {', '.join(holders)}." if holders else ""))
 
@@ -148,18 +150,17 @@ def _accept(home: Home, found: list[dict[str, Any]], *, ask: bool) -> None:
         show("\n".join(account_of(tool)) + "\n")
     if waiting and ask and not (sys.stdin.isatty() and click.confirm("Approve?", err=True)):
         raise ZooError("nothing was approved; with no terminal, add --yes")
-    call(home, "mcp_approve", fingerprints={tool["tool"]: tool["fingerprint"] for tool in waiting})
+    call(home, McpApi.mcp_approve, fingerprints={tool["tool"]: tool["fingerprint"] for tool in waiting})
     show(f"Approved: {', '.join(tool['tool'] for tool in waiting)}." if waiting else "Nothing is new or changed.")
 
 
 def _tools(home: Home, name: str) -> list[dict[str, Any]]:
-    return list(call(home, "mcp_tools", timeout=None, server=name))
+    return list(Client(home, timeout=None).call(McpApi.mcp_tools, server=name))
 
 
 def _servers(home: Home) -> dict[str, Any]:
-    from prime.settings.sections.mcp import McpSettings
 
-    return settings_of(home).section(McpSettings).servers
+    return settings_of(home).mcp.servers
 
 
 def _server(home: Home, name: str) -> Any:

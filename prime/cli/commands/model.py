@@ -2,12 +2,14 @@
 
 import click
 
-from identities.text import dollars
-from prime.cli.client import call
+from bridges.host.paths import Home
+from bridges.learning.api import BreakerApi
 from prime.cli.commands.config import change_settings
 from prime.cli.kit import command, group, initialised, json_option, read_secret, soul_named
 from prime.cli.output import say, show, show_json
-from prime.home import Home
+from prime.control.api import RunApi
+from prime.control.client import Client, call
+from zoolib.text import dollars
 
 model = group("model", "Choose the model, and try it.", "zoo model set --url http://127.0.0.1:8080/v1 --name qwen3")
 soul_option = click.option("--soul", metavar="SOUL", help="For this soul only, not for the fleet.")
@@ -36,8 +38,8 @@ _PRICED_BY = {
 @soul_option
 def set_model(home: Home, key_stdin: bool, fallback: bool, soul: str | None, **chosen: str | None) -> None:
     """Set the model. Its key is stored encrypted, and is only ever sent to its host."""
-    from prime.model_choice import choose
-    from prime.supervision.locks import supervisor_pid
+    from prime.cli.model_choice import choose
+    from prime.home.locks import supervisor_pid
 
     settings, soul = initialised(home), soul and soul_named(home, soul)
     key = read_secret("API key") if key_stdin else None
@@ -59,14 +61,14 @@ def set_model(home: Home, key_stdin: bool, fallback: bool, soul: str | None, **c
 @json_option
 def test_model(home: Home, soul: str | None, as_json: bool) -> int:
     """Have the model call a tool and use its result, and say what that took and cost."""
-    run = call(home, "test_model", timeout=None, soul=soul)
+    run = Client(home, timeout=None).call(RunApi.test_model, soul=soul)
     problem = run["error"] or run["fallback"]
-    run |= {"seconds": round(run["ended"] - run["started"], 2), "ok": not problem}
+    seconds = round((run["ended"] or run["started"]) - run["started"], 2)
     if as_json:
-        show_json(run)
+        show_json({**run, "seconds": seconds, "ok": not problem})
     else:
         cost = f"{dollars(run['cost'])} {_PRICED_BY[run['prices']]}"
-        show(f"{run['reply']}\nIt took {run['seconds']:.1f} s and {run['tokens']:,} tokens, and cost {cost}.".strip())
+        show(f"{run['reply']}\nIt took {seconds:.1f} s and {run['tokens']:,} tokens, and cost {cost}.".strip())
     if problem:
         say(f"zoo: the test failed, in run {run['id']} of {run['soul']}: {problem}")
     return int(bool(problem))
@@ -74,8 +76,8 @@ def test_model(home: Home, soul: str | None, as_json: bool) -> int:
 
 def apply_model(home: Home, changes: dict[tuple[str, ...], object], soul: str | None) -> None:
     """Edit the settings, and have a running Zoo try its model afresh."""
-    from prime.supervision.locks import supervisor_pid
+    from prime.home.locks import supervisor_pid
 
     change_settings(home, changes)
     if supervisor_pid(home):  # Turns that failed under the old settings say nothing of the new.
-        call(home, "clear_breaker", soul=soul)
+        call(home, BreakerApi.clear_breaker, soul=soul)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
+from bridges.host.paths import Home
 from prime.cli.commands.model import apply_model, model, soul_option
 from prime.cli.kit import command, initialised, soul_named
 from prime.cli.output import show
-from prime.home import Home
 
 
 @command("zoo model import", "zoo model import ~/.hermes/profiles/work", name="import", under=model)
@@ -16,8 +16,8 @@ from prime.home import Home
 @soul_option
 def import_model(home: Home, hermes_home: Path | None, soul: str | None) -> None:
     """Take the model, its fallbacks and their keys from a Hermes home: $HERMES_HOME, or ~/.hermes."""
+    from bridges.model.keys import model_credential
     from prime.importing.model import read_model
-    from prime.model_keys import model_credential
 
     found = read_model((hermes_home or Path(os.environ.get("HERMES_HOME") or "~/.hermes")).expanduser().resolve())
     settings, soul = initialised(home), soul and soul_named(home, soul)

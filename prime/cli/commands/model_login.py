@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from identities.errors import UsageError, ZooError
-from prime.cli.client import apply_live
+from bridges.host.paths import Home
 from prime.cli.commands.model import apply_model, model, soul_option
 from prime.cli.kit import command, initialised, roots_of, soul_named
 from prime.cli.output import say, show
-from prime.home import Home
+from prime.control.client import apply_live
+from zoolib.errors import UsageError, ZooError
 
 if TYPE_CHECKING:
     from bridges.model.login_flows import Flow, Tokens
@@ -27,11 +27,11 @@ def login(
     """Sign in to Nous Portal (nous) or ChatGPT (chatgpt), with a code that you enter in any browser."""
     import asyncio
 
+    from bridges.model.catalog import look_up
+    from bridges.model.keys import model_credential
     from bridges.model.login_tokens import SignIn
-    from prime.model_catalog import look_up
-    from prime.model_choice import choose
-    from prime.model_keys import model_credential
-    from prime.model_login import endpoint_for, flow_named, issuer_at
+    from prime.cli.model_choice import choose
+    from prime.cli.model_login import endpoint_for, flow_named, issuer_at
 
     provider, flow = flow_named(provider)
     issuer = issuer_at(sign_in_url or flow.issuer)
@@ -54,9 +54,9 @@ def login(
 @soul_option
 def logout(home: Home, provider: str, soul: str | None) -> None:
     """Forget the tokens of a sign-in."""
-    from bridges.credentials import credential_of
+    from bridges.authority.credentials import credential_of
     from bridges.model.login_tokens import secret_name
-    from prime.model_login import flow_named
+    from prime.cli.model_login import flow_named
 
     flow, soul = flow_named(provider)[1], soul and soul_named(home, soul)
     store = roots_of(home).secret_store()

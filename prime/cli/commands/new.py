@@ -2,17 +2,17 @@
 
 import click
 
+from bridges.host.paths import Home
 from prime.cli.kit import command, present_root, settings_of
 from prime.cli.output import say, show
-from prime.home import Home
 
 
 @command("zoo new gardener", "zoo reload && zoo run gardener")
 @click.argument("name")
 def new(home: Home, name: str) -> None:
     """Make a soul of your own, and print its folder."""
-    from prime.scaffold import scaffold
-    from prime.setup import write_first_settings
+    from prime.home.scaffold import scaffold
+    from prime.home.setup import write_first_settings
 
     write_first_settings(home, say)
     present_root(home, "private")

@@ -4,10 +4,12 @@ from typing import Any
 
 import click
 
-from prime.cli.client import call
+from bridges.host.paths import Home
+from bridges.nostr.api import NostrApi, ProfileApi
 from prime.cli.kit import command, database, group, json_option
 from prime.cli.output import Word, clock_time, say, show, show_json, show_list
-from prime.home import Home
+from prime.control.api import StatusApi
+from prime.control.client import call
 
 nostr = group("nostr", "See the relays and the outbox, and publish profiles.", "zoo nostr status", "zoo nostr outbox")
 
@@ -16,12 +18,12 @@ nostr = group("nostr", "See the relays and the outbox, and publish profiles.", "
 @json_option
 def status(home: Home, as_json: bool) -> None:
     """Show each relay, and the npub at which the Zoo takes your DMs."""
-    zoo = call(home, "status")
-    found = {"npub": zoo["prime"]["npub"]} | zoo["nostr"]
+    zoo = call(home, StatusApi.status)
+    found = zoo["nostr"]
     if as_json:
-        show_json(found)
+        show_json({"npub": zoo["prime"]["npub"], **found})
         return
-    show(f"This Zoo is {found['npub']}. Events that no relay has taken yet: {found['unsent']}.")
+    show(f"This Zoo is {zoo['prime']['npub']}. Events that no relay has taken yet: {found['unsent']}.")
     unset = """No relay is set. Set one with: zoo config set nostr.relays '["wss://…"]'"""
     idle = "The Zoo is paused, so it uses no relay." if zoo["paused"] else unset
     show_list(found["relays"], False, ["RELAY", "STATE", "PROBLEM"], _relay, idle)
@@ -32,8 +34,8 @@ def status(home: Home, as_json: bool) -> None:
 @json_option
 def outbox(home: Home, limit: int, as_json: bool) -> None:
     """List the latest signed events, and what relays said to them."""
-    from bus.clock import Clock
-    from bus.outbox import Outbox
+    from bridges.nostr.outbox import Outbox
+    from zoolib.clock import Clock
 
     found = Outbox(database(home), Clock()).recent(limit)
     show_list(found, as_json, ["QUEUED", "ID", "AUTHOR", ">KIND", "STATE", "DETAIL"], _entry, "The outbox is empty.")
@@ -42,7 +44,7 @@ def outbox(home: Home, limit: int, as_json: bool) -> None:
 @command("zoo nostr retry", under=nostr)
 def retry(home: Home) -> None:
     """Offer refused events again, under the same ids."""
-    show(f"Events offered again: {call(home, 'nostr_retry')}.")
+    show(f"Events offered again: {call(home, NostrApi.nostr_retry)}.")
 
 
 @command("zoo nostr profile herald", 'zoo nostr profile herald --about "News of our work." --replace', under=nostr)
@@ -54,7 +56,7 @@ def retry(home: Home) -> None:
 def profile(home: Home, soul: str, replace: bool, **fields: str | None) -> None:
     """Publish the profile of a soul, or of `prime`."""
     given = {name: value for name, value in fields.items() if value is not None}
-    show(call(home, "nostr_profile", soul=soul, fields=given, replace=replace)["id"])
+    show(call(home, ProfileApi.nostr_profile, soul=soul, fields=given, replace=replace)["id"])
     say("The profile is in the outbox.")
 
 

@@ -6,13 +6,15 @@ from typing import Any
 
 import click
 
-from identities.errors import UsageError, ZooError, suggestion
-from identities.text import to_json
-from prime.cli.client import call
+from bridges.exports.api import ExportApi
+from bridges.host.paths import Home
+from bridges.objects.api import ObjectApi
 from prime.cli.commands.grants import limit_options, value_of
 from prime.cli.kit import command, group, json_option
 from prime.cli.output import Word, say, show, show_json, show_list
-from prime.home import Home
+from prime.control.client import call
+from zoolib.errors import UsageError, ZooError, suggestion
+from zoolib.text import to_json
 
 ocapn = group("ocapn", "Share capabilities with other OCapN vats.", "zoo ocapn export wiki files '{wiki = \"ro\"}'")
 
@@ -30,7 +32,7 @@ ocapn = group("ocapn", "Share capabilities with other OCapN vats.", "zoo ocapn e
 @json_option
 def export(home: Home, value: str, as_json: bool, **terms: Any) -> None:
     """Make a grant, and print its sturdyref. Whoever reads that holds the grant, until it is revoked."""
-    made = call(home, "export", value=value_of(value), **terms)
+    made = call(home, ExportApi.export, value=value_of(value), **terms)
     if as_json:
         show_json(made)
         return
@@ -42,7 +44,7 @@ def export(home: Home, value: str, as_json: bool, **terms: Any) -> None:
 @json_option
 def exports(home: Home, as_json: bool) -> None:
     """List the grants that are held as sturdyrefs, without the sturdyrefs."""
-    rows = [{key: value for key, value in row.items() if key != "sturdyrefs"} for row in call(home, "exports")]
+    rows = [{key: value for key, value in row.items() if key != "sturdyrefs"} for row in call(home, ExportApi.exports)]
     show_list(
         rows,
         as_json,
@@ -64,8 +66,8 @@ def sturdyref(home: Home, name: str, via: str | None) -> None:
 @click.argument("name")
 def console(home: Home, name: str) -> None:
     """Print the address of a page that holds an export of `fleet` or `chat`. Keep it secret."""
+    from bridges.exports.console import site
     from bridges.ocapn.locators import Sturdyref
-    from prime.console import site
 
     made = _export_named(home, name)
     if made["cap"] not in ("fleet", "chat"):
@@ -80,7 +82,7 @@ def console(home: Home, name: str) -> None:
 @click.option("--guile", type=click.Path(exists=True, dir_okay=False, executable=True), help="The Guile to use.")
 def build_console(home: Home, guile: str | None) -> None:
     """Compile the console's vat to WebAssembly. It needs Guile with Goblins and Hoot, and a few minutes."""
-    from prime.console import site
+    from bridges.exports.console import site
 
     if not (guile := guile or site.find_guile()):
         raise ZooError("there is no guile; install Goblins 0.18 and Hoot 0.9, or name their Guile with --guile")
@@ -93,7 +95,7 @@ def build_console(home: Home, guile: str | None) -> None:
 @json_option
 def objects(home: Home, as_json: bool) -> int:
     """Try to reach each of the objects in other vats that zoo.toml names."""
-    rows = call(home, "attached_objects")
+    rows = call(home, ObjectApi.attached_objects)
     show_list(
         rows,
         as_json,
@@ -120,7 +122,7 @@ def test_peer(home: Home, port: int) -> None:
 
 
 def _export_named(home: Home, name: str) -> dict[str, Any]:
-    live: dict[str, dict[str, Any]] = {row["name"]: row for row in call(home, "exports")}
+    live: dict[str, dict[str, Any]] = {row["name"]: row for row in call(home, ExportApi.exports)}
     if (name := name.removeprefix("export:")) not in live:
         raise UsageError(f"there is no live export named {name[:40]!r}. {suggestion(name, live)}")
     return live[name]

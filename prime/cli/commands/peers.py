@@ -4,11 +4,13 @@ from typing import Any
 
 import click
 
-from identities.errors import NotRunning, UsageError
-from prime.cli.client import call
+from bridges.host.paths import Home
+from bridges.peers.api import PeerApi
 from prime.cli.kit import command, group, json_option, settings_of
 from prime.cli.output import relative, say, show, show_json, show_list
-from prime.home import Home
+from prime.control.api import StatusApi
+from prime.control.client import call
+from zoolib.errors import NotRunning, UsageError
 
 peers = group("peers", "Pair with other Zoos, whose souls are then soul@zoo.", "zoo peers id", "zoo peers list")
 
@@ -36,11 +38,9 @@ def add(
     home: Home, name: str, npub: str, souls: tuple[str, ...], kapnet: bool, qube: str | None, via: str | None
 ) -> None:
     """Add a peer under a name of your choice, with its grant here. Do the same at the other end."""
-    from identities import nip19
-    from identities.errors import ZooError
+    from identities.nostr import nip19
     from prime.cli.commands.config import change_settings
-    from prime.settings.sections.nostr import NostrSettings
-    from prime.settings.sections.peers import PeerSettings
+    from zoolib.errors import ZooError
 
     try:
         npub = nip19.npub(nip19.parse_public(npub))
@@ -49,7 +49,7 @@ def add(
     own, settings, name = _own_npub(home), settings_of(home), name.lower()
     if npub == own:
         raise UsageError("that is this Zoo's own npub; run `zoo peers id` at the other end")
-    if (old := settings.section(PeerSettings).by_name.get(name)) and old.npub != npub:
+    if (old := settings.peers.by_name.get(name)) and old.npub != npub:
         raise UsageError(f"{name} is a peer with another npub; run `zoo peers remove {name}` first")
     wanted = (word.strip() for soul in souls for word in soul.split(","))
     ask = [word if word == "*" else settings.soul_named(word) for word in wanted]
@@ -57,7 +57,7 @@ def add(
     change_settings(home, {("peers", name, *key.split(".")): value for key, value in values.items()})
     show(f"{name} is a peer. It may ask {', '.join(ask) or 'no soul here, and can only answer'}.")
     say(f"At the other end, if not done yet: zoo peers add NAME {own}{' --qube THIS-QUBE' if qube else ''}")
-    if (via or ("qrexec" if qube else "nostr")) == "nostr" and not settings.section(NostrSettings).relays:
+    if (via or ("qrexec" if qube else "nostr")) == "nostr" and not settings.nostr.relays:
         say("""Both need a relay in common: zoo config set nostr.relays '["wss://…"]'""")
 
 
@@ -66,9 +66,8 @@ def add(
 def remove(home: Home, name: str) -> None:
     """End a pairing. What still waits for the peer fails, or becomes a dead letter."""
     from prime.cli.commands.config import change_settings
-    from prime.settings.sections.peers import PeerSettings
 
-    name = settings_of(home).section(PeerSettings).named(name)
+    name = settings_of(home).peers.named(name)
     change_settings(home, {("peers", name): None})
     show(f"{name} is no longer a peer.")
 
@@ -77,16 +76,15 @@ def remove(home: Home, name: str) -> None:
 @json_option
 def list_peers(home: Home, as_json: bool) -> None:
     """List the peers, their grants here, and how their links fare."""
-    from prime.settings.sections.peers import PeerSettings
 
     try:
-        live = {peer["name"]: peer for peer in call(home, "status")["peers"]}
+        live = {peer["name"]: peer for peer in call(home, StatusApi.status)["peers"]}
     except NotRunning:
         live = {}
     found = [
         {"name": name, "npub": peer.npub, "via": peer.route, "caps": peer.caps.model_dump()}
         | live.get(name, {"waiting": None, "heard": None, "problem": "not in force; run `zoo up` or `zoo reload`"})
-        for name, peer in settings_of(home).section(PeerSettings).by_name.items()
+        for name, peer in settings_of(home).peers.by_name.items()
     ]
     show_list(found, as_json, ["PEER", "VIA", "MAY ASK", ">WAITING", "HEARD", "PROBLEM"], _cells, "No peers yet.")
 
@@ -95,7 +93,7 @@ def list_peers(home: Home, as_json: bool) -> None:
 @click.argument("name")
 def ping(home: Home, name: str) -> None:
     """Try a link there and back."""
-    show(f"{name} answered in {call(home, 'peer_ping', peer=name):.2f} s.")
+    show(f"{name} answered in {call(home, PeerApi.peer_ping, peer=name):.2f} s.")
 
 
 def _cells(peer: dict[str, Any]) -> list[object]:
@@ -104,7 +102,7 @@ def _cells(peer: dict[str, Any]) -> list[object]:
 
 
 def _own_npub(home: Home) -> str:
-    from prime.setup import initialise, prime_key
+    from prime.home.setup import initialise, prime_key
 
     settings = settings_of(home) if home.settings_file.exists() else initialise(home, say)
     return prime_key(settings.paths.under(home)).npub

@@ -4,10 +4,13 @@ import json
 
 import click
 
-from prime.cli.client import call
+from bridges.dataspace.api import DataspaceApi
+from bridges.host.paths import Home
+from bridges.memory.api import MemoryApi
 from prime.cli.kit import command, json_option
 from prime.cli.output import say, show, show_json, show_list
-from prime.home import Home
+from prime.control.api import ReplayApi
+from prime.control.client import Client, call
 
 
 @command('zoo recall scribe "when is the release?"')
@@ -16,7 +19,7 @@ from prime.home import Home
 @json_option
 def recall(home: Home, soul: str, query: tuple[str, ...], as_json: bool) -> None:
     """Search a soul's memories, and those shared with it."""
-    found = call(home, "memories", soul=soul, query=" ".join(query))
+    found = call(home, MemoryApi.memories, soul=soul, query=" ".join(query))
     show_list(found, as_json, ["MEMORY", "TEXT"], lambda m: [m["name"], m["text"]], "No memory bears on that.")
 
 
@@ -30,7 +33,7 @@ def facts(home: Home, kind: str | None, as_json: bool) -> None:
         rest = {key: value for key, value in fact.items() if key not in ("kind", "by")}
         return [fact.get("kind"), fact["by"], json.dumps(rest, ensure_ascii=False)]
 
-    found = call(home, "facts", pattern={"kind": kind} if kind else {})
+    found = call(home, DataspaceApi.facts, pattern={"kind": kind} if kind else {})
     show_list(found, as_json, ["KIND", "BY", "FACT"], cells, "No facts match.")
 
 
@@ -39,7 +42,7 @@ def facts(home: Home, kind: str | None, as_json: bool) -> None:
 @json_option
 def replay(home: Home, run: int, as_json: bool) -> int:
     """Play a run again from its record, with no model and no effects. Exits with 1 if it goes differently."""
-    found = call(home, "replay", timeout=120, run=run)
+    found = Client(home, timeout=120).call(ReplayApi.replay, run=run)
     if as_json:
         show_json(found)
         return int(found["diverged"])

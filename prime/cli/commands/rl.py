@@ -8,11 +8,12 @@ from typing import Any
 
 import click
 
-from identities.errors import UsageError, ZooError
-from prime.cli.client import call
+from bridges.host.paths import Home
+from bridges.rl.api import RlApi
 from prime.cli.kit import command, database, group, json_option, settings_of, soul_named
 from prime.cli.output import say, show, show_json, show_list
-from prime.home import Home
+from prime.control.client import Client
+from zoolib.errors import UsageError, ZooError
 
 MOST_DROPPED = 20  # Groups in a row. Each costs tokens.
 
@@ -60,8 +61,8 @@ def rollout(home: Home, soul: str, task: str, count: int, case: int | None, para
 @click.option("--json", is_flag=True, expose_value=False, hidden=True)
 def export(home: Home, soul: str | None, failed: bool) -> None:
     """Print the recorded runs in which a model spoke, as Hermes trajectories. One is on each line."""
-    from bridges.trajectory import conversations, trajectory
-    from prime.runs import MOST_KEPT, Runs
+    from bridges.host.trajectory import conversations, trajectory
+    from prime.history.runs import MOST_KEPT, Runs
 
     settings, count = settings_of(home), 0
     with closing(database(home)) as db:
@@ -89,9 +90,9 @@ def atropos(
     """Serve a task to an Atropos trainer, until Ctrl-C or the end of the soul's budget."""
     import httpx
 
+    from bridges.host.hosts import parse_url
+    from bridges.rl.atropos import Atropos, ChatMl
     from bridges.rl.task import load_task
-    from bridges.web.hosts import parse_url
-    from prime.rl.atropos import Atropos, ChatMl
 
     soul, chat, sent, dropped = soul_named(home, soul), ChatMl(Path(tokenizer)), 0, 0
     load_task(home.root / "tasks", task)
@@ -118,7 +119,7 @@ def _rollouts(home: Home, soul: str, task: str, cases: Iterable[int], parallel: 
     """The pool's threads are daemons, so Ctrl-C hangs up at once, and Prime then ends the episodes."""
     from multiprocessing.pool import ThreadPool
 
-    from prime.settings.sections.rl import RlSettings
-
-    with ThreadPool(min(parallel, settings_of(home).section(RlSettings).max_episodes)) as pool:
-        yield from pool.imap(lambda case: call(home, "rollout", timeout=None, soul=soul, task=task, case=case), cases)
+    with ThreadPool(min(parallel, settings_of(home).rl.max_episodes)) as pool:
+        yield from pool.imap(
+            lambda case: Client(home, timeout=None).call(RlApi.rollout, soul=soul, task=task, case=case), cases
+        )

@@ -1,25 +1,26 @@
 """Giving a soul work, and reading what came of it."""
 
 import sys
-from typing import Any
 
 import click
 
-from identities.errors import ZooError
-from identities.text import decode, dollars, not_yet_shown
-from prime.cli.client import call
+from bridges.host.messages import ReplyPiece, RunRecord, RunSummary, failure_of
+from bridges.host.paths import Home
 from prime.cli.kit import command, database, json_option, read_input, soul_named
 from prime.cli.output import Word, clock_time, say, show, show_json, show_list
-from prime.home import Home
+from prime.control.api import RunApi, StatusApi
+from prime.control.client import Client, call
+from zoolib.errors import ZooError
+from zoolib.text import decode, dollars, not_yet_shown
 
 RUN_HEADINGS = [">RUN", "STARTED", "SOUL", "TRIGGER", "OUTCOME", ">TOKENS", ">COST", "RESULT"]
 
 
-def run_cells(run: dict[str, Any]) -> list[object]:
+def run_cells(run: RunRecord) -> list[object]:
     trigger = run["trigger"] + (f" ({run['missed']} missed)" if run["missed"] else "")
     result = run["error"] or run["reply"]
     spent = [run["tokens"], dollars(run["cost"]) if run["cost"] else ""]
-    return [run["id"], clock_time(run["started"]), run["soul"], trigger, Word(run["outcome"]), *spent, result]
+    return [run["id"], clock_time(run["started"]), run["soul"], trigger, Word(run["outcome"] or ""), *spent, result]
 
 
 @command("zoo runs", "zoo runs scribe -n 100 --json")
@@ -28,7 +29,7 @@ def run_cells(run: dict[str, Any]) -> list[object]:
 @json_option
 def runs(home: Home, soul: str | None, limit: int, as_json: bool) -> None:
     """List the latest runs, oldest first."""
-    from prime.runs import Runs
+    from prime.history.runs import Runs
 
     found = Runs(database(home)).recent(soul and soul_named(home, soul), limit)
     show_list(found, as_json, RUN_HEADINGS, run_cells, "No runs yet. Try `zoo run sentry`.")
@@ -48,7 +49,7 @@ def ask(home: Home, soul: str, text: tuple[str, ...], as_json: bool) -> int:
 @click.argument("soul")
 def chat(home: Home, soul: str) -> None:
     """Talk with a soul. Ctrl-C cancels a reply, and Ctrl-D leaves."""
-    name, thread = soul if "@" in soul else call(home, "inspect", soul=soul)["name"], None
+    name, thread = soul if "@" in soul else call(home, StatusApi.inspect, soul=soul)["name"], None
     while True:
         if sys.stdin.isatty():
             click.echo("you> ", nl=False, err=True)
@@ -69,49 +70,41 @@ def run(home: Home, soul: str, data: str, as_json: bool) -> int:
     """Run a soul's duty now, and wait for it."""
     from prime.cli.commands.signals import parse_data
 
-    found = call(home, "run_duty", timeout=None, soul=soul, data=parse_data(data))
+    found = Client(home, timeout=None).call(RunApi.run_duty, soul=soul, data=parse_data(data))
     _print_run(found, as_json, streamed="")
     return int(found["outcome"] != "ok")
 
 
-def _converse(home: Home, soul: str, text: str, thread: str | None, as_json: bool) -> dict[str, Any]:
+def _converse(home: Home, soul: str, text: str, thread: str | None, as_json: bool) -> RunSummary:
     streamed: dict[int, str] = {}
 
-    def on_text(piece: dict[str, Any]) -> None:
+    def on_text(piece: ReplyPiece) -> None:
         if streamed and piece["run"] not in streamed:
             say("\n(the soul crashed, and starts its answer again)")
         streamed[piece["run"]] = streamed.get(piece["run"], "") + piece["text"]
         show(piece["text"], end="")
 
     try:
-        found = call(home, "ask", (lambda _: None) if as_json else on_text, None, soul=soul, text=text, thread=thread)
+        found = Client(home, timeout=None).call(
+            RunApi.ask, soul=soul, text=text, emit=(lambda _: None) if as_json else on_text, thread=thread
+        )
     except ZooError as error:
         if as_json:
-            unstarted: dict[str, Any] = {
-                "id": None,
-                "soul": soul,
-                "trigger": "operator",
-                "reply": "",
-                "tokens": 0,
-                "cost": 0,
-                "files": [],
-            }
-            show_json(unstarted | {"outcome": "failed", "error": str(error)})
+            unstarted = {"id": None, "soul": soul, "trigger": "operator", "outcome": "failed", "error": str(error)}
+            show_json(unstarted | {"reply": "", "tokens": 0, "cost": 0, "files": []})
         raise
     _print_run(found, as_json, streamed.get(found["id"], ""))
-    return dict(found)
+    return found
 
 
-def _print_run(run: dict[str, Any], as_json: bool, streamed: str) -> None:
+def _print_run(run: RunSummary, as_json: bool, streamed: str) -> None:
     if as_json:
         show_json(run)
     elif streamed or run["reply"]:
-        rest = not_yet_shown(run["reply"], streamed)
+        rest = not_yet_shown(run["reply"] or "", streamed)
         rest = f"\n{rest}" if rest and streamed else rest
         show(rest, end="" if (streamed + rest).endswith("\n") else "\n")
     if run["outcome"] != "ok":
-        from prime.runs import failure_of
-
         say(f"zoo: run {failure_of(run)}")
     elif not as_json:
         wrote = f"; wrote {', '.join(run['files'][:5])}" if run["files"] else ""

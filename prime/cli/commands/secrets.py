@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from identities.errors import UsageError, suggestion
-from prime.cli.client import apply_live
+from bridges.host.paths import Home
 from prime.cli.kit import command, group, initialised, json_option, read_secret, roots_of, soul_named
 from prime.cli.output import show, show_list
-from prime.home import Home
+from prime.control.client import apply_live
+from zoolib.errors import UsageError, suggestion
 
 secrets = group("secrets", "Store tokens that souls use and never see.", "zoo secrets list")
 
@@ -26,8 +26,8 @@ secrets = group("secrets", "Store tokens that souls use and never see.", "zoo se
 @click.option("--soul", metavar="SOUL", help="For this soul only, not for all that may reach the host.")
 def set_secret(home: Home, name: str, host: str | None, header: str | None, soul: str | None) -> None:
     """Store or replace a secret, encrypted. With --host, several lines make a pool that rotates on 401 and 429."""
-    from bridges.credentials import BEARER, Credential, origin_of, store_pool
-    from prime.model_keys import MODEL
+    from bridges.authority.credentials import BEARER, Credential, origin_of, store_pool
+    from bridges.model.keys import MODEL
 
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", name, re.ASCII):
         raise UsageError("a secret's name has up to 64 letters, digits, dots, dashes and underscores")
@@ -53,7 +53,7 @@ def set_secret(home: Home, name: str, host: str | None, header: str | None, soul
 @json_option
 def list_secrets(home: Home, as_json: bool) -> None:
     """List the names, and where each secret may go."""
-    from bridges.credentials import credential_of, pools_in
+    from bridges.authority.credentials import credential_of, pools_in
 
     def cells(row: dict[str, Any]) -> list[object]:
         return [row["name"], row["keys"], row["soul"], row["host"]]
@@ -79,7 +79,7 @@ def remove(home: Home, name: str) -> None:
 
 
 def _name_of(entry: str) -> str:
-    from bridges.credentials import credential_of
+    from bridges.authority.credentials import credential_of
 
     credential = credential_of(entry)
     return credential.name if credential else entry

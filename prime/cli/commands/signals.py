@@ -6,12 +6,13 @@ from typing import Any
 
 import click
 
-from identities.errors import UsageError, ZooError, suggestion
-from identities.text import one_line, parse_json
-from prime.cli.client import call
+from bridges.host.paths import Home
 from prime.cli.kit import command, database, json_option
 from prime.cli.output import clock_time, say, show, show_json, show_list
-from prime.home import Home
+from prime.control.api import SignalApi
+from prime.control.client import call
+from zoolib.errors import UsageError, ZooError, suggestion
+from zoolib.text import one_line, parse_json
 
 
 def parse_data(text: str) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def parse_data(text: str) -> dict[str, Any]:
 @json_option
 def send(home: Home, type: str, to: str, data: str, as_json: bool) -> None:
     """Send a signal, and print its id once it is on the disk."""
-    sent = call(home, "send_signal", type=type.lower(), to=to, data=parse_data(data))
+    sent = call(home, SignalApi.send_signal, type=type.lower(), to=to, data=parse_data(data))
     show_json(sent) if as_json else show(sent["id"])
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from bridges.host.paths import Home
 from prime.cli.kit import command, group, json_option, present_root, roots_of
 from prime.cli.output import say, show, show_json, show_list
-from prime.home import Home
 
 skills = group("skills", "Skills that every soul can read.", "zoo skills list", "zoo skills add ./release-notes")
 
@@ -16,7 +16,7 @@ skills = group("skills", "Skills that every soul can read.", "zoo skills list", 
 @json_option
 def list_skills(home: Home, as_json: bool) -> None:
     """List the skills, and what each needs."""
-    from prime.learning.skills import Shelf
+    from bridges.skills.shelf import Shelf
 
     roots = roots_of(home)
     shelves = [Shelf(root).refresh() for root in (roots.skills / "souls/_shared", roots.fleet_skills)]
@@ -34,7 +34,7 @@ def list_skills(home: Home, as_json: bool) -> None:
 @json_option
 def add(home: Home, source: str, replace: bool, as_json: bool) -> None:
     """Install a skill from a folder or a git URL. It shows what the skill needs, and grants nothing."""
-    from prime.learning.install import install
+    from bridges.skills.install import install
 
     for skill in install(source, present_root(home, "fleet_skills"), replace=replace):
         if as_json:
@@ -51,7 +51,7 @@ def add(home: Home, source: str, replace: bool, as_json: bool) -> None:
 @click.argument("name")
 def remove(home: Home, name: str) -> None:
     """Delete a skill from fleet-skills/."""
-    from prime.learning.install import remove
+    from bridges.skills.install import remove
 
     remove(name, roots_of(home).fleet_skills)
     say(f"Removed {name}.")

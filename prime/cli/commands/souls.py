@@ -1,17 +1,17 @@
 """Looking at one soul, and holding or releasing it."""
 
 import json
-from typing import Any
 
 import click
 
-from identities.errors import UsageError
-from identities.text import dollars
-from prime.cli.client import call
+from bridges.host.paths import Home
 from prime.cli.commands.runs import RUN_HEADINGS, run_cells
 from prime.cli.kit import command, json_option
 from prime.cli.output import clock_time, relative, show, show_json, table
-from prime.home import Home
+from prime.control.api import FleetApi, SoulState, StatusApi
+from prime.control.client import call
+from zoolib.errors import UsageError
+from zoolib.text import dollars
 
 
 @command("zoo inspect scribe")
@@ -19,7 +19,7 @@ from prime.home import Home
 @json_option
 def inspect(home: Home, soul: str, as_json: bool) -> None:
     """Show one soul: its state, key, capabilities, runs and denials."""
-    found = call(home, "inspect", soul=soul)
+    found = call(home, StatusApi.inspect, soul=soul)
     if as_json:
         show_json(found)
         return
@@ -48,7 +48,7 @@ def inspect(home: Home, soul: str, as_json: bool) -> None:
 def start(home: Home, soul: str) -> None:
     """Wake a soul, also one that was stopped or has failed."""
     _require(soul, "`zoo up` starts the whole Zoo")
-    _report(call(home, "start", soul=soul))
+    _report(call(home, FleetApi.start, soul=soul))
 
 
 @command("zoo stop sage")
@@ -56,7 +56,7 @@ def start(home: Home, soul: str) -> None:
 def stop(home: Home, soul: str) -> None:
     """Stop a soul until `zoo start`. Its signals wait."""
     _require(soul, "`zoo down` stops the whole Zoo")
-    _report(call(home, "stop", soul=soul))
+    _report(call(home, FleetApi.stop, soul=soul))
 
 
 @command("zoo restart scribe")
@@ -64,14 +64,14 @@ def stop(home: Home, soul: str) -> None:
 def restart(home: Home, soul: str) -> None:
     """Give a soul a fresh process and a fresh restart budget."""
     _require(soul, "`zoo down && zoo up` restarts the whole Zoo")
-    _report(call(home, "restart", soul=soul))
+    _report(call(home, FleetApi.restart, soul=soul))
 
 
 @command("zoo pause", "zoo pause herald")
 @click.argument("soul", required=False)
 def pause(home: Home, soul: str | None) -> None:
     """Stop all work, or one soul's, even across a reboot. Runs go back to their queues."""
-    call(home, "pause", soul=soul)
+    call(home, FleetApi.pause, soul=soul)
     show(f"{soul or 'The Zoo'} is paused.")
 
 
@@ -79,7 +79,7 @@ def pause(home: Home, soul: str | None) -> None:
 @click.argument("soul", required=False)
 def resume(home: Home, soul: str | None) -> None:
     """Undo `zoo pause`: for one soul, or for the Zoo and every soul."""
-    call(home, "resume", soul=soul)
+    call(home, FleetApi.resume, soul=soul)
     show(f"{soul or 'The Zoo'} is resumed.")
 
 
@@ -88,5 +88,5 @@ def _require(soul: str, otherwise: str) -> None:
         raise UsageError(f"name a soul; {otherwise}")
 
 
-def _report(soul: dict[str, Any]) -> None:
+def _report(soul: SoulState) -> None:
     show(f"{soul['name']} is {soul['state']}" + (f", as pid {soul['pid']}." if soul["pid"] else "."))

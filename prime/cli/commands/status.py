@@ -2,21 +2,24 @@
 
 import sys
 import time
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 
-from identities.errors import NotRunning, UsageError
-from prime.cli.client import NoAnswer, Waiting, call
+from bridges.host.messages import Alert
+from bridges.host.paths import Home
+from bridges.host.status import Status
 from prime.cli.kit import command, json_option
 from prime.cli.output import say, screen_size, show_json
-from prime.cli.progress import is_terminal
 from prime.cli.status_screen import render
-from prime.home import Home
-from prime.last_status import last_status, stopped, unanswered, waiting
-from prime.losses import Lost, require_whole
+from prime.control.api import StatusApi
+from prime.control.client import Client, NoAnswer, Waiting
+from prime.control.progress import is_terminal
+from prime.home.last_status import last_status, stopped, unanswered, waiting
+from prime.home.locks import prime_pid, supervisor_pid
+from prime.home.losses import Lost, require_whole
 from prime.settings.paths import SettingsLost, quick_roots, read_settings
-from prime.supervision.locks import prime_pid, supervisor_pid
+from zoolib.errors import NotRunning, UsageError
 
 PATIENCE = 2
 _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"  # The other screen, with no cursor.
@@ -41,12 +44,12 @@ def status(home: Home, watch: bool, everything: bool, as_json: bool) -> int:
         time.sleep(1)
 
 
-def current_status(home: Home) -> dict[str, Any]:
+def current_status(home: Home) -> Status:
     """Return the status, even when Prime cannot answer or has not yet seen that a vital file is gone."""
     found = _reported(home)
     if loss := _loss(home):
         others = [alert for alert in found["alerts"] if loss not in alert["text"]]
-        alert = {"cause": "lost", "soul": None, "text": loss, "fault": True, "since": None}
+        alert: Alert = {"cause": "lost", "soul": None, "text": loss, "fault": True, "since": None}
         return found | {"healthy": False, "alerts": [alert, *others]}
     return found
 
@@ -62,9 +65,9 @@ def _loss(home: Home) -> str | None:
     return None
 
 
-def _reported(home: Home) -> dict[str, Any]:
+def _reported(home: Home) -> Status:
     try:
-        return dict(call(home, "status", timeout=PATIENCE))
+        return Client(home, timeout=PATIENCE).call(StatusApi.status)
     except (NotRunning, NoAnswer) as error:
         last, supervisor = last_status(home), supervisor_pid(home)
         if not supervisor:
@@ -74,7 +77,7 @@ def _reported(home: Home) -> dict[str, Any]:
         return unanswered(last, supervisor, prime_pid(home))
 
 
-def _lines(found: dict[str, Any], one_screen: bool) -> list[str]:
+def _lines(found: Status, one_screen: bool) -> list[str]:
     columns, rows = screen_size()
     return render(found, columns, rows - 1 if one_screen else None)  # The prompt takes a row.
 

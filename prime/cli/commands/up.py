@@ -1,17 +1,19 @@
 """Bringing the Zoo up and down."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from identities.errors import NotRunning, UsageError, ZooError
-from prime import disks, losses
-from prime.cli.client import NoAnswer, call
+from bridges.host.paths import Home
+from bridges.host.status import Status
 from prime.cli.kit import command, roots_of
 from prime.cli.output import say, show
-from prime.home import Home
-from prime.supervision.locks import prime_pid, supervisor_pid
+from prime.control.api import StatusApi
+from prime.control.client import Client, NoAnswer
+from prime.home import disks, losses
+from prime.home.locks import prime_pid, supervisor_pid
+from zoolib.errors import NotRunning, UsageError, ZooError
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -25,7 +27,7 @@ START_SECONDS = 120
 @click.option("--accept-loss", is_flag=True, help="Go on without settings, a database or a key that is lost.")
 def init(home: Home, qubes: bool, new_disk: bool, accept_loss: bool) -> None:
     """Make the home, its settings and its keys, without starting anything."""
-    from prime import setup
+    from prime.home import setup
     from prime.supervision.launch import exclusively
 
     with exclusively(home):
@@ -45,8 +47,8 @@ def init(home: Home, qubes: bool, new_disk: bool, accept_loss: bool) -> None:
 @click.option("--no-sandbox", is_flag=True, help="Run souls unconfined, where namespaces are unavailable.")
 def up(home: Home, keep_awake: bool, foreground: bool, no_sandbox: bool) -> int:
     """Start the Zoo, and return once it is ready. Harmless to repeat."""
-    from prime.deploy.notify import Notifier
     from prime.supervision import launch
+    from prime.supervision.notify import Notifier
 
     notifier = Notifier()
     if foreground:
@@ -85,9 +87,9 @@ def down(home: Home) -> None:
 
 
 def _start(home: Home, keep_awake: bool, foreground: bool, sandboxed: bool) -> "Popen[bytes]":
-    from prime import claims
+    from prime.home import claims
+    from prime.home.setup import initialise
     from prime.sandbox.confine import FIX, obstacle
-    from prime.setup import initialise
     from prime.supervision import launch
 
     if sandboxed and (why := obstacle()):
@@ -99,21 +101,21 @@ def _start(home: Home, keep_awake: bool, foreground: bool, sandboxed: bool) -> "
     return launch.start(home, roots, sandboxed=sandboxed, keep_awake=keep_awake, tied=foreground)
 
 
-def _ready(home: Home, server: "Popen[bytes] | None") -> Any:
+def _ready(home: Home, server: "Popen[bytes] | None") -> Status:
     give_up = time.monotonic() + START_SECONDS
     while time.monotonic() < give_up:
         if server and (server.poll() is not None or home.start_error.exists()):
             complaint = home.start_error if home.start_error.exists() else home.run / "boot.log"
             raise ZooError(f"the Zoo could not start: {complaint.read_text(errors='replace').strip()[-2000:]}")
         try:
-            call(home, "status", timeout=0.5)
-            return call(home, "ready", timeout=START_SECONDS)
+            Client(home, timeout=0.5).call(StatusApi.status)
+            return Client(home, timeout=START_SECONDS).call(StatusApi.ready)
         except (NotRunning, NoAnswer):
             time.sleep(0.01)
     raise ZooError(f"the Zoo was not ready after {START_SECONDS} s; see `zoo logs`")
 
 
-def _greet(status: dict[str, Any], fresh: bool) -> None:
+def _greet(status: Status, fresh: bool) -> None:
     states = [soul["state"] for soul in status["souls"]]
     awake = sum(state in ("idle", "busy") for state in states)
     others = "".join(f", {states.count(s)} {s}" for s in sorted(set(states) - {"idle", "busy"}))

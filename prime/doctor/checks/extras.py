@@ -2,19 +2,17 @@
 
 from contextlib import closing
 
-from bridges.extras import require_extra
-from bridges.gateway import PLATFORMS, secret_name
+from bridges.gateway.platforms import PLATFORMS, secret_name
+from bridges.host.extras import require_extra
+from bridges.host.paths import Roots
 from bridges.mcp.catalog import Catalog
-from bus.database import Database
 from prime.doctor.examine import Findings
-from prime.home import Roots
 from prime.settings.schema import Settings
-from prime.settings.sections.gateway import GatewaySettings
-from prime.settings.sections.mcp import McpSettings
+from zoolib.database import Database
 
 
 def _mcp(settings: Settings, roots: Roots) -> Findings:
-    for name, server in settings.section(McpSettings).servers.items():
+    for name, server in settings.mcp.servers.items():
         require_extra("mcp", "mcp")
         if lacking := set(server.secrets.values()) - roots.secret_store().read().keys():
             yield "fault", f"{name} needs a secret that is not stored; run `zoo secrets set {min(lacking)}`"
@@ -33,7 +31,7 @@ def _mcp_grants(settings: Settings, roots: Roots) -> Findings:
 
 
 def _gateway(settings: Settings, roots: Roots) -> Findings:
-    for name, chat in settings.section(GatewaySettings).platforms.items():
+    for name, chat in settings.gateway.platforms.items():
         require_extra("gateway", PLATFORMS[name].library)
         soul, stored = settings.soul_named(chat.soul), roots.secret_store().read()
         if all(secret_name(name, secret) in stored for secret in PLATFORMS[name].secrets):

@@ -3,13 +3,13 @@
 import os
 import shutil
 
-from bus.database import Database
-from identities.errors import ZooError
+from bridges.host.paths import Roots
 from identities.keystore import OPERATIONAL, KeyStore
-from prime import losses
 from prime.doctor.examine import Findings
-from prime.home import Roots
+from prime.home import losses
 from prime.settings.schema import Settings
+from zoolib.database import Database
+from zoolib.errors import ZooError
 
 LEAST_FREE_BYTES = 200 << 20
 

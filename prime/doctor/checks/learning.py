@@ -1,14 +1,15 @@
 """Checks of what the operator writes for the souls: identity files, memories, skills and lessons."""
 
-from identities.errors import ZooError
-from identities.folder import Folder, is_misnamed
+from bridges.host.paths import Roots
+from bridges.host.persona import persona, standing_orders
+from bridges.learning.ledger import Ledger
+from bridges.memory import store as memories
+from bridges.skills.shelf import SKILL_FILE, Shelf
 from prime.doctor.examine import Findings
-from prime.home import Roots
-from prime.learning import memories
-from prime.learning.ledger import Ledger
-from prime.learning.skills import SKILL_FILE, Shelf
-from prime.persona import IDENTITY_FILES, persona, standing_orders
+from prime.home.furnish import IDENTITY_FILES
 from prime.settings.schema import Settings
+from zoolib.errors import ZooError
+from zoolib.folder import Folder, is_misnamed
 
 
 def _identity(settings: Settings, roots: Roots) -> Findings:

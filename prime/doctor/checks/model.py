@@ -4,20 +4,20 @@ import asyncio
 import time
 from collections.abc import Mapping
 
-from bridges.credentials import Credentials
+from bridges.authority.credentials import Credentials
+from bridges.host.paths import Roots
 from bridges.model import window
 from bridges.model.apis import DIALECTS
+from bridges.model.chain import endpoints_of, key_headers
 from bridges.model.endpoint import Endpoint, is_local
 from bridges.model.faults import Cause, Fault
+from bridges.model.keys import MODEL, NO_MODEL
 from bridges.model.login_tokens import SignIn
 from bridges.model.upstream import Clients, transport_errors
-from bus.clock import Clock
-from identities.errors import ZooError
 from prime.doctor.examine import Findings, State
-from prime.home import Roots
-from prime.model_endpoints import endpoints_of, key_headers
-from prime.model_keys import MODEL, NO_MODEL
 from prime.settings.schema import Settings
+from zoolib.clock import Clock
+from zoolib.errors import ZooError
 
 _TRY_IT = "`zoo model test` shows whether it works"
 

@@ -4,24 +4,21 @@ import asyncio
 import shutil
 from urllib.parse import urlsplit
 
-from bus.link.qrexec import CLIENT
-from identities.errors import ZooError, suggestion
+from bridges.host.paths import Roots
+from bridges.nostr.relay import Closed, connect
+from bridges.peers.qrexec import CLIENT
 from identities.keys import Key
-from identities.relay import Closed, connect
 from prime.doctor.examine import Findings, State
-from prime.home import Roots
+from prime.home.setup import prime_key
 from prime.settings.schema import Settings
-from prime.settings.sections.kapnet import KapnetSettings
-from prime.settings.sections.nostr import NostrSettings
-from prime.settings.sections.peers import PeerSettings
-from prime.setup import prime_key
+from zoolib.errors import ZooError, suggestion
 
 ANSWER_SECONDS = 15
 
 
 def _relays(settings: Settings, roots: Roots) -> Findings:
-    nostr = settings.section(NostrSettings)
-    urls = dict.fromkeys([*nostr.relays, *settings.section(KapnetSettings).relays])
+    nostr = settings.nostr
+    urls = dict.fromkeys([*nostr.relays, *settings.kapnet.relays])
 
     async def try_all() -> list[tuple[State, str]]:
         return await asyncio.gather(*(_try(url, nostr.proxy, prime_key(roots)) for url in urls))
@@ -48,8 +45,8 @@ async def _try(url: str, proxy: str, key: Key) -> tuple[State, str]:
 
 
 def _peers(settings: Settings, roots: Roots) -> Findings:
-    kapnet = settings.section(KapnetSettings)
-    for name, peer in settings.section(PeerSettings).by_name.items():
+    kapnet = settings.kapnet
+    for name, peer in settings.peers.by_name.items():
         unknown = [soul for soul in peer.caps.ask if soul not in ("*", "operator", *settings.souls) and "@" not in soul]
         if unknown:
             yield (
@@ -58,7 +55,7 @@ def _peers(settings: Settings, roots: Roots) -> Findings:
             )
         elif peer.route == "qrexec" and not shutil.which(CLIENT):
             yield "fault", f"{name} is linked by qrexec, but there is no {CLIENT}; outside Qubes, link by Nostr"
-        elif peer.route == "nostr" and not settings.section(NostrSettings).relays:
+        elif peer.route == "nostr" and not settings.nostr.relays:
             yield "fault", f"{name} is linked by Nostr, but nostr.relays is empty; set a relay that both Zoos use"
         elif peer.route == "kapnet" and not (kapnet.relays or kapnet.socket):
             yield "fault", f"{name} is linked by Kapnet, but nothing carries the braid; set kapnet.relays"

@@ -4,10 +4,10 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 
-from identities.errors import ZooError
-from identities.text import parse_json, to_json
 from souls.roster.habits import fingerprint, read, walk, write
 from souls.work import Work
+from zoolib.errors import ZooError
+from zoolib.text import parse_json, to_json
 
 SHELVES = "wiki/archive/hashes"
 

@@ -3,13 +3,13 @@
 import itertools
 from pathlib import PurePath
 
-from identities.text import one_line, to_json
 from souls.roster import markdown
 from souls.roster.archivist.catalogue import Card, Catalogue
 from souls.roster.archivist.survey import Survey
 from souls.roster.habits import MAX_PAGE_BYTES, MAX_WALKED, PLAINLY, may_use, read, write
 from souls.roster.markdown import counted, inert
 from souls.work import Work
+from zoolib.text import one_line, to_json
 
 PAGE = "wiki/archive/catalogue.md"
 MOST_LISTED = 500

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from identities.text import one_line
 from souls.roster import markdown
 from souls.roster.cartographer.mermaid import Edge, flowchart
 from souls.roster.habits import judge, read, write
 from souls.roster.markdown import counted, inert
 from souls.work import Work
+from zoolib.text import one_line
 
 MAP, SURVEY = "wiki/maps/fleet.md", "wiki/maps/lines.txt"
 DAYS = 7

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from identities.text import one_line
+from zoolib.text import one_line
 
 MOST_EDGES = 300  # Mermaid refuses more than 500.
 

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from identities.errors import ZooError, suggestion
 from souls.roster.courier import rounds
 from souls.roster.habits import send_once
 from souls.work import Work
+from zoolib.errors import ZooError, suggestion
 
 _ADDRESSED = re.compile(r"\s*@?([\w-]{1,32})\s*[:,]\s*(\S.*)", re.DOTALL)
 

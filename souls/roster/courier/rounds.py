@@ -5,10 +5,10 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from identities.errors import Busy, Denied, UsageError
 from souls.roster import markdown
 from souls.roster.habits import fingerprint, read, send_once, write
 from souls.work import Work
+from zoolib.errors import Busy, Denied, UsageError
 
 DEAD_LETTERS = "wiki/post/dead-letters.md"
 LETTERS_KEPT = 200

@@ -1,9 +1,9 @@
 """Builds the recipe that the request names, or else every recipe."""
 
-from identities.errors import ZooError, suggestion
 from souls.roster import markdown
 from souls.roster.habits import PLAINLY, may_use, write
 from souls.work import Work
+from zoolib.errors import ZooError, suggestion
 
 SHOWN_LINES = 8
 DIAGNOSE = "This build failed. Say in a few sentences what the cause is and how to mend it. A build has no network."

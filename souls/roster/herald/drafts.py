@@ -2,10 +2,10 @@
 
 import re
 
-from identities.errors import Busy, Denied, ZooError
-from identities.text import counted, one_line
 from souls.roster.habits import keep_newest, may_use, read, walk, write
 from souls.work import Work
+from zoolib.errors import Busy, Denied, ZooError
+from zoolib.text import counted, one_line
 
 DRAFTS = "wiki/drafts"
 WAITING, DONE, REFUSED = f"{DRAFTS}/waiting", f"{DRAFTS}/done", f"{DRAFTS}/refused"

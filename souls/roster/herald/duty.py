@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from bridges.publish import SIGNAL_SOURCE
-from bridges.publish_mark import marked_body, without_heading_marks
+from bridges.nostr.capability import SIGNAL_SOURCE
+from bridges.nostr.publish_mark import marked_body, without_heading_marks
 from bus.signal import PRIME
-from identities.errors import Denied
-from identities.text import counted, to_json
 from souls.roster.habits import PLAINLY, fingerprint, may_use, walk, wiki_pages
 from souls.roster.herald.drafts import NOTE, Drafts
 from souls.work import Work
+from zoolib.errors import Denied
+from zoolib.text import counted, to_json
 
 APP_DATA = 30078
 EXCERPT_CHARS = 1000

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from bridges.web import hosts
-from identities.errors import Denied, ZooError
-from identities.text import one_line
+from bridges.host import hosts
 from souls.roster import markdown
 from souls.roster.habits import FINGERPRINTED, fingerprint, keep_newest, walk, write
 from souls.roster.querant.reading import ENTRIES, RESEARCH, read_feed, read_page, slug
 from souls.work import Work
+from zoolib.errors import Denied, ZooError
+from zoolib.text import one_line
 
 ANSWERS = f"{RESEARCH}/answers"
 ANSWERS_KEPT = 200

@@ -11,12 +11,12 @@ from typing import Any
 from urllib.parse import urljoin, urlsplit
 from xml.sax import SAXException
 
-from bridges.web.fetch import MAX_BODY_BYTES
-from bridges.web.page import reduce_html
-from identities.errors import ZooError
+from bridges.host.fetch import MAX_BODY_BYTES
+from bridges.host.html import reduce_html
 from souls.roster import markdown
 from souls.roster.habits import fingerprint, read, walk, write
 from souls.work import Work
+from zoolib.errors import ZooError
 
 RESEARCH = "wiki/research"
 ENTRIES = f"{RESEARCH}/feeds"

@@ -3,12 +3,12 @@
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from identities.errors import Denied, UsageError
 from souls.roster import markdown
 from souls.roster.habits import DATED, keep_newest, may_use, send_once, write
 from souls.roster.markdown import counted, inert
 from souls.roster.sage.trends import Activity
 from souls.work import Work
+from zoolib.errors import Denied, UsageError
 
 WEEKS = "wiki/advice/weekly"
 WEEKS_KEPT = 104

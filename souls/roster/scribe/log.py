@@ -4,10 +4,10 @@ import re
 from datetime import datetime
 from typing import Any
 
-from identities.text import to_json
 from souls.roster import markdown
 from souls.roster.habits import fingerprint, keep_newest, read, walk, write
 from souls.work import Work
+from zoolib.text import to_json
 
 LOG, OLD_LOGS = "wiki/log.md", "wiki/log"
 MOST_KB = 1024  # With one more batch, the log must still be a file that a soul may append to.

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from identities.errors import Denied, UsageError
-from identities.text import to_json
 from souls.roster.habits import judge, may_use, send_once
 from souls.roster.sentry import checks
 from souls.work import Work
+from zoolib.errors import Denied, UsageError
+from zoolib.text import to_json
 
 EXPLAIN = "Explain in a few sentences what most likely causes these anomalies, and what the operator should do first."
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from identities.errors import ZooError
 from tests.support.zoo import until
+from zoolib.errors import ZooError
 
 CACHES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 FEDIFY = Path(os.environ.get("ZOO_FEDIFY") or CACHES / "zoo-fedify")
@@ -200,4 +200,4 @@ def test_an_actor_keeps_its_key_when_it_is_removed_and_added_again(zoo, scribe, 
     zoo.configure({"activitypub.actors.scribe.summary": "Back."})
     assert until(key) == before
     assert "@scribe@127.0.0.1" in zoo.cli("fediverse", "status").stdout
-    assert not [cause for cause in zoo.alerts() if cause.startswith(("activitypub", "part:"))]
+    assert not [cause for cause in zoo.alerts() if cause.startswith(("activitypub", "service:"))]

@@ -8,10 +8,10 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from bridges.activitypub.remote import Servers
 from bridges.activitypub.signatures import Request, Signer, claim_of
-from bridges.web import fetch
-from bus.clock import Clock
-from identities.errors import Denied
-from identities.text import to_json
+from bridges.host import fetch
+from zoolib.clock import Clock
+from zoolib.errors import Denied
+from zoolib.text import to_json
 
 NOW, HOST, ACTOR = 1_800_000_000, "zoo.example", "https://social.example/users/a"
 SIGNER = Signer(f"{ACTOR}#key", generate_private_key(65537, 2048))

@@ -1,5 +1,5 @@
 from bridges.activitypub.store import Store
-from bus.database import Database
+from zoolib.database import Database
 
 
 def test_a_post_is_refused_only_once_every_inbox_has_refused_it(tmp_path):

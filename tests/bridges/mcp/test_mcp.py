@@ -7,12 +7,12 @@ import pytest
 
 from bridges.mcp.capability import method_name
 from bridges.mcp.sign_in import check_step
-from identities.errors import UsageError, ZooError
 from prime.cli.mcp_text import server_table
 from prime.doctor.checks.extras import CHECKS
 from prime.settings.load import load
 from tests.support.mcp_tracker import Tracker
 from tests.support.zoo import is_gone, until
+from zoolib.errors import UsageError, ZooError
 
 SERVER = Path(__file__).parents[2] / "support/mcp_notes.py"
 CALLER = """

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from prime import conversations
+from prime.history import search as conversations
 from tests.support import model as scripted
 from tests.support.providers import Call, Fault, Provider, Say, use
 from tests.support.proxies import HttpProxy, SocksProxy

@@ -7,7 +7,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from bridges.credentials import Lease
+from bridges.authority.credentials import Lease
 from bridges.declare import Call, Run, Share
 from bridges.model.capability import Model
 from bridges.model.ceiling import IMAGE_BYTES, TEMPLATE_TOKENS, Counted, Prompt, ceiling
@@ -16,12 +16,12 @@ from bridges.model.prices import Prices
 from bridges.model.request import Completion
 from bridges.model.spending import Amount, Limits, Need, Spending
 from bridges.model.upstream import proxy_for
-from bus.clock import Clock
-from bus.database import Database
-from identities.errors import Denied, Unavailable, ZooError
 from identities.secrets import Mask
-from identities.text import to_json
 from tests.support.model import Raw, Say
+from zoolib.clock import Clock
+from zoolib.database import Database
+from zoolib.errors import Denied, Unavailable, ZooError
+from zoolib.text import to_json
 
 
 class Books(Spending):

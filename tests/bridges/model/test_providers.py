@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import pytest
 
 from bridges.model.apis import DIALECTS
-from prime.model_catalog import known_providers, look_up
-from prime.settings.model import ModelChoice
+from bridges.model.catalog import known_providers, look_up
+from bridges.model.settings import ModelChoice
 from tests.support.providers import Provider
 
 KEY = "made-up-key-0123456789"

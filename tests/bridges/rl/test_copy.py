@@ -1,8 +1,8 @@
 import pytest
 
-from identities.errors import ZooError
-from identities.folder import Folder
-from prime.rl.copy import copy_granted
+from bridges.rl.copy import copy_granted
+from zoolib.errors import ZooError
+from zoolib.folder import Folder
 
 
 class Changing(Folder):

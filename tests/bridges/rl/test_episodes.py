@@ -11,16 +11,16 @@ from pathlib import Path
 import httpx
 import pytest
 
-from bridges import calling
+from bridges.host import calling
 from bridges.ocapn.locators import Sturdyref
 from bridges.ocapn.netlayers.sockets import UnixNetlayer
 from bridges.ocapn.node import Node
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Broken, Vat
-from identities.errors import ZooError
-from prime.rl.atropos import ChatMl
+from bridges.rl.atropos import ChatMl
 from tests.support.model import Say, use
 from tests.support.zoo import until
+from zoolib.errors import ZooError
 
 CACHES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 ATROPOS = Path(os.environ.get("ZOO_ATROPOS") or CACHES / "zoo-atropos")

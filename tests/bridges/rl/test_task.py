@@ -1,7 +1,7 @@
 import pytest
 
 from bridges.rl.task import load_task, misnamed_tasks
-from identities.errors import UsageError
+from zoolib.errors import UsageError
 
 GOOD = '[[cases]]\nprompts = ["Say tea."]\nchecks = [{ contains = "tea" }]\n'
 

@@ -5,12 +5,12 @@ import subprocess
 import pytest
 
 from bridges.declare import Call, Run
-from bridges.shell import Shell
-from bus.clock import Clock
-from identities.errors import Denied, ZooError
-from identities.folder import Folder
+from bridges.shell.capability import Shell
 from identities.secrets import Mask
 from prime.sandbox.programs import Programs
+from zoolib.clock import Clock
+from zoolib.errors import Denied, ZooError
+from zoolib.folder import Folder
 
 BUILDER = {"store/builds": "rw", "reference": "ro"}
 

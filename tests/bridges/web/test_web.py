@@ -11,13 +11,15 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from bridges.credentials import Credential, Credentials
+from bridges.authority.credentials import Credential, Credentials
 from bridges.declare import Call, Run
-from bridges.web import Web, capability, fetch
-from bus.clock import Clock
-from identities.errors import Denied, ZooError
+from bridges.host import fetch
+from bridges.web import capability
+from bridges.web.capability import Web
 from identities.secrets import MASK, Mask
 from tests.support.site import Site
+from zoolib.clock import Clock
+from zoolib.errors import Denied, ZooError
 
 
 @pytest.fixture

@@ -9,14 +9,14 @@ from types import SimpleNamespace
 
 import pyrage
 
-from bridges import checkpoints
-from identities.folder import Folder
-from identities.text import to_json
+from bridges.authority import checkpoints
 from prime.backup import archive, mirror, restore
 from prime.backup.age import Opener, parse_identities
 from prime.backup.item import Item
 from prime.backup.mirror_key import MirrorKey
 from tests.fuzz.harness import OURS, any_json, scratch, target, text
+from zoolib.folder import Folder
+from zoolib.text import to_json
 
 IDENTITY = pyrage.x25519.Identity.generate()
 KEY = MirrorKey(str(IDENTITY), "")

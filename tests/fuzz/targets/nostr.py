@@ -8,16 +8,17 @@ from dataclasses import asdict
 import bech32
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
-from identities import dm, nip04, nip19, nip44, relay
-from identities.errors import ZooError
-from identities.events import sign_event, verify_event
+from bridges.authority import commands
+from bridges.nostr import relay
 from identities.keys import Key
 from identities.keystore import OPERATIONAL, KeyStore
+from identities.nostr import dm, nip04, nip19, nip44
+from identities.nostr.events import sign_event, verify_event
 from identities.secrets import Mask, SecretStore
-from identities.text import decode, one_line, parse_json, to_json, visible
-from identities.yaml_text import parse_yaml
-from prime import dm_commands
 from tests.fuzz.harness import NOW, OURS, THEIRS, any_json, run, scratch, target, text
+from zoolib.errors import ZooError
+from zoolib.text import decode, one_line, parse_json, to_json, visible
+from zoolib.yaml_text import parse_yaml
 
 NOTE = {"kind": 1, "content": "Hello.", "tags": [["p", OURS.public]], "created_at": NOW}
 EVENT = sign_event(THEIRS, **NOTE)
@@ -157,6 +158,6 @@ def direct_message(layers):
 
 @target(text, "/Ask sage, why?", "deny #12 too late", "zoo status.", words="approve approvals run help # /")
 def dm_command(untrusted):
-    order = dm_commands.parse(untrusted)
-    assert order.method in ("status", "ask", "run_duty", "approvals", "approve", "deny")
-    return [order.method, order.params]
+    command = commands.parse(untrusted)
+    assert (command.approval is not None) == (command.name in ("approve", "deny"))
+    return list(command)

@@ -4,8 +4,9 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from bridges import calling, objects
-from bridges.gateway import Heard
+from bridges.gateway.platforms import Heard
+from bridges.host import calling
+from bridges.objects import capability as objects
 from bridges.ocapn import certificates, handshake
 from bridges.ocapn.limits import DEFAULT, ProtocolError
 from bridges.ocapn.locators import Peer, Sturdyref

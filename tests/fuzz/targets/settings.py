@@ -7,28 +7,28 @@ from functools import cache
 from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
+from bridges.authority.limits import Rate
 from bridges.declare import capabilities
-from bridges.limits import Rate
+from bridges.host.paths import Home
+from bridges.host.schedule import Schedule
 from bridges.rl import task
 from bridges.shell import recipes
-from identities.folder import Folder
-from identities.toml_text import parse_toml
-from prime import persona
+from bridges.skills import shelf as skills
 from prime.cli.commands.grants import value_of
 from prime.deploy import firewall
 from prime.event_hooks import find
-from prime.home import Home
+from prime.home import furnish as persona
 from prime.importing import jobs, profile
-from prime.learning import skills
-from prime.roster import BUILT_IN
-from prime.schedule import Schedule
 from prime.settings import edit, paths
 from prime.settings import load as settings_load
 from prime.settings.load import load
+from prime.settings.roster import BUILT_IN
 from prime.settings.schema import Settings
 from tests.fuzz.harness import NOW, THEIRS, any_json, plain_json, scratch, target, text
 from tests.fuzz.targets.nostr import YAML_WORDS
 from tests.fuzz.targets.web import URL, URL_WORDS
+from zoolib.folder import Folder
+from zoolib.toml_text import parse_toml
 
 TOML = """format = 1 # A comment.
 [budget]

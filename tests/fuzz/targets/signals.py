@@ -12,21 +12,21 @@ from types import SimpleNamespace
 
 import msgpack
 
+from bridges.host.result import Result
+from bridges.kapnet import adapter, daemon, items
+from bridges.peers import envelope, frames
+from bridges.peers.letters import Letters
 from bus import wire, zmtp
-from bus.database import Database
-from bus.inotify import Watcher
-from bus.kapnet import adapter, daemon, items
-from bus.link import envelope, frames
-from bus.link.letters import Letters
+from bus.files.inotify import Watcher
+from bus.files.signalfile import MAX_FILE_BYTES, parse_signal_file
 from bus.signal import EVENT_KIND, check_content, parse_signal, sign_signal
-from bus.signalfile import MAX_FILE_BYTES, parse_signal_file
-from identities.errors import ZooError
-from identities.text import parse_json, to_json
-from prime import signers
-from prime.attempt import Result
-from prime.parts import control
+from prime.control import server as control
+from prime.home import signers
 from tests.fuzz.harness import NOW, OURS, THEIRS, any_json, plain_json, run, scratch, target, text
 from tests.fuzz.targets.nostr import signed
+from zoolib.database import Database
+from zoolib.errors import ZooError
+from zoolib.text import parse_json, to_json
 
 CLOCK = SimpleNamespace(now=lambda: NOW, steady=lambda: 0.0)
 SIGNAL = sign_signal(THEIRS, "request", "sage", "scribe@here", {"text": "Hello."}, NOW)

@@ -18,10 +18,13 @@ from mcp import types
 from pydantic import ValidationError
 from starlette.requests import Request
 
-from bridges import credentials
 from bridges.activitypub import remote, signatures
 from bridges.activitypub.documents import PUBLIC, Site
+from bridges.activitypub.inbox import Inbox
 from bridges.activitypub.store import Store
+from bridges.authority import credentials
+from bridges.host import fetch, hosts
+from bridges.host import html as page
 from bridges.mcp import capability as mcp_capability
 from bridges.mcp import client as mcp_client
 from bridges.model import thinking, upstream
@@ -29,18 +32,16 @@ from bridges.model.apis import DIALECTS
 from bridges.model.faults import Cause, Fault, numbers_in
 from bridges.model.prices import Usage
 from bridges.model.window import stated_in
-from bridges.web import fetch, hosts, page
-from identities.errors import ZooError
-from identities.folder import split
 from identities.secrets import Mask
-from identities.text import visible
 from prime.dashboard import guard
 from prime.dashboard.access import Token
 from prime.deploy.firewall import Firewall
-from prime.fediverse.inbox import Inbox
 from souls.roster.querant import reading
 from tests.fuzz.harness import NOW, OURS, any_json, plain_json, run, target, text
 from tests.fuzz.targets.signals import CLOCK, database, undone
+from zoolib.errors import ZooError
+from zoolib.folder import split
+from zoolib.text import visible
 
 URL = "https://example.org/a/b"
 URL_WORDS = "http:// https:// *. * : :0 :80 :65536 [ ] [::1] @ xn-- . %2e %25 # ? \\ 127.0.0.1 0x7f ::ffff: ß 。"

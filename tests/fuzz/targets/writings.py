@@ -10,27 +10,30 @@ from types import SimpleNamespace
 
 from markdown_it import MarkdownIt
 
-from bridges import files, trajectory
+from bridges import files
 from bridges.activitypub.documents import each_of
 from bridges.dataspace.space import Dataspace, Facet, matches
 from bridges.declare import Call, Run, capabilities
+from bridges.host import trajectory
+from bridges.learning import cues, reports
+from bridges.learning.bank import Bank
+from bridges.learning.instructions import instruction_in
 from bridges.learning.records import entry
-from bridges.publish_mark import marked_body
-from identities.errors import Denied
-from identities.folder import Folder, split
+from bridges.memory import store as memories
+from bridges.nostr.publish_mark import marked_body
 from identities.secrets import Mask
-from prime import exposure
 from prime.dashboard import wiki
-from prime.learning import cues, memories, reports
-from prime.learning.bank import Bank
-from prime.learning.instructions import instruction_in
-from souls import tape, untrusted
+from prime.home import exposure
+from souls import recording as tape
+from souls import untrusted
 from souls.hooks import inbox_enforcer, spec_validator
 from souls.roster import markdown
 from souls.roster.archivist.catalogue import SHELVES, Catalogue
 from souls.roster.scribe import index
 from tests.fuzz.harness import NOW, any_json, plain_json, run, scratch, target, text
 from tests.fuzz.targets.nostr import YAML_WORDS
+from zoolib.errors import Denied
+from zoolib.folder import Folder, split
 
 METHODS = {name: method for cls in capabilities().values() for name, method in cls.methods().items()}
 FIELDS = {field for method in METHODS.values() for field in method.arguments.model_fields}

@@ -1,8 +1,8 @@
 import pytest
 
-from prime.home import Home
-from prime.roster import BUILT_IN
-from prime.setup import initialise
+from bridges.host.paths import Home
+from prime.home.setup import initialise
+from prime.settings.roster import BUILT_IN
 from tests.support.backups import fill, write
 
 

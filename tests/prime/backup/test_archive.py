@@ -11,16 +11,16 @@ import psutil
 import pyrage
 import pytest
 
-from bus.database import Database
-from identities.errors import UsageError, ZooError
 from prime.backup import archive, contents
 from prime.backup.age import Lock, Opener
 from prime.backup.restore import restore
 from prime.backup.snapshot import COPY_PREFIX
-from prime.setup import initialise
-from prime.supervision import locks
+from prime.home import locks
+from prime.home.setup import initialise
 from tests.support.backups import DROPPED, IDENTITY, KEPT, LOCK, RECIPIENT, backups, query, tree, unlock, write
 from tests.support.zoo import ZOO, is_gone, until
+from zoolib.database import Database
+from zoolib.errors import UsageError, ZooError
 
 
 @pytest.fixture

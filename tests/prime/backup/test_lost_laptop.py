@@ -6,10 +6,10 @@ import threading
 from contextlib import contextmanager
 from itertools import count
 
-from bridges.credentials import store_pool
+from bridges.authority.credentials import store_pool
+from bridges.model.keys import model_credential
 from identities.secrets import SecretStore
-from prime.model_keys import model_credential
-from prime.setup import initialise
+from prime.home.setup import initialise
 from tests.support.backups import IDENTITY, KEPT, RECIPIENT, bare_repository, fill, git, tree, write
 from tests.support.zoo import Zoo, until
 

@@ -6,13 +6,13 @@ from functools import partial
 import pyrage
 import pytest
 
-from identities.errors import UsageError, ZooError
 from identities.keys import Key
 from identities.secrets import SecretStore
 from prime.backup import mirror
 from prime.backup.age import Lock
 from prime.backup.restore import restore
 from tests.support.backups import IDENTITY, KEPT, LOCK, backups, bare_repository, git, query, tree, unlock, write
+from zoolib.errors import UsageError, ZooError
 
 
 @pytest.fixture

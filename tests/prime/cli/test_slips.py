@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from identities.errors import UsageError, suggestion
+from bridges.host.paths import Home
 from prime.cli import output
 from prime.cli.main import zoo
-from prime.home import Home
 from prime.settings.load import load
+from zoolib.errors import UsageError, suggestion
 
 
 @pytest.fixture

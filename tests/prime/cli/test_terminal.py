@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import click
 import pytest
 
-from prime.cli import progress
 from prime.cli.main import zoo as root
 from prime.cli.output import paint, say
+from prime.control import progress
 from tests.support.zoo import ZOO
 
 

@@ -58,8 +58,7 @@ def test_a_fixed_port_is_served_unasked_and_is_waited_for_while_taken(zoo, clien
 
 def test_prime_imports_no_web_stack_at_its_start():
     code = """if True:
-        import sys, prime.main, prime.parts, identities.discovery
-        identities.discovery.modules_of(prime.parts)
+        import sys, prime.main
         print(*{"starlette", "uvicorn", "markdown_it", "prometheus_client"} & sys.modules.keys())"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
 

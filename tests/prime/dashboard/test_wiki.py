@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from identities.errors import Denied
 from prime.dashboard.wiki import SHOWN_BYTES, Wiki
+from zoolib.errors import Denied
 
 
 @pytest.fixture

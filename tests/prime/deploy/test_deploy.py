@@ -8,13 +8,13 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from identities.errors import UsageError
 from identities.keys import Key
 from prime.cli.commands.deploy import deploy
 from prime.deploy import plan, qubes, systemd
 from prime.deploy.firewall import Firewall
 from tests.support.backups import tree, write
 from tests.support.zoo import Zoo
+from zoolib.errors import UsageError
 
 AWKWARD = 'it\'s a 100% "home" $HOME @QUBE@'
 

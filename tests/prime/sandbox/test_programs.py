@@ -5,10 +5,10 @@ import sys
 import psutil
 import pytest
 
-from bridges.sandboxes import Mount, Program
-from identities.errors import Denied
+from bridges.host.sandboxes import Mount, Program
 from prime.sandbox import programs
 from prime.sandbox.programs import Programs
+from zoolib.errors import Denied
 
 
 def sh(script, seconds=60, keep=20_000, **options):

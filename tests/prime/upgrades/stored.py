@@ -12,12 +12,12 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from bus.database import FORMAT
 from identities.secrets import SecretStore
-from prime.roster import BUILT_IN
+from prime.settings.roster import BUILT_IN
 from tests.support.backups import write
 from tests.support.model import ScriptedModel
 from tests.support.zoo import Zoo, until
+from zoolib.database import FORMAT
 
 HERE = Path(__file__).parent
 _AWAKE = ("scribe", "clerk")

@@ -4,15 +4,14 @@ from contextlib import closing
 
 import pytest
 
-from bus.clock import Clock
-from bus.database import FORMAT, Database
 from bus.log import SignalLog
 from prime.dashboard.history import QUERIES, History
+from prime.home.setup import initialise
 from prime.settings.load import load
-from prime.setup import initialise
-from prime.zoo import Mode, Zoo
 from tests.prime.upgrades.stored import HERE, facts, unpack
 from tests.support.backups import query
+from tests.support.wired import wired
+from zoolib.database import FORMAT, Database
 
 every_format = pytest.mark.parametrize("stored", [f"format-{number}" for number in range(1, FORMAT + 1)])
 DEFINITIONS = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL"
@@ -65,7 +64,7 @@ def test_no_released_step_was_edited(new_zoo, stored, monkeypatch):
 
     async def assemble():
         initialise(new_zoo.home, print)
-        Zoo(new_zoo.home, load(new_zoo.home), Mode(), Clock()).db.close()
+        wired(new_zoo.home).db.close()
 
     asyncio.run(assemble())
     assert schemas

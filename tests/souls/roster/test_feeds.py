@@ -1,7 +1,7 @@
 import pytest
 
-from identities.errors import ZooError
 from souls.roster.querant import reading
+from zoolib.errors import ZooError
 
 FEED = '{}<rss version="2.0"><channel><item><title>Café à Noël</title></item></channel></rss>'
 

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bridges.publish_mark import marked_body
-from identities.text import one_line
+from bridges.nostr.publish_mark import marked_body
 from souls.roster import markdown
 from souls.roster.cartographer.mermaid import Edge, flowchart
+from zoolib.text import one_line
 
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [*"\\`*_[]()<>|~#!&;%\"'\n\r\x1b a:-", "```", "[[", "<img src=x>", "&lt;", "![a](b)", "\n# ", "-->", "end"]

@@ -7,7 +7,7 @@ import shlex
 
 import pytest
 
-from bridges.files import MAX_FILE_BYTES
+from bridges.files.tree import MAX_FILE_BYTES
 from souls.roster.habits import fingerprint
 from souls.roster.herald.drafts import MOST_DONE, MOST_IN_MEMORY
 from tests.support.duties import NO_MODEL, SKIPPED, calls_of, lose_memory, partial, put, reply, sql, text_of

@@ -7,16 +7,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from identities.errors import UsageError
 from identities.keys import Key
-from prime.exposure import PIECE_BYTES, TOTAL_BYTES
-from prime.roster import BUILT_IN
-from prime.scaffold import scaffold
+from prime.home.exposure import PIECE_BYTES, TOTAL_BYTES
+from prime.home.scaffold import scaffold
 from prime.settings.load import load
+from prime.settings.roster import BUILT_IN
 from souls.roster.courier.duty import _directory
 from tests.support.duties import NO_MODEL, SKIPPED, calls_of, lose_memory, put, reply, sql, text_of
 from tests.support.model import use
 from tests.support.zoo import until
+from zoolib.errors import UsageError
 
 SOULS = sorted(file.parent.name for file in BUILT_IN.glob("*/soul.toml"))
 ASKER = """

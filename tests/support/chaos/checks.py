@@ -5,10 +5,10 @@ from collections import Counter
 from contextlib import closing
 from functools import cached_property
 
-from bus.database import Database
-from prime.parts.kapnet import DATABASE as BRAID
+from bridges.kapnet.service import DATABASE as BRAID
 from tests.support.chaos.traffic import BUDGET, WITNESS
 from tests.support.zoo import is_gone
+from zoolib.database import Database
 
 
 def none(found, what):

@@ -10,12 +10,12 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from identities.errors import ZooError
-from prime.cli import client
 from prime.cli.commands.status import current_status
-from prime.supervision.locks import prime_pid, supervisor_pid
+from prime.control import client
+from prime.home.locks import prime_pid, supervisor_pid
 from tests.support.chaos.traffic import SOULS, WITNESS
 from tests.support.zoo import is_gone
+from zoolib.errors import ZooError
 
 MINUTE, DAY = 60, 86400
 FURTHEST = 12 * DAY  # From the true time, so that two steps stay within oversight.keep_days.
@@ -49,7 +49,7 @@ class Lane:
         pass
 
     def status(self):
-        return client.call(self.zoo.home, "status", timeout=2)
+        return client.request(self.zoo.home, "status", {}, timeout=2)
 
     def process(self, pid):
         """Never one that this run has not started."""

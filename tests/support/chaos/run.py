@@ -16,12 +16,12 @@ from typing import NamedTuple
 
 import psutil
 
-from identities.errors import ZooError
 from tests.support.chaos.checks import Aftermath
 from tests.support.chaos.faults import LANES, Missed, eventually
 from tests.support.chaos.machine import Machine
 from tests.support.chaos.traffic import FLEET_BUDGET, Traffic
 from tests.support.model import ScriptedModel
+from zoolib.errors import ZooError
 
 SETTINGS = {
     "budget.daily_tokens": FLEET_BUDGET,

@@ -11,9 +11,9 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from identities.errors import ZooError
-from identities.text import to_json
 from tests.support.model import Raw, Say
+from zoolib.errors import ZooError
+from zoolib.text import to_json
 
 BUDGET = 30_000  # Of `spender` and of `dupe`.
 BURST = 60

@@ -1,0 +1,146 @@
+"""The public face. It shares no route, token or port with the dashboard."""
+
+import asyncio
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from bridges.activitypub import signatures
+from bridges.activitypub.documents import MEDIA_TYPE, in_context
+from bridges.activitypub.inbox import Inbox
+from bridges.activitypub.instance import Instance
+from bridges.activitypub.remote import MAX_DOCUMENT_BYTES, Actor
+from bridges.host.messages import Json
+from bridges.host.web_server import read_body
+from zoolib.errors import Busy, Denied, ZooError
+from zoolib.text import parse_json
+
+PAGE = 20
+BODY_SECONDS = 15
+HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}  # An answer depends on who signed.
+
+
+class Face:
+    def __init__(self, instance: Instance, inbox: Inbox) -> None:
+        self._instance, self._inbox, self._site, self._store = instance, inbox, instance.site, instance.store
+
+    def app(self) -> Starlette:
+        routes = [
+            Route("/.well-known/webfinger", self._finger),
+            Route("/actor/{soul}", self._profile),
+            Route("/actor/{soul}/inbox", self._receive, methods=["POST"]),
+            Route("/actor/{soul}/outbox", self._outbox),
+            Route("/actor/{soul}/outbox/{before}", self._outbox),  # No query: servers disagree on whether it is signed.
+            Route("/actor/{soul}/followers", self._followers),
+            Route("/object/{id}", self._object),
+            Route("/object/{id}/create", self._object),
+        ]
+        return Starlette(routes=routes, exception_handlers={HTTPException: _failure})
+
+    async def _finger(self, request: Request) -> Response:
+        if not (resource := request.query_params.get("resource", "").lower()):
+            raise HTTPException(400, "give a resource, such as acct:name@host")
+        for soul in self._instance.signers:
+            if resource in ((finger := self._site.finger(soul))["subject"], self._site.actor(soul)):
+                return JSONResponse(finger, 200, {"Access-Control-Allow-Origin": "*"}, "application/jrd+json")
+        raise HTTPException(404)
+
+    async def _profile(self, request: Request) -> Response:
+        """No signature is checked, or two servers would fetch each other's keys for ever."""
+        return _served(self._instance.profile(self._soul(request)))
+
+    async def _followers(self, request: Request) -> Response:
+        soul = self._soul(request)
+        return _served(_collection(f"{self._site.actor(soul)}/followers", self._store.count_followers(soul)))
+
+    async def _outbox(self, request: Request) -> Response:
+        soul, before = self._soul(request), request.path_params.get("before")
+        outbox = f"{self._site.actor(soul)}/outbox"
+        if before is None:
+            return _served(_collection(outbox, self._store.count_posts(soul)) | {"first": f"{outbox}/end"})
+        if before != "end" and not (before.isascii() and before.isdigit() and len(before) < 18):
+            raise HTTPException(404)
+        reader = await self._reader(request, soul)
+        posts = self._store.public_posts(soul, PAGE + 1, *([] if before == "end" else [int(before)]))
+        items = [self._site.activity("Create", post, self._instance.document(post, reader)) for post in posts[:PAGE]]
+        page = {"id": f"{outbox}/{before}", "type": "OrderedCollectionPage", "partOf": outbox}
+        more = {"next": f"{outbox}/{posts[PAGE - 1]['seq']}"} if posts[PAGE:] else {}
+        return _served(page | more | {"orderedItems": items})
+
+    async def _object(self, request: Request) -> Response:
+        post = self._store.post(request.path_params["id"])
+        if not post or post["soul"] not in self._instance.signers:
+            raise HTTPException(404)
+        reader = await self._reader(request, post["soul"])
+        if not post["public"] and reader != post["asker"]:
+            raise HTTPException(404)
+        document = self._instance.document(post, reader)
+        if request.url.path.endswith("/create") and not post["deleted"]:
+            document = self._site.activity("Create", post, document)
+        return _served(document, 410 if post["deleted"] else 200)
+
+    async def _receive(self, request: Request) -> Response:
+        soul, body = self._soul(request), await _body(request)
+        actor = await self._signer(request, soul, body)
+        try:
+            self._inbox.take(soul, actor, parse_json(body))
+        except ZooError as error:
+            self._inbox.refused(soul, error)
+            status = 403 if isinstance(error, Denied) else 429 if isinstance(error, Busy) else 400
+            raise HTTPException(status, str(error)) from None
+        await self._instance.db.synced()
+        return Response(status_code=202)
+
+    async def _reader(self, request: Request, soul: str) -> str:
+        return (await self._signer(request, soul, b"")).id if "signature" in request.headers else ""
+
+    async def _signer(self, request: Request, soul: str, body: bytes) -> Actor:
+        """Why a key could not be had is for the audit log: it would tell a stranger what Prime can reach."""
+        instance, scope, claim = self._instance, request.scope, None
+        target = b"?".join(filter(None, [scope["raw_path"], scope["query_string"]])).decode("latin-1")
+        signed = signatures.Request(request.method, target, request.headers, body)
+        try:
+            claim = signatures.claim_of(signed, self._site.host, instance.clock.now())
+            self._require_welcome(claim.key_id.partition("#")[0])
+            actor = await instance.servers.author_of(claim, instance.signers[soul])
+            self._require_welcome(actor.id)
+        except ZooError as error:
+            self._inbox.refused(soul, error)
+            why = "the signature could not be verified" if claim else str(error)
+            raise HTTPException(503 if isinstance(error, Busy) else 401, why) from None
+        return actor
+
+    def _require_welcome(self, id: str) -> None:
+        if self._instance.settings.blocks(id):
+            raise Denied(f"{id} is blocked")
+
+    def _soul(self, request: Request) -> str:
+        if (soul := str(request.path_params["soul"])) not in self._instance.signers:
+            raise HTTPException(404)
+        return soul
+
+
+async def _body(request: Request) -> bytes:
+    try:
+        body = await asyncio.wait_for(read_body(request, MAX_DOCUMENT_BYTES), BODY_SECONDS)
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408) from None
+    if body is None:
+        raise HTTPException(413, f"an activity may have {MAX_DOCUMENT_BYTES:,} bytes")
+    return body
+
+
+def _collection(id: str, size: int) -> Json:
+    return {"id": id, "type": "OrderedCollection", "totalItems": size}
+
+
+def _served(document: Json, status: int = 200) -> Response:
+    return JSONResponse(in_context(document), status, HEADERS, MEDIA_TYPE)
+
+
+async def _failure(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    return JSONResponse({"error": error.detail}, error.status_code, HEADERS)

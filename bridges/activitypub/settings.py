@@ -1,0 +1,60 @@
+"""`[activitypub]` and `[activitypub.actors.SOUL]`."""
+
+from ipaddress import ip_address
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, model_validator
+
+from bridges.host.hosts import parse_entry, parse_url
+from bridges.host.table import HttpUrl, Table
+from zoolib.validation import in_validator
+
+SECRET_PREFIX = "activitypub "  # And a soul's name, for its signing key.
+
+
+def _as_origin(written: str) -> str:
+    with in_validator():
+        url = parse_url(written)
+    if url.raw_path != b"/":
+        raise ValueError('it may have no path; write it like "https://zoo.example.org"')
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+def _check_address(written: str) -> str:
+    try:
+        parts = urlsplit(f"//{written}")
+        if ip_address(parts.hostname or "") and parts.port and parts.netloc == written:
+            return written
+    except ValueError:
+        pass
+    raise ValueError('expected an IP address and a fixed port, such as "127.0.0.1:8790"')
+
+
+class ActorSettings(Table):
+    summary: str = Field("", max_length=500)
+    askers: list[HttpUrl] = []  # The ids of the actors whose notes reach the soul.
+    readers: list[HttpUrl] = []  # Those who get the trajectory behind each post.
+
+
+class ActivityPubSettings(Table):
+    url: Annotated[str, AfterValidator(lambda written: written and _as_origin(written))] = ""  # Empty for off.
+    listen: Annotated[str, AfterValidator(_check_address)] = "127.0.0.1:8790"
+    hosts: list[Annotated[str, AfterValidator(lambda written: str(parse_entry(written)))]] = ["*"]
+    blocked: list[HttpUrl] = []  # Actors, or whole servers as "https://host/".
+    questions_per_hour: int = Field(20, ge=1)  # From each asker.
+    actors: dict[str, ActorSettings] = {}
+
+    @property
+    def address(self) -> tuple[str, int]:
+        parts = urlsplit(f"//{self.listen}")
+        return parts.hostname or "", parts.port or 0
+
+    def blocks(self, id: str) -> bool:
+        return any(f"{id}/".startswith(f"{entry.rstrip('/')}/") for entry in self.blocked)
+
+    @model_validator(mode="after")
+    def _check_url(self) -> Self:
+        if self.actors and not self.url:
+            raise ValueError('actors need a public address; set activitypub.url, like "https://zoo.example.org"')
+        return self

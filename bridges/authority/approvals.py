@@ -1,0 +1,120 @@
+"""Calls that wait for the operator. Each is stored with its exact arguments and carried out at most once."""
+
+import json
+import re
+from collections.abc import Callable
+
+from bridges.declare import Run
+from zoolib.clock import Clock
+from zoolib.database import Database, Row, Schema
+from zoolib.errors import Busy, UsageError, ZooError
+from zoolib.text import to_json
+
+MAX_PENDING = 100  # For each soul.
+MAX_CHARS = 100_000
+# Fillers and variation selectors, which Python counts as printable.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_CAUSE = ("soul", "thread", "hops", "origin", "helper")
+
+SCHEMA = Schema(
+    "approvals",
+    [
+        """
+        CREATE TABLE approvals (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, soul TEXT NOT NULL, cap TEXT NOT NULL, method TEXT NOT NULL,
+            arguments TEXT NOT NULL, run INTEGER NOT NULL, thread TEXT NOT NULL, hops INTEGER NOT NULL,
+            origin TEXT NOT NULL, helper TEXT NOT NULL, asked REAL NOT NULL, expires REAL NOT NULL,
+            state TEXT NOT NULL, decided REAL, result TEXT);
+        CREATE INDEX approvals_by_state ON approvals (state, soul)
+        """,
+        """
+        ALTER TABLE approvals ADD COLUMN provenance TEXT NOT NULL DEFAULT '';
+        ALTER TABLE approvals ADD COLUMN reason TEXT NOT NULL DEFAULT ''
+        """,
+    ],
+)
+
+
+class Approvals:
+    """Stores each call that needs approval, with its state.
+
+    `pending` becomes `denied`, `expired`, `withdrawn` or `replaced`; or `running`, and then `unknown` or a `Verdict`.
+    """
+
+    def __init__(self, db: Database, clock: Clock) -> None:
+        self._db, self._clock = db, clock
+        self.lifetime = 72 * 3600.0
+        self.on_request: Callable[[], None] = lambda: None
+        db.migrate(SCHEMA)
+
+    def request(self, run: Run, cap: str, method: str, arguments: dict[str, object], provenance: str = "") -> int:
+        """Asking again for a call that still waits gives the same approval, so a retried run adds none."""
+        text = to_json(arguments)
+        if len(text) > MAX_CHARS:
+            raise ZooError(f"a call that the operator must read may have {MAX_CHARS:,} characters; split it")
+        waiting = "FROM approvals WHERE state = 'pending' AND soul = ?"
+        if same := self._db.value(f"SELECT id {waiting} AND method = ? AND arguments = ?", run.soul, method, text):
+            return int(same)
+        if self._db.value(f"SELECT count(*) {waiting}", run.soul) >= MAX_PENDING:
+            raise Busy(f"{MAX_PENDING} calls of {run.soul} already wait for the operator")
+        cause = {"run": run.id} | {name: getattr(run, name) for name in _CAUSE}
+        times = {"asked": (now := self._clock.now()), "expires": now + self.lifetime}
+        call = {"cap": cap, "method": method, "arguments": text, "provenance": provenance}
+        id = self._db.insert("approvals", **cause, **times, **call, state="pending")
+        self._db.after_commit(self.on_request)
+        return id
+
+    def in_state(self, state: str) -> list[Row]:
+        return [_shown(row) for row in self._db.rows("SELECT * FROM approvals WHERE state=? ORDER BY id", state)]
+
+    def next_expiry(self) -> float | None:
+        found: float | None = self._db.value("SELECT min(expires) FROM approvals WHERE state = 'pending'")
+        return found
+
+    def overdue(self) -> list[Row]:
+        sql = "SELECT * FROM approvals WHERE state = 'pending' AND expires <= ?"
+        return [_shown(row) for row in self._db.rows(sql, self._clock.now())]
+
+    def count_pending(self) -> int:
+        return int(self._db.value("SELECT count(*) FROM approvals WHERE state = 'pending'"))
+
+    def get(self, id: int) -> Row:
+        row = self._db.row("SELECT * FROM approvals WHERE id = ?", id)
+        if row is None:
+            raise UsageError(f"there is no approval {id}; `zoo approvals` lists those that wait")
+        return _shown(row)
+
+    def move(self, id: int, old: str, new: str, result: str | None = None, reason: str = "") -> Row:
+        found = self.get(id)
+        if found["state"] != old:
+            raise ZooError(f"approval {id} is already {found['state']}")
+        sql = "UPDATE approvals SET state = ?, decided = ?, result = ?, reason = ? WHERE id = ?"
+        self._db.run(sql, new, self._clock.now(), result, reason, id)
+        return self.get(id)
+
+    def prune(self, before: float) -> None:
+        self._db.run("DELETE FROM approvals WHERE decided < ? AND state NOT IN ('running', 'queued')", before)
+
+
+def run_of(approval: Row) -> Run:
+    """The run on whose behalf the call is carried out."""
+    return Run(approval["run"], **{name: approval[name] for name in _CAUSE})
+
+
+def ending_of(approval: Row) -> str:
+    """Says what became of a decided call, as the end of a sentence that names it."""
+    state, reason, result = approval["state"], approval["reason"], approval["result"] or ""
+    if state in ("queued", "refused"):  # The result is only a receipt.
+        return f"is {state}: {reason}"
+    return f"is {state}: {reason} {result}" if reason else f"is {state}: {result}"
+
+
+def _shown(row: Row) -> Row:
+    detail = "\n".join(filter(None, [f"{row['method']} {_plain(row['arguments'])}", _plain(row.get("provenance", ""))]))
+    return row | {"arguments": json.loads(row["arguments"]), "detail": detail}
+
+
+def _plain(text: str) -> str:
+    """The same JSON with an escape for each character that prints as nothing, in which a message could hide."""
+    escaped = (json.dumps(c)[1:-1] if not c.isprintable() or _BLANK.match(c) else c for c in text)
+    return text if text.isascii() and text.isprintable() else "".join(escaped)

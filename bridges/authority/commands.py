@@ -1,0 +1,115 @@
+"""What the operator can say by DM. This is the whole list: nothing here grants, configures or reads a secret."""
+
+import re
+from typing import Literal, NamedTuple
+
+from bridges.authority.approvals import Approvals, ending_of
+from bridges.host.api import Operator
+from bridges.host.messages import RunSummary, failure_of
+from bridges.host.status import Status
+from zoolib.database import Row
+from zoolib.errors import UsageError, ZooError
+from zoolib.text import one_line, visible
+
+HELP = """\
+status
+ask SOUL QUESTION
+run SOUL
+approvals
+approve ID
+deny ID [REASON]
+A DM to a soul's own npub is a question for that soul."""
+
+FRESH_SECONDS = 86400
+SKEW_SECONDS = 300
+_ID = re.compile(r"#?([0-9]{1,15})")
+
+
+class Command(NamedTuple):
+    name: Literal["help", "status", "ask", "run_duty", "approvals", "approve", "deny"]
+    soul: str = ""
+    text: str = ""
+    approval: int | None = None
+    thread: str | None = None
+
+
+def parse(untrusted_text: str) -> Command:
+    """Forgives what phones add: a capital, a leading slash, a closing full stop."""
+    words = re.sub(r"(?i)^\s*(/|zoo\s+)", "", untrusted_text).split(maxsplit=2)
+    heads = [word.lower().rstrip(".,:!") for word in words[:2]]
+    match [*heads, *words[2:]]:
+        case ["status" | "status?"]:
+            return Command("status")
+        case ["help" | "help?" | "?"]:
+            return Command("help")
+        case ["ask", soul, text]:
+            return Command("ask", soul, text)
+        case ["run", soul]:
+            return Command("run_duty", soul)
+        case ["approvals"]:
+            return Command("approvals")
+        case ["approve", word] if id := _ID.fullmatch(word):
+            return Command("approve", approval=int(id[1]))
+        case ["deny", word, *reason] if id := _ID.fullmatch(word):
+            return Command("deny", text="".join(reason), approval=int(id[1]))
+    raise UsageError(f"{one_line(untrusted_text, 60)!r} is no command. These are:\n{HELP}")
+
+
+async def obey(command: Command, operator: Operator) -> str:
+    """Carry out a command, and give the reply."""
+    match command:
+        case Command("status"):
+            return _show_status(operator.status())
+        case Command("ask", soul, text):
+            return _show_run(await operator.requests.ask(soul, text, lambda piece: None, command.thread))
+        case Command("run_duty", soul):
+            return _show_run(await operator.requests.run_duty(soul))
+        case Command("approvals"):
+            return _show_approvals(operator.pending())
+        case Command("approve", approval=int(id)):
+            return _show_decision(await operator.approvals.approve(id))
+        case Command("deny", text=reason, approval=int(id)):
+            return _show_decision(await operator.approvals.deny(id, reason))
+    return HELP
+
+
+def require_fresh(text: str, written: float, now: float) -> None:
+    """Refuse a message that has waited long on a relay or a platform."""
+    if written < now - FRESH_SECONDS:
+        raise ZooError(f"{one_line(text, 80)!r} is more than a day old; send it again if it still holds")
+
+
+def require_asked_before(command: Command, written: float, approvals: Approvals) -> None:
+    """Refuse an old yes to a new question, since numbers are used again after a restore."""
+    if command.approval is not None and approvals.get(command.approval)["asked"] > written + SKEW_SECONDS:
+        raise ZooError(f"that was written before approval {command.approval} was asked for")
+
+
+def show_approval(approval: Row) -> str:
+    """In full, since this is what the operator says yes to."""
+    id = approval["id"]
+    heading = f"Approval {id}: {approval['soul']} wants to use {approval['cap']}."
+    return f"{heading}\n{visible(approval['detail'])}\nReply `approve {id}` or `deny {id}`."
+
+
+def _show_approvals(pending: list[Row]) -> str:
+    more = [f"And {len(pending) - 10} more."] if len(pending) > 10 else []
+    return "\n\n".join([*map(show_approval, pending[:10]), *more]) or "Nothing waits for you."
+
+
+def _show_decision(approval: Row) -> str:
+    return f"Approval {approval['id']} {one_line(ending_of(approval), 1000)}"
+
+
+def _show_run(run: RunSummary) -> str:
+    if run["outcome"] != "ok":
+        return visible(f"{run['reply'] or ''}\nRun {failure_of(run)}".strip())
+    return visible(run["reply"] or "") or f"Run {run['id']} of {run['soul']} ended well, with nothing to say."
+
+
+def _show_status(status: Status) -> str:
+    health = ("healthy" if status["healthy"] else "unhealthy") + (", and paused" if status["paused"] else "")
+    souls = [f"{s['name']}: {s['state']}" + (f", {s['queued']} queued" if s["queued"] else "") for s in status["souls"]]
+    alerts = [f"Alert: {alert['text']}" for alert in status["alerts"][:10]]
+    waiting = [f"Waiting for approval: {status['approvals']}"] if status["approvals"] else []
+    return "\n".join([f"The Zoo is {health}.", *souls, *alerts, *waiting])

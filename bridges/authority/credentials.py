@@ -1,0 +1,143 @@
+"""Secrets that Prime attaches to requests. A soul names a URL, and never sees what goes with it."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from urllib.parse import urlsplit
+
+from identities.secrets import SecretStore
+from zoolib.clock import Clock
+from zoolib.errors import UsageError
+
+BEARER = "Authorization: Bearer {}"
+MAX_POOL = 32
+REST_SECONDS = {401: 3600.0, 429: 60.0}
+_LABEL = "credential "
+_PORTS = {"http": 80, "https": 443}
+_HEADER = re.compile(r"[A-Za-z0-9-]{1,64}: [ -z|~]*\{\}[ -z|~]*")
+
+
+@dataclass(frozen=True)
+class Credential:
+    """Where a pool of secrets may go. It is sealed with them, so no edit of zoo.toml can send them elsewhere."""
+
+    name: str
+    origin: str
+    cap: str = "web"  # A model's key goes with no other request, or a soul could spend it unmetered.
+    soul: str = ""  # Empty for every soul that may reach the origin.
+    header: str = BEARER
+
+    def __post_init__(self) -> None:
+        if not _HEADER.fullmatch(self.header):
+            raise UsageError(f"a header is a name and a value with {{}} for the secret, such as {BEARER!r}")
+
+    @property
+    def place(self) -> tuple[str, str, str]:
+        return self.origin, self.cap, self.soul
+
+    def entries(self, pool: Sequence[str]) -> dict[str, str]:
+        """The pool as entries of the secret store."""
+        pool = list(dict.fromkeys(pool))
+        if not all(secret.isascii() and secret.isprintable() and " " not in secret for secret in pool):
+            raise UsageError("a key is one word of ASCII, and a pool has one key on each line; check what was piped in")
+        if any(secret.startswith(("'", '"')) for secret in pool):
+            raise UsageError("a key starts with a quotation mark; pipe it in without the quotes")
+        if len(pool) > MAX_POOL:
+            raise UsageError(f"a pool may have {MAX_POOL} keys")
+        return {f"{_LABEL}{place} {json.dumps(asdict(self))}": secret for place, secret in enumerate(pool)}
+
+
+def credential_of(entry: str) -> Credential | None:
+    """None for an entry of the secret store that belongs to no host."""
+    return Credential(**json.loads(entry.split(" ", 2)[2])) if entry.startswith(_LABEL) else None
+
+
+def is_for_web(entry: str) -> bool:
+    return bool((credential := credential_of(entry)) and credential.cap == "web")
+
+
+def is_for_models(entry: str) -> bool:
+    """Whether an entry is a model's key, or a token that renews one."""
+    return credential_of(entry) is not None and not is_for_web(entry)
+
+
+def pools_in(secrets: Mapping[str, str]) -> dict[Credential, list[str]]:
+    pools: dict[Credential, list[str]] = {}
+    for entry, secret in secrets.items():
+        if credential := credential_of(entry):
+            pools.setdefault(credential, []).append(secret)
+    return pools
+
+
+def store_pool(
+    store: SecretStore, credential: Credential, lines: str, replacing: Callable[[str], bool] = lambda entry: False
+) -> None:
+    """Store a key from each line. They replace whatever went to the same place for the same soul."""
+
+    def is_stale(entry: str) -> bool:
+        other = credential_of(entry)
+        return replacing(entry) or bool(other and other.place == credential.place)
+
+    store.replace(is_stale, credential.entries([line.strip() for line in lines.split("\n") if line.strip()]))
+
+
+def origin_of(untrusted_url: str) -> str | None:
+    """Scheme, host and port in one spelling. None if two parsers could disagree about them."""
+    try:
+        parts = urlsplit(untrusted_url)
+        host, port = parts.hostname, parts.port
+        if not host or parts.scheme not in _PORTS or not untrusted_url.isprintable():
+            return None
+        host = f"[{host}]" if ":" in host else host
+    except ValueError:
+        return None
+    if not re.fullmatch(r"[\w.:\[\]-]+", parts.netloc):
+        return None
+    return f"{parts.scheme}://{host}" + ("" if port in (None, _PORTS[parts.scheme]) else f":{port}")
+
+
+@dataclass(frozen=True)
+class Lease:
+    """One secret of a pool, for one request. With no credential for the URL, `headers` is empty."""
+
+    credential: Credential | None = None
+    secret: str = field(default="", repr=False)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.credential is None:
+            return {}
+        name, _, value = self.credential.header.partition(": ")
+        return {name: value.replace("{}", self.secret)}
+
+
+class Credentials:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._pools: dict[Credential, list[str]] = {}
+        self._rests: dict[Lease, float] = {}
+
+    def load(self, secrets: Mapping[str, str]) -> None:
+        self._pools = pools_in(secrets)
+        self._rests = {lease: until for lease, until in self._rests.items() if lease in self._leases(lease.credential)}
+
+    def lease(self, url: str, soul: str, cap: str = "web") -> Lease:
+        """Take one for each request, and so for each hop of a redirect. A soul's own credential goes first."""
+        origin = origin_of(url)
+        fitting = [c for c in self._pools if (c.origin, c.cap) == (origin, cap) and c.soul in (soul, "")]
+        return min(self._leases(max(fitting, key=lambda c: c.soul, default=None)), key=self._wait, default=Lease())
+
+    def rotate(self, lease: Lease, status: int, retry_after: float | None = None) -> bool:
+        """Report the HTTP status that a lease got. True if it was refused and another secret is ready to try."""
+        if lease.credential is None or status not in REST_SECONDS:
+            self._rests.pop(lease, None)
+            return False
+        self._rests[lease] = self._clock.steady() + max(retry_after or 0, REST_SECONDS[status])
+        return any(not self._wait(other) for other in self._leases(lease.credential))
+
+    def _leases(self, credential: Credential | None) -> list[Lease]:
+        return [Lease(credential, secret) for secret in self._pools.get(credential, ())] if credential else []
+
+    def _wait(self, lease: Lease) -> float:
+        return max(0.0, self._rests.get(lease, 0.0) - self._clock.steady())

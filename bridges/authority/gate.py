@@ -1,0 +1,234 @@
+"""The gate that every use of a capability passes: grant, arguments, approval, audit, and only then the effect."""
+
+import asyncio
+import hashlib
+import inspect
+import logging
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, NoReturn
+
+from pydantic import BaseModel
+
+from bridges.authority.approvals import Approvals
+from bridges.authority.audit import Audit
+from bridges.authority.grant import Grant
+from bridges.authority.grants import Grants
+from bridges.declare import Call, Capability, Method, Run, capabilities
+from bus.signal import Signal
+from identities.secrets import Mask
+from zoolib.errors import Busy, Denied, ZooError, error_of
+from zoolib.text import to_json
+
+MAX_SAME_FAILURE = 3
+MAX_FAILURES = 200  # In one run, so that a hostile soul cannot fill the disk with its own denials.
+MAX_IN_FLIGHT = 64  # For each holder.
+Watcher = Callable[[Run, str, str, str, object], None]  # Told each call's run, event, capability, method and detail.
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Flight:
+    run: Run
+    rests_on: dict[Grant, Any]  # Each grant that the call uses, with the scope that it had then.
+    stop: asyncio.Future[ZooError]
+
+
+class Gate:
+    def __init__(self, grants: Grants, audit: Audit, approvals: Approvals, mask: Mask) -> None:
+        self.capabilities: dict[str, Capability] = {}
+        self.watchers: list[Watcher] = []
+        self._grants, self._audit, self._approvals, self._mask = grants, audit, approvals, mask
+        self._flights: dict[asyncio.Task[object], _Flight] = {}
+        grants.listeners.append(self._recheck)
+
+    def add(self, *added: Capability) -> None:
+        for capability in added:
+            if self.capabilities.setdefault(capability.key, capability) is not capability:
+                raise ValueError(f"two capabilities are named {capability.key}")
+
+    def add_unwired(self, **arguments: object) -> None:
+        """Build each capability that has not been added, giving it the arguments that its constructor names."""
+        for key, cls in capabilities().items():
+            if key not in self.capabilities:
+                self.add(cls(**{name: arguments[name] for name in inspect.signature(cls).parameters}))
+
+    def offering(self, *offered: Capability) -> "Gate":
+        """Make another gate with the same grants and audit log, which leads to these alone."""
+        gate = Gate(self._grants, self._audit, self._approvals, self._mask)
+        gate.add(*offered)
+        return gate
+
+    def offered(self, holder: str) -> Mapping[str, Mapping[str, Method]]:
+        offered: dict[str, dict[str, Method]] = {}
+        for grant in self._grants.live(holder):
+            offered.setdefault(grant.cap, {}).update(self._methods(grant))
+        return offered
+
+    async def call(
+        self,
+        run: Run,
+        cap: str,
+        name: str,
+        untrusted_arguments: object,
+        *,
+        emit: Callable[[object], None] = lambda part: None,
+        signed: Signal | None = None,
+        approved: bool = False,
+    ) -> Any:
+        try:
+            grant, args = self.admit(run, cap, name, untrusted_arguments, signed)
+            if self._must_ask(grant, name) and not approved:
+                return self._defer(run, cap, name, args)
+            if sum(flight.run.holder == run.holder for flight in self._flights.values()) >= MAX_IN_FLIGHT:
+                raise Busy(f"{run.holder} has {MAX_IN_FLIGHT} calls in flight")
+            self._record(run, "call", cap, name, _summary(args))
+            rests_on = {grant: grant.scope}
+            call = Call(
+                run,
+                grant.scope,
+                emit,
+                signed,
+                partial(self._scope_of, run, rests_on),
+                partial(self._grants.scope, run.holder),
+            )
+            result = self._mask.within(await self._fly(grant, name, call, args, rests_on))
+        except ZooError as error:
+            self.refuse(run, cap, name, error, untrusted_arguments)
+        self._tell(run, "done", cap, name, result)
+        return result
+
+    def admit(
+        self, run: Run, cap: str, name: str, untrusted_arguments: object, signed: Signal | None = None
+    ) -> tuple[Grant, BaseModel]:
+        """The grant that covers this call, and the arguments with every secret masked. Nothing is done or counted."""
+        grants = [grant for grant in self._grants.live(run.holder, cap) if name in self._methods(grant)]
+        if not grants:
+            raise self._lacking(run.holder, cap, name)
+        capability, masked = self.capabilities[cap], self._mask.within(untrusted_arguments)
+        forms = [untrusted_arguments] if masked == untrusted_arguments else [untrusted_arguments, masked]
+        parsed = [self._methods(grants[0])[name].parse(form) for form in forms]
+        refusals = []
+        for grant in sorted(grants, key=lambda grant: not grant.preapproved):
+            try:
+                call = Call(run, grant.scope, signed=signed, scope_of=partial(self._scope_of, run, {}))
+                for args in parsed:
+                    capability.permit(call, name, args)
+                self._grants.check_rate(grant)
+            except Denied as refusal:
+                refusals.append(str(refusal))
+            else:
+                return grant, parsed[-1]
+        raise Denied("; and ".join(list(dict.fromkeys(refusals))[:3]))
+
+    def refuse(self, run: Run, cap: str, name: str, error: ZooError, arguments: object = None) -> NoReturn:
+        """Audit a failed call, count it against its run, and raise it."""
+        self._note_failure(run, cap, name, arguments, error)
+        raise error_of(error.kind, self._mask(str(error))) from None
+
+    def note_if_lacking(self, soul: str, cap: str, name: str) -> None:
+        """Audit the refusal of work that needs a capability, and that is turned away before any call is made."""
+        if not self._grants.live(soul, cap):
+            self._audit.record(soul, "denied", cap, name, str(self._lacking(soul, cap, name)))
+
+    async def end(self, run: Run) -> None:
+        """Stop the run's calls, and wait until they have cleaned up and counted their cost."""
+        effects = [effect for effect, flight in self._flights.items() if flight.run is run]
+        for effect in effects:
+            _stop(self._flights[effect], ZooError("the run has ended"))
+        if effects:
+            await asyncio.wait(effects, timeout=5)
+
+    def _recheck(self) -> None:
+        """Stop the calls in flight whose grant has ended, or no longer covers all that it did."""
+        for flight in self._flights.values():
+            for grant, scope in flight.rests_on.items():
+                if grant.ended or not self.capabilities[grant.cap].narrows(scope, grant.scope):
+                    _stop(flight, Denied(f"the grant of {grant.cap} was {grant.ended or 'narrowed'} in mid-call"))
+
+    def _scope_of(self, run: Run, rests_on: dict[Grant, Any], cap: str) -> Any:
+        """Such a use passes no gate, so a grant that counts its calls or names its methods is left out."""
+        scopes = {grant: grant.scope for grant in self._grants.live(run.holder, cap) if not grant.is_metered}
+        rests_on |= scopes
+        return reduce(self.capabilities[cap].join, scopes.values()) if scopes else None
+
+    def _methods(self, grant: Grant) -> dict[str, Method]:
+        offered = self.capabilities[grant.cap].offers(grant.scope)
+        return {name: method for name, method in offered.items() if grant.has_method(name)}
+
+    def _must_ask(self, grant: Grant, name: str) -> bool:
+        return name in self.capabilities[grant.cap].always_ask or self._grants.needs_approval(grant, name)
+
+    def _lacking(self, holder: str, cap: str, name: str) -> Denied:
+        fate = None if self._grants.live(holder, cap) else self._grants.fate(holder, cap)
+        why = f"its grant of {cap} is {fate}" if fate else "the operator can give it with `zoo grant`"
+        return Denied(f"{holder} holds no capability with {name[:60]!r}; {why}")
+
+    def _defer(self, run: Run, cap: str, name: str, args: BaseModel) -> dict[str, object]:
+        """A helper is gone before the answer comes, so its call inherits its grants, and never uses the soul's."""
+        heir = run.helper and f"approval:{secrets.token_hex(4)}"
+        about = self._mask(self.capabilities[cap].provenance(run, name, args))
+        id = self._approvals.request(replace(run, helper=heir), cap, name, args.model_dump(mode="json"), about)
+        if heir and self._approvals.get(id)["helper"] == heir:
+            self._grants.bequeath(run.helper, heir)
+        self._record(run, "waiting", cap, name, f"approval {id}: {_summary(args)}")
+        note = "This call waits for the operator's approval. Do not repeat it: the result will come as a signal."
+        return {"status": "waiting for approval", "approval": id, "note": note}
+
+    async def _fly(self, grant: Grant, name: str, call: Call, args: BaseModel, rests_on: dict[Grant, Any]) -> object:
+        """Carry out the call, unless its grant or its run ends first."""
+        effect = asyncio.ensure_future(self._carry_out(grant, self._grants.use(grant), name, call, args))
+        flight = self._flights[effect] = _Flight(call.run, rests_on, asyncio.get_running_loop().create_future())
+        effect.add_done_callback(self._flights.pop)
+        try:
+            either: list[asyncio.Future[Any]] = [effect, flight.stop]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not effect.done():
+                raise flight.stop.result()
+            return effect.result()
+        finally:
+            effect.cancel()
+
+    async def _carry_out(self, grant: Grant, is_counted: bool, name: str, call: Call, args: BaseModel) -> object:
+        if is_counted:
+            await self._grants.synced()  # A power cut must not refund the use.
+        if grant.ended or (method := self._methods(grant).get(name)) is None:
+            raise self._lacking(grant.holder, grant.cap, name)
+        try:
+            return await method.function(self.capabilities[grant.cap], call, args)
+        except ZooError:
+            raise
+        except Exception:
+            log.exception("%s failed", name)
+            raise ZooError(f"{name} failed inside Prime; see `zoo logs`") from None
+
+    def _note_failure(self, run: Run, cap: str, name: str, arguments: object, error: ZooError) -> None:
+        if isinstance(error, Busy):
+            return
+        if run.count("failures") > MAX_FAILURES:
+            run.abort(f"stopped after {MAX_FAILURES} failed calls in one run")
+            return
+        self._record(run, "denied" if isinstance(error, Denied) else "failed", cap, name, str(error))
+        if run.count(hashlib.sha256(ascii((name, arguments)).encode()).hexdigest()) >= MAX_SAME_FAILURE:
+            run.abort(f"stopped for repeating one failing call {MAX_SAME_FAILURE} times: {name[:60]}: {error}")
+
+    def _record(self, run: Run, event: str, cap: str, name: str, detail: str) -> None:
+        self._audit.record(run.soul, event, cap, name, f"by {run.helper}: {detail}" if run.helper else detail, run.id)
+        self._tell(run, event, cap, name, self._mask(detail))
+
+    def _tell(self, run: Run, event: str, cap: str, name: str, detail: object) -> None:
+        for watcher in list(self.watchers):
+            watcher(run, event, cap, name, detail)
+
+
+def _stop(flight: _Flight, why: ZooError) -> None:
+    if not flight.stop.done():
+        flight.stop.set_result(why)
+
+
+def _summary(args: BaseModel) -> str:
+    """The arguments for the audit log, less those declared with `repr=False`."""
+    return to_json(args.model_dump(mode="json", include={name for name, _ in args.__repr_args__() if name}))

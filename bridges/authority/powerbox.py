@@ -1,0 +1,75 @@
+"""The object that a soul fetches on connecting: a revocable forwarder for each capability that it holds."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from bridges.authority.gate import Gate
+from bridges.declare import Run, capabilities
+from bridges.host import calling
+from bridges.ocapn.syrup import Symbol
+from bridges.ocapn.vat import Broken, Ref, Vat, failure, methods
+from zoolib.errors import Denied, ZooError
+
+Service = Callable[[Any], Awaitable[object]]
+
+
+class Powerbox:
+    """Its methods: `'powers` lists what is held, `'get "cap"` gives a reference, and `services` adds more.
+
+    A forwarder carries no authority of its own. It asks the gate at each call, so a revocation needs no
+    help from the holder.
+    """
+
+    def __init__(
+        self, vat: Vat, gate: Gate, holder: str, current_run: Callable[[], Run], services: Mapping[str, Service]
+    ) -> None:
+        self._vat, self._gate, self._holder, self._current_run = vat, gate, holder, current_run
+        served = {"powers": self._powers, "lacks": self._lacks, **services}
+        self.ref = vat.spawn(methods({"get": self._get} | {name: _json(f) for name, f in served.items()}))
+
+    async def _powers(self, _: object) -> dict[str, object]:
+        return {
+            name: {"cap": cap, "schema": method.schema if method.is_tool else None}
+            for cap, offered in self._gate.offered(self._holder).items()
+            for name, method in offered.items()
+        }
+
+    async def _lacks(self, attempt: Any) -> object:
+        """A soul reports a call that it holds no reference for, so that the operator sees what was tried."""
+        name, arguments = (attempt.get("method"), attempt.get("arguments")) if isinstance(attempt, dict) else ("", 0)
+        cap = next((key for key, cls in capabilities().items() if str(name) in cls.methods()), "none")
+        cap = "mcp" if str(name).startswith("mcp__") else cap  # Its methods are not declared, but a server's.
+        return await self._gate.call(self._current_run(), cap, str(name), arguments)
+
+    def _get(self, cap: object) -> Ref:
+        if not isinstance(cap, str) or cap not in self._gate.offered(self._holder):
+            known = cap if isinstance(cap, str) and cap in capabilities() else "none"
+            why = f"{self._holder} does not hold {'that capability' if known == 'none' else known}"
+            with suppress(ZooError):  # So that the operator sees what was tried.
+                self._gate.refuse(self._current_run(), known, "get", Denied(why), known)
+            raise Broken([Symbol("denied"), why])
+
+        async def forward(method: str, arguments: object, listener: Ref | None) -> object:
+            def emit(part: object) -> None:
+                if listener:
+                    listener.send_only(calling.pack(part))
+
+            return await self._gate.call(self._current_run(), cap, method, calling.unpack(arguments), emit=emit)
+
+        def behaviour(*message: object) -> object:
+            match message:
+                case (Symbol(method), arguments):
+                    return calling.answer(forward(method, arguments, None))
+                case (Symbol(method), arguments, Ref() as listener):
+                    return calling.answer(forward(method, arguments, listener))
+            raise Broken(failure("a call is a method symbol, JSON bytes, and perhaps a listener"))
+
+        return self._vat.spawn(behaviour)
+
+
+def _json(service: Service) -> Callable[[object], object]:
+    async def serve(arguments: object) -> object:
+        return await service(calling.unpack(arguments))
+
+    return lambda arguments: calling.answer(serve(arguments))

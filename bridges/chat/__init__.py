@@ -1,0 +1,1 @@
+"""Lets the holder of an export talk with a soul."""

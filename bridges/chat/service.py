@@ -1,0 +1,40 @@
+"""Carries a guest's words to a soul. They arrive as an outsider's request, with none of the operator's authority."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bridges.authority.grants import Grants
+from bridges.host.api import Config, Dispatching, Roster, Signals, Souls
+from bridges.host.messages import FINISHED
+from bridges.model.service import Models
+from bus.signal import sign_signal
+from identities.keys import Key
+from zoolib.clock import Clock
+from zoolib.errors import ZooError
+
+
+@dataclass(eq=False)
+class ChatService:
+    roster: Config[Roster]
+    clock: Clock
+    key: Key
+    grants: Grants
+    router: Signals
+    souls: Souls
+    models: Models
+    dispatcher: Dispatching
+
+    async def chat(self, holder: str, soul: str, conversation: str, text: str, emit: Callable[[str], None]) -> str:
+        name = self.roster().soul_named(soul)
+        self.souls.require_free(name)
+        self.models.require_for_question(name)
+        # The grant's number keeps a later export of the same name out of this one's conversations.
+        grant = min(grant.id for grant in self.grants.all() if grant.holder == holder)
+        thread = hashlib.sha256(self.key.secret + f"chat {grant} {name} {conversation}".encode()).hexdigest()
+        signal = sign_signal(self.key, "request", holder, name, {"text": text}, self.clock.now())
+        request = self.router.submit(replace(signal, principal=holder, thread=thread))
+        run = await self.dispatcher.follow(request, lambda piece: emit(piece["text"]))
+        if run["outcome"] not in FINISHED:
+            raise ZooError(f"{name} could not answer: {run['error']}")
+        return str(run["reply"])

@@ -1,0 +1,165 @@
+"""Hosts the dataspace: Prime's own facts, the souls' assertions, and the signals by which souls react to both."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from bridges.authority.grants import Grants
+from bridges.authority.unasked import open_scope
+from bridges.dataspace.api import DataspaceApi
+from bridges.dataspace.space import MAX_HELD, PRIME, Dataspace, Facet, Fact, Handle, canonical, matches
+from bridges.host.api import Config, Roster, Signals, Souls
+from bridges.host.events import Events
+from bridges.host.service import Service
+from zoolib.aio import Bell
+from zoolib.clock import Clock
+from zoolib.database import Database, Schema
+from zoolib.errors import Busy, ZooError
+
+LOOK_SECONDS = 1.0
+LONGEST_GAP = 300.0
+MAX_TOLD_BYTES = 48 << 10
+
+SCHEMA = Schema("space", ["CREATE TABLE facts (fact TEXT PRIMARY KEY, author TEXT NOT NULL)"])
+
+
+class Publisher(Protocol):
+    """A source of Prime's own facts. It is asked whenever anyone looks."""
+
+    async def published(self) -> list[Fact]: ...
+
+
+@dataclass
+class _Watch:
+    """A soul that observes. While changes keep coming it is told ever less often, so that no two souls can loop."""
+
+    patterns: object
+    news: dict[str, tuple[bool, Fact]] = field(default_factory=dict)
+    told: float = -LONGEST_GAP * 4
+    gap: float = LOOK_SECONDS
+
+    def hear(self, has_come: bool, fact: Fact) -> None:
+        if self.news.pop(key := canonical(fact), None) is None:  # What came and went is no news.
+            self.news[key] = has_come, fact
+
+
+@dataclass(eq=False)
+class DataspaceService(Service, DataspaceApi):
+    roster: Config[Roster]
+    db: Database
+    clock: Clock
+    events: Events
+    grants: Grants
+    router: Signals
+    souls: Souls
+
+    def __post_init__(self) -> None:
+        self.db.migrate(SCHEMA)
+        self.space, self._bell = Dataspace(), Bell()
+        self._kept: dict[str, dict[str, Handle]] = {}  # By author.
+        self._lives: dict[str, int | None] = {}  # The process that owns each author's passing facts.
+        self.publishers: list[Publisher] = []
+        self._watches: dict[str, _Watch] = {}
+        for row in self.db.rows("SELECT * FROM facts"):
+            self._kept.setdefault(row["author"], {})[row["fact"]] = self.space.add(SCHEMA.part, json.loads(row["fact"]))
+        self.events.changed.listen(self._bury_the_dead)
+        self.grants.listeners.append(self._bell.ring)
+
+    def facet(self, author: str, scope: Any) -> Facet:
+        return Facet(self.space, author, (scope or {}).get("observe", []), (scope or {}).get("assert", []))
+
+    async def observed_by(self, soul: str) -> list[Fact]:
+        if not (patterns := self._observes(soul)):
+            return []
+        await self.refresh()
+        return self.facet(soul, {"observe": patterns}).query({})
+
+    async def facts(self, pattern: dict[str, Any] | None = None) -> list[Fact]:
+        await self.refresh()
+        return [fact for fact in self.space.facts() if matches(pattern or {}, fact)]
+
+    def keep(self, fact: Fact, *, durable: bool) -> None:
+        author, key = fact["by"], canonical(fact)
+        if not durable and self.souls.pid_of(author) is None:
+            raise ZooError(f"{author} has no process for that fact to end with; use fact_hold, or make it durable")
+        kept = self._kept.setdefault(author, {})
+        if key not in kept and len(kept) >= MAX_HELD:
+            raise Busy(f"{author} asserts {MAX_HELD} facts; retract some first")
+        handle = self.space.add(SCHEMA.part if durable else author, fact)
+        self.drop(fact)
+        kept[key] = handle
+        if durable:
+            self.db.insert("facts", fact=key, author=author)
+        else:
+            self._lives[author] = self.souls.pid_of(author)
+
+    def drop(self, fact: Fact) -> bool:
+        self.db.run("DELETE FROM facts WHERE fact = ?", key := canonical(fact))
+        if handle := self._kept.get(fact["by"], {}).pop(key, None):
+            handle.retract()
+        return handle is not None
+
+    def configure(self) -> None:
+        self._drop_forbidden()
+        self._bell.ring()
+
+    def _drop_forbidden(self) -> None:
+        """A fact stands only while its author may assert it."""
+        for author, kept in self._kept.items():
+            writes = self.facet(author, self.grants.scope(author, "dataspace")).writes
+            for fact in map(json.loads, list(kept)):
+                if not any(matches(pattern, fact) for pattern in writes):
+                    self.drop(fact)
+
+    async def refresh(self) -> None:
+        facts = [fact for publisher in self.publishers for fact in await publisher.published()]
+        self.space.publish(PRIME, [fact | {"by": PRIME} for fact in facts])
+
+    def keep_fresh(self) -> None:
+        self._bell.ring()
+
+    async def serve(self) -> None:
+        """With no observer, it sleeps."""
+        while True:
+            self._drop_forbidden()
+            if self.space.is_observed or self._observers():
+                await self.refresh()
+            self._rewatch(self._observers())
+            for soul, watch in self._watches.items():
+                if watch.news and self.clock.steady() >= watch.told + watch.gap:
+                    self._tell(soul, watch)
+            await self._bell.wait(LOOK_SECONDS if self.space.is_observed else None)
+
+    def _observes(self, soul: str) -> Any:
+        return (open_scope(self.grants, soul, "dataspace", "fact_query") or {}).get("observe")
+
+    def _observers(self) -> dict[str, Any]:
+        return {soul: patterns for soul in self.roster().fleet if (patterns := self._observes(soul))}
+
+    def _rewatch(self, observers: dict[str, Any]) -> None:
+        for soul in [soul for soul, watch in self._watches.items() if watch.patterns != observers.get(soul)]:
+            self.space.end(("watch", soul))
+            del self._watches[soul]
+        for soul in observers.keys() - self._watches.keys():
+            watch = self._watches[soul] = _Watch(observers[soul])
+            self.facet(soul, {"observe": observers[soul]}).observe(("watch", soul), {}, watch.hear)
+            watch.news.clear()  # What stands already is in its prompts, and would wake it at every start.
+
+    def _tell(self, soul: str, watch: _Watch) -> None:
+        now, room = self.clock.steady(), MAX_TOLD_BYTES
+        data: dict[str, Any] = {"added": [], "changed": [], "removed": [], "dataspace": True}
+        for key, (has_come, fact) in list(watch.news.items()):
+            if (room := room - len(key)) >= 0:
+                del watch.news[key]
+                data["added" if has_come else "removed"] += [fact] * (fact["by"] != soul)
+        if data["added"] or data["removed"]:
+            is_steady = now - watch.told < 2 * watch.gap + LOOK_SECONDS
+            watch.gap, watch.told = min(2 * watch.gap, LONGEST_GAP) if is_steady else LOOK_SECONDS, now
+            self.router.announce("store_update", soul, data)
+
+    def _bury_the_dead(self, _: None) -> None:
+        for author in [author for author, life in self._lives.items() if life != self.souls.pid_of(author)]:
+            del self._lives[author]
+            self.space.end(author)
+            durable = {row["fact"] for row in self.db.rows("SELECT fact FROM facts WHERE author = ?", author)}
+            self._kept[author] = {key: handle for key, handle in self._kept[author].items() if key in durable}

@@ -1,0 +1,1 @@
+"""Lets a soul hand a task to a helper that holds part of its grants."""

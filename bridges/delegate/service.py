@@ -1,0 +1,117 @@
+"""Runs helpers. Each holds grants derived from its parent's, spends its parent's budget, and ends with its task."""
+
+import asyncio
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bridges.authority.gate import Gate
+from bridges.authority.grants import HELPER, Grants
+from bridges.declare import Run, Share, capabilities
+from bridges.delegate.process import HelperProcess, NewHelper
+from bridges.delegate.settings import HelperSettings
+from bridges.host.api import Config, Souls
+from bridges.host.events import Events
+from bridges.host.result import Result
+from bridges.host.service import Service
+from bridges.host.status import Report
+from bridges.model.service import Models
+from bus.signal import PRIME
+from identities.secrets import Mask
+from zoolib.errors import Busy, Denied, ZooError
+
+PERSONA = "You are a helper of {soul}, a soul of the Zoo. Do the one task that you are given, and report briefly."
+
+
+@dataclass(eq=False)
+class Helpers(Service):
+    settings: Config[HelperSettings]
+    tasks: asyncio.TaskGroup
+    events: Events
+    mask: Mask
+    grants: Grants
+    gate: Gate
+    souls: Souls
+    models: Models
+    new_helper: NewHelper
+
+    def __post_init__(self) -> None:
+        self._at_work: dict[str, Run] = {}  # By the name of the program that supervisord knows.
+        self._numbers = itertools.count(1)
+        self.events.changed.listen(self._stop_the_held)
+        for holder in {grant.holder for grant in self.grants.all() if grant.holder.startswith(HELPER)}:
+            self.grants.revoke(holder)  # Its process ended with the last Prime.
+
+    def report(self) -> Report:
+        return {"helpers": [{"name": r.holder, "soul": r.soul, "run": r.id} for r in self._at_work.values()]}
+
+    async def run(
+        self,
+        parent: Run,
+        prompt: str,
+        caps: Mapping[str, Any],
+        tokens: int,
+        *,
+        persona: str = "",
+        gifts: Mapping[str, Any] | None = None,
+    ) -> str:
+        """The helper's answer. Cancelling this ends the helper.
+
+        `caps` must lie within the parent's grants, and the model is always among them. `gifts` are scopes
+        that Prime adds on its own authority.
+        """
+        self.souls.require_free(parent.soul)
+        self.models.require_usable(parent.soul)
+        program = self._admit(parent)
+        # It shares its parent's counts and files, so the limits of one run hold for the two together.
+        name = f"{HELPER}{parent.soul}/{next(self._numbers)}"
+        run = replace(parent, helper=name, shares=(*parent.shares, Share(tokens)))
+        try:
+            self._equip(run, parent, caps, gifts or {})
+            helper = self.new_helper(program, run, persona or PERSONA.format(soul=parent.soul), [], self.gate)
+            self._at_work[program] = run
+            parent.count("helpers")
+            result = await asyncio.shield(self.tasks.create_task(self._perform(program, helper, run, prompt)))
+        finally:
+            if self._at_work.get(program) is run:
+                run.abort("its parent's run has ended")
+            self.grants.revoke(name)
+        if result.error is not None:
+            raise ZooError(f"the helper failed: {self.mask(result.error)}")
+        return self.mask(result.reply)
+
+    def _admit(self, parent: Run) -> str:
+        """A full house refuses at once: helpers that waited for room for their own helpers would wait for ever."""
+        rules = self.settings()
+        if len(parent.shares) >= rules.max_depth:
+            raise Denied(f"helpers may nest {rules.max_depth} deep (helpers.max_depth); do this task yourself")
+        if parent.counts.get("helpers", 0) >= rules.max_per_run:
+            raise Denied(f"one run may have {rules.max_per_run} helpers (helpers.max_per_run); do this task yourself")
+        if len(self._at_work) >= rules.max_at_once:
+            raise Busy(f"{rules.max_at_once} helpers are at work already (helpers.max_at_once)")
+        return next(name for n in itertools.count(1) if (name := f"helper.{n}") not in self._at_work)
+
+    def _equip(self, run: Run, parent: Run, caps: Mapping[str, Any], gifts: Mapping[str, Any]) -> None:
+        for cap, scope in {**caps, "model": True}.items():
+            if cap not in capabilities():
+                raise Denied(f"there is no {cap[:40]!r} to pass on; you hold {', '.join(self._held(parent))}")
+            if scope:
+                self.grants.derive(parent.holder, run.holder, cap, None if scope is True else scope)
+        for cap, scope in gifts.items():
+            self.grants.give(run.holder, cap, scope, giver=PRIME)
+
+    def _held(self, run: Run) -> list[str]:
+        return list(self.grants.held(run.holder))
+
+    async def _perform(self, program: str, helper: HelperProcess, run: Run, prompt: str) -> Result:
+        try:
+            return await helper.perform(run.holder, prompt)
+        finally:
+            del self._at_work[program]
+            await self.gate.end(run)
+
+    def _stop_the_held(self, _: object) -> None:
+        for run in self._at_work.values():
+            if hold := self.souls.hold_on(run.soul):
+                run.abort(f"{run.soul} is {hold}")

@@ -1,0 +1,1 @@
+"""Serves grants to other OCapN vats."""

@@ -1,0 +1,1 @@
+"""The vat that runs in a browser."""

@@ -1,0 +1,1 @@
+"""Lets a soul read the state and the history of the fleet."""

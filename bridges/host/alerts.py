@@ -1,0 +1,105 @@
+"""Alerts. One cause gives one alert, which stays until its cause is gone."""
+
+import logging
+import re
+from collections.abc import Mapping
+from typing import cast
+
+from bridges.host.events import Events
+from bridges.host.messages import Alert
+from zoolib.clock import Clock
+from zoolib.database import Database, Schema
+from zoolib.text import one_line
+
+SCHEMA = Schema(
+    "alerts",
+    [
+        """
+        CREATE TABLE alerts (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, cause TEXT NOT NULL, soul TEXT, text TEXT NOT NULL,
+            fault INTEGER NOT NULL, since REAL NOT NULL, expires REAL, cleared REAL);
+        CREATE UNIQUE INDEX open_alerts ON alerts (cause) WHERE cleared IS NULL
+        """,
+        "ALTER TABLE alerts ADD COLUMN work TEXT",
+        "ALTER TABLE alerts ADD COLUMN private INTEGER NOT NULL DEFAULT 0",
+    ],
+)
+
+log = logging.getLogger(__name__)
+
+
+class Alerts:
+    def __init__(self, db: Database, clock: Clock, events: Events) -> None:
+        self._db, self._clock, self._events = db, clock, events
+        db.migrate(SCHEMA)
+
+    def hold(
+        self,
+        cause: str,
+        text: str,
+        *,
+        soul: str | None = None,
+        fault: bool = False,
+        seconds: float | None = None,
+        work: str | None = None,
+        private: bool = False,
+    ) -> None:
+        """Raise an alert, or update the open one. A `fault` makes the Zoo unhealthy. `seconds` lets it lapse.
+
+        The text is all that most readers see, so it is made to name the soul. `work` is kept for `raised_by`.
+        A `private` text may quote a conversation, and is shown only to the operator.
+        """
+        is_named = not soul or re.search(rf"(?<![\w/.-]){re.escape(soul)}(?![\w/`-])", text[:200], re.IGNORECASE)
+        now, text = self._clock.now(), one_line(text if is_named else f"{soul}: {text}", 600)
+        expires = seconds and now + seconds
+        sql = "UPDATE alerts SET text = ?, expires = ?, work = ?, private = ? WHERE cause = ? AND cleared IS NULL"
+        if not self._db.run(sql, text, expires, work, private, cause).rowcount:
+            alert: Alert = {"cause": cause, "soul": soul, "text": text, "fault": fault, "since": now}
+            self._db.insert("alerts", **alert, expires=expires, work=work, private=private)
+            log.warning("alert %s: %s", cause, text)
+            self._db.after_commit(lambda: self._events.alert.publish(alert))
+            self._changed()
+
+    def clear(self, cause: str) -> None:
+        self._close("cause = ?", cause)
+
+    def lapse(self) -> None:
+        """An alert from the future is dated anew, or a clock that steps back would keep it up for as much longer."""
+        now = self._clock.now()
+        if self._db.value("SELECT 1 FROM alerts WHERE cleared IS NULL AND (expires < ?1 OR since > ?1)", now):
+            sql = "UPDATE alerts SET expires = expires - since + ?1, since = ?1 WHERE cleared IS NULL AND since > ?1"
+            self._db.run(sql, now)
+            self._close("expires < ?", now)
+
+    def replace(self, prefix: str, texts: Mapping[str, str], *, soul: str | None = None) -> None:
+        """Make `texts` the only open alerts whose causes start with `prefix`."""
+        for alert in self.open():
+            if alert["cause"].startswith(prefix) and alert["cause"].removeprefix(prefix) not in texts:
+                self.clear(alert["cause"])
+        for cause, text in texts.items():
+            self.hold(prefix + cause, text, soul=soul)
+
+    def open(self) -> list[Alert]:
+        rows = self._db.rows("SELECT cause, soul, text, fault, since FROM alerts WHERE cleared IS NULL ORDER BY cause")
+        return [cast(Alert, row | {"fault": bool(row["fault"])}) for row in sorted(rows, key=lambda row: row["since"])]
+
+    def private_texts(self) -> set[str]:
+        return {text for (text,) in self._db.run("SELECT text FROM alerts WHERE private")}
+
+    def raised_by(self, prefix: str) -> dict[str, str | None]:
+        """Maps each open cause that starts with `prefix` to the work that raised it."""
+        rows = self._db.run("SELECT cause, work FROM alerts WHERE cleared IS NULL")
+        return {cause: work for cause, work in rows if cause.startswith(prefix)}
+
+    def prune(self, before: float) -> None:
+        self._db.run("DELETE FROM alerts WHERE cleared < ?", before)
+
+    def _close(self, condition: str, value: object) -> None:
+        if self._db.value(f"SELECT 1 FROM alerts WHERE cleared IS NULL AND {condition}", value):
+            self._db.run(
+                f"UPDATE alerts SET cleared = ? WHERE cleared IS NULL AND {condition}", self._clock.now(), value
+            )
+            self._changed()
+
+    def _changed(self) -> None:
+        self._db.after_commit(lambda: self._events.changed.publish(None))

@@ -1,0 +1,117 @@
+"""The JSON that passes between Prime, the souls and the command line. Both ends of each message use these types.
+
+Every command imports this module, so it needs the standard library alone.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+Json = dict[str, Any]  # An object whose keys belong to someone else, such as a model's message or a signal's data.
+Outcome = Literal["ok", "partial", "failed", "cancelled"]
+FINISHED = ("ok", "partial")  # The outcomes of a run that came to its end, and so has a reply.
+
+
+class Order(TypedDict):
+    """Starts a run in a soul's process."""
+
+    run: int
+    kind: str
+    signals: list[Json]
+    now: float
+    utc_offset: float
+    max_iterations: int
+    has_model: bool
+    duty: str | None  # The module of a built-in duty.
+    options: Json
+    memory: Json
+    in_conversation: bool
+    helper: NotRequired[bool]
+
+
+class ModelBriefing(TypedDict):
+    """What a turn must know to fit and shape its requests."""
+
+    model: Json
+    context_tokens: int
+    affordable: int
+
+
+class ModelAccount(TypedDict):
+    prices: str | None  # Where the cost of a call comes from: `settings`, `list` or `free`.
+    fallback: str | None  # Why a fallback answers, if one does.
+
+
+class HelperBriefing(ModelBriefing):
+    persona: str
+    history: list[Json]
+
+
+class Passage(TypedDict):
+    name: str
+    text: str
+
+
+class TurnLessons(TypedDict):
+    hot: list[Json]  # For every turn.
+    related: list[Json]  # To the turn's topic.
+    in_force: list[str]  # The ids, among those that the conversation was shown, that still hold.
+
+
+class FromFiles(TurnLessons):
+    persona: str
+    orders: str
+    manifests: dict[str, str]
+    memories: list[Passage]
+
+
+class Briefing(ModelBriefing, FromFiles):
+    """All that a soul is told for one turn."""
+
+    history: list[Json]
+    correction: Json | None
+    facts: list[Json]
+    stuck: bool
+    strict: bool
+    lesson_tokens: int
+
+
+class RunSummary(TypedDict):
+    """What is known of any run, even one in another Zoo. The outcome is None until it ends."""
+
+    id: int
+    soul: str
+    trigger: str
+    signal: str
+    thread: str
+    outcome: Outcome | None
+    reply: str | None
+    error: str | None
+    tokens: int
+    cost: float
+    files: list[str]
+
+
+class RunRecord(RunSummary):
+    kind: str
+    attempt: int
+    missed: int
+    started: float
+    ended: float | None
+
+
+class ReplyPiece(TypedDict):
+    run: int
+    text: str
+
+
+class Alert(TypedDict):
+    cause: str
+    soul: str | None
+    text: str
+    fault: bool
+    since: float | None
+
+
+def failure_of(run: RunSummary) -> str:
+    """Say how a run that was not `ok` ended, and why."""
+    ended = "partly failed" if run["outcome"] == "partial" else run["outcome"]
+    return f"{run['id']} of {run['soul']} {ended}: {run['error']}"

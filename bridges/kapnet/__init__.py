@@ -1,0 +1,1 @@
+"""The braid that Zoos share, and kapnetd, which keeps it."""

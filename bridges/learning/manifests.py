@@ -1,0 +1,37 @@
+"""Finds the manifests of the repositories that a soul may read."""
+
+import logging
+import os
+import re
+from collections.abc import Collection, Mapping
+
+from zoolib.errors import ZooError
+from zoolib.folder import Folder
+from zoolib.text import one_line
+
+MANIFEST = ".clan/manifest.yaml"
+MAX_BYTES = 32 << 10
+MAX_FOUND = 3
+MAX_NAMES = 40
+
+log = logging.getLogger(__name__)
+
+
+def manifests(folders: Mapping[str, Folder], granted: Collection[str], prompt: str) -> dict[str, str]:
+    """Of each granted folder, and of each folder directly in one that the prompt names. The named come first."""
+    names = list(dict.fromkeys(re.findall(r"\w[\w.-]*\w", prompt)))[:MAX_NAMES]
+    places = [f"{place}/{name}" for place in granted for name in names] + list(granted)
+    found: dict[str, str] = {}
+    for place in places:
+        root, _, rest = place.partition("/")
+        if root in folders and len(found) < MAX_FOUND and _seems_there(folders[root], path := f"./{rest}/{MANIFEST}"):
+            try:
+                found[f"{place}/{MANIFEST}"] = folders[root].read_text(path, MAX_BYTES)
+            except ZooError as error:
+                log.warning("the manifest of %s is passed over: %s", one_line(place), one_line(str(error)))
+    return found
+
+
+def _seems_there(folder: Folder, path: str) -> bool:
+    """One system call for the usual answer, which is no. The opener has the last word."""
+    return os.access(f"{folder.root}/{path}", os.F_OK)

@@ -1,0 +1,235 @@
+"""Finds the texts that bear on a prompt: by their words with FTS5, and by their meaning too if there is a model."""
+
+import json
+import logging
+import re
+import sqlite3
+import threading
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from zoolib.errors import Busy, ZooError
+
+if TYPE_CHECKING:
+    from bridges.learning.meaning import Meaning, Vectors
+
+T = TypeVar("T")
+MAX_QUERY_CHARS = 2000
+MAX_TERMS = 32
+MAX_RANKED = 300  # Matches that one search scores. It bounds the time, however large the index grows.
+CANDIDATES = 20
+EMBEDDED_AT_ONCE = 16
+# The least cosine at which a text counts though it shares no word: to be shown unasked, and in answer to a search.
+NEAR, PLAUSIBLE = 0.3, 0.15
+
+# Words that say nothing of a subject: those of grammar, and those with which people ask and correct.
+_EMPTY = frozenset(
+    """a about above actually after again all also always am an and another answer any anything are as ask asked at be
+    because been before being below both but by can come could did didn do does doesn doing don done down each else ever
+    every few for forgot from future get give go going good got had has have having he hello help her here hi him his
+    how i if in incorrect instead into is isn it its just keep know let like ll make many may me might more most much
+    must my need never new next no nope nor not now of off ok okay on once one only onto or other our out over own
+    please put rather re remember reply right said same say see shall she should shouldn show so some something stop
+    such sure take tell than thank thanks that the their them then there these they thing things think this those time
+    to today told too try under up us use used uses using ve very want was way we well were what when whenever where
+    which while who whom whose why will with without would write writes writing written wrong wrote yes you
+    your
+    add adding answers asking asks avoid comes coming gets getting given gives giving goes helps include includes
+    including keeping keeps knows made makes making mention needed needs prefer says saying showing shows takes taking
+    telling tells tries trying wanted wants""".split()
+)
+# The stemmer gives "deploy" and "deployment" different stems, so a search for one is a search for both.
+_SPLIT_STEM = re.compile(r"(\w+[aeo]y)(?:s|ed|ing|ments?)?")
+_TOKENIZER = "porter unicode61 remove_diacritics 2"
+# Prefixed, because another fleet may keep tables of its own in a file of the same name.
+_SCHEMA = f"""
+    CREATE VIRTUAL TABLE IF NOT EXISTS zoo_texts USING fts5(text, tokenize = '{_TOKENIZER}');
+    CREATE TABLE IF NOT EXISTS zoo_vectors (text INTEGER PRIMARY KEY, model TEXT NOT NULL, vector BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS zoo_sources (name TEXT PRIMARY KEY, mark TEXT NOT NULL);
+"""
+
+log = logging.getLogger(__name__)
+
+
+def terms(text: str) -> list[str]:
+    words = re.findall(r"[^\W_]{2,}", text[:MAX_QUERY_CHARS].lower())
+    return [word for word in dict.fromkeys(words) if word not in _EMPTY]
+
+
+def _forms(term: str) -> list[str]:
+    return [found[1], f"{found[1]}ment"] if (found := _SPLIT_STEM.fullmatch(term)) else [term]
+
+
+class _Stemmer:
+    """Stems words as the index does, which FTS5 tells only of a text that it holds."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        self._db.executescript(
+            f"""CREATE VIRTUAL TABLE words USING fts5(text, tokenize = '{_TOKENIZER}');
+            CREATE VIRTUAL TABLE stems USING fts5vocab(words, row)"""
+        )
+        self._stem = lru_cache(8192)(self._look_up)
+
+    def stems(self, text: str) -> set[str]:
+        return set(map(self._stem, terms(text)))
+
+    def _look_up(self, term: str) -> str:
+        self._db.execute("INSERT INTO words VALUES (?)", (_forms(term)[0],))
+        found = " ".join(stem for (stem,) in self._db.execute("SELECT term FROM stems"))
+        self._db.rollback()
+        return found
+
+
+class Index:
+    """A database that is only a cache of files, and so is made again when it is lost or damaged.
+
+    A subclass names its own tables in `schema`, and reads what is new in `catch_up`. Safe from any thread.
+    """
+
+    schema = ""
+    db: sqlite3.Connection
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.meaning: Meaning | None = None
+        self._lock = threading.RLock()
+        self._left_as: tuple[int, ...] | None = None
+        self._vectors: Vectors | None = None
+        self._matches = lru_cache(4096)(self._count_matches)
+
+    def catch_up(self) -> None:
+        raise NotImplementedError
+
+    def fresh(self, work: Callable[[], T]) -> T:
+        """Do `work` on an index that is whole and up to date."""
+        with self._lock:
+            try:
+                return self._attempt(work)
+            except sqlite3.DatabaseError as error:
+                if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                    raise Busy(f"another program keeps {self.path} locked; try again") from None
+                log.warning("%s is damaged (%s), and is being rebuilt", self.path, error)
+            try:
+                for suffix in ("", "-journal", "-wal", "-shm"):
+                    Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+                return self._attempt(work)
+            except (sqlite3.DatabaseError, OSError) as error:
+                raise ZooError(f"{self.path} cannot be rebuilt: {error}. Check its folder and its disk.") from None
+
+    def close(self) -> None:
+        with self._lock:
+            if hasattr(self, "db"):
+                self.db.close()
+            self._left_as = None
+
+    def add_text(self, id: int, text: str) -> None:
+        self.db.execute("INSERT INTO zoo_texts (rowid, text) VALUES (?, ?)", (id, text))
+        self.forget()
+
+    def drop_text(self, id: int) -> None:
+        self.db.execute("DELETE FROM zoo_texts WHERE rowid = ?", (id,))
+        self.db.execute("DELETE FROM zoo_vectors WHERE text = ?", (id,))
+        self.forget()
+
+    def forget(self) -> None:
+        """The texts have changed, so what was worked out from them is stale."""
+        self._vectors = None
+        self._matches.cache_clear()
+
+    def rank(self, query: str, among: list[int] | None = None, near: float = NEAR, shared: int = 1) -> list[int]:
+        """Give the ids of the texts that are `near` to `query` or have `shared` of its words, best first."""
+        scores = self._by_words(query, among)
+        if shared > 1:
+            asked = self._stemmer.stems(query)
+            scores = {id: score for id, score in scores.items() if len(asked & self._stems_of(id)) >= shared}
+        if (meaning := self.meaning) and meaning.is_ready:
+            scores = meaning.blend(query[:MAX_QUERY_CHARS], self._gathered(meaning), scores, among, near)
+        return sorted(scores, key=lambda id: (-scores[id], -id))[:CANDIDATES]
+
+    def embed_some(self) -> bool:
+        """Give vectors to a few of the texts that have none. False if all have."""
+        if not self.meaning or not self.meaning.is_ready:
+            return False
+        sql = """SELECT rowid, text FROM zoo_texts WHERE rowid IN (
+            SELECT id FROM zoo_texts_docsize EXCEPT SELECT text FROM zoo_vectors WHERE model = ? LIMIT ?)"""
+        rows = self.db.execute(sql, (self.meaning.name, EMBEDDED_AT_ONCE)).fetchall()
+        for (id, _), vector in zip(rows, self.meaning.embed([text for _, text in rows]), strict=True):
+            self.db.execute("REPLACE INTO zoo_vectors VALUES (?, ?, ?)", (id, self.meaning.name, vector))
+            self._vectors = None
+        return bool(rows)
+
+    def _gathered(self, meaning: "Meaning") -> "Vectors":
+        """Kept between searches, once every text has its vector."""
+        if self._vectors and self._vectors.model == meaning.name:
+            return self._vectors
+        is_partial = self.embed_some()
+        rows = self.db.execute("SELECT text, vector FROM zoo_vectors WHERE model = ?", (meaning.name,))
+        vectors = meaning.gather(rows.fetchall())
+        self._vectors = None if is_partial else vectors
+        return vectors
+
+    @cached_property
+    def _stemmer(self) -> _Stemmer:
+        return _Stemmer()
+
+    def _stems_of(self, id: int) -> set[str]:
+        (text,) = self.db.execute("SELECT text FROM zoo_texts WHERE rowid = ?", (id,)).fetchone()
+        return self._stemmer.stems(text)
+
+    def _count_matches(self, term: str) -> int:
+        sql = "SELECT count(*) FROM (SELECT 1 FROM zoo_texts WHERE zoo_texts MATCH ? LIMIT ?)"
+        return int(self.db.execute(sql, (term, MAX_RANKED)).fetchone()[0])
+
+    def _by_words(self, query: str, among: list[int] | None) -> dict[int, float]:
+        """The rarest words decide. A word that a great many texts share would cost the most and say the least."""
+        quoted = [f'"{form}"' for term in terms(query)[:MAX_TERMS] for form in _forms(term)]
+        matches = Counter({term: self._matches(term) for term in quoted})
+        chosen, room = [], MAX_RANKED
+        for term, found in reversed((+matches).most_common()):
+            if (room := room - found) >= 0:
+                chosen.append(term)
+        if not chosen:
+            return {}
+        only = "" if among is None else f"AND +rowid IN (SELECT value FROM json_each('{json.dumps(among)}'))"
+        sql = f"""SELECT * FROM (SELECT rowid, -bm25(zoo_texts) AS score FROM zoo_texts WHERE zoo_texts MATCH ? {only}
+            ORDER BY rowid DESC LIMIT ?) ORDER BY score DESC LIMIT ?"""
+        return dict(self.db.execute(sql, (" OR ".join(chosen), MAX_RANKED, CANDIDATES)))
+
+    def _attempt(self, work: Callable[[], T]) -> T:
+        try:
+            if self._left_as is None or self._left_as != self._identity():
+                self._open()
+            with self.db:
+                self.catch_up()
+                result = work()
+        except BaseException:
+            self.close()
+            raise
+        self._left_as = self._identity()
+        return result
+
+    def _open(self) -> None:
+        self.close()
+        if self.path.is_symlink():
+            raise sqlite3.DatabaseError("it is a link")
+        self.forget()
+        self.db = sqlite3.connect(self.path, timeout=5, check_same_thread=False, isolation_level="IMMEDIATE")
+        if self.db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+            raise sqlite3.DatabaseError("it fails its check")
+        schema = _SCHEMA + self.schema
+        names = set(re.findall(r"IF NOT EXISTS (\w+)", schema))
+        present = names & {name for (name,) in self.db.execute("SELECT name FROM sqlite_schema")}
+        if present and present != names:
+            raise sqlite3.DatabaseError("it lacks a table")
+        self.db.executescript("PRAGMA synchronous = OFF;" + ("" if present else f"BEGIN IMMEDIATE; {schema} COMMIT"))
+
+    def _identity(self) -> tuple[int, ...]:
+        try:
+            info = self.path.lstat()
+        except FileNotFoundError:
+            return ()
+        return info.st_ino, info.st_size, info.st_mtime_ns

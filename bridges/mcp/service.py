@@ -1,0 +1,185 @@
+"""The MCP servers of zoo.toml. None is started or dialled until a call or the operator needs it."""
+
+import asyncio
+import importlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bridges.authority.audit import Audit
+from bridges.host.alerts import Alerts
+from bridges.host.api import Config
+from bridges.host.extras import require_extra
+from bridges.host.paths import Home, Roots
+from bridges.host.sandboxes import Mount, Program, Sandboxes
+from bridges.host.service import Service
+from bridges.mcp.api import McpApi
+from bridges.mcp.capability import require_approved
+from bridges.mcp.catalog import Catalog, Definition, Tool
+from bridges.mcp.settings import McpServer, McpSettings
+from bus.signal import OPERATOR
+from identities.secrets import Mask
+from identities.vault import Secrets
+from zoolib.clock import Clock
+from zoolib.database import Database
+from zoolib.errors import UsageError, ZooError, suggestion
+
+if TYPE_CHECKING:
+    from bridges.mcp.client import Client
+    from bridges.mcp.login import Bearer, Login
+
+
+@dataclass(eq=False)
+class McpServers(Service, McpApi):
+    settings: Config[McpSettings]
+    home: Home
+    roots: Roots
+    db: Database
+    clock: Clock
+    alerts: Alerts
+    mask: Mask
+    secrets: Secrets
+    audit: Audit
+    sandboxes: Sandboxes
+
+    def __post_init__(self) -> None:
+        self.catalog = Catalog(self.db)
+        self._clients: dict[str, tuple[object, Client]] = {}  # Each with what it was made from.
+        self._bearers: dict[str, Bearer] = {}
+
+    def configure(self) -> None:
+        self.catalog.keep_only(self._servers)
+        for name, (basis, client) in list(self._clients.items()):
+            if name not in self._servers or basis != self._basis(name):
+                client.retire()
+                del self._clients[name]
+        for alert in self.alerts.open():
+            if alert["cause"].startswith("mcp:") and alert["cause"].split(":")[1] not in self._servers:
+                self.alerts.clear(alert["cause"])
+
+    async def call(self, tool: Tool, arguments: dict[str, Any]) -> str:
+        def check(listed: dict[str, Definition]) -> None:
+            self._observe(tool.server, listed)
+            require_approved(self.catalog.tools.get(tool.path))
+
+        client = await self._client(tool.server)
+        with self._watching(tool.server):
+            return await client.call(tool.name, arguments, check)
+
+    async def mcp_tools(self, server: str) -> list[dict[str, Any]]:
+        client = await self._client(server)
+        with self._watching(server):
+            self._observe(server, await client.tools())
+        return [tool.as_json() for tool in self.catalog.of(server)]
+
+    async def mcp_approve(self, fingerprints: dict[str, str]) -> None:
+        for tool in self.catalog.approve(fingerprints):
+            self.audit.record(OPERATOR, "approved", "mcp", tool.path, f"its definition {tool.fingerprint}")
+            self._report_changes(tool.server)
+        await self.db.synced()
+
+    @property
+    def _servers(self) -> Mapping[str, McpServer]:
+        return self.settings().servers
+
+    def _observe(self, name: str, listed: dict[str, Definition]) -> None:
+        if name in self._servers:
+            self.catalog.observe(name, listed)
+            self.alerts.clear(f"mcp:{name}")
+            self._report_changes(name)
+
+    def _report_changes(self, name: str) -> None:
+        if changed := ", ".join(tool.name for tool in self.catalog.of(name) if tool.state == "changed"):
+            text = f"Read and accept it with `zoo mcp approve {name}`. Until then these are refused: {changed}"
+            self.alerts.hold(f"mcp:{name}:changed", f"The MCP server {name} has changed what it says. {text}")
+        else:
+            self.alerts.clear(f"mcp:{name}:changed")
+
+    @contextmanager
+    def _watching(self, name: str) -> Iterator[None]:
+        from bridges.mcp.client import Unreachable
+
+        try:
+            yield
+        except Unreachable as error:
+            if name in self._servers:
+                self.alerts.hold(f"mcp:{name}", str(error), seconds=86400)
+            raise
+
+    async def _client(self, name: str) -> "Client":
+        require_extra("mcp", "mcp")
+        await asyncio.to_thread(_load_sdk)
+        if name not in self._servers:
+            raise UsageError(f"there is no MCP server {name[:40]!r}. {suggestion(name[:40], self._servers)}")
+        if name not in self._clients:
+            self._clients[name] = self._basis(name), self._connect(name, self._servers[name])
+        return self._clients[name][1]
+
+    def _basis(self, name: str) -> object:
+        server, login = self._servers[name], self._login(name)
+        return server, login and login.id, [self.secrets.get(secret) for secret in server.secrets.values()]
+
+    def _connect(self, name: str, server: McpServer) -> "Client":
+        from bridges.mcp.client import Client
+        from bridges.mcp.transports import over_http, over_stdio
+
+        bearer = self._bearer(name)
+
+        def transport() -> Any:
+            if server.url:
+                return over_http(server.url, bearer)
+            return over_stdio(self.sandboxes, self._program(server))
+
+        def mask(value: Any) -> Any:
+            return self.mask.within(bearer.mask.within(value) if bearer else value)
+
+        return Client(name, transport, server.timeout_seconds, mask)
+
+    def _bearer(self, name: str) -> "Bearer | None":
+        """One for each login, however many clients come and go: two would each spend the other's refresh token."""
+        from bridges.mcp.login import Bearer
+        from bridges.mcp.transports import http_client
+
+        if (login := self._login(name)) is None:
+            return None
+        if login.id not in self._bearers:
+            self._bearers[login.id] = Bearer(name, login, self.clock, http_client, partial(self._keep, name))
+        return self._bearers[login.id]
+
+    def _program(self, server: McpServer) -> Program:
+        for secret in set(server.secrets.values()) - self.secrets.keys():
+            raise ZooError(f"it needs a secret that is not stored; run `zoo secrets set {secret}`")
+        mounts = [Mount(Path(path), path, path in server.write) for path in sorted({*server.read, *server.write})]
+        for mount in mounts:
+            self._check_mount(mount)
+        environment = server.env | {variable: self.secrets[name] for variable, name in server.secrets.items()}
+        return Program(
+            server.command, mounts, environment, network=server.network, python=True, memory_mb=server.memory_mb
+        )
+
+    def _check_mount(self, mount: Mount) -> None:
+        real = mount.source.resolve()
+        if not real.exists():
+            raise ZooError(f"{mount.source} does not exist; make it, or take it out of the server's settings")
+        for own in (self.home.root, *astuple(self.roots)):
+            if real.is_relative_to(own.resolve()) or own.resolve().is_relative_to(real):
+                raise ZooError(f"{mount.source} overlaps the Zoo's own {own}; give the server a folder apart from it")
+
+    def _login(self, name: str) -> "Login | None":
+        from bridges.mcp.login import Login, secret_name
+
+        return Login.unseal(self.secrets.get(secret_name(name), ""), self._servers[name].url or "")
+
+    async def _keep(self, name: str, login: "Login") -> None:
+        from bridges.mcp.login import secret_name
+
+        if name in self._servers and (stored := self._login(name)) and stored.id == login.id:
+            await self.secrets.put(secret_name(name), login.model_dump_json())
+
+
+def _load_sdk() -> None:
+    importlib.import_module("bridges.mcp.client")
+    importlib.import_module("bridges.mcp.transports").tls()

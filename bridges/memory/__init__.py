@@ -1,0 +1,1 @@
+"""What a soul remembers between conversations."""

@@ -1,0 +1,75 @@
+"""Memory. The grant is `true` for a soul's own, or a list that also shares others': "sage" or "sage/reading"."""
+
+import asyncio
+from typing import Annotated, Any, Protocol
+
+from pydantic import Field, StringConstraints
+
+from bridges.authority.unasked import Reach
+from bridges.declare import Arguments, Call, Capability, tool
+from bridges.host.messages import Passage
+from bus.signal import NAME
+from zoolib.errors import Denied
+
+MAX_SAVES = 32  # In one run.
+
+Share = Annotated[str, StringConstraints(pattern=rf"^{NAME.pattern}(/[^/]{{1,100}})?$")]
+
+
+class MemoryHost(Protocol):
+    async def save(self, soul: str, name: str, text: str) -> None: ...
+
+    def recall(self, soul: str, scope: Any, query: str, limit: int) -> list[Passage]:
+        """Blocks."""
+
+
+class Note(Arguments):
+    name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]{0,47}$", description="Its subject, such as release-process")
+    text: str = Field(min_length=1, max_length=2000)
+
+
+class Query(Arguments):
+    query: str = Field(min_length=1, max_length=500)
+
+
+class Memory(Capability):
+    key = "memory"
+    scope = bool | list[Share]
+    example = 'true, or ["sage", "scribe/releases"]'
+
+    @classmethod
+    def narrows(cls, scope: Any, within: Any) -> bool:
+        shared = within if isinstance(within, list) else []
+        wanted = scope if isinstance(scope, list) else []
+        return all(share in shared or share.partition("/")[0] in shared for share in wanted)
+
+    @classmethod
+    def join(cls, scope: Any, other: Any) -> Any:
+        return [share for each in (scope, other) if isinstance(each, list) for share in each] or True
+
+    def __init__(self, memories: MemoryHost, reach: Reach) -> None:
+        self._host, self._reach = memories, reach
+
+    @tool
+    async def memory_save(self, call: Call, args: Note) -> str:
+        """Remember something for later conversations."""
+        if call.run.count("memories") > MAX_SAVES:
+            raise Denied(f"one run may save {MAX_SAVES} memories")
+        await self._host.save(call.run.soul, args.name, args.text)
+        return f"saved in {args.name}"
+
+    @tool
+    async def memory_search(self, call: Call, args: Query) -> list[Passage]:
+        """Search your memories, and those shared with you."""
+        scope = self._reach(call, self.key, "memory_search")
+        return await asyncio.to_thread(self._host.recall, call.run.soul, scope, args.query, 8)
+
+
+def readable(soul: str, scope: bool | list[str] | None) -> dict[str, list[str] | None]:
+    """By owner, the names of the memories that `soul` may read. None stands for all."""
+    shares = [share.partition("/") for share in scope] if isinstance(scope, list) else []
+    found: dict[str, list[str] | None] = {soul: None}
+    for owner, _, _ in shares:
+        names = [name.removesuffix(".md") for other, _, name in shares if other == owner]
+        found.setdefault(owner, names if all(names) else None)
+    return found

@@ -1,0 +1,64 @@
+"""Supplies the `memory` capability, and what a soul recalls at each turn."""
+
+import asyncio
+import itertools
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from bridges.authority.grants import Grants
+from bridges.dataspace.space import Fact
+from bridges.host.api import Config, History, Roster
+from bridges.host.messages import Passage
+from bridges.host.paths import Roots
+from bridges.host.service import Service
+from bridges.learning.service import Lessons
+from bridges.memory.api import MemoryApi
+from bridges.memory.capability import readable
+from bridges.memory.store import Memories
+from identities.secrets import Mask
+from zoolib.errors import ZooError
+
+
+@dataclass(eq=False)
+class MemoryService(Service, MemoryApi):
+    roster: Config[Roster]
+    roots: Roots
+    mask: Mask
+    grants: Grants
+    lesson_service: Lessons
+    runs: History
+
+    def __post_init__(self) -> None:
+        self._stores: dict[str, Memories] = {}
+
+    async def save(self, soul: str, name: str, text: str) -> None:
+        await asyncio.to_thread(self._store(soul).save, name, self.mask(text))
+
+    def recall(self, soul: str, scope: Any, query: str, limit: int, *, unasked: bool = False) -> list[Passage]:
+        """The best of each store that the soul may read, in turn. Blocks."""
+        rankings = []
+        for owner, names in readable(soul, scope).items():
+            if owner in self.roster().souls:
+                passages = self._store(owner).search(query, limit, names, unasked=unasked)
+                rankings.append([Passage(name=f"{owner}/{found['name']}", text=found["text"]) for found in passages])
+        return list(filter(None, itertools.chain(*itertools.zip_longest(*rankings))))[:limit]
+
+    async def memories(self, soul: str, query: str) -> list[Passage]:
+        name = self.roster().soul_named(soul)
+        found = await asyncio.to_thread(self.recall, name, self.grants.scope(name, "memory"), query, 8)
+        return found + await self.runs.search_compacted(name, query)
+
+    async def published(self) -> list[Fact]:
+        return await asyncio.to_thread(lambda: [fact for soul in self.roster().fleet for fact in self._facts(soul)])
+
+    def _facts(self, soul: str) -> list[Fact]:
+        with suppress(ZooError):
+            files = self._store(soul).files().items()
+            return [{"kind": "memory", "soul": soul, "name": name, "version": mark} for name, mark in files]
+        return []
+
+    def _store(self, soul: str) -> Memories:
+        store = self._stores.get(soul) or self._stores.setdefault(soul, Memories(self.roots.hermes_home(soul)))
+        store.meaning = self.lesson_service.meaning
+        return store

@@ -1,0 +1,102 @@
+"""One soul's memories: markdown in `memories/`, listed in MEMORY.md, and searched through `memory_store.db`."""
+
+import logging
+import re
+import textwrap
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from bridges.learning.search import NEAR, PLAUSIBLE, Index
+from zoolib.errors import ZooError
+from zoolib.folder import Folder, Missing
+from zoolib.text import visible
+
+MAX_FILES = 2000
+MAX_FILE_BYTES = 256 << 10
+MAX_PASSAGE_CHARS = 800
+MAX_INDEX_BYTES = 60 << 10
+# A blank line, Hermes' own separator, or the start of a list's next item.
+_BREAK = re.compile(r"\n\s*\n|\n§\n|\n(?=[-*] )")
+
+log = logging.getLogger(__name__)
+
+
+class Memories(Index):
+    schema = """
+        CREATE TABLE IF NOT EXISTS zoo_passages (number INTEGER PRIMARY KEY, name TEXT NOT NULL, text TEXT NOT NULL);
+        CREATE INDEX IF NOT EXISTS zoo_by_name ON zoo_passages (name);
+    """
+
+    def __init__(self, home: Path) -> None:
+        super().__init__(home / "memory_store.db")
+        self._home = Folder(home, 0o600)
+
+    def files(self) -> dict[str, str]:
+        """Each memory's name, and a mark that changes when it does."""
+        try:
+            entries = self._home.entries("memories")
+        except Missing:
+            return {}
+        found = (e for e in entries if e.path.endswith(".md") and not e.is_dir and visible(e.path) == e.path)
+        return {e.path[len("memories/") : -len(".md")]: f"{e.size} {e.modified_ns}" for e in found}
+
+    def search(
+        self, query: str, limit: int, only: Collection[str] | None = None, *, unasked: bool = False
+    ) -> list[dict[str, str]]:
+        """The passages that bear on `query`, best first. `only` names the memories that may be searched."""
+
+        def look() -> list[dict[str, str]]:
+            sql = "SELECT number FROM zoo_passages WHERE name = ?"
+            among = None if only is None else [row[0] for name in only for row in self.db.execute(sql, (name,))]
+            sql = "SELECT name, text FROM zoo_passages WHERE number = ?"
+            rows = (
+                self.db.execute(sql, (number,)).fetchone()
+                for number in self.rank(query, among, NEAR if unasked else PLAUSIBLE)[:limit]
+            )
+            return [{"name": name, "text": text} for name, text in rows]
+
+        return self.fresh(look) if self.files() else []
+
+    def save(self, name: str, text: str) -> None:
+        """Adds to the memory of that name, so that nothing which the operator wrote is lost."""
+        path, files = f"memories/{name}.md", self.files()
+        if name not in files and len(files) >= MAX_FILES:
+            raise ZooError(f"a soul may have {MAX_FILES:,} memories; add to one that exists")
+        with self._lock:
+            if name not in files or text.strip() not in _BREAK.split(
+                self._home.read_text(path, MAX_FILE_BYTES).strip()
+            ):
+                self._home.append_text(path, "\n" * (name in files) + text.strip() + "\n", MAX_FILE_BYTES)
+            if name not in files:
+                with suppress(ZooError):  # A full index hides nothing from search.
+                    self._home.append_text("MEMORY.md", f"\n- [{name}]({path})", MAX_INDEX_BYTES)
+            self.fresh(lambda: None)
+
+    def catch_up(self) -> None:
+        files, known = self.files(), dict(self.db.execute("SELECT name, mark FROM zoo_sources"))
+        for name, _ in known.items() - files.items():
+            sql = "DELETE FROM zoo_passages WHERE name = ? RETURNING number"
+            for (number,) in self.db.execute(sql, (name,)).fetchall():
+                self.drop_text(number)
+            self.db.execute("DELETE FROM zoo_sources WHERE name = ?", (name,))
+        for name, mark in sorted(files.items() - known.items()):
+            for heading, text in self._passages(name):
+                row = self.db.execute("INSERT INTO zoo_passages (name, text) VALUES (?, ?)", (name, heading + text))
+                self.add_text(row.lastrowid or 0, f"{name.replace('-', ' ')}: {heading}{text}")
+            self.db.execute("INSERT INTO zoo_sources VALUES (?, ?)", (name, mark))
+
+    def _passages(self, name: str) -> Iterator[tuple[str, str]]:
+        try:
+            whole = self._home.read_text(f"memories/{name}.md", MAX_FILE_BYTES)
+        except ZooError as error:
+            log.warning("a memory in %s is passed over: %s", self._home.root, error)
+            return
+        heading = ""
+        for block in map(str.strip, blocks := _BREAK.split(whole.strip())):
+            if block.startswith("#"):
+                title, _, rest = block.partition("\n")
+                heading, text = f"{title.lstrip('# ')[:100]}: ", rest or title * (len(blocks) == 1)
+            else:
+                text = block
+            yield from ((heading, piece) for piece in textwrap.wrap(text, MAX_PASSAGE_CHARS))

@@ -1,0 +1,1 @@
+"""Posts, profiles and DMs on Nostr relays."""

@@ -1,0 +1,20 @@
+"""Reads the mark `publish: true`, by which a wiki page is offered for a public post."""
+
+import re
+
+from zoolib.front_matter import FRONT_MATTER
+
+_QUOTE, _GAP = "[\"'“”‘’]?", r"[^\S\n]*"
+_MARK = re.compile(rf"^{_QUOTE}publish{_QUOTE}{_GAP}:{_GAP}{_QUOTE}(true|yes){_QUOTE}{_GAP}(#.*)?$\n?", re.I | re.M)
+
+
+def marked_body(text: str) -> str | None:
+    """Gives the page less its mark, which stands in the front matter or else on the first line. None without a mark."""
+    if front := FRONT_MATTER.match(text):
+        return text[front.end() :].strip() if _MARK.search(front[1]) else None
+    mark = _MARK.match(text := text.lstrip())
+    return text[mark.end() :].strip() if mark else None
+
+
+def without_heading_marks(body: str) -> str:
+    return re.sub(r"^#+ +", "", body, flags=re.MULTILINE)

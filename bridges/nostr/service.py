@@ -1,0 +1,207 @@
+"""The Zoo's relays: what souls publish goes out through the outbox, and DMs come in."""
+
+import asyncio
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from bridges.declare import Run, Verdict
+from bridges.host.alerts import Alerts
+from bridges.host.api import Config, Keys, Roster, Signals, Souls
+from bridges.host.events import Events, Topic
+from bridges.host.plans import Plan
+from bridges.host.service import Service
+from bridges.host.status import Report
+from bridges.nostr.api import NostrApi
+from bridges.nostr.capability import APP_DATA
+from bridges.nostr.outbox import Outbox
+from bridges.nostr.pool import Job, Pool
+from bridges.nostr.sender import RelaySender
+from bridges.nostr.settings import NostrSettings
+from bus.signal import PRIME
+from identities.keys import Key
+from identities.nostr import dm, nip19
+from identities.nostr.events import Event, sign_event, tag
+from zoolib.clock import Clock
+from zoolib.database import Database
+from zoolib.errors import ZooError
+from zoolib.text import to_json
+
+MAIL_SECONDS = 7 * 86400  # How far back DMs are fetched.
+DOWN_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class _Setup:
+    relays: tuple[str, ...]
+    proxy: str
+    correspondents: frozenset[str]  # Whose DMs are read.
+    souls: frozenset[str]  # The keys, besides Prime's, at which they are.
+    operator: str
+
+
+@dataclass(eq=False)
+class NostrService(Service, NostrApi):
+    settings: Config[NostrSettings]
+    roster: Config[Roster]
+    db: Database
+    clock: Clock
+    events: Events
+    alerts: Alerts
+    key: Key
+    keys: Keys
+    router: Signals
+    souls: Souls
+    peer_npubs: Config[Sequence[str]]  # Of the Zoos whose DMs are read.
+
+    def __post_init__(self) -> None:
+        self.outbox = Outbox(self.db, self.clock)
+        self.pool = self._souls_pool = self._no_pool()
+        self.messages: Topic[dm.Message] = Topic()  # From the operator and from peers only.
+        self.reconnected: Topic[str] = Topic()
+        self.soul_at: dict[str, str] = {}  # By public key. Of souls that share one, the first.
+        self._queued: Topic[None] = Topic()
+        self._plan: Plan[_Setup] = Plan(self.events, self.souls)
+
+    def configure(self) -> None:
+        settings, self.soul_at = self.settings(), {}
+        for soul in self.roster().fleet if settings.operator else ():
+            with suppress(ZooError):  # A damaged key has its own alert.
+                self.soul_at.setdefault(self.keys.of(soul).public, soul)
+        names = [settings.operator, *self.peer_npubs()]
+        correspondents = frozenset(nip19.parse_public(name) for name in names if name)
+        setup = _Setup(
+            tuple(settings.relays), settings.proxy, correspondents, frozenset(self.soul_at), settings.operator
+        )
+        if self._plan.set(setup if setup.relays else None):
+            self.pool = self._no_pool()  # Nobody starts on a pool that is about to close.
+
+    async def serve(self) -> None:
+        await self._plan.follow(self._connect)
+
+    def report(self) -> Report:
+        more = {relay["url"]: relay["problem"] for relay in self._souls_pool.report()}
+        relays = [relay | {"problem": relay["problem"] or more.get(relay["url"], "")} for relay in self.pool.report()]
+        return {"nostr": {"unsent": self.outbox.count_unsent(), "relays": relays}}
+
+    async def prune(self, before: float) -> None:
+        self.outbox.prune(before)
+
+    def key_of(self, author: str) -> Key:
+        return self.key if author == PRIME else self.keys.of(author)
+
+    def queue(self, author: str, event: Event, *, once: str | None = None, slot: str | None = None) -> str:
+        id = self.outbox.add(author, event, once=once, slot=slot)
+        self.db.after_commit(lambda: self._queued.publish(None))
+        self.db.after_commit(self._changed)
+        return id
+
+    async def post(self, run: Run, kind: int, text: str, topic: str) -> dict[str, str]:
+        """A run that is tried again keeps its thread, so the same post in the same thread is the same event."""
+        key = self.key_of(run.soul)
+        tags = [["d", f"zoo/{topic}"]] if kind == APP_DATA else []
+        slot = f"{key.public}:{kind}:{topic}" if tags else None
+        event = sign_event(key, kind, text, tags, self.outbox.date_for(slot))
+        with self.db.transaction():
+            is_new = self.outbox.first_with(once := fingerprint(run, kind, tags, text)) is None
+            id = self.queue(run.soul, event, once=once, slot=slot)
+            if is_new:
+                self.router.report_post(run, {"text": text, "kind": kind, "event": id})
+        return await self.receipt() | {"id": id, "note": nip19.note(id)}
+
+    async def receipt(self) -> dict[str, str]:
+        await self.db.synced()
+        return {"status": "queued" if self.settings().relays else "queued until a relay is set in nostr.relays"}
+
+    def verdict(self, event_ids: Sequence[str]) -> Verdict:
+        """Says how far these events have come. One relay's yes is enough, and a refusal needs the no of each."""
+        events = list(filter(None, map(self.outbox.get, event_ids)))
+        if not events or len(events) < len(event_ids):
+            return Verdict("failed", "It left the outbox unsent, since a newer event took its place.")
+        unsent = [event for event in events if not event["sent"]]
+        for refusals in (event["refused_by"] for event in unsent):
+            if refusals and refusals.keys() >= set(self.settings().relays):
+                said = "; ".join(f"{relay} refused it: {reason}" for relay, reason in refusals.items())
+                return Verdict("refused", f"{said}. `zoo nostr retry` offers it again.")
+        return self.waiting() if unsent else Verdict("done")
+
+    def waiting(self) -> Verdict:
+        """Says why an event has not gone out yet."""
+        if not self.settings().relays:
+            return Verdict("queued", "No relay is set, so nothing was sent. It goes out once nostr.relays names one.")
+        return Verdict("queued", "No relay has taken it yet; see `zoo nostr status`.", bool(self.pool.connected))
+
+    async def nostr_retry(self) -> int:
+        events = self.outbox.retry_refused()
+        self.alerts.replace("refused:", {})
+        self._queued.publish(None)
+        self.events.delivery.publish(None)
+        return events
+
+    async def _connect(self, setup: _Setup) -> None:
+        """The souls' DMs have a connection of their own, because some relays know only one key for each."""
+        souls = [self.key_of(soul) for soul in self.soul_at.values()]
+        self.pool = Pool(setup.relays, setup.proxy, self.key, self._changed)
+        self._souls_pool = Pool(setup.relays if souls else (), setup.proxy, self.key, self._changed)
+        primes = self._reading(self.pool, "Prime's DMs", [self.key], setup.correspondents)
+        theirs = self._reading(self._souls_pool, "the souls' DMs", souls, setup.correspondents)
+        sending = RelaySender(
+            self.outbox,
+            self._queued,
+            self.reconnected,
+            self.roster,
+            self.db,
+            self.events,
+            self.alerts,
+            self.key,
+            self.keys,
+        ).serve
+        jobs: list[Job] = [sending, primes] if setup.correspondents else [sending]
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(keep_pool(self.alerts, self.pool, jobs, "relay:"))
+                tasks.create_task(self._souls_pool.run([theirs]))
+        finally:
+            self.pool = self._souls_pool = self._no_pool()
+            self._changed()
+
+    def _reading(self, pool: Pool, what: str, keys: list[Key], correspondents: frozenset[str]) -> Job:
+        by_public = {key.public: key for key in keys}
+
+        def wanted() -> dict[str, Any]:
+            since = int(self.clock.now()) - MAIL_SECONDS
+            return {"kinds": [dm.OLD_DM, dm.GIFT_WRAP], "#p": list(by_public), "since": since}
+
+        def take(event: Event) -> None:
+            receiver = tag(event, "p") or ""
+            if receiver in by_public and (event["kind"] == dm.GIFT_WRAP or event["pubkey"] in correspondents):
+                message = dm.unseal(by_public[receiver], event)
+                if message.sender in correspondents:
+                    self.messages.publish(message)
+
+        return pool.following(what, wanted, take, keys)
+
+    def _no_pool(self) -> Pool:
+        return Pool([], "", self.key, self._changed)
+
+    def _changed(self) -> None:
+        self.events.changed.publish(None)
+
+
+async def keep_pool(alerts: Alerts, pool: Pool, jobs: list[Job], prefix: str) -> None:
+    """Run a pool, with an alert for each relay that stays out of reach."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(pool.run(jobs))
+            while True:
+                await asyncio.sleep(10)
+                down = pool.down_for(DOWN_SECONDS).items()
+                alerts.replace(prefix, {url: f"The relay {url} cannot be reached: {why}." for url, why in down})
+    finally:
+        alerts.replace(prefix, {})
+
+
+def fingerprint(run: Run, *content: object) -> str:
+    return hashlib.sha256(to_json([run.soul, run.thread, *content]).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""Lets a soul call objects in other OCapN vats."""

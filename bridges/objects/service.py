@@ -1,0 +1,113 @@
+"""Reaches the objects that `[[objects]]` names. Each has a node of its own, which may dial that one place."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from bridges.authority.grants import Grants
+from bridges.host import calling
+from bridges.host.alerts import Alerts
+from bridges.host.api import Config
+from bridges.host.paths import Home
+from bridges.host.service import Service
+from bridges.objects.api import ObjectApi
+from bridges.objects.capability import Objects
+from bridges.objects.settings import ForeignObject
+from bridges.ocapn.locators import Peer, Sturdyref, spell
+from bridges.ocapn.netlayers import Netlayer
+from bridges.ocapn.netlayers.sockets import TcpTestingNetlayer, UnixNetlayer
+from bridges.ocapn.node import Node
+from bridges.ocapn.vat import Broken, Vat
+from identities.secrets import Mask
+from zoolib.errors import ZooError, suggestion
+from zoolib.text import one_line
+
+PROBE_SECONDS = 5
+
+
+@dataclass(eq=False)
+class ObjectClient(Service, ObjectApi):
+    settings: Config[list[ForeignObject]]
+    home: Home
+    alerts: Alerts
+    mask: Mask
+    grants: Grants
+
+    def __post_init__(self) -> None:
+        self._objects: dict[str, ForeignObject] = {}
+        self._nodes: dict[ForeignObject, Node] = {}
+
+    def configure(self) -> None:
+        listed = self.settings()
+        twice = {name for name, count in Counter(each.name for each in listed).items() if count > 1}
+        self._objects = {each.name: each for each in listed if each.name not in twice}
+        for stale in self._nodes.keys() - self._objects.values():
+            self._nodes.pop(stale).close()
+        self.mask.learn(spell(self._locator(each).swiss) for each in listed if each.sturdyref)
+        granted = (entry for grant in self.grants.all() if grant.cap == Objects.key for entry in grant.scope)
+        unknown = {entry.partition(".")[0] for entry in granted} - self._objects.keys()
+        faults = {name: f"A grant names {name}, but {self._no_such(name)}" for name in unknown}
+        faults |= {name: f"Two of [[objects]] are named {name}, so neither is used. Rename one." for name in twice}
+        self.alerts.replace("object:", faults)
+
+    def about(self, name: str) -> str:
+        return self._objects[name].about if name in self._objects else "It is not attached now."
+
+    async def send(self, name: str, message: tuple[object, ...]) -> object:
+        if name not in self._objects:
+            raise ZooError(self._no_such(name))
+        return await self._reach(self._objects[name], self._objects[name].timeout_seconds, message)
+
+    async def attached_objects(self) -> list[dict[str, Any]]:
+        async def probe(each: ForeignObject) -> dict[str, Any]:
+            row = {"name": each.name, "at": self._locator(each).peer.uri(), "about": each.about, "error": None}
+            try:
+                await self._reach(each, min(each.timeout_seconds, PROBE_SECONDS), None)
+            except ZooError as error:
+                return row | {"error": self.mask(str(error))}
+            return row
+
+        return await asyncio.gather(*map(probe, self._objects.values()))
+
+    async def _reach(self, each: ForeignObject, seconds: float, message: tuple[object, ...] | None) -> object:
+        """The fetch and the call leave together. Goblins never breaks some calls, so each has a deadline."""
+        node = self._node(each)
+        found, is_there = node.enliven(self._locator(each)), False
+        answer = found if message is None else found.send(*message)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await found
+                    is_there = True
+                    return await answer
+        except Broken as broken:
+            error = calling.error_from(each.name if is_there else "fetching it", broken.reason)
+            text = one_line(str(error), 1000)
+            if not is_there:
+                raise ZooError(f"{each.name} cannot be reached: {text}. Check its vat, and zoo.toml.") from None
+            raise ZooError(text) from None
+        if not is_there and self._nodes.get(each) is node:  # The link is dead, so let the next call dial anew.
+            self._nodes.pop(each).close()
+        raise ZooError(f"{each.name} did not answer within {seconds:g} s; the call may still take effect")
+
+    def _node(self, each: ForeignObject) -> Node:
+        if each not in self._nodes:
+            there = self._locator(each).peer
+            self._nodes[each] = Node(Vat(), _netlayer(there, each), may_dial=lambda peer: peer.uri() == there.uri())
+        return self._nodes[each]
+
+    def _locator(self, each: ForeignObject) -> Sturdyref:
+        return each.locator(self.home.root)
+
+    def _no_such(self, name: str) -> str:
+        return f"no [[objects]] of zoo.toml is named {name!r}. {suggestion(name, self._objects)}"
+
+
+def _netlayer(there: Peer, each: ForeignObject) -> Netlayer:
+    if there.transport == "websocket":
+        from bridges.ocapn.netlayers.websocket import WebSocketNetlayer
+
+        return WebSocketNetlayer()
+    return (UnixNetlayer if there.transport == "unix" else TcpTestingNetlayer)(framing=each.framing)

@@ -1,0 +1,1 @@
+"""Has a helper review a soul's runs, and propose lessons and memories."""

@@ -1,0 +1,66 @@
+"""Review. With `true`, a helper reviews each of the soul's runs; with "propose", the holder has that helper's tools.
+
+Nothing proposed takes effect until the operator approves it.
+"""
+
+from dataclasses import replace
+from typing import Any, Literal, Protocol
+
+from pydantic import Field
+
+from bridges.declare import Arguments, Call, Capability, Method, Run, tool
+from bridges.memory.capability import MemoryHost, Note
+from zoolib.errors import Denied
+
+PROPOSE = "propose"
+MAX_REPORTS = 3  # In one run.
+
+
+class Reviews(Protocol):
+    async def adopt_lesson(self, soul: str, text: str) -> str: ...
+
+    async def note_memory(self, soul: str, name: str) -> None: ...
+
+    def drifted(self, run: Run, text: str) -> None: ...
+
+
+class Finding(Arguments):
+    text: str = Field(min_length=1, max_length=900)
+
+
+class Proposing(Capability):
+    key = "review"
+    scope = bool | Literal["propose"]
+    example = 'true, or "propose"'
+    always_ask = ("lesson_propose", "memory_propose")
+
+    def __init__(self, reviews: Reviews, memories: MemoryHost) -> None:
+        self._reviews, self._memories = reviews, memories
+
+    def offers(self, scope: Any) -> dict[str, Method]:
+        """An approved proposal is carried out in the reviewed soul's name, so that soul holds these too, unseen."""
+        return (
+            self.methods()
+            if scope == PROPOSE
+            else {n: replace(self.methods()[n], is_tool=False) for n in self.always_ask}
+        )
+
+    @tool
+    async def lesson_propose(self, call: Call, args: Finding) -> str:
+        """Propose a rule that the whole fleet should follow."""
+        return f"it is now lesson {await self._reviews.adopt_lesson(call.run.soul, args.text)}"
+
+    @tool
+    async def memory_propose(self, call: Call, args: Note) -> str:
+        """Propose a fact that this soul should remember."""
+        await self._memories.save(call.run.soul, args.name, args.text)
+        await self._reviews.note_memory(call.run.soul, args.name)
+        return f"saved in {args.name}"
+
+    @tool
+    async def drift_report(self, call: Call, args: Finding) -> str:
+        """Report that the soul went against its standing orders, and how."""
+        if call.run.count("drift reports") > MAX_REPORTS:
+            raise Denied(f"one review may make {MAX_REPORTS} reports")
+        self._reviews.drifted(call.run, args.text)
+        return "reported"

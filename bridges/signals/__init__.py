@@ -1,0 +1,1 @@
+"""Lets a soul signal other souls."""

@@ -1,0 +1,93 @@
+"""Copies a skill into `fleet-skills/`, from a folder or a git repository. It runs nothing of the skill's."""
+
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from bridges.skills.shelf import SKILL_FILE, Shelf, Skill, read_skill
+from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder
+from zoolib.text import one_line
+
+MAX_FILES = 2000
+MAX_BYTES = 50 << 20
+CLONE_SECONDS = 120
+_GIT_URL = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+")
+
+
+def install(source: str, fleet_skills: Path, *, replace: bool) -> list[Skill]:
+    """A source with no SKILL.md of its own gives all the skills beneath it."""
+    with tempfile.TemporaryDirectory(prefix="zoo-skill-") as scratch:
+        root = _clone(source, Path(scratch)) if _GIT_URL.fullmatch(source) else Path(source).expanduser().resolve()
+        skills = _skills_in(root.parent if root.name == SKILL_FILE else root, source)
+        present = Shelf(fleet_skills).refresh().skills
+        places = [fleet_skills / (present[s.name].path if s.name in present else s.name) for s in skills]
+        for skill, place in zip(skills, places, strict=True):
+            for other in present.values():
+                if other.name != skill.name and (fleet_skills / other.path).is_relative_to(place):
+                    raise UsageError(f"{place} holds the skill {other.name}; rename that folder, or {skill.name}")
+            if os.path.lexists(place) and not replace:
+                raise UsageError(f"{place} is there already; add --replace to take its place")
+        for skill, place in zip(skills, places, strict=True):
+            _copy(skill, fleet_skills, place)
+    return skills
+
+
+def remove(name: str, fleet_skills: Path) -> None:
+    skill = Shelf(fleet_skills).refresh().skills.get(name)
+    if skill is None:
+        raise UsageError(f"{fleet_skills} holds no skill named {name[:64]!r}; `zoo skills list` shows them")
+    shutil.rmtree(fleet_skills / skill.path)
+
+
+def _skills_in(root: Path, source: str) -> list[Skill]:
+    try:
+        if Folder(root).exists(SKILL_FILE):
+            return [read_skill(Folder(root), "", root.name)]
+    except ZooError as error:
+        raise UsageError(f"{source}: {error}") from None
+    shelf = Shelf(root).refresh()
+    for path, fault in shelf.faults.items():
+        if not shelf.skills or Path(path) == root or Path(path, SKILL_FILE).exists():  # Other folders may be code.
+            raise UsageError(f"{os.path.relpath(path, root)} in {source}: {fault}")
+    if not shelf.skills:
+        raise UsageError(f"{source} holds no {SKILL_FILE}; name a skill's folder or a git URL")
+    return list(shelf.skills.values())
+
+
+def _clone(url: str, scratch: Path) -> Path:
+    name = re.sub(r"[^\w-]", "-", re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git")) or "skill"
+    command = ["git", "-c", "core.hooksPath=/dev/null", "clone", "-q", "--depth=1", "--", url, str(scratch / name)]
+    environment = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
+    try:
+        done = subprocess.run(command, env=environment, capture_output=True, timeout=CLONE_SECONDS, check=False)
+    except FileNotFoundError:
+        raise ZooError("git is not installed; install it, or name a folder") from None
+    except subprocess.TimeoutExpired:
+        raise ZooError(f"git did not finish within {CLONE_SECONDS} s") from None
+    if done.returncode:
+        raise ZooError(f"git could not clone that: {one_line(done.stderr.decode(errors='replace'), 300)}")
+    return scratch / name
+
+
+def _copy(skill: Skill, fleet_skills: Path, place: Path) -> None:
+    """Regular files only, into a hidden folder that then takes its place, so that no soul sees half a skill."""
+    entries = [entry for entry in skill.folder.walk(skill.path) if "/.git/" not in f"/{entry.path}"]
+    if len(entries) > MAX_FILES or sum(entry.size for entry in entries) > MAX_BYTES:
+        raise UsageError(f"{skill.name} is too large; a skill may have {MAX_FILES:,} files and {MAX_BYTES >> 20} MiB")
+    stage = fleet_skills / f".adding-{secrets.token_hex(4)}"
+    (stage / "new").mkdir(parents=True)
+    try:
+        for entry in entries:
+            mode = 0o755 if skill.folder.stat(entry.path).st_mode & 0o100 else 0o644
+            data = skill.folder.read(entry.path, MAX_BYTES)
+            Folder(stage / "new", mode).write(entry.path.removeprefix(skill.path).lstrip("/"), data, sync=False)
+        if os.path.lexists(place):
+            place.rename(stage / "old")
+        (stage / "new").rename(place)
+    finally:
+        shutil.rmtree(stage)

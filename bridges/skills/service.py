@@ -1,0 +1,85 @@
+"""Supplies the `skills` capability, and the list of skills in each prompt."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from bridges.dataspace.space import Fact
+from bridges.files.capability import PAGE_CHARS
+from bridges.host.paths import Roots
+from bridges.host.sandboxes import Mount
+from bridges.host.service import Service
+from bridges.skills.shelf import MAX_FILE_BYTES, SKILL_FILE, Shelf, Skill
+from zoolib.errors import ZooError, suggestion
+from zoolib.folder import Folder, split
+from zoolib.front_matter import FRONT_MATTER
+
+MAX_LISTING_CHARS = 6000
+MAX_FILES_LISTED = 50
+
+
+@dataclass(eq=False)
+class SkillLibrary(Service):
+    roots: Roots
+
+    def __post_init__(self) -> None:
+        self._common = {
+            "/skills/shared": Shelf(self.roots.skills / "souls/_shared"),
+            "/skills/fleet": Shelf(self.roots.fleet_skills),
+        }
+        self._own: dict[str, Shelf] = {}
+
+    def mounts(self, soul: str) -> list[Mount]:
+        """Where a shell's sandbox shows the skills that this soul may read."""
+        return [
+            Mount(self.roots.fleet_skills, "/skills/fleet"),
+            Mount(self.roots.skills, "/skills/shared", beneath="souls/_shared"),
+            Mount(self.roots.hermes_home(soul), "/skills/own", beneath="skills"),
+        ]
+
+    def has_skills(self) -> bool:
+        return any(shelf.skills for shelf in (*self._common.values(), *list(self._own.values())))
+
+    def listing(self, soul: str, held: Collection[str]) -> str:
+        """For the system prompt: names and descriptions, and past a limit names alone. Blocks."""
+        lines, room = [], MAX_LISTING_CHARS
+        for skill, _ in self._skills(soul).values() if "skills" in held else ():
+            line = f"- {skill.name}: {skill.description}{_lack(skill, held)}"
+            lines.append(line if (room := room - len(line)) > 0 else f"- {skill.name}")
+        return "\n".join(["## Skills", "When one fits the task, read it first with skill_view.", *lines] * bool(lines))
+
+    def view(self, soul: str, held: Collection[str], name: str, path: str, offset: int) -> str:
+        skills = self._skills(soul)
+        if name not in skills:
+            raise ZooError(f"there is no skill {name!r}. {suggestion(name, skills)}")
+        skill, mount = skills[name]
+        text = skill.folder.read_text("/".join([skill.path, *(split(path) or [SKILL_FILE])]), MAX_FILE_BYTES)
+        if not split(path):
+            place = f"{mount}/{skill.path}"
+            text = FRONT_MATTER.sub("", text).replace("${HERMES_SKILL_DIR}", place).strip()
+            text += _contents(skill.folder, skill.path, place) + _lack(skill, held)
+        end = offset + PAGE_CHARS
+        return text[offset:end] + f"\n[read on with offset={end}]" * (len(text) > end)
+
+    async def published(self) -> list[Fact]:
+        skills = await asyncio.to_thread(self._skills, None)
+        return [{"kind": "skill", **skill.as_json()} for skill, _ in skills.values()]
+
+    def _skills(self, soul: str | None) -> dict[str, tuple[Skill, str]]:
+        shelves = dict(self._common)
+        if soul:
+            if soul not in self._own:
+                self._own[soul] = Shelf(self.roots.hermes_home(soul) / "skills")
+            shelves["/skills/own"] = self._own[soul]
+        return {name: (s, mount) for mount, shelf in shelves.items() for name, s in shelf.refresh().skills.items()}
+
+
+def _lack(skill: Skill, held: Collection[str]) -> str:
+    lacking = [cap for cap in skill.needs if cap not in held]
+    return f" (It needs {', '.join(lacking)}, which you do not hold.)" if lacking else ""
+
+
+def _contents(folder: Folder, path: str, place: str) -> str:
+    files = [entry.path.removeprefix(f"{path}/") for entry in folder.walk(path)]
+    others = [file for file in files if file != SKILL_FILE][:MAX_FILES_LISTED]
+    return f"\n\nIts other files, which shell_run finds in {place}: {', '.join(others)}." if others else ""

@@ -1,0 +1,1 @@
+"""Signals as files in the shared folder."""

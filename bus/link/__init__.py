@@ -1,1 +1,0 @@
-"""Links between Zoos: letters that are stored, forwarded and acknowledged, over any carrier of signed frames."""

@@ -1,0 +1,1 @@
+"""Nostr events and their encryption, with no I/O."""

@@ -1,0 +1,1 @@
+"""The operator's hand on grants, approvals and the audit log."""

@@ -1,0 +1,204 @@
+"""Carries out the calls that the operator approves, and tells the soul what came of them."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from bridges.authority.approvals import Approvals, ending_of, run_of
+from bridges.authority.audit import Audit
+from bridges.authority.gate import Gate
+from bridges.authority.grants import Grants
+from bridges.authority.limits import Seconds
+from bridges.declare import Verdict
+from bridges.host.alerts import Alerts
+from bridges.host.api import Config
+from bridges.host.events import Events
+from bridges.host.result import Closing
+from bridges.host.service import Service
+from bridges.host.status import Report
+from bridges.nostr.post_sources import PostSources
+from bus.signal import PRIME, Signal
+from prime.broker.router import Router
+from prime.control.api import ApprovalApi
+from prime.settings.schema import Settings
+from prime.supervision.fleet import Fleet
+from zoolib.aio import Bell, first
+from zoolib.clock import Clock
+from zoolib.database import Database, Row
+from zoolib.errors import UsageError, ZooError
+from zoolib.text import check_plain, to_json
+
+LOOK_SECONDS = 2  # Between two looks at the pages of the posts that wait.
+VERDICT_SECONDS = 5  # How long `zoo approve` waits for a server that should answer at once.
+MAX_HANDED_BACK_BYTES = 60_000  # What fits in a signal beside its text.
+EDITED = "You have edited it since."
+
+
+@dataclass(eq=False)
+class ApprovalService(Service, ApprovalApi):
+    settings: Config[Settings]
+    db: Database
+    clock: Clock
+    tasks: asyncio.TaskGroup
+    events: Events
+    alerts: Alerts
+    audit: Audit
+    approvals: Approvals
+    grants: Grants
+    gate: Gate
+    router: Router
+    fleet: Fleet
+    post_sources: PostSources
+
+    def __post_init__(self) -> None:
+        self._cut_short = self.approvals.in_state("running")
+        self._bell = Bell()
+        self._deliveries = Bell()
+        self.approvals.on_request = self._requested
+        self.events.delivery.listen(self._deliveries.ring)
+        self.events.run_closed.listen(self._after_run)
+
+    def configure(self) -> None:
+        self.approvals.lifetime = self.settings().approvals.expire_hours * 3600
+        self._deliveries.ring()  # The relays may have changed.
+
+    async def serve(self) -> None:
+        while self._cut_short:
+            approval = self._cut_short.pop()
+            text = f"Prime ended during approved call {approval['id']}, so its outcome is unknown. It is not repeated."
+            self._finish(approval, "running", "unknown", text)
+            self.alerts.hold(f"unknown:{approval['id']}", text, soul=approval["soul"], seconds=86400)
+        await first(self._keep_expiring(), self._follow_deliveries())
+
+    def report(self) -> Report:
+        return {"approvals": self.approvals.count_pending()}
+
+    async def approve(self, id: int, seconds: Seconds | None = None) -> Row:
+        approval = self._pending(id)
+        self.fleet.require_unpaused(approval["soul"])
+        if seconds:
+            self._preapprove(approval, seconds)
+        self.approvals.move(id, "pending", "running")
+        self._audit(approval, "approved")
+        # The call belongs to Prime from here on: an operator who hangs up does not cut it in half.
+        await asyncio.shield(self.tasks.create_task(self._carry_out(approval)))
+        await self.events.until(lambda: not self._is_imminent(id), VERDICT_SECONDS)
+        return self.approvals.get(id)
+
+    async def deny(self, id: int, reason: str = "") -> Row:
+        approval = self._pending(id)
+        denied = self._finish(approval, "pending", "denied", f"The operator denied this call. {reason}".strip())
+        self._audit(approval, "refused")
+        return denied
+
+    async def edit_approval(self, id: int, arguments: dict[str, Any]) -> Row:
+        old = self._pending(id)
+        check_plain(arguments)
+        _, args = self.gate.admit(run_of(old), old["cap"], old["method"], old["arguments"] | arguments)
+        with self.db.transaction():
+            self.approvals.move(id, "pending", "replaced")
+            about = old["provenance"] and f"{old['provenance'].removesuffix(f' {EDITED}')} {EDITED}"
+            new = self.approvals.request(run_of(old), old["cap"], old["method"], args.model_dump(mode="json"), about)
+            self.approvals.move(id, "replaced", "replaced", f"by approval {new}")
+            self._audit(old, "edited", f", replaced by approval {new}")
+        if old["helper"] and old["helper"] != self.approvals.get(new)["helper"]:  # The same call was waiting already.
+            self.grants.revoke(old["helper"])
+        return self.approvals.get(new)
+
+    async def _keep_expiring(self) -> None:
+        while True:
+            self._expire()
+            due = self.approvals.next_expiry()
+            await self._bell.wait(None if due is None else min(due - self.clock.now(), LOOK_SECONDS))
+
+    async def _follow_deliveries(self) -> None:
+        """Keeps the state of each call true for as long as another server may still take it."""
+        while await self._deliveries.wait():
+            for approval in self.approvals.in_state("queued") + self.approvals.in_state("refused"):
+                old, new = approval["state"], self._verdict(approval)
+                is_pruned = (old, new.state) == ("refused", "failed")  # The refusal says more.
+                if (new.state, new.reason) != (old, approval["reason"]) and not is_pruned:
+                    self.approvals.move(approval["id"], old, new.state, approval["result"], new.reason)
+                    self.events.changed.publish(None)
+            await asyncio.sleep(0.05)  # A relay that works through a backlog answers many times a second.
+
+    def _verdict(self, approval: Row) -> Verdict:
+        return self.gate.capabilities[approval["cap"]].verdict(approval["method"], json.loads(approval["result"]))
+
+    def _is_imminent(self, id: int) -> bool:
+        approval = self.approvals.get(id)
+        if approval["state"] != "queued":
+            return False
+        now = self._verdict(approval)
+        return now.is_imminent or (now.state, now.reason) != ("queued", approval["reason"])
+
+    def _after_run(self, closing: Closing) -> None:
+        if closing.cause.type == "request":  # So that `zoo run herald` leaves no post of an unmarked page waiting.
+            self._expire()
+
+    def _requested(self) -> None:
+        self._bell.ring()
+        self.events.changed.publish(None)
+
+    def _pending(self, id: int) -> Row:
+        self._expire()
+        approval = self.approvals.get(id)
+        if approval["state"] != "pending":
+            by = f" {approval['result']}" * (approval["state"] == "replaced")
+            raise ZooError(f"approval {id} is already {approval['state']}{by}")
+        return approval
+
+    def _expire(self) -> None:
+        for approval in self.approvals.overdue():
+            self._finish(approval, "pending", "expired", "The operator did not answer in time.")
+            self._audit(approval, "expired")
+        for id, why in self.post_sources.withdrawn():
+            self._audit(self._finish(self.approvals.get(id), "pending", "withdrawn", why), "withdrawn", f": {why}")
+
+    def _preapprove(self, approval: Row, seconds: float) -> None:
+        cap, method = approval["cap"], approval["method"]
+        grant, _ = self.gate.admit(run_of(approval), cap, method, approval["arguments"])
+        if approval["helper"] or method in self.gate.capabilities[cap].always_ask:
+            raise UsageError(f"this call of {method} can be approved only once; leave out --for")
+        self.grants.preapprove(grant, method, self.clock.now() + seconds)
+
+    async def _carry_out(self, approval: Row) -> Row:
+        await self.db.synced()  # On the disk as running before it runs, so it can never run twice.
+        run = run_of(approval)
+        try:
+            self.fleet.require_unpaused(run.soul)
+            result = await self.gate.call(
+                run, approval["cap"], approval["method"], approval["arguments"], approved=True
+            )
+        except ZooError as error:
+            return self._finish(approval, "running", "failed", str(error))
+        verdict = self.gate.capabilities[approval["cap"]].verdict(approval["method"], result)
+        text = result if isinstance(result, str) else to_json(result)
+        return self._finish(approval, "running", verdict.state, text, verdict.reason)
+
+    def _finish(self, approval: Row, old: str, new: str, result: str, reason: str = "") -> Row:
+        soul, id = approval["soul"], approval["id"]
+        stamps = {name: approval[name] for name in ("origin", "thread", "hops")}
+        asked = Signal(f"approval-{id}", "request", soul, PRIME, 0, {}, principal=soul, **stamps)
+        with self.db.transaction():
+            finished = self.approvals.move(id, old, new, result[:100_000], reason)
+            text = f"Approval {id} ({approval['method']}) {ending_of(finished)}"
+            data = {"text": text, "approval": id, "outcome": new} | _handed_back(finished)
+            self.router.respond(PRIME, asked, data)
+        if approval["helper"]:
+            self.grants.revoke(approval["helper"])
+        return finished
+
+    def _audit(self, approval: Row, event: str, note: str = "") -> None:
+        detail = f"approval {approval['id']}{note}"
+        self.audit.record(approval["soul"], event, approval["cap"], approval["method"], detail, approval["run"])
+
+
+def _handed_back(approval: Row) -> dict[str, Any]:
+    """Gives the soul what it needs to offer an unsent post again, with the operator's edits, or to forget it."""
+    arguments, state = approval["arguments"], approval["state"]
+    if state == "withdrawn":
+        return {"source": arguments["source"]}
+    is_unsent = approval["method"] == "nostr_publish" and state in ("expired", "failed")
+    return {"post": arguments} if is_unsent and len(to_json(arguments).encode()) <= MAX_HANDED_BACK_BYTES else {}

@@ -1,0 +1,87 @@
+"""Who holds what, with what each could borrow: by asking a soul, or by writing a folder that the soul reads."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from bridges.authority.grant import Grant, shown
+from bridges.authority.grants import Grants
+from bridges.declare import capability_named
+from bridges.files.scope import mode_of
+from bridges.signals.capability import may_ask
+
+Scopes = Mapping[str, Any]
+
+
+def survey(grants: Grants, souls: Sequence[str]) -> list[dict[str, Any]]:
+    """An entry for each soul, and then for each other holder."""
+    return with_reach(holdings(grants, souls), souls)
+
+
+def holdings(grants: Grants, souls: Sequence[str]) -> list[dict[str, Any]]:
+    """The survey, less each entry's `reach`."""
+    by_holder: dict[str, list[Grant]] = {soul: [] for soul in souls}
+    for grant in grants.all():
+        by_holder.setdefault(grant.holder, []).append(grant)
+    return [
+        {
+            "soul": holder,
+            "caps": {cap: grant.scope for cap, grant in grants.held(holder).items()},
+            "approve": sorted(_waiting(grants, holder)),
+            "grants": list(map(shown, held)),
+        }
+        for holder, held in by_holder.items()
+    ]
+
+
+def with_reach(entries: list[dict[str, Any]], souls: Sequence[str], only: str | None = None) -> list[dict[str, Any]]:
+    """It compares each pair of holders, and touches no store, so Prime calls it in a thread."""
+    scopes = {entry["soul"]: entry["caps"] for entry in entries}
+
+    @cache
+    def ways_from(holder: str) -> dict[str, list[str]]:
+        return {s: via for s in souls if s != holder and (via := list(_ways(scopes[holder], s, scopes[s])))}
+
+    def reach(holder: str) -> list[dict[str, Any]]:
+        found = _reach(holder, ways_from).items()
+        return [{"soul": soul, "via": via, "gains": _beyond(scopes[soul], scopes[holder])} for soul, via in found]
+
+    return [entry | {"reach": reach(entry["soul"])} for entry in entries if only in (None, entry["soul"])]
+
+
+def _waiting(grants: Grants, holder: str) -> set[str]:
+    """The capabilities and methods of the holder whose calls wait for the operator."""
+    return {
+        name
+        for grant in grants.live(holder)
+        for name in (grant.cap, *capability_named(grant.cap).methods())
+        if name in grants.approvals_on(grant)
+    }
+
+
+def _ways(mine: Scopes, soul: str, theirs: Scopes) -> Iterator[str]:
+    if may_ask(mine.get("ask"), soul):
+        yield "asks it"
+    written = {folder: mode for folder, mode in mine.get("files", {}).items() if mode == "rw"}
+    read = theirs.get("files", {})
+    shared = [f for f in written if mode_of(read, f)] + [f for f in read if mode_of(written, f)]
+    yield from (f"writes {folder}" for folder in dict.fromkeys(shared))
+
+
+def _reach(holder: str, ways_from: Callable[[str], Mapping[str, list[str]]]) -> dict[str, list[str]]:
+    """Breadth first. A forwarded request is held to its first sender's grant, so only a folder lengthens a chain."""
+    reach = dict(ways_from(holder))
+    queue = [(soul, via == ["asks it"]) for soul, via in reach.items()]
+    seen = set(queue)
+    for between, was_asked in queue:
+        for soul, via in ways_from(between).items():
+            only_asks = via == ["asks it"]
+            if soul != holder and not (was_asked and only_asks) and (step := (soul, only_asks)) not in seen:
+                reach.setdefault(soul, [f"through {between}"])
+                seen.add(step)
+                queue.append(step)
+    return reach
+
+
+def _beyond(theirs: Scopes, mine: Scopes) -> dict[str, Any]:
+    return {c: s for c, s in theirs.items() if not (c in mine and capability_named(c).narrows(s, mine[c]))}

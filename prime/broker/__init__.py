@@ -1,0 +1,1 @@
+"""Routes signals between souls, the operator and the shared folder."""

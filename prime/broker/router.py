@@ -1,0 +1,218 @@
+"""The broker's rules: who may send what, who gets it, and the stamps that no sender can forge."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bridges.authority.audit import Audit
+from bridges.authority.gate import Gate
+from bridges.authority.grants import Grants
+from bridges.declare import Run
+from bridges.host.alerts import Alerts
+from bridges.host.api import Config, Signals
+from bridges.host.events import Events
+from bridges.host.messages import Alert, Json
+from bridges.host.service import Service
+from bridges.peers.envelope import holder, peer_of
+from bridges.peers.queue import PeerQueue
+from bridges.signals.capability import may_ask
+from bus.log import Kind, SignalLog
+from bus.signal import BROADCAST, LOCAL, MAX_DATA_BYTES, NAME, OPERATOR, PRIME, Signal, parse_signal, sign_signal
+from identities.keys import Key
+from identities.secrets import Mask
+from prime.broker.privacy import Privacy
+from prime.control.api import SignalApi
+from prime.settings.keyring import Keyring
+from prime.settings.schema import Settings
+from zoolib.clock import Clock
+from zoolib.database import Database
+from zoolib.errors import Denied, UsageError, ZooError
+from zoolib.text import to_json
+
+TRUSTED = (OPERATOR, PRIME)
+Reach = Callable[[str], bool] | None  # Whether a listener may get a broadcast. By default its sender's grant decides.
+
+
+@dataclass(eq=False)
+class Router(Service, Signals, SignalApi):
+    settings: Config[Settings]
+    db: Database
+    clock: Clock
+    events: Events
+    alerts: Alerts
+    mask: Mask
+    key: Key
+    keys: Keyring
+    signals: SignalLog
+    audit: Audit
+    grants: Grants
+    gate: Gate
+    privacy: Privacy
+    queue: PeerQueue
+
+    def __post_init__(self) -> None:
+        self.waiting = set(self.signals.queued())  # Souls whose queues may hold something.
+        self.events.alert.listen(self._broadcast_alert)
+
+    def address(self, name: str) -> str:
+        soul, at, peer = name.strip().lower().partition("@")
+        if not at:
+            return soul if soul in (BROADCAST, OPERATOR) else self.settings().soul_named(name)
+        if not NAME.fullmatch(soul):
+            raise UsageError(f"{name[:70]!r} is no address; write a peer's soul as soul@zoo")
+        return f"{soul}@{self.settings().peers.named(peer)}"
+
+    def check_hops(self, run: Run) -> None:
+        most = self.settings().oversight.max_hops
+        if run.hops >= most:
+            text = f"A chain of signals was stopped at {run.soul}, after {most} hops (oversight.max_hops)."
+            self.alerts.hold(f"hops:{run.soul}", text, soul=run.soul, seconds=3600)
+            raise Denied(f"this chain of signals has reached max_hops ({most}); finish without sending more")
+
+    async def send(self, run: Run, untrusted_body: Json) -> Any:
+        """A signal that a soul has signed passes the same gate as any other use of a capability."""
+        try:
+            signal = parse_signal(untrusted_body.get("event"))
+            if not signal.event or (signal.sender, signal.event["pubkey"]) != (run.soul, self._public(run.soul)):
+                raise Denied(f"{run.soul} may send only in its own name, with its own key")
+            if self.mask(signal.event["content"]) != signal.event["content"]:
+                raise Denied("a signal may not hold a key or a secret")
+        except ZooError as error:
+            self.gate.refuse(run, "ask", "signal_send", error)
+        arguments = {"to": signal.to, "signal": signal.type, "data": signal.data}
+        return await self.gate.call(run, "ask", "signal_send", arguments, signed=signal)
+
+    async def send_for(
+        self, run: Run, type: str, to: str, data: Json, signed: Signal | None, reach: Reach = None
+    ) -> Signal:
+        signal = signed or self._sign(run.soul, type, self.address(to), data)
+        if not self.signals.has(signal.id):
+            to, hops = self.address(signal.to), run.hops + 1
+            stamped = replace(signal, to=to, principal=run.soul, origin=run.origin, thread=run.thread, hops=hops)
+            self.submit(stamped, reach=reach)
+            run.count("sent")
+        await self.db.synced()
+        return signal
+
+    def take_dropped(self, signal: Signal) -> None:
+        to = self.address(signal.to)
+        if to != BROADCAST and not may_ask(self.grants.scope(LOCAL, "ask"), to):
+            self.audit.record(LOCAL, "denied", "ask", "signal_send", f"a dropped file may not signal {to}")
+            raise Denied(f"a dropped file may not signal {to}; see local.caps.ask in zoo.toml")
+        if self.signals.is_private(signal.id):
+            raise Denied(f"the id {signal.id} belongs to a conversation; give this signal a new id, or none")
+        self.submit(replace(signal, to=to, principal=LOCAL, thread=signal.id))
+
+    async def send_signal(self, type: str, to: str, data: Json) -> Json:
+        signal = self.from_operator(type, to, data)
+        await self.db.synced()
+        return signal.as_json()
+
+    def from_operator(
+        self, type: str, to: str, data: Json, thread: str | None = None, *, urgent: bool = False
+    ) -> Signal:
+        try:
+            signal = self._sign(OPERATOR, type, self.address(to), data)
+        except ZooError as error:
+            raise UsageError(str(error)) from None
+        return self.submit(replace(signal, thread=thread or signal.id, urgent=urgent))
+
+    def announce(self, type: str, to: str, data: Json) -> Signal:
+        """Send as Prime."""
+        signal = self._sign(PRIME, type, to, data)
+        return self.submit(replace(signal, thread=signal.id), refusable=False)
+
+    def respond(self, sender: str, request: Signal, data: Json) -> Signal:
+        """The one response to a request. It reaches a soul only if that soul really sent the request."""
+        data = _fitted(data | {"in_reply_to": request.id})
+        return self.take_response(request, self._sign(sender, "response", _return_address(request), data))
+
+    def take_response(self, request: Signal, response: Signal) -> Signal:
+        """Its stamps come from the request, so a peer that answers can add hops but never shed them."""
+        hops = max(response.hops, request.hops + 1)
+        signal = replace(self._following(request, response), to=_return_address(request), hops=hops)
+        heard = request.principal in self.settings().fleet and hops <= self.settings().oversight.max_hops
+        return self._record(signal, {request.principal: "answer"} if heard else {}, refusable=False)
+
+    def report_done(self, soul: str, cause: Signal, data: Json) -> None:
+        """Broadcast that a run has ended. That says nothing of its subject, so it is never private."""
+        signal = self._following(cause, self._sign(soul, "task_complete", BROADCAST, data))
+        self._append(signal, dict.fromkeys(self._listeners(signal), "notice"), refusable=False)
+
+    def report_post(self, run: Run, data: Json) -> None:
+        """It wakes nobody, and puts the post among the soul's sent signals."""
+        signal = self._sign(run.soul, "publish", OPERATOR, _fitted(data))
+        self._record(replace(signal, origin=run.origin, thread=run.thread, hops=run.hops + 1), {}, refusable=False)
+
+    def submit(self, signal: Signal, *, refusable: bool = True, reach: Reach = None) -> Signal:
+        """Route a signal whose stamps are set and whose sender may reach its receiver."""
+        if not signal.origin and signal.principal not in TRUSTED:
+            signal = replace(signal, origin=signal.principal)
+        return self._record(signal, self._routes(signal, reach), refusable=refusable)
+
+    def _routes(self, signal: Signal, reach: Reach) -> dict[str, Kind]:
+        """A broadcast goes to the souls that listen for its type. A request has one response, so one receiver."""
+        receivers = [signal.to] if signal.to in self.settings().fleet else []
+        if signal.to == BROADCAST:
+            scope = ["*"] if signal.principal in TRUSTED else self.grants.scope(signal.principal, "ask")
+            receivers = [soul for soul in self._listeners(signal) if (reach(soul) if reach else may_ask(scope, soul))]
+        if signal.type == "request":
+            return dict.fromkeys(receivers[:1], "duty" if signal.data.get("duty") is True else "question")
+        is_answer = signal.type == "response" and signal.to != BROADCAST and signal.principal in self.settings().fleet
+        return dict.fromkeys(receivers, "answer" if is_answer else "notice")
+
+    def _listeners(self, signal: Signal) -> list[str]:
+        fleet = self.settings().fleet
+        return [name for name, soul in fleet.items() if signal.type in soul.listens and name != signal.principal]
+
+    def _record(self, signal: Signal, routes: dict[str, Kind], *, refusable: bool) -> Signal:
+        """Store a signal. A thread is private from the first words of anyone but a soul or a dropped file."""
+        is_from_a_person = signal.principal != LOCAL and signal.principal not in self.settings().fleet
+        is_private = (is_from_a_person and signal.is_talk) or self.signals.is_private(signal.thread)
+        return self._append(replace(signal, private=signal.private or is_private), routes, refusable=refusable)
+
+    def _append(self, signal: Signal, routes: dict[str, Kind], *, refusable: bool) -> Signal:
+        def tell() -> None:
+            self.waiting.update(routes)
+            for soul in routes:
+                self.events.queued.publish(soul)
+            self.events.signal.publish(signal)
+            self.events.changed_a_little()
+
+        with self.db.transaction():
+            self.signals.append(signal, routes, self.clock.now(), refusable=refusable)
+            if peer_of(signal.to) in self.settings().peers.by_name:
+                self.queue.send(signal, refusable=refusable)
+            self.db.after_commit(tell)
+        return signal
+
+    def _following(self, cause: Signal, signal: Signal) -> Signal:
+        return replace(signal, origin=cause.origin, thread=cause.thread, hops=cause.hops + 1)
+
+    def _sign(self, sender: str, type: str, to: str, data: Json) -> Signal:
+        try:
+            key = self.key if sender in TRUSTED else self.keys.of(sender)
+        except ZooError:
+            key, sender = self.key, PRIME
+        signal = sign_signal(key, type, sender, to, self.mask.within(data), self.clock.now())
+        return replace(signal, principal=sender)
+
+    def _public(self, soul: str) -> str:
+        return self.keys.of(soul).public
+
+    def _broadcast_alert(self, alert: Alert) -> None:
+        alert = self.privacy.of_alerts([alert])[0]
+        self.announce("alert", BROADCAST, {"cause": alert["cause"], "text": alert["text"], "soul": alert["soul"]})
+
+
+def _fitted(data: Json) -> Json:
+    while len(to_json(data).encode()) > MAX_DATA_BYTES:
+        data = data | {"text": data["text"][: len(data["text"]) * 3 // 4] + " [cut]"}
+    return data
+
+
+def _return_address(request: Signal) -> str:
+    """A dropped file may claim any sender, but only a peer's own request is answered across its link."""
+    if request.principal == holder(peer_of(request.sender)) and peer_of(request.sender):
+        return request.sender
+    return request.sender if NAME.fullmatch(request.sender) and request.sender != BROADCAST else LOCAL

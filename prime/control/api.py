@@ -1,0 +1,123 @@
+"""The control methods of Prime itself, which the command line calls."""
+
+from collections.abc import Callable
+from typing import Any, Literal, Protocol, TypedDict
+
+from bridges.host.control import ControlApi
+from bridges.host.messages import Json, ModelAccount, ReplyPiece, RunRecord, RunSummary
+from bridges.host.status import SoulStatus, Status
+
+
+class ModelTest(RunRecord, ModelAccount):
+    """The run of `zoo model test`, and how its model is paid for."""
+
+
+class SoulState(TypedDict):
+    name: str
+    state: str
+    pid: int | None
+
+
+class SoulDetails(SoulStatus):
+    about: str
+    schedule: str
+    identity: str
+    home: str
+    caps: Json
+    tools: list[str]
+    memory: Json
+    runs: list[RunRecord]
+    denials: list[Json]
+
+
+class ApprovalApi(ControlApi, Protocol):
+    async def approve(self, id: int, seconds: float | None = None) -> Json:
+        """With `seconds`, the soul's calls of this method need no approval for so long."""
+
+    async def deny(self, id: int, reason: str = "") -> Json: ...
+
+    async def edit_approval(self, id: int, arguments: Json) -> Json:
+        """Change some arguments. That makes a new request, so a yes to the old number can never cover them."""
+
+
+class AuditApi(ControlApi, Protocol):
+    async def verify_audit(self) -> Json: ...
+
+
+class GrantApi(ControlApi, Protocol):
+    async def caps(self, soul: str | None = None) -> list[Json]: ...
+
+    async def grant(
+        self,
+        soul: str,
+        cap: str,
+        value: Any = True,
+        seconds: float | None = None,
+        uses: int | None = None,
+        rate: str | None = None,
+        methods: list[str] | None = None,
+        source: str | None = None,
+        add: bool = False,
+    ) -> Json: ...
+
+    async def revoke(self, soul: str, cap: str) -> list[Json]: ...
+
+    async def revoke_tools(self, server: str) -> list[str]: ...
+
+
+class BackupApi(ControlApi, Protocol):
+    async def backup_ended(
+        self, kind: Literal["file", "git"], error: str | None, warnings: dict[str, str] | None = None
+    ) -> None: ...
+
+
+class SignalApi(ControlApi, Protocol):
+    async def send_signal(self, type: str, to: str, data: Json) -> Json: ...
+
+
+class DashboardApi(ControlApi, Protocol):
+    async def dashboard(self) -> int:
+        """Open the dashboard, take up its token anew, and give its port."""
+
+
+class SettingsApi(ControlApi, Protocol):
+    async def reload_settings(self) -> list[str]:
+        """Returns the keys that changed. A bad edit changes nothing."""
+
+
+class StatusApi(ControlApi, Protocol):
+    async def status(self) -> Status: ...
+
+    async def ready(self) -> Status:
+        """The status, once the souls that should be awake are, and short first duties have had their moment."""
+
+    async def inspect(self, soul: str) -> SoulDetails: ...
+
+
+class RunApi(ControlApi, Protocol):
+    async def ask(
+        self, soul: str, text: str, emit: Callable[[ReplyPiece], None], thread: str | None = None
+    ) -> RunSummary:
+        """One turn, in a new conversation or in that of `thread`. Emits `{"run", "text"}` as the reply grows."""
+
+    async def test_model(self, soul: str | None = None) -> ModelTest:
+        """One round trip with a tool, as a run of that soul, or of the first that uses the fleet's model."""
+
+    async def run_duty(self, soul: str, data: Json | None = None) -> RunSummary: ...
+
+
+class ReplayApi(ControlApi, Protocol):
+    async def replay(self, run: int) -> Json:
+        """No run is begun, so Prime would refuse the soul any effect that it attempted."""
+
+
+class FleetApi(ControlApi, Protocol):
+    async def start(self, soul: str) -> SoulState: ...
+
+    async def stop(self, soul: str) -> SoulState: ...
+
+    async def restart(self, soul: str) -> SoulState: ...
+
+    async def pause(self, soul: str | None = None) -> None: ...
+
+    async def resume(self, soul: str | None = None) -> None: ...

@@ -1,0 +1,1 @@
+"""Watches the disks and the code under the running Zoo."""

@@ -1,0 +1,1 @@
+"""The record of runs: what they said and cost, and the figures that reports draw from it."""

@@ -1,0 +1,118 @@
+"""The record of runs, and what each soul carries from one to the next: conversations and its duty's memory."""
+
+import asyncio
+import json
+from typing import Any, cast
+
+from bridges.host.api import History
+from bridges.host.messages import Json, Passage, RunRecord
+from prime.history import search
+from zoolib.database import Database, Row, Schema
+from zoolib.text import to_json
+
+MOST_KEPT = 200_000
+SCHEMA = Schema(
+    "runs",
+    [
+        """
+        CREATE TABLE runs (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, soul TEXT NOT NULL, trigger TEXT NOT NULL, kind TEXT NOT NULL,
+            signal TEXT NOT NULL, thread TEXT NOT NULL, attempt INTEGER NOT NULL, missed INTEGER NOT NULL,
+            started REAL NOT NULL, ended REAL, outcome TEXT, reply TEXT, error TEXT,
+            tokens INTEGER NOT NULL DEFAULT 0, files TEXT NOT NULL DEFAULT '[]');
+        CREATE INDEX runs_by_soul ON runs (soul);
+        CREATE INDEX runs_by_start ON runs (started);
+        CREATE INDEX open_runs ON runs (id) WHERE outcome IS NULL;
+        CREATE TABLE transcripts (run INTEGER PRIMARY KEY, messages TEXT NOT NULL);
+        CREATE TABLE conversations (
+            soul TEXT NOT NULL, thread TEXT NOT NULL, updated REAL NOT NULL, messages TEXT NOT NULL,
+            PRIMARY KEY (soul, thread));
+        CREATE TABLE duty_memory (soul TEXT PRIMARY KEY, memory TEXT NOT NULL)
+        """,
+        "CREATE INDEX conversations_by_age ON conversations (updated)",
+        "ALTER TABLE runs ADD cost REAL NOT NULL DEFAULT 0",
+    ],
+)
+
+
+class Runs(History):
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        db.migrate(SCHEMA)
+
+    def begin(self, **columns: object) -> int:
+        return self._db.insert("runs", **columns)
+
+    def end(self, id: int, transcript: list[Any], **columns: object) -> None:
+        self._db.run(f"UPDATE runs SET {', '.join(f'{c} = ?' for c in columns)} WHERE id = ?", *columns.values(), id)
+        if transcript:
+            self._db.insert("transcripts", run=id, messages=to_json(transcript))
+
+    def close_abandoned(self, now: float) -> None:
+        sql = "UPDATE runs SET outcome = 'failed', ended = ?, error = ? WHERE outcome IS NULL"
+        self._db.run(sql, now, "Prime ended in mid-run")
+
+    def __getitem__(self, id: int) -> RunRecord:
+        return self._select("WHERE id = ?", id)[0]
+
+    def get(self, id: int) -> RunRecord | None:
+        return next(iter(self._select("WHERE id = ?", id)), None)
+
+    def recent(self, soul: str | None = None, limit: int = 20) -> list[RunRecord]:
+        """The latest finished runs, oldest first."""
+        where, values = ("AND soul = ?", [soul]) if soul else ("", [])
+        return self._select(f"WHERE outcome IS NOT NULL {where} ORDER BY id DESC LIMIT ?", *values, limit)[::-1]
+
+    def last(self, soul: str) -> Row | None:
+        sql = """SELECT started, outcome, substr(error, 1, 600) AS error FROM runs
+            WHERE soul = ? AND outcome IS NOT NULL ORDER BY id DESC LIMIT 1"""
+        return self._db.row(sql, soul)
+
+    def answering(self, soul: str, signal_id: str) -> RunRecord | None:
+        """The latest run that handled this signal and ended well."""
+        rest = "WHERE soul = ? AND signal = ? AND outcome = 'ok' ORDER BY id DESC LIMIT 1"
+        return next(iter(self._select(rest, soul, signal_id)), None)
+
+    def transcript(self, id: int) -> list[Json]:
+        return list(json.loads(self._db.value("SELECT messages FROM transcripts WHERE run = ?", id) or "[]"))
+
+    def conversation(self, soul: str, thread: str) -> list[Json]:
+        sql = "SELECT messages FROM conversations WHERE soul = ? AND thread = ?"
+        return list(json.loads(self._db.value(sql, soul, thread) or "[]"))
+
+    def conversations(self, soul: str, limit: int) -> list[Row]:
+        """The latest first, each with its `thread`, when it was `updated`, and its `opening` words."""
+        sql = """SELECT thread, updated, substr(json_extract(messages, '$[0].content'), 1, 400) AS opening
+            FROM conversations WHERE soul = ? ORDER BY updated DESC LIMIT ?"""
+        return self._db.rows(sql, soul, limit)
+
+    async def search_thread(self, soul: str, thread: str, query: str) -> list[Passage]:
+        return await asyncio.to_thread(search.search, search.in_thread(self._db, soul, thread), query)
+
+    async def search_compacted(self, soul: str, query: str) -> list[Passage]:
+        return await asyncio.to_thread(search.search, search.in_compacted(self._db, soul), query)
+
+    def keep_conversation(self, soul: str, thread: str, messages: list[Any], now: float) -> None:
+        self._db.run("REPLACE INTO conversations VALUES (?, ?, ?, ?)", soul, thread, now, to_json(messages))
+
+    def memory(self, soul: str) -> Json:
+        return dict(json.loads(self._db.value("SELECT memory FROM duty_memory WHERE soul = ?", soul) or "{}"))
+
+    def keep_memory(self, soul: str, memory: Json) -> None:
+        self._db.run("REPLACE INTO duty_memory VALUES (?, ?)", soul, to_json(memory))
+
+    def prune(self, before: float, step: int = -1) -> int:
+        """Forget what is old or surplus, or `step` rows of each kind. Indexes find them, so what stays is not read."""
+        db, floor = self._db, (self._db.value("SELECT max(id) FROM runs") or 0) - MOST_KEPT
+        with db.transaction():
+            sql = """DELETE FROM runs WHERE id IN (
+                SELECT id FROM runs WHERE started < ? AND outcome IS NOT NULL
+                UNION ALL SELECT id FROM runs WHERE id <= ? AND outcome IS NOT NULL LIMIT ?) RETURNING id"""
+            gone = db.run(sql, before, floor, step).fetchall()
+            db.connection.executemany("DELETE FROM transcripts WHERE run = ?", gone)
+            sql = "DELETE FROM conversations WHERE rowid IN (SELECT rowid FROM conversations WHERE updated < ? LIMIT ?)"
+            return len(gone) + db.run(sql, before, step).rowcount
+
+    def _select(self, rest: str, *values: object) -> list[RunRecord]:
+        rows = self._db.rows(f"SELECT * FROM runs {rest}", *values)
+        return [cast(RunRecord, row | {"files": json.loads(row["files"])}) for row in rows]

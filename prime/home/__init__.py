@@ -1,0 +1,1 @@
+"""Makes a home, and checks that it is whole."""

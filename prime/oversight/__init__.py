@@ -1,0 +1,1 @@
+"""The whole Zoo's status, history, upkeep and settings."""

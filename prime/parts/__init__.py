@@ -1,1 +1,0 @@
-"""The parts of Prime, one job each. See `prime.part`."""

@@ -1,0 +1,1 @@
+"""Turns signals into runs, and keeps what came of them."""

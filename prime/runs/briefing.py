@@ -1,0 +1,153 @@
+"""Briefs a soul for one turn, in one round trip: who it is, what was said, and what the fleet knows that helps."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from bridges.authority.grants import Grants
+from bridges.authority.unasked import open_scope
+from bridges.dataspace.facts import context_fact
+from bridges.dataspace.service import DataspaceService, Publisher
+from bridges.dataspace.space import Fact
+from bridges.declare import Run
+from bridges.host.alerts import Alerts
+from bridges.host.api import Config
+from bridges.host.messages import Briefing, FromFiles, Json, Passage
+from bridges.host.paths import Roots
+from bridges.host.persona import persona, standing_orders
+from bridges.learning.manifests import manifests
+from bridges.learning.search import MAX_QUERY_CHARS
+from bridges.learning.service import Lessons
+from bridges.learning.turn_reports import TurnReports
+from bridges.memory.service import MemoryService
+from bridges.model.service import Models
+from bridges.skills.service import SkillLibrary
+from bus.log import SignalLog
+from prime.history.runs import Runs
+from prime.settings.schema import Settings
+from zoolib.errors import ZooError
+from zoolib.folder import Folder
+
+RECALLED = 3
+MAX_FACTS = 100
+
+
+@dataclass
+class _Reading:
+    """What the thread that reads the files needs to know, since it may not ask the stores."""
+
+    soul: str
+    topic: str
+    history: list[Json]
+    is_scheduled: bool
+    held: set[str]
+    folders: dict[str, str]
+    shares: Any
+    faults: list[ZooError] = field(default_factory=list)
+
+    @contextmanager
+    def forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except ZooError as error:
+            self.faults.append(error)
+
+
+@dataclass(eq=False)
+class Briefings(Publisher):
+    settings: Config[Settings]
+    roots: Roots
+    folders: Mapping[str, Folder]
+    alerts: Alerts
+    signals: SignalLog
+    runs: Runs
+    grants: Grants
+    models: Models
+    dataspace: DataspaceService
+    lesson_service: Lessons
+    turns: TurnReports
+    skills: SkillLibrary
+    memory: MemoryService
+
+    def __post_init__(self) -> None:
+        self._contexts: dict[str, Fact] = {}
+
+    async def conversation(self, run: Run, untrusted: object) -> Briefing:
+        """Brief a turn. Takes `topic`, which is what to search for, and `alone` for a turn outside the conversation."""
+        asked, record = untrusted if isinstance(untrusted, dict) else {}, self.runs[run.id]
+        history = [] if asked.get("alone") else self.runs.conversation(run.soul, run.thread)
+        correction = await self._correction(run, record["signal"], bool(history))
+        facts = (await self.dataspace.observed_by(run.soul))[:MAX_FACTS]
+        model = await self.models.briefing(run.soul)
+        reading = _Reading(
+            soul=run.soul,
+            topic=str(asked.get("topic", ""))[:MAX_QUERY_CHARS],
+            history=history,
+            is_scheduled=record["trigger"] == "schedule" or record["kind"] == "duty",
+            held={grant.cap for grant in self.grants.live(run.soul)},
+            folders=open_scope(self.grants, run.soul, "files", "file_read") or {},
+            shares=open_scope(self.grants, run.soul, "memory", "memory_search"),
+        )
+        from_files = await asyncio.to_thread(self._read, reading)
+        briefing: Briefing = {
+            "history": history,
+            "correction": correction,
+            "facts": facts,
+            "stuck": self.turns.is_stuck(run.soul),
+            "strict": self.lesson_service.bank.strict,
+            "lesson_tokens": self.settings().learning.lesson_tokens,
+            **model,
+            **from_files,
+        }
+        for fault in reading.faults:
+            self.alerts.hold("recall", f"A turn went ahead without its lessons or memories: {fault}", seconds=600)
+        self.turns.briefed(run, [lesson["id"] for lesson in briefing["hot"] + briefing["related"]])
+        self._contexts[run.soul] = context_fact(run, briefing)
+        return briefing
+
+    async def conversation_search(self, run: Run, untrusted: object) -> list[Passage]:
+        """Search for `query` in the run's own conversation alone, which the soul was given anyway."""
+        query = str(untrusted.get("query", "") if isinstance(untrusted, dict) else "")[:MAX_QUERY_CHARS]
+        return await self.runs.search_thread(run.soul, run.thread, query)
+
+    async def published(self) -> list[Fact]:
+        return list(self._contexts.values())
+
+    async def _correction(self, run: Run, cause_id: str, follows_reply: bool) -> Json | None:
+        cause = self.signals.get(cause_id)
+        try:
+            return await self.lesson_service.hear(run, cause, follows_reply=follows_reply) if cause else None
+        except ZooError as error:
+            self.lesson_service.complain(
+                ZooError(f"{error}. Give the correction of run {run.id} again, with `zoo correct`.")
+            )
+            return None
+
+    def _read(self, reading: _Reading) -> FromFiles:
+        """All that comes from files. A soul can work without its lessons, but not without its orders."""
+        soul, topic, is_first = reading.soul, reading.topic, not reading.history
+        skills = self.skills.listing(soul, reading.held)
+        known: FromFiles = {
+            "persona": f"{persona(self.roots, soul, reading.is_scheduled)}\n\n{skills}".strip(),
+            "orders": standing_orders(self.roots, soul),
+            "manifests": manifests(self.folders, reading.folders, topic) if is_first else {},
+            "hot": [],
+            "related": [],
+            "in_force": [],
+            "memories": [],
+        }
+        with reading.forgiving():
+            lessons = self.lesson_service.banks.for_turn(
+                soul, topic if is_first else None, _lessons_in(reading.history)
+            )
+            known = {**known, **lessons}
+        with reading.forgiving():
+            known["memories"] = self.memory.recall(soul, reading.shares, topic, RECALLED, unasked=True)
+        return known
+
+
+def _lessons_in(history: list[Json]) -> list[str]:
+    notes = (message["notes"] for message in history if isinstance(message.get("notes"), dict))
+    return [key.removeprefix("lesson:") for keys in notes for key in keys if key.startswith("lesson:")][:500]

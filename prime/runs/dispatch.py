@@ -1,0 +1,283 @@
+"""Turns the head of each soul's queue into a run, and commits what came of it."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bridges.authority.gate import Gate
+from bridges.declare import Run
+from bridges.host.alerts import Alerts
+from bridges.host.api import Config, Dispatching, OnText
+from bridges.host.events import Events
+from bridges.host.messages import FINISHED, RunRecord
+from bridges.host.result import Closing, Result
+from bridges.host.service import Service
+from bridges.model.link import NANO
+from bus.log import BATCH, MAX_ATTEMPTS, Delivery, SignalLog
+from bus.signal import OPERATOR, PRIME, Signal
+from identities.secrets import Mask
+from prime.broker.router import Router
+from prime.health.disks import Disks
+from prime.history.runs import Runs
+from prime.runs import alerts as run_alerts
+from prime.runs.attempt import Attempt, Ending, Then
+from prime.runs.orders import Orders
+from prime.settings.schema import Settings
+from prime.supervision.fleet import Fleet
+from prime.supervision.lifecycle import Event, Phase
+from prime.supervision.member import Member
+from zoolib.aio import Bell
+from zoolib.clock import Clock
+from zoolib.database import Database
+from zoolib.errors import ZooError
+from zoolib.text import one_line, to_json
+
+CANCEL_SECONDS = 2
+DEADLINE_SECONDS = 0.25  # Between two looks at the deadlines of the runs.
+GATHER_SECONDS = 0.1  # Between two runs for notices, so that a stream of them comes in batches.
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Dispatcher(Service, Dispatching):
+    settings: Config[Settings]
+    db: Database
+    clock: Clock
+    tasks: asyncio.TaskGroup
+    events: Events
+    alerts: Alerts
+    mask: Mask
+    signals: SignalLog
+    runs: Runs
+    gate: Gate
+    router: Router
+    fleet: Fleet
+    disks: Disks
+    orders: Orders
+
+    def __post_init__(self) -> None:
+        self.attempts: dict[str, Attempt] = {}
+        self._turns: dict[str, int] = {}  # Each soul's latest run, so that the longest wait goes first.
+        self._gathering: dict[str, float] = {}  # Until when a soul is offered no notices.
+        self._bell = Bell()
+        self.events.changed.listen(self._bell.ring)
+        self.events.queued.listen(self._on_queued)
+        self.runs.close_abandoned(self.clock.now())
+
+    async def serve(self) -> None:
+        while True:
+            for name, attempt in list(self.attempts.items()):
+                if attempt.run.deadline <= self.clock.steady() and not attempt.is_over():
+                    self.fleet.members[name].hang(f"run {attempt.run.id} passed its deadline (timeout_seconds)")
+            self._gathering = {name: end for name, end in self._gathering.items() if end > self.clock.steady()}
+            for name in sorted(self.router.waiting - self.attempts.keys(), key=lambda name: self._turns.get(name, 0)):
+                member = self.fleet.members.get(name)
+                if member and member.life.phase is Phase.READY and not self.fleet.hold_on(name):
+                    self._offer(member)
+            waits = [end - self.clock.steady() for end in self._gathering.values()]
+            if self.attempts:
+                waits.append(DEADLINE_SECONDS)
+            await self._bell.wait(min(waits, default=None))
+
+    def running(self) -> dict[str, Run]:
+        """The run that each soul is on."""
+        return {soul: attempt.run for soul, attempt in self.attempts.items()}
+
+    async def follow(self, request: Signal, emit: OnText) -> RunRecord:
+        """Follow a request through its retries. A caller that leaves takes the request with it."""
+        name, ended = request.to, list[RunRecord]()
+
+        def on_text(piece: tuple[Run, str]) -> None:
+            attempt = self.attempts.get(name)
+            if attempt and attempt.run is piece[0] and attempt.delivery.cause.id == request.id:
+                emit({"run": piece[0].id, "text": piece[1]})
+
+        def on_end(run: RunRecord) -> None:
+            if run["signal"] == request.id and not self.signals.is_queued(request.id):
+                ended.append(run)
+
+        try:
+            with self.events.text.listening(on_text), self.events.run_ended.listening(on_end):
+                await self.events.until(lambda: ended or (self.fleet.hold_on(name) and name not in self.attempts))
+        except asyncio.CancelledError:
+            self.cancel(request.id)
+            raise
+        if not ended:
+            raise ZooError(f"{name} is now {self.fleet.hold_on(name)}; the request waits in its queue")
+        await self.db.synced()
+        return ended[0]
+
+    def cancel(self, signal_id: str) -> None:
+        """Give up on a request, whether it waits or runs."""
+        for attempt in self.attempts.values():
+            if attempt.delivery.cause.id == signal_id:
+                attempt.end(Ending("cancelled", Result(error="cancelled by the operator")))
+                return
+        if self.signals.is_queued(signal_id) and (request := self.signals.get(signal_id)):
+            with self.db.transaction():
+                self.signals.withdraw(signal_id)
+                self.router.respond(PRIME, request, {"text": "cancelled", "outcome": "cancelled"})
+
+    def _on_queued(self, soul: str) -> None:
+        if soul in self.attempts:
+            return
+        if soul not in self._gathering or self.signals.next_kind(soul) != "notice":
+            self._bell.ring()
+
+    def _offer(self, member: Member) -> None:
+        kind = self.signals.next_kind(member.name)
+        if kind is None:
+            self.router.waiting.discard(member.name)
+            self.events.changed.publish(None)
+            return
+        if is_held := kind == "notice" and self.disks.keep_waiting(member.name):
+            kind = self.signals.next_kind(member.name, past_notices=True)
+        at_work = sum(attempt.delivery.kind != "notice" for attempt in self.attempts.values())
+        has_room = at_work < self.settings().oversight.max_runs
+        may_start = member.name not in self._gathering if kind == "notice" else kind and has_room
+        if may_start and (delivery := self.signals.next_delivery(member.name, past_notices=is_held)):
+            member.occupation = attempt = self.attempts[member.name] = self._begin(delivery)
+            self.tasks.create_task(self._perform(member, attempt))
+
+    def _begin(self, delivery: Delivery) -> Attempt:
+        cause, soul = delivery.cause, delivery.soul
+        scheduled = cause.principal == PRIME and cause.type == "request"
+        trigger = "schedule" if scheduled else "operator" if cause.principal == OPERATOR else "signal"
+        with self.db.transaction():
+            self.signals.count_attempt(delivery)
+            self._turns[soul] = id = self.runs.begin(
+                soul=soul,
+                trigger=trigger,
+                kind=delivery.kind,
+                signal=cause.id,
+                thread=cause.thread,
+                attempt=delivery.attempts + 1,
+                missed=cause.data.get("missed", 0) if scheduled else 0,
+                started=self.clock.now(),
+            )
+        deadline = self.clock.steady() + self.settings().souls[soul].timeout_seconds
+        origin = "" if delivery.kind == "notice" else cause.origin
+        return Attempt(Run(id, soul, cause.thread, cause.hops, origin, deadline), delivery)
+
+    async def _perform(self, member: Member, attempt: Attempt) -> None:
+        run = attempt.run
+        self.events.run_started.publish(self.runs[run.id])
+        self.events.changed_a_little()
+        if attempt.delivery.attempts >= MAX_ATTEMPTS:
+            attempt.end(Ending("failed", Result(error="Prime ended in mid-run"), Then.RETRY))
+        answer = asyncio.ensure_future(self._deliver(member, attempt))
+        answer.add_done_callback(attempt.reported)
+        try:
+            ending = await asyncio.shield(attempt.ending)
+        except asyncio.CancelledError:
+            self._commit(attempt, Ending("cancelled", Result(error="the Zoo went down"), Then.REQUEUE))
+            raise
+        if attempt.delivery.kind == "notice" and ending.outcome == "failed":
+            # No response would tell anyone that the batch was lost. A disk that is away or full costs it no attempt.
+            is_excused = await self.disks.may_have_failed(member.name)
+            ending = replace(ending, then=Then.REQUEUE if is_excused else Then.RETRY)
+        await self.gate.end(run)
+        if not answer.done() and member.life.phase is Phase.READY:
+            await self._call_off(member, answer)
+        answer.cancel()
+        self._commit(attempt, ending)
+        if self.signals.next_kind(member.name) is None:
+            self.router.waiting.discard(member.name)
+        if _should_gather(attempt):
+            self._gathering[member.name] = self.clock.steady() + GATHER_SECONDS
+        member.occupation = None
+        del self.attempts[member.name]
+        self.fleet.keep_awake(member.name)
+        self.events.run_ended.publish(self.runs[run.id])
+        self.events.changed.publish(None)
+
+    async def _deliver(self, member: Member, attempt: Attempt) -> Any:
+        if attempt.is_over():
+            return {}
+        try:
+            return await member.wire.call("deliver", self.orders.for_soul(attempt.run, attempt.delivery))
+        except ZooError as error:
+            if error.kind == "busy":  # It died as we spoke, and the crash will end this attempt.
+                await asyncio.sleep(CANCEL_SECONDS)
+            raise
+
+    async def _call_off(self, member: Member, answer: asyncio.Future[Any]) -> None:
+        """A soul that will not drop a finished run is replaced."""
+        with suppress(TimeoutError, ZooError):
+            async with asyncio.timeout(CANCEL_SECONDS):
+                await member.wire.call("cancel")
+                await asyncio.wait([answer])
+        if not answer.done():
+            member.feed(Event.UNWANTED)
+
+    def _commit(self, attempt: Attempt, ending: Ending) -> None:
+        """The outcome, the acknowledgement and the response are one transaction."""
+        run, delivery = attempt.run, attempt.delivery
+        result = Result(**self.mask.within(ending.result.model_dump(exclude_defaults=True)))
+        result.error = result.problem if ending.outcome == "partial" else result.error
+        is_dead = ending.then is Then.RETRY and delivery.attempts + 1 >= MAX_ATTEMPTS
+        if ending.then is Then.RETRY:
+            fate = f"after {MAX_ATTEMPTS} tries it is a dead letter" if is_dead else "it will be tried again"
+            result.error = f"{result.error} while handling this signal; {fate}"
+        with self.db.transaction():
+            self.runs.end(
+                run.id,
+                result.transcript,
+                outcome=ending.outcome,
+                reply=result.reply,
+                error=result.error,
+                tokens=run.counts.get("tokens", 0),
+                cost=run.counts.get("cost", 0) / NANO,
+                files=to_json(run.files),
+                ended=self.clock.now(),
+            )
+            if ending.outcome in FINISHED:
+                self._keep(attempt, result)
+            if is_dead:
+                self._bury(delivery, result.error or "")
+            if ending.then is Then.REQUEUE:
+                self.signals.count_attempt(delivery, -1)
+            elif ending.then is Then.DONE or is_dead:
+                self._conclude(attempt, ending.outcome, result)
+        level = logging.DEBUG if (delivery.kind, ending.outcome) == ("notice", "ok") else logging.INFO
+        log.log(level, "run %d of %s: %s %s", run.id, run.soul, ending.outcome, one_line(result.error or ""))
+        self.events.run_closed.publish(Closing(run, delivery.cause, ending.outcome, result))
+
+    def _keep(self, attempt: Attempt, result: Result) -> None:
+        run = attempt.run
+        if result.memory is not None:
+            self.runs.keep_memory(run.soul, result.memory)
+        if result.conversation:
+            self.runs.keep_conversation(run.soul, run.thread, result.conversation, self.clock.now())
+
+    def _bury(self, delivery: Delivery, why: str) -> None:
+        self.signals.bury(delivery, why, self.clock.now())
+        text = f"A signal to {delivery.soul} became a dead letter: {why}. See `zoo signals --dead`."
+        soul, private = delivery.soul, delivery.cause.private
+        self.alerts.hold(f"dead-letter:{soul}", text, soul=soul, seconds=86400, private=private)
+
+    def _conclude(self, attempt: Attempt, outcome: str, result: Result) -> None:
+        run, delivery = attempt.run, attempt.delivery
+        self.signals.acknowledge(delivery)
+        run_alerts.record(self.alerts, delivery, run.id, outcome, result)
+        summary = {"run": run.id, "outcome": outcome}
+        if delivery.cause.type == "request":
+            text = result.reply if outcome in FINISHED else f"{outcome}: {result.error}"
+            cause = {"error": one_line(result.error or "", 600)} if outcome == "partial" else {}
+            self.router.respond(run.soul, delivery.cause, {"text": text} | summary | cause)
+        if delivery.kind != "notice":
+            self.router.report_done(run.soul, delivery.cause, summary)
+
+
+def _should_gather(attempt: Attempt) -> bool:
+    """Whether to delay the next batch of notices, so that more can gather.
+
+    Not behind a full batch or a second try, where more is waiting, and not for a soul that may be in an exchange.
+    """
+    delivery = attempt.delivery
+    if delivery.attempts and attempt.ending.result().outcome in FINISHED:
+        return False
+    return delivery.kind == "notice" and len(delivery.signals) < BATCH and not attempt.run.counts.get("sent")

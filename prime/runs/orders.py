@@ -1,0 +1,67 @@
+"""Writes the order that starts a run."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from bridges.declare import Run
+from bridges.host.api import Config
+from bridges.host.messages import Json, Order
+from bridges.model.service import Models
+from bus.log import Delivery
+from bus.signal import PRIME, Signal
+from prime.broker.privacy import Privacy
+from prime.broker.router import TRUSTED
+from prime.history.runs import Runs
+from prime.settings.roster import duty_module
+from prime.settings.schema import Settings
+
+
+@dataclass(eq=False)
+class Orders:
+    settings: Config[Settings]
+    local_time: Callable[[], datetime]
+    runs: Runs
+    models: Models
+    privacy: Privacy
+
+    def for_soul(self, run: Run, delivery: Delivery) -> Order:
+        self.privacy.watch(run, memory := self.runs.memory(run.soul))
+        return {
+            **self._bare(run, delivery.kind, delivery.signals.values()),
+            "has_model": self.models.is_held_by(run.soul),
+            "duty": duty_module(run.soul),
+            "options": self.settings().souls[run.soul].options,
+            "memory": memory,
+            "in_conversation": delivery.kind == "answer" and bool(self.runs.conversation(run.soul, run.thread)),
+        }
+
+    def for_helper(self, run: Run, id: str, prompt: str) -> Order:
+        """For a process that takes one turn, on Prime's word."""
+        now = int(self.local_time().timestamp())
+        task = Signal(id, "request", PRIME, run.soul, now, {"text": prompt}, principal=PRIME)
+        return self._bare(run, "question", [task]) | {"helper": True}
+
+    def _bare(self, run: Run, kind: str, signals: Iterable[Signal]) -> Order:
+        """An order with nothing of the soul's own in it."""
+        now = self.local_time()
+        offset = now.utcoffset()
+        return {
+            "run": run.id,
+            "kind": kind,
+            "signals": [_as_given(signal) for signal in signals],
+            "now": now.timestamp(),
+            "utc_offset": offset.total_seconds() if offset else 0,
+            "max_iterations": self.settings().souls[run.soul].max_iterations,
+            "has_model": True,
+            "duty": None,
+            "options": {},
+            "memory": {},
+            "in_conversation": False,
+        }
+
+
+def _as_given(signal: Signal) -> Json:
+    """A signal as its soul gets it. Prime's own requests count as the operator's: they are the jobs of zoo.toml."""
+    by_operator = signal.principal in TRUSTED and signal.type == "request"
+    return signal.as_json() | {"by_operator": by_operator, "event": None}

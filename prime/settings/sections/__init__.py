@@ -1,1 +1,0 @@
-"""Tables of zoo.toml that belong to one part. Each subclass of `Section` here is found by its `table`."""

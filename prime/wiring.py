@@ -1,0 +1,278 @@
+"""Builds Prime: each store and service once, from top to bottom, with what it needs as arguments."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+from datetime import datetime
+from functools import partial
+
+from bridges.acp.service import EditorService
+from bridges.activitypub.capability import ActivityPub
+from bridges.activitypub.service import Fediverse
+from bridges.activitypub.settings import SECRET_PREFIX
+from bridges.authority.approvals import Approvals
+from bridges.authority.audit import Audit
+from bridges.authority.credentials import is_for_models, is_for_web
+from bridges.authority.gate import Gate
+from bridges.authority.grants import Grants
+from bridges.authority.unasked import reach
+from bridges.chat.capability import Chat
+from bridges.chat.service import ChatService
+from bridges.dataspace.capability import Observing
+from bridges.dataspace.service import DataspaceService
+from bridges.declare import Run
+from bridges.delegate.capability import Delegate
+from bridges.delegate.service import Helpers
+from bridges.exports.service import ExportServer
+from bridges.files.capability import Files
+from bridges.files.scope import granted_folders
+from bridges.fleet.capability import FleetFacts
+from bridges.gateway.commands import ChatCommands
+from bridges.gateway.service import Gateway
+from bridges.host.alerts import Alerts
+from bridges.host.api import Operator
+from bridges.host.events import Events
+from bridges.host.messages import Json
+from bridges.host.paths import Home, Roots
+from bridges.kapnet.capability import Kapnet
+from bridges.kapnet.service import KapnetService
+from bridges.learning.service import Lessons
+from bridges.learning.settings import Learning
+from bridges.learning.turn_reports import TurnReports
+from bridges.mcp.capability import Mcp
+from bridges.mcp.service import McpServers
+from bridges.memory.capability import Memory
+from bridges.memory.service import MemoryService
+from bridges.model.service import Models
+from bridges.model.subscriptions import Subscriptions
+from bridges.nostr.capability import Publish
+from bridges.nostr.dms import DmSender
+from bridges.nostr.operator_dms import OperatorDms
+from bridges.nostr.post_sources import PostSources
+from bridges.nostr.profiles import Profiles
+from bridges.nostr.service import NostrService
+from bridges.objects.capability import Objects
+from bridges.objects.service import ObjectClient
+from bridges.peers.gossip import Gossip
+from bridges.peers.policy import PeerPolicy
+from bridges.peers.queue import PeerQueue
+from bridges.peers.service import PeerLinks
+from bridges.peers.settings import PeerSettings
+from bridges.review.capability import Proposing
+from bridges.review.service import Reviewer
+from bridges.rl.capability import Environment
+from bridges.rl.service import Episodes
+from bridges.shell.capability import Shell
+from bridges.signals.capability import Signals
+from bridges.skills.capability import Skills
+from bridges.skills.service import SkillLibrary
+from bridges.web.capability import Web
+from bridges.web.service import WebCredentials
+from bus.log import SignalLog
+from identities.keystore import KeyStore
+from identities.secrets import Mask
+from identities.vault import Vault
+from prime.authority.approvals import ApprovalService
+from prime.authority.audit import AuditService
+from prime.authority.grants import GrantService
+from prime.backup.service import ScheduledBackups
+from prime.broker.files import FileExchange
+from prime.broker.privacy import Privacy
+from prime.broker.router import Router
+from prime.control.server import ControlServer
+from prime.dashboard.service import Dashboard
+from prime.event_hooks.service import EventHooks
+from prime.health.disks import Disks
+from prime.health.upgrades import Upgrades
+from prime.history.runs import Runs
+from prime.history.traces import erase_traces
+from prime.home.setup import prime_key
+from prime.oversight.reload import LiveSettings, Reloader
+from prime.oversight.reports import FleetReports
+from prime.oversight.service import Upkeep
+from prime.oversight.status import StatusService
+from prime.runs.ask import Requests
+from prime.runs.briefing import Briefings
+from prime.runs.dispatch import Dispatcher
+from prime.runs.helper import Helper
+from prime.runs.orders import Orders
+from prime.runs.replay import Replays
+from prime.runs.scheduler import Scheduler
+from prime.sandbox.programs import Programs
+from prime.settings.keyring import Keyring
+from prime.settings.schema import Settings
+from prime.supervision.fleet import Fleet
+from prime.supervision.kapnetd import Kapnetd
+from prime.supervision.member import Endpoint, Member
+from prime.supervision.mode import Mode
+from prime.supervision.rpc import Supervisord
+from prime.supervision.services import Services
+from zoolib.clock import Clock
+from zoolib.database import Database
+from zoolib.folder import Folder
+
+
+@dataclass(frozen=True)
+class Prime:
+    """What `prime.main` needs of the assembled whole."""
+
+    roots: Roots
+    db: Database
+    events: Events
+    alerts: Alerts
+    mask: Mask
+    disks: Disks
+    reloader: Reloader
+    services: Services
+
+    async def serve(self) -> None:
+        await self.services.run(self.reloader.start)
+
+
+# fmt: off
+def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
+    settings, roots = LiveSettings(loaded), loaded.paths.under(home)
+    shared, folders = Folder(roots.shared_rw, never_empty=True), granted_folders(roots)
+    events, mask, key = Events(), Mask(), prime_key(roots)
+    mask.learn([key.secret.hex()])
+    vault = Vault(roots.secret_store(), mask)
+    supervisord = Supervisord(home.run)
+    sandboxes = Programs([home.root, *astuple(roots)], enforced=mode.sandboxed)
+
+    def local_time() -> datetime:
+        return datetime.fromtimestamp(clock.now(), settings().zone)
+
+    # The stores, and the gate.
+    db = Database(roots.database)
+    signals, runs, alerts = SignalLog(db), Runs(db), Alerts(db, clock, events)
+    audit, approvals, queue = Audit(db, clock, mask), Approvals(db, clock), PeerQueue(db, clock)
+    grants = Grants(db, clock, audit)
+    gate = Gate(grants, audit, approvals, mask)
+    services, endpoint = Services(alerts, mask), Endpoint()
+    add, tasks = services.add, services.tasks
+
+    # Signals, souls and runs.
+    keys = add(Keyring(settings, KeyStore(roots.kapnet), alerts, mask))
+    privacy = add(Privacy(db, events, alerts, runs))
+    router = add(Router(settings, db, clock, events, alerts, mask, key, keys, signals, audit, grants, gate, privacy,
+        queue))
+    files = add(FileExchange(settings, roots, shared, db, clock, events, alerts, signals, router))
+    disks = add(Disks(settings, home, roots, tasks, events, alerts, grants, files))
+    upgrades = add(Upgrades(home, alerts))
+
+    def new_member(name: str, on_park: Callable[[str], None]) -> Member:
+        return Member(name, on_park, settings, home, roots, mode, clock, tasks, events, alerts, keys, audit, gate,
+            supervisord, endpoint)
+
+    fleet = add(Fleet(settings, mode, db, clock, tasks, events, alerts, mask, keys, router, new_member))
+    subscriptions = add(Subscriptions(clock, mask, vault.view(is_for_models)))
+    models = add(Models(settings, db, local_time, events, alerts, mask, grants, gate, subscriptions, clock))
+    orders = Orders(settings, local_time, runs, models, privacy)
+    dispatcher = add(Dispatcher(settings, db, clock, tasks, events, alerts, mask, signals, runs, gate, router, fleet,
+        disks, orders))
+    scheduler = add(Scheduler(settings, db, clock, tasks, events, signals, router, fleet, disks, upgrades))
+    add(Replays(settings, db, events, mask, runs, fleet))
+
+    def new_helper(program: str, run: Run, persona: str, history: Sequence[Json], gate: Gate) -> Helper:
+        return Helper(program, run, persona, history, gate, settings, home, roots, mode, clock, supervisord, models,
+            orders)
+
+    helpers = add(Helpers(lambda: settings().helpers, tasks, events, mask, grants, gate, fleet, models, new_helper))
+    episodes = add(Episodes(lambda: settings().rl, settings, home, roots, folders, clock, events, mask, audit, grants,
+        fleet, models, gate, new_helper))
+
+    # What souls know and learn.
+    def learning() -> Learning:
+        return settings().learning
+
+    dataspace = add(DataspaceService(settings, db, clock, events, grants, router, fleet))
+    lessons = add(Lessons(learning, settings, home, roots, clock, local_time, tasks, events, alerts, mask, dispatcher,
+        partial(erase_traces, db)))
+    turns = add(TurnReports(learning, settings, roots, db, clock, events, alerts, mask, signals, lessons))
+    skills = add(SkillLibrary(roots))
+    memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
+    reviewer = add(Reviewer(learning, roots, clock, events, alerts, runs, grants, lessons, turns, helpers))
+    briefings = Briefings(settings, roots, folders, alerts, signals, runs, grants, models, dataspace, lessons, turns,
+        skills, memory)
+
+    # The world outside.
+    def peers() -> PeerSettings:
+        return settings().peers
+
+    web = add(WebCredentials(clock, vault.view(is_for_web)))
+    mcp = add(McpServers(lambda: settings().mcp, home, roots, db, clock, alerts, mask,
+        vault.view(lambda name: settings().mcp.uses_secret(name)), audit, sandboxes))
+    objects = add(ObjectClient(lambda: settings().objects, home, alerts, mask, grants))
+    nostr = add(NostrService(lambda: settings().nostr, settings, db, clock, events, alerts, key, keys, router, fleet,
+        lambda: settings().peers.npubs_by_nostr()))
+    dms = add(DmSender(db, clock, events, mask, nostr))
+    profiles = add(Profiles(settings, roots, events, mask, keys, fleet, nostr))
+    post_sources = add(PostSources(folders, db, signals, gate))
+    kapnetd = Kapnetd(home, roots, clock, supervisord)
+    kapnet = add(KapnetService(lambda: settings().kapnet, settings, roots, clock, events, alerts, mask, keys, gate,
+        kapnetd.start))
+    policy = add(PeerPolicy(peers, settings, db, clock, events, alerts, signals, audit, grants, queue, router, fleet,
+        models))
+    links = add(PeerLinks(peers, db, clock, events, alerts, key, queue, fleet, nostr, kapnet, policy))
+    add(Gossip(clock, events, alerts, key, fleet, nostr, kapnet, policy, links))
+    fediverse = add(Fediverse(lambda: settings().activitypub, settings, db, clock, events, alerts, mask, runs, audit,
+        gate, signals, grants, key, router, fleet, vault.under(SECRET_PREFIX)))
+
+    # The operator's hand and eye.
+    reloader = Reloader(settings, home, roots, alerts, router, vault, grants, events, services.all)
+    requests = add(Requests(settings, grants, router, fleet, dispatcher, models, policy))
+    grant_service = add(GrantService(settings, home, db, clock, grants, reloader.reload_settings))
+    approval_service = add(ApprovalService(settings, db, clock, tasks, events, alerts, audit, approvals, grants, gate,
+        router, fleet, post_sources))
+    audit_service = add(AuditService(roots, db, clock, alerts, key, audit))
+    status_service = add(StatusService(settings, home, roots, shared, mode, clock, events, alerts, key, keys, signals,
+        runs, audit, grants, gate, router, fleet, dispatcher, privacy, models, scheduler, services.all))
+    reports = add(FleetReports(settings, roots, mode, clock, mask, signals, fleet, privacy, status_service,
+        grant_service, audit_service))
+    add(Upkeep(settings, home, db, clock, events, alerts, signals, runs, approvals, supervisord, fleet, services.all))
+    add(ScheduledBackups(settings, home, clock, alerts, mask, fleet))
+    add(EventHooks(settings, home, roots, clock, tasks, events, alerts, mask, vault.under("env "), key, runs))
+    add(ExportServer(lambda: settings().ocapn, settings, home, db, clock, alerts, mask, key, grants, gate, fleet,
+        grant_service))
+    control = add(ControlServer(home, roots, mask))
+    add(Dashboard(settings, home, roots, events, alerts, mask, status_service, control))
+
+    # The operator, from afar. Chats and DMs are configured first, so that they carry the alerts that others raise then.
+    operator = Operator(requests, approval_service, lambda: approvals.in_state("pending"), status_service.snapshot)
+    editors = add(EditorService(settings, home, tasks, events, signals, runs, audit, approvals, gate, fleet, dispatcher,
+        operator, lambda: settings().acp))
+    commands = ChatCommands(settings, clock, mask, audit, approvals, operator)
+    gateway = add(Gateway(lambda: settings().gateway, settings, db, clock, tasks, events, alerts, mask,
+        vault.under("gateway."), audit, approvals, sandboxes, fleet, commands), first=True)
+    add(OperatorDms(db, clock, events, audit, approvals, nostr, dms, operator), first=True)
+
+    # The late bindings: each of these is needed by something that it depends on.
+    control.add(reloader, *services.all)
+    endpoint.on_bus |= {"send": router.send, "kapnet": kapnet.kapnet}
+    endpoint.on_powerbox |= {
+        "conversation": briefings.conversation,
+        "conversation_search": briefings.conversation_search,
+    }
+    dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
+    gate.add(
+        ActivityPub(fediverse),
+        Chat(ChatService(settings, clock, key, grants, router, fleet, models, dispatcher)),
+        Delegate(helpers),
+        Environment(episodes),
+        Files(folders, mask),
+        FleetFacts(reports),
+        Kapnet(kapnet),
+        Mcp(mcp),
+        Memory(memory, partial(reach, grants)),
+        models.capability,
+        Objects(objects),
+        Observing(dataspace, partial(reach, grants)),
+        Proposing(reviewer, memory),
+        Publish(nostr, profiles, dms, post_sources),
+        Shell(sandboxes, folders, clock, mask, lambda soul: settings().souls[soul].options, skills.mounts),
+        Signals(router, grants),
+        Skills(skills),
+        Web(web.credentials, mask),
+    )
+    gate.add_unwired(db=db, clock=clock, mask=mask, grants=grants, audit=audit, folders=folders,
+        credentials=web.credentials, sandboxes=sandboxes)
+    return Prime(roots, db, events, alerts, mask, disks, reloader, services)

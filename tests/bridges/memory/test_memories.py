@@ -1,0 +1,54 @@
+import pytest
+
+from bridges.memory.capability import Memory, readable
+from bridges.memory.store import Memories
+
+
+@pytest.fixture
+def memories(tmp_path):
+    (tmp_path / "memories").mkdir()
+    return Memories(tmp_path)
+
+
+def texts(memories, query, **options):
+    return [found["text"] for found in memories.search(query, 5, **options)]
+
+
+def test_the_store_follows_the_markdown(memories, tmp_path):
+    file = tmp_path / "memories/house.md"
+    file.write_bytes("# Garden\r\n\r\n- Tulips want sun.\r\n- Ferns want shade.\r\n§\r\nCafé at noon.".encode("utf-16"))
+    (tmp_path / "memories/broken.md").write_bytes(b"tulip \xff")
+    assert texts(memories, "a tulip") == ["Garden: - Tulips want sun."]
+    assert texts(memories, "cafe") == ["Garden: Café at noon."]
+    file.write_text("Roses want rain.")
+    assert texts(memories, "tulips or roses") == ["Roses want rain."]
+    file.unlink()
+    assert texts(memories, "roses") == []
+
+
+def test_saving_adds_to_a_memory_and_lists_it_once(memories, tmp_path):
+    for text in ("Owls hunt.", "Owls hoot.", "Owls hunt."):
+        memories.save("owls", text)
+    assert (tmp_path / "memories/owls.md").read_text() == "Owls hunt.\n\nOwls hoot.\n"
+    assert (tmp_path / "MEMORY.md").read_text().count("memories/owls.md") == 1
+    assert texts(memories, "owls", only=["bats"]) == []
+
+
+def test_saving_does_not_spoil_files_in_utf16(memories, tmp_path):
+    for name in ("MEMORY.md", "memories/owls.md"):
+        (tmp_path / name).write_bytes("Mine.\n".encode("utf-16"))
+    memories.save("owls", "Owls hunt."), memories.save("bats", "Bats flit.")
+    assert texts(memories, "hunt") == ["Owls hunt."]
+    assert (tmp_path / "MEMORY.md").read_text() == "Mine.\n\n- [bats](memories/bats.md)"
+
+
+def test_a_link_is_no_memory(memories, tmp_path):
+    (tmp_path / "outside.txt").write_text("walrus")
+    (tmp_path / "memories/link.md").symlink_to(tmp_path / "outside.txt")
+    assert texts(memories, "walrus") == []
+
+
+def test_shares_only_narrow():
+    assert readable("a", ["b/x", "b/y.md", "c", "c/z"]) == {"a": None, "b": ["x", "y"], "c": None}
+    assert Memory.narrows(["b/x"], ["b"]) and Memory.narrows(True, ["b"])
+    assert not Memory.narrows(["b"], ["b/x"]) and not Memory.narrows(["b"], True)

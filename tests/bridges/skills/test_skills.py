@@ -1,0 +1,107 @@
+import subprocess
+
+import pytest
+
+from bridges.skills.install import install, remove
+from bridges.skills.shelf import Shelf
+from zoolib.errors import UsageError, ZooError
+
+HERMES_SKILL = """\
+---
+name: arxiv
+description: Search papers: by keyword or author.
+version: 1.0.0
+metadata:
+  hermes:
+    tags: [Research]
+---
+# arXiv
+"""
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    (tmp_path / "fleet").mkdir()
+    return tmp_path / "fleet"
+
+
+def make(folder, text="Just words."):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "SKILL.md").write_text(text)
+    return folder
+
+
+def test_a_shelf_sees_each_change_and_passes_over_a_broken_skill(fleet):
+    shelf = Shelf(fleet).refresh()
+    make(fleet / "research/papers", HERMES_SKILL), make(fleet / "plain"), make(fleet / ".hidden")
+    make(fleet / "broken", "---\ncapabilities: [shel]\n---\n")
+    assert shelf.refresh().skills["arxiv"].description == "Search papers: by keyword or author."
+    assert set(shelf.skills) == {"arxiv", "plain"} and "Did you mean 'shell'" in str(shelf.faults)
+    make(fleet / "broken", "---\ncapabilities: shell, web\n---\n")
+    assert shelf.refresh().skills["broken"].needs == {"shell": True, "web": True}
+
+
+def test_installing_from_git_copies_regular_files_only(tmp_path, fleet):
+    source = make(tmp_path / "tides")
+    (source / "scripts").mkdir()
+    (source / "scripts/run.sh").touch(0o755)
+    (source / "link").symlink_to(tmp_path)
+    for arguments in (
+        ["init", "-q"],
+        ["add", "."],
+        ["-c", "user.name=t", "-c", "user.email=t@t", "commit", "-qm", "x"],
+    ):
+        subprocess.run(["git", "-C", source, *arguments], check=True)
+    assert [skill.name for skill in install(source.as_uri(), fleet, replace=False)] == ["tides"]
+    found = sorted(str(path.relative_to(fleet)) for path in fleet.rglob("*"))
+    assert found == ["tides", "tides/SKILL.md", "tides/scripts", "tides/scripts/run.sh"]
+    assert (fleet / "tides/scripts/run.sh").stat().st_mode & 0o100
+    with pytest.raises(ZooError, match="could not clone"):
+        install((tmp_path / "none").as_uri(), fleet, replace=False)
+
+
+def test_a_skill_is_replaced_only_on_request(tmp_path, fleet):
+    install(str(make(tmp_path / "tides", "Old.")), fleet, replace=False)
+    with pytest.raises(UsageError, match="--replace"):
+        install(str(make(tmp_path / "tides", "New.")), fleet, replace=False)
+    install(str(tmp_path / "tides/SKILL.md"), fleet, replace=True)
+    assert (fleet / "tides/SKILL.md").read_text() == "New."
+    remove("tides", fleet)
+    assert not list(fleet.iterdir())
+
+
+@pytest.mark.parametrize("front", ["name: ../up", "capabilities: 3", "capabilities: [", "capabilities: &a {web: *a}"])
+def test_a_bad_skill_is_refused(tmp_path, fleet, front):
+    with pytest.raises(UsageError):
+        install(str(make(tmp_path / "bad", f"---\n{front}\n---\n")), fleet, replace=False)
+    assert not list(fleet.iterdir())
+
+
+def test_replacing_a_skill_never_deletes_another(fleet, tmp_path):
+    make(fleet / "research/arxiv", HERMES_SKILL)
+    make(tmp_path / "research")
+    with pytest.raises(UsageError, match="holds the skill arxiv"):
+        install(str(tmp_path / "research"), fleet, replace=True)
+    assert list(Shelf(fleet).refresh().skills) == ["arxiv"]
+
+
+@pytest.mark.parametrize("closing", ["---", "...", "--- \u00a0"])
+def test_front_matter_reads_the_same_however_it_is_typed(fleet, closing):
+    make(fleet / "game", f"\n---\nName: 2048\nDescription: Tiles.\nCAPABILITIES: [Shell]\n{closing}\nPlay.")
+    skill = Shelf(fleet).refresh().skills["2048"]
+    assert (skill.description, skill.needs) == ("Tiles.", {"shell": True})
+
+
+def test_deep_folders_beside_a_skill_do_not_keep_it_from_being_added(fleet, tmp_path):
+    make(tmp_path / "repository/tides"), (tmp_path / "repository/src/a/b/c/d").mkdir(parents=True)
+    assert [skill.name for skill in install(str(tmp_path / "repository"), fleet, replace=False)] == ["tides"]
+
+
+def test_a_skill_that_is_not_found_is_named(fleet):
+    make(fleet / "open", "---\nname: open\ncapabilities: [shell]\n# Open")
+    make(fleet / "colon", "---\ncapabilities: [web]\ndescription: a: b\n---\n")
+    (make(fleet / "small") / "SKILL.md").rename(fleet / "small/skill.md.txt")
+    make(fleet / "a/b/c/d/e")
+    shelf = Shelf(fleet).refresh()
+    says = {"open": "has no end", "colon": "line 3", "small": "rename skill.md.txt", "a/b/c/d": "4 folders deep"}
+    assert not shelf.skills and all(fault in shelf.faults[str(fleet / place)] for place, fault in says.items())

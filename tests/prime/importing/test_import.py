@@ -1,0 +1,123 @@
+import json
+
+import pytest
+
+from bridges.model.keys import key_for
+from identities.secrets import SecretStore
+from prime.home.setup import initialise
+from prime.importing import jobs
+from prime.importing.adopt import Adoption, find_profiles
+from prime.settings.load import load
+from tests.support.backups import tree, write
+
+JOBS = [
+    {"name": "News", "prompt": "Read the news.", "schedule": {"kind": "cron", "expr": "0 9 * * *"}, "deliver": "chat"},
+    {"prompt": "Look around.", "schedule": {"kind": "interval", "minutes": 240}, "repeat": {"times": None}},
+    {"name": "Birthday", "prompt": "Call.", "schedule": {"kind": "once", "run_at": "2030-01-01T09:00"}},
+]
+COPIED = {
+    "SOUL.md": "You are Clerk.",
+    "STANDING_ORDERS.md": "Be brief.",
+    "memories/MEMORY.md": "The operator drinks tea.",
+    "self-improving/corrections.md": "No emoji.",
+    "skills/office/filing/SKILL.md": "---\nname: filing\ndescription: Files things.\n---\nFile it.",
+    "hooks/notify.yaml": "events: [run_end]\nurl: http://127.0.0.1:9/${ROOM}\n",
+}
+READ = {
+    "config.yaml": "model: {provider: openrouter, default: some/model}\nagent: {max_turns: 40}\nterminal: {cwd: .}\n"
+    "timezone: Asia/Tokyo\n",
+    ".env": "OPENROUTER_API_KEY=made-up-model-key\nexport ROOM='the-lobby'\nTERMINAL_ENV=docker\n",
+    "agent-config.yaml": "name: clerical\nforge: &f {token: made-up-forge-token, again: *f}\n",
+    "cron/jobs.json": json.dumps({"jobs": JOBS}),
+}
+UNUSED = {"state.db": "", "hooks/old/handler.py": "", "workspace/draft.txt": "", "logs/agent.log": ""}
+
+
+@pytest.fixture
+def profile(tmp_path):
+    for name, text in (COPIED | READ | UNUSED).items():
+        write(tmp_path / ".hermes/profiles/clerk" / name, text)
+    return tmp_path / ".hermes/profiles/clerk"
+
+
+def adopt(zoo, profile, soul="clerk"):
+    initialise(zoo.home, print)
+    return Adoption(zoo.home, profile, soul, dry_run=False).run()
+
+
+def test_a_profile_becomes_a_soul_and_the_rest_is_listed(new_zoo, profile):
+    (profile / "memories/link.md").symlink_to("../.env")
+    write(profile.parent / "42/SOUL.md", "A name that no soul can have.")
+    originals = tree(profile.parents[1])
+    new_zoo.cli("import", "hermes", "--dry-run", "--only", "clerk")
+    assert not new_zoo.home.root.exists()
+
+    refused, report = new_zoo.lines("import", "hermes", status=1)
+    assert "--as NAME" in refused["left"]["the whole profile"]
+    assert set(report["left"]) == {
+        "state.db",
+        "workspace",
+        "hooks/old",
+        "memories/link.md",
+        "config.yaml: terminal",
+        "config.yaml: timezone",
+        "cron/jobs.json: job 1 (News)",
+        "cron/jobs.json: job 3 (Birthday)",
+    }
+    assert tree(profile.parents[1]) == originals
+    assert {name: (new_zoo.roots.hermes_home("clerk") / name).read_text() for name in COPIED} == COPIED
+    clerk = load(new_zoo.home).souls["clerk"]
+    assert [(job.schedule, job.prompt[:4]) for job in clerk.jobs] == [("0 9 * * *", "Read"), ("every 4h", "Look")]
+    assert (clerk.model.name, clerk.max_iterations) == ("some/model", 40)
+    assert (new_zoo.roots.kapnet / "identities/clerk/npub").exists()
+
+
+def test_secrets_go_into_the_store_and_plain_settings_do_not_become_secrets(new_zoo, profile):
+    report = adopt(new_zoo, profile)
+    stored = SecretStore(new_zoo.roots.private, new_zoo.roots.kapnet).read()
+    assert key_for(stored, "https://openrouter.ai/api/v1", "clerk") == "made-up-model-key"
+    assert (stored["env clerk ROOM"], stored["config clerk forge.token"]) == ("the-lobby", "made-up-forge-token")
+    assert stored["file clerk .env"] == READ[".env"]
+    assert not {"docker", "clerical"} & set(stored.values())
+    assert not [name for name, (content, *_) in tree(new_zoo.home.root).items() if b"made-up" in content]
+    assert "made-up" not in repr(report)
+
+
+def test_a_repeat_keeps_what_the_operator_has_changed(new_zoo, profile):
+    adopt(new_zoo, profile)
+    settings = new_zoo.home.settings_file.read_text()
+    edited = write(new_zoo.roots.hermes_home("clerk") / "SOUL.md", "Edited.")
+    assert "is kept" in adopt(new_zoo, profile).left["SOUL.md"]
+    assert (edited.read_text(), new_zoo.home.settings_file.read_text()) == ("Edited.", settings)
+
+
+def test_a_built_in_soul_takes_the_identity_and_keeps_its_duty(new_zoo, profile):
+    assert set(adopt(new_zoo, profile, "scribe").files) == set(COPIED)
+    assert not (new_zoo.roots.hermes_home("scribe") / "soul.toml").exists()
+
+
+def test_one_bad_file_costs_only_itself(new_zoo, profile):
+    for name in ("config.yaml", "agent-config.yaml", "cron/jobs.json", "hooks/notify.yaml"):
+        write(profile / name, "{made-up: [")
+    write(profile / "IDENTITY.md", "Too long. " * 10_000)
+    report = adopt(new_zoo, profile)
+    assert {"IDENTITY.md", "config.yaml", "agent-config.yaml", "cron/jobs.json", "hooks/notify.yaml"} <= set(
+        report.left
+    )
+    assert (set(report.files), "made-up" in repr(report)) == (set(COPIED), False)
+
+
+def test_one_profile_can_be_named(profile):
+    assert find_profiles(profile) == find_profiles(profile.parent) == {"clerk": profile}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"enabled": False}, {"enabled": 0}, {"enabled": "false"}, {"state": "Paused"}),
+        *({"script": "x.sh"}, {"repeat": {"times": 3}}, {"schedule": "0 9 * * * 2030"}, {"prompt": ""}),
+    ],
+)
+def test_a_job_that_would_mean_something_else_is_left(change):
+    carried, left = jobs.translate(json.dumps([JOBS[1] | change, 7]))
+    assert (carried, list(left)) == ([], ["job 1", "job 2"])
