@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Callable
+from typing import cast
 
 from bridges.declare import Run
+from bridges.host.authority import Approval, ApprovalState
 from zoolib.clock import Clock
 from zoolib.database import Database, Row, Schema
 from zoolib.errors import Busy, UsageError, ZooError
@@ -48,7 +50,7 @@ class Approvals:
         db.migrate(SCHEMA)
 
     def request(self, run: Run, cap: str, method: str, arguments: dict[str, object], provenance: str = "") -> int:
-        """Asking again for a call that still waits gives the same approval, so a retried run adds none."""
+        """Store a call and give its id. The same call, if it still waits, keeps its id, so a retried run adds none."""
         text = to_json(arguments)
         if len(text) > MAX_CHARS:
             raise ZooError(f"a call that the operator must read may have {MAX_CHARS:,} characters; split it")
@@ -64,27 +66,29 @@ class Approvals:
         self._db.after_commit(self.on_request)
         return id
 
-    def in_state(self, state: str) -> list[Row]:
+    def in_state(self, state: ApprovalState) -> list[Approval]:
         return [_shown(row) for row in self._db.rows("SELECT * FROM approvals WHERE state=? ORDER BY id", state)]
 
     def next_expiry(self) -> float | None:
         found: float | None = self._db.value("SELECT min(expires) FROM approvals WHERE state = 'pending'")
         return found
 
-    def overdue(self) -> list[Row]:
+    def overdue(self) -> list[Approval]:
         sql = "SELECT * FROM approvals WHERE state = 'pending' AND expires <= ?"
         return [_shown(row) for row in self._db.rows(sql, self._clock.now())]
 
     def count_pending(self) -> int:
         return int(self._db.value("SELECT count(*) FROM approvals WHERE state = 'pending'"))
 
-    def get(self, id: int) -> Row:
+    def get(self, id: int) -> Approval:
         row = self._db.row("SELECT * FROM approvals WHERE id = ?", id)
         if row is None:
             raise UsageError(f"there is no approval {id}; `zoo approvals` lists those that wait")
         return _shown(row)
 
-    def move(self, id: int, old: str, new: str, result: str | None = None, reason: str = "") -> Row:
+    def move(
+        self, id: int, old: ApprovalState, new: ApprovalState, result: str | None = None, reason: str = ""
+    ) -> Approval:
         found = self.get(id)
         if found["state"] != old:
             raise ZooError(f"approval {id} is already {found['state']}")
@@ -96,25 +100,32 @@ class Approvals:
         self._db.run("DELETE FROM approvals WHERE decided < ? AND state NOT IN ('running', 'queued')", before)
 
 
-def run_of(approval: Row) -> Run:
-    """The run on whose behalf the call is carried out."""
-    return Run(approval["run"], **{name: approval[name] for name in _CAUSE})
+def run_of(approval: Approval) -> Run:
+    """Rebuild the run on whose behalf the call is carried out."""
+    return Run(
+        approval["run"],
+        approval["soul"],
+        approval["thread"],
+        approval["hops"],
+        approval["origin"],
+        helper=approval["helper"],
+    )
 
 
-def ending_of(approval: Row) -> str:
-    """Says what became of a decided call, as the end of a sentence that names it."""
+def ending_of(approval: Approval) -> str:
+    """Say what became of a decided call, as the end of a sentence that names it."""
     state, reason, result = approval["state"], approval["reason"], approval["result"] or ""
     if state in ("queued", "refused"):  # The result is only a receipt.
         return f"is {state}: {reason}"
     return f"is {state}: {reason} {result}" if reason else f"is {state}: {result}"
 
 
-def _shown(row: Row) -> Row:
+def _shown(row: Row) -> Approval:
     detail = "\n".join(filter(None, [f"{row['method']} {_plain(row['arguments'])}", _plain(row.get("provenance", ""))]))
-    return row | {"arguments": json.loads(row["arguments"]), "detail": detail}
+    return cast(Approval, row | {"arguments": json.loads(row["arguments"]), "detail": detail})
 
 
 def _plain(text: str) -> str:
-    """The same JSON with an escape for each character that prints as nothing, in which a message could hide."""
+    """Escape each character of this JSON that prints as nothing, since a message could hide in those."""
     escaped = (json.dumps(c)[1:-1] if not c.isprintable() or _BLANK.match(c) else c for c in text)
     return text if text.isascii() and text.isprintable() else "".join(escaped)

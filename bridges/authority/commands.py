@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 from bridges.authority.approvals import Approvals, ending_of
 from bridges.host.api import Operator
+from bridges.host.authority import Approval
 from bridges.host.messages import RunSummary, failure_of
 from bridges.host.status import Status
-from zoolib.database import Row
 from zoolib.errors import UsageError, ZooError
 from zoolib.text import one_line, visible
 
@@ -34,7 +34,7 @@ class Command(NamedTuple):
 
 
 def parse(untrusted_text: str) -> Command:
-    """Forgives what phones add: a capital, a leading slash, a closing full stop."""
+    """Parse a message as a command, forgiving what phones add: a capital, a leading slash, a closing full stop."""
     words = re.sub(r"(?i)^\s*(/|zoo\s+)", "", untrusted_text).split(maxsplit=2)
     heads = [word.lower().rstrip(".,:!") for word in words[:2]]
     match [*heads, *words[2:]]:
@@ -85,19 +85,19 @@ def require_asked_before(command: Command, written: float, approvals: Approvals)
         raise ZooError(f"that was written before approval {command.approval} was asked for")
 
 
-def show_approval(approval: Row) -> str:
-    """In full, since this is what the operator says yes to."""
+def show_approval(approval: Approval) -> str:
+    """Describe a waiting call in full, since this is what the operator says yes to."""
     id = approval["id"]
     heading = f"Approval {id}: {approval['soul']} wants to use {approval['cap']}."
     return f"{heading}\n{visible(approval['detail'])}\nReply `approve {id}` or `deny {id}`."
 
 
-def _show_approvals(pending: list[Row]) -> str:
+def _show_approvals(pending: list[Approval]) -> str:
     more = [f"And {len(pending) - 10} more."] if len(pending) > 10 else []
     return "\n\n".join([*map(show_approval, pending[:10]), *more]) or "Nothing waits for you."
 
 
-def _show_decision(approval: Row) -> str:
+def _show_decision(approval: Approval) -> str:
     return f"Approval {approval['id']} {one_line(ending_of(approval), 1000)}"
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bridges.authority.limits import Limits, Rate
-from bridges.host.messages import Json
+from bridges.host.authority import ShownGrant
 from zoolib.database import Row
 from zoolib.errors import Denied
 from zoolib.text import to_json
@@ -87,7 +87,7 @@ class Grant:
         return cls(row["id"], *terms, bool(row["preapproved"]), row["used"], json.loads(row["recent"]))
 
 
-def shown(grant: Grant) -> Json:
+def shown(grant: Grant) -> ShownGrant:
     limits = grant.limits
     return {
         "id": grant.id,
@@ -95,12 +95,12 @@ def shown(grant: Grant) -> Json:
         "cap": grant.cap,
         "scope": grant.scope,
         "from": grant.giver,
-        "parent": grant.parent and grant.parent.id,
+        "parent": grant.parent.id if grant.parent else None,
         "state": grant.state,
         "limits": str(limits),
         "methods": None if limits.methods is None else sorted(limits.methods),
         "uses_left": grant.uses_left,
         "expires": grant.until,
-        "rate": limits.rate and str(limits.rate),
+        "rate": str(limits.rate) if limits.rate else None,
         "preapproved": grant.preapproved,
     }

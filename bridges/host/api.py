@@ -6,6 +6,7 @@ from datetime import tzinfo
 from typing import Protocol, TypeVar
 
 from bridges.declare import Run
+from bridges.host.authority import Approval
 from bridges.host.messages import Json, Passage, ReplyPiece, RunRecord, RunSummary
 from bridges.host.status import Status
 from bus.signal import Signal
@@ -110,8 +111,8 @@ class Asks(Protocol):
 
 
 class Decides(Protocol):
-    async def approve(self, id: int, seconds: float | None = None) -> Row: ...
-    async def deny(self, id: int, reason: str = "") -> Row: ...
+    async def approve(self, id: int, seconds: float | None = None) -> Approval: ...
+    async def deny(self, id: int, reason: str = "") -> Approval: ...
 
 
 @dataclass(frozen=True)
@@ -120,5 +121,5 @@ class Operator:
 
     requests: Asks
     approvals: Decides
-    pending: Callable[[], list[Row]]
+    pending: Callable[[], list[Approval]]
     status: Callable[[], Status]

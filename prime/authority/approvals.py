@@ -2,8 +2,7 @@
 
 import asyncio
 import json
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from bridges.authority.approvals import Approvals, ending_of, run_of
 from bridges.authority.audit import Audit
@@ -13,7 +12,9 @@ from bridges.authority.limits import Seconds
 from bridges.declare import Verdict
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
+from bridges.host.authority import Approval, ApprovalState
 from bridges.host.events import Events
+from bridges.host.messages import Json
 from bridges.host.result import Closing
 from bridges.host.service import Service
 from bridges.host.status import Report
@@ -25,7 +26,7 @@ from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
 from zoolib.aio import Bell, first
 from zoolib.clock import Clock
-from zoolib.database import Database, Row
+from zoolib.database import Database
 from zoolib.errors import UsageError, ZooError
 from zoolib.text import check_plain, to_json
 
@@ -74,7 +75,7 @@ class ApprovalService(Service, ApprovalApi):
     def report(self) -> Report:
         return {"approvals": self.approvals.count_pending()}
 
-    async def approve(self, id: int, seconds: Seconds | None = None) -> Row:
+    async def approve(self, id: int, seconds: Seconds | None = None) -> Approval:
         approval = self._pending(id)
         self.fleet.require_unpaused(approval["soul"])
         if seconds:
@@ -86,13 +87,13 @@ class ApprovalService(Service, ApprovalApi):
         await self.events.until(lambda: not self._is_imminent(id), VERDICT_SECONDS)
         return self.approvals.get(id)
 
-    async def deny(self, id: int, reason: str = "") -> Row:
+    async def deny(self, id: int, reason: str = "") -> Approval:
         approval = self._pending(id)
         denied = self._finish(approval, "pending", "denied", f"The operator denied this call. {reason}".strip())
         self._audit(approval, "refused")
         return denied
 
-    async def edit_approval(self, id: int, arguments: dict[str, Any]) -> Row:
+    async def edit_approval(self, id: int, arguments: Json) -> Approval:
         old = self._pending(id)
         check_plain(arguments)
         _, args = self.gate.admit(run_of(old), old["cap"], old["method"], old["arguments"] | arguments)
@@ -113,7 +114,7 @@ class ApprovalService(Service, ApprovalApi):
             await self._bell.wait(None if due is None else min(due - self.clock.now(), LOOK_SECONDS))
 
     async def _follow_deliveries(self) -> None:
-        """Keeps the state of each call true for as long as another server may still take it."""
+        """Keep the state of each call true for as long as another server may still take it."""
         while await self._deliveries.wait():
             for approval in self.approvals.in_state("queued") + self.approvals.in_state("refused"):
                 old, new = approval["state"], self._verdict(approval)
@@ -123,8 +124,10 @@ class ApprovalService(Service, ApprovalApi):
                     self.events.changed.publish(None)
             await asyncio.sleep(0.05)  # A relay that works through a backlog answers many times a second.
 
-    def _verdict(self, approval: Row) -> Verdict:
-        return self.gate.capabilities[approval["cap"]].verdict(approval["method"], json.loads(approval["result"]))
+    def _verdict(self, approval: Approval) -> Verdict:
+        return self.gate.capabilities[approval["cap"]].verdict(
+            approval["method"], json.loads(approval["result"] or "null")
+        )
 
     def _is_imminent(self, id: int) -> bool:
         approval = self.approvals.get(id)
@@ -141,11 +144,11 @@ class ApprovalService(Service, ApprovalApi):
         self._bell.ring()
         self.events.changed.publish(None)
 
-    def _pending(self, id: int) -> Row:
+    def _pending(self, id: int) -> Approval:
         self._expire()
         approval = self.approvals.get(id)
         if approval["state"] != "pending":
-            by = f" {approval['result']}" * (approval["state"] == "replaced")
+            by = f" {approval['result']}" if approval["state"] == "replaced" else ""
             raise ZooError(f"approval {id} is already {approval['state']}{by}")
         return approval
 
@@ -156,14 +159,14 @@ class ApprovalService(Service, ApprovalApi):
         for id, why in self.post_sources.withdrawn():
             self._audit(self._finish(self.approvals.get(id), "pending", "withdrawn", why), "withdrawn", f": {why}")
 
-    def _preapprove(self, approval: Row, seconds: float) -> None:
+    def _preapprove(self, approval: Approval, seconds: float) -> None:
         cap, method = approval["cap"], approval["method"]
         grant, _ = self.gate.admit(run_of(approval), cap, method, approval["arguments"])
         if approval["helper"] or method in self.gate.capabilities[cap].always_ask:
             raise UsageError(f"this call of {method} can be approved only once; leave out --for")
         self.grants.preapprove(grant, method, self.clock.now() + seconds)
 
-    async def _carry_out(self, approval: Row) -> Row:
+    async def _carry_out(self, approval: Approval) -> Approval:
         await self.db.synced()  # On the disk as running before it runs, so it can never run twice.
         run = run_of(approval)
         try:
@@ -177,10 +180,12 @@ class ApprovalService(Service, ApprovalApi):
         text = result if isinstance(result, str) else to_json(result)
         return self._finish(approval, "running", verdict.state, text, verdict.reason)
 
-    def _finish(self, approval: Row, old: str, new: str, result: str, reason: str = "") -> Row:
+    def _finish(
+        self, approval: Approval, old: ApprovalState, new: ApprovalState, result: str, reason: str = ""
+    ) -> Approval:
         soul, id = approval["soul"], approval["id"]
-        stamps = {name: approval[name] for name in ("origin", "thread", "hops")}
-        asked = Signal(f"approval-{id}", "request", soul, PRIME, 0, {}, principal=soul, **stamps)
+        asked = Signal(f"approval-{id}", "request", soul, PRIME, 0, {}, principal=soul)
+        asked = replace(asked, origin=approval["origin"], thread=approval["thread"], hops=approval["hops"])
         with self.db.transaction():
             finished = self.approvals.move(id, old, new, result[:100_000], reason)
             text = f"Approval {id} ({approval['method']}) {ending_of(finished)}"
@@ -190,13 +195,13 @@ class ApprovalService(Service, ApprovalApi):
             self.grants.revoke(approval["helper"])
         return finished
 
-    def _audit(self, approval: Row, event: str, note: str = "") -> None:
+    def _audit(self, approval: Approval, event: str, note: str = "") -> None:
         detail = f"approval {approval['id']}{note}"
         self.audit.record(approval["soul"], event, approval["cap"], approval["method"], detail, approval["run"])
 
 
-def _handed_back(approval: Row) -> dict[str, Any]:
-    """Gives the soul what it needs to offer an unsent post again, with the operator's edits, or to forget it."""
+def _handed_back(approval: Approval) -> Json:
+    """Give the soul what it needs to offer an unsent post again, with the operator's edits, or to forget it."""
     arguments, state = approval["arguments"], approval["state"]
     if state == "withdrawn":
         return {"source": arguments["source"]}

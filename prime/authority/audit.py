@@ -2,12 +2,12 @@
 
 import asyncio
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from bridges.authority.audit import Audit
-from bridges.authority.checkpoints import Checkpoints, Verdict
+from bridges.authority.checkpoints import Checkpoints
 from bridges.host.alerts import Alerts
+from bridges.host.authority import AuditVerdict
 from bridges.host.paths import Roots
 from bridges.host.service import Service
 from identities.keys import Key
@@ -54,12 +54,12 @@ class AuditService(Service, AuditApi):
         self._expired_through = self.audit.last_before(before)
         self._bell.ring()
 
-    async def verify_audit(self) -> dict[str, Any]:
-        def verify() -> Verdict:
+    async def verify_audit(self) -> AuditVerdict:
+        def verify() -> AuditVerdict:
             with closing(Database(self.roots.database, readonly=True)) as db:
                 return Checkpoints(Audit(db, self.clock), self.roots.private, self.key).verify()
 
-        return asdict(await asyncio.to_thread(verify))
+        return await asyncio.to_thread(verify)
 
     async def _sign(self) -> None:
         surplus = self.audit.head().id - MOST_ENTRIES

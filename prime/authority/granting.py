@@ -9,7 +9,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, get_args, get_origin
+from typing import Any, cast, get_args, get_origin
 
 from bridges.authority.audit import Audit
 from bridges.authority.checkpoints import Checkpoints
@@ -17,6 +17,7 @@ from bridges.authority.grant import shown
 from bridges.authority.grants import SETTINGS, Grants
 from bridges.authority.limits import Limits, Rate
 from bridges.declare import capability_named
+from bridges.host.authority import HolderEntry, NewGrant, Scopes, ShownGrant
 from bridges.host.paths import Home
 from bus.signal import LOCAL, NAME
 from prime.authority.reach import holdings, with_reach
@@ -31,13 +32,13 @@ from zoolib.errors import UsageError, ZooError, suggestion
 EXPORT = re.compile(rf"export:{NAME.pattern}")
 
 
-def standing_caps(settings: Settings) -> dict[str, dict[str, Any]]:
+def standing_caps(settings: Settings) -> dict[str, Scopes]:
     caps = {name: soul.caps.model_dump() for name, soul in settings.fleet.items()}
     return caps | {LOCAL: settings.local.caps.model_dump()}
 
 
 def _as_list(value: Any, *, numbers: bool = False) -> Any:
-    """Words or numbers, apart by commas, will do for a list."""
+    """Turn words or numbers, separated by commas or spaces, into a list."""
     if type(value) not in (str, int):
         return value
     words = str(value).replace(",", " ").split()
@@ -52,7 +53,7 @@ class Granting(GrantApi):
     clock: Clock
     reload: Callable[[], Awaitable[object]]  # Brings the grants into line with zoo.toml.
 
-    async def caps(self, soul: str | None = None) -> list[dict[str, Any]]:
+    async def caps(self, soul: str | None = None) -> list[HolderEntry]:
         holder, souls = soul and self._holder(soul), list(self.settings.fleet)
         return await asyncio.to_thread(with_reach, holdings(self.grants, souls), souls, holder)
 
@@ -67,8 +68,7 @@ class Granting(GrantApi):
         methods: list[str] | None = None,
         source: str | None = None,
         add: bool = False,
-    ) -> dict[str, Any]:
-        """Gives the new grant, and as `replaced` the standing value that it took the place of."""
+    ) -> NewGrant:
         holder = soul if EXPORT.fullmatch(soul) else self._holder(soul)
         until = None if seconds is None else self.clock.now() + seconds
         limits = Limits(frozenset(methods) if methods else None, uses, until, Rate.parse(rate) if rate else None)
@@ -88,10 +88,9 @@ class Granting(GrantApi):
         is_moot = bool(limits and before and not add and kind.narrows(grant.scope, before))
         if is_moot:  # Beside a standing grant that covers it, the limit would limit nothing.
             await self._set(holder, cap, type(before)())
-        return shown(grant) | {"replaced": before if is_moot else None}
+        return cast(NewGrant, {**shown(grant), "replaced": before if is_moot else None})
 
-    async def revoke(self, soul: str, cap: str) -> list[dict[str, Any]]:
-        """Gives the grants that ended, those derived from them included."""
+    async def revoke(self, soul: str, cap: str) -> list[ShownGrant]:
         holder = self._holder(soul)
         if cap == "approve":
             raise UsageError(f"approve is no power; set the list with `zoo grant {holder} approve '[\"publish\"]'`")
@@ -106,7 +105,7 @@ class Granting(GrantApi):
         return [shown(grant) for grant in ended]
 
     async def revoke_tools(self, server: str) -> list[str]:
-        """Ends each grant of an MCP server's tools, which a new server of that name would inherit. Gives who held one.
+        """End each grant of an MCP server's tools, and give the names of those who held one.
 
         A loan cannot be narrowed, so one that also names other tools ends whole.
         """
@@ -122,7 +121,7 @@ class Granting(GrantApi):
                 holders.add(name)
         return sorted(holders)
 
-    async def _grant_for_good(self, holder: str, cap: str, value: Any, before: Any, add: bool) -> dict[str, Any]:
+    async def _grant_for_good(self, holder: str, cap: str, value: Any, before: Any, add: bool) -> NewGrant:
         if cap != "approve":
             value = self._scope(cap, value)
             value = capability_named(cap).join(before, value) if add and before else value
@@ -131,9 +130,10 @@ class Granting(GrantApi):
         elif add:
             value = [*(before or ()), *value]
         await self._set(holder, cap, value)
-        for loan in () if add else self.grants.all():
-            if (loan.holder, loan.cap) == (holder, cap) and loan.giver != SETTINGS:
-                self.grants.end(loan)
+        if not add:
+            for loan in self.grants.all():
+                if (loan.holder, loan.cap) == (holder, cap) and loan.giver != SETTINGS:
+                    self.grants.end(loan)
         replaced = before if before and value and before != value and not add else None
         return {"soul": holder, "cap": cap, "scope": value, "from": SETTINGS, "limits": "", "replaced": replaced}
 
@@ -166,7 +166,7 @@ class Granting(GrantApi):
 
 @contextmanager
 def while_down(home: Home, settings: Settings) -> Iterator[Granting]:
-    """The caller keeps Prime from starting meanwhile."""
+    """Open the grants of a Zoo that is down. The caller keeps Prime from starting meanwhile."""
     roots, clock = settings.paths.under(home), Clock()
     with closing(Database(roots.database)) as db:
         checkpoints = Checkpoints(audit := Audit(db, clock), roots.private, prime_key(roots))

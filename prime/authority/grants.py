@@ -10,6 +10,7 @@ from pydantic import Field
 from bridges.authority.grants import Grants
 from bridges.authority.limits import Seconds
 from bridges.host.api import Config
+from bridges.host.authority import HolderEntry, NewGrant, ShownGrant
 from bridges.host.paths import Home
 from bridges.host.service import Service
 from prime.authority.granting import Granting
@@ -42,7 +43,7 @@ class GrantService(Service, GrantApi):
     async def prune(self, before: float) -> None:
         self.grants.prune(before)
 
-    async def caps(self, soul: str | None = None) -> list[dict[str, Any]]:
+    async def caps(self, soul: str | None = None) -> list[HolderEntry]:
         return await self._granting().caps(soul)
 
     async def grant(
@@ -56,13 +57,13 @@ class GrantService(Service, GrantApi):
         methods: list[str] | None = None,
         source: str | None = None,
         add: bool = False,
-    ) -> dict[str, Any]:
+    ) -> NewGrant:
         async with self._turn:
             given = await self._granting().grant(soul, cap, value, seconds, uses, rate, methods, source, add)
         await self.db.synced()
         return given
 
-    async def revoke(self, soul: str, cap: str) -> list[dict[str, Any]]:
+    async def revoke(self, soul: str, cap: str) -> list[ShownGrant]:
         async with self._turn:
             ended = await self._granting().revoke(soul, cap)
         await self.db.synced()

@@ -2,24 +2,22 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
 
 from bridges.authority.grant import Grant, shown
 from bridges.authority.grants import Grants
 from bridges.declare import capability_named
 from bridges.files.scope import mode_of
+from bridges.host.authority import Borrowable, HolderEntry, Holdings, Scopes
 from bridges.signals.capability import may_ask
 
-Scopes = Mapping[str, Any]
 
-
-def survey(grants: Grants, souls: Sequence[str]) -> list[dict[str, Any]]:
-    """An entry for each soul, and then for each other holder."""
+def survey(grants: Grants, souls: Sequence[str]) -> list[HolderEntry]:
+    """Give an entry for each soul, and then for each other holder."""
     return with_reach(holdings(grants, souls), souls)
 
 
-def holdings(grants: Grants, souls: Sequence[str]) -> list[dict[str, Any]]:
-    """The survey, less each entry's `reach`."""
+def holdings(grants: Grants, souls: Sequence[str]) -> list[Holdings]:
+    """List what each soul holds, and then what each other holder does."""
     by_holder: dict[str, list[Grant]] = {soul: [] for soul in souls}
     for grant in grants.all():
         by_holder.setdefault(grant.holder, []).append(grant)
@@ -34,23 +32,23 @@ def holdings(grants: Grants, souls: Sequence[str]) -> list[dict[str, Any]]:
     ]
 
 
-def with_reach(entries: list[dict[str, Any]], souls: Sequence[str], only: str | None = None) -> list[dict[str, Any]]:
-    """It compares each pair of holders, and touches no store, so Prime calls it in a thread."""
+def with_reach(entries: list[Holdings], souls: Sequence[str], only: str | None = None) -> list[HolderEntry]:
+    """Add what each holder could borrow. It compares every pair and touches no store, so Prime runs it in a thread."""
     scopes = {entry["soul"]: entry["caps"] for entry in entries}
 
     @cache
     def ways_from(holder: str) -> dict[str, list[str]]:
         return {s: via for s in souls if s != holder and (via := list(_ways(scopes[holder], s, scopes[s])))}
 
-    def reach(holder: str) -> list[dict[str, Any]]:
+    def reach(holder: str) -> list[Borrowable]:
         found = _reach(holder, ways_from).items()
         return [{"soul": soul, "via": via, "gains": _beyond(scopes[soul], scopes[holder])} for soul, via in found]
 
-    return [entry | {"reach": reach(entry["soul"])} for entry in entries if only in (None, entry["soul"])]
+    return [{**entry, "reach": reach(entry["soul"])} for entry in entries if only in (None, entry["soul"])]
 
 
 def _waiting(grants: Grants, holder: str) -> set[str]:
-    """The capabilities and methods of the holder whose calls wait for the operator."""
+    """Name the capabilities and methods of the holder whose calls wait for the operator."""
     return {
         name
         for grant in grants.live(holder)
@@ -69,7 +67,10 @@ def _ways(mine: Scopes, soul: str, theirs: Scopes) -> Iterator[str]:
 
 
 def _reach(holder: str, ways_from: Callable[[str], Mapping[str, list[str]]]) -> dict[str, list[str]]:
-    """Breadth first. A forwarded request is held to its first sender's grant, so only a folder lengthens a chain."""
+    """Find the souls in a holder's reach, breadth first.
+
+    A forwarded request is held to its first sender's grant, so only a folder lengthens a chain.
+    """
     reach = dict(ways_from(holder))
     queue = [(soul, via == ["asks it"]) for soul, via in reach.items()]
     seen = set(queue)
@@ -83,5 +84,5 @@ def _reach(holder: str, ways_from: Callable[[str], Mapping[str, list[str]]]) -> 
     return reach
 
 
-def _beyond(theirs: Scopes, mine: Scopes) -> dict[str, Any]:
+def _beyond(theirs: Scopes, mine: Scopes) -> Scopes:
     return {c: s for c, s in theirs.items() if not (c in mine and capability_named(c).narrows(s, mine[c]))}

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypedDict
 
+from bridges.host.authority import Approval, AuditEntry, AuditVerdict, HolderEntry, NewGrant, Scopes, ShownGrant
 from bridges.host.control import ControlApi
 from bridges.host.messages import Json, ModelAccount, ReplyPiece, RunRecord, RunSummary
 from bridges.host.status import SoulStatus, Status
@@ -23,29 +24,29 @@ class SoulDetails(SoulStatus):
     schedule: str
     identity: str
     home: str
-    caps: Json
+    caps: Scopes
     tools: list[str]
     memory: Json
     runs: list[RunRecord]
-    denials: list[Json]
+    denials: list[AuditEntry]
 
 
 class ApprovalApi(ControlApi, Protocol):
-    async def approve(self, id: int, seconds: float | None = None) -> Json:
+    async def approve(self, id: int, seconds: float | None = None) -> Approval:
         """With `seconds`, the soul's calls of this method need no approval for so long."""
 
-    async def deny(self, id: int, reason: str = "") -> Json: ...
+    async def deny(self, id: int, reason: str = "") -> Approval: ...
 
-    async def edit_approval(self, id: int, arguments: Json) -> Json:
+    async def edit_approval(self, id: int, arguments: Json) -> Approval:
         """Change some arguments. That makes a new request, so a yes to the old number can never cover them."""
 
 
 class AuditApi(ControlApi, Protocol):
-    async def verify_audit(self) -> Json: ...
+    async def verify_audit(self) -> AuditVerdict: ...
 
 
 class GrantApi(ControlApi, Protocol):
-    async def caps(self, soul: str | None = None) -> list[Json]: ...
+    async def caps(self, soul: str | None = None) -> list[HolderEntry]: ...
 
     async def grant(
         self,
@@ -58,9 +59,9 @@ class GrantApi(ControlApi, Protocol):
         methods: list[str] | None = None,
         source: str | None = None,
         add: bool = False,
-    ) -> Json: ...
+    ) -> NewGrant: ...
 
-    async def revoke(self, soul: str, cap: str) -> list[Json]: ...
+    async def revoke(self, soul: str, cap: str) -> list[ShownGrant]: ...
 
     async def revoke_tools(self, server: str) -> list[str]: ...
 

@@ -1,10 +1,10 @@
 """Calls that wait for the operator."""
 
 import time
-from typing import Any
 
 import click
 
+from bridges.host.authority import Approval
 from bridges.host.paths import Home
 from prime.cli.commands.grants import duration, value_of
 from prime.cli.kit import command, database, json_option
@@ -61,7 +61,7 @@ def amend(home: Home, id: int, arguments: str, as_json: bool) -> None:
     _show(call(home, ApprovalApi.edit_approval, id=id, arguments=changes), as_json)
 
 
-def _show(item: dict[str, Any], as_json: bool) -> None:
+def _show(item: Approval, as_json: bool) -> None:
     times = f"asked {relative(item['asked'])}, expires {relative(item['expires'])}"
     heading = f"{item['id']}: {item['soul']} wants to use {item['cap']} ({times})"
     show_json(item) if as_json else show("\n    ".join([heading, *item["detail"].split("\n")]))

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from bridges.host.authority import AuditEntry
 from bridges.host.paths import Home
 from prime.cli.kit import command, database, json_option, roots_of, soul_named
 from prime.cli.output import Word, clock_time, show, show_json, show_list
@@ -45,7 +46,7 @@ def bridges(home: Home, as_json: bool) -> None:
     show_list(rows, as_json, [">#", "NAME", "SHAPE", ">POLARITY", "IDEA"], cells, "No bridge is built.")
 
 
-def _cells(entry: dict[str, Any]) -> list[object]:
+def _cells(entry: AuditEntry) -> list[object]:
     detail = f"{entry['method']} {entry['detail']}".strip()
     return [entry["id"], clock_time(entry["at"]), entry["soul"], Word(entry["event"]), entry["cap"], detail]
 
@@ -59,10 +60,10 @@ def _verify(home: Home, as_json: bool) -> int:
     roots = roots_of(home)
     verdict = Checkpoints(Audit(database(home), Clock()), roots.private, prime_key(roots)).verify()
     if as_json:
-        show_json(asdict(verdict))
-    elif verdict.ok:
-        show(f"The audit log is intact: {verdict.entries:,} entries, signed up to entry {verdict.signed}.")
-        show(f"Its last hash is {verdict.head or 'none'}.")
+        show_json(verdict)
+    elif verdict["ok"]:
+        show(f"The audit log is intact: {verdict['entries']:,} entries, signed up to entry {verdict['signed']}.")
+        show(f"Its last hash is {verdict['head'] or 'none'}.")
     else:
-        show(f"The audit log is damaged: {verdict.fault}.")
-    return int(not verdict.ok)
+        show(f"The audit log is damaged: {verdict['fault']}.")
+    return int(not verdict["ok"])

@@ -6,6 +6,7 @@ from typing import Any, Concatenate
 
 import click
 
+from bridges.host.authority import HolderEntry, ShownGrant
 from bridges.host.paths import Home
 from prime.cli.kit import command, json_option, options
 from prime.cli.output import Whole, relative, say, show, show_json, show_list, table
@@ -37,7 +38,7 @@ limit_options = options(
 
 
 def value_of(text: str) -> Any:
-    """TOML or JSON, else a string."""
+    """Parse a value as JSON or TOML, or else take it as a string."""
     from prime.settings.edit import parse_value
 
     try:
@@ -145,7 +146,7 @@ def _spelled(scope: object) -> str:
     return json.dumps(scope, ensure_ascii=False)
 
 
-def _terms(grant: dict[str, Any], approve: list[str]) -> str:
+def _terms(grant: ShownGrant, approve: list[str]) -> str:
     notes = [
         grant["methods"] and f"only {', '.join(grant['methods'])}",
         grant["uses_left"] is not None and (f"{grant['uses_left']} left" if grant["uses_left"] else "spent"),
@@ -156,8 +157,8 @@ def _terms(grant: dict[str, Any], approve: list[str]) -> str:
     return "; ".join([_spelled(grant["scope"]), *(str(note) for note in notes if note)])
 
 
-def _borrowed(holder: dict[str, Any], *, in_full: bool) -> Iterator[list[str]]:
-    """A row for each soul in reach with what it would add, or a row for each way with only the names."""
+def _borrowed(holder: HolderEntry, *, in_full: bool) -> Iterator[list[str]]:
+    """Yield a row for each soul in reach with what it would add, or one for each way with only the names."""
     by_way: dict[str, list[str]] = {}
     for reach in holder["reach"]:
         way = ", ".join(reach["via"])

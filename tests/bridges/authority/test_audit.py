@@ -39,7 +39,7 @@ class Log:
 
     @property
     def fault(self):
-        return self.checkpoints.verify().fault
+        return self.checkpoints.verify()["fault"]
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def log(tmp_path):
 def test_an_untouched_log_verifies_with_entries_that_are_not_yet_signed(log):
     log.audit.record("sage", "denied", "web")
     verdict = log.checkpoints.verify()
-    assert (verdict.ok, verdict.entries, verdict.signed) == (True, 11, 10)
+    assert (verdict["ok"], verdict["entries"], verdict["signed"]) == (True, 11, 10)
 
 
 @pytest.mark.parametrize("column", ["at", "soul", "event", "cap", "method", "detail", "run", "hash"])
