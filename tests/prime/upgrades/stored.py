@@ -1,13 +1,14 @@
-"""A small home of each format, kept as text, for every later version to open.
+"""Small homes that earlier versions made, kept as text, for every later version to open.
 
-`python -m tests.prime.upgrades.stored` writes the home of today's format. Run it when the format's number goes up,
-and never for a format that has been released. Its keys are the numbers 1, 2, 3 and so on.
+`python -m tests.prime.upgrades.stored COMMIT` writes a home and its backup with the code at hand. Run it at each
+release, and never again for that commit. Its keys are the numbers 1, 2, 3 and so on.
 """
 
 import base64
 import json
 import shutil
 import sqlite3
+import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -17,13 +18,14 @@ from prime.settings.roster import BUILT_IN
 from tests.support.backups import write
 from tests.support.model import ScriptedModel
 from tests.support.zoo import Zoo, until
-from zoolib.database import FORMAT
 
 HERE = Path(__file__).parent
+PASSPHRASE = "of no value to anyone"
 _AWAKE = ("scribe", "clerk")
 _KEYS = ("kapnet/keys", "kapnet/secrets.key", "private/prime.key", *(f"kapnet/identities/{s}/sk.hex" for s in _AWAKE))
 _KEPT = (
     "zoo.toml",
+    "backup.age",
     "kapnet/identities/*/sk.hex",
     "kapnet/retired/*/npub",
     "private/*.*",
@@ -42,6 +44,7 @@ def facts(zoo):
         "web": [[grant["soul"], grant["scope"], grant["uses_left"]] for grant in grants if grant["cap"] == "web"],
         "lessons": [lesson["text"] for lesson in zoo.call("lessons")],
         "replies": [run["reply"] for run in zoo.runs("scribe") if run["kind"] == "question"],
+        "approvals": [[row["soul"], row["method"], row["arguments"]] for row in zoo.lines("approvals")],
         "braid": zoo.call("kapnet_query"),
         "secrets": SecretStore(zoo.roots.private, zoo.roots.kapnet).read(),
     }
@@ -64,7 +67,7 @@ def _live(zoo):
     write(zoo.roots.hermes_home("clerk") / "soul.toml", 'about = "One of the operator\'s own."\n')
     others = {f"souls.{toml.parent.name}.enabled": False for toml in sorted(BUILT_IN.glob("*/soul.toml"))}
     zoo.configure(others | {"souls.scribe.enabled": None, "souls.scribe.schedule": "never"})
-    zoo.configure({"oversight.keep_days": 36500}).use(ScriptedModel()).up()
+    zoo.configure({"oversight.keep_days": 36500}).use(model := ScriptedModel()).up()
     zoo.cli("secrets", "set", "sample", input="of-no-value")
     zoo.ask("scribe")
     zoo.cli("keys", "import", "scribe", input=f"{len(_KEYS) + 1:064x}")
@@ -76,6 +79,9 @@ def _live(zoo):
     zoo.call("correct", soul="scribe", text="Write release dates as YYYY-MM-DD.")
     zoo.call("retract_lesson", id=zoo.call("correct", soul="scribe", text="Never mention the weather.")["id"])
     zoo.call("kapnet_submit", type="note", data={"text": "In the braid."})
+    zoo.configure({"souls.scribe.caps.publish": [1]})
+    model.try_tool("nostr_publish", text="This one waits for a yes.")
+    zoo.ask("scribe")
     zoo.configure({"model": None})
     until(lambda: zoo.soul("scribe")["state"] == "idle" and not zoo.soul("scribe")["queued"])
 
@@ -86,12 +92,14 @@ def _as_text(file):
             (version,) = database.execute("PRAGMA user_version").fetchone()
             return ".sql", "\n".join([f"PRAGMA user_version = {version};", *database.iterdump(), ""])
     return (
-        (".base64", base64.encodebytes(file.read_bytes()).decode()) if file.suffix == ".enc" else ("", file.read_text())
+        (".base64", base64.encodebytes(file.read_bytes()).decode())
+        if file.suffix in (".enc", ".age")
+        else ("", file.read_text())
     )
 
 
 def main():
-    target = HERE / f"format-{FORMAT}"
+    target = HERE / sys.argv[1]
     with tempfile.TemporaryDirectory() as scratch:
         zoo = Zoo(scratch)
         try:
@@ -99,6 +107,8 @@ def main():
             texts = {"facts.json": json.dumps(facts(zoo), indent=1) + "\n"}
         finally:
             zoo.down()
+        zoo.cli("backup", "--to", f"{scratch}/backup.age", "--passphrase-stdin", input=PASSPHRASE)
+        shutil.move(f"{scratch}/backup.age", zoo.home.root)
         for file in (file for pattern in (*_KEYS, *_KEPT) for file in zoo.home.root.glob(pattern)):
             if not file.name.endswith(("-wal", "-shm")):
                 suffix, text = _as_text(file)

@@ -8,20 +8,20 @@ from bus.log import SignalLog
 from prime.dashboard.history import QUERIES, History
 from prime.home.setup import initialise
 from prime.settings.load import load
-from tests.prime.upgrades.stored import HERE, facts, unpack
+from tests.prime.upgrades.stored import HERE, PASSPHRASE, facts, unpack
 from tests.support.backups import query
 from tests.support.wired import wired
 from zoolib.database import FORMAT, Database
 
-every_format = pytest.mark.parametrize("stored", [f"format-{number}" for number in range(1, FORMAT + 1)])
+every_home = pytest.mark.parametrize("stored", sorted(facts.parent.name for facts in HERE.glob("*/facts.json")))
 DEFINITIONS = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL"
 
 
-@every_format
+@every_home
 def test_a_stored_home_starts_with_nothing_lost(new_zoo, model, stored):
     before = unpack(HERE / stored, new_zoo.home.root)
     assert all(before.values())
-    assert facts(new_zoo.use(model).up()) == before
+    assert facts(new_zoo.use(model).up()).items() >= before.items()
     new_zoo.cli("audit", "--verify")
     assert "retired key" in new_zoo.cli("keys", "verify", input=new_zoo.cli("signals", "--json").stdout).stdout
     new_zoo.call("start", soul="clerk")
@@ -29,7 +29,19 @@ def test_a_stored_home_starts_with_nothing_lost(new_zoo, model, stored):
     assert [run["outcome"] for run in new_zoo.runs("clerk")] == ["ok"]
 
 
-@every_format
+def test_a_home_of_todays_format_is_stored():
+    assert any(f"user_version = {FORMAT};" in dump.read_text() for dump in HERE.glob("*/private/zoo.db.sql"))
+
+
+def test_a_released_backup_restores_and_its_waiting_call_can_be_approved(new_zoo, model, tmp_path):
+    before = unpack(HERE / "dc2033e", tmp_path / "stored")
+    new_zoo.cli("restore", tmp_path / "stored/backup.age", "--passphrase-stdin", input=PASSPHRASE)
+    new_zoo.use(model).up().call("resume")
+    assert facts(new_zoo) == before
+    assert new_zoo.call("approve", id=1)["state"] == "queued"
+
+
+@every_home
 def test_a_stored_home_is_read_and_left_unchanged_before_its_first_start(new_zoo, stored):
     before = unpack(HERE / stored, new_zoo.home.root)
     formats = query(new_zoo.roots.database, "SELECT * FROM formats")
@@ -45,7 +57,7 @@ def test_a_stored_home_is_read_and_left_unchanged_before_its_first_start(new_zoo
     assert query(new_zoo.roots.database, "SELECT * FROM formats") == formats
 
 
-@every_format
+@every_home
 def test_a_reader_that_follows_an_older_home_sees_what_comes(new_zoo, stored):
     unpack(HERE / stored, new_zoo.home.root)
     followed = SignalLog(Database(new_zoo.roots.database, readonly=True, follows=True))
@@ -53,7 +65,7 @@ def test_a_reader_that_follows_an_older_home_sees_what_comes(new_zoo, stored):
     assert followed.search(thread="later")
 
 
-@every_format
+@every_home
 def test_no_released_step_was_edited(new_zoo, stored, monkeypatch):
     """A home that has taken a step never takes it again, so a change needs a new step."""
     unpack(HERE / stored, new_zoo.home.root)

@@ -1,0 +1,21 @@
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE edges (child INTEGER NOT NULL, parent INTEGER NOT NULL, PRIMARY KEY (child, parent)) WITHOUT ROWID;
+CREATE TABLE formats (part TEXT PRIMARY KEY, version INTEGER NOT NULL);
+INSERT INTO "formats" VALUES('braid',1);
+INSERT INTO "formats" VALUES('gossip',1);
+CREATE TABLE items (
+            seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, kind INTEGER NOT NULL, type TEXT, author TEXT NOT NULL,
+            event TEXT NOT NULL, digest TEXT NOT NULL);
+INSERT INTO "items" VALUES(1,'67276b8e901111424102d79ee313b2a510d9e571700fc2e8b9f5fba9fe5618a5',7430,'note','79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798','{"id":"67276b8e901111424102d79ee313b2a510d9e571700fc2e8b9f5fba9fe5618a5","pubkey":"79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798","created_at":1798603148,"kind":7430,"tags":[["t","note"]],"content":"{\"text\":\"In the braid.\"}","sig":"1bbd8676d1dcec80b0a0797fd49fc3d5b3ba8ee7979469f33e4824e9002a26577d013d950531b7b58b22050ece90f4472b09a4380fd9902d5425230e910980c8"}','67276b8e901111424102d79ee313b2a510d9e571700fc2e8b9f5fba9fe5618a5');
+CREATE TABLE knots (
+            id TEXT PRIMARY KEY, work INTEGER NOT NULL, txxms INTEGER NOT NULL, height INTEGER NOT NULL);
+CREATE TABLE neighbours (peer TEXT PRIMARY KEY, state TEXT NOT NULL);
+CREATE TABLE orphans (id TEXT PRIMARY KEY, lacks TEXT NOT NULL, event TEXT NOT NULL, since REAL NOT NULL);
+CREATE TABLE tips (id TEXT NOT NULL UNIQUE);
+INSERT INTO "tips" VALUES('67276b8e901111424102d79ee313b2a510d9e571700fc2e8b9f5fba9fe5618a5');
+CREATE INDEX items_by_type ON items (type, seq);
+CREATE INDEX knots_by_work ON knots (work);
+CREATE INDEX orphans_by_lack ON orphans (lacks)
+        ;
+COMMIT;
