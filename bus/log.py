@@ -97,6 +97,11 @@ class SignalLog:
         row = self._db.row("SELECT * FROM signals WHERE id = ?", id)
         return _signal(row) if row else None
 
+    def starting_with(self, start: str) -> Signal | None:
+        """Return the first signal whose id starts like this."""
+        row = self._db.row("SELECT * FROM signals WHERE id >= ? ORDER BY id LIMIT 1", start)
+        return _signal(row) if row and row["id"].startswith(start) else None
+
     def search(
         self, *, type: str | None = None, thread: str | None = None, after: int | None = None, limit: int = 50
     ) -> dict[int, Signal]:

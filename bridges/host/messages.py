@@ -50,6 +50,46 @@ class Passage(TypedDict):
     text: str
 
 
+class StoredLesson(TypedDict):
+    """A lesson as the bank's index keeps it."""
+
+    id: str
+    text: str
+    title: str
+    agent: str
+    harness: str
+    ts: str
+    signature: str
+    source: str
+    own: bool  # It comes from this Zoo's operator, and not from another fleet.
+    tags: list[str]
+
+
+class Lesson(StoredLesson):
+    strikes: int
+    hot: bool
+
+
+class StruckLesson(Lesson):
+    missed: bool  # The correction repeats an earlier one.
+
+
+class Correction(StruckLesson):
+    """The lesson that came of a correction by the operator."""
+
+    heard: str  # The id of the correction itself.
+    announcement: NotRequired[str]  # What the reply must say, if the correction was found in a request.
+
+
+class Trajectory(TypedDict):
+    """A conversation in the form in which Hermes exports one for training."""
+
+    conversations: list[dict[str, str]]
+    timestamp: str
+    model: str | None
+    completed: bool
+
+
 class TurnLessons(TypedDict):
     hot: list[Json]  # For every turn.
     related: list[Json]  # To the turn's topic.
