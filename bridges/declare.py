@@ -59,7 +59,7 @@ class Run:
 
     @property
     def holder(self) -> str:
-        """Whose grants the calls use."""
+        """Name the holder whose grants the calls use."""
         return self.helper or self.soul
 
     def count(self, what: str, step: int = 1) -> int:
@@ -106,7 +106,7 @@ class Method:
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        """The method as an OpenAI function."""
+        """Describe the method as an OpenAI function."""
         parameters = self.arguments.model_json_schema()
         for part in (parameters, *parameters["properties"].values()):
             part.pop("title", None)
@@ -131,7 +131,7 @@ def tool(function: F) -> F:
 
 
 def remote(function: F) -> F:
-    """Like `tool`, but for a soul's code only: no model is offered it."""
+    """Marks a method as callable by a soul's code only. Unlike a `tool`, no model is offered it."""
     vars(function)["method"] = Method(function, is_tool=False)
     return function
 
@@ -165,7 +165,7 @@ class Capability:
 
     @classmethod
     def join(cls, scope: Any, other: Any) -> Any:
-        """The scope of both together."""
+        """Give the scope that covers both."""
         if isinstance(scope, dict) and isinstance(other, dict):
             return scope | {key: cls.join(scope[key], value) if key in scope else value for key, value in other.items()}
         if isinstance(scope, list) and isinstance(other, list):
@@ -178,7 +178,7 @@ class Capability:
         return {name: f.method for name, f in inspect.getmembers(cls, inspect.isfunction) if hasattr(f, "method")}
 
     def offers(self, scope: Any) -> dict[str, Method]:
-        """The methods that a holder of `scope` could use."""
+        """Give the methods that a holder of `scope` could use."""
         return self.methods()
 
     def permit(self, call: Call, method: str, args: Any) -> None:

@@ -20,7 +20,7 @@ class Client(Wire):
         self._blocking, self._turn = _connected(path), threading.Lock()
 
     def call_and_wait(self, operation: str, body: object = None) -> Any:
-        """For a thread, which is spared two hand-overs to the event loop."""
+        """Call an operation and block until its reply. A thread is thus spared two hand-overs to the event loop."""
         with self._turn:
             self._blocking.send(pack([None, operation, body]))
             _, ok, result = msgpack.unpackb(self._blocking.recv())

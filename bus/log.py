@@ -64,7 +64,7 @@ class Delivery:
 
     @property
     def cause(self) -> Signal:
-        """The signal that has come furthest, so that joining a batch resets no hop count."""
+        """Give the signal that has come furthest, so that joining a batch resets no hop count."""
         return max(self.signals.values(), key=lambda signal: signal.hops)
 
 
@@ -105,7 +105,7 @@ class SignalLog:
     def search(
         self, *, type: str | None = None, thread: str | None = None, after: int | None = None, limit: int = 50
     ) -> dict[int, Signal]:
-        """Oldest first, by sequence number: the first `limit` past `after`, or else the latest."""
+        """Find signals, by sequence number and oldest first: the first `limit` past `after`, or else the latest."""
         terms = {"type = ?": type, "thread = ?": thread, "seq > ?": after}
         given = {term: value for term, value in terms.items() if value is not None}
         order = "DESC" if after is None else "ASC"
@@ -114,7 +114,7 @@ class SignalLog:
         return {row["seq"]: _signal(row) for row in rows}
 
     def thread_named(self, start: str) -> str:
-        """The thread whose id starts like this."""
+        """Find the thread whose id starts like this."""
         found = self._db.value("SELECT thread FROM signals WHERE thread >= ? ORDER BY thread LIMIT 1", start)
         return str(found) if found and found.startswith(start) else start
 
@@ -135,9 +135,10 @@ class SignalLog:
         return next((head["kind"] for head in self._heads(soul, 1, past_notices)), None)
 
     def next_delivery(self, soul: str, *, past_notices: bool = False) -> Delivery | None:
-        """The head of the queue. A signal that has been tried before goes alone, so blame is exact.
+        """Give the head of a soul's queue.
 
-        It also goes before fresh notices, or a stream of the operator's would hold up all that lies behind it.
+        A signal that has been tried before goes alone, so blame is exact. It also goes before fresh notices, or a
+        stream of the operator's would hold up all that lies behind it.
         """
         heads = self._heads(soul, BATCH, past_notices)
         notices = takewhile(lambda head: head["kind"] == "notice", heads)
@@ -168,7 +169,7 @@ class SignalLog:
         self._each("INSERT INTO dead_letters (reason, at, soul, seq) VALUES (?, ?, ?, ?)", delivery, reason, now)
 
     def bury_unrouted(self, signal: Signal, reason: str, now: float) -> None:
-        """For a signal that was in no queue here, because its receiver is in another Zoo."""
+        """Record as a dead letter a signal that was in no queue here, because its receiver is in another Zoo."""
         sql = "INSERT INTO dead_letters (soul, seq, reason, at) SELECT recipient, seq, ?, ? FROM signals WHERE id = ?"
         self._db.run(sql, reason, now, signal.id)
 
@@ -210,7 +211,10 @@ class SignalLog:
         return gone
 
     def _heads(self, soul: str, limit: int, past_notices: bool) -> list[Row]:
-        """No signal passes a notice of its own sender, so each sender's order holds."""
+        """List the first entries of a soul's queue.
+
+        No signal passes a notice of its own sender, so each sender's order holds.
+        """
         firsts = "AND kind != 'notice' AND seq IN (SELECT min(seq) FROM deliveries WHERE soul = ?1 GROUP BY principal)"
         sql = f"SELECT seq, kind, attempts FROM deliveries WHERE soul = ?1 {firsts * past_notices} ORDER BY rank, seq"
         return self._db.rows(f"{sql} LIMIT ?2", soul, limit)

@@ -58,7 +58,7 @@ class Signal:
         return self.type == "request" and ("text" in self.data or self.data.get("duty") is not True)
 
     def as_json(self) -> dict[str, Any]:
-        """The form in signal files, in `zoo signals --json` and in a duty's hands."""
+        """Give the form that signal files, `zoo signals --json` and duties have."""
         return {
             "signal": self.type,
             "from": self.sender,

@@ -72,7 +72,10 @@ class Wire:
             await self._end.serve(partial(self._receive, answers))
 
     async def _receive(self, answers: asyncio.TaskGroup, untrusted_frame: bytes, back: Send) -> None:
-        """With too many calls open it reads no further, which pushes back on the peer."""
+        """Take one frame: a reply, or a call to answer.
+
+        With too many calls open it reads no further, which pushes back on the peer.
+        """
         while len(self._pending) >= MAX_PENDING or sum(self._pending.values()) > MAX_PENDING_BYTES:
             await asyncio.wait(self._pending, return_when=asyncio.FIRST_COMPLETED)
         began = time.thread_time()
@@ -94,7 +97,10 @@ class Wire:
             log.debug("a reply was dropped: %s", error)
 
     async def _reply(self, number: int | None, operation: str, body: object) -> bytes:
-        """A result that cannot be sent becomes a refusal, or its caller would wait for ever."""
+        """Run an operation, and pack its reply.
+
+        A result that cannot be sent becomes a refusal, or its caller would wait for ever.
+        """
         try:
             if operation not in self._handlers:
                 raise ZooError(f"the bus has no operation {operation[:40]!r}")
@@ -125,7 +131,7 @@ def pack(message: list[object]) -> bytes:
 
 
 def _unpack(untrusted_frame: bytes) -> object:
-    """None for what is malformed or too large."""
+    """Parse a frame. Give None for one that is malformed or too large."""
     values = 0
 
     def count(container: S) -> S:

@@ -37,7 +37,10 @@ OPENING = _GREETING + frame(_READY + b"\x0bSocket-Type" + (6).to_bytes(4) + b"RO
 
 
 async def read_opening(untrusted: asyncio.StreamReader) -> None:
-    """The peer's type and identity are its own claims, so they are not looked at."""
+    """Read the peer's greeting and READY command.
+
+    The peer's type and identity are its own claims, so they are not looked at.
+    """
     greeting = await untrusted.readexactly(len(_GREETING))
     if (greeting[0], greeting[9], greeting[12:32]) != (0xFF, 0x7F, _GREETING[12:32]) or greeting[10] < 3:
         raise ZooError("the bus speaks ZMTP 3 with the NULL mechanism")
@@ -61,7 +64,10 @@ class Router:
         self._listener = unix.listen(path)
 
     async def serve(self, receive: Receive) -> None:
-        """Until cancelled. Past `MAX_PEERS`, a newcomer waits until another has left."""
+        """Accept peers and read their messages until cancelled.
+
+        Past `MAX_PEERS`, a newcomer waits until another has left.
+        """
         places = asyncio.Semaphore(MAX_PEERS)
         with self._listener:
             async with asyncio.TaskGroup() as peers:

@@ -6,7 +6,7 @@ from typing import Any
 
 
 async def first(*waits: Awaitable[Any]) -> Any:
-    """The result of whichever ends first. The others are cancelled."""
+    """Give the result of whichever ends first, and cancel the others."""
     tasks = [asyncio.ensure_future(wait) for wait in waits]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -29,7 +29,7 @@ class Bell:
             _wake(waiter)
 
     async def wait(self, timeout: float | None = None) -> bool:
-        """Whether it rang."""
+        """Wait for a ring or the timeout, and say whether it rang."""
         if not self._is_rung:
             loop = asyncio.get_running_loop()
             self._waiters.add(waiter := loop.create_future())

@@ -4,5 +4,5 @@ from collections.abc import Sequence
 
 
 def nth(waits: Sequence[float], failures: int) -> float:
-    """The wait after so many earlier failures. The last one holds for ever."""
+    """Give the wait after so many earlier failures. The last one holds for ever."""
     return waits[min(failures, len(waits) - 1)]

@@ -6,7 +6,10 @@ LONGEST_STEP = 2.0
 
 
 def until_tick(period: float = 1) -> float:
-    """Seconds to the next multiple of `period`. Loops that wait for it share one wake-up, which is their main cost."""
+    """Give the seconds to the next multiple of `period`.
+
+    Loops that wait for it share one wake-up, which is their main cost.
+    """
     return period - time.monotonic() % period
 
 
@@ -21,10 +24,10 @@ class Clock:
         return time.time()
 
     def steady(self) -> float:
-        """Seconds for which this process was awake. Its owner reads it at least once a second.
+        """Give the seconds for which this process was awake. Its owner must read it at least once a second.
 
-        A longer gap is a suspend, a paused VM or a SIGSTOP. It counts as almost nothing, so that
-        nobody is blamed for the silence.
+        A longer gap is a suspend, a paused VM or a SIGSTOP. It counts as almost nothing, so that nobody is blamed for
+        the silence.
         """
         last, self._last = self._last, time.monotonic()
         gap = self._last - last

@@ -1,4 +1,4 @@
-"""The Zoo's one SQLite database. Each part owns its tables and their migrations."""
+"""Opens the one SQLite database. Each module that declares a `Schema` owns its tables and their migrations."""
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -16,17 +16,23 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Schema:
-    """Step n takes a part's tables from version n to n + 1. A released step is never edited."""
+    """The migrations of one owner's tables.
+
+    Step n takes them from version n to n + 1. A released step is never edited.
+    """
 
     part: str
     steps: Sequence[str]
 
 
 class Database:
-    """A commit survives a crash at once, and a power cut once `synced` has returned."""
+    """A connection to the database. A commit survives a crash at once, and a power cut once `synced` has returned."""
 
     def __init__(self, path: Path, *, readonly: bool = False, follows: bool = False) -> None:
-        """A reader that `follows` waits for new rows, so it takes older tables as they are, and never a copy."""
+        """Open the database.
+
+        A reader that `follows` waits for new rows, so it takes older tables as they are, and never a copy.
+        """
         self.path = path
         self._readonly = readonly
         self._follows, self._is_copy = follows, False
@@ -53,7 +59,7 @@ class Database:
             )
 
     def migrate(self, schema: Schema) -> None:
-        """Bring a part's tables up to date. A reader that finds older ones goes on with a copy of its own."""
+        """Bring a schema's tables up to date. A reader that finds older ones goes on with a copy of its own."""
         version = self.value("SELECT version FROM formats WHERE part = ?", schema.part) or 0
         self._refuse_newer(schema.part, version, len(schema.steps))
         if version == len(schema.steps) or self._follows or (self._readonly and not version):
@@ -75,7 +81,7 @@ class Database:
             ) from None
 
     def has(self, schema: Schema) -> bool:
-        """Whether the part's tables have been made. For a reader, which cannot make them."""
+        """Whether the schema's tables have been made. A reader must ask, since it cannot make them."""
         return bool(self.value("SELECT version FROM formats WHERE part = ?", schema.part))
 
     def _refuse_newer(self, part: str, found: int, known: int) -> None:
@@ -105,7 +111,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing. Blocks may nest, and must not await."""
+        """Commit all of the block's changes, or none. Blocks may nest, and must not await."""
         mark = len(self._after_commit)
         self.run("SAVEPOINT block" if self._depth else "BEGIN IMMEDIATE")
         self._depth += 1

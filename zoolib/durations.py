@@ -10,7 +10,7 @@ _SPAN = r"(\d{1,9}(?:\.\d{1,9})?) ?(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:i
 
 
 def parse_duration(text: str) -> float:
-    """Seconds, from the likes of `90s`, `1h30m` and `2 days`."""
+    """Parse the likes of `90s`, `1h30m` and `2 days` into seconds."""
     spelled = " ".join(text.lower().split())
     if re.fullmatch(f"(?:{_SPAN} ?)+", spelled):
         seconds = sum(float(number) * _UNITS[unit[0]] for number, unit in re.findall(_SPAN, spelled))

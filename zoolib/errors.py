@@ -13,7 +13,10 @@ class ZooError(Exception):
     kind = "failed"
 
     def __str__(self) -> str:
-        """Fit to store and to send, whatever input it quotes. A long one keeps its start and its advice."""
+        """Give a message that is fit to store and to send, whatever input it quotes.
+
+        A long one keeps its start and its advice.
+        """
         message, half = super().__str__().encode(errors="backslashreplace").decode(), MAX_MESSAGE_CHARS // 2
         return message if len(message) <= MAX_MESSAGE_CHARS else f"{message[: half - 1]}…{message[-half:]}"
 
@@ -57,7 +60,7 @@ def error_of(kind: object, message: str) -> ZooError:
 
 
 def suggestion(wrong: str, choices: Iterable[str]) -> str:
-    """The sentence that follows "there is no such thing"."""
+    """Write the sentence that follows "there is no such thing"."""
     known = sorted(choices)
     if close := get_close_matches(wrong.lower(), known, n=1):
         return f"Did you mean {close[0]!r}?"

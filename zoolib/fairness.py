@@ -16,10 +16,10 @@ _lane: ContextVar[str | None] = ContextVar("lane", default=None)
 
 
 async def give_way(began: float) -> None:
-    """Call it after each message of a peer, with `time.thread_time()` from before the message was parsed.
+    """Let the other peers run. Call it after each message, with `time.thread_time()` from before it was parsed.
 
-    The other peers get a turn of the loop, in which the work that the message started begins too. After a costly
-    message they get as much time as it took, because each of their calls needs several turns.
+    They get a turn of the loop, in which the work that the message started begins too. After a costly message they get
+    as much time as it took, because each of their calls needs several turns.
     """
     await asyncio.sleep(0)
     if (cost := time.thread_time() - began) > COSTLY_SECONDS:

@@ -40,7 +40,7 @@ class Entry:
 
 
 def split(untrusted_path: str) -> list[str]:
-    """The steps of a relative path that stays beneath its start."""
+    """Give the steps of a relative path that stays beneath its start."""
     steps = [step for step in untrusted_path.split("/") if step not in ("", ".")]
     if untrusted_path.startswith("/") or ".." in steps:
         raise Denied(f"{untrusted_path[:200]!r} leaves its folder; use a relative path with no '..'")
@@ -113,7 +113,7 @@ class Folder:
                             _write_all(descriptor, data)
 
     def append(self, path: str, data: bytes, limit: int) -> None:
-        """All or nothing: a disk that fills up leaves no half line for the next one to join."""
+        """Append all of the data or none, so that a disk that fills up leaves no half line for the next one to join."""
         with self._parent(path, create=True) as (parent, name):
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
             with open(_open_regular(parent, name, flags, self.file_mode), "ab", buffering=0) as file:
@@ -161,7 +161,7 @@ class Folder:
             return os.listdir(descriptor)
 
     def entries(self, path: str = "") -> list[Entry]:
-        """The regular files and folders in one folder, by name."""
+        """List the regular files and folders in one folder, by name."""
         prefix = "".join(f"{step}/" for step in split(path))
         found = []
         with self.directory(path) as descriptor:
@@ -174,7 +174,7 @@ class Folder:
         return found
 
     def walk(self, path: str = "") -> Iterator[Entry]:
-        """Every regular file beneath `path`. Folders that vanish, lie too deep or are closed are passed over."""
+        """Yield every regular file beneath `path`. Folders that vanish, lie too deep or are closed are passed over."""
         for entry in self.entries(path):
             if not entry.is_dir:
                 yield entry
@@ -217,7 +217,7 @@ class Folder:
 
 @contextmanager
 def _temporary(parent: int, name: str, mode: int) -> Iterator[int]:
-    """A new file, which gets its name when the block ends well."""
+    """Open a new file, which gets its name when the block ends well."""
     temporary = TEMPORARY_PREFIX + secrets.token_hex(8)
     descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=parent)
     try:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """For the imports at a process's start. What they make lives for ever, so the collector need never look at it.
+    """Keep the garbage collector away from the imports at a process's start, whose objects live for ever.
 
     That saves a quarter of their time, and in a fork a collection would write to, and so copy, every shared page.
     """

@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 
 class Syncer:
-    """A thread of its own: no busy pool can delay it, and a hand-over costs half of what an executor's does."""
+    """Syncs in a thread of its own, so no busy pool can delay it, and a hand-over costs half of an executor's."""
 
     def __init__(self, path: str) -> None:
         self._descriptor = os.open(path, os.O_RDONLY)
@@ -17,7 +17,7 @@ class Syncer:
         self._thread.start()
 
     def sync(self) -> asyncio.Future[None]:
-        """Done once all that has been written so far is on the disk."""
+        """Give a future that is done once all that has been written so far is on the disk."""
         waiter = asyncio.get_running_loop().create_future()
         self._waiters.put(waiter)
         return waiter

@@ -46,7 +46,7 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def cut(text: str, limit: int) -> str:
-    """The start of a text, which says so if there was more."""
+    """Give the start of a text, with a note if there was more."""
     return text if len(text) <= limit else f"{text[:limit]}\n[cut at the limit of {limit:,} characters]"
 
 
@@ -66,7 +66,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def dollars(amount: float) -> str:
-    """Below ten cents with more digits, since one call often costs a fraction of a cent."""
+    """Spell an amount. Below ten cents it has more digits, since one call often costs a fraction of a cent."""
     return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
 
 

@@ -15,7 +15,7 @@ _FORMS = 'Text goes in straight quotes, like "wiki"; other values are like true,
 
 
 def parse_toml(untrusted: str) -> dict[str, Any]:
-    """The caller bounds its size. An error never quotes the line, which may hold a secret."""
+    """Parse TOML whose size the caller has bounded. An error never quotes the line, which may hold a secret."""
     try:
         if _ENDLESS_KEY.search(untrusted):
             raise RecursionError
@@ -39,7 +39,7 @@ def _check(value: object, depth: int) -> None:
 
 
 def _advice(text: str, complaint: str) -> str:
-    """A no-break space or a curly quote looks right on the screen, so it is named."""
+    """Say how to mend the fault. A no-break space or a curly quote looks right on the screen, so it is named."""
     if place := _PLACE.search(complaint):
         line, column = map(int, place.groups())
         culprit = text.split("\n")[line - 1][column - 1 : column]

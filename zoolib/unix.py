@@ -17,7 +17,7 @@ def short_name(path: Path) -> Iterator[str]:
 
 
 def listen(path: Path) -> socket.socket:
-    """Takes over the path, so the caller must hold the lock that makes it the path's only owner."""
+    """Listen on a path, taking it over. The caller must hold the lock that makes it the path's only owner."""
     path.unlink(missing_ok=True)
     listener = socket.socket(socket.AF_UNIX)
     with short_name(path) as name:

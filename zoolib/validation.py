@@ -1,4 +1,4 @@
-"""Between pydantic's errors and ours."""
+"""Translates between pydantic's errors and ours."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,9 +15,10 @@ _UNKNOWN = (UNKNOWN_KEY, "extra_forbidden")
 
 
 def first_fault(error: "ValidationError", *place: str, quoting: bool = False, hints: Mapping[str, str] = {}) -> str:
-    """Such as `souls.sage.tier: Input should be a valid integer`. Quote only input that can hold no secret.
+    """Describe the first fault, like `souls.sage.tier: Input should be a valid integer`.
 
-    `hints` go by the fault's type. An unknown key comes first, because a misspelling is why another is missing.
+    Quote only input that can hold no secret. `hints` go by the fault's type. An unknown key comes first, because a
+    misspelling is why another is missing.
     """
     fault = min(error.errors(), key=lambda fault: fault["type"] not in _UNKNOWN)
     steps = [*place, *map(str, fault["loc"]), *([fault["ctx"]["key"]] if fault["type"] == UNKNOWN_KEY else [])]
@@ -31,7 +32,7 @@ def first_fault(error: "ValidationError", *place: str, quoting: bool = False, hi
 
 @contextmanager
 def in_validator() -> Iterator[None]:
-    """pydantic reports a validator's `ValueError` with its place, and lets any other error through."""
+    """Turn a `ZooError` into a `ValueError`, the only error that pydantic reports with its place."""
     try:
         yield
     except ZooError as error:

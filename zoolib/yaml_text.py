@@ -16,7 +16,10 @@ class _Loader(yaml.SafeLoader):
     _aliases = _values = _depth = 0
 
     def fetch_flow_collection_start(self, token: Any) -> None:
-        """The scanner reads far ahead of `compose_node`, and in a time that grows with the square of the depth."""
+        """Bound the depth while scanning.
+
+        The scanner reads far ahead of `compose_node`, and in a time that grows with the square of the depth.
+        """
         if self.flow_level > MAX_DEPTH:
             raise _too_large()
         super().fetch_flow_collection_start(token)
@@ -46,7 +49,7 @@ def _too_large() -> ZooError:
 
 
 def parse_yaml(untrusted: str) -> Any:
-    """The caller bounds its size. An error never quotes the line, which may hold a secret."""
+    """Parse YAML whose size the caller has bounded. An error never quotes the line, which may hold a secret."""
     try:
         return yaml.load(untrusted, _Loader)
     except ZooError:

@@ -37,7 +37,7 @@ class Credential:
         return self.origin, self.cap, self.soul
 
     def entries(self, pool: Sequence[str]) -> dict[str, str]:
-        """The pool as entries of the secret store."""
+        """Give the pool as entries of the secret store."""
         pool = list(dict.fromkeys(pool))
         if not all(secret.isascii() and secret.isprintable() and " " not in secret for secret in pool):
             raise UsageError("a key is one word of ASCII, and a pool has one key on each line; check what was piped in")
@@ -49,7 +49,7 @@ class Credential:
 
 
 def credential_of(entry: str) -> Credential | None:
-    """None for an entry of the secret store that belongs to no host."""
+    """Read the credential from an entry's name. Give None for an entry that belongs to no host."""
     return Credential(**json.loads(entry.split(" ", 2)[2])) if entry.startswith(_LABEL) else None
 
 
@@ -83,7 +83,7 @@ def store_pool(
 
 
 def origin_of(untrusted_url: str) -> str | None:
-    """Scheme, host and port in one spelling. None if two parsers could disagree about them."""
+    """Give a URL's scheme, host and port in one spelling, or None if two parsers could disagree about them."""
     try:
         parts = urlsplit(untrusted_url)
         host, port = parts.hostname, parts.port
@@ -113,6 +113,8 @@ class Lease:
 
 
 class Credentials:
+    """Picks the secret for each request, and rests those that a server has refused."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._pools: dict[Credential, list[str]] = {}
@@ -123,13 +125,13 @@ class Credentials:
         self._rests = {lease: until for lease, until in self._rests.items() if lease in self._leases(lease.credential)}
 
     def lease(self, url: str, soul: str, cap: str = "web") -> Lease:
-        """Take one for each request, and so for each hop of a redirect. A soul's own credential goes first."""
+        """Pick the secret for one request, or for one hop of a redirect. A soul's own credential goes first."""
         origin = origin_of(url)
         fitting = [c for c in self._pools if (c.origin, c.cap) == (origin, cap) and c.soul in (soul, "")]
         return min(self._leases(max(fitting, key=lambda c: c.soul, default=None)), key=self._wait, default=Lease())
 
     def rotate(self, lease: Lease, status: int, retry_after: float | None = None) -> bool:
-        """Report the HTTP status that a lease got. True if it was refused and another secret is ready to try."""
+        """Note the HTTP status that a lease got, and say whether it was refused and another secret is ready to try."""
         if lease.credential is None or status not in REST_SECONDS:
             self._rests.pop(lease, None)
             return False

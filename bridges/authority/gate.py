@@ -104,7 +104,10 @@ class Gate:
     def admit(
         self, run: Run, cap: str, name: str, untrusted_arguments: object, signed: Signal | None = None
     ) -> tuple[Grant, BaseModel]:
-        """The grant that covers this call, and the arguments with every secret masked. Nothing is done or counted."""
+        """Give the grant that covers this call, and the arguments with every secret masked.
+
+        Nothing is done or counted.
+        """
         grants = [grant for grant in self._grants.live(run.holder, cap) if name in self._methods(grant)]
         if not grants:
             raise self._lacking(run.holder, cap, name)
@@ -150,7 +153,10 @@ class Gate:
                     _stop(flight, Denied(f"the grant of {grant.cap} was {grant.ended or 'narrowed'} in mid-call"))
 
     def _scope_of(self, run: Run, rests_on: dict[Grant, Any], cap: str) -> Any:
-        """Such a use passes no gate, so a grant that counts its calls or names its methods is left out."""
+        """Give what a call may use of another capability.
+
+        Such a use passes no gate, so a grant that counts its calls or names its methods is left out.
+        """
         scopes = {grant: grant.scope for grant in self._grants.live(run.holder, cap) if not grant.is_metered}
         rests_on |= scopes
         return reduce(self.capabilities[cap].join, scopes.values()) if scopes else None
@@ -168,7 +174,10 @@ class Gate:
         return Denied(f"{holder} holds no capability with {name[:60]!r}; {why}")
 
     def _defer(self, run: Run, cap: str, name: str, args: BaseModel) -> dict[str, object]:
-        """A helper is gone before the answer comes, so its call inherits its grants, and never uses the soul's."""
+        """Store the call for the operator's approval.
+
+        A helper is gone before the answer comes, so its call inherits its grants, and never uses the soul's.
+        """
         heir = run.helper and f"approval:{secrets.token_hex(4)}"
         about = self._mask(self.capabilities[cap].provenance(run, name, args))
         id = self._approvals.request(replace(run, helper=heir), cap, name, args.model_dump(mode="json"), about)
@@ -230,5 +239,5 @@ def _stop(flight: _Flight, why: ZooError) -> None:
 
 
 def _summary(args: BaseModel) -> str:
-    """The arguments for the audit log, less those declared with `repr=False`."""
+    """Spell the arguments for the audit log, less those declared with `repr=False`."""
     return to_json(args.model_dump(mode="json", include={name for name, _ in args.__repr_args__() if name}))

@@ -66,17 +66,20 @@ class Grants:
             self._add(Grant(0, holder, cap, scope, SETTINGS))
 
     def all(self) -> list[Grant]:
-        """Every grant that is live or spent."""
+        """List every grant that is live or spent."""
         self.lapse()
         return list(self._open.values())
 
     def live(self, holder: str, cap: str | None = None) -> list[Grant]:
-        """The standing grant first, so that a limited one is used only where it is needed."""
+        """List a holder's live grants.
+
+        The standing one is first, so that a limited one is used only where it is needed.
+        """
         held = [g for g in self.all() if g.holder == holder and cap in (None, g.cap) and g.state == "live"]
         return sorted(held, key=lambda grant: (bool(grant.limits), grant.giver != SETTINGS))
 
     def held(self, holder: str) -> Mapping[str, Grant]:
-        """One grant for each capability, to look at. Its scope is that of all the holder's grants together."""
+        """Give one grant for each capability, for display. Its scope is that of all the holder's grants together."""
         held: dict[str, Grant] = {}
         for grant in self.live(holder):
             first = held.get(grant.cap)
@@ -88,7 +91,7 @@ class Grants:
         return reduce(capability_named(cap).join, scopes) if scopes else None
 
     def standing(self, holder: str) -> dict[str, Any]:
-        """The holder's `caps` table, as the settings last gave it."""
+        """Give the holder's `caps` table, as the settings last gave it."""
         caps = {grant.cap: grant.scope for grant in self.live(holder) if grant.giver == SETTINGS}
         return caps | {"approve": sorted(self.approvals_of(holder))}
 
@@ -96,7 +99,10 @@ class Grants:
         return self._approve.get(holder, frozenset(APPROVED_BY_DEFAULT))
 
     def approvals_on(self, grant: Grant) -> frozenset[str]:
-        """What a soul must ask for, it must ask for wherever it got it, and so must whoever holds it from that soul."""
+        """Name the capabilities and methods that need approval under this grant.
+
+        What a soul must ask for, it must ask for wherever it got it, and so must whoever holds it from that soul.
+        """
         souls = {each.holder for each in grant.lineage() if ":" not in each.holder}
         return frozenset().union(*map(self.approvals_of, {grant.root.holder, *souls}))
 
@@ -104,7 +110,7 @@ class Grants:
         return not grant.preapproved and bool({grant.cap, method} & self.approvals_on(grant))
 
     def fate(self, holder: str, cap: str) -> str | None:
-        """What became of the latest grant of something that is held no more."""
+        """Say what became of the latest grant of something that is held no more."""
         row = self._db.row("SELECT ended FROM grants WHERE holder = ? AND cap = ? ORDER BY id DESC", holder, cap)
         return (row["ended"] or "spent") if row else None
 
@@ -137,7 +143,7 @@ class Grants:
         grant.check_rate(self._clock.now())
 
     def use(self, grant: Grant) -> bool:
-        """Count one call. True if that changed anything on the disk."""
+        """Count one call, and say whether that changed anything on the disk."""
         counted = [g for g in grant.lineage() if g.limits.uses is not None or g.limits.rate]
         now = self._clock.now()
         for each in counted:
@@ -155,7 +161,7 @@ class Grants:
         return [ended for grant in doomed for ended in self.end(grant)]
 
     def end(self, grant: Grant, why: str = "revoked") -> list[Grant]:
-        """Gives the grant and all that came from it."""
+        """End a grant and all that came from it, and give them."""
         subtree = [each for each in self._open.values() if grant in each.lineage()]
         for each in subtree:  # In memory first: a full disk must not keep a grant alive.
             self._open.pop(each.id).ended = why
@@ -182,7 +188,7 @@ class Grants:
         self._db.run("DELETE FROM grants WHERE ended IS NOT NULL AND changed < ?", before)
 
     def _rewind(self, seconds: float) -> None:
-        """The clock has stepped back. Each grant keeps the time that it had left, and gains none."""
+        """Follow a clock that has stepped back. Each grant keeps the time that it had left, and gains none."""
         timed = [grant for grant in self._open.values() if grant.is_timed]
         for grant in timed:
             grant.limits = replace(grant.limits, until=grant.limits.until and grant.limits.until - seconds)

@@ -33,7 +33,7 @@ class Rate(NamedTuple):
 
 @dataclass(frozen=True)
 class Limits:
-    """None is no limit."""
+    """The limits of one grant. A field that is None sets no limit."""
 
     methods: frozenset[str] | None = None
     uses: int | None = None

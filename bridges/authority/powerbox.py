@@ -15,10 +15,11 @@ Service = Callable[[Any], Awaitable[object]]
 
 
 class Powerbox:
-    """Its methods: `'powers` lists what is held, `'get "cap"` gives a reference, and `services` adds more.
+    """Serves a soul's references: `'powers` lists what is held, `'get "cap"` gives one, and `services` adds more
+    methods.
 
-    A forwarder carries no authority of its own. It asks the gate at each call, so a revocation needs no
-    help from the holder.
+    A forwarder carries no authority of its own. It asks the gate at each call, so a revocation needs no help from the
+    holder.
     """
 
     def __init__(
@@ -36,7 +37,7 @@ class Powerbox:
         }
 
     async def _lacks(self, attempt: Any) -> object:
-        """A soul reports a call that it holds no reference for, so that the operator sees what was tried."""
+        """Take a soul's report of a call that it holds no reference for, so that the operator sees what was tried."""
         name, arguments = (attempt.get("method"), attempt.get("arguments")) if isinstance(attempt, dict) else ("", 0)
         cap = next((key for key, cls in capabilities().items() if str(name) in cls.methods()), "none")
         cap = "mcp" if str(name).startswith("mcp__") else cap  # Its methods are not declared, but a server's.

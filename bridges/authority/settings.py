@@ -1,4 +1,4 @@
-"""`[approvals]`."""
+"""The `[approvals]` table of zoo.toml."""
 
 from pydantic import Field
 

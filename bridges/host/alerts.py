@@ -64,7 +64,10 @@ class Alerts:
         self._close("cause = ?", cause)
 
     def lapse(self) -> None:
-        """An alert from the future is dated anew, or a clock that steps back would keep it up for as much longer."""
+        """Close the alerts whose time is up.
+
+        One from the future is dated anew, or a clock that steps back would keep it up for as much longer.
+        """
         now = self._clock.now()
         if self._db.value("SELECT 1 FROM alerts WHERE cleared IS NULL AND (expires < ?1 OR since > ?1)", now):
             sql = "UPDATE alerts SET expires = expires - since + ?1, since = ?1 WHERE cleared IS NULL AND since > ?1"

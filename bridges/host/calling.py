@@ -36,7 +36,7 @@ def unpack(untrusted: object) -> Any:
 
 
 async def call(target: Ref, method: str, arguments: object, *references: Ref) -> Any:
-    """The caller's side."""
+    """Call a method of a remote object, and give its result or raise its error."""
     try:
         return unpack(await target.send(Symbol(method), pack(arguments), *references))
     except Broken as broken:
@@ -44,7 +44,10 @@ async def call(target: Ref, method: str, arguments: object, *references: Ref) ->
 
 
 def error_from(method: str, untrusted_reason: object) -> ZooError:
-    """Our own reasons, and the error records of Endo and Goblins."""
+    """Turn the reason of a broken promise into an error.
+
+    It reads our own reasons, and the error records of Endo and Goblins.
+    """
     match untrusted_reason:
         case [Symbol(kind), str(message)]:
             return error_of(kind, message)
@@ -54,7 +57,7 @@ def error_from(method: str, untrusted_reason: object) -> ZooError:
 
 
 async def answer(work: Awaitable[object]) -> bytes:
-    """The callee's side."""
+    """Pack the result of a call for its caller, or break the promise with its error."""
     try:
         return pack(await work)
     except ZooError as error:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Topic(Generic[T]):
-    """Listeners run at once, on the event loop, so they must be quick."""
+    """Tells its listeners of each value. They run at once, on the event loop, so they must be quick."""
 
     def __init__(self) -> None:
         self._listeners: list[Callable[[T], object]] = []
@@ -58,7 +58,10 @@ class Events:
         self._is_telling = False
 
     def changed_a_little(self) -> None:
-        """For a change that is only shown, such as a queue's length. A stream of them is told a few times a second."""
+        """Publish `changed` soon, for a change that is only shown, such as a queue's length.
+
+        A stream of them is told a few times a second.
+        """
 
         def tell() -> None:
             self._is_telling = False
@@ -69,6 +72,7 @@ class Events:
             asyncio.get_running_loop().call_later(SMALL_CHANGE_SECONDS, tell)
 
     async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
+        """Wait until the condition holds after some change, and say whether it did in time."""
         bell = Bell()
         try:
             with self.changed.listening(bell.ring):

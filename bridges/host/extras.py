@@ -15,6 +15,9 @@ def require_extra(extra: str, *modules: str) -> None:
 
 
 def install_command(extra: str) -> str:
-    """It names this interpreter. Any other pip would look for the Zoo in a registry, and install it elsewhere."""
+    """Give the command that installs an extra.
+
+    It names this interpreter: any other pip would look for the Zoo in a registry, and install it elsewhere.
+    """
     python, package = shlex.quote(sys.executable), f"'zoo-of-souls[{extra}]'"
     return f"{python} -m pip install {package}" if find_spec("pip") else f"uv pip install {package} --python {python}"

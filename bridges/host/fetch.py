@@ -41,7 +41,10 @@ async def resolve(host: str) -> list[str]:
 
 
 async def get(url: "httpx.URL", addresses: Sequence[str], headers: Mapping[str, str]) -> Answer:
-    """The name is never looked up again, so it cannot turn into another address after the check."""
+    """Fetch a URL from the first of these addresses that answers.
+
+    The name is never looked up again, so it cannot turn into another address after the check.
+    """
     import httpx
 
     verify = await asyncio.to_thread(trust) if url.scheme == "https" else False

@@ -35,11 +35,14 @@ class Place(NamedTuple):
 
     @property
     def entry(self) -> str:
-        """As an operator would write it in a grant."""
+        """Spell the place as an operator would write it in a grant."""
         return str(Place(self.host) if self.port in USUAL_PORTS.values() else self)
 
     def covers(self, other: "Place") -> bool:
-        """No wildcard covers an address that is not public: that must stand in the grant itself."""
+        """Whether this entry covers the other place.
+
+        No wildcard covers an address that is not public: that must stand in the grant itself.
+        """
         address = _address(other.host)
         anywhere = self.host == "*" and (address is None or is_public(address))
         below = self.host.startswith("*.") and other.host.endswith(self.host[1:]) and address is None
@@ -102,7 +105,7 @@ def is_public(address: Address) -> bool:
 
 
 def widening(soul: str, scope: Sequence[str], places: Iterable[Place]) -> str:
-    """The command that adds these places to a soul's grant."""
+    """Give the command that adds these places to a soul's grant."""
     entries = list(dict.fromkeys([*scope, *(place.entry for place in places)]))
     return f"zoo config set souls.{soul}.caps.web {shlex.quote(json.dumps(entries))}"
 

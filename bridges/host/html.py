@@ -31,7 +31,7 @@ class Page:
 
 
 def read(url: str, content_type: str, untrusted_body: bytes) -> Page:
-    """HTML is reduced to text. Feeds and other text stay as they are."""
+    """Turn a response into a page. HTML is reduced to text, while feeds and other text stay as they are."""
     media_type = content_type.split(";")[0].strip().lower()
     text = text_of(content_type, untrusted_body) if _TEXTUAL.fullmatch(media_type) else "\x00"
     if "\x00" in text[:4096]:
@@ -44,7 +44,7 @@ def read(url: str, content_type: str, untrusted_body: bytes) -> Page:
 
 
 def reduce_html(untrusted: str, url: str = "") -> Page:
-    """Links are kept only if `url` says what they are relative to."""
+    """Reduce HTML to its title and text. Links are kept only if `url` says what they are relative to."""
     reader = _Reader(url)
     # Fed in pieces, so that no one match holds the interpreter for long. Never closed: that takes quadratic time.
     markup = _INDIGESTIBLE.sub("", untrusted).replace("<![", "<!-[") + "<p>"

@@ -12,7 +12,7 @@ BLOCK_BYTES = 64 << 10
 
 
 async def blocks(response: "httpx.Response") -> AsyncIterator[bytes]:
-    """The caller bounds their number. Damage raises `httpx.DecodingError`."""
+    """Yield the body in inflated blocks. The caller bounds their number. Damage raises `httpx.DecodingError`."""
     import httpx
 
     is_packed = response.headers.get("content-encoding", "").strip().lower() in ("gzip", "x-gzip", "deflate")

@@ -13,7 +13,7 @@ _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 
 
 def persona(roots: Roots, soul: str, is_scheduled: bool = False) -> str:
-    """Read for each turn, so that an edit holds from the next one."""
+    """Build the prompt from the soul's files. They are read for each turn, so that an edit holds from the next one."""
     home = Folder(roots.hermes_home(soul))
     skill = _read(home, "SKILL.md") or _read(Folder(roots.skills), f"souls/{soul}/SKILL.md")
     sections = [

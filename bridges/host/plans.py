@@ -25,7 +25,7 @@ class Plan(Generic[T]):
         self._value: T | None = None
 
     def set(self, value: T | None) -> bool:
-        """For `reload`. Returns whether it differs from the last."""
+        """Set the value, and say whether it differs from the last. A service calls this from `configure`."""
         if differs := value != self._value:
             self._value = value
         return differs

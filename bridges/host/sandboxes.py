@@ -20,7 +20,7 @@ class Mount(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
-    """It sees the system's programs and libraries, its mounts, and nothing else."""
+    """A program to run in a sandbox. It sees the system's programs and libraries, its mounts, and nothing else."""
 
     command: Sequence[str]
     mounts: Sequence[Mount] = ()
@@ -39,12 +39,15 @@ class Finished:
 
 
 class Sandboxes(Protocol):
-    """Under `--no-sandbox`, both methods raise `Denied`."""
+    """Runs programs, each in a fresh sandbox. Under `--no-sandbox`, both methods raise `Denied`."""
 
     enforced: bool
 
     def start(self, program: Program) -> AbstractAsyncContextManager[asyncio.subprocess.Process]:
-        """With three pipes; the caller must drain stderr too. No process of the sandbox outlives the block."""
+        """Start a program with three pipes.
+
+        The caller must drain stderr too. No process of the sandbox outlives the block.
+        """
 
     async def run(self, program: Program, seconds: float, *, input: bytes = b"", keep: int = 20_000) -> Finished:
-        """To its end, keeping `keep` bytes of output."""
+        """Run a program to its end, and keep `keep` bytes of its output."""

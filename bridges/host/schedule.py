@@ -44,13 +44,16 @@ class Schedule:
         return bool(self.cron) and not self.cron.split()[1].startswith("*")
 
     def next_after(self, moment: float, zone: tzinfo) -> float | None:
-        """An interval counts from the last slot, not from the last run, so it does not drift."""
+        """Give the first slot after `moment`, if there is one.
+
+        An interval counts from the last slot, not from the last run, so it does not drift.
+        """
         if not self.cron:
             return moment + self.interval if self.interval else None
         return next(self._slots_after(moment, zone), None)
 
     def due(self, last: float, now: float, zone: tzinfo) -> tuple[float, int]:
-        """The latest slot after `last` that is not after `now`, and how many such slots there are."""
+        """Give the latest slot after `last` that is not after `now`, and how many such slots there are."""
         if self.interval:
             count = max(0, int((now - last) // self.interval))
             return last + count * self.interval, count
@@ -68,7 +71,7 @@ class Schedule:
 
 
 def _minute_and_hour(time: str) -> str:
-    """As cron has them. Empty for an hour that a twelve-hour clock lacks."""
+    """Give cron's first two fields for a time of day, or nothing for an hour that a twelve-hour clock lacks."""
     hour, minute, *_ = map(int, [*re.findall(r"\d+", time), 0])
     if not time.endswith("m"):
         return f"{minute} {hour}"

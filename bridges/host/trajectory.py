@@ -21,13 +21,16 @@ You may call these tools. Write each call as JSON with `name` and `arguments`, i
 
 
 def trajectory(turns: list[Turn], moment: float, model: str | None, completed: bool) -> dict[str, Any]:
-    """One line of a file of trajectories."""
+    """Make one line of a file of trajectories."""
     timestamp = datetime.fromtimestamp(moment, UTC).isoformat()
     return {"conversations": turns, "timestamp": timestamp, "model": model, "completed": completed}
 
 
 def conversations(untrusted_messages: Sequence[Message], persona: str = "", tools: Sequence[object] = ()) -> list[Turn]:
-    """The messages are a soul's own report, so any field may be missing or of the wrong type."""
+    """Turn a transcript into ShareGPT turns.
+
+    The messages are a soul's own report, so any field may be missing or of the wrong type.
+    """
     system = "\n\n".join(filter(None, [persona, _TOOLS.format(_json(list(tools))) if tools else ""]))
     return [{"from": "system", "value": system}] * bool(system) + list(_turns(untrusted_messages))
 

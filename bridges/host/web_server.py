@@ -19,7 +19,7 @@ class _Guest(uvicorn.Server):
         yield
 
     async def main_loop(self) -> None:
-        """Until it is cancelled. The inherited loop wakes ten times a second."""
+        """Wait until cancelled, and then close the connections. The inherited loop would wake ten times a second."""
         try:
             await asyncio.Event().wait()
         finally:
@@ -46,7 +46,7 @@ async def serve_app(app: ASGIApp, listener: socket.socket) -> None:
 
 
 async def read_body(request: Request, most_bytes: int) -> bytes | None:
-    """None as soon as it is longer."""
+    """Read a request's body. Give None as soon as it is longer than `most_bytes`."""
     body = bytearray()
     async for block in request.stream():
         body += block

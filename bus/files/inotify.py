@@ -40,7 +40,10 @@ class Watcher:
         self._loop.add_reader(self._descriptor, self._read)
 
     def _read(self) -> None:
-        """Then it rests, so that a burst of files wakes the loop a few times and not thrice for each."""
+        """Report the waiting notifications.
+
+        It then rests, so that a burst of files wakes the loop a few times and not thrice for each.
+        """
         self._loop.remove_reader(self._descriptor)
         self._rest = self._loop.call_later(REST_SECONDS, self._listen)
         events, offset = os.read(self._descriptor, 65536), 0

@@ -68,7 +68,7 @@ class Mailbox:
         self._addressees: dict[str, dict[_Dropped, str]] = {}  # By folder, of the files that wait for room.
 
     async def collect(self, folder: str) -> bool:
-        """Take what lies in `signals` or `inbox/<soul>`, oldest first. True if some file must wait."""
+        """Take what lies in `signals` or `inbox/<soul>`, oldest first, and say whether some file must wait."""
         known, self._addressees[folder] = self._addressees.get(folder, {}), {}
         held, full, waiting = self._addressees[folder], set[str](), False
         for dropped in await asyncio.to_thread(self._oldest_first, folder):
@@ -128,7 +128,10 @@ class Mailbox:
         return True
 
     def _offer(self, signal: Signal, full: set[str]) -> None:
-        """Nothing overtakes a file that waits for the same addressee."""
+        """Submit a signal, unless its addressee's queue is full.
+
+        Nothing overtakes a file that waits for the same addressee.
+        """
         if signal.to not in full:
             with suppress(Busy):
                 self._submit(signal)
@@ -136,7 +139,7 @@ class Mailbox:
         raise _NoRoom(signal.to)
 
     def _read(self, path: str) -> tuple[bytes, str] | None:
-        """The content, and a fingerprint of this one writing of it. None while a writer has it open."""
+        """Give a file's content and a fingerprint of this one writing of it, or None while a writer has it open."""
         with self._shared.open(path) as file:
             info = os.fstat(file.fileno())
             if info.st_size > MAX_FILE_BYTES:
@@ -177,7 +180,7 @@ class Mailbox:
 
 
 def _is_being_written(descriptor: int) -> bool:
-    """The kernel refuses a read lease on a file that anyone has open for writing."""
+    """Whether anyone has the file open for writing, in which case the kernel refuses a read lease."""
     try:
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, unix_signal.SIGURG)  # The default, SIGIO, would kill us.
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)

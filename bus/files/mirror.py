@@ -29,7 +29,10 @@ class Mirror:
         db.migrate(SCHEMA)
 
     async def catch_up(self) -> None:
-        """What comes meanwhile is left for the next call, or a steady stream would be copied one by one."""
+        """Copy the signals that are new since the last call.
+
+        What comes meanwhile is left for the next call, or a steady stream would be copied one by one.
+        """
         if self._may_hold_private and not self.copies_private:
             await self._withdraw_private()
         self._may_hold_private = self.copies_private

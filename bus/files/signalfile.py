@@ -23,7 +23,7 @@ class Unfinished(ZooError):
 
 
 def parse_signal_file(untrusted: bytes, *, inbox: str | None, default_id: str, now: float) -> Signal:
-    """`inbox` names the soul in whose folder the file lies."""
+    """Parse a dropped file. `inbox` names the soul in whose folder the file lies."""
     try:
         found = parse_json(decode(untrusted))
     except ZooError as error:
@@ -66,7 +66,7 @@ def _identifier(fields: dict[str, Any], name: str, default: str) -> str:
 
 
 def _seconds(value: object) -> int:
-    """Unix time in seconds or a finer unit, or ISO 8601. A time with no zone is local."""
+    """Read Unix time in seconds or a finer unit, or ISO 8601. A time with no zone is local."""
     try:
         if date := _DIGITS_OF_A_DATE.fullmatch(str(value)):
             value = f"{date[1]}T{date[2] or '00'}"

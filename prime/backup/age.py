@@ -16,7 +16,7 @@ MAX_PASSPHRASE_BYTES = 1 << 30  # pyrage streams with keys, but with a passphras
 
 
 def parse_identities(text: str) -> list[Any]:
-    """A file that age-keygen wrote, or an OpenSSH private key. No error repeats its content."""
+    """Parse a file that age-keygen wrote, or an OpenSSH private key. No error repeats its content."""
     try:
         if "PRIVATE KEY-----" in text:
             return [pyrage.ssh.Identity.from_buffer(text.strip().encode() + b"\n")]
@@ -72,7 +72,10 @@ class Lock:
     recipients: tuple[str, ...] = ()
 
     def seal(self, plain: IO[bytes], sealed: IO[bytes]) -> Opener:
-        """Returns a way to read the result back. With public keys that is one more key, which is never stored."""
+        """Encrypt a file, and give a way to read it back.
+
+        With public keys that is one more key, which is never stored.
+        """
         if self.passphrase is not None:
             data = plain.read(MAX_PASSPHRASE_BYTES + 1)
             if len(data) > MAX_PASSPHRASE_BYTES:

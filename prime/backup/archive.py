@@ -24,7 +24,10 @@ LABEL = "zoo-backup.json"  # The first member.
 
 
 def write(items: Iterable[Item], file: Path, lock: Lock, scratch: Path) -> Tally:
-    """The file appears, or replaces an earlier backup, only once it has been read back from its disk."""
+    """Write an encrypted archive.
+
+    The file appears, or replaces an earlier backup, only once it has been read back from its disk.
+    """
     folder, tally = Folder(file.parent, 0o600), Tally()
     if folder.exists(file.name):
         with folder.open(file.name) as earlier:
@@ -43,7 +46,10 @@ def write(items: Iterable[Item], file: Path, lock: Lock, scratch: Path) -> Tally
 
 
 def read(sealed: IO[bytes], opener: Opener, scratch: Path) -> Iterator[Item]:
-    """age has authenticated the whole file before the first item comes. The names are still untrusted."""
+    """Yield an archive's items.
+
+    age has authenticated the whole file before the first one comes. The names are still untrusted.
+    """
     with TemporaryFile(dir=scratch) as plain:
         opener.open(sealed, plain)
         try:

@@ -43,12 +43,12 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def is_secret(name: str) -> bool:
-    """By its place alone. Such a file is encrypted whatever `plaintext` says."""
+    """Whether a file is secret by its place alone. Such a file is encrypted whatever `plaintext` says."""
     return bool(_SECRET.match(name))
 
 
 def is_vital(name: str) -> bool:
-    """Without it a backup is worthless, so failing to read it fails the backup."""
+    """Whether a backup is worthless without this file, so that failing to read it fails the backup."""
     return bool(_VITAL.fullmatch(name))
 
 

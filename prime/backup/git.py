@@ -48,7 +48,7 @@ class Repository:
             raise ZooError(f"{self._remote} has no commit {name[:60]!r}; see its `git log`") from None
 
     def files(self, commit: str | None) -> dict[str, str]:
-        """Each path, and its blob."""
+        """Map each path of a commit to its blob."""
         listing = self._git("ls-tree", "-r", "-z", commit).split(b"\0")[:-1] if commit else []
         return {os.fsdecode(path): head.split()[2].decode() for head, path in (x.split(b"\t", 1) for x in listing)}
 
@@ -60,7 +60,7 @@ class Repository:
             yield Blobs(git.stdin, git.stdout)
 
     def commit(self, message: str, now: float, changes: IO[bytes]) -> str:
-        """`changes` holds what `put` and `drop` wrote. No branch moves."""
+        """Make a commit on top of `head`. `changes` holds what `put` and `drop` wrote. No branch moves."""
         head = f"reset {_DRAFT}\ncommit {_DRAFT}\ncommitter {_NAME} <{_EMAIL}> {int(now)} +0000\n".encode()
         with TemporaryFile(dir=self._folder) as script:
             script.write(head + _data(message.encode()) + (f"from {self.head}\n".encode() if self.head else b""))
@@ -71,7 +71,7 @@ class Repository:
         return self.commit_named(_DRAFT)
 
     def push(self, commit: str) -> None:
-        """Only over the commit that was fetched, so that nobody else's is lost."""
+        """Push a commit, but only over the one that was fetched, so that nobody else's is lost."""
         lease = f"--force-with-lease={self._branch}:{self.head or ''}"
         self._git("push", lease, "--", self._remote, f"{commit}:{self._branch}")
         self._git("update-ref", self._branch, commit)
@@ -80,7 +80,10 @@ class Repository:
             self._git("gc", "--auto", "--quiet")
 
     def shorten(self, keep: int) -> bool:
-        """Once the history is twice as long as `keep`, cut it to that. Rarely, because every commit's id changes."""
+        """Cut the history to `keep` commits once it is twice as long.
+
+        It waits so long because every commit's id changes.
+        """
         history = self._lines("log", "--first-parent", "--format=%T %ct %s", self._branch)
         if len(history) < 2 * keep:
             return False
@@ -149,7 +152,7 @@ def _quoted(path: str) -> bytes:
 
 
 def _environment() -> dict[str, str]:
-    """The operator's, for SSH and credentials, less what would point git at another repository."""
+    """Give the operator's environment, for SSH and credentials, less what would point git at another repository."""
     local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
     kept = {name: value for name, value in os.environ.items() if name not in local}
     for role in ("AUTHOR", "COMMITTER"):

@@ -28,7 +28,7 @@ class Item:
     content: IO[bytes] | None = None  # None for a folder. Open until the next item is asked for.
 
     def digest(self) -> str:
-        """Of everything but the time, so that a file that was only touched has not changed. Reads the content."""
+        """Read the content, and hash everything but the time, so that a file that was only touched has not changed."""
         digest = hashlib.sha256(ascii((self.name, self.mode, self.content is None)).encode())
         if self.content:
             while block := self.content.read(1 << 20):
@@ -62,7 +62,7 @@ class Tally:
 
 
 def scratch_file(folder: Path) -> IO[bytes]:
-    """In memory while it is small."""
+    """Open a temporary file, which stays in memory while it is small."""
     return SpooledTemporaryFile(4 << 20, dir=str(folder))
 
 

@@ -19,7 +19,7 @@ _CHECKPOINT = f"private/{losses.CHECKPOINT}"
 
 
 def mend(home: Home, source: Source) -> list[str]:
-    """Return the names of the files that came back. A database comes back paused."""
+    """Put back what is lost, and give the names of those files. A database comes back paused."""
     if not home.root.is_dir() or home.has_cut_restore():
         raise UsageError(f"there is no Zoo in {home.root} to mend; leave out --missing")
     with exclusively(home), TemporaryDirectory(dir=home.run) as scratch:

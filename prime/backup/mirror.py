@@ -44,7 +44,7 @@ class _Entry(BaseModel):
 
 
 class Tree:
-    """One commit, to read."""
+    """Reads the files of one commit."""
 
     def __init__(self, repository: Repository, blobs: Blobs, commit: str | None) -> None:
         self.files, self._blobs = repository.files(commit), blobs
@@ -55,7 +55,7 @@ class Tree:
         return self._blobs.read(self.files[path])
 
     def owner(self) -> object:
-        """The id of the Zoo that wrote it, if its format is one that we know."""
+        """Give the id of the Zoo that wrote it, if its format is one that we know."""
         label = {}
         with suppress(ValueError, TypeError, RecursionError):
             label = dict(json.loads(self.read(LABEL))) if LABEL in self.files else {}
@@ -107,7 +107,7 @@ class _Draft:
             entry.pieces.append(self._piece(data))
 
     def finish(self, zoo_id: str) -> bool:
-        """False if nothing has changed."""
+        """Write the manifest and the label, and say whether anything has changed."""
         if not self._changes.tell() and self._is_as_last():
             return False
         folders = {str(folder) for path in self._paths for folder in Path(path).parents}
@@ -130,7 +130,7 @@ class _Draft:
         return name
 
     def _is_stored(self, path: str, name: str) -> bool:
-        """Looks inside, so that a piece which was harmed in the repository is written anew."""
+        """Whether the last commit has this piece unharmed. One that was harmed in the repository is written anew."""
         with suppress(Damaged):
             self._last.piece(path, name, self._key)
             return True

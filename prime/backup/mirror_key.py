@@ -43,7 +43,10 @@ class MirrorKey:
 
     @classmethod
     def under(cls, lock: Lock | None, private: Folder) -> "MirrorKey":
-        """A changed lock gets a new key, because the history still holds the old one under the old lock."""
+        """Give the stored key if this lock guards it, or else make and store a new one.
+
+        A changed lock gets a new key, because the history still holds the old one under the old lock.
+        """
         key = cls.stored(private)
         if key and (lock is None or key._is_under(lock)):
             return key
@@ -64,7 +67,10 @@ class MirrorKey:
         return base64.b64decode(self.locked)
 
     def name_of(self, piece: bytes) -> str:
-        """Equal pieces get equal names, and a name tells nothing to anyone without the key."""
+        """Name a piece by its content.
+
+        Equal pieces get equal names, and a name tells nothing to anyone without the key.
+        """
         return hmac.new(self.secret.encode(), piece, "sha256").hexdigest()
 
     def seal(self, piece: bytes) -> bytes:

@@ -27,7 +27,10 @@ def last_success(home: Home, kind: Kind) -> float | None:
 
 
 def stamp_success(home: Home, kind: Kind) -> None:
-    """Outside the database, or each backup would be a change for the next one to commit."""
+    """Note the time of a success.
+
+    The note lies outside the database, or each backup would be a change for the next one to commit.
+    """
     with suppress(OSError):
         home.cache.mkdir(0o700, exist_ok=True)
         _stamp(home, kind).touch()
@@ -45,7 +48,10 @@ def alert(alerts: Alerts, kind: Kind, error: str | None, warnings: Mapping[str, 
 
 
 def alert_while_down(database: Path, kind: Kind, error: str | None, warnings: Mapping[str, str] | None) -> None:
-    """The command has said it already, so a database that cannot take the alert is no further failure."""
+    """Raise or clear the alert in the database of a Zoo that is down.
+
+    The command has said it already, so a database that cannot take the alert is no further failure.
+    """
     logging.getLogger(Alerts.__module__).setLevel(logging.ERROR)
     if not losses.is_gone(database):
         with suppress(ZooError, sqlite3.Error), closing(Database(database)) as db:

@@ -47,7 +47,10 @@ def require_empty(home: Home) -> None:
 
 
 def restore(home: Home, source: Source, *, keep_paths: bool = False) -> Restored:
-    """With `keep_paths` the roots go where the backup's `[paths]` says. Otherwise nothing leaves the home."""
+    """Make an empty home into the Zoo that the backup holds.
+
+    With `keep_paths` the roots go where the backup's `[paths]` says. Otherwise nothing leaves the home.
+    """
     require_empty(home)
     with _stage(home) as stage:
         built = Home(stage / "home")
@@ -68,7 +71,7 @@ def restore(home: Home, source: Source, *, keep_paths: bool = False) -> Restored
 
 @contextmanager
 def _stage(home: Home) -> Iterator[Path]:
-    """If the block fails, the home is as it was, down to not existing."""
+    """Give a folder in which to build the home. If the block fails, the home is as it was, down to not existing."""
     new = [folder for folder in (home.run, home.root, *home.root.parents) if not folder.exists()]
     stage = home.restore_stage
     try:
@@ -153,8 +156,10 @@ def _stamp(descriptor: int, mode: int, item: Item) -> None:
 
 
 def _settle_paths(built: Home, keep_paths: bool) -> dict[str, str]:
-    """Returns the backup's `[paths]`. Unless they are kept they are taken out, or the copy would use the
-    original's folders."""
+    """Give the backup's `[paths]`.
+
+    Unless they are kept they are taken out, or the copy would use the original's folders.
+    """
     written = parse(text := read(built.settings_file), Path("the backup's zoo.toml"))
     if isinstance(found := written.get("format"), int) and found > FORMAT:
         raise UsageError(f"the backup's zoo.toml has format {found}, but we know only {FORMAT}. Upgrade the Zoo.")
@@ -169,7 +174,7 @@ def _settle_paths(built: Home, keep_paths: bool) -> dict[str, str]:
 
 
 def pause(built: Home) -> None:
-    """The original may still be running, and two copies must never post as one npub."""
+    """Pause a restored Zoo. The original may still be running, and two copies must never post as one npub."""
     with closing(Database(built.root / DATABASE)) as db:
         db.migrate(fleet.SCHEMA)
         db.run("REPLACE INTO holds VALUES (?, 'paused')", fleet.EVERYONE)

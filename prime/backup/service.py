@@ -76,7 +76,10 @@ class ScheduledBackups(Service, BackupApi):
         return {kind: schedule for kind, schedule in both.items() if schedule}
 
     def _seconds_until(self, kind: Kind, written: str) -> float:
-        """A first backup is due at once, as is one that was missed or whose last lies in the future."""
+        """Give the seconds until a backup is due.
+
+        A first backup is due at once, as is one that was missed or whose last lies in the future.
+        """
         now, last = self.clock.now(), report.last_success(self.home, kind) or 0
         due = Schedule.parse(written).next_after(last if last <= now else 0, self.settings().zone)
         retry = self._retry_at.get(kind, 0) - self.clock.steady()
@@ -92,7 +95,7 @@ class ScheduledBackups(Service, BackupApi):
             self._retry_at.pop(kind, None)
 
     async def _run(self, kind: Kind) -> str:
-        """Returns the last line of a failure."""
+        """Run `zoo backup` in a process of its own. Give the last line of a failure, or nothing."""
         command = [sys.executable, "-P", "-m", "prime.cli.main", "--home", str(self.home.root), "backup"]
         process = await asyncio.create_subprocess_exec(
             *command,

@@ -48,9 +48,12 @@ class Snapshot:
         self.unread: list[str] = []  # Those of them that hold data, and that the operator meant to be held.
 
     def items(self) -> Iterator[Item]:
-        """Work flows from dropped files to the database, and from there to other files. They are read in that
-        order, so whatever moves on meanwhile is caught twice and never missed. The audit checkpoint must not
-        be newer than its log."""
+        """Yield each file and folder, and last the list of what was left out.
+
+        Work flows from dropped files to the database, and from there to other files. They are read in that order, so
+        whatever moves on meanwhile is caught twice and never missed. The audit checkpoint must not be newer than its
+        log.
+        """
         seen = set()
         for found in self._search():
             if found.name not in seen:
@@ -114,7 +117,7 @@ class Snapshot:
             return None
 
     def _copy_file(self, found: _Found) -> IO[bytes]:
-        """Tries again while the file changes under it. Of one that keeps growing, it takes the start."""
+        """Copy a file, trying again while it changes. Of one that keeps growing, it takes the start."""
         copy = scratch_file(self._home.run)
         for _ in range(_TRIES):
             with found.folder.open(found.path) as file, _scratch_errors():
@@ -149,7 +152,10 @@ class Snapshot:
 
 
 class _ScratchFailed(Exception):
-    """Not an OSError, which `Folder` would blame on the file that is being read."""
+    """The scratch folder cannot take a copy.
+
+    It is no OSError, which `Folder` would blame on the file that is being read.
+    """
 
 
 @contextmanager
@@ -169,7 +175,7 @@ def _is_database(folder: Folder, path: str) -> bool:
 
 
 def _back_up(path: Path, copy: str) -> None:
-    """One read transaction, so the copy is the database at one instant."""
+    """Copy a database in one read transaction, so the copy is the database at one instant."""
     with (
         closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=20)) as source,
         closing(sqlite3.connect(copy)) as target,

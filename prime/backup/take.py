@@ -48,7 +48,10 @@ class Backups:
         return MirrorKey.stored(self._private) is not None
 
     def configured_folder(self) -> Path:
-        """Made only inside the home: anywhere else, a missing folder may be a missing disk."""
+        """Give the folder that `backup.folder` names.
+
+        It is made only inside the home: anywhere else, a missing folder may be a missing disk.
+        """
         folder = self._home.root / os.path.expanduser(self._rules.folder)
         if folder.resolve().is_relative_to(self._home.root):
             folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -94,7 +97,10 @@ class Backups:
         return Outcome(str(file), tally.files, tally.bytes, snapshot.left_out, warnings | _unread(snapshot))
 
     def _snapshot(self, target: Path) -> tuple[Snapshot, dict[str, str]]:
-        """No backup holds other backups. A folder of them that lies in a root may hold work too, so it is entered."""
+        """Choose what the backup holds, and give the warnings about it.
+
+        No backup holds other backups. A folder of them that lies in a root may hold work too, so it is entered.
+        """
         rules, roots = self._rules, [root.resolve() for root in vars(self._roots).values()]
         folder, remote = (self._home.root / os.path.expanduser(place) for place in (rules.folder, rules.git))
         avoid = [target, remote] if any(map(folder.resolve().is_relative_to, roots)) else [target, remote, folder]
@@ -123,7 +129,7 @@ class Backups:
 
     @contextmanager
     def _turn(self) -> Iterator[str]:
-        """One backup at a time, of a home whose disks stay attached. Gives an id that outlives a restore."""
+        """Wait for other backups, check that the home is whole, and give the Zoo's id, which outlives a restore."""
         self._home.run.mkdir(0o700, exist_ok=True)
         try:
             with locks.turn(self._home.run / "backup.lock"):
@@ -137,7 +143,7 @@ class Backups:
             raise ZooError(error.strerror or str(error)) from None
 
     def _require_whole(self) -> None:
-        """A backup that lacks a vital file must not take the place of one that has it."""
+        """Refuse a home that lacks a vital file, since its backup must not take the place of one that has it."""
         losses.require_whole(self._roots)
         if not self._private.exists("prime.key"):
             raise UsageError(f"there is no Zoo in {self._home.root} to back up; `zoo init` makes one")
@@ -148,7 +154,9 @@ class Backups:
         losses.remember(self._roots)
 
     def _plaintext_rule(self) -> mirror.MayShow:
-        """Text that the operator allows, unless it lies among secrets or holds one."""
+        """Make the rule for what stays unencrypted: text that the operator allows, unless it lies among secrets or
+        holds one.
+        """
         mask = Mask()
         if self._rules.plaintext:
             mask.learn(self._roots.secret_store().read().values())

@@ -106,7 +106,7 @@ class FileExchange(Service):
         self._collecting.remove(folder)
 
     def _watch_all(self, watcher: Watcher) -> list[str]:
-        """Returns the folders in which something lies."""
+        """Watch every folder that takes dropped files, and name those in which something lies."""
         make_shared_folders(self.roots, self.settings())
         folders = ["signals", *(entry.path for entry in self.shared.entries("inbox") if entry.is_dir)]
         for folder in folders:
@@ -119,7 +119,10 @@ class FileExchange(Service):
             self._to_collect.ring()
 
     async def _guarded(self, job: str, work: Callable[[], Awaitable[None]]) -> None:
-        """The bus runs on without its folders, and they catch up when they are back."""
+        """Do a job, and turn its failure into an alert.
+
+        The bus runs on without its folders, and they catch up when they are back.
+        """
         try:
             self._claim.take()
             await work()

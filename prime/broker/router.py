@@ -70,7 +70,7 @@ class Router(Service, Signals, SignalApi):
             raise Denied(f"this chain of signals has reached max_hops ({most}); finish without sending more")
 
     async def send(self, run: Run, untrusted_body: Json) -> Any:
-        """A signal that a soul has signed passes the same gate as any other use of a capability."""
+        """Send a signal that a soul has signed. It passes the same gate as any other use of a capability."""
         try:
             signal = parse_signal(untrusted_body.get("event"))
             if not signal.event or (signal.sender, signal.event["pubkey"]) != (run.soul, self._public(run.soul)):
@@ -118,17 +118,20 @@ class Router(Service, Signals, SignalApi):
         return self.submit(replace(signal, thread=thread or signal.id, urgent=urgent))
 
     def announce(self, type: str, to: str, data: Json) -> Signal:
-        """Send as Prime."""
+        """Send a signal as Prime."""
         signal = self._sign(PRIME, type, to, data)
         return self.submit(replace(signal, thread=signal.id), refusable=False)
 
     def respond(self, sender: str, request: Signal, data: Json) -> Signal:
-        """The one response to a request. It reaches a soul only if that soul really sent the request."""
+        """Send the one response to a request. It reaches a soul only if that soul really sent the request."""
         data = _fitted(data | {"in_reply_to": request.id})
         return self.take_response(request, self._sign(sender, "response", _return_address(request), data))
 
     def take_response(self, request: Signal, response: Signal) -> Signal:
-        """Its stamps come from the request, so a peer that answers can add hops but never shed them."""
+        """Route a signed response.
+
+        Its stamps come from the request, so a peer that answers can add hops but never shed them.
+        """
         hops = max(response.hops, request.hops + 1)
         signal = replace(self._following(request, response), to=_return_address(request), hops=hops)
         heard = request.principal in self.settings().fleet and hops <= self.settings().oversight.max_hops
@@ -140,7 +143,7 @@ class Router(Service, Signals, SignalApi):
         self._append(signal, dict.fromkeys(self._listeners(signal), "notice"), refusable=False)
 
     def report_post(self, run: Run, data: Json) -> None:
-        """It wakes nobody, and puts the post among the soul's sent signals."""
+        """Record a published post among the soul's sent signals. It wakes nobody."""
         signal = self._sign(run.soul, "publish", OPERATOR, _fitted(data))
         self._record(replace(signal, origin=run.origin, thread=run.thread, hops=run.hops + 1), {}, refusable=False)
 
@@ -151,7 +154,10 @@ class Router(Service, Signals, SignalApi):
         return self._record(signal, self._routes(signal, reach), refusable=refusable)
 
     def _routes(self, signal: Signal, reach: Reach) -> dict[str, Kind]:
-        """A broadcast goes to the souls that listen for its type. A request has one response, so one receiver."""
+        """Choose the souls that get a signal.
+
+        A broadcast goes to the souls that listen for its type. A request has one response, so one receiver.
+        """
         receivers = [signal.to] if signal.to in self.settings().fleet else []
         if signal.to == BROADCAST:
             scope = ["*"] if signal.principal in TRUSTED else self.grants.scope(signal.principal, "ask")
@@ -212,7 +218,10 @@ def _fitted(data: Json) -> Json:
 
 
 def _return_address(request: Signal) -> str:
-    """A dropped file may claim any sender, but only a peer's own request is answered across its link."""
+    """Say where a request's response goes.
+
+    A dropped file may claim any sender, but only a peer's own request is answered across its link.
+    """
     if request.principal == holder(peer_of(request.sender)) and peer_of(request.sender):
         return request.sender
     return request.sender if NAME.fullmatch(request.sender) and request.sender != BROADCAST else LOCAL

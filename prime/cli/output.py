@@ -39,19 +39,19 @@ def paint(text: str, word: str | None = None, **style: Any) -> str:
 
 
 def screen_size() -> tuple[int, int]:
-    """Columns and rows. A pipe, and a terminal that does not say, count as 80 by 24."""
+    """Give the columns and rows. A pipe, and a terminal that does not say, count as 80 by 24."""
     columns, rows = os.get_terminal_size(sys.stdout.fileno()) if sys.stdout.isatty() else (0, 0)
     return max(columns or 80, 40), rows or 24
 
 
 def write(trusted_text: str, *, err: bool = False) -> None:
-    """Print as it is, colours and all."""
+    """Print text as it is, colours and all."""
     with making_way(trusted_text):
         click.echo(trusted_text, nl=False, err=err)
 
 
 def say(text: str) -> None:
-    """Progress and advice, on stderr."""
+    """Print progress or advice on stderr."""
     write(visible(text) + "\n", err=True)
 
 
@@ -76,7 +76,10 @@ def show_list(
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
-    """On a terminal the last column is cut to fit. A heading that starts with `>` aligns right."""
+    """Lay out rows under their headings.
+
+    On a terminal the last column is cut to fit. A heading that starts with `>` aligns right.
+    """
     body = [list(row) for row in rows]
     texts = [[h.lstrip(">") for h in headings], *([_text(cell) for cell in row] for row in body)]
     widths = [max(len(row[column]) for row in texts) for column in range(len(headings))]

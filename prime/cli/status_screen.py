@@ -19,7 +19,7 @@ _URGENCY = ["failed", "hung", "backoff", "busy", "starting", "stopped", "paused"
 
 
 def render(found: Status, columns: int, rows: int | None = None) -> list[str]:
-    """With no `rows`, nothing is left out."""
+    """Lay out the status in lines. With no `rows`, nothing is left out."""
     if not found["running"]:
         return ["The Zoo is not running. Start it with `zoo up`."]
     head, foot = [_headline(found, columns), ""], ["", *_totals(found)]

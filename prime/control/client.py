@@ -55,7 +55,7 @@ def _ignore(event: object) -> None:
 def request(
     home: Home, method: str, params: Json, on_event: Callable[[Any], object] = _ignore, timeout: float | None = 60
 ) -> object:
-    """Call a method by its name."""
+    """Call a method by its name, and give its result."""
     try:
         with progress("Waiting for the Zoo"), _connect(home, timeout) as connection, connection.makefile("rb") as lines:
             with suppress(ConnectionError):  # Prime hangs up on a command that is too long, and says why.

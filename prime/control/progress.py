@@ -42,7 +42,7 @@ _LINE = _Line()
 
 
 def is_terminal(stream: object) -> bool:
-    """Whether it understands escape codes."""
+    """Whether the stream is a terminal that understands escape codes."""
     return bool(getattr(stream, "isatty", bool)()) and os.environ.get("TERM") != "dumb"
 
 
@@ -66,7 +66,7 @@ def progress(text: str) -> Iterator[None]:
 
 @contextmanager
 def making_way(text: str) -> Iterator[None]:
-    """For printing `text`, whether or not progress is being shown."""
+    """Erase the progress line, if it is shown, while the block prints `text`."""
     with _LINE.lock:
         _LINE.erase()
         yield

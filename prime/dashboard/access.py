@@ -22,10 +22,12 @@ _TOKEN_BYTES = 32
 
 @dataclass(frozen=True)
 class Token:
-    """The whole opens everything. A browser keeps only two halves that are derived from it, and needs both.
+    """The dashboard's token, which opens everything.
 
-    A browser sends a cookie to every port of a host, so another local server may see `cookie`. `page_key` lies in
-    the page's own storage, which is per port.
+    A browser keeps only two halves derived from it, and needs both.
+
+    A browser sends a cookie to every port of a host, so another local server may see `cookie`. `page_key` lies in the
+    page's own storage, which is per port.
     """
 
     whole: str
@@ -43,7 +45,7 @@ class Token:
 
     @property
     def cookie_name(self) -> str:
-        """One for each Zoo, since two on one host share a cookie jar."""
+        """Give a name of this Zoo's own, since two on one host share a cookie jar."""
         return f"zoo-{self._derived('name')[:8]}"
 
     @property
@@ -56,7 +58,7 @@ class Token:
 
     @property
     def metrics(self) -> str:
-        """Opens `/metrics` and nothing else."""
+        """Derive the token that opens `/metrics` and nothing else."""
         return self._derived("metrics")
 
     def url(self, port: int) -> str:
@@ -67,14 +69,14 @@ class Token:
 
 
 def last_port(home: Home) -> int:
-    """0 if the dashboard was never opened."""
+    """Give the port that the dashboard last had, or 0 if it was never opened."""
     with suppress(OSError, ValueError):
         return int((home.run / _PORT_FILE).read_text()) % 65536
     return 0
 
 
 def listen(home: Home, port: int) -> socket.socket:
-    """On `port`. For 0, on the port of last time if that is free, and else on any."""
+    """Listen on `port`. For 0, take the port of last time if that is free, and else any."""
     try:
         listener = socket.create_server((HOST, port or last_port(home)))
     except OSError as error:

@@ -63,7 +63,7 @@ class _Site:
         self._calls: set[asyncio.Task[None]] = set()
 
     async def page(self, request: Request) -> Response:
-        """The same empty shell for all. The token in the address is traded for the cookie and the page's key."""
+        """Serve the same empty shell for all. The token in the address is traded for the cookie and the page's key."""
         token = self._source.token
         if not matches(request.query_params.get("token"), token.whole):
             return HTMLResponse(self._shell, 200 if has_cookie(request, token) else 401)
@@ -80,7 +80,7 @@ class _Site:
         return Response(await asyncio.to_thread(metrics.render, status, totals), media_type=metrics.CONTENT_TYPE)
 
     async def status(self, request: Request) -> Response:
-        """With `?seen=VERSION` it waits for a change, which is how the page stays live."""
+        """Serve the status. With `?seen=VERSION` it waits for a change, which is how the page stays live."""
         seen = request.query_params.get("seen", "")[:18]
         version = await self._source.changed(int(seen) if seen.isdecimal() else -1)
         return JSONResponse(await self._status() | {"version": version})
@@ -114,7 +114,10 @@ class _Site:
             raise UsageError(first_fault(error)) from None
 
     async def _lines(self, method: str, params: dict[str, Any]) -> AsyncIterator[str]:
-        """The control socket's lines. Hanging up cancels a question; any other action is carried through."""
+        """Call a control method, and stream its lines as the control socket does.
+
+        Hanging up cancels a question; any other action is carried through.
+        """
         lines: asyncio.Queue[dict[str, Any]] = asyncio.Queue()  # A reply's `max_tokens` bounds it.
         self._calls.add(task := asyncio.create_task(self._act(method, params, lines)))
         task.add_done_callback(self._calls.discard)

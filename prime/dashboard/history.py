@@ -52,7 +52,7 @@ class History:
 
     @query
     def activity(self, since: Number = 0) -> dict[str, Any]:
-        """The runs of 24 hours, counted by soul and slot, and the tokens of two weeks, by day.
+        """Give the runs of 24 hours, counted by soul and slot, and the tokens of two weeks, by day.
 
         No slot before `settled` will change, so the next call passes that as `since`.
         """
@@ -103,7 +103,10 @@ class History:
         after: Number | None = None,
         before: Number | None = None,
     ) -> dict[str, Any]:
-        """`latest` is the next call's `after`, so that a live search reads each signal once."""
+        """Search the signals, newest first.
+
+        `latest` is the next call's `after`, so that a live search reads each signal once.
+        """
         log, latest = SignalLog(self._db), self._db.value("SELECT max(seq) FROM signals") or 0
         terms = {
             "type = ?": type,
@@ -153,7 +156,10 @@ class History:
 
     @query
     def totals(self) -> dict[str, Any]:
-        """For the metrics. Sequence numbers are never reused, so they count across pruning."""
+        """Count signals, runs and dead letters for the metrics.
+
+        Sequence numbers are never reused, so they count across pruning.
+        """
         sql = """SELECT soul, outcome, count(*) AS runs FROM runs INDEXED BY runs_by_start
             WHERE started >= ? AND outcome IS NOT NULL GROUP BY 1, 2"""
         counted = dict(self._db.run("SELECT name, seq FROM sqlite_sequence").fetchall())
@@ -166,7 +172,7 @@ class History:
 
 
 def _containing(text: str | None) -> str | None:
-    """A pattern for LIKE that finds `text` inside a JSON string."""
+    """Make a pattern for LIKE that finds `text` inside a JSON string."""
     if not text:
         return None
     in_json = text.replace("\\", "\\\\").replace('"', '\\"')

@@ -18,14 +18,14 @@ class _OnDisk(Grants):
         self._written = approve
 
     def lapse(self) -> None:
-        """That is Prime's to record."""
+        """Do nothing, since only Prime records that a grant has expired."""
 
     def approvals_of(self, holder: str) -> frozenset[str]:
         return frozenset(self._written[holder]) if holder in self._written else super().approvals_of(holder)
 
 
 def holdings(db: Database, settings: Settings, holder: str | None, seen: str | None) -> dict[str, Any]:
-    """One holder with its reach, or all without. Empty while the version is still `seen`."""
+    """Give one holder with its reach, or all without. The answer is empty while the version is still `seen`."""
     approve = {name: caps["approve"] for name, caps in standing_caps(settings).items() if "approve" in caps}
     state = approve, db.row("SELECT count(*), total(changed) FROM grants WHERE ended IS NULL")
     if (version := hashlib.sha256(repr(state).encode()).hexdigest()) == seen:

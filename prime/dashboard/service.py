@@ -1,4 +1,4 @@
-"""Holds the dashboard's port. The web stack is loaded when the first visitor knocks."""
+"""Holds the dashboard's port. The web stack is loaded at the first connection."""
 
 import asyncio
 import importlib
@@ -70,7 +70,7 @@ class Dashboard(Service, DashboardApi):
         return self._open()
 
     def configure(self) -> None:
-        """A dashboard that was ever opened stays so, because a page may be waiting for it."""
+        """Open the dashboard if it has a fixed port or was ever opened, because a page may be waiting for it."""
         try:
             if self._fixed_port or access.last_port(self.home):
                 self._open()

@@ -25,7 +25,7 @@ class Source(Protocol):
     def status(self) -> Status: ...
 
     async def changed(self, seen: int) -> int:
-        """The state's version, once it is no longer `seen` or `PATIENCE_SECONDS` have passed."""
+        """Give the state's version, once it is no longer `seen` or `PATIENCE_SECONDS` have passed."""
 
     async def call(self, method: str, params: Json, emit: Callable[[Any], None]) -> Any:
-        """A control method, as the operator."""
+        """Call a control method as the operator."""

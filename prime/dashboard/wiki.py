@@ -46,7 +46,10 @@ _MARKDOWN.inline.ruler.before("link", "wiki_link", _read_wiki_link)
 
 
 class _Tokens(list[Token]):
-    """A table's short rows are filled up, so a few bytes can make thousands of cells."""
+    """A list of at most `MOST_BLOCKS` tokens.
+
+    A table's short rows are filled up, so a few bytes can make thousands of cells.
+    """
 
     def append(self, token: Token) -> None:
         if len(self) >= MOST_BLOCKS:
@@ -65,7 +68,7 @@ def _parse(text: str) -> SyntaxTreeNode:
 
 
 def _weight(node: SyntaxTreeNode) -> int:
-    """The length of the addresses beneath it. A reference repeats its whole address at each use."""
+    """Add up the length of the addresses beneath it. A reference repeats its whole address at each use."""
     return sum(_weight(child) + sum(len(str(value)) for value in child.attrs.values()) for child in node.children)
 
 
@@ -83,7 +86,7 @@ class Wiki:
             return []
 
     def page(self, path: str, seen: float | None = None) -> dict[str, Any]:
-        """Empty if the page was last changed at `seen`."""
+        """Parse a page into its tree. The answer is empty if the page was last changed at `seen`."""
         info = self._shared.stat(f"wiki/{path}")
         if info.st_mtime == seen:
             return {}
@@ -137,7 +140,7 @@ class Wiki:
 
     @cached_property
     def _by_name(self) -> dict[str, str]:
-        """A link may give a page's path or just its name."""
+        """Map each way to name a page in a link, its path or just its name, to its path."""
         names = {_loosely(posixpath.basename(path)): path for path in reversed(self.pages)}
         return names | {_loosely(path): path for path in self.pages}
 

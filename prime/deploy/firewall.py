@@ -38,7 +38,7 @@ class Firewall:
             self.closed.append(f"{why}: its host and port are not clear")
 
     def allow_grant(self, entry: str, why: str) -> None:
-        """An entry of `web`: a host, with or without a port."""
+        """Open the firewall for an entry of `web`: a host, with or without a port."""
         try:
             parts = urlsplit(f"//{entry}")
             self._allow(parts.hostname or "", [parts.port] if parts.port else [80, 443], why)
@@ -46,7 +46,7 @@ class Firewall:
             self._allow(entry, [80, 443], why)  # A bare IPv6 address.
 
     def rules(self) -> Iterator[tuple[str, str]]:
-        """Each rule, and who needs it. Rules go to a shell in dom0, so every part of one has been checked."""
+        """Yield each rule, and who needs it. Rules go to a shell in dom0, so every part of one has been checked."""
         if any(_address(host) is None for host, _ in self.openings):
             yield "accept specialtarget=dns", "the names below"
         for (host, port), reasons in sorted(self.openings.items()):
@@ -71,7 +71,9 @@ class Firewall:
 def derive(
     settings: Mapping[str, Any], web: Mapping[str, Iterable[str]], models: Iterable[tuple[str, str]] = ()
 ) -> Firewall:
-    """`settings` is all of zoo.toml, as plain data. `web` gives lists of hosts, by who needs them.
+    """Work out the firewall that a Zoo needs.
+
+    `settings` is all of zoo.toml, as plain data. `web` gives lists of hosts, by who needs them.
 
     `models` has each URL that a model's calls go to, and why.
     """

@@ -27,7 +27,7 @@ class Install:
 
 
 def this_command() -> list[str]:
-    """How to run this very installation, whatever the PATH is."""
+    """Say how to run this very installation, whatever the PATH is."""
     script = Path(sys.executable).with_name("zoo")
     return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "prime.cli.main"]
 

@@ -79,7 +79,7 @@ def _sandbox() -> Findings:
 
 
 def _hooks(home: Home, settings: Settings) -> Findings:
-    """Reads them, with this shell's variables, and sends nothing."""
+    """Check the event hooks, with this shell's variables. Nothing is sent."""
     roots = settings.paths.under(home)
     found = find_hooks(home, settings, roots.secret_store().read(), os.environ)
     yield from (("warning", text) for text in found.faults.values())

@@ -31,7 +31,7 @@ class Target:
 
 @dataclass
 class Found:
-    """Both by where the hook is written."""
+    """The usable hooks and the faults of the others, each by where the hook is written."""
 
     targets: dict[str, Target] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
@@ -72,7 +72,7 @@ def _written(home: Home, settings: Settings) -> Iterator[tuple[str, str | None, 
 
 
 def _stored(secrets: Mapping[str, str], soul: str | None) -> dict[str, str]:
-    """The variables in the secret store. A soul's own hide the Zoo's."""
+    """Give the variables in the secret store. A soul's own hide the Zoo's."""
     prefixes = ["env ", f"env {soul} "] if soul else ["env "]
     return {name.removeprefix(p): value for p in prefixes for name, value in secrets.items() if name.startswith(p)}
 

@@ -57,7 +57,7 @@ class EventHooks(Service):
         self.events.heartbeat.listen(lambda soul: self._send("heartbeat", soul, {}))
 
     def configure(self) -> None:
-        """A hook that has not changed keeps its queue."""
+        """Open and close sinks to match the settings. A hook that has not changed keeps its queue."""
         found = find_hooks(self.home, self.settings(), self.secrets, os.environ)
         for place in [place for place, sink in self._sinks.items() if found.targets.get(place) != sink.target]:
             del self._sinks[place]

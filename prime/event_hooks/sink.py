@@ -20,7 +20,7 @@ PATIENCE = 3  # Failures in a row, before the operator is told.
 
 class Sink:
     def __init__(self, target: Target, logs: Path, report: Callable[[str | None], None]) -> None:
-        """`report` hears why deliveries fail, and None once they work again."""
+        """Make the sink of one hook. `report` hears why deliveries fail, and None once they work again."""
         self.target = target
         self.sent = self.dropped = 0
         self._hook, self._logs, self._report = target.hook, logs, report
@@ -54,7 +54,10 @@ class Sink:
             self._report(fault)
 
     async def _try(self, body: bytes) -> str | None:
-        """Why it failed, in words that hold nothing of the URL, since a variable in it may be a secret."""
+        """Deliver one event, and say why if it failed.
+
+        The words hold nothing of the URL, since a variable in it may be a secret.
+        """
         try:
             await (asyncio.to_thread(self._append, body) if self._hook.action == "log" else self._post(body))
         except TimeoutError:

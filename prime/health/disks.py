@@ -115,7 +115,7 @@ class Disks(Service):
 
 
 def _stamp(root: Path) -> object:
-    """It changes when a root is emptied, or its disk comes or goes. None for one that is missing."""
+    """Give a value that changes when a root is emptied, or its disk comes or goes. It is None for a missing root."""
     try:
         info = os.stat(root)
     except OSError:
@@ -124,5 +124,5 @@ def _stamp(root: Path) -> object:
 
 
 async def _end_prime(why: str) -> None:
-    """The next Prime waits for the disk, and then opens the database anew."""
+    """End Prime. The next one waits for the disk, and then opens the database anew."""
     raise disks.DiskAway(why)

@@ -26,7 +26,7 @@ ROOM_TO_START = 1 << 20
 
 
 class DiskAway(ZooError):
-    """Waiting may cure it."""
+    """A root's disk is not attached. Waiting may cure that."""
 
 
 def is_unmounted(path: Path) -> bool:
@@ -57,7 +57,7 @@ def require(home: Home, roots: Roots, *, ignoring: Collection[str] = SHARED) -> 
 
 
 def lack_of_room(home: Home, roots: Roots, needed: int = ROOM_TO_START) -> str | None:
-    """What to tell the operator, if a disk that Prime cannot do without is full."""
+    """Say what to tell the operator, if a disk that Prime cannot do without is full."""
     for path in (home.root, roots.private):
         if is_full(path, needed):
             return f"no space is left on the disk of {path}. Free some, and the Zoo goes on by itself"
@@ -65,7 +65,7 @@ def lack_of_room(home: Home, roots: Roots, needed: int = ROOM_TO_START) -> str |
 
 
 def is_full(path: Path, needed: int = ROOM_TO_RUN) -> bool:
-    """Some file systems count no blocks, or no inodes, and report none of them."""
+    """Whether a disk lacks blocks or inodes. A file system that counts neither reports none, and is not full."""
     try:
         disk = os.statvfs(path)
     except OSError:
@@ -133,7 +133,7 @@ def _is_bare(path: Path) -> bool:
 
 
 def _lies_ready(path: Path) -> bool:
-    """For a root that may be empty, and that the operator may remove: it, or the folder around it, is there."""
+    """Whether a root that may be empty or removed is there, or else the folder around it."""
     return os.path.isdir(path) or not _is_bare(path.parent)
 
 

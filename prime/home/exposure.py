@@ -35,7 +35,7 @@ class Search(TypedDict):
 
 
 def open_to_others(roots: Roots) -> list[dict[str, str]]:
-    """The files that hold keys or secrets, and that another user's process could open by their mode."""
+    """List the files that hold keys or secrets, and that another user's process could open by their mode."""
     keys = [roots.kapnet / entry.path for entry in _files(roots.kapnet) if entry.path.startswith(_KEY_PLACES)]
     found = []
     for path in (*keys, *(roots.private / name for name in ("prime.key", "secrets.enc", roots.database.name))):

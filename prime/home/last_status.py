@@ -9,7 +9,7 @@ from bridges.host.status import Status
 
 
 def last_status(home: Home) -> Status:
-    """What Prime wrote last, or the least that has the same shape."""
+    """Read the status that Prime wrote last, or give the least that has the same shape."""
     with suppress(OSError, ValueError):
         return cast(Status, json.loads(home.last_status.read_text()))
     return {

@@ -16,7 +16,10 @@ _FLOCK = struct.Struct("hhqqi4x")
 
 
 def acquire(path: Path, *, wait: bool = False) -> int | None:
-    """Returns the descriptor, or None if another process holds the lock. The holder must not ask `holder`."""
+    """Take a lock and give its descriptor, or None if another process holds it.
+
+    The holder must not call `holder`, which would release it.
+    """
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

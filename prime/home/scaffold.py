@@ -58,7 +58,7 @@ greeting = "Hello."
 
 
 def scaffold(settings: Settings, roots: Roots, name: str) -> Path:
-    """Files that already lie in the soul's folder are kept."""
+    """Write a new soul's first files, and give its folder. Files that already lie in the soul's folder are kept."""
     check_name(name)
     for other, soul in settings.souls.items():
         if name == other or name in soul.aliases:

@@ -45,13 +45,16 @@ def qubes_folders(user_home: Path, media: Path) -> dict[str, Path]:
 
 
 def existing_folders(user_home: Path, media: Path) -> dict[str, Path]:
-    """The roots that an operator's qube may have before the Zoo arrives."""
+    """Find the roots that an operator's qube may have before the Zoo arrives."""
     folders = qubes_folders(user_home, media).items()
     return {name: folder for name, folder in folders if (folder / "souls" if name == "skills" else folder).is_dir()}
 
 
 def use_qubes_folders(home: Home, say: Callable[[str], None], media: Path = QUBES_MEDIA) -> None:
-    """Only for roots that have no place yet: moving one that is in use would leave its keys or its work behind."""
+    """Put the roots that have no place yet into a qube's folders.
+
+    Moving one that is in use would leave its keys or its work behind.
+    """
     from prime.settings import edit
 
     write_first_settings(home, say, media)
@@ -99,7 +102,10 @@ def _write_template(home: Home, say: Callable[[str], None], media: Path) -> None
 def initialise(
     home: Home, say: Callable[[str], None], media: Path = QUBES_MEDIA, *, new_disk: bool = False
 ) -> Settings:
-    """With `new_disk`, a root that seems to be away is started afresh."""
+    """Make whatever the home lacks, and give its settings.
+
+    With `new_disk`, a root that seems to be away is started afresh.
+    """
     write_first_settings(home, say, media)
     settings = load(home, text := read_settings(home))
     keep_copy(home, text)
@@ -121,7 +127,7 @@ def initialise(
 
 
 def make_shared_folders(roots: Roots, settings: Settings, *, afresh: bool = False) -> None:
-    """The standing folders of `shared-rw`, and each folder that a soul may write."""
+    """Make the standing folders of `shared-rw`, and each folder that a soul may write."""
     granted = (soul.caps.model_dump(include={"files"})["files"] for soul in settings.fleet.values())
     writable = [name for files in granted for name, mode in files.items() if mode == "rw" and not Path(name).suffix]
     boxes = [f"{box}/{soul}" for box in ("inbox", "outbox") for soul in settings.fleet]
@@ -133,7 +139,7 @@ def make_shared_folders(roots: Roots, settings: Settings, *, afresh: bool = Fals
 
 
 def prime_key(roots: Roots) -> Key:
-    """Prime's own key. It lies outside the key store, so no `identity` setting can give it to a soul."""
+    """Load or make Prime's own key. It lies outside the key store, so no `identity` setting can give it to a soul."""
     private = Folder(roots.private, 0o600)
     if not private.exists(_PRIME_KEY):
         private.write(_PRIME_KEY, f"{Key.generate().secret.hex()}\n".encode())

@@ -31,7 +31,10 @@ class Report:
 
 
 def find_profiles(hermes_home: Path) -> dict[str, Path]:
-    """Those of a Hermes home, or of its `profiles` folder. A folder that is itself a profile gives that one."""
+    """Find the profiles of a Hermes home, or of its `profiles` folder.
+
+    A folder that is itself a profile gives that one.
+    """
     folder = hermes_home if hermes_home.name == "profiles" else hermes_home / "profiles"
     names = sorted(os.listdir(folder)) if folder.is_dir() else []
     if found := {name: folder / name for name in names if (folder / name).is_dir() and not name.startswith(".")}:
@@ -42,7 +45,7 @@ def find_profiles(hermes_home: Path) -> dict[str, Path]:
 
 
 def soul_name(home: Home, profile: str) -> str:
-    """A profile that is named like a soul, or like its alias, becomes that soul."""
+    """Name the soul for a profile. A profile that is named like a soul, or like its alias, becomes that soul."""
     name = re.sub(r"[ .]+", "-", profile.lower())
     name = next((proper for proper, soul in load(home).souls.items() if name in (proper, *soul.aliases)), name)
     check_name(name)

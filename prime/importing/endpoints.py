@@ -44,7 +44,7 @@ class HermesHome:
             self._environment.setdefault("OPENROUTER_API_KEY", self._environment.pop("OPENAI_API_KEY"))
 
     def text(self, entry: Entry, *names: str) -> str:
-        """The first of these keys that is set, with each `${VARIABLE}` filled in."""
+        """Give the first of these keys that is set, with each `${VARIABLE}` filled in."""
 
         def value_of(match: re.Match[str]) -> str:
             if match[1] not in self._environment:
@@ -54,7 +54,10 @@ class HermesHome:
         return _VARIABLE.sub(value_of, _written(entry, *names)).strip()
 
     def find(self, entry: Entry, is_fallback: bool) -> Found:
-        """`entry` is `model`, or a fallback. A fallback's own URL and key go before all others."""
+        """Find the provider, URL and keys of one model.
+
+        `entry` is `model`, or a fallback. A fallback's own URL and key go before all others.
+        """
         asked = self.text(entry, "provider").lower() or self._environment.get("HERMES_INFERENCE_PROVIDER", "").lower()
         url = _checked(self.text(entry, "base_url", "api_base"))
         if (asked == CUSTOM or asked not in self._known) and (named := self._named(asked or "auto", url)):
@@ -85,7 +88,10 @@ class HermesHome:
         return self._known.get(name) or self._known[look_up(ModelChoice(provider=name[:64], url=any_url)).provider]
 
     def _automatic(self, url: str) -> Listing:
-        """Hermes would send an OpenAI key to OpenRouter. Here it chooses OpenAI."""
+        """Choose the provider where none is named.
+
+        Hermes would send an OpenAI key to OpenRouter; here it chooses OpenAI.
+        """
         vendor = self._vendor_at(url)
         if url and not (vendor and vendor.provider in (OPENROUTER, OPENAI, "anthropic")):
             return self._known[CUSTOM]
@@ -102,7 +108,7 @@ class HermesHome:
         return vendor or self._known[CUSTOM if "OPENAI_BASE_URL" in self._environment else OPENROUTER]
 
     def _named(self, name: str, url: str) -> Entry:
-        """The entry of `providers` or `custom_providers` with this name or, for no name, with this URL."""
+        """Find the entry of `providers` or `custom_providers` with this name or, for no name, with this URL."""
         keyed: list[Entry] = [
             {"id": key} | its for key, its in table(self.config.get("providers")).items() if table(its)
         ]
@@ -142,7 +148,7 @@ class HermesHome:
         return Found(provider, url, self._fit_for(target, keys), entry, ignored_url)
 
     def _remembered_url(self, provider: Listing) -> str:
-        """Where Hermes found that the key works, such as Z.AI's coding plan."""
+        """Give the URL at which Hermes found that the key works, such as Z.AI's coding plan."""
         detected = table(table(self._auth["providers"].get(provider.provider)).get("detected_endpoint"))
         pooled = (url for _, url in self._pool(provider.provider, ""))
         return _written(detected, "base_url") or next(pooled, "")
@@ -153,13 +159,16 @@ class HermesHome:
         return self._fit_for(url, [written.strip(), self._environment.get(variable, "")])[:1]
 
     def _keys_of(self, provider: Listing, url: str) -> list[str]:
-        """The first of its variables that is set, and then its pool."""
+        """Give a provider's keys: the first of its variables that is set, and then its pool."""
         values = [(name, self._environment.get(name, "")) for name in provider.key_variables]
         keys = [key for name, key in values if name not in _SUBSCRIPTION_VARIABLES or key.startswith("sk-ant-api")]
         return _usable(keys)[:1] + [key for key, _ in self._pool(provider.provider, url)]
 
     def _pool(self, name: str, url: str) -> Iterator[tuple[str, str]]:
-        """Each API key of a pool that is meant for `url`, with its own URL. Hermes copies the others in by itself."""
+        """Yield each API key of a pool that is meant for `url`, with its own URL.
+
+        Hermes copies the others in by itself.
+        """
         for entry in tables(self._auth["credential_pool"].get(name)):
             is_copy = _written(entry, "source").startswith(("env:", "config:", "model_config"))
             own_url = _written(entry, "base_url")
@@ -169,7 +178,10 @@ class HermesHome:
                 yield from ((key, own_url) for key in _usable([_written(entry, "access_token")]))
 
     def _named_after(self, url: str) -> list[str]:
-        """GROQ_API_KEY for api.groq.com. A known vendor's variable goes by its domain alone."""
+        """Find the key named after a host, such as GROQ_API_KEY for api.groq.com.
+
+        A known vendor's variable goes by its domain alone.
+        """
         label = "" if is_local(url) else _domain(url).partition(".")[0]
         variable = f"{label.upper().replace('-', '_')}_API_KEY"
         is_taken = any(variable in known.key_variables for known in self._known.values())
@@ -231,7 +243,7 @@ def _slug(name: object) -> str:
 
 
 def _family(provider: Listing) -> str:
-    """`minimax` and `minimax-cn` are one vendor."""
+    """Name a provider's vendor, which is the same for `minimax` and `minimax-cn`."""
     return provider.provider.partition("-")[0]
 
 

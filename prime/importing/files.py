@@ -52,10 +52,10 @@ def read_auth(hermes_home: Path) -> dict[str, Any]:
 
 
 def table(value: object) -> dict[Any, Any]:
-    """A table of a file, or an empty one where the file has something else."""
+    """Give a table of a file, or an empty one where the file has something else."""
     return value if isinstance(value, dict) else {}
 
 
 def tables(value: object) -> list[dict[Any, Any]]:
-    """The tables of a list, or a single table as a list."""
+    """Give the tables of a list, or a single table as a list."""
     return [item for item in (value if isinstance(value, list) else [value]) if item and isinstance(item, dict)]

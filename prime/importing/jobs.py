@@ -13,7 +13,7 @@ _NOT_KEPT = ("deliver", "skills", "model", "workdir", "context_from", "enabled_t
 
 
 def translate(untrusted_text: str) -> tuple[list[dict[str, str]], dict[str, str]]:
-    """The jobs that carry over, and for each of the others, and for each lost detail, why."""
+    """Give the jobs that carry over, and the reason for each other job and each lost detail."""
     found = parse_json(untrusted_text)
     found = found.get("jobs") if isinstance(found, dict) else found
     if not isinstance(found, list):

@@ -38,7 +38,7 @@ class ImportedModel:
         return self.chain[0]
 
     def changes(self) -> dict[str, object]:
-        """The keys of a `model` table. None clears what held only for the model before."""
+        """Give the keys of a `model` table. None clears what held only for the model before."""
         first, *fallbacks = (choice.model_dump(exclude_unset=True) for choice in self.chain)
         return dict.fromkeys([*ENDPOINT_KEYS, *MODEL_KEYS]) | first | ({"fallbacks": fallbacks} if fallbacks else {})
 
@@ -48,7 +48,10 @@ class ImportedModel:
 
 
 def read_model(hermes_home: Path) -> ImportedModel:
-    """Raises if the model cannot be used. A fallback that cannot is only left out."""
+    """Read the model and its fallbacks.
+
+    It raises if the model cannot be used; a fallback that cannot is only left out.
+    """
     home, imported = HermesHome(hermes_home), ImportedModel()
     config = home.config
     given = table(config.get("model")) or {"default": config.get("model")}
@@ -97,7 +100,7 @@ def _add(imported: ImportedModel, home: HermesHome, entry: Entry, label: str) ->
 
 
 def _address(home: HermesHome, found: Found) -> ModelChoice:
-    """The provider, the URL, the API and the name that Hermes would send."""
+    """Work out the provider, the URL, the API and the name that Hermes would send."""
     provider, name = found.provider.provider, _name(home, found)
     if not name:
         raise UsageError("config.yaml does not name it")
@@ -135,7 +138,7 @@ def _options(home: HermesHome, found: Found) -> Iterator[tuple[str, object]]:
 
 
 def _with(choice: ModelChoice, key: str, value: Any) -> ModelChoice:
-    """The choice with one more key. An error names the key and never the value, which may hold a secret."""
+    """Give the choice with one more key. An error names the key and never the value, which may hold a secret."""
     try:
         choice = ModelChoice.model_validate(choice.model_dump(exclude_unset=True) | {key: value})
         tomlkit.item(value)

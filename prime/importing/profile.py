@@ -46,7 +46,7 @@ class Profile:
 
     @contextmanager
     def leaving(self, what: str) -> Iterator[None]:
-        """One bad file costs only itself."""
+        """Note a failure of the block as a reason for leaving `what`, so that one bad file costs only itself."""
         try:
             yield
         except ZooError as error:
@@ -142,7 +142,7 @@ def _is_secret(name: str, value: str) -> bool:
 
 
 def _leaves(value: object, name: str, seen: set[int]) -> Iterator[tuple[str, str]]:
-    """`seen` is for YAML's aliases, which can repeat a table without end."""
+    """Yield each string with its dotted name. `seen` is for YAML's aliases, which can repeat a table without end."""
     if isinstance(value, str) and value:
         yield name, value
     elif isinstance(value, dict | list) and id(value) not in seen:

@@ -95,7 +95,7 @@ class Upkeep(Service):
             await asyncio.sleep(PRUNE_SECONDS)
 
     async def _keep_trimming(self) -> None:
-        """A flood of signals could fill the disk long before the next round of pruning."""
+        """Prune surplus signals as they come, since a flood could fill the disk long before the hourly pruning."""
         while await self._grown.wait():
             await self._prune_signals(before=0)
 
@@ -108,7 +108,7 @@ class Upkeep(Service):
             await asyncio.sleep(0)
 
     async def _compare_processes(self) -> None:
-        """A process that supervisord runs and Prime does not know, seen twice in a row, is ended."""
+        """End each process that supervisord runs and Prime does not know, once it is seen twice in a row."""
         members, suspects = self.fleet.members, set[tuple[str, int]]()
         while True:
             await self._bell.wait(until_tick(min(self.settings().oversight.heartbeat_seconds, 10)))

@@ -30,7 +30,10 @@ FIX = (
 
 
 def confine(spec: Spec) -> None:
-    """Returns in a new process, pid 1 of the sandbox. The caller stays outside as its idle keeper."""
+    """Enter the sandbox.
+
+    It returns in a new process, pid 1 there, while the caller stays outside as its idle keeper.
+    """
     uid, gid = os.geteuid(), os.getegid()
     own = linux.NEW_USER | linux.NEW_MOUNT | linux.NEW_PID | linux.NEW_IPC | linux.NEW_UTS
     linux.unshare(own | (0 if spec.network else linux.NEW_NET))
@@ -76,7 +79,10 @@ def obstacle() -> str | None:
 
 
 def _keep(inner: int) -> NoReturn:
-    """Pid 1 ignores a SIGTERM that it has no handler for, and has nothing to save, so it is killed."""
+    """Wait for pid 1, and exit as it did.
+
+    It ignores a SIGTERM that it has no handler for, and has nothing to save, so it is killed.
+    """
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: os.kill(inner, signal.SIGKILL))
     code = os.waitstatus_to_exitcode(os.waitpid(inner, 0)[1])
@@ -130,7 +136,10 @@ def _bind(source: str, bind: Bind) -> None:
 
 
 def _bind_beneath(source: str, bind: Bind) -> None:
-    """The target may lie inside an earlier bind, where a link can appear at any moment."""
+    """Bind a folder without following any link.
+
+    The target may lie inside an earlier bind, where a link can appear at any moment.
+    """
     stage, target = Folder(Path(_STAGE)), bind.target.lstrip("/")
     with stage.directory(target, create=True) as covered:
         linux.mount(source, f"/proc/self/fd/{covered}", flags=linux.BIND | linux.RECURSIVE)

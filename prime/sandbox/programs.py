@@ -27,7 +27,10 @@ _BOOT = "import sys; sys.path.append(sys.argv.pop()); from prime.sandbox.init im
 
 class Programs:
     def __init__(self, hidden: Sequence[Path] = (), *, enforced: bool = True) -> None:
-        """`hidden` folders are covered, should they lie inside one that every sandbox sees."""
+        """Set how programs are confined.
+
+        `hidden` folders are covered, should they lie inside one that every sandbox sees.
+        """
         self.enforced = enforced
         self._hidden = [str(path) for path in hidden]
         self._room = asyncio.Semaphore(MOST_AT_ONCE)
@@ -112,7 +115,10 @@ def _room(folders: Sequence[Path]) -> list[int]:
 
 
 async def _end(keeper: Process) -> None:
-    """Asked to end, the keeper kills pid 1 and waits for it, and pid 1 is the last to go."""
+    """End a sandbox and wait for it.
+
+    Asked to end, the keeper kills pid 1 and waits for it, and pid 1 is the last to go.
+    """
     for stop in (keeper.terminate, keeper.kill):
         with suppress(ProcessLookupError):
             stop()
@@ -124,7 +130,7 @@ async def _end(keeper: Process) -> None:
 
 
 async def _drain(stream: asyncio.StreamReader | None) -> None:
-    """asyncio reports an exit only once the pipes have been read to their end."""
+    """Read a pipe to its end, since asyncio reports an exit only then."""
     with suppress(RuntimeError):  # The caller is still reading it.
         while stream and await stream.read(1 << 16):
             pass

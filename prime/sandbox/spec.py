@@ -48,7 +48,7 @@ class Spec:
 
 
 def package_folder(name: str) -> Path:
-    """Where a top-level package lies, without importing it."""
+    """Find where a top-level package lies, without importing it."""
     spec = find_spec(name)
     assert spec and spec.submodule_search_locations
     return Path(spec.submodule_search_locations[0])
@@ -64,7 +64,7 @@ def system_binds() -> list[Bind]:
 
 @cache
 def python_binds() -> list[Bind]:
-    """The interpreter, its packages and ours, wherever they lie, but not the folders around them."""
+    """Bind the interpreter, its packages and ours, wherever they lie, but not the folders around them."""
     prefixes = (sys.prefix, sys.base_prefix, sys.base_exec_prefix)
     paths = [Path(prefix, part) for prefix in prefixes for part in ("lib", "lib64", "bin", "pyvenv.cfg")]
     paths += [Path(folder) for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))]

@@ -1,4 +1,4 @@
-"""`[backup]`: what a backup holds, who can open it, and where and when it goes."""
+"""The `[backup]` table of zoo.toml: what a backup holds, who can open it, and where and when it goes."""
 
 import re
 from typing import Annotated, Literal

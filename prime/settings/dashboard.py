@@ -1,4 +1,4 @@
-"""`[dashboard]`"""
+"""The `[dashboard]` table of zoo.toml."""
 
 from pydantic import Field
 

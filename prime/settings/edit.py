@@ -34,7 +34,7 @@ def parse_key(dotted: str) -> Key:
 
 
 def parse_value(text: str) -> Any:
-    """TOML, else a string."""
+    """Parse a value as TOML, or else take it as a string."""
     try:
         found = parse_toml(f"value = {text}")
     except ZooError:
@@ -79,7 +79,10 @@ def change(home: Home, changes: Mapping[Key, Any]) -> Settings:
 
 
 def _edited(text: str, before: Settings, changes: Mapping[Key, Any]) -> str:
-    """Beneath a dotted key, tomlkit can write a `[heading]` that means something else. So its text is read back."""
+    """Apply the changes to the text.
+
+    Beneath a dotted key, tomlkit can write a `[heading]` that means something else, so its text is read back.
+    """
     for headings in (True, False):
         document = tomlkit.parse(text.removesuffix("\n") + "\n")
         for key, value in changes.items():
@@ -97,7 +100,7 @@ def _leaves(value: Any, key: Key = ()) -> dict[Key, str]:
 
 
 def _as_written(document: tomlkit.TOMLDocument, settings: Settings, key: Key) -> Key:
-    """The file's own spelling of a soul or a path. The last one counts, as it does in loading."""
+    """Give the file's own spelling of a soul or a path. The last one counts, as it does in loading."""
     key = _proper(settings, key)
     table = document.get(key[0])
     if len(key) < 2 or not isinstance(table, dict):

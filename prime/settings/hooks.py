@@ -1,4 +1,4 @@
-"""`[[hooks]]`, which is also the shape of a hook's YAML file."""
+"""The `[[hooks]]` tables of zoo.toml. A hook's YAML file has the same shape."""
 
 import re
 from typing import Annotated, Any, Literal, Self, get_args

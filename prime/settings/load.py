@@ -20,7 +20,7 @@ _WRITTEN = {"list_type": """a list is written like '["one", "two"]'""", "int_typ
 
 
 def load(home: Home, text: str | None = None) -> Settings:
-    """`text` stands in for zoo.toml, to try an edit before it is saved."""
+    """Load and validate the settings. `text` stands in for zoo.toml, to try an edit before it is saved."""
     file = home.settings_file
     written = parse(read_settings(home) if text is None else text, file)
     if isinstance(found := written.get("format"), int) and found > FORMAT:
@@ -48,7 +48,10 @@ def _defaults(name: str, file: Path) -> dict[str, Any]:
 
 
 def _changed(defaults: dict[str, Any], changes: dict[str, Any], file: Path, place: str) -> dict[str, Any]:
-    """A key in `caps`, `model` or `options` replaces that key's whole value, so a grant can be narrowed."""
+    """Lay zoo.toml's changes over a soul's defaults.
+
+    A key in `caps`, `model` or `options` replaces that key's whole value, so a grant can be narrowed.
+    """
     merged = defaults | changes
     for table in ("caps", "model", "options"):
         merged[table] = defaults.get(table, {}) | _table(changes.get(table, {}), file, f"{place}.{table}")
@@ -64,7 +67,7 @@ def _changed(defaults: dict[str, Any], changes: dict[str, Any], file: Path, plac
 
 
 def _without_aliases(given: dict[str, Any], aliases: dict[str, str]) -> dict[str, Any]:
-    """The same valid settings, with each soul that a grant names under its proper name."""
+    """Give the same valid settings, with each soul that a grant names under its proper name."""
 
     def proper(entry: str) -> str:
         soul, slash, rest = entry.partition("/")

@@ -73,7 +73,10 @@ def roots_under(home: Home, moved: dict[str, Any]) -> Roots:
 
 
 def quick_roots(home: Home) -> Roots:
-    """While zoo.toml is broken, the roots that Prime last used: that is just when the logs are wanted."""
+    """Find the roots without validating the settings.
+
+    While zoo.toml is broken, which is just when the logs are wanted, it gives those that Prime last used.
+    """
     try:
         moved = parse(read_settings(home), home.settings_file).get("paths")
     except UsageError:

@@ -14,7 +14,7 @@ BUILT_IN = package_folder("souls") / "roster"
 
 
 def soul_files(roots: Roots) -> dict[str, Path]:
-    """Each soul's soul.toml. The operator's own hides a built-in one of the same name."""
+    """Find each soul's soul.toml. The operator's own hides a built-in one of the same name."""
     found = {}
     for folder in (BUILT_IN, roots.private / "souls"):
         for file in sorted(folder.glob("*/soul.toml")):

@@ -165,13 +165,13 @@ class Settings(Table):
 
     @cached_property
     def fleet(self) -> dict[str, SoulSettings]:
-        """The enabled souls, by tier."""
+        """Give the enabled souls, by tier."""
         enabled = ((name, soul) for name, soul in self.souls.items() if soul.enabled)
         return dict(sorted(enabled, key=lambda pair: (pair[1].tier, pair[0])))
 
     @cached_property
     def zone(self) -> tzinfo:
-        """The setting, else that of the operator's environment."""
+        """Give the time zone of the settings, or else that of the operator's environment."""
         try:
             if name := self.timezone or os.environ.get("TZ", "").lstrip(":"):
                 return ZoneInfo(name)
@@ -184,7 +184,7 @@ class Settings(Table):
             return UTC
 
     def soul_named(self, given: str) -> str:
-        """A soul's proper name, from its name or alias in any letter case."""
+        """Give a soul's proper name, from its name or alias in any letter case."""
         wanted = given.strip().lower()
         if wanted in self.fleet:
             return wanted
@@ -202,5 +202,5 @@ class Settings(Table):
         return self.model_for(soul).name or ""
 
     def peer_caps(self) -> dict[str, Json]:
-        """The `caps` table of each peer."""
+        """Give the `caps` table of each peer."""
         return {holder(name): peer.caps.model_dump() for name, peer in self.peers.by_name.items()}

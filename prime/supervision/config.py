@@ -51,7 +51,10 @@ stdout_logfile_backups = {backups}
 
 
 def write_config(run: Path, programs: Mapping[str, str]) -> None:
-    """`programs` gives each one's module and arguments. Prime is added; it starts by itself and stops first."""
+    """Write the configuration.
+
+    `programs` gives each one's module and arguments. Prime is added; it starts by itself and stops first.
+    """
     sections = [
         _PROGRAM.format(
             name=name,

@@ -55,7 +55,7 @@ class Fleet(Service, Souls, FleetApi):
         return (EVERYONE, "paused") in self._holds
 
     def hold_on(self, name: str) -> str | None:
-        """Why this soul takes no work, if so."""
+        """Say why this soul takes no work, if so."""
         for hold in HOLDS:
             if (name, hold) in self._holds:
                 return hold

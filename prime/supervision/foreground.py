@@ -15,8 +15,10 @@ from prime.supervision.watchdog import PULSE_FILE
 
 
 def attend(home: Home, server: "subprocess.Popen[bytes]", notifier: Notifier) -> int:
-    """Returns the exit status once the Zoo has ended. The watchdog is fed only while Prime's loop turns and
-    supervisord answers."""
+    """Wait until the Zoo has ended, and give the exit status.
+
+    The watchdog is fed only while Prime's loop turns and supervisord answers.
+    """
 
     def stop(*_: object) -> None:
         notifier.stopping()

@@ -34,9 +34,10 @@ LEAST_READ = 4096  # What a smaller read counts as.
 
 
 class _Poller(PollPoller):  # type: ignore[misc]
-    """The stock loop sleeps through signals, and for a second between the steps of starting and stopping.
+    """Polls for supervisord, waking on signals and metering each pipe.
 
-    It also copies output as fast as it comes. Here a pipe that has had its share of this second is left to fill up.
+    The stock loop sleeps through signals, and for a second between the steps of starting and stopping. It also copies
+    output as fast as it comes. Here a pipe that has had its share of this second is left to fill up.
     """
 
     def __init__(self, options: "_Options") -> None:
@@ -78,7 +79,7 @@ class _Options(ServerOptions):  # type: ignore[misc]
         return data
 
     def execve(self, filename: str, argv: list[str], environment: dict[str, str]) -> None:
-        """Runs in the child, after the fork."""
+        """Become the program, or a soul. It runs in the child, after the fork."""
         signal.set_wakeup_fd(-1)
         for name in ("SIGTERM", "SIGINT", "SIGQUIT", "SIGHUP", "SIGCHLD", "SIGUSR2"):
             signal.signal(getattr(signal, name), signal.SIG_DFL)

@@ -21,7 +21,7 @@ STOP_SECONDS = 15
 
 @contextmanager
 def exclusively(home: Home) -> Iterator[None]:
-    """Commands that start or stop a Zoo take turns."""
+    """Hold the lock by which commands that start or stop a Zoo take turns."""
     home.root.mkdir(0o700, parents=True, exist_ok=True)
     home.run.mkdir(0o700, exist_ok=True)
     with locks.turn(home.run / "up.lock"):
@@ -29,7 +29,7 @@ def exclusively(home: Home) -> Iterator[None]:
 
 
 def hermes_environment(hermes_home: str, scratch: str) -> dict[str, str]:
-    """All that a soul inherits. The fork server starts with it too, since a fork remembers the original."""
+    """Give all that a soul inherits. The fork server starts with it too, since a fork remembers the original."""
     return {
         "HERMES_HOME": hermes_home,
         "HOME": scratch,
@@ -45,7 +45,7 @@ def hermes_environment(hermes_home: str, scratch: str) -> dict[str, str]:
 
 
 def start(home: Home, roots: Roots, *, sandboxed: bool, keep_awake: bool, tied: bool) -> subprocess.Popen[bytes]:
-    """With `tied`, the Zoo ends when this process does."""
+    """Start supervisord, and with it Prime. With `tied`, the Zoo ends when this process does."""
     make_hermes_home(template := home.run / "hermes")
     (home.run / "logs").unlink(missing_ok=True)
     (home.run / "logs").symlink_to(roots.logs)
@@ -73,7 +73,7 @@ def start(home: Home, roots: Roots, *, sandboxed: bool, keep_awake: bool, tied: 
 
 
 def stop(home: Home) -> bool:
-    """Ask, then insist. False if no Zoo was running."""
+    """Stop the Zoo with SIGTERM, and then SIGKILL. Give False if none was running."""
     pid = locks.supervisor_pid(home)
     if pid is None:
         return False

@@ -1,4 +1,4 @@
-"""supervisord's own writing. As it comes, it ends when a write fails, and takes the whole Zoo with it."""
+"""Makes supervisord survive a failed write. As it comes, it would end and take the whole Zoo with it."""
 
 import io
 import sys
@@ -17,7 +17,7 @@ class _LossyOutput(io.FileIO):
 
 
 class _LossyLog(loggers.RotatingFileHandler):  # type: ignore[misc]
-    """What a full disk will not take is dropped."""
+    """A log that drops what a full disk will not take."""
 
     stream: BinaryIO
 

@@ -40,7 +40,7 @@ class Occupation(Protocol):
     def is_over(self) -> bool: ...
 
     def cut(self, why: str, phase: Phase) -> None:
-        """The process is going away, from this phase."""
+        """End the run, because its process is going away from this phase."""
 
 
 @dataclass

@@ -50,7 +50,7 @@ class SoulProcess:
         self.pid: int | None = None  # Of the process that runs Hermes, not of its keeper.
 
     async def live(self, spec: Spec, powerbox: Callable[[Vat], Ref], on_spawned: Callable[[], None]) -> None:
-        """Returns once the process is gone, whether it died, hung up or was doomed."""
+        """Start the process, and return once it is gone, whether it died, hung up or was doomed."""
         Folder(self._home.run, 0o600).write(f"launch/{self._name}.json", spec.to_json().encode(), sync=False)
         with unix.listen(socket_folder(self._home, self._name) / "bridge.sock") as listener:
             try:

@@ -17,7 +17,7 @@ _ALREADY_STARTED, _ALREADY_ADDED = 60, 90
 
 
 class Process:
-    """Held by a descriptor, so a recycled pid can never be mistaken for it."""
+    """A process that is held by a descriptor, so a recycled pid can never be mistaken for it."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
@@ -41,7 +41,7 @@ class Process:
 
 
 class Supervisord:
-    """While supervisord does not answer, these calls wait. Oversight reports that."""
+    """Calls supervisord. While it does not answer, the calls wait, and `Upkeep` raises an alert."""
 
     def __init__(self, run: Path) -> None:
         self._run = run

@@ -21,7 +21,10 @@ class Watchdog:
     def step(
         self, alive: bool, pulse: int, now: float, stale: float = STALE_SECONDS
     ) -> Literal["start", "kill"] | None:
-        """`pulse` is any number that changes while Prime's event loop turns."""
+        """Decide whether to start or kill Prime now.
+
+        `pulse` is any number that changes while Prime's event loop turns.
+        """
         if not alive:
             return self._while_dead(now)
         if self._pulse is None:

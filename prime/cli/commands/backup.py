@@ -186,7 +186,7 @@ def _name_left_out(left_out: dict[str, str]) -> None:
 
 
 def _remote(given: str | None, base: Path) -> str:
-    """git runs in a clone of ours, so a path must be absolute."""
+    """Check a git remote, and make a path absolute, since git runs in a clone of ours."""
     from prime.settings.backup import check_remote
 
     try:

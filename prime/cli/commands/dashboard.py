@@ -62,7 +62,7 @@ def _start_viewer(home: Home) -> int:
 
 
 def _open_in_browser(home: Home, url: str) -> None:
-    """By way of a private file, because every local user can read a browser's arguments."""
+    """Open the address by way of a private file, because every local user can read a browser's arguments."""
     import webbrowser
 
     from zoolib.folder import Folder

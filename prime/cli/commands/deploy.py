@@ -101,7 +101,10 @@ def systemd(home: Home, user: str | None, dry_run: bool, root: Path, undo: bool)
 
 
 def _install(home: Home, user: str, must_exist: bool) -> "Install":
-    """Under sudo, the default home is that of the user who will run the Zoo, not root's."""
+    """Say which Zoo the unit runs, and as whom.
+
+    Under sudo, the default home is that of the user who will run the Zoo, not root's.
+    """
     from prime.deploy.systemd import Install, this_command
 
     try:

@@ -30,7 +30,7 @@ def doctor(home: Home, as_json: bool) -> int:
 
 
 def _line(state: str, check: str, text: str) -> str:
-    """On a terminal, long advice is folded under itself."""
+    """Format one finding. On a terminal, long advice is folded under itself."""
     lines = [visible(text)]
     if sys.stdout.isatty():
         lines = textwrap.wrap(lines[0], screen_size()[0] - _INDENT, break_long_words=False, break_on_hyphens=False)

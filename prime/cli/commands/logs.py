@@ -33,7 +33,10 @@ def logs(home: Home, soul: str, limit: int, follow: bool, as_json: bool) -> None
 
 
 def _lines(path: Path, limit: int, follow: bool) -> Iterator[str]:
-    """Follows the name, not the file, and so carries on across a rotation."""
+    """Yield a log's last lines, and perhaps its new ones.
+
+    It follows the name, not the file, and so carries on across a rotation.
+    """
     inode, position, is_first = 0, 0, True
     while is_first or follow:
         if path.exists():

@@ -83,7 +83,7 @@ def _lines(found: Status, one_screen: bool) -> list[str]:
 
 
 def _watch(home: Home) -> NoReturn:
-    """Draws over the last picture, so that nothing flickers."""
+    """Keep showing the status. Each picture is drawn over the last, so that nothing flickers."""
     import signal
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

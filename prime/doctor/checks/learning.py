@@ -29,7 +29,7 @@ def _skills(settings: Settings, roots: Roots) -> Findings:
 
 
 def _names(settings: Settings, roots: Roots) -> Findings:
-    """Of every folder, since one whose soul.toml is misnamed is no soul."""
+    """Find misnamed files. It looks in every folder, since one whose soul.toml is misnamed is no soul."""
     for file in sorted([*roots.private.glob("souls/*/*"), *roots.skills.glob("souls/*/*")]):
         for wanted in ("soul.toml", "duty.py", SKILL_FILE, *IDENTITY_FILES):
             if is_misnamed(file.name, wanted):
