@@ -1,4 +1,4 @@
-"""The published JSON Schemas. `python -m prime.schemas FOLDER` writes them."""
+"""Generates the published JSON Schemas. `python -m prime.schemas FOLDER` writes them."""
 
 import json
 import sys

@@ -188,7 +188,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     lessons = add(Lessons(learning, settings, home, roots, clock, local_time, tasks, events, alerts, mask, dispatcher,
         partial(erase_traces, db)))
     turns = add(TurnReports(learning, settings, roots, db, clock, events, alerts, mask, signals, lessons))
-    skills = add(SkillLibrary(roots))
+    skills = SkillLibrary(roots)
     memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
     reviewer = add(Reviewer(learning, roots, clock, events, alerts, runs, grants, lessons, turns, helpers))
     briefings = Briefings(settings, roots, folders, alerts, signals, runs, grants, models, dataspace, lessons, turns,

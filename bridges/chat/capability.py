@@ -1,4 +1,4 @@
-"""Chat with a soul, for the holder of a sturdyref: the browser's vat, or any other."""
+"""The `chat` capability lets the holder of a sturdyref, such as the browser's vat, talk with a soul."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Protocol
@@ -12,7 +12,7 @@ from zoolib.errors import Denied
 
 class Chats(Protocol):
     async def chat(self, holder: str, soul: str, conversation: str, text: str, emit: Callable[[str], None]) -> str:
-        """The soul's reply. A conversation is private to its holder."""
+        """Ask a soul, and return its reply. A conversation is private to its holder."""
 
 
 class Say(Arguments):

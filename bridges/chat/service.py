@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from bridges.authority.grants import Grants
+from bridges.chat.capability import Chats
 from bridges.host.api import Config, Dispatching, Roster, Signals, Souls
 from bridges.host.messages import FINISHED
 from bridges.model.service import Models
@@ -15,7 +16,7 @@ from zoolib.errors import ZooError
 
 
 @dataclass(eq=False)
-class ChatService:
+class ChatService(Chats):
     roster: Config[Roster]
     clock: Clock
     key: Key

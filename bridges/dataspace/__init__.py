@@ -1,1 +1,1 @@
-"""The dataspace: facts that stand while their owners do, and observers that are told when they come and go."""
+"""Keeps facts that stand while their owners do, and tells observers when they come and go."""

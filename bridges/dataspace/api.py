@@ -7,4 +7,5 @@ from bridges.host.messages import Json
 
 
 class DataspaceApi(ControlApi, Protocol):
-    async def facts(self, pattern: Json | None = None) -> list[Json]: ...
+    async def facts(self, pattern: Json | None = None) -> list[Json]:
+        """List the facts that match a pattern, the oldest first."""

@@ -1,4 +1,4 @@
-"""The `dataspace` capability. Its grant is two lists of patterns: what the holder observes, and may assert."""
+"""The `dataspace` capability reads and asserts facts. Its grant has the patterns to observe, and those to assert."""
 
 import asyncio
 from typing import Annotated, Any, ClassVar, Literal, Protocol
@@ -6,8 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol
 from pydantic import AfterValidator, Field
 
 from bridges.authority.unasked import Reach
-from bridges.dataspace.space import Facet, Fact, Handle, matches
+from bridges.dataspace.space import Facet, Fact, Handle, Scope, matches
 from bridges.declare import Arguments, Call, Capability, Method, remote, tool
+from bridges.host.messages import Json
 from zoolib.text import check_plain
 from zoolib.validation import in_validator
 
@@ -16,31 +17,31 @@ _READERS = ("fact_query", "fact_observe")
 
 
 class SpaceHost(Protocol):
-    def facet(self, author: str, scope: Any) -> Facet: ...
+    def facet(self, author: str, scope: Scope | None) -> Facet: ...
 
     async def refresh(self) -> None:
         """Bring Prime's own facts up to date."""
 
     def keep_fresh(self) -> None:
-        """Go on doing so, for as long as there is an observer."""
+        """Keep Prime's own facts up to date for as long as there is an observer."""
 
     def keep(self, fact: Fact, *, durable: bool) -> None: ...
 
     def drop(self, fact: Fact) -> bool: ...
 
 
-def _check_scope(scope: dict[str, Any]) -> dict[str, Any]:
+def _check_scope(scope: object) -> object:
     with in_validator():
         check_plain(scope)
     return scope
 
 
 class Search(Arguments):
-    pattern: dict[str, Any] = Field({}, description='Fields that a fact must have, such as {"kind": "skill"}')
+    pattern: Json = Field({}, description='Fields that a fact must have, such as {"kind": "skill"}')
 
 
 class Named(Arguments):
-    fact: dict[str, Any]
+    fact: Fact
 
 
 class Assertion(Named):
@@ -49,22 +50,23 @@ class Assertion(Named):
 
 class Observing(Capability):
     key = "dataspace"
-    scope = Annotated[dict[Literal["observe", "assert"], list[dict[str, Any]]], AfterValidator(_check_scope)]
+    scope = Annotated[dict[Literal["observe", "assert"], list[Json]], AfterValidator(_check_scope)]
     default: ClassVar[Any] = {}
     example = '{observe = [{kind = "skill"}], assert = [{kind = "todo"}]}'
 
     @classmethod
-    def narrows(cls, scope: Any, within: Any) -> bool:
-        """A pattern is the narrower of two if the other matches it."""
-        return all(any(matches(wide, p) for wide in within.get(use, [])) for use in scope for p in scope[use])
+    def narrows(cls, scope: Scope, within: Scope) -> bool:
+        """Whether each pattern of `scope` is matched by one that `within` has for the same use."""
+        uses: tuple[Literal["observe", "assert"], ...] = ("observe", "assert")
+        return all(any(matches(wide, p) for wide in within.get(use, [])) for use in uses for p in scope.get(use, []))
 
     def __init__(self, space: SpaceHost, reach: Reach) -> None:
         self._host, self._reach = space, reach
 
-    def offers(self, scope: dict[str, Any]) -> dict[str, Method]:
+    def offers(self, scope: Scope) -> dict[str, Method]:
         return {n: m for n, m in self.methods().items() if scope.get("observe" if n in _READERS else "assert")}
 
-    def permit(self, call: Call, method: str, args: Any) -> None:
+    def permit(self, call: Call, method: str, args: Arguments) -> None:
         if isinstance(args, Named):
             self._facet(call).stamped(args.fact)
 

@@ -1,18 +1,23 @@
-"""What each soul's latest prompt was made of, as a fact. The engine that fills the prompt is `souls.context`."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Makes the facts that Prime publishes about prompts and schedules."""
 
 from bridges.dataspace.space import Fact
 from bridges.declare import Run
+from bridges.host.messages import Briefing
 
 
-def context_fact(run: Run, briefing: Mapping[str, Any]) -> Fact:
-    sizes = {name: len(briefing[name]) for name in ("history", "hot", "related", "memories", "facts")}
+def context_fact(run: Run, briefing: Briefing) -> Fact:
+    """Say how much of each kind a soul was given for its latest prompt. `souls.context` fits that to the model."""
+    sizes = {
+        "history": len(briefing["history"]),
+        "hot": len(briefing["hot"]),
+        "related": len(briefing["related"]),
+        "memories": len(briefing["memories"]),
+        "facts": len(briefing["facts"]),
+    }
     is_compacted = any("digest" in message for message in briefing["history"][:1])
     return {"kind": "context", "soul": run.soul, "thread": run.thread, "compacted": is_compacted, **sizes}
 
 
 def schedule_fact(soul: str, job: str, schedule: str, next_run: float) -> Fact:
-    """It is replaced as each slot fires, so an observer hears of every one."""
+    """Say when a job runs next. The fact is replaced as each slot fires, so an observer hears of every one."""
     return {"kind": "schedule", "soul": soul, "job": job, "schedule": schedule, "next": int(next_run)}

@@ -2,14 +2,16 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 from bridges.authority.grants import Grants
 from bridges.authority.unasked import open_scope
 from bridges.dataspace.api import DataspaceApi
-from bridges.dataspace.space import MAX_HELD, PRIME, Dataspace, Facet, Fact, Handle, canonical, matches
+from bridges.dataspace.capability import SpaceHost
+from bridges.dataspace.space import MAX_HELD, PRIME, Dataspace, Facet, Fact, Handle, Pattern, Scope, canonical, matches
 from bridges.host.api import Config, Roster, Signals, Souls
 from bridges.host.events import Events
+from bridges.host.messages import Json
 from bridges.host.service import Service
 from zoolib.aio import Bell
 from zoolib.clock import Clock
@@ -19,6 +21,7 @@ from zoolib.errors import Busy, ZooError
 LOOK_SECONDS = 1.0
 LONGEST_GAP = 300.0
 MAX_TOLD_BYTES = 48 << 10
+_DURABLE = ("durable",)  # The owner of durable facts. A soul's name owns its other facts, so this is no string.
 
 SCHEMA = Schema("space", ["CREATE TABLE facts (fact TEXT PRIMARY KEY, author TEXT NOT NULL)"])
 
@@ -33,7 +36,7 @@ class Publisher(Protocol):
 class _Watch:
     """A soul that observes. While changes keep coming it is told ever less often, so that no two souls can loop."""
 
-    patterns: object
+    patterns: list[Pattern]
     news: dict[str, tuple[bool, Fact]] = field(default_factory=dict)
     told: float = -LONGEST_GAP * 4
     gap: float = LOOK_SECONDS
@@ -44,7 +47,7 @@ class _Watch:
 
 
 @dataclass(eq=False)
-class DataspaceService(Service, DataspaceApi):
+class DataspaceService(Service, DataspaceApi, SpaceHost):
     roster: Config[Roster]
     db: Database
     clock: Clock
@@ -57,16 +60,17 @@ class DataspaceService(Service, DataspaceApi):
         self.db.migrate(SCHEMA)
         self.space, self._bell = Dataspace(), Bell()
         self._kept: dict[str, dict[str, Handle]] = {}  # By author.
-        self._lives: dict[str, int | None] = {}  # The process that owns each author's passing facts.
+        self._pids: dict[str, int | None] = {}  # The process that owns each author's passing facts.
         self.publishers: list[Publisher] = []
         self._watches: dict[str, _Watch] = {}
         for row in self.db.rows("SELECT * FROM facts"):
-            self._kept.setdefault(row["author"], {})[row["fact"]] = self.space.add(SCHEMA.part, json.loads(row["fact"]))
-        self.events.changed.listen(self._bury_the_dead)
+            self._kept.setdefault(row["author"], {})[row["fact"]] = self.space.add(_DURABLE, json.loads(row["fact"]))
+        self.events.changed.listen(self._retract_for_ended)
         self.grants.listeners.append(self._bell.ring)
 
-    def facet(self, author: str, scope: Any) -> Facet:
-        return Facet(self.space, author, (scope or {}).get("observe", []), (scope or {}).get("assert", []))
+    def facet(self, author: str, scope: Scope | None) -> Facet:
+        scope = scope or {}
+        return Facet(self.space, author, scope.get("observe", []), scope.get("assert", []))
 
     async def observed_by(self, soul: str) -> list[Fact]:
         if not (patterns := self._observes(soul)):
@@ -74,7 +78,7 @@ class DataspaceService(Service, DataspaceApi):
         await self.refresh()
         return self.facet(soul, {"observe": patterns}).query({})
 
-    async def facts(self, pattern: dict[str, Any] | None = None) -> list[Fact]:
+    async def facts(self, pattern: Json | None = None) -> list[Fact]:
         await self.refresh()
         return [fact for fact in self.space.facts() if matches(pattern or {}, fact)]
 
@@ -85,13 +89,13 @@ class DataspaceService(Service, DataspaceApi):
         kept = self._kept.setdefault(author, {})
         if key not in kept and len(kept) >= MAX_HELD:
             raise Busy(f"{author} asserts {MAX_HELD} facts; retract some first")
-        handle = self.space.add(SCHEMA.part if durable else author, fact)
+        handle = self.space.add(_DURABLE if durable else author, fact)
         self.drop(fact)
         kept[key] = handle
         if durable:
             self.db.insert("facts", fact=key, author=author)
         else:
-            self._lives[author] = self.souls.pid_of(author)
+            self._pids[author] = self.souls.pid_of(author)
 
     def drop(self, fact: Fact) -> bool:
         self.db.run("DELETE FROM facts WHERE fact = ?", key := canonical(fact))
@@ -104,7 +108,7 @@ class DataspaceService(Service, DataspaceApi):
         self._bell.ring()
 
     def _drop_forbidden(self) -> None:
-        """A fact stands only while its author may assert it."""
+        """Retract each fact that its author may no longer assert."""
         for author, kept in self._kept.items():
             writes = self.facet(author, self.grants.scope(author, "dataspace")).writes
             for fact in map(json.loads, list(kept)):
@@ -119,7 +123,7 @@ class DataspaceService(Service, DataspaceApi):
         self._bell.ring()
 
     async def serve(self) -> None:
-        """With no observer, it sleeps."""
+        """Refresh Prime's facts and tell the souls that observe them. With no observer, it sleeps."""
         while True:
             self._drop_forbidden()
             if self.space.is_observed or self._observers():
@@ -130,13 +134,14 @@ class DataspaceService(Service, DataspaceApi):
                     self._tell(soul, watch)
             await self._bell.wait(LOOK_SECONDS if self.space.is_observed else None)
 
-    def _observes(self, soul: str) -> Any:
-        return (open_scope(self.grants, soul, "dataspace", "fact_query") or {}).get("observe")
+    def _observes(self, soul: str) -> list[Pattern]:
+        scope: Scope | None = open_scope(self.grants, soul, "dataspace", "fact_query")
+        return scope.get("observe", []) if scope else []
 
-    def _observers(self) -> dict[str, Any]:
+    def _observers(self) -> dict[str, list[Pattern]]:
         return {soul: patterns for soul in self.roster().fleet if (patterns := self._observes(soul))}
 
-    def _rewatch(self, observers: dict[str, Any]) -> None:
+    def _rewatch(self, observers: dict[str, list[Pattern]]) -> None:
         for soul in [soul for soul, watch in self._watches.items() if watch.patterns != observers.get(soul)]:
             self.space.end(("watch", soul))
             del self._watches[soul]
@@ -147,19 +152,24 @@ class DataspaceService(Service, DataspaceApi):
 
     def _tell(self, soul: str, watch: _Watch) -> None:
         now, room = self.clock.steady(), MAX_TOLD_BYTES
-        data: dict[str, Any] = {"added": [], "changed": [], "removed": [], "dataspace": True}
+        added: list[Fact] = []
+        removed: list[Fact] = []
         for key, (has_come, fact) in list(watch.news.items()):
             if (room := room - len(key)) >= 0:
                 del watch.news[key]
-                data["added" if has_come else "removed"] += [fact] * (fact["by"] != soul)
-        if data["added"] or data["removed"]:
+                if fact["by"] != soul:
+                    (added if has_come else removed).append(fact)
+        if added or removed:
             is_steady = now - watch.told < 2 * watch.gap + LOOK_SECONDS
             watch.gap, watch.told = min(2 * watch.gap, LONGEST_GAP) if is_steady else LOOK_SECONDS, now
-            self.router.announce("store_update", soul, data)
+            self.router.announce(
+                "store_update", soul, {"added": added, "changed": [], "removed": removed, "dataspace": True}
+            )
 
-    def _bury_the_dead(self, _: None) -> None:
-        for author in [author for author, life in self._lives.items() if life != self.souls.pid_of(author)]:
-            del self._lives[author]
+    def _retract_for_ended(self, _: None) -> None:
+        """Retract the facts of each soul whose process has ended, but for the durable ones."""
+        for author in [author for author, pid in self._pids.items() if pid != self.souls.pid_of(author)]:
+            del self._pids[author]
             self.space.end(author)
             durable = {row["fact"] for row in self.db.rows("SELECT fact FROM facts WHERE author = ?", author)}
             self._kept[author] = {key: handle for key, handle in self._kept[author].items() if key in durable}

@@ -1,18 +1,20 @@
-"""Counted assertions and their observers. It does no I/O."""
+"""Counts assertions, and tells their observers. It does no I/O."""
 
 import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
+from bridges.host.messages import Json
 from zoolib.errors import Busy, Denied, ZooError
 from zoolib.text import check_plain
 
-Fact = dict[str, Any]
-Pattern = Mapping[str, Any]
+Fact = Json
+Pattern = Mapping[str, object]
 Listener = Callable[[bool, Fact], None]  # Told whether the fact has come, or gone.
+Scope = TypedDict("Scope", {"observe": list[Pattern], "assert": list[Pattern]}, total=False)
 
 ANY = "*"
 PRIME = "prime"
@@ -23,7 +25,10 @@ log = logging.getLogger(__name__)
 
 
 def matches(pattern: object, value: object) -> bool:
-    """A table matches a table that has at least its keys, "*" matches anything, and the rest must be equal."""
+    """Test a value against a pattern.
+
+    A table matches a table that has at least its keys, "*" matches anything, and the rest must be equal.
+    """
     if isinstance(pattern, Mapping):
         return isinstance(value, dict) and all(key in value and matches(p, value[key]) for key, p in pattern.items())
     return pattern == ANY or (pattern == value and isinstance(pattern, bool) == isinstance(value, bool))
@@ -53,7 +58,7 @@ class Dataspace:
         return bool(self._observers)
 
     def facts(self) -> list[Fact]:
-        """Oldest first."""
+        """List the facts that stand, the oldest first."""
         return list(self._facts.values())
 
     def held_by(self, owner: Hashable) -> int:
@@ -69,7 +74,7 @@ class Dataspace:
         return handle
 
     def observe(self, owner: Hashable, wanted: Callable[[Fact], bool], listener: Listener) -> Handle:
-        """Tells of the facts that stand, and then of each first assertion and each last retraction."""
+        """Tell `listener` of the facts that stand, and then of each first assertion and each last retraction."""
         handle: Handle = self._hold(owner, lambda: self._observers.__delitem__(handle))
         self._observers[handle] = wanted, listener
         for fact in filter(wanted, self.facts()):
@@ -85,7 +90,7 @@ class Dataspace:
             self._published[owner] = {key: old.get(key) or self.add(owner, fact) for key, fact in wanted.items()}
 
     def end(self, owner: Hashable) -> None:
-        """The owner is gone, and all that it held goes with it."""
+        """Retract all the assertions and observations of an owner that is gone."""
         self._published.pop(owner, None)
         for handle in list(self._held.get(owner, ())):
             handle.retract()
@@ -133,10 +138,11 @@ class Facet:
         return self._allows(self.reads, fact)
 
     def query(self, pattern: Pattern) -> list[Fact]:
-        """Newest first."""
+        """List the visible facts that match a pattern, the newest first."""
         return list(filter(self.narrowed(pattern).sees, reversed(self.space.facts()))) if self.reads else []
 
     def stamped(self, untrusted: object) -> Fact:
+        """Check that the author may assert a fact, and return it with `by` added."""
         check_plain(untrusted)
         if not isinstance(untrusted, dict) or len(canonical(untrusted)) > MAX_FACT_BYTES:
             raise ZooError(f'a fact is an object of up to {MAX_FACT_BYTES:,} bytes, such as {{"kind": "todo"}}')

@@ -1,7 +1,7 @@
-"""Delegation. A soul hands a task to a helper: another sandboxed process, with a part of what the soul holds."""
+"""The `delegate` capability hands a task to a helper: a sandboxed process with a part of what the soul holds."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Protocol
 
 from pydantic import Field
 
@@ -9,12 +9,12 @@ from bridges.declare import Arguments, Call, Capability, Run, tool
 
 
 class Spawner(Protocol):
-    async def run(self, parent: Run, prompt: str, caps: Mapping[str, Any], tokens: int) -> str: ...
+    async def run(self, parent: Run, prompt: str, caps: Mapping[str, object], tokens: int) -> str: ...
 
 
 class Task(Arguments):
     task: str = Field(min_length=1, max_length=24_000, description="All that the helper needs to know")
-    caps: dict[str, Any] = Field(
+    caps: dict[str, object] = Field(
         {},
         max_length=32,
         description='What it may use, of what you hold: {"files": {"wiki/notes": "ro"}}. true passes on all of one.',

@@ -1,4 +1,4 @@
-"""What a bridge needs in order to run a helper's process."""
+"""Declares how a bridge runs a helper's process, which Prime starts for it."""
 
 from collections.abc import Sequence
 from typing import Protocol

@@ -4,11 +4,11 @@ import asyncio
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from bridges.authority.gate import Gate
 from bridges.authority.grants import HELPER, Grants
 from bridges.declare import Run, Share, capabilities
+from bridges.delegate.capability import Spawner
 from bridges.delegate.process import HelperProcess, NewHelper
 from bridges.delegate.settings import HelperSettings
 from bridges.host.api import Config, Souls
@@ -25,7 +25,7 @@ PERSONA = "You are a helper of {soul}, a soul of the Zoo. Do the one task that y
 
 
 @dataclass(eq=False)
-class Helpers(Service):
+class Helpers(Service, Spawner):
     settings: Config[HelperSettings]
     tasks: asyncio.TaskGroup
     events: Events
@@ -37,26 +37,26 @@ class Helpers(Service):
     new_helper: NewHelper
 
     def __post_init__(self) -> None:
-        self._at_work: dict[str, Run] = {}  # By the name of the program that supervisord knows.
+        self._running: dict[str, Run] = {}  # By the name of the program that supervisord knows.
         self._numbers = itertools.count(1)
-        self.events.changed.listen(self._stop_the_held)
+        self.events.changed.listen(self._abort_if_held)
         for holder in {grant.holder for grant in self.grants.all() if grant.holder.startswith(HELPER)}:
             self.grants.revoke(holder)  # Its process ended with the last Prime.
 
     def report(self) -> Report:
-        return {"helpers": [{"name": r.holder, "soul": r.soul, "run": r.id} for r in self._at_work.values()]}
+        return {"helpers": [{"name": r.holder, "soul": r.soul, "run": r.id} for r in self._running.values()]}
 
     async def run(
         self,
         parent: Run,
         prompt: str,
-        caps: Mapping[str, Any],
+        caps: Mapping[str, object],
         tokens: int,
         *,
         persona: str = "",
-        gifts: Mapping[str, Any] | None = None,
+        gifts: Mapping[str, object] | None = None,
     ) -> str:
-        """The helper's answer. Cancelling this ends the helper.
+        """Run a helper, and return its answer. Cancelling this ends the helper.
 
         `caps` must lie within the parent's grants, and the model is always among them. `gifts` are scopes
         that Prime adds on its own authority.
@@ -68,13 +68,13 @@ class Helpers(Service):
         name = f"{HELPER}{parent.soul}/{next(self._numbers)}"
         run = replace(parent, helper=name, shares=(*parent.shares, Share(tokens)))
         try:
-            self._equip(run, parent, caps, gifts or {})
+            self._grant(run, parent, caps, gifts or {})
             helper = self.new_helper(program, run, persona or PERSONA.format(soul=parent.soul), [], self.gate)
-            self._at_work[program] = run
+            self._running[program] = run
             parent.count("helpers")
             result = await asyncio.shield(self.tasks.create_task(self._perform(program, helper, run, prompt)))
         finally:
-            if self._at_work.get(program) is run:
+            if self._running.get(program) is run:
                 run.abort("its parent's run has ended")
             self.grants.revoke(name)
         if result.error is not None:
@@ -82,17 +82,22 @@ class Helpers(Service):
         return self.mask(result.reply)
 
     def _admit(self, parent: Run) -> str:
-        """A full house refuses at once: helpers that waited for room for their own helpers would wait for ever."""
-        rules = self.settings()
-        if len(parent.shares) >= rules.max_depth:
-            raise Denied(f"helpers may nest {rules.max_depth} deep (helpers.max_depth); do this task yourself")
-        if parent.counts.get("helpers", 0) >= rules.max_per_run:
-            raise Denied(f"one run may have {rules.max_per_run} helpers (helpers.max_per_run); do this task yourself")
-        if len(self._at_work) >= rules.max_at_once:
-            raise Busy(f"{rules.max_at_once} helpers are at work already (helpers.max_at_once)")
-        return next(name for n in itertools.count(1) if (name := f"helper.{n}") not in self._at_work)
+        """Check the limits on helpers, and return a free program name.
 
-    def _equip(self, run: Run, parent: Run, caps: Mapping[str, Any], gifts: Mapping[str, Any]) -> None:
+        It refuses at once when all are busy: helpers that waited for room for their own helpers would wait for ever.
+        """
+        settings = self.settings()
+        if len(parent.shares) >= settings.max_depth:
+            raise Denied(f"helpers may nest {settings.max_depth} deep (helpers.max_depth); do this task yourself")
+        if parent.counts.get("helpers", 0) >= settings.max_per_run:
+            raise Denied(
+                f"one run may have {settings.max_per_run} helpers (helpers.max_per_run); do this task yourself"
+            )
+        if len(self._running) >= settings.max_at_once:
+            raise Busy(f"{settings.max_at_once} helpers are at work already (helpers.max_at_once)")
+        return next(name for n in itertools.count(1) if (name := f"helper.{n}") not in self._running)
+
+    def _grant(self, run: Run, parent: Run, caps: Mapping[str, object], gifts: Mapping[str, object]) -> None:
         for cap, scope in {**caps, "model": True}.items():
             if cap not in capabilities():
                 raise Denied(f"there is no {cap[:40]!r} to pass on; you hold {', '.join(self._held(parent))}")
@@ -108,10 +113,11 @@ class Helpers(Service):
         try:
             return await helper.perform(run.holder, prompt)
         finally:
-            del self._at_work[program]
+            del self._running[program]
             await self.gate.end(run)
 
-    def _stop_the_held(self, _: object) -> None:
-        for run in self._at_work.values():
+    def _abort_if_held(self, _: object) -> None:
+        """Abort the helpers of each soul that has been paused or stopped."""
+        for run in self._running.values():
             if hold := self.souls.hold_on(run.soul):
                 run.abort(f"{run.soul} is {hold}")

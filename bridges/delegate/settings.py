@@ -1,4 +1,4 @@
-"""`[helpers]`."""
+"""Declares `[helpers]`: how many helpers may run, and how deep they may nest."""
 
 from pydantic import Field
 

@@ -1,9 +1,14 @@
 """The control methods of this bridge, which the command line calls."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
+from bridges.host.authority import ShownGrant
 from bridges.host.control import ControlApi
-from bridges.host.messages import Json
+
+
+class ShownExport(ShownGrant):
+    name: str
+    sturdyrefs: dict[str, str]  # By transport: `unix`, and `websocket` if that is configured.
 
 
 class ExportApi(ControlApi, Protocol):
@@ -11,12 +16,14 @@ class ExportApi(ControlApi, Protocol):
         self,
         name: str,
         cap: str,
-        value: Any = True,
+        value: object = True,
         seconds: float | None = None,
         uses: int | None = None,
         rate: str | None = None,
         methods: list[str] | None = None,
         source: str | None = None,
-    ) -> Json: ...
+    ) -> ShownExport:
+        """Make a grant that is held as a sturdyref. With `source` it is derived from that soul's."""
 
-    async def exports(self) -> list[Json]: ...
+    async def exports(self) -> list[ShownExport]:
+        """List the live exports."""

@@ -5,7 +5,7 @@ import hmac
 import os
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Protocol
 
 from pydantic import Field
 
@@ -14,9 +14,10 @@ from bridges.authority.grant import shown
 from bridges.authority.grants import Grants
 from bridges.authority.limits import Seconds
 from bridges.declare import Run, capability_named
-from bridges.exports.api import ExportApi
+from bridges.exports.api import ExportApi, ShownExport
+from bridges.exports.exported import ExportedObject
 from bridges.exports.settings import OcapnSettings
-from bridges.exports.store import PREFIX, Export, Exports, Presence
+from bridges.exports.store import PREFIX, Export, Exports
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Roster, Souls
 from bridges.host.paths import Home
@@ -47,7 +48,7 @@ class Granting(Protocol):
         self,
         soul: str,
         cap: str,
-        value: Any,
+        value: object,
         seconds: float | None,
         uses: int | None,
         rate: str | None,
@@ -75,32 +76,32 @@ class ExportServer(Service, ExportApi):
         self._exports = Exports(self.db, self.grants, self.key.secret)
         self._unix = UnixNetlayer(self.home.run / "ocapn.sock", self.key.public[:32])
         self._settings = OcapnSettings()
-        self._moved = Bell()
-        self._turn = asyncio.Lock()
+        self._changed = Bell()
+        self._exporting = asyncio.Lock()
 
     def configure(self) -> None:
         self.mask.learn(spell(export.swiss) for export in self._exports.live())
         if (settings := self.settings()) != self._settings:
             self._settings = settings
-            self._moved.ring()
+            self._changed.ring()
 
     async def serve(self) -> None:
         async with self._node(self._unix):
             while True:
-                await self._moved.wait(0)
+                await self._changed.wait(0)
                 await self._serve_websocket()
 
     async def export(
         self,
         name: str,
         cap: str,
-        value: Any = True,
+        value: object = True,
         seconds: Seconds | None = None,
         uses: Annotated[int, Field(ge=1, le=10**9)] | None = None,
         rate: str | None = None,
         methods: list[str] | None = None,
         source: str | None = None,
-    ) -> dict[str, Any]:
+    ) -> ShownExport:
         holder = PREFIX + (name := name.removeprefix(PREFIX))
         if not NAME.fullmatch(name):
             raise UsageError("an export's name is up to 32 lower-case letters, digits, - and _, starting with a letter")
@@ -109,44 +110,47 @@ class ExportServer(Service, ExportApi):
         if cap == "chat" and isinstance(value, (str, list)):
             souls = value.replace(",", " ").split() if isinstance(value, str) else value
             value = [self.roster().soul_named(str(soul)) for soul in souls]
-        async with self._turn:
-            for held in self.grants.live(holder):
-                raise UsageError(f"{holder} exists; choose another name, or run `zoo revoke {holder} {held.cap}`")
+        async with self._exporting:
+            if held := self.grants.live(holder):
+                raise UsageError(f"{holder} exists; choose another name, or run `zoo revoke {holder} {held[0].cap}`")
             await self.granting.grant(holder, cap, value, seconds, uses, rate, methods, source)
-            for grant in self.grants.live(holder, cap)[:1]:
-                export = self._exports.add(grant)
-                self.mask.learn([spell(export.swiss)])
-                await self.db.synced()
-                return self._shown(export)
-        raise UsageError(f"the grant to {holder} ended as soon as it was made; give it longer")
+            if not (live := self.grants.live(holder, cap)):
+                raise UsageError(f"the grant to {holder} ended as soon as it was made; give it longer")
+            export = self._exports.add(live[0])
+            self.mask.learn([spell(export.swiss)])
+            await self.db.synced()
+            return self._shown(export)
 
-    async def exports(self) -> list[dict[str, Any]]:
+    async def exports(self) -> list[ShownExport]:
         return [self._shown(export) for export in self._exports.live()]
 
-    def _shown(self, export: Export) -> dict[str, Any]:
+    def _shown(self, export: Export) -> ShownExport:
         places = {"unix": self._unix.location}
         if self._settings.address:
             places["websocket"] = self._websocket().location
         uris = {transport: Sturdyref(peer, export.swiss).uri() for transport, peer in places.items()}
-        return shown(export.grant) | {"name": export.name, "sturdyrefs": uris}
+        return {**shown(export.grant), "name": export.name, "sturdyrefs": uris}
 
     async def _serve_websocket(self) -> None:
-        """Until the settings change. A port that is taken must not cost the Unix socket its sessions."""
+        """Serve the WebSocket until the settings change.
+
+        A port that is taken only raises an alert, so that the Unix socket keeps its sessions.
+        """
         settings = self._settings
         if not settings.address:
             self.alerts.clear("ocapn")
-            await self._moved.wait()
+            await self._changed.wait()
             return
         try:
             async with self._node(self._websocket()):
                 self.alerts.clear("ocapn")
-                await self._moved.wait()
+                await self._changed.wait()
         except OSError as error:
             why = os.strerror(error.errno or 0)
             self.alerts.hold(
                 "ocapn", f"Exports cannot be served on {settings.websocket}: {why}. Change ocapn.websocket."
             )
-            await self._moved.wait(RETRY_SECONDS)
+            await self._changed.wait(RETRY_SECONDS)
 
     def _websocket(self) -> Netlayer:
         from bridges.exports.console import site
@@ -158,7 +162,7 @@ class ExportServer(Service, ExportApi):
     def _node(self, netlayer: Netlayer) -> Node:
         def locate(swiss: bytes) -> Ref | None:
             export = self._exports.find(swiss)
-            return Presence(export, self.gate, self.clock, self._check_open).spawn(vat) if export else None
+            return ExportedObject(export, self.gate, self.clock, self._check_open).spawn(vat) if export else None
 
         return Node(vat := Vat(), netlayer, locate=locate, limits=LIMITS)
 

@@ -1,4 +1,4 @@
-"""`[ocapn]`: where exported grants are served."""
+"""Declares `[ocapn]`: where exported grants are served."""
 
 import ipaddress
 from typing import Self

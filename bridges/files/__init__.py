@@ -1,1 +1,1 @@
-"""Files, by folder. A path starts with a granted folder's name and never leaves it."""
+"""Lets a soul read and write files. A path starts with a granted folder's name and never leaves it."""

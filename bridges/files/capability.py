@@ -1,4 +1,4 @@
-"""The `files` capability: what each method permits, and does."""
+"""The `files` capability checks each path against the grant, and then reads or writes it."""
 
 import asyncio
 import hashlib
@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypedDict
 
 from pydantic import Field
 
@@ -56,6 +56,17 @@ class Walk(Place):
     skipped: bool = Field(False, description="Also list what cannot be opened, as `path` and `skipped`, the reason")
 
 
+class FileInfo(TypedDict):
+    path: str
+    size: int
+    modified_ns: int
+
+
+class SkippedInfo(TypedDict):
+    path: str
+    skipped: str  # Why it cannot be opened.
+
+
 class Files(Capability):
     key = "files"
     scope = Scope
@@ -84,7 +95,8 @@ class Files(Capability):
             return
         if method == "file_list" and not split(args.path):
             return
-        for path in (args.path, args.to) if isinstance(args, Move) else (args.path,):
+        paths = [args.path, args.to] if isinstance(args, Move) else [args.path]
+        for path in paths:
             mode = mode_of(call.scope, path)
             if mode is None or (method in _WRITERS and mode != "rw"):
                 held = ", ".join(f"{name} ({mode})" for name, mode in call.scope.items())
@@ -119,15 +131,19 @@ class Files(Capability):
             return [f"{name}/ ({mode})" for name, mode in (call.holdings(self.key) or call.scope).items()]
         folder, path = self._tree.locate(args.path)
         entries = await asyncio.to_thread(folder.entries, path)
-        names = [visible(named(args.path, entry)) + "/" * entry.is_dir for entry in entries[:MAX_LISTED]]
-        return names + [f"… and {len(entries) - MAX_LISTED} more"] * (len(entries) > MAX_LISTED)
+        names = [visible(named(args.path, entry)) + ("/" if entry.is_dir else "") for entry in entries[:MAX_LISTED]]
+        if len(entries) > MAX_LISTED:
+            names.append(f"… and {len(entries) - MAX_LISTED} more")
+        return names
 
     @tool
     async def file_search(self, call: Call, args: Search) -> list[str]:
         """Find the lines that hold some text, in a file or beneath a folder."""
         found = self._tree.matches(args.path, args.query)
         lines = await asyncio.to_thread(lambda: list(itertools.islice(found, MAX_FOUND + 1)))
-        return lines[:MAX_FOUND] + ["… and more; name a smaller folder, or a longer text"] * (len(lines) > MAX_FOUND)
+        if len(lines) > MAX_FOUND:
+            lines[MAX_FOUND] = "… and more; name a smaller folder, or a longer text"
+        return lines
 
     @remote
     async def file_load(self, call: Call, args: Place) -> str | None:
@@ -166,11 +182,11 @@ class Files(Capability):
         _forget(call, args.path)
 
     @remote
-    async def file_walk(self, call: Call, args: Walk) -> list[dict[str, object]]:
+    async def file_walk(self, call: Call, args: Walk) -> list[FileInfo | SkippedInfo]:
         """A page of the files beneath a folder, each with `path`, `size` and `modified_ns`."""
         found = (entry for entry in self._tree.files(args.path) if args.skipped or not isinstance(entry, Skipped))
         entries = await asyncio.to_thread(list, itertools.islice(found, args.skip, args.skip + args.limit))
-        return [{"path": named(args.path, entry)} | _facts(entry) for entry in entries]
+        return [_info(named(args.path, entry), entry) for entry in entries]
 
     @remote
     async def file_hash(self, call: Call, args: Place) -> str:
@@ -197,10 +213,10 @@ class Files(Capability):
         return digests
 
 
-def _facts(entry: Entry | Skipped) -> dict[str, object]:
+def _info(path: str, entry: Entry | Skipped) -> FileInfo | SkippedInfo:
     if isinstance(entry, Skipped):
-        return {"skipped": entry.why}
-    return {"size": entry.size, "modified_ns": entry.modified_ns}
+        return {"path": path, "skipped": entry.why}
+    return {"path": path, "size": entry.size, "modified_ns": entry.modified_ns}
 
 
 def _charge(call: Call, text: str) -> None:

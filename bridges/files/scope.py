@@ -1,4 +1,4 @@
-"""A grant of files: folders by name, each "ro" or "rw". No I/O."""
+"""Checks a grant of files, which names folders as "ro" or "rw". It does no I/O."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -29,13 +29,13 @@ Scope = Annotated[dict[str, Literal["ro", "rw"]], AfterValidator(_check_scope)]
 
 
 def mode_of(scope: Mapping[str, str], path: str) -> str | None:
-    """The widest mode among the granted folders that contain `path`."""
+    """Return the widest mode among the granted folders that contain `path`."""
     steps = split(path)
     modes = [mode for name, mode in scope.items() if steps[: name.count("/") + 1] == name.split("/")]
     return max(modes, default=None)
 
 
 def granted_folders(roots: Roots) -> dict[str, Folder]:
-    """The top folders, by the names that grants use."""
+    """Return the top folders, by the names that grants use."""
     shared = {name: Folder(roots.shared_rw / name) for name in ("wiki", "store")}
     return shared | {"reference": Folder(roots.shared_ro)}

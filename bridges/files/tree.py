@@ -1,4 +1,4 @@
-"""The top folders as one tree, to find and read things in. It knows no grant, and its methods block."""
+"""Reads, writes and searches the top folders as one tree. It knows no grant, and its methods block."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -40,7 +40,7 @@ class Tree:
         return self._folders[root], "/".join(rest)
 
     def text(self, folder: Folder, path: str) -> str:
-        """Masked as a whole, or an offset could split a secret, and a search could spell one out."""
+        """Read a file and mask it as a whole. Otherwise an offset could split a secret, or a search spell one out."""
         return self._mask(folder.read_text(path, MAX_FILE_BYTES))
 
     def write(self, folder: Folder, path: str, text: str) -> None:
@@ -56,7 +56,7 @@ class Tree:
         folder.write(path, data)
 
     def files(self, place: str) -> Iterator[Entry | Skipped]:
-        """The file at this path, or those beneath it, with each file and folder that no soul can open."""
+        """Yield the file at this path or those beneath it, and each file and folder that no soul can open."""
         folder, path = self.locate(place)
         if path and not folder.exists(path) and folder.root.is_dir():
             return
@@ -82,7 +82,9 @@ class Tree:
                 why = "too large" if entry.size > MAX_FILE_BYTES else "not readable as UTF-8 text"
                 unread.append(f"{named(beneath, entry)} ({why})")
                 continue
-            for number, line in enumerate(text.split("\n") if query in text.casefold() else (), 1):
+            if query not in text.casefold():
+                continue
+            for number, line in enumerate(text.split("\n"), 1):
                 if query in line.casefold():
                     yield f"{named(beneath, entry)}:{number}: {one_line(line)}"
         if unread:
@@ -105,5 +107,5 @@ def _beneath(folder: Folder, entries: list[Entry]) -> Iterator[Entry | Skipped]:
 
 
 def named(beneath: str, entry: Entry | Skipped) -> str:
-    """Its path in the tree."""
+    """Return an entry's path in the tree, which starts with its top folder."""
     return f"{split(beneath)[0]}/{entry.path}"

@@ -91,8 +91,8 @@ class Trajectory(TypedDict):
 
 
 class TurnLessons(TypedDict):
-    hot: list[Json]  # For every turn.
-    related: list[Json]  # To the turn's topic.
+    hot: list[Lesson]  # For every turn.
+    related: list[Lesson]  # To the turn's topic.
     in_force: list[str]  # The ids, among those that the conversation was shown, that still hold.
 
 
@@ -107,7 +107,7 @@ class Briefing(ModelBriefing, FromFiles):
     """All that a soul is told for one turn."""
 
     history: list[Json]
-    correction: Json | None
+    correction: Correction | None
     facts: list[Json]
     stuck: bool
     strict: bool

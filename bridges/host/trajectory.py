@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
+from bridges.host.messages import Trajectory
 from zoolib.errors import ZooError
 from zoolib.text import parse_json
 
@@ -20,7 +21,7 @@ You may call these tools. Write each call as JSON with `name` and `arguments`, i
 </tools>"""
 
 
-def trajectory(turns: list[Turn], moment: float, model: str | None, completed: bool) -> dict[str, Any]:
+def trajectory(turns: list[Turn], moment: float, model: str | None, completed: bool) -> Trajectory:
     """Make one line of a file of trajectories."""
     timestamp = datetime.fromtimestamp(moment, UTC).isoformat()
     return {"conversations": turns, "timestamp": timestamp, "model": model, "completed": completed}

@@ -1,1 +1,1 @@
-"""The formats of shared learning, which Prime, the souls and other fleets all read."""
+"""Keeps the bank of lessons, in files that other fleets read and write too, and the reports of each turn."""

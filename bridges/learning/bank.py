@@ -1,11 +1,11 @@
-"""The bank of lessons. Its files are the truth; every method blocks, and is safe from any thread."""
+"""Keeps one bank of lessons. Its files are the truth; every method blocks, and is safe from any thread."""
 
 import re
 import threading
 import uuid
 from pathlib import Path
 
-from bridges.host.messages import Json, TurnLessons
+from bridges.host.messages import Json, Lesson, StruckLesson, TurnLessons
 from bridges.learning import cues
 from bridges.learning.ledger import Ledger
 from bridges.learning.patterns import ERASED, HARNESS, MAX_LESSON_CHARS, Patterns, subject_of
@@ -28,14 +28,14 @@ class Bank:
         self.clan = HARNESS
         self._writing = threading.Lock()
 
-    def lessons(self, query: str = "", limit: int = -1) -> list[Json]:
-        """Those in force: the newest first, or with a query the best."""
+    def lessons(self, query: str = "", limit: int = -1) -> list[Lesson]:
+        """List the lessons in force: the newest first, or with a query the best."""
         if query:
             return self.index.fresh(lambda: self.index.related(query, limit if limit > 0 else MAX_RELATED))
         return self.index.fresh(lambda: self.index.where("1 ORDER BY number DESC LIMIT ?", limit))
 
     def for_turn(self, prompt: str | None, shown: list[str]) -> TurnLessons:
-        """The hot lessons, those that bear on `prompt`, and which of those `shown` earlier still hold."""
+        """Return the hot lessons, those that bear on `prompt`, and which of those `shown` earlier still hold."""
 
         def look() -> TurnLessons:
             return {
@@ -46,7 +46,7 @@ class Bank:
 
         return self.index.fresh(look)
 
-    def correct(self, soul: str, text: str, now: float, *, id: str, session: str = "", name: str = "") -> Json:
+    def correct(self, soul: str, text: str, now: float, *, id: str, session: str = "", name: str = "") -> StruckLesson:
         """Learn from the operator's words. An `id` that was heard before, as when a run is tried again, adds no strike.
 
         A new lesson gets `name` as its id, if that is free.
@@ -56,7 +56,7 @@ class Bank:
         with self._writing:
             earlier = next(iter(self._alike(signature, text)), None)
             if earlier and self.index.fresh(lambda: self.index.has_heard(id)):
-                return earlier | {"missed": earlier["strikes"] > 1}
+                return {**earlier, "missed": earlier["strikes"] > 1}
             # Another order, a "not" or a digit may turn the meaning round, so the newer wording takes over.
             if earlier and not (earlier["own"] and said(earlier["text"]) != said(text)):
                 lesson_id = earlier["id"]
@@ -64,7 +64,7 @@ class Bank:
                 source = f"the operator, correcting {soul}"
                 older = earlier["id"] if earlier else None
                 lesson_id = self._add(soul, text, now, signature, "correction", source, older, name)
-            common: Json = {"session_id": session, "signature": signature}
+            common = {"session_id": session, "signature": signature}
             strike = entry(soul, now, signature=signature, title=one_line(text, 120), subject=subject_of(text))
             self.ledgers["strikes"].append(strike, sync=True)
             raw = entry(soul, now, id=id, user_message=text, matched_signals=matched, **common)
@@ -73,9 +73,9 @@ class Bank:
             if earlier:
                 missed = entry(soul, now, pattern=earlier["id"], strikes=lesson["strikes"], **common)
                 self.ledgers["missed-learnings"].append(missed)
-        return lesson | {"missed": earlier is not None}
+        return {**lesson, "missed": earlier is not None}
 
-    def adopt(self, soul: str, text: str, now: float) -> Json:
+    def adopt(self, soul: str, text: str, now: float) -> Lesson:
         """Add a soul's proposal, which the operator has approved. It earns no strike."""
         signature = cues.signature(text := _checked(text), cues.cues_in(text))
         with self._writing:
@@ -86,8 +86,8 @@ class Bank:
             self.ledgers["discoveries"].append(entry(soul, now, id=id, kind="lesson", text=text))
             return self.named(id)
 
-    def retract(self, id: str, now: float) -> Json:
-        """Copies of the lesson that other fleets made go with it."""
+    def retract(self, id: str, now: float) -> Lesson:
+        """Retract a lesson, together with the copies of it that other fleets made."""
         with self._writing:
             lesson = self.named(id)
             alike = self._alike(lesson["signature"], lesson["text"])
@@ -105,12 +105,16 @@ class Bank:
     def holds(self, id: str) -> bool:
         return bool(id and self.index.fresh(lambda: self.index.where("id = ?1 OR uuid = ?1", id)))
 
-    def alike(self, text: str) -> list[Json]:
+    def alike(self, text: str) -> list[Lesson]:
         """Give the lessons in force that a correction in these words would repeat."""
         return self._alike(cues.signature(text, cues.cues_in(text)), text)
 
-    def _alike(self, signature: str, text: str) -> list[Json]:
-        """A signature sees no short word, so "use UTC" and "use CET" share one. Ours must share their terms too."""
+    def _alike(self, signature: str, text: str) -> list[Lesson]:
+        """Return the lessons with this signature.
+
+        A signature ignores short words, so "use UTC" and "use CET" share one. Our own lessons must share their terms
+        too.
+        """
         found = self.index.fresh(lambda: self.index.where("signature = ? ORDER BY number DESC", signature))
         return [lesson for lesson in found if not lesson["own"] or set(terms(lesson["text"])) == set(terms(text))]
 
@@ -137,9 +141,9 @@ class Bank:
         record = entry(agent, now, id=f"p-{unique.hex[:10]}", uuid=str(unique), harness=HARNESS, clan=self.clan)
         return record | {"source_ts": record["ts"], "tags": [], **fields}
 
-    def named(self, id: str) -> Json:
-        for lesson in self.index.fresh(lambda: self.index.where("id = ?1 OR uuid = ?1", id)) if id else ():
-            return lesson
+    def named(self, id: str) -> Lesson:
+        if id and (found := self.index.fresh(lambda: self.index.where("id = ?1 OR uuid = ?1", id))):
+            return found[0]
         raise UsageError(f"no lesson in force has the id {id[:60]!r}; `zoo lessons list` shows them")
 
 

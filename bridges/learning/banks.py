@@ -1,11 +1,12 @@
-"""The fleet's bank of lessons, and beside it each soul's own in `private/lessons/`. Every method blocks."""
+"""Joins the fleet's bank of lessons with each soul's own in `private/lessons/`. Every method blocks."""
 
 import threading
 from pathlib import Path
 
-from bridges.host.messages import Json, TurnLessons
+from bridges.host.messages import Json, Lesson, StoredLesson, TurnLessons
 from bridges.host.paths import Roots
 from bridges.learning import erasing, own_files
+from bridges.learning.api import ListedLesson
 from bridges.learning.bank import MAX_HOT, MAX_RELATED, Bank, said
 from bridges.learning.patterns import lesson_of
 from bus.signal import NAME
@@ -31,10 +32,10 @@ class Banks:
         bank.clan, bank.index.meaning = self.fleet.clan, self.fleet.index.meaning
         return bank
 
-    def lessons(self, query: str, limit: int) -> list[Json]:
-        """List those in force. `only` names the soul that a lesson stays with, and is None for the fleet's."""
-        found: list[Json] = [
-            x | {"only": soul} for soul, bank in self._all().items() for x in bank.lessons(query, limit)
+    def lessons(self, query: str, limit: int) -> list[ListedLesson]:
+        """List the lessons in force in all the banks."""
+        found: list[ListedLesson] = [
+            {**lesson, "only": soul} for soul, bank in self._all().items() for lesson in bank.lessons(query, limit)
         ]
         return (found if query else sorted(found, key=lambda lesson: lesson["ts"], reverse=True))[:limit]
 
@@ -47,12 +48,12 @@ class Banks:
         related = _distinct(hot + own["related"] + known["related"])[len(hot) :][:MAX_RELATED]
         return {"hot": hot, "related": related, "in_force": own["in_force"] + known["in_force"]}
 
-    def retract(self, id: str, now: float) -> Json:
+    def retract(self, id: str, now: float) -> Lesson:
         with self._lock:
             retracted = [bank.retract(id, now) for bank in self._holding(id).values()]
         return retracted[0]
 
-    def share(self, id: str, now: float) -> Json:
+    def share(self, id: str, now: float) -> Lesson:
         """Move a soul's own lesson to the fleet's bank, with its strikes."""
         with self._lock:
             holders = {soul: bank for soul, bank in self._holding(id).items() if soul}
@@ -104,7 +105,7 @@ class Banks:
                 erasing.erase(self.fleet, texts, now)
             return len(texts)
 
-    def _move(self, lesson: Json, soul: str, strikes: list[Json], now: float) -> None:
+    def _move(self, lesson: StoredLesson, soul: str, strikes: list[Json], now: float) -> None:
         bank = self.of(soul)
         for raw in strikes:
             moved = bank.correct(soul, lesson["text"], now, id=raw["id"], session=raw["session_id"], name=lesson["id"])
@@ -127,8 +128,8 @@ class Banks:
         return sorted(path for path in self._roots.private.glob("souls/*") if path.is_dir())
 
 
-def _distinct(lessons: list[Json]) -> list[Json]:
-    found: dict[tuple[str, ...], Json] = {}
+def _distinct(lessons: list[Lesson]) -> list[Lesson]:
+    found: dict[tuple[str, ...], Lesson] = {}
     for lesson in lessons:
         found.setdefault(said(lesson["text"]), lesson)
     return list(found.values())

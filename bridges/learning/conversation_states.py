@@ -1,9 +1,12 @@
-"""Conversations as facts. Their words stay private: a fact says only whose one is and how it stands."""
+"""Publishes conversations as facts. Their words stay private: a fact says only whose one is and how it stands."""
+
+from typing import Literal
 
 from bridges.dataspace.space import Fact
-from zoolib.database import Database, Row, Schema
+from zoolib.database import Database, Schema
 
 MAX_PUBLISHED = 100
+State = Literal["open", "resolved", "handed-off", "abandoned"]
 
 SCHEMA = Schema(
     "sessions",
@@ -19,19 +22,20 @@ SCHEMA = Schema(
 )
 
 
-class SessionStates:
-    """A conversation is `open`, `resolved`, `handed-off` or `abandoned`. Another turn may change any of these."""
+class ConversationStates:
+    """Stores the state of each conversation. Another turn may change any state."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
         db.migrate(SCHEMA)
 
-    def set(self, soul: str, thread: str, state: str, now: float) -> None:
+    def set(self, soul: str, thread: str, state: State, now: float) -> None:
         self._db.run("REPLACE INTO sessions VALUES (?, ?, ?, ?)", soul, thread, state, now)
 
-    def abandon(self, idle_since: float) -> list[Row]:
+    def abandon(self, idle_since: float) -> list[tuple[str, str]]:
+        """Mark the open conversations that are idle as abandoned, and return the soul and thread of each."""
         sql = "UPDATE sessions SET state = 'abandoned' WHERE state = 'open' AND updated < ? RETURNING soul, thread"
-        return self._db.rows(sql, idle_since)
+        return self._db.run(sql, idle_since).fetchall()
 
     def facts(self) -> list[Fact]:
         rows = self._db.rows("SELECT soul, thread, state FROM sessions ORDER BY updated DESC LIMIT ?", MAX_PUBLISHED)

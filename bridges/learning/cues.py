@@ -36,7 +36,10 @@ def cues_in(text: str) -> list[str]:
 
 
 def signature(text: str, cues: list[str]) -> str:
-    """Text with no word that the shared format can see is signed by all its words, or all such would collide."""
+    """Return the signature of a correction.
+
+    Text with no word that the shared format can see is signed by all its words, or all such texts would collide.
+    """
     lower = text.lower()
     words = [word for word in _TOKEN.findall(lower) if word not in _UNSIGNED] or re.findall(r"\w+", lower)
     first = list(dict.fromkeys(words))[:SIGNED_WORDS]

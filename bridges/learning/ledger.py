@@ -1,4 +1,4 @@
-"""Append-only files of JSON lines, which other fleets append to as well."""
+"""Reads and appends to files of JSON lines, which other fleets append to as well."""
 
 import fcntl
 import io
@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from bridges.host.messages import Json
 from bridges.learning.records import fault_in
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Line:
-    record: Any  # None if the line is no JSON object.
+    record: Json | None  # None if the line is no JSON object.
     fault: str | None
     start: int
     end: int
@@ -59,7 +59,10 @@ class Ledger:
                 os.fdatasync(file.fileno())
 
     def lines(self, start: int = 0, only: re.Pattern[bytes] | None = None) -> Iterator[Line]:
-        """A last line that is not yet whole may still be being written. It ends where it starts, to be read again."""
+        """Yield the lines from the byte `start` on, or with `only` those that match it.
+
+        An unfinished last line may still be being written, so it ends where it starts, and will be read again.
+        """
         if not self.folder.exists(self.path):
             return
         with self.folder.open(self.path) as file:
@@ -125,7 +128,7 @@ class Ledger:
 
 
 def _split(file: BinaryIO) -> Iterator[tuple[bytes, int, bool]]:
-    """Each line up to the limit, its whole size, and whether it has its end: LF, CRLF or CR."""
+    """Yield each line up to the limit, its whole size, and whether it has its end: LF, CRLF or CR."""
     with io.TextIOWrapper(file, "latin-1", newline="") as reader:  # One character for each byte.
         while first := reader.readline(MAX_LINE_BYTES):
             last, size = first, len(first)

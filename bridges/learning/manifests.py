@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def manifests(folders: Mapping[str, Folder], granted: Collection[str], prompt: str) -> dict[str, str]:
-    """Of each granted folder, and of each folder directly in one that the prompt names. The named come first."""
+    """Read the manifests of the granted folders, and first of the folders directly in them that the prompt names."""
     names = list(dict.fromkeys(re.findall(r"\w[\w.-]*\w", prompt)))[:MAX_NAMES]
     places = [f"{place}/{name}" for place in granted for name in names] + list(granted)
     found: dict[str, str] = {}
@@ -33,5 +33,5 @@ def manifests(folders: Mapping[str, Folder], granted: Collection[str], prompt: s
 
 
 def _seems_there(folder: Folder, path: str) -> bool:
-    """One system call for the usual answer, which is no. The opener has the last word."""
+    """Check by one system call whether a file exists, which it mostly does not. `Folder` still vets the path."""
     return os.access(f"{folder.root}/{path}", os.F_OK)

@@ -1,4 +1,4 @@
-"""Embeddings, by the optional fastembed. Nothing heavy is imported until `load`."""
+"""Searches by embeddings, with the optional fastembed. Nothing heavy is imported until `load`."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -21,7 +21,7 @@ class Vectors:
 
 class Meaning:
     def __init__(self, name: str, cache: Path) -> None:
-        """`name` is a model that fastembed knows, or a hub repository with `onnx/model.onnx`."""
+        """Name the model: one that fastembed knows, or a hub repository with `onnx/model.onnx`."""
         self.name, self._cache = name, cache
         self._model: Any = None
         self._numpy: Any = None
@@ -31,7 +31,7 @@ class Meaning:
         return self._model is not None
 
     def load(self) -> None:
-        """Slow, and downloads the model the first time."""
+        """Load the model, which is slow, and download it the first time."""
         try:
             self._numpy, fastembed = import_module("numpy"), import_module("fastembed")
         except ImportError:
@@ -52,7 +52,7 @@ class Meaning:
     def blend(
         self, query: str, vectors: Vectors, by_words: dict[int, float], among: list[int] | None, near: float
     ) -> dict[int, float]:
-        """Scores for the texts that are near the query or share its words."""
+        """Score the texts that are near the query or share its words."""
         if not vectors.ids:
             return by_words
         cosines = vectors.matrix @ self._unit(next(iter(self._model.embed([query]))))

@@ -1,11 +1,11 @@
-"""A soul's `self-improving/` folder, which it can read and only Prime writes."""
+"""Keeps a soul's `self-improving/` folder, which the soul can read and only Prime writes."""
 
 import re
 from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
 
-from bridges.host.messages import Json
+from bridges.host.messages import Lesson
 from bridges.learning.bank import said
 from bridges.learning.ledger import Ledger
 from zoolib.folder import Folder
@@ -17,7 +17,7 @@ MAX_BYTES = 64 << 20
 _ENTRY = re.compile(r"\n?^## .*\n\n\*\*Content:\*\* (.*)\n\n\*\*Lesson:\*\* (.+), strike \d+, heard as (\S+)$\n?", re.M)
 
 
-def file_correction(home: Path, lesson: Json, text: str, heard: str, now: datetime) -> None:
+def file_correction(home: Path, lesson: Lesson, text: str, heard: str, now: datetime) -> None:
     facts = f"**Lesson:** {lesson['id']}, strike {lesson['strikes']}, heard as {heard}"
     entry = f"\n## {now:%Y-%m-%d %H:%M} — {one_line(text, 80)}\n\n**Content:** {one_line(text, 2000)}\n\n{facts}\n"
     home.mkdir(0o700, parents=True, exist_ok=True)

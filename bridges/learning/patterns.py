@@ -1,11 +1,11 @@
-"""`bank.db`: the lessons in force and their strikes, kept in step with the files."""
+"""Indexes the lessons in force and their strikes in `bank.db`, and keeps that in step with the files."""
 
 import hashlib
 import json
 import logging
 from collections.abc import Mapping
 
-from bridges.host.messages import Json
+from bridges.host.messages import Json, Lesson, StoredLesson
 from bridges.learning.ledger import Ledger
 from bridges.learning.search import Index, terms
 from zoolib.folder import Missing
@@ -42,15 +42,15 @@ class Patterns(Index):
         self.changes = 0
         self.fault: str | None = None  # Of the latest record that broke its schema.
 
-    def where(self, condition: str, *values: object) -> list[Json]:
+    def where(self, condition: str, *values: object) -> list[Lesson]:
         rows = self.db.execute(f"{_SELECT} WHERE {condition}", values).fetchall()
         return [self._with_strikes(json.loads(lesson), strikes) for lesson, strikes in rows]
 
-    def hot(self, limit: int) -> list[Json]:
+    def hot(self, limit: int) -> list[Lesson]:
         struck = self.where("strikes >= ? ORDER BY strikes DESC, number DESC LIMIT ?", HOT_STRIKES, 5 * limit)
         return [lesson for lesson in struck if lesson["hot"]][:limit]
 
-    def related(self, text: str, limit: int, *, unasked: bool = False) -> list[Json]:
+    def related(self, text: str, limit: int, *, unasked: bool = False) -> list[Lesson]:
         ranked = self.rank(text, near=NEAR_ENOUGH, shared=FEWEST_SHARED_WORDS) if unasked else self.rank(text)
         return [lesson for number in ranked[:limit] for lesson in self.where("number = ?", number)]
 
@@ -82,14 +82,17 @@ class Patterns(Index):
             self._read(ledger, marks[ledger.kind][3] if ledger.kind in marks else 0)
         self.changes += 1
 
-    def _with_strikes(self, lesson: Json, strikes: int) -> Json:
-        """A signature sees no short word. So the strikes that we gave to "use CET" are taken from "use UTC"."""
+    def _with_strikes(self, lesson: StoredLesson, strikes: int) -> Lesson:
+        """Add a lesson's strikes to it, less those of our other lessons with the same signature.
+
+        A signature ignores short words, so "use CET" would otherwise share the strikes of "use UTC".
+        """
         if lesson["own"] and strikes > 1:
             signature = lesson["signature"]
             sql = "SELECT total(strikes) FROM zoo_strikes WHERE signature > ? AND signature < ? AND signature != ?"
             own = f"{signature} {subject_of(lesson['text'])}"
             strikes -= int(self.db.execute(sql, (f"{signature} ", f"{signature}!", own)).fetchone()[0])
-        return lesson | {"strikes": strikes, "hot": strikes >= HOT_STRIKES}
+        return {**lesson, "strikes": strikes, "hot": strikes >= HOT_STRIKES}
 
     def _clear(self) -> None:
         for table in ("patterns", "superseded", "strikes", "heard", "texts", "vectors"):
@@ -97,14 +100,15 @@ class Patterns(Index):
         self.fault = None
         self.forget()
 
-    def _marks(self) -> Json:
+    def _marks(self) -> dict[str, list[int]]:
         return {name: json.loads(mark) for name, mark in self.db.execute("SELECT name, mark FROM zoo_sources")}
 
     def _read(self, ledger: Ledger, offset: int) -> None:
         state, faults = _state(ledger), []
         for line in ledger.lines(offset):
             offset = line.end
-            faults += [line.fault] if line.fault else []
+            if line.fault:
+                faults.append(line.fault)
             if line.record is not None and line.fault:
                 self.fault = f"{ledger.path}: {line.fault}"
             if line.record is not None and not (line.fault and ledger.strict):
@@ -146,11 +150,17 @@ def subject_of(text: str) -> str:
     return hashlib.sha256(" ".join(sorted(terms(text))).encode()).hexdigest()[:4]
 
 
-def lesson_of(record: Json) -> Json:
+def lesson_of(record: Json) -> StoredLesson:
+    """Read a lesson from a record of `patterns.jsonl`, in which another fleet may have put anything."""
     shown = {key: _text(record, key)[:200] for key in ("title", "agent", "harness", "ts", "signature")}
     is_own = shown["harness"] == HARNESS and bool(_text(record, "source"))
     elsewhere = f"{shown['agent'] or 'an agent'} of {_text(record, 'clan') or shown['harness'] or 'another fleet'}"
-    return shown | {
+    return {
+        "title": shown["title"],
+        "agent": shown["agent"],
+        "harness": shown["harness"],
+        "ts": shown["ts"],
+        "signature": shown["signature"],
         "id": (_text(record, "id") or _text(record, "uuid"))[:200],
         "text": _wording(record),
         "source": one_line(record["source"] if is_own else elsewhere, 120),
@@ -160,10 +170,15 @@ def lesson_of(record: Json) -> Json:
 
 
 def _wording(record: Json) -> str:
-    """Title, problem and solution, less each that a later one repeats. The solution is the last to be cut."""
+    """Join title, problem and solution, less each that a later one repeats. The solution is the last to be cut."""
     title, problem, solution = (_text(record, key) for key in ("title", "problem", "solution"))
-    lead = [title] * (title.rstrip("…") not in f"{problem} {solution}") + [problem] * (problem not in solution)
-    parts = [one_line(part, 200) if solution else part for part in lead] + [solution] * bool(solution)
+    parts = []
+    if title.rstrip("…") not in f"{problem} {solution}":
+        parts.append(title)
+    if problem not in solution:
+        parts.append(problem)
+    if solution:
+        parts = [*(one_line(part, 200) for part in parts), solution]
     return one_line(" — ".join(parts), MAX_LESSON_CHARS)
 
 
@@ -186,7 +201,7 @@ def _state(ledger: Ledger) -> list[int]:
 
 
 def _was_rewritten(ledger: Ledger, mark: list[int]) -> bool:
-    """As by an editor or a checkout, and not just added to."""
+    """Whether a file was changed since `mark`, as by an editor or a checkout, and not just appended to."""
     (size, modified, strict), (old_size, old_modified, was_strict, offset, tail) = _state(ledger), mark
     return strict != was_strict or (size <= old_size and modified != old_modified) or _tail(ledger, offset) != tail
 

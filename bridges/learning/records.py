@@ -1,4 +1,4 @@
-"""The published records. Their JSON Schemas are generated from these models."""
+"""Declares the records of the shared files. The published JSON Schemas are generated from these models."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Literal
@@ -18,7 +18,7 @@ Signature = Annotated[str, Field(pattern=r"^([0-9a-f]{12}|L-[0-9a-f]{10})$")]
 
 
 class Record(BaseModel):
-    """Unknown fields are allowed, because other fleets write the same files."""
+    """The base of every record. Unknown fields are allowed, because other fleets write the same files."""
 
     model_config = ConfigDict(strict=True, extra="allow", defer_build=True)
 
@@ -137,7 +137,7 @@ MODELS: dict[str, type[Record]] = LEDGERS | {"violations": Violation, "manifest"
 
 
 def fault_in(kind: str, untrusted: object) -> str | None:
-    """Why this is no valid record of its kind, if so."""
+    """Say why this is no valid record of its kind, or return None if it is one."""
     try:
         MODELS[kind].model_validate(untrusted)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""The bank, for people to read: `patterns.md`, and a report on each day."""
+"""Renders the bank for people to read: `patterns.md`, and a report on each day."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, timedelta, tzinfo
 
-from bridges.host.messages import Json
+from bridges.host.messages import Json, Lesson
 from bridges.learning.bank import Bank
 from bridges.learning.journals import generations
 from zoolib.folder import Missing
@@ -18,7 +18,7 @@ MAX_REPORT_BYTES = 256 << 20
 
 
 def render_patterns(bank: Bank) -> None:
-    """A `patterns.md` that someone else wrote is kept, as `patterns.before-zoo.md`."""
+    """Write `patterns.md`. One that someone else wrote is kept, as `patterns.before-zoo.md`."""
     lessons = sorted(bank.lessons(limit=MAX_RENDERED), key=lambda lesson: not lesson["hot"])
     with suppress(Missing), bank.folder.open("patterns.md") as file:
         if file.read(len(HEADING)) != HEADING.encode() and not bank.folder.exists("patterns.before-zoo.md"):
@@ -29,7 +29,9 @@ def render_patterns(bank: Bank) -> None:
 def drop_from_reports(bank: Bank, ids: list[str]) -> None:
     """Take these lessons out of the reports of all days."""
     marks = [f"({_plain(id)}; from ".encode() for id in ids]
-    for entry in bank.folder.entries("reports") if marks and bank.folder.exists("reports") else ():
+    if not (marks and bank.folder.exists("reports")):
+        return
+    for entry in bank.folder.entries("reports"):
         if not entry.is_dir and entry.size <= MAX_REPORT_BYTES:
             lines = bank.folder.read(entry.path, MAX_REPORT_BYTES).splitlines(keepends=True)
             kept = [line for line in lines if not any(mark in line for mark in marks)]
@@ -42,7 +44,7 @@ def daily_report(bank: Bank, day: date, zone: tzinfo) -> str:
 
     def records(kind: str) -> Iterable[Json]:
         lines = (line for ledger in generations(bank.ledgers[kind]) for line in ledger.lines(only=nearby))
-        return (line.record for line in lines if not line.fault and is_today(line.record["ts"]))
+        return (line.record for line in lines if line.record and not line.fault and is_today(line.record["ts"]))
 
     def is_today(moment: str) -> bool:
         with suppress(ValueError, OverflowError):
@@ -73,9 +75,9 @@ def _tally(counts: Counter[str]) -> str:
     return f"{counts.total()} ({parts})" if counts else "0"
 
 
-def _item(lesson: Json) -> str:
+def _item(lesson: Lesson) -> str:
     about = f"{lesson['id']}; from {lesson['source']}; strikes: {lesson['strikes']}"
-    return f"- {'**Hot.** ' * lesson['hot']}{_plain(lesson['text'])} ({_plain(about)})\n"
+    return f"- {'**Hot.** ' if lesson['hot'] else ''}{_plain(lesson['text'])} ({_plain(about)})\n"
 
 
 def _plain(text: str) -> str:

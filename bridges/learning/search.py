@@ -64,7 +64,7 @@ def _forms(term: str) -> list[str]:
 
 
 class _Stemmer:
-    """Stems words as the index does, which FTS5 tells only of a text that it holds."""
+    """Stems words as the index does. FTS5 reveals stems only of a text that it holds, so each word is inserted."""
 
     def __init__(self) -> None:
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
@@ -136,7 +136,7 @@ class Index:
         self.forget()
 
     def forget(self) -> None:
-        """The texts have changed, so what was worked out from them is stale."""
+        """Drop what was worked out from the texts, since they have changed."""
         self._vectors = None
         self._matches.cache_clear()
 
@@ -151,7 +151,7 @@ class Index:
         return sorted(scores, key=lambda id: (-scores[id], -id))[:CANDIDATES]
 
     def embed_some(self) -> bool:
-        """Give vectors to a few of the texts that have none. False if all have."""
+        """Give vectors to a few of the texts that have none, and return whether there were any."""
         if not self.meaning or not self.meaning.is_ready:
             return False
         sql = """SELECT rowid, text FROM zoo_texts WHERE rowid IN (
@@ -163,7 +163,7 @@ class Index:
         return bool(rows)
 
     def _gathered(self, meaning: "Meaning") -> "Vectors":
-        """Kept between searches, once every text has its vector."""
+        """Return the vectors of all texts. They are cached once every text has one."""
         if self._vectors and self._vectors.model == meaning.name:
             return self._vectors
         is_partial = self.embed_some()
@@ -185,7 +185,7 @@ class Index:
         return int(self.db.execute(sql, (term, MAX_RANKED)).fetchone()[0])
 
     def _by_words(self, query: str, among: list[int] | None) -> dict[int, float]:
-        """The rarest words decide. A word that a great many texts share would cost the most and say the least."""
+        """Score the texts by the query's rarest words. A common word would cost the most and say the least."""
         quoted = [f'"{form}"' for term in terms(query)[:MAX_TERMS] for form in _forms(term)]
         matches = Counter({term: self._matches(term) for term in quoted})
         chosen, room = [], MAX_RANKED

@@ -1,4 +1,4 @@
-"""The banks in Prime's hands: it hears the operator's corrections, and keeps the files for people up to date."""
+"""Turns the operator's corrections into lessons, and keeps the bank's pages for people up to date."""
 
 import asyncio
 import os
@@ -8,16 +8,17 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from typing import cast
 
 from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Dispatching, Roster
 from bridges.host.events import Events
-from bridges.host.messages import Json
+from bridges.host.messages import Correction, Lesson
 from bridges.host.paths import Home, Roots
 from bridges.host.result import Closing
 from bridges.host.service import Service
-from bridges.learning.api import LessonApi
+from bridges.learning.api import LessonApi, ListedLesson
 from bridges.learning.bank import Bank
 from bridges.learning.banks import Banks
 from bridges.learning.erasing import Erased
@@ -69,35 +70,38 @@ class Lessons(Service, LessonApi):
         self.events.run_closed.listen(self._announce_otherwise)
 
     def configure(self) -> None:
-        rules = self.settings()
-        self.bank.clan = rules.clan
-        if rules.embeddings != (self.meaning.name if self.meaning else ""):
-            self.meaning = Meaning(rules.embeddings, self.home.root / "cache/models") if rules.embeddings else None
+        settings = self.settings()
+        self.bank.clan = settings.clan
+        if settings.embeddings != (self.meaning.name if self.meaning else ""):
+            self.meaning = (
+                Meaning(settings.embeddings, self.home.root / "cache/models") if settings.embeddings else None
+            )
             self.bank.index.meaning = self.meaning
             self.alerts.clear("embeddings")
         self._bell.ring()
 
-    async def correct(self, soul: str, text: str) -> Json:
+    async def correct(self, soul: str, text: str) -> Correction:
         await self.upgrade()
         lesson = await self._learn(self.bank, self.roster().soul_named(soul), text, secrets.token_hex(16), "")
         await self._render()
         return lesson
 
-    async def lessons(self, query: str = "", limit: int = 500) -> list[Json]:
+    async def lessons(self, query: str = "", limit: int = 500) -> list[ListedLesson]:
         await self.upgrade()
         return await asyncio.to_thread(self.banks.lessons, query, limit)
 
-    async def retract_lesson(self, id: str) -> Json:
+    async def retract_lesson(self, id: str) -> Lesson:
         lesson = await asyncio.to_thread(self.banks.retract, id, self.clock.now())
         await self._render()
         return lesson
 
-    async def share_lesson(self, id: str) -> Json:
+    async def share_lesson(self, id: str) -> Lesson:
         lesson = await asyncio.to_thread(self.banks.share, id, self.clock.now())
         await self._render()
         return lesson
 
     async def forget_lesson(self, id: str) -> list[str]:
+        """Erase the lesson in a shielded task, so that an operator who hangs up does not leave it half erased."""
         return await asyncio.shield(self._forget(id))
 
     async def upgrade(self) -> None:
@@ -118,12 +122,12 @@ class Lessons(Service, LessonApi):
                 self.alerts.hold("lessons-moved", text, seconds=7 * 86400)
             self._is_upgraded = True
 
-    async def adopt(self, soul: str, text: str) -> Json:
+    async def adopt(self, soul: str, text: str) -> Lesson:
         lesson = await asyncio.to_thread(self.bank.adopt, soul, text, self.clock.now())
         await self._render()
         return lesson
 
-    async def hear(self, run: Run, cause: Signal, *, follows_reply: bool) -> Json | None:
+    async def hear(self, run: Run, cause: Signal, *, follows_reply: bool) -> Correction | None:
         """Keep a general instruction in a request for this soul alone, if Prime itself had it from the operator."""
         await self.upgrade()
         text = instruction_in(cause.text, follows_reply=follows_reply) if cause.principal == OPERATOR else None
@@ -136,7 +140,7 @@ class Lessons(Service, LessonApi):
             return None
         announcement = ANNOUNCEMENT.format(id=lesson["id"], soul=run.soul)
         self._announcements[run.id] = lesson["id"], announcement
-        return lesson | {"announcement": announcement}
+        return {**lesson, "announcement": announcement}
 
     async def serve(self) -> None:
         while True:
@@ -152,7 +156,7 @@ class Lessons(Service, LessonApi):
             await self._bell.wait(LOOK_SECONDS)
 
     async def prune(self, before: float) -> None:
-        """No lesson is ever dropped. This hourly call is also the time to bring the reports up to date."""
+        """Update the daily reports, and rotate the journals. No lesson is ever dropped."""
         today = self.local_time().date()
         with suppress(ZooError):
             for day in (today - timedelta(1), today):
@@ -160,25 +164,26 @@ class Lessons(Service, LessonApi):
             await asyncio.to_thread(rotate, self.bank, before)
 
     def complain(self, error: ZooError) -> None:
+        """Raise an alert that the bank cannot be read or written."""
         self.alerts.hold("bank", f"The bank of lessons is out of order: {error}", seconds=2 * LOOK_SECONDS)
 
     async def _forget(self, id: str) -> list[str]:
         async with self._rendering:
             erased = await asyncio.to_thread(self.banks.forget, id, self.clock.now())
-        if at_work := self._at_work():
-            self.tasks.create_task(self._erase_after(at_work, erased))
+        if running := self._running():
+            self.tasks.create_task(self._erase_after(running, erased))
         await self.erase_traces(erased)
         return sorted(erased.ids)
 
     async def _erase_after(self, runs: set[int], erased: Erased) -> None:
-        """A run that was briefed before the lesson was forgotten stores its prompt when it ends."""
-        await self.events.until(lambda: runs.isdisjoint(self._at_work()))
+        """Erase the traces again once these runs have ended. Each may have been briefed with the lesson."""
+        await self.events.until(lambda: runs.isdisjoint(self._running()))
         try:
             await self.erase_traces(erased)
         except (ZooError, sqlite3.Error) as error:
             self.complain(ZooError(f"a forgotten lesson is still in the record of a run: {error}"))
 
-    def _at_work(self) -> set[int]:
+    def _running(self) -> set[int]:
         return {run.id for run in self.dispatcher.running().values()}
 
     def _announce_otherwise(self, closing: Closing) -> None:
@@ -187,25 +192,31 @@ class Lessons(Service, LessonApi):
         if id and announcement not in (closing.result.reply or ""):
             self.alerts.hold(f"lesson:{id}", announcement.strip("[]"), soul=closing.run.soul, seconds=86400)
 
-    async def _learn(self, bank: Bank, soul: str, text: str, id: str, thread: str) -> Json:
+    async def _learn(self, bank: Bank, soul: str, text: str, id: str, thread: str) -> Correction:
         text = self.mask(text)
         is_repeat = await asyncio.to_thread(bank.index.fresh, lambda: bank.index.has_heard(id))
         lesson = await asyncio.to_thread(bank.correct, soul, text, self.clock.now(), id=id, session=thread)
+        correction = cast(Correction, {**lesson, "heard": id})
         if is_repeat:
-            return lesson | {"heard": id}
+            return correction
         try:
             await asyncio.to_thread(file_correction, self.roots.hermes_home(soul), lesson, text, id, self.local_time())
         except ZooError as error:
             self.unfiled(soul, str(error))
         self._bell.ring()
-        return lesson | {"heard": id}
+        return correction
 
     def unfiled(self, soul: str, why: str) -> None:
+        """Raise an alert that a correction is missing from the soul's own record of them."""
         text = f"A correction is in the bank, but not in self-improving/corrections.md of {soul}: {why}."
         self.alerts.hold(f"unfiled:{soul}", text, soul=soul, seconds=86400)
 
     async def _render(self) -> None:
-        """A failure here must not look like one of the correction, or the operator would strike again."""
+        """Update the pages for people.
+
+        A failure only raises an alert: if the correction seemed to fail, the operator would repeat it, and add a
+        strike.
+        """
         async with self._rendering:
             try:
                 await asyncio.to_thread(self._write_for_people)

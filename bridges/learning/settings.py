@@ -1,4 +1,4 @@
-"""`[learning]`: lessons, memory, context and review."""
+"""Declares `[learning]`: the settings of lessons, memory, context and review."""
 
 from pydantic import Field
 

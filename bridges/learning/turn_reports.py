@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
 from bridges.declare import Run
 from bridges.host.alerts import Alerts
@@ -17,7 +18,7 @@ from bridges.host.result import Closing
 from bridges.host.service import Service
 from bridges.host.turn_report import TurnReport
 from bridges.learning.api import BreakerApi
-from bridges.learning.conversation_states import SessionStates
+from bridges.learning.conversation_states import ConversationStates, State
 from bridges.learning.ledger import Ledger
 from bridges.learning.own_files import violations
 from bridges.learning.records import entry
@@ -41,7 +42,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class TurnReports(Service, BreakerApi):
+class TurnReports(Service, BreakerApi, Publisher):
     settings: Config[Learning]
     roster: Config[Roster]
     roots: Roots
@@ -51,27 +52,23 @@ class TurnReports(Service, BreakerApi):
     alerts: Alerts
     mask: Mask
     signals: SignalLog
-    lesson_service: Lessons
+    lessons: Lessons
 
     def __post_init__(self) -> None:
         self.db.migrate(SCHEMA)
-        self._sessions = SessionStates(self.db)
+        self._conversations = ConversationStates(self.db)
         self._failures: dict[str, int] = dict(self.db.run("SELECT * FROM failed_turns"))
         self._offered: dict[int, set[str]] = {}  # By run, the lessons that its briefings held.
         self._unwritten: deque[tuple[Ledger, Json]] = deque(maxlen=MAX_UNWRITTEN)
         self._bell = Bell()
         self.events.run_closed.listen(self._close)
 
-    @property
-    def _rules(self) -> Learning:
-        return self.settings()
-
     def briefed(self, run: Run, lessons: list[str]) -> None:
         run.count("turns")
         self._offered.setdefault(run.id, set()).update(lessons)
 
     def is_stuck(self, soul: str) -> bool:
-        return 0 < self._rules.breaker_failures <= self._failures.get(soul, 0)
+        return 0 < self.settings().breaker_failures <= self._failures.get(soul, 0)
 
     async def clear_breaker(self, soul: str | None = None) -> bool:
         names = list(self._failures) if soul is None else [self.roster().soul_named(soul)]
@@ -94,14 +91,14 @@ class TurnReports(Service, BreakerApi):
             self.alerts.hold(f"breaker:{soul}", text, soul=soul)
 
     def violation(self, run: Run, rule: str, detail: str) -> None:
-        ledger = violations(self.roots.hermes_home(run.soul), self.lesson_service.bank.strict)
+        ledger = violations(self.roots.hermes_home(run.soul), self.lessons.bank.strict)
         self._write(ledger, self._entry(run, rule=rule, detail=one_line(self.mask(detail), 600)))
 
     async def published(self) -> list[Fact]:
-        return self._sessions.facts()
+        return self._conversations.facts()
 
     async def prune(self, before: float) -> None:
-        self._sessions.prune(before)
+        self._conversations.prune(before)
 
     async def serve(self) -> None:
         while True:
@@ -109,11 +106,11 @@ class TurnReports(Service, BreakerApi):
                 try:
                     await asyncio.to_thread(self._flush)
                 except ZooError as error:
-                    self.lesson_service.complain(error)
-            now, patience = self.clock.now(), self._rules.abandon_minutes * 60
-            for row in self._sessions.abandon(now - patience):
-                self._record("acp-metrics", entry(row["soul"], now, session_id=row["thread"], conversation="abandoned"))
-            await self._bell.wait(min(60, patience))
+                    self.lessons.complain(error)
+            now, idle_seconds = self.clock.now(), self.settings().abandon_minutes * 60
+            for soul, thread in self._conversations.abandon(now - idle_seconds):
+                self._record("acp-metrics", entry(soul, now, session_id=thread, conversation="abandoned"))
+            await self._bell.wait(min(60, idle_seconds))
 
     def _flush(self) -> None:
         while self._unwritten:
@@ -137,11 +134,11 @@ class TurnReports(Service, BreakerApi):
 
     def _measure(self, run: Run, report: TurnReport, lessons: int) -> None:
         is_answered = report.outcome == "ok" and not report.awaits_answer
-        state = "handed-off" if run.counts.get("requests") else "resolved" if is_answered else "open"
+        state: State = "handed-off" if run.counts.get("requests") else "resolved" if is_answered else "open"
         tokens = min(report.tokens, run.counts.get("tokens", 0))
         metrics = self._entry(run, **report.model_dump(include=_COUNTS), tokens=tokens, lessons=lessons)
         metrics["conversation"] = state
-        self._sessions.set(run.soul, run.thread, state, self.clock.now())
+        self._conversations.set(run.soul, run.thread, state, self.clock.now())
         self._record("acp-metrics", metrics)
         self.events.turn_metrics.publish(metrics)
 
@@ -149,7 +146,7 @@ class TurnReports(Service, BreakerApi):
         for warning in report.warnings[:3]:
             log.warning("%s: %s", run.soul, one_line(warning, 400))
         if report.correction_unfiled:
-            self.lesson_service.unfiled(run.soul, "the soul does not find it there")
+            self.lessons.unfiled(run.soul, "the soul does not find it there")
         addressed = [soul for soul in report.mentions if soul in self.roster().fleet and soul != run.soul]
         reached = set(self._receivers(run.soul, report.citations)) if addressed else set()
         for soul in (soul for soul in addressed if soul not in reached):
@@ -159,10 +156,9 @@ class TurnReports(Service, BreakerApi):
                 self.violation(run, "orphan-mention", f"the reply addresses @{soul} with no [inbox:ID]")
 
     def _receivers(self, soul: str, citations: list[str]) -> Iterator[str]:
-        """A citation is a signal's id, or its start."""
+        """Yield the receiver of each cited signal that this soul sent. A citation is an id, or its start."""
         for cited in (cited for cited in citations if len(cited) >= SHORTEST_CITATION):
-            id = self.db.value("SELECT id FROM signals WHERE id >= ? ORDER BY id LIMIT 1", cited) or ""
-            if id.startswith(cited) and (signal := self.signals.get(id)) and signal.principal == soul:
+            if (signal := self.signals.starting_with(cited)) and signal.principal == soul:
                 yield signal.to
 
     def _count_failures(self, soul: str, in_a_row: int) -> None:
@@ -175,7 +171,7 @@ class TurnReports(Service, BreakerApi):
         return entry(run.soul, self.clock.now(), session_id=run.thread, run=run.id, **fields)
 
     def _record(self, kind: str, record: Json) -> None:
-        self._write(self.lesson_service.bank.ledgers[kind], record)
+        self._write(self.lessons.bank.ledgers[kind], record)
 
     def _write(self, ledger: Ledger, record: Json) -> None:
         self._unwritten.append((ledger, record))

@@ -4,7 +4,6 @@ import json
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -27,14 +26,17 @@ class _Table(BaseModel):
 class Example(_Table):
     """One call that needs nothing but a grant. The tests make it in a real Zoo, and again after a revocation."""
 
-    scope: Any
+    scope: object
     method: str
-    arguments: dict[str, Any]
+    arguments: dict[str, object]
     answer: str  # A part of the result, as JSON.
 
 
 class Manual(_Table):
-    use: str  # What it is for and how to start, in Markdown.
+    what: str  # What the bridge really is, in Markdown like the rest.
+    lacks: str = ""  # What its name suggests, and is not there.
+    code: list[str]  # Its files and folders, from the project's root.
+    use: str  # What it is for and how to start.
     removes: str  # The authority that plain Hermes has, and a soul has not.
     capability: str = ""  # Its key. The methods and their schemas come from it.
     wire: str = ""  # The CapTP methods, arguments and failures that no capability declares.
@@ -62,7 +64,9 @@ def _parts(bridge: Bridge, manual: Manual) -> Iterator[str]:
     about = json.dumps(f"Bridge {bridge.number} of the Zoo of Souls: {bridge.idea}.")
     yield f"---\nname: hermes-{bridge.name}\ndescription: {about}\n---"
     yield "<!-- Made by `python -m bridges.manuals`. Edit manual.toml or the bridge instead. -->"
-    yield from (f"# {bridge.name}", manual.use, "## Methods, arguments and failures", manual.wire)
+    code = ", ".join(f"`{path}`" for path in manual.code)
+    yield from (f"# {bridge.name}", f"{manual.what}\nIts code is in {code}.", manual.lacks)
+    yield from ("## Use", manual.use, "## Methods, arguments and failures", manual.wire)
     if manual.capability:
         yield _CALLING.format(key=manual.capability)
         yield from map(_method, capability_named(manual.capability).methods().values())

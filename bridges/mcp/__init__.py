@@ -1,1 +1,1 @@
-"""Tools of MCP servers. Only `client` and `sign_in` import the SDK, and only once a server is used."""
+"""Offers the tools of MCP servers. The SDK is imported only once a server is used."""

@@ -1,13 +1,31 @@
 """The control methods of this bridge, which the command line calls."""
 
-from typing import Protocol
+from typing import Literal, Protocol, TypedDict
 
 from bridges.host.control import ControlApi
 from bridges.host.messages import Json
 
+ToolState = Literal["approved", "new", "changed", "gone"]
+
+
+class Definition(TypedDict):
+    """All that a model is told of a tool."""
+
+    description: str
+    parameters: Json
+
+
+class ToolInfo(TypedDict):
+    tool: str  # As SERVER/TOOL.
+    state: ToolState
+    fingerprint: str  # Of `seen`.
+    approved: Definition | None
+    seen: Definition | None
+
 
 class McpApi(ControlApi, Protocol):
-    async def mcp_tools(self, server: str) -> list[Json]:
-        """Ask the server anew."""
+    async def mcp_tools(self, server: str) -> list[ToolInfo]:
+        """Ask a server for its tools, and compare them with what was approved."""
 
-    async def mcp_approve(self, fingerprints: dict[str, str]) -> None: ...
+    async def mcp_approve(self, fingerprints: dict[str, str]) -> None:
+        """Approve these tools, provided that each still has the fingerprint that the operator was shown."""

@@ -1,4 +1,4 @@
-"""A grant names single tools, as "server/tool". The model is offered each as a tool of its own."""
+"""The `mcp` capability offers the model each granted tool as a method. A grant names them as "server/tool"."""
 
 import hashlib
 import re
@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Protocol
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from bridges.declare import Call, Capability, Method
+from bridges.host.messages import Json
 from bridges.mcp.catalog import Catalog, Tool
 from zoolib.errors import Denied, ZooError
 from zoolib.text import one_line
@@ -20,7 +21,7 @@ TOOL = re.compile(r"[A-Za-z0-9_./-]{1,128}")
 class Servers(Protocol):
     catalog: Catalog
 
-    async def call(self, tool: Tool, arguments: dict[str, Any]) -> str: ...
+    async def call(self, tool: Tool, arguments: Json) -> str: ...
 
 
 def _check_path(path: str) -> str:
@@ -31,7 +32,10 @@ def _check_path(path: str) -> str:
 
 
 def method_name(path: str) -> str:
-    """Providers take 64 letters, digits, dashes and underscores. A name that must be altered gets a hash."""
+    """Name a tool for the model.
+
+    Providers take 64 letters, digits, dashes and underscores, so a name that must be altered gets a hash.
+    """
     name = f"mcp__{path.replace('/', '__', 1)}"
     plain = re.sub(r"[^\w-]", "_", name)[:64]
     return name if plain == name else f"{plain[:55]}_{hashlib.sha256(path.encode()).hexdigest()[:8]}"
@@ -57,7 +61,7 @@ class _ToolMethod(Method):
         return method_name(self.tool.path)
 
     @cached_property
-    def schema(self) -> dict[str, Any]:
+    def schema(self) -> Json:
         return {"name": self.name, **(self.tool.approved or {})}
 
     def parse(self, untrusted: object) -> BaseModel:
@@ -80,7 +84,7 @@ class Mcp(Capability):
         tools = (self._servers.catalog.tools.get(path) for path in scope)
         return {method_name(tool.path): self._method(tool) for tool in tools if tool and tool.approved}
 
-    def permit(self, call: Call, method: str, args: Any) -> None:
+    def permit(self, call: Call, method: str, args: BaseModel) -> None:
         path = next(path for path in call.scope if method_name(path) == method)
         require_approved(self._servers.catalog.tools.get(path))
 
@@ -91,12 +95,16 @@ class Mcp(Capability):
         return _ToolMethod(carry_out, True, tool)
 
 
-def _fault_in(arguments: dict[str, Any], schema: dict[str, Any]) -> str | None:
-    """Names and plain types only. The rest is the server's to check: its patterns and references do not run here."""
-    properties = schema.get("properties")
-    for name in required if isinstance(required := schema.get("required"), list) else ():
-        if isinstance(name, str) and name not in arguments:
-            return f"{name} is required"
+def _fault_in(arguments: Json, schema: Json) -> str | None:
+    """Check the names and plain types of the arguments, and return the first fault.
+
+    The rest is the server's to check: its patterns and references do not run here.
+    """
+    properties, required = schema.get("properties"), schema.get("required")
+    if isinstance(required, list):
+        for name in required:
+            if isinstance(name, str) and name not in arguments:
+                return f"{name} is required"
     for name, value in arguments.items():
         declared = properties.get(name) if isinstance(properties, dict) else None
         if declared is None and schema.get("additionalProperties") is False and "patternProperties" not in schema:

@@ -1,15 +1,13 @@
-"""What each server says of its tools, beside what the operator approved. A model reads only the approved words."""
+"""Stores what each server says of its tools, beside what the operator approved. A model reads only the latter."""
 
 import hashlib
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
 
+from bridges.mcp.api import Definition, ToolInfo, ToolState
 from zoolib.database import Database, Schema
 from zoolib.errors import ZooError
-
-Definition = dict[str, Any]  # `description` and `parameters`: all that a model is told of a tool.
 
 SCHEMA = Schema(
     "mcp",
@@ -26,11 +24,11 @@ class Tool:
 
     @property
     def path(self) -> str:
-        """As a grant names it."""
+        """Return the name by which a grant refers to the tool."""
         return f"{self.server}/{self.name}"
 
     @property
-    def state(self) -> str:
+    def state(self) -> ToolState:
         if self.seen is None or self.approved is None:
             return "gone" if self.seen is None else "new"
         return "approved" if _text(self.seen) == _text(self.approved) else "changed"
@@ -39,9 +37,14 @@ class Tool:
     def fingerprint(self) -> str:
         return hashlib.sha256(_text(self.seen).encode()).hexdigest()
 
-    def as_json(self) -> dict[str, Any]:
-        names = ("state", "fingerprint", "approved", "seen")
-        return {"tool": self.path} | {name: getattr(self, name) for name in names}
+    def as_json(self) -> ToolInfo:
+        return {
+            "tool": self.path,
+            "state": self.state,
+            "fingerprint": self.fingerprint,
+            "approved": self.approved,
+            "seen": self.seen,
+        }
 
 
 class Catalog:
@@ -60,7 +63,7 @@ class Catalog:
         self._store([Tool(server, name, known.get(name), listed.get(name)) for name in known.keys() | listed.keys()])
 
     def approve(self, fingerprints: Mapping[str, str]) -> list[Tool]:
-        """A yes is for the very words that the operator was shown."""
+        """Approve tools by fingerprint, so that a yes covers only the words that the operator was shown."""
         approved = []
         for path, fingerprint in fingerprints.items():
             tool = self.tools.get(path)

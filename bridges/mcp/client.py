@@ -1,22 +1,25 @@
-"""One server: connected on demand, used by one call at a time, and dropped when idle or in doubt."""
+"""Talks to one server. It connects on demand, makes one call at a time, and disconnects when idle or in doubt."""
 
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 from mcp import ClientSession, McpError, types
 from pydantic import ValidationError
 
+from bridges.host.messages import Json
+from bridges.mcp.api import Definition
 from bridges.mcp.capability import TOOL
-from bridges.mcp.catalog import Definition
 from bridges.mcp.transports import Streams
 from zoolib.errors import ZooError
 from zoolib.text import check_plain, cut, one_line
 
 Transport = Callable[[], AbstractAsyncContextManager[Streams]]
+Request = types.ListToolsRequest | types.CallToolRequest
+R = TypeVar("R", bound=types.Result)
 IDLE_SECONDS = 300
 MAX_TOOLS = 500
 MAX_DEFINITION_CHARS = 32_000
@@ -28,22 +31,23 @@ class Unreachable(ZooError):
 
 
 class _Session:
-    """The SDK's contexts must be left by the task that entered them, so one task holds them open."""
+    """One connection. The SDK's contexts must be left by the task that entered them, so one task holds them open."""
 
     def __init__(self, transport: Transport) -> None:
         self._open: asyncio.Future[ClientSession] = asyncio.get_running_loop().create_future()
         self._ended: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         self.holder = asyncio.create_task(self._hold(transport))
 
-    async def ask(self, request: Any, answer: type[Any]) -> Any:
-        """Not by `call_tool`, which would run the server's output schema here."""
+    async def ask(self, request: Request, answer: type[R]) -> R:
+        """Send a request. It avoids the SDK's `call_tool`, which would run the server's output schema here."""
 
-        async def asking() -> Any:
+        async def asking() -> R:
             return await (await asyncio.shield(self._open)).send_request(types.ClientRequest(request), answer)
 
         work = asyncio.ensure_future(asking())
+        either: list[asyncio.Future[Any]] = [work, self._ended]
         try:
-            await asyncio.wait([work, self._ended], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not work.done() or (work.exception() and self._ended.done()):
                 raise self._ended.result()
             return work.result()
@@ -52,14 +56,14 @@ class _Session:
 
     async def _hold(self, transport: Transport) -> None:
         try:
-            async with transport() as streams, ClientSession(*streams, message_handler=self._hear) as session:
+            async with transport() as streams, ClientSession(*streams, message_handler=self._on_message) as session:
                 await session.initialize()
                 self._open.set_result(session)
                 await asyncio.Event().wait()
         except Exception as error:  # noqa: BLE001 - The SDK's boundary; the caller reports it.
-            await self._hear(error)
+            await self._on_message(error)
 
-    async def _hear(self, message: object) -> None:
+    async def _on_message(self, message: object) -> None:
         if isinstance(message, Exception) and not self._ended.done():
             self._ended.set_result(message)
 
@@ -67,7 +71,7 @@ class _Session:
 class Client:
     def __init__(self, name: str, transport: Transport, seconds: float, mask: Callable[[Any], Any]) -> None:
         self._name, self._transport, self._seconds, self._mask = name, transport, seconds, mask
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._session: _Session | None = None
         self._idle: asyncio.TimerHandle | None = None
         self._closing: set[asyncio.Task[None]] = set()
@@ -77,12 +81,12 @@ class Client:
         async with self._in_use():
             return await self._list()
 
-    async def call(self, name: str, arguments: dict[str, Any], check: Callable[[dict[str, Definition]], None]) -> str:
-        """`check` sees what the server says of its tools just before the call, and may refuse."""
+    async def call(self, name: str, arguments: Json, check: Callable[[dict[str, Definition]], None]) -> str:
+        """Call a tool, and return its text. `check` sees the server's current list of tools first, and may refuse."""
         request = types.CallToolRequest(params=types.CallToolRequestParams(name=name, arguments=arguments))
         async with self._in_use():
             check(await self._list())
-            result: types.CallToolResult = await self._ask(request, types.CallToolResult)
+            result = await self._ask(request, types.CallToolResult)
         text = cut(self._mask(_text_of(result)), MAX_RESULT_CHARS)
         if result.isError:
             raise ZooError(f"{self._name}/{name} failed: {one_line(text, 1000)}")
@@ -94,7 +98,7 @@ class Client:
 
     @asynccontextmanager
     async def _in_use(self) -> AsyncIterator[None]:
-        async with self._turn:
+        async with self._lock:
             if self._idle:
                 self._idle.cancel()
             try:
@@ -106,7 +110,10 @@ class Client:
                 self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._drop)
 
     async def _list(self) -> dict[str, Definition]:
-        """A session that was kept may have ended meanwhile. Listing is safe to repeat; a call is never repeated."""
+        """List the tools, and reconnect once if the kept session has ended.
+
+        Unlike a call, listing is safe to repeat.
+        """
         if self._session:
             try:
                 return await self._pages()
@@ -125,7 +132,7 @@ class Client:
             params = types.PaginatedRequestParams(cursor=page.nextCursor)
         raise self._unreachable(f"it lists more than {MAX_TOOLS} tools")
 
-    async def _ask(self, request: Any, answer: type[Any]) -> Any:
+    async def _ask(self, request: Request, answer: type[R]) -> R:
         if self._is_retired:
             raise ZooError(f"the settings of the MCP server {self._name} changed in mid-call")
         self._session = self._session or _Session(self._transport)
@@ -136,7 +143,7 @@ class Client:
             raise
         except Exception as error:  # noqa: BLE001 - The SDK's boundary.
             if isinstance(request, types.CallToolRequest) and (why := _refusal(error)):
-                return types.CallToolResult(content=[types.TextContent(type="text", text=why)], isError=True)
+                return answer.model_validate({"content": [{"type": "text", "text": why}], "isError": True})
             self._drop()
             raise self._unreachable(explain(error, self._name)) from None
 
@@ -171,15 +178,15 @@ def explain(error: BaseException, server: str) -> str:
 
 
 def _refusal(error: Exception) -> str | None:
-    """Many servers answer a model's wrong arguments with an error of the protocol. They are none the worse for it."""
+    """Return the message of a protocol error that leaves the server healthy. Many answer wrong arguments with one."""
     if isinstance(error, McpError) and error.error.code in (types.INVALID_PARAMS, types.INTERNAL_ERROR):
         return error.error.message or "it refused the call"
     return None
 
 
 def _definition(tool: types.Tool) -> Definition | None:
-    """None for a tool that no grant could name or no prompt should carry."""
-    defined = {"description": tool.description or "", "parameters": tool.inputSchema}
+    """Return a tool's definition, or None if no grant could name it or no prompt should carry it."""
+    defined: Definition = {"description": tool.description or "", "parameters": tool.inputSchema}
     try:
         check_plain(defined, depth=8)
     except ZooError:

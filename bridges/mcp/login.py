@@ -1,4 +1,4 @@
-"""The tokens for one HTTP server. They are sealed together with the URLs that they may go to."""
+"""Keeps and refreshes the tokens for one HTTP server. They are stored with the URLs that they may go to."""
 
 import asyncio
 import secrets
@@ -29,7 +29,8 @@ class Login(BaseModel):
     is_basic: bool = False  # Whether the client's secret goes in a header.
 
     @classmethod
-    def unseal(cls, stored: str, url: str) -> "Login | None":
+    def from_secret(cls, stored: str, url: str) -> "Login | None":
+        """Parse a stored login. Returns None if it is damaged, or was made for another URL."""
         try:
             login = cls.model_validate_json(stored)
         except ValidationError:
@@ -48,7 +49,10 @@ def secret_name(server: str) -> str:
 
 
 class Bearer(httpx.Auth):
-    """The SDK's own provider forgets the expiry and the token endpoint at a restart, so refreshing is done here."""
+    """Adds the access token to each request, and refreshes it.
+
+    The SDK's own provider would forget the expiry and the token endpoint at a restart.
+    """
 
     def __init__(
         self,
@@ -75,7 +79,10 @@ class Bearer(httpx.Auth):
             yield request
 
     async def _renew(self, stale: Login) -> None:
-        """A refresh token may be good only once, so requests share one renewal, and none can cut it short."""
+        """Refresh the tokens.
+
+        A refresh token may work only once, so requests share one renewal, and none can cancel it.
+        """
         if self._login is stale and (self._renewal is None or self._renewal.done()):
             self._renewal = asyncio.ensure_future(self._refresh(stale))
         if self._renewal:
@@ -105,7 +112,7 @@ class Bearer(httpx.Auth):
 
 
 def _mask_of(*logins: Login) -> Mask:
-    """A mask of its own, because the Zoo's never forgets and would grow with every refresh."""
+    """Make a mask for these logins alone, so that Prime's does not grow with every refresh."""
     mask = Mask()
     mask.learn(secret for login in logins for secret in (login.access, login.refresh, login.client_secret))
     return mask

@@ -1,9 +1,9 @@
-"""The MCP servers of zoo.toml. None is started or dialled until a call or the operator needs it."""
+"""Connects to the MCP servers of zoo.toml. None is started or dialled until a call or the operator needs it."""
 
 import asyncio
 import importlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
@@ -13,12 +13,13 @@ from bridges.authority.audit import Audit
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
 from bridges.host.extras import require_extra
+from bridges.host.messages import Json
 from bridges.host.paths import Home, Roots
 from bridges.host.sandboxes import Mount, Program, Sandboxes
 from bridges.host.service import Service
-from bridges.mcp.api import McpApi
-from bridges.mcp.capability import require_approved
-from bridges.mcp.catalog import Catalog, Definition, Tool
+from bridges.mcp.api import Definition, McpApi, ToolInfo
+from bridges.mcp.capability import Servers, require_approved
+from bridges.mcp.catalog import Catalog, Tool
 from bridges.mcp.settings import McpServer, McpSettings
 from bus.signal import OPERATOR
 from identities.secrets import Mask
@@ -30,10 +31,11 @@ from zoolib.errors import UsageError, ZooError, suggestion
 if TYPE_CHECKING:
     from bridges.mcp.client import Client
     from bridges.mcp.login import Bearer, Login
+    from bridges.mcp.transports import Streams
 
 
 @dataclass(eq=False)
-class McpServers(Service, McpApi):
+class McpServers(Service, McpApi, Servers):
     settings: Config[McpSettings]
     home: Home
     roots: Roots
@@ -60,7 +62,7 @@ class McpServers(Service, McpApi):
             if alert["cause"].startswith("mcp:") and alert["cause"].split(":")[1] not in self._servers:
                 self.alerts.clear(alert["cause"])
 
-    async def call(self, tool: Tool, arguments: dict[str, Any]) -> str:
+    async def call(self, tool: Tool, arguments: Json) -> str:
         def check(listed: dict[str, Definition]) -> None:
             self._observe(tool.server, listed)
             require_approved(self.catalog.tools.get(tool.path))
@@ -69,7 +71,7 @@ class McpServers(Service, McpApi):
         with self._watching(tool.server):
             return await client.call(tool.name, arguments, check)
 
-    async def mcp_tools(self, server: str) -> list[dict[str, Any]]:
+    async def mcp_tools(self, server: str) -> list[ToolInfo]:
         client = await self._client(server)
         with self._watching(server):
             self._observe(server, await client.tools())
@@ -128,7 +130,7 @@ class McpServers(Service, McpApi):
 
         bearer = self._bearer(name)
 
-        def transport() -> Any:
+        def transport() -> AbstractAsyncContextManager["Streams"]:
             if server.url:
                 return over_http(server.url, bearer)
             return over_stdio(self.sandboxes, self._program(server))
@@ -139,7 +141,7 @@ class McpServers(Service, McpApi):
         return Client(name, transport, server.timeout_seconds, mask)
 
     def _bearer(self, name: str) -> "Bearer | None":
-        """One for each login, however many clients come and go: two would each spend the other's refresh token."""
+        """Return the one `Bearer` of a server's login. Two would each spend the other's refresh token."""
         from bridges.mcp.login import Bearer
         from bridges.mcp.transports import http_client
 
@@ -150,8 +152,8 @@ class McpServers(Service, McpApi):
         return self._bearers[login.id]
 
     def _program(self, server: McpServer) -> Program:
-        for secret in set(server.secrets.values()) - self.secrets.keys():
-            raise ZooError(f"it needs a secret that is not stored; run `zoo secrets set {secret}`")
+        if missing := set(server.secrets.values()) - self.secrets.keys():
+            raise ZooError(f"it needs a secret that is not stored; run `zoo secrets set {min(missing)}`")
         mounts = [Mount(Path(path), path, path in server.write) for path in sorted({*server.read, *server.write})]
         for mount in mounts:
             self._check_mount(mount)
@@ -171,7 +173,7 @@ class McpServers(Service, McpApi):
     def _login(self, name: str) -> "Login | None":
         from bridges.mcp.login import Login, secret_name
 
-        return Login.unseal(self.secrets.get(secret_name(name), ""), self._servers[name].url or "")
+        return Login.from_secret(self.secrets.get(secret_name(name), ""), self._servers[name].url or "")
 
     async def _keep(self, name: str, login: "Login") -> None:
         from bridges.mcp.login import secret_name

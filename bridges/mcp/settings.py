@@ -1,4 +1,4 @@
-"""`[mcp.servers.NAME]`: a program to run in a sandbox, or a URL."""
+"""Declares `[mcp.servers.NAME]`: a program to run in a sandbox, or a URL."""
 
 from typing import Annotated, Self
 

@@ -1,4 +1,4 @@
-"""OAuth's first step, by the SDK: discovery, registration, and a code with PKCE that comes back on loopback."""
+"""Signs in by the SDK's OAuth: discovery, registration, and a code with PKCE that comes back on loopback."""
 
 import asyncio
 import logging
@@ -20,12 +20,12 @@ from bridges.mcp.transports import http_client
 from zoolib.errors import ZooError
 from zoolib.text import one_line
 
-PATIENCE_SECONDS = 300
+SIGN_IN_SECONDS = 300
 _PAGE = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nYou can close this page.\n"
 
 
 class _Storage:
-    """What the SDK learns is read from its context afterwards."""
+    """Gives the SDK a known client, and stores nothing. The tokens are read from the SDK's context afterwards."""
 
     def __init__(self, client: OAuthClientInformationFull | None) -> None:
         self._client = client
@@ -41,7 +41,7 @@ class _Storage:
 
 
 class _Redirect:
-    """The browser's way back. A visit that lacks this attempt's `state` changes nothing."""
+    """Receives the browser's redirect. A visit that lacks this attempt's `state` changes nothing."""
 
     def __init__(self, server_url: str, show: Callable[[str], None]) -> None:
         self._server_url, self._show, self._state = server_url, show, ""
@@ -55,7 +55,7 @@ class _Redirect:
         self._state = parse_qs(urlsplit(url).query)["state"][-1]
         self._show(url)
 
-    async def attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def handle(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(ValueError, IndexError, OSError, EOFError, asyncio.LimitOverrunError, asyncio.CancelledError):
             head = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
             query = parse_qs(urlsplit(head.split()[1]).query)
@@ -72,23 +72,23 @@ class _Redirect:
 
 
 def check_step(url: str, server_url: str) -> None:
-    """The server names the URLs of each step. Only a server on this machine may name one on this machine."""
+    """Refuse an unsafe URL that the server names for a step. Only a server on this machine may name one here."""
     scheme = urlsplit(url).scheme
     if not (scheme in ("http", "https") and is_loopback(server_url) if is_loopback(url) else scheme == "https"):
         raise ZooError(f"it sends the sign-in to {url[:100]}, which is no public https address")
 
 
 async def sign_in(name: str, url: str, show: Callable[[str], None], client_id: str, port: int) -> Login | None:
-    """None if the server asks for no login. `show` gets the address that the operator must open."""
+    """Sign in, or return None if the server asks for no login. `show` gets the address that the operator must open."""
     logging.getLogger("mcp").setLevel(logging.CRITICAL)  # It logs a traceback for each error that it also raises.
     redirect = _Redirect(url, show)
     try:
         listener = socket.create_server(("127.0.0.1", port))
         provider = _provider(url, redirect, f"http://127.0.0.1:{listener.getsockname()[1]}/callback", client_id)
-        async with await asyncio.start_server(redirect.attend, sock=listener), asyncio.timeout(PATIENCE_SECONDS):
-            await _knock(url, provider, redirect)
+        async with await asyncio.start_server(redirect.handle, sock=listener), asyncio.timeout(SIGN_IN_SECONDS):
+            await _connect(url, provider, redirect)
     except TimeoutError:
-        raise ZooError(f"nobody signed in to {name} within {PATIENCE_SECONDS} s; run the command again") from None
+        raise ZooError(f"nobody signed in to {name} within {SIGN_IN_SECONDS} s; run the command again") from None
     except Exception as error:  # noqa: BLE001 - The SDK's boundary.
         raise ZooError(f"cannot sign in to {name}: {one_line(explain(error, name), 400)}") from None
     return _login(url, provider)
@@ -101,7 +101,7 @@ def _provider(url: str, redirect: _Redirect, callback: str, client_id: str) -> O
     return OAuthClientProvider(url, metadata, _Storage(known), redirect.begin, redirect.code)
 
 
-async def _knock(url: str, provider: OAuthClientProvider, redirect: _Redirect) -> None:
+async def _connect(url: str, provider: OAuthClientProvider, redirect: _Redirect) -> None:
     async def fail(message: object) -> None:
         if isinstance(message, Exception):
             tasks.create_task(_raise(message))

@@ -1,4 +1,4 @@
-"""The two ways to a server: a program in a sandbox of its own, and streamable HTTP."""
+"""Reaches a server as a program in a sandbox of its own, or by streamable HTTP."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -67,7 +67,7 @@ async def over_http(url: str, auth: httpx.Auth | None) -> AsyncIterator[Streams]
 
 
 def http_client(auth: httpx.Auth | None = None) -> httpx.AsyncClient:
-    """It follows no redirect, and reads no response past a limit."""
+    """Make a client that follows no redirect, and reads no response past a limit."""
     return httpx.AsyncClient(
         auth=auth,
         verify=tls(),

@@ -1,1 +1,1 @@
-"""What a soul remembers between conversations."""
+"""Keeps what a soul remembers between conversations."""

@@ -1,7 +1,10 @@
-"""Memory. The grant is `true` for a soul's own, or a list that also shares others': "sage" or "sage/reading"."""
+"""The `memory` capability saves and searches a soul's notes.
+
+The grant is `true` for a soul's own, or a list that also shares others': "sage" or "sage/reading".
+"""
 
 import asyncio
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Protocol
 
 from pydantic import Field, StringConstraints
 
@@ -14,13 +17,14 @@ from zoolib.errors import Denied
 MAX_SAVES = 32  # In one run.
 
 Share = Annotated[str, StringConstraints(pattern=rf"^{NAME.pattern}(/[^/]{{1,100}})?$")]
+MemoryScope = bool | list[str]
 
 
 class MemoryHost(Protocol):
     async def save(self, soul: str, name: str, text: str) -> None: ...
 
-    def recall(self, soul: str, scope: Any, query: str, limit: int) -> list[Passage]:
-        """Blocks."""
+    def recall(self, soul: str, scope: MemoryScope | None, query: str, limit: int) -> list[Passage]:
+        """Search the memories that `scope` lets this soul read. It blocks."""
 
 
 class Note(Arguments):
@@ -38,13 +42,13 @@ class Memory(Capability):
     example = 'true, or ["sage", "scribe/releases"]'
 
     @classmethod
-    def narrows(cls, scope: Any, within: Any) -> bool:
+    def narrows(cls, scope: MemoryScope, within: MemoryScope) -> bool:
         shared = within if isinstance(within, list) else []
         wanted = scope if isinstance(scope, list) else []
         return all(share in shared or share.partition("/")[0] in shared for share in wanted)
 
     @classmethod
-    def join(cls, scope: Any, other: Any) -> Any:
+    def join(cls, scope: MemoryScope, other: MemoryScope) -> MemoryScope:
         return [share for each in (scope, other) if isinstance(each, list) for share in each] or True
 
     def __init__(self, memories: MemoryHost, reach: Reach) -> None:
@@ -65,8 +69,8 @@ class Memory(Capability):
         return await asyncio.to_thread(self._host.recall, call.run.soul, scope, args.query, 8)
 
 
-def readable(soul: str, scope: bool | list[str] | None) -> dict[str, list[str] | None]:
-    """By owner, the names of the memories that `soul` may read. None stands for all."""
+def readable(soul: str, scope: MemoryScope | None) -> dict[str, list[str] | None]:
+    """Map each owner to the names of its memories that `soul` may read. None stands for all."""
     shares = [share.partition("/") for share in scope] if isinstance(scope, list) else []
     found: dict[str, list[str] | None] = {soul: None}
     for owner, _, _ in shares:

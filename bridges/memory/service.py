@@ -1,12 +1,12 @@
-"""Supplies the `memory` capability, and what a soul recalls at each turn."""
+"""Saves and searches memories, for the `memory` capability and for each turn's briefing."""
 
 import asyncio
 import itertools
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from bridges.authority.grants import Grants
+from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
 from bridges.host.api import Config, History, Roster
 from bridges.host.messages import Passage
@@ -14,19 +14,19 @@ from bridges.host.paths import Roots
 from bridges.host.service import Service
 from bridges.learning.service import Lessons
 from bridges.memory.api import MemoryApi
-from bridges.memory.capability import readable
+from bridges.memory.capability import MemoryHost, MemoryScope, readable
 from bridges.memory.store import Memories
 from identities.secrets import Mask
 from zoolib.errors import ZooError
 
 
 @dataclass(eq=False)
-class MemoryService(Service, MemoryApi):
+class MemoryService(Service, MemoryApi, MemoryHost, Publisher):
     roster: Config[Roster]
     roots: Roots
     mask: Mask
     grants: Grants
-    lesson_service: Lessons
+    lessons: Lessons
     runs: History
 
     def __post_init__(self) -> None:
@@ -35,8 +35,10 @@ class MemoryService(Service, MemoryApi):
     async def save(self, soul: str, name: str, text: str) -> None:
         await asyncio.to_thread(self._store(soul).save, name, self.mask(text))
 
-    def recall(self, soul: str, scope: Any, query: str, limit: int, *, unasked: bool = False) -> list[Passage]:
-        """The best of each store that the soul may read, in turn. Blocks."""
+    def recall(
+        self, soul: str, scope: MemoryScope | None, query: str, limit: int, *, unasked: bool = False
+    ) -> list[Passage]:
+        """Search each store that the soul may read, and interleave their best passages. It blocks."""
         rankings = []
         for owner, names in readable(soul, scope).items():
             if owner in self.roster().souls:
@@ -60,5 +62,5 @@ class MemoryService(Service, MemoryApi):
 
     def _store(self, soul: str) -> Memories:
         store = self._stores.get(soul) or self._stores.setdefault(soul, Memories(self.roots.hermes_home(soul)))
-        store.meaning = self.lesson_service.meaning
+        store.meaning = self.lessons.meaning
         return store

@@ -1,4 +1,4 @@
-"""One soul's memories: markdown in `memories/`, listed in MEMORY.md, and searched through `memory_store.db`."""
+"""Stores one soul's memories as Markdown in `memories/`, lists them in MEMORY.md, and indexes them for search."""
 
 import logging
 import re
@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from bridges.host.messages import Passage
 from bridges.learning.search import NEAR, PLAUSIBLE, Index
 from zoolib.errors import ZooError
 from zoolib.folder import Folder, Missing
@@ -33,7 +34,7 @@ class Memories(Index):
         self._home = Folder(home, 0o600)
 
     def files(self) -> dict[str, str]:
-        """Each memory's name, and a mark that changes when it does."""
+        """Map each memory's name to a mark that changes when the memory does."""
         try:
             entries = self._home.entries("memories")
         except Missing:
@@ -43,10 +44,10 @@ class Memories(Index):
 
     def search(
         self, query: str, limit: int, only: Collection[str] | None = None, *, unasked: bool = False
-    ) -> list[dict[str, str]]:
-        """The passages that bear on `query`, best first. `only` names the memories that may be searched."""
+    ) -> list[Passage]:
+        """Return the passages that bear on `query`, best first. `only` names the memories that may be searched."""
 
-        def look() -> list[dict[str, str]]:
+        def look() -> list[Passage]:
             sql = "SELECT number FROM zoo_passages WHERE name = ?"
             among = None if only is None else [row[0] for name in only for row in self.db.execute(sql, (name,))]
             sql = "SELECT name, text FROM zoo_passages WHERE number = ?"
@@ -59,16 +60,16 @@ class Memories(Index):
         return self.fresh(look) if self.files() else []
 
     def save(self, name: str, text: str) -> None:
-        """Adds to the memory of that name, so that nothing which the operator wrote is lost."""
+        """Append to the memory of that name, so that nothing which the operator wrote is lost."""
         path, files = f"memories/{name}.md", self.files()
         if name not in files and len(files) >= MAX_FILES:
             raise ZooError(f"a soul may have {MAX_FILES:,} memories; add to one that exists")
         with self._lock:
-            if name not in files or text.strip() not in _BREAK.split(
-                self._home.read_text(path, MAX_FILE_BYTES).strip()
-            ):
-                self._home.append_text(path, "\n" * (name in files) + text.strip() + "\n", MAX_FILE_BYTES)
-            if name not in files:
+            if name in files:
+                if text.strip() not in _BREAK.split(self._home.read_text(path, MAX_FILE_BYTES).strip()):
+                    self._home.append_text(path, f"\n{text.strip()}\n", MAX_FILE_BYTES)
+            else:
+                self._home.append_text(path, f"{text.strip()}\n", MAX_FILE_BYTES)
                 with suppress(ZooError):  # A full index hides nothing from search.
                     self._home.append_text("MEMORY.md", f"\n- [{name}]({path})", MAX_INDEX_BYTES)
             self.fresh(lambda: None)
@@ -96,7 +97,7 @@ class Memories(Index):
         for block in map(str.strip, blocks := _BREAK.split(whole.strip())):
             if block.startswith("#"):
                 title, _, rest = block.partition("\n")
-                heading, text = f"{title.lstrip('# ')[:100]}: ", rest or title * (len(blocks) == 1)
+                heading, text = f"{title.lstrip('# ')[:100]}: ", rest or (title if len(blocks) == 1 else "")
             else:
                 text = block
             yield from ((heading, piece) for piece in textwrap.wrap(text, MAX_PASSAGE_CHARS))

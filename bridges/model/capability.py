@@ -1,4 +1,4 @@
-"""The `model` capability: which model answers, and what is tried when it does not."""
+"""The `model` capability chooses which model answers, and retries or falls back when it does not."""
 
 import asyncio
 import itertools
@@ -13,7 +13,7 @@ from bridges.model.ceiling import Prompt
 from bridges.model.display import Display
 from bridges.model.endpoint import Endpoint, Shape
 from bridges.model.faults import Cause, Fault
-from bridges.model.link import Host, Link, Means, Server
+from bridges.model.link import Host, Link, LinkServices, Server
 from bridges.model.request import Answer, Completion, Reshape
 from bridges.model.spending import Spending
 from bridges.model.upstream import Clients
@@ -21,7 +21,7 @@ from identities.secrets import Mask
 from zoolib.clock import Clock
 from zoolib.errors import Unavailable
 
-MAX_TRIES = 8  # That met a passing fault, in one call to one model.
+MAX_TRIES = 8  # Of one call to one model, after transient faults.
 TRIES_BEFORE_FALLBACK = 2
 LONGEST_WAIT = 60.0
 FALLBACK_SECONDS = 60  # For so long a model that failed is passed over.
@@ -30,7 +30,7 @@ FORGET_SECONDS = 3600  # A server may be started again with a larger window.
 
 class ModelHost(Host, Protocol):
     async def endpoints(self, soul: str) -> list[Endpoint]:
-        """The soul's model and then its fallbacks. Raises an error that says how to set one, if there is none."""
+        """Return the soul's model and then its fallbacks. If none is set, the error says how to set one."""
 
     def streamed(self, run: Run, text: str) -> None: ...
 
@@ -41,7 +41,7 @@ class Model(Capability):
 
     def __init__(self, models: ModelHost, spending: Spending, clock: Clock, mask: Mask) -> None:
         self._host, self._clock, self._mask = models, clock, mask
-        self._means = Means(models, spending, Clients(), clock)
+        self._services = LinkServices(models, spending, Clients(), clock)
         self._links: dict[tuple[str, str], Link] = {}
         self._servers: dict[str, Server] = {}
 
@@ -61,7 +61,7 @@ class Model(Capability):
             if args.shaped and args.shaped.model != endpoint.id:
                 return {"reshape": endpoint.shape(await link.window()), "cause": "model", "error": _failures(links)}
             try:
-                answer = await self._persist(link, call.run, args, display, has_fallback=link is not usable[-1])
+                answer = await self._with_retries(link, call.run, args, display, has_fallback=link is not usable[-1])
             except Fault as fault:
                 error = fault.error(endpoint.name, endpoint.setting)
                 if args.shaped and fault.cause in (Cause.WINDOW, Cause.STATE):
@@ -71,7 +71,8 @@ class Model(Capability):
                     raise error from None
                 link.failure = self._clock.steady(), error
                 for earlier in links[: links.index(link)]:  # Or two that fail slowly would take turns for ever.
-                    earlier.failure = earlier.failure and (self._clock.steady(), earlier.failure[1])
+                    if earlier.failure:
+                        earlier.failure = self._clock.steady(), earlier.failure[1]
             else:
                 link.failure = None
                 note = f"{link.soul} uses its fallback {endpoint.name}: {_failures(links)}"
@@ -83,7 +84,7 @@ class Model(Capability):
         raise Unavailable(failures)
 
     async def shape(self, soul: str) -> Shape:
-        """Of the model that the soul's next call would go to."""
+        """Describe the model that the soul's next call would go to."""
         link = self._usable(await self._chain(soul))[0]
         return link.endpoint.shape(await link.window())
 
@@ -97,7 +98,7 @@ class Model(Capability):
             link = self._links.get((soul, endpoint.id))
             if link is None or link.endpoint != endpoint or self._clock.steady() > link.since + FORGET_SECONDS:
                 server = self._servers.setdefault(endpoint.id, Server())
-                link = self._links[soul, endpoint.id] = Link(soul, endpoint, server, self._means)
+                link = self._links[soul, endpoint.id] = Link(soul, endpoint, server, self._services)
             links.append(link)
         return links
 
@@ -105,7 +106,9 @@ class Model(Capability):
         since = self._clock.steady() - FALLBACK_SECONDS
         return [link for link in links if not link.failure or link.failure[0] < since] or links
 
-    async def _persist(self, link: Link, run: Run, args: Completion, display: Display, has_fallback: bool) -> Answer:
+    async def _with_retries(
+        self, link: Link, run: Run, args: Completion, display: Display, has_fallback: bool
+    ) -> Answer:
         """Try one model until it answers, or until trying again is of no use."""
         endpoint, body, cap = link.endpoint, args.body(link.endpoint), math.inf
         tries, waited = itertools.count(1), 0.0
@@ -121,7 +124,7 @@ class Model(Capability):
                 if fault.cause is Cause.WINDOW and cap == math.inf and Prompt.of(body).size < window * 3:
                     cap = window // 4  # The room that was asked for the reply may be what did not fit.
                     continue
-                if not fault.cause.value.passes:
+                if not fault.cause.value.is_transient:
                     raise
                 count = next(tries)
                 if fault.retry_after is not None:

@@ -22,7 +22,7 @@ UNLISTED_CACHED_WEIGHT = 0.5  # The most that providers ask for a cached token.
 
 
 def look_up(model: ModelChoice, key_start: str = "") -> Listing:
-    """The first look of a day at a hosted model blocks for about a second."""
+    """Find what is known of a model. For a hosted one, the first call of a day blocks for about a second."""
     if not model.provider and model.api in (None, "chat") and is_local(model.url or ""):
         return Listing(model.url or "", hermes_name=model.name or "")
     asked = {"provider": model.provider or "", "url": model.url or "", "name": model.name or "", "api": model.api}
@@ -30,17 +30,17 @@ def look_up(model: ModelChoice, key_start: str = "") -> Listing:
 
 
 def known_providers() -> list[Listing]:
-    """Every provider, with no model, in the order in which Hermes looks for their keys."""
+    """List every provider, with no model, in the order in which Hermes looks for their keys."""
     return _ask_catalog("{}", datetime.now(UTC).date())
 
 
 def endpoint_of(model: ModelChoice, listing: Listing, setting: str = "model") -> Endpoint:
-    patience = LOCAL_STALL_SECONDS if is_local(listing.url) else HOSTED_STALL_SECONDS
+    usual_stall = LOCAL_STALL_SECONDS if is_local(listing.url) else HOSTED_STALL_SECONDS
     return Endpoint(
         listing,
         model.name or "",
         model.max_tokens,
-        model.stall_seconds or patience,
+        model.stall_seconds or usual_stall,
         model.retry_seconds,
         model.context_tokens,
         model.reasoning,
@@ -63,7 +63,11 @@ def _own_prices(model: ModelChoice, listing: Listing) -> Prices | None:
 
 @lru_cache(maxsize=256)
 def _ask_catalog(question: str, day: date) -> list[Listing]:
-    """Prices change by the day. The empty home keeps the operator's own Hermes and its keys out of it."""
+    """Ask Hermes' catalog in a subprocess.
+
+    `day` is part of the cache's key, since prices change. The empty home keeps the operator's own Hermes and its keys
+    out of the answer.
+    """
     command = [sys.executable, "-P", "-m", "souls.hermes.catalog"]
     try:
         with tempfile.TemporaryDirectory() as home:

@@ -1,11 +1,11 @@
-"""The most tokens that a prompt can come to, whatever the model's tokenizer: a token covers at least one byte."""
+"""Bounds the tokens of a prompt, whatever the model's tokenizer: a token covers at least one byte."""
 
 import hashlib
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
+from bridges.host.messages import Json
 from zoolib.text import to_json
 
 TEMPLATE_TOKENS = 512  # What a chat template adds of its own, such as its rules for calling tools.
@@ -17,13 +17,16 @@ _IMAGES = ("image", "image_url", "input_image")
 
 @dataclass(frozen=True)
 class Prompt:
-    """Each message and each tool counts as its JSON, whose keys and quotes outweigh a template's marks around it."""
+    """The size of a prompt in bytes.
+
+    Each message and each tool counts as its JSON, whose keys and quotes outweigh a template's marks around it.
+    """
 
     size: int
     repeatable: Counter[tuple[bytes, int]]  # Digests and sizes.
 
     @classmethod
-    def of(cls, body: dict[str, Any]) -> "Prompt":
+    def of(cls, body: Json) -> "Prompt":
         size, repeatable = 0, Counter[tuple[bytes, int]]()
         for part in _parts(body):
             data = to_json(part).encode()
@@ -43,6 +46,7 @@ class Counted:
 
 
 def ceiling(prompt: Prompt, last: Counted | None) -> int:
+    """Return the most tokens that `prompt` can have. What it repeats of `last` has been counted already."""
     by_bytes = TEMPLATE_TOKENS + prompt.size
     if last is None:
         return by_bytes
@@ -50,17 +54,20 @@ def ceiling(prompt: Prompt, last: Counted | None) -> int:
     return by_bytes - max(0, repeated - last.tokens)
 
 
-def text_chars(body: dict[str, Any]) -> int:
-    """The length of a prompt's text alone, which the model has surely been given. A run counts as two characters."""
+def text_chars(body: Json) -> int:
+    """Count the characters of a prompt's text alone, which the model has surely been given.
+
+    A run of one character, or of punctuation, counts as two.
+    """
     return sum(len(_RUN.sub("..", text)) for part in _parts(body) for text in _texts(part))
 
 
-def _parts(body: dict[str, Any]) -> list[object]:
+def _parts(body: Json) -> list[object]:
     values = (body.get(key) or [] for key in _PARTS)
     return [part for value in values for part in (value if isinstance(value, list) else [value])]
 
 
-def _blocks(part: object) -> list[dict[str, Any]]:
+def _blocks(part: object) -> list[Json]:
     inner = (part.get("content") or part.get("output")) if isinstance(part, dict) else None
     return inner if isinstance(inner, list) else []
 

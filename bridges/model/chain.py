@@ -1,4 +1,4 @@
-"""A soul's models as endpoints, and the headers that carry a key to one."""
+"""Turns a soul's model settings into endpoints, and a key into the headers that carry it."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -42,7 +42,7 @@ class ModelConfig(Protocol):
 
 
 def endpoints_of(settings: ModelConfig, soul: str) -> list[Endpoint]:
-    """The soul's model, and then its fallbacks. It may block, as `look_up` does."""
+    """Return the soul's model, and then its fallbacks. It may block, as `look_up` does."""
     own = settings.souls[soul].model
     table = f"souls.{soul}.model" if own.provider or own.url or own.name else "model"
     return [

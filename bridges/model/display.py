@@ -12,8 +12,10 @@ RESTART = "\n\n"
 
 
 class Display:
-    """Reasoning whose tag the chat template opened looks like an answer until the tag closes. So text is held back
-    for `hold_seconds`, or until the model pauses, and for good if `hold_seconds` is infinite.
+    """Passes on the text of a reply once it is known to be no reasoning.
+
+    Reasoning whose tag the chat template opened looks like an answer until the tag closes. So text is held back for
+    `hold_seconds`, or until the model pauses, and for good if `hold_seconds` is infinite.
     """
 
     def __init__(self, show: Callable[[str], None], mask: Mask) -> None:
@@ -27,7 +29,8 @@ class Display:
         self.stop()
         self._text, self._hold_seconds, self._held_until = "", hold_seconds, 0.0
         self._pieces: list[str] = []
-        self._is_flowing, self._stream, self._gap = False, self._mask.stream(), RESTART * self._has_shown
+        self._is_flowing, self._stream = False, self._mask.stream()
+        self._gap = RESTART if self._has_shown else ""
 
     def add(self, piece: str) -> None:
         if self._is_flowing:
@@ -67,7 +70,8 @@ class Display:
     def _flow(self, answer: str) -> None:
         self.stop()
         self._is_flowing = True
-        for piece in self._pieces if answer == self._text else [answer]:
+        pieces = self._pieces if answer == self._text else [answer]
+        for piece in pieces:
             self._emit(self._stream.feed(piece))
 
     def _emit(self, text: str) -> None:

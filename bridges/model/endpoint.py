@@ -1,12 +1,13 @@
-"""A model as the operator names it, and the endpoint that this comes to."""
+"""Describes a model's endpoint: where it is, which API it speaks, and what it costs."""
 
 import hashlib
 import ipaddress
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 from urllib.parse import urlsplit
 
 from bridges.authority.credentials import BEARER
+from bridges.host.messages import Json
 from bridges.model.prices import Prices
 
 Api = Literal["chat", "messages", "responses"]
@@ -57,7 +58,7 @@ class Endpoint:
     retry_seconds: float = 0
     window: int = 0  # The operator's figure.
     reasoning: str = ""
-    extra: dict[str, Any] = field(default_factory=dict)
+    extra: Json = field(default_factory=dict)
     proxy: str = ""
     prices: Prices | None = None  # The operator's, which go before the list and the bill.
     setting: str = "model"  # Its table of zoo.toml, for errors to name.
@@ -78,7 +79,10 @@ class Endpoint:
         return self.listing.api == "chat" or is_local(self.url)
 
     def shape(self, window: int) -> Shape:
-        """Hermes knows a provider's rules by its URL, so a relay on this network goes by that of its provider."""
+        """Describe the model for a soul.
+
+        Hermes knows a provider's rules by its URL, so a relay on this network goes by that of its provider.
+        """
         listing = self.listing
         parts = urlsplit(listing.provider_url if listing.provider_url and is_local(self.url) else self.url)
         return {

@@ -1,4 +1,4 @@
-"""Each way in which a model call can fail: its cause, what Prime does about it, and what the operator is told."""
+"""Classifies the failures of a model call: the cause, what Prime does about it, and what the operator is told."""
 
 import re
 from dataclasses import dataclass
@@ -13,15 +13,15 @@ MAX_SAID_CHARS = 1000
 @dataclass(frozen=True)
 class _Handling:
     advice: str  # `{0}` is the model's table in zoo.toml.
-    passes: bool = False  # It is tried again.
+    is_transient: bool = False  # It is tried again.
     falls_back: bool = True  # False where the request is at fault, so that no soul can steer itself to another model.
 
 
 class Cause(Enum):
-    UNREACHABLE = _Handling("cannot be reached; start it, or check {0}.url and {0}.proxy", passes=True)
-    SERVER = _Handling("has a server error; try later, or raise {0}.retry_seconds", passes=True)
-    RATE = _Handling("is at its rate limit; try later, or raise {0}.retry_seconds", passes=True)
-    CUT = _Handling("broke off: its stream was cut before the reply was complete", passes=True)
+    UNREACHABLE = _Handling("cannot be reached; start it, or check {0}.url and {0}.proxy", is_transient=True)
+    SERVER = _Handling("has a server error; try later, or raise {0}.retry_seconds", is_transient=True)
+    RATE = _Handling("is at its rate limit; try later, or raise {0}.retry_seconds", is_transient=True)
+    CUT = _Handling("broke off: its stream was cut before the reply was complete", is_transient=True)
     STALL = _Handling("stalled, and the call timed out; raise {0}.stall_seconds")
     KEY = _Handling("refused the key; set a good one with `zoo model set --key-stdin`, or `zoo model login`")
     SIGN_IN = _Handling("needs a new sign-in")
@@ -44,7 +44,7 @@ class Fault(Exception):
         self.cause, self.said, self.status_code, self.retry_after = cause, said, status, retry_after
 
     def error(self, name: str, setting: str) -> ZooError:
-        """As the operator reads it."""
+        """Return the error that the operator reads, which names the setting to check."""
         status = f"HTTP {self.status_code}: " if self.status_code else ""
         said = f" ({self.said})" if self.said else ""
         return Unavailable(f"{status}the model {name} {self.cause.value.advice.format(setting)}.{said}")
@@ -76,7 +76,7 @@ _HERMES_REASONS = {
 
 
 def refusal(said: str, status: int = 0, retry_after: float | None = None) -> Fault:
-    """The fault that a provider's error comes to, whether it is a response's body or an event in a stream."""
+    """Classify a provider's error, whether it is a response's body or an event in a stream."""
     fault = Fault(Cause.REQUEST, said, status, retry_after)
     fault.cause = _cause_of(fault)
     return fault
@@ -101,5 +101,5 @@ def _cause_of(fault: Fault) -> Cause:
 
 
 def numbers_in(fault: Fault) -> list[int]:
-    """The counts of tokens that an error may state. Dates and ids in a model's name are none."""
+    """Return the counts of tokens that an error may state. Dates and ids in a model's name are left out."""
     return [int(digits.replace(",", "")) for digits in re.findall(r"(?<![\w.-])\d[\d,]{2,8}\d(?![\w-])", fault.said)]

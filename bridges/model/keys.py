@@ -1,4 +1,4 @@
-"""A model's keys are a credential like any other, filed under its host, so they never go to another."""
+"""Finds a model's keys. They are stored as credentials under its host, so they never go to another."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""One soul's use of one endpoint: each try, reserved and charged, and what the tries have taught."""
+"""Makes single tries of a model call: reserves and charges each, and learns from refusals."""
 
 import asyncio
 import math
@@ -19,7 +19,7 @@ from bridges.model.endpoint import Endpoint
 from bridges.model.faults import Cause, Fault, numbers_in
 from bridges.model.meter import BYTES_PER_TOKEN, MOST_BYTES_PER_TOKEN, Bill, End, bill
 from bridges.model.prices import UNPRICED, Prices
-from bridges.model.request import Answer
+from bridges.model.request import Answer, ReplyMessage
 from bridges.model.spending import SMALLEST_REPLY, Need, Reservation, Spending
 from bridges.model.upstream import Clients, post
 from zoolib.clock import Clock
@@ -37,10 +37,10 @@ _MEANT = {"max_completion_tokens": "max_tokens", "streaming": "stream"}  # A ref
 
 class Host(Protocol):
     async def authorize(self, soul: str, endpoint: Endpoint) -> tuple[Lease, Mapping[str, str]]:
-        """The key for one request, and the headers that carry it."""
+        """Return the key for one request, and the headers that carry it."""
 
     async def replace_key(self, endpoint: Endpoint, lease: Lease, fault: Fault) -> bool:
-        """Whether another key or a renewed token is ready to be tried."""
+        """Report that a key failed, and return whether another key or a renewed token is ready to be tried."""
 
     def warn(self, kind: str, soul: str, text: str | None) -> None:
         """Raise an alert, or with None clear it."""
@@ -48,7 +48,7 @@ class Host(Protocol):
 
 @dataclass
 class Server:
-    """What holds for an endpoint whoever asks."""
+    """What is known of an endpoint, shared by all the souls that use it."""
 
     probe: asyncio.Future[int] | None = None
     probed_at: float = -math.inf
@@ -59,7 +59,9 @@ class Server:
 
 
 @dataclass(frozen=True)
-class Means:
+class LinkServices:
+    """The collaborators that all links share."""
+
     host: Host
     spending: Spending
     clients: Clients
@@ -67,11 +69,11 @@ class Means:
 
 
 class Link:
-    """A soul can provoke a refusal, so what a refusal teaches holds for that soul alone."""
+    """One soul's use of one endpoint. A soul can provoke a refusal, so what one teaches holds for that soul alone."""
 
-    def __init__(self, soul: str, endpoint: Endpoint, server: Server, means: Means) -> None:
-        self.soul, self.endpoint, self.server, self._means = soul, endpoint, server, means
-        self.since = means.clock.steady()
+    def __init__(self, soul: str, endpoint: Endpoint, server: Server, services: LinkServices) -> None:
+        self.soul, self.endpoint, self.server, self._services = soul, endpoint, server, services
+        self.since = services.clock.steady()
         self.failure: tuple[float, ZooError] | None = None  # When it last gave up, and why.
         self._dialect = DIALECTS[endpoint.listing.api]
         self._found_window = 0
@@ -82,7 +84,7 @@ class Link:
         self._has_answered = False
 
     async def window(self) -> int:
-        """In tokens, or 0 if nothing says."""
+        """Return the context window in tokens, or 0 if it is unknown."""
         endpoint = self.endpoint
         stated = endpoint.window or (0 if endpoint.is_self_hosted else endpoint.listing.window)
         return min(
@@ -90,15 +92,15 @@ class Link:
         )
 
     async def send(self, run: Run, body: Json, headers: Mapping[str, str], display: Display, cap: float) -> Answer:
-        """One try, with a reply of at most `cap` tokens."""
+        """Make one try, with a reply of at most `cap` tokens."""
         endpoint, prompt, size = self.endpoint, Prompt.of(body), await self.window()
-        client = await self._means.clients.to(endpoint.url, endpoint.proxy)
+        client = await self._services.clients.to(endpoint.url, endpoint.proxy)
         most = ceiling(prompt, self._counted)
         estimate = min(most, prompt.size // BYTES_PER_TOKEN)
         room = max(size - estimate, size // 4) if size else math.inf
         prices = self._prices(estimate)
         need = Need(estimate, int(min(self._reply_limit, room, cap)), most, prices)
-        reservation = await self._means.spending.reserve(self.soul, need, run.shares)
+        reservation = await self._services.spending.reserve(self.soul, need, run.shares)
         self._sent = sent = self._complete(body, reservation.reply)
         reply, end = self._dialect.reply(lambda id: to_json(id) in to_json(body)), End.ABANDONED
 
@@ -108,7 +110,7 @@ class Link:
             if text:
                 display.add(text)
 
-        def patience() -> tuple[float, Cause]:
+        def stall_limit() -> tuple[float, Cause]:
             left = self.time_left(run)
             return (left, Cause.DEADLINE) if left < endpoint.stall_seconds else (endpoint.stall_seconds, Cause.STALL)
 
@@ -121,7 +123,7 @@ class Link:
                 sent,
                 reply,
                 on_text,
-                patience,
+                stall_limit,
             )
             end = End.ANSWERED
         except Fault as fault:
@@ -150,11 +152,17 @@ class Link:
         return bool(fields)
 
     def time_left(self, run: Run) -> float:
-        """A little short of the deadline, so that the run fails with the model's fault and not as hung."""
-        return max(run.deadline - self._means.clock.steady() - 0.5, 0.05)
+        """Return the seconds that a try may take.
+
+        It ends a little before the run's deadline, so that the run fails with the model's fault and not as hung.
+        """
+        return max(run.deadline - self._services.clock.steady() - 0.5, 0.05)
 
     def _fields_named_in(self, fault: Fault) -> set[str]:
-        """Those of the latest try that it can do without. The reply limit may change its name, but never goes."""
+        """Return the optional fields of the latest try that a refusal names.
+
+        The reply limit may change its name, but is never left out.
+        """
         needed = {"reasoning", "include"} if self.endpoint.reasoning else set()
         needed |= _LIMIT_FIELDS if self._refused & _LIMIT_FIELDS else set()
         optional = {"stream", *self._dialect.optional} - needed - self.endpoint.extra.keys() - self._refused
@@ -163,15 +171,15 @@ class Link:
         return {name for name in optional & words if f'"{name}":' in sent}
 
     async def _probe(self, again: bool = False) -> int:
-        server, now = self.server, self._means.clock.steady()
+        server, now = self.server, self._services.clock.steady()
         if server.probe is None or again or now > server.probed_at + PROBE_AGAIN_SECONDS:
             server.probe, server.probed_at = asyncio.ensure_future(self._ask_window()), now
         return await asyncio.shield(server.probe)
 
     async def _ask_window(self) -> int:
         try:
-            _, headers = await self._means.host.authorize(self.soul, self.endpoint)
-            client = await self._means.clients.to(self.endpoint.url, self.endpoint.proxy)
+            _, headers = await self._services.host.authorize(self.soul, self.endpoint)
+            client = await self._services.clients.to(self.endpoint.url, self.endpoint.proxy)
         except (ZooError, Fault):
             return 0  # The call itself will say why.
         return await window.probe(client, self.endpoint, {**headers, **self._dialect.headers})
@@ -184,7 +192,7 @@ class Link:
         return HOLD_SECONDS if self.server.has_written else FIRST_HOLD_SECONDS
 
     def _prices(self, prompt_tokens: int) -> Prices:
-        hour = int(self._means.clock.now() // 3600 % 24)
+        hour = int(self._services.clock.now() // 3600 % 24)
         unpriced = Prices() if self.endpoint.listing.api == "messages" else UNPRICED
         listed = self.endpoint.listed_prices(hour, prompt_tokens)
         return self.endpoint.prices or listed or self.server.billed_prices or unpriced
@@ -198,7 +206,7 @@ class Link:
         need, said = reservation.need, reply.usage
         prices = self._prices(said.prompt if said else need.prompt)
         paid = bill(reservation, prompt.size, reply, end, prices, is_set=bool(self.endpoint.prices))
-        self._means.spending.settle(reservation, paid.reported, paid.charged)
+        self._services.spending.settle(reservation, paid.reported, paid.charged)
         run.count("tokens", paid.reported.tokens)
         run.count("cost", round(paid.reported.cost * NANO))
         if said and said.prompt:
@@ -207,7 +215,7 @@ class Link:
             rate = said.bill / max(1, paid.reported.tokens) * 1e6
             self.server.billed_prices = replace(prices, input=rate, output=rate)
         if (tokens := paid.usage.prompt + paid.usage.output) > (possible := need.most + reservation.reply):
-            self._means.host.warn(
+            self._services.host.warn(
                 "usage",
                 self.soul,
                 f"The model endpoint billed {self.soul} {tokens:,} tokens for a call that can cost {possible:,}. It "
@@ -216,7 +224,7 @@ class Link:
         return paid
 
     async def _check(self, body: Json, reply: Reply) -> None:
-        """Raise if a reply that looks whole is none."""
+        """Raise if a reply that looks complete was moderated, or answers a prompt that the server truncated."""
         if reply.finish == "moderation":
             raise Fault(Cause.MODERATION, reply.text)
         if not self.endpoint.is_self_hosted or not reply.usage:
@@ -232,7 +240,7 @@ class Link:
             self._found_window = size
             said = f"it read only {read:,} tokens of a longer prompt, and did not say so; its window is {size:,}"
             advice = "Conversations are now fitted to that. For more, raise it at the server (OLLAMA_CONTEXT_LENGTH)."
-            self._means.host.warn("window", self.soul, f"The model {self.endpoint.name} truncates: {said}. {advice}")
+            self._services.host.warn("window", self.soul, f"The model {self.endpoint.name} truncates: {said}. {advice}")
             raise Fault(Cause.WINDOW, said)
 
     def _limit_met(self, reservation: Reservation, paid: Bill, size: int) -> str:
@@ -248,16 +256,16 @@ class Link:
         reasoning, text = thinking.split(reply.text)
         self.server.opens_tags |= bool(reasoning) and not thinking.is_opened(reply.text)
         self.server.has_written |= bool(reply.text)
-        message: Json = {"role": "assistant", "content": text or None}
+        message: ReplyMessage = {"role": "assistant", "content": text or None}
         if reply.calls:
             message["tool_calls"] = [call.as_json() for call in reply.calls]
         if thoughts := (state := reply.state()).get("reasoning_content"):
             message["reasoning_content"] = thoughts
-        usage = {"prompt_tokens": paid.usage.prompt, "completion_tokens": paid.usage.output}
+        read, written = paid.usage.prompt, paid.usage.output
         answer: Answer = {
             "message": message,
             "finish_reason": "length" if reply.finish == "length" else "tool_calls" if reply.calls else "stop",
-            "usage": usage | {"total_tokens": sum(usage.values())},
+            "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
             "state": state,
         }
         if reply.finish == "length":

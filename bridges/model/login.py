@@ -45,7 +45,7 @@ class SignIns:
         self._states: dict[tuple[str, str], _State] = {}
 
     async def authorize(self, lease: Lease, proxy: str) -> tuple[Lease, dict[str, str]] | None:
-        """A live access token for the lease of a sign-in, and the headers that carry it. None for an API key."""
+        """Return a live access token for the lease of a sign-in, and its headers. Returns None for an API key."""
         if (sign_in := SignIn.behind(lease, self._secrets)) is None:
             return None
         state = self._state(sign_in)

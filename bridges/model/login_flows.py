@@ -1,4 +1,4 @@
-"""The OAuth exchanges with Nous Portal and ChatGPT: a sign-in by device code, and the renewal of its tokens.
+"""Signs in to Nous Portal and ChatGPT by OAuth's device code, and renews their tokens.
 
 Neither lets other programs register, so the Zoo uses the endpoints and client ids that Hermes does.
 """
@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from bridges.host.inflating import blocks
+from bridges.host.messages import Json
 from bridges.model.endpoint import CHATGPT
 from zoolib.errors import Unavailable, ZooError
 from zoolib.text import one_line
@@ -39,20 +40,20 @@ class Tokens:
 @dataclass(frozen=True)
 class _Answer:
     status: int
-    body: dict[str, Any] = field(repr=False)
+    body: Json = field(repr=False)
 
     @property
     def code(self) -> str:
-        """OAuth's error code, which OpenAI puts in a table."""
+        """Return OAuth's error code, which OpenAI nests in an object."""
         error = self.body.get("error") or ""
         return one_line(str(error.get("code") or error.get("type") if isinstance(error, dict) else error), 60)
 
     @property
-    def passes(self) -> bool:
+    def is_transient(self) -> bool:
         return self.status == 429 or self.status >= 500
 
     def text(self, name: str) -> str:
-        """A field that the answer must have. It goes into headers and onto the screen, so it is one plain word."""
+        """Return a required field. It goes into headers and onto the screen, so it must be one plain word."""
         value = self.body.get(name)
         if self.status != 200:
             raise Unavailable(f"the sign-in server answered HTTP {self.status} {self.code}".strip())
@@ -112,21 +113,21 @@ class Flow(ABC):
     @abstractmethod
     async def _ask_renewal(self, issuer: Issuer, refresh_token: str) -> _Answer: ...
 
-    def headers(self, claims: dict[str, Any]) -> dict[str, str]:
-        """What a model call needs beside the access token, which has these claims."""
+    def headers(self, claims: Json) -> dict[str, str]:
+        """Return the headers that a model call needs beside the access token, which has these claims."""
         return {}
 
     async def renew(self, issuer: Issuer, refresh_token: str) -> Tokens:
         """Spend a refresh token. Only OAuth's own refusal ends a sign-in, and no page of a proxy or a firewall."""
         answer = await self._ask_renewal(issuer, refresh_token)
         is_refused = answer.code.startswith(_ENDING_CODES) or (answer.status == 401 and answer.code)
-        if answer.status != 200 and not answer.passes and is_refused:
+        if answer.status != 200 and not answer.is_transient and is_refused:
             raise Ended(answer.code)
         return answer.tokens(refresh_token)
 
 
 class Nous(Flow):
-    """RFC 8628, but with the refresh token in a header."""
+    """Nous Portal's flow, which is RFC 8628 with the refresh token in a header."""
 
     name, title, issuer, client_id = "nous", "Nous Portal", "https://portal.nousresearch.com", "hermes-cli"
 
@@ -174,7 +175,7 @@ class ChatGPT(Flow):
         form = {"grant_type": "refresh_token", "client_id": self.client_id, "refresh_token": refresh_token}
         return await issuer.post("/oauth/token", data=form)
 
-    def headers(self, claims: dict[str, Any]) -> dict[str, str]:
+    def headers(self, claims: Json) -> dict[str, str]:
         headers = {"originator": "codex_cli_rs", "User-Agent": "codex_cli_rs/0.0.0 (Zoo of Souls)"}
         about = claims.get("https://api.openai.com/auth")
         account = about.get("chatgpt_account_id") if isinstance(about, dict) else None
@@ -188,13 +189,13 @@ FLOWS: dict[str, Flow] = {"nous": Nous(), CHATGPT: ChatGPT()}  # By Hermes' name
 async def _approval(
     ask: Callable[[], Awaitable[_Answer]], is_pending: Callable[[_Answer], bool], interval: float
 ) -> _Answer:
-    """Poll until the operator has decided. A passing fault does not cost them the code."""
+    """Poll until the operator has decided. A transient fault does not cost them the code."""
     with suppress(TimeoutError):
         async with asyncio.timeout(APPROVAL_SECONDS):
             while True:
                 await asyncio.sleep(interval)
                 with suppress(Unavailable):
-                    if not is_pending(answer := await ask()) and not answer.passes:
+                    if not is_pending(answer := await ask()) and not answer.is_transient:
                         return answer
                     interval += 5 if answer.code == "slow_down" else 0
     raise Unavailable(f"the code was not approved within {APPROVAL_SECONDS // 60} minutes")

@@ -1,4 +1,4 @@
-"""How a subscription's tokens lie in the secret store.
+"""Keeps a subscription's tokens in the secret store.
 
 Each is a credential of its own, so each is masked and goes to one host. The access token takes the place of an API key
 for the inference host, and the refresh token goes only to the server that issued it.
@@ -8,14 +8,15 @@ import base64
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from bridges.authority.credentials import Credential, Lease, credential_of, pools_in
+from bridges.host.messages import Json
 from bridges.model.login_flows import FLOWS, Flow, Tokens
 
 
 def secret_name(flow: Flow) -> str:
-    """As `zoo secrets list` shows it. No secret that the operator names has a space."""
+    """Name a sign-in as `zoo secrets list` shows it. No secret that the operator names has a space."""
     return f"{flow.name} sign-in"
 
 
@@ -29,7 +30,7 @@ class SignIn:
 
     @classmethod
     def behind(cls, lease: Lease, secrets: Mapping[str, str]) -> Self | None:
-        """The sign-in that a model's lease comes from, as it now stands. None for an API key."""
+        """Return the sign-in that a model's lease comes from, as it now stands, or None for an API key."""
         access = lease.credential
         flow = next((flow for flow in FLOWS.values() if access and access.name == secret_name(flow)), None)
         if access is None or flow is None:
@@ -46,12 +47,12 @@ class SignIn:
 
     @property
     def headers(self) -> dict[str, str]:
-        """Those of a call to the model."""
+        """Return the headers of a call to the model."""
         return self.lease.headers | self.flow.headers(self.claims)
 
     @property
-    def claims(self) -> dict[str, Any]:
-        """What the access token, a JWT, says of itself. Only the provider needs to check its signature."""
+    def claims(self) -> Json:
+        """Decode the claims of the access token, a JWT. Only the provider needs to check its signature."""
         try:
             found = json.loads(base64.urlsafe_b64decode(self.tokens.access.split(".")[1] + "=="))
         except (IndexError, ValueError, RecursionError):
@@ -63,7 +64,7 @@ class SignIn:
         return isinstance(expiry, int | float) and expiry <= time
 
     def stored_in(self, secrets: Mapping[str, str]) -> dict[str, str]:
-        """The secrets with these tokens, in place of the earlier key or sign-in for that host and soul."""
+        """Return the secrets with these tokens in place of the earlier key or sign-in for that host and soul."""
         name = secret_name(self.flow)
         access = Credential(name, self.origin, "model", self.soul)
         refresh = Credential(name, self.issuer, f"renew {self.origin}", self.soul)

@@ -1,4 +1,4 @@
-"""What one try is charged, from what the provider reported and what Prime saw. No I/O."""
+"""Works out what one try is charged, from what the provider reported and what Prime saw. It does no I/O."""
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -25,7 +25,7 @@ class Bill:
 
 
 def bill(reservation: Reservation, prompt_bytes: int, reply: Reply, end: End, prices: Prices, is_set: bool) -> Bill:
-    """The provider's own bill counts, unless the prices are the operator's (`is_set`)."""
+    """Price one try. The provider's own bill counts, unless the prices are the operator's (`is_set`)."""
     need, said = reservation.need, reply.usage or Usage()
     if end is End.REFUSED and not (reply.size or said.prompt):
         return Bill(said, Amount(), Amount())

@@ -1,4 +1,4 @@
-"""What a call used, and what that comes to in dollars and in a budget's tokens."""
+"""Converts the usage of a call into dollars, and into a budget's tokens."""
 
 import math
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Prices:
     above: int = 0  # They hold for a prompt of more tokens than this.
 
     def tokens(self, usage: Usage) -> int:
-        """The call as a token budget counts it."""
+        """Count the call's tokens as a budget does, with cached ones weighted."""
         return math.ceil(round(self._prompt(usage), 6)) + usage.output
 
     def cost(self, usage: Usage) -> float:

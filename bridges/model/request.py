@@ -1,4 +1,4 @@
-"""What a soul may ask of its model, and what it gets back."""
+"""Declares what a soul may ask of its model, and what it gets back."""
 
 import re
 from typing import Literal, NotRequired, Self, TypedDict
@@ -53,16 +53,31 @@ class Completion(BaseModel):
         return {name: v.strip() for name, v in given.items() if _HEADERS.fullmatch(name) and re.fullmatch("[ -~]+", v)}
 
 
+class ReplyMessage(TypedDict):
+    """The model's message, in the form of chat completions whatever the API."""
+
+    role: Literal["assistant"]
+    content: str | None
+    tool_calls: NotRequired[list[Json]]
+    reasoning_content: NotRequired[str]
+
+
+class TokenCounts(TypedDict):
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+
+
 class Answer(TypedDict):
-    message: Json  # As in chat completions, whatever the API.
-    finish_reason: str
-    usage: dict[str, int]
+    message: ReplyMessage
+    finish_reason: Literal["stop", "length", "tool_calls"]
+    usage: TokenCounts
     state: Json  # The reasoning to send back, in the API's own form.
     cut: NotRequired[str]  # For a reply that met a limit: which, and the setting for it.
 
 
 class Reshape(TypedDict):
-    """In the place of an answer: the soul must shape its request again."""
+    """Tells the soul, in place of an answer, to shape its request again."""
 
     reshape: Shape
     cause: Literal["model", "window", "state"]  # For another model, shorter, or with no earlier reasoning.

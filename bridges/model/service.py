@@ -15,7 +15,7 @@ from bridges.host.events import Events
 from bridges.host.messages import ModelAccount, ModelBriefing
 from bridges.host.service import Service
 from bridges.host.status import Report, SoulSpending
-from bridges.model.capability import Model
+from bridges.model.capability import Model, ModelHost
 from bridges.model.chain import ModelConfig, endpoints_of, key_headers
 from bridges.model.endpoint import CHATGPT, Endpoint, is_local
 from bridges.model.faults import Cause, Fault
@@ -34,7 +34,7 @@ _AS_STATUS = {Cause.KEY: 401, Cause.CREDIT: 401, Cause.RATE: 429}  # For how lon
 
 
 @dataclass(eq=False)
-class Models(Service):
+class Models(Service, ModelHost):
     settings: Config[ModelConfig]
     db: Database
     local_time: Callable[[], datetime]
@@ -90,12 +90,15 @@ class Models(Service):
         self.spending.room(soul)
 
     def require_for_question(self, soul: str) -> None:
-        """Like `require_usable`, and audit the denial that the soul's call would meet."""
+        """Check as `require_usable` does, and audit the denial that the soul's call would meet."""
         self.gate.note_if_lacking(soul, "model", "model_complete")
         self.require_usable(soul)
 
     async def briefing(self, soul: str) -> ModelBriefing:
-        """What a turn must know to fit and shape its requests. A call may have to reserve a token for each byte."""
+        """Return what a turn must know to fit and shape its requests.
+
+        `affordable` allows for a call that has to reserve a token for each byte.
+        """
         limits = self._limits(soul)
         daily = min(limits.soul.tokens, limits.fleet.tokens)
         return {
@@ -105,7 +108,7 @@ class Models(Service):
         }
 
     async def account(self, soul: str) -> ModelAccount:
-        """Where the cost of the soul's calls comes from, and why a fallback answers, if one does."""
+        """Say where the cost of the soul's calls comes from, and why a fallback answers if one does."""
         endpoints, answering = await self.endpoints(soul), await self.capability.shape(soul)
         endpoint = next((each for each in endpoints if each.id == answering["id"]), endpoints[0])
         source = "settings" if endpoint.prices else "list" if endpoint.listing.prices else None
@@ -124,8 +127,8 @@ class Models(Service):
         spent = self.spending.by_soul()
         return {
             name: {
-                "tokens_today": spent.get(name, {}).get("tokens", 0),
-                "cost_today": round(spent.get(name, {}).get("cost", 0), 6),
+                "tokens_today": spent[name]["tokens"] if name in spent else 0,
+                "cost_today": round(spent[name]["cost"], 6) if name in spent else 0,
                 "daily_tokens": soul.daily_tokens,
                 "daily_cost": soul.daily_cost,
             }

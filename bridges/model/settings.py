@@ -1,10 +1,11 @@
-"""`[model]`: which model answers, and which stand in for it."""
+"""Declares `[model]`: which model answers, and its fallbacks."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
+from bridges.host.messages import Json
 from bridges.host.table import HttpUrl, Table
 from bridges.model.endpoint import Api, is_loopback
 from zoolib.errors import ZooError
@@ -26,7 +27,7 @@ def _check_proxy(url: str) -> str:
     return url
 
 
-def _check_extra(fields: dict[str, Any]) -> dict[str, Any]:
+def _check_extra(fields: Json) -> Json:
     try:
         check_plain(fields)
     except ZooError as error:
@@ -45,7 +46,7 @@ class ModelChoice(Table):
     context_tokens: int = Field(0, ge=0)
     max_tokens: int = Field(32_000, ge=16, le=1_000_000)
     reasoning: Literal["", "none", "minimal", "low", "medium", "high", "xhigh", "max"] = ""
-    extra: Annotated[dict[str, Any], AfterValidator(_check_extra)] = {}
+    extra: Annotated[Json, AfterValidator(_check_extra)] = {}
     proxy: Annotated[str, AfterValidator(_check_proxy)] = ""
     stall_seconds: float = Field(0, ge=0)
     retry_seconds: float = Field(20, ge=0, le=3600)
@@ -68,18 +69,23 @@ class ModelSettings(ModelChoice):
         return self
 
     def under(self, own: "ModelSettings") -> "ModelSettings":
-        """A soul's own keys over the fleet's. A soul with an endpoint of its own sends nothing to the fleet's."""
+        """Lay a soul's own keys over the fleet's. A soul with its own endpoint sends nothing to the fleet's."""
         given = {key: getattr(own, key) for key in own.model_fields_set}
         dropped = [*ENDPOINT_KEYS, "fallbacks"] if own.provider or own.url else []
-        dropped += MODEL_KEYS if dropped or own.name else []
+        if dropped or own.name:
+            dropped += MODEL_KEYS
         return self.model_copy(update={key: getattr(own, key) for key in dropped} | given)
 
     def chain(self) -> list[ModelChoice]:
-        """This model, and then its fallbacks. They take its patience, and its proxy unless they are on this machine."""
+        """Return this model, and then its fallbacks.
+
+        They inherit its reply limit and timeouts, and its proxy unless they are on this machine.
+        """
         chain: list[ModelChoice] = [self]
         for fallback in self.fallbacks:
             keys = ["max_tokens", "stall_seconds", "retry_seconds"]
-            keys += [] if is_loopback(fallback.url or "") else ["proxy"]
+            if not is_loopback(fallback.url or ""):
+                keys.append("proxy")
             inherited = {key: getattr(self, key) for key in keys if key not in fallback.model_fields_set}
             chain.append(fallback.model_copy(update=inherited))
         return chain

@@ -1,14 +1,14 @@
-"""Hard daily budgets, in tokens and in dollars. Both are reserved on disk before a call, so a crash refunds nothing."""
+"""Enforces the daily budgets of tokens and dollars. A call is reserved on disk first, so a crash refunds nothing."""
 
 import asyncio
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NoReturn, TypedDict, cast
 
 from bridges.declare import Share
 from bridges.model.prices import UNPRICED, Prices
-from zoolib.database import Database, Row, Schema
+from zoolib.database import Database, Schema
 from zoolib.errors import Denied
 from zoolib.text import dollars
 
@@ -32,6 +32,17 @@ SCHEMA = Schema(
         "ALTER TABLE spending ADD charged_cost REAL NOT NULL DEFAULT 0; UPDATE spending SET charged_cost = cost",
     ],
 )
+
+
+class Spent(TypedDict):
+    """What one soul spent on one day."""
+
+    day: str
+    soul: str
+    tokens: int  # As the provider reported them.
+    cost: float
+    charged: int  # As the budgets count them.
+    charged_cost: float
 
 
 @dataclass(frozen=True)
@@ -89,8 +100,9 @@ class _Budget:
 
 
 class Spending:
-    """`tokens` and `cost` are what the provider reported. What is charged, which the budgets count, is never
-    implausibly low, and never takes more from the fleet than the soul had left.
+    """Keeps each day's spending, and reserves and settles calls against the budgets.
+
+    What is charged is never implausibly low, and never takes more from the fleet than the soul had left.
     """
 
     def __init__(
@@ -100,24 +112,23 @@ class Spending:
         limits: Callable[[str], Limits],
         on_refusal: Callable[[str | None, str], None],
     ) -> None:
-        """`on_refusal` hears whose budget refused a call, with None for the fleet's, and why."""
+        """Open the tables. `on_refusal` is told whose budget refused a call (None for the fleet's), and why."""
         self._db, self._today, self._limits, self._on_refusal = db, today, limits, on_refusal
         self._open: dict[Reservation, asyncio.Event] = {}
         db.migrate(SCHEMA)
 
     def day(self) -> str:
-        """The day that is charged. Only a calendar that moves forward changes it, so a step back reopens no budget."""
+        """Return the day that is charged. It only moves forward, so a clock that steps back reopens no budget."""
         day, calendar = self._db.run("SELECT day, calendar FROM spending_day").fetchone()
         return today if (today := self._today()) > calendar else str(day)
 
-    def by_soul(self) -> dict[str, Row]:
-        return {row["soul"]: row for row in self._db.rows("SELECT * FROM spending WHERE day = ?", self.day())}
-
-    def history(self, days: int) -> list[Row]:
-        return self._db.rows("SELECT * FROM spending WHERE day > date(?, ?) ORDER BY day", self.day(), f"-{days} days")
+    def by_soul(self) -> dict[str, Spent]:
+        """Return today's spending of each soul that has any."""
+        rows = cast(list[Spent], self._db.rows("SELECT * FROM spending WHERE day = ?", self.day()))
+        return {row["soul"]: row for row in rows}
 
     def room(self, soul: str, needed: int = SMALLEST_REPLY) -> int:
-        """The tokens that this soul may still spend today, if that is at least `needed`."""
+        """Return the tokens that this soul may still spend today. Raises `Denied` if they are under `needed`."""
         budgets = (budget for budget in self._budgets(soul) if not budget.in_dollars)
         tightest = min(budgets, key=lambda budget: budget.left + budget.held)
         if tightest.left + tightest.held < needed:
@@ -188,11 +199,17 @@ class Spending:
         raise Denied(why)
 
     def _note_calendar(self) -> None:
-        """After a step back, the next midnight then ends the day, however far ahead the clock had been."""
+        """Record today's date.
+
+        After a step back the next midnight then ends the day, however far ahead the clock had been.
+        """
         self._db.run("UPDATE spending_day SET day = ?1, calendar = ?2 WHERE calendar != ?2", self.day(), self._today())
 
     def _add(self, reservation: Reservation, reported: Amount, charged: Amount, from_shares: int) -> None:
-        """A share lies within a budget, and so holds only the estimate of a prompt."""
+        """Add to the day's spending, and take `from_shares` from each share.
+
+        A share lies within a budget, and so holds only the estimate of a prompt.
+        """
         for share in reservation.shares:
             share.left -= from_shares
         self._db.run(

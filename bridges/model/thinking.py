@@ -10,7 +10,7 @@ _UNOPENED = re.compile(r"(?:^[ \t]*|(?<=[\w.!?。])|(?<=[.!?] ))</think>", re.MU
 
 
 def split(text: str) -> tuple[str, str]:
-    """The reasoning and the answer. A tag that is opened and never closed leaves no answer."""
+    """Split a reply into reasoning and answer. A tag that is opened and never closed leaves no answer."""
     if opening := _OPENING.match(text):
         thoughts = []
         while opening:

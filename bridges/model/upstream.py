@@ -1,4 +1,4 @@
-"""One HTTP request to a model's endpoint, by its proxy, with each way that it can fail given a cause."""
+"""Sends one HTTP request to a model's endpoint, through its proxy, and gives each failure a cause."""
 
 import asyncio
 import time
@@ -25,7 +25,7 @@ LINGER_SECONDS = 0.25  # After a reply's end, only to keep the connection for th
 
 
 def proxy_for(url: str, setting: str) -> str | None:
-    """The setting, else the environment's proxy. That one is never used for this machine."""
+    """Choose the proxy: the setting, or else the environment's, which is never used for this machine."""
     from urllib.request import getproxies, proxy_bypass
 
     parts = urlsplit(url)
@@ -36,7 +36,7 @@ def proxy_for(url: str, setting: str) -> str | None:
 
 
 class Clients:
-    """One pool of connections for each proxy."""
+    """Keeps one pool of connections for each proxy."""
 
     def __init__(self) -> None:
         self._by_proxy: dict[str | None, asyncio.Future[httpx.AsyncClient]] = {}
@@ -60,7 +60,7 @@ def _new_client(proxy: str | None) -> "httpx.AsyncClient":
 
 
 def transport_errors() -> tuple[type[Exception], type[Exception]]:
-    """httpx lets a SOCKS proxy's broken answer through as it is."""
+    """Return the errors of a failed connection. httpx does not wrap that of a SOCKS proxy's broken answer."""
     import httpx
     import socksio
 
@@ -74,10 +74,10 @@ async def post(
     body: Json,
     reply: Reply,
     on_text: Callable[[str], None],
-    patience: Callable[[], tuple[float, Cause]],
+    stall_limit: Callable[[], tuple[float, Cause]],
 ) -> None:
-    """Fill `reply`. Only new content renews `patience()`: a stream of keep-alives is still a stall."""
-    loop, (seconds, on_silence), cause = asyncio.get_running_loop(), patience(), Cause.UNREACHABLE
+    """Send the request and fill `reply`. Only new content renews `stall_limit()`, so keep-alives are still a stall."""
+    loop, (seconds, on_silence), cause = asyncio.get_running_loop(), stall_limit(), Cause.UNREACHABLE
     content, headers = to_json(body).encode(), {**headers, "content-type": "application/json"}
     try:
         async with (
@@ -93,7 +93,7 @@ async def post(
                 if reply.is_complete:
                     stall.reschedule(min(stall.when() or 0, loop.time() + LINGER_SECONDS))
                 elif reply.size > before:
-                    seconds, on_silence = patience()
+                    seconds, on_silence = stall_limit()
                     stall.reschedule(loop.time() + seconds)
         fault = Fault(Cause.CUT)
     except TimeoutError:
@@ -105,7 +105,7 @@ async def post(
 
 
 async def _events(response: "httpx.Response") -> AsyncIterator[bytes]:
-    """The data of each server-sent event, or the whole body from a server that does not stream."""
+    """Yield the data of each server-sent event, or the whole body from a server that does not stream."""
     pending, total, streams = b"", 0, "event-stream" in response.headers.get("content-type", "")
     async for block in blocks(response):
         pending += block

@@ -33,7 +33,7 @@ _STATED = re.compile(
 
 
 async def probe(client: "httpx.AsyncClient", endpoint: Endpoint, headers: Mapping[str, str]) -> int:
-    """The window that the server states, or 0. Asking costs no tokens."""
+    """Ask the server for its window, which costs no tokens. Returns 0 if it states none."""
     root = urlsplit(endpoint.url)._replace(query="")
     pages = [(DIALECTS[endpoint.listing.api].url(endpoint, "/models"), _FIELDS)]
     if endpoint.is_self_hosted and is_local(endpoint.url):
@@ -60,7 +60,7 @@ async def fetch(client: "httpx.AsyncClient", url: str, headers: Mapping[str, str
 
 
 def entries(page: object) -> dict[str, Mapping[str, object]]:
-    """The models of a list, by name."""
+    """Index a server's list of models by name."""
     listed = (page.get("data") or page.get("models")) if isinstance(page, dict) else None
     found = (entry for entry in listed if isinstance(entry, dict)) if isinstance(listed, list) else ()
     return {str(e.get("id") or e.get("slug") or e.get("name")).removeprefix("models/"): e for e in found}
@@ -75,13 +75,13 @@ def _windows(page: object, name: str, fields: tuple[str, ...]) -> Iterator[int]:
 
 
 def stated_in(fault: Fault) -> int:
-    """The window that a refusal names, or 0."""
+    """Return the window that a refusal names, or 0."""
     found = (int((match[1] or match[2]).replace(",", "")) for match in _STATED.finditer(fault.said.lower()))
     return next((window for window in found if window >= SMALLEST_WINDOW), 0)
 
 
 def truncated_to(read_tokens: int, sent_chars: int) -> int:
-    """The window of a server that has read less than it was sent and said nothing, as Ollama does. Else 0.
+    """Guess the window of a server that silently read less than it was sent, as Ollama does. Returns 0 otherwise.
 
     Such a server either drops whole messages, and then counts far too little, or fills its window exactly.
     """

@@ -1,4 +1,4 @@
-"""The operator's objects in other vats, as tools. A soul names one; only Prime knows where it is, and dials."""
+"""The `objects` capability calls objects in other vats. A soul names one; only Prime knows where it is, and dials."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from pydantic import Field
 
 from bridges.declare import Arguments, Call, Capability, Method, tool
 from bridges.host import calling
+from bridges.host.messages import Json
 from bridges.ocapn.syrup import Record, Symbol
 from bus.signal import NAME
 from zoolib.errors import Denied, ZooError
@@ -22,13 +23,13 @@ class Attached(Protocol):
     def about(self, name: str) -> str: ...
 
     async def send(self, name: str, message: tuple[object, ...]) -> object:
-        """The object's answer. Raises `ZooError` if there is none in time, or if it is a break."""
+        """Send a message, and return the answer. Raises `ZooError` if none comes in time, or its promise breaks."""
 
 
 class ObjectCall(Arguments):
     object: str = Field(max_length=32)
     method: str = Field(pattern=f"^{_METHOD}$")
-    arguments: list[Any] | dict[str, Any] = Field([], description="A list, unless the object's description says so")
+    arguments: list[Any] | Json = Field([], description="A list, unless the object's description says so")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class _Described(Method):
     holdings: str
 
     @cached_property
-    def schema(self) -> dict[str, Any]:
+    def schema(self) -> Json:
         plain = super().schema
         return plain | {"description": f"{plain['description']} You hold:\n{self.holdings}"}
 
@@ -89,7 +90,7 @@ def _covers(scope: list[str], entry: str) -> bool:
 
 
 def as_plain(untrusted: object) -> object:
-    """Syrup as JSON. No reference or sturdyref gets through: a model is given authority only by a grant."""
+    """Convert Syrup to JSON. No reference or sturdyref gets through: a model is given authority only by a grant."""
     match untrusted:
         case bool() | str() | None:
             return untrusted

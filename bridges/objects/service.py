@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from bridges.authority.grants import Grants
 from bridges.host import calling
@@ -12,8 +11,8 @@ from bridges.host.alerts import Alerts
 from bridges.host.api import Config
 from bridges.host.paths import Home
 from bridges.host.service import Service
-from bridges.objects.api import ObjectApi
-from bridges.objects.capability import Objects
+from bridges.objects.api import ObjectApi, ObjectInfo
+from bridges.objects.capability import Attached, Objects
 from bridges.objects.settings import ForeignObject
 from bridges.ocapn.locators import Peer, Sturdyref, spell
 from bridges.ocapn.netlayers import Netlayer
@@ -28,7 +27,7 @@ PROBE_SECONDS = 5
 
 
 @dataclass(eq=False)
-class ObjectClient(Service, ObjectApi):
+class ObjectClient(Service, ObjectApi, Attached):
     settings: Config[list[ForeignObject]]
     home: Home
     alerts: Alerts
@@ -60,19 +59,27 @@ class ObjectClient(Service, ObjectApi):
             raise ZooError(self._no_such(name))
         return await self._reach(self._objects[name], self._objects[name].timeout_seconds, message)
 
-    async def attached_objects(self) -> list[dict[str, Any]]:
-        async def probe(each: ForeignObject) -> dict[str, Any]:
-            row = {"name": each.name, "at": self._locator(each).peer.uri(), "about": each.about, "error": None}
+    async def attached_objects(self) -> list[ObjectInfo]:
+        async def probe(each: ForeignObject) -> ObjectInfo:
+            info: ObjectInfo = {
+                "name": each.name,
+                "at": self._locator(each).peer.uri(),
+                "about": each.about,
+                "error": None,
+            }
             try:
                 await self._reach(each, min(each.timeout_seconds, PROBE_SECONDS), None)
             except ZooError as error:
-                return row | {"error": self.mask(str(error))}
-            return row
+                info["error"] = self.mask(str(error))
+            return info
 
         return await asyncio.gather(*map(probe, self._objects.values()))
 
     async def _reach(self, each: ForeignObject, seconds: float, message: tuple[object, ...] | None) -> object:
-        """The fetch and the call leave together. Goblins never breaks some calls, so each has a deadline."""
+        """Fetch an object, and send it `message` in the same round trip.
+
+        Each call has a deadline, because Goblins never breaks some promises.
+        """
         node = self._node(each)
         found, is_there = node.enliven(self._locator(each)), False
         answer = found if message is None else found.send(*message)

@@ -1,4 +1,4 @@
-"""`[[objects]]`: the operator's objects in other vats."""
+"""Declares `[[objects]]`: the operator's objects in other vats."""
 
 from pathlib import Path
 from typing import Literal, Self

@@ -1,4 +1,4 @@
-"""One CapTP session, with no I/O: messages come in through `receive` and leave through `write`."""
+"""Runs one CapTP session, with no I/O: messages come in through `receive` and leave through `write`."""
 
 import itertools
 from collections.abc import Callable
@@ -25,8 +25,9 @@ _DELIVER = Symbol("op:deliver")
 
 
 class Session:
-    """Without `handoffs` it is between two parties only: it never gives, takes or keeps a gift, and so never dials.
+    """One side of a CapTP session.
 
+    Without `handoffs` it is between two parties only: it never gives, takes or keeps a gift, and so never dials.
     `write` must not call back into the session. Whoever carries the messages sets the hooks.
     """
 
@@ -70,7 +71,7 @@ class Session:
         return self._severance.reason
 
     def greet(self) -> None:
-        """The side that dialled does this at once. The other does it by itself, in reply."""
+        """Send our hello. The side that dialled calls this at once; the other sends its own in reply."""
         greeting, self._hello = self._hello, None
         if greeting:
             self._send_plain(greeting)
@@ -102,7 +103,7 @@ class Session:
         self.end(reason)
 
     def end(self, reason: str) -> None:
-        """The connection is gone. Whatever waits for the peer breaks, after the answers already received."""
+        """End the session of a lost connection. What waits for the peer breaks, after the answers already received."""
         if self.ended is None:
             for promise in self.questions.values():
                 self.vat.later(promise.settle, False, failure(f"the connection ended: {reason}"))
@@ -166,7 +167,10 @@ class Session:
         return True
 
     def _resolver(self, number: int, release: bool) -> Ref:
-        """It holds only a number, so a peer that is slow to release it keeps no result alive."""
+        """Make the resolver of a call.
+
+        It holds only a number, so a peer that is slow to release it keeps no result alive.
+        """
 
         def resolve(*message: object) -> None:
             if (promise := self.questions.pop(number, None)) is None:
@@ -184,7 +188,7 @@ class Session:
         return self.vat.spawn(resolve)
 
     def _send(self, label: Symbol, to: Far, *fields: object) -> str | None:
-        """Returns why the message could not be sent, if it could not."""
+        """Send a message, or return why it could not be sent."""
         if self.ended is None:
             outgoing = Outgoing(self)
             try:
@@ -203,7 +207,10 @@ class Session:
         return f"the connection ended: {self.ended}"
 
     def _check_sendable(self, message: bytes) -> None:
-        """Break the one call, where a peer with our limits would drop the whole session."""
+        """Refuse a message that passes our limits.
+
+        That breaks one call, where the peer would drop the whole session.
+        """
         if len(message) > self.limits.message_bytes:
             raise ValueError(f"a message may have {self.limits.message_bytes:,} bytes")
         if len(message) > min(self.limits.digits, self.limits.tokens):

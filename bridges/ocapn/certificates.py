@@ -1,4 +1,4 @@
-"""The two signed certificates of a handoff. Reading one checks its shape, and nothing else."""
+"""Reads and writes the two signed certificates of a handoff. Reading one checks only its shape."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +25,7 @@ class Certificate:
 
 @dataclass(frozen=True, eq=False)
 class Give(Certificate):
-    """The gifter, to the exporter: the holder of this key may have that gift."""
+    """The gifter's word to the exporter that the holder of a key may have a gift."""
 
     receiver_key: PublicKey
     exporter: Peer
@@ -36,7 +36,7 @@ class Give(Certificate):
 
 @dataclass(frozen=True, eq=False)
 class Receive(Certificate):
-    """The receiver, to the exporter: I hold that key, and want the gift in this session."""
+    """The receiver's word to the exporter that it holds that key, and wants the gift in this session."""
 
     session: bytes
     receiver: bytes
@@ -51,7 +51,7 @@ def is_gift_id(untrusted: Any) -> bool:
 
 
 def read_envelope(untrusted: object) -> Give | Receive:
-    """The shapes are exact, so a certificate that is passed on cannot smuggle a descriptor."""
+    """Read a signed certificate. Its shape must be exact, so one that is passed on cannot smuggle a descriptor."""
     try:
         match untrusted:
             case Record(Symbol("desc:sig-envelope"), (Record(Symbol(kind), fields), signature)):

@@ -1,4 +1,4 @@
-"""The objects that the official OCapN test suite expects of a peer."""
+"""Serves the objects that the official OCapN test suite expects of a peer."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,7 +17,7 @@ ENLIVENER = b"gi02I1qghIwPiKGKleCQAOhpy3ZtYRpB"
 
 
 def objects(vat: Vat) -> dict[bytes, Ref]:
-    """All but the enlivener, which needs a node."""
+    """Make the suite's objects, but for the enlivener, which needs a node."""
 
     def make_car(*order: object) -> Ref:
         match order:
@@ -43,7 +43,7 @@ def is_loopback(peer: Peer) -> bool:
 
 
 async def serve(port: int, announce: Callable[[str], object]) -> None:
-    """Runs until it is cancelled. It listens on loopback, and dials nothing else."""
+    """Serve the suite's objects until cancelled. It listens on loopback, and dials nothing else."""
     served = objects(vat := Vat())
     async with Node(vat, TcpTestingNetlayer(port), locate=served.get, may_dial=is_loopback) as node:
         served[ENLIVENER] = node.enlivener()

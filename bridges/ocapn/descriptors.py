@@ -1,4 +1,4 @@
-"""References as descriptors and back. Descriptors are named from the receiver's point of view."""
+"""Converts references to descriptors and back. Descriptors are named from the receiver's point of view."""
 
 import weakref
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _ATOMS = {bool, int, float, bytes, str, Symbol, type(None)}
 
 
 class Far(Ref):
-    """Something of the peer's: an object that it exported, or its side of a promise."""
+    """A reference to an object that the peer exported, or to its side of a promise."""
 
     def __init__(self, session: "Session", position: int, label: Symbol = EXPORT) -> None:
         self.vat, self.session = session.vat, session
@@ -81,7 +81,7 @@ class Outgoing:
 
 
 def revive(session: "Session", untrusted: Any) -> Any:
-    """Decoded data with a live reference in place of each descriptor."""
+    """Replace each descriptor in decoded data with a live reference."""
     kind = type(untrusted)
     if kind in _ATOMS:
         return untrusted
@@ -103,7 +103,10 @@ def revive_target(session: "Session", untrusted: object) -> Ref:
 
 
 def revive_resolver(session: "Session", untrusted: object) -> Far:
-    """Even a promise is left for the peer to follow. Here it could lead to a queue in which results pile up."""
+    """Revive the resolver of a call.
+
+    Even a promise is left for the peer to follow, since here it could lead to a queue in which results pile up.
+    """
     return session.imports.add(_position_in(_one_of(untrusted, OBJECT, PROMISE)))
 
 

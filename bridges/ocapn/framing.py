@@ -1,4 +1,4 @@
-"""Cutting a stream of bytes into messages. No byte is scanned twice, however the stream is split."""
+"""Cuts a stream of bytes into messages. No byte is scanned twice, however the stream is split."""
 
 import re
 from typing import Literal
@@ -13,7 +13,7 @@ _DIGITS = re.compile(rb"\d+")
 
 
 class Framer:
-    """With no framing given, the first byte received decides it."""
+    """Finds the ends of messages. With no framing given, the first byte received decides it."""
 
     def __init__(self, framing: Framing | None, limits: Limits) -> None:
         self._framing, self._limits = framing, limits
@@ -27,7 +27,7 @@ class Framer:
         self._buffer += untrusted
 
     def take(self) -> bytes | None:
-        """The next message, once all of it is here."""
+        """Return the next message, once all of it is here."""
         if not self._buffer:
             return None
         if self._framing is None:

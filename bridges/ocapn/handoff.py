@@ -1,4 +1,4 @@
-"""Three-party handoffs, in all three roles: a gifter passes a receiver what it holds from an exporter."""
+"""Plays all three roles of a handoff, in which a gifter passes a receiver what it holds from an exporter."""
 
 import itertools
 import secrets
@@ -53,7 +53,7 @@ class _Desk:
 
 
 class Handoffs:
-    """Shared by the sessions among which references may pass. `connect` promises a peer's bootstrap object."""
+    """Passes references among the sessions that share it. `connect` promises a peer's bootstrap object."""
 
     def __init__(self, connect: Callable[[Peer], Promise]) -> None:
         self._connect = connect
@@ -61,7 +61,7 @@ class Handoffs:
         self._counts = itertools.count()
 
     def join(self, session: Session) -> None:
-        """Call this once the session has its peer's hello."""
+        """Let a session take part in handoffs. Call this once it has its peer's hello."""
         self._desks[session.id] = _Desk(session)
         session.on_sever(partial(self._leave, session.id))
 
@@ -69,7 +69,10 @@ class Handoffs:
         return {"deposit-gift": partial(self._deposit, session), "withdraw-gift": partial(self._withdraw, session)}
 
     def give(self, ref: Far, receiver: Session) -> Gift | None:
-        """As gifter. None where no handoff can work; the session then exports the reference and forwards to it."""
+        """Hand off a reference as its gifter.
+
+        Returns None where no handoff can work; the session then exports the reference and forwards to it.
+        """
         exporter = ref.session
         if exporter.id not in self._desks or exporter.ended is not None or exporter.peer == receiver.peer:
             return None
@@ -81,7 +84,7 @@ class Handoffs:
         return Gift(exporter.key.envelope(record("desc:handoff-give", *fields)), deposit)
 
     def receive(self, give: Give, gifter: Session) -> Promise:
-        """As receiver. Until the exporter answers, the handoff counts as a pending call of the gifter's."""
+        """Claim a gift as its receiver. Until the exporter answers, it counts as a pending call of the gifter's."""
 
         def withdraw(bootstrap: Far) -> Promise:
             exporter = bootstrap.session
@@ -137,7 +140,10 @@ class Handoffs:
         return desk
 
     def _giving_desk(self, session_id: bytes) -> _Desk:
-        """Or two strangers could vouch for each other, and pass on memory that outlives its session."""
+        """Find the state of a gifter's session, which must be no stranger's.
+
+        Otherwise two strangers could vouch for each other, and pass on memory that outlives its session.
+        """
         if (desk := self._desk(session_id)).session.is_stranger:
             raise Broken(denial("the gifter holds nothing to give"))
         return desk
@@ -153,7 +159,7 @@ class Handoffs:
 
 
 def _take(gifter: _Desk, gift_id: object) -> Ref:
-    """A gift is taken once."""
+    """Take a gift, which can be done only once."""
     if gift_id in gifter.deposited:
         return gifter.deposited.pop(gift_id)
     if gift_id in gifter.awaited or len(gifter.awaited) >= gifter.session.limits.table:

@@ -1,4 +1,4 @@
-"""Session keys, and the hello that names one. A hello authenticates nobody: any key can sign any location."""
+"""Makes session keys, and the hello that names one. A hello authenticates nobody: any key can sign any location."""
 
 import hashlib
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What one peer may cost us. A peer that passes a limit is dropped, and nobody else notices."""
+"""Limits what one peer may cost us. A peer that passes a limit is dropped, and nobody else notices."""
 
 from dataclasses import dataclass
 

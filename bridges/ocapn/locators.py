@@ -1,4 +1,4 @@
-"""Where a peer or an object is, as a record on the wire and as a URI. Parsing raises ValueError."""
+"""Says where a peer or an object is, as a record on the wire and as a URI. Parsing raises ValueError."""
 
 import base64
 import re
@@ -13,7 +13,7 @@ _URI = re.compile(r"ocapn://([^/?#\s]+)\.([^./?#\s]+)(?:/s/([A-Za-z0-9_-]+)=*|/)
 
 @dataclass(frozen=True)
 class Peer:
-    """Two peers are equal if transport and designator are. Hints only say how to get there."""
+    """The address of a node. Two are equal if transport and designator are; hints only say how to get there."""
 
     transport: str
     designator: str
@@ -76,7 +76,7 @@ class Sturdyref:
 
 
 def spell(swiss: bytes) -> str:
-    """A swiss number as Goblins writes it in a URI."""
+    """Write a swiss number as Goblins does in a URI."""
     return base64.urlsafe_b64encode(swiss).decode().rstrip("=")
 
 

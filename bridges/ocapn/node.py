@@ -1,4 +1,4 @@
-"""A vat on the network: it listens, dials where it has been allowed to, and passes references among its peers."""
+"""Puts a vat on the network: it listens, dials where it is allowed to, and passes references among its peers."""
 
 import asyncio
 from collections.abc import Callable, Hashable, Iterator
@@ -34,7 +34,7 @@ class _Attempt:
 
 
 class Node:
-    """Use it with `async with`. By default it dials nowhere, for a sturdyref or for a handoff."""
+    """A vat's sessions. Use it with `async with`. By default it dials nowhere, for a sturdyref or for a handoff."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class Node:
         return promise
 
     def enlivener(self, only: MayDial = lambda peer: True) -> Object:
-        """The authority to enliven, as an object that can be granted. `only` narrows where it reaches."""
+        """Return the authority to enliven, as an object that can be granted. `only` narrows where it reaches."""
 
         def enliven(untrusted: object = None, *_: object) -> Promise:
             try:
@@ -105,14 +105,14 @@ class Node:
         return self.vat.spawn(enliven)
 
     def connect(self, peer: Peer) -> Promise:
-        """The peer's bootstrap object, by the session that there is or by a new one."""
+        """Return the peer's bootstrap object, by an existing session or a new one."""
         bootstrap = Promise(self.vat)
         on_commit(self._connect, peer, bootstrap)
         return bootstrap
 
     @property
     def _places_taken(self) -> int:
-        """Its netlayer bounds the strangers."""
+        """Count the sessions that the node's limit applies to. Strangers are bounded by the netlayer."""
         return sum(not session.is_stranger for session in self.sessions)
 
     def _connect(self, peer: Peer, bootstrap: Promise) -> None:
@@ -163,7 +163,7 @@ class Node:
 
     @contextmanager
     def _on_probation(self, session: Session, connection: Rationed) -> Iterator[None]:
-        """A stranger has a few bytes and a short time to show a sturdyref or a gift."""
+        """Give a stranger a few bytes and a short time to show a sturdyref or a gift."""
         loop = asyncio.get_running_loop()
         deadline = loop.call_later(self._limits.stranger_seconds, session.abort, "nothing was fetched in time")
 
@@ -181,7 +181,7 @@ class Node:
             deadline.cancel()
 
     def _admit(self, netlayer: Netlayer, inbound: Session) -> None:
-        """If both sides dialled, the connection whose dialler has the lower id gives way."""
+        """Admit a session. If both sides dialled, the connection whose dialler has the lower id gives way."""
         route = inbound.peer if netlayer.trusts_claims else None
         if (attempt := self._attempts.get(route)) and inbound.peer_key:
             if inbound.peer_key.id < attempt.key.public.id:
@@ -217,5 +217,8 @@ class Node:
 
 
 def _route(netlayer: Netlayer, peer: Peer) -> Hashable:
-    """Where claims are not trusted, a session is known by all that was dialled, so a false hint misleads no other."""
+    """Return the key under which a peer's session is kept.
+
+    Where claims are not trusted it is all that was dialled, so a false hint misleads no other caller.
+    """
     return peer if netlayer.trusts_claims else (peer, frozenset((peer.hints or {}).items()))

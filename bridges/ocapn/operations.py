@@ -1,4 +1,4 @@
-"""What each operation of an open session does. The older spellings are accepted, and never sent."""
+"""Carries out each operation of an open session. The older spellings are accepted, and never sent."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -49,7 +49,7 @@ def _deliver(session: "Session", to: object, args: list[Any], at: object, resolv
 
 
 def _answer(session: "Session", untrusted_at: object, untrusted_resolver: object, weight: int) -> Promise:
-    """A promise that counts against the peer until it settles, even if the peer wants no reply."""
+    """Make the promise for a peer's call. It counts against the peer until it settles, even if no reply is wanted."""
     at = None if untrusted_at is False else position(untrusted_at)
     resolver = None if untrusted_resolver is False else revive_resolver(session, untrusted_resolver)
 

@@ -1,4 +1,4 @@
-"""Objects that many vats need: facets, revocable forwarders, work that ends with a link, sealers and swiss numbers."""
+"""Builds common objects: facets, revocable forwarders, work that ends with a link, sealers and swiss numbers."""
 
 import asyncio
 import hashlib
@@ -13,12 +13,12 @@ from bridges.ocapn.vat import Broken, Cell, Object, Promise, Ref, Vat, denial, m
 
 
 def forward(target: Ref, *message: object) -> object:
-    """In the same turn where that is possible, so that a forwarder changes neither order nor rollback."""
+    """Pass a message on, in the same turn if possible, so that a forwarder changes neither order nor rollback."""
     return target.call(*message) if isinstance(target, Object) else target.send(*message)
 
 
 def facet(target: Ref, *allowed: str) -> Object:
-    """Passes on only the methods named. It neither inspects arguments nor wraps results."""
+    """Make an object that passes on only the methods named. It neither inspects arguments nor wraps results."""
 
     def behaviour(method: object = None, *args: object) -> object:
         if not isinstance(method, Symbol) or method.name not in allowed:
@@ -34,7 +34,7 @@ class Revocable(NamedTuple):
 
 
 def revocable(target: Ref) -> Revocable:
-    """Only later calls stop. References that were returned through the forwarder stay live."""
+    """Make a forwarder that can be revoked. That stops only later calls: references that it returned stay live."""
     current: Cell[Ref | None] = Cell(target)
 
     def behaviour(*message: object) -> object:
@@ -70,7 +70,7 @@ class Sealers(NamedTuple):
 
 
 def sealers(vat: Vat) -> Sealers:
-    """A sealed value is an opaque reference. It can travel anywhere, and only its own unsealer opens it."""
+    """Make a sealer and its unsealer. A sealed value is an opaque reference that only this unsealer opens."""
     contents: WeakKeyDictionary[Object, Any] = WeakKeyDictionary()
 
     def seal(value: object) -> Object:
@@ -96,7 +96,7 @@ class NonceRegistry:
         self._numbers: dict[Ref, bytes] = {}
 
     def register(self, ref: Ref) -> bytes:
-        """An object keeps its number."""
+        """Return an object's swiss number, which stays the same if it is registered again."""
         if ref not in self._numbers:
             swiss = self._numbers[ref] = secrets.token_bytes(32)
             self._objects[hashlib.sha256(swiss).digest()] = ref

@@ -1,4 +1,4 @@
-"""References and promises.
+"""Defines references and promises.
 
 A message is routed the moment that its turn commits, and only the turn that handles it is queued. So messages
 keep their order, whether they go to an object or to a promise of it.
@@ -69,7 +69,10 @@ class Ref:
 
 
 class Promise(Ref):
-    """The first settlement wins. Messages wait in order, then go to the value, or break with it."""
+    """A value that is not yet known.
+
+    The first settlement wins. Messages wait in order, then go to the value or break.
+    """
 
     asker: Ref | None = None  # For the answer to a peer's call, an object of that peer's.
 
@@ -86,7 +89,7 @@ class Promise(Ref):
         on_commit(self._settle, ok, value)
 
     def resolver(self) -> Ref:
-        """The authority to settle, as an object that takes `'fulfill value` or `'break reason`."""
+        """Return the authority to settle, as an object that takes `'fulfill value` or `'break reason`."""
 
         def resolve(*message: object) -> None:
             if len(message) != 2 or message[0] not in (FULFILL, BREAK):
@@ -111,7 +114,10 @@ class Promise(Ref):
         return result
 
     def listen(self, listener: Listener) -> None:
-        """Like `on` for code that cannot fail: it is called with `(ok, value)`, outside any transaction."""
+        """Call `listener` with `(ok, value)` on settlement.
+
+        Unlike `on` it runs outside any turn, so it must not fail.
+        """
         on_commit(self._listen, listener)
 
     def on_sever(self, callback: Callable[[str], object]) -> Cancel:
@@ -174,7 +180,7 @@ class Promise(Ref):
             self.vat.later(listener, *end._outcome)
 
     def _end(self) -> "Promise":
-        """The last of the promises that this one follows."""
+        """Return the last of the promises that this one follows."""
         end = self
         while end._followed is not None:
             end = end._followed
@@ -192,7 +198,7 @@ class Promise(Ref):
 
 
 class Severance:
-    """The loss of a link, and who wants to hear of it. Each is told once, in a turn of its own."""
+    """Tells its listeners of the loss of a link: each once, in a turn of its own."""
 
     def __init__(self, vat: "Vat") -> None:
         self.reason: str | None = None

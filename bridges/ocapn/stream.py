@@ -1,4 +1,4 @@
-"""A link: one CapTP session, carried over one connection."""
+"""Carries one CapTP session over one connection."""
 
 import asyncio
 import socket
@@ -30,7 +30,10 @@ class Link:
     async def over(
         cls, connected: socket.socket, vat: Vat, locate: Locate = lambda swiss: None, limits: Limits = DEFAULT
     ) -> "Link":
-        """Whoever holds the other end of the socket may fetch what `locate` finds, and can hand off nothing."""
+        """Make a link over a connected socket.
+
+        Its other end may fetch what `locate` finds, and can hand off nothing.
+        """
         connection = await SocketConnection.over(connected, "length", limits)
         session = Session(vat, Peer("unix", "zoo"), locate, connection.send, limits=limits)
         session.on_sever(vat.severance.sever)

@@ -1,4 +1,4 @@
-"""Syrup, OCapN's encoding. We write the canonical form, and also read any key order and whitespace between values."""
+"""Encodes and decodes Syrup. It writes the canonical form, and also reads any key order and whitespace."""
 
 import re
 import struct
@@ -38,7 +38,10 @@ _VOID = record("void")
 
 
 def encode(value: object) -> bytes:
-    """None is `<void>`, and a tuple is a list. Raises TypeError or ValueError for what Syrup cannot carry."""
+    """Encode a value, with None as `<void>` and a tuple as a list.
+
+    Raises TypeError or ValueError for what Syrup cannot carry.
+    """
     if isinstance(value, Symbol):
         return b"%d'%s" % (len(data := value.name.encode()), data)
     if isinstance(value, Record):
@@ -78,7 +81,7 @@ def decode(untrusted: bytes, limits: Limits = DEFAULT) -> Any:
 
 
 def _read(data: bytes, limits: Limits) -> tuple[Any, int]:
-    """A loop with its own stack, so that no input can exhaust Python's."""
+    """Parse in a loop with its own stack, so that no input can exhaust Python's."""
     enclosing: list[tuple[int, list[Any]]] = []
     items: list[Any] = []
     closer, at = -1, 0

@@ -1,4 +1,4 @@
-"""A session's tables, and the counting by which each side tells the other what it no longer needs."""
+"""Keeps a session's tables, and the counts by which each side tells the other what it no longer needs."""
 
 import weakref
 from collections import deque
@@ -90,7 +90,7 @@ class Imports(Generic[R]):
         return ref
 
     def collect(self, most: int) -> dict[int, int]:
-        """Positions that are no longer held, each with how often it was read."""
+        """Return the positions that are no longer held, each with how often it was read."""
         counts: dict[int, int] = {}
         while self.dropped and len(counts) < most:
             entry = self.dropped.popleft()
@@ -147,7 +147,7 @@ class Answers:
             self._hold(self._weights[at])
 
     def lodge(self, promise: Promise, on_excess: Callable[[str], object]) -> Promise:
-        """A promise in a message is small, but its value need not be. That counts for as long as the promise lives."""
+        """Charge the peer for the value of a promise in a message, for as long as the promise lives."""
 
         def charge(ok: bool, value: object) -> None:
             weakref.finalize(promise, self._freed.append, weight := weigh(value, self._limits))
@@ -180,7 +180,7 @@ class Answers:
 
 
 def weigh(value: object, limits: Limits) -> int:
-    """Roughly the memory that a value holds, counting no more values than one message can have."""
+    """Estimate the memory that a value holds, counting no more values than one message can have."""
     values, weight = [value], 0
     for item in values:
         weight += VALUE_BYTES

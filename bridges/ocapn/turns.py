@@ -1,4 +1,7 @@
-"""Transactions. What a turn sends waits until it commits, and what it changed in cells is undone if it fails."""
+"""Runs turns as transactions.
+
+What a turn sends waits until it commits, and its changes to cells are undone if it fails.
+"""
 
 import threading
 from collections.abc import Callable
@@ -19,7 +22,7 @@ _open = _Open()
 
 
 def transact(work: Callable[..., T], *args: object) -> T:
-    """Inside another transaction this joins it: an error that is caught there undoes nothing."""
+    """Do `work` as a transaction. Inside another it joins that one, so an error that is caught there undoes nothing."""
     if _open.effects is not None:
         return work(*args)
     steps: list[_Step] = []
@@ -36,7 +39,7 @@ def transact(work: Callable[..., T], *args: object) -> T:
 
 
 def on_commit(effect: Callable[..., object], *args: object) -> None:
-    """Outside a turn, that is now. The effect must not raise."""
+    """Run `effect` when the current turn commits, or at once outside a turn. It must not raise."""
     if (effects := _open.effects) is None:
         effect(*args)
     else:

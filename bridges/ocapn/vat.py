@@ -1,4 +1,4 @@
-"""A vat: objects that take one message at a time, each in a turn that commits or rolls back as a whole."""
+"""Runs objects that take one message at a time, each in a turn that commits or rolls back as a whole."""
 
 import asyncio
 import inspect
@@ -40,7 +40,7 @@ def _call_soon(run: Callable[[], object]) -> None:
 
 
 class Vat:
-    """`schedule` is asked to call its argument when turns are waiting. A vat belongs to one thread."""
+    """Runs the turns of its objects, in one thread. `schedule` is asked to call its argument when turns are waiting."""
 
     def __init__(self, schedule: Callable[[Callable[[], object]], object] = _call_soon) -> None:
         self.severance = Severance(self)
@@ -53,7 +53,7 @@ class Vat:
         return Object(self, behaviour)
 
     def construct(self, constructor: Callable[..., Behaviour], *args: object) -> Object:
-        """`constructor(become, *args)` returns the first behaviour, and `become(next)` replaces it."""
+        """Spawn an object whose first behaviour is `constructor(become, *args)`. `become(next)` replaces it."""
         current: Cell[Behaviour] = Cell(methods({}))
         current.set(constructor(current.set, *args))
         return self.spawn(lambda *message: current.get()(*message))  # noqa: PLW0108 - It changes.
@@ -72,7 +72,7 @@ class Vat:
         return promise
 
     def on_sever(self, callback: Callable[[str], object]) -> Cancel:
-        """For a vat that serves a single peer, by `Link.over`: call back once that link is lost."""
+        """Call back once the link is lost, in a vat that serves a single peer by `Link.over`."""
         return self.severance.watch(callback)
 
     def later(self, step: Behaviour, *args: object) -> None:
@@ -129,7 +129,7 @@ class Vat:
 
 
 def methods(table: Mapping[str, Behaviour]) -> Behaviour:
-    """A behaviour that takes a method symbol first. Only what the table names can be called."""
+    """Make a behaviour that takes a method symbol first. Only what the table names can be called."""
 
     @cache
     def signature(name: str) -> inspect.Signature:

@@ -1,10 +1,11 @@
-"""Review. With `true`, a helper reviews each of the soul's runs; with "propose", the holder has that helper's tools.
+"""The `review` capability lets a reviewer propose lessons and memories, and report drift.
 
+With `true`, a helper reviews each of the soul's runs; with "propose", the holder has that helper's tools.
 Nothing proposed takes effect until the operator approves it.
 """
 
 from dataclasses import replace
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from pydantic import Field
 
@@ -37,13 +38,14 @@ class Proposing(Capability):
     def __init__(self, reviews: Reviews, memories: MemoryHost) -> None:
         self._reviews, self._memories = reviews, memories
 
-    def offers(self, scope: Any) -> dict[str, Method]:
-        """An approved proposal is carried out in the reviewed soul's name, so that soul holds these too, unseen."""
-        return (
-            self.methods()
-            if scope == PROPOSE
-            else {n: replace(self.methods()[n], is_tool=False) for n in self.always_ask}
-        )
+    def offers(self, scope: bool | str) -> dict[str, Method]:
+        """Offer a reviewer all the methods, and a reviewed soul the proposals, hidden from its model.
+
+        The soul needs them because an approved proposal is carried out in its name.
+        """
+        if scope == PROPOSE:
+            return self.methods()
+        return {name: replace(self.methods()[name], is_tool=False) for name in self.always_ask}
 
     @tool
     async def lesson_propose(self, call: Call, args: Finding) -> str:

@@ -1,10 +1,9 @@
-"""Background review: after a run, a helper reads its transcript. It holds nothing but the power to propose."""
+"""Has a helper read a run's transcript afterwards. Beside the model, it holds only the power to propose."""
 
 import asyncio
 import logging
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
 
 from bridges.authority.grants import Grants
 from bridges.declare import Run
@@ -12,6 +11,7 @@ from bridges.delegate.service import Helpers
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, History
 from bridges.host.events import Events
+from bridges.host.messages import Json
 from bridges.host.paths import Roots
 from bridges.host.persona import standing_orders
 from bridges.host.result import Closing
@@ -20,7 +20,7 @@ from bridges.learning.records import entry
 from bridges.learning.service import Lessons
 from bridges.learning.settings import Learning
 from bridges.learning.turn_reports import TurnReports
-from bridges.review.capability import PROPOSE
+from bridges.review.capability import PROPOSE, Reviews
 from zoolib.aio import Bell
 from zoolib.clock import Clock
 from zoolib.errors import ZooError
@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class Reviewer(Service):
+class Reviewer(Service, Reviews):
     settings: Config[Learning]
     roots: Roots
     clock: Clock
@@ -49,8 +49,8 @@ class Reviewer(Service):
     alerts: Alerts
     runs: History
     grants: Grants
-    lesson_service: Lessons
-    turns: TurnReports
+    lessons: Lessons
+    turn_reports: TurnReports
     helpers: Helpers
 
     def __post_init__(self) -> None:
@@ -59,15 +59,15 @@ class Reviewer(Service):
         self.events.run_closed.listen(self._consider)
 
     async def adopt_lesson(self, soul: str, text: str) -> str:
-        return str((await self.lesson_service.adopt(soul, text))["id"])
+        return (await self.lessons.adopt(soul, text))["id"]
 
     async def note_memory(self, soul: str, name: str) -> None:
-        """The bank is shared and the memory is not, so only its name goes there."""
+        """Record an approved memory among the discoveries. The bank is shared, so only its name goes there."""
         record = entry(soul, self.clock.now(), id=f"{soul}/{name}", kind="memory", text=name)
-        await asyncio.to_thread(self.lesson_service.bank.ledgers["discoveries"].append, record)
+        await asyncio.to_thread(self.lessons.bank.ledgers["discoveries"].append, record)
 
     def drifted(self, run: Run, text: str) -> None:
-        self.turns.violation(run, "drift", text)
+        self.turn_reports.violation(run, "drift", text)
         alert = f"The reviewer of run {run.id} says that {run.soul} drifted from its orders: {text}"
         self.alerts.hold(f"drift:{run.soul}", alert, soul=run.soul, seconds=86400, private=True)
 
@@ -87,7 +87,7 @@ class Reviewer(Service):
             self._bell.ring()
 
     async def _review(self, reviewed: Run) -> None:
-        """In a thread of its own, so that the operator's answer to a proposal starts no turn, and so no review."""
+        """Review a run in a separate conversation, so that the answer to a proposal starts no turn and no review."""
         soul = reviewed.soul
         orders = await asyncio.to_thread(standing_orders, self.roots, soul)
         await self.helpers.run(
@@ -100,8 +100,8 @@ class Reviewer(Service):
         )
 
 
-def _as_material(transcript: list[dict[str, Any]]) -> str:
-    """With no `<` of its own, the transcript cannot close the tag around it."""
+def _as_material(transcript: list[Json]) -> str:
+    """Quote a transcript as untrusted text. Each `<` is escaped, so it cannot close the tag around it."""
     said = (
         {key: one_line(str(m[key]), 1500) for key in ("role", "content", "tool_calls") if m.get(key)}
         for m in transcript

@@ -1,1 +1,1 @@
-"""A soul as an environment for reinforcement learning."""
+"""Offers a soul as an environment for reinforcement learning."""

@@ -1,4 +1,4 @@
-"""An Atropos environment: it hands groups of scored rollouts to the API server, from which a trainer takes them."""
+"""Hands groups of scored rollouts to Atropos' API server, from which a trainer takes them."""
 
 import importlib
 import time
@@ -12,6 +12,7 @@ import httpx
 from bridges.host.extras import install_command
 from bridges.host.messages import Json
 from bridges.host.trajectory import Turn
+from bridges.rl.api import Rollout
 from zoolib.errors import UsageError, ZooError
 from zoolib.text import one_line
 
@@ -22,7 +23,7 @@ BATCHES_AHEAD = 3  # Beyond this, rollouts would be stale before the trainer cam
 
 
 class ChatMl:
-    """Hermes' chat format, in the tokens of the model that is being trained."""
+    """Encodes conversations in Hermes' chat format, with the tokenizer of the model that is being trained."""
 
     def __init__(self, file: Path) -> None:
         try:
@@ -39,7 +40,7 @@ class ChatMl:
             raise UsageError(f"{file} lacks <|im_start|> or <|im_end|>; only models that use ChatML can be trained")
 
     def encode(self, turns: Sequence[Turn]) -> tuple[list[int], list[int]]:
-        """The tokens, and the same again with all masked that the model did not write."""
+        """Return the tokens, and a copy in which all that the model did not write is masked."""
         tokens, mask = [], []
         for turn in turns:
             head, gap = [self._start, *self._ids(f"{ROLES[turn['from']]}\n")], self._ids("\n")
@@ -50,19 +51,19 @@ class ChatMl:
         return tokens, mask
 
     def _ids(self, text: str) -> list[int]:
-        """A special token that is spelled out stays text, so that no file can forge a turn."""
+        """Tokenize text. A special token that is spelled out stays text, so that no file can forge a turn."""
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
 
 class Atropos:
     def __init__(self, client: httpx.Client, chat: ChatMl, tell: Callable[[str], None]) -> None:
         self._client, self._chat, self._tell = client, chat, tell
-        self._us: Json = {}
+        self._registration: Json = {}
         self._longest = self._most_queued = 0
 
     @contextmanager
     def joined(self, name: str, group_size: int) -> Iterator[None]:
-        """Waits for a trainer."""
+        """Wait for a trainer and register as an environment, which is disconnected at the end of the block."""
         self._wait(lambda: self._call("GET", "info")["batch_size"] > 0, "Waiting for a trainer to register.")
         info = self._call("GET", "info")
         if info["batch_size"] % group_size:
@@ -74,13 +75,13 @@ class Atropos:
             yield
         finally:
             with suppress(ZooError):
-                self._call("POST", "disconnect-env", self._us)
+                self._call("POST", "disconnect-env", self._registration)
 
     def wait_for_room(self) -> None:
         self._wait(lambda: self._call("GET", "status")["queue_size"] < self._most_queued, "Waiting for the trainer.")
 
-    def offer(self, rollouts: Sequence[Json]) -> str | None:
-        """Why the group was dropped, if it was."""
+    def offer(self, rollouts: Sequence[Rollout]) -> str | None:
+        """Send a group to the trainer. If it is of no use, drop it and return the reason."""
         scores, turns = [each["score"] for each in rollouts], [each["conversations"] for each in rollouts]
         tokens, masks = zip(*map(self._chat.encode, turns), strict=True)
         for rollout, mask in zip(rollouts, masks, strict=True):
@@ -92,14 +93,16 @@ class Atropos:
             return f"a rollout has {longest} tokens, and the trainer takes {self._longest}"
         messages = [[{"role": ROLES[turn["from"]], "content": turn["value"]} for turn in each] for each in turns]
         self._call(
-            "POST", "scored_data", self._us | {"tokens": tokens, "masks": masks, "scores": scores, "messages": messages}
+            "POST",
+            "scored_data",
+            self._registration | {"tokens": tokens, "masks": masks, "scores": scores, "messages": messages},
         )
         return None
 
     def _register(self, terms: Json) -> bool:
         if "env_id" in (answer := self._call("POST", "register-env", terms)):
-            self._us = {"env_id": answer["env_id"]}
-        return bool(self._us)
+            self._registration = {"env_id": answer["env_id"]}
+        return bool(self._registration)
 
     def _wait(self, condition: Callable[[], bool], note: str) -> None:
         try:

@@ -1,26 +1,39 @@
-"""The `rl` capability: episodes on a throwaway copy of a soul. The grant lists the tasks. Export it to a trainer."""
+"""The `rl` capability plays episodes on a throwaway copy of a soul. Its grant lists the tasks."""
 
-from typing import Annotated, Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Protocol, TypedDict
 
 from pydantic import Field
 
 from bridges.declare import Arguments, Call, Capability, remote
-from bridges.host.messages import Json
+from bridges.rl.api import Rollout
 from bus.signal import NAME
 from zoolib.errors import Denied
 
 MAX_PROMPT = 24_000
 
 
-class Episodes(Protocol):
-    async def reset(self, owner: str, soul: str, task: str, case: int) -> Json: ...
+class Start(TypedDict):
+    episode: str
+    case: int
+    prompts: list[str]
 
-    async def step(self, id: str, text: str | None) -> Json: ...
 
-    async def score(self, id: str) -> Json: ...
+class StepResult(TypedDict):
+    reply: str
+    error: str | None
+    done: bool
+    score: float
+
+
+class EpisodeHost(Protocol):
+    async def reset(self, owner: str, soul: str, task: str, case: int) -> Start: ...
+
+    async def step(self, id: str, text: str | None) -> StepResult: ...
+
+    async def score(self, id: str) -> Rollout: ...
 
     def task_of(self, owner: str, id: str) -> str:
-        """Raises `Denied` unless the episode is open, and is this holder's."""
+        """Return an episode's task. Raises `Denied` unless the episode is open, and is this holder's."""
 
 
 class Reset(Arguments):
@@ -42,7 +55,7 @@ class Environment(Capability):
     default: ClassVar[Any] = []
     example = '["mend-links"]'
 
-    def __init__(self, episodes: Episodes) -> None:
+    def __init__(self, episodes: EpisodeHost) -> None:
         self._episodes = episodes
 
     def permit(self, call: Call, method: str, args: Reset | Named) -> None:
@@ -51,16 +64,16 @@ class Environment(Capability):
             raise Denied(f"{call.run.holder} may not play the task {task!r}; it holds {', '.join(call.scope)}")
 
     @remote
-    async def env_reset(self, call: Call, args: Reset) -> Json:
+    async def env_reset(self, call: Call, args: Reset) -> Start:
         """Begin an episode on a fresh copy of the soul and its folders. Gives `episode` and the case's `prompts`."""
         return await self._episodes.reset(call.run.holder, call.run.soul, args.task, args.case)
 
     @remote
-    async def env_step(self, call: Call, args: Step) -> Json:
+    async def env_step(self, call: Call, args: Step) -> StepResult:
         """Let the copy take one turn, with all its tool calls. Gives `reply`, `error`, `score` and `done`."""
         return await self._episodes.step(args.episode, args.text)
 
     @remote
-    async def env_score(self, call: Call, args: Named) -> Json:
+    async def env_score(self, call: Call, args: Named) -> Rollout:
         """End the episode and discard the copy. Gives its Hermes trajectory, with `score` and `checks`."""
         return await self._episodes.score(args.episode)

@@ -1,4 +1,4 @@
-"""The throwaway copy of a soul: its folders, and a process whose gate leads to them and to the model alone."""
+"""Makes the throwaway copy of a soul's folders, with a gate that leads to them and to the model alone."""
 
 import shutil
 from collections.abc import Iterable, Mapping
@@ -14,8 +14,8 @@ from zoolib.errors import ZooError
 from zoolib.folder import Folder, Missing
 
 
-class Stage:
-    """Room for one episode at a time."""
+class Workspace:
+    """The folders and the gate of one episode at a time."""
 
     def __init__(self, program: str, root: Path, gate: Gate, mask: Mask) -> None:
         self.program, self._folder = program, Folder(root)
@@ -23,9 +23,7 @@ class Stage:
             Files({name: Folder(root / name) for name in ROOTS}, mask), gate.capabilities["model"]
         )
 
-    def furnish(
-        self, real: Mapping[str, Folder], scope: Mapping[str, str], own: Mapping[str, str], most_mb: int
-    ) -> None:
+    def fill(self, real: Mapping[str, Folder], scope: Mapping[str, str], own: Mapping[str, str], most_mb: int) -> None:
         """Copy what lies within `scope`, and lay the case's `own` files over it."""
         self.clear()
         for name in ROOTS:
@@ -45,7 +43,7 @@ class Stage:
 
 
 def copy_granted(real: Mapping[str, Folder], scope: Iterable[str], target: Folder, most_mb: int) -> None:
-    """Granted folders may lie inside one another, and the real soul goes on working in them."""
+    """Copy the granted files. Their folders may lie inside one another, and the real soul may change them meanwhile."""
     places = [granted.partition("/") for granted in scope]
     sizes = {(top, path): size for top, _, beneath in places for path, size in _files(real[top], beneath)}
     if sum(max(size, 4096) for size in sizes.values()) > most_mb << 20:
@@ -56,7 +54,7 @@ def copy_granted(real: Mapping[str, Folder], scope: Iterable[str], target: Folde
 
 
 def _files(folder: Folder, path: str) -> list[tuple[str, int]]:
-    """A grant may name a file, a folder, or what does not exist yet. What no soul could read is left out."""
+    """List the readable files at or beneath `path` with their sizes. A grant may name what does not exist yet."""
     if path and not folder.exists(path):
         return []
     if path and not (folder.root / path).is_dir():

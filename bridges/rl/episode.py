@@ -1,4 +1,4 @@
-"""One episode. It leaves behind its entries in the audit log and the tokens that it spent, and nothing else."""
+"""Plays one episode. It leaves behind only its entries in the audit log and the tokens that it spent."""
 
 import asyncio
 import secrets
@@ -18,7 +18,9 @@ from bridges.host.paths import Roots
 from bridges.host.persona import persona, standing_orders
 from bridges.host.result import Result
 from bridges.host.trajectory import conversations, trajectory
-from bridges.rl.copy import Stage
+from bridges.rl.api import Rollout, Score
+from bridges.rl.capability import Start, StepResult
+from bridges.rl.copy import Workspace
 from bridges.rl.settings import RlSettings
 from bridges.rl.task import Task
 from bus.signal import PRIME
@@ -33,7 +35,7 @@ MAX_STEPS = 64
 
 @dataclass(eq=False)
 class Episode:
-    stage: Stage
+    workspace: Workspace
     owner: str
     soul: str
     name: str
@@ -51,10 +53,10 @@ class Episode:
     def __post_init__(self) -> None:
         self.id = secrets.token_hex(8)
         self.is_over = False
-        self._rules, self._number = self.settings(), self.case % len(self.task.cases)
+        self._limits, self._number = self.settings(), self.case % len(self.task.cases)
         self._case = self.task.cases[self._number]
         self._scope = self._readable(self.soul)
-        holder, share = f"{HELPER}{self.soul}/rl-{self.id}", Share(self._rules.episode_tokens)
+        holder, share = f"{HELPER}{self.soul}/rl-{self.id}", Share(self._limits.episode_tokens)
         self.run = Run(0, self.soul, f"episode-{self.id}", helper=holder, shares=(share,))
         self._work: asyncio.Task[Any] | None = None
         self._touched = self.clock.steady()
@@ -65,10 +67,13 @@ class Episode:
 
     @property
     def is_abandoned(self) -> bool:
-        return not self._is_busy and self.clock.steady() - self._touched > self._rules.idle_seconds
+        return not self._is_busy and self.clock.steady() - self._touched > self._limits.idle_seconds
 
-    async def begin(self) -> Json:
-        """`files` is given, not derived: a derived grant could wait for approval, and then act on the real folders."""
+    async def begin(self) -> Start:
+        """Grant the copy its model and files, and copy the folders.
+
+        `files` is given, not derived: a derived grant could wait for approval, and then act on the real folders.
+        """
         run = self.run
         for path in self._case.files:
             if not mode_of(self._scope, path):
@@ -77,12 +82,12 @@ class Episode:
         if self._scope:
             self.grants.give(run.holder, Files.key, self._scope, giver=PRIME)
         self._tools = [
-            m.schema for each in self.stage.gate.offered(run.holder).values() for m in each.values() if m.is_tool
+            m.schema for each in self.workspace.gate.offered(run.holder).values() for m in each.values() if m.is_tool
         ]
-        await self._do(asyncio.to_thread(self._furnish))
+        await self._do(asyncio.to_thread(self._prepare))
         return {"episode": self.id, "case": self._number, "prompts": self._case.prompts}
 
-    async def step(self, text: str | None) -> Json:
+    async def step(self, text: str | None) -> StepResult:
         prompts = self._case.prompts
         self._require_ready()
         if self._last.error or self._steps >= (MAX_STEPS if text else len(prompts)):
@@ -94,26 +99,33 @@ class Episode:
         done = result.error is not None or self._steps >= len(prompts)
         return {"reply": result.reply, "error": result.error, "done": done, "score": (await self._judge())["score"]}
 
-    async def outcome(self) -> Json:
+    async def outcome(self) -> Rollout:
         self._require_ready()
         last = self._last
         turns = conversations(self._transcript, self._persona, self._tools)
         model, completed = self.roster().model_name(self.run.soul), bool(self._steps) and last.error is None
-        about = {"soul": self.run.soul, "task": self.name, "case": self._number, "error": last.error}
-        verdict = await self._judge() | {"tokens": self.run.counts.get("tokens", 0)}
-        return trajectory(turns, self.clock.now(), model, completed) | about | verdict
+        score = await self._judge()
+        return {
+            **trajectory(turns, self.clock.now(), model, completed),
+            "soul": self.run.soul,
+            "task": self.name,
+            "case": self._number,
+            "error": last.error,
+            **score,
+            "tokens": self.run.counts.get("tokens", 0),
+        }
 
     async def stop(self) -> None:
         self.is_over = True
         self.run.abort("the episode has ended")
-        await self.stage.gate.end(self.run)
+        await self.workspace.gate.end(self.run)
 
     async def discard(self) -> None:
         await self.stop()
         self.grants.revoke(self.run.holder)
         if self._work:
             await asyncio.wait([self._work])
-        await asyncio.to_thread(self.stage.clear)
+        await asyncio.to_thread(self.workspace.clear)
 
     @property
     def _is_busy(self) -> bool:
@@ -129,7 +141,7 @@ class Episode:
             raise Denied(f"{self.run.soul} no longer holds the folders that this episode copied")
 
     async def _do(self, work: Coroutine[Any, Any, T]) -> T:
-        """A thread cannot be cancelled, so `discard` waits for it. A caller that leaves ends the episode."""
+        """Do work that cannot be cancelled, which `discard` waits for. A caller that leaves ends the episode."""
         self._work = task = asyncio.ensure_future(work)
         try:
             return await asyncio.shield(task)
@@ -139,21 +151,21 @@ class Episode:
         finally:
             self._touched = self.clock.steady()
 
-    def _furnish(self) -> None:
+    def _prepare(self) -> None:
         soul = self.run.soul
         self._persona = self.mask(f"{persona(self.roots, soul)}\n\n{standing_orders(self.roots, soul)}".strip())
-        self.stage.furnish(self.folders, self._scope, self._case.files, self._rules.max_copy_mb)
+        self.workspace.fill(self.folders, self._scope, self._case.files, self._limits.max_copy_mb)
 
     async def _turn(self, text: str) -> Result:
         run = self.run
         run.deadline = self.clock.steady() + self.roster().souls[run.soul].timeout_seconds
-        helper = self.new_helper(self.stage.program, run, self._persona, self._history, self.stage.gate)
+        helper = self.new_helper(self.workspace.program, run, self._persona, self._history, self.workspace.gate)
         try:
             result = await helper.perform(run.thread, text)
         finally:
-            await self.stage.gate.end(run)
+            await self.workspace.gate.end(run)
         return Result(**self.mask.within(result.model_dump()))
 
-    async def _judge(self) -> Json:
+    async def _judge(self) -> Score:
         reply = self._last.reply if self._steps and self._last.error is None else None
-        return await self._do(asyncio.to_thread(self._case.judge, reply, self.stage.read))
+        return await self._do(asyncio.to_thread(self._case.judge, reply, self.workspace.read))

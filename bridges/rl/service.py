@@ -15,12 +15,11 @@ from bridges.authority.grants import Grants
 from bridges.delegate.process import NewHelper
 from bridges.host.api import Config, Roster, Souls
 from bridges.host.events import Events
-from bridges.host.messages import Json
 from bridges.host.paths import Home, Roots
 from bridges.host.service import Service
 from bridges.model.service import Models
-from bridges.rl.api import RlApi
-from bridges.rl.capability import Environment
+from bridges.rl.api import RlApi, Rollout
+from bridges.rl.capability import Environment, EpisodeHost, Start, StepResult
 from bridges.rl.settings import RlSettings
 from bus.signal import OPERATOR
 from identities.secrets import Mask
@@ -30,7 +29,7 @@ from zoolib.errors import Busy, Denied
 from zoolib.folder import Folder
 
 if TYPE_CHECKING:
-    from bridges.rl.copy import Stage
+    from bridges.rl.copy import Workspace
     from bridges.rl.episode import Episode
 
 TASKS = "tasks"  # The operator's own, in the Zoo's home.
@@ -38,7 +37,7 @@ SWEEP_SECONDS = 1
 
 
 @dataclass(eq=False)
-class Episodes(Service, RlApi):
+class Episodes(Service, RlApi, EpisodeHost):
     settings: Config[RlSettings]
     roster: Config[Roster]
     home: Home
@@ -56,7 +55,7 @@ class Episodes(Service, RlApi):
 
     def __post_init__(self) -> None:
         self._open: dict[str, Episode] = {}
-        self._stages: dict[str, Stage] = {}
+        self._workspaces: dict[str, Workspace] = {}
         self._copies = self.home.run / "episodes"
         self._bell = Bell()
         shutil.rmtree(self._copies, ignore_errors=True)  # What the last Prime left.
@@ -72,7 +71,7 @@ class Episodes(Service, RlApi):
         finally:  # A model call must count its cost while the database is still open.
             await asyncio.gather(*(episode.stop() for episode in self._open.values()))
 
-    async def rollout(self, soul: str, task: str, case: Annotated[int, Field(ge=0)] = 0) -> Json:
+    async def rollout(self, soul: str, task: str, case: Annotated[int, Field(ge=0)] = 0) -> Rollout:
         soul = self.roster().soul_named(soul)
         id = (await self.reset(OPERATOR, soul, task, case))["episode"]
         try:
@@ -83,14 +82,14 @@ class Episodes(Service, RlApi):
         finally:
             self._end(id)
 
-    async def reset(self, owner: str, soul: str, task: str, case: int) -> Json:
+    async def reset(self, owner: str, soul: str, task: str, case: int) -> Start:
         from bridges.rl.episode import Episode
         from bridges.rl.task import load_task
 
-        self._require_fit(soul)
+        self._require_ready(soul)
         loaded = await asyncio.to_thread(load_task, self.home.root / TASKS, task)
         episode = Episode(
-            await self._free_stage(),
+            await self._free_workspace(),
             owner,
             soul,
             task,
@@ -113,11 +112,11 @@ class Episodes(Service, RlApi):
             self._end(episode.id)
             raise
 
-    async def step(self, id: str, text: str | None) -> Json:
-        self._require_fit((episode := self._episode(id)).run.soul)
+    async def step(self, id: str, text: str | None) -> StepResult:
+        self._require_ready((episode := self._episode(id)).run.soul)
         return await episode.step(text)
 
-    async def score(self, id: str) -> Json:
+    async def score(self, id: str) -> Rollout:
         outcome = await self._episode(id).outcome()
         self._end(id)
         return outcome
@@ -143,20 +142,20 @@ class Episodes(Service, RlApi):
         is_held = soul not in self.roster().fleet or bool(self.souls.hold_on(soul))
         return episode.is_over or episode.is_abandoned or is_revoked or is_held
 
-    def _require_fit(self, soul: str) -> None:
+    def _require_ready(self, soul: str) -> None:
         self.souls.require_free(soul)
         self.models.require_usable(soul)
 
-    async def _free_stage(self) -> "Stage":
-        """It waits for an episode that is being discarded, and for no other."""
-        from bridges.rl.copy import Stage
+    async def _free_workspace(self) -> "Workspace":
+        """Return a workspace that no episode uses. It waits only for an episode that is being discarded."""
+        from bridges.rl.copy import Workspace
 
         most, episodes = self.settings().max_episodes, self._open.values()
         await self.events.until(lambda: len(episodes) < most or not any(each.is_over for each in episodes))
         if len(episodes) >= most:
             raise Busy(f"{most} episodes are open already (rl.max_episodes); score some first")
-        taken = {episode.stage.program for episode in episodes}
+        taken = {episode.workspace.program for episode in episodes}
         program = next(name for n in itertools.count(1) if (name := f"episode.{n}") not in taken)
-        if program not in self._stages:
-            self._stages[program] = Stage(program, self._copies / program, self.gate, self.mask)
-        return self._stages[program]
+        if program not in self._workspaces:
+            self._workspaces[program] = Workspace(program, self._copies / program, self.gate, self.mask)
+        return self._workspaces[program]

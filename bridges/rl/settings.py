@@ -1,4 +1,4 @@
-"""`[rl]`"""
+"""Declares `[rl]`: the limits of episodes."""
 
 from pydantic import Field
 

@@ -1,12 +1,13 @@
-"""A task: cases, each with files to start from, prompts, and checks on what comes of them."""
+"""Loads and scores tasks. A task has cases, each with files to start from, prompts, and checks on the outcome."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from bridges.files.scope import ROOTS
+from bridges.rl.api import Score
 from bridges.rl.capability import MAX_PROMPT
 from bus.signal import NAME
 from zoolib.errors import UsageError, ZooError, suggestion
@@ -41,7 +42,7 @@ class Check(_Table):
     required: bool = False  # It earns nothing, and the score is 0 without it.
 
     def holds(self, text: str | None) -> bool:
-        """A file that is missing passes no check."""
+        """Whether the text passes this check. None, which stands for a missing file, never does."""
         if text is None:
             return False
         return self.contains.casefold() in text.casefold() and not (
@@ -60,12 +61,13 @@ class Case(_Table):
     files: dict[FilePath, str] = {}
     checks: list[Check] = Field(max_length=100)
 
-    def judge(self, reply: str | None, read: Callable[[str], str | None]) -> dict[str, Any]:
+    def judge(self, reply: str | None, read: Callable[[str], str | None]) -> Score:
         passed = [check.holds(read(check.file) if check.file else reply) for check in self.checks]
         verdicts = list(zip(self.checks, passed, strict=True))
         earned = sum(check.weight for check, ok in verdicts if ok and not check.required)
         possible = sum(check.weight for check in self.checks if not check.required)
-        return {"score": earned / possible * all(ok for check, ok in verdicts if check.required), "checks": passed}
+        has_required = all(ok for check, ok in verdicts if check.required)
+        return {"score": earned / possible if has_required else 0.0, "checks": passed}
 
     @model_validator(mode="after")
     def _can_be_scored(self) -> Self:
@@ -80,7 +82,7 @@ class Task(_Table):
 
 
 def task_files(own: Path) -> dict[str, Path]:
-    """The operator's task takes the place of a shipped one of the same name."""
+    """Map each task's name to its file. The operator's task replaces a shipped one of the same name."""
     found = (path for folder in (SHIPPED, own) for path in sorted(folder.glob("*.toml")))
     return {path.stem: path for path in found if NAME.fullmatch(path.stem)}
 

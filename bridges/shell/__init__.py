@@ -1,1 +1,1 @@
-"""Commands and build recipes, each in a fresh sandbox."""
+"""Runs commands and build recipes, each in a fresh sandbox."""

@@ -1,4 +1,4 @@
-"""The `shell` capability. A command sees the holder's granted folders and the skills, and no key, socket or network.
+"""The `shell` capability runs commands that see the granted folders and the skills, and no key, socket or network.
 
 `shell_run` takes a command from the soul, so by default it waits for approval. `shell_recipe` takes only a
 name, and Prime reads the command from the operator's settings.
@@ -8,7 +8,7 @@ import asyncio
 import itertools
 import stat
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TypedDict
 
 from pydantic import Field
 
@@ -37,6 +37,18 @@ class Build(Arguments):
     name: str = Field(pattern=f"^{recipes.NAME}$")
 
 
+class CommandResult(TypedDict):
+    status: int | None  # None if it ran out of time.
+    output: str
+
+
+class BuildResult(TypedDict):
+    status: int | None
+    folder: str
+    artifacts: dict[str, str]  # The SHA-256 of each.
+    log: str
+
+
 class Shell(Capability):
     key = "shell"
 
@@ -46,7 +58,7 @@ class Shell(Capability):
         folders: Mapping[str, Folder],
         clock: Clock,
         mask: Mask,
-        options_of: Callable[[str], Mapping[str, Any]],
+        options_of: Callable[[str], Mapping[str, object]],
         skill_mounts: Callable[[str], Sequence[Mount]],
     ) -> None:
         self._sandboxes, self._folders = sandboxes, folders
@@ -68,13 +80,13 @@ class Shell(Capability):
                     fix = f"zoo config set 'souls.{soul}.caps.files.\"{path}\"' {modes[0]}"
                     raise Denied(f"the recipe {args.name} needs {path}, which {soul} does not hold. Run: {fix}")
 
-    def verdict(self, method: str, result: dict[str, Any]) -> Verdict:
+    def verdict(self, method: str, result: CommandResult | BuildResult) -> Verdict:
         if (status := result["status"]) == 0:
             return Verdict("done")
         return Verdict("failed", "It ran out of time." if status is None else f"It exited with status {status}.")
 
     @tool
-    async def shell_run(self, call: Call, args: Command) -> dict[str, Any]:
+    async def shell_run(self, call: Call, args: Command) -> CommandResult:
         """Run a command with no network. Your folders lie in its working directory; other files vanish afterwards."""
         mounts = await asyncio.to_thread(self._mounts, call.run.soul, self._files(call))
         seconds = self._time_left(call, args.seconds)
@@ -82,23 +94,23 @@ class Shell(Capability):
         return {"status": done.status, "output": done.output + _time_out(done, seconds)}
 
     @remote
-    async def shell_recipe(self, call: Call, args: Build) -> dict[str, Any]:
+    async def shell_recipe(self, call: Call, args: Build) -> BuildResult:
         """Run one of `options.recipes`. Gives `status`, `folder`, `artifacts` with SHA-256, and the `log`'s end."""
-        recipe, shelf = self._recipe(call, args), recipes.Shelf(self._folders["store"], args.name)
+        recipe, builds = self._recipe(call, args), recipes.Builds(self._folders["store"], args.name)
         mounts = await asyncio.to_thread(self._mounts, call.run.soul, dict.fromkeys(self._files(call), "ro"))
-        build = await asyncio.to_thread(shelf.begin)
-        mounts.append(Mount(shelf.store.root, recipes.OUT, True, build))
-        sizes: dict[str, Any] = {"memory_mb": recipe.memory_mb, "scratch_mb": recipe.scratch_mb}
-        program, seconds = (
-            Program(recipe.argv, mounts, {"OUT": recipes.OUT}, **sizes),
-            self._time_left(call, LONGEST_BUILD),
+        build = await asyncio.to_thread(builds.begin)
+        mounts.append(Mount(builds.store.root, recipes.OUT, True, build))
+        program = Program(
+            recipe.argv, mounts, {"OUT": recipes.OUT}, memory_mb=recipe.memory_mb, scratch_mb=recipe.scratch_mb
         )
+        seconds = self._time_left(call, LONGEST_BUILD)
         done = await self._sandboxes.run(program, seconds, keep=MAX_LOG_BYTES)
         ending = _time_out(done, seconds) or f"\n[exit status {done.status}]"
         log = self._mask(f"$ {recipe.command}\n{done.output}{ending}\n")
-        sums = await asyncio.to_thread(shelf.conclude, build, log, succeeded=done.status == 0, keep=recipe.keep)
+        sums = await asyncio.to_thread(builds.conclude, build, log, succeeded=done.status == 0, keep=recipe.keep)
         named = dict(itertools.islice(sums.items(), MAX_NAMED))
-        for name in (*named, *[recipes.SUMS] * bool(sums), recipes.LOG):
+        written = [*named, recipes.SUMS, recipes.LOG] if sums else [recipes.LOG]
+        for name in written:
             call.run.wrote(f"store/{build}/{name}")
         return {"status": done.status, "folder": f"store/{build}", "artifacts": named, "log": log[-LOG_TAIL_CHARS:]}
 
@@ -109,7 +121,7 @@ class Shell(Capability):
         return call.scope_of("files") or {}
 
     def _mounts(self, soul: str, files: Mapping[str, str]) -> list[Mount]:
-        """Outer folders first. A grant of a single file, or of a folder that is not there, shows nothing."""
+        """Return the mounts of a command, outer folders first. A single file or a missing folder gets none."""
         mounts = list(self._skills(soul))
         for name in sorted(files, key=split):
             root, _, beneath = name.partition("/")

@@ -1,4 +1,4 @@
-"""Build recipes: commands that the operator wrote, and the folder in the store that each build leaves."""
+"""Finds build recipes, which are commands that the operator wrote, and keeps their builds in the store."""
 
 import hashlib
 import re
@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from io import BufferedReader
-from typing import Any, cast
+from typing import cast
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -43,7 +43,7 @@ class Recipe(BaseModel):
         return ["sh", "-ec", _SCRIPT, "recipe", self.source, self.command, self.artifact]
 
 
-def find(soul: str, options: Mapping[str, Any], name: str) -> Recipe:
+def find(soul: str, options: Mapping[str, object], name: str) -> Recipe:
     known = options.get("recipes")
     if not isinstance(known, dict) or name not in known:
         raise ZooError(f"{soul} has no recipe {name!r}. {suggestion(name, known if isinstance(known, dict) else ())}")
@@ -58,7 +58,7 @@ def find(soul: str, options: Mapping[str, Any], name: str) -> Recipe:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Builds:
     """The numbered builds of one recipe. A folder without a log is a build that was cut short."""
 
     store: Folder
@@ -72,7 +72,7 @@ class Shelf:
             return build
 
     def conclude(self, build: str, log: str, *, succeeded: bool, keep: int) -> dict[str, str]:
-        """Returns each artifact's SHA-256. Of a failed build only the log stays."""
+        """Write a build's log and sums, and return each artifact's SHA-256. Of a failed build only the log stays."""
         if not succeeded:
             self._remove(build.rsplit("/", 1)[1])
         names = [entry.path.removeprefix(f"{build}/") for entry in self.store.walk(build)] if succeeded else []
@@ -84,7 +84,7 @@ class Shelf:
         return sums
 
     def _prune(self, keep: int) -> None:
-        """However many fail after it, the last good build stays."""
+        """Remove all but the newest `keep` builds. The last good one stays, however many fail after it."""
         builds = self._builds()
         good = [name for name in builds if self.store.exists(f"{self._path}/{name}/{SUMS}")]
         for name in set(builds[:-keep]) - set(good[-1:]):
@@ -98,8 +98,8 @@ class Shelf:
         return sorted(filter(_BUILD.fullmatch, self.store.names(self._path)), key=int)
 
     def _remove(self, name: str) -> None:
-        with self.store.directory(self._path) as shelf:
-            shutil.rmtree(name, ignore_errors=True, dir_fd=shelf)
+        with self.store.directory(self._path) as parent:
+            shutil.rmtree(name, ignore_errors=True, dir_fd=parent)
 
     def _hash(self, path: str) -> str:
         with self.store.open(path) as file:

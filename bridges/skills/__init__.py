@@ -1,1 +1,1 @@
-"""The skills that a soul may read."""
+"""Installs skills, and lets souls read them."""

@@ -1,4 +1,4 @@
-"""Skills are instructions, and carry no authority: their scripts run through the shell, if the soul holds that."""
+"""The `skills` capability reads skills. They carry no authority: their scripts run only if the soul holds the shell."""
 
 import asyncio
 from typing import Protocol
@@ -12,7 +12,7 @@ class Library(Protocol):
     def has_skills(self) -> bool: ...
 
     def view(self, soul: str, held: set[str], name: str, path: str, offset: int) -> str:
-        """Blocks."""
+        """Return a page of a skill's instructions, or of another of its files. It blocks."""
 
 
 class View(Arguments):

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bridges.skills.shelf import SKILL_FILE, Shelf, Skill, read_skill
+from bridges.skills.directory import SKILL_FILE, Skill, SkillDirectory, read_skill
 from zoolib.errors import UsageError, ZooError
 from zoolib.folder import Folder
 from zoolib.text import one_line
@@ -20,11 +20,11 @@ _GIT_URL = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+")
 
 
 def install(source: str, fleet_skills: Path, *, replace: bool) -> list[Skill]:
-    """A source with no SKILL.md of its own gives all the skills beneath it."""
+    """Install the skill at `source`, or all the skills beneath it if it has no SKILL.md of its own."""
     with tempfile.TemporaryDirectory(prefix="zoo-skill-") as scratch:
         root = _clone(source, Path(scratch)) if _GIT_URL.fullmatch(source) else Path(source).expanduser().resolve()
         skills = _skills_in(root.parent if root.name == SKILL_FILE else root, source)
-        present = Shelf(fleet_skills).refresh().skills
+        present = SkillDirectory(fleet_skills).refresh().skills
         places = [fleet_skills / (present[s.name].path if s.name in present else s.name) for s in skills]
         for skill, place in zip(skills, places, strict=True):
             for other in present.values():
@@ -38,7 +38,7 @@ def install(source: str, fleet_skills: Path, *, replace: bool) -> list[Skill]:
 
 
 def remove(name: str, fleet_skills: Path) -> None:
-    skill = Shelf(fleet_skills).refresh().skills.get(name)
+    skill = SkillDirectory(fleet_skills).refresh().skills.get(name)
     if skill is None:
         raise UsageError(f"{fleet_skills} holds no skill named {name[:64]!r}; `zoo skills list` shows them")
     shutil.rmtree(fleet_skills / skill.path)
@@ -50,13 +50,13 @@ def _skills_in(root: Path, source: str) -> list[Skill]:
             return [read_skill(Folder(root), "", root.name)]
     except ZooError as error:
         raise UsageError(f"{source}: {error}") from None
-    shelf = Shelf(root).refresh()
-    for path, fault in shelf.faults.items():
-        if not shelf.skills or Path(path) == root or Path(path, SKILL_FILE).exists():  # Other folders may be code.
+    directory = SkillDirectory(root).refresh()
+    for path, fault in directory.faults.items():
+        if not directory.skills or Path(path) == root or Path(path, SKILL_FILE).exists():  # Other folders may be code.
             raise UsageError(f"{os.path.relpath(path, root)} in {source}: {fault}")
-    if not shelf.skills:
+    if not directory.skills:
         raise UsageError(f"{source} holds no {SKILL_FILE}; name a skill's folder or a git URL")
-    return list(shelf.skills.values())
+    return list(directory.skills.values())
 
 
 def _clone(url: str, scratch: Path) -> Path:
@@ -75,7 +75,7 @@ def _clone(url: str, scratch: Path) -> Path:
 
 
 def _copy(skill: Skill, fleet_skills: Path, place: Path) -> None:
-    """Regular files only, into a hidden folder that then takes its place, so that no soul sees half a skill."""
+    """Copy a skill's regular files into a hidden folder and then rename it, so that no soul sees half a skill."""
     entries = [entry for entry in skill.folder.walk(skill.path) if "/.git/" not in f"/{entry.path}"]
     if len(entries) > MAX_FILES or sum(entry.size for entry in entries) > MAX_BYTES:
         raise UsageError(f"{skill.name} is too large; a skill may have {MAX_FILES:,} files and {MAX_BYTES >> 20} MiB")

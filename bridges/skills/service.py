@@ -1,15 +1,16 @@
-"""Supplies the `skills` capability, and the list of skills in each prompt."""
+"""Finds a soul's skills, for the `skills` capability and for the list in each prompt."""
 
 import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
 from bridges.files.capability import PAGE_CHARS
 from bridges.host.paths import Roots
 from bridges.host.sandboxes import Mount
-from bridges.host.service import Service
-from bridges.skills.shelf import MAX_FILE_BYTES, SKILL_FILE, Shelf, Skill
+from bridges.skills.capability import Library
+from bridges.skills.directory import MAX_FILE_BYTES, SKILL_FILE, Skill, SkillDirectory
 from zoolib.errors import ZooError, suggestion
 from zoolib.folder import Folder, split
 from zoolib.front_matter import FRONT_MATTER
@@ -19,18 +20,18 @@ MAX_FILES_LISTED = 50
 
 
 @dataclass(eq=False)
-class SkillLibrary(Service):
+class SkillLibrary(Library, Publisher):
     roots: Roots
 
     def __post_init__(self) -> None:
         self._common = {
-            "/skills/shared": Shelf(self.roots.skills / "souls/_shared"),
-            "/skills/fleet": Shelf(self.roots.fleet_skills),
+            "/skills/shared": SkillDirectory(self.roots.skills / "souls/_shared"),
+            "/skills/fleet": SkillDirectory(self.roots.fleet_skills),
         }
-        self._own: dict[str, Shelf] = {}
+        self._own: dict[str, SkillDirectory] = {}
 
     def mounts(self, soul: str) -> list[Mount]:
-        """Where a shell's sandbox shows the skills that this soul may read."""
+        """Return the mounts by which a shell's sandbox shows the skills that this soul may read."""
         return [
             Mount(self.roots.fleet_skills, "/skills/fleet"),
             Mount(self.roots.skills, "/skills/shared", beneath="souls/_shared"),
@@ -38,15 +39,17 @@ class SkillLibrary(Service):
         ]
 
     def has_skills(self) -> bool:
-        return any(shelf.skills for shelf in (*self._common.values(), *list(self._own.values())))
+        return any(directory.skills for directory in (*self._common.values(), *list(self._own.values())))
 
     def listing(self, soul: str, held: Collection[str]) -> str:
-        """For the system prompt: names and descriptions, and past a limit names alone. Blocks."""
+        """List the skills for the system prompt: with descriptions, and past a limit by name alone. It blocks."""
+        if "skills" not in held or not (skills := self._skills(soul)):
+            return ""
         lines, room = [], MAX_LISTING_CHARS
-        for skill, _ in self._skills(soul).values() if "skills" in held else ():
+        for skill, _ in skills.values():
             line = f"- {skill.name}: {skill.description}{_lack(skill, held)}"
             lines.append(line if (room := room - len(line)) > 0 else f"- {skill.name}")
-        return "\n".join(["## Skills", "When one fits the task, read it first with skill_view.", *lines] * bool(lines))
+        return "\n".join(["## Skills", "When one fits the task, read it first with skill_view.", *lines])
 
     def view(self, soul: str, held: Collection[str], name: str, path: str, offset: int) -> str:
         skills = self._skills(soul)
@@ -59,19 +62,23 @@ class SkillLibrary(Service):
             text = FRONT_MATTER.sub("", text).replace("${HERMES_SKILL_DIR}", place).strip()
             text += _contents(skill.folder, skill.path, place) + _lack(skill, held)
         end = offset + PAGE_CHARS
-        return text[offset:end] + f"\n[read on with offset={end}]" * (len(text) > end)
+        return text[offset:end] + (f"\n[read on with offset={end}]" if len(text) > end else "")
 
     async def published(self) -> list[Fact]:
         skills = await asyncio.to_thread(self._skills, None)
         return [{"kind": "skill", **skill.as_json()} for skill, _ in skills.values()]
 
     def _skills(self, soul: str | None) -> dict[str, tuple[Skill, str]]:
-        shelves = dict(self._common)
+        directories = dict(self._common)
         if soul:
             if soul not in self._own:
-                self._own[soul] = Shelf(self.roots.hermes_home(soul) / "skills")
-            shelves["/skills/own"] = self._own[soul]
-        return {name: (s, mount) for mount, shelf in shelves.items() for name, s in shelf.refresh().skills.items()}
+                self._own[soul] = SkillDirectory(self.roots.hermes_home(soul) / "skills")
+            directories["/skills/own"] = self._own[soul]
+        return {
+            name: (s, mount)
+            for mount, directory in directories.items()
+            for name, s in directory.refresh().skills.items()
+        }
 
 
 def _lack(skill: Skill, held: Collection[str]) -> str:

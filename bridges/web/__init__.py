@@ -1,1 +1,1 @@
-"""Reading the web, by host list."""
+"""Lets a soul read the web, from the hosts that it was granted."""

@@ -1,10 +1,10 @@
-"""The `web` capability. The host list and the address rules hold for every step of a redirect."""
+"""The `web` capability fetches pages. The host list and the address rules hold for every step of a redirect."""
 
 import asyncio
 import shlex
 from base64 import b64encode
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypedDict
 
 from pydantic import AfterValidator, Field
 
@@ -31,6 +31,19 @@ class Locate(Arguments):
 
 class Get(Locate):
     offset: int = Field(0, ge=0, description="The character to start at")
+
+
+class WebPage(TypedDict):
+    url: str
+    title: str
+    text: str
+
+
+class Download(TypedDict):
+    url: str
+    content_type: str
+    base64: str
+    cut: bool
 
 
 class Web(Capability):
@@ -62,12 +75,13 @@ class Web(Capability):
         return f"URL: {found.url}\n{title}\n{found.text[args.offset : end]}{more}"
 
     @remote
-    async def web_fetch(self, call: Call, args: Locate) -> dict[str, str]:
+    async def web_fetch(self, call: Call, args: Locate) -> WebPage:
         """A whole page, with `url`, `title` and `text`. A feed stays XML."""
-        return asdict(await self._page(call, args.url))
+        found = await self._page(call, args.url)
+        return {"url": found.url, "title": found.title, "text": found.text}
 
     @remote
-    async def web_download(self, call: Call, args: Locate) -> dict[str, str | bool]:
+    async def web_download(self, call: Call, args: Locate) -> Download:
         """A body as it was sent, for a parser that takes bytes: `url`, `content_type`, `base64` and `cut`."""
         url, answer = await self._answer(call, args.url)
         content_type, body = answer.content_type, answer.body
@@ -84,7 +98,7 @@ class Web(Capability):
     async def _page(self, call: Call, written: str) -> page.Page:
         url, answer = await self._answer(call, written)
         found = await asyncio.to_thread(page.read, url, answer.content_type, answer.body)
-        cut = f"\n[cut at the size limit of {fetch.MAX_BODY_BYTES:,} bytes]" * answer.is_cut
+        cut = f"\n[cut at the size limit of {fetch.MAX_BODY_BYTES:,} bytes]" if answer.is_cut else ""
         return replace(found, text=self._mask(found.text) + cut)  # Now, or a page's edge could split a secret.
 
     async def _answer(self, call: Call, written: str) -> tuple[str, fetch.Answer]:
@@ -114,7 +128,7 @@ class Web(Capability):
         raise ZooError(f"gave up at {url} after {MAX_REDIRECTS} redirects")
 
     async def _get(self, call: Call, url: "httpx.URL") -> fetch.Answer:
-        """With the credential of this very host, and with the next of its pool if that one is refused."""
+        """Make one request with this host's credential, and again with the next of its pool if that is refused."""
         addresses = await _addresses(call, url)
         while call.run.count("web requests") <= MAX_REQUESTS:
             lease = self._credentials.lease(str(url), call.run.soul)

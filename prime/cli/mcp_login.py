@@ -1,4 +1,4 @@
-"""Signing in to an MCP server from the terminal. What comes of it goes into the secret store."""
+"""Signs in to an MCP server from the terminal, and puts the login into the secret store."""
 
 from bridges.host.paths import Home
 from prime.cli.kit import read_secret, roots_of
@@ -7,7 +7,7 @@ from zoolib.errors import UsageError
 
 
 def log_in(home: Home, name: str, url: str, token_stdin: bool, client_id: str, port: int) -> bool:
-    """False if the server asks for no login."""
+    """Sign in and store the login. Returns False if the server asks for none."""
     import asyncio
 
     from bridges.host.extras import require_extra
@@ -24,12 +24,13 @@ def log_in(home: Home, name: str, url: str, token_stdin: bool, client_id: str, p
         found = Login(url=url, access=token)
     else:
         raise UsageError("a token is one word of ASCII; check what was piped in")
-    seal(home, name, found.model_dump_json() if found else None)
+    store_login(home, name, found.model_dump_json() if found else None)
     return found is not None
 
 
-def seal(home: Home, name: str, sealed: str | None) -> None:
+def store_login(home: Home, name: str, login_json: str | None) -> None:
+    """Store a server's login, or with None forget it."""
     from bridges.mcp.login import secret_name
 
     roots = roots_of(home)
-    roots.secret_store().put(secret_name(name), sealed)
+    roots.secret_store().put(secret_name(name), login_json)

@@ -1,28 +1,43 @@
-"""An MCP server in the operator's terms: a command line as its settings, and a tool's words as a diff."""
+"""Turns a command line into an MCP server's settings, and a tool's definition into a diff for the operator."""
 
 import json
 import os
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TypedDict, Unpack
 
+from bridges.mcp.api import ToolInfo
 from zoolib.errors import UsageError
 
 
-def server_table(target: tuple[str, ...], **box: Any) -> dict[str, Any]:
-    """A word that names a file shows that file to the program. It is made absolute, as is one that names a mount."""
+class ProgramOptions(TypedDict):
+    """The options of `zoo mcp add` that shape a program's sandbox."""
+
+    read: tuple[str, ...]
+    write: tuple[str, ...]
+    network: bool
+    env: tuple[str, ...]
+    secret: tuple[str, ...]
+
+
+def server_table(target: tuple[str, ...], **program: Unpack[ProgramOptions]) -> dict[str, object]:
+    """Return a server's table for zoo.toml.
+
+    A word of the command that names a file lets the program read that file. It is made absolute, as is a word that
+    names a mount.
+    """
     is_url = len(target) == 1 and "://" in target[0]
     paths = {word: os.path.abspath(word) for word in target if word and (word != target[0] or "/" in word)}
     files = [path for path in paths.values() if os.path.isfile(path) and not _is_system(path)]
-    read, write = [*map(os.path.abspath, box["read"]), *files], list(map(os.path.abspath, box["write"]))
+    read, write = [*map(os.path.abspath, program["read"]), *files], list(map(os.path.abspath, program["write"]))
     table = {
         "url": is_url and target[0],
         "command": not is_url and [paths[word] if paths.get(word) in read + write else word for word in target],
         "read": read,
         "write": write,
-        "network": box["network"],
-        "env": _pairs("--env", box["env"]),
-        "secrets": _pairs("--secret", box["secret"]),
+        "network": program["network"],
+        "env": _pairs("--env", program["env"]),
+        "secrets": _pairs("--secret", program["secret"]),
     }
     return {key: value for key, value in table.items() if value}
 
@@ -37,11 +52,11 @@ def _pairs(option: str, texts: tuple[str, ...]) -> dict[str, str]:
     return {variable: value for variable, _, value in (text.partition("=") for text in texts)}
 
 
-def account_of(tool: dict[str, Any]) -> Iterator[str]:
-    """In full and as ASCII, so that no word of it can hide from the operator."""
+def definition_diff(tool: ToolInfo) -> Iterator[str]:
+    """Yield the lines that show a tool's definition and what changed, in full and as ASCII so that nothing hides."""
     yield f"{tool['tool']} ({tool['state']})"
-    old = tool["approved"] or {}
-    for key, value in tool["seen"].items():
+    old, new = dict(tool["approved"] or {}), dict(tool["seen"] or {})
+    for key, value in new.items():
         if old and old[key] != value:
             yield f"  - {key}: {json.dumps(old[key])}"
         yield f"  {' ' if old.get(key) == value else '+'} {key}: {json.dumps(value)}"

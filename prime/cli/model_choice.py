@@ -44,7 +44,8 @@ def choose(
         others = [each.model_dump(exclude_unset=True) for each in old.fallbacks if not _is_same(each, model)]
         return Choice(listing.url, {(*table, "fallbacks"): [*others, given]}, notes)
     stale = _stale_keys(old, model)
-    notes += [f"Unset, since they were the last model's: {', '.join(stale)}."] if stale else []
+    if stale:
+        notes.append(f"Unset, since they were the last model's: {', '.join(stale)}.")
     named = {key: given.get(key) for key in _NAMING if key in given or key in old.model_fields_set}
     return Choice(listing.url, {(*table, key): value for key, value in (dict.fromkeys(stale) | named).items()}, notes)
 
@@ -65,7 +66,7 @@ def _is_same(old: ModelChoice, new: ModelChoice) -> bool:
 
 
 def _stale_keys(old: ModelSettings, new: ModelChoice) -> list[str]:
-    """A price or a window that stayed behind would be wrong without anyone seeing it."""
+    """List the keys that belonged to the last model. A price or a window that stayed would be silently wrong."""
     is_moved = (old.provider, old.url) != (new.provider, new.url)
     keys = [] if not old.is_set or _is_same(old, new) else [*MODEL_KEYS, *(["extra"] if is_moved else [])]
     return [key for key in keys if key in old.model_fields_set]

@@ -13,7 +13,7 @@ from zoolib.validation import first_fault
 
 
 def flow_named(given: str) -> tuple[str, Flow]:
-    """Hermes' name for the provider, and its flow."""
+    """Return Hermes' name for a provider, and its sign-in flow."""
     for provider, flow in FLOWS.items():
         if given.strip().lower() in (provider, flow.name):
             return provider, flow
@@ -29,7 +29,7 @@ def issuer_at(url: str) -> str:
 
 
 def endpoint_for(settings: Settings, provider: str, url: str | None, soul: str | None) -> ModelChoice:
-    """The endpoint that the tokens are for, with the proxy to sign in by.
+    """Return the endpoint that the tokens are for, with the proxy to sign in by.
 
     If a model of that provider is set, it gives the name, the URL and the proxy, so signing in again needs no option.
     """

@@ -1,1 +1,1 @@
-"""The vat that runs in a browser."""
+"""Holds the console: a page whose vat runs in the browser."""

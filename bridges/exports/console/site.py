@@ -29,14 +29,14 @@ def is_built(home: Home) -> bool:
 
 
 def find_guile() -> str | None:
-    """The private copy that `.ci/setup.d/goblins.sh` unpacks, or else the system's."""
+    """Find Guile: the private copy that `.ci/setup.d/goblins.sh` unpacks, or else the system's."""
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     private = Path(os.environ.get("ZOO_GOBLINS") or caches / "zoo-goblins") / "guile"
     return shutil.which(private) or shutil.which("guile")
 
 
 def build(guile: str, folder: Path) -> None:
-    """A build that fails leaves the last one in place."""
+    """Compile the vat into `folder`. A build that fails leaves the last one in place."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         command = [guile, "--no-auto-compile", str(SOURCE / "build.scm"), str(SOURCE / "vat.scm"), scratch]
@@ -49,7 +49,7 @@ def build(guile: str, folder: Path) -> None:
 
 
 def page(home: Home, untrusted_path: str) -> tuple[dict[str, str], bytes] | None:
-    """The headers and body for a path. Only its last step counts, so a proxy may put the console anywhere."""
+    """Return the headers and body for a path. Only its last step counts, so a proxy may put the console anywhere."""
     name = untrusted_path.partition("?")[0].rpartition("/")[2] or "index.html"
     if name not in (*BUILT, *_WRITTEN) or not is_built(home):
         return None

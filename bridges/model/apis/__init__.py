@@ -1,4 +1,4 @@
-"""The three APIs in which Prime speaks to a model. Each says what a soul may send, and reads what comes back."""
+"""Speaks the three model APIs. Each dialect says what a soul may send, and reads what comes back."""
 
 from bridges.model.apis.base import Dialect
 from bridges.model.apis.chat import Chat

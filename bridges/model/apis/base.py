@@ -1,4 +1,4 @@
-"""What the APIs have in common."""
+"""Defines what the model APIs have in common: a dialect, and a reply that is built from a stream."""
 
 import secrets
 from abc import ABC, abstractmethod
@@ -81,7 +81,7 @@ class Reply(ABC):
     """One reply, built from the events of its stream. None of them is trusted."""
 
     def __init__(self, is_taken: Callable[[str], bool]) -> None:
-        """`is_taken` tells whether the conversation has used an id for a tool call already."""
+        """Begin an empty reply. `is_taken` tells whether the conversation has already used a tool call's id."""
         self.text = ""  # As the model wrote it, think tags and all.
         self.calls: list[ToolCall] = []
         self.finish: Finish | None = None
@@ -96,7 +96,7 @@ class Reply(ABC):
 
     @abstractmethod
     def state(self) -> Json:
-        """The reasoning that the provider wants back, as fields of the reply's message."""
+        """Return the reasoning that the provider wants back, as fields of the reply's message."""
 
     def _write(self, text: str) -> str:
         self.text += text
@@ -104,7 +104,10 @@ class Reply(ABC):
         return text
 
     def _begin_call(self, given_id: str | None, name: str, arguments: str = "") -> ToolCall:
-        """An id that is missing or repeated would hide a result. Mistral takes only nine letters and digits."""
+        """Add a tool call, with a new id if its own is missing or repeated, which would hide a result.
+
+        The new id has nine letters and digits, since Mistral takes no other.
+        """
         if len(self.calls) >= MAX_TOOL_CALLS:
             raise Unavailable(TOO_MANY_CALLS)
         is_new = given_id and not self._is_taken(given_id) and all(call.id != given_id for call in self.calls)
@@ -122,7 +125,7 @@ class Dialect(ABC):
     optional: ClassVar[tuple[str, ...]]  # The fields that are left out for an endpoint that refuses them by name.
 
     def admit(self, untrusted_body: object) -> Json:
-        """The part of a soul's request that may be sent."""
+        """Validate a soul's request, and return the part of it that may be sent."""
         try:
             return self.request.model_validate(untrusted_body).model_dump(exclude_unset=True)
         except ValidationError as error:
@@ -134,11 +137,11 @@ class Dialect(ABC):
 
     @abstractmethod
     def from_chat(self, request: Json) -> Json:
-        """A request in the form of chat completions, put into this API's."""
+        """Convert a request from the form of chat completions into this API's."""
 
     @abstractmethod
     def limited(self, body: Json, endpoint: Endpoint, tokens: int, refused: Set[str]) -> Json:
-        """The body with the longest reply, and with all else that this API's calls need."""
+        """Return the body with a reply limit of `tokens`, and with all else that this API's calls need."""
 
     def url(self, endpoint: Endpoint, path: str | None = None) -> str:
         parts = urlsplit(endpoint.url)
@@ -169,7 +172,7 @@ def fail(error: object) -> NoReturn:
 
 
 def plain_turns(request: Json, api: str) -> tuple[str, list[Json]]:
-    """The system prompt, and the other messages with their content as a list of parts."""
+    """Split a request into its system prompt and its other messages, whose content becomes a list of parts."""
     messages = request["messages"]
     if request.get("tools") or any(m["role"] == "tool" or m.get("tool_calls") for m in messages):
         raise ZooError(f'this model speaks the API "{api}": use work.converse for tools, or set model.api = "chat"')

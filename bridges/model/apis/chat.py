@@ -1,8 +1,8 @@
-"""Chat completions, as OpenAI defined them and as the other providers bend them."""
+"""Speaks chat completions, as OpenAI defined them and as the other providers vary them."""
 
 import json
 from collections.abc import Callable, Set
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -87,7 +87,10 @@ class _Effort(Fields):
 
 
 class _Request(Fields):
-    """Past the first four, these are what Hermes' provider profiles send. A limit only gives its field's name."""
+    """The fields that a soul may send.
+
+    Past the first four, they come from Hermes' provider profiles. Of a reply limit only the field's name is used.
+    """
 
     messages: list[Message] = Field(min_length=1)
     tools: list[Tool] | None = None
@@ -115,7 +118,7 @@ class _CallDelta(Fields):
 class _Part(Fields):
     type: str = "text"
     text: str | None = None
-    thinking: Any = None
+    thinking: object = None
 
 
 class _Delta(Fields):
@@ -141,7 +144,7 @@ class _Usage(Billed):
     cached_tokens: Count = 0  # Kimi's.
 
     def split(self) -> Usage:
-        """Gemini counts thoughts in the total alone."""
+        """Sort the counts into fresh, cached, written and output. Gemini counts reasoning in the total alone."""
         details = self.prompt_tokens_details or _Cached()
         prompt = self.prompt_tokens or max(0, self.total_tokens - self.completion_tokens)
         cached = min(prompt, details.cached_tokens or self.prompt_cache_hit_tokens or self.cached_tokens)
@@ -155,7 +158,7 @@ class _Choice(Fields):
     message: _Delta | None = None  # From a server that does not stream.
     finish_reason: Word | None = None
     usage: _Usage | None = None
-    error: Any = None
+    error: object = None
 
 
 class _Groq(Fields):
@@ -166,9 +169,9 @@ class _Chunk(Fields):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     x_groq: _Groq | None = None
-    error: Any = None
-    message: Any = None  # Of an error that has no envelope.
-    status: Any = None
+    error: object = None
+    message: object = None  # Of an error that has no envelope.
+    status: object = None
 
 
 class _Reply(Reply):
@@ -197,7 +200,10 @@ class _Reply(Reply):
         return self._take(choice.delta or choice.message or _Delta())
 
     def state(self) -> Json:
-        """Only under the names that it came by: Mistral and Groq refuse a `reasoning_content` that they never sent."""
+        """Return the reasoning under the names that it came by.
+
+        Mistral and Groq refuse a field that they never sent.
+        """
         fields = {"reasoning_content": self._reasoning_content, "reasoning_details": self._details}
         return {name: value for name, value in fields.items() if value}
 
@@ -215,7 +221,7 @@ class _Reply(Reply):
         return self._write("".join(part.text or "" for part in parts if part.type == "text"))
 
     def _add_detail(self, piece: Json) -> None:
-        """OpenRouter streams a block in pieces, its signature last, and wants it back whole."""
+        """Join the pieces of a reasoning block. OpenRouter streams its signature last, and wants it back whole."""
         last = self._details[-1] if self._details else {}
         is_same = all(last.get(key) == piece.get(key) for key in ("type", "index"))
         if last and is_same and not last.get("signature") and "data" not in piece:

@@ -1,7 +1,7 @@
-"""Anthropic's Messages API, which MiniMax and others speak too."""
+"""Speaks Anthropic's Messages API, which MiniMax and others offer too."""
 
 from collections.abc import Callable, Set
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -120,7 +120,7 @@ class _Block(Fields):
     data: str = ""
     id: Word | None = None
     name: Word = ""
-    input: Any = None
+    input: object = None
     partial_json: str = ""
     stop_reason: Word | None = None
 
@@ -144,7 +144,7 @@ class _Event(_Whole):
     message: _Whole | None = None
     content_block: _Block | None = None
     delta: _Block | None = None
-    error: Any = None
+    error: object = None
 
 
 class _Reply(Reply):
@@ -170,13 +170,13 @@ class _Reply(Reply):
         return "".join(self._begin(index, block) for index, block in blocks)
 
     def state(self) -> Json:
-        """A signature covers its block's place among the others, so all of them are kept, in order."""
+        """Return all the blocks in order if any is reasoning, since a signature covers its block's place among them."""
         if not any(block.type.endswith("thinking") for block in self._blocks.values()):
             return {}
         return {"content": [found for index in self._blocks if (found := self._as_json(index))]}
 
     def _count(self, new: _Usage) -> None:
-        """Counts are running totals, and a later event may leave some out."""
+        """Update the usage. Counts are running totals, and a later event may leave some out."""
         old = self.usage or Usage()
         self.usage = Usage(
             new.input_tokens or old.fresh,
@@ -224,7 +224,7 @@ class Messages(Dialect):
         return {"messages": messages} | {key: value for key, value in chosen.items() if value is not None}
 
     def limited(self, body: Json, endpoint: Endpoint, tokens: int, refused: Set[str]) -> Json:
-        """Thinking must leave room for the answer, within a limit that the budget may have lowered."""
+        """Set the reply limit, and lower the thinking budget so that it leaves room for the answer."""
         body = body | {"max_tokens": tokens}
         if budget := min((body.get("thinking") or {}).get("budget_tokens", 0), tokens * 3 // 4):
             body["thinking"] = body["thinking"] | {"budget_tokens": budget}

@@ -1,7 +1,7 @@
-"""OpenAI's Responses API, which xAI and a ChatGPT subscription speak too."""
+"""Speaks OpenAI's Responses API, which xAI and a ChatGPT subscription offer too."""
 
 from collections.abc import Callable, Set
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -35,7 +35,7 @@ class _Image(Fields):
 
 
 class _Message(Fields):
-    """No item has its id, by which it could name something that the account has stored."""
+    """A message of the input. No item keeps its id, by which it could name something that the account has stored."""
 
     type: Literal["message"] = "message"
     role: Literal["system", "developer", "user", "assistant"]
@@ -134,7 +134,7 @@ class _Whole(Fields):
     output: list[_Item] | None = Field(None, max_length=MAX_BLOCKS)
     incomplete_details: _Incomplete | None = None
     usage: _Usage | None = None
-    error: Any = None
+    error: object = None
 
 
 class _Event(_Whole):
@@ -178,7 +178,10 @@ class _Reply(Reply):
             self._begin_call(item.call_id, item.name, item.arguments)
 
     def _conclude(self, whole: _Whole) -> str:
-        """ChatGPT's last event does not repeat the items. Commentary is no part of the answer, if there is one."""
+        """Finish the reply from its last event, in which ChatGPT does not repeat the items.
+
+        Commentary is left out of the answer, unless there is nothing else.
+        """
         for item in (whole.output or [])[len(self._items) :]:
             self._keep(item)
         reason = whole.incomplete_details.reason if whole.incomplete_details else None
@@ -205,7 +208,7 @@ class Responses(Dialect):
         return {"input": items, "instructions": system or "Answer the user."} | chosen  # ChatGPT needs instructions.
 
     def limited(self, body: Json, endpoint: Endpoint, tokens: int, refused: Set[str]) -> Json:
-        """ChatGPT takes no limit, so there Prime can only cut the stream."""
+        """Set the reply limit, and turn storing off. ChatGPT takes no limit, so there Prime can only cut the stream."""
         limit = {} if endpoint.listing.provider == CHATGPT else {"max_output_tokens": tokens}
         body = {key: value for key, value in body.items() if key != "include" or "reasoning" not in refused}
         return body | limit | {"store": False}

@@ -14,13 +14,16 @@ LINGER_SECONDS = 1
 
 class Connection(Protocol):
     async def receive(self) -> bytes:
-        """Raises OSError once the connection is gone, and ProtocolError if the peer passes a limit."""
+        """Return the next message.
+
+        Raises OSError once the connection is gone, and ProtocolError if the peer passes a limit.
+        """
 
     def send(self, message: bytes) -> None:
-        """Never blocks or raises. A peer that leaves too much unread is cut off."""
+        """Queue a message, without blocking or raising. A peer that leaves too much unread is cut off."""
 
     def close(self) -> None:
-        """What was sent still arrives. It is harmless to repeat."""
+        """Close the connection, after what was sent has left. It is harmless to repeat."""
 
 
 Attend = Callable[[Connection], Awaitable[object]]
@@ -44,4 +47,4 @@ class Netlayer(Protocol):
         """Runs `attend` for each connection that comes in. A netlayer with no address of its own only dials."""
 
     async def dial(self, peer: Peer, limits: Limits) -> Connection:
-        """Raises OSError, or ValueError for hints that lead nowhere."""
+        """Connect to a peer. Raises OSError, or ValueError for hints that lead nowhere."""

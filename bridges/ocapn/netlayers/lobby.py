@@ -1,4 +1,4 @@
-"""Where public connections wait until they show that they hold something. No I/O."""
+"""Holds public connections until they show a sturdyref or a gift. It does no I/O."""
 
 from collections import Counter
 from typing import Generic, TypeVar
@@ -7,14 +7,17 @@ T = TypeVar("T")
 
 
 class Lobby(Generic[T]):
-    """It turns nobody away, or strangers could fill it and shut out every holder, who needs only a moment in it."""
+    """Admits every newcomer, and drops an older one for it.
+
+    If it turned newcomers away, strangers could fill it and shut out every holder, who needs only a moment in it.
+    """
 
     def __init__(self, places: int) -> None:
         self._places = places
         self._waiting: dict[T, str] = {}  # Oldest first, each with its address.
 
     def enter(self, visitor: T, address: str) -> T | None:
-        """Returns who must go to make room: the oldest from the address that has the most."""
+        """Admit a visitor, and return who must go to make room: the oldest from the address that has the most."""
         self._waiting[visitor] = address
         if len(self._waiting) <= self._places:
             return None

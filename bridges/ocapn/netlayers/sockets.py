@@ -1,4 +1,4 @@
-"""Netlayers over stream sockets: Unix, and the unprotected TCP of the test suite. A listener takes either framing."""
+"""Carries CapTP over Unix sockets, and over the test suite's unprotected TCP. A listener takes either framing."""
 
 import asyncio
 import secrets
@@ -98,7 +98,7 @@ async def _accepting(listener: socket.socket, attend: Attend, limits: Limits) ->
 
 
 class UnixNetlayer:
-    """Transport `unix`, hint `path`. The file's permissions say who may connect, and who may answer there."""
+    """The netlayer `unix`, with the hint `path`. The file's permissions say who may connect, and who may answer."""
 
     trusts_claims: ClassVar[bool] = False
 
@@ -122,7 +122,10 @@ class UnixNetlayer:
 
 
 class TcpTestingNetlayer:
-    """Transport `tcp-testing-only`, hints `host` and `port`. Nothing is authenticated, so it listens on loopback."""
+    """The netlayer `tcp-testing-only`, with the hints `host` and `port`.
+
+    Nothing is authenticated, so it listens on loopback.
+    """
 
     trusts_claims: ClassVar[bool] = True
 

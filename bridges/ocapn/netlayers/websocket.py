@@ -128,9 +128,10 @@ class _Dial(client.connect):
 
 
 class WebSocketNetlayer:
-    """`url` is what others should dial, if that is not `address` itself: a proxy that adds TLS, for example.
+    """Listens on `address`, and dials WebSocket URLs.
 
-    `pages` answers plain HTTP requests on the same port, so that a vat in a browser can be loaded from it.
+    `url` is what others should dial, if that is not `address` itself: a proxy that adds TLS, for example. `pages`
+    answers plain HTTP requests on the same port, so that a vat in a browser can be loaded from it.
     """
 
     trusts_claims: ClassVar[bool] = False
@@ -221,6 +222,6 @@ async def _challenge(carried: Connection, key: PublicKey) -> None:
 
 
 def _options(limits: Limits) -> dict[str, Any]:
-    """No pings, because Goblins gives up after three frames that carry no message."""
+    """Return the options of a connection. Pings are off: Goblins gives up after three frames with no message."""
     sizes = {"max_size": limits.message_bytes, "max_queue": 2, "compression": None, "logger": log}
     return sizes | {"ping_interval": None, "open_timeout": limits.hello_seconds, "close_timeout": LINGER_SECONDS}

@@ -1,13 +1,13 @@
-"""Correcting a soul, and looking after what the fleet has learned."""
+"""The commands that correct a soul, and that look after what the fleet has learned."""
 
 import os
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from bridges.host.paths import Home
-from bridges.learning.api import BreakerApi, LessonApi
+from bridges.learning.api import BreakerApi, LessonApi, ListedLesson
 from prime.cli.kit import command, group, json_option, present_root, read_input, settings_of
 from prime.cli.output import say, show, show_json, show_list
 from prime.control.client import Client, call
@@ -28,9 +28,15 @@ def correct(home: Home, soul: str, text: tuple[str, ...], as_json: bool) -> None
     """Correct one soul, and print the id of the lesson. Every soul gets it when it bears on a prompt."""
     words = read_input() if text == ("-",) else " ".join(text)
     lesson = call(home, LessonApi.correct, soul=soul, text=words)
-    show_json(lesson) if as_json else show(lesson["id"])
-    if lesson["strikes"] > 1 and not as_json:
-        say(f"That is strike {lesson['strikes']}." + " The lesson is hot: it is now in every prompt." * lesson["hot"])
+    if as_json:
+        show_json(lesson)
+        return
+    show(lesson["id"])
+    if lesson["strikes"] > 1:
+        say(
+            f"That is strike {lesson['strikes']}."
+            + (" The lesson is hot: it is now in every prompt." if lesson["hot"] else "")
+        )
 
 
 @command("zoo lessons list", 'zoo lessons list "release dates" --json', name="list", under=lessons)
@@ -81,7 +87,10 @@ def report(home: Home, day: datetime | None, as_json: bool) -> None:
 
     zone = settings_of(home).zone
     text = daily_report(_banks(home).fleet, date := (day or datetime.now(zone)).date(), zone)
-    show_json({"day": str(date), "text": text}) if as_json else show(text, end="")
+    if as_json:
+        show_json({"day": str(date), "text": text})
+    else:
+        show(text, end="")
 
 
 @command("zoo lessons check", "FLEET_HOOKS_SPEC_STRICT=1 zoo lessons check", under=lessons)
@@ -115,8 +124,8 @@ def _banks(home: Home) -> "Banks":
     return Banks(settings_of(home).paths.under(home), strict=os.environ.get(STRICT) == "1")
 
 
-def _cells(lesson: dict[str, Any]) -> list[object]:
-    strikes = f"{'hot ' * lesson['hot']}{lesson['strikes']}"
+def _cells(lesson: ListedLesson) -> list[object]:
+    strikes = f"{'hot ' if lesson['hot'] else ''}{lesson['strikes']}"
     return [
         lesson["id"],
         lesson["ts"][:10],

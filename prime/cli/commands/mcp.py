@@ -1,21 +1,24 @@
-"""Adding MCP servers, and reading and approving what they say of their tools."""
+"""The commands that add MCP servers, and that show and approve what they say of their tools."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
 from bridges.host.paths import Home
-from bridges.mcp.api import McpApi
+from bridges.mcp.api import McpApi, ToolInfo
 from prime.cli.commands.grants import change_grants
 from prime.cli.kit import command, group, initialised, json_option, options, settings_of
-from prime.cli.mcp_login import log_in, seal
-from prime.cli.mcp_text import account_of, server_table
+from prime.cli.mcp_login import log_in, store_login
+from prime.cli.mcp_text import ProgramOptions, definition_diff, server_table
 from prime.cli.output import Word, say, show, show_list
 from prime.control.api import GrantApi
 from prime.control.client import Client, apply_live, call
 from prime.home.locks import supervisor_pid
 from zoolib.errors import UsageError, ZooError, suggestion
+
+if TYPE_CHECKING:
+    from bridges.mcp.settings import McpServer
 
 mcp = group("mcp", "Give souls single tools of MCP servers.", "zoo mcp add notes -- python notes_server.py")
 _PATH = click.Path(exists=True)
@@ -41,7 +44,13 @@ _login_options = options(
 @click.option("--secret", multiple=True, metavar="VAR=NAME", help="A variable that holds one of `zoo secrets`.")
 @_login_options
 def add(
-    home: Home, name: str, target: tuple[str, ...], token_stdin: bool, client_id: str, port: int, **box: Any
+    home: Home,
+    name: str,
+    target: tuple[str, ...],
+    token_stdin: bool,
+    client_id: str,
+    port: int,
+    **program: Unpack[ProgramOptions],
 ) -> None:
     """Add a server, and approve its tools as they are now. No soul holds one until you grant it."""
     from bridges.host.extras import require_extra
@@ -51,13 +60,13 @@ def add(
     initialised(home)
     if name in _servers(home):
         raise UsageError(f"there is a server {name} already; `zoo mcp remove {name}` takes it away")
-    table = server_table(target, **box)
+    table = server_table(target, **program)
     if "url" not in table and (token_stdin or client_id or port):
         raise UsageError("--token-stdin, --client-id and --port are for a URL; give a program a secret with --secret")
     edit.change(home, {("mcp", "servers", name, key): value for key, value in table.items()})
     try:
         if "url" in table:
-            log_in(home, name, table["url"], token_stdin, client_id, port)
+            log_in(home, name, target[0], token_stdin, client_id, port)
         if not supervisor_pid(home):
             show(f"{name} is added. After `zoo up`, read and accept its tools with `zoo mcp approve {name}`.")
             return
@@ -74,10 +83,13 @@ def add(
 def list_servers(home: Home, as_json: bool) -> None:
     """List the servers, without starting any."""
 
-    def cells(row: dict[str, Any]) -> list[object]:
-        return [row["name"], "yes" if row["network"] or row["url"] else "no", row["url"] or " ".join(row["command"])]
+    servers = _servers(home)
 
-    rows = [{"name": name, **server.model_dump()} for name, server in _servers(home).items()]
+    def cells(row: dict[str, str]) -> list[object]:
+        server = servers[row["name"]]
+        return [row["name"], "yes" if server.network or server.url else "no", server.url or " ".join(server.command)]
+
+    rows = [{"name": name, **server.model_dump()} for name, server in servers.items()]
     show_list(rows, as_json, ["NAME", "NETWORK", "SERVER"], cells, "There is no MCP server. Try `zoo mcp add --help`.")
 
 
@@ -87,11 +99,13 @@ def list_servers(home: Home, as_json: bool) -> None:
 def tools(home: Home, name: str | None, as_json: bool) -> int:
     """Ask the servers for their tools. Each is approved, new, changed or gone."""
 
-    def cells(tool: dict[str, Any]) -> list[object]:
-        return [tool["tool"], Word(tool["state"]), (tool["seen"] or tool["approved"])["description"]]
+    def cells(tool: ToolInfo) -> list[object]:
+        definition = tool["seen"] or tool["approved"]
+        return [tool["tool"], Word(tool["state"]), definition["description"] if definition else None]
 
     found, status = [], 0
-    for server in [name] if name else _servers(home):
+    servers = [name] if name else list(_servers(home))
+    for server in servers:
         try:
             found += _tools(home, server)
         except ZooError as error:
@@ -140,30 +154,30 @@ def _forget(home: Home, name: str) -> None:
     from prime.settings import edit
 
     edit.change(home, {("mcp", "servers", name): None})
-    seal(home, name, None)
+    store_login(home, name, None)
     apply_live(home)
 
 
-def _accept(home: Home, found: list[dict[str, Any]], *, ask: bool) -> None:
+def _accept(home: Home, found: list[ToolInfo], *, ask: bool) -> None:
     waiting = [tool for tool in found if tool["state"] in ("new", "changed")]
     for tool in waiting:
-        show("\n".join(account_of(tool)) + "\n")
+        show("\n".join(definition_diff(tool)) + "\n")
     if waiting and ask and not (sys.stdin.isatty() and click.confirm("Approve?", err=True)):
         raise ZooError("nothing was approved; with no terminal, add --yes")
     call(home, McpApi.mcp_approve, fingerprints={tool["tool"]: tool["fingerprint"] for tool in waiting})
     show(f"Approved: {', '.join(tool['tool'] for tool in waiting)}." if waiting else "Nothing is new or changed.")
 
 
-def _tools(home: Home, name: str) -> list[dict[str, Any]]:
-    return list(Client(home, timeout=None).call(McpApi.mcp_tools, server=name))
+def _tools(home: Home, name: str) -> list[ToolInfo]:
+    return Client(home, timeout=None).call(McpApi.mcp_tools, server=name)
 
 
-def _servers(home: Home) -> dict[str, Any]:
+def _servers(home: Home) -> dict[str, "McpServer"]:
 
     return settings_of(home).mcp.servers
 
 
-def _server(home: Home, name: str) -> Any:
+def _server(home: Home, name: str) -> "McpServer":
     if name not in (servers := _servers(home)):
         raise UsageError(f"there is no MCP server {name[:40]!r}. {suggestion(name[:40], servers)}")
     return servers[name]

@@ -1,4 +1,4 @@
-"""Choosing the model."""
+"""The commands that choose the model and test it."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""Signing in to a subscription, and out."""
+"""The commands that sign in to a subscription, and out of it."""
 
 from typing import TYPE_CHECKING
 

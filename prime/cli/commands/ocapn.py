@@ -1,4 +1,4 @@
-"""Speaking OCapN with vats outside the Zoo."""
+"""The commands that share capabilities with OCapN vats outside the Zoo."""
 
 import os
 from contextlib import suppress
@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from bridges.exports.api import ExportApi
+from bridges.exports.api import ExportApi, ShownExport
 from bridges.host.paths import Home
-from bridges.objects.api import ObjectApi
+from bridges.objects.api import ObjectApi, ObjectInfo
 from prime.cli.commands.grants import limit_options, value_of
 from prime.cli.kit import command, group, json_option
 from prime.cli.output import Word, say, show, show_json, show_list
@@ -44,14 +44,16 @@ def export(home: Home, value: str, as_json: bool, **terms: Any) -> None:
 @json_option
 def exports(home: Home, as_json: bool) -> None:
     """List the grants that are held as sturdyrefs, without the sturdyrefs."""
-    rows = [{key: value for key, value in row.items() if key != "sturdyrefs"} for row in call(home, ExportApi.exports)]
-    show_list(
-        rows,
-        as_json,
-        ["NAME", "CAP", "FROM", "LIMITS", "SCOPE"],
-        lambda row: [row["name"], row["cap"], row["from"], row["limits"] or None, to_json(row["scope"])],
-        "Nothing is exported.",
-    )
+
+    def cells(row: ShownExport) -> list[object]:
+        return [row["name"], row["cap"], row["from"], row["limits"] or None, to_json(row["scope"])]
+
+    rows = call(home, ExportApi.exports)
+    if as_json:
+        for row in rows:
+            show_json({key: value for key, value in row.items() if key != "sturdyrefs"})
+    else:
+        show_list(rows, False, ["NAME", "CAP", "FROM", "LIMITS", "SCOPE"], cells, "Nothing is exported.")
 
 
 @command("zoo ocapn sturdyref wiki", "zoo ocapn sturdyref wiki --via unix", under=ocapn)
@@ -95,14 +97,13 @@ def build_console(home: Home, guile: str | None) -> None:
 @json_option
 def objects(home: Home, as_json: bool) -> int:
     """Try to reach each of the objects in other vats that zoo.toml names."""
+
+    def cells(row: ObjectInfo) -> list[object]:
+        return [row["name"], Word("failed" if row["error"] else "ok"), row["error"] or row["about"] or None]
+
     rows = call(home, ObjectApi.attached_objects)
-    show_list(
-        rows,
-        as_json,
-        ["OBJECT", "STATE", "DETAIL"],
-        lambda row: [row["name"], Word("failed" if row["error"] else "ok"), row["error"] or row["about"] or None],
-        "No object is attached. Add an [[objects]] table to zoo.toml.",
-    )
+    empty = "No object is attached. Add an [[objects]] table to zoo.toml."
+    show_list(rows, as_json, ["OBJECT", "STATE", "DETAIL"], cells, empty)
     return int(any(row["error"] for row in rows))
 
 
@@ -121,15 +122,15 @@ def test_peer(home: Home, port: int) -> None:
         raise ZooError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; choose another") from None
 
 
-def _export_named(home: Home, name: str) -> dict[str, Any]:
-    live: dict[str, dict[str, Any]] = {row["name"]: row for row in call(home, ExportApi.exports)}
+def _export_named(home: Home, name: str) -> ShownExport:
+    live = {row["name"]: row for row in call(home, ExportApi.exports)}
     if (name := name.removeprefix("export:")) not in live:
         raise UsageError(f"there is no live export named {name[:40]!r}. {suggestion(name, live)}")
     return live[name]
 
 
-def _uri(export: dict[str, Any], via: str | None) -> str:
-    uris: dict[str, str] = export["sturdyrefs"]
+def _uri(export: ShownExport, via: str | None) -> str:
+    uris = export["sturdyrefs"]
     if via and via not in uris:
         raise UsageError("the Zoo has no WebSocket; run `zoo config set ocapn.websocket 127.0.0.1:7070`")
     return uris[via] if via else uris.get("websocket", uris["unix"])

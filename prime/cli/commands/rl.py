@@ -1,15 +1,14 @@
-"""Rollouts and trajectories, for reinforcement learning."""
+"""The commands that play rollouts and export trajectories, for reinforcement learning."""
 
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import click
 
 from bridges.host.paths import Home
-from bridges.rl.api import RlApi
+from bridges.rl.api import RlApi, Rollout
 from prime.cli.kit import command, database, group, json_option, settings_of, soul_named
 from prime.cli.output import say, show, show_json, show_list
 from prime.control.client import Client
@@ -49,8 +48,11 @@ def rollout(home: Home, soul: str, task: str, count: int, case: int | None, para
     """Play a task on copies of a soul, and score each. With --json each line is a Hermes trajectory."""
     failed = False
     for each in _rollouts(home, soul, task, range(count) if case is None else [case] * count, parallel):
-        line = f"case {each['case']}  score {each['score']:.2f}  {each['tokens']} tokens  {each['error'] or ''}"
-        show_json(each) if as_json else show(line.rstrip())
+        if as_json:
+            show_json(each)
+        else:
+            line = f"case {each['case']}  score {each['score']:.2f}  {each['tokens']} tokens  {each['error'] or ''}"
+            show(line.rstrip())
         failed |= not each["completed"]
     return int(failed)
 
@@ -71,7 +73,7 @@ def export(home: Home, soul: str | None, failed: bool) -> None:
             if (failed or run["outcome"] == "ok") and (turns := conversations(runs.transcript(run["id"]))):
                 model = settings.model_for(run["soul"]).name if run["soul"] in settings.souls else None
                 about = {"soul": run["soul"], "run": run["id"]}
-                show_json(trajectory(turns, run["started"], model, run["outcome"] == "ok") | about)
+                show_json({**trajectory(turns, run["started"], model, run["outcome"] == "ok"), **about})
                 count += 1
     say(f"Trajectories: {count}.")
 
@@ -115,8 +117,11 @@ def atropos(
                 raise ZooError(f"{dropped} groups in a row were dropped; try the task with `zoo rl rollout`")
 
 
-def _rollouts(home: Home, soul: str, task: str, cases: Iterable[int], parallel: int) -> Iterator[dict[str, Any]]:
-    """The pool's threads are daemons, so Ctrl-C hangs up at once, and Prime then ends the episodes."""
+def _rollouts(home: Home, soul: str, task: str, cases: Iterable[int], parallel: int) -> Iterator[Rollout]:
+    """Play the cases in parallel, and yield the rollouts in order.
+
+    The pool's threads are daemons, so Ctrl-C hangs up at once, and Prime then ends the episodes.
+    """
     from multiprocessing.pool import ThreadPool
 
     with ThreadPool(min(parallel, settings_of(home).rl.max_episodes)) as pool:

@@ -1,13 +1,16 @@
-"""Skills that the whole fleet can read."""
+"""The commands that install, list and remove the fleet's skills."""
 
 import shlex
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from bridges.host.paths import Home
 from prime.cli.kit import command, group, json_option, present_root, roots_of
 from prime.cli.output import say, show, show_json, show_list
+
+if TYPE_CHECKING:
+    from bridges.skills.directory import SkillInfo
 
 skills = group("skills", "Skills that every soul can read.", "zoo skills list", "zoo skills add ./release-notes")
 
@@ -16,15 +19,17 @@ skills = group("skills", "Skills that every soul can read.", "zoo skills list", 
 @json_option
 def list_skills(home: Home, as_json: bool) -> None:
     """List the skills, and what each needs."""
-    from bridges.skills.shelf import Shelf
+    from bridges.skills.directory import SkillDirectory
 
     roots = roots_of(home)
-    shelves = [Shelf(root).refresh() for root in (roots.skills / "souls/_shared", roots.fleet_skills)]
+    directories = [SkillDirectory(root).refresh() for root in (roots.skills / "souls/_shared", roots.fleet_skills)]
     found = {
-        name: s.as_json() | {"path": str(s.folder.root / s.path)} for at in shelves for name, s in at.skills.items()
+        name: {**s.as_json(), "path": str(s.folder.root / s.path)}
+        for at in directories
+        for name, s in at.skills.items()
     }
     show_list(list(found.values()), as_json, ["NAME", "NEEDS", "ABOUT"], _cells, "No skills yet. Try `zoo skills add`.")
-    for path, fault in (fault for shelf in shelves for fault in shelf.faults.items()):
+    for path, fault in (fault for directory in directories for fault in directory.faults.items()):
         say(f"Passed over {path}: {fault}")
 
 
@@ -72,5 +77,5 @@ def _as_argument(cap: str, scope: object) -> str:
     return shlex.quote(holder.as_string()[1:-1])
 
 
-def _cells(skill: dict[str, Any]) -> list[object]:
+def _cells(skill: "SkillInfo") -> list[object]:
     return [skill["name"], ", ".join(skill["needs"]) or None, skill["description"]]

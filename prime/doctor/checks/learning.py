@@ -4,7 +4,7 @@ from bridges.host.paths import Roots
 from bridges.host.persona import persona, standing_orders
 from bridges.learning.ledger import Ledger
 from bridges.memory import store as memories
-from bridges.skills.shelf import SKILL_FILE, Shelf
+from bridges.skills.directory import SKILL_FILE, SkillDirectory
 from prime.doctor.examine import Findings
 from prime.home.furnish import IDENTITY_FILES
 from prime.settings.schema import Settings
@@ -24,7 +24,7 @@ def _identity(settings: Settings, roots: Roots) -> Findings:
 def _skills(settings: Settings, roots: Roots) -> Findings:
     own = (roots.hermes_home(soul) / "skills" for soul in settings.fleet)
     for root in (roots.skills / "souls/_shared", roots.fleet_skills, *own):
-        for path, fault in Shelf(root).refresh().faults.items():
+        for path, fault in SkillDirectory(root).refresh().faults.items():
             yield "warning", f"{path} is passed over: {fault}"
 
 

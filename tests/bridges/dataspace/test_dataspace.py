@@ -6,8 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridges.dataspace.capability import Named, Observing, Search
+from bridges.dataspace.service import DataspaceService
 from bridges.dataspace.space import MAX_HELD, Dataspace, Facet, matches
 from bridges.declare import Call, Run
+from bridges.host.events import Events
+from zoolib.database import Database
 from zoolib.errors import Busy, Denied, ZooError
 
 TODO = {"kind": "todo"}
@@ -64,6 +67,26 @@ def test_a_facet_keeps_to_its_patterns_and_its_bounds():
     with pytest.raises(Busy):
         for n in range(MAX_HELD):
             facet.add("sage", TODO | {"n": n})
+
+
+@pytest.mark.parametrize("soul", ["sage", "space", "durable"])
+def test_only_its_passing_facts_end_with_a_soul_whatever_its_name(tmp_path, soul):
+    pids, events, db = {soul: 1}, Events(), Database(tmp_path / "zoo.db")
+    service = DataspaceService(
+        roster=None,
+        db=db,
+        clock=None,
+        events=events,
+        grants=SimpleNamespace(listeners=[]),
+        router=None,
+        souls=SimpleNamespace(pid_of=pids.get),
+    )
+    service.keep(lasting := TODO | {"by": "scribe"}, durable=True)
+    service.keep(TODO | {"by": soul}, durable=False)
+    pids.clear()
+    events.changed.publish(None)
+    db.close()
+    assert service.space.facts() == [lasting]
 
 
 def test_a_held_fact_and_an_observation_end_with_their_calls():

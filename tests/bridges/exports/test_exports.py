@@ -9,13 +9,12 @@ import pytest
 
 from bridges.exports.settings import OcapnSettings
 from bridges.host import calling
-from bridges.objects.capability import Objects, as_plain
 from bridges.objects.settings import ForeignObject
 from bridges.ocapn.conformance import ECHO, is_loopback
 from bridges.ocapn.locators import Peer, Sturdyref, spell
 from bridges.ocapn.netlayers.sockets import TcpTestingNetlayer
 from bridges.ocapn.node import Node
-from bridges.ocapn.syrup import Symbol, record
+from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Broken, Promise, Vat, methods
 from tests.support import goblins
 from tests.support.captp import holding, in_loop, open_websocket, soon
@@ -243,19 +242,6 @@ async def test_the_test_peer_prints_its_uri_and_serves(zoo):
 def test_wrong_settings_name_the_fix(table, given, advice):
     with pytest.raises(ValueError, match=advice):
         table(**given)
-
-
-def test_a_grant_of_objects_only_narrows():
-    assert Objects.narrows(["tally.add", "diary.read"], ["tally", "diary.read"])
-    assert not Objects.narrows(["tally"], ["tally.add"])
-    assert not Objects.narrows(["tally2"], ["tally"])
-
-
-def test_an_answer_reaches_a_model_as_plain_data_without_authority():
-    sturdyref = Sturdyref(Peer("unix", "x"), b"secret").to_record()
-    answer = {Symbol("k"): [2**70, float("inf"), b"\xff", record("vec", [1]), sturdyref, Vat().spawn(print)], 1: None}
-    expected = [str(2**70), "inf", "\\xff", ["vec", [1]], "[a reference]", "[a reference]"]
-    assert as_plain(answer) == {"k": expected, "1": None}
 
 
 HOARDER = """

@@ -10,7 +10,6 @@ from tests.support.zoo import until
 from zoolib.text import to_json
 
 ROOT = Path(__file__).parents[3]
-WRITTEN = [bridge for bridge in BRIDGES if (folder_of(bridge) / "manual.toml").exists()]
 CALLER = """
     import json
 
@@ -30,15 +29,21 @@ def test_the_shipped_skill_matches_the_declaration(bridge):
     assert yaml.safe_load(shipped.split("---\n")[1])["name"] == f"hermes-{bridge.name}"
 
 
-@each(WRITTEN)
+@each(BRIDGES)
 def test_the_tests_that_it_names_exist(bridge):
     for name in (manual_of(bridge).round_trip, manual_of(bridge).denial):
         file, function = name.split("::")
         assert f"def {function}(" in (ROOT / file).read_text()
 
 
+@each(BRIDGES)
+def test_the_code_that_it_names_exists(bridge):
+    paths = manual_of(bridge).code
+    assert paths and [path for path in paths if not (ROOT / path).exists()] == []
+
+
 def test_no_manual_is_left_without_a_bridge():
-    assert set(ROOT.glob("bridges/manuals/hermes-*")) == set(map(folder_of, WRITTEN))
+    assert set(ROOT.glob("bridges/manuals/hermes-*")) == set(map(folder_of, BRIDGES))
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +83,7 @@ def test_an_observer_sees_only_what_its_grant_names_and_cannot_change_it(caller,
     assert caller.call("facts", pattern=scribes) == [scribes]
 
 
-@each([bridge for bridge in WRITTEN if manual_of(bridge).example])
+@each([bridge for bridge in BRIDGES if manual_of(bridge).example])
 def test_the_example_works_until_its_grant_is_revoked(caller, bridge):
     cap, example = manual_of(bridge).capability, manual_of(bridge).example
     caller.call("grant", soul="caller", cap=cap, value=example.scope)

@@ -80,9 +80,9 @@ def test_old_builds_go_but_the_last_good_one_stays(use, tmp_path):
     (tmp_path / "store/builds/site/20250101/mine").mkdir(parents=True)
     for command in ("touch $OUT/a", "touch $OUT/b", "false", "touch $OUT/half; rm -r store/builds/site/000002"):
         found = use("shell_recipe", BUILDER, {"command": command, "keep": 1}, name="site")
-    shelf = tmp_path / "store/builds/site"
+    builds = tmp_path / "store/builds/site"
     assert found["status"] == 1 and found["artifacts"] == {}
-    kept = sorted(str(path.relative_to(shelf)) for path in shelf.glob("*/*"))
+    kept = sorted(str(path.relative_to(builds)) for path in builds.glob("*/*"))
     assert kept == ["000002/SHA256SUMS", "000002/b", "000002/build.log", "000004/build.log", "20250101/mine"]
 
 

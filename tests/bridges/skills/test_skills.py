@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
+from bridges.skills.directory import SkillDirectory
 from bridges.skills.install import install, remove
-from bridges.skills.shelf import Shelf
 from zoolib.errors import UsageError, ZooError
 
 HERMES_SKILL = """\
@@ -32,13 +32,13 @@ def make(folder, text="Just words."):
 
 
 def test_a_shelf_sees_each_change_and_passes_over_a_broken_skill(fleet):
-    shelf = Shelf(fleet).refresh()
+    directory = SkillDirectory(fleet).refresh()
     make(fleet / "research/papers", HERMES_SKILL), make(fleet / "plain"), make(fleet / ".hidden")
     make(fleet / "broken", "---\ncapabilities: [shel]\n---\n")
-    assert shelf.refresh().skills["arxiv"].description == "Search papers: by keyword or author."
-    assert set(shelf.skills) == {"arxiv", "plain"} and "Did you mean 'shell'" in str(shelf.faults)
+    assert directory.refresh().skills["arxiv"].description == "Search papers: by keyword or author."
+    assert set(directory.skills) == {"arxiv", "plain"} and "Did you mean 'shell'" in str(directory.faults)
     make(fleet / "broken", "---\ncapabilities: shell, web\n---\n")
-    assert shelf.refresh().skills["broken"].needs == {"shell": True, "web": True}
+    assert directory.refresh().skills["broken"].needs == {"shell": True, "web": True}
 
 
 def test_installing_from_git_copies_regular_files_only(tmp_path, fleet):
@@ -82,13 +82,13 @@ def test_replacing_a_skill_never_deletes_another(fleet, tmp_path):
     make(tmp_path / "research")
     with pytest.raises(UsageError, match="holds the skill arxiv"):
         install(str(tmp_path / "research"), fleet, replace=True)
-    assert list(Shelf(fleet).refresh().skills) == ["arxiv"]
+    assert list(SkillDirectory(fleet).refresh().skills) == ["arxiv"]
 
 
 @pytest.mark.parametrize("closing", ["---", "...", "--- \u00a0"])
 def test_front_matter_reads_the_same_however_it_is_typed(fleet, closing):
     make(fleet / "game", f"\n---\nName: 2048\nDescription: Tiles.\nCAPABILITIES: [Shell]\n{closing}\nPlay.")
-    skill = Shelf(fleet).refresh().skills["2048"]
+    skill = SkillDirectory(fleet).refresh().skills["2048"]
     assert (skill.description, skill.needs) == ("Tiles.", {"shell": True})
 
 
@@ -102,6 +102,6 @@ def test_a_skill_that_is_not_found_is_named(fleet):
     make(fleet / "colon", "---\ncapabilities: [web]\ndescription: a: b\n---\n")
     (make(fleet / "small") / "SKILL.md").rename(fleet / "small/skill.md.txt")
     make(fleet / "a/b/c/d/e")
-    shelf = Shelf(fleet).refresh()
+    directory = SkillDirectory(fleet).refresh()
     says = {"open": "has no end", "colon": "line 3", "small": "rename skill.md.txt", "a/b/c/d": "4 folders deep"}
-    assert not shelf.skills and all(fault in shelf.faults[str(fleet / place)] for place, fault in says.items())
+    assert not directory.skills and all(fault in directory.faults[str(fleet / place)] for place, fault in says.items())

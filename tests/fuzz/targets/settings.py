@@ -13,7 +13,7 @@ from bridges.host.paths import Home
 from bridges.host.schedule import Schedule
 from bridges.rl import task
 from bridges.shell import recipes
-from bridges.skills import shelf as skills
+from bridges.skills import directory as skills
 from prime.cli.commands.grants import value_of
 from prime.deploy import firewall
 from prime.event_hooks import find

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from prime.schemas import PUBLISHED, schema_text
 from tests.support.learning import records
 
-SCHEMAS = Path(__file__).parents[3] / "schemas"
+SCHEMAS = Path(__file__).parents[2] / "schemas"
 
 
 def is_accepted(kind, record):

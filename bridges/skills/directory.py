@@ -1,11 +1,11 @@
-"""Skills on the disk: folders that hold a SKILL.md, laid out as Hermes lays them out."""
+"""Finds and reads the skills on disk: folders that hold a SKILL.md, laid out as Hermes lays them out."""
 
 import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from bridges.declare import capabilities
 from zoolib.errors import ZooError, suggestion
@@ -20,15 +20,21 @@ MAX_FOLDERS = 2000
 NAME = re.compile(r"\w[\w .-]{0,63}")
 
 
+class SkillInfo(TypedDict):
+    name: str
+    description: str
+    needs: dict[str, object]
+
+
 @dataclass(frozen=True)
 class Skill:
     name: str
     description: str
-    needs: dict[str, Any]  # Each capability, and the scope that it asks for or True.
+    needs: dict[str, object]  # Each capability, and the scope that it asks for or True.
     folder: Folder
     path: str  # Within `folder`.
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> SkillInfo:
         return {"name": self.name, "description": self.description, "needs": self.needs}
 
 
@@ -42,7 +48,7 @@ def read_skill(folder: Folder, path: str, fallback_name: str) -> Skill:
     return Skill(name, about, _needs(front.get("capabilities")), folder, path)
 
 
-class Shelf:
+class SkillDirectory:
     """The skills beneath one folder. It looks again only when a folder or a SKILL.md there has changed."""
 
     def __init__(self, root: Path) -> None:
@@ -51,7 +57,7 @@ class Shelf:
         self.skills: dict[str, Skill] = {}
         self.faults: dict[str, str] = {}
 
-    def refresh(self) -> "Shelf":
+    def refresh(self) -> "SkillDirectory":
         if all(_mark(path) == mark for path, mark in self._seen.items()):
             return self
         seen: dict[str, object] = {}
@@ -99,7 +105,7 @@ def _mark(path: str) -> tuple[int, int] | None:
     return info.st_ctime_ns, info.st_size
 
 
-def _front_matter(text: str) -> dict[str, Any]:
+def _front_matter(text: str) -> dict[str, object]:
     from zoolib.yaml_text import parse_yaml  # Only a Zoo with skills pays for it.
 
     found = FRONT_MATTER.match(text)
@@ -116,13 +122,14 @@ def _front_matter(text: str) -> dict[str, Any]:
     return {str(key).lower(): value for key, value in front.items()} if isinstance(front, dict) else {}
 
 
-def _needs(declared: object) -> dict[str, Any]:
+def _needs(declared: object) -> dict[str, object]:
     names = re.findall(r"[^\s,]+", declared) if isinstance(declared, str) else declared or []
     needs = dict.fromkeys(map(str, names), True) if isinstance(names, list) else names
     if not isinstance(needs, dict):
         raise ZooError("`capabilities` must be a list such as [shell], or a table such as {web: [example.org]}")
     check_plain(needs)
     needs = {name.lower(): scope for name, scope in needs.items()}
-    for name in needs.keys() - capabilities().keys():
+    if unknown := needs.keys() - capabilities().keys():
+        name = min(unknown)
         raise ZooError(f"it needs {name[:40]!r}, which is no capability. {suggestion(name[:40], capabilities())}")
     return {name: scope for name, scope in needs.items() if scope is not False}
