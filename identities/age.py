@@ -1,11 +1,9 @@
-"""The public keys to which backups are encrypted."""
-
-from typing import Any
+"""Parses the public keys to which backups are encrypted."""
 
 import pyrage
 
 
-def parse_recipient(text: str) -> Any:
+def parse_recipient(text: str) -> object:
     kind = pyrage.ssh if text.strip().startswith("ssh-") else pyrage.x25519
     try:
         return kind.Recipient.from_str(text.strip())

@@ -57,7 +57,7 @@ def encode_name(prefix: str, value: bytes) -> str:
 
 
 def parse_name(prefix: str, untrusted: str) -> bytes:
-    """The 32 bytes that `untrusted` spells as hex, or as a NIP-19 name with this prefix."""
+    """Give the 32 bytes that `untrusted` spells as hex, or as a NIP-19 name with this prefix."""
     text = untrusted.strip().lower().removeprefix("nostr:")
     if _HEX_KEY.fullmatch(text):
         return bytes.fromhex(text)
@@ -71,7 +71,7 @@ def parse_name(prefix: str, untrusted: str) -> bytes:
 
 
 def _fault(prefix: str, text: str) -> str:
-    """It repeats no character, since the text may be a secret."""
+    """Say what is wrong with a key's text. It repeats no character, since the text may be a secret."""
     if (words := len(text.split())) > 1:
         return f"it has {words} words or lines; leave only the key"
     if odd := re.search("[^0-9a-z]", text):

@@ -1,4 +1,4 @@
-"""Key files in the Kapnet layout. What lies there is adopted; what is damaged is reported and left alone."""
+"""Keeps key files in the Kapnet layout. What lies there is adopted; what is damaged is reported and left alone."""
 
 import os
 import re
@@ -42,7 +42,7 @@ class KeyStore:
         self._folder = Folder(root, 0o600)
 
     def load(self, identity: str) -> Key | None:
-        """The identity's key, or None if it has no file at all."""
+        """Give the identity's key, or None if it has no file at all."""
         present = [path for path in _files(identity) if self._folder.exists(path)]
         if not present:
             return None
@@ -87,11 +87,11 @@ class KeyStore:
         return key
 
     def made(self, key: Key) -> bool:
-        """Whether the key was made here. One that was adopted or imported may have a public life of its own."""
+        """Say whether the key was made here. One that was adopted or imported may have a public life of its own."""
         return self._folder.exists(_MADE_HERE) and key.npub.encode() in self._folder.read(_MADE_HERE, 1 << 20)
 
     def exposed(self, identity: str) -> list[Path]:
-        """The secret files that someone other than their owner could open."""
+        """Give the secret files that someone other than their owner could open."""
         present = (path for path in _files(identity) if _is_secret(path) and self._folder.exists(path))
         return [self._folder.root / path for path in present if self._folder.stat(path).st_mode & 0o077]
 
@@ -108,15 +108,17 @@ class KeyStore:
         return self._folder.root / retired if retired else None
 
     def retired(self) -> list[Retired]:
-        """Oldest first. A soul's `npub` file is enough, so its old secret may be destroyed."""
+        """Give the retired keys, oldest first. An `npub` file is enough, so a soul's old secret may be destroyed."""
+        if not self._folder.exists("retired"):
+            return []
         found = []
-        for name in self._folder.names("retired") if self._folder.exists("retired") else ():
+        for name in self._folder.names("retired"):
             if (parts := re.fullmatch(r"([^.].*)-(\d{10,20})", name)) and (public := self._retired_public(name)):
                 found.append((int(parts[2]), Retired(parts[1], public, int(parts[2]) // 10**9)))
         return [retired for _, retired in sorted(found, key=lambda pair: pair[0])]
 
     def all_keys(self) -> list[Key]:
-        """Every secret key that can be read here, retired ones too."""
+        """Give every secret key that can be read here, retired ones too."""
         keys = []
         for entry in self._folder.walk():
             if _is_secret(entry.path) or entry.path.startswith(f"retired/{OPERATIONAL}-"):
@@ -125,7 +127,7 @@ class KeyStore:
         return keys
 
     def _finish_replacing(self, identity: str) -> Key | None:
-        """The last step of `replace`, which a crash may have left undone."""
+        """Do the last step of `replace`, which a crash may have left undone."""
         if self._folder.exists(_staged(identity)):
             with suppress(Missing):  # Another process was quicker.
                 self._folder.move(_staged(identity), _place(identity))
@@ -170,7 +172,10 @@ def _is_secret(path: str) -> bool:
 
 
 def _is_of(key: Key, path: str, text: str) -> bool:
-    """Every reload reads every key, so a file that is spelled as we write it is not parsed."""
+    """Say whether a file's text belongs to `key`.
+
+    Every reload reads every key, so a file that is spelled as we write it is not parsed.
+    """
     if text.strip() == _SPELLINGS[os.path.basename(path)](key):
         return True
     return (_public_of_secret if _is_secret(path) else _public)(text) == key.public

@@ -27,7 +27,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, default=repr)
 
 
 class SecretStore:
-    """One encrypted file. Its key lies with the Nostr keys, which on Qubes is another disk."""
+    """Keeps secrets in one encrypted file. Its key lies with the Nostr keys, which on Qubes is another disk."""
 
     def __init__(self, private: Path, key_folder: Path) -> None:
         self._private = Folder(private, 0o600)
@@ -125,7 +125,7 @@ class Mask:
         return MaskedStream(self)
 
     def unsure_tail(self, text: str) -> int:
-        """How many characters at the end of `text` could be the start of a secret."""
+        """Count the characters at the end of `text` that could be the start of a secret."""
         tail = text[-_LONGEST_HELD:].lower()
         starts = [found.start() for found in _PARTIAL_NSEC.finditer(tail)]
         for secret in self._known:
@@ -142,7 +142,7 @@ def _folded_json(value: object) -> str:
 
 
 def _spellings(secret: str) -> set[str]:
-    """As it is, and as a server would echo it in a URL or in JSON."""
+    """Give a secret as it is, and as a server would echo it in a URL or in JSON."""
     in_json = json.dumps(secret)[1:-1]
     return {secret, quote(secret), quote(secret, safe=""), in_json, in_json.replace("/", "\\/")}
 

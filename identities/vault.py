@@ -26,7 +26,7 @@ class Vault:
 
 
 class Secrets(Mapping[str, str]):
-    """The secrets whose names `owns` accepts. No other can be read or written through it."""
+    """Shows the secrets whose names `owns` accepts. No other can be read or written through it."""
 
     def __init__(
         self, entries: dict[str, str], owns: Callable[[str], bool], store: SecretStore, refresh: Callable[[], None]

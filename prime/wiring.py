@@ -6,9 +6,15 @@ from datetime import datetime
 from functools import partial
 
 from bridges.acp.service import EditorService
+from bridges.acp.turn import EditorTurn
 from bridges.activitypub.capability import ActivityPub
+from bridges.activitypub.delivery import Deliveries
+from bridges.activitypub.inbox import Inbox
+from bridges.activitypub.posts import Posts
+from bridges.activitypub.questions import Questions
 from bridges.activitypub.service import Fediverse
-from bridges.activitypub.settings import SECRET_PREFIX
+from bridges.activitypub.settings import SECRET_PREFIX, ActivityPubSettings
+from bridges.activitypub.store import FediverseStore
 from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
 from bridges.authority.credentials import is_for_models, is_for_web
@@ -27,7 +33,10 @@ from bridges.files.capability import Files
 from bridges.files.scope import granted_folders
 from bridges.fleet.capability import FleetFacts
 from bridges.gateway.commands import ChatCommands
+from bridges.gateway.notices import ChatNotices
+from bridges.gateway.platform_pool import PlatformPool
 from bridges.gateway.service import Gateway
+from bridges.gateway.store import ChatStore
 from bridges.host.alerts import Alerts
 from bridges.host.api import Operator
 from bridges.host.events import Events
@@ -52,7 +61,8 @@ from bridges.nostr.profiles import Profiles
 from bridges.nostr.service import NostrService
 from bridges.objects.capability import Objects
 from bridges.objects.service import ObjectClient
-from bridges.peers.gossip import Gossip
+from bridges.ocapn.refs import Ref
+from bridges.peers.gossip import GossipService
 from bridges.peers.policy import PeerPolicy
 from bridges.peers.queue import PeerQueue
 from bridges.peers.service import PeerLinks
@@ -62,7 +72,7 @@ from bridges.review.service import Reviewer
 from bridges.rl.capability import Environment
 from bridges.rl.service import Episodes
 from bridges.shell.capability import Shell
-from bridges.signals.capability import Signals
+from bridges.signals.capability import SendSignals
 from bridges.skills.capability import Skills
 from bridges.skills.service import SkillLibrary
 from bridges.web.capability import Web
@@ -206,16 +216,25 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         lambda: settings().peers.npubs_by_nostr()))
     dms = add(DmSender(db, clock, events, mask, nostr))
     profiles = add(Profiles(settings, roots, events, mask, keys, fleet, nostr))
-    post_sources = add(PostSources(folders, db, signals, gate))
+    post_sources = add(PostSources(folders, db, signals, approvals, gate))
     kapnetd = Kapnetd(home, roots, clock, supervisord)
     kapnet = add(KapnetService(lambda: settings().kapnet, settings, roots, clock, events, alerts, mask, keys, gate,
         kapnetd.start))
     policy = add(PeerPolicy(peers, settings, db, clock, events, alerts, signals, audit, grants, queue, router, fleet,
         models))
-    links = add(PeerLinks(peers, db, clock, events, alerts, key, queue, fleet, nostr, kapnet, policy))
-    add(Gossip(clock, events, alerts, key, fleet, nostr, kapnet, policy, links))
-    fediverse = add(Fediverse(lambda: settings().activitypub, settings, db, clock, events, alerts, mask, runs, audit,
-        gate, signals, grants, key, router, fleet, vault.under(SECRET_PREFIX)))
+    links = add(PeerLinks(peers, db, clock, events, alerts, key, queue.letters, fleet, nostr, kapnet, policy))
+    add(GossipService(peers, clock, events, alerts, key, fleet, nostr, kapnet, links))
+
+    def activitypub() -> ActivityPubSettings:
+        return settings().activitypub
+
+    fediverse_store = FediverseStore(db)
+    deliveries = Deliveries(db, clock, events, audit, fleet, fediverse_store)
+    posts = Posts(activitypub, db, clock, mask, runs, audit, fediverse_store, deliveries)
+    questions = Questions(settings, clock, events, mask, key, signals, runs, grants, gate, router, fediverse_store)
+    inbox = Inbox(activitypub, db, clock, audit, fediverse_store, deliveries, questions)
+    fediverse = add(Fediverse(activitypub, settings, clock, events, alerts, vault.under(SECRET_PREFIX), gate,
+        fediverse_store, posts, inbox, questions, deliveries))
 
     # The operator's hand and eye.
     reloader = Reloader(settings, home, roots, alerts, router, vault, grants, events, services.all)
@@ -238,11 +257,18 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
 
     # The operator, from afar. Chats and DMs are configured first, so that they carry the alerts that others raise then.
     operator = Operator(requests, approval_service, lambda: approvals.in_state("pending"), status_service.snapshot)
-    editors = add(EditorService(settings, home, tasks, events, signals, runs, audit, approvals, gate, fleet, dispatcher,
-        operator, lambda: settings().acp))
-    commands = ChatCommands(settings, clock, mask, audit, approvals, operator)
-    gateway = add(Gateway(lambda: settings().gateway, settings, db, clock, tasks, events, alerts, mask,
-        vault.under("gateway."), audit, approvals, sandboxes, fleet, commands), first=True)
+
+    def new_editor_turn(soul: str, thread: str, editor: Ref) -> EditorTurn:
+        return EditorTurn(soul, thread, editor, events, signals, approvals, gate, fleet, dispatcher, operator)
+
+    editors = add(EditorService(lambda: settings().acp, settings, home, tasks, runs, audit, new_editor_turn))
+    chats = ChatStore(db, clock)
+    platforms = PlatformPool(clock, tasks, events, alerts, mask, vault.under("gateway."), audit, sandboxes, fleet,
+        chats)
+    commands = ChatCommands(settings, clock, mask, audit, approvals, operator, chats)
+    gateway = add(Gateway(lambda: settings().gateway, db, clock, tasks, events, mask, audit, chats, platforms,
+        commands))
+    add(ChatNotices(lambda: settings().gateway, settings, db, events, approvals, chats, platforms), first=True)
     add(OperatorDms(db, clock, events, audit, approvals, nostr, dms, operator), first=True)
 
     # The late bindings: each of these is needed by something that it depends on.
@@ -269,7 +295,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Proposing(reviewer, memory),
         Publish(nostr, profiles, dms, post_sources),
         Shell(sandboxes, folders, clock, mask, lambda soul: settings().souls[soul].options, skills.mounts),
-        Signals(router, grants),
+        SendSignals(router, grants),
         Skills(skills),
         Web(web.credentials, mask),
     )

@@ -1,4 +1,4 @@
-"""The Agent Client Protocol, translated to calls on a desk. It keeps nothing, so it outlives a restart of Prime."""
+"""Translates the Agent Client Protocol to calls on a session. It stores nothing, so it outlives Prime's restart."""
 
 import asyncio
 import json
@@ -6,14 +6,13 @@ import secrets
 import socket
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
 import acp
 from acp import schema
 
-from bridges.acp import SESSION
+from bridges.acp.messages import SESSION, CallUpdate, ListedConversation, PastMessage, PermissionRequest, TextUpdate
 from bridges.host import calling
-from bridges.host.messages import Json
 from bridges.ocapn.stream import Link
 from bridges.ocapn.vat import Ref, Vat, methods
 from zoolib.errors import Denied, UsageError, ZooError
@@ -23,6 +22,7 @@ _CHOICES = [
     schema.PermissionOption(option_id="hour", name="Allow this tool for an hour", kind="allow_always"),
     schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"),
 ]
+_Update = schema.AgentMessageChunk | schema.ToolCallStart | schema.ToolCallProgress
 _KINDS: dict[str, schema.ToolKind] = {
     **dict.fromkeys(("file_read", "file_list", "skill_view"), "read"),
     **dict.fromkeys(("file_search", "memory_search", "fact_query"), "search"),
@@ -33,8 +33,9 @@ _KINDS: dict[str, schema.ToolKind] = {
 
 
 class SoulAgent:
+    """Presents one soul to an editor. `connect` blocks, and gives a connection to a new session in Prime."""
+
     def __init__(self, soul: str, connect: Callable[[], socket.socket]) -> None:
-        """`connect` blocks, and gives a connection to a new desk."""
         self._soul, self._connect = soul, connect
         self._vat, self._connecting = Vat(), asyncio.Lock()
         self._link: Link | None = None
@@ -56,37 +57,39 @@ class SoulAgent:
         )
 
     async def new_session(self, **_: Any) -> acp.NewSessionResponse:
-        """The editor's folder and MCP servers are ignored: a soul holds only what it was granted."""
+        """Open a conversation. The editor's folder and MCP servers are ignored: a soul holds only its grants."""
         await self._call("sessions", None)
         self._open.add(thread := secrets.token_hex(32))
         return acp.NewSessionResponse(session_id=thread)
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
-        found = [schema.SessionInfo(cwd=cwd or "/", **each) for each in await self._call("sessions", None)]
+        conversations: list[ListedConversation] = await self._call("sessions", None)
+        found = [schema.SessionInfo(cwd=cwd or "/", **each) for each in conversations]
         return schema.ListSessionsResponse(sessions=found)
 
     async def load_session(self, session_id: str, **_: Any) -> acp.LoadSessionResponse:
-        for message in await self._call("history", {"thread": session_id}):
+        messages: list[PastMessage] = await self._call("history", {"thread": session_id})
+        for message in messages:
             as_update = acp.update_user_message_text if message["role"] == "user" else acp.update_agent_message_text
             await self._editor.session_update(session_id=session_id, update=as_update(message["text"]))
         self._open.add(session_id)
         return acp.LoadSessionResponse()
 
-    async def prompt(self, prompt: list[Any], session_id: str, **_: Any) -> acp.PromptResponse:
+    async def prompt(self, prompt: list[object], session_id: str, **_: Any) -> acp.PromptResponse:
         if session_id not in self._open or session_id in self._cancelled:
             raise acp.RequestError(-32602, "that session is not open, or is still answering")
-        text, turn = "\n\n".join(map(_text_of, prompt)), _Turn(self._editor, session_id)
+        text, listener = "\n\n".join(map(_text_of, prompt)), _Listener(self._editor, session_id)
         self._cancelled[session_id] = False
         try:
-            await self._desk()
+            await self._session()
             if not self._cancelled[session_id]:
-                await self._call("prompt", {"thread": session_id, "text": text}, turn.listener(self._vat))
+                await self._call("prompt", {"thread": session_id, "text": text}, listener.spawn(self._vat))
         except acp.RequestError:
             if not self._cancelled[session_id]:
                 raise
         finally:
             is_cancelled = self._cancelled.pop(session_id)
-            await turn.finish()
+            await listener.finish()
         return acp.PromptResponse(stop_reason="cancelled" if is_cancelled else "end_turn")
 
     async def cancel(self, session_id: str, **_: Any) -> None:
@@ -95,13 +98,13 @@ class SoulAgent:
             await self._call("cancel", {"thread": session_id})
 
     async def _call(self, method: str, arguments: object, *references: Ref) -> Any:
-        desk = await self._desk()
+        session = await self._session()
         try:
-            return await calling.call(desk, method, arguments, *references)
+            return await calling.call(session, method, arguments, *references)
         except ZooError as error:
             raise _for_editor(error) from None
 
-    async def _desk(self) -> Ref:
+    async def _session(self) -> Ref:
         async with self._connecting:
             if self._link is None or self._link.session.ended:
                 try:
@@ -115,14 +118,14 @@ class SoulAgent:
         return self._fetched
 
 
-class _Turn:
+class _Listener:
     """Passes on what Prime tells of one prompt, in order."""
 
     def __init__(self, editor: acp.Client, session: str) -> None:
         self._editor, self._session = editor, session
         self._last: asyncio.Future[None] | None = None
 
-    def listener(self, vat: Vat) -> Ref:
+    def spawn(self, vat: Vat) -> Ref:
         return vat.spawn(methods({"update": self._update, "permit": lambda asked: calling.answer(self._permit(asked))}))
 
     async def finish(self) -> None:
@@ -130,7 +133,7 @@ class _Turn:
             await self._last
 
     def _update(self, packed: object) -> None:
-        async def send(earlier: asyncio.Future[None] | None, update: Any) -> None:
+        async def send(earlier: asyncio.Future[None] | None, update: _Update) -> None:
             if earlier:
                 await earlier
             await self._editor.session_update(session_id=self._session, update=update)
@@ -138,7 +141,7 @@ class _Turn:
         self._last = asyncio.ensure_future(send(self._last, _update_of(calling.unpack(packed))))
 
     async def _permit(self, packed: object) -> str | None:
-        asked = calling.unpack(packed)
+        asked: PermissionRequest = calling.unpack(packed)
         await self.finish()
         call = schema.ToolCallUpdate(tool_call_id=asked["call"], title=asked["method"], content=_plain(asked["detail"]))
         try:
@@ -148,21 +151,22 @@ class _Turn:
         return answer.outcome.option_id if isinstance(answer.outcome, schema.AllowedOutcome) else None
 
 
-def _update_of(news: Json) -> Any:
-    if "call" not in news:
-        return acp.update_agent_message_text(news["text"])
-    id, status, content = news["call"], news["status"], _plain(news["detail"])
-    if method := news.get("method"):
+def _update_of(update: TextUpdate | CallUpdate) -> _Update:
+    if "call" not in update:
+        return acp.update_agent_message_text(update["text"])
+    call = cast(CallUpdate, update)
+    id, status, content = call["call"], call["status"], _plain(call["detail"])
+    if method := call.get("method"):
         return acp.start_tool_call(id, method, kind=_KINDS.get(method, "other"), status=status, content=content)
     return acp.update_tool_call(id, status=status, content=content)
 
 
 def _plain(text: str) -> list[Any]:
-    """Editors render Markdown. In an indented block nothing is a link, an image or a comment."""
+    """Show text as an indented block, in which an editor's Markdown finds no link, image or comment."""
     return [acp.tool_content(acp.text_block("\n".join(f"    {line}" for line in text.splitlines())))]
 
 
-def _text_of(block: Any) -> str:
+def _text_of(block: object) -> str:
     match block:
         case schema.TextContentBlock(text=text):
             return text

@@ -6,5 +6,5 @@ from bridges.host.control import ControlApi
 
 
 class EditorApi(ControlApi, Protocol):
-    async def open_desk(self, soul: str) -> str:
-        """The path of a socket that takes one connection."""
+    async def open_editor_session(self, soul: str) -> str:
+        """Open a session with a soul, and give the path of its socket, which takes one connection."""

@@ -7,23 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from bridges.acp import SESSION
 from bridges.acp.api import EditorApi
-from bridges.acp.session import EditorSession
+from bridges.acp.messages import SESSION
+from bridges.acp.session import EditorSession, NewTurn
 from bridges.acp.settings import AcpSettings
-from bridges.acp.turn import Turn
-from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
-from bridges.authority.gate import Gate
+from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
-from bridges.host.api import Config, Dispatching, History, Operator, Roster, Souls
-from bridges.host.events import Events
+from bridges.host.api import Config, History, Roster
 from bridges.host.paths import Home
 from bridges.host.service import Service
-from bridges.ocapn.refs import Ref
 from bridges.ocapn.stream import Link
 from bridges.ocapn.vat import Vat
-from bus.log import SignalLog
 from bus.signal import OPERATOR
 from zoolib import unix
 from zoolib.errors import Busy, Denied
@@ -33,35 +28,28 @@ MAX_SESSIONS = 32
 
 
 @dataclass(eq=False)
-class EditorService(Service, EditorApi):
+class EditorService(Service, EditorApi, Publisher):
+    settings: Config[AcpSettings]
     roster: Config[Roster]
     home: Home
     tasks: asyncio.TaskGroup
-    events: Events
-    signals: SignalLog
     runs: History
     audit: Audit
-    approvals: Approvals
-    gate: Gate
-    souls: Souls
-    dispatcher: Dispatching
-    operator: Operator
-    settings: Config[AcpSettings]
+    new_turn: NewTurn
 
     def __post_init__(self) -> None:
         self._sessions: set[EditorSession] = set()
 
-    async def open_desk(self, soul: str) -> str:
+    async def open_editor_session(self, soul: str) -> str:
         name = self.roster().soul_named(soul)
-        self._check(name)
+        self._require_open(name)
         if len(self._sessions) >= MAX_SESSIONS:
             raise Busy(f"{MAX_SESSIONS} editors are connected; close one")
         path = self.home.run / f"session-{secrets.token_hex(8)}.sock"
         listener = unix.listen(path)
-        self._sessions.add(
-            session := EditorSession(name, lambda: self._check(name), self.runs, self.audit, self._new_turn)
-        )
-        self.tasks.create_task(self._attend(session, listener, path))
+        session = EditorSession(name, lambda: self._require_open(name), self.runs, self.audit, self.new_turn)
+        self._sessions.add(session)
+        self.tasks.create_task(self._serve_session(session, listener, path))
         return str(path)
 
     def configure(self) -> None:
@@ -76,20 +64,6 @@ class EditorService(Service, EditorApi):
             if self._is_open(name)
         ]
 
-    def _new_turn(self, soul: str, thread: str, editor: Ref) -> Turn:
-        return Turn(
-            soul,
-            thread,
-            editor,
-            self.events,
-            self.signals,
-            self.approvals,
-            self.gate,
-            self.souls,
-            self.dispatcher,
-            self.operator,
-        )
-
     def _count(self, soul: str) -> int:
         return sum(session.soul == soul for session in self._sessions)
 
@@ -98,12 +72,12 @@ class EditorService(Service, EditorApi):
         names = {"*", soul, *fleet[soul].aliases} if soul in fleet else set()
         return not names.isdisjoint(self.settings().souls)
 
-    def _check(self, soul: str) -> None:
+    def _require_open(self, soul: str) -> None:
         if not self._is_open(soul):
             self.audit.record(OPERATOR, "denied", "acp", "", f"an editor may not talk to {soul}")
             raise Denied(f"an editor may not talk to {soul}; see acp.souls in zoo.toml")
 
-    async def _attend(self, session: EditorSession, listener: socket.socket, path: Path) -> None:
+    async def _serve_session(self, session: EditorSession, listener: socket.socket, path: Path) -> None:
         try:
             with suppress(OSError):  # Which includes a timeout.
                 vat, connection = Vat(), await _accept_one(listener, path)

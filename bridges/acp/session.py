@@ -1,12 +1,12 @@
-"""All that one editor holds: talk with one soul, and a say in the approvals that its own talk asks for."""
+"""Serves one editor: its conversations with one soul, and its say in the approvals that they ask for."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
-from bridges.acp.turn import Turn
+from bridges.acp.messages import ListedConversation, PastMessage
+from bridges.acp.turn import EditorTurn
 from bridges.authority.audit import Audit
 from bridges.host import calling
 from bridges.host.api import History
@@ -18,45 +18,46 @@ from zoolib.text import one_line
 MAX_LISTED = 100
 MAX_TURNS = 16
 
+NewTurn = Callable[[str, str, Ref], EditorTurn]  # Takes the soul, the thread and the editor.
+
 
 @dataclass(eq=False)
 class EditorSession:
     soul: str
-    check: Callable[[], None]
+    require_open: Callable[[], None]  # Raises once the soul is closed to editors.
     runs: History
     audit: Audit
-    new_turn: Callable[[str, str, Ref], Turn]  # Takes the soul, the thread and the editor.
+    new_turn: NewTurn
 
     def __post_init__(self) -> None:
-        """`check` raises once the soul is closed to editors."""
         self._turns: dict[str, asyncio.Task[None]] = {}
 
     def spawn(self, vat: Vat) -> Ref:
         def served(method: Callable[..., Awaitable[object]]) -> Callable[..., object]:
             async def serve(arguments: object, *references: object) -> object:
-                self.check()
+                self.require_open()
                 return await method(calling.unpack(arguments), *references)
 
             return lambda arguments, *references: calling.answer(serve(arguments, *references))
 
         table = {"sessions": self._sessions, "history": self._history, "prompt": self._prompt, "cancel": self._cancel}
-        return vat.spawn(methods({name: served(method) for name, method in table.items()}))  # type: ignore[arg-type]
+        return vat.spawn(methods({name: served(method) for name, method in table.items()}))
 
     def cancel_all(self) -> None:
         for turn in self._turns.values():
             turn.cancel()
 
-    async def _sessions(self, _: object) -> list[dict[str, str]]:
+    async def _sessions(self, _: object) -> list[ListedConversation]:
         return [
             {
-                "session_id": row["thread"],
-                "title": one_line(row["opening"] or "", 80),
-                "updated_at": datetime.fromtimestamp(row["updated"], UTC).isoformat(),
+                "session_id": conversation["thread"],
+                "title": one_line(conversation["opening"] or "", 80),
+                "updated_at": datetime.fromtimestamp(conversation["updated"], UTC).isoformat(),
             }
-            for row in self.runs.conversations(self.soul, MAX_LISTED)
+            for conversation in self.runs.conversations(self.soul, MAX_LISTED)
         ]
 
-    async def _history(self, untrusted: object) -> list[dict[str, str]]:
+    async def _history(self, untrusted: object) -> list[PastMessage]:
         if not (messages := self.runs.conversation(self.soul, _field(untrusted, "thread"))):
             raise UsageError(f"{self.soul} has no such conversation; it may be older than oversight.keep_days")
         spoken = (m for m in messages if m.get("role") in ("user", "assistant") and isinstance(m.get("content"), str))
@@ -75,7 +76,7 @@ class EditorSession:
         finally:
             self._turns.pop(thread).cancel()
         if turn.cancelled():
-            self.check()
+            self.require_open()
             raise ZooError("cancelled")
         turn.result()
 
@@ -84,7 +85,7 @@ class EditorSession:
             turn.cancel()
 
 
-def _field(untrusted: Any, name: str) -> str:
+def _field(untrusted: object, name: str) -> str:
     if not (isinstance(untrusted, dict) and isinstance(value := untrusted.get(name), str) and value.strip()):
         raise UsageError(f"the {name} is empty")
     return value

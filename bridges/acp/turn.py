@@ -1,10 +1,14 @@
-"""One prompt of an editor. A run never waits for an approval, so a turn spans each run that a decision starts."""
+"""Carries out one prompt of an editor.
+
+A run never waits for an approval, so a turn spans each run that a decision starts.
+"""
 
 import asyncio
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 
+from bridges.acp.messages import CallStatus, CallUpdate, PermissionRequest, TextUpdate
 from bridges.authority.approvals import Approvals, ending_of
 from bridges.authority.gate import Gate
 from bridges.declare import Run
@@ -21,10 +25,12 @@ from zoolib.errors import ZooError
 from zoolib.text import not_yet_shown, to_json
 
 MAX_DETAIL_CHARS = 4000
+_AFTER_APPROVAL: dict[str, CallStatus] = {"done": "completed", "queued": "completed", "pending": "pending"}
+_AFTER_EVENT: dict[str, CallStatus] = {"call": "in_progress", "waiting": "pending", "done": "completed"}
 
 
 @dataclass(eq=False)
-class Turn:
+class EditorTurn:
     soul: str
     thread: str
     editor: Ref
@@ -74,18 +80,21 @@ class Turn:
         return any(map(self.signals.is_queued, self._results))
 
     async def _settle(self, id: int) -> None:
-        """The operator may also decide elsewhere. With no answer, the approval waits in `zoo approvals`."""
+        """Ask the editor about an approval, and show the result.
+
+        The operator may also decide elsewhere. With no answer, the approval waits in `zoo approvals`.
+        """
         if (approval := self.approvals.get(id))["state"] == "pending":
-            asked = {"call": self._asked[id], "method": approval["method"], "detail": approval["detail"]}
+            asked = PermissionRequest(call=self._asked[id], method=approval["method"], detail=approval["detail"])
             elsewhere = self.events.until(lambda: self.approvals.get(id)["state"] != "pending")
             choice = await first(calling.call(self.editor, "permit", asked), elsewhere)
             if self.approvals.get(id)["state"] == "pending":
                 await self._decide(id, choice)
         await self.events.until(lambda: self.approvals.get(id)["state"] != "running")
         approval = self.approvals.get(id)
-        status = {"done": "completed", "queued": "completed", "pending": "pending"}.get(approval["state"], "failed")
+        status = _AFTER_APPROVAL.get(approval["state"], "failed")
         detail = f"Approval {id} {ending_of(approval)}" if approval["reason"] else approval["result"]
-        self._tell(call=self._asked.pop(id), status=status, detail=detail or f"See `zoo approve {id}`.")
+        self._send(CallUpdate(call=self._asked.pop(id), status=status, detail=detail or f"See `zoo approve {id}`."))
 
     async def _decide(self, id: int, choice: object) -> None:
         if choice in ("once", "hour"):
@@ -103,14 +112,14 @@ class Turn:
     def _say(self, run: int, text: str) -> None:
         gap = "\n\n" if self._said and run not in self._said else ""
         self._said[run] = self._said.get(run, "") + text
-        self._tell(text=gap + text)
+        self._send(TextUpdate(text=gap + text))
 
     def _on_end(self, run: RunRecord) -> None:
         if (run["soul"], run["thread"]) == (self.soul, self.thread):
             self._last = run
             self._close_calls()
             if rest := not_yet_shown(run["reply"] or "", self._said.get(run["id"], "")):
-                self._say(run["id"], "\n\n" * (run["id"] in self._said) + rest)
+                self._say(run["id"], f"\n\n{rest}" if run["id"] in self._said else rest)
 
     def _on_signal(self, signal: Signal) -> None:
         if (signal.principal, signal.to, signal.thread) == (PRIME, self.soul, self.thread):
@@ -120,13 +129,13 @@ class Turn:
         if cap == "model" or not self._is_ours(run):
             return
         shown = (detail if isinstance(detail, str) else to_json(detail))[:MAX_DETAIL_CHARS]
-        status = {"call": "in_progress", "waiting": "pending", "done": "completed"}.get(event, "failed")
+        status = _AFTER_EVENT.get(event, "failed")
         begun = next((call for call in self._calls if call[0] == method), None)
         if begun and status in ("completed", "failed"):
             self._calls.remove(begun)
-            self._tell(call=begun[1], status=status, detail=shown)
+            self._send(CallUpdate(call=begun[1], status=status, detail=shown))
             return
-        self._tell(call=(id := secrets.token_hex(8)), method=method, status=status, detail=shown)
+        self._send(CallUpdate(call=(id := secrets.token_hex(8)), method=method, status=status, detail=shown))
         if event == "call":
             self._calls.append((method, id))
         elif event == "waiting":
@@ -136,8 +145,8 @@ class Turn:
 
     def _close_calls(self) -> None:
         while self._calls:
-            self._tell(call=self._calls.pop()[1], status="failed", detail="The run has ended.")
+            self._send(CallUpdate(call=self._calls.pop()[1], status="failed", detail="The run has ended."))
 
-    def _tell(self, **news: str) -> None:
+    def _send(self, update: TextUpdate | CallUpdate) -> None:
         with suppress(ZooError):
-            self.editor.send_only(Symbol("update"), calling.pack(news))
+            self.editor.send_only(Symbol("update"), calling.pack(update))

@@ -1,12 +1,30 @@
 """The control methods of this bridge, which the command line calls."""
 
-from typing import Protocol
+from typing import NotRequired, Protocol, TypedDict
 
 from bridges.host.control import ControlApi
-from bridges.host.messages import Json
+
+
+class PostSummary(TypedDict):
+    id: str
+    text: str
+    votes: NotRequired[dict[str, int]]  # By choice, for a poll.
+
+
+class ActorOverview(TypedDict):
+    soul: str
+    handle: str
+    id: str
+    followers: list[str]
+    posts: int
+    latest: list[PostSummary]
+    waiting: int  # Deliveries.
+    error: str | None  # Why one of them has failed so far.
 
 
 class FediverseApi(ControlApi, Protocol):
-    async def fediverse_actors(self) -> list[Json]: ...
+    async def fediverse_actors(self) -> list[ActorOverview]:
+        """Describe each soul that is an actor."""
 
-    async def fediverse_delete(self, id: str) -> None: ...
+    async def fediverse_delete(self, id: str) -> None:
+        """Delete a post, given by its id or URL, and ask the servers that got it to do the same."""

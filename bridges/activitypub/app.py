@@ -1,6 +1,9 @@
-"""The public face. It shares no route, token or port with the dashboard."""
+"""Serves the actors' public routes. It shares no route, token or port with the dashboard."""
 
 import asyncio
+import socket
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -9,12 +12,14 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from bridges.activitypub import signatures
-from bridges.activitypub.documents import MEDIA_TYPE, in_context
+from bridges.activitypub.documents import MEDIA_TYPE, Actor, in_context
 from bridges.activitypub.inbox import Inbox
 from bridges.activitypub.instance import Instance
-from bridges.activitypub.remote import MAX_DOCUMENT_BYTES, Actor
+from bridges.activitypub.posts import Posts
+from bridges.activitypub.remote import MAX_DOCUMENT_BYTES
+from bridges.activitypub.store import FediverseStore
 from bridges.host.messages import Json
-from bridges.host.web_server import read_body
+from bridges.host.web_server import read_body, serve_app
 from zoolib.errors import Busy, Denied, ZooError
 from zoolib.text import parse_json
 
@@ -23,13 +28,17 @@ BODY_SECONDS = 15
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}  # An answer depends on who signed.
 
 
-class Face:
-    def __init__(self, instance: Instance, inbox: Inbox) -> None:
-        self._instance, self._inbox, self._site, self._store = instance, inbox, instance.site, instance.store
+@dataclass(eq=False)
+class PublicApp:
+    instance: Instance
+    store: FediverseStore
+    posts: Posts
+    inbox: Inbox
+    facts_of: Callable[[str], Mapping[str, str]]  # What a soul's profile says of it.
 
-    def app(self) -> Starlette:
+    async def serve(self, listener: socket.socket) -> None:
         routes = [
-            Route("/.well-known/webfinger", self._finger),
+            Route("/.well-known/webfinger", self._webfinger),
             Route("/actor/{soul}", self._profile),
             Route("/actor/{soul}/inbox", self._receive, methods=["POST"]),
             Route("/actor/{soul}/outbox", self._outbox),
@@ -38,87 +47,85 @@ class Face:
             Route("/object/{id}", self._object),
             Route("/object/{id}/create", self._object),
         ]
-        return Starlette(routes=routes, exception_handlers={HTTPException: _failure})
+        await serve_app(Starlette(routes=routes, exception_handlers={HTTPException: _failure}), listener)
 
-    async def _finger(self, request: Request) -> Response:
+    async def _webfinger(self, request: Request) -> Response:
         if not (resource := request.query_params.get("resource", "").lower()):
             raise HTTPException(400, "give a resource, such as acct:name@host")
-        for soul in self._instance.signers:
-            if resource in ((finger := self._site.finger(soul))["subject"], self._site.actor(soul)):
-                return JSONResponse(finger, 200, {"Access-Control-Allow-Origin": "*"}, "application/jrd+json")
+        for soul in self.instance.actors:
+            if resource in ((found := self.instance.site.webfinger(soul))["subject"], self.instance.site.actor(soul)):
+                return JSONResponse(found, 200, {"Access-Control-Allow-Origin": "*"}, "application/jrd+json")
         raise HTTPException(404)
 
     async def _profile(self, request: Request) -> Response:
-        """No signature is checked, or two servers would fetch each other's keys for ever."""
-        return _served(self._instance.profile(self._soul(request)))
+        """Serve an actor's profile. No signature is checked, or two servers would fetch each other's keys for ever."""
+        soul = self._soul(request)
+        return _served(self.instance.profile(soul, self.facts_of(soul)))
 
     async def _followers(self, request: Request) -> Response:
         soul = self._soul(request)
-        return _served(_collection(f"{self._site.actor(soul)}/followers", self._store.count_followers(soul)))
+        return _served(_collection(f"{self.instance.site.actor(soul)}/followers", self.store.count_followers(soul)))
 
     async def _outbox(self, request: Request) -> Response:
         soul, before = self._soul(request), request.path_params.get("before")
-        outbox = f"{self._site.actor(soul)}/outbox"
+        outbox = f"{self.instance.site.actor(soul)}/outbox"
         if before is None:
-            return _served(_collection(outbox, self._store.count_posts(soul)) | {"first": f"{outbox}/end"})
+            return _served(_collection(outbox, self.store.count_posts(soul)) | {"first": f"{outbox}/end"})
         if before != "end" and not (before.isascii() and before.isdigit() and len(before) < 18):
             raise HTTPException(404)
         reader = await self._reader(request, soul)
-        posts = self._store.public_posts(soul, PAGE + 1, *([] if before == "end" else [int(before)]))
-        items = [self._site.activity("Create", post, self._instance.document(post, reader)) for post in posts[:PAGE]]
+        posts = self.store.public_posts(soul, PAGE + 1, None if before == "end" else int(before))
+        items = [
+            self.instance.site.activity("Create", post, self.posts.document(post, reader)) for post in posts[:PAGE]
+        ]
         page = {"id": f"{outbox}/{before}", "type": "OrderedCollectionPage", "partOf": outbox}
         more = {"next": f"{outbox}/{posts[PAGE - 1]['seq']}"} if posts[PAGE:] else {}
         return _served(page | more | {"orderedItems": items})
 
     async def _object(self, request: Request) -> Response:
-        post = self._store.post(request.path_params["id"])
-        if not post or post["soul"] not in self._instance.signers:
+        post = self.store.post(request.path_params["id"])
+        if not post or post["soul"] not in self.instance.actors:
             raise HTTPException(404)
         reader = await self._reader(request, post["soul"])
         if not post["public"] and reader != post["asker"]:
             raise HTTPException(404)
-        document = self._instance.document(post, reader)
+        document = self.posts.document(post, reader)
         if request.url.path.endswith("/create") and not post["deleted"]:
-            document = self._site.activity("Create", post, document)
+            document = self.instance.site.activity("Create", post, document)
         return _served(document, 410 if post["deleted"] else 200)
 
     async def _receive(self, request: Request) -> Response:
         soul, body = self._soul(request), await _body(request)
         actor = await self._signer(request, soul, body)
         try:
-            self._inbox.take(soul, actor, parse_json(body))
+            self.inbox.take(soul, actor, parse_json(body))
         except ZooError as error:
-            self._inbox.refused(soul, error)
+            self.inbox.audit_refusal(soul, error)
             status = 403 if isinstance(error, Denied) else 429 if isinstance(error, Busy) else 400
             raise HTTPException(status, str(error)) from None
-        await self._instance.db.synced()
+        await self.inbox.synced()
         return Response(status_code=202)
 
     async def _reader(self, request: Request, soul: str) -> str:
         return (await self._signer(request, soul, b"")).id if "signature" in request.headers else ""
 
     async def _signer(self, request: Request, soul: str, body: bytes) -> Actor:
-        """Why a key could not be had is for the audit log: it would tell a stranger what Prime can reach."""
-        instance, scope, claim = self._instance, request.scope, None
-        target = b"?".join(filter(None, [scope["raw_path"], scope["query_string"]])).decode("latin-1")
-        signed = signatures.Request(request.method, target, request.headers, body)
+        """Give the actor who signed a request.
+
+        Only the audit log says why a key could not be fetched, since that would tell a stranger what Prime can reach.
+        """
+        target = b"?".join(filter(None, [request.scope["raw_path"], request.scope["query_string"]])).decode("latin-1")
+        claim = None
         try:
-            claim = signatures.claim_of(signed, self._site.host, instance.clock.now())
-            self._require_welcome(claim.key_id.partition("#")[0])
-            actor = await instance.servers.author_of(claim, instance.signers[soul])
-            self._require_welcome(actor.id)
+            claim = self.instance.claim_of(signatures.Request(request.method, target, request.headers, body))
+            return await self.instance.author_of(claim, soul)
         except ZooError as error:
-            self._inbox.refused(soul, error)
+            self.inbox.audit_refusal(soul, error)
             why = "the signature could not be verified" if claim else str(error)
             raise HTTPException(503 if isinstance(error, Busy) else 401, why) from None
-        return actor
-
-    def _require_welcome(self, id: str) -> None:
-        if self._instance.settings.blocks(id):
-            raise Denied(f"{id} is blocked")
 
     def _soul(self, request: Request) -> str:
-        if (soul := str(request.path_params["soul"])) not in self._instance.signers:
+        if (soul := str(request.path_params["soul"])) not in self.instance.actors:
             raise HTTPException(404)
         return soul
 

@@ -1,9 +1,10 @@
 """The `activitypub` capability. Whatever leaves the Zoo through it waits for the operator first."""
 
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Protocol, TypedDict
 
 from pydantic import Field, field_validator
 
+from bridges.activitypub.api import PostSummary
 from bridges.declare import Arguments, Call, Capability, Run, Verdict, remote, tool
 from zoolib.errors import Denied
 
@@ -31,18 +32,33 @@ class Reply(Post):
     public: bool = Field(False, description="Otherwise only the asker can read it")
 
 
+class Published(TypedDict):
+    status: str
+    id: str
+
+
+class Standing(TypedDict):
+    followers: int
+    latest: list[PostSummary]
+
+
 class Actors(Protocol):
-    def require_actor(self, soul: str) -> None: ...
+    """What the capability needs of the fediverse service."""
+
+    def require_actor(self, soul: str) -> None:
+        """Raise `Denied` unless the soul is an actor."""
 
     def asked_in_public(self, soul: str, note: str) -> bool:
-        """Raises `Denied` unless an actor who may still ask this soul sent it that note."""
+        """Say whether a note was public. Raises `Denied` unless its author may still ask this soul."""
 
-    async def publish(self, run: Run, content: Post) -> dict[str, str]:
-        """Returns once the post and its deliveries are on the disk."""
+    async def publish(self, run: Run, content: Post) -> Published:
+        """Publish a post, and return once it and its deliveries are on the disk."""
 
-    def verdict(self, post: str) -> Verdict: ...
+    def verdict(self, post: str) -> Verdict:
+        """Say how far the delivery of a post has come."""
 
-    def standing(self, soul: str) -> dict[str, Any]: ...
+    def standing(self, soul: str) -> Standing:
+        """Give the number of a soul's followers, and its latest posts."""
 
 
 class ActivityPub(Capability):
@@ -54,28 +70,30 @@ class ActivityPub(Capability):
 
     def permit(self, call: Call, method: str, args: Arguments) -> None:
         self._actors.require_actor(call.run.soul)
-        if isinstance(args, Reply) and args.public > self._actors.asked_in_public(call.run.soul, args.note):
-            raise Denied("that question was private, so its answer may not be public")
+        if isinstance(args, Reply):
+            was_public = self._actors.asked_in_public(call.run.soul, args.note)
+            if args.public and not was_public:
+                raise Denied("that question was private, so its answer may not be public")
 
-    def verdict(self, method: str, result: dict[str, Any]) -> Verdict:
+    def verdict(self, method: str, result: Published) -> Verdict:
         return self._actors.verdict(result["id"]) if method in self.always_ask else Verdict("done")
 
     @tool
-    async def fediverse_post(self, call: Call, args: Post) -> dict[str, str]:
+    async def fediverse_post(self, call: Call, args: Post) -> Published:
         """Post in public on the fediverse, as yourself."""
         return await self._actors.publish(call.run, args)
 
     @tool
-    async def fediverse_poll(self, call: Call, args: Poll) -> dict[str, str]:
+    async def fediverse_poll(self, call: Call, args: Poll) -> Published:
         """Put a question to the fediverse, in public. Each voter picks one choice."""
         return await self._actors.publish(call.run, args)
 
     @remote
-    async def fediverse_reply(self, call: Call, args: Reply) -> dict[str, str]:
+    async def fediverse_reply(self, call: Call, args: Reply) -> Published:
         """Answer a note. Prime calls this for the soul, with the reply of the run that the note started."""
         return await self._actors.publish(call.run, args)
 
     @tool
-    async def fediverse_standing(self, call: Call, args: Arguments) -> dict[str, Any]:
+    async def fediverse_standing(self, call: Call, args: Arguments) -> Standing:
         """How many followers you have, and your latest public posts, with the votes of each poll."""
         return self._actors.standing(call.run.soul)

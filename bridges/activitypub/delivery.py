@@ -1,44 +1,66 @@
-"""Delivers what the actors owe: at least once, in order for each inbox, and across restarts."""
+"""Delivers the actors' activities: at least once, in order for each inbox, and across restarts."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 
 from bridges.activitypub.capability import ActivityPub
-from bridges.activitypub.instance import Instance
-from bridges.activitypub.remote import is_passing
-from zoolib.database import Row
+from bridges.activitypub.documents import in_context
+from bridges.activitypub.store import Delivery, FediverseStore
+from bridges.authority.audit import Audit
+from bridges.host.api import Souls
+from bridges.host.events import Events
+from bridges.host.messages import Json
+from zoolib.aio import Bell
+from zoolib.clock import Clock
+from zoolib.database import Database
 from zoolib.errors import Denied, ZooError
+from zoolib.text import to_json
 
 AT_ONCE = 8
 RETRY_SECONDS = (1, 10, 60, 300, 1800, 7200, *[21_600] * 8)
 
+Send = Callable[[Delivery], Awaitable[int]]  # Makes one request, and gives its HTTP status.
 
+
+def is_transient(status: int) -> bool:
+    """Say whether a request that got this HTTP status may succeed later."""
+    return status in (408, 429) or status >= 500
+
+
+@dataclass(eq=False)
 class Deliveries:
-    def __init__(self, instance: Instance) -> None:
-        self._instance = instance
-        self._busy: set[str] = set()  # Inboxes.
+    db: Database
+    clock: Clock
+    events: Events
+    audit: Audit
+    souls: Souls
+    store: FediverseStore
 
-    async def serve(self) -> None:
+    def __post_init__(self) -> None:
+        self._bell = Bell()
+
+    def enqueue(self, soul: str, inboxes: Iterable[str], activity: Json, post: str | None = None) -> None:
+        self.store.enqueue(soul, inboxes, to_json(in_context(activity)), post)
+        self.db.after_commit(self._bell.ring)
+
+    async def serve(self, send: Send) -> None:
+        """Send what is due. A paused Zoo sends nothing, since it may be a restored copy of one that still runs."""
+        busy: set[str] = set()  # Inboxes.
         async with asyncio.TaskGroup() as tasks:
             while True:
-                await self._instance.events.until(self._may_post, None)
-                now = self._instance.clock.now()
-                heads = [
-                    row for row in self._instance.store.next_deliveries(2 * AT_ONCE) if row["inbox"] not in self._busy
-                ]
-                for delivery in [row for row in heads if row["due"] <= now][: AT_ONCE - len(self._busy)]:
-                    self._busy.add(delivery["inbox"])
-                    tasks.create_task(self._attempt(delivery))
-                await self._instance.owing.wait(
-                    min((row["due"] - now for row in heads if row["due"] > now), default=None)
-                )
+                await self.events.until(lambda: not self.souls.paused)
+                now = self.clock.now()
+                heads = [head for head in self.store.next_deliveries(2 * AT_ONCE) if head["inbox"] not in busy]
+                for delivery in [head for head in heads if head["due"] <= now][: AT_ONCE - len(busy)]:
+                    busy.add(delivery["inbox"])
+                    tasks.create_task(self._attempt(delivery, send, busy))
+                await self._bell.wait(min((head["due"] - now for head in heads if head["due"] > now), default=None))
 
-    def _may_post(self) -> bool:
-        """A paused Zoo may be a restored copy of one that still runs."""
-        return not self._instance.souls.paused
-
-    async def _attempt(self, delivery: Row) -> None:
+    async def _attempt(self, delivery: Delivery, send: Send, busy: set[str]) -> None:
         try:
-            await self._post(delivery)
+            await self.db.synced()
+            self._check_status(delivery["inbox"], await send(delivery))
         except Denied as refusal:
             self._finish(delivery, "failed", str(refusal))
         except ZooError as error:
@@ -46,37 +68,34 @@ class Deliveries:
         else:
             self._finish(delivery, "call", "delivered")
         finally:
-            self._busy.remove(delivery["inbox"])
-            self._instance.owing.ring()
-            self._instance.events.delivery.publish(None)
+            busy.remove(delivery["inbox"])
+            self._bell.ring()
+            self.events.delivery.publish(None)
 
-    async def _post(self, delivery: Row) -> None:
-        """`Denied` is final. A 401 is not: it is what a server says that could not fetch our key just then."""
-        instance, soul, inbox = self._instance, delivery["soul"], delivery["inbox"]
-        if soul not in instance.signers or instance.settings.blocks(inbox):
-            raise Denied("the soul is an actor no more, or the inbox is blocked")
-        await self._instance.db.synced()
-        status = await instance.servers.post(inbox, delivery["body"].encode(), instance.signers[soul])
+    def _check_status(self, inbox: str, status: int) -> None:
+        """Raise `Denied` for a final refusal, and `ZooError` for one that may pass.
+
+        A 401 may pass: it is what a server says that could not fetch our key just then.
+        """
         if status == 410:
-            self._instance.db.run("DELETE FROM ap_followers WHERE inbox = ?", inbox)
+            self.store.drop_followers_at(inbox)
         if not 200 <= status < 300:
-            raise (ZooError if status == 401 or is_passing(status) else Denied)(f"{inbox} answered HTTP {status}")
+            error = ZooError if status == 401 or is_transient(status) else Denied
+            raise error(f"{inbox} answered HTTP {status}")
 
-    def _retry(self, delivery: Row, why: str) -> None:
-        """An inbox that stays dead takes all that waits for it along, or that queue would only grow."""
-        db, attempts = self._instance.db, delivery["attempts"]
+    def _retry(self, delivery: Delivery, why: str) -> None:
+        """Try again later. After the last try, drop all that waits for that inbox, or its queue would only grow."""
+        attempts = delivery["attempts"]
         if attempts < len(RETRY_SECONDS):
-            sql = "UPDATE ap_deliveries SET attempts = attempts + 1, due = ?, error = ? WHERE id = ?"
-            db.run(sql, self._instance.clock.now() + RETRY_SECONDS[attempts], why, delivery["id"])
-        else:
-            with db.transaction():
-                for owed in (dropped := self._instance.store.owed_to(delivery["inbox"])):
-                    self._instance.store.settle(owed, why)
-                self._finish(delivery, "failed", f"{len(dropped)} given up after {attempts + 1} tries: {why}")
+            self.store.postpone(delivery, self.clock.now() + RETRY_SECONDS[attempts], why)
+            return
+        with self.db.transaction():
+            dropped = self.store.deliveries_to(delivery["inbox"])
+            for each in dropped:
+                self.store.settle(each, why)
+            self._finish(delivery, "failed", f"{len(dropped)} given up after {attempts + 1} tries: {why}")
 
-    def _finish(self, delivery: Row, event: str, note: str) -> None:
-        with self._instance.db.transaction():
-            self._instance.store.settle(delivery, note if event == "failed" else None)
-            self._instance.audit.record(
-                delivery["soul"], event, ActivityPub.key, "deliver", f"{delivery['inbox']}: {note}"
-            )
+    def _finish(self, delivery: Delivery, event: str, note: str) -> None:
+        with self.db.transaction():
+            self.store.settle(delivery, note if event == "failed" else None)
+            self.audit.record(delivery["soul"], event, ActivityPub.key, "deliver", f"{delivery['inbox']}: {note}")

@@ -1,15 +1,14 @@
-"""The ActivityStreams documents that we serve, and reading those of others. No I/O."""
+"""Builds the ActivityStreams documents that the Zoo serves, and reads those of others. It does no I/O."""
 
 import html
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
+from bridges.activitypub.store import StoredPost
 from bridges.host.hosts import MAX_URL_CHARS
 from bridges.host.messages import Json
-from zoolib.database import Row
 
 MEDIA_TYPE = "application/activity+json"
 STREAMS = "https://www.w3.org/ns/activitystreams"
@@ -26,13 +25,13 @@ CONTEXT = [
 ]
 
 
-def each_of(untrusted: object) -> list[Any]:
-    """Any property may be one value or a list."""
+def each_of(untrusted: object) -> list[object]:
+    """Give the values of a property, which may be written as one value or as a list."""
     return untrusted if isinstance(untrusted, list) else [] if untrusted is None else [untrusted]
 
 
 def id_of(untrusted: object) -> str:
-    """Any object may be given whole or by its id. Empty if it has none."""
+    """Give the id of an object, which may be written whole or as its id. It is empty if there is none."""
     id = untrusted.get("id") if isinstance(untrusted, dict) else untrusted
     return id if isinstance(id, str) and len(id) <= MAX_URL_CHARS and id.isprintable() and " " not in id else ""
 
@@ -51,8 +50,27 @@ def in_context(document: Json) -> Json:
     return {"@context": CONTEXT} | document
 
 
+def choices_of(post: StoredPost) -> list[str]:
+    """Give the choices of a poll. Any other post has none."""
+    choices: list[str] = json.loads(post["choices"] or "[]")
+    return choices
+
+
+@dataclass(frozen=True)
+class Actor:
+    """An actor of another server, as fetched from there."""
+
+    id: str
+    inbox: str
+    shared_inbox: str
+    pem: str
+    fetched: float
+
+
 @dataclass(frozen=True)
 class Site:
+    """Names and builds the documents that are served at one origin."""
+
     origin: str
 
     @property
@@ -68,7 +86,7 @@ class Site:
     def object(self, id: str) -> str:
         return f"{self.origin}/object/{id}"
 
-    def finger(self, soul: str) -> Json:
+    def webfinger(self, soul: str) -> Json:
         link = {"rel": "self", "type": MEDIA_TYPE, "href": self.actor(soul)}
         return {"subject": f"acct:{soul}@{self.host}", "aliases": [self.actor(soul)], "links": [link]}
 
@@ -80,13 +98,13 @@ class Site:
             "preferredUsername": soul,
             "name": soul.title(),
             "summary": as_html(summary),
-            **{part: f"{id}/{part}" for part in ("inbox", "outbox", "followers")},
+            **{name: f"{id}/{name}" for name in ("inbox", "outbox", "followers")},
             "attachment": [{"type": "PropertyValue", "name": k, "value": html.escape(v)} for k, v in facts.items()],
             "publicKey": {"id": self.key(soul), "owner": id, "publicKeyPem": pem},
         }
 
-    def post(self, post: Row, votes: Mapping[str, int], now: float) -> Json:
-        """A Note, a Question, or what is left of one."""
+    def post(self, post: StoredPost, votes: Mapping[str, int], now: float) -> Json:
+        """Build a post's Note or Question, or its Tombstone once it is deleted."""
         id, asker = self.object(post["id"]), post["asker"]
         if post["deleted"]:
             return {"id": id, "type": "Tombstone"}
@@ -100,10 +118,10 @@ class Site:
         if asker:
             note |= {"inReplyTo": post["answers"], "tag": [{"type": "Mention", "href": asker}]}
         if post["closes"]:
-            note |= _poll(json.loads(post["choices"]), votes, post["closes"], now)
+            note |= _poll(choices_of(post), votes, post["closes"], now)
         return note
 
-    def activity(self, type: str, post: Row, document: Json) -> Json:
+    def activity(self, type: str, post: StoredPost, document: Json) -> Json:
         head = {"id": f"{document['id']}/{type.lower()}", "type": type, "actor": self.actor(post["soul"])}
         return head | self._audience(post) | {"object": document}
 
@@ -112,13 +130,11 @@ class Site:
         accepted = {"id": follow, "type": "Follow", "actor": follower, "object": us}
         return {"id": f"{us}#accepts/{id}", "type": "Accept", "actor": us, "to": [follower], "object": accepted}
 
-    def _audience(self, post: Row) -> Json:
+    def _audience(self, post: StoredPost) -> Json:
         askers = [post["asker"]] if post["asker"] else []
-        return (
-            {"to": [PUBLIC], "cc": [f"{self.actor(post['soul'])}/followers", *askers]}
-            if post["public"]
-            else {"to": askers}
-        )
+        if post["public"]:
+            return {"to": [PUBLIC], "cc": [f"{self.actor(post['soul'])}/followers", *askers]}
+        return {"to": askers}
 
 
 def _poll(choices: Sequence[str], votes: Mapping[str, int], closes: float, now: float) -> Json:

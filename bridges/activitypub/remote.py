@@ -1,15 +1,18 @@
-"""Other servers: who signed a request, and posting to an inbox. The address rules are those of the `web` capability."""
+"""Talks to other servers: fetches the author of a signature, and posts to an inbox.
+
+The rules for addresses are those of the `web` capability.
+"""
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import httpx
 
-from bridges.activitypub.documents import MEDIA_TYPE, each_of, id_of
+from bridges.activitypub.delivery import is_transient
+from bridges.activitypub.documents import MEDIA_TYPE, Actor, each_of, id_of
 from bridges.activitypub.signatures import Claim, Signer
 from bridges.host import fetch, hosts
+from bridges.host.messages import Json
 from zoolib.clock import Clock
 from zoolib.errors import Busy, Denied, ZooError
 from zoolib.text import one_line, parse_json
@@ -19,15 +22,6 @@ MAX_DOCUMENT_BYTES = 256 << 10
 MAX_KNOWN = 1000
 MAX_LOOKUPS = 16  # At once. Anyone can cause one.
 KNOWN_SECONDS, RECHECK_SECONDS = 3600, 60
-
-
-@dataclass(frozen=True)
-class Actor:
-    id: str
-    inbox: str
-    shared_inbox: str
-    pem: str
-    fetched: float
 
 
 class Servers:
@@ -45,7 +39,10 @@ class Servers:
         return url
 
     async def author_of(self, claim: Claim, signer: Signer) -> Actor:
-        """A key that fails is fetched anew, as it may have been rotated, but not at every try."""
+        """Find the actor whose key made a signature.
+
+        A key that fails is fetched anew, as it may have been rotated, but not at every try.
+        """
         known = self._known.get(claim.key_id)
         age = self._clock.steady() - known.fetched if known else KNOWN_SECONDS
         if known and age < KNOWN_SECONDS and claim.is_by(known.pem):
@@ -64,7 +61,7 @@ class Servers:
             raise ZooError(f"{url.host} did not answer within {EXCHANGE_SECONDS} s") from None
 
     async def _look_up(self, key_id: str, signer: Signer) -> Actor:
-        """An actor counts only as served from its own id, and a key only as listed there."""
+        """Fetch the owner of a key. An actor counts only as served from its own id, and a key only as listed there."""
         if self._lookups.locked():
             raise Busy("too many keys are being fetched; try again later")
         async with self._lookups:
@@ -84,7 +81,7 @@ class Servers:
             del self._known[next(iter(self._known))]
         return self._known.setdefault(key_id, Actor(id, inbox, shared or inbox, pem, self._clock.steady()))
 
-    async def _get(self, untrusted_url: str, signer: Signer) -> dict[str, Any]:
+    async def _get(self, untrusted_url: str, signer: Signer) -> Json:
         url = self.admit(untrusted_url)
         headers = signer.headers("GET", url, b"", self._clock.now()) | {"Accept": MEDIA_TYPE}
         try:
@@ -97,7 +94,7 @@ class Servers:
         except ZooError as error:
             raise Busy(str(error)) from None
         if answer.status != 200:
-            raise (Busy if is_passing(answer.status) else Denied)(f"{url} answered HTTP {answer.status}")
+            raise (Busy if is_transient(answer.status) else Denied)(f"{url} answered HTTP {answer.status}")
         # Without this, whoever can upload a JSON file to a server could pose as an actor of it.
         is_activity = answer.headers.get("content-type", "").startswith((MEDIA_TYPE, "application/ld+json"))
         if (
@@ -115,12 +112,8 @@ class Servers:
         raise Denied(f"{place.host} has no public address, and activitypub.hosts does not name its address")
 
 
-def is_passing(status: int) -> bool:
-    return status in (408, 429) or status >= 500
-
-
 async def _post(url: httpx.URL, addresses: Sequence[str], headers: Mapping[str, str], body: bytes) -> int:
-    """To the checked addresses alone. The answer's body is never read."""
+    """Post to the checked addresses alone, and give the status. The answer's body is never read."""
     verify = await asyncio.to_thread(fetch.trust) if url.scheme == "https" else False
     options = {"sni_hostname": url.raw_host.decode().rstrip("."), "timeout": {"connect": fetch.CONNECT_SECONDS}}
     failure = ""

@@ -1,62 +1,58 @@
-"""Runs the fediverse server while `[activitypub]` names an actor. Until then nothing of it is loaded."""
+"""Runs the fediverse server while `[activitypub]` names an actor. Until then its web libraries are not loaded."""
 
 import asyncio
 import importlib
+import os
+import socket
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-from bridges.activitypub.api import FediverseApi
-from bridges.activitypub.capability import Post
+from bridges.activitypub.api import ActorOverview, FediverseApi
+from bridges.activitypub.capability import Actors, Post, Published, Standing
+from bridges.activitypub.delivery import Deliveries
+from bridges.activitypub.documents import Site
+from bridges.activitypub.inbox import Inbox
+from bridges.activitypub.posts import Posts
+from bridges.activitypub.questions import Questions
 from bridges.activitypub.settings import ActivityPubSettings
-from bridges.activitypub.store import Store
-from bridges.authority.audit import Audit
+from bridges.activitypub.store import FediverseStore
 from bridges.authority.gate import Gate
-from bridges.authority.grants import Grants
+from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
 from bridges.declare import Run, Verdict
 from bridges.host.alerts import Alerts
-from bridges.host.api import Config, History, Roster, Signals, Souls
+from bridges.host.api import Config, Roster
 from bridges.host.events import Events
 from bridges.host.service import Service
-from bus.log import SignalLog
-from identities.keys import Key
-from identities.secrets import Mask
 from identities.vault import Secrets
 from zoolib.aio import Bell, first
 from zoolib.clock import Clock
-from zoolib.database import Database
 from zoolib.errors import Busy, Denied, UsageError, suggestion
 
-if TYPE_CHECKING:
-    from bridges.activitypub.instance import Instance
+LISTEN_RETRY_SECONDS = 2
 
 
 @dataclass(eq=False)
-class Fediverse(Service, FediverseApi):
+class Fediverse(Service, FediverseApi, Actors, Publisher):
     settings: Config[ActivityPubSettings]
     roster: Config[Roster]
-    db: Database
     clock: Clock
     events: Events
     alerts: Alerts
-    mask: Mask
-    runs: History
-    audit: Audit
-    gate: Gate
-    signals: SignalLog
-    grants: Grants
-    key: Key
-    router: Signals
-    souls: Souls
     secrets: Secrets
+    gate: Gate
+    store: FediverseStore
+    posts: Posts
+    inbox: Inbox
+    questions: Questions
+    deliveries: Deliveries
 
     def __post_init__(self) -> None:
-        self._settings = ActivityPubSettings()
-        self._instance: Instance | None = None
-        self._moved = Bell()
+        self._settings = ActivityPubSettings()  # Without the actors that are no souls.
+        self._is_running = False
+        self._outdated = Bell()
 
     def configure(self) -> None:
-        """What each actor allows holds at once. Anything else needs a new server."""
+        """Apply the settings. What each actor allows holds at once, and anything else needs a new server."""
         old, new, fleet = self._settings, self.settings(), self.roster().fleet
         faults = {
             name: f"activitypub.actors names {name[:40]!r}, which is no soul. {suggestion(name[:40], fleet)}"
@@ -65,78 +61,100 @@ class Fediverse(Service, FediverseApi):
         self.alerts.replace("activitypub-actor:", faults)
         new = self._settings = new.model_copy(update={"actors": {k: v for k, v in new.actors.items() if k in fleet}})
         if (old.url, old.listen, old.hosts, old.actors.keys()) != (new.url, new.listen, new.hosts, new.actors.keys()):
-            self._instance = None
-            self._moved.ring()
-        elif self._instance:
-            self._instance.reconfigure(new)
+            self._is_running = False
+            self._outdated.ring()
+        if new.blocked:
+            self._drop_blocked_followers()
 
     async def serve(self) -> None:
         while True:
-            await self._moved.wait(0)
+            await self._outdated.wait(0)
             self.alerts.clear("activitypub")
             if self._settings.actors:
-                await first(self._run(), self._moved.wait())
+                await first(self._run(), self._outdated.wait())
             else:
-                await self._moved.wait()
+                await self._outdated.wait()
 
     async def published(self) -> list[Fact]:
-        return [self._instance.fact(soul) for soul in self._settings.actors] if self._instance else []
+        return [self._fact(soul) for soul in self._settings.actors] if self._is_running else []
 
     def require_actor(self, soul: str) -> None:
         if soul not in self._settings.actors:
             raise Denied(f"{soul} is no actor; the operator can make it one with `zoo fediverse add {soul}`")
 
     def asked_in_public(self, soul: str, note: str) -> bool:
-        return bool(self._running().question(soul, note)["public"])
+        self._require_running()
+        return bool(self.posts.answerable(soul, note)["public"])
 
-    async def publish(self, run: Run, content: Post) -> dict[str, str]:
-        id = self._running().publish(run, content)
-        await self.db.synced()
-        return {"status": "published", "id": id}
+    async def publish(self, run: Run, content: Post) -> Published:
+        self._require_running()
+        return {"status": "published", "id": await self.posts.publish(run, content)}
 
     def verdict(self, post: str) -> Verdict:
-        return Store(self.db).verdict(post.rpartition("/")[2])
+        return self.store.verdict(post.rpartition("/")[2])
 
-    def standing(self, soul: str) -> dict[str, Any]:
-        return self._running().standing(soul)
+    def standing(self, soul: str) -> Standing:
+        self._require_running()
+        return self.posts.standing(soul)
 
-    async def fediverse_actors(self) -> list[dict[str, Any]]:
-        await self.events.until(lambda: self._instance or not self._settings.actors, 30)
-        return [self._running().overview(soul) for soul in self._settings.actors]
+    async def fediverse_actors(self) -> list[ActorOverview]:
+        await self.events.until(lambda: self._is_running or not self._settings.actors, 30)
+        if self._settings.actors:
+            self._require_running()
+        return [self.posts.overview(soul) for soul in self._settings.actors]
 
     async def fediverse_delete(self, id: str) -> None:
-        self._running().delete(id.rpartition("/")[2])
-        await self.db.synced()
+        self._require_running()
+        await self.posts.delete(id.rpartition("/")[2], self._settings.actors)
 
     async def _run(self) -> None:
-        await asyncio.to_thread(importlib.import_module, "bridges.activitypub.server")  # Too slow for the loop.
-        from bridges.activitypub import server
+        await asyncio.to_thread(importlib.import_module, "bridges.activitypub.app")  # Too slow for the loop.
+        from bridges.activitypub.app import PublicApp
+        from bridges.activitypub.instance import Instance, key_of
 
-        keys = {soul: await server.key_of(self.secrets, soul) for soul in list(self._settings.actors)}
-        self._instance = instance = server.Instance(
-            self._settings,
-            keys,
-            self.roster,
-            self.db,
-            self.clock,
-            self.mask,
-            self.runs,
-            self.audit,
-            self.gate,
-            self.events,
-            self.alerts,
-            self.signals,
-            self.grants,
-            self.key,
-            self.router,
-            self.souls,
-        )
+        keys = {soul: await key_of(self.secrets, soul) for soul in list(self._settings.actors)}
+        instance = Instance(self.settings, self.clock, keys)
+        self._is_running = True
         self.events.changed.publish(None)
-        await server.serve(instance)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.deliveries.serve(instance.send))
+            tasks.create_task(self.questions.serve())
+            with await self._listen() as listener:
+                await PublicApp(instance, self.store, self.posts, self.inbox, self._profile_facts).serve(listener)
 
-    def _running(self) -> "Instance":
+    async def _listen(self) -> socket.socket:
+        """Open the public port, with an alert for as long as that fails."""
+        address, where = self._settings.address, self._settings.listen
+        family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        while True:
+            try:
+                listener = socket.create_server(address, family=family)
+            except OSError as error:
+                why = os.strerror(error.errno or 0)
+                text = f"The fediverse cannot be served on {where}: {why}. Change activitypub.listen."
+                self.alerts.hold("activitypub", text)
+                await asyncio.sleep(LISTEN_RETRY_SECONDS)
+            else:
+                self.alerts.clear("activitypub")
+                return listener
+
+    def _profile_facts(self, soul: str) -> dict[str, str]:
+        offered = (method for methods in self.gate.offered(soul).values() for method in methods.values())
+        tools = ", ".join(sorted(method.name for method in offered if method.is_tool))
+        return {"Model": self.roster().model_name(soul) or "none", "Tools": tools or "none"}
+
+    def _fact(self, soul: str) -> Fact:
+        counts = {"followers": self.store.count_followers(soul), "posts": self.store.count_posts(soul)}
+        return {"kind": "actor", "soul": soul, "id": Site(self._settings.url).actor(soul), **counts}
+
+    def _drop_blocked_followers(self) -> None:
+        for soul in self._settings.actors:
+            for follower in self.store.followers(soul):
+                if self._settings.blocks(follower["actor"]):
+                    self.store.unfollow(soul, follower["actor"])
+
+    def _require_running(self) -> None:
         if not self._settings.actors:
             raise UsageError("no soul is an actor; see `zoo fediverse add --help`")
-        if self._instance is None:
+        if not self._is_running:
             raise Busy("the fediverse server is starting; if it stays so, see `zoo logs`")
-        return self._instance

@@ -50,6 +50,10 @@ class ActivityPubSettings(Table):
         parts = urlsplit(f"//{self.listen}")
         return parts.hostname or "", parts.port or 0
 
+    def actor(self, soul: str) -> ActorSettings:
+        """Give a soul's table. A soul that is no actor has no askers and no readers."""
+        return self.actors.get(soul) or ActorSettings()
+
     def blocks(self, id: str) -> bool:
         return any(f"{id}/".startswith(f"{entry.rstrip('/')}/") for entry in self.blocked)
 

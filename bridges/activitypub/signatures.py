@@ -1,4 +1,4 @@
-"""HTTP signatures as the fediverse uses them: the cavage draft, with RSA and SHA-256. No I/O."""
+"""Makes and checks HTTP signatures as the fediverse uses them: the cavage draft, with RSA and SHA-256."""
 
 import hashlib
 import re
@@ -65,12 +65,17 @@ class Claim:
 
 
 def claim_of(untrusted: Request, host: str, now: float) -> Claim:
-    """`host` is our own, and stands in for the header, so what was signed for another server fails here."""
+    """Check all of a request's signature but its key.
+
+    `host` is our own, and stands in for the header, so what was signed for another server fails here.
+    """
     given = {name: text or number for name, text, number in _PARAMETER.findall(untrusted.headers.get("signature", ""))}
     if not given.get("keyId") or not given.get("signature"):
         raise Denied("the request has no Signature header with a keyId and a signature")
     names = given.get("headers", "").lower().split()
-    needed = [TARGET, "host", "date"] + ["digest"] * (untrusted.method == "POST")
+    needed = [TARGET, "host", "date"]
+    if untrusted.method == "POST":
+        needed.append("digest")
     if missing := [name for name in needed if name not in names]:
         raise Denied(f"the signature must cover {', '.join(missing)}")
     if len(set(names)) < len(names):  # Each repeat would copy a header, which may be this long one.

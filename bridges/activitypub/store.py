@@ -1,10 +1,12 @@
-"""What the actors keep: posts, followers, votes, questions, and the deliveries that are still owed."""
+"""Stores the actors' posts, followers, votes and questions, and the deliveries that still wait."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TypedDict, cast
 
 from bridges.declare import Verdict
-from zoolib.database import Database, Row, Schema
+from zoolib.database import Database, Schema
 from zoolib.errors import Busy
+from zoolib.text import to_json
 
 MAX_FOLLOWERS = 5000  # For each soul.
 MAX_VOTES = 20_000  # For each poll.
@@ -43,16 +45,74 @@ SCHEMA = Schema(
 _SHOWN = "FROM ap_posts WHERE soul = ? AND public AND NOT deleted"
 
 
-class Store:
+class StoredPost(TypedDict):
+    seq: int
+    id: str
+    soul: str
+    run: int
+    published: float
+    text: str
+    public: int
+    asker: str | None  # Only a reply has this and the next two.
+    inbox: str | None
+    answers: str | None
+    choices: str | None  # Only a poll has these, as a JSON list, and the next.
+    closes: float | None
+    deleted: int
+    delivered: int  # How many inboxes have taken it.
+    refusal: str | None
+
+
+class Follower(TypedDict):
+    soul: str
+    actor: str
+    inbox: str
+    follow: str  # The id of its Follow activity.
+
+
+class Question(TypedDict):
+    soul: str
+    note: str
+    asker: str
+    inbox: str
+    public: int
+    asked: float
+    signal: str | None  # The request to the soul, until its reply has been proposed.
+
+
+class Delivery(TypedDict):
+    id: int
+    soul: str
+    inbox: str
+    body: str
+    post: str | None
+    attempts: int
+    due: float
+    error: str | None
+
+
+class FediverseStore:
     def __init__(self, db: Database) -> None:
         self._db = db
         db.migrate(SCHEMA)
 
-    def post(self, id: str) -> Row | None:
-        return self._db.row("SELECT * FROM ap_posts WHERE id = ?", id)
+    def add_post(self, id: str, soul: str, run: int, text: str, now: float) -> None:
+        self._db.insert("ap_posts", id=id, soul=soul, run=run, published=now, text=text)
 
-    def public_posts(self, soul: str, limit: int, before: int = 2**62) -> list[Row]:
-        return self._db.rows(f"SELECT * {_SHOWN} AND seq < ? ORDER BY seq DESC LIMIT ?", soul, before, limit)
+    def make_poll(self, id: str, choices: Sequence[str], closes: float) -> None:
+        self._db.run("UPDATE ap_posts SET choices = ?, closes = ? WHERE id = ?", to_json(choices), closes, id)
+
+    def make_reply(self, id: str, question: Question, *, is_public: bool) -> None:
+        sql = "UPDATE ap_posts SET public = ?, answers = ?, asker = ?, inbox = ? WHERE id = ?"
+        self._db.run(sql, is_public, question["note"], question["asker"], question["inbox"], id)
+
+    def post(self, id: str) -> StoredPost | None:
+        return cast(StoredPost | None, self._db.row("SELECT * FROM ap_posts WHERE id = ?", id))
+
+    def public_posts(self, soul: str, limit: int, before: int | None = None) -> list[StoredPost]:
+        """Give the newest public posts, or those before a sequence number, newest first."""
+        sql = f"SELECT * {_SHOWN} AND seq < ? ORDER BY seq DESC LIMIT ?"
+        return cast(list[StoredPost], self._db.rows(sql, soul, 2**62 if before is None else before, limit))
 
     def count_posts(self, soul: str) -> int:
         return int(self._db.value(f"SELECT count(*) {_SHOWN}", soul))
@@ -66,12 +126,12 @@ class Store:
         return dict(self._db.run("SELECT choice, count(*) FROM ap_votes WHERE post = ? GROUP BY choice", post))
 
     def vote(self, post: str, actor: str, choice: str) -> None:
-        """An actor's first vote stands."""
+        """Count a vote, unless the actor has voted already."""
         if self._db.value("SELECT count(*) FROM ap_votes WHERE post = ?", post) < MAX_VOTES:
             self._db.run("INSERT OR IGNORE INTO ap_votes VALUES (?, ?, ?)", post, actor, choice)
 
-    def followers(self, soul: str) -> list[Row]:
-        return self._db.rows("SELECT * FROM ap_followers WHERE soul = ? ORDER BY actor", soul)
+    def followers(self, soul: str) -> list[Follower]:
+        return cast(list[Follower], self._db.rows("SELECT * FROM ap_followers WHERE soul = ? ORDER BY actor", soul))
 
     def count_followers(self, soul: str) -> int:
         return int(self._db.value("SELECT count(*) FROM ap_followers WHERE soul = ?", soul))
@@ -86,47 +146,77 @@ class Store:
         sql = "DELETE FROM ap_followers WHERE soul = ? AND actor = ? AND follow = coalesce(?, follow)"
         return bool(self._db.run(sql, soul, actor, follow).rowcount)
 
-    def question(self, soul: str, note: str) -> Row | None:
-        return self._db.row("SELECT * FROM ap_questions WHERE soul = ? AND note = ?", soul, note)
+    def drop_followers_at(self, inbox: str) -> None:
+        self._db.run("DELETE FROM ap_followers WHERE inbox = ?", inbox)
+
+    def add_question(self, question: Question) -> None:
+        self._db.insert("ap_questions", **question)
+
+    def question(self, soul: str, note: str) -> Question | None:
+        return cast(Question | None, self._db.row("SELECT * FROM ap_questions WHERE soul = ? AND note = ?", soul, note))
+
+    def open_questions(self) -> list[Question]:
+        """Give the questions whose reply has not been proposed yet."""
+        return cast(list[Question], self._db.rows("SELECT * FROM ap_questions WHERE signal IS NOT NULL"))
+
+    def close_question(self, question: Question) -> None:
+        sql = "UPDATE ap_questions SET signal = NULL WHERE soul = ? AND note = ?"
+        self._db.run(sql, question["soul"], question["note"])
+
+    def forget_questions(self, before: float) -> None:
+        self._db.run("DELETE FROM ap_questions WHERE asked < ?", before)
 
     def is_new(self, digest: bytes) -> bool:
-        """True only the first time."""
+        """Remember an activity's digest, and say whether this is its first time."""
         added = self._db.run("INSERT OR IGNORE INTO ap_seen (digest) VALUES (?)", digest)
         if is_new := bool(added.rowcount):
             self._db.run("DELETE FROM ap_seen WHERE seq <= ?", (added.lastrowid or 0) - MAX_SEEN)
         return is_new
 
-    def owe(self, soul: str, inboxes: Iterable[str], body: str, post: str | None = None) -> None:
+    def enqueue(self, soul: str, inboxes: Iterable[str], body: str, post: str | None = None) -> None:
         if self._db.value("SELECT count(*) FROM ap_deliveries") >= MAX_DELIVERIES:
             raise Busy(f"{MAX_DELIVERIES:,} deliveries to the fediverse wait already; see `zoo fediverse status`")
         for inbox in dict.fromkeys(inboxes):
             self._db.insert("ap_deliveries", soul=soul, inbox=inbox, body=body, post=post)
 
-    def settle(self, delivery: Row, refusal: str | None) -> None:
-        """Ends a delivery, and notes at its post whether the inbox took it."""
+    def settle(self, delivery: Delivery, refusal: str | None) -> None:
+        """End a delivery, and note at its post whether the inbox took it."""
         self._db.run("DELETE FROM ap_deliveries WHERE id = ?", delivery["id"])
         sql = "UPDATE ap_posts SET delivered = delivered + (?1 IS NULL), refusal = coalesce(?1, refusal) WHERE id = ?2"
         self._db.run(sql, refusal, delivery["post"])
 
-    def owed_to(self, inbox: str) -> list[Row]:
-        return self._db.rows("SELECT id, post FROM ap_deliveries WHERE inbox = ?", inbox)
+    def postpone(self, delivery: Delivery, until: float, why: str) -> None:
+        sql = "UPDATE ap_deliveries SET attempts = attempts + 1, due = ?, error = ? WHERE id = ?"
+        self._db.run(sql, until, why, delivery["id"])
+
+    def deliveries_to(self, inbox: str) -> list[Delivery]:
+        return cast(list[Delivery], self._db.rows("SELECT * FROM ap_deliveries WHERE inbox = ?", inbox))
+
+    def backlog(self, soul: str) -> tuple[int, str | None]:
+        """Give the number of a soul's waiting deliveries, and the error of one that has failed."""
+        count, error = self._db.run("SELECT count(*), max(error) FROM ap_deliveries WHERE soul = ?", soul).fetchone()
+        return count, error
 
     def verdict(self, id: str) -> Verdict:
-        """A post is done once one inbox has it. With no follower, being served is all that can be done."""
+        """Say how far a post has come.
+
+        It is done once one inbox has it. With no follower, being served is all that can be done.
+        """
         post = self.post(id)
         if post is None or post["deleted"]:
             return Verdict("failed", "It was deleted before any inbox took it.")
         if post["delivered"]:
             return Verdict("done")
-        if owed := self._db.row("SELECT attempts, error FROM ap_deliveries WHERE post = ? ORDER BY attempts", id):
-            why = f" ({owed['error']})" if owed["error"] else ""
-            return Verdict("queued", f"No inbox has taken it yet{why}.", not owed["attempts"])
-        served = " It is still served in public." if post["public"] else ""
-        return (
-            Verdict("refused", f"No inbox took it: {post['refusal']}.{served}") if post["refusal"] else Verdict("done")
-        )
+        if waiting := self._db.row("SELECT attempts, error FROM ap_deliveries WHERE post = ? ORDER BY attempts", id):
+            why = f" ({waiting['error']})" if waiting["error"] else ""
+            return Verdict("queued", f"No inbox has taken it yet{why}.", not waiting["attempts"])
+        if post["refusal"]:
+            served = " It is still served in public." if post["public"] else ""
+            return Verdict("refused", f"No inbox took it: {post['refusal']}.{served}")
+        return Verdict("done")
 
-    def next_deliveries(self, limit: int) -> list[Row]:
-        """The oldest for each inbox, so that each gets its activities in order. The soonest come first."""
+    def next_deliveries(self, limit: int) -> list[Delivery]:
+        """Give the oldest delivery for each inbox, so that each gets its activities in order. The soonest is first."""
         heads = "SELECT min(id) FROM ap_deliveries GROUP BY inbox"
-        return self._db.rows(f"SELECT * FROM ap_deliveries WHERE id IN ({heads}) ORDER BY due, id LIMIT ?", limit)
+        sql = f"SELECT * FROM ap_deliveries WHERE id IN ({heads}) ORDER BY due, id LIMIT ?"
+        return cast(list[Delivery], self._db.rows(sql, limit))

@@ -1,4 +1,4 @@
-"""The line to one platform: its adapter's process, kept running, and the messages that wait for it."""
+"""Keeps one platform's adapter running in its sandbox, and hands it the messages that wait."""
 
 import asyncio
 import logging
@@ -7,13 +7,13 @@ from asyncio.subprocess import Process
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from pydantic import ValidationError
 
 from bridges.authority.audit import Audit
-from bridges.gateway.platforms import EXCHANGE, PLATFORMS, Heard
-from bridges.gateway.store import ChatStore
+from bridges.gateway.api import AdapterState
+from bridges.gateway.platforms import EXCHANGE, PLATFORMS, AdapterConfig, Heard
+from bridges.gateway.store import ChatStore, Outgoing
 from bridges.host import calling
 from bridges.host.alerts import Alerts
 from bridges.host.events import Events
@@ -26,7 +26,6 @@ from identities.secrets import Mask
 from zoolib.aio import Bell, first
 from zoolib.backoff import nth
 from zoolib.clock import Clock
-from zoolib.database import Row
 from zoolib.errors import ZooError
 from zoolib.text import one_line
 
@@ -36,15 +35,16 @@ SEND_SECONDS = 120
 STEADY_SECONDS = 600  # A process that lived so long starts the retries afresh.
 _ENVIRONMENT = {"HERMES_HOME": "/tmp/hermes", "HERMES_DISABLE_LAZY_INSTALLS": "1", "MALLOC_ARENA_MAX": "2"}
 
+Hear = Callable[[str, Heard], None]  # Takes the platform too.
+
 log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class Adapter:
-    store: ChatStore
+class PlatformAdapter:
     platform: str
-    orders: dict[str, Any]
-    hear: Callable[[str, Heard], None]
+    config: AdapterConfig
+    hear: Hear
     clock: Clock
     tasks: asyncio.TaskGroup
     events: Events
@@ -52,23 +52,24 @@ class Adapter:
     mask: Mask
     audit: Audit
     sandboxes: Sandboxes
+    store: ChatStore
 
     def __post_init__(self) -> None:
-        """`orders` is all that the process is told: its own settings and secrets."""
-        self.state, self.fault, self.bell = "connecting", "", Bell()
+        self.state: AdapterState = "connecting"
+        self.fault, self.bell = "", Bell()
         self._sender: Ref | None = None
-        self.task = self.tasks.create_task(self._keep_up())
+        self.task = self.tasks.create_task(self._keep_running())
 
-    async def _keep_up(self) -> None:
+    async def _keep_running(self) -> None:
         failures = 0
         while True:
             started = self.clock.steady()
             try:
-                why = await self._live()
+                why = await self._run_process()
             except (ZooError, OSError) as error:
                 why = str(error)
             except Exception:
-                log.exception("the line to %s failed", self.platform)
+                log.exception("the adapter of %s failed", self.platform)
                 why = "it failed inside Prime; see `zoo logs`"
             self.fault = f"The {self.platform} gateway is down: {self._clean(why)}"
             self.alerts.hold(f"gateway:{self.platform}", self.fault)
@@ -77,20 +78,21 @@ class Adapter:
             await asyncio.sleep(nth(RETRY_SECONDS, failures))
             failures += 1
 
-    async def _live(self) -> str:
+    async def _run_process(self) -> str:
+        """Run the adapter's process until it ends, and say why it did."""
         require_extra("gateway", PLATFORMS[self.platform].library)
         fix = f"`zoo gateway add {self.platform}`"
         for secret in PLATFORMS[self.platform].secrets:
-            if not self.orders[secret]:
+            if not self.config.get(secret):
                 raise ZooError(f"its {secret} is not stored; run {fix}")
         command = [sys.executable, "-P", "-m", "souls.hermes.platform_host", self.platform]
         program = Program(command, environment=_ENVIRONMENT, network=True, python=True, scratch_mb=32)
         async with self.sandboxes.start(program) as process:
             assert process.stderr
-            why = await first(last_words(process.stderr), self._carry(process), self._deliver())
+            why = await first(last_words(process.stderr), self._serve_link(process), self._deliver())
         return f"{self._clean(why) or 'its process ended'}. If the token is wrong, give another to {fix}."
 
-    async def _carry(self, process: Process) -> str:
+    async def _serve_link(self, process: Process) -> str:
         assert process.stdin and process.stdout
         vat = Vat()
         exchange = vat.spawn(methods({"attach": self._attach, "presence": self._presence, "heard": self._heard}))
@@ -101,7 +103,7 @@ class Adapter:
 
     def _attach(self, _: object, sender: object) -> bytes:
         self._sender = sender if isinstance(sender, Ref) else None
-        return calling.pack(self.orders)
+        return calling.pack(self.config)
 
     def _presence(self, packed: object) -> bytes:
         if calling.unpack(packed) is True:
@@ -125,13 +127,14 @@ class Adapter:
                 await self.bell.wait(wait and min(wait, 60))
         return "it does not connect"
 
-    async def _send(self, message: Row) -> None:
+    async def _send(self, message: Outgoing) -> None:
         cause = f"gateway:{self.platform}:send"
         try:
             if self._sender is None:
                 raise ZooError("its adapter takes no messages")
+            arguments = {"chat": message["chat"], "text": message["text"], "reply_to": message["reply_to"]}
             async with asyncio.timeout(SEND_SECONDS):
-                await calling.call(self._sender, "send", {key: message[key] for key in ("chat", "text", "reply_to")})
+                await calling.call(self._sender, "send", arguments)
         except (ZooError, TimeoutError) as error:
             self.store.settle(message, is_sent=False)
             if message["tries"]:
@@ -141,7 +144,7 @@ class Adapter:
             self.store.settle(message, is_sent=True)
             self.audit.record("prime", "call", "gateway", "send", f"to {self.platform} chat {message['chat']}")
 
-    def _become(self, state: str) -> None:
+    def _become(self, state: AdapterState) -> None:
         self.state = state
         self.bell.ring()
         self.events.changed.publish(None)

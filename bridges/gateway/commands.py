@@ -1,19 +1,18 @@
-"""What a paired sender's message means. The commands are those of the operator's DMs; the rest is talk with a soul."""
+"""Answers a paired sender's message. The commands are those of the operator's DMs; the rest is talk with a soul."""
 
 import re
-import secrets
 from dataclasses import dataclass
 
 from bridges.authority import commands
 from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
 from bridges.gateway.platforms import Heard
-from bridges.gateway.store import ChatStore
+from bridges.gateway.store import ChatStore, Pair
 from bridges.host.api import Config, Operator, Roster
+from bridges.host.authority import Approval
 from bus.signal import OPERATOR
 from identities.secrets import Mask
 from zoolib.clock import Clock
-from zoolib.database import Row
 from zoolib.errors import UsageError
 from zoolib.text import one_line
 
@@ -26,12 +25,12 @@ def help_for(soul: str) -> str:
 
 
 def verbatim(text: str) -> list[str]:
-    """As code blocks that each fit a message, so that no platform makes a link of it or hides a part."""
+    """Cut text into code blocks that each fit a message, so that no platform makes a link of it or hides any."""
     text = text.replace("`", "\\u0060")
     return [f"```\n{text[start : start + PIECE_CHARS]}\n```" for start in range(0, len(text), PIECE_CHARS)]
 
 
-def show_approval(approval: Row) -> list[str]:
+def show_approval(approval: Approval) -> list[str]:
     id, wish = approval["id"], f"{approval['soul']} wants to use {approval['cap']}"
     pieces = verbatim(approval["detail"])
     pieces[0] = f"Approval {id}: {wish}.\n{pieces[0]}"
@@ -47,14 +46,15 @@ class ChatCommands:
     audit: Audit
     approvals: Approvals
     operator: Operator
+    store: ChatStore
 
-    async def answer(self, store: ChatStore, pair: Row, heard: Heard, soul: str) -> list[str]:
+    async def answer(self, pair: Pair, heard: Heard, soul: str) -> list[str]:
         commands.require_fresh(heard.text, heard.written, self.clock.now())
         match heard.text.strip().lower().lstrip("/").rstrip(".!"):
             case "help" | "start":
                 return [help_for(soul)]
             case "new":
-                store.update(pair, thread=secrets.token_hex(32))
+                self.store.start_conversation(pair)
                 return [f"This is a new conversation with {soul}."]
         command = self._parse(heard.text) or commands.Command("ask", soul, heard.text, thread=pair["thread"])
         commands.require_asked_before(command, heard.written, self.approvals)
@@ -66,7 +66,7 @@ class ChatCommands:
         return [reply] if command.name == "ask" else verbatim(reply)
 
     def _parse(self, text: str) -> commands.Command | None:
-        """Give None for talk. A text that only looks like a command, such as "Ask me anything", names no soul."""
+        """Parse a command, or give None for talk. A text such as "Ask me anything" is talk, as it names no soul."""
         try:
             command = commands.parse(text)
             if command.name in ("ask", "run_duty") and "@" not in command.soul:
@@ -78,7 +78,7 @@ class ChatCommands:
         return command
 
 
-def _show_pending(pending: list[Row]) -> list[str]:
+def _show_pending(pending: list[Approval]) -> list[str]:
     pieces = [piece for approval in pending[:10] for piece in show_approval(approval)]
     if len(pending) > 10:
         pieces.append(f"And {len(pending) - 10} more.")

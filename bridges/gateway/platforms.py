@@ -1,6 +1,6 @@
 """The chat platforms, and what Prime and an adapter say to each other."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from pydantic import BaseModel, Field
 
@@ -20,6 +20,19 @@ PLATFORMS = {
     "telegram": Platform("telegram"),
     "whatsapp": Platform("aiohttp", ("access_token", "app_secret", "verify_token"), "the phone number's ID"),
 }
+
+
+class AdapterConfig(TypedDict, total=False):
+    """All that an adapter's process is told: its platform's settings, and those secrets that the platform has."""
+
+    account: str
+    port: int
+    url: str | None
+    token: str | None
+    client_secret: str | None
+    access_token: str | None
+    app_secret: str | None
+    verify_token: str | None
 
 
 class Heard(BaseModel):

@@ -1,10 +1,11 @@
-"""Who is paired, which messages were heard, and what waits to be sent."""
+"""Stores who is paired, which messages were heard, and what waits to be sent."""
 
 import secrets
+from typing import TypedDict, cast
 
 from bridges.gateway.platforms import Heard
 from zoolib.clock import Clock
-from zoolib.database import Database, Row, Schema
+from zoolib.database import Database, Schema
 from zoolib.text import counted
 
 MAX_WAITING = 200  # For each chat. Past it the oldest goes, and the chat is told.
@@ -29,37 +30,65 @@ SCHEMA = Schema(
 )
 
 
+class Chat(TypedDict):
+    platform: str
+    chat: str
+
+
+class Pair(Chat):
+    sender: str
+    name: str
+    since: float
+    thread: str
+    last_approval: int  # The newest that this sender was told of.
+
+
+class Outgoing(Chat):
+    id: int
+    text: str
+    reply_to: str | None
+    tries: int
+    due: float
+    dropped: int
+
+
 class ChatStore:
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db, self._clock = db, clock
         db.migrate(SCHEMA)
 
-    def pairs(self, platform: str | None = None) -> list[Row]:
-        return self._db.rows("SELECT * FROM chat_pairs WHERE platform = coalesce(?, platform) ORDER BY since", platform)
+    def pairs(self, platform: str | None = None) -> list[Pair]:
+        sql = "SELECT * FROM chat_pairs WHERE platform = coalesce(?, platform) ORDER BY since"
+        return cast(list[Pair], self._db.rows(sql, platform))
 
-    def pair_of(self, platform: str, sender: str) -> Row | None:
-        return self._db.row("SELECT * FROM chat_pairs WHERE platform = ? AND sender = ?", platform, sender)
+    def pair_of(self, platform: str, sender: str) -> Pair | None:
+        sql = "SELECT * FROM chat_pairs WHERE platform = ? AND sender = ?"
+        return cast(Pair | None, self._db.row(sql, platform, sender))
 
     def pair(self, platform: str, heard: Heard) -> None:
         values = (platform, heard.sender, heard.chat, heard.name, self._clock.now(), secrets.token_hex(32))
         self._db.run("REPLACE INTO chat_pairs VALUES (?, ?, ?, ?, ?, ?, 0)", *values)
 
-    def unpair(self, pair: Row) -> None:
+    def unpair(self, pair: Pair) -> None:
         with self._db.transaction():
             self._db.run("DELETE FROM chat_pairs WHERE platform = ? AND sender = ?", pair["platform"], pair["sender"])
             self._db.run("DELETE FROM chat_outbox WHERE platform = ? AND chat = ?", pair["platform"], pair["chat"])
 
-    def update(self, pair: Row, **columns: object) -> None:
-        sql = f"UPDATE chat_pairs SET {', '.join(f'{name} = ?' for name in columns)} WHERE platform = ? AND sender = ?"
-        self._db.run(sql, *columns.values(), pair["platform"], pair["sender"])
+    def start_conversation(self, pair: Pair) -> None:
+        sql = "UPDATE chat_pairs SET thread = ? WHERE platform = ? AND sender = ?"
+        self._db.run(sql, secrets.token_hex(32), pair["platform"], pair["sender"])
 
-    def is_news(self, platform: str, heard: Heard) -> bool:
-        """True once for each message, however often its platform delivers or its sender edits it."""
+    def note_told(self, pair: Pair, approval: int) -> None:
+        sql = "UPDATE chat_pairs SET last_approval = ? WHERE platform = ? AND sender = ?"
+        self._db.run(sql, approval, pair["platform"], pair["sender"])
+
+    def is_new(self, platform: str, heard: Heard) -> bool:
+        """Remember a message, and say whether it is new, however often it is delivered or edited."""
         sql = "INSERT OR IGNORE INTO chat_heard VALUES (?, ?, ?, ?)"
         return self._db.run(sql, platform, heard.chat, heard.id, self._clock.now()).rowcount > 0
 
-    def enqueue(self, pair: Row, text: str, reply_to: str | None) -> None:
-        place = (pair["platform"], pair["chat"])
+    def enqueue(self, chat: Chat, text: str, reply_to: str | None) -> None:
+        place = (chat["platform"], chat["chat"])
         queue = "SELECT id, dropped FROM chat_outbox WHERE platform = ? AND chat = ? ORDER BY id"
         with self._db.transaction():
             self._db.insert("chat_outbox", platform=place[0], chat=place[1], text=text, reply_to=reply_to)
@@ -69,17 +98,21 @@ class ChatStore:
                 if oldest is not rows[0]:
                     self._db.run("DELETE FROM chat_outbox WHERE id = ?", oldest["id"])
 
-    def next_message(self, platform: str) -> Row | None:
-        """Each chat keeps its order, and one that fails holds up no other."""
+    def next_message(self, platform: str) -> Outgoing | None:
+        """Give the message that is due first. Each chat keeps its order, and one that fails holds up no other."""
         heads = "SELECT min(id) FROM chat_outbox WHERE platform = ? GROUP BY chat"
-        message = self._db.row(f"SELECT * FROM chat_outbox WHERE id IN ({heads}) ORDER BY due, id LIMIT 1", platform)
+        sql = f"SELECT * FROM chat_outbox WHERE id IN ({heads}) ORDER BY due, id LIMIT 1"
+        message = cast(Outgoing | None, self._db.row(sql, platform))
         if message and message["dropped"]:
             lost = counted(message["dropped"], "message")
             message["text"] = f"{lost} to you could not be delivered. See `zoo status`, `zoo approvals` and `zoo runs`."
         return message
 
-    def settle(self, message: Row, *, is_sent: bool) -> None:
-        """A second try is no reply, since the message that it answers may be gone or too old."""
+    def settle(self, message: Outgoing, *, is_sent: bool) -> None:
+        """Record a try at sending.
+
+        A second try is sent as no reply, since the message that it answers may be gone or too old.
+        """
         id, tries = message["id"], message["tries"]
         if is_sent:  # What was dropped while this was on its way is still to be told.
             with self._db.transaction():
@@ -93,7 +126,7 @@ class ChatStore:
             self._count_dropped(id)
 
     def _count_dropped(self, head: int) -> None:
-        """Adds one to the notice at the head of a queue. A message that stands there becomes the notice."""
+        """Add one to the notice at the head of a queue. A message that stands there becomes the notice."""
         sql = "UPDATE chat_outbox SET dropped = dropped + 1, text = '', reply_to = NULL WHERE id = ?"
         self._db.run(sql, head)
         self._db.run("UPDATE chat_outbox SET tries = 0, due = 0 WHERE id = ? AND dropped = 1", head)

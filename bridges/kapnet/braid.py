@@ -1,8 +1,8 @@
-"""The braid on the disk: a log in which everything follows its parents, and the orphans that wait for theirs."""
+"""Stores the braid: a log in which everything follows its parents, and the orphans that wait for theirs."""
 
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 from bridges.kapnet.items import KNOT, MAX_TIPS, TXXM, Item, Knot, parse_item
 from identities.nostr.events import Event, tag
@@ -52,13 +52,13 @@ class Braid:
         return Mark(*self._db.run("SELECT seq, digest FROM items ORDER BY seq DESC LIMIT 1").fetchone() or ())
 
     def has_passed(self, mark: Mark) -> bool:
-        """False for a mark in another log, such as this one's before it was restored."""
+        """Say whether a mark lies in this log. One from before the log was restored may not."""
         return bool(
             (self._db.value("SELECT digest FROM items WHERE seq = ?", mark.seq) or Mark().digest) == mark.digest
         )
 
-    def add(self, item: Item) -> str:
-        """Returns `accepted`, `known` or `orphan`."""
+    def add(self, item: Item) -> Literal["accepted", "known", "orphan"]:
+        """Add an item, and the orphans that waited for it."""
         if self._db.value("SELECT 1 FROM items WHERE id = ?", item.id):
             return "known"
         if self._db.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size") >= MAX_BYTES:
@@ -78,7 +78,7 @@ class Braid:
         return "accepted"
 
     def tips(self, limit: int = MAX_TIPS) -> list[str]:
-        """The TXXMs with no child, oldest first."""
+        """Give the TXXMs that have no child, oldest first."""
         return [row["id"] for row in self._db.rows("SELECT id FROM tips ORDER BY rowid LIMIT ?", limit)]
 
     def best_knot(self) -> Knot | None:
@@ -96,7 +96,7 @@ class Braid:
         return int(self._db.value("SELECT count(*) FROM orphans"))
 
     def after(self, seq: int, size: int, type: str | None = None) -> tuple[list[Event], Mark | None]:
-        """About `size` bytes of the log past `seq`, and the mark of the last."""
+        """Give about `size` bytes of the log past `seq`, and the mark of the last item."""
         events, mark = list[Event](), None
         for mark_seq, digest, event in self._scan("seq > ?", "ASC", size, seq, type=type):
             events.append(event)
@@ -104,11 +104,13 @@ class Braid:
         return events, mark
 
     def latest(self, limit: int, size: int, **terms: str | None) -> list[Event]:
-        """The newest TXXMs with this `id`, `type` or `author`, oldest first."""
+        """Give the newest TXXMs with this `id`, `type` or `author`, oldest first."""
         found = zip(range(limit), self._scan("kind = ?", "DESC", size, TXXM, **terms), strict=False)
         return [event for _, (*_, event) in found][::-1]
 
-    def _scan(self, first: str, order: str, size: int, value: int, **terms: str | None) -> Iterator[tuple[Any, ...]]:
+    def _scan(
+        self, first: str, order: str, size: int, value: int, **terms: str | None
+    ) -> Iterator[tuple[int, str, Event]]:
         given = {first: value} | {f"{name} = ?": term for name, term in terms.items() if term is not None}
         sql = f"SELECT seq, digest, event FROM items WHERE {' AND '.join(given)} ORDER BY seq {order}"
         for count, (seq, digest, event) in enumerate(self._db.run(sql, *given.values())):
@@ -118,28 +120,29 @@ class Braid:
             yield seq, digest, json.loads(event)
 
     def _place(self, item: Item) -> bool:
+        """Append an item to the log, or keep it as an orphan. Returns whether it was appended."""
         needs = dict.fromkeys(item.parents, TXXM) | ({item.previous: KNOT} if item.previous else {})
         seqs = {id: self._db.value("SELECT seq FROM items WHERE id = ? AND kind = ?", id, needs[id]) for id in needs}
         self._db.run("DELETE FROM orphans WHERE id = ?", item.id)
         if lacks := next((id for id, seq in seqs.items() if seq is None), None):
-            self._shelter(item, lacks)
+            self._add_orphan(item, lacks)
             return False
         parents, head, event = [seqs[parent] for parent in item.parents], self.head, item.event
         if item.is_knot:
-            self._tie(item, parents)
+            self._add_knot(item, parents)
         else:
-            self._weave(item, head.seq + 1, parents)
+            self._add_txxm(item, head.seq + 1, parents)
         digest = f"{(int(head.digest, 16) + int(item.id, 16)) % 2**256:x}"
         facts = {"kind": event["kind"], "type": None if item.is_knot else tag(event, "t"), "author": event["pubkey"]}
         self._db.insert("items", seq=head.seq + 1, id=item.id, event=to_json(event), digest=digest, **facts)
         return True
 
-    def _weave(self, txxm: Item, seq: int, parents: list[int]) -> None:
+    def _add_txxm(self, txxm: Item, seq: int, parents: list[int]) -> None:
         self._db.connection.executemany("INSERT INTO edges VALUES (?, ?)", [(seq, parent) for parent in parents])
         self._db.connection.executemany("DELETE FROM tips WHERE id = ?", [(parent,) for parent in txxm.parents])
         self._db.insert("tips", id=txxm.id)
 
-    def _tie(self, knot: Item, tips: list[int]) -> None:
+    def _add_knot(self, knot: Item, tips: list[int]) -> None:
         under = self.knot(knot.previous) or Knot("", 0, 0, 0)
         covers_all = set(self.tips(MAX_TIPS + 1)) <= set(knot.parents)
         txxms = self.count_txxms() if covers_all else self._count_ancestors(tips)
@@ -151,7 +154,7 @@ class Braid:
             SELECT count(*) FROM reached"""
         return int(self._db.value(sql, to_json(tips)))
 
-    def _shelter(self, item: Item, lacks: str) -> None:
+    def _add_orphan(self, item: Item, lacks: str) -> None:
         now = self._clock.now()
         if self.count_orphans() >= MAX_ORPHANS:
             self._db.run("DELETE FROM orphans WHERE since < ?", now - ORPHAN_SECONDS)

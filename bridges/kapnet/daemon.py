@@ -12,14 +12,27 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field, ValidationError, validate_call
 
+from bridges.host.messages import Json
 from bridges.kapnet import items
-from bridges.kapnet.adapter import MAX_LINE, PROTOCOL, is_live
 from bridges.kapnet.braid import Braid, Mark
-from bridges.kapnet.gossip import Gossip
+from bridges.kapnet.client import is_live
+from bridges.kapnet.gossip import GossipState
+from bridges.kapnet.protocol import (
+    MAX_LINE,
+    PROTOCOL,
+    Answer,
+    FollowAnswer,
+    GossipAnswer,
+    KnotAnswer,
+    MineAnswer,
+    StatusAnswer,
+    SubmitAnswer,
+)
+from identities.nostr.events import Event
 from zoolib import unix
 from zoolib.clock import Clock
 from zoolib.database import Database
@@ -33,25 +46,34 @@ Id = Annotated[str, Field(pattern=f"^{items.ID.pattern}$")]
 log = logging.getLogger("kapnetd")
 
 
+class _OwnStatus(StatusAnswer):
+    protocol: str = PROTOCOL
+
+
 class Operations:
-    """Each public method is an `op` of the protocol."""
+    """Implements the protocol. Each public method is one `op`."""
 
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db, self._clock = db, clock
         self._braid = Braid(db, clock)
-        self._gossip = Gossip(db, self._braid)
+        self._gossip = GossipState(db, self._braid)
         self._grown = asyncio.Condition()
 
-    async def status(self) -> dict[str, Any]:
-        braid, knot = self._braid, self._braid.best_knot()
-        counts = {"txxms": braid.count_txxms(), "orphans": braid.count_orphans(), "tips": braid.tips()}
-        return {"protocol": PROTOCOL, **counts, "knot": knot and knot._asdict(), "digest": braid.head.digest}
+    async def status(self) -> StatusAnswer:
+        knot = self._braid.best_knot()
+        return _OwnStatus(
+            txxms=self._braid.count_txxms(),
+            orphans=self._braid.count_orphans(),
+            tips=self._braid.tips(),
+            knot=KnotAnswer(**knot._asdict()) if knot else None,
+            digest=self._braid.head.digest,
+        )
 
-    async def submit(self, event: dict[str, Any]) -> dict[str, str]:
+    async def submit(self, event: Json) -> SubmitAnswer:
         item = items.parse_item(event)
         state = self._braid.add(item)
         await self._commit()
-        return {"id": item.id, "state": state}
+        return SubmitAnswer(id=item.id, state=state)
 
     async def query(
         self,
@@ -59,31 +81,31 @@ class Operations:
         type: str | None = None,
         author: Id | None = None,
         limit: Annotated[int, Field(ge=1, le=1000)] = 20,
-    ) -> list[Any]:
+    ) -> list[Event]:
         return self._braid.latest(limit, PAGE_BYTES, id=id, type=type, author=author)
 
     async def mine(
         self, author: Id, bits: Annotated[int, Field(ge=items.MIN_BITS, le=items.MAX_BITS)]
-    ) -> dict[str, Any] | None:
-        """A knot for `author` to sign and submit, or None if the best one covers every TXXM."""
+    ) -> MineAnswer | None:
+        """Mine a knot for `author` to sign and submit. Gives None if the best one covers every TXXM."""
         best, tips, now = self._braid.best_knot(), self._braid.tips(), int(self._clock.now())
         if not tips or (best and best.txxms == self._braid.count_txxms()):
             return None
         tags = await asyncio.to_thread(items.mine, author, tips, best.id if best else None, bits, now)
-        return {"tags": tags, "created_at": now}
+        return MineAnswer(tags=tags, created_at=now)
 
-    async def follow(self, after: Mark, type: str, wait: Annotated[float, Field(ge=0, le=300)] = 0) -> dict[str, Any]:
-        """The TXXMs of one type past a mark, once the log has grown or `wait` is over."""
+    async def follow(self, after: Mark, type: str, wait: Annotated[float, Field(ge=0, le=300)] = 0) -> FollowAnswer:
+        """Give the TXXMs of one type past a mark, once the log has grown or `wait` is over."""
         with suppress(TimeoutError):
             async with asyncio.timeout(wait), self._grown:
                 await self._grown.wait_for(lambda: self._braid.head != after)
         events, last = self._braid.after(after.seq if self._braid.has_passed(after) else 0, PAGE_BYTES, type)
-        return {"events": events, "mark": last or self._braid.head}
+        return FollowAnswer(events=list(events), mark=last or self._braid.head)
 
-    async def gossip_for(self, peer: Id) -> dict[str, Any]:
+    async def gossip_for(self, peer: Id) -> GossipAnswer:
         return self._gossip.compose(peer)
 
-    async def gossip_from(self, peer: Id, message: dict[str, Any]) -> None:
+    async def gossip_from(self, peer: Id, message: Json) -> None:
         self._gossip.absorb(peer, message)
         await self._commit()
 
@@ -100,7 +122,7 @@ class Server:
             name: validate_call(method) for name, method in methods if not name.startswith("_")
         }
 
-    async def attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def serve_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(ConnectionError):
             try:
                 while untrusted_line := await reader.readline():
@@ -117,7 +139,8 @@ class Server:
             if isinstance(request, dict) and (operation := self._operations.get(str(request.pop("op", "")))):
                 if "self" in request:  # pydantic's wrapper would take it for its own.
                     raise ZooError("self: there is no such argument")
-                return {"ok": True, "result": await operation(**request)}
+                result = await operation(**request)
+                return {"ok": True, "result": result.model_dump() if isinstance(result, Answer) else result}
             raise ZooError(f'expected {{"op": …}} with one of: {", ".join(self._operations)}')
         except ValidationError as error:
             return _failure(ZooError(first_fault(error)))
@@ -141,7 +164,7 @@ async def serve(socket: Path, database: Path) -> None:
         if is_live(socket):
             raise ZooError(f"another daemon is live on {socket}, and is left alone")
         server = Server(Operations(Database(database), Clock()))
-        listening = await asyncio.start_server(server.attend, sock=unix.listen(socket), limit=MAX_LINE)
+        listening = await asyncio.start_server(server.serve_client, sock=unix.listen(socket), limit=MAX_LINE)
         log.info("listening on %s", socket)
         await listening.serve_forever()
 

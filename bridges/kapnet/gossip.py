@@ -1,15 +1,18 @@
-"""Gossip as an exchange of state. Each message says all that is needed now, so any may be lost, repeated or late.
+"""GossipState as an exchange of state. Each message says all that is needed now, so any may be lost, repeated or late.
 
 Each side reads the other's log from a cursor. A message gives the sender's head, its cursor in the receiver's log,
 and the next page of its own log past the cursor that it last heard.
 """
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from bridges.host.messages import Json
 from bridges.kapnet.braid import Braid, Mark
 from bridges.kapnet.items import parse_item
+from bridges.kapnet.protocol import GossipAnswer
+from identities.nostr.events import Event
 from zoolib.database import Database, Schema
 from zoolib.errors import ZooError
 from zoolib.text import to_json
@@ -29,7 +32,7 @@ class _Message(BaseModel):
     cursor: _Mark
     heard: _Mark | None  # The receiver's cursor, as the sender knows it. `items` go on from there.
     until: _Mark | None
-    items: list[dict[str, Any]] = Field(max_length=1000)
+    items: list[Json] = Field(max_length=1000)
 
 
 class _Neighbour(BaseModel):
@@ -41,23 +44,35 @@ class _Neighbour(BaseModel):
     they_agree: bool = True
 
 
-class Gossip:
+class GossipState:
+    """Composes and absorbs gossip inside kapnetd, and stores how far each peer has come."""
+
     def __init__(self, db: Database, braid: Braid) -> None:
         self._db, self._braid = db, braid
         db.migrate(SCHEMA)
 
-    def compose(self, peer: str) -> dict[str, Any]:
-        """The message to send, and where things stand."""
+    def compose(self, peer: str) -> GossipAnswer:
+        """Give the message to send to a peer, and say where things stand."""
         known, head = self._load(peer), self._braid.head
         agrees = head.digest == (known.their_head or Mark()).digest
-        items, until = list[Any](), None
+        items, until = list[Event](), None
         if known.their_cursor and not agrees:
             start = known.their_cursor.seq if self._braid.has_passed(known.their_cursor) else 0
             items, until = self._braid.after(start, PAGE_BYTES)
-        message = {"head": head, "cursor": known.our_cursor, "heard": known.their_cursor, "until": until}
-        progress = [known.our_cursor, known.their_cursor]
-        standing = {"agrees": agrees, "doubted": agrees and not known.they_agree, "progress": progress}
-        return standing | {"message": message | {"agrees": agrees, "items": items}}
+        message = _Message(
+            head=head,
+            agrees=agrees,
+            cursor=known.our_cursor,
+            heard=known.their_cursor,
+            until=until,
+            items=[dict(item) for item in items],
+        )
+        return GossipAnswer(
+            message=message.model_dump(),
+            agrees=agrees,
+            doubted=agrees and not known.they_agree,
+            progress=[known.our_cursor, known.their_cursor],
+        )
 
     def absorb(self, peer: str, untrusted_message: object) -> None:
         try:

@@ -1,11 +1,12 @@
-"""TXXMs and knots as Nostr events, and the rule that ranks knots."""
+"""Signs and parses TXXMs and knots, which are Nostr events, and ranks knots."""
 
 import hashlib
 import itertools
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from bridges.kapnet.api import Txxm
 from identities.keys import Key
 from identities.nostr.events import Event, sign_event, tag, verify_event
 from zoolib.errors import UsageError, ZooError
@@ -43,7 +44,7 @@ class Knot(NamedTuple):
 
     @property
     def rank(self) -> tuple[int, int, str]:
-        """The lowest wins."""
+        """Give the key by which knots are compared. The lowest wins."""
         return -self.work, -self.txxms, self.id
 
 
@@ -57,7 +58,7 @@ def sign_txxm(key: Key, type: str, data: object, parents: list[str], now: float)
 
 
 def mine(public: str, tips: list[str], previous: str | None, bits: int, created_at: int) -> list[list[str]]:
-    """The tags with which this author's knot gets an id that starts with `bits` zero bits (NIP-13)."""
+    """Find the tags with which this author's knot gets an id that starts with `bits` zero bits (NIP-13)."""
     tags = [*(["e", tip] for tip in tips), *([["knot", previous]] if previous else [])]
     head, tail = to_json([0, public, created_at, KNOT, [*tags, ["nonce", "?", str(bits)]], ""]).encode().split(b"?")
     start = hashlib.sha256(head)
@@ -88,10 +89,15 @@ def parse_item(untrusted_event: object) -> Item:
     return Item(event, parents)
 
 
-def show_txxm(event: Event) -> dict[str, Any]:
-    parents = [row[1] for row in event["tags"] if row[:1] == ["e"]]
-    facts = {"id": event["id"], "author": event["pubkey"], "timestamp": event["created_at"], "type": tag(event, "t")}
-    return facts | {"parents": parents, "data": parse_json(event["content"])}
+def show_txxm(event: Event) -> Txxm:
+    return {
+        "id": event["id"],
+        "author": event["pubkey"],
+        "timestamp": event["created_at"],
+        "type": tag(event, "t"),
+        "parents": [row[1] for row in event["tags"] if row[:1] == ["e"]],
+        "data": parse_json(event["content"]),
+    }
 
 
 def _knot(event: Event, tips: list[str]) -> Item:

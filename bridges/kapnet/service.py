@@ -5,18 +5,21 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol, Unpack
 
 from bridges.authority.gate import Gate
 from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Keys, Roster
 from bridges.host.events import Events
+from bridges.host.messages import Json
 from bridges.host.paths import Roots
 from bridges.host.service import Service
-from bridges.host.status import Report
-from bridges.kapnet.adapter import Adapter
-from bridges.kapnet.api import KapnetApi
+from bridges.host.status import KapnetStatus, Report
+from bridges.kapnet.api import BraidStatus, BraidSummary, KapnetApi, QueryResult, QueryTerms, Submitted, TiedKnot, Txxm
+from bridges.kapnet.capability import BraidAccess
+from bridges.kapnet.client import KapnetClient
+from bridges.kapnet.protocol import StatusAnswer
 from bridges.kapnet.settings import KapnetSettings
 from bus.signal import OPERATOR
 from identities.keys import Key
@@ -43,7 +46,7 @@ class Daemon(Protocol):
 
 
 @dataclass(eq=False)
-class KapnetService(Service, KapnetApi):
+class KapnetService(Service, KapnetApi, BraidAccess):
     settings: Config[KapnetSettings]
     roster: Config[Roster]
     roots: Roots
@@ -56,14 +59,14 @@ class KapnetService(Service, KapnetApi):
     start_daemon: Callable[[Path], Awaitable[Daemon]]
 
     def __post_init__(self) -> None:
-        self.daemon = Adapter(self._locate)
+        self.client = KapnetClient(self._locate)
         self.agreement: dict[str, bool] = {}  # By peer.
         self._process: Daemon | None = None
         self._starting = asyncio.Lock()
         self._started = asyncio.Event()
 
     async def serve(self) -> None:
-        """Once it has been used, kapnetd is kept running, since scripts may use its socket too."""
+        """Keep kapnetd running once it has been used, since scripts may use its socket too."""
         failures = 0
         while await self._started.wait():
             assert self._process
@@ -80,45 +83,48 @@ class KapnetService(Service, KapnetApi):
 
     def report(self) -> Report:
         if self._process or self.settings().socket:
-            return {"kapnet": {"socket": str(self._socket()), "pid": self._pid(), "peers": dict(self.agreement)}}
+            return {"kapnet": self._daemon_status()}
         return {}
 
-    async def submit(self, author: str, type: str, data: object) -> dict[str, Any]:
-        return dict(await self.daemon.submit(self._key(author), type, data, self.clock.now()))
+    async def submit(self, author: str, type: str, data: object) -> Submitted:
+        return await self.client.submit(self._key(author), type, data, self.clock.now())
 
-    async def query(self, **terms: object) -> dict[str, Any]:
-        latest = [txxm | {"author": nip19.npub(txxm["author"])} for txxm in await self.daemon.query(**terms)]
-        status = await self.daemon.status()
-        return status.model_dump(exclude={"digest"}) | {"tips": status.tips[:16], "latest": latest}
+    async def query(self, **terms: Unpack[QueryTerms]) -> QueryResult:
+        latest = await self.client.query(**terms)
+        for txxm in latest:
+            txxm["author"] = nip19.npub(txxm["author"])
+        status = await self.client.status()
+        return {**_summary(status), "tips": status.tips[:16], "latest": latest}
 
-    async def tie_knot(self, author: str) -> dict[str, Any]:
-        return await self.daemon.tie_knot(self._key(author), self.settings().work_bits)
+    async def tie_knot(self, author: str) -> TiedKnot:
+        return await self.client.tie_knot(self._key(author), self.settings().work_bits)
 
-    async def kapnet(self, run: Run, untrusted_body: dict[str, Any]) -> Any:
+    async def kapnet(self, run: Run, untrusted_body: Json) -> object:
+        """Pass a call that a soul made on its bus socket to the gate."""
         method, arguments = untrusted_body.get("method"), untrusted_body.get("arguments")
         return await self.gate.call(run, "kapnet", str(method), arguments)
 
-    async def kapnet_status(self) -> dict[str, Any]:
-        status = (await self.daemon.status()).model_dump()
-        return status | {"socket": str(self._socket()), "pid": self._pid(), "peers": self.agreement}
+    async def kapnet_status(self) -> BraidStatus:
+        status = await self.client.status()
+        return {**_summary(status), "digest": status.digest, **self._daemon_status()}
 
-    async def kapnet_submit(self, type: str, data: dict[str, Any], parents: list[str] | None = None) -> Any:
+    async def kapnet_submit(self, type: str, data: Json, parents: list[str] | None = None) -> Submitted:
         masked = self.mask.within(data)
-        return await self.daemon.submit(self._key(OPERATOR), type, masked, self.clock.now(), parents)
+        return await self.client.submit(self._key(OPERATOR), type, masked, self.clock.now(), parents)
 
-    async def kapnet_query(self, type: str | None = None, limit: int = 20) -> Any:
+    async def kapnet_query(self, type: str | None = None, limit: int = 20) -> list[Txxm]:
         return (await self.query(type=type, limit=limit))["latest"]
 
-    async def kapnet_knot(self) -> dict[str, Any]:
+    async def kapnet_knot(self) -> TiedKnot:
         return await self.tie_knot(OPERATOR)
 
     async def _watch(self, process: Daemon) -> None:
-        """Returns once a kapnetd that has stood still is gone."""
+        """Kill a kapnetd that has stopped answering, and return once it is gone."""
 
         async def socket() -> Path:
             return self.roots.kapnet / SOCKET
 
-        probe = Adapter(socket)
+        probe = KapnetClient(socket)
         heard = self.clock.steady()
         while self.clock.steady() - heard < (patience := self.roster().oversight.watchdog_seconds):
             await asyncio.sleep(patience / 4)
@@ -129,6 +135,9 @@ class KapnetService(Service, KapnetApi):
         text = f"kapnetd gave no answer for {patience:g} s. It was killed, and is being restarted."
         self.alerts.hold("hung:kapnetd", text, seconds=600)
         await process.ended.wait()
+
+    def _daemon_status(self) -> KapnetStatus:
+        return {"socket": str(self._socket()), "pid": self._pid(), "peers": dict(self.agreement)}
 
     def _key(self, author: str) -> Key:
         return self.keys.of(OPERATIONAL if author == OPERATOR else author)
@@ -148,3 +157,8 @@ class KapnetService(Service, KapnetApi):
                     self.events.changed.publish(None)
                 self._started.set()
         return self._socket()
+
+
+def _summary(status: StatusAnswer) -> BraidSummary:
+    knot = status.knot.as_json() if status.knot else None
+    return {"txxms": status.txxms, "orphans": status.orphans, "tips": status.tips, "knot": knot}

@@ -1,4 +1,4 @@
-"""Publishing on Nostr under a soul's own key. The grant lists the kinds of event that the holder may publish."""
+"""Lets a soul publish on Nostr under its own key. The grant lists the kinds of event that it may publish."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Protocol
@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from bridges.declare import Arguments, Call, Capability, Method, Run, Verdict, tool
 from bridges.files.scope import mode_of
+from bridges.nostr.api import Receipt
 from identities.nostr import nip19
 from identities.nostr.dm import CHAT, OLD_DM
 from zoolib.errors import Denied, ZooError
@@ -19,27 +20,27 @@ MAX_TEXT = 16_000
 SIGNAL_SOURCE = "signal:"  # And the id of the signal.
 
 
-class Publisher(Protocol):
-    async def post(self, run: Run, kind: int, text: str, topic: str) -> dict[str, str]:
+class EventPublisher(Protocol):
+    async def post(self, run: Run, kind: int, text: str, topic: str) -> Receipt:
         """Sign an event, and return once it is in the outbox on the disk."""
 
     def verdict(self, event_ids: Sequence[str]) -> Verdict: ...
 
 
-class Sources(Protocol):
+class Provenance(Protocol):
     def marked_page(self, page: str) -> str:
-        """Gives the body of a wiki page, and fails unless it is marked for publishing."""
+        """Give the body of a wiki page, and fail unless it is marked for publishing."""
 
     def provenance(self, soul: str, post: "Post") -> str: ...
 
 
-class Profiles(Protocol):
-    async def publish_first(self, author: str, about: str) -> dict[str, str]:
-        """Fails if the author's key has a profile."""
+class ProfilePublisher(Protocol):
+    async def publish_first(self, author: str, about: str) -> Receipt:
+        """Publish a first profile. Fails if the author's key has one."""
 
 
-class Messenger(Protocol):
-    async def send_for(self, run: Run, receiver: str, text: str, kinds: Sequence[int]) -> dict[str, str]: ...
+class DirectMessages(Protocol):
+    async def send_for(self, run: Run, receiver: str, text: str, kinds: Sequence[int]) -> Receipt: ...
 
     def verdict(self, dm: str) -> Verdict: ...
 
@@ -82,9 +83,11 @@ class Publish(Capability):
     scope = list[Annotated[int, AfterValidator(_check_kind)]]
     default: ClassVar[Any] = []
 
-    def __init__(self, publisher: Publisher, profiles: Profiles, messenger: Messenger, post_sources: Sources) -> None:
-        self._sources = post_sources
-        self._publisher, self._profiles, self._messenger = publisher, profiles, messenger
+    def __init__(
+        self, nostr: EventPublisher, profiles: ProfilePublisher, dms: DirectMessages, sources: Provenance
+    ) -> None:
+        self._sources = sources
+        self._nostr, self._profiles, self._dms = nostr, profiles, dms
 
     def offers(self, scope: list[int]) -> dict[str, Method]:
         names = {"nostr_dm" if kind in DM_KINDS else "nostr_publish" for kind in scope}
@@ -102,20 +105,20 @@ class Publish(Capability):
     def provenance(self, run: Run, method: str, args: Post | Direct) -> str:
         return self._sources.provenance(run.soul, args) if isinstance(args, Post) else ""
 
-    def verdict(self, method: str, result: dict[str, str]) -> Verdict:
+    def verdict(self, method: str, result: Receipt) -> Verdict:
         if method == "nostr_dm":
-            return self._messenger.verdict(result["dm"])
-        return self._publisher.verdict([result["id"]])
+            return self._dms.verdict(result["dm"])
+        return self._nostr.verdict([result["id"]])
 
     @tool
-    async def nostr_publish(self, call: Call, args: Post) -> dict[str, str]:
+    async def nostr_publish(self, call: Call, args: Post) -> Receipt:
         """Publish on Nostr, in public and for good, under your own key."""
         if args.kind == PROFILE:
             return await self._profiles.publish_first(call.run.soul, args.text)
-        return await self._publisher.post(call.run, args.kind, args.text, args.topic)
+        return await self._nostr.post(call.run, args.kind, args.text, args.topic)
 
     @tool
-    async def nostr_dm(self, call: Call, args: Direct) -> dict[str, str]:
+    async def nostr_dm(self, call: Call, args: Direct) -> Receipt:
         """Send an encrypted Nostr message under your own key. No answer will reach you."""
         kinds = [kind for kind in DM_KINDS if kind in call.scope]
-        return await self._messenger.send_for(call.run, nip19.parse_public(args.to), args.text, kinds)
+        return await self._dms.send_for(call.run, nip19.parse_public(args.to), args.text, kinds)

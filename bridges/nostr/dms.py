@@ -4,17 +4,20 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypedDict, cast
 
 from bridges.declare import Run, Verdict
 from bridges.host.events import Events
 from bridges.host.service import Service
+from bridges.nostr.api import Receipt
+from bridges.nostr.capability import DirectMessages
 from bridges.nostr.outbox import MAX_WAITING
 from bridges.nostr.service import NostrService, fingerprint
 from identities.nostr import dm
 from identities.secrets import Mask
 from zoolib.aio import Bell
 from zoolib.clock import Clock
-from zoolib.database import Database, Row, Schema
+from zoolib.database import Database, Schema
 from zoolib.errors import Busy, ZooError
 
 PIECE_CHARS = 4000  # However they are escaped and wrapped, this many stay under the 64 KiB that relays usually take.
@@ -36,8 +39,17 @@ SCHEMA = Schema(
 log = logging.getLogger(__name__)
 
 
+class _Unsealed(TypedDict):
+    seq: int
+    once: str | None
+    author: str
+    receiver: str
+    kind: int
+    text: str
+
+
 @dataclass(eq=False)
-class DmSender(Service):
+class DmSender(Service, DirectMessages):
     db: Database
     clock: Clock
     events: Events
@@ -53,13 +65,13 @@ class DmSender(Service):
             stuck = False
             if self.db.value("SELECT 1 FROM dms_unsealed LIMIT 1"):
                 await self.events.until(lambda: self.nostr.pool.connected)
-            for row in self.db.rows("SELECT * FROM dms_unsealed ORDER BY seq"):
+            for message in cast(list[_Unsealed], self.db.rows("SELECT * FROM dms_unsealed ORDER BY seq")):
                 await asyncio.sleep(0)
                 try:
-                    self._seal(row, row["kind"] or await self._kind_for(row["receiver"]))
+                    self._seal(message, message["kind"] or await self._kind_for(message["receiver"]))
                 except ZooError as error:
                     stuck = True
-                    log.info("a DM of %s waits: %s", row["author"], error)
+                    log.info("a DM of %s waits: %s", message["author"], error)
             await self._bell.wait(RETRY_SECONDS if stuck else None)
 
     def send(self, author: str, receiver: str, text: str, kind: int = EITHER, once: str | None = None) -> None:
@@ -74,10 +86,10 @@ class DmSender(Service):
                 self.db.run(sql, once and f"{once}:{number}", author, receiver, kind, numbered)
         self._bell.ring()
 
-    async def send_for(self, run: Run, receiver: str, text: str, kinds: Sequence[int]) -> dict[str, str]:
+    async def send_for(self, run: Run, receiver: str, text: str, kinds: Sequence[int]) -> Receipt:
         kind = kinds[0] if len(kinds) == 1 else EITHER
         self.send(run.soul, receiver, text, kind, once := fingerprint(run, receiver, text))
-        return await self.nostr.receipt() | {"dm": once}
+        return {**await self.nostr.receipt(), "dm": once}
 
     def verdict(self, dm: str) -> Verdict:
         if self.db.value("SELECT 1 FROM dms_unsealed WHERE once > ?1 || ':' AND once < ?1 || ';'", dm):
@@ -88,23 +100,29 @@ class DmSender(Service):
     def withdraw(self, receiver: str) -> None:
         self.db.run("DELETE FROM dms_unsealed WHERE receiver = ?", receiver)
 
-    def note_habit(self, message: dm.Message) -> None:
+    def note_kind(self, message: dm.Message) -> None:
+        """Remember which kind of DM a sender last wrote in."""
         sql = "INSERT INTO dm_habits VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET kind = ?2, at = ?3 WHERE at <= ?3"
         self.db.run(sql, message.sender, message.kind, message.created_at)
 
     async def _kind_for(self, receiver: str) -> int:
-        """The setting, else what the receiver last wrote in, else NIP-17 if they have listed relays for it."""
+        """Choose the kind of a DM.
+
+        It is the setting, else what the receiver last wrote in, else NIP-17 if they have listed relays for it.
+        """
         if self.nostr.settings().dm != "auto":
             return dm.CHAT if self.nostr.settings().dm == "nip17" else dm.OLD_DM
-        if habit := self.db.value("SELECT kind FROM dm_habits WHERE public = ?", receiver):
-            return int(habit)
+        if last_kind := self.db.value("SELECT kind FROM dm_habits WHERE public = ?", receiver):
+            return int(last_kind)
         lists = await self.nostr.pool.fetch(
             {"kinds": [dm.DM_RELAYS], "authors": [receiver], "limit": 1}, everywhere=False
         )
         return dm.CHAT if lists else dm.OLD_DM
 
-    def _seal(self, row: Row, kind: int) -> None:
-        event = dm.seal(self.nostr.key_of(row["author"]), row["receiver"], kind, row["text"], self.clock.now())
+    def _seal(self, message: _Unsealed, kind: int) -> None:
+        event = dm.seal(
+            self.nostr.key_of(message["author"]), message["receiver"], kind, message["text"], self.clock.now()
+        )
         with self.db.transaction():
-            if self.db.run("DELETE FROM dms_unsealed WHERE seq = ?", row["seq"]).rowcount:
-                self.nostr.queue(row["author"], event, once=row["once"])
+            if self.db.run("DELETE FROM dms_unsealed WHERE seq = ?", message["seq"]).rowcount:
+                self.nostr.queue(message["author"], event, once=message["once"])

@@ -1,8 +1,9 @@
-"""The operator's own Nostr client as a remote control: alerts go out as DMs, and commands come in."""
+"""Makes the operator's own Nostr client a remote control: alerts go out as DMs, and commands come in."""
 
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypedDict, cast
 
 from bridges.authority import commands
 from bridges.authority.approvals import Approvals
@@ -13,12 +14,12 @@ from bridges.host.events import Events
 from bridges.host.messages import Alert
 from bridges.host.service import Service
 from bridges.nostr.dms import EITHER, DmSender
-from bridges.nostr.service import MAIL_SECONDS, NostrService
+from bridges.nostr.service import BACKLOG_SECONDS, NostrService
 from bus.signal import OPERATOR, PRIME
 from identities.nostr import dm, nip19
 from zoolib.aio import Bell
 from zoolib.clock import Clock
-from zoolib.database import Database, Row, Schema
+from zoolib.database import Database, Schema
 from zoolib.errors import Busy, ZooError
 from zoolib.text import one_line
 
@@ -37,6 +38,15 @@ SCHEMA = Schema(
         """
     ],
 )
+
+
+class _StoredCommand(TypedDict):
+    id: str
+    soul: str | None  # Whose npub it was sent to. None for Prime's.
+    kind: int
+    written: int
+    text: str
+    state: str
 
 
 @dataclass(eq=False)
@@ -87,27 +97,27 @@ class OperatorDms(Service):
                     await asyncio.sleep(GATHER_SECONDS)
 
     async def prune(self, before: float) -> None:
-        self.db.run("DELETE FROM dm_commands WHERE written < ?", self.clock.now() - 2 * MAIL_SECONDS)
+        self.db.run("DELETE FROM dm_commands WHERE written < ?", self.clock.now() - 2 * BACKLOG_SECONDS)
 
     def _take(self, message: dm.Message) -> None:
         if message.sender != self._operator or message.kind not in (dm.OLD_DM, dm.CHAT):
             return
         since = self.db.value("SELECT since FROM dm_operator") - SKEW_SECONDS
-        if message.created_at >= max(since, self.clock.now() - MAIL_SECONDS):
+        if message.created_at >= max(since, self.clock.now() - BACKLOG_SECONDS):
             soul = self.nostr.soul_at.get(message.receiver)
             sql = "INSERT OR IGNORE INTO dm_commands VALUES (?, ?, ?, ?, ?, 'waiting')"
             self.db.run(sql, message.id, soul, message.kind, message.created_at, message.text)
-            self.dms.note_habit(message)
+            self.dms.note_kind(message)
             self._bell.ring()
 
-    async def _obey(self, command: Row) -> None:
+    async def _obey(self, command: _StoredCommand) -> None:
         try:
             reply = await self._answer(command)
         except ZooError as error:
             reply = f"That failed: {error}"
         self._finish(command, reply)
 
-    async def _answer(self, command: Row) -> str:
+    async def _answer(self, command: _StoredCommand) -> str:
         text, written = command["text"], command["written"]
         parsed = commands.Command("ask", command["soul"], text) if command["soul"] else commands.parse(text)
         commands.require_fresh(text, written, self.clock.now())
@@ -115,7 +125,7 @@ class OperatorDms(Service):
         self.audit.record(OPERATOR, "call", "nostr", parsed.name, f"by DM: {one_line(text)}")
         return await commands.obey(parsed, self.operator)
 
-    def _finish(self, command: Row, reply: str) -> None:
+    def _finish(self, command: _StoredCommand, reply: str) -> None:
         with self.db.transaction():
             sql = "UPDATE dm_commands SET state = 'done', text = '' WHERE id = ? AND state = 'running'"
             if self.db.run(sql, command["id"]).rowcount:  # Not if the operator's key has changed meanwhile.
@@ -138,5 +148,6 @@ class OperatorDms(Service):
         with suppress(Busy):  # The relays have been gone for long, which has its own alert.
             self.dms.send(author, self._operator, text, kind)
 
-    def _in_state(self, state: str) -> list[Row]:
-        return self.db.rows("SELECT * FROM dm_commands WHERE state = ? ORDER BY written, rowid", state)
+    def _in_state(self, state: str) -> list[_StoredCommand]:
+        sql = "SELECT * FROM dm_commands WHERE state = ? ORDER BY written, rowid"
+        return cast(list[_StoredCommand], self.db.rows(sql, state))

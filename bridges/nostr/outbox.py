@@ -1,6 +1,7 @@
-"""Signed events that wait for relays. An event is signed once and stored, so every retry bears the same id."""
+"""Stores signed events until relays have taken them. An event is signed once, so every retry bears the same id."""
 
 import json
+from typing import Literal, TypedDict
 
 from identities.nostr.events import Event
 from zoolib.clock import Clock
@@ -28,15 +29,25 @@ SCHEMA = Schema(
 )
 
 
-class Outbox:
-    """An event is `waiting`, then `sent` once a relay accepts it, or `refused` while every verdict is a no."""
+class OutboxEntry(TypedDict):
+    id: str
+    author: str
+    kind: int
+    queued: float
+    sent: float | None
+    state: Literal["waiting", "sent", "refused"]  # It is `sent` once a relay accepts it.
+    accepted_by: list[str]
+    refused_by: dict[str, str]  # Each relay's reason.
+    event: Event
 
+
+class Outbox:
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db, self._clock = db, clock
         db.migrate(SCHEMA)
 
     def add(self, author: str, event: Event, *, once: str | None = None, slot: str | None = None) -> str:
-        """Returns the event's id, or that of the event which was first added with this `once`.
+        """Add an event and give its id, or give that of the event which was first added with this `once`.
 
         An event with a `slot` is replaceable, and takes the place of the slot's last one.
         """
@@ -58,7 +69,7 @@ class Outbox:
         return id
 
     def pieces_of(self, once: str) -> list[str]:
-        """Gives the ids of the events that were added with `once`, a colon and a number."""
+        """Give the ids of the events that were added with `once`, a colon and a number."""
         return [id for (id,) in self._db.run("SELECT id FROM outbox WHERE once > ?1 || ':' AND once < ?1 || ';'", once)]
 
     def in_slot(self, slot: str | None) -> Event | None:
@@ -66,7 +77,7 @@ class Outbox:
         return json.loads(event) if event else None
 
     def date_for(self, slot: str | None) -> int:
-        """Of two replaceable events from one second a relay may keep the older, so their dates must rise."""
+        """Give a date for a slot's next event. Dates must rise, since a relay may keep the older of one second."""
         last = self.in_slot(slot)
         return max(int(self._clock.now()), last["created_at"] + 1 if last else 0)
 
@@ -74,7 +85,7 @@ class Outbox:
         self._db.run("DELETE FROM outbox WHERE id = ?", id)
 
     def due(self, relay: str, limit: int = 32) -> list[tuple[str, Event]]:
-        """The oldest events on which this relay has given no verdict, each with its author.
+        """Give the oldest events on which this relay has given no verdict, each with its author.
 
         A relay that is added later gets the last day's events, and the last of each slot.
         """
@@ -94,32 +105,37 @@ class Outbox:
                 self._db.run("UPDATE outbox SET sent = ? WHERE id = ? AND sent IS NULL", self._clock.now(), id)
 
     def retry_refused(self) -> int:
-        """Returns how many events are due again."""
+        """Forget the refusals, and count the events that are due again."""
         sql = f"DELETE FROM outbox_verdicts WHERE NOT accepted AND id IN (SELECT id FROM outbox WHERE {_ON_OFFER})"
         return len({row["id"] for row in self._db.rows(f"{sql} RETURNING id", self._clock.now() - SPREAD_SECONDS)})
 
     def count_unsent(self) -> int:
         return int(self._db.value("SELECT count(*) FROM outbox WHERE sent IS NULL"))
 
-    def recent(self, limit: int = 50) -> list[Row]:
-        """Oldest first."""
+    def recent(self, limit: int = 50) -> list[OutboxEntry]:
+        """Give the latest entries, oldest first."""
         rows = self._db.rows("SELECT * FROM outbox ORDER BY seq DESC LIMIT ?", limit)
-        return [self._shown(row) for row in reversed(rows)]
+        return [self._entry(row) for row in reversed(rows)]
 
-    def get(self, id: str) -> Row | None:
+    def get(self, id: str) -> OutboxEntry | None:
         row = self._db.row("SELECT * FROM outbox WHERE id = ?", id)
-        return self._shown(row) if row else None
+        return self._entry(row) if row else None
 
     def prune(self, before: float) -> None:
-        """What no relay has seen stays, and so does the last event of each slot."""
+        """Forget old events. What no relay has seen stays, and so does the last event of each slot."""
         with self._db.transaction():
             heard = "id IN (SELECT id FROM outbox_verdicts)"
             self._db.run(f"DELETE FROM outbox WHERE coalesce(sent, queued) < ? AND slot IS NULL AND {heard}", before)
             self._db.run("DELETE FROM outbox_verdicts WHERE id NOT IN (SELECT id FROM outbox)")
 
-    def _shown(self, row: Row) -> Row:
+    def _entry(self, row: Row) -> OutboxEntry:
         verdicts = self._db.rows("SELECT * FROM outbox_verdicts WHERE id = ?", row["id"])
-        return {name: row[name] for name in ("id", "author", "kind", "queued", "sent")} | {
+        return {
+            "id": row["id"],
+            "author": row["author"],
+            "kind": row["kind"],
+            "queued": row["queued"],
+            "sent": row["sent"],
             "state": "sent" if row["sent"] else "refused" if verdicts else "waiting",
             "accepted_by": [verdict["relay"] for verdict in verdicts if verdict["accepted"]],
             "refused_by": {verdict["relay"]: verdict["reason"] for verdict in verdicts if not verdict["accepted"]},

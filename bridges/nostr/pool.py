@@ -24,7 +24,7 @@ Job = Callable[[Relay], Coroutine[Any, Any, None]]
 
 
 @dataclass
-class _Seat:
+class _RelayState:
     relay: Relay | None = None
     down_since: float = field(default_factory=time.monotonic)
     problems: dict[str, str] = field(default_factory=dict)
@@ -33,39 +33,44 @@ class _Seat:
 
 
 class Pool:
-    """`key` is what it shows to a relay that demands authentication."""
+    """Connects to each relay, and shows `key` to one that demands authentication."""
 
     def __init__(self, urls: Sequence[str], proxy: str, key: Key, on_change: Callable[[], object]) -> None:
-        self._seats = {url: _Seat() for url in urls}
+        self._states = {url: _RelayState() for url in urls}
         self._proxy, self._key, self._on_change = proxy, key, on_change
         self._seen: dict[str, None] = {}
 
     @property
     def connected(self) -> list[Relay]:
-        return [seat.relay for seat in self._seats.values() if seat.relay]
+        return [state.relay for state in self._states.values() if state.relay]
 
     def report(self) -> list[RelayStatus]:
-        return [{"url": url, "connected": bool(s.relay), "problem": _problem(s)} for url, s in self._seats.items()]
+        return [
+            {"url": url, "connected": bool(state.relay), "problem": _problem(state)}
+            for url, state in self._states.items()
+        ]
 
     def down_for(self, seconds: float) -> dict[str, str]:
-        """The relays that have been out of reach this long, and why."""
+        """Give the relays that have been out of reach this long, each with the reason."""
         before = time.monotonic() - seconds
-        return {url: _problem(s) for url, s in self._seats.items() if not s.relay and s.down_since < before}
+        return {
+            url: _problem(state) for url, state in self._states.items() if not state.relay and state.down_since < before
+        }
 
     async def run(self, jobs: Sequence[Job]) -> None:
-        """Each job starts afresh on each new connection."""
+        """Keep every relay connected, and start each job afresh on each new connection."""
         async with asyncio.TaskGroup() as tasks:
-            for url in self._seats:
+            for url in self._states:
                 tasks.create_task(self._keep_connected(url, [self._send_offers, *jobs]))
 
     def offer(self, slot: Hashable, events: Sequence[Event]) -> None:
         """Send to every relay, for a caller that has its own retries. What still waits in `slot` is replaced."""
-        for seat in self._seats.values():
-            seat.offers[slot] = events
-            seat.offered.set()
+        for state in self._states.values():
+            state.offers[slot] = events
+            state.offered.set()
 
     async def fetch(self, filter: Filter, *, everywhere: bool) -> list[Event]:
-        """Newest first. With `everywhere` it fails unless each relay has answered."""
+        """Fetch stored events, newest first. With `everywhere` it fails unless each relay has answered."""
 
         async def ask(url: str, relay: Relay | None) -> list[Event]:
             if relay is None:
@@ -75,7 +80,9 @@ class Pool:
             except ZooError as error:
                 raise ZooError(f"{url} cannot be read: {error}") from None
 
-        answers = await asyncio.gather(*(ask(url, s.relay) for url, s in self._seats.items()), return_exceptions=True)
+        answers = await asyncio.gather(
+            *(ask(url, state.relay) for url, state in self._states.items()), return_exceptions=True
+        )
         failures = [answer for answer in answers if isinstance(answer, BaseException)]
         if len(failures) == len(answers) or (failures and everywhere):
             raise failures[0] if failures else ZooError("no relay is in use")
@@ -83,7 +90,7 @@ class Pool:
         return sorted(found, key=lambda event: -event["created_at"])
 
     def following(self, what: str, filter: Callable[[], Filter], on_event: OnEvent, keys: Sequence[Key] = ()) -> Job:
-        """A job that hands over matching events, dropping recent repeats. Lasting memory is for the caller to keep."""
+        """Make a job that hands over matching events. It drops recent repeats; the caller must know older ones."""
 
         def once(event: Event) -> None:
             if event["id"] not in self._seen:
@@ -104,26 +111,26 @@ class Pool:
         return job
 
     async def _keep_connected(self, url: str, jobs: Sequence[Job]) -> None:
-        seat, failures = self._seats[url], 0
+        state, failures = self._states[url], 0
         while True:
             began = time.monotonic()
             # A task of its own, because a task group that fails while it is being cancelled forgets the cancelling.
-            attempt = asyncio.create_task(self._stay(url, jobs))
+            attempt = asyncio.create_task(self._run_connection(url, jobs))
             try:
                 await asyncio.wait([attempt])
             finally:
                 attempt.cancel()
-            if seat.relay:
-                seat.relay, seat.down_since = None, time.monotonic()
+            if state.relay:
+                state.relay, state.down_since = None, time.monotonic()
             self._note(url, "connection", attempt.result())
             failures = 0 if time.monotonic() - began > STEADY_SECONDS else failures + 1
             await asyncio.sleep(nth(RECONNECT_SECONDS, failures) * random.uniform(0.5, 1))
 
-    async def _stay(self, url: str, jobs: Sequence[Job]) -> str:
-        """One connection, from its start. Returns why it ended."""
+    async def _run_connection(self, url: str, jobs: Sequence[Job]) -> str:
+        """Run the jobs on one connection until it ends, and say why it did."""
         try:
             async with wire.connect(url, self._proxy) as relay, asyncio.TaskGroup() as tasks:
-                self._seats[url].relay, self._seats[url].problems = relay, {}
+                self._states[url].relay, self._states[url].problems = relay, {}
                 self._on_change()
                 for job in jobs:
                     tasks.create_task(job(relay))
@@ -132,23 +139,23 @@ class Pool:
         return "its work is done"
 
     async def _send_offers(self, relay: Relay) -> None:
-        seat = self._seats[relay.url]
+        state = self._states[relay.url]
         while True:
-            while seat.offers:
-                for event in seat.offers.pop(next(iter(seat.offers))):
+            while state.offers:
+                for event in state.offers.pop(next(iter(state.offers))):
                     verdict = await relay.publish(event, [self._key])
                     refusal = "" if verdict.accepted else f"it refuses kind {event['kind']}: {verdict.reason}"
                     self._note(relay.url, "offer", refusal)
-            seat.offered.clear()
-            await seat.offered.wait()
+            state.offered.clear()
+            await state.offered.wait()
 
     def _note(self, url: str, what: str, problem: str) -> None:
-        if self._seats[url].problems.get(what, "") != problem:
-            self._seats[url].problems[what] = problem
+        if self._states[url].problems.get(what, "") != problem:
+            self._states[url].problems[what] = problem
             self._on_change()
 
 
-def _problem(seat: _Seat) -> str:
-    if seat.relay is None:
-        return seat.problems.get("connection", "connecting")
-    return "; ".join(filter(None, [seat.relay.throttled, *seat.problems.values()]))
+def _problem(state: _RelayState) -> str:
+    if state.relay is None:
+        return state.problems.get("connection", "connecting")
+    return "; ".join(filter(None, [state.relay.throttled, *state.problems.values()]))

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from bridges.authority.approvals import Approvals
 from bridges.authority.gate import Gate
 from bridges.declare import Run
 from bridges.files.tree import MAX_FILE_BYTES
 from bridges.host.service import Service
-from bridges.nostr.capability import SIGNAL_SOURCE, Post
+from bridges.nostr.capability import SIGNAL_SOURCE, Post, Provenance
 from bridges.nostr.publish_mark import marked_body, without_heading_marks
 from bus.log import SignalLog
 from bus.signal import BROADCAST
@@ -31,10 +32,11 @@ _WRITERS = ("file_write", "file_append", "file_move")
 
 
 @dataclass(eq=False)
-class PostSources(Service):
+class PostSources(Service, Provenance):
     folders: Mapping[str, Folder]
     db: Database
     signals: SignalLog
+    approvals: Approvals
     gate: Gate
 
     def __post_init__(self) -> None:
@@ -59,14 +61,9 @@ class PostSources(Service):
         return f"From {post.source}, {self._writer_of(post.source)}. {words}"
 
     def withdrawn(self) -> Iterator[tuple[int, str]]:
-        """Gives each waiting post whose page is gone or has lost its mark, with the reason."""
-        waiting = self.db.run(
-            """SELECT id, json_extract(arguments, '$.source') AS source FROM approvals
-            WHERE state = 'pending' AND method = 'nostr_publish' AND source NOT LIKE ?""",
-            f"{SIGNAL_SOURCE}%",
-        ).fetchall()
+        """Give the approval of each waiting post whose page is gone or has lost its mark, with the reason."""
         seen, self._marked = self._marked, {}
-        for id, page in waiting:
+        for id, page in self._waiting_pages():
             try:
                 if (version := self._version(page)) != seen.get(page):
                     self.marked_page(page)
@@ -83,6 +80,13 @@ class PostSources(Service):
             with suppress(ZooError):
                 if wiki.root.is_dir() and not wiki.exists(_in_wiki(row["path"])):
                     self.db.run("DELETE FROM page_writers WHERE path = ?", row["path"])
+
+    def _waiting_pages(self) -> Iterator[tuple[int, str]]:
+        """Give the approval and the source of each waiting post that tells of a wiki page."""
+        for approval in self.approvals.in_state("pending"):
+            source = approval["arguments"].get("source") if approval["method"] == "nostr_publish" else None
+            if isinstance(source, str) and not source.startswith(SIGNAL_SOURCE):
+                yield approval["id"], source
 
     def _of_signal(self, soul: str, post: Post) -> str:
         signal = self.signals.get(post.source.removeprefix(SIGNAL_SOURCE))

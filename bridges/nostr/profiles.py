@@ -1,18 +1,18 @@
-"""Profiles (kind 0) and DM relay lists (kind 10050). A published one is replaced only at the operator's word."""
+"""Publishes profiles (kind 0) and DM relay lists (kind 10050). Only the operator replaces a published one."""
 
 import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from bridges.host.api import Config, Keys, Roster, Souls
 from bridges.host.events import Events
+from bridges.host.messages import Json
 from bridges.host.paths import Roots
 from bridges.host.service import Service
-from bridges.nostr.api import ProfileApi
-from bridges.nostr.capability import PROFILE
+from bridges.nostr.api import ProfileApi, Receipt
+from bridges.nostr.capability import PROFILE, ProfilePublisher
 from bridges.nostr.sender import YIELDING
 from bridges.nostr.service import NostrService
 from bus.signal import PRIME
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class Profiles(Service, ProfileApi):
+class Profiles(Service, ProfileApi, ProfilePublisher):
     roster: Config[Roster]
     roots: Roots
     events: Events
@@ -50,9 +50,9 @@ class Profiles(Service, ProfileApi):
         self._bell.ring()
 
     async def serve(self) -> None:
-        """Introduces each soul, and Prime once the operator is set."""
+        """Give each soul a first profile, and Prime too once the operator is set."""
         while True:
-            waiting = await self._newcomers(self.nostr)
+            waiting = await self._newcomers()
             for author in sorted(waiting):
                 try:
                     await self._introduce(author)
@@ -60,26 +60,30 @@ class Profiles(Service, ProfileApi):
                     log.info("the profile of %s waits: %s", author, error)
             await self._bell.wait(RETRY_SECONDS if waiting - self._introduced else None)
 
-    async def publish_first(self, author: str, about: str) -> dict[str, str]:
+    async def publish_first(self, author: str, about: str) -> Receipt:
         return await self._publish(author, {"about": about}, replace=False)
 
-    async def nostr_profile(self, soul: str, fields: dict[str, str], replace: bool = False) -> dict[str, str]:
+    async def nostr_profile(self, soul: str, fields: dict[str, str], replace: bool = False) -> Receipt:
         author = PRIME if soul.lower() == PRIME else self.roster().soul_named(soul)
         published = await self._publish(author, self.mask.within(fields), replace=replace)
         await self._list_relays(author)
         return published
 
-    async def _newcomers(self, nostr: NostrService) -> set[str]:
-        await self.events.until(lambda: not nostr.settings().relays or _is_connected(nostr))
-        if not (nostr.settings().profiles and nostr.settings().relays):
+    async def _newcomers(self) -> set[str]:
+        await self.events.until(lambda: not self.nostr.settings().relays or _is_connected(self.nostr))
+        settings = self.nostr.settings()
+        if not (settings.profiles and settings.relays):
             return set()
-        return {
-            *filter(self._is_new, self.roster().fleet),
-            *([PRIME] if nostr.settings().operator else []),
-        } - self._introduced
+        authors = set(filter(self._is_new, self.roster().fleet))
+        if settings.operator:
+            authors.add(PRIME)
+        return authors - self._introduced
 
     def _is_new(self, soul: str) -> bool:
-        """An adopted key may have a profile on relays that we cannot see, and a newer default would outrank it."""
+        """Say whether a soul's key was made here.
+
+        An adopted key may have a profile on relays that we cannot see, and a newer default would outrank it.
+        """
         with suppress(ZooError):
             return KeyStore(self.roots.kapnet).made(self.keys.of(soul))
         return False
@@ -91,7 +95,7 @@ class Profiles(Service, ProfileApi):
         await self._list_relays(author)
         self._introduced.add(author)
 
-    async def _publish(self, author: str, fields: Mapping[str, str], *, replace: bool) -> dict[str, str]:
+    async def _publish(self, author: str, fields: Mapping[str, str], *, replace: bool) -> Receipt:
         async with self._lock:
             old = await self._latest(author, PROFILE)
             is_stand_in = old and YIELDING in old["tags"] and _fields_of(old) == self._defaults(author)
@@ -99,14 +103,15 @@ class Profiles(Service, ProfileApi):
                 raise ZooError(f"{author} has a profile; `zoo nostr profile {author} --replace` changes it")
             profile = self._defaults(author) | _fields_of(old) | dict(fields)
             id = self._queue(author, PROFILE, to_json(profile), [] if replace else [YIELDING], old)
-        return await self.nostr.receipt() | {"id": id}
+        return {**await self.nostr.receipt(), "id": id}
 
     async def _list_relays(self, author: str) -> None:
-        """Clients send NIP-17 only to a key with such a list. One that the Zoo wrote itself follows the settings."""
-        tags, ours = (
-            [*(["relay", url] for url in self.nostr.settings().relays), YIELDING],
-            self._ours(author, DM_RELAYS),
-        )
+        """Publish the list of relays without which clients send no NIP-17.
+
+        One that the Zoo wrote itself follows the settings.
+        """
+        tags = [*(["relay", url] for url in self.nostr.settings().relays), YIELDING]
+        ours = self._ours(author, DM_RELAYS)
         if not self.nostr.settings().operator or (ours and ours["tags"] == tags):
             return
         old = await self._latest(author, DM_RELAYS)
@@ -114,7 +119,7 @@ class Profiles(Service, ProfileApi):
             self._queue(author, DM_RELAYS, "", tags, old)
 
     async def _latest(self, author: str, kind: int) -> Event | None:
-        """Fails unless every relay answers, since the one that is silent may hold it."""
+        """Fetch an author's event of this kind. It fails unless every relay answers, since a silent one may hold it."""
         if not self.nostr.settings().relays:
             raise UsageError("no relay is set, so a published profile cannot be ruled out; set nostr.relays")
         self.souls.require_unpaused(author)
@@ -136,7 +141,7 @@ class Profiles(Service, ProfileApi):
         date = max(self.nostr.outbox.date_for(slot := f"{key.public}:{kind}"), old["created_at"] + 1 if old else 0)
         return self.nostr.queue(author, sign_event(key, kind, text, tags, date), slot=slot)
 
-    def _defaults(self, author: str) -> dict[str, Any]:
+    def _defaults(self, author: str) -> Json:
         if author == PRIME:
             return {"name": "Zoo", "about": "A Zoo of Souls. It answers only its operator.", "bot": True}
         soul = self.roster().souls[self.roster().soul_named(author)]  # It may have been removed meanwhile.
@@ -147,7 +152,7 @@ def _is_connected(nostr: NostrService) -> bool:
     return {relay.url for relay in nostr.pool.connected} == set(nostr.settings().relays)
 
 
-def _fields_of(profile: Event | None) -> dict[str, Any]:
+def _fields_of(profile: Event | None) -> Json:
     with suppress(ZooError):
         if profile and isinstance(fields := parse_json(profile["content"]), dict):
             return fields

@@ -9,7 +9,7 @@ _MARK = re.compile(rf"^{_QUOTE}publish{_QUOTE}{_GAP}:{_GAP}{_QUOTE}(true|yes){_Q
 
 
 def marked_body(text: str) -> str | None:
-    """Gives the page less its mark, which stands in the front matter or else on the first line. None without a mark."""
+    """Give a page less its mark, or None without one. The mark is in the front matter, or else on line one."""
     if front := FRONT_MATTER.match(text):
         return text[front.end() :].strip() if _MARK.search(front[1]) else None
     mark = _MARK.match(text := text.lstrip())

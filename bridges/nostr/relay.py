@@ -1,4 +1,4 @@
-"""One connection to a Nostr relay (NIP-01, NIP-42). No event leaves this module unverified."""
+"""Speaks to one Nostr relay (NIP-01, NIP-42). No event leaves this module unverified."""
 
 import asyncio
 import itertools
@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Required, TypedDict
 
 from identities.keys import Key
 from identities.nostr.events import Event, sign_event, verify_event
@@ -22,7 +22,19 @@ PING_SECONDS = 20.0
 ANSWER_SECONDS = 30.0
 PAUSES = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0)
 
-Filter = dict[str, Any]
+Filter = TypedDict(
+    "Filter",
+    {
+        "kinds": Required[list[int]],
+        "authors": list[str],
+        "#p": list[str],
+        "#d": list[str],
+        "since": int,
+        "until": int,
+        "limit": int,
+    },
+    total=False,
+)
 OnEvent = Callable[[Event], object]
 
 
@@ -34,7 +46,7 @@ class Closed(ZooError):
     """The relay refused or ended a subscription."""
 
 
-class Verdict(NamedTuple):
+class RelayVerdict(NamedTuple):
     accepted: bool
     reason: str
 
@@ -61,7 +73,7 @@ class _Subscription:
 
 @asynccontextmanager
 async def connect(url: str, proxy: str = "") -> AsyncIterator["Relay"]:
-    """The body runs until it ends or the connection does, which raises `Dropped`."""
+    """Connect to a relay. If the connection ends before the body does, this raises `Dropped`."""
     from websockets.asyncio import client
     from websockets.exceptions import WebSocketException
 
@@ -71,10 +83,18 @@ async def connect(url: str, proxy: str = "") -> AsyncIterator["Relay"]:
 
     # The proxy resolves every name, so that no look-up leaks around Tor.
     through = proxy.replace("socks5://", "socks5h://") or None
-    times: dict[str, Any] = {"ping_interval": PING_SECONDS, "ping_timeout": PING_SECONDS, "close_timeout": 1}
     try:
         async with (
-            Direct(url, proxy=through, max_size=MAX_FRAME, user_agent_header=None, open_timeout=30, **times) as socket,
+            Direct(
+                url,
+                proxy=through,
+                max_size=MAX_FRAME,
+                user_agent_header=None,
+                open_timeout=30,
+                ping_interval=PING_SECONDS,
+                ping_timeout=PING_SECONDS,
+                close_timeout=1,
+            ) as socket,
             asyncio.TaskGroup() as tasks,
         ):
             relay = Relay(url, socket)
@@ -102,7 +122,7 @@ class Relay:
         self.gone = asyncio.Future[None]()
         self._socket = socket
         self._numbers = itertools.count()
-        self._verdicts: dict[str, asyncio.Future[Verdict]] = {}
+        self._verdicts: dict[str, asyncio.Future[RelayVerdict]] = {}
         self._subscriptions: dict[str, _Subscription] = {}
         self._challenge = ""
         self._proved: set[str] = set()
@@ -116,8 +136,11 @@ class Relay:
                 self._take(parse_json(untrusted_frame))
             await asyncio.sleep(0)  # A socket that is never empty never yields by itself.
 
-    async def publish(self, event: Event, keys: Sequence[Key]) -> Verdict:
-        """The relay's last word. Rate limits are waited out, and `keys` are tried in turn if it demands one."""
+    async def publish(self, event: Event, keys: Sequence[Key]) -> RelayVerdict:
+        """Send an event, and give the relay's final verdict.
+
+        Rate limits are waited out, and `keys` are tried in turn if the relay demands one.
+        """
         untried = iter(keys)
         async with self._publishing:
             for tries in itertools.count():
@@ -131,7 +154,7 @@ class Relay:
                 self.throttled = verdict.reason
                 await asyncio.sleep(nth(PAUSES, tries))
             self.throttled = ""
-            return Verdict(verdict.accepted or prefix == "duplicate", verdict.reason)
+            return RelayVerdict(verdict.accepted or prefix == "duplicate", verdict.reason)
 
     async def fetch(self, filter: Filter, keys: Sequence[Key]) -> list[Event]:
         found: deque[Event] = deque(maxlen=filter.get("limit", 100))
@@ -149,18 +172,18 @@ class Relay:
             await asyncio.sleep(PAUSES[0])
 
     async def _page_back(self, live: _Subscription, keys: Sequence[Key]) -> None:
-        """A relay sends only its newest matches, and does not say whether there are more."""
+        """Fetch the older matches page by page. A relay sends only its newest, and does not say if there are more."""
         oldest, until = live.oldest, 2**53
         for _ in range(MAX_PAGES):
             if not oldest:
                 return
             until = min(oldest, until - 1)
-            async with self._subscribed(live.filter | {"until": until}, live.on_event, keys) as page:
+            async with self._subscribed({**live.filter, "until": until}, live.on_event, keys) as page:
                 oldest = page.oldest
 
     @asynccontextmanager
     async def _subscribed(self, filter: Filter, on_event: OnEvent, keys: Sequence[Key]) -> AsyncIterator[_Subscription]:
-        """The body starts once the stored events are in."""
+        """Hold a subscription for the body, which starts once the stored events are in."""
         name = f"zoo{next(self._numbers)}"
         try:
             for demanded in (False, True):
@@ -188,8 +211,8 @@ class Relay:
                     if (await self._offer("AUTH", sign_event(key, AUTH, "", tags, int(time.time())))).accepted:
                         self._proved.add(key.public)
 
-    async def _offer(self, verb: str, event: Event) -> Verdict:
-        verdict = self._verdicts[event["id"]] = asyncio.Future[Verdict]()
+    async def _offer(self, verb: str, event: Event) -> RelayVerdict:
+        verdict = self._verdicts[event["id"]] = asyncio.Future[RelayVerdict]()
         try:
             await self._ask([verb, event], verdict)
             return verdict.result()
@@ -215,7 +238,7 @@ class Relay:
             case ["EVENT", str(name), event] if name in self._subscriptions:
                 _deliver(self._subscriptions[name], verify_event(event))
             case ["OK", str(id), bool(accepted), *reason] if id in self._verdicts and not self._verdicts[id].done():
-                self._verdicts[id].set_result(Verdict(accepted, one_line(str(reason[0])) if reason else ""))
+                self._verdicts[id].set_result(RelayVerdict(accepted, one_line(str(reason[0])) if reason else ""))
             case ["EOSE", str(name), *_] if name in self._subscriptions:
                 self._subscriptions[name].end_of_stored()
             case ["CLOSED", str(name), *reason] if name in self._subscriptions:

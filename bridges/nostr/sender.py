@@ -8,7 +8,7 @@ from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Keys, Roster
 from bridges.host.events import Events, Topic
 from bridges.nostr.outbox import Outbox
-from bridges.nostr.relay import Closed, Relay, Verdict
+from bridges.nostr.relay import Closed, Filter, Relay, RelayVerdict
 from identities.keys import Key
 from identities.nostr.events import Event
 from zoolib.aio import Bell
@@ -35,7 +35,7 @@ class RelaySender:
         self._silences = Counter[tuple[str, str]]()  # Some relays hang up on an event instead of refusing it.
 
     async def serve(self, relay: Relay) -> None:
-        """For as long as one connection lasts."""
+        """Offer each due event to a relay, for as long as one connection lasts."""
         bell = Bell()
         self.reconnected.publish(relay.url)
         with self.queued.listening(bell.ring):
@@ -50,16 +50,21 @@ class RelaySender:
         if self._silences[attempt] <= MAX_SILENCES:
             await self._deliver(relay, author, event)
         else:
-            self._settle(relay.url, author, event, Verdict(False, f"it hung up or stayed silent {MAX_SILENCES} times"))
+            self._settle(
+                relay.url, author, event, RelayVerdict(False, f"it hung up or stayed silent {MAX_SILENCES} times")
+            )
         del self._silences[attempt]
 
     async def _deliver(self, relay: Relay, author: str, event: Event) -> None:
-        """A relay that was added after a first profile was signed may hold the key's real one."""
-        same_slot = {"kinds": [event["kind"]], "authors": [event["pubkey"]], "limit": 1}
+        """Send an event, unless it yields to one that the relay holds.
+
+        A relay that was added after a first profile was signed may hold the key's real one.
+        """
+        same_slot: Filter = {"kinds": [event["kind"]], "authors": [event["pubkey"]], "limit": 1}
         try:
             held = await relay.fetch(same_slot, [self.key]) if YIELDING in event["tags"] else []
         except Closed as error:
-            self._settle(relay.url, author, event, Verdict(False, f"it hides what this would replace ({error})"))
+            self._settle(relay.url, author, event, RelayVerdict(False, f"it hides what this would replace ({error})"))
             return
         if any(YIELDING not in old["tags"] for old in held):
             self.outbox.withdraw(event["id"])
@@ -68,13 +73,13 @@ class RelaySender:
             self._settle(relay.url, author, event, await relay.publish(event, self._credentials(author, event)))
 
     def _credentials(self, author: str, event: Event) -> list[Key]:
-        """The author's key is shown only where the event shows it anyway."""
+        """Give the keys to authenticate with. The author's is among them only if the event shows it anyway."""
         with suppress(ZooError):
             if author in self.roster().souls and self.keys.of(author).public == event["pubkey"]:
                 return [self.key, self.keys.of(author)]
         return [self.key]
 
-    def _settle(self, url: str, author: str, event: Event, verdict: Verdict) -> None:
+    def _settle(self, url: str, author: str, event: Event, verdict: RelayVerdict) -> None:
         self.outbox.settle(event["id"], url, *verdict)
         if not verdict.accepted:
             text = f"{url} refused an event of {author} (kind {event['kind']}): {verdict.reason}."

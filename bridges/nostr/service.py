@@ -1,11 +1,10 @@
-"""The Zoo's relays: what souls publish goes out through the outbox, and DMs come in."""
+"""Runs the Zoo's relays: what souls publish goes out through the outbox, and DMs come in."""
 
 import asyncio
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from bridges.declare import Run, Verdict
 from bridges.host.alerts import Alerts
@@ -14,10 +13,11 @@ from bridges.host.events import Events, Topic
 from bridges.host.plans import Plan
 from bridges.host.service import Service
 from bridges.host.status import Report
-from bridges.nostr.api import NostrApi
-from bridges.nostr.capability import APP_DATA
+from bridges.nostr.api import NostrApi, Receipt
+from bridges.nostr.capability import APP_DATA, EventPublisher
 from bridges.nostr.outbox import Outbox
 from bridges.nostr.pool import Job, Pool
+from bridges.nostr.relay import Filter
 from bridges.nostr.sender import RelaySender
 from bridges.nostr.settings import NostrSettings
 from bus.signal import PRIME
@@ -29,7 +29,7 @@ from zoolib.database import Database
 from zoolib.errors import ZooError
 from zoolib.text import to_json
 
-MAIL_SECONDS = 7 * 86400  # How far back DMs are fetched.
+BACKLOG_SECONDS = 7 * 86400  # How far back DMs are fetched.
 DOWN_SECONDS = 300
 
 
@@ -38,12 +38,12 @@ class _Setup:
     relays: tuple[str, ...]
     proxy: str
     correspondents: frozenset[str]  # Whose DMs are read.
-    souls: frozenset[str]  # The keys, besides Prime's, at which they are.
+    souls: frozenset[str]  # The keys, besides Prime's, at which DMs are received.
     operator: str
 
 
 @dataclass(eq=False)
-class NostrService(Service, NostrApi):
+class NostrService(Service, NostrApi, EventPublisher):
     settings: Config[NostrSettings]
     roster: Config[Roster]
     db: Database
@@ -67,9 +67,10 @@ class NostrService(Service, NostrApi):
 
     def configure(self) -> None:
         settings, self.soul_at = self.settings(), {}
-        for soul in self.roster().fleet if settings.operator else ():
-            with suppress(ZooError):  # A damaged key has its own alert.
-                self.soul_at.setdefault(self.keys.of(soul).public, soul)
+        if settings.operator:
+            for soul in self.roster().fleet:
+                with suppress(ZooError):  # A damaged key has its own alert.
+                    self.soul_at.setdefault(self.keys.of(soul).public, soul)
         names = [settings.operator, *self.peer_npubs()]
         correspondents = frozenset(nip19.parse_public(name) for name in names if name)
         setup = _Setup(
@@ -98,8 +99,11 @@ class NostrService(Service, NostrApi):
         self.db.after_commit(self._changed)
         return id
 
-    async def post(self, run: Run, kind: int, text: str, topic: str) -> dict[str, str]:
-        """A run that is tried again keeps its thread, so the same post in the same thread is the same event."""
+    async def post(self, run: Run, kind: int, text: str, topic: str) -> Receipt:
+        """Sign a post and put it in the outbox.
+
+        A run that is tried again keeps its thread, so the same post in the same thread is the same event.
+        """
         key = self.key_of(run.soul)
         tags = [["d", f"zoo/{topic}"]] if kind == APP_DATA else []
         slot = f"{key.public}:{kind}:{topic}" if tags else None
@@ -109,14 +113,14 @@ class NostrService(Service, NostrApi):
             id = self.queue(run.soul, event, once=once, slot=slot)
             if is_new:
                 self.router.report_post(run, {"text": text, "kind": kind, "event": id})
-        return await self.receipt() | {"id": id, "note": nip19.note(id)}
+        return {**await self.receipt(), "id": id, "note": nip19.note(id)}
 
-    async def receipt(self) -> dict[str, str]:
+    async def receipt(self) -> Receipt:
         await self.db.synced()
         return {"status": "queued" if self.settings().relays else "queued until a relay is set in nostr.relays"}
 
     def verdict(self, event_ids: Sequence[str]) -> Verdict:
-        """Says how far these events have come. One relay's yes is enough, and a refusal needs the no of each."""
+        """Say how far these events have come. One relay's yes is enough, and a refusal needs the no of each."""
         events = list(filter(None, map(self.outbox.get, event_ids)))
         if not events or len(events) < len(event_ids):
             return Verdict("failed", "It left the outbox unsent, since a newer event took its place.")
@@ -128,7 +132,7 @@ class NostrService(Service, NostrApi):
         return self.waiting() if unsent else Verdict("done")
 
     def waiting(self) -> Verdict:
-        """Says why an event has not gone out yet."""
+        """Say why an event has not gone out yet."""
         if not self.settings().relays:
             return Verdict("queued", "No relay is set, so nothing was sent. It goes out once nostr.relays names one.")
         return Verdict("queued", "No relay has taken it yet; see `zoo nostr status`.", bool(self.pool.connected))
@@ -141,7 +145,10 @@ class NostrService(Service, NostrApi):
         return events
 
     async def _connect(self, setup: _Setup) -> None:
-        """The souls' DMs have a connection of their own, because some relays know only one key for each."""
+        """Keep the relays connected.
+
+        The souls' DMs have their own connections, as some relays know one key for each.
+        """
         souls = [self.key_of(soul) for soul in self.soul_at.values()]
         self.pool = Pool(setup.relays, setup.proxy, self.key, self._changed)
         self._souls_pool = Pool(setup.relays if souls else (), setup.proxy, self.key, self._changed)
@@ -170,8 +177,8 @@ class NostrService(Service, NostrApi):
     def _reading(self, pool: Pool, what: str, keys: list[Key], correspondents: frozenset[str]) -> Job:
         by_public = {key.public: key for key in keys}
 
-        def wanted() -> dict[str, Any]:
-            since = int(self.clock.now()) - MAIL_SECONDS
+        def wanted() -> Filter:
+            since = int(self.clock.now()) - BACKLOG_SECONDS
             return {"kinds": [dm.OLD_DM, dm.GIFT_WRAP], "#p": list(by_public), "since": since}
 
         def take(event: Event) -> None:

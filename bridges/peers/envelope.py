@@ -1,4 +1,7 @@
-"""A signal as the body of a letter: its sender's own event untouched, beside the stamps of the sender's Prime."""
+"""Turns a signal into the body of a letter and back.
+
+The body holds the sender's own event untouched, beside the stamps of the sender's Prime.
+"""
 
 from dataclasses import replace
 
@@ -35,12 +38,12 @@ class _Envelope(_Strict):
 
 
 def holder(peer: str) -> str:
-    """The name under which a peer holds its grant, and is the principal of all that it sends."""
+    """Give the name under which a peer holds its grant, and is the principal of all that it sends."""
     return f"@{peer}"
 
 
 def peer_of(address: str) -> str:
-    """Empty for an address in this Zoo."""
+    """Give the peer that an address names. It is empty for an address in this Zoo."""
     return address.partition("@")[2]
 
 
@@ -53,7 +56,7 @@ def enclose(signal: Signal) -> Body:
 
 
 def open_envelope(peer: str, untrusted: object) -> Signal:
-    """Seen from this side: from `soul@peer`, to a name in this Zoo, and with no authority but the peer's."""
+    """Give the signal as this side sees it: from `soul@peer`, to a name here, with only the peer's authority."""
     try:
         envelope = _Envelope.model_validate(untrusted)
     except ValidationError as error:

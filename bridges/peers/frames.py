@@ -1,4 +1,7 @@
-"""What crosses a link: a Nostr event from one Prime to another, which holds letters or verdicts on them."""
+"""Signs, parses, cuts and joins frames.
+
+A frame is a Nostr event from one Prime to another, with letters or verdicts on them.
+"""
 
 import base64
 import re
@@ -28,6 +31,7 @@ class Frame(NamedTuple):
     sender: str
     letters: list[Letter]
     verdicts: Verdicts
+    signed: int  # Its date, by the sender's clock.
 
 
 def sign_frame(key: Key, receiver: str, letters: list[Letter], verdicts: Verdicts, now: float) -> Event:
@@ -35,7 +39,7 @@ def sign_frame(key: Key, receiver: str, letters: list[Letter], verdicts: Verdict
 
 
 def parse_frame(untrusted_event: object, receiver: str) -> Frame:
-    """Whether the sender is a peer is for the caller to check."""
+    """Verify and parse a frame. The caller must check that its sender is a peer."""
     event = verify_event(untrusted_event)
     if (event["kind"], tag(event, "v")) != (FRAME_KIND, FORMAT):
         raise ZooError(f"expected a link frame of format {FORMAT}; run the same version of the Zoo at both ends")
@@ -45,11 +49,11 @@ def parse_frame(untrusted_event: object, receiver: str) -> Frame:
         letters, verdicts = _CONTENT.validate_python(parse_json(event["content"]))
     except ValidationError:
         raise ZooError("the frame's content is not [letters, verdicts]") from None
-    return Frame(event["pubkey"], [Letter(*letter) for letter in letters], verdicts)
+    return Frame(event["pubkey"], [Letter(*letter) for letter in letters], verdicts, event["created_at"])
 
 
 def cut(frame: Event, size: int) -> list[str]:
-    """The frame as pieces of text of about `size` bytes, for carriers whose messages are small."""
+    """Cut a frame into pieces of text of about `size` bytes, for transports whose messages are small."""
     text = base64.b64encode(zlib.compress(to_json(frame).encode())).decode()
     parts = [text[start : start + size] for start in range(0, len(text), size)]
     return [f"zoo-link {frame['sig'][:16]} {number}/{len(parts)} {part}" for number, part in enumerate(parts, 1)]
@@ -62,7 +66,7 @@ class Joiner:
         self._unfinished: dict[tuple[str, int], dict[int, str]] = {}
 
     def add(self, untrusted_piece: str) -> object:
-        """The frame's event, unverified, once its last piece is in."""
+        """Take a piece, and give the frame's event, unverified, once its last piece is in."""
         found = _PIECE.fullmatch(untrusted_piece)
         if not (found and 1 <= int(found[2]) <= int(found[3]) <= MAX_PIECES):
             raise ZooError("not a piece of a link frame")

@@ -1,4 +1,4 @@
-"""What a peer's signals may do here, and what becomes of ours that a peer refuses or never answers."""
+"""Decides what a peer's signals may do here, and what becomes of ours that a peer refuses or never answers."""
 
 import secrets
 from contextlib import suppress
@@ -16,7 +16,7 @@ from bridges.model.service import Models
 from bridges.peers.envelope import holder, open_envelope, peer_of
 from bridges.peers.letters import PATIENCE_SECONDS
 from bridges.peers.queue import PeerQueue
-from bridges.peers.settings import Peer, PeerSettings
+from bridges.peers.settings import PeerSettings
 from bridges.signals.capability import may_ask
 from bus.log import SignalLog
 from bus.signal import BROADCAST, PRIME, Signal
@@ -44,17 +44,13 @@ class PeerPolicy(Service):
     souls: Souls
     models: Models
 
-    @property
-    def by_name(self) -> dict[str, Peer]:
-        return self.settings().by_name
-
     def configure(self) -> None:
-        for name in self.queue.peers() - self.by_name.keys():
+        for name in self.queue.peers() - self.settings().by_name.keys():
             self._give_up(name, 0, f"{name} is no longer a peer")
 
     async def prune(self, before: float) -> None:
         self.queue.letters.prune()
-        for name in self.by_name:
+        for name in self.settings().by_name:
             self._give_up(name, PATIENCE_SECONDS, f"{name} gave no answer in {PATIENCE_SECONDS // 86400} days")
 
     def take(self, peer: str, untrusted_envelope: object) -> None:
@@ -62,7 +58,7 @@ class PeerPolicy(Service):
         if self.signals.get(signal.id):
             raise ZooError(f"the id {signal.id} belongs to a signal that is here already")
         request = self.signals.get(str(signal.data.get("in_reply_to"))) if signal.type == "response" else None
-        if request and self.queue.claim(peer, request.id):  # Asking is leave to answer.
+        if request and self.queue.claim(peer, request.id):  # A peer that was asked needs no grant to answer.
             self.router.take_response(request, signal)
             return
         try:
@@ -74,7 +70,7 @@ class PeerPolicy(Service):
         self.audit.record(holder(peer), "call", "ask", "signal_send", f"{signal.sender} > {signal.to}: {signal.id}")
 
     def refused(self, peer: str, id: str, reason: str) -> None:
-        """A request gets its one response, as a failure. Any other signal becomes a dead letter."""
+        """Handle a signal that a peer will not take. A request gets a failed response; others become dead letters."""
         signal = self.signals.get(id)
         if self.queue.claim(peer, id) and signal:
             self.router.respond(PRIME, signal, {"text": f"failed: {reason}", "outcome": "failed"})
@@ -84,7 +80,7 @@ class PeerPolicy(Service):
             self.alerts.hold(f"dead-letter:{holder(peer)}", text, seconds=86400)
 
     async def request(self, address: str, data: Json, thread: str | None) -> RunSummary:
-        """The operator asks a peer's soul, and waits. The result has the shape of a run."""
+        """Ask a peer's soul for the operator, and wait. The result has the shape of a run."""
         bell, responses = Bell(), list[Signal]()
         self.souls.require_unpaused(address)
         request = self.router.from_operator("request", address, data, thread, urgent=True)
@@ -105,7 +101,10 @@ class PeerPolicy(Service):
         return _as_run(request, responses[0].data, responses[0].text)
 
     def _admit(self, signal: Signal) -> str:
-        """The receiver's proper name. A peer learns nothing of the souls that it may not ask."""
+        """Check a peer's signal, and give its receiver's proper name.
+
+        A peer learns nothing of the souls that it may not ask.
+        """
         scope, to, most = self.grants.scope(signal.principal, "ask"), "", self.roster().oversight.max_hops
         with suppress(UsageError):
             to = self.router.address(signal.to)
@@ -121,7 +120,7 @@ class PeerPolicy(Service):
         return to
 
     def _thread(self, peer: str, signal: Signal) -> str:
-        """A thread holds conversations, so a peer joins none but those that have crossed its link."""
+        """Choose a signal's thread. Threads hold conversations, so a peer joins only those that crossed its link."""
         return signal.thread if self.signals.is_open_to(signal.thread, holder(peer)) else secrets.token_hex(32)
 
     def _give_up(self, peer: str, seconds: float, reason: str) -> None:

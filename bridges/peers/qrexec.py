@@ -1,4 +1,4 @@
-"""The calling side of the qrexec service: a frame goes out on a line, and a line with the peer's frame comes back."""
+"""Calls the qrexec service: a frame goes out on a line, and a line with the peer's frame comes back."""
 
 import asyncio
 from contextlib import suppress
@@ -19,10 +19,10 @@ class Qrexec:
         self._process: asyncio.subprocess.Process | None = None
 
     async def exchange(self, frame: Event) -> object:
-        """The answering frame, unverified. The call stays open for the next one."""
+        """Send a frame, and give the answering one, unverified. The call stays open for the next."""
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                untrusted_line = await self._converse(to_json(frame).encode() + b"\n")
+                untrusted_line = await self._round_trip(to_json(frame).encode() + b"\n")
             match parse_json(untrusted_line):
                 case {"frame": answer}:
                     return answer
@@ -47,7 +47,7 @@ class Qrexec:
                 async with asyncio.timeout(2):
                     await process.wait()
 
-    async def _converse(self, line: bytes) -> bytes:
+    async def _round_trip(self, line: bytes) -> bytes:
         process = self._process = self._process or await self._dial()
         assert process.stdin and process.stdout
         with suppress(ConnectionError):

@@ -1,4 +1,4 @@
-"""The signals that are on their way to other Zoos, and the requests among them that still lack a response."""
+"""Queues the signals that are on their way to other Zoos, and tracks the requests that still lack a response."""
 
 from bridges.peers.envelope import enclose, peer_of
 from bridges.peers.letters import Letters
@@ -16,12 +16,12 @@ class PeerQueue:
         db.migrate(SCHEMA)
 
     def send(self, signal: Signal, *, refusable: bool) -> None:
-        self.letters.post(peer_of(signal.to), signal.id, enclose(signal), refusable=refusable)
+        self.letters.enqueue(peer_of(signal.to), signal.id, enclose(signal), refusable=refusable)
         if signal.type == "request":
             self._db.run("REPLACE INTO awaited VALUES (?, ?, ?)", signal.id, peer_of(signal.to), self._clock.now())
 
     def claim(self, peer: str, request: str) -> bool:
-        """True once for each request that was sent to this peer, so each gets one response."""
+        """Mark a request to this peer as answered. Returns True only once, so that each gets one response."""
         return bool(self._db.run("DELETE FROM awaited WHERE id = ? AND peer = ?", request, peer).rowcount)
 
     def unanswered(self, peer: str, seconds: float) -> list[str]:
@@ -29,5 +29,5 @@ class PeerQueue:
         return [row["id"] for row in self._db.rows(sql, peer, self._clock.now() - seconds)]
 
     def peers(self) -> set[str]:
-        """Those with which there is unfinished business."""
-        return {row["peer"] for row in self._db.rows("SELECT peer FROM awaited UNION SELECT peer FROM letters")}
+        """Give the peers for which a letter waits, or from which a response is awaited."""
+        return {peer for (peer,) in self._db.run("SELECT DISTINCT peer FROM awaited")} | self.letters.peers()

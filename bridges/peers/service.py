@@ -1,11 +1,10 @@
-"""Keeps a line to each peer, on its carrier, and hands each line the frames that come for it."""
+"""Keeps a session with each peer, on its transport, and hands each session the frames that come for it."""
 
 import asyncio
 import logging
 import secrets
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Souls
@@ -17,15 +16,14 @@ from bridges.kapnet.braid import Mark
 from bridges.kapnet.capability import LINK_TYPE
 from bridges.kapnet.service import KapnetService
 from bridges.nostr.service import NostrService
-from bridges.peers import transports as carriers
 from bridges.peers.api import PeerApi
 from bridges.peers.envelope import peer_of
 from bridges.peers.frames import PIECE_KIND, parse_frame, sign_frame
 from bridges.peers.letters import Body, Letters
 from bridges.peers.policy import PeerPolicy
-from bridges.peers.queue import PeerQueue
 from bridges.peers.session import PeerSession
 from bridges.peers.settings import Peer, PeerSettings
+from bridges.peers.transports import DmTransport, QrexecTransport, Transport, TxxmTransport, piece_in
 from identities.keys import Key
 from identities.nostr.dm import Message
 from identities.nostr.events import Event
@@ -49,7 +47,7 @@ class PeerLinks(Service, PeerApi):
     events: Events
     alerts: Alerts
     key: Key
-    queue: PeerQueue
+    letters: Letters
     souls: Souls
     nostr: NostrService
     kapnet: KapnetService
@@ -58,27 +56,23 @@ class PeerLinks(Service, PeerApi):
     def __post_init__(self) -> None:
         self.db.migrate(SCHEMA)
         self.gossip: Topic[tuple[str, object]] = Topic()
-        self._lines: dict[str, PeerSession] = {}
+        self._sessions: dict[str, PeerSession] = {}
         self._by_key: dict[str, PeerSession] = {}
         self._plan: Plan[dict[str, Peer]] = Plan(self.events, self.souls)
         self.events.signal.listen(lambda signal: self._wake(peer_of(signal.to)))
 
-    @property
-    def _letters(self) -> Letters:
-        return self.queue.letters
-
     def configure(self) -> None:
-        peers = self.policy.by_name
-        self._lines = {name: self._line(name, peer.public) for name, peer in peers.items()}
-        self._by_key = {line.public: line for line in self._lines.values()}
+        peers = self.settings().by_name
+        self._sessions = {name: self._session(name, peer.public) for name, peer in peers.items()}
+        self._by_key = {session.public: session for session in self._sessions.values()}
         self._plan.set(peers or None)
 
     async def serve(self) -> None:
-        with self.nostr.messages.listening(self._take_dm), self.nostr.reconnected.listening(self._hurry):
+        with self.nostr.messages.listening(self._take_dm), self.nostr.reconnected.listening(self._resend_by_nostr):
             await self._plan.follow(self._keep_up)
 
     def report(self) -> Report:
-        waiting = self._letters.waiting() if self._lines else {}
+        waiting = self.letters.waiting() if self._sessions else {}
         return {
             "peers": [
                 {
@@ -86,94 +80,86 @@ class PeerLinks(Service, PeerApi):
                     "npub": peer.npub,
                     "via": peer.route,
                     "waiting": waiting.get(name, 0),
-                    "heard": self._lines[name].heard,
-                    "problem": self._lines[name].problem,
+                    "heard": self._sessions[name].heard,
+                    "problem": self._sessions[name].problem,
                 }
-                for name, peer in self.policy.by_name.items()
+                for name, peer in self.settings().by_name.items()
             ]
         }
 
-    def post(self, peer: str, topic: str, value: object) -> str:
+    def send(self, peer: str, topic: str, value: object) -> str:
         """Send a letter that is no signal. It replaces the last of its topic, if that still waits."""
-        self._letters.post(peer, id := secrets.token_hex(16), {topic: value}, slot=topic, refusable=False)
+        self.letters.enqueue(peer, id := secrets.token_hex(16), {topic: value}, slot=topic, refusable=False)
         self._wake(peer)
         return id
 
     async def peer_ping(self, peer: str) -> float:
         name, began = self.settings().named(peer), self.clock.steady()
         self.souls.require_unpaused(name)
-        id = self.post(name, "ping", True)
-        self._lines[name].go_on.ring()
-        if not await self.events.until(lambda: not self._letters.is_waiting(name, id), PING_SECONDS):
-            self._letters.withdraw(name, id)
-            why = self._lines[name].problem or "check that it runs, has added this Zoo, and shares the route"
+        id = self.send(name, "ping", True)
+        self._sessions[name].resend.ring()
+        if not await self.events.until(lambda: not self.letters.is_waiting(name, id), PING_SECONDS):
+            self.letters.withdraw(name, id)
+            why = self._sessions[name].problem or "check that it runs, has added this Zoo, and shares the route"
             raise ZooError(f"{name} gave no answer in {PING_SECONDS} s: {why}")
         return self.clock.steady() - began
 
-    async def link_frame(self, qube: str, frame: Any) -> Event:
+    async def link_frame(self, qube: str, frame: object) -> Event:
         parsed = parse_frame(frame, self.key.public)
-        line = self._by_key.get(parsed.sender)
-        if line is None or not qube or self.policy.by_name[line.name].qube != qube:
+        session = self._by_key.get(parsed.sender)
+        if session is None or not qube or self.settings().by_name[session.name].qube != qube:
             raise Denied(f"no peer has this key in the qube {one_line(qube, 40)!r}; run `zoo peers add` at both ends")
         if self.souls.paused:
             raise ZooError("the Zoo is paused")
-        verdicts = line.take(parsed, frame["created_at"])
+        verdicts = session.take(parsed)
         await self.db.synced()
         return sign_frame(self.key, parsed.sender, [], verdicts, self.clock.now())
 
-    def _line(self, name: str, public: str) -> PeerSession:
-        known = self._lines.get(name)
-        return (
-            known
-            if known and known.public == public
-            else PeerSession(
-                name,
-                public,
-                partial(self._open, name),
-                self.db,
-                self.clock,
-                self.events,
-                self.key,
-                self.queue,
-                self.policy,
-            )
+    def _session(self, name: str, public: str) -> PeerSession:
+        """Give the session that the peer has, or a new one if it has none under this key."""
+        known = self._sessions.get(name)
+        if known and known.public == public:
+            return known
+        open_letter = partial(self._open, name)
+        return PeerSession(
+            name, public, open_letter, self.db, self.clock, self.events, self.key, self.letters, self.policy
         )
 
     async def _keep_up(self, peers: dict[str, Peer]) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
                 for name, peer in peers.items():
-                    carrier = self._carrier(peer)
-                    tasks.create_task(self._lines[name].send_letters(carrier))
+                    transport = self._transport(peer)
+                    tasks.create_task(self._sessions[name].send_letters(transport))
                     if peer.route != "qrexec":
-                        tasks.create_task(self._lines[name].send_verdicts(carrier))
+                        tasks.create_task(self._sessions[name].send_verdicts(transport))
                 if any(peer.route == "kapnet" for peer in peers.values()):
                     tasks.create_task(self._read_braid())
                 while True:
                     await asyncio.sleep(10)
-                    stuck = (name for name in peers if self._letters.overdue(name, STUCK_SECONDS))
+                    stuck = (name for name in peers if self.letters.overdue(name, STUCK_SECONDS))
                     self.alerts.replace("link:", {name: self._explain_stuck(name) for name in stuck})
         finally:
             self.alerts.replace("link:", {})
 
-    def _carrier(self, peer: Peer) -> carriers.Carrier:
+    def _transport(self, peer: Peer) -> Transport:
         if peer.route == "qrexec":
-            return carriers.ByQrexec(peer.qube)
+            return QrexecTransport(peer.qube)
         if peer.route == "kapnet":
-            return carriers.ByTxxm(self.key, peer.public, self.clock, self.kapnet.daemon)
-        return carriers.ByDm(self.key, peer.public, self.clock, lambda: self.nostr.pool)
+            return TxxmTransport(self.key, peer.public, self.clock, self.kapnet.client)
+        return DmTransport(self.key, peer.public, self.clock, lambda: self.nostr.pool)
 
     async def _read_braid(self) -> None:
         while True:
             mark = Mark(*self.db.run("SELECT seq, digest FROM link_mark").fetchone())
             try:
-                txxms, mark = await self.kapnet.daemon.follow(mark, LINK_TYPE)
+                txxms, mark = await self.kapnet.client.follow(mark, LINK_TYPE)
             except ZooError as error:
                 log.warning("signals cannot be read from the braid: %s", error)
                 await asyncio.sleep(5)
                 continue
             for txxm in txxms:
-                self._take_piece(txxm["pubkey"], carriers.piece_in(txxm, self.key))
+                self._take_piece(txxm["pubkey"], piece_in(txxm, self.key))
             self.db.run("UPDATE link_mark SET seq = ?, digest = ?", *mark)
 
     def _take_dm(self, message: Message) -> None:
@@ -181,8 +167,8 @@ class PeerLinks(Service, PeerApi):
             self._take_piece(message.sender, message.text)
 
     def _take_piece(self, public: str, untrusted_piece: str | None) -> None:
-        if untrusted_piece and (line := self._by_key.get(public)):
-            line.take_piece(untrusted_piece)
+        if untrusted_piece and (session := self._by_key.get(public)):
+            session.take_piece(untrusted_piece)
 
     def _open(self, name: str, untrusted_body: Body) -> None:
         match untrusted_body:
@@ -196,15 +182,18 @@ class PeerLinks(Service, PeerApi):
                 raise ZooError("it knows no such letter; run the same version of the Zoo at both ends")
 
     def _explain_stuck(self, name: str) -> str:
-        why = self._lines[name].problem or "it does not take them"
+        why = self._sessions[name].problem or "it does not take them"
         return f"Signals for {name} have waited over {STUCK_SECONDS // 60} minutes: {why}. Try `zoo peers ping {name}`."
 
     def _wake(self, peer: str) -> None:
-        if line := self._lines.get(peer):
-            line.posted.ring()
+        if session := self._sessions.get(peer):
+            session.queued.ring()
 
-    def _hurry(self, _: object) -> None:
-        """A relay is back. That is no news for the other routes, and the braid would keep each repeat for good."""
-        for name, peer in self.policy.by_name.items():
+    def _resend_by_nostr(self, _: object) -> None:
+        """Send again at once, since a relay is back.
+
+        Other routes gain nothing, and the braid would keep each repeat for good.
+        """
+        for name, peer in self.settings().by_name.items():
             if peer.route == "nostr":
-                self._lines[name].go_on.ring()
+                self._sessions[name].resend.ring()

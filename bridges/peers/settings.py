@@ -1,6 +1,6 @@
 """`[peers.NAME]`: other Zoos, the way to each, and what each may do here."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
@@ -60,11 +60,13 @@ class PeerSettings(Table):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        """Here the keys are the operator's own names."""
-        for name in given if isinstance(given, dict) else ():
-            if not NAME.fullmatch(name):
-                raise ValueError(f"{name[:40]!r} is no name for a peer; use up to 32 small letters, digits, _ and -")
+    def _refuse_unknown_keys(cls, given: object) -> object:
+        """Check only the form of the keys, which here are the operator's own names for the peers."""
+        if isinstance(given, dict):
+            for name in given:
+                if not NAME.fullmatch(name):
+                    advice = "use up to 32 small letters, digits, _ and -"
+                    raise ValueError(f"{name[:40]!r} is no name for a peer; {advice}")
         return given
 
     @model_validator(mode="after")

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
 
-from bridges.kapnet.adapter import Adapter
 from bridges.kapnet.capability import LINK_TYPE
+from bridges.kapnet.client import KapnetClient
 from bridges.nostr.pool import Pool
 from bridges.peers.frames import PIECE_KIND, cut
 from bridges.peers.qrexec import Qrexec
@@ -20,17 +20,17 @@ WRAP_BYTES, TXXM_BYTES = 24_000, 8000
 WRAP_SECONDS = 86400
 
 
-class Carrier(Protocol):
+class Transport(Protocol):
     waits: tuple[float, ...]  # For a verdict, before each new try.
 
     async def send(self, frame: Event, topic: str) -> object:
-        """Returns the peer's answering frame, if this carrier brings one. A frame outdates the last of its topic."""
+        """Send a frame, which outdates the last of its topic. Gives the peer's answering frame, if one comes back."""
 
-    async def rest(self) -> None:
-        """There has been nothing to send for a while."""
+    async def close(self) -> None:
+        """Release any connection. The next `send` opens another."""
 
 
-class ByDm:
+class DmTransport(Transport):
     waits: tuple[float, ...] = (2, 3, 4, 6, 10, 15, 30, 60, 120, 300, 600)
 
     def __init__(self, key: Key, peer: str, clock: Clock, pool: Callable[[], Pool]) -> None:
@@ -44,11 +44,11 @@ class ByDm:
         self._pool().offer((self._peer, topic), wraps)
         return None
 
-    async def rest(self) -> None:
+    async def close(self) -> None:
         pass
 
 
-class ByQrexec:
+class QrexecTransport(Transport):
     waits: tuple[float, ...] = (0.5, 1, 2, 2, 5, 5, 10, 30, 60)
 
     def __init__(self, qube: str) -> None:
@@ -57,28 +57,28 @@ class ByQrexec:
     async def send(self, frame: Event, topic: str) -> object:
         return await self._call.exchange(frame)
 
-    async def rest(self) -> None:
+    async def close(self) -> None:
         await self._call.close()
 
 
-class ByTxxm:
+class TxxmTransport(Transport):
     waits: tuple[float, ...] = (60, 300, 1800, 6 * 3600)  # The braid loses nothing, and keeps every try for good.
 
-    def __init__(self, key: Key, peer: str, clock: Clock, daemon: Adapter) -> None:
-        self._key, self._peer, self._clock, self._daemon = key, peer, clock, daemon
+    def __init__(self, key: Key, peer: str, clock: Clock, client: KapnetClient) -> None:
+        self._key, self._peer, self._clock, self._client = key, peer, clock, client
 
     async def send(self, frame: Event, topic: str) -> object:
         for piece in cut(frame, TXXM_BYTES):
             sealed = nip44.encrypt(nip44.conversation_key(self._key, self._peer), piece)
-            await self._daemon.submit(self._key, LINK_TYPE, {"to": self._peer, "sealed": sealed}, self._clock.now())
+            await self._client.submit(self._key, LINK_TYPE, {"to": self._peer, "sealed": sealed}, self._clock.now())
         return None
 
-    async def rest(self) -> None:
+    async def close(self) -> None:
         pass
 
 
 def piece_in(txxm: Event, key: Key) -> str | None:
-    """None unless the TXXM opens with this key."""
+    """Give the piece of a frame that a TXXM holds, or None unless it opens with this key."""
     with suppress(ZooError):
         match parse_json(txxm["content"]):
             case {"to": key.public, "sealed": str(sealed)}:

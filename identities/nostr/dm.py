@@ -24,7 +24,7 @@ class Message:
 
 
 def seal(key: Key, receiver: str, kind: int, text: str, now: float, *, lifetime: int | None = None) -> Event:
-    """The event that carries `text`. With a `lifetime`, relays may drop its wrap after that many seconds."""
+    """Make the event that carries `text`. With a `lifetime`, relays may drop its wrap after that many seconds."""
     tags = [["p", receiver]]
     if kind == OLD_DM:
         return sign_event(key, OLD_DM, nip04.encrypt(key, receiver, text), tags, int(now))

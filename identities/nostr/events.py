@@ -34,7 +34,7 @@ def sign_event(key: Key, kind: int, content: str, tags: list[list[str]], created
 
 
 def verify_event(untrusted: object) -> Event:
-    """The event with just its seven fields, if its shape, id and signature hold."""
+    """Check an event's shape, id and signature, and give it with just its seven fields."""
     if not (isinstance(untrusted, dict) and _well_formed(untrusted)):
         raise ZooError("not a Nostr event: a field is missing or has the wrong type")
     event = cast(Event, {name: untrusted[name] for name in Event.__annotations__})
@@ -50,7 +50,7 @@ def verify_event(untrusted: object) -> Event:
 
 
 def tag(event: Event, name: str) -> str | None:
-    """The value of the first tag with this name."""
+    """Give the value of the first tag with this name."""
     return next((row[1] for row in event["tags"] if len(row) > 1 and row[0] == name), None)
 
 

@@ -18,7 +18,10 @@ def note(id: str) -> str:
 
 
 def parse_public(untrusted: str) -> str:
-    """A public key as hex, from hex, an npub or an nprofile. Relay hints are ignored: only settings name relays."""
+    """Give a public key as hex, from hex, an npub or an nprofile.
+
+    Relay hints are ignored: only settings name relays.
+    """
     text = untrusted.strip().lower().removeprefix("nostr:")
     public = _key_in_profile(text) if text.startswith("nprofile1") else parse_name("npub", text)
     try:

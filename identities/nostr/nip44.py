@@ -14,7 +14,7 @@ MAX_BYTES = 65535
 
 
 def shared_secret(key: Key, public: str) -> bytes:
-    """The bare x of the ECDH point. coincurve's own `ecdh` would hash it."""
+    """Give the bare x of the ECDH point. coincurve's own `ecdh` would hash it."""
     try:
         return PublicKey(b"\x02" + bytes.fromhex(public)).multiply(key.secret).format()[1:]
     except ValueError:
@@ -55,7 +55,7 @@ def decrypt(conversation: bytes, untrusted_payload: str) -> str:
 
 
 def message_keys(conversation: bytes, nonce: bytes) -> tuple[bytes, bytes, bytes]:
-    """ChaCha20's key and nonce, and the HMAC's key."""
+    """Derive ChaCha20's key and nonce, and the HMAC's key."""
     # `cryptography` is imported on use, so that a Zoo with no relay never loads it.
     from cryptography.hazmat.primitives.hashes import SHA256
     from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand

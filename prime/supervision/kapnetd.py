@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bridges.host.paths import Home, Roots
-from bridges.kapnet.adapter import is_live
+from bridges.kapnet.client import is_live
 from bridges.kapnet.service import START_SECONDS
 from prime.home import losses
 from prime.supervision.rpc import Process, Supervisord

@@ -26,7 +26,7 @@ def acp(home: Home, soul: str) -> None:
     from bridges.host.extras import require_extra
 
     def connect() -> socket.socket:
-        return unix.connect(Path(call(home, EditorApi.open_desk, soul=soul)))
+        return unix.connect(Path(call(home, EditorApi.open_editor_session, soul=soul)))
 
     require_extra("acp", "acp")
     connect().close()

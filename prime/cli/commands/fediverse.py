@@ -1,10 +1,8 @@
 """Souls as actors of the fediverse."""
 
-from typing import Any
-
 import click
 
-from bridges.activitypub.api import FediverseApi
+from bridges.activitypub.api import ActorOverview, FediverseApi
 from bridges.host.paths import Home
 from prime.cli.kit import command, group, json_option, settings_of
 from prime.cli.output import say, show, show_list
@@ -28,20 +26,22 @@ def add(
     home: Home, soul: str, url: str | None, summary: str | None, askers: tuple[str, ...], readers: tuple[str, ...]
 ) -> None:
     """Make a soul an actor, and grant it `activitypub`. Its name, model and tools become public."""
-    from bridges.activitypub.settings import ActorSettings
+
     from prime.cli.commands.config import change_settings
 
     settings = settings_of(home)
     soul, before = settings.soul_named(soul), settings.activitypub
     if not (url or before.url):
         raise UsageError("say where the world reaches this Zoo, with --url https://zoo.example.org")
-    old = before.actors.get(soul, ActorSettings())
+    old = before.actor(soul)
     actor = {
         "summary": old.summary if summary is None else summary,
         "askers": list(dict.fromkeys([*old.askers, *askers])),
         "readers": list(dict.fromkeys([*old.readers, *readers])),
     }
-    changes: dict[tuple[str, ...], Any] = {("activitypub", "actors", soul, key): value for key, value in actor.items()}
+    changes: dict[tuple[str, ...], object] = {
+        ("activitypub", "actors", soul, key): value for key, value in actor.items()
+    }
     change_settings(
         home, {("activitypub", "url"): url or before.url, ("souls", soul, "caps", "activitypub"): True, **changes}
     )
@@ -59,10 +59,10 @@ def remove(home: Home, soul: str) -> None:
     settings = settings_of(home)
     if (soul := soul.lower()) not in settings.activitypub.actors:
         raise UsageError(f"{soul[:40]} is no actor; `zoo fediverse status` lists them")
-    grant: dict[tuple[str, ...], Any] = (
-        {("souls", soul, "caps", "activitypub"): False} if soul in settings.souls else {}
-    )
-    change_settings(home, {("activitypub", "actors", soul): None, **grant})
+    changes: dict[tuple[str, ...], object] = {("activitypub", "actors", soul): None}
+    if soul in settings.souls:
+        changes["souls", soul, "caps", "activitypub"] = False
+    change_settings(home, changes)
     show(f"{soul} is no longer an actor.")
 
 
@@ -88,5 +88,5 @@ def delete(home: Home, id: str) -> None:
     show("Deleted here. Other servers are being asked to delete their copies.")
 
 
-def _cells(actor: dict[str, Any]) -> list[object]:
+def _cells(actor: ActorOverview) -> list[object]:
     return [actor["handle"], len(actor["followers"]), actor["posts"], actor["waiting"], actor["error"]]

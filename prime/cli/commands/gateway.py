@@ -2,11 +2,10 @@
 
 import sys
 import time
-from typing import Any
 
 import click
 
-from bridges.gateway.api import GatewayApi
+from bridges.gateway.api import GatewayApi, GatewayStatus
 from bridges.host.paths import Home
 from prime.cli.kit import command, group, initialised, json_option, read_secret, roots_of, soul_named
 from prime.cli.output import Word, say, show, show_list
@@ -32,7 +31,7 @@ _platform = click.argument("platform", type=click.Choice(["discord", "qq", "tele
 @click.option("--account", metavar="ID", help="WhatsApp's phone number ID, or QQ's app ID.")
 @click.option("--port", type=int, help="The loopback port of WhatsApp's webhook.  [default: 8090]")
 @click.option("--url", help="A server of your own that speaks the platform's API.")
-def add(home: Home, platform: str, **given: Any) -> None:
+def add(home: Home, platform: str, soul: str | None, **given: str | int | None) -> None:
     """Add a platform, or replace its token. WhatsApp takes three lines: access token, app secret, verify token."""
     from bridges.gateway.platforms import PLATFORMS
     from bridges.host.extras import require_extra
@@ -40,15 +39,15 @@ def add(home: Home, platform: str, **given: Any) -> None:
 
     require_extra("gateway", PLATFORMS[platform].library)
     known = initialised(home).gateway.platforms.get(platform)
-    given["soul"] = soul_named(home, given["soul"] or (known.soul if known else "courier"))
+    given["soul"] = soul_named(home, soul or (known.soul if known else "courier"))
     secrets = _read_secrets(PLATFORMS[platform].secrets)
     edit.change(home, {("gateway", platform, key): value for key, value in given.items() if value is not None})
-    _seal(home, platform, secrets)
+    _store_secrets(home, platform, secrets)
     apply_live(home)
     if not supervisor_pid(home):
         show(f"{platform} is added. After `zoo up`, run `zoo gateway pair {platform}`.")
         return
-    show(f"{platform} is {_settled(home, platform)}. Pair your own account with `zoo gateway pair {platform}`.")
+    show(f"{platform} is {_await_state(home, platform)}. Pair your own account with `zoo gateway pair {platform}`.")
 
 
 @command("zoo gateway pair telegram", under=gateway)
@@ -74,7 +73,7 @@ def unpair(home: Home, platform: str, sender: str) -> None:
 def list_gateways(home: Home, as_json: bool) -> None:
     """Show each platform's state, and who is paired."""
 
-    def cells(row: dict[str, Any]) -> list[object]:
+    def cells(row: GatewayStatus) -> list[object]:
         senders = ", ".join(f"{each['sender']} ({each['name']})" for each in row["senders"])
         return [row["platform"], Word(row["state"]), row["soul"], senders or None]
 
@@ -93,7 +92,7 @@ def remove(home: Home, platform: str) -> None:
 
     call(home, GatewayApi.gateway_unpair, platform=platform)
     edit.change(home, {("gateway", platform): None})
-    _seal(home, platform, {})
+    _store_secrets(home, platform, {})
     apply_live(home)
     show(f"{platform} is removed.")
 
@@ -106,19 +105,19 @@ def _read_secrets(names: tuple[str, ...]) -> dict[str, str]:
     return dict(zip(names, words, strict=True))
 
 
-def _seal(home: Home, platform: str, secrets: dict[str, str]) -> None:
+def _store_secrets(home: Home, platform: str, secrets: dict[str, str]) -> None:
     from bridges.gateway.platforms import secret_name
 
     roots, entries = roots_of(home), {secret_name(platform, name): value for name, value in secrets.items()}
     roots.secret_store().replace(lambda name: name.startswith(secret_name(platform, "")), entries)
 
 
-def _settled(home: Home, platform: str) -> str:
+def _await_state(home: Home, platform: str) -> str:
     give_up = time.monotonic() + CONNECT_SECONDS
     while True:
         (row,) = (row for row in call(home, GatewayApi.gateways) if row["platform"] == platform)
         if row["state"] == "down":
             raise ZooError(row["fault"])
         if row["state"] != "connecting" or time.monotonic() > give_up:
-            return str(row["state"])
+            return row["state"]
         time.sleep(0.2)

@@ -1,12 +1,11 @@
 """The braid, as the operator."""
 
 import json
-from typing import Any
 
 import click
 
 from bridges.host.paths import Home
-from bridges.kapnet.api import KapnetApi
+from bridges.kapnet.api import BestKnot, KapnetApi, Txxm
 from prime.cli.kit import command, group, json_option
 from prime.cli.output import clock_time, say, show, show_json, show_list
 from prime.control.client import Client
@@ -69,10 +68,10 @@ def list_txxms(home: Home, type: str | None, limit: int, as_json: bool) -> None:
     show_list(found, as_json, ["WHEN", "ID", "AUTHOR", "TYPE", "DATA"], _cells, "No TXXMs match.")
 
 
-def _cells(txxm: dict[str, Any]) -> list[object]:
+def _cells(txxm: Txxm) -> list[object]:
     when, data = clock_time(min(txxm["timestamp"], 10**11)), json.dumps(txxm["data"], ensure_ascii=False)
     return [when, txxm["id"][:12], txxm["author"][:16], txxm["type"], data]
 
 
-def _knot(knot: dict[str, Any]) -> str:
+def _knot(knot: BestKnot) -> str:
     return f"{knot['id']} (height {knot['height']}, work {knot['work']:,}, TXXMs {knot['txxms']:,})"

@@ -1,6 +1,6 @@
 """The souls' Nostr keys."""
 
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NotRequired, TypedDict
 
 import click
 
@@ -16,6 +16,22 @@ if TYPE_CHECKING:
 keys = group("keys", "Manage keys, and verify signatures.", "zoo keys list", "zoo keys import herald < nsec.txt")
 
 
+class _RetiredKey(TypedDict):
+    npub: str
+    pubkey: str
+    until: int
+
+
+class _ListedKey(TypedDict):
+    name: str
+    soul: str
+    identity: str
+    npub: str | None
+    pubkey: str | None
+    retired: list[_RetiredKey]
+    error: NotRequired[str]
+
+
 @command("zoo keys list", name="list", under=keys)
 @json_option
 def list_keys(home: Home, as_json: bool) -> int:
@@ -24,23 +40,25 @@ def list_keys(home: Home, as_json: bool) -> int:
     from identities.keystore import OPERATIONAL, KeyStore
 
     settings = settings_of(home)
-    store, rows = KeyStore(settings.paths.under(home).kapnet), []
+    store = KeyStore(settings.paths.under(home).kapnet)
+    rows: list[_ListedKey] = []
     retired = store.retired()
     for name, identity in ({n: s.identity for n, s in settings.fleet.items()} | {OPERATIONAL: OPERATIONAL}).items():
-        row: dict[str, Any] = {"name": name, "soul": name, "identity": identity, "npub": None, "pubkey": None}
-        row["retired"] = [
-            {"npub": encode_name("npub", bytes.fromhex(old.public)), "pubkey": old.public, "until": old.until}
+        former = [
+            _RetiredKey(npub=encode_name("npub", bytes.fromhex(old.public)), pubkey=old.public, until=old.until)
             for old in retired
             if old.identity == identity
         ]
+        row = _ListedKey(name=name, soul=name, identity=identity, npub=None, pubkey=None, retired=former)
         try:
-            key = store.load(identity)
-            rows.append(row | ({"npub": key.npub, "pubkey": key.public} if key else {}))
+            if key := store.load(identity):
+                row["npub"], row["pubkey"] = key.npub, key.public
         except ZooError as error:
             say(f"zoo: {error}")
-            rows.append(row | {"error": str(error)})
+            row["error"] = str(error)
+        rows.append(row)
 
-    def cells(row: dict[str, Any]) -> list[object]:
+    def cells(row: _ListedKey) -> list[object]:
         return [row["name"], "damaged" if "error" in row else row["npub"] and Whole(row["npub"])]
 
     show_list(rows, as_json, ["SOUL", "NPUB"], cells, "")

@@ -1,15 +1,19 @@
 """Relays, the outbox and profiles."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from bridges.host.paths import Home
+from bridges.host.status import RelayStatus
 from bridges.nostr.api import NostrApi, ProfileApi
 from prime.cli.kit import command, database, group, json_option
 from prime.cli.output import Word, clock_time, say, show, show_json, show_list
 from prime.control.api import StatusApi
 from prime.control.client import call
+
+if TYPE_CHECKING:
+    from bridges.nostr.outbox import OutboxEntry
 
 nostr = group("nostr", "See the relays and the outbox, and publish profiles.", "zoo nostr status", "zoo nostr outbox")
 
@@ -60,11 +64,11 @@ def profile(home: Home, soul: str, replace: bool, **fields: str | None) -> None:
     say("The profile is in the outbox.")
 
 
-def _relay(relay: dict[str, Any]) -> list[object]:
+def _relay(relay: RelayStatus) -> list[object]:
     return [relay["url"], Word("ok" if relay["connected"] else "waiting"), relay["problem"]]
 
 
-def _entry(entry: dict[str, Any]) -> list[object]:
+def _entry(entry: "OutboxEntry") -> list[object]:
     refusals = "; ".join(f"{url}: {reason}" for url, reason in entry["refused_by"].items())
     text = "(encrypted)" if entry["kind"] in (4, 1059) else entry["event"]["content"]
     cells = [clock_time(entry["queued"]), entry["id"][:12], entry["author"], entry["kind"]]

@@ -1,6 +1,6 @@
 """Pairing with other Zoos."""
 
-from typing import Any
+from typing import TypedDict
 
 import click
 
@@ -10,9 +10,24 @@ from prime.cli.kit import command, group, json_option, settings_of
 from prime.cli.output import relative, say, show, show_json, show_list
 from prime.control.api import StatusApi
 from prime.control.client import call
-from zoolib.errors import NotRunning, UsageError
+from zoolib.errors import NotRunning, UsageError, ZooError
 
 peers = group("peers", "Pair with other Zoos, whose souls are then soul@zoo.", "zoo peers id", "zoo peers list")
+
+
+class _Caps(TypedDict):
+    ask: list[str]
+    kapnet: bool
+
+
+class _ListedPeer(TypedDict):
+    name: str
+    npub: str
+    via: str
+    caps: _Caps
+    waiting: int | None
+    heard: float | None
+    problem: str
 
 
 @command("zoo peers id", name="id", under=peers)
@@ -40,7 +55,6 @@ def add(
     """Add a peer under a name of your choice, with its grant here. Do the same at the other end."""
     from identities.nostr import nip19
     from prime.cli.commands.config import change_settings
-    from zoolib.errors import ZooError
 
     try:
         npub = nip19.npub(nip19.parse_public(npub))
@@ -76,16 +90,24 @@ def remove(home: Home, name: str) -> None:
 @json_option
 def list_peers(home: Home, as_json: bool) -> None:
     """List the peers, their grants here, and how their links fare."""
-
     try:
         live = {peer["name"]: peer for peer in call(home, StatusApi.status)["peers"]}
     except NotRunning:
         live = {}
-    found = [
-        {"name": name, "npub": peer.npub, "via": peer.route, "caps": peer.caps.model_dump()}
-        | live.get(name, {"waiting": None, "heard": None, "problem": "not in force; run `zoo up` or `zoo reload`"})
-        for name, peer in settings_of(home).peers.by_name.items()
-    ]
+    found: list[_ListedPeer] = []
+    for name, peer in settings_of(home).peers.by_name.items():
+        link = live.get(name)
+        found.append(
+            {
+                "name": name,
+                "npub": link["npub"] if link else peer.npub,
+                "via": link["via"] if link else peer.route,
+                "caps": {"ask": peer.caps.ask, "kapnet": peer.caps.kapnet},
+                "waiting": link["waiting"] if link else None,
+                "heard": link["heard"] if link else None,
+                "problem": link["problem"] if link else "not in force; run `zoo up` or `zoo reload`",
+            }
+        )
     show_list(found, as_json, ["PEER", "VIA", "MAY ASK", ">WAITING", "HEARD", "PROBLEM"], _cells, "No peers yet.")
 
 
@@ -96,7 +118,7 @@ def ping(home: Home, name: str) -> None:
     show(f"{name} answered in {call(home, PeerApi.peer_ping, peer=name):.2f} s.")
 
 
-def _cells(peer: dict[str, Any]) -> list[object]:
+def _cells(peer: _ListedPeer) -> list[object]:
     souls = ", ".join(peer["caps"]["ask"]) or None
     return [peer["name"], peer["via"], souls, peer["waiting"], relative(peer["heard"]), peer["problem"]]
 

@@ -160,4 +160,4 @@ def test_cancelling_failing_and_closing_a_soul_to_editors(zoo, model):
 
     asyncio.run(talk())
     until(lambda: not zoo.call("facts", pattern={"kind": "agent", "editors": 1}))
-    assert not list(zoo.home.run.glob("desk-*"))
+    assert not list(zoo.home.run.glob("session-*"))

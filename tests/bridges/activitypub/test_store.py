@@ -1,12 +1,12 @@
-from bridges.activitypub.store import Store
+from bridges.activitypub.store import FediverseStore
 from zoolib.database import Database
 
 
 def test_a_post_is_refused_only_once_every_inbox_has_refused_it(tmp_path):
-    store = Store(db := Database(tmp_path / "zoo.db"))
-    db.insert("ap_posts", id="p", soul="herald", run=1, published=0, text="Hello.")
+    store = FediverseStore(db := Database(tmp_path / "zoo.db"))
+    store.add_post("p", "herald", 1, "Hello.", 0)
     assert store.verdict("p").state == "done"  # It is served, and has no follower to go to.
-    store.owe("herald", ["a", "b"], "{}", "p")
+    store.enqueue("herald", ["a", "b"], "{}", "p")
     states = []
     for delivery in store.next_deliveries(2):
         store.settle(delivery, "HTTP 403")

@@ -15,7 +15,7 @@ from bridges.authority.grants import Grants
 from bridges.authority.limits import Limits, Rate
 from bridges.declare import Call, Run
 from bridges.files.capability import Files
-from bridges.signals.capability import Signals, may_ask
+from bridges.signals.capability import SendSignals, may_ask
 from identities.keys import Key
 from identities.secrets import Mask
 from prime.authority.reach import survey
@@ -293,7 +293,7 @@ names = st.lists(st.sampled_from(["*", "sage", "scribe", "*@beta", "sage@beta"])
 @given(names, names)
 def test_ask_narrows_exactly_when_it_reaches_no_more(scope, within):
     souls = ["sage", "scribe", "other", "sage@beta", "other@beta"]
-    assert Signals.narrows(scope, within) == all(may_ask(within, soul) for soul in souls if may_ask(scope, soul))
+    assert SendSignals.narrows(scope, within) == all(may_ask(within, soul) for soul in souls if may_ask(scope, soul))
 
 
 def test_reach_follows_asks_and_folders_but_not_a_forwarded_request(tmp_path):

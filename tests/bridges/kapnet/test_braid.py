@@ -6,7 +6,7 @@ import pytest
 
 from bridges.kapnet import braid, gossip
 from bridges.kapnet.braid import Braid
-from bridges.kapnet.gossip import Gossip
+from bridges.kapnet.gossip import GossipState
 from bridges.kapnet.items import KNOT, mine, parse_item, sign_txxm
 from identities.keys import Key
 from identities.nostr.events import sign_event
@@ -21,7 +21,7 @@ class Node:
     def __init__(self, path):
         self.db = Database(path)
         self.braid = Braid(self.db, Clock())
-        self.gossip = Gossip(self.db, self.braid)
+        self.gossip = GossipState(self.db, self.braid)
 
     def write(self, text):
         self.braid.add(parse_item(sign_txxm(KEY, "note", text, self.braid.tips(16), 1)))
@@ -110,10 +110,10 @@ def test_a_peer_that_missed_the_last_word_is_owed_it(tmp_path):
     a, b = Node(tmp_path / "a"), Node(tmp_path / "b")
     for node in (a, b):
         node.write("the same")
-    a.gossip.absorb("b", b.gossip.compose("a")["message"])
-    assert a.gossip.compose("b")["doubted"]
-    b.gossip.absorb("a", a.gossip.compose("b")["message"])
-    assert b.gossip.compose("a")["agrees"] and not b.gossip.compose("a")["doubted"]
+    a.gossip.absorb("b", b.gossip.compose("a").message)
+    assert a.gossip.compose("b").doubted
+    b.gossip.absorb("a", a.gossip.compose("b").message)
+    assert b.gossip.compose("a").agrees and not b.gossip.compose("a").doubted
 
 
 def converge(nodes, chance, routes):
@@ -123,7 +123,7 @@ def converge(nodes, chance, routes):
         if len({node.braid.head.digest for node in nodes.values()}) == 1:
             return
         here, there = chance.choice(routes)
-        message = json.dumps(nodes[here].gossip.compose(there)["message"])
+        message = json.dumps(nodes[here].gossip.compose(there).message)
         flying += [(here, there, message)] * chance.choice((0, 1, 2))
         if flying:
             here, there, message = flying.pop(chance.randrange(len(flying)))

@@ -21,7 +21,7 @@ def store(folder: Path, name):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_each_letter_is_handled_once_and_in_order_on_a_wretched_carrier(tmp_path, seed, monkeypatch):
+def test_each_letter_is_handled_once_and_in_order_on_a_lossy_transport(tmp_path, seed, monkeypatch):
     monkeypatch.setattr(letters, "BATCH", 5)
     chance, sender, receiver = random.Random(seed), store(tmp_path, "a"), store(tmp_path, "b")
     out, back, handled, refused, posted = [], [], [], [], 0
@@ -35,7 +35,7 @@ def test_each_letter_is_handled_once_and_in_order_on_a_wretched_carrier(tmp_path
 
     while posted < 60 or sender.waiting():
         if posted < 60:
-            sender.post("b", str(posted), {"n": posted})
+            sender.enqueue("b", str(posted), {"n": posted})
             posted += 1
         out += [sender.oldest("b")] * chance.choice((0, 1, 2))
         if out:
@@ -64,10 +64,10 @@ def test_a_month_of_letters_is_remembered_and_no_more(tmp_path, monkeypatch):
 def test_the_queue_is_bounded_but_a_response_is_never_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(letters, "MAX_WAITING", 1)
     sender = store(tmp_path, "a")
-    sender.post("b", "1", {})
+    sender.enqueue("b", "1", {})
     with pytest.raises(Busy):
-        sender.post("b", "2", {})
-    sender.post("b", "3", {}, refusable=False)
+        sender.enqueue("b", "2", {})
+    sender.enqueue("b", "3", {}, refusable=False)
     assert [letter.id for letter in sender.oldest("b")] == ["1", "3"]
 
 
@@ -76,7 +76,7 @@ def test_a_frame_survives_cutting_and_opens_only_for_its_receiver():
     pieces, joiner = frames.cut(frames.sign_frame(HERE, THERE.public, sent, {"0": ""}, 5), 500), frames.Joiner()
     *partial, event = map(joiner.add, [pieces[-1], *reversed(pieces)])
     assert set(partial) == {None}
-    assert frames.parse_frame(event, THERE.public) == (HERE.public, sent, {"0": ""})
+    assert frames.parse_frame(event, THERE.public) == (HERE.public, sent, {"0": ""}, 5)
     with pytest.raises(Denied):
         frames.parse_frame(event, HERE.public)
 

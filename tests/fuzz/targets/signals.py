@@ -13,7 +13,8 @@ from types import SimpleNamespace
 import msgpack
 
 from bridges.host.result import Result
-from bridges.kapnet import adapter, daemon, items
+from bridges.kapnet import daemon, items, protocol
+from bridges.kapnet.client import KapnetClient
 from bridges.peers import envelope, frames
 from bridges.peers.letters import Letters
 from bus import wire, zmtp
@@ -252,7 +253,7 @@ def link_inflated(data):
     return frames.Joiner().add(f"zoo-link {'0' * 16} 1/1 {base64.b64encode(zlib.compress(data, 1)).decode()}")
 
 
-@target(any_json, CHILD, KNOT | {"created_at": NOW}, words="e t knot nonce 8", size=adapter.MAX_LINE)
+@target(any_json, CHILD, KNOT | {"created_at": NOW}, words="e t knot nonce 8", size=protocol.MAX_LINE)
 def kapnet_item(fields):
     item = items.parse_item(signed_json(fields))
     return parse_json(to_json({"result": [items.show_txxm(item.event)]})) if not item.is_knot else item.work
@@ -275,7 +276,7 @@ def kapnetd():
     [{"op": "gossip_from", "peer": OURS.public, "message": GOSSIP}, {"op": "gossip_for", "peer": OURS.public}],
     [{"op": "follow", "after": [1, "ab"], "type": "note"}],
     words="op id author self status submit query follow",
-    size=adapter.MAX_LINE,
+    size=protocol.MAX_LINE,
 )
 def kapnet_requests(requests):
     answers, server = [], kapnetd()
@@ -295,13 +296,13 @@ def kapnet_requests(requests):
     | {"id": "a", "state": "known", "message": {}, "agrees": True, "doubted": False, "progress": []},
     {"tags": KNOT["tags"], "created_at": NOW, "txxms": 1, "orphans": 0, "tips": [], "digest": "ab"}
     | {"knot": {"id": "a", "work": 256, "txxms": 1, "height": 1}},
-    size=adapter.MAX_LINE,
+    size=protocol.MAX_LINE,
 )
 def kapnet_answer(answer):
     async def call(op, **arguments):
         return answer
 
-    (client := adapter.Adapter(None))._call = call
+    (client := KapnetClient(None))._call = call
     results = []
     for ask in (
         lambda: client.submit(OURS, "note", 1, NOW),

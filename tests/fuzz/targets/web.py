@@ -21,7 +21,9 @@ from starlette.requests import Request
 from bridges.activitypub import remote, signatures
 from bridges.activitypub.documents import PUBLIC, Site
 from bridges.activitypub.inbox import Inbox
-from bridges.activitypub.store import Store
+from bridges.activitypub.questions import Questions
+from bridges.activitypub.settings import ActivityPubSettings
+from bridges.activitypub.store import FediverseStore
 from bridges.authority import credentials
 from bridges.host import fetch, hosts
 from bridges.host import html as page
@@ -295,7 +297,7 @@ def fediverse_actor(document):
 
 @cache
 def posts():
-    store = Store(database())
+    store = FediverseStore(database())
     poll = {"id": "poll", "soul": "herald", "run": 1, "published": NOW, "text": "?", "closes": NOW + 60}
     database().insert("ap_posts", **poll, choices='["yes", "no"]')
     return store
@@ -319,10 +321,10 @@ def fediverse_activity(value):
     def note(*what):
         effects.append([each.as_json() if hasattr(each, "as_json") else each for each in what])
 
-    zoo = SimpleNamespace(db=database(), clock=CLOCK, key=OURS, mask=Mask(), audit=SimpleNamespace(record=note))
-    zoo.grants, zoo.part = SimpleNamespace(live=lambda *_: True), lambda _: SimpleNamespace(submit=note)
-    settings = SimpleNamespace(actors={"herald": SimpleNamespace(askers=[THEM.id])}, questions_per_hour=1)
-    inbox = Inbox(SimpleNamespace(zoo=zoo, store=posts(), site=SITE, settings=settings, send=note))
+    recorder = SimpleNamespace(record=note, submit=note, enqueue=note, live=lambda *_: True)
+    settings = ActivityPubSettings(url=SITE.origin, actors={"herald": {"askers": [THEM.id]}}, questions_per_hour=1)
+    questions = Questions(None, CLOCK, None, Mask(), OURS, None, None, recorder, None, recorder, posts())
+    inbox = Inbox(lambda: settings, database(), CLOCK, recorder, posts(), recorder, questions)
     with undone():
         inbox.take("herald", THEM, value)
         done = len(effects)
