@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Literal
+from typing import Literal, TypedDict, cast
 
 from bus.signal import OPERATOR, Signal
 from zoolib.database import Database, Row, Schema
@@ -66,6 +66,12 @@ class Delivery:
     def cause(self) -> Signal:
         """Give the signal that has come furthest, so that joining a batch resets no hop count."""
         return max(self.signals.values(), key=lambda signal: signal.hops)
+
+
+class _Head(TypedDict):
+    seq: int
+    kind: Kind
+    attempts: int
 
 
 class SignalLog:
@@ -210,14 +216,15 @@ class SignalLog:
                 self._db.run("DELETE FROM dead_letters WHERE seq NOT IN (SELECT seq FROM signals)")
         return gone
 
-    def _heads(self, soul: str, limit: int, past_notices: bool) -> list[Row]:
+    def _heads(self, soul: str, limit: int, past_notices: bool) -> list[_Head]:
         """List the first entries of a soul's queue.
 
         No signal passes a notice of its own sender, so each sender's order holds.
         """
         firsts = "AND kind != 'notice' AND seq IN (SELECT min(seq) FROM deliveries WHERE soul = ?1 GROUP BY principal)"
-        sql = f"SELECT seq, kind, attempts FROM deliveries WHERE soul = ?1 {firsts * past_notices} ORDER BY rank, seq"
-        return self._db.rows(f"{sql} LIMIT ?2", soul, limit)
+        where = f"soul = ?1 {firsts}" if past_notices else "soul = ?1"
+        sql = f"SELECT seq, kind, attempts FROM deliveries WHERE {where} ORDER BY rank, seq LIMIT ?2"
+        return cast(list[_Head], self._db.rows(sql, soul, limit))
 
     def _newest(self) -> tuple[int, int]:
         return self._db.run("SELECT seq, volume FROM signals ORDER BY seq DESC LIMIT 1").fetchone() or (0, 0)

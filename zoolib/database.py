@@ -21,7 +21,7 @@ class Schema:
     Step n takes them from version n to n + 1. A released step is never edited.
     """
 
-    part: str
+    name: str  # As stored in the `part` column of `formats`.
     steps: Sequence[str]
 
 
@@ -60,8 +60,8 @@ class Database:
 
     def migrate(self, schema: Schema) -> None:
         """Bring a schema's tables up to date. A reader that finds older ones goes on with a copy of its own."""
-        version = self.value("SELECT version FROM formats WHERE part = ?", schema.part) or 0
-        self._refuse_newer(schema.part, version, len(schema.steps))
+        version = self.value("SELECT version FROM formats WHERE part = ?", schema.name) or 0
+        self._refuse_newer(schema.name, version, len(schema.steps))
         if version == len(schema.steps) or self._follows or (self._readonly and not version):
             return
         if self._readonly and not self._is_copy:
@@ -71,23 +71,23 @@ class Database:
             self._is_copy = True
         try:
             self.connection.executescript(f"BEGIN IMMEDIATE; {';'.join(schema.steps[version:])};")
-            self.run("REPLACE INTO formats VALUES (?, ?)", schema.part, len(schema.steps))
+            self.run("REPLACE INTO formats VALUES (?, ?)", schema.name, len(schema.steps))
             self.connection.commit()
         except sqlite3.Error as error:
             self.connection.rollback()
             raise ZooError(
-                f"{self.path} cannot be brought to {schema.part} format {len(schema.steps)}: {error}. "
+                f"{self.path} cannot be brought to {schema.name} format {len(schema.steps)}: {error}. "
                 "Those tables are as they were."
             ) from None
 
     def has(self, schema: Schema) -> bool:
         """Whether the schema's tables have been made. A reader must ask, since it cannot make them."""
-        return bool(self.value("SELECT version FROM formats WHERE part = ?", schema.part))
+        return bool(self.value("SELECT version FROM formats WHERE part = ?", schema.name))
 
-    def _refuse_newer(self, part: str, found: int, known: int) -> None:
+    def _refuse_newer(self, name: str, found: int, known: int) -> None:
         if found > known:
             raise UsageError(
-                f"{self.path} holds {part} format {found}, but this version knows only {known}. Upgrade the Zoo."
+                f"{self.path} holds {name} format {found}, but this version knows only {known}. Upgrade the Zoo."
             )
 
     def run(self, sql: str, *values: object) -> sqlite3.Cursor:

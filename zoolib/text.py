@@ -55,14 +55,16 @@ def not_yet_shown(reply: str, streamed: str) -> str:
     lines, shown = reply.strip().split("\n"), streamed.rstrip()
     if reply.strip() in streamed:
         return ""
-    for count in range(len(lines) - 1, 0, -1) if shown else ():
+    if not shown:
+        return reply
+    for count in range(len(lines) - 1, 0, -1):
         if shown.endswith("\n".join(lines[:count]).rstrip()):
             return "\n".join(lines[count:])
     return reply
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def dollars(amount: float) -> str:

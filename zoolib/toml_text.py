@@ -8,13 +8,15 @@ from typing import Any
 from zoolib.errors import ZooError
 from zoolib.text import MAX_DEPTH, fits_64_bits
 
+Toml = dict[str, Any]  # A table as it was written, before any validation.
+
 # tomllib's time and memory grow with the square of a dotted key's steps.
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
 _PLACE = re.compile(r"line (\d+), column (\d+)")
 _FORMS = 'Text goes in straight quotes, like "wiki"; other values are like true, 500_000 and 0.5.'
 
 
-def parse_toml(untrusted: str) -> dict[str, Any]:
+def parse_toml(untrusted: str) -> Toml:
     """Parse TOML whose size the caller has bounded. An error never quotes the line, which may hold a secret."""
     try:
         if _ENDLESS_KEY.search(untrusted):
@@ -34,8 +36,11 @@ def _check(value: object, depth: int) -> None:
         raise ValueError("a whole number needs more than 64 bits")
     if isinstance(value, str) and "\0" in value:
         raise ZooError("not usable: it holds \\u0000, which no path, command or address can")
-    for item in [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _check(item, depth + 1)
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        for item in value:
+            _check(item, depth + 1)
 
 
 def _advice(text: str, complaint: str) -> str:

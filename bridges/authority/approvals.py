@@ -69,6 +69,11 @@ class Approvals:
     def in_state(self, state: ApprovalState) -> list[Approval]:
         return [_shown(row) for row in self._db.rows("SELECT * FROM approvals WHERE state=? ORDER BY id", state)]
 
+    def decided(self, limit: int) -> list[Approval]:
+        """List the calls that were decided last, newest first."""
+        sql = "SELECT * FROM approvals WHERE state NOT IN ('pending', 'replaced') ORDER BY decided DESC LIMIT ?"
+        return [_shown(row) for row in self._db.rows(sql, limit)]
+
     def next_expiry(self) -> float | None:
         found: float | None = self._db.value("SELECT min(expires) FROM approvals WHERE state = 'pending'")
         return found

@@ -1,5 +1,6 @@
 """Who holds what, and from whom. A holder with a colon in its name is a helper, an export or an approval."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
@@ -9,6 +10,7 @@ from bridges.authority.audit import Audit
 from bridges.authority.grant import Grant
 from bridges.authority.limits import Limits
 from bridges.declare import APPROVED_BY_DEFAULT, capability_named
+from bridges.host.authority import Scopes
 from bus.signal import OPERATOR
 from zoolib.clock import Clock
 from zoolib.database import Database, Schema
@@ -33,6 +35,20 @@ SCHEMA = Schema(
 )
 
 
+def stored_loans(db: Database, cap: str) -> list[tuple[str, Any]]:
+    """Read the holder and scope of each open grant that the operator gave outside zoo.toml. It writes nothing."""
+    if not db.has(SCHEMA):
+        return []
+    sql = "SELECT holder, scope FROM grants WHERE cap = ? AND ended IS NULL AND giver = ?"
+    return [(holder, json.loads(scope)) for holder, scope in db.run(sql, cap, OPERATOR)]
+
+
+def stored_version(db: Database) -> tuple[int, float]:
+    """Give a value that changes whenever an open grant does, without loading the grants."""
+    count, changed = db.run("SELECT count(*), total(changed) FROM grants WHERE ended IS NULL").fetchone()
+    return count, changed
+
+
 class Grants:
     def __init__(self, db: Database, clock: Clock, audit: Audit) -> None:
         self._db, self._clock, self._audit = db, clock, audit
@@ -48,7 +64,7 @@ class Grants:
             elif grant.is_timed:
                 self._latest = max(self._latest, row["changed"])
 
-    def configure(self, caps_by_holder: Mapping[str, Mapping[str, Any]]) -> None:
+    def configure(self, caps_by_holder: Mapping[str, Scopes]) -> None:
         """Make the standing grants those of the settings. What no longer fits beneath them is revoked."""
         self._approve = {holder: frozenset(caps.get("approve", ())) for holder, caps in caps_by_holder.items()}
         wanted = {
@@ -90,7 +106,7 @@ class Grants:
         scopes = [grant.scope for grant in self.live(holder, cap)]
         return reduce(capability_named(cap).join, scopes) if scopes else None
 
-    def standing(self, holder: str) -> dict[str, Any]:
+    def standing(self, holder: str) -> Scopes:
         """Give the holder's `caps` table, as the settings last gave it."""
         caps = {grant.cap: grant.scope for grant in self.live(holder) if grant.giver == SETTINGS}
         return caps | {"approve": sorted(self.approvals_of(holder))}
@@ -200,8 +216,9 @@ class Grants:
         kind = capability_named(grant.cap)
         if not (scope := kind.parse_scope(grant.scope)):
             raise UsageError(f"{to_json(scope)} grants nothing of {grant.cap}")
-        for method in sorted((grant.limits.methods or frozenset()) - kind.methods().keys()):
-            raise UsageError(f"{grant.cap} has no method {method[:40]!r}. {suggestion(method[:40], kind.methods())}")
+        if unknown := (grant.limits.methods or frozenset()) - kind.methods().keys():
+            method = min(unknown)[:40]
+            raise UsageError(f"{grant.cap} has no method {method!r}. {suggestion(method, kind.methods())}")
         if len(self.live(grant.holder)) >= MAX_HELD:
             raise UsageError(f"{grant.holder} holds {MAX_HELD} grants already; revoke some")
         return replace(grant, scope=scope)

@@ -25,7 +25,8 @@ class Rate(NamedTuple):
         found = re.fullmatch(r"(\d{1,4}) */ *(.+)", text.strip())
         if not found or not 1 <= int(found[1]) <= MAX_RATE_CALLS:
             raise UsageError(f"{text[:40]!r} is no rate of 1 to {MAX_RATE_CALLS} calls; write one like 10/m or 5/12h")
-        return cls(int(found[1]), parse_duration("1" * found[2][0].isalpha() + found[2]))
+        window = f"1{found[2]}" if found[2][0].isalpha() else found[2]
+        return cls(int(found[1]), parse_duration(window))
 
     def __str__(self) -> str:
         return f"{self.calls}/{spell_duration(self.seconds)}"
@@ -46,7 +47,7 @@ class Limits:
     def __str__(self) -> str:
         words = [
             self.methods is not None and f"only {', '.join(sorted(self.methods))}",
-            self.uses is not None and f"{self.uses} use{'s' * (self.uses != 1)}",
+            self.uses is not None and f"{self.uses} use{'' if self.uses == 1 else 's'}",
             self.until is not None and f"until {datetime.fromtimestamp(self.until, UTC):%Y-%m-%d %H:%M:%S} UTC",
             self.rate is not None and f"at most {self.rate}",
         ]

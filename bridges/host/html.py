@@ -75,7 +75,7 @@ class _Reader(HTMLParser):
             self._inside = self._inside or tag
         elif tag == "a":
             self._link = self._resolve(dict(attrs).get("href") or "#")
-        elif opening := "\n\n" * (tag in _BLOCKS) or _HEADINGS.get(tag) or _OPENINGS.get(tag):
+        elif opening := "\n\n" if tag in _BLOCKS else _HEADINGS.get(tag) or _OPENINGS.get(tag):
             self.pieces.append(opening)
             self._verbatim |= tag == "pre"
 

@@ -65,7 +65,9 @@ class Schedule:
         return last, count
 
     def _slots_after(self, moment: float, zone: tzinfo) -> Iterator[float]:
-        for slot in CronSim(self.cron, datetime.fromtimestamp(moment, zone)) if self.cron else ():
+        if not self.cron:
+            return
+        for slot in CronSim(self.cron, datetime.fromtimestamp(moment, zone)):
             if slot.timestamp() > moment:
                 yield (moment := slot.timestamp())
 
@@ -75,4 +77,4 @@ def _minute_and_hour(time: str) -> str:
     hour, minute, *_ = map(int, [*re.findall(r"\d+", time), 0])
     if not time.endswith("m"):
         return f"{minute} {hour}"
-    return f"{minute} {hour % 12 + 12 * time.endswith('pm')}" if 1 <= hour <= 12 else ""
+    return f"{minute} {hour % 12 + (12 if time.endswith('pm') else 0)}" if 1 <= hour <= 12 else ""

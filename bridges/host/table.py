@@ -17,7 +17,9 @@ class Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
+        if not isinstance(given, dict):
+            return given
+        for key in given:
             if key not in cls.model_fields:
                 hint = suggestion(key, cls.model_fields)
                 raise PydanticCustomError(UNKNOWN_KEY, "no such setting. {hint}", {"key": key, "hint": hint})

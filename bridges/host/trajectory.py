@@ -33,7 +33,8 @@ def conversations(untrusted_messages: Sequence[Message], persona: str = "", tool
     The messages are a soul's own report, so any field may be missing or of the wrong type.
     """
     system = "\n\n".join(filter(None, [persona, _TOOLS.format(_json(list(tools))) if tools else ""]))
-    return [{"from": "system", "value": system}] * bool(system) + list(_turns(untrusted_messages))
+    opening = [{"from": "system", "value": system}] if system else []
+    return [*opening, *_turns(untrusted_messages)]
 
 
 def _turns(messages: Sequence[Message]) -> Iterator[Turn]:
@@ -50,7 +51,9 @@ def _turns(messages: Sequence[Message]) -> Iterator[Turn]:
 def _utterance(message: Message, names: dict[str, object]) -> str:
     thought, calls = _text(message, "reasoning"), message.get("tool_calls")
     parts = [f"<think>\n{thought}\n</think>" if thought.strip() else "<think>\n</think>", _text(message, "content")]
-    for call in calls if isinstance(calls, list) else ():
+    if not isinstance(calls, list):
+        calls = []
+    for call in calls:
         match call:
             case {"function": {"name": name, "arguments": arguments}}:
                 names[str(call.get("id"))] = name

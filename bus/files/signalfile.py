@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -51,14 +52,14 @@ def parse_signal_file(untrusted: bytes, *, inbox: str | None, default_id: str, n
     )
 
 
-def _word(fields: dict[str, Any], name: str, default: str) -> str:
+def _word(fields: Mapping[str, object], name: str, default: str) -> str:
     value = fields.get(name, default)
     if not isinstance(value, str):
         raise ZooError(f'the field "{name}" must be a string')
     return value.strip() or default
 
 
-def _identifier(fields: dict[str, Any], name: str, default: str) -> str:
+def _identifier(fields: Mapping[str, object], name: str, default: str) -> str:
     value = str(fields.get(name, default))
     if not _ID.fullmatch(value):
         raise ZooError(f'the field "{name}" may have up to 128 letters, digits and _ . : -; or leave it out')

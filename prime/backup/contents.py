@@ -70,9 +70,8 @@ class Selection:
             return False
         if folder == "shared-rw/state":  # Written from the database.
             return last not in (f"{soul}.json" for soul in ("dashboard", *self.souls))
-        if folder.startswith(("shared-rw/signals", "shared-rw/inbox/", "shared-rw/outbox/")) and COPY_NAME.fullmatch(
-            last
-        ):
+        holds_copies = folder.startswith(("shared-rw/signals", "shared-rw/inbox/", "shared-rw/outbox/"))
+        if holds_copies and COPY_NAME.fullmatch(last):
             return False
         is_earlier_backup = not folder and last.endswith(".age")
         return not (is_earlier_backup or matches(name, REBUILT) or _REBUILT_BY_HERMES.fullmatch(name))

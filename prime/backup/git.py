@@ -29,7 +29,8 @@ class Repository:
         """Bring `head` up to the remote's default branch. It is None while that branch has no commit."""
         if not (self._folder / "HEAD").exists():
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            self._git("clone", "--bare", "--no-local", *["--depth=1"] * shallow, "--", self._remote, ".")
+            depth = ["--depth=1"] if shallow else []
+            self._git("clone", "--bare", "--no-local", *depth, "--", self._remote, ".")
         else:
             for lock in (*self._folder.glob("*.lock"), *self._folder.glob("refs/**/*.lock")):
                 lock.unlink()  # Backups take turns, so a git that was killed left it.

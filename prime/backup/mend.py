@@ -44,7 +44,8 @@ def mend(home: Home, source: Source) -> list[str]:
             losses.set_aside(roots, databases)
         if DATABASE in names:
             pause(backup)
-            names = [_CHECKPOINT] * (backup.root / _CHECKPOINT).exists() + names
+            if (backup.root / _CHECKPOINT).exists():
+                names.insert(0, _CHECKPOINT)
         for name in names:
             _copy(backup.root / name, _place(roots, name))
         if not has_settings:

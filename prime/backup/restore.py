@@ -17,7 +17,7 @@ from prime.home import disks, losses
 from prime.home.locks import supervisor_pid
 from prime.settings.paths import parse, read, roots_under
 from prime.settings.schema import FORMAT
-from prime.supervision import fleet
+from prime.supervision.fleet import store_pause
 from prime.supervision.launch import exclusively
 from zoolib.database import Database
 from zoolib.errors import UsageError, ZooError
@@ -176,8 +176,7 @@ def _settle_paths(built: Home, keep_paths: bool) -> dict[str, str]:
 def pause(built: Home) -> None:
     """Pause a restored Zoo. The original may still be running, and two copies must never post as one npub."""
     with closing(Database(built.root / DATABASE)) as db:
-        db.migrate(fleet.SCHEMA)
-        db.run("REPLACE INTO holds VALUES (?, 'paused')", fleet.EVERYONE)
+        store_pause(db)
 
 
 def _move_out(built: Home, home: Home, paths: dict[str, str]) -> None:

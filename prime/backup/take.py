@@ -18,6 +18,7 @@ from prime.backup.git import Repository
 from prime.backup.mirror_key import MirrorKey
 from prime.backup.snapshot import COPY_PREFIX, Snapshot
 from prime.home import disks, locks, losses
+from prime.home.secrets import secret_store
 from prime.home.setup import prime_key
 from prime.settings.schema import Settings
 from zoolib.errors import UsageError, ZooError
@@ -159,7 +160,7 @@ class Backups:
         """
         mask = Mask()
         if self._rules.plaintext:
-            mask.learn(self._roots.secret_store().read().values())
+            mask.learn(secret_store(self._roots).read().values())
             keys = [prime_key(self._roots), *KeyStore(self._roots.kapnet).all_keys()]
             mask.learn([*(key.secret.hex() for key in keys), "AGE-SECRET-KEY-", "PRIVATE KEY-----"])
 

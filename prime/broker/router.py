@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from bridges.authority.audit import Audit
 from bridges.authority.gate import Gate
@@ -69,7 +68,7 @@ class Router(Service, Signals, SignalApi):
             self.alerts.hold(f"hops:{run.soul}", text, soul=run.soul, seconds=3600)
             raise Denied(f"this chain of signals has reached max_hops ({most}); finish without sending more")
 
-    async def send(self, run: Run, untrusted_body: Json) -> Any:
+    async def send(self, run: Run, untrusted_body: Json) -> object:
         """Send a signal that a soul has signed. It passes the same gate as any other use of a capability."""
         try:
             signal = parse_signal(untrusted_body.get("event"))

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import click
 
 from prime.cli import commands
-from prime.cli.kit import COMMANDS, home_option
+from prime.cli.decorators import COMMANDS, home_option
 from zoolib.errors import ZooError, suggestion
 from zoolib.text import visible
 

@@ -1,8 +1,10 @@
 """Signs in to an MCP server from the terminal, and puts the login into the secret store."""
 
 from bridges.host.paths import Home
-from prime.cli.kit import read_secret, roots_of
+from prime.cli.home import roots_of
 from prime.cli.output import say
+from prime.cli.stdin import read_secret
+from prime.home.secrets import secret_store
 from zoolib.errors import UsageError
 
 
@@ -33,4 +35,4 @@ def store_login(home: Home, name: str, login_json: str | None) -> None:
     from bridges.mcp.login import secret_name
 
     roots = roots_of(home)
-    roots.secret_store().put(secret_name(name), login_json)
+    secret_store(roots).put(secret_name(name), login_json)

@@ -10,6 +10,7 @@ from bridges.model.catalog import look_up
 from bridges.model.endpoint import is_local
 from bridges.model.keys import key_for, model_credential
 from bridges.model.settings import MODEL_KEYS, ModelChoice, ModelSettings
+from prime.home.secrets import secret_store
 from prime.settings.schema import Settings
 from zoolib.errors import UsageError
 from zoolib.validation import first_fault
@@ -33,7 +34,7 @@ def choose(
     if key and listing.provider.startswith("kimi") and not model.url:
         by_key = look_up(model, key[:KEY_START_CHARS])
         given, listing = (given | {"url": by_key.url}, by_key) if by_key.url != listing.url else (given, listing)
-    store, notes = settings.paths.under(home).secret_store(), []
+    store, notes = secret_store(settings.paths.under(home)), []
     if key:
         store_pool(store, model_credential(listing.url, soul), key)
     elif not (is_local(listing.url) or key_for(store.read(), listing.url, soul)):

@@ -32,7 +32,9 @@ def render(found: Status, columns: int, rows: int | None = None) -> list[str]:
 
 def _headline(found: Status, columns: int) -> str:
     health = "healthy" if found["healthy"] else "unhealthy"
-    facts = [paint(health, health, bold=True), *[paint("paused", "paused")] * found["paused"]]
+    facts = [paint(health, health, bold=True)]
+    if found["paused"]:
+        facts.append(paint("paused", "paused"))
     facts.append("sandbox enforced" if found["sandbox"] == "enforced" else paint("NO SANDBOX", "fault"))
     start = f"Zoo: {', '.join(facts)}, "
     model = f"model {found['model']}" if found.get("model") else "no model"
@@ -56,9 +58,8 @@ def _alerts(alerts: list[Alert], columns: int, room: int | None) -> list[str]:
         most = None if room is None else min(ALERT_LINES, room - len(lines) - (left > 1))
         if most is not None and most < 1 + (left > 1):
             return [*lines, f"… and {left} more alerts; see `zoo status --all`."]
-        first, *rest = textwrap.wrap(one_line(alert["text"], 600), columns - 2, max_lines=most, placeholder=" …") or [
-            ""
-        ]
+        wrapped = textwrap.wrap(one_line(alert["text"], 600), columns - 2, max_lines=most, placeholder=" …")
+        first, *rest = wrapped or [""]
         lines += [paint("! ", "fault" if alert["fault"] else "warning") + first, *(f"  {line}" for line in rest)]
     return lines
 
@@ -91,7 +92,7 @@ def _souls(souls: list[SoulStatus], columns: int) -> list[str]:
 
 
 def _cells(soul: SoulStatus) -> list[object]:
-    last = relative(soul["last_run"]) + " !" * (soul["last_outcome"] in _FAILURES)
+    last = relative(soul["last_run"]) + (" !" if soul["last_outcome"] in _FAILURES else "")
     counts = [soul["pid"], soul["queued"], soul["restarts"], f"{soul['tokens_today']:,}", dollars(soul["cost_today"])]
     return [soul["name"], soul["tier"], Word(soul["state"]), *counts, last, relative(soul["next_run"])]
 

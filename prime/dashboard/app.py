@@ -16,13 +16,18 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
+from bridges.host.messages import Json
+from bridges.host.status import Status
 from bridges.host.web_server import read_body
+from bridges.learning.api import LessonApi
+from prime.control.api import ApprovalApi, FleetApi, GrantApi, RunApi
 from prime.control.server import MAX_REQUEST
 from prime.dashboard import metrics
 from prime.dashboard.guard import guarded, has_cookie, matches
 from prime.dashboard.history import QUERIES, History
 from prime.dashboard.memory import Memory
 from prime.dashboard.source import Source
+from prime.dashboard.views import MeasuredSoul
 from zoolib.errors import Denied, UsageError, ZooError
 from zoolib.text import parse_json
 from zoolib.validation import first_fault
@@ -33,7 +38,22 @@ MOST_READERS = 2  # Threads, so that a busy page cannot take those that Prime ne
 
 # What a page may do. It can take a capability away, but give none.
 ACTIONS = frozenset(
-    "start stop restart pause resume run_duty ask revoke approve deny edit_approval lessons retract_lesson".split()
+    method.__name__
+    for method in (
+        FleetApi.start,
+        FleetApi.stop,
+        FleetApi.restart,
+        FleetApi.pause,
+        FleetApi.resume,
+        RunApi.run_duty,
+        RunApi.ask,
+        GrantApi.revoke,
+        ApprovalApi.approve,
+        ApprovalApi.deny,
+        ApprovalApi.edit_approval,
+        LessonApi.lessons,
+        LessonApi.retract_lesson,
+    )
 )
 
 log = logging.getLogger(__name__)
@@ -76,14 +96,16 @@ class _Site:
         return JSONResponse({key: status[key] for key in ("healthy", "running")}, 200 if status["healthy"] else 503)
 
     async def metrics(self, request: Request) -> Response:
-        status, totals = await self._status(), await self._read("totals", {})
-        return Response(await asyncio.to_thread(metrics.render, status, totals), media_type=metrics.CONTENT_TYPE)
+        status = self._source.status()
+        souls, totals = await self._measured(status), await self._read(History.totals.__name__, {})
+        return Response(await asyncio.to_thread(metrics.render, status, souls, totals), media_type=metrics.CONTENT_TYPE)
 
     async def status(self, request: Request) -> Response:
         """Serve the status. With `?seen=VERSION` it waits for a change, which is how the page stays live."""
         seen = request.query_params.get("seen", "")[:18]
         version = await self._source.changed(int(seen) if seen.isdecimal() else -1)
-        return JSONResponse(await self._status() | {"version": version})
+        status = self._source.status()
+        return JSONResponse({**status, "souls": await self._measured(status), "version": version})
 
     async def read(self, request: Request) -> Response:
         found = await self._read(request.path_params["query"], dict(request.query_params))
@@ -95,10 +117,9 @@ class _Site:
             raise Denied(f"the dashboard may not call {method[:40]!r}; use the `zoo` command")
         return StreamingResponse(self._lines(method, await _params(request)), media_type="application/x-ndjson")
 
-    async def _status(self) -> dict[str, Any]:
-        status = self._source.status()
+    async def _measured(self, status: Status) -> list[MeasuredSoul]:
         used = await self._memory.of({soul["pid"] for soul in status["souls"] if soul["pid"]})
-        return {**status, "souls": [{**soul, "memory_bytes": used.get(soul["pid"] or 0)} for soul in status["souls"]]}
+        return [{**soul, "memory_bytes": used.get(soul["pid"] or 0)} for soul in status["souls"]]
 
     async def _read(self, query: str, params: dict[str, str]) -> Any:
         def in_thread() -> Any:
@@ -113,12 +134,12 @@ class _Site:
         except ValidationError as error:
             raise UsageError(first_fault(error)) from None
 
-    async def _lines(self, method: str, params: dict[str, Any]) -> AsyncIterator[str]:
+    async def _lines(self, method: str, params: Json) -> AsyncIterator[str]:
         """Call a control method, and stream its lines as the control socket does.
 
         Hanging up cancels a question; any other action is carried through.
         """
-        lines: asyncio.Queue[dict[str, Any]] = asyncio.Queue()  # A reply's `max_tokens` bounds it.
+        lines: asyncio.Queue[dict[str, object]] = asyncio.Queue()  # A reply's `max_tokens` bounds it.
         self._calls.add(task := asyncio.create_task(self._act(method, params, lines)))
         task.add_done_callback(self._calls.discard)
         try:
@@ -126,10 +147,10 @@ class _Site:
                 yield json.dumps(line) + "\n"
             yield json.dumps(line) + "\n"
         finally:
-            if method == "ask":
+            if method == RunApi.ask.__name__:
                 task.cancel()
 
-    async def _act(self, method: str, params: dict[str, Any], lines: asyncio.Queue[dict[str, Any]]) -> None:
+    async def _act(self, method: str, params: Json, lines: asyncio.Queue[dict[str, object]]) -> None:
         try:
             result = await self._source.call(method, params, lambda event: lines.put_nowait({"event": event}))
             lines.put_nowait({"result": result})
@@ -140,7 +161,7 @@ class _Site:
             lines.put_nowait({"error": "Prime failed on this command; see `zoo logs`"})
 
 
-async def _params(request: Request) -> dict[str, Any]:
+async def _params(request: Request) -> Json:
     if (body := await read_body(request, MAX_REQUEST)) is None:
         raise UsageError(f"a command may have {MAX_REQUEST:,} bytes")
     if not isinstance(params := parse_json(body or b"{}"), dict):

@@ -2,17 +2,32 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 from pydantic import Field, validate_call
 
 from bridges.authority.approvals import Approvals
+from bridges.host.authority import AuditEntry
 from bridges.host.paths import Roots
 from bus.log import SignalLog
 from prime.dashboard.holdings import holdings
+from prime.dashboard.views import (
+    Activity,
+    ApprovalLists,
+    DaySpent,
+    Holders,
+    RunCount,
+    RunDetails,
+    RunLine,
+    SignalPage,
+    Slot,
+    SoulAbout,
+    Totals,
+    WikiPage,
+)
 from prime.dashboard.wiki import Wiki
 from prime.history.runs import Runs
 from prime.settings.schema import Settings
@@ -51,13 +66,13 @@ class History:
             self._db.close()
 
     @query
-    def activity(self, since: Number = 0) -> dict[str, Any]:
+    def activity(self, since: Number = 0) -> Activity:
         """Give the runs of 24 hours, counted by soul and slot, and the tokens of two weeks, by day.
 
         No slot before `settled` will change, so the next call passes that as `since`.
         """
         now = time.time()
-        slots = self._db.rows(
+        rows = self._db.rows(
             f"""SELECT soul, CAST(started / {SLOT_SECONDS} AS INTEGER) * {SLOT_SECONDS} AS start, count(*) AS runs,
                 CAST(max(coalesce(ended, ?1)) AS INTEGER) AS end, sum(outcome IS 'failed') AS failed,
                 sum(outcome IS NULL) AS running, sum(outcome IS 'ok') AS ok, sum(outcome IS 'partial') AS partial,
@@ -66,31 +81,33 @@ class History:
             now,
             since,
         )
+        slots = cast(list[Slot], rows)
         previous = (int(now) // SLOT_SECONDS - 1) * SLOT_SECONDS
         settled = min([previous, *(slot["start"] for slot in slots if slot["running"])])
         today = datetime.fromtimestamp(now, self._settings.zone).date()
         days = [str(today - timedelta(back)) for back in reversed(range(CHART_DAYS))]
         spent = self._db.rows("SELECT day, soul, tokens, cost FROM spending WHERE day >= ? AND tokens", days[0])
-        return {"now": now, "settled": settled, "slots": slots, "days": days, "spent": spent}
+        return {"now": now, "settled": settled, "slots": slots, "days": days, "spent": cast(list[DaySpent], spent)}
 
     @query
-    def soul(self, name: Words) -> dict[str, Any]:
+    def soul(self, name: Words) -> SoulAbout:
         name = self._settings.soul_named(name)
         settings = self._settings.souls[name]
         return {"name": name, "about": settings.about, "schedule": settings.schedule}
 
     @query
-    def runs(self, soul: Words, before: Number | None = None) -> list[Row]:
+    def runs(self, soul: Words, before: Number | None = None) -> list[RunLine]:
         columns = "id, trigger, kind, started, ended, outcome, tokens, substr(coalesce(error, reply), 1, 200) AS result"
-        return self._newest("runs", columns, "id", {"soul = ?": soul, "id < ?": before})
+        return cast(list[RunLine], self._newest("runs", columns, "id", {"soul = ?": soul, "id < ?": before}))
 
     @query
-    def run(self, id: Number) -> dict[str, Any]:
+    def run(self, id: Number) -> RunDetails:
         runs = Runs(self._db)
         if (found := runs.get(id)) is None:
             raise UsageError(f"there is no run {id}; old runs are forgotten after oversight.keep_days")
         sql = "SELECT * FROM audit WHERE soul = ? AND run = ? ORDER BY id LIMIT 500"
-        return found | {"transcript": runs.transcript(id), "calls": self._db.rows(sql, found["soul"], id)}
+        calls = cast(list[AuditEntry], self._db.rows(sql, found["soul"], id))
+        return {**found, "transcript": runs.transcript(id), "calls": calls}
 
     @query
     def signals(
@@ -102,7 +119,7 @@ class History:
         verified: bool | None = None,
         after: Number | None = None,
         before: Number | None = None,
-    ) -> dict[str, Any]:
+    ) -> SignalPage:
         """Search the signals, newest first.
 
         `latest` is the next call's `after`, so that a live search reads each signal once.
@@ -122,19 +139,21 @@ class History:
         return {"signals": found, "latest": latest}
 
     @query
-    def audit(self, soul: Words | None = None, event: Words | None = None, before: Number | None = None) -> list[Row]:
-        return self._newest("audit", "*", "id", {"soul = ?": soul, "event = ?": event, "id < ?": before})
+    def audit(
+        self, soul: Words | None = None, event: Words | None = None, before: Number | None = None
+    ) -> list[AuditEntry]:
+        return cast(
+            list[AuditEntry], self._newest("audit", "*", "id", {"soul = ?": soul, "event = ?": event, "id < ?": before})
+        )
 
     @query
-    def caps(self, soul: Words | None = None, seen: Words | None = None) -> dict[str, Any]:
+    def caps(self, soul: Words | None = None, seen: Words | None = None) -> Holders:
         return holdings(self._db, self._settings, soul, seen)
 
     @query
-    def approvals(self) -> dict[str, Any]:
+    def approvals(self) -> ApprovalLists:
         store = Approvals(self._db, Clock())
-        sql = "SELECT id FROM approvals WHERE state NOT IN ('pending', 'replaced') ORDER BY decided DESC LIMIT 20"
-        decided = self._db.rows(sql)
-        return {"pending": store.in_state("pending"), "decided": [store.get(row["id"]) for row in decided]}
+        return {"pending": store.in_state("pending"), "decided": store.decided(20)}
 
     @query
     def log(self, soul: Words) -> list[str]:
@@ -151,11 +170,11 @@ class History:
         return Wiki(self._roots).pages
 
     @query
-    def wiki_page(self, path: Words, seen: float | None = None) -> dict[str, Any]:
+    def wiki_page(self, path: Words, seen: float | None = None) -> WikiPage:
         return Wiki(self._roots).page(path, seen)
 
     @query
-    def totals(self) -> dict[str, Any]:
+    def totals(self) -> Totals:
         """Count signals, runs and dead letters for the metrics.
 
         Sequence numbers are never reused, so they count across pruning.
@@ -163,9 +182,9 @@ class History:
         sql = """SELECT soul, outcome, count(*) AS runs FROM runs INDEXED BY runs_by_start
             WHERE started >= ? AND outcome IS NOT NULL GROUP BY 1, 2"""
         counted = dict(self._db.run("SELECT name, seq FROM sqlite_sequence").fetchall())
-        return {"counted": counted, "runs_24h": self._db.rows(sql, time.time() - 86400)}
+        return {"counted": counted, "runs_24h": cast(list[RunCount], self._db.rows(sql, time.time() - 86400))}
 
-    def _newest(self, table: str, columns: str, order: str, terms: dict[str, Any]) -> list[Row]:
+    def _newest(self, table: str, columns: str, order: str, terms: Mapping[str, object]) -> list[Row]:
         given = {term: value for term, value in terms.items() if value is not None}
         sql = f"SELECT {columns} FROM {table} WHERE {' AND '.join(given) or 1} ORDER BY {order} DESC LIMIT {PAGE}"
         return self._db.rows(sql, *given.values())

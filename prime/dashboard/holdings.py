@@ -1,12 +1,12 @@
 """Who holds what, from a read-only database. Among many souls, working out reach is too slow for Prime's loop."""
 
 import hashlib
-from typing import Any
 
 from bridges.authority.audit import Audit
-from bridges.authority.grants import Grants
+from bridges.authority.grants import Grants, stored_version
 from prime.authority.granting import standing_caps
 from prime.authority.reach import survey
+from prime.dashboard.views import Holders
 from prime.settings.schema import Settings
 from zoolib.clock import Clock
 from zoolib.database import Database
@@ -24,10 +24,10 @@ class _OnDisk(Grants):
         return frozenset(self._written[holder]) if holder in self._written else super().approvals_of(holder)
 
 
-def holdings(db: Database, settings: Settings, holder: str | None, seen: str | None) -> dict[str, Any]:
+def holdings(db: Database, settings: Settings, holder: str | None, seen: str | None) -> Holders:
     """Give one holder with its reach, or all without. The answer is empty while the version is still `seen`."""
     approve = {name: caps["approve"] for name, caps in standing_caps(settings).items() if "approve" in caps}
-    state = approve, db.row("SELECT count(*), total(changed) FROM grants WHERE ended IS NULL")
+    state = approve, stored_version(db)
     if (version := hashlib.sha256(repr(state).encode()).hexdigest()) == seen:
         return {}
     grants = _OnDisk(db, approve)

@@ -1,63 +1,68 @@
 """The Zoo's state in Prometheus' text format, made afresh for each scrape."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from bridges.host.messages import Outcome
+from bridges.host.status import Status
+from prime.dashboard.views import MeasuredSoul, Totals
+
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 STATES = "asleep starting idle busy paused stopped backoff failed hung".split()
-OUTCOMES = ("ok", "partial", "failed", "cancelled")
+OUTCOMES = get_args(Outcome)
 
-# A metric's name: its key in the status, and its help.
-_OF_THE_ZOO = {
-    "running": ("running", "Whether Prime runs."),
-    "healthy": ("healthy", "Whether Prime runs with no fault and no hung soul."),
-    "paused": ("paused", "Whether the whole Zoo is paused."),
-    "approvals_pending": ("approvals", "Calls that wait for the operator."),
-    "tokens_today": ("tokens_today", "Tokens that the fleet has spent today."),
-    "daily_tokens": ("daily_tokens", "The fleet's daily budget."),
-    "cost_today": ("cost_today", "What today's tokens cost, at the model's prices."),
+# A metric's name: how to read its value, and its help.
+_OF_THE_ZOO: dict[str, tuple[Callable[[Status], float | None], str]] = {
+    "running": (lambda zoo: zoo["running"], "Whether Prime runs."),
+    "healthy": (lambda zoo: zoo["healthy"], "Whether Prime runs with no fault and no hung soul."),
+    "paused": (lambda zoo: zoo["paused"], "Whether the whole Zoo is paused."),
+    "approvals_pending": (lambda zoo: zoo.get("approvals"), "Calls that wait for the operator."),
+    "tokens_today": (lambda zoo: zoo.get("tokens_today"), "Tokens that the fleet has spent today."),
+    "daily_tokens": (lambda zoo: zoo.get("daily_tokens"), "The fleet's daily budget."),
+    "cost_today": (lambda zoo: zoo.get("cost_today"), "What today's tokens cost, at the model's prices."),
 }
-_OF_A_SOUL = {
-    "queued": ("queued", "Signals that wait for the soul."),
-    "tokens_today": ("tokens_today", "Tokens that the soul has spent today."),
-    "daily_tokens": ("daily_tokens", "The soul's daily budget."),
-    "memory_bytes": ("memory_bytes", "The proportional set size of the soul's process."),
-    "last_run_timestamp_seconds": ("last_run", "When the soul's latest run began."),
-    "next_run_timestamp_seconds": ("next_run", "When the soul's next run is due."),
+_OF_A_SOUL: dict[str, tuple[Callable[[MeasuredSoul], float | None], str]] = {
+    "queued": (lambda soul: soul.get("queued"), "Signals that wait for the soul."),
+    "tokens_today": (lambda soul: soul.get("tokens_today"), "Tokens that the soul has spent today."),
+    "daily_tokens": (lambda soul: soul.get("daily_tokens"), "The soul's daily budget."),
+    "memory_bytes": (lambda soul: soul["memory_bytes"], "The proportional set size of the soul's process."),
+    "last_run_timestamp_seconds": (lambda soul: soul.get("last_run"), "When the soul's latest run began."),
+    "next_run_timestamp_seconds": (lambda soul: soul.get("next_run"), "When the soul's next run is due."),
 }
 _COUNTED = {"signals": "Signals accepted.", "runs": "Runs begun.", "dead_letters": "Signals given up on."}
 
 
-def render(status: dict[str, Any], totals: dict[str, Any]) -> bytes:
-    return generate_latest(_Scrape(status, totals))
+def render(status: Status, souls: list[MeasuredSoul], totals: Totals) -> bytes:
+    return generate_latest(_Scrape(status, souls, totals))
 
 
 @dataclass(frozen=True)
 class _Scrape:
-    status: dict[str, Any]
-    totals: dict[str, Any]
+    status: Status
+    souls: list[MeasuredSoul]
+    totals: Totals
 
     def collect(self) -> Iterator[Metric]:
-        for name, (key, about) in _OF_THE_ZOO.items():
-            yield GaugeMetricFamily(f"zoo_{name}", about, self.status.get(key) or 0)
+        for name, (read, about) in _OF_THE_ZOO.items():
+            yield GaugeMetricFamily(f"zoo_{name}", about, read(self.status) or 0)
         for table, about in _COUNTED.items():
             yield CounterMetricFamily(f"zoo_{table}", about, self.totals["counted"].get(table, 0))
         faults = [alert["fault"] for alert in self.status["alerts"]]
         by_severity = {("fault",): faults.count(True), ("warning",): faults.count(False)}
         yield _filled(GaugeMetricFamily("zoo_alerts", "Open alerts.", labels=["severity"]), by_severity)
-        yield from self._souls({soul["name"]: soul for soul in self.status["souls"]})
+        yield from self._souls({soul["name"]: soul for soul in self.souls})
         fates = {(h["hook"], fate): h[fate] for h in self.status.get("hooks", ()) for fate in ("sent", "dropped")}
         yield _filled(CounterMetricFamily("zoo_hook_events", "Events, by hook.", labels=["hook", "fate"]), fates)
         if self.status["running"]:
             yield from ProcessCollector(registry=None).collect()
 
-    def _souls(self, souls: dict[str, Any]) -> Iterator[Metric]:
-        for metric, (key, about) in _OF_A_SOUL.items():
-            values = {(name,): soul[key] for name, soul in souls.items() if soul.get(key) is not None}
+    def _souls(self, souls: dict[str, MeasuredSoul]) -> Iterator[Metric]:
+        for metric, (read, about) in _OF_A_SOUL.items():
+            values = {(name,): value for name, soul in souls.items() if (value := read(soul)) is not None}
             yield _filled(GaugeMetricFamily(f"zoo_soul_{metric}", about, labels=["soul"]), values)
         yield _filled(
             CounterMetricFamily("zoo_soul_restarts", "Restarts since Prime started.", labels=["soul"]),

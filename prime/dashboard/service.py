@@ -101,7 +101,7 @@ class Dashboard(Service, DashboardApi):
 
     async def _attend(self, listener: socket.socket) -> None:
         with listener:
-            await _knock(listener)
+            await _wait_for_connection(listener)
             server = await asyncio.to_thread(importlib.import_module, "prime.dashboard.server")
             await server.serve(self, listener)
 
@@ -109,7 +109,7 @@ class Dashboard(Service, DashboardApi):
         self._version += 1
 
 
-async def _knock(listener: socket.socket) -> None:
+async def _wait_for_connection(listener: socket.socket) -> None:
     """Wait for a connection, and leave it for the server to accept."""
     loop, bell = asyncio.get_running_loop(), Bell()
     loop.add_reader(listener, bell.ring)

@@ -5,7 +5,6 @@ import posixpath
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 from urllib.parse import quote, unquote
 
 from markdown_it import MarkdownIt
@@ -15,6 +14,7 @@ from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
 from bridges.host.paths import Roots
+from prime.dashboard.views import Node, WikiPage
 from zoolib.folder import Folder, Missing
 from zoolib.front_matter import FRONT_MATTER
 from zoolib.text import decode, to_text
@@ -26,8 +26,6 @@ MOST_BLOCKS = 50_000  # Starts, contents and ends of paragraphs, items and cells
 _PLAIN_TAGS = frozenset("p h1 h2 h3 h4 h5 h6 ul ol li blockquote em strong s hr br table thead tbody tr th td".split())
 _PAGE = re.compile("[^\ud800-\udfff]+\\.md", re.IGNORECASE)  # A name that is not text fits in no address.
 _WIKI_LINK = re.compile(r"\[\[([^\[\]|\n]{1,300})(?:\|([^\[\]\n]{1,300}))?\]\]")
-
-Node = str | list[Any]  # Text, or `[tag, attributes, *children]`.
 
 
 def _read_wiki_link(state: StateInline, silent: bool) -> bool:
@@ -85,7 +83,7 @@ class Wiki:
         except Missing:
             return []
 
-    def page(self, path: str, seen: float | None = None) -> dict[str, Any]:
+    def page(self, path: str, seen: float | None = None) -> WikiPage:
         """Parse a page into its tree. The answer is empty if the page was last changed at `seen`."""
         info = self._shared.stat(f"wiki/{path}")
         if info.st_mtime == seen:

@@ -1,17 +1,16 @@
 """What a Zoo needs from dom0, read from its settings, its hooks and its stored grants."""
 
-import json
 import os
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from bridges.authority import grants
+from bridges.authority.grants import stored_loans
 from bridges.host.paths import Home
-from bus.signal import OPERATOR
 from prime.deploy.firewall import Firewall, derive
 from prime.deploy.model_urls import model_urls
 from prime.event_hooks.find import find_hooks
+from prime.home.secrets import secret_store
 from prime.settings.schema import Settings
 from zoolib.database import Database
 
@@ -27,24 +26,21 @@ def of(home: Home, settings: Settings) -> Needs:
     plain = settings.model_dump(mode="json")
     web = {f"{name}'s web": plain["souls"][name]["caps"]["web"] for name in settings.fleet}
     roots = settings.paths.under(home)
-    secrets = roots.secret_store().read()
+    secrets = secret_store(roots).read()
     hooks = find_hooks(home, settings, secrets, os.environ)
     plain["hooks"] = [target.hook.url for target in hooks.targets.values()]
     plain["objects"] = [each.locator(home.root).peer.hints for each in settings.objects]
     for holder, hosts in _limited_web_grants(roots.database):
         web.setdefault(f"{holder}'s web", []).extend(hosts)
-    if plain["activitypub"]["url"]:
-        web["activitypub.hosts"] = plain["activitypub"]["hosts"]
-    peers = [peer["qube"] for peer in plain["peers"].values() if peer["qube"]]
-    return Needs(derive(plain, web, model_urls(settings, secrets)), peers, plain["dashboard"]["port"])
+    if settings.activitypub.url:
+        web["activitypub.hosts"] = settings.activitypub.hosts
+    peers = [peer.qube for peer in settings.peers.by_name.values() if peer.qube]
+    return Needs(derive(plain, web, model_urls(settings, secrets)), peers, settings.dashboard.port)
 
 
 def _limited_web_grants(database: Path) -> list[tuple[str, list[str]]]:
-    """Those with a time or a count, which zoo.toml does not hold."""
+    """List the `web` grants with a time or a count, which zoo.toml does not hold."""
     if not database.exists():
         return []
     with closing(Database(database, readonly=True)) as db:
-        if not db.has(grants.SCHEMA):
-            return []
-        sql = "SELECT holder, scope FROM grants WHERE cap = 'web' AND ended IS NULL AND giver = ?"
-        return [(holder, json.loads(scope)) for holder, scope in db.run(sql, OPERATOR)]
+        return stored_loans(db, "web")

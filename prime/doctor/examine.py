@@ -13,6 +13,7 @@ from prime.doctor import checks
 from prime.event_hooks.find import find_hooks
 from prime.home import installed
 from prime.home.locks import supervisor_pid
+from prime.home.secrets import secret_store
 from prime.sandbox import landlock
 from prime.sandbox.confine import FIX, obstacle
 from prime.settings.load import load
@@ -81,7 +82,7 @@ def _sandbox() -> Findings:
 def _hooks(home: Home, settings: Settings) -> Findings:
     """Check the event hooks, with this shell's variables. Nothing is sent."""
     roots = settings.paths.under(home)
-    found = find_hooks(home, settings, roots.secret_store().read(), os.environ)
+    found = find_hooks(home, settings, secret_store(roots).read(), os.environ)
     yield from (("warning", text) for text in found.faults.values())
     if found.targets:
         yield "ok", f"{len(found.targets)} in force"

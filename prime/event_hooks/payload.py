@@ -1,9 +1,10 @@
 """What a sink receives."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from bridges.host.messages import Json
 from prime.settings.hooks import EventName
 
 
@@ -18,4 +19,4 @@ class HookEvent(BaseModel):
     timestamp: float = Field(description="Seconds since 1970, in UTC")
     zoo: str = Field(description="The npub of the Zoo's Prime")
     soul: str | None
-    data: dict[str, Any]
+    data: Json

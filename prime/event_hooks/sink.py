@@ -33,7 +33,8 @@ class Sink:
         return event in self._hook.events and self.target.soul in (None, soul)
 
     def offer(self, body: bytes) -> None:
-        self.dropped += len(self._queue) == QUEUE_LIMIT
+        if len(self._queue) == QUEUE_LIMIT:
+            self.dropped += 1
         self._queue.append(body)
         self._bell.ring()
 
@@ -47,8 +48,10 @@ class Sink:
                 await self._client.aclose()
 
     def _count(self, fault: str | None) -> None:
-        self.sent += fault is None
-        self.dropped += fault is not None
+        if fault is None:
+            self.sent += 1
+        else:
+            self.dropped += 1
         had_failed, self._failures = self._failures >= PATIENCE, self._failures + 1 if fault else 0
         if had_failed != (self._failures >= PATIENCE):
             self._report(fault)

@@ -88,9 +88,8 @@ class Disks(Service):
         if self._stamps == before and all(before) and not self._away:
             return {}
         away = disks.away(self.home, self.roots)
-        if "shared_rw" not in away and not disks.is_known(
-            self.home, self.roots, "shared_rw"
-        ):  # Attached for the first time.
+        is_newly_attached = "shared_rw" not in away and not disks.is_known(self.home, self.roots, "shared_rw")
+        if is_newly_attached:
             try:
                 self.roots.shared_rw.mkdir(parents=True, exist_ok=True)
                 make_shared_folders(self.roots, self.settings(), afresh=True)
@@ -110,7 +109,7 @@ class Disks(Service):
                 self.alerts.clear(f"disk:{name}")
             elif name in disks.VITAL:
                 self.tasks.create_task(_end_prime(disks.describe(name, path)))
-            elif name != "shared_rw":  # The mail part reports that one.
+            elif name != "shared_rw":  # FileExchange reports that one.
                 self.alerts.hold(f"disk:{name}", f"The Zoo waits: {disks.describe(name, path)}.", fault=True)
 
 

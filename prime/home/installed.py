@@ -11,10 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from bridges.host.paths import Home
-from prime.sandbox.spec import package_folder
+from prime.sandbox.spec import PACKAGES, package_folder
 from zoolib.folder import Folder
 
-PACKAGES = ("prime", "souls", "bridges", "bus", "identities", "zoolib")
 CHANGED = "The Zoo's code has changed since it was started, so runs may fail. Run `zoo down`, then `zoo up`."
 _RECORD = "installed.json"
 

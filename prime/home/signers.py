@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, TypedDict
 
+from bridges.host.messages import Json
 from bridges.host.paths import Home
 from bus.signal import parse_signal
 from identities.keystore import OPERATIONAL, KeyStore
@@ -19,6 +20,16 @@ HANDOVER_SECONDS = 60  # A soul that is awake keeps its old key until it has bee
 _VALUE = re.compile(r"\S")
 
 
+class Judgement(TypedDict):
+    """One line of `zoo keys verify --json`."""
+
+    id: str
+    signer: str | None
+    retired: int | None  # When the signer's key was retired, if it was.
+    valid: bool
+    verdict: str
+
+
 class Signers:
     def __init__(self, home: Home, settings: Settings) -> None:
         roots = settings.paths.under(home)
@@ -31,10 +42,10 @@ class Signers:
                 self._keys[key.public] = identity, None
         self._keys[prime_key(roots).public] = "prime", None
 
-    def judge(self, untrusted: Any) -> dict[str, Any]:
-        """Takes a Nostr event, or a signal that holds one. Of a signal, the data must be what was signed."""
+    def judge(self, untrusted: object) -> Judgement:
+        """Say who signed a Nostr event, or a signal that holds one. Of a signal, the data must be what was signed."""
         given = untrusted if isinstance(untrusted, dict) else {}
-        row: dict[str, Any] = {"id": str(given.get("id", "")), "signer": None, "retired": None, "valid": False}
+        row = Judgement(id=str(given.get("id", "")), signer=None, retired=None, valid=False, verdict="")
         if not given.get("event", given.get("sig")):
             return row | {"verdict": "not signed"}
         try:
@@ -51,8 +62,8 @@ class Signers:
         return row | {"valid": True, "verdict": "good, with a retired key" if row["retired"] else "good"}
 
 
-def documents(untrusted: IO[bytes]) -> Iterator[Any]:
-    """One JSON value, or several in a row."""
+def documents(untrusted: IO[bytes]) -> Iterator[object]:
+    """Read one JSON value, or several in a row."""
     data = untrusted.read(MAX_BYTES + 1)
     try:
         if len(data) > MAX_BYTES:
@@ -65,7 +76,7 @@ def documents(untrusted: IO[bytes]) -> Iterator[Any]:
         raise UsageError(f"expected signals or events in JSON: {error}") from None
 
 
-def _require_as_signed(given: dict[str, Any]) -> None:
+def _require_as_signed(given: Json) -> None:
     signed = parse_signal(given["event"]).as_json()
     if changed := [key for key in ("signal", "from", "data") if given.get(key) != signed[key]]:
         raise ZooError(f"its {' and '.join(changed)} is not what was signed")

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from bridges.host.paths import Home
+from prime.home.secrets import secret_store
 from prime.importing.model import ImportedModel
 from prime.importing.profile import MAX_FILE_BYTES, Profile, read_profile
 from prime.settings import edit
 from prime.settings.load import load
 from prime.settings.roster import BUILT_IN, check_name
+from prime.settings.schema import Job
 from zoolib.errors import UsageError, ZooError
 from zoolib.folder import Folder
 
@@ -58,7 +60,7 @@ class Adoption:
         self._settings = load(home)
         self._roots = self._settings.paths.under(home)
         self._target = Folder(self._roots.hermes_home(soul), 0o600)
-        self._store = self._roots.secret_store()
+        self._store = secret_store(self._roots)
 
     def run(self) -> Report:
         profile = read_profile(self._source.root)
@@ -74,9 +76,8 @@ class Adoption:
         with profile.leaving("cron/jobs.json"):
             self._add_jobs(profile.jobs)
             report.jobs = len(profile.jobs)
-        for key, value in profile.settings.items():
-            if report.new:
-                self._set({(key,): value})
+        if report.new and profile.max_iterations:
+            self._set({("max_iterations",): profile.max_iterations})
         if profile.model:
             with profile.leaving("config.yaml: model"):
                 self._use_model(profile.model)
@@ -105,11 +106,11 @@ class Adoption:
             self._store.replace(entries.__contains__, entries)
         return list(entries)
 
-    def _add_jobs(self, jobs: list[dict[str, str]]) -> None:
+    def _add_jobs(self, jobs: list[Job]) -> None:
         soul = self._settings.souls.get(self._soul)
-        present = [job.model_dump() for job in soul.jobs] if soul else []
+        present = soul.jobs if soul else []
         if new := [job for job in jobs if job not in present]:
-            self._set({("jobs",): present + new})
+            self._set({("jobs",): [job.model_dump() for job in present + new]})
 
     def _use_model(self, model: ImportedModel) -> None:
         soul = self._settings.souls.get(self._soul)

@@ -103,7 +103,7 @@ class HermesHome:
             if any(self._keys_of(known, "")):
                 is_elsewhere = known.provider == OPENAI and not url and "OPENAI_BASE_URL" in self._environment
                 return self._known[CUSTOM] if is_elsewhere else known
-        if active := self._known.get(_written(self._auth, "active_provider")):
+        if active := self._known.get(_written(dict(self._auth), "active_provider")):
             return active
         return vendor or self._known[CUSTOM if "OPENAI_BASE_URL" in self._environment else OPENROUTER]
 

@@ -4,13 +4,22 @@ import io
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from dotenv import dotenv_values
 
+from bridges.host.messages import Json
 from prime.settings.paths import read
 from zoolib.errors import UsageError, ZooError
 from zoolib.yaml_text import parse_yaml
+
+
+class Auth(TypedDict):
+    """What is used of auth.json. The values are as Hermes, or a person, wrote them."""
+
+    credential_pool: Json
+    providers: Json
+    active_provider: object
 
 
 def read_yaml(file: Path) -> object:
@@ -21,7 +30,7 @@ def read_yaml(file: Path) -> object:
         raise UsageError(f"{file}: {error}") from None
 
 
-def read_config(hermes_home: Path) -> dict[str, Any]:
+def read_config(hermes_home: Path) -> Json:
     found = read_yaml(file := hermes_home / "config.yaml")
     if not isinstance(found, dict):
         raise UsageError(f"{file} is missing or empty; name a Hermes home, or use `zoo model set`")
@@ -36,18 +45,18 @@ def read_environment(hermes_home: Path) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def read_auth(hermes_home: Path) -> dict[str, Any]:
+def read_auth(hermes_home: Path) -> Auth:
     """Reads auth.json. As in Hermes, a profile also has the pools and sign-ins of the home that it lies in."""
     homes = [hermes_home.parents[1], hermes_home] if hermes_home.parent.name == "profiles" else [hermes_home]
-    merged: dict[str, Any] = {}
+    merged = Auth(credential_pool={}, providers={}, active_provider=None)
     for file in (home / "auth.json" for home in homes):
         try:
             found = table(json.loads(read(file).strip() or "{}"))
         except (ValueError, RecursionError):
             raise UsageError(f"{file} is not JSON; mend it, or use `zoo model set`") from None
         for key in ("credential_pool", "providers"):
-            merged[key] = merged.get(key, {}) | {name: its for name, its in table(found.get(key)).items() if its}
-        merged["active_provider"] = found.get("active_provider") or merged.get("active_provider")
+            merged[key] |= {name: its for name, its in table(found.get(key)).items() if its}
+        merged["active_provider"] = found.get("active_provider") or merged["active_provider"]
     return merged
 
 

@@ -1,9 +1,8 @@
 """Hermes' `cron/jobs.json`, as a soul's `jobs`. No I/O."""
 
-from typing import Any
-
 from pydantic import ValidationError
 
+from bridges.host.messages import Json
 from prime.settings.schema import Job
 from zoolib.errors import ZooError
 from zoolib.text import one_line, parse_json
@@ -12,7 +11,7 @@ from zoolib.validation import first_fault
 _NOT_KEPT = ("deliver", "skills", "model", "workdir", "context_from", "enabled_toolsets")
 
 
-def translate(untrusted_text: str) -> tuple[list[dict[str, str]], dict[str, str]]:
+def translate(untrusted_text: str) -> tuple[list[Job], dict[str, str]]:
     """Give the jobs that carry over, and the reason for each other job and each lost detail."""
     found = parse_json(untrusted_text)
     found = found.get("jobs") if isinstance(found, dict) else found
@@ -32,7 +31,7 @@ def translate(untrusted_text: str) -> tuple[list[dict[str, str]], dict[str, str]
     return jobs, left
 
 
-def _job(job: dict[str, Any]) -> dict[str, str]:
+def _job(job: Json) -> Job:
     if job.get("enabled", True) is not True or str(job.get("state")).strip().lower() in ("paused", "completed"):
         raise ZooError("it is paused or finished")
     if job.get("script") or job.get("no_agent"):
@@ -40,9 +39,7 @@ def _job(job: dict[str, Any]) -> dict[str, str]:
     if isinstance(repeat := job.get("repeat"), dict) and repeat.get("times"):
         raise ZooError("it runs a fixed number of times, and the Zoo's jobs repeat for ever")
     try:
-        return Job.model_validate(
-            {"schedule": _schedule(job.get("schedule")), "prompt": job.get("prompt")}
-        ).model_dump()
+        return Job.model_validate({"schedule": _schedule(job.get("schedule")), "prompt": job.get("prompt")})
     except ValidationError as error:
         raise ZooError(first_fault(error)) from None
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from bridges.host import persona
 from prime.event_hooks.find import read_hook
@@ -14,6 +13,7 @@ from prime.home.furnish import IDENTITY_FILES
 from prime.importing import jobs
 from prime.importing.files import read_config, read_environment, read_yaml
 from prime.importing.model import CONFIG_KEYS, ImportedModel, read_model
+from prime.settings.schema import Job
 from zoolib.errors import ZooError
 from zoolib.folder import Folder
 from zoolib.text import one_line
@@ -39,8 +39,8 @@ _SECRET_VALUE = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+=-]{32,}|\w+://[^/:]*:[^/
 class Profile:
     files: dict[str, int] = field(default_factory=dict)  # Path: mode.
     secrets: dict[tuple[str, str], str] = field(default_factory=dict, repr=False)  # (kind, name): value.
-    jobs: list[dict[str, str]] = field(default_factory=list)
-    settings: dict[str, Any] = field(default_factory=dict)
+    jobs: list[Job] = field(default_factory=list)
+    max_iterations: int | None = None
     model: ImportedModel | None = None
     left: dict[str, str] = field(default_factory=dict)
 
@@ -107,7 +107,7 @@ def _config(folder: Folder, profile: Profile) -> None:
             config = {key: value for key, value in config.items() if key not in CONFIG_KEYS}
     agent = config.get("agent")
     if isinstance(agent, dict) and type(agent.get("max_turns")) is int and 1 <= agent["max_turns"] <= 500:
-        profile.settings["max_iterations"] = agent.pop("max_turns")
+        profile.max_iterations = agent.pop("max_turns")
     if isinstance(agent, dict) and profile.model:
         config["agent"] = {key: value for key, value in agent.items() if not str(key).startswith("reasoning_")}
     if zone := config.pop("timezone", None):

@@ -66,7 +66,7 @@ class Reloader(SettingsApi):
             text = await asyncio.to_thread(read_settings, self.home)
             settings = await asyncio.to_thread(load, self.home, text)
         except UsageError as error:
-            stop = "." * (not str(error).endswith((".", "?")))
+            stop = "" if str(error).endswith((".", "?")) else "."
             raise UsageError(f"{error}{stop} The Zoo runs on with its last good settings.") from None
         changed = _differences(self.settings().model_dump(), settings.model_dump())
         self._switch_to(settings)

@@ -99,7 +99,9 @@ def _build_root(spec: Spec) -> None:
     for bind, source in zip(binds, sources, strict=True):
         (_bind_beneath if bind.beneath else _bind)(f"/proc/self/fd/{source}", bind)
         os.close(source)
-        for path in spec.hidden if bind.source == bind.target else ():
+        if bind.source != bind.target:
+            continue
+        for path in spec.hidden:
             if Path(bind.target) in Path(path).parents and os.path.isdir(_STAGE + path):
                 _mount_tmpfs(path, "size=64k")
     os.makedirs(f"{_STAGE}/etc", exist_ok=True)
@@ -129,7 +131,10 @@ def _bind(source: str, bind: Bind) -> None:
     target = Path(_STAGE + bind.target)
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.mkdir() if os.path.isdir(source) else target.touch()
+        if os.path.isdir(source):
+            target.mkdir()
+        else:
+            target.touch()
     linux.mount(source, str(target), flags=linux.BIND | linux.RECURSIVE)
     attributes = linux.NO_SUID if bind.target.startswith("/dev/") else _SAFE
     linux.restrict_mount(str(target), attributes | (0 if bind.writable else linux.READ_ONLY))

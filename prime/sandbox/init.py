@@ -18,9 +18,9 @@ from zoolib.errors import ZooError
 NO_SANDBOX, NO_PROGRAM = 125, 127  # As env(1) and the shells have it.
 
 
-def main(parent: str, parcel: str) -> NoReturn:
+def main(parent: str, handover: str) -> NoReturn:
     linux.die_with_parent(int(parent))
-    with open(int(parcel)) as file:
+    with open(int(handover)) as file:
         command, spec = json.load(file)
     try:
         os.nice(10)

@@ -14,6 +14,7 @@ SET_DEATH_SIGNAL, SET_DUMPABLE, SET_SECCOMP, DROP_BOUNDING_CAPABILITY, SET_NO_NE
 
 _PIVOT_ROOT = {"x86_64": 155, "aarch64": 41}
 _MOUNT_SETATTR = 442
+_AT_RECURSIVE = 0x8000
 
 
 def _call(function: str, label: str, *arguments: int | bytes | ctypes.Array[ctypes.c_char] | None) -> int:
@@ -42,7 +43,8 @@ def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str
 
 def restrict_mount(target: str, attributes: int, *, recursive: bool = True) -> None:
     settings = struct.pack("QQQQ", attributes, 0, 0, 0)
-    syscall("mount_setattr", _MOUNT_SETATTR, -100, os.fsencode(target), 0x8000 * recursive, settings, len(settings))
+    flags = _AT_RECURSIVE if recursive else 0
+    syscall("mount_setattr", _MOUNT_SETATTR, -100, os.fsencode(target), flags, settings, len(settings))
 
 
 def make_root(folder: str) -> None:

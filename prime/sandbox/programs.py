@@ -39,17 +39,17 @@ class Programs:
     async def start(self, program: Program, *, stderr: int = PIPE) -> AsyncIterator[Process]:
         if not self.enforced:
             raise Denied(UNCONFINED)
-        with os.fdopen(os.memfd_create("program"), "w+") as parcel:
-            json.dump([list(program.command), self._spec(program).to_json()], parcel)
-            parcel.seek(0)
-            arguments = map(str, (os.getpid(), parcel.fileno(), package_folder("prime").parent))
+        with os.fdopen(os.memfd_create("program"), "w+") as handover:
+            json.dump([list(program.command), self._spec(program).to_json()], handover)
+            handover.seek(0)
+            arguments = map(str, (os.getpid(), handover.fileno(), package_folder("prime").parent))
             keeper = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, *arguments),
                 stdin=PIPE,
                 stdout=PIPE,
                 stderr=stderr,
                 env={},
-                pass_fds=[parcel.fileno()],
+                pass_fds=[handover.fileno()],
                 start_new_session=True,
                 limit=MAX_LINE_BYTES,
             )
@@ -76,9 +76,13 @@ class Programs:
         return Finished(status, output.text())
 
     def _spec(self, program: Program) -> Spec:
-        binds = [*(python_binds() if program.python else system_binds()), *(network_binds() * program.network)]
+        binds = list(python_binds() if program.python else system_binds())
+        if program.network:
+            binds += network_binds()
         binds += [Bind(str(m.source), m.target, m.writable, m.beneath) for m in program.mounts]
-        path = [os.path.dirname(sys.executable)] * program.python + ["/usr/local/bin", "/usr/bin", "/bin"]
+        path = ["/usr/local/bin", "/usr/bin", "/bin"]
+        if program.python:
+            path.insert(0, os.path.dirname(sys.executable))
         environment = {"PATH": ":".join(path), "HOME": "/tmp", "TMPDIR": "/tmp", "LANG": "C.UTF-8"}
         return Spec(
             binds,

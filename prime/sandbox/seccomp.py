@@ -77,7 +77,9 @@ def program(machine: str, *, children: bool, network: bool) -> list[Instruction]
         return on(call, (_LOAD, 0, 0, _FIRST_ARGUMENT + 8 * mode), (_IF_ANY_BIT, 0, 1, _SET_ID), _fail(), _ALLOW)
 
     argument: Instruction = (_LOAD, 0, 0, _FIRST_ARGUMENT)
-    families = [socket.AF_UNIX] + [socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK] * (network or children)
+    families = [socket.AF_UNIX]
+    if network or children:
+        families += [socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK]
     known_family = [(_IF_EQUAL, len(families) - index, 0, int(f)) for index, f in enumerate(families)]
     only_threads = [] if children else [(_IF_ANY_BIT, 1, 0, _CLONE_THREAD), _fail()]
     refused = [*_REFUSED.values(), *([] if children else _NEW_PROGRAMS.values())]

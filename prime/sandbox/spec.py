@@ -15,7 +15,7 @@ _NETWORK = (
     *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf"),
     *("/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust"),
 )
-_PACKAGES = ("prime", "souls", "bridges", "bus", "identities", "zoolib")
+PACKAGES = ("prime", "souls", "bridges", "bus", "identities", "zoolib")
 
 
 class Bind(NamedTuple):
@@ -69,7 +69,7 @@ def python_binds() -> list[Bind]:
     paths = [Path(prefix, part) for prefix in prefixes for part in ("lib", "lib64", "bin", "pyvenv.cfg")]
     paths += [Path(folder) for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))]
     paths += [Path(site.getusersitepackages())] if site.ENABLE_USER_SITE else []
-    paths += [Path(sys.executable).resolve(), *map(package_folder, _PACKAGES)]
+    paths += [Path(sys.executable).resolve(), *map(package_folder, PACKAGES)]
     binds = system_binds()
     for path in sorted({path for path in paths if path.exists()}):
         if not any(path.is_relative_to(bind.target) for bind in binds):

@@ -1,7 +1,7 @@
 """Reads zoo.toml over each soul's soul.toml. Every fault names its file, its key and the fix."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -12,6 +12,7 @@ from prime.settings.roster import RESERVED, soul_files
 from prime.settings.schema import FORMAT, Paths, Settings, SoulSettings
 from zoolib.errors import UsageError, ZooError, suggestion
 from zoolib.text import check_plain
+from zoolib.toml_text import Toml
 from zoolib.validation import first_fault
 
 T = TypeVar("T", bound=Table)
@@ -41,13 +42,13 @@ def load(home: Home, text: str | None = None) -> Settings:
     return settings
 
 
-def _defaults(name: str, file: Path) -> dict[str, Any]:
+def _defaults(name: str, file: Path) -> Toml:
     defaults = {"identity": name} | parse(read(file), file)
     _check_options(_validate(SoulSettings, defaults, file).options, file, "options")
     return defaults
 
 
-def _changed(defaults: dict[str, Any], changes: dict[str, Any], file: Path, place: str) -> dict[str, Any]:
+def _changed(defaults: Toml, changes: Toml, file: Path, place: str) -> Toml:
     """Lay zoo.toml's changes over a soul's defaults.
 
     A key in `caps`, `model` or `options` replaces that key's whole value, so a grant can be narrowed.
@@ -66,14 +67,14 @@ def _changed(defaults: dict[str, Any], changes: dict[str, Any], file: Path, plac
     return merged
 
 
-def _without_aliases(given: dict[str, Any], aliases: dict[str, str]) -> dict[str, Any]:
+def _without_aliases(given: Toml, aliases: dict[str, str]) -> Toml:
     """Give the same valid settings, with each soul that a grant names under its proper name."""
 
     def proper(entry: str) -> str:
         soul, slash, rest = entry.partition("/")
         return aliases.get(soul.lower(), soul) + slash + rest
 
-    def holder(table: dict[str, Any]) -> dict[str, Any]:
+    def holder(table: Toml) -> Toml:
         caps = table.get("caps", {})
         named = {key: list(map(proper, caps[key])) for key in _NAMING_SOULS if isinstance(caps.get(key), list)}
         return table | {"caps": caps | named} if named else table
@@ -84,7 +85,7 @@ def _without_aliases(given: dict[str, Any], aliases: dict[str, str]) -> dict[str
     return given | tables | {key: holder(given[key]) for key in given.keys() & {"local"}}
 
 
-def _check_options(options: dict[str, Any], file: Path, place: str) -> None:
+def _check_options(options: Toml, file: Path, place: str) -> None:
     try:
         check_plain(options)
     except ZooError as error:
@@ -105,7 +106,7 @@ def _check_names(settings: Settings, file: Path) -> None:
                 raise UsageError(f"{file}: {place}.caps.ask: there is no soul {name!r}. {hint}")
 
 
-def _table(value: object, file: Path, place: str) -> dict[str, Any]:
+def _table(value: object, file: Path, place: str) -> Toml:
     if not isinstance(value, dict):
         raise UsageError(f"{file}: {place}: expected a table, written [{place}]")
     return value

@@ -5,13 +5,12 @@ import os
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 from bridges.host.paths import Home, Roots
 from zoolib.errors import UsageError, ZooError
 from zoolib.folder import Folder
 from zoolib.text import decode
-from zoolib.toml_text import parse_toml
+from zoolib.toml_text import Toml, parse_toml
 
 MAX_FILE_BYTES = 1 << 20
 
@@ -57,7 +56,7 @@ def read(file: Path) -> str:
         raise UsageError(f"{file}: {error}") from None
 
 
-def parse(text: str, file: Path) -> dict[str, Any]:
+def parse(text: str, file: Path) -> Toml:
     try:
         found = parse_toml(text)
     except ZooError as error:
@@ -67,7 +66,7 @@ def parse(text: str, file: Path) -> dict[str, Any]:
     return found
 
 
-def roots_under(home: Home, moved: dict[str, Any]) -> Roots:
+def roots_under(home: Home, moved: Toml) -> Roots:
     places = {field.name: moved.get(field.name, field.name.replace("_", "-")) for field in fields(Roots)}
     return Roots(**{name: home.root / os.path.expanduser(str(place)) for name, place in places.items()})
 

@@ -4,7 +4,7 @@ import os
 from datetime import UTC, tzinfo
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, create_model
@@ -126,7 +126,7 @@ class SoulSettings(Table):
     model: ModelSettings = ModelSettings()
     caps: Caps = Caps()
     jobs: list[Job] = Field([], max_length=50)
-    options: dict[str, Any] = {}  # For its duty. Its soul.toml names the keys that exist.
+    options: Json = {}  # For its duty. Its soul.toml names the keys that exist.
 
 
 class LocalCaps(Table):

@@ -28,6 +28,12 @@ SCHEMA = Schema("fleet", ["CREATE TABLE holds (soul TEXT NOT NULL, hold TEXT NOT
 HOLDS = ("failed", "stopped", "paused")
 
 
+def store_pause(db: Database) -> None:
+    """Pause a Zoo that is not running, so that it starts paused."""
+    db.migrate(SCHEMA)
+    db.run("REPLACE INTO holds VALUES (?, 'paused')", EVERYONE)
+
+
 @dataclass(eq=False)
 class Fleet(Service, Souls, FleetApi):
     settings: Config[Settings]
@@ -59,7 +65,9 @@ class Fleet(Service, Souls, FleetApi):
         for hold in HOLDS:
             if (name, hold) in self._holds:
                 return hold
-        return "paused" if self.paused else None if name in self.settings().fleet else "stopped"
+        if self.paused:
+            return "paused"
+        return None if name in self.settings().fleet else "stopped"
 
     def require_free(self, name: str) -> None:
         self.require_unpaused(name)
@@ -157,7 +165,8 @@ class Fleet(Service, Souls, FleetApi):
 
     async def restart(self, soul: str) -> SoulState:
         member = self.members[self.settings().soul_named(soul)]
-        member.restarts += member.has_process
+        if member.has_process:
+            member.restarts += 1
         member.feed(Event.RESET)
         return await self.start(soul)
 
@@ -167,8 +176,9 @@ class Fleet(Service, Souls, FleetApi):
     async def resume(self, soul: str | None = None) -> None:
         if soul and self.paused:
             raise ZooError("the whole Zoo is paused; run `zoo resume` with no name")
-        for name in () if soul else self.members:
-            self._set(name, "paused", False)
+        if not soul:
+            for name in self.members:
+                self._set(name, "paused", False)
         await self._pause(soul, False)
 
     async def _pause(self, soul: str | None, on: bool) -> None:

@@ -53,20 +53,21 @@ def start(home: Home, roots: Roots, *, sandboxed: bool, keep_awake: bool, tied: 
     write_config(home.run, {})
     installed.record(home)
     Folder(home.run, 0o600).write("mode.json", json.dumps({"sandboxed": sandboxed, "all": keep_awake}).encode())
-    with open(os.memfd_create("environment"), "w") as parcel, (home.run / "boot.log").open("wb") as complaints:
-        json.dump(os.environ | {"ZOO_HOME": str(home.root), "PYTHONUNBUFFERED": "1"}, parcel)
-        parcel.flush()
+    with open(os.memfd_create("environment"), "w") as handover, (home.run / "boot.log").open("wb") as boot_log:
+        json.dump(os.environ | {"ZOO_HOME": str(home.root), "PYTHONUNBUFFERED": "1"}, handover)
+        handover.flush()
         environment = hermes_environment(str(template), str(template))
-        environment |= {"ZOO_PYTHON": sys.executable, "ZOO_ENVIRONMENT": str(parcel.fileno())}
+        environment |= {"ZOO_PYTHON": sys.executable, "ZOO_ENVIRONMENT": str(handover.fileno())}
         environment["PYTHONUSERBASE"] = os.environ.get("PYTHONUSERBASE", os.path.expanduser("~/.local"))
+        flags = [] if sandboxed else ["--no-sandbox"]
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "prime.supervision.forkserver", *["--no-sandbox"] * (not sandboxed)],
+            [sys.executable, "-P", "-m", "prime.supervision.forkserver", *flags],
             cwd=home.run,
             env=environment,
             stdin=subprocess.DEVNULL,
-            stdout=complaints,
-            stderr=complaints,
-            pass_fds=[parcel.fileno()],
+            stdout=boot_log,
+            stderr=boot_log,
+            pass_fds=[handover.fileno()],
             start_new_session=True,
             preexec_fn=partial(die_with_parent, os.getpid()) if tied else None,  # noqa: PLW1509 - No threads yet.
         )

@@ -7,7 +7,8 @@ import click
 from bridges.host.authority import Approval
 from bridges.host.paths import Home
 from prime.cli.commands.grants import duration, value_of
-from prime.cli.kit import command, database, json_option
+from prime.cli.decorators import command, json_option
+from prime.cli.home import database
 from prime.cli.output import relative, say, show, show_json
 from prime.control.api import ApprovalApi
 from prime.control.client import Client, call

@@ -1,14 +1,14 @@
 """Reading and verifying the audit log, and listing the bridges."""
 
 from dataclasses import asdict
-from typing import Any
 
 import click
 
 from bridges.host.authority import AuditEntry
 from bridges.host.paths import Home
-from prime.cli.kit import command, database, json_option, roots_of, soul_named
-from prime.cli.output import Word, clock_time, show, show_json, show_list
+from prime.cli.decorators import command, json_option
+from prime.cli.home import database, roots_of, soul_named
+from prime.cli.output import Word, clock_time, show, show_json, show_list, table
 
 _EVENTS = ("call", "denied", "failed", "waiting", "approved", "refused", "edited", "granted", "revoked", "expired")
 
@@ -39,11 +39,12 @@ def bridges(home: Home, as_json: bool) -> None:
     """List the bridges that are built. Polarity: +1 the agent acts, 0 it observes, -1 it is limited."""
     from bridges.manuals.catalog import BRIDGES
 
-    def cells(row: dict[str, Any]) -> list[object]:
-        return [row["number"], row["name"], row["shape"], f"{row['polarity']:+}".replace("+0", "0"), row["idea"]]
-
-    rows = [asdict(bridge) for bridge in BRIDGES]
-    show_list(rows, as_json, [">#", "NAME", "SHAPE", ">POLARITY", "IDEA"], cells, "No bridge is built.")
+    if as_json:
+        for bridge in BRIDGES:
+            show_json(asdict(bridge))
+        return
+    rows = ([b.number, b.name, b.shape, f"{b.polarity:+}" if b.polarity else "0", b.idea] for b in BRIDGES)
+    click.echo("\n".join(table([">#", "NAME", "SHAPE", ">POLARITY", "IDEA"], rows)))
 
 
 def _cells(entry: AuditEntry) -> list[object]:

@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING
 import click
 
 from bridges.host.paths import Home
-from prime.cli.kit import command, json_option, read_secret, roots_of, settings_of
+from prime.cli.decorators import command, json_option
+from prime.cli.home import roots_of, settings_of
 from prime.cli.output import say, show, show_json
+from prime.cli.stdin import read_secret
 from prime.control.api import BackupApi
 from prime.control.client import Client
 from prime.home.locks import supervisor_pid

@@ -5,7 +5,8 @@ import json
 import click
 
 from bridges.host.paths import Home
-from prime.cli.kit import command, group, json_option, settings_of
+from prime.cli.decorators import command, group, json_option
+from prime.cli.home import settings_of
 from prime.cli.output import say, show, show_json
 from prime.control.api import SettingsApi
 from prime.control.client import apply_live, call

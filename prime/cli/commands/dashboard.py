@@ -7,7 +7,8 @@ import time
 import click
 
 from bridges.host.paths import Home
-from prime.cli.kit import command, database, roots_of, settings_of
+from prime.cli.decorators import command
+from prime.cli.home import database, roots_of, settings_of
 from prime.cli.output import say, show
 from prime.control.api import DashboardApi
 from prime.control.client import call

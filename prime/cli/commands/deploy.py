@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from bridges.host.paths import DEFAULT_HOME, Home
-from prime.cli.kit import command, group, options, settings_of
+from prime.cli.decorators import command, group, options
+from prime.cli.home import settings_of
 from prime.cli.output import say, show
 from zoolib.errors import UsageError
 

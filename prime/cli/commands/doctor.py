@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import asdict
 
 from bridges.host.paths import Home
-from prime.cli.kit import command, json_option
+from prime.cli.decorators import command, json_option
 from prime.cli.output import paint, say, screen_size, show_json, write
 from prime.control.progress import progress
 from zoolib.text import visible

@@ -8,7 +8,7 @@ import click
 
 from bridges.host.authority import HolderEntry, ShownGrant
 from bridges.host.paths import Home
-from prime.cli.kit import command, json_option, options
+from prime.cli.decorators import command, json_option, options
 from prime.cli.output import Whole, relative, say, show, show_json, show_list, table
 from prime.control.api import GrantApi
 from prime.control.client import P, R, call

@@ -3,7 +3,7 @@
 import click
 
 from bridges.host.paths import Home
-from prime.cli.kit import command
+from prime.cli.decorators import command
 
 
 @command("zoo help", "zoo help config set", name="help", any_user=True)

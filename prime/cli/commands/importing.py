@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from bridges.host.paths import Home
-from prime.cli.kit import command, group, json_option
+from prime.cli.decorators import command, group, json_option
 from prime.cli.output import say, show, show_json
 from prime.control.client import apply_live
 from zoolib.errors import UsageError, suggestion
@@ -34,8 +34,9 @@ def hermes(
     from prime.supervision.launch import exclusively
 
     profiles = find_profiles((hermes_home or Path(os.environ.get("HERMES_HOME") or "~/.hermes")).expanduser().resolve())
-    for name in set(only) - set(profiles):
-        raise UsageError(f"there is no profile named {name[:40]!r}. {suggestion(name[:40], profiles)}")
+    if unknown := set(only) - set(profiles):
+        name = min(unknown)[:40]
+        raise UsageError(f"there is no profile named {name!r}. {suggestion(name, profiles)}")
     profiles = {name: place for name, place in profiles.items() if name in only or not only}
     if new_name and len(profiles) > 1:
         raise UsageError("--as names one soul; choose its profile with --only PROFILE")
@@ -77,6 +78,6 @@ def _show(report: "Report", dry_run: bool) -> None:
         verb = "would become" if dry_run else "is now"
         model = f", model: {report.model}" if report.model else ""
         counts = f"files: {len(report.files)}, jobs: {report.jobs}, secrets: {len(report.secrets)}{model}"
-        show(f"{report.profile} {verb} the {'new ' * report.new}soul {report.soul} ({counts})")
+        show(f"{report.profile} {verb} the {'new ' if report.new else ''}soul {report.soul} ({counts})")
     for what, why in report.left.items():
         show(f"  not carried over: {what}: {why}")

@@ -8,8 +8,10 @@ import click
 
 from bridges.host.paths import Home
 from bridges.learning.api import BreakerApi, LessonApi, ListedLesson
-from prime.cli.kit import command, group, json_option, present_root, read_input, settings_of
+from prime.cli.decorators import command, group, json_option
+from prime.cli.home import present_root, settings_of
 from prime.cli.output import say, show, show_json, show_list
+from prime.cli.stdin import read_input
 from prime.control.client import Client, call
 from zoolib.errors import NotRunning
 

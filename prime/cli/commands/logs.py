@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 
 from bridges.host.paths import Home
-from prime.cli.kit import command, json_option, roots_of, soul_named
+from prime.cli.decorators import command, json_option
+from prime.cli.home import roots_of, soul_named
 from prime.cli.output import say, show, show_json
 
 _TAIL_BYTES = 4 << 20
@@ -50,4 +51,5 @@ def _lines(path: Path, limit: int, follow: bool) -> Iterator[str]:
             lines = whole.decode(errors="replace").split("\n")[:-1]
             yield from lines[max(0, len(lines) - limit) :] if is_first else lines
         is_first = False
-        time.sleep(0.2 * follow)
+        if follow:
+            time.sleep(0.2)

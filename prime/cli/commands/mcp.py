@@ -8,7 +8,8 @@ import click
 from bridges.host.paths import Home
 from bridges.mcp.api import McpApi, ToolInfo
 from prime.cli.commands.grants import change_grants
-from prime.cli.kit import command, group, initialised, json_option, options, settings_of
+from prime.cli.decorators import command, group, json_option, options
+from prime.cli.home import initialised, settings_of
 from prime.cli.mcp_login import log_in, store_login
 from prime.cli.mcp_text import ProgramOptions, definition_diff, server_table
 from prime.cli.output import Word, say, show, show_list

@@ -5,8 +5,10 @@ import click
 from bridges.host.paths import Home
 from bridges.learning.api import BreakerApi
 from prime.cli.commands.config import change_settings
-from prime.cli.kit import command, group, initialised, json_option, read_secret, soul_named
+from prime.cli.decorators import command, group, json_option
+from prime.cli.home import initialised, soul_named
 from prime.cli.output import say, show, show_json
+from prime.cli.stdin import read_secret
 from prime.control.api import RunApi
 from prime.control.client import Client, call
 from zoolib.text import dollars

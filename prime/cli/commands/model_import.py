@@ -7,8 +7,10 @@ import click
 
 from bridges.host.paths import Home
 from prime.cli.commands.model import apply_model, model, soul_option
-from prime.cli.kit import command, initialised, soul_named
+from prime.cli.decorators import command
+from prime.cli.home import initialised, soul_named
 from prime.cli.output import show
+from prime.home.secrets import secret_store
 
 
 @command("zoo model import", "zoo model import ~/.hermes/profiles/work", name="import", under=model)
@@ -21,7 +23,7 @@ def import_model(home: Home, hermes_home: Path | None, soul: str | None) -> None
 
     found = read_model((hermes_home or Path(os.environ.get("HERMES_HOME") or "~/.hermes")).expanduser().resolve())
     settings, soul = initialised(home), soul and soul_named(home, soul)
-    found.store_keys(settings.paths.under(home).secret_store(), soul)
+    found.store_keys(secret_store(settings.paths.under(home)), soul)
     table = ("souls", soul, "model") if soul else ("model",)
     apply_model(home, {(*table, key): value for key, value in found.changes().items()}, soul)
     for place, choice in enumerate(found.chain):

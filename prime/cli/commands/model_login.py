@@ -6,9 +6,11 @@ import click
 
 from bridges.host.paths import Home
 from prime.cli.commands.model import apply_model, model, soul_option
-from prime.cli.kit import command, initialised, roots_of, soul_named
+from prime.cli.decorators import command
+from prime.cli.home import initialised, roots_of, soul_named
 from prime.cli.output import say, show
 from prime.control.client import apply_live
+from prime.home.secrets import secret_store
 from zoolib.errors import UsageError, ZooError
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ def login(
     changes = {} if name is None else choose(home, settings, given | {"name": name}, None, soul, False).changes
     origin = model_credential(look_up(endpoint).url).origin
     tokens = asyncio.run(_sign_in(flow, issuer, endpoint.proxy))
-    settings.paths.under(home).secret_store().update(SignIn(flow, origin, issuer, soul or "", tokens).stored_in)
+    secret_store(settings.paths.under(home)).update(SignIn(flow, origin, issuer, soul or "", tokens).stored_in)
     apply_model(home, changes, soul)
     show(f"{soul or 'The fleet'} is signed in to {flow.title}{f', and now uses {name}' if name else ''}.")
     if not (name or endpoint.name):
@@ -59,7 +61,7 @@ def logout(home: Home, provider: str, soul: str | None) -> None:
     from prime.cli.model_login import flow_named
 
     flow, soul = flow_named(provider)[1], soul and soul_named(home, soul)
-    store = roots_of(home).secret_store()
+    store = secret_store(roots_of(home))
     found = {entry: credential_of(entry) for entry in store.read()}
     holders = {entry: its.soul for entry, its in found.items() if its and its.name == secret_name(flow)}
     own = {entry for entry, holder in holders.items() if holder == (soul or "")}

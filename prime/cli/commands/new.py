@@ -3,7 +3,8 @@
 import click
 
 from bridges.host.paths import Home
-from prime.cli.kit import command, present_root, settings_of
+from prime.cli.decorators import command
+from prime.cli.home import present_root, settings_of
 from prime.cli.output import say, show
 
 

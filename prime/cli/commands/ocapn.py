@@ -10,7 +10,7 @@ from bridges.exports.api import ExportApi, ShownExport
 from bridges.host.paths import Home
 from bridges.objects.api import ObjectApi, ObjectInfo
 from prime.cli.commands.grants import limit_options, value_of
-from prime.cli.kit import command, group, json_option
+from prime.cli.decorators import command, group, json_option
 from prime.cli.output import Word, say, show, show_json, show_list
 from prime.control.client import call
 from zoolib.errors import UsageError, ZooError, suggestion

@@ -9,7 +9,8 @@ import click
 
 from bridges.host.paths import Home
 from bridges.rl.api import RlApi, Rollout
-from prime.cli.kit import command, database, group, json_option, settings_of, soul_named
+from prime.cli.decorators import command, group, json_option
+from prime.cli.home import database, settings_of, soul_named
 from prime.cli.output import say, show, show_json, show_list
 from prime.control.client import Client
 from zoolib.errors import UsageError, ZooError

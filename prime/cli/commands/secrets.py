@@ -1,17 +1,27 @@
 """Named secrets. They go in by standard input, and no command shows one again."""
 
 import re
-from typing import Any
+from typing import TypedDict
 
 import click
 
 from bridges.host.paths import Home
-from prime.cli.kit import command, group, initialised, json_option, read_secret, roots_of, soul_named
+from prime.cli.decorators import command, group, json_option
+from prime.cli.home import initialised, roots_of, soul_named
 from prime.cli.output import show, show_list
+from prime.cli.stdin import read_secret
 from prime.control.client import apply_live
+from prime.home.secrets import secret_store
 from zoolib.errors import UsageError, suggestion
 
 secrets = group("secrets", "Store tokens that souls use and never see.", "zoo secrets list")
+
+
+class _Listed(TypedDict):
+    name: str
+    keys: int
+    soul: str | None
+    host: str | None
 
 
 @command(
@@ -42,9 +52,9 @@ def set_secret(home: Home, name: str, host: str | None, header: str | None, soul
     credential = Credential(name, origin, "web", soul_named(home, soul) if soul else "", header or BEARER)
     secret = read_secret("Secret")
     if origin:
-        store_pool(roots_of(home).secret_store(), credential, secret, replacing=lambda entry: _name_of(entry) == name)
+        store_pool(secret_store(roots_of(home)), credential, secret, replacing=lambda entry: _name_of(entry) == name)
     else:
-        roots_of(home).secret_store().replace(lambda entry: _name_of(entry) == name, {name: secret})
+        secret_store(roots_of(home)).replace(lambda entry: _name_of(entry) == name, {name: secret})
     apply_live(home)
     show(f"{name} is stored" + (f", and goes only to {origin}." if origin else "."))
 
@@ -55,11 +65,11 @@ def list_secrets(home: Home, as_json: bool) -> None:
     """List the names, and where each secret may go."""
     from bridges.authority.credentials import credential_of, pools_in
 
-    def cells(row: dict[str, Any]) -> list[object]:
+    def cells(row: _Listed) -> list[object]:
         return [row["name"], row["keys"], row["soul"], row["host"]]
 
-    stored = roots_of(home).secret_store().read()
-    rows = [{"name": e, "keys": 1, "soul": None, "host": None} for e in stored if not credential_of(e)]
+    stored = secret_store(roots_of(home)).read()
+    rows: list[_Listed] = [{"name": e, "keys": 1, "soul": None, "host": None} for e in stored if not credential_of(e)]
     rows += [
         {"name": c.name, "keys": len(p), "soul": c.soul or None, "host": c.origin} for c, p in pools_in(stored).items()
     ]
@@ -70,10 +80,10 @@ def list_secrets(home: Home, as_json: bool) -> None:
 @click.argument("name")
 def remove(home: Home, name: str) -> None:
     """Forget a secret, or a whole pool."""
-    names = set(map(_name_of, roots_of(home).secret_store().read()))
+    names = set(map(_name_of, secret_store(roots_of(home)).read()))
     if name not in names:
         raise UsageError(f"there is no secret named {name[:64]!r}. {suggestion(name[:64], names)}")
-    roots_of(home).secret_store().replace(lambda entry: _name_of(entry) == name, {})
+    secret_store(roots_of(home)).replace(lambda entry: _name_of(entry) == name, {})
     apply_live(home)
     show(f"{name} is forgotten.")
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from bridges.host.paths import Home
-from prime.cli.kit import command, group, json_option, present_root, roots_of
+from prime.cli.decorators import command, group, json_option
+from prime.cli.home import present_root, roots_of
 from prime.cli.output import say, show, show_json, show_list
 
 if TYPE_CHECKING:

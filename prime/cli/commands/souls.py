@@ -6,7 +6,7 @@ import click
 
 from bridges.host.paths import Home
 from prime.cli.commands.runs import RUN_HEADINGS, run_cells
-from prime.cli.kit import command, json_option
+from prime.cli.decorators import command, json_option
 from prime.cli.output import clock_time, relative, show, show_json, table
 from prime.control.api import FleetApi, SoulState, StatusApi
 from prime.control.client import call

@@ -9,7 +9,7 @@ import click
 from bridges.host.messages import Alert
 from bridges.host.paths import Home
 from bridges.host.status import Status
-from prime.cli.kit import command, json_option
+from prime.cli.decorators import command, json_option
 from prime.cli.output import say, screen_size, show_json
 from prime.cli.status_screen import render
 from prime.control.api import StatusApi

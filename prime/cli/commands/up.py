@@ -7,7 +7,8 @@ import click
 
 from bridges.host.paths import Home
 from bridges.host.status import Status
-from prime.cli.kit import command, roots_of
+from prime.cli.decorators import command
+from prime.cli.home import roots_of
 from prime.cli.output import say, show
 from prime.control.api import StatusApi
 from prime.control.client import Client, NoAnswer

@@ -7,6 +7,7 @@ from bridges.host.extras import require_extra
 from bridges.host.paths import Roots
 from bridges.mcp.catalog import Catalog
 from prime.doctor.examine import Findings
+from prime.home.secrets import secret_store
 from prime.settings.schema import Settings
 from zoolib.database import Database
 
@@ -14,7 +15,7 @@ from zoolib.database import Database
 def _mcp(settings: Settings, roots: Roots) -> Findings:
     for name, server in settings.mcp.servers.items():
         require_extra("mcp", "mcp")
-        if lacking := set(server.secrets.values()) - roots.secret_store().read().keys():
+        if lacking := set(server.secrets.values()) - secret_store(roots).read().keys():
             yield "fault", f"{name} needs a secret that is not stored; run `zoo secrets set {min(lacking)}`"
         else:
             yield "ok", f"{name} is set up; `zoo mcp tools {name}` tries it"
@@ -33,7 +34,7 @@ def _mcp_grants(settings: Settings, roots: Roots) -> Findings:
 def _gateway(settings: Settings, roots: Roots) -> Findings:
     for name, chat in settings.gateway.platforms.items():
         require_extra("gateway", PLATFORMS[name].library)
-        soul, stored = settings.soul_named(chat.soul), roots.secret_store().read()
+        soul, stored = settings.soul_named(chat.soul), secret_store(roots).read()
         if all(secret_name(name, secret) in stored for secret in PLATFORMS[name].secrets):
             yield "ok", f"{name} is set up for {soul}; `zoo gateway list` shows its state"
         else:

@@ -15,6 +15,7 @@ from bridges.model.keys import MODEL, NO_MODEL
 from bridges.model.login_tokens import SignIn
 from bridges.model.upstream import Clients, transport_errors
 from prime.doctor.examine import Findings, State
+from prime.home.secrets import secret_store
 from prime.settings.schema import Settings
 from zoolib.clock import Clock
 from zoolib.errors import ZooError
@@ -23,7 +24,7 @@ _TRY_IT = "`zoo model test` shows whether it works"
 
 
 def _models(settings: Settings, roots: Roots) -> Findings:
-    secrets, credentials = roots.secret_store().read(), Credentials(Clock())
+    secrets, credentials = secret_store(roots).read(), Credentials(Clock())
     credentials.load(secrets)
     used = {
         (endpoint.id, credentials.lease(endpoint.url, soul, MODEL)): endpoint

@@ -3,6 +3,7 @@ from threading import Timer
 
 import pytest
 
+from prime.home.secrets import secret_store
 from tests.support.providers import Provider, Raw, use
 from tests.support.providers.sign_in import ISSUERS
 from tests.support.proxies import HttpProxy
@@ -38,7 +39,7 @@ def ask(zoo, soul="scribe", status=0):
 
 
 def stored(zoo):
-    return set(zoo.roots.secret_store().read().values())
+    return set(secret_store(zoo.roots).read().values())
 
 
 @both

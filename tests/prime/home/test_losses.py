@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from prime.home import losses
+from prime.home.secrets import secret_store
 from prime.home.setup import initialise
 from tests.support.backups import IDENTITY, RECIPIENT, tree, write
 from tests.support.ordinary_user import NOBODY
@@ -66,7 +67,7 @@ def test_a_lost_file_stops_all_that_would_hide_it_until_it_is_restored(used, nam
 @pytest.mark.parametrize("name", ["private/secrets.enc", "kapnet/secrets.key", "private/braid.db"])
 def test_lost_secrets_or_a_lost_braid_come_back_from_git_or_are_given_up(used, tmp_path, name):
     def held():
-        return used.roots.secret_store().read(), [txxm["data"] for txxm in used.up().call("kapnet_query")]
+        return secret_store(used.roots).read(), [txxm["data"] for txxm in used.up().call("kapnet_query")]
 
     used.cli("secrets", "set", "first", input="of-no-value")
     used.up().call("kapnet_submit", type="note", data={"text": "In the braid."})

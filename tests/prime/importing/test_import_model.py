@@ -4,6 +4,7 @@ import pytest
 
 from bridges.authority.credentials import pools_in
 from bridges.model.catalog import known_providers
+from prime.home.secrets import secret_store
 from prime.importing.endpoints import HermesHome
 from prime.importing.model import read_model
 from prime.settings.load import load
@@ -187,7 +188,7 @@ fallback_model: {provider: openrouter, model: a/b}
     model = load(new_zoo.home).model_for("sage")
     assert [choice.name for choice in model.chain()] == ["deepseek-chat", "small", "a/b"]
     assert (model.api, model.input_price, model.extra, model.fallbacks[0].extra) == (None, 0, {}, {"a": {"b": 1}})
-    assert {(c.origin, c.soul or None, *keys) for c, keys in pools_in(new_zoo.roots.secret_store().read()).items()} == {
+    assert {(c.origin, c.soul or None, *keys) for c, keys in pools_in(secret_store(new_zoo.roots).read()).items()} == {
         ("https://api.deepseek.com", soul, "key-of-deepseek"),
         ("https://attic.example", soul, "key-of-attic"),
         ("https://openrouter.ai", soul, "key-of-router"),

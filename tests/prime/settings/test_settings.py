@@ -7,7 +7,7 @@ import pytest
 from bridges.host.paths import Home
 from identities.keys import Key
 from identities.keystore import KeyStore
-from prime.cli import kit
+from prime.cli import stdin
 from prime.home.setup import initialise
 from prime.settings import edit
 from prime.settings.load import load
@@ -155,10 +155,10 @@ def test_an_edit_among_dotted_keys_changes_only_its_own(home, text, key, value):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_standard_input_is_read_as_saved_and_never_cut(monkeypatch, encoding):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("clé\r\n".encode(encoding))))
-    assert kit.read_secret("Token") == "clé"
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(("k" * kit.MAX_INPUT_BYTES).encode(encoding))))
+    assert stdin.read_secret("Token") == "clé"
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(("k" * stdin.MAX_INPUT_BYTES).encode(encoding))))
     with pytest.raises(UsageError, match="may have"):
-        kit.read_secret("Token")
+        stdin.read_secret("Token")
 
 
 @pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\r\n"), ("utf-8-sig", "\n"), ("utf-16", "\r\n")])

@@ -82,5 +82,5 @@ def test_no_released_step_was_edited(new_zoo, stored, monkeypatch):
     assert schemas
     for schema in schemas:
         with closing(sqlite3.connect(":memory:")) as fresh:
-            fresh.executescript(";".join(schema.steps[: taken.get(schema.part, 0)]))
-            assert set(fresh.execute(DEFINITIONS)) <= definitions, f"a released step of {schema.part} was edited"
+            fresh.executescript(";".join(schema.steps[: taken.get(schema.name, 0)]))
+            assert set(fresh.execute(DEFINITIONS)) <= definitions, f"a released step of {schema.name} was edited"
