@@ -10,7 +10,7 @@ import click
 
 from bridges.acp.api import EditorApi
 from bridges.host.paths import Home
-from prime.cli.kit import command
+from prime.cli.decorators import command
 from prime.control.client import call
 from zoolib import unix
 from zoolib.errors import UsageError

@@ -4,7 +4,8 @@ import click
 
 from bridges.activitypub.api import ActorOverview, FediverseApi
 from bridges.host.paths import Home
-from prime.cli.kit import command, group, json_option, settings_of
+from prime.cli.decorators import command, group, json_option
+from prime.cli.home import settings_of
 from prime.cli.output import say, show, show_list
 from prime.control.client import call
 from zoolib.errors import UsageError

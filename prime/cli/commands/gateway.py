@@ -7,10 +7,13 @@ import click
 
 from bridges.gateway.api import GatewayApi, GatewayStatus
 from bridges.host.paths import Home
-from prime.cli.kit import command, group, initialised, json_option, read_secret, roots_of, soul_named
+from prime.cli.decorators import command, group, json_option
+from prime.cli.home import initialised, roots_of, soul_named
 from prime.cli.output import Word, say, show, show_list
+from prime.cli.stdin import read_secret
 from prime.control.client import apply_live, call
 from prime.home.locks import supervisor_pid
+from prime.home.secrets import secret_store
 from zoolib.errors import UsageError, ZooError
 
 CONNECT_SECONDS = 90
@@ -109,7 +112,7 @@ def _store_secrets(home: Home, platform: str, secrets: dict[str, str]) -> None:
     from bridges.gateway.platforms import secret_name
 
     roots, entries = roots_of(home), {secret_name(platform, name): value for name, value in secrets.items()}
-    roots.secret_store().replace(lambda name: name.startswith(secret_name(platform, "")), entries)
+    secret_store(roots).replace(lambda name: name.startswith(secret_name(platform, "")), entries)
 
 
 def _await_state(home: Home, platform: str) -> str:

@@ -6,7 +6,7 @@ import click
 
 from bridges.host.paths import Home
 from bridges.kapnet.api import BestKnot, KapnetApi, Txxm
-from prime.cli.kit import command, group, json_option
+from prime.cli.decorators import command, group, json_option
 from prime.cli.output import clock_time, say, show, show_json, show_list
 from prime.control.client import Client
 from zoolib.errors import UsageError

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, BinaryIO, NotRequired, TypedDict
 import click
 
 from bridges.host.paths import Home
-from prime.cli.kit import command, group, json_option, read_secret, settings_of
+from prime.cli.decorators import command, group, json_option
+from prime.cli.home import settings_of
 from prime.cli.output import Whole, say, show, show_list
+from prime.cli.stdin import read_secret
 from prime.control.client import apply_live
 from zoolib.errors import UsageError, ZooError
 

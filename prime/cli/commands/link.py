@@ -6,7 +6,7 @@ import sys
 
 from bridges.host.paths import Home
 from bridges.peers.api import PeerApi
-from prime.cli.kit import command, group
+from prime.cli.decorators import command, group
 from prime.control.client import call
 from zoolib.errors import UsageError, ZooError
 from zoolib.text import parse_json

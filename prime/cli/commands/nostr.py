@@ -7,7 +7,8 @@ import click
 from bridges.host.paths import Home
 from bridges.host.status import RelayStatus
 from bridges.nostr.api import NostrApi, ProfileApi
-from prime.cli.kit import command, database, group, json_option
+from prime.cli.decorators import command, group, json_option
+from prime.cli.home import database
 from prime.cli.output import Word, clock_time, say, show, show_json, show_list
 from prime.control.api import StatusApi
 from prime.control.client import call

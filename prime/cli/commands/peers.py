@@ -6,7 +6,8 @@ import click
 
 from bridges.host.paths import Home
 from bridges.peers.api import PeerApi
-from prime.cli.kit import command, group, json_option, settings_of
+from prime.cli.decorators import command, group, json_option
+from prime.cli.home import settings_of
 from prime.cli.output import relative, say, show, show_json, show_list
 from prime.control.api import StatusApi
 from prime.control.client import call

@@ -136,25 +136,24 @@ def test_prime_keeps_the_log_bounded_by_number_and_by_age_and_signs_it_as_it_sto
     monkeypatch.setattr(auditing, "MOST_ENTRIES", 20)
     monkeypatch.setattr(auditing, "QUIET_SECONDS", 0)
     db, clock = Database(tmp_path / "zoo.db"), Clock()
-    stores = {"db": db, "clock": clock, "audit": Audit(db, clock), "alerts": Alerts(db, clock, Events())}
-    zoo = SimpleNamespace(**stores, key=Key.generate(), roots=SimpleNamespace(private=tmp_path, database=db.path))
+    audit, roots = Audit(db, clock), SimpleNamespace(private=tmp_path, database=db.path)
 
     async def until_it_holds(count):
         while db.value("SELECT count(*) FROM audit") != count:
             await asyncio.sleep(0.001)
 
     async def scenario():
-        part = auditing.Auditing(zoo)
-        serving = asyncio.create_task(part.serve())
+        service = auditing.AuditService(roots, db, clock, Alerts(db, clock, Events()), Key.generate(), audit)
+        serving = asyncio.create_task(service.serve())
         for _ in range(50):
-            zoo.audit.record("sage", "call", "files")
+            audit.record("sage", "call", "files")
         await until_it_holds(20)
-        await part.prune(clock.now())
+        await service.prune(clock.now())
         await until_it_holds(1)
-        zoo.audit.record("sage", "call", "files")
+        audit.record("sage", "call", "files")
         serving.cancel()
         await asyncio.wait([serving])
-        return await part.verify_audit()
+        return await service.verify_audit()
 
     verdict = asyncio.run(scenario())
     assert (verdict["ok"], verdict["entries"], verdict["signed"]) == (True, 2, 51)

@@ -37,7 +37,8 @@ def test_the_doctor_names_a_missing_secret_or_extra(tmp_path, monkeypatch, check
 
 @pytest.mark.parametrize("words", ["acp scribe", "mcp add notes -- notes", "gateway add telegram"])
 def test_a_command_names_its_missing_extra_and_changes_nothing(tmp_path, words):
-    script = "from bridges import extras; extras.find_spec = lambda _: None; from prime.cli.main import main; main()"
+    script = "from bridges.host import extras; extras.find_spec = lambda _: None\n"
+    script += "from prime.cli.main import main; main()"
     command = [sys.executable, "-c", script, "--home", tmp_path / "home", *words.split()]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     (line,) = done.stderr.splitlines()

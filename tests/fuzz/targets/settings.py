@@ -208,7 +208,8 @@ def build_recipe(options):
     size=1 << 20,
 )
 def hermes_jobs(untrusted):
-    return jobs.translate(untrusted)
+    carried, left = jobs.translate(untrusted)
+    return [job.model_dump() for job in carried], left
 
 
 CONFIG = f"model:\n  default: m\n  base_url: {URL}\n  api_key: ${{KEY}}\nagent: {{max_turns: 9}}\nother: 1\n"
