@@ -5,6 +5,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
+from bus.signal_json import SignalJson
 from identities.keys import Key
 from identities.nostr.events import Event, sign_event, tag, verify_event
 from zoolib.errors import ZooError, suggestion
@@ -57,7 +58,7 @@ class Signal:
         """Whether it is a request in words, and not only for a duty."""
         return self.type == "request" and ("text" in self.data or self.data.get("duty") is not True)
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> SignalJson:
         """Give the form that signal files, `zoo signals --json` and duties have."""
         return {
             "signal": self.type,

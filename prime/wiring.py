@@ -41,6 +41,7 @@ from bridges.host.alerts import Alerts
 from bridges.host.api import Operator
 from bridges.host.events import Events
 from bridges.host.messages import Json
+from bridges.host.operations import CONVERSATION, CONVERSATION_SEARCH, KAPNET, SEND
 from bridges.host.paths import Home, Roots
 from bridges.kapnet.capability import Kapnet
 from bridges.kapnet.service import KapnetService
@@ -93,6 +94,7 @@ from prime.dashboard.service import Dashboard
 from prime.event_hooks.service import EventHooks
 from prime.health.disks import Disks
 from prime.health.upgrades import Upgrades
+from prime.history.recordings import Recordings
 from prime.history.runs import Runs
 from prime.history.traces import erase_traces
 from prime.home.setup import prime_key
@@ -153,7 +155,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
 
     # The stores, and the gate.
     db = Database(roots.database)
-    signals, runs, alerts = SignalLog(db), Runs(db), Alerts(db, clock, events)
+    signals, runs, recordings, alerts = SignalLog(db), Runs(db), Recordings(db), Alerts(db, clock, events)
     audit, approvals, queue = Audit(db, clock, mask), Approvals(db, clock), PeerQueue(db, clock)
     grants = Grants(db, clock, audit)
     gate = Gate(grants, audit, approvals, mask)
@@ -162,7 +164,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
 
     # Signals, souls and runs.
     keys = add(Keyring(settings, KeyStore(roots.kapnet), alerts, mask))
-    privacy = add(Privacy(db, events, alerts, runs))
+    privacy = Privacy(db, events, alerts, signals, runs)
     router = add(Router(settings, db, clock, events, alerts, mask, key, keys, signals, audit, grants, gate, privacy,
         queue))
     files = add(FileExchange(settings, roots, shared, db, clock, events, alerts, signals, router))
@@ -180,7 +182,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     dispatcher = add(Dispatcher(settings, db, clock, tasks, events, alerts, mask, signals, runs, gate, router, fleet,
         disks, orders))
     scheduler = add(Scheduler(settings, db, clock, tasks, events, signals, router, fleet, disks, upgrades))
-    add(Replays(settings, db, events, mask, runs, fleet))
+    add(Replays(settings, events, mask, runs, recordings, fleet))
 
     def new_helper(program: str, run: Run, persona: str, history: Sequence[Json], gate: Gate) -> Helper:
         return Helper(program, run, persona, history, gate, settings, home, roots, mode, clock, supervisord, models,
@@ -196,7 +198,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
 
     dataspace = add(DataspaceService(settings, db, clock, events, grants, router, fleet))
     lessons = add(Lessons(learning, settings, home, roots, clock, local_time, tasks, events, alerts, mask, dispatcher,
-        partial(erase_traces, db)))
+        partial(erase_traces, db, runs, recordings)))
     turns = add(TurnReports(learning, settings, roots, db, clock, events, alerts, mask, signals, lessons))
     skills = SkillLibrary(roots)
     memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
@@ -245,8 +247,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     audit_service = add(AuditService(roots, db, clock, alerts, key, audit))
     status_service = add(StatusService(settings, home, roots, shared, mode, clock, events, alerts, key, keys, signals,
         runs, audit, grants, gate, router, fleet, dispatcher, privacy, models, scheduler, services.all))
-    reports = add(FleetReports(settings, roots, mode, clock, mask, signals, fleet, privacy, status_service,
-        grant_service, audit_service))
+    reports = FleetReports(settings, roots, mode, clock, mask, signals, fleet, privacy, status_service,
+        grant_service, audit_service)
     add(Upkeep(settings, home, db, clock, events, alerts, signals, runs, approvals, supervisord, fleet, services.all))
     add(ScheduledBackups(settings, home, clock, alerts, mask, fleet))
     add(EventHooks(settings, home, roots, clock, tasks, events, alerts, mask, vault.under("env "), key, runs))
@@ -273,11 +275,9 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
 
     # The late bindings: each of these is needed by something that it depends on.
     control.add(reloader, *services.all)
-    endpoint.on_bus |= {"send": router.send, "kapnet": kapnet.kapnet}
-    endpoint.on_powerbox |= {
-        "conversation": briefings.conversation,
-        "conversation_search": briefings.conversation_search,
-    }
+    endpoint.on_bus |= SEND.handler(router.send) | KAPNET.handler(kapnet.kapnet)
+    endpoint.on_powerbox |= CONVERSATION.handler(briefings.conversation)
+    endpoint.on_powerbox |= CONVERSATION_SEARCH.handler(briefings.conversation_search)
     dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
     gate.add(
         ActivityPub(fediverse),

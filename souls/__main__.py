@@ -1,4 +1,4 @@
-"""Starts a soul cold, as `zoo up --no-sandbox` does. Otherwise a soul is a fork, and has all of this behind it."""
+"""Starts a soul cold, as `zoo up --no-sandbox` does. Otherwise a soul is a fork, with its imports done."""
 
 import sys
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
+from bridges.host.messages import Json
 from bridges.model.ceiling import IMAGE_BYTES
 from souls.untrusted import quote
 from zoolib.text import cut, one_line, to_json
 
 # As in chat completions. A user's message may add `notes`, `images` and `digest`, and a model's `model` and `state`.
-Message = dict[str, Any]
+Message = Json
 Summarise = Callable[[str, int], str]  # From a text to its summary, of at most so many characters.
 
 CHARS_PER_TOKEN = 4
@@ -29,14 +29,14 @@ _WITHHELD = (
 
 @dataclass(frozen=True)
 class Room:
-    """In bytes, for a conversation beside its system prompt and its tools."""
+    """The bytes that a conversation may take, beside its system prompt and its tools."""
 
     aim: int  # Past this it is compacted.
     most: int  # Past this it is not expected to fit at all.
 
     @classmethod
     def of(cls, wanted_tokens: int, affordable_bytes: int, window: int, taken: int) -> "Room":
-        """The aim leaves a quarter of the window for the reply, at three bytes a token. The most leaves an eighth."""
+        """Work the room out. At three bytes a token, `aim` leaves a quarter of the window for the reply."""
         most = min(MAX_BYTES, affordable_bytes, window * 13 // 4 - taken if window else MAX_BYTES)
         aim = min(most, wanted_tokens * CHARS_PER_TOKEN, window * 9 // 4 - taken if window else most)
         return cls(max(aim, LEAST_BYTES), max(most, LEAST_BYTES))
@@ -61,7 +61,7 @@ class Conversation:
         return any("digest" in message or str(message["content"]).endswith(_CUT) for message in self.messages)
 
     def fit(self, room: Room, summarise: Summarise) -> None:
-        """Each step makes room to spare, so that the prompt's start then stays the same, and cached, for a while."""
+        """Compact the conversation to fit. Each step makes room to spare, so the prompt's start stays cached."""
         is_under_way = len(self.turn) > 1
         if not is_under_way and size(self.messages) > room.aim:
             self._fold(self._start_of_latest(room), room, summarise)
@@ -75,7 +75,7 @@ class Conversation:
             self._fold(len(self.history), room, summarise)
 
     def _start_of_latest(self, room: Room) -> int:
-        """Where the turns that stay begin. They fill half the aim; the last stays if it fits, or can be shortened."""
+        """Find the first turn to keep. The kept fill half the aim; the last stays if it fits or can be shortened."""
         starts = [index for index, message in enumerate(self.history) if message["role"] == "user"]
         left = {start: size(self.history[start:]) + size(self.turn) for start in starts}
         roomy = [start for start in starts if left[start] <= room.aim // 2]
@@ -107,7 +107,7 @@ class Conversation:
                 self.changes.add("tool results that the model had read were shortened")
 
     def _withhold_unread_results(self, most: int) -> None:
-        """The model is told, and can ask again. It would take a part for the whole, and might write that back."""
+        """Replace results that cannot fit by their size. A model would take a part for the whole."""
         unread = [message for message in self.turn[_last_reply(self.turn) :] if message["role"] == "tool"]
         for message in sorted(unread, key=lambda message: -len(message["content"])):
             if size(self.turn) > most and len(message["content"]) > 2 * len(_WITHHELD):
@@ -116,7 +116,7 @@ class Conversation:
 
 
 def size(messages: list[Message]) -> int:
-    """In bytes, much as they are sent."""
+    """Estimate the bytes that messages take when they are sent."""
     images = sum(len(message.get("images", ())) for message in messages)
     plain = [{key: value for key, value in m.items() if key not in ("images", "digest")} for m in messages]
     return len(to_json(plain).encode(errors="replace")) + images * IMAGE_BYTES
@@ -127,8 +127,8 @@ def is_incidental(key: str) -> bool:
     return key.startswith(("memory:", "reminder"))
 
 
-def observed(facts: list[dict[str, Any]]) -> str:
-    """The note that shows the facts which a soul observes. They come newest first."""
+def observed(facts: list[Json]) -> str:
+    """Write the note that shows the facts which a soul observes. They come newest first."""
     lines, room = [], MAX_FACTS_CHARS
     for fact in facts:
         if len(line := to_json(fact)) <= room:

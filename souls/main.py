@@ -7,13 +7,22 @@ import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from bridges.host import calling
+from bridges.host.messages import Json, Order
+from bridges.host.operations import (
+    CANCEL,
+    DELIVER,
+    HEARTBEAT,
+    KEY,
+    PING,
+    REPLAY,
+)
+from bridges.host.result import ReplayResult, Result
 from bridges.ocapn.stream import Link
 from bridges.ocapn.vat import Ref, Vat
 from bus.client import Client
-from bus.wire import Handler
 from identities.keys import Key
 from souls.hermes.turn import interrupt
 from souls.perform import perform
@@ -25,15 +34,15 @@ log = logging.getLogger(__name__)
 
 
 class Soul:
-    """The event loop carries the wires and the heartbeat. One other thread does the work."""
+    """Serves Prime's calls and sends the heartbeat on the event loop, while one other thread does the work."""
 
     def __init__(self, name: str, key: Key, powerbox: Ref) -> None:
         self._name, self._key, self._powerbox = name, key, powerbox
-        handlers: dict[str, Handler] = {
-            "deliver": self._deliver,
-            "replay": self._replay,
-            "cancel": self._cancel,
-            "ping": self._ping,
+        handlers = {
+            **DELIVER.handler(self._deliver),
+            **REPLAY.handler(self._replay),
+            **CANCEL.handler(self._cancel),
+            **PING.handler(self._ping),
         }
         self._wire = Client("bus.sock", handlers)
         self._worker = ThreadPoolExecutor(1, "work")
@@ -46,34 +55,31 @@ class Soul:
             while True:
                 self._beat_now.clear()
                 with suppress(TimeoutError):
-                    interval = await asyncio.wait_for(self._wire.call("heartbeat"), 5)
+                    interval = await asyncio.wait_for(self._wire.call(HEARTBEAT.name), 5)
                     await asyncio.wait_for(self._beat_now.wait(), interval)
 
-    async def _deliver(self, order: dict[str, Any]) -> object:
+    async def _deliver(self, order: Order) -> Json:
         if self._powers:
             raise Busy(f"{self._name} is still at work")
-        tape = Recorder(order)
-        self._powers = Powers(self._name, self._key, self._powerbox, self._wire, order, tape)
+        recorder = Recorder(order)
+        self._powers = Powers(self._name, self._key, self._powerbox, self._wire, order, recorder)
         try:
             result = await self._perform(self._powers, order)
         finally:
             self._powers = None
-        if order["kind"] != "notice" or "error" in result:
-            log.info("run %s (%s): %s", order["run"], order["kind"], result.get("error", "ok"))
-        return result | {"tape": tape.packed()}
+        if order["kind"] != "notice" or result.error is not None:
+            log.info("run %s (%s): %s", order["run"], order["kind"], "ok" if result.error is None else result.error)
+        result.tape = recorder.packed()
+        return result.model_dump(exclude_unset=True, warnings=False)  # Prime judges what a duty put in it.
 
-    async def _replay(self, packed: str) -> object:
-        tape = Player(packed)
-        result = await self._perform(
-            Powers(self._name, self._key, self._powerbox, self._wire, tape.order, tape), tape.order
-        )
-        return {
-            "reply": result.get("reply", ""),
-            "error": result.get("error", result.get("problem")),
-            "steps": tape.steps(),
-        }
+    async def _replay(self, packed: str) -> Json:
+        player = Player(packed)
+        powers = Powers(self._name, self._key, self._powerbox, self._wire, player.order, player)
+        result = await self._perform(powers, player.order)
+        error = result.problem if result.error is None else result.error
+        return ReplayResult(reply=result.reply, error=error, steps=player.steps()).model_dump()
 
-    async def _perform(self, powers: Powers, order: dict[str, Any]) -> dict[str, Any]:
+    async def _perform(self, powers: Powers, order: Order) -> Result:
         return await asyncio.wrap_future(self._worker.submit(perform, self._name, powers, order))
 
     async def _cancel(self, _: object) -> None:
@@ -93,7 +99,7 @@ async def _run(name: str) -> str:
 
     async def live() -> None:
         powerbox = await link.fetch(calling.POWERBOX)
-        soul = Soul(name, Key.parse(await calling.call(powerbox, "key", None)), powerbox)
+        soul = Soul(name, Key.parse(await calling.call(powerbox, KEY.name, None)), powerbox)
         log.info("%s is awake", name)
         await soul.live()
 
@@ -103,7 +109,7 @@ async def _run(name: str) -> str:
 
 
 def main(name: str) -> NoReturn:
-    """Expects the soul's two sockets in the working directory."""
+    """Run a soul until its bridge closes. Its two sockets must lie in the working directory."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING, force=True)
     logging.getLogger("souls").setLevel(logging.INFO)
     log.setLevel(logging.INFO)

@@ -3,6 +3,7 @@
 import hashlib
 from typing import TYPE_CHECKING
 
+from bridges.host.messages import HelperBriefing
 from souls.context import Message
 from souls.work import Work
 from zoolib.errors import Unavailable
@@ -21,7 +22,7 @@ _QUESTION = "What is the weather in {}?"
 
 
 def test_model(work: Work) -> str:
-    """What works, a line each. A model that calls no tool by itself is shown two examples, and asked again."""
+    """Test the model, and say what works. One that calls no tool is shown two examples, and asked again."""
     degrees = 11 + hashlib.sha256(str(work.run).encode()).digest()[0] % 20
     turn, is_coached = _ask(work, [], degrees), False
     if not _has_called(turn):
@@ -45,10 +46,16 @@ def test_model(work: Work) -> str:
 
 def _ask(work: Work, history: list[Message], degrees: int) -> "Turn":
     turn = work.new_turn("", alone=True)
-    briefing = {key: turn.known[key] for key in ("model", "context_tokens", "affordable")}
+    briefing: HelperBriefing = {  # With nothing for the hooks, so that none runs.
+        "model": turn.briefing["model"],
+        "context_tokens": turn.briefing["context_tokens"],
+        "affordable": turn.briefing["affordable"],
+        "persona": PERSONA.format(work.name),
+        "history": history,
+    }
     turn = type(turn)(
-        briefing | {"persona": PERSONA.format(work.name)},
         history,
+        briefing=briefing,
         powers=turn.powers,
         tools=[_TOOL],
         now=work.now,

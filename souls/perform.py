@@ -10,8 +10,9 @@ import traceback
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from types import CodeType, ModuleType
-from typing import Any
 
+from bridges.host.messages import Json, Order
+from bridges.host.result import Result
 from bridges.host.turn_report import MAX_TURNS
 from souls.context import Message
 from souls.model_test import test_model
@@ -27,8 +28,8 @@ MAX_MESSAGES_BYTES = 500 << 10
 log = logging.getLogger(__name__)
 
 
-def perform(name: str, powers: Powers, order: dict[str, Any]) -> dict[str, Any]:
-    work = Work(name, powers, order)
+def perform(name: str, powers: Powers, order: Order) -> Result:
+    work, result = Work(name, powers, order), Result()
     try:
         reply = _choose(_load_duty(order["duty"]), work, order)
         if inspect.iscoroutine(reply):
@@ -38,24 +39,21 @@ def perform(name: str, powers: Powers, order: dict[str, Any]) -> dict[str, Any]:
         if len(to_json(work.memory).encode()) > MAX_MEMORY_BYTES:
             raise ZooError(f"a duty may remember {MAX_MEMORY_BYTES:,} bytes; keep the rest in a file")
     except ZooError as error:
-        result: dict[str, Any] = {"error": _clean(str(error))}
+        result.error = _clean(str(error))
     except (Exception, SystemExit) as error:
         log.exception("run %s failed", work.run)
-        result = {"error": _describe(error)}
+        result.error = _describe(error)
     else:
         text = "\n".join(["" if reply is None else str(reply), *dict.fromkeys(work.notes + work.problems)]).strip()
-        result = {
-            "reply": _clean(text),
-            "memory": work.memory,
-            "alerts": work.alerts,
-            "conversation": work.conversation,
-        }
+        result.reply, result.conversation = _clean(text), work.conversation
+        result.memory, result.alerts = work.memory, work.alerts
         if work.problems:
-            result["problem"] = _clean("\n".join(dict.fromkeys(work.problems)))
-    return result | {"transcript": _abridged(work.transcript), "turns": work.turns[:MAX_TURNS]}
+            result.problem = _clean("\n".join(dict.fromkeys(work.problems)))
+    result.transcript, result.turns = _abridged(work.transcript), work.turns[:MAX_TURNS]
+    return result
 
 
-def _choose(duty: Mapping[str, Callable[..., object]], work: Work, order: dict[str, Any]) -> object:
+def _choose(duty: Mapping[str, Callable[..., object]], work: Work, order: Order) -> object:
     kind, signals = order["kind"], order["signals"]
     if kind == "duty":
         return duty["run"](work) if "run" in duty else f"{work.name} has no duty: its duty.py defines no run(work)."
@@ -71,7 +69,7 @@ def _choose(duty: Mapping[str, Callable[..., object]], work: Work, order: dict[s
 
 
 def _load_duty(module: str | None) -> Mapping[str, Callable[..., object]]:
-    """The operator's own duty is read afresh for each run, so an edit needs no restart."""
+    """Load a duty's functions. The operator's own duty is read afresh for each run, so an edit needs no restart."""
     own = os.path.join(os.environ["HERMES_HOME"], "duty.py")
     try:
         with open(own, "rb") as file:
@@ -103,14 +101,14 @@ def _clean(text: str) -> str:
 
 
 def _abridged(messages: list[Message]) -> list[Message]:
-    """A transcript that Prime can take: the longest texts are cut, and say so, until all of it fits."""
+    """Cut a transcript's longest texts, each with a mark that says so, until Prime can take all of it."""
     abridged, chars = messages, MAX_MESSAGES_BYTES
     while not _fits(abridged) and (chars := chars * 2 // 3):
         abridged = json.loads(to_json(messages), object_hook=partial(_cut_texts, chars))
     return abridged if chars else []
 
 
-def _cut_texts(chars: int, fields: dict[str, Any]) -> dict[str, Any]:
+def _cut_texts(chars: int, fields: Json) -> Json:
     long = ("content", "api_content", "arguments")
     return {
         key: cut(value, chars) if key in long and isinstance(value, str) else value for key, value in fields.items()

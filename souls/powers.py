@@ -2,76 +2,96 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import Any, TypeVar, cast
 
+from bridges.declare import Call
 from bridges.host import calling
+from bridges.host.messages import Json, Order
+from bridges.host.operations import (
+    KAPNET,
+    LACKS,
+    POWERS,
+    SEND,
+    HeldMethod,
+    MethodCall,
+    PrimeOperation,
+)
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Ref
 from bus.client import Client
 from bus.signal import sign_signal
 from identities.keys import Key
-from souls.recording import Cancelled, Tape
+from souls.recording import Cancelled, Recording
 from zoolib.errors import Busy, ZooError
+
+A = TypeVar("A")
+B = TypeVar("B", bound=Mapping[str, object])
+R = TypeVar("R")
+CapabilityMethod = Callable[[Any, Call, Any], Awaitable[R]]  # As its class declares it, with `@tool` or `@remote`.
 
 _BUSY_WAITS = (0.05, 0.2, 0.5, 1, 2)
 
 
 class Powers:
-    def __init__(self, name: str, key: Key, powerbox: Ref, wire: Client, order: dict[str, Any], tape: Tape) -> None:
-        self._tape, self._is_helper = tape, order.get("helper", False)
+    def __init__(self, name: str, key: Key, powerbox: Ref, wire: Client, order: Order, recording: Recording) -> None:
+        self._recording, self._is_helper = recording, order.get("helper", False)
         self._name, self._key, self._powerbox, self._wire = name, key, powerbox, wire
         self._run, self._now = order["run"], order["now"]
-        self.max_iterations: int = order["max_iterations"]
+        self.max_iterations = order["max_iterations"]
         self._loop = asyncio.get_running_loop()
-        self._methods: dict[str, Any] | None = None
+        self._methods: dict[str, HeldMethod] | None = None
         self._references: dict[str, Ref] = {}
         self.cancelled = threading.Event()
 
     @property
-    def methods(self) -> dict[str, Any]:
+    def methods(self) -> dict[str, HeldMethod]:
         if self._methods is None:
-            self._methods = self.service("powers")
+            self._methods = self.service(POWERS, None)
         return self._methods
 
-    def tools(self) -> list[dict[str, Any]]:
+    def tools(self) -> list[Json]:
         return [method["schema"] for method in self.methods.values() if method["schema"]]
 
-    def service(self, name: str, arguments: object = None) -> Any:
+    def service(self, operation: PrimeOperation[A, R], arguments: A) -> R:
         """Call the powerbox itself."""
-        return self._tape.step(
-            name, arguments, lambda: self._wait(lambda: calling.call(self._powerbox, name, arguments))
-        )
+
+        def act() -> object:
+            return self._wait(lambda: calling.call(self._powerbox, operation.name, arguments))
+
+        return cast(R, self._recording.step(operation.name, arguments, act))
+
+    def use(self, method: CapabilityMethod[R], arguments: Json) -> R:
+        """Call a capability's method by its declaration, which gives the result its type."""
+        return cast(R, self.call(method.__name__, arguments))
 
     def call(self, method: str, arguments: Any, on_part: Callable[[Any], None] | None = None) -> Any:
         if method == "signal_send" and not self._is_helper and (event := self._signed(arguments)):
-            return self._tape.step(method, arguments, lambda: self._bus("send", {"event": event}))
+            return self._recording.step(method, arguments, lambda: self._bus(SEND, {"event": event}))
         if method not in self.methods:
-            return self.service("lacks", {"method": method, "arguments": arguments})
-        return self._tape.step(method, arguments, lambda: self._use(method, arguments, on_part))
+            return self.service(LACKS, MethodCall(method=method, arguments=arguments))
+        return self._recording.step(method, arguments, lambda: self._send(method, arguments, on_part))
 
-    def _use(self, method: str, arguments: Any, on_part: Callable[[Any], None] | None) -> Any:
-        if self._is_helper:  # It has no voice on the bus; Prime signs for it.
-            return self._wait(lambda: self._over_bridge(method, arguments, on_part))
-        if self.methods[method]["cap"] == "kapnet":
-            return self._bus("kapnet", {"method": method, "arguments": arguments})
+    def _send(self, method: str, arguments: Any, on_part: Callable[[Any], None] | None) -> Any:
+        if self.methods[method]["cap"] == "kapnet" and not self._is_helper:  # Prime signs for a helper.
+            return self._bus(KAPNET, MethodCall(method=method, arguments=arguments))
         return self._wait(lambda: self._over_bridge(method, arguments, on_part))
 
-    def _bus(self, operation: str, body: dict[str, Any]) -> Any:
-        """A full queue slows the sender down before it refuses."""
+    def _bus(self, operation: PrimeOperation[B, object], body: B) -> object:
+        """Call Prime on the bus. A full queue slows the sender down before it refuses."""
         for wait in _BUSY_WAITS:
             try:
-                return self._call_bus(operation, body)
+                return self._call_bus(operation.name, body)
             except Busy:
                 self.cancelled.wait(wait)
-        return self._call_bus(operation, body)
+        return self._call_bus(operation.name, body)
 
-    def _call_bus(self, operation: str, body: dict[str, Any]) -> Any:
+    def _call_bus(self, operation: str, body: Mapping[str, object]) -> object:
         self._require_live()
-        return self._wire.call_and_wait(operation, body | {"run": self._run})
+        return self._wire.call_and_wait(operation, {**body, "run": self._run})
 
     def _signed(self, arguments: Any) -> object:
-        """None for a malformed signal. That goes by the bridge, so that Prime refuses it and audits it."""
+        """Sign a signal, or give None for a malformed one. That goes by the bridge, where Prime audits its refusal."""
         try:
             to, data = arguments["to"].lower(), arguments.get("data", {})
             return sign_signal(self._key, arguments["signal"], self._name, to, data, self._now).event

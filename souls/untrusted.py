@@ -26,7 +26,7 @@ def defuse(text: str) -> str:
 
 
 def restore(value: Any) -> Any:
-    """A tool's arguments with what `defuse` did undone, so that a page which is written back keeps its words."""
+    """Undo `defuse` in a tool's arguments, so that a page which is written back keeps its words."""
     if isinstance(value, dict):
         return {key: restore(item) for key, item in value.items()}
     if isinstance(value, list):

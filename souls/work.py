@@ -10,6 +10,13 @@ from datetime import datetime, timedelta, timezone
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from bridges.host.messages import GivenSignal, Order, is_for_soul
+from bridges.host.operations import (
+    CONVERSATION,
+    TurnRequest,
+)
+from bridges.host.turn_report import TurnReport
+from bridges.model.capability import Model as ModelCapability
 from souls.context import MAX_BYTES, Conversation, Message, Room, size
 from souls.powers import Powers
 from souls.recording import Cancelled
@@ -27,22 +34,22 @@ MAX_TOPIC_CHARS = 2000  # Of a prompt, by which lessons and memories are looked 
 
 
 class Work:
-    def __init__(self, name: str, powers: Powers, order: dict[str, Any]) -> None:
+    def __init__(self, name: str, powers: Powers, order: Order) -> None:
         self.name = name
-        self.run: int = order["run"]
+        self.run = order["run"]
         self.now = datetime.fromtimestamp(order["now"], timezone(timedelta(seconds=order["utc_offset"])))
-        self.options: dict[str, Any] = order["options"]
-        self.memory: dict[str, Any] = order["memory"]  # JSON. Kept if the run ends well.
-        self.request: dict[str, Any] = order["signals"][0]["data"]
+        self.options = order["options"]
+        self.memory = order["memory"]  # JSON. Kept if the run ends well.
+        self.request = order["signals"][0]["data"]
         self.alerts: dict[str, str] = {}
         self.notes: list[str] = []
         self.problems: list[str] = []
         self.transcript: list[Message] = []
         self.conversation: list[Message] | None = None
-        self.turns: list[dict[str, Any]] = []  # What the hooks report of each.
-        self.has_model: bool = order["has_model"]
-        self.thread: str = order["signals"][0]["thread"]
-        self.in_conversation: bool = order["in_conversation"]
+        self.turns: list[TurnReport] = []  # What the hooks report of each.
+        self.has_model = order["has_model"]
+        self.thread = order["signals"][0]["thread"]
+        self.in_conversation = order["in_conversation"]
         self._powers = powers
 
     def holds(self, method: str) -> bool:
@@ -95,19 +102,21 @@ class Work:
 
     @cached_property
     def _why_no_model(self) -> str:
-        """Says why. A soul that lacks the grant makes one call all the same, so that the audit log has the refusal."""
+        """Say why there is no model. Without the grant it calls all the same, so that the refusal is audited."""
         try:
-            if not self.holds("model_complete"):
-                self.call("model_complete")
+            if not self.holds(ModelCapability.model_complete.__name__):
+                self._powers.use(ModelCapability.model_complete, {})
         except Denied as refusal:
             return str(refusal)
         return "no model is set"
 
-    def converse(self, signal: dict[str, Any], guidance: str = "") -> str:
+    def converse(self, signal: GivenSignal, guidance: str = "") -> str:
         """Let the model deal with a signal, with the soul's tools, in the conversation of its thread."""
         if not str(signal["data"].get("text", "")).strip():
             raise ZooError('a request needs data like {"text": "a question"} or {"duty": true}')
         turn = self.new_turn(str(signal["data"]["text"]), alone=False)
+        if signal["by_operator"]:
+            turn.operator_text = str(signal["data"]["text"])
         self.take_turn(turn, f"{_as_prompt(signal)}\n\n{guidance}".strip())
         if size(turn.conversation.messages) > MAX_KEPT_BYTES:  # By a long reply. Prime could not take it back.
             whole = Conversation(turn.conversation.messages, changes=turn.conversation.changes)
@@ -121,14 +130,14 @@ class Work:
         return turn.reply
 
     def new_turn(self, topic: str, *, alone: bool) -> "Turn":
-        """A turn with its briefing. One that is `alone` has no tools, and stands outside the run's conversation."""
+        """Have Prime brief a new turn. One that is `alone` has no tools, and stands outside the conversation."""
         from souls.hermes.turn import Turn  # Here, so that a duty can be imported and tested without Hermes.
 
-        known = self._powers.service("conversation", {"topic": topic[:MAX_TOPIC_CHARS], "alone": alone})
-        if correction := known.get("correction"):
+        briefing = self._powers.service(CONVERSATION, TurnRequest(topic=topic[:MAX_TOPIC_CHARS], alone=alone))
+        if is_for_soul(briefing) and (correction := briefing["correction"]):
             self.notes.append(correction["announcement"])
         tools = [] if alone else self._powers.tools()
-        return Turn(known, known["history"], powers=self._powers, tools=tools, now=self.now)
+        return Turn(briefing["history"], briefing=briefing, powers=self._powers, tools=tools, now=self.now)
 
     def take_turn(self, turn: "Turn", prompt: str, images: list[str] | None = None) -> None:
         turn.take(prompt, images)
@@ -138,7 +147,7 @@ class Work:
             raise turn.failure
 
 
-def _as_prompt(signal: dict[str, Any]) -> str:
+def _as_prompt(signal: GivenSignal) -> str:
     text = str(signal["data"].get("text", ""))
     if signal["by_operator"]:
         return text

@@ -7,6 +7,7 @@ from typing import Any
 from bridges.authority.gate import Gate
 from bridges.declare import Run, capabilities
 from bridges.host import calling
+from bridges.host.operations import LACKS, POWERS, HeldMethod
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Broken, Ref, Vat, failure, methods
 from zoolib.errors import Denied, ZooError
@@ -26,10 +27,10 @@ class Powerbox:
         self, vat: Vat, gate: Gate, holder: str, current_run: Callable[[], Run], services: Mapping[str, Service]
     ) -> None:
         self._vat, self._gate, self._holder, self._current_run = vat, gate, holder, current_run
-        served = {"powers": self._powers, "lacks": self._lacks, **services}
+        served = {**POWERS.handler(self._powers), **LACKS.handler(self._lacks), **services}
         self.ref = vat.spawn(methods({"get": self._get} | {name: _json(f) for name, f in served.items()}))
 
-    async def _powers(self, _: object) -> dict[str, object]:
+    async def _powers(self, _: object) -> dict[str, HeldMethod]:
         return {
             name: {"cap": cap, "schema": method.schema if method.is_tool else None}
             for cap, offered in self._gate.offered(self._holder).items()

@@ -1,32 +1,33 @@
 """Facts about the fleet and its host. Read-only: no soul can change a schedule, budget, grant or pause."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 from pydantic import Field
 
 from bridges.declare import Arguments, Call, Capability, Run, remote, tool
+from bridges.fleet.api import Activity, FleetStatus, Holder, HostFacts, Mail, Security, ThreadSignal, Traffic
 
 
 class Facts(Protocol):
-    def fleet_status(self) -> dict[str, Any]: ...
+    def fleet_status(self) -> FleetStatus: ...
 
     async def roll_call(self, caller: str) -> dict[str, str]: ...
 
-    async def host_facts(self) -> dict[str, Any]: ...
+    async def host_facts(self) -> HostFacts: ...
 
-    async def activity(self, days: float, until: float | None) -> dict[str, Any]: ...
+    async def activity(self, days: float, until: float | None) -> Activity: ...
 
-    async def day_by_day(self, days: int) -> list[dict[str, Any]]: ...
+    async def day_by_day(self, days: int) -> list[Activity]: ...
 
-    async def traffic(self, days: float, until: float | None) -> list[dict[str, Any]]: ...
+    async def traffic(self, days: float, until: float | None) -> list[Traffic]: ...
 
-    async def mail(self, after_letter: int) -> dict[str, Any]: ...
+    async def mail(self, after_letter: int) -> Mail: ...
 
-    def thread_of(self, run: Run) -> list[dict[str, Any]]: ...
+    def thread_of(self, run: Run) -> list[ThreadSignal]: ...
 
-    async def authority(self) -> list[dict[str, Any]]: ...
+    async def authority(self) -> list[Holder]: ...
 
-    async def security(self) -> dict[str, Any]: ...
+    async def security(self) -> Security: ...
 
 
 class Span(Arguments):
@@ -49,7 +50,7 @@ class FleetFacts(Capability):
         self._facts = facts
 
     @tool
-    async def fleet_status(self, call: Call, args: Arguments) -> dict[str, Any]:
+    async def fleet_status(self, call: Call, args: Arguments) -> FleetStatus:
         """Each soul's role, state, queue and spending, and the open alerts."""
         return self._facts.fleet_status()
 
@@ -59,41 +60,41 @@ class FleetFacts(Capability):
         return await self._facts.roll_call(call.run.soul)
 
     @remote
-    async def fleet_host(self, call: Call, args: Arguments) -> dict[str, Any]:
+    async def fleet_host(self, call: Call, args: Arguments) -> HostFacts:
         """Memory, load, and the state and free space of each of the Zoo's folders."""
         return await self._facts.host_facts()
 
     @tool
-    async def fleet_activity(self, call: Call, args: Span) -> dict[str, Any]:
+    async def fleet_activity(self, call: Call, args: Span) -> Activity:
         """Each soul's runs, failures, tokens and denials over some days, and the alerts of that time."""
         return await self._facts.activity(args.days, args.until)
 
     @tool
-    async def fleet_grants(self, call: Call, args: Arguments) -> list[dict[str, Any]]:
+    async def fleet_grants(self, call: Call, args: Arguments) -> list[Holder]:
         """What each soul holds, which calls wait for approval, and whose authority it can borrow."""
         return await self._facts.authority()
 
     @remote
-    async def fleet_days(self, call: Call, args: Days) -> list[dict[str, Any]]:
+    async def fleet_days(self, call: Call, args: Days) -> list[Activity]:
         """What `fleet_activity` gives, for each of the last days, the latest first."""
         return await self._facts.day_by_day(args.days)
 
     @remote
-    async def fleet_traffic(self, call: Call, args: Span) -> list[dict[str, Any]]:
+    async def fleet_traffic(self, call: Call, args: Span) -> list[Traffic]:
         """How many signals of each type went `from` whom `to` whom. Never what they said."""
         return await self._facts.traffic(args.days, args.until)
 
     @remote
-    async def fleet_mail(self, call: Call, args: Cursor) -> dict[str, Any]:
+    async def fleet_mail(self, call: Call, args: Cursor) -> Mail:
         """The envelopes of `unanswered` requests and of `dead` letters."""
         return await self._facts.mail(args.after)
 
     @remote
-    async def fleet_thread(self, call: Call, args: Arguments) -> list[dict[str, Any]]:
+    async def fleet_thread(self, call: Call, args: Arguments) -> list[ThreadSignal]:
         """The latest signals from or to you in this run's thread, oldest first."""
         return self._facts.thread_of(call.run)
 
     @remote
-    async def fleet_security(self, call: Call, args: Arguments) -> dict[str, Any]:
+    async def fleet_security(self, call: Call, args: Arguments) -> Security:
         """Key modes, the shared files that hold a secret, use of grants, the audit chain and the sandbox."""
         return await self._facts.security()

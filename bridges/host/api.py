@@ -7,11 +7,10 @@ from typing import Protocol, TypeVar
 
 from bridges.declare import Run
 from bridges.host.authority import Approval
-from bridges.host.messages import Json, Passage, ReplyPiece, RunRecord, RunSummary
+from bridges.host.messages import ConversationSummary, Json, Passage, ReplyPiece, RunRecord, RunSummary
 from bridges.host.status import Status
 from bus.signal import Signal
 from identities.keys import Key
-from zoolib.database import Row
 
 S = TypeVar("S")
 Config = Callable[[], S]  # Gives some settings as they stand now.
@@ -101,7 +100,7 @@ class History(Protocol):
     def transcript(self, id: int) -> list[Json]: ...
     def answering(self, soul: str, signal_id: str) -> RunRecord | None: ...
     def conversation(self, soul: str, thread: str) -> list[Json]: ...
-    def conversations(self, soul: str, limit: int) -> list[Row]: ...
+    def conversations(self, soul: str, limit: int) -> list[ConversationSummary]: ...
     async def search_compacted(self, soul: str, query: str) -> list[Passage]: ...
 
 

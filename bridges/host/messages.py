@@ -3,19 +3,29 @@
 Every command imports this module, so it needs the standard library alone.
 """
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict, TypeGuard
+
+from bus.signal_json import SignalJson
 
 Json = dict[str, Any]  # An object whose keys belong to someone else, such as a model's message or a signal's data.
 Outcome = Literal["ok", "partial", "failed", "cancelled"]
 FINISHED = ("ok", "partial")  # The outcomes of a run that came to its end, and so has a reply.
+Kind = Literal["question", "duty", "answer", "notice"]  # What a run is for.
+Api = Literal["chat", "messages", "responses"]
+
+
+class GivenSignal(SignalJson):
+    """A signal as its soul gets it."""
+
+    by_operator: bool
 
 
 class Order(TypedDict):
     """Starts a run in a soul's process."""
 
     run: int
-    kind: str
-    signals: list[Json]
+    kind: Kind
+    signals: list[GivenSignal]
     now: float
     utc_offset: float
     max_iterations: int
@@ -27,10 +37,22 @@ class Order(TypedDict):
     helper: NotRequired[bool]
 
 
+class Shape(TypedDict):
+    """All that a soul is told of its model, so that Hermes can shape a request for it."""
+
+    id: str
+    provider: str
+    url: str
+    name: str
+    api: Api
+    reasoning: str
+    window: int  # 0 while it is unknown.
+
+
 class ModelBriefing(TypedDict):
     """What a turn must know to fit and shape its requests."""
 
-    model: Json
+    model: Shape
     context_tokens: int
     affordable: int
 
@@ -114,6 +136,12 @@ class Briefing(ModelBriefing, FromFiles):
     lesson_tokens: int
 
 
+class ConversationSummary(TypedDict):
+    thread: str
+    updated: float
+    opening: str | None  # The start of its first message.
+
+
 class RunSummary(TypedDict):
     """What is known of any run, even one in another Zoo. The outcome is None until it ends."""
 
@@ -149,6 +177,10 @@ class Alert(TypedDict):
     text: str
     fault: bool
     since: float | None
+
+
+def is_for_soul(briefing: Briefing | HelperBriefing) -> TypeGuard[Briefing]:
+    return "orders" in briefing
 
 
 def failure_of(run: RunSummary) -> str:

@@ -24,7 +24,7 @@ class Result(BaseModel):
     conversation: list[Json] | None = None
     transcript: list[Json] = []
     turns: list[TurnReport] = Field([], max_length=MAX_TURNS)
-    tape: str | None = Field(None, max_length=512 << 10)  # Prime only keeps it, and hands it back for a replay.
+    tape: str | None = Field(None, max_length=512 << 10)  # The packed recording. Prime only keeps it for a replay.
 
     @classmethod
     def parse(cls, untrusted: object) -> "Result":
@@ -33,6 +33,24 @@ class Result(BaseModel):
             return cls.model_validate(untrusted)
         except (ValidationError, ZooError) as error:
             return cls(error=f"the soul's report was malformed: {str(error)[:300]}")
+
+
+class ReplayStep(BaseModel):
+    """Compares one call of a replay with its recording. A side is None if it had no such call."""
+
+    call: int
+    recorded: str | None
+    replayed: str | None
+    answer: str
+    same: bool
+
+
+class ReplayResult(BaseModel):
+    """What a soul reports of a replay."""
+
+    reply: str = ""
+    error: str | None = None
+    steps: list[ReplayStep] = Field(max_length=2000)
 
 
 @dataclass(frozen=True)

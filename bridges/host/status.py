@@ -12,19 +12,24 @@ class SoulSpending(TypedDict):
     daily_cost: float
 
 
-class SoulStatus(SoulSpending):
+class SoulCondition(SoulSpending):
+    """The part of a soul's status that other souls may see."""
+
     name: str
     role: str
     tier: int
     state: str
-    pid: int | None
-    npub: str | None
     restarts: int
     queued: int
     last_run: int | None
     last_outcome: Outcome | None
     last_error: str | None
     next_run: int | None
+
+
+class SoulStatus(SoulCondition):
+    pid: int | None
+    npub: str | None
 
 
 class PrimeStatus(TypedDict):

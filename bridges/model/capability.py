@@ -9,9 +9,10 @@ from typing import Protocol
 
 from bridges.authority.credentials import Lease
 from bridges.declare import Call, Capability, Run, remote
+from bridges.host.messages import Shape
 from bridges.model.ceiling import Prompt
 from bridges.model.display import Display
-from bridges.model.endpoint import Endpoint, Shape
+from bridges.model.endpoint import Endpoint
 from bridges.model.faults import Cause, Fault
 from bridges.model.link import Host, Link, LinkServices, Server
 from bridges.model.request import Answer, Completion, Reshape

@@ -3,14 +3,12 @@
 import hashlib
 import ipaddress
 from dataclasses import dataclass, field
-from typing import Literal, TypedDict
 from urllib.parse import urlsplit
 
 from bridges.authority.credentials import BEARER
-from bridges.host.messages import Json
+from bridges.host.messages import Api, Json, Shape
 from bridges.model.prices import Prices
 
-Api = Literal["chat", "messages", "responses"]
 CUSTOM = "custom"  # Hermes' name for a server that it does not know.
 CHATGPT = "openai-codex"
 HERMES_MODES: dict[Api, str] = {
@@ -35,18 +33,6 @@ class Listing:
     signs_in: bool = False  # It takes a subscription's tokens.
     window: int = 0
     prices: tuple[tuple[Prices, ...], ...] = ()  # For each hour of the day in UTC, by the size of the prompt.
-
-
-class Shape(TypedDict):
-    """All that a soul is told of its model, so that Hermes can shape a request for it."""
-
-    id: str
-    provider: str
-    url: str
-    name: str
-    api: Api
-    reasoning: str
-    window: int  # 0 while it is unknown.
 
 
 @dataclass(frozen=True)

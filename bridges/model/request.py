@@ -1,15 +1,15 @@
 """Declares what a soul may ask of its model, and what it gets back."""
 
 import re
-from typing import Literal, NotRequired, Self, TypedDict
+from typing import Literal, NotRequired, Self, TypedDict, final
 
 from pydantic import BaseModel, Field, model_validator
 
-from bridges.host.messages import Json
+from bridges.host.messages import Json, Shape
 from bridges.model.apis import DIALECTS
 from bridges.model.apis.base import Word
 from bridges.model.apis.chat import Message, Tool
-from bridges.model.endpoint import Endpoint, Shape
+from bridges.model.endpoint import Endpoint
 
 # Those by which Hermes names itself to a provider, and asks for features of an API.
 _HEADERS = re.compile(
@@ -68,6 +68,7 @@ class TokenCounts(TypedDict):
     total_tokens: int
 
 
+@final
 class Answer(TypedDict):
     message: ReplyMessage
     finish_reason: Literal["stop", "length", "tool_calls"]
@@ -76,6 +77,7 @@ class Answer(TypedDict):
     cut: NotRequired[str]  # For a reply that met a limit: which, and the setting for it.
 
 
+@final
 class Reshape(TypedDict):
     """Tells the soul, in place of an answer, to shape its request again."""
 

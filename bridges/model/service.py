@@ -102,7 +102,7 @@ class Models(Service, ModelHost):
         limits = self._limits(soul)
         daily = min(limits.soul.tokens, limits.fleet.tokens)
         return {
-            "model": dict(await self.capability.shape(soul)),
+            "model": await self.capability.shape(soul),
             "context_tokens": self.settings().learning.context_tokens,
             "affordable": daily * 3 // 4 * (BYTES_PER_TOKEN if daily < SMALL_BUDGET else 1),
         }

@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from bridges.host.messages import Json
+from bridges.host.messages import Api, Json
 from bridges.host.table import HttpUrl, Table
-from bridges.model.endpoint import Api, is_loopback
+from bridges.model.endpoint import is_loopback
 from zoolib.errors import ZooError
 from zoolib.text import check_plain
 

@@ -1,33 +1,36 @@
 """Withholds whatever may quote a private conversation from the shared folder, and from the souls that write there."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from bridges.declare import Run
+from bridges.fleet.api import Activity, DeadLetter, Denial, PastAlert
 from bridges.host.alerts import Alerts
 from bridges.host.events import Events
 from bridges.host.messages import Alert, Json
 from bridges.host.result import Closing
-from bridges.host.service import Service
 from bridges.host.status import SoulStatus, Status
+from bus.log import SignalLog
 from prime.history.runs import Runs
-from zoolib.database import Database, Row, Schema
+from zoolib.database import Database, Schema
 
+A = TypeVar("A", Alert, PastAlert)
 WITHHELD = "(private; see `zoo {}`)"
 
 SCHEMA = Schema("privacy", ["CREATE TABLE private_memory (soul TEXT PRIMARY KEY)"])
 
 
 @dataclass(eq=False)
-class Privacy(Service):
+class Privacy:
     db: Database
     events: Events
     alerts: Alerts
+    signals: SignalLog
     runs: Runs
 
     def __post_init__(self) -> None:
         self.db.migrate(SCHEMA)
-        self._memory_before: dict[int, Any] = {}  # By run.
+        self._memory_before: dict[int, Json] = {}  # By run.
         self.events.run_closed.listen(self._watch_memory)
 
     def watch(self, run: Run, memory: Json) -> None:
@@ -36,45 +39,56 @@ class Privacy(Service):
 
     def status(self, status: Status) -> Status:
         def without_error(soul: SoulStatus) -> SoulStatus:
-            sql = "SELECT id FROM runs WHERE soul = ? AND outcome IS NOT NULL ORDER BY id DESC LIMIT 1"
-            is_private = soul["last_error"] and self._is_private(self.db.value(sql, soul["name"]))
+            if not soul["last_error"]:
+                return soul
+            last = self.runs.last(soul["name"])
+            is_private = last is None or self._is_private(last["id"])
             return soul | {"last_error": WITHHELD.format("runs")} if is_private else soul
 
         return status | {"alerts": self.of_alerts(status["alerts"]), "souls": list(map(without_error, status["souls"]))}
 
-    def activity(self, activity: dict[str, Any]) -> dict[str, Any]:
-        failures = self.of_runs(activity["failures"], "error")
+    def activity(self, activity: Activity) -> Activity:
+        failures = [
+            failure | {"error": WITHHELD.format("runs")} if self._is_private(failure["run"]) else failure
+            for failure in activity["failures"]
+        ]
         return activity | {"failures": failures, "alerts": self.of_alerts(activity["alerts"])}
 
-    def of_alerts(self, alerts: list[Alert]) -> list[Alert]:
+    def of_alerts(self, alerts: list[A]) -> list[A]:
         private = self.alerts.private_texts() if alerts else set()
         return [
             alert | {"text": f"{alert['cause']} {WITHHELD.format('status')}"} if alert["text"] in private else alert
             for alert in alerts
         ]
 
-    def of_runs(self, rows: list[Row], field: str) -> list[Row]:
-        """Withhold a field of each row whose `run` was private."""
-        withheld = {field: WITHHELD.format("audit" if field == "detail" else "runs")}
-        return [row | withheld if row["run"] and self._is_private(row["run"]) else row for row in rows]
+    def denials(self, denials: list[Denial]) -> list[Denial]:
+        withheld = WITHHELD.format("audit")
+        return [
+            denial | {"detail": withheld} if denial["run"] and self._is_private(denial["run"]) else denial
+            for denial in denials
+        ]
 
-    def dead_letters(self, letters: list[Row]) -> list[Row]:
-        withheld = {"reason": WITHHELD.format("signals --dead")}
-        return [letter | withheld if self._is_private_signal(letter["id"]) else letter for letter in letters]
+    def dead_letters(self, letters: list[DeadLetter]) -> list[DeadLetter]:
+        withheld = WITHHELD.format("signals --dead")
+        return [
+            letter | {"reason": withheld} if self._is_private_signal(letter["id"]) else letter for letter in letters
+        ]
 
-    def memory(self, soul: str) -> Any:
+    def memory(self, soul: str) -> Json | None:
         """Give what a soul's duty remembers, or None if a private run has had a part in it."""
         is_private = self.db.value("SELECT 1 FROM private_memory WHERE soul = ?", soul)
         return None if is_private else self.runs.memory(soul)
 
-    def _is_private(self, run: int) -> bool:
-        """If a run's signal has been pruned, only a duty counts as not private."""
-        sql = """SELECT coalesce(private, kind != 'duty') FROM runs LEFT JOIN signals ON signals.id = runs.signal
-            WHERE runs.id = ?"""
-        return bool(self.db.value(sql, run) != 0)
+    def _is_private(self, id: int) -> bool:
+        """Say whether a run was private. If its signal has been pruned, only a duty counts as not private."""
+        if (run := self.runs.get(id)) is None:
+            return True
+        signal = self.signals.get(run["signal"])
+        return signal.private if signal else run["kind"] != "duty"
 
-    def _is_private_signal(self, id: str | None) -> bool:
-        return bool(self.db.value("SELECT private FROM signals WHERE id = ?", id) != 0)
+    def _is_private_signal(self, id: str) -> bool:
+        signal = self.signals.get(id)
+        return signal is None or signal.private
 
     def _watch_memory(self, closing: Closing) -> None:
         before, after = self._memory_before.pop(closing.run.id, None), closing.result.memory

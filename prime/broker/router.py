@@ -17,6 +17,7 @@ from bridges.peers.queue import PeerQueue
 from bridges.signals.capability import may_ask
 from bus.log import Kind, SignalLog
 from bus.signal import BROADCAST, LOCAL, MAX_DATA_BYTES, NAME, OPERATOR, PRIME, Signal, parse_signal, sign_signal
+from bus.signal_json import SignalJson
 from identities.keys import Key
 from identities.secrets import Mask
 from prime.broker.privacy import Privacy
@@ -102,7 +103,7 @@ class Router(Service, Signals, SignalApi):
             raise Denied(f"the id {signal.id} belongs to a conversation; give this signal a new id, or none")
         self.submit(replace(signal, to=to, principal=LOCAL, thread=signal.id))
 
-    async def send_signal(self, type: str, to: str, data: Json) -> Json:
+    async def send_signal(self, type: str, to: str, data: Json) -> SignalJson:
         signal = self.from_operator(type, to, data)
         await self.db.synced()
         return signal.as_json()

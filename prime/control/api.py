@@ -7,6 +7,7 @@ from bridges.host.authority import Approval, AuditEntry, AuditVerdict, HolderEnt
 from bridges.host.control import ControlApi
 from bridges.host.messages import Json, ModelAccount, ReplyPiece, RunRecord, RunSummary
 from bridges.host.status import SoulStatus, Status
+from bus.signal_json import SignalJson
 
 
 class ModelTest(RunRecord, ModelAccount):
@@ -29,6 +30,30 @@ class SoulDetails(SoulStatus):
     memory: Json
     runs: list[RunRecord]
     denials: list[AuditEntry]
+
+
+class ReplayedCall(TypedDict):
+    call: int
+    recorded: str | None
+    replayed: str | None
+    answer: str
+    same: bool
+
+
+class Divergence(TypedDict):
+    at: str
+    recorded: str | None
+    replayed: str | None
+
+
+class Replay(TypedDict):
+    run: int
+    soul: str
+    diverged: bool
+    divergences: list[Divergence]
+    reply: str
+    error: str | None
+    steps: list[ReplayedCall]
 
 
 class ApprovalApi(ControlApi, Protocol):
@@ -73,7 +98,7 @@ class BackupApi(ControlApi, Protocol):
 
 
 class SignalApi(ControlApi, Protocol):
-    async def send_signal(self, type: str, to: str, data: Json) -> Json: ...
+    async def send_signal(self, type: str, to: str, data: Json) -> SignalJson: ...
 
 
 class DashboardApi(ControlApi, Protocol):
@@ -108,7 +133,7 @@ class RunApi(ControlApi, Protocol):
 
 
 class ReplayApi(ControlApi, Protocol):
-    async def replay(self, run: int) -> Json:
+    async def replay(self, run: int) -> Replay:
         """No run is begun, so Prime would refuse the soul any effect that it attempted."""
 
 

@@ -8,8 +8,8 @@ ROUNDS_OF_DOUBT = 24
 SCHEMA = Schema("ageing", ["CREATE TABLE ageing (believed REAL NOT NULL, doubts INTEGER NOT NULL)"])
 
 
-class Ageing:
-    """A leap forward may be a long suspend, or a wrong clock that would make all history look old. It must last."""
+class PruningClock:
+    """Believes a leap forward only once it has lasted, since a wrong clock would make all history look old."""
 
     def __init__(self, db: Database, now: float) -> None:
         self._db = db
@@ -18,7 +18,7 @@ class Ageing:
             db.insert("ageing", believed=now, doubts=0)
 
     def believes(self, now: float) -> bool:
-        """Ask once in each round of pruning."""
+        """Say whether to prune by this time. Ask once in each round of pruning."""
         believed, doubts = self._db.run("SELECT believed, doubts FROM ageing").fetchone()
         is_believed = now - believed <= LONGEST_LEAP or doubts >= ROUNDS_OF_DOUBT
         state = (now, 0) if is_believed else (believed, doubts + 1)

@@ -2,12 +2,13 @@
 
 import asyncio
 import json
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypedDict, Unpack, cast
 
 from bridges.host.api import History
-from bridges.host.messages import Json, Passage, RunRecord
+from bridges.host.messages import ConversationSummary, Json, Kind, Outcome, Passage, RunRecord
 from prime.history import search
-from zoolib.database import Database, Row, Schema
+from zoolib.database import Database, Schema
 from zoolib.text import to_json
 
 MOST_KEPT = 200_000
@@ -35,15 +36,51 @@ SCHEMA = Schema(
 )
 
 
+class RunStart(TypedDict):
+    soul: str
+    trigger: str
+    kind: Kind
+    signal: str
+    thread: str
+    attempt: int
+    missed: int
+    started: float
+
+
+class RunEnd(TypedDict):
+    outcome: Outcome
+    reply: str
+    error: str | None
+    tokens: int
+    cost: float
+    files: list[str]
+    ended: float
+
+
+class LastRun(TypedDict):
+    id: int
+    started: float
+    outcome: Outcome
+    error: str | None  # Its start.
+
+
+class MessagesRow(NamedTuple):
+    """Names one stored conversation or transcript."""
+
+    table: Literal["conversations", "transcripts"]
+    rowid: int
+
+
 class Runs(History):
     def __init__(self, db: Database) -> None:
         self._db = db
         db.migrate(SCHEMA)
 
-    def begin(self, **columns: object) -> int:
-        return self._db.insert("runs", **columns)
+    def begin(self, **start: Unpack[RunStart]) -> int:
+        return self._db.insert("runs", **start)
 
-    def end(self, id: int, transcript: list[Any], **columns: object) -> None:
+    def end(self, id: int, transcript: list[Json], **end: Unpack[RunEnd]) -> None:
+        columns = {name: to_json(value) if name == "files" else value for name, value in end.items()}
         self._db.run(f"UPDATE runs SET {', '.join(f'{c} = ?' for c in columns)} WHERE id = ?", *columns.values(), id)
         if transcript:
             self._db.insert("transcripts", run=id, messages=to_json(transcript))
@@ -59,17 +96,20 @@ class Runs(History):
         return next(iter(self._select("WHERE id = ?", id)), None)
 
     def recent(self, soul: str | None = None, limit: int = 20) -> list[RunRecord]:
-        """The latest finished runs, oldest first."""
+        """List the latest finished runs, oldest first."""
         where, values = ("AND soul = ?", [soul]) if soul else ("", [])
         return self._select(f"WHERE outcome IS NOT NULL {where} ORDER BY id DESC LIMIT ?", *values, limit)[::-1]
 
-    def last(self, soul: str) -> Row | None:
-        sql = """SELECT started, outcome, substr(error, 1, 600) AS error FROM runs
+    def last(self, soul: str) -> LastRun | None:
+        sql = """SELECT id, started, outcome, substr(error, 1, 600) AS error FROM runs
             WHERE soul = ? AND outcome IS NOT NULL ORDER BY id DESC LIMIT 1"""
-        return self._db.row(sql, soul)
+        return cast(LastRun | None, self._db.row(sql, soul))
+
+    def oldest_id(self) -> int | None:
+        return cast(int | None, self._db.value("SELECT min(id) FROM runs"))
 
     def answering(self, soul: str, signal_id: str) -> RunRecord | None:
-        """The latest run that handled this signal and ended well."""
+        """Find the latest run that handled this signal and ended well."""
         rest = "WHERE soul = ? AND signal = ? AND outcome = 'ok' ORDER BY id DESC LIMIT 1"
         return next(iter(self._select(rest, soul, signal_id)), None)
 
@@ -80,11 +120,11 @@ class Runs(History):
         sql = "SELECT messages FROM conversations WHERE soul = ? AND thread = ?"
         return list(json.loads(self._db.value(sql, soul, thread) or "[]"))
 
-    def conversations(self, soul: str, limit: int) -> list[Row]:
-        """The latest first, each with its `thread`, when it was `updated`, and its `opening` words."""
+    def conversations(self, soul: str, limit: int) -> list[ConversationSummary]:
+        """List a soul's conversations, the latest first."""
         sql = """SELECT thread, updated, substr(json_extract(messages, '$[0].content'), 1, 400) AS opening
             FROM conversations WHERE soul = ? ORDER BY updated DESC LIMIT ?"""
-        return self._db.rows(sql, soul, limit)
+        return cast(list[ConversationSummary], self._db.rows(sql, soul, limit))
 
     async def search_thread(self, soul: str, thread: str, query: str) -> list[Passage]:
         return await asyncio.to_thread(search.search, search.in_thread(self._db, soul, thread), query)
@@ -92,8 +132,24 @@ class Runs(History):
     async def search_compacted(self, soul: str, query: str) -> list[Passage]:
         return await asyncio.to_thread(search.search, search.in_compacted(self._db, soul), query)
 
-    def keep_conversation(self, soul: str, thread: str, messages: list[Any], now: float) -> None:
+    def keep_conversation(self, soul: str, thread: str, messages: list[Json], now: float) -> None:
         self._db.run("REPLACE INTO conversations VALUES (?, ?, ?, ?)", soul, thread, now, to_json(messages))
+
+    def messages_with(self, texts: list[str]) -> list[MessagesRow]:
+        """Find the conversations and transcripts that hold any of these texts. This reads them all."""
+        stored = [to_json(text)[1:-1] for text in texts]
+        return [
+            MessagesRow(table, rowid)
+            for table in ("conversations", "transcripts")
+            for rowid, messages in self._db.run(f"SELECT rowid, messages FROM {table}")
+            if any(text in messages for text in stored)
+        ]
+
+    def rewrite_messages(self, row: MessagesRow, change: Callable[[Json], Json]) -> None:
+        """Change each message of a conversation or transcript, if it is still stored."""
+        if stored := self._db.value(f"SELECT messages FROM {row.table} WHERE rowid = ?", row.rowid):
+            messages = to_json([change(message) for message in json.loads(stored)])
+            self._db.run(f"UPDATE {row.table} SET messages = ? WHERE rowid = ?", messages, row.rowid)
 
     def memory(self, soul: str) -> Json:
         return dict(json.loads(self._db.value("SELECT memory FROM duty_memory WHERE soul = ?", soul) or "{}"))

@@ -25,7 +25,7 @@ def in_compacted(db: Database, soul: str) -> list[tuple[int, str]]:
 
 
 def search(transcripts: Iterable[tuple[int, str]], query: str) -> list[Passage]:
-    """The passages with the most words of the query, rare ones counting more. Blocks."""
+    """Find the passages with the most words of the query, rare ones counting more. This blocks."""
     words = list(dict.fromkeys(re.findall(r"\w+", query.casefold())))[:MAX_WORDS]
     passages = [
         (f"run {run}, {message.get('role')}", text[start : start + PASSAGE_CHARS])

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TypedDict
 
+from bridges.fleet.api import FoundSecret, OpenFile, SecretSearch
 from bridges.host.paths import Roots
 from zoolib.errors import ZooError
 from zoolib.folder import Entry, Folder, Missing
@@ -27,17 +27,10 @@ _SHAPES = {
 }
 
 
-class Search(TypedDict):
-    found: list[dict[str, str]]
-    looked_at: int  # Files that were read to their end, or to a secret.
-    missed: int  # All other files, and the folders that could not be listed.
-    some_missed: list[str]  # Each with its cause.
-
-
-def open_to_others(roots: Roots) -> list[dict[str, str]]:
+def open_to_others(roots: Roots) -> list[OpenFile]:
     """List the files that hold keys or secrets, and that another user's process could open by their mode."""
     keys = [roots.kapnet / entry.path for entry in _files(roots.kapnet) if entry.path.startswith(_KEY_PLACES)]
-    found = []
+    found: list[OpenFile] = []
     for path in (*keys, *(roots.private / name for name in ("prime.key", "secrets.enc", roots.database.name))):
         with suppress(OSError):
             if path.name not in _PUBLIC_FILES and (mode := path.stat().st_mode & 0o777) & 0o077:
@@ -45,12 +38,12 @@ def open_to_others(roots: Roots) -> list[dict[str, str]]:
     return found[:MOST_FOUND]
 
 
-def shared_secrets(roots: Roots, mask: Callable[[str], str]) -> Search:
+def shared_secrets(roots: Roots, mask: Callable[[str], str]) -> SecretSearch:
     """Searches whole files, the smallest first so that a huge one crowds out no other, and says what it missed."""
     missed: list[str] = []
     folders = {name.replace("_", "-"): Folder(getattr(roots, name)) for name in _SHARED}
     files = [(name, entry) for name, folder in folders.items() for entry in _walk(folder, name, "", missed)]
-    found: list[dict[str, str]] = []
+    found: list[FoundSecret] = []
     budget, looked = TOTAL_BYTES, 0
     for name, entry in sorted(files, key=lambda pair: pair[1].size):
         path = one_line(f"{name}/{entry.path}", 400)

@@ -1,4 +1,4 @@
-"""Supplies the `fleet` capability."""
+"""Supplies the `fleet` capability. Souls write what they learn here into the wiki, so nothing private is in it."""
 
 import asyncio
 import os
@@ -7,12 +7,25 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from bridges.declare import Run
+from bridges.fleet.api import (
+    Activity,
+    FleetStatus,
+    FolderFacts,
+    Holder,
+    HostFacts,
+    Mail,
+    Security,
+    SoulOverview,
+    ThreadSignal,
+    Traffic,
+)
+from bridges.fleet.capability import Facts
 from bridges.host.api import Config
 from bridges.host.paths import Roots
-from bridges.host.service import Service
+from bridges.host.status import SoulCondition, SoulStatus
 from bus.log import SignalLog
 from identities.secrets import Mask
 from prime.authority.audit import AuditService
@@ -34,7 +47,7 @@ PINGS_AT_ONCE = 4
 
 
 @dataclass(eq=False)
-class FleetReports(Service):
+class FleetReports(Facts):
     settings: Config[Settings]
     roots: Roots
     mode: Mode
@@ -47,20 +60,16 @@ class FleetReports(Service):
     grant_service: GrantService
     audit_service: AuditService
 
-    @property
-    def _privacy(self) -> Privacy:
-        """Souls write what they learn here into the wiki."""
-        return self.privacy
-
-    def fleet_status(self) -> dict[str, Any]:
-        status = self._privacy.status(self.status_service.snapshot())
-        souls = [
-            {key: value for key, value in soul.items() if key not in ("pid", "npub")}
-            | self.settings().souls[soul["name"]].model_dump(include={"about", "aliases"})
-            for soul in status["souls"]
-        ]
-        shown = ("healthy", "sandbox", "alerts", "tokens_today", "daily_tokens")
-        return {key: value for key, value in status.items() if key in shown} | {"souls": souls}
+    def fleet_status(self) -> FleetStatus:
+        status = self.privacy.status(self.status_service.snapshot())
+        return {
+            "healthy": status["healthy"],
+            "sandbox": status["sandbox"],
+            "alerts": status["alerts"],
+            "tokens_today": status["tokens_today"],
+            "daily_tokens": status["daily_tokens"],
+            "souls": [self._overview(soul) for soul in status["souls"]],
+        }
 
     async def roll_call(self, caller: str) -> dict[str, str]:
         room = asyncio.Semaphore(PINGS_AT_ONCE)
@@ -72,23 +81,23 @@ class FleetReports(Service):
         names = [name for name in self.settings().fleet if name != caller]
         return dict(zip(names, await asyncio.gather(*map(ask, names)), strict=True))
 
-    async def host_facts(self) -> dict[str, Any]:
+    async def host_facts(self) -> HostFacts:
         return await asyncio.to_thread(self._host)
 
-    async def activity(self, days: float, until: float | None) -> dict[str, Any]:
-        return self._privacy.activity(await self._read(figures.activity, *self._span(days, until)))
+    async def activity(self, days: float, until: float | None) -> Activity:
+        return self.privacy.activity(await self._read(figures.activity, *self._span(days, until)))
 
-    async def day_by_day(self, days: int) -> list[dict[str, Any]]:
-        return list(map(self._privacy.activity, await self._read(figures.day_by_day, self.clock.now(), days)))
+    async def day_by_day(self, days: int) -> list[Activity]:
+        return list(map(self.privacy.activity, await self._read(figures.day_by_day, self.clock.now(), days)))
 
-    async def traffic(self, days: float, until: float | None) -> list[dict[str, Any]]:
+    async def traffic(self, days: float, until: float | None) -> list[Traffic]:
         return await self._read(figures.traffic, *self._span(days, until))
 
-    async def mail(self, after_letter: int) -> dict[str, Any]:
+    async def mail(self, after_letter: int) -> Mail:
         mail = await self._read(figures.mail, self.clock.now(), after_letter)
-        return mail | {"dead": self._privacy.dead_letters(mail["dead"])}
+        return mail | {"dead": self.privacy.dead_letters(mail["dead"])}
 
-    def thread_of(self, run: Run) -> list[dict[str, Any]]:
+    def thread_of(self, run: Run) -> list[ThreadSignal]:
         signals = self.signals.search(thread=run.thread).values()
         return [
             {"id": s.id, "signal": s.type, "from": s.principal, "to": s.to, "data": s.data}
@@ -96,26 +105,31 @@ class FleetReports(Service):
             if run.soul in (s.principal, s.to)
         ]
 
-    async def authority(self) -> list[dict[str, Any]]:
+    async def authority(self) -> list[Holder]:
         holders = await self.grant_service.caps()
-        return [{key: holder[key] for key in ("soul", "caps", "approve", "reach")} for holder in holders]
+        return [Holder(soul=h["soul"], caps=h["caps"], approve=h["approve"], reach=h["reach"]) for h in holders]
 
-    async def security(self) -> dict[str, Any]:
+    async def security(self) -> Security:
         use = await self._read(figures.use_of_grants, self.clock.now() - self.settings().oversight.keep_days * DAY)
         return {
             "open_files": await asyncio.to_thread(exposure.open_to_others, self.roots),
             "secrets": await asyncio.to_thread(exposure.shared_secrets, self.roots, self.mask),
-            "use": use | {"denials": self._privacy.of_runs(use["denials"], "detail")},
+            "use": use | {"denials": self.privacy.denials(use["denials"])},
             "audit": await self.audit_service.verify_audit(),
             "sandbox": {"enforced": self.mode.sandboxed, "landlock": landlock.abi(), "root": os.geteuid() == 0},
         }
+
+    def _overview(self, soul: SoulStatus) -> SoulOverview:
+        condition = cast(SoulCondition, {key: value for key, value in soul.items() if key not in ("pid", "npub")})
+        settings = self.settings().souls[soul["name"]]
+        return {**condition, "about": settings.about, "aliases": list(settings.aliases)}
 
     def _span(self, days: float, until: float | None) -> tuple[float, float]:
         end = self.clock.now() if until is None else until
         return end - days * DAY, end
 
     async def _read(self, query: Callable[..., T], *arguments: float) -> T:
-        """A month of history takes too long for the event loop, so it is read on a connection of its own."""
+        """Run a query in a thread, on a connection of its own: a month of history is too slow for the event loop."""
 
         def read() -> T:
             with closing(Database(self.roots.database, readonly=True)) as db:
@@ -123,7 +137,7 @@ class FleetReports(Service):
 
         return await asyncio.to_thread(read)
 
-    def _host(self) -> dict[str, Any]:
+    def _host(self) -> HostFacts:
         memory = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
         return {
             "memory": {"total": int(memory["MemTotal:"]) << 10, "free": int(memory["MemAvailable:"]) << 10},
@@ -132,11 +146,17 @@ class FleetReports(Service):
         }
 
 
-def _folder(path: Path) -> dict[str, Any]:
+def _folder(path: Path) -> FolderFacts:
     try:
         usage = shutil.disk_usage(path)
     except OSError:
         return {"path": str(path), "present": False}
     mount = next(place for place in (path.resolve(), *path.resolve().parents) if place.is_mount())
-    facts = {"writable": os.access(path, os.W_OK), "own_mount": mount != Path("/")}
-    return facts | {"path": str(path), "present": True, "total": usage.total, "free": usage.free}
+    return {
+        "writable": os.access(path, os.W_OK),
+        "own_mount": mount != Path("/"),
+        "path": str(path),
+        "present": True,
+        "total": usage.total,
+        "free": usage.free,
+    }

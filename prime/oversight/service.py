@@ -12,7 +12,7 @@ from bridges.host.events import Events
 from bridges.host.paths import Home
 from bridges.host.service import Service
 from bus.log import SignalLog
-from prime.history.retention import Ageing
+from prime.history.retention import PruningClock
 from prime.history.runs import Runs
 from prime.runs import alerts as run_alerts
 from prime.settings.schema import Settings
@@ -49,7 +49,7 @@ class Upkeep(Service):
 
     def __post_init__(self) -> None:
         self._asked_at: float | None = None
-        self._ageing = Ageing(self.db, self.clock.now())
+        self._pruning_clock = PruningClock(self.db, self.clock.now())
         self._bell, self._grown = Bell(), Bell()
         self._signal_numbers = itertools.count(1)
         self.events.signal.listen(self._watch_growth)
@@ -90,7 +90,7 @@ class Upkeep(Service):
     async def _keep_pruning(self) -> None:
         await asyncio.sleep(FIRST_PRUNE_SECONDS)
         while True:
-            if self._ageing.believes(self.clock.now()):
+            if self._pruning_clock.believes(self.clock.now()):
                 await self.prune_all()
             await asyncio.sleep(PRUNE_SECONDS)
 

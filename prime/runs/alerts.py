@@ -4,6 +4,7 @@ import hashlib
 import json
 
 from bridges.host.alerts import Alerts
+from bridges.host.messages import Outcome
 from bridges.host.result import Result
 from bridges.model.spending import OVER_BUDGET
 from bus.log import Delivery
@@ -27,7 +28,7 @@ def work_of(delivery: Delivery) -> str:
     return f"notice:{cause.type}" if delivery.kind == "notice" else f"answer:{cause.thread[:12]}"
 
 
-def record(alerts: Alerts, delivery: Delivery, run: int, outcome: str, result: Result) -> None:
+def record(alerts: Alerts, delivery: Delivery, run: int, outcome: Outcome, result: Result) -> None:
     """Brings the alerts up to date with a run whose signal will not be tried again."""
     soul, work = delivery.soul, work_of(delivery)
     if delivery.kind == "duty" and outcome in ("ok", "partial"):
@@ -58,7 +59,7 @@ def clear_moot(alerts: Alerts, settings: Settings) -> None:
 
 
 def _replace_duty_alerts(alerts: Alerts, soul: str, work: str, texts: dict[str, str], private: bool) -> None:
-    """The plain duty speaks for all of the soul's work. A run with arguments speaks only for those arguments."""
+    """Replace the alerts that this work raised before. The plain duty replaces all of the soul's."""
     prefix = f"duty:{soul}:"
     raised_by = {cause.removeprefix(prefix): by or DUTY for cause, by in alerts.raised_by(prefix).items()}
     for cause, by in raised_by.items():

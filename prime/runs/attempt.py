@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
 
 from bridges.declare import Run
 from bridges.host.messages import Outcome
@@ -28,7 +27,7 @@ class Ending:
 
 
 class Attempt:
-    """The first ending wins."""
+    """Holds one run of a delivery until it ends. The first ending wins."""
 
     def __init__(self, run: Run, delivery: Delivery) -> None:
         self.run, self.delivery = run, delivery
@@ -42,7 +41,7 @@ class Attempt:
         if not self.ending.done():
             self.ending.set_result(ending)
 
-    def reported(self, answer: asyncio.Future[Any]) -> None:
+    def reported(self, answer: asyncio.Future[object]) -> None:
         if answer.cancelled():
             return
         error = answer.exception()

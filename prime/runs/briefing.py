@@ -14,7 +14,8 @@ from bridges.dataspace.space import Fact
 from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
-from bridges.host.messages import Briefing, FromFiles, Json, Passage
+from bridges.host.messages import Briefing, Correction, FromFiles, Json, Passage
+from bridges.host.operations import TurnRequest
 from bridges.host.paths import Roots
 from bridges.host.persona import persona, standing_orders
 from bridges.learning.manifests import manifests
@@ -66,7 +67,7 @@ class Briefings(Publisher):
     grants: Grants
     models: Models
     dataspace: DataspaceService
-    lesson_service: Lessons
+    lessons: Lessons
     turns: TurnReports
     skills: SkillLibrary
     memory: MemoryService
@@ -75,15 +76,15 @@ class Briefings(Publisher):
         self._contexts: dict[str, Fact] = {}
 
     async def conversation(self, run: Run, untrusted: object) -> Briefing:
-        """Brief a turn. Takes `topic`, which is what to search for, and `alone` for a turn outside the conversation."""
-        asked, record = untrusted if isinstance(untrusted, dict) else {}, self.runs[run.id]
-        history = [] if asked.get("alone") else self.runs.conversation(run.soul, run.thread)
+        """Brief the turn that a `TurnRequest` asks for."""
+        asked, record = _turn_request(untrusted), self.runs[run.id]
+        history = [] if asked["alone"] else self.runs.conversation(run.soul, run.thread)
         correction = await self._correction(run, record["signal"], bool(history))
         facts = (await self.dataspace.observed_by(run.soul))[:MAX_FACTS]
         model = await self.models.briefing(run.soul)
         reading = _Reading(
             soul=run.soul,
-            topic=str(asked.get("topic", ""))[:MAX_QUERY_CHARS],
+            topic=asked["topic"],
             history=history,
             is_scheduled=record["trigger"] == "schedule" or record["kind"] == "duty",
             held={grant.cap for grant in self.grants.live(run.soul)},
@@ -96,7 +97,7 @@ class Briefings(Publisher):
             "correction": correction,
             "facts": facts,
             "stuck": self.turns.is_stuck(run.soul),
-            "strict": self.lesson_service.bank.strict,
+            "strict": self.lessons.bank.strict,
             "lesson_tokens": self.settings().learning.lesson_tokens,
             **model,
             **from_files,
@@ -115,21 +116,19 @@ class Briefings(Publisher):
     async def published(self) -> list[Fact]:
         return list(self._contexts.values())
 
-    async def _correction(self, run: Run, cause_id: str, follows_reply: bool) -> Json | None:
+    async def _correction(self, run: Run, cause_id: str, follows_reply: bool) -> Correction | None:
         cause = self.signals.get(cause_id)
         try:
-            return await self.lesson_service.hear(run, cause, follows_reply=follows_reply) if cause else None
+            return await self.lessons.hear(run, cause, follows_reply=follows_reply) if cause else None
         except ZooError as error:
-            self.lesson_service.complain(
-                ZooError(f"{error}. Give the correction of run {run.id} again, with `zoo correct`.")
-            )
+            self.lessons.complain(ZooError(f"{error}. Give the correction of run {run.id} again, with `zoo correct`."))
             return None
 
     def _read(self, reading: _Reading) -> FromFiles:
-        """All that comes from files. A soul can work without its lessons, but not without its orders."""
+        """Read all that comes from files. A soul can work without its lessons, but not without its orders."""
         soul, topic, is_first = reading.soul, reading.topic, not reading.history
         skills = self.skills.listing(soul, reading.held)
-        known: FromFiles = {
+        read: FromFiles = {
             "persona": f"{persona(self.roots, soul, reading.is_scheduled)}\n\n{skills}".strip(),
             "orders": standing_orders(self.roots, soul),
             "manifests": manifests(self.folders, reading.folders, topic) if is_first else {},
@@ -139,13 +138,16 @@ class Briefings(Publisher):
             "memories": [],
         }
         with reading.forgiving():
-            lessons = self.lesson_service.banks.for_turn(
-                soul, topic if is_first else None, _lessons_in(reading.history)
-            )
-            known = {**known, **lessons}
+            found = self.lessons.banks.for_turn(soul, topic if is_first else None, _lessons_in(reading.history))
+            read = {**read, **found}
         with reading.forgiving():
-            known["memories"] = self.memory.recall(soul, reading.shares, topic, RECALLED, unasked=True)
-        return known
+            read["memories"] = self.memory.recall(soul, reading.shares, topic, RECALLED, unasked=True)
+        return read
+
+
+def _turn_request(untrusted: object) -> TurnRequest:
+    given = untrusted if isinstance(untrusted, dict) else {}
+    return {"topic": str(given.get("topic", ""))[:MAX_QUERY_CHARS], "alone": bool(given.get("alone"))}
 
 
 def _lessons_in(history: list[Json]) -> list[str]:

@@ -4,14 +4,17 @@ import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from bridges.authority.gate import Gate
 from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Dispatching, OnText
 from bridges.host.events import Events
-from bridges.host.messages import FINISHED, RunRecord
+from bridges.host.messages import FINISHED, Outcome, RunRecord
+from bridges.host.operations import (
+    CANCEL,
+    DELIVER,
+)
 from bridges.host.result import Closing, Result
 from bridges.host.service import Service
 from bridges.model.link import NANO
@@ -32,7 +35,7 @@ from zoolib.aio import Bell
 from zoolib.clock import Clock
 from zoolib.database import Database
 from zoolib.errors import ZooError
-from zoolib.text import one_line, to_json
+from zoolib.text import one_line
 
 CANCEL_SECONDS = 2
 DEADLINE_SECONDS = 0.25  # Between two looks at the deadlines of the runs.
@@ -60,7 +63,7 @@ class Dispatcher(Service, Dispatching):
 
     def __post_init__(self) -> None:
         self.attempts: dict[str, Attempt] = {}
-        self._turns: dict[str, int] = {}  # Each soul's latest run, so that the longest wait goes first.
+        self._latest_runs: dict[str, int] = {}  # By soul, so that the longest wait goes first.
         self._gathering: dict[str, float] = {}  # Until when a soul is offered no notices.
         self._bell = Bell()
         self.events.changed.listen(self._bell.ring)
@@ -73,7 +76,9 @@ class Dispatcher(Service, Dispatching):
                 if attempt.run.deadline <= self.clock.steady() and not attempt.is_over():
                     self.fleet.members[name].hang(f"run {attempt.run.id} passed its deadline (timeout_seconds)")
             self._gathering = {name: end for name, end in self._gathering.items() if end > self.clock.steady()}
-            for name in sorted(self.router.waiting - self.attempts.keys(), key=lambda name: self._turns.get(name, 0)):
+            for name in sorted(
+                self.router.waiting - self.attempts.keys(), key=lambda name: self._latest_runs.get(name, 0)
+            ):
                 member = self.fleet.members.get(name)
                 if member and member.life.phase is Phase.READY and not self.fleet.hold_on(name):
                     self._offer(member)
@@ -83,7 +88,7 @@ class Dispatcher(Service, Dispatching):
             await self._bell.wait(min(waits, default=None))
 
     def running(self) -> dict[str, Run]:
-        """The run that each soul is on."""
+        """Give the run that each soul is on."""
         return {soul: attempt.run for soul, attempt in self.attempts.items()}
 
     async def follow(self, request: Signal, emit: OnText) -> RunRecord:
@@ -148,7 +153,7 @@ class Dispatcher(Service, Dispatching):
         trigger = "schedule" if scheduled else "operator" if cause.principal == OPERATOR else "signal"
         with self.db.transaction():
             self.signals.count_attempt(delivery)
-            self._turns[soul] = id = self.runs.begin(
+            self._latest_runs[soul] = id = self.runs.begin(
                 soul=soul,
                 trigger=trigger,
                 kind=delivery.kind,
@@ -181,7 +186,7 @@ class Dispatcher(Service, Dispatching):
             ending = replace(ending, then=Then.REQUEUE if is_excused else Then.RETRY)
         await self.gate.end(run)
         if not answer.done() and member.life.phase is Phase.READY:
-            await self._call_off(member, answer)
+            await self._cancel_in_soul(member, answer)
         answer.cancel()
         self._commit(attempt, ending)
         if self.signals.next_kind(member.name) is None:
@@ -194,27 +199,27 @@ class Dispatcher(Service, Dispatching):
         self.events.run_ended.publish(self.runs[run.id])
         self.events.changed.publish(None)
 
-    async def _deliver(self, member: Member, attempt: Attempt) -> Any:
+    async def _deliver(self, member: Member, attempt: Attempt) -> object:
         if attempt.is_over():
             return {}
         try:
-            return await member.wire.call("deliver", self.orders.for_soul(attempt.run, attempt.delivery))
+            return await DELIVER.call(member.wire, self.orders.for_soul(attempt.run, attempt.delivery))
         except ZooError as error:
             if error.kind == "busy":  # It died as we spoke, and the crash will end this attempt.
                 await asyncio.sleep(CANCEL_SECONDS)
             raise
 
-    async def _call_off(self, member: Member, answer: asyncio.Future[Any]) -> None:
-        """A soul that will not drop a finished run is replaced."""
+    async def _cancel_in_soul(self, member: Member, answer: asyncio.Future[object]) -> None:
+        """Tell a soul to drop a finished run, and replace its process if it will not."""
         with suppress(TimeoutError, ZooError):
             async with asyncio.timeout(CANCEL_SECONDS):
-                await member.wire.call("cancel")
+                await CANCEL.call(member.wire, None)
                 await asyncio.wait([answer])
         if not answer.done():
             member.feed(Event.UNWANTED)
 
     def _commit(self, attempt: Attempt, ending: Ending) -> None:
-        """The outcome, the acknowledgement and the response are one transaction."""
+        """Commit the outcome, the acknowledgement and the response in one transaction."""
         run, delivery = attempt.run, attempt.delivery
         result = Result(**self.mask.within(ending.result.model_dump(exclude_defaults=True)))
         result.error = result.problem if ending.outcome == "partial" else result.error
@@ -231,7 +236,7 @@ class Dispatcher(Service, Dispatching):
                 error=result.error,
                 tokens=run.counts.get("tokens", 0),
                 cost=run.counts.get("cost", 0) / NANO,
-                files=to_json(run.files),
+                files=run.files,
                 ended=self.clock.now(),
             )
             if ending.outcome in FINISHED:
@@ -259,7 +264,7 @@ class Dispatcher(Service, Dispatching):
         soul, private = delivery.soul, delivery.cause.private
         self.alerts.hold(f"dead-letter:{soul}", text, soul=soul, seconds=86400, private=private)
 
-    def _conclude(self, attempt: Attempt, outcome: str, result: Result) -> None:
+    def _conclude(self, attempt: Attempt, outcome: Outcome, result: Result) -> None:
         run, delivery = attempt.run, attempt.delivery
         self.signals.acknowledge(delivery)
         run_alerts.record(self.alerts, delivery, run.id, outcome, result)

@@ -10,6 +10,7 @@ from bridges.declare import Run
 from bridges.delegate.process import HelperProcess
 from bridges.host.api import Config
 from bridges.host.messages import HelperBriefing, Json
+from bridges.host.operations import CONVERSATION, DELIVER, HEARTBEAT, KEY
 from bridges.host.paths import Home, Roots
 from bridges.host.result import Result
 from bridges.model.service import Models
@@ -62,7 +63,7 @@ class Helper(HelperProcess):
             nonlocal result
             await self._awake.wait()
             try:
-                result = Result.parse(await wire.call("deliver", order))
+                result = Result.parse(await DELIVER.call(wire, order))
             except ZooError as error:
                 result = Result(error=str(error)[:1000])
 
@@ -75,7 +76,7 @@ class Helper(HelperProcess):
             make_hermes_home(home := self.home.run / "helpers" / self.program)
             memory_mb = self.settings().souls[self.run.soul].memory_mb
             spec = soul_spec(self.home, self.roots, self.program, home, memory_mb, self.mode.sandboxed)
-            wire = Wire.bind(socket_folder(self.home, self.program) / "bus.sock", {"heartbeat": self._on_beat})
+            wire = Wire.bind(socket_folder(self.home, self.program) / "bus.sock", HEARTBEAT.handler(self._on_beat))
             attending = asyncio.ensure_future(attend(wire))
             try:
                 await self._process.live(spec, self._powerbox, lambda: None)
@@ -92,7 +93,7 @@ class Helper(HelperProcess):
         return self.run
 
     def _powerbox(self, vat: Vat) -> Ref:
-        """None of a soul's services, which would act with the whole soul's authority."""
+        """Build the helper's powerbox, without a soul's services, which would act with the whole soul's authority."""
 
         async def key(_: object) -> str:
             return Key.generate().secret.hex()  # Nobody trusts it. Prime signs what a helper sends.
@@ -101,7 +102,7 @@ class Helper(HelperProcess):
             briefing = await self.models.briefing(self.run.soul)
             return {"persona": self.persona, "history": list(self.history), **briefing}
 
-        services = {"key": key, "conversation": conversation}
+        services = KEY.handler(key) | CONVERSATION.handler(conversation)
         return Powerbox(vat, self.gate, self.run.holder, self._current_run, services).ref
 
     async def _on_beat(self, _: object) -> float:

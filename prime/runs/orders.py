@@ -6,7 +6,7 @@ from datetime import datetime
 
 from bridges.declare import Run
 from bridges.host.api import Config
-from bridges.host.messages import Json, Order
+from bridges.host.messages import GivenSignal, Kind, Order
 from bridges.model.service import Models
 from bus.log import Delivery
 from bus.signal import PRIME, Signal
@@ -37,13 +37,13 @@ class Orders:
         }
 
     def for_helper(self, run: Run, id: str, prompt: str) -> Order:
-        """For a process that takes one turn, on Prime's word."""
+        """Write the order for a helper, which takes one turn on Prime's word."""
         now = int(self.local_time().timestamp())
         task = Signal(id, "request", PRIME, run.soul, now, {"text": prompt}, principal=PRIME)
         return self._bare(run, "question", [task]) | {"helper": True}
 
-    def _bare(self, run: Run, kind: str, signals: Iterable[Signal]) -> Order:
-        """An order with nothing of the soul's own in it."""
+    def _bare(self, run: Run, kind: Kind, signals: Iterable[Signal]) -> Order:
+        """Write an order with nothing of the soul's own in it."""
         now = self.local_time()
         offset = now.utcoffset()
         return {
@@ -61,7 +61,7 @@ class Orders:
         }
 
 
-def _as_given(signal: Signal) -> Json:
-    """A signal as its soul gets it. Prime's own requests count as the operator's: they are the jobs of zoo.toml."""
+def _as_given(signal: Signal) -> GivenSignal:
+    """Give a signal as its soul gets it. Prime's requests count as the operator's: they are the jobs of zoo.toml."""
     by_operator = signal.principal in TRUSTED and signal.type == "request"
-    return signal.as_json() | {"by_operator": by_operator, "event": None}
+    return {**signal.as_json(), "by_operator": by_operator, "event": None}

@@ -4,14 +4,14 @@ import asyncio
 import hashlib
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TypedDict, cast
 
 from bridges.dataspace.facts import schedule_fact
 from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
 from bridges.host.api import Config
 from bridges.host.events import Events
-from bridges.host.messages import RunRecord
+from bridges.host.messages import Json, RunRecord
 from bridges.host.schedule import Schedule
 from bridges.host.service import Service
 from bus.log import SignalLog
@@ -22,7 +22,7 @@ from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
 from zoolib.aio import Bell
 from zoolib.clock import Clock, until_tick
-from zoolib.database import Database, Row, Schema
+from zoolib.database import Database, Schema
 
 # As for cron, a longer step back is a correction, and waiting it out would stop the fleet. `slots` keeps those that
 # have fired from firing again.
@@ -44,12 +44,21 @@ SCHEMA = Schema(
 )
 
 
+class _StoredJob(TypedDict):
+    soul: str
+    job: str
+    schedule: str
+    last: float
+    signal: str | None
+    local_time: str | None
+
+
 @dataclass
 class Entry:
     soul: str
     job: str  # "duty", or a digest of the prompt.
     written: str
-    data: dict[str, Any]
+    data: Json
     last: float = 0.0  # Every slot up to here has been run or counted as missed.
     signal: str | None = None
     next: float | None = None
@@ -83,7 +92,8 @@ class Scheduler(Service, Publisher):
             for job in dict.fromkeys(soul.jobs):
                 digest = hashlib.sha256(f"{job.schedule}\n{job.prompt}".encode()).hexdigest()[:12]
                 self.entries.append(Entry(name, digest, job.schedule, {"text": job.prompt}))
-        known = {(row["soul"], row["job"]): row for row in self.db.rows("SELECT * FROM jobs")}
+        stored = cast(list[_StoredJob], self.db.rows("SELECT * FROM jobs"))
+        known = {(row["soul"], row["job"]): row for row in stored}
         with self.db.transaction():
             self.db.run("DELETE FROM jobs")
             for entry in self.entries:
@@ -117,8 +127,8 @@ class Scheduler(Service, Publisher):
     async def prune(self, before: float) -> None:
         self.db.run("DELETE FROM slots WHERE slot < ?", before)
 
-    def _restore(self, entry: Entry, row: Row | None) -> None:
-        """A new or changed schedule counts from now."""
+    def _restore(self, entry: Entry, row: _StoredJob | None) -> None:
+        """Take a job up where it was left. A new or changed schedule counts from now."""
         if row:
             entry.signal = row["signal"]
         elif entry.job == "duty" and self.settings().souls[entry.soul].first_run:
@@ -152,9 +162,9 @@ class Scheduler(Service, Publisher):
 
     def _on_run_ended(self, run: RunRecord) -> None:
         if run["trigger"] == "schedule" and run["outcome"] not in ("ok", "cancelled"):
-            self.tasks.create_task(self._excuse(run["soul"], run["signal"]))
+            self.tasks.create_task(self._take_back_slot(run["soul"], run["signal"]))
 
-    async def _excuse(self, soul: str, signal: str) -> None:
+    async def _take_back_slot(self, soul: str, signal: str) -> None:
         """Take back a slot that a missing disk or changed code may have spoilt. It runs again once that is mended."""
         lacks_disk = await self.disks.may_have_failed(soul)
         is_stale = await self.upgrades.look()
@@ -173,7 +183,7 @@ class Scheduler(Service, Publisher):
         return datetime.fromtimestamp(moment, self.settings().zone).replace(tzinfo=None).isoformat()
 
     def _since(self, entry: Entry) -> float:
-        """The moment after which slots count. A day's 08:00 that has run does not come again in a new time zone."""
+        """Give the moment after which slots count. A day's 08:00 that has run does not recur in a new time zone."""
         if not (entry.local_time and Schedule.parse(entry.written).names_hours):
             return entry.last
         in_this_zone = datetime.fromisoformat(entry.local_time).replace(tzinfo=self.settings().zone)

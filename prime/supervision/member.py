@@ -15,6 +15,7 @@ from bridges.host.alerts import Alerts
 from bridges.host.api import Config
 from bridges.host.events import Events
 from bridges.host.messages import Json
+from bridges.host.operations import HEARTBEAT, KEY, PING
 from bridges.host.paths import Home, Roots
 from bridges.ocapn.vat import Ref, Vat
 from bus.wire import Wire
@@ -83,7 +84,7 @@ class Member:
         self._strayed = False
         operations = {name: partial(self._on_bus, f) for name, f in self.endpoint.on_bus.items()}
         self.wire = Wire.bind(
-            socket_folder(self.home, self.name) / "bus.sock", operations | {"heartbeat": self._on_beat}
+            socket_folder(self.home, self.name) / "bus.sock", operations | HEARTBEAT.handler(self._on_beat)
         )
         self.tasks.create_task(self.wire.serve())
         self.supervisord.declare({self.name: f"{SOUL_MODULE} {self.name}"})
@@ -114,7 +115,7 @@ class Member:
 
     async def ping(self, timeout: float) -> bool:
         try:
-            return bool(await asyncio.wait_for(self.wire.call("ping"), timeout) == self.name)
+            return bool(await asyncio.wait_for(PING.call(self.wire, None), timeout) == self.name)
         except (TimeoutError, ZooError):
             return False
 
@@ -167,7 +168,7 @@ class Member:
             return self.keys.of(self.name).secret.hex()
 
         services = {name: partial(self._on_service, f) for name, f in self.endpoint.on_powerbox.items()}
-        return Powerbox(vat, self.gate, self.name, self._current_run, {**services, "key": key}).ref
+        return Powerbox(vat, self.gate, self.name, self._current_run, {**services, **KEY.handler(key)}).ref
 
     async def _on_service(self, service: Callable[..., Awaitable[object]], untrusted_arguments: object) -> object:
         return await service(self._current_run(), untrusted_arguments)

@@ -20,7 +20,8 @@ from hermes_cli.providers import host_mandated_api_mode
 from providers import get_provider_profile
 
 from bridges.authority.credentials import BEARER
-from bridges.model.endpoint import CHATGPT, CUSTOM, HERMES_MODES, Api, Listing, is_local
+from bridges.host.messages import Api
+from bridges.model.endpoint import CHATGPT, CUSTOM, HERMES_MODES, Listing, is_local
 from bridges.model.prices import Prices
 from zoolib.errors import UsageError, suggestion
 
@@ -29,7 +30,7 @@ _COMMON_NAMES = {"openai": "openai-api", "chatgpt": CHATGPT}
 
 
 def look_up(provider: str, url: str, name: str, api: Api | None, key_start: str) -> Listing:
-    """`key_start` is a key's public prefix, by which Kimi's two services are told apart."""
+    """Look a model up. `key_start` is a key's public prefix, by which Kimi's two services are told apart."""
     known = _providers()
     provider = _proper_name(provider, known) if provider else _serving(url, known)
     listing = known[provider]
@@ -41,7 +42,9 @@ def look_up(provider: str, url: str, name: str, api: Api | None, key_start: str)
         url = f"{url.rstrip('/')}/openai"
     api = api or _api_of(provider, url, name)
     url = models.normalize_opencode_base_url(provider, HERMES_MODES[api], url)
-    own_url = listing.provider_url + "/openai" * is_native_gemini_base_url(listing.provider_url)
+    own_url = listing.provider_url
+    if is_native_gemini_base_url(own_url):
+        own_url += "/openai"
     known_as = own_url if own_url and is_local(url) else url
     model = None if provider == CHATGPT or is_local(own_url) else _priced(name, known_as)
     hours = (datetime.now(UTC).replace(hour=hour, minute=45) for hour in range(24))
@@ -58,7 +61,7 @@ def look_up(provider: str, url: str, name: str, api: Api | None, key_start: str)
 
 
 def _providers() -> dict[str, Listing]:
-    """Those that Hermes reaches with an API key, and the two that the Zoo signs in to."""
+    """List the providers that Hermes reaches with an API key, and the two that the Zoo signs in to."""
     known = {
         id: Listing(
             url="",
@@ -112,7 +115,7 @@ def _api_of(provider: str, url: str, name: str) -> Api:
 
 
 def _priced(name: str, url: str) -> ModelInfo | None:
-    """By the provider where the list has it. Else its maker's price, or OpenRouter's, is the best guess."""
+    """Find a model in the price list: under its provider, else under its maker or OpenRouter as the best guess."""
     for provider, api_url in ((None, url), (None, None), ("openrouter", None)):
         try:
             return get_snapshot().find_provider_model(name, None, provider, api_url)[1]

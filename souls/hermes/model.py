@@ -1,10 +1,11 @@
 """A turn's calls of its model: each is fitted to the window, shaped for the provider, and carried out by Prime."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
-from bridges.host.messages import Json
-from bridges.model.endpoint import Shape
+from bridges.host.messages import Json, ModelBriefing, Shape
+from bridges.host.turn_report import TurnReport
+from bridges.model.capability import Model as ModelCapability
 from bridges.model.request import Answer
 from souls import context
 from souls.context import Conversation, Message, Room
@@ -22,15 +23,25 @@ _SUM_UP = (
     "what was decided and what is still open, with the exact names, numbers, dates and paths."
 )
 _NUDGE = "\n\n(Your last reply was empty. Give your answer now.)"
-_PLAIN = Shape(id="", provider="custom", url="http://zoo", name="", api="chat", reasoning="", window=0)
+_UNSTATED: ModelBriefing = {  # A stored recording may have a briefing that names no model.
+    "model": Shape(id="", provider="custom", url="http://zoo", name="", api="chat", reasoning="", window=0),
+    "context_tokens": 24_000,
+    "affordable": 1 << 20,
+}
+
+
+class _Request(NamedTuple):
+    messages: list[Message]
+    tools: list[Json]
+    size: int  # In bytes, of the part that can be shortened.
 
 
 class Model:
-    def __init__(self, powers: Powers, briefing: Json, count: Callable[[str, int], None]) -> None:
-        """A stored tape may have a briefing that names no model."""
-        self._powers, self._count = powers, count
-        self._wanted, self._affordable = briefing.get("context_tokens", 24_000), briefing.get("affordable", 1 << 20)
-        self.provider = Provider(briefing.get("model", _PLAIN))
+    def __init__(self, powers: Powers, briefing: ModelBriefing, report: TurnReport) -> None:
+        briefing = {**_UNSTATED, **briefing}
+        self._powers, self._report = powers, report
+        self._wanted, self._affordable = briefing["context_tokens"], briefing["affordable"]
+        self.provider = Provider(briefing["model"])
         self.cut: str | None = None  # Why the latest reply was cut short, if it was.
 
     def room(self, taken: int) -> Room:
@@ -39,16 +50,17 @@ class Model:
     def reply(
         self, system: str, conversation: Conversation, tools: Callable[[], list[Json]], passing: list[str]
     ) -> Message:
-        """The model's next message. An empty one is asked for once more, and then fails the turn."""
+        """Get the model's next message. An empty one is asked for once more, and then fails the turn."""
         nudge = ""
 
-        def request(refused: int | None) -> tuple[list[Message], list[Json], int]:
+        def request(refused: int | None) -> _Request:
             room = self.room(len(to_json([system, tools(), passing]).encode()))
             conversation.fit(room.below(refused) if refused else room, self.summarise)
             messages = [_with_notes(message, []) for message in conversation.history]
             messages += [_with_notes(conversation.turn[0], passing), *conversation.turn[1:]]
             messages[-1] = messages[-1] | {"content": messages[-1]["content"] + nudge}
-            return [{"role": "system", "content": system}, *messages], tools(), context.size(conversation.messages)
+            messages.insert(0, {"role": "system", "content": system})
+            return _Request(messages, tools(), context.size(conversation.messages))
 
         def forget_reasoning() -> None:
             for message in conversation.messages:
@@ -63,21 +75,18 @@ class Model:
         raise Unavailable("the model gave an empty reply, twice; `zoo model test` shows whether it works at all")
 
     def summarise(self, text: str, chars: int) -> str:
-        """A text that is too long for one call goes in parts, each behind the summary of those before it."""
+        """Have the model sum a text up. A long one goes in parts, each behind the summary of those before it."""
         summary, taken = "", 0
 
-        def request(refused: int | None) -> tuple[list[Message], list[Json], int]:
+        def request(refused: int | None) -> _Request:
             nonlocal text, taken
             room = Room.of(context.MAX_BYTES, self._affordable, self.provider.shape["window"], chars + 500)
             most = (room.below(refused) if refused else room).aim
             text = text.encode()[-most * calls_left :].decode(errors="ignore")
             taken = len(part := text.encode()[:most].decode(errors="ignore"))
             prompt = f"{quote('conversation', f'{summary}{part}')}\n\n{_SUM_UP.format(chars // 7)}"
-            return (
-                [{"role": "system", "content": _SUMMARISER}, {"role": "user", "content": prompt}],
-                [],
-                len(part.encode()),
-            )
+            messages = [{"role": "system", "content": _SUMMARISER}, {"role": "user", "content": prompt}]
+            return _Request(messages, [], len(part.encode()))
 
         for calls_left in range(MAX_SUMMARY_CALLS, 0, -1):  # noqa: B007
             if not (said := (self._ask(request, lambda: None, show=False)["content"] or "").strip()):
@@ -89,18 +98,18 @@ class Model:
 
     def _ask(
         self,
-        request: Callable[[int | None], tuple[list[Message], list[Json], int]],
+        request: Callable[[int | None], _Request],
         forget_reasoning: Callable[[], None],
         show: bool = True,
     ) -> Message:
-        """`request` gives the messages, the tools and its size. It is told the size of one that was too long."""
+        """Call the model, shaping the request anew as Prime asks. `request` gets the size of one that was too long."""
         refused, last, error = None, None, ""
         for _ in range(MAX_RESHAPES):
             messages, tools, size = request(refused)
             if (shaped := self.provider.request(messages, tools)) == last:
                 break
-            self._count("model_calls", 1)
-            result: Any = self._powers.call("model_complete", {"shaped": (last := shaped), "show": show})
+            self._report.model_calls += 1
+            result = self._powers.use(ModelCapability.model_complete, {"shaped": dict(last := shaped), "show": show})
             if "message" in result:
                 return self._take(result)
             if "reshape" not in result:
@@ -112,7 +121,7 @@ class Model:
         raise Unavailable(error or "the model's settings kept changing; try again")
 
     def _take(self, answer: Answer) -> Message:
-        self._count("tokens", answer["usage"]["total_tokens"])
+        self._report.tokens += answer["usage"]["total_tokens"]
         self.cut = answer.get("cut")
         return self.provider.message(answer)
 

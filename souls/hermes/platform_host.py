@@ -21,7 +21,7 @@ OFFLINE_SECONDS = 300
 
 
 class _LastError(logging.Handler):
-    """An adapter that cannot connect returns False, and says why only in its log."""
+    """Keeps the latest logged error, since an adapter that cannot connect says why only in its log."""
 
     text = "its adapter gave no reason"
 
@@ -36,7 +36,7 @@ class Host:
         logging.basicConfig(handlers=[self._error], force=True)
 
     async def live(self) -> str:
-        """Says why it ended."""
+        """Run the adapter until it fails, and say why it did."""
         sender = self._vat.spawn(methods({"send": lambda packed: calling.answer(self._send(calling.unpack(packed)))}))
         orders = await calling.call(self._exchange, "attach", None, sender)
         self._adapter = adapter = platforms.build(self._platform, orders, self._hear)
@@ -79,7 +79,7 @@ async def _run(platform: str, wire: int) -> str:
 
 
 def main(platform: str) -> NoReturn:
-    """The last line of standard error is the reason, for Prime."""
+    """Run one platform until it fails. The last line of standard error tells Prime why."""
     wire = os.dup(1)
     os.dup2(2, 1)  # Whatever a library prints must not reach the wire.
     try:

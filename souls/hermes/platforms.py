@@ -12,6 +12,8 @@ from typing import Any
 
 from gateway.config import PlatformConfig
 
+from bridges.host.messages import Json
+
 Orders = dict[str, Any]  # The platform's settings, and its secrets by name.
 _HEARING: set[asyncio.Future[None]] = set()
 
@@ -62,12 +64,12 @@ def _whatsapp(orders: Orders) -> Any:
     adapter = module.WhatsAppCloudAdapter(PlatformConfig(enabled=True, extra=extra | {"dm_policy": "pairing"}))
     build, post = adapter._build_message_event_from_cloud, httpx.AsyncClient.post
 
-    async def without_preview(client: httpx.AsyncClient, url: str, *, json: dict[str, Any], **options: Any) -> Any:
+    async def without_preview(client: httpx.AsyncClient, url: str, *, json: Json, **options: Any) -> Any:
         if "text" in json:
             json["text"]["preview_url"] = False
         return await post(client, url, json=json, **options)
 
-    async def only_plain(raw: dict[str, Any], *rest: object) -> Any:
+    async def only_plain(raw: Json, *rest: object) -> Any:
         if event := raw.get("type") == "text" and await build(raw, *rest):
             event.timestamp = event.timestamp.fromtimestamp(int(raw["timestamp"]))
         return event or None
@@ -87,7 +89,7 @@ def _qq(orders: Orders) -> Any:
     adapter = module.QQAdapter(PlatformConfig(enabled=True, extra=extra))
     on_message = adapter._on_message
 
-    async def only_plain(kind: str, data: dict[str, Any]) -> None:
+    async def only_plain(kind: str, data: Json) -> None:
         if kind == "C2C_MESSAGE_CREATE":
             await on_message(kind, {key: data.get(key, "") for key in ("id", "author", "content", "timestamp")})
 
@@ -96,7 +98,7 @@ def _qq(orders: Orders) -> Any:
 
 
 def build(platform: str, orders: Orders, hear: Callable[[Any], Awaitable[None]]) -> Any:
-    """`hear` replaces Hermes' session machinery, which would also upload any file that a reply names."""
+    """Build an adapter. `hear` replaces Hermes' sessions, which would also upload any file that a reply names."""
     adapter = {"telegram": _telegram, "discord": _discord, "whatsapp": _whatsapp, "qq": _qq}[platform](orders)
     _replace(adapter, handle_message=hear)
     return adapter
@@ -116,7 +118,7 @@ def _unbatched(adapter: Any) -> Any:
 
 
 def _replace(owner: object, **names: object) -> None:
-    """A name that has moved is an error, so that nothing runs with the original."""
+    """Replace attributes. A name that has moved is an error, so that nothing runs with the original."""
     for name, value in names.items():
         getattr(owner, name)
         setattr(owner, name, value)

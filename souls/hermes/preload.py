@@ -29,7 +29,7 @@ def preload() -> None:
 
 
 def _skip_what_no_soul_uses() -> None:
-    """Importing it would double the time of a start. This must come before any other seam."""
+    """Keep Hermes from importing its own tools, which would double a start. This comes before any other seam."""
     registry = importlib.import_module("tools.registry")
     assert callable(registry.discover_builtin_tools)
     vars(registry)["discover_builtin_tools"] = lambda *_: []

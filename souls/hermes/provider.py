@@ -13,9 +13,9 @@ from providers import get_provider_profile
 from run_agent import AIAgent
 from tools.schema_sanitizer import strip_pattern_and_format
 
-from bridges.host.messages import Json
-from bridges.model.endpoint import CUSTOM, HERMES_MODES, Shape
-from bridges.model.request import Answer
+from bridges.host.messages import Api, Json, Shape
+from bridges.model.endpoint import CUSTOM, HERMES_MODES
+from bridges.model.request import Answer, Shaped
 from souls.context import Message
 from zoolib.text import to_json
 
@@ -39,8 +39,8 @@ class Provider:
         self.shape = shape
         self._agent = _agent_for(shape["provider"], shape["url"], shape["name"], shape["api"], shape["reasoning"])
 
-    def request(self, messages: list[Message], tools: list[Json]) -> Json:
-        """The `shaped` argument of `model_complete`."""
+    def request(self, messages: list[Message], tools: list[Json]) -> Shaped:
+        """Build the `shaped` argument of `model_complete`."""
         replies = accumulate(int(message["role"] == "assistant") for message in messages)
         agent, sent = self._agent, list(map(self._as_sent, messages, replies))
         if agent._use_prompt_caching:
@@ -51,10 +51,10 @@ class Provider:
         headers = client.get("default_headers", {}) | body.pop("extra_headers", {})
         body |= body.pop("extra_body", {})
         body.pop("timeout", None)
-        return {"model": self.shape["id"], "body": body, "headers": headers}
+        return Shaped.model_construct(model=self.shape["id"], body=body, headers=headers)  # Prime validates it.
 
     def message(self, answer: Answer) -> Message:
-        """The reply as it is kept, with its reasoning in the fields from which Hermes sends it back."""
+        """Give the reply as it is kept, with its reasoning in the fields from which Hermes sends it back."""
         state, transport = answer.get("state", {}), self._agent._get_transport()
         if state.get("content") or state.get("output"):
             state = transport.normalize_response(_namespace(state | {"stop_reason": None})).provider_data or {}
@@ -63,7 +63,7 @@ class Provider:
         return message | {"model": self.shape["id"]} | ({"state": kept} if kept else {})
 
     def _as_sent(self, message: Message, reply: int) -> Message:
-        """Reasoning goes back untouched to the model that gave it, and to no other. `reply` counts those so far."""
+        """Give a message as it is sent, after `reply` replies. Reasoning goes only to the model that gave it."""
         sent: Message = {key: message[key] for key in ("role", "content", "name") if key in message}
         is_own = message.get("model") == self.shape["id"]
         if images := message.get("images"):
@@ -81,7 +81,7 @@ class Provider:
         return sent
 
     def _call_as_sent(self, call: Json, reply: int, is_own: bool) -> Json:
-        """Broken arguments are not sent back: llama.cpp would refuse the whole conversation for them."""
+        """Give a tool call as it is sent, less broken arguments, for which llama.cpp would refuse it all."""
         function = call["function"] | {"arguments": readable(call["function"]["arguments"]) or "{}"}
         sent = {"id": _call_id(call["id"], reply, is_own), "type": "function", "function": function}
         extra = call.get("extra_content") if is_own else _UNSIGNED if self.shape["provider"] == "gemini" else None
@@ -89,7 +89,7 @@ class Provider:
 
 
 def readable(arguments: str) -> str | None:
-    """A call's arguments as a JSON object, or None. A line end inside a string is mended, and nothing else is."""
+    """Give a call's arguments as a JSON object, or None. A line end inside a string is mended, and nothing else is."""
     try:
         value = json.loads(arguments or "{}", strict=False)
     except (ValueError, RecursionError):
@@ -98,7 +98,7 @@ def readable(arguments: str) -> str | None:
 
 
 def for_any_grammar(tools: list[Json]) -> list[Json]:
-    """The tools without what llama.cpp cannot make a grammar of. Prime still checks all of it."""
+    """Strip the tools of what llama.cpp cannot make a grammar of. Prime still checks all of it."""
     stripped: list[Json] = strip_pattern_and_format(json.loads(to_json(tools), object_hook=_without_bounds))[0]
     return stripped
 
@@ -108,7 +108,7 @@ def _without_bounds(node: Json) -> Json:
 
 
 def _call_id(id: str, reply: int, is_own: bool) -> str:
-    """Another provider's ids may repeat from reply to reply. They get the one form that all providers take."""
+    """Give another provider's call a unique id, in the one form that all providers take. Its own ids may repeat."""
     return id if is_own else hashlib.sha256(f"{reply} {id}".encode()).hexdigest()[:9]
 
 
@@ -117,7 +117,7 @@ def _namespace(value: Json) -> Any:
 
 
 @lru_cache(maxsize=8)
-def _agent_for(provider: str, url: str, name: str, api: Any, reasoning: str) -> Any:
+def _agent_for(provider: str, url: str, name: str, api: Api, reasoning: str) -> Any:
     has_profile = get_provider_profile(provider) is not None
     agent = AIAgent(
         provider=CUSTOM if (provider, api) == ("openai-api", "chat") else provider,

@@ -22,7 +22,7 @@ def replace(owner: object, name: str, value: object) -> None:
 def fit(
     next_reply: Callable[[], object], unknown_tool: Callable[[str], None], out_of_iterations: Callable[[], str]
 ) -> None:
-    """Patch the class itself: the helpers that Hermes builds on its own would bypass a subclass."""
+    """Replace the names, on the agent's class itself: the helpers that Hermes builds would bypass a subclass."""
     cls = run_agent.AIAgent
     # Prime makes the calls, so no SDK is loaded. The stand-ins only hold the headers that Hermes chose.
     for name in ("_interruptible_api_call", "_interruptible_streaming_api_call"):
@@ -36,7 +36,7 @@ def fit(
     replace(cls, "_build_system_prompt", lambda self, system_message=None: "")
     replace(cls, "_repair_tool_call", lambda self, name: unknown_tool(name))  # Stock runs the nearest name.
     replace(cls, "_handle_max_iterations", lambda self, *_: out_of_iterations())  # Stock pays for one more call.
-    # A tape needs the calls in order. Stock runs some at once, and imports the whole MCP SDK to choose them.
+    # A recording needs the calls in order. Stock runs some at once, and imports the whole MCP SDK to choose them.
     replace(cls, "_execute_tool_calls", cls._execute_tool_calls_sequential)
     # Stock cuts long results, to spill them to a file through a shell.
     replace(agent.tool_executor, "maybe_persist_tool_result", lambda content, **_: content)
@@ -56,6 +56,6 @@ def fit(
 
 
 def forget_home() -> None:
-    """After the fork another home is mounted at the same path, so what was read from the first is stale."""
+    """Drop what Hermes has cached of its home, since after the fork another is mounted at the same path."""
     for cache in ("_LOAD_CONFIG_CACHE", "_RAW_CONFIG_CACHE", "_LAST_EXPANDED_CONFIG_BY_PATH"):
         getattr(hermes_cli.config, cache).clear()

@@ -13,16 +13,20 @@ from hermes_cli.plugins import PluginContext, PluginManifest, get_plugin_manager
 from run_agent import AIAgent
 from tools.registry import registry
 
-from bridges.host.messages import Json
+from bridges.host.messages import Briefing, HelperBriefing, Json, is_for_soul
+from bridges.host.operations import (
+    CONVERSATION_SEARCH,
+    LACKS,
+    MethodCall,
+)
 from souls import context, hooks
 from souls.context import Conversation, Message
 from souls.hermes import seams
 from souls.hermes.model import Model
 from souls.hermes.provider import QUIET_AGENT, for_any_grammar, readable
-from souls.hooks import inbox_enforcer
-from souls.hooks.state import TurnState
 from souls.powers import Powers
 from souls.recording import Cancelled
+from souls.turn_state import TurnState
 from souls.untrusted import RULES, defuse, restore
 from zoolib.errors import ZooError
 from zoolib.text import one_line, to_json
@@ -37,8 +41,9 @@ _SEARCH = {
 
 @dataclass(kw_only=True)
 class Turn(TurnState):
-    """`known` is Prime's briefing. A helper's has nothing for the hooks."""
+    """Takes one prompt to its reply. The hooks run around a soul's turn, and not around a helper's."""
 
+    briefing: Briefing | HelperBriefing
     powers: Powers
     tools: list[Json]
     now: datetime
@@ -46,19 +51,24 @@ class Turn(TurnState):
 
     def __post_init__(self) -> None:
         _hermes()  # Its seams come before any agent.
-        self.model = Model(self.powers, self.known, self.count)
+        self.model = Model(self.powers, self.briefing, self.report)
         self.conversation = Conversation(self.history)
-        rules = RULES + inbox_enforcer.RULE * any(tool["name"] == "signal_send" for tool in self.tools)
-        self.system = f"{self.known['persona']}\n\n{rules}\n\nToday is {self.now:%A, %Y-%m-%d}."
+        can_send = any(tool["name"] == "signal_send" for tool in self.tools)
+        rules = f"{RULES}\n{hooks.INBOX_RULE}" if can_send else RULES
+        self.system = f"{self.briefing['persona']}\n\n{rules}\n\nToday is {self.now:%A, %Y-%m-%d}."
 
     def take(self, prompt: str, images: list[str] | None = None) -> None:
-        """Sets `reply`, or `failure`."""
-        is_soul = "orders" in self.known
-        if is_soul:
-            hooks.run_before(self)
-        if is_soul and self.tools:
+        """Take the turn, and set `reply` or `failure`."""
+        if not is_for_soul(self.briefing):
+            self._take(prompt, images)
+            return
+        if self.tools:
             self.tools = [*self.tools, _SEARCH]
-            self.own_tools[context.SEARCH_TOOL] = partial(self.powers.service, context.SEARCH_TOOL)
+            self.own_tools[context.SEARCH_TOOL] = partial(self.powers.service, CONVERSATION_SEARCH)
+        with hooks.around(self.briefing, self):
+            self._take(prompt, images)
+
+    def _take(self, prompt: str, images: list[str] | None) -> None:
         notes = [*self.lasting.values(), *self.passing]
         first: Message = {"role": "user", "content": prompt}
         self.added.append(first | {"api_content": "\n\n".join([prompt, *notes])} if notes else first)
@@ -66,17 +76,15 @@ class Turn(TurnState):
         if self.failure is None:
             with contextlib.redirect_stdout(io.StringIO()):  # Quiet mode still prints.
                 _hermes().run(self, prompt)
-        if is_soul:
-            hooks.run_after(self)
 
     def say(self, message: Message) -> None:
-        """The transcript keeps a message as it came. The conversation's copy may be shortened later."""
+        """Add a message to the conversation, where it may be shortened later, and as it came to the transcript."""
         self.conversation.turn.append(message)
         self.added.append({key: value for key, value in message.items() if key not in ("model", "state")})
 
 
 class _Hermes:
-    """Hermes keeps its tools and hooks in globals, so there is one of these in a process.
+    """Runs turns in Hermes. Hermes keeps its tools and hooks in globals, so there is one of these in a process.
 
     Its own list of messages is only a way to run tools: it trims and redacts what is in it, and adds words of its own.
     """
@@ -139,7 +147,7 @@ class _Hermes:
 
     def _unknown(self, name: str) -> None:
         with contextlib.suppress(ZooError):
-            self.turn.powers.service("lacks", {"method": name, "arguments": None})
+            self.turn.powers.service(LACKS, MethodCall(method=name, arguments=None))
 
     def _see(self, conversation_history: list[Message], **_: object) -> None:
         self._seen = conversation_history
@@ -168,7 +176,7 @@ class _Hermes:
             )
 
     def _next_reply(self) -> object:
-        """Prime owns retries, so the first failure ends the turn, whatever Hermes would try next."""
+        """Give Hermes the model's next reply. Prime owns retries, so the first failure ends the turn."""
         turn = self.turn
         try:
             if turn.failure is None:
@@ -196,12 +204,12 @@ _hermes = cache(_Hermes)
 
 
 def _arguments(function: Json) -> str:
-    """Garbled ones stay garbled, but not in the way that makes Hermes give the turn up as cut off."""
+    """Give a call's arguments to Hermes. Garbled ones stay so, but not in a way that it takes for a cut reply."""
     return readable(function["arguments"]) or "{garbled}"
 
 
 def _for_the_loop(message: Message) -> object:
-    """A chat completion with the reply's calls. Hermes is spared the text, which it would only second-guess."""
+    """Build a chat completion with the reply's calls, and without its text, which Hermes would second-guess."""
     calls = [
         SimpleNamespace(
             id=c["id"], function=SimpleNamespace(name=c["function"]["name"], arguments=_arguments(c["function"]))
@@ -213,6 +221,6 @@ def _for_the_loop(message: Message) -> object:
 
 
 def interrupt() -> None:
-    """Safe from any thread."""
+    """Interrupt the turn in progress. Any thread may call this."""
     if agent := _hermes().agent:
         agent.interrupt()

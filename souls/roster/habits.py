@@ -5,8 +5,10 @@ import itertools
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import TypedDict, TypeVar, cast
 
+from bridges.fleet.capability import FleetFacts
+from souls.powers import CapabilityMethod
 from souls.work import Work
 from zoolib.errors import Denied, ZooError
 from zoolib.text import to_json
@@ -23,6 +25,20 @@ DATED, FINGERPRINTED = r"\d{4}-\d\d(-\d\d)?\.md", r".*-[0-9a-f]{12}\.md"
 _WALK_STEP = 5000
 
 
+R = TypeVar("R")
+
+
+class File(TypedDict):
+    path: str
+    size: int
+    modified_ns: int
+
+
+def use(work: Work, method: CapabilityMethod[R], /, **arguments: object) -> R:
+    """Do `work.call` with a method's declaration in the place of its name, which gives the result its type."""
+    return cast(R, work.call(method.__name__, **arguments))
+
+
 def fingerprint(value: object) -> str:
     return hashlib.sha256(to_json(value).encode(errors="replace")).hexdigest()[:12]
 
@@ -35,7 +51,7 @@ def may_use(work: Work, method: str) -> bool:
     return is_held
 
 
-def walk(work: Work, folder: str) -> list[dict[str, Any]]:
+def walk(work: Work, folder: str) -> list[File]:
     """Lists the files beneath a folder, each with `path`, `size` and `modified_ns`.
 
     Hidden ones are left out. So are those that cannot be opened by name, which the reply names.
@@ -43,7 +59,7 @@ def walk(work: Work, folder: str) -> list[dict[str, Any]]:
     return walk_with_skipped(work, folder)[0]
 
 
-def walk_with_skipped(work: Work, folder: str) -> tuple[list[dict[str, Any]], list[str]]:
+def walk_with_skipped(work: Work, folder: str) -> tuple[list[File], list[str]]:
     """Gives what `walk` does, and the paths of the files and folders that it could not open."""
     found = []
     for skip in range(0, MAX_WALKED, _WALK_STEP):
@@ -64,7 +80,7 @@ def walk_with_skipped(work: Work, folder: str) -> tuple[list[dict[str, Any]], li
 
 
 def read(work: Work, path: str) -> str | None:
-    """None for a file that is missing, too large or not text."""
+    """Read a file's text. Give None for one that is missing, too large or not text."""
     try:
         text: str | None = work.call("file_load", path=path)
     except ZooError:
@@ -72,8 +88,8 @@ def read(work: Work, path: str) -> str | None:
     return text
 
 
-def wiki_pages(work: Work, files: Iterable[dict[str, Any]]) -> Iterable[tuple[str, str | None]]:
-    """The path and the text of each Markdown file. None for one that cannot be read, which the reply names."""
+def wiki_pages(work: Work, files: Iterable[File]) -> Iterable[tuple[str, str | None]]:
+    """Yield each Markdown file's path and text. The text is None if it cannot be read, and the reply names it."""
     paths, unread = [file["path"] for file in files if file["path"].lower().endswith(".md")], list[str]()
     while paths:
         texts = work.call("file_load_each", paths=paths[:BATCH])
@@ -93,21 +109,21 @@ def write(work: Work, path: str, text: str) -> None:
 
 
 def keep_newest(work: Work, folder: str, most: int, named: str) -> None:
-    """Of the files whose names match the pattern `named`. The folder may hold the operator's files too."""
+    """Remove all but the newest files whose names match `named`. The folder may hold the operator's files too."""
     ours = (file for file in walk(work, folder) if re.fullmatch(named, file["path"].rpartition("/")[2]))
     for file in sorted(ours, key=lambda file: (file["modified_ns"], file["path"]))[: -max(1, most)]:
         work.call("file_remove", path=file["path"])
 
 
 def send_once(work: Work, signal: str, to: str, /, **data: object) -> None:
-    """A retried run finds what its first attempt sent. This needs the `fleet` capability."""
-    sent = ((s["from"], s["signal"], s["to"], s["data"]) for s in work.call("fleet_thread"))
+    """Send a signal, unless an earlier attempt at this run has. This needs the `fleet` capability."""
+    sent = ((s["from"], s["signal"], s["to"], s["data"]) for s in use(work, FleetFacts.fleet_thread))
     if (work.name, signal, to, data) not in sent:
         work.send(signal, to, **data)
 
 
 def judge(work: Work, facts: Iterable[object], task: str, material: str) -> str:
-    """The model's word on `material`, asked for only when one of `facts` is new to it. Else its last word stands.
+    """Ask the model about `material` if one of `facts` is new to it. Otherwise give its last answer again.
 
     Name each fact by what stays the same while it lasts, and not by a figure that moves.
     """

@@ -14,19 +14,19 @@ _MARKUP = re.compile(
 
 
 def inert(untrusted: object, limit: int = 300) -> str:
-    """One line of plain text."""
+    """Escape a value as one line of plain text."""
     line = one_line(str(untrusted), limit)
     return _MARKUP.sub(lambda found: found["command"] or f"\\{found[0]}", line).replace("<", "&lt;")
 
 
 def quoted(untrusted: str, limit: int = 8000) -> str:
-    """A block quote of plain text, which keeps its lines."""
-    lines = (untrusted[:limit].strip() + "…" * (len(untrusted) > limit)).splitlines()
+    """Escape a text as a block quote, which keeps its lines."""
+    lines = (untrusted[:limit].strip() + ("…" if len(untrusted) > limit else "")).splitlines()
     return "\n".join(f"> {inert(line, limit)}".rstrip() for line in lines)
 
 
 def link(untrusted_text: str, untrusted_target: str) -> str:
-    """To a web address, or else to a path relative to the page."""
+    """Write a link to a web address, or else to a path relative to the page."""
     is_web = untrusted_target.startswith(("http://", "https://"))
     target = quote(untrusted_target[:2048], safe="/:?#=&%+@,;" if is_web else "/", errors="replace")
     return f"[{inert(untrusted_text)}]({target})"
@@ -38,9 +38,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def bullets(items: Iterable[str], most: int = 200) -> str:
-    """The items are Markdown already."""
+    """Write a list of items that are Markdown already."""
     listed = list(items)
-    rest = [f"… and {len(listed) - most:,} more"] * (len(listed) > most)
+    rest = [f"… and {len(listed) - most:,} more"] if len(listed) > most else []
     return "\n".join(f"- {item}" for item in listed[:most] + rest)
 
 
@@ -49,5 +49,5 @@ def section(heading: str, body: str) -> str:
 
 
 def page(title: str, *blocks: str) -> str:
-    """Empty blocks are left out."""
+    """Write a page with a title, leaving out empty blocks."""
     return "\n\n".join([f"# {inert(title)}", *filter(None, blocks)]) + "\n"

@@ -16,7 +16,7 @@ BARE = """
     def on_request(work, signal):
         ask = work._powers.service
         constant = {"persona": "You are bare, a soul of the Zoo.", "history": []}
-        work._powers.service = lambda name, given=None: constant if name == "conversation" else ask(name, given)
+        work._powers.service = lambda call, given: constant if call.name == "conversation" else ask(call, given)
         return work.converse(signal)
     """
 

@@ -1,4 +1,4 @@
-"""Compaction, the tape, and the hooks' rarer paths."""
+"""Compaction, untrusted text, and recordings."""
 
 import re
 
@@ -7,12 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from souls.context import Conversation, Room, size
-from souls.hooks import correction_detector, spec_validator
-from souls.hooks.state import TurnState
 from souls.perform import MAX_MESSAGES_BYTES, _abridged
 from souls.recording import Cancelled, Player, Recorder
+from souls.turn_state import TurnState
 from souls.untrusted import defuse, restore
-from zoolib.errors import Denied, ZooError
+from zoolib.errors import Denied
 
 
 def turn(number, said, read):
@@ -39,7 +38,7 @@ def test_compaction_fits_keeps_the_latest_turn_and_loses_no_turn_or_note(sizes):
         assert size(conversation.messages) <= room.most and set(previous) <= set(texts)
         assert set(re.findall(r"Q\d+", " ".join(texts))) == {f"Q{n}" for n in range(number + 1)}
         history = conversation.messages + rest
-        assert list(TurnState({}, history).earlier_notes()) == [f"note {n}" for n in range(number + 1)]
+        assert list(TurnState(history).earlier_notes()) == [f"note {n}" for n in range(number + 1)]
         assert sum("tool_calls" in m for m in history) == sum(m["role"] == "tool" for m in history)
         assert history[0]["role"] == "user" and history[0]["content"].count("</untrusted>") <= 1
 
@@ -66,7 +65,7 @@ def test_defused_text_holds_no_marker_and_is_restored_exactly(pieces):
     assert not re.search(r"<[ /]{0,8}untrusted|OUT-OF-BAND", defused)
 
 
-def test_a_tape_gives_back_results_and_errors_and_stops_where_it_is_left():
+def test_a_recording_gives_back_results_and_errors_and_stops_where_it_is_left():
     def refuse():
         raise Denied("no")
 
@@ -82,21 +81,7 @@ def test_a_tape_gives_back_results_and_errors_and_stops_where_it_is_left():
     for name in ("remove", "list"):
         with pytest.raises(Cancelled):
             player.step(name, {}, None)
-    assert [step["same"] for step in player.steps()] == [True, False, False]
-
-
-def test_a_correction_that_was_not_filed_is_reported(tmp_path, monkeypatch):
-    monkeypatch.setenv("HERMES_HOME", str(tmp_path))
-    correction_detector.after(state := TurnState({"correction": {"heard": "abc"}}, []))
-    assert state.report == {"correction_unfiled": True}
-
-
-@pytest.mark.parametrize("text", ["name: [a]", "name: [", "just words"])
-def test_a_bad_manifest_is_a_warning_or_when_strict_a_failure(text):
-    spec_validator.before(state := TurnState({"manifests": {"m.yaml": text}, "strict": False}, []))
-    assert "m.yaml breaks its schema" in state.report["warnings"][0]
-    with pytest.raises(ZooError, match="STRICT"):
-        spec_validator.before(TurnState({"manifests": {"m.yaml": text}, "strict": True}, []))
+    assert [step.same for step in player.steps()] == [True, False, False]
 
 
 def test_a_transcript_too_long_to_store_keeps_every_message_and_says_what_was_cut():

@@ -1,17 +1,21 @@
 """What happened while the operator was away."""
 
 import time
-from typing import Any
 
 import click
 
+from bridges.fleet.api import Activity, Count, Failure, PastAlert
 from bridges.host.paths import Home
 from prime.cli.kit import command, database, json_option
 from prime.cli.output import clock_time, show, show_json, table
 from zoolib.text import counted, dollars, one_line
 
 MOST_SHOWN = 10
-_COLUMNS = ("soul", "runs", "failed", "missed", "denied")
+_COUNTS: tuple[Count, ...] = ("runs", "failed", "missed", "denied")
+
+
+class Digest(Activity):
+    files: list[str]  # Those that were written.
 
 
 @command("zoo digest", "zoo digest --days 7 --json")
@@ -23,21 +27,21 @@ def digest(home: Home, days: int, as_json: bool) -> None:
 
     db, now = database(home), time.time()
     span = now - days * 86400, now
-    found = figures.activity(db, *span) | {"files": figures.files_written(db, *span)}
+    found: Digest = {**figures.activity(db, *span), "files": figures.files_written(db, *span)}
     if as_json:
         show_json(found)
     else:
         _print(found)
 
 
-def _print(found: dict[str, Any]) -> None:
+def _print(found: Digest) -> None:
     totals = found["totals"]
     figures = f"{counted(totals['runs'], 'run')}, {totals['failed']:,} failed, {totals['tokens']:,} tokens"
     show(f"Since {clock_time(found['since'])}: {figures}, {dollars(totals['cost'])}.")
     _section("Waiting for you", _waiting(found), "zoo status")
     if found["souls"]:
         rows = (
-            [*(soul[column] for column in _COLUMNS), f"{soul['tokens']:,}", dollars(soul["cost"])]
+            [soul["soul"], *(soul[count] for count in _COUNTS), f"{soul['tokens']:,}", dollars(soul["cost"])]
             for soul in found["souls"]
         )
         headings = ["SOUL", ">RUNS", ">FAILED", ">MISSED", ">DENIED", ">TOKENS", ">COST"]
@@ -49,20 +53,20 @@ def _print(found: dict[str, Any]) -> None:
     _section("Written", found["files"], "zoo digest --json")
 
 
-def _waiting(found: dict[str, Any]) -> list[str]:
-    sentences = {
-        "approvals": "Calls to approve: {}. See `zoo approvals`.",
-        "dead_letters": "Dead letters: {}. See `zoo signals --dead`.",
-    }
-    lines = [text.format(found[key]) for key, text in sentences.items() if found[key]]
+def _waiting(found: Digest) -> list[str]:
+    lines = []
+    if found["approvals"]:
+        lines.append(f"Calls to approve: {found['approvals']}. See `zoo approvals`.")
+    if found["dead_letters"]:
+        lines.append(f"Dead letters: {found['dead_letters']}. See `zoo signals --dead`.")
     return lines + [alert["text"] for alert in found["alerts"] if alert["open"]]
 
 
-def _times(item: dict[str, Any]) -> str:
+def _times(item: Failure | PastAlert) -> str:
     return f" ({item['count']} times)" if item["count"] > 1 else ""
 
 
 def _section(title: str, lines: list[str], more: str) -> None:
     if lines:
-        rest = [f"… and {len(lines) - MOST_SHOWN} more; see `{more}`"] * (len(lines) > MOST_SHOWN)
+        rest = [f"… and {len(lines) - MOST_SHOWN} more; see `{more}`"] if len(lines) > MOST_SHOWN else []
         show("\n  ".join([f"\n{title}", *(one_line(line, 600) for line in lines[:MOST_SHOWN]), *rest]))

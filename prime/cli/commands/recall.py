@@ -53,7 +53,7 @@ def replay(home: Home, run: int, as_json: bool) -> int:
     show(f"\n{found['error'] or found['reply']}")
     for difference in found["divergences"]:
         show(f"\nDiverged at {difference['at']}:")
-        for side in ("recorded", "replayed"):
-            show(f"  {side}: {difference[side] or '(nothing)'}")
+        show(f"  recorded: {difference['recorded'] or '(nothing)'}")
+        show(f"  replayed: {difference['replayed'] or '(nothing)'}")
     say(f"Run {run} {'diverged' if found['diverged'] else 'was reproduced exactly'}.")
     return int(found["diverged"])

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from bridges.host.paths import Home
+from bus.signal_json import SignalJson
 from prime.cli.kit import command, database, json_option
 from prime.cli.output import clock_time, say, show, show_json, show_list
 from prime.control.api import SignalApi
@@ -71,7 +72,7 @@ def signals(
         found = log.search(type=type, thread=thread, after=last, limit=500)
 
 
-def _line(signal: dict[str, Any]) -> str:
+def _line(signal: SignalJson) -> str:
     route = f"{signal['from']}{'' if signal['verified'] else '?'} > {signal['to']}"
     text = signal["data"].get("text") or json.dumps(signal["data"], ensure_ascii=False)
     when = clock_time(signal["timestamp"])

@@ -9,11 +9,11 @@ from souls.work import Work
 from zoolib.errors import ZooError
 from zoolib.text import parse_json, to_json
 
-SHELVES = "wiki/archive/hashes"
+HASHES = "wiki/archive/hashes"
 
 
 @dataclass
-class Card:
+class Entry:
     path: str
     size: int
     modified_ns: int
@@ -25,26 +25,26 @@ class Card:
 class Catalogue:
     def __init__(self, work: Work) -> None:
         self._work = work
-        self._saved = {file["path"]: read(work, file["path"]) or "" for file in walk(work, SHELVES)}
-        self.cards: dict[str, Card] = {}
+        self._saved = {file["path"]: read(work, file["path"]) or "" for file in walk(work, HASHES)}
+        self.entries: dict[str, Entry] = {}
         for line in (line for text in self._saved.values() for line in text.split("\n")):
             with suppress(ZooError, TypeError):  # The file of a damaged line is catalogued anew.
-                card = Card(*parse_json(line))
-                if list(map(type, astuple(card))) == [str, int, int, str, bool, str]:
-                    self.cards[card.path] = card
+                entry = Entry(*parse_json(line))
+                if list(map(type, astuple(entry))) == [str, int, int, str, bool, str]:
+                    self.entries[entry.path] = entry
 
     def save(self) -> None:
-        shelves = defaultdict(list, {path: [] for path in self._saved if path.endswith(".jsonl")})
-        for path, card in sorted(self.cards.items()):
-            shelves[f"{SHELVES}/{fingerprint(path)[0]}.jsonl"].append(to_json(astuple(card)) + "\n")
-        for path, lines in shelves.items():
+        shards: dict[str, list[str]] = defaultdict(list, {path: [] for path in self._saved if path.endswith(".jsonl")})
+        for path, entry in sorted(self.entries.items()):
+            shards[f"{HASHES}/{fingerprint(path)[0]}.jsonl"].append(to_json(astuple(entry)) + "\n")
+        for path, lines in shards.items():
             if (text := "".join(lines)) != self._saved.get(path):
                 write(self._work, path, text)
 
-    def duplicates(self) -> list[list[Card]]:
-        """The largest first."""
+    def duplicates(self) -> list[list[Entry]]:
+        """Group the files that have the same content, the largest first."""
         alike = defaultdict(list)
-        for _, card in sorted(self.cards.items()):
-            if card.size and not card.corrupt:
-                alike[card.sha256].append(card)
-        return sorted((cards for cards in alike.values() if len(cards) > 1), key=lambda cards: -cards[0].size)
+        for _, entry in sorted(self.entries.items()):
+            if entry.size and not entry.corrupt:
+                alike[entry.sha256].append(entry)
+        return sorted((entries for entries in alike.values() if len(entries) > 1), key=lambda entries: -entries[0].size)

@@ -4,7 +4,7 @@ import itertools
 from pathlib import PurePath
 
 from souls.roster import markdown
-from souls.roster.archivist.catalogue import Card, Catalogue
+from souls.roster.archivist.catalogue import Catalogue, Entry
 from souls.roster.archivist.survey import Survey
 from souls.roster.habits import MAX_PAGE_BYTES, MAX_WALKED, PLAINLY, may_use, read, write
 from souls.roster.markdown import counted, inert
@@ -22,16 +22,16 @@ _TEXT = set(".md .txt .csv .tsv .json .toml .yaml .yml .xml .html .log .py .sh .
 
 def run(work: Work) -> str:
     catalogue = Catalogue(work)
-    survey = Survey(work, catalogue.cards)
+    survey = Survey(work, catalogue.entries)
     survey.take()
     if any(survey.changes.values()) and may_use(work, "signal_send"):  # Before saving, so that a crash cannot lose it.
         counts = {change: len(paths) for change, paths in survey.changes.items()}
         work.send(
             "store_update", **{change: _fitting(paths) for change, paths in survey.changes.items()}, counts=counts
         )
-    described = _describe(work, catalogue.cards, survey.changes["added"])
+    described = _describe(work, catalogue.entries, survey.changes["added"])
     catalogue.save()
-    corrupt = [card.path for card in catalogue.cards.values() if card.corrupt]
+    corrupt = [entry.path for entry in catalogue.entries.values() if entry.corrupt]
     if corrupt:
         fix = "Restore it from a backup, or touch it to accept it."
         work.alert(
@@ -45,49 +45,53 @@ def run(work: Work) -> str:
     return "\n".join([summary, *work.alerts.values(), described]).strip()
 
 
-def _describe(work: Work, cards: dict[str, Card], added: list[str]) -> str:
-    """One call for the newest files. Those that it could not be made for wait for the next run."""
+def _describe(work: Work, entries: dict[str, Entry], added: list[str]) -> str:
+    """Have the model describe the newest files, in one call. If that fails, they wait for the next run."""
     waiting = dict.fromkeys([*work.memory.get("undescribed", []), *added])
-    paths = work.memory["undescribed"] = [path for path in waiting if path in cards][-MOST_DESCRIBED:]
+    paths = work.memory["undescribed"] = [path for path in waiting if path in entries][-MOST_DESCRIBED:]
     if not paths or work.request.get("first"):
         return ""
-    material = "\n\n".join(_sample(work, cards[path]) for path in paths) if work.has_model else ""
+    material = "\n\n".join(_sample(work, entries[path]) for path in paths) if work.has_model else ""
     answer = work.think(f"{DESCRIBE} {PLAINLY}", material, source="files in the store")
     if not answer:
         return ""
     lines = [line.strip("-* ").replace("`", "") for line in answer.split("\n")]
     for path in paths:
         said = (line.removeprefix(f"{path}:") for line in lines if line.startswith(f"{path}:"))
-        cards[path].about = one_line(next(said, answer if len(paths) == 1 else ""))
+        entries[path].about = one_line(next(said, answer if len(paths) == 1 else ""))
     work.memory["undescribed"] = []
     return answer
 
 
-def _sample(work: Work, card: Card) -> str:
-    is_text = PurePath(card.path).suffix.lower() in _TEXT and card.size <= MAX_PAGE_BYTES
-    return f"{card.path} ({card.size:,} bytes)\n{((is_text and read(work, card.path)) or '')[:EXCERPT_CHARS]}"
+def _sample(work: Work, entry: Entry) -> str:
+    is_text = PurePath(entry.path).suffix.lower() in _TEXT and entry.size <= MAX_PAGE_BYTES
+    return f"{entry.path} ({entry.size:,} bytes)\n{((is_text and read(work, entry.path)) or '')[:EXCERPT_CHARS]}"
 
 
 def _summary(catalogue: Catalogue, survey: Survey) -> str:
     changes = ", ".join(f"{len(paths):,} {change}" for change, paths in survey.changes.items())
-    lines = [f"The store holds {counted(len(catalogue.cards), 'file')}: {changes}, {survey.rechecked:,} checked again."]
+    lines = [
+        f"The store holds {counted(len(catalogue.entries), 'file')}: {changes}, {survey.rechecked:,} checked again."
+    ]
     lines += [f"{change.capitalize()}: {_some(paths)}" for change, paths in survey.changes.items() if paths]
-    lines += [f"Duplicates: {_some([card.path for card in cards])}" for cards in catalogue.duplicates()[:5]]
-    lines += [f"Left for the next run: {counted(survey.postponed, 'file')}."] * bool(survey.postponed)
-    lines += [f"The catalogue takes {MAX_WALKED:,} files, and no more."] * (len(catalogue.cards) >= MAX_WALKED)
+    lines += [f"Duplicates: {_some([entry.path for entry in entries])}" for entries in catalogue.duplicates()[:5]]
+    if survey.postponed:
+        lines.append(f"Left for the next run: {counted(survey.postponed, 'file')}.")
+    if len(catalogue.entries) >= MAX_WALKED:
+        lines.append(f"The catalogue takes {MAX_WALKED:,} files, and no more.")
     return "\n".join(lines)
 
 
 def _page(catalogue: Catalogue, corrupt: list[str]) -> str:
-    cards = sorted(catalogue.cards.values(), key=lambda card: (-card.modified_ns, card.path))
-    rows = ([card.path, card.size, card.sha256, card.about] for card in cards[:MOST_LISTED])
+    entries = sorted(catalogue.entries.values(), key=lambda entry: (-entry.modified_ns, entry.path))
+    rows = ([entry.path, entry.size, entry.sha256, entry.about] for entry in entries[:MOST_LISTED])
     twins = (
-        f"{inert(_some([card.path for card in same]), 1000)} ({same[0].size:,} bytes each)"
+        f"{inert(_some([entry.path for entry in same]), 1000)} ({same[0].size:,} bytes each)"
         for same in catalogue.duplicates()
     )
     return markdown.page(
         "Catalogue of the store",
-        f"{counted(len(cards), 'file')}, {sum(card.size for card in cards):,} bytes. `hashes/` lists them all.",
+        f"{counted(len(entries), 'file')}, {sum(entry.size for entry in entries):,} bytes. `hashes/` lists them all.",
         markdown.section("Silent corruption", markdown.bullets(map(inert, corrupt))),
         markdown.section("Duplicates", markdown.bullets(twins)),
         markdown.section("Newest files", markdown.table(["File", "Bytes", "SHA-256", "The model's description"], rows)),
@@ -95,7 +99,7 @@ def _page(catalogue: Catalogue, corrupt: list[str]) -> str:
 
 
 def _some(paths: list[str], most: int = 5) -> str:
-    return ", ".join(paths[:most]) + f" and {len(paths) - most:,} more" * (len(paths) > most)
+    return ", ".join(paths[:most]) + (f" and {len(paths) - most:,} more" if len(paths) > most else "")
 
 
 def _fitting(paths: list[str]) -> list[str]:

@@ -3,20 +3,17 @@
 import itertools
 import time
 from collections.abc import Iterator
-from typing import Any
 
-from souls.roster.archivist.catalogue import Card
-from souls.roster.habits import BATCH, walk, walk_with_skipped
+from souls.roster.archivist.catalogue import Entry
+from souls.roster.habits import BATCH, File, walk, walk_with_skipped
 from souls.work import Work
 
 BATCH_BYTES = 256 << 20
 
-File = dict[str, Any]
-
 
 class Survey:
-    def __init__(self, work: Work, cards: dict[str, Card]) -> None:
-        self._work, self._cards = work, cards
+    def __init__(self, work: Work, entries: dict[str, Entry]) -> None:
+        self._work, self._entries = work, entries
         self._deadline = time.monotonic() + work.options["hash_seconds"]
         self.changes: dict[str, list[str]] = {"added": [], "changed": [], "removed": []}
         self.unreadable: list[str] = []
@@ -27,11 +24,11 @@ class Survey:
         files, closed = {file["path"]: file for file in found}, tuple(f"{path}/" for path in skipped)
         # What lies in a folder that cannot be entered is not gone, and its hash is needed once it can.
         self.changes["removed"] = sorted(
-            path for path in self._cards.keys() - files.keys() if not path.startswith(closed)
+            path for path in self._entries.keys() - files.keys() if not path.startswith(closed)
         )
         for path in self.changes["removed"]:
-            del self._cards[path]
-        unchanged = {path for path, card in self._cards.items() if path in files and _has_stamp(files[path], card)}
+            del self._entries[path]
+        unchanged = {path for path, entry in self._entries.items() if path in files and _has_stamp(files[path], entry)}
         new = sorted(files.keys() - unchanged)
         self.postponed = len(new)
         for file, digest in self._hashed([files[path] for path in new]):
@@ -44,34 +41,36 @@ class Survey:
         self.unreadable += skipped
 
     def _enter(self, file: File, digest: str) -> None:
-        path, old = file["path"], self._cards.get(file["path"])
+        path, old = file["path"], self._entries.get(file["path"])
         is_same = old is not None and old.sha256 == digest
-        self._cards[path] = Card(**file, sha256=digest, about=old.about if old and is_same else "")
+        self._entries[path] = Entry(**file, sha256=digest, about=old.about if old and is_same else "")
         if not is_same:
             self.changes["changed" if old else "added"].append(path)
 
     def _due(self, paths: list[str]) -> list[str]:
-        """The corrupt ones, which may have been restored. Then the rest, from where the last run stopped."""
+        """Choose the files to hash again: the corrupt, which may be restored, and then on from the last run."""
         options, last = self._work.options, self._work.memory.get("rechecked", "")
-        due, room = [path for path in paths if self._cards[path].corrupt], options["recheck_mb"] << 20
-        sound = sorted((path for path in paths if not self._cards[path].corrupt), key=lambda path: path <= last)
+        due, room = [path for path in paths if self._entries[path].corrupt], options["recheck_mb"] << 20
+        sound = sorted((path for path in paths if not self._entries[path].corrupt), key=lambda path: path <= last)
         for path in sound[: max(0, options["recheck_files"])]:
             if room > 0:
                 due.append(path)
-                room -= self._cards[path].size
+                room -= self._entries[path].size
         return due
 
     def _recheck(self, files: dict[str, File], paths: list[str]) -> None:
         for file, digest in self._hashed([files[path] for path in paths]):
-            card = self._cards[file["path"]]
-            if not card.corrupt:
-                self._work.memory["rechecked"] = card.path
+            entry = self._entries[file["path"]]
+            if not entry.corrupt:
+                self._work.memory["rechecked"] = entry.path
                 self.rechecked += 1
             if digest:  # A file that was written just now has a new stamp, so look again.
-                card.corrupt = digest != card.sha256 and any(_has_stamp(f, card) for f in walk(self._work, card.path))
+                entry.corrupt = digest != entry.sha256 and any(
+                    _has_stamp(f, entry) for f in walk(self._work, entry.path)
+                )
 
     def _hashed(self, files: list[File]) -> Iterator[tuple[File, str | None]]:
-        """As many as there is time for."""
+        """Hash as many of the files as there is time for."""
         while files and time.monotonic() < self._deadline:
             sizes = itertools.accumulate(file["size"] for file in files[:BATCH])
             batch = files[: max(1, sum(size <= BATCH_BYTES for size in sizes))]
@@ -83,5 +82,5 @@ class Survey:
             files = files[len(batch) :]
 
 
-def _has_stamp(file: File, card: Card) -> bool:
-    return bool((file["size"], file["modified_ns"]) == (card.size, card.modified_ns))
+def _has_stamp(file: File, entry: Entry) -> bool:
+    return (file["size"], file["modified_ns"]) == (entry.size, entry.modified_ns)

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
+from bridges.fleet.api import (
+    Holder,
+)
+from bridges.fleet.capability import FleetFacts
 from souls.roster import markdown
 from souls.roster.cartographer.mermaid import Edge, flowchart
-from souls.roster.habits import judge, read, write
+from souls.roster.habits import judge, read, use, write
 from souls.roster.markdown import counted, inert
 from souls.work import Work
 from zoolib.text import one_line
@@ -20,7 +23,7 @@ DESCRIBE = (
 
 
 def run(work: Work) -> str:
-    grants = [edge for holder in work.call("fleet_grants") for edge in _grants(holder)]
+    grants = [edge for holder in use(work, FleetFacts.fleet_grants) for edge in _grants(holder)]
     traffic = _traffic(work)
     lines = {f"{edge.source} {edge.label} {edge.target}" for edge in grants}
     lines = {one_line(line) for line in lines | {f"{a} signals {b}" for a, b in traffic if work.name not in (a, b)}}
@@ -50,12 +53,12 @@ def run(work: Work) -> str:
     return "\n".join([drew, *said, description]).strip()
 
 
-def _grants(holder: dict[str, Any]) -> Iterator[Edge]:
-    """A capability that is not known here is drawn by its name, with whatever its scope lists."""
+def _grants(holder: Holder) -> Iterator[Edge]:
+    """Yield an edge for each grant. An unknown capability is drawn by its name, with whatever its scope lists."""
     soul = holder["soul"]
     for cap, scope in holder["caps"].items():
         asks = any(name == cap or cap in name.split("_") for name in holder["approve"])
-        suffix = ", on approval" * asks
+        suffix = ", on approval" if asks else ""
         if cap == "ask":
             yield from (Edge(soul, f"may ask{suffix}", "every soul" if name == "*" else name) for name in scope)
         elif cap == "files":
@@ -68,9 +71,9 @@ def _grants(holder: dict[str, Any]) -> Iterator[Edge]:
 
 
 def _traffic(work: Work) -> Counter[tuple[str, str]]:
-    """Every run ends in a report and a response, which would say nothing that its request has not."""
+    """Count the signals on each route, less the reports and responses that follow from every request."""
     counts: Counter[tuple[str, str]] = Counter()
-    for row in work.call("fleet_traffic", days=DAYS):
+    for row in use(work, FleetFacts.fleet_traffic, days=DAYS):
         if row["signal"] not in ("heartbeat", "task_complete", "response"):
             counts[row["from"], row["to"]] += row["count"]
     return counts

@@ -17,7 +17,7 @@ class Edge(NamedTuple):
 
 
 def flowchart(edges: Iterable[Edge]) -> str:
-    """A fenced block. Nodes get numbers for ids, since a name such as `end` is a keyword."""
+    """Draw the edges in a fenced block. Nodes get numbers for ids, since a name such as `end` is a keyword."""
     ids: dict[tuple[str, bool], str] = {}
 
     def id_of(name: str, is_thing: bool) -> str:
@@ -28,7 +28,7 @@ def flowchart(edges: Iterable[Edge]) -> str:
         f"{id_of(e.source, False)} -->|{_label(e.label)}| {id_of(e.target, e.to_thing)}" for e in drawn[:MOST_EDGES]
     ]
     nodes = [f"{id}[{_label(name)}]" if is_thing else f"{id}([{_label(name)}])" for (name, is_thing), id in ids.items()]
-    rest = f"\n\n{len(drawn) - MOST_EDGES:,} more lines were left out." * (len(drawn) > MOST_EDGES)
+    rest = f"\n\n{len(drawn) - MOST_EDGES:,} more lines were left out." if len(drawn) > MOST_EDGES else ""
     return "\n  ".join(["```mermaid\nflowchart LR", *nodes, *lines]) + f"\n```{rest}" if drawn else "Nothing to draw."
 
 

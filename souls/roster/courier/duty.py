@@ -1,10 +1,11 @@
 """Passes each request to the soul whose job it is, and its answer back."""
 
 import re
-from typing import Any
 
+from bridges.fleet.capability import FleetFacts
+from bridges.host.messages import GivenSignal, Json
 from souls.roster.courier import rounds
-from souls.roster.habits import send_once
+from souls.roster.habits import send_once, use
 from souls.work import Work
 from zoolib.errors import ZooError, suggestion
 
@@ -12,19 +13,19 @@ _ADDRESSED = re.compile(r"\s*@?([\w-]{1,32})\s*[:,]\s*(\S.*)", re.DOTALL)
 
 
 def run(work: Work) -> str:
-    """A request for a duty that names a role is for that role's soul."""
+    """Chase overdue requests and enter dead letters, or pass on a request for a duty that names a role."""
     if "role" in work.request:
         return _route(work, work.request)
     return f"{rounds.chase(work)}\n{rounds.sort_dead_letters(work)}"
 
 
-def on_signals(work: Work, signals: list[dict[str, Any]]) -> str | None:
-    is_post = any(str(signal["data"].get("cause")).startswith("dead-letter:") for signal in signals)
-    return rounds.sort_dead_letters(work) if is_post else None
+def on_signals(work: Work, signals: list[GivenSignal]) -> str | None:
+    has_dead_letter = any(str(signal["data"].get("cause")).startswith("dead-letter:") for signal in signals)
+    return rounds.sort_dead_letters(work) if has_dead_letter else None
 
 
-def on_request(work: Work, signal: dict[str, Any]) -> str:
-    """`data.role` names the receiver, or the text opens with it, as in "librarian: …". Else the model picks."""
+def on_request(work: Work, signal: GivenSignal) -> str:
+    """Pass a request to `data.role`, to the role that opens its text ("librarian: …"), or to the model's pick."""
     data, names = signal["data"], _directory(work)
     if "role" in data:
         return _route(work, data)
@@ -38,7 +39,7 @@ def on_request(work: Work, signal: dict[str, Any]) -> str:
     return _route(work, data | {"role": picked}) if picked in names and not _has_asked(work) else reply
 
 
-def on_response(work: Work, signal: dict[str, Any]) -> str:
+def on_response(work: Work, signal: GivenSignal) -> str:
     asker, text = _asker(work, signal), str(signal["data"].get("text", ""))
     if asker in _directory(work).values() and asker != signal["from"]:
         send_once(work, "response", asker, text=text, answered_by=signal["from"])
@@ -46,10 +47,10 @@ def on_response(work: Work, signal: dict[str, Any]) -> str:
     return work.converse(signal) if work.in_conversation else f"{signal['from']} answered: {text}"
 
 
-def _asker(work: Work, answer: dict[str, Any]) -> str:
-    """Who sent the request that led to the one which is now answered."""
+def _asker(work: Work, answer: GivenSignal) -> str:
+    """Find who sent the request that led to the one which is now answered."""
     asker = ""
-    for signal in work.call("fleet_thread"):
+    for signal in use(work, FleetFacts.fleet_thread):
         if signal["id"] == answer["data"].get("in_reply_to"):
             return asker
         if (signal["signal"], signal["to"]) == ("request", work.name):
@@ -58,15 +59,15 @@ def _asker(work: Work, answer: dict[str, Any]) -> str:
 
 
 def _directory(work: Work) -> dict[str, str]:
-    """The soul for each role, alias and name. Of several souls in a role, one that can work comes first."""
-    souls = [soul for soul in work.call("fleet_status")["souls"] if soul["name"] != work.name]
+    """Map each role, alias and name to a soul. Of several souls in a role, one that can work comes first."""
+    souls = [soul for soul in use(work, FleetFacts.fleet_status)["souls"] if soul["name"] != work.name]
     best_last = sorted(souls, key=lambda soul: (soul["state"] not in rounds.FIXES, -soul["queued"]))
     roles = {soul["role"]: soul["name"] for soul in best_last}
     aliases = {alias: soul["name"] for soul in reversed(souls) for alias in soul["aliases"]}
     return roles | aliases | {soul["name"]: soul["name"] for soul in souls}
 
 
-def _route(work: Work, data: dict[str, Any]) -> str:
+def _route(work: Work, data: Json) -> str:
     role, names = str(data["role"]).strip().lower()[:65], _directory(work)
     soul = role if "@" in role else names.get(role)
     if soul is None:
@@ -76,5 +77,5 @@ def _route(work: Work, data: dict[str, Any]) -> str:
 
 
 def _has_asked(work: Work) -> bool:
-    asked = [signal["from"] for signal in work.call("fleet_thread") if signal["signal"] == "request"]
+    asked = [signal["from"] for signal in use(work, FleetFacts.fleet_thread) if signal["signal"] == "request"]
     return asked[-1:] == [work.name]

@@ -1,12 +1,18 @@
-"""Courier's rounds. Queues are durable, so chasing means finding out why a request waits, not sending it again."""
+"""Reports overdue requests and dead letters. Queues are durable, so nothing needs to be sent again."""
 
 from collections import defaultdict
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Literal, TypeVar
 
+from bridges.fleet.api import (
+    DeadLetter,
+    Route,
+    Unanswered,
+)
+from bridges.fleet.capability import FleetFacts
 from souls.roster import markdown
-from souls.roster.habits import fingerprint, read, send_once, write
+from souls.roster.habits import fingerprint, read, send_once, use, write
 from souls.work import Work
 from zoolib.errors import Busy, Denied, UsageError
 
@@ -15,14 +21,14 @@ LETTERS_KEPT = 200
 MOST_ALERTS = 20
 FIXES = {"paused": "zoo resume {}", "stopped": "zoo start {}", "failed": "zoo restart {}"}
 
-Envelope = dict[str, Any]
+R = TypeVar("R", bound=Route)
 
 
 def chase(work: Work) -> str:
-    status = work.call("fleet_status")
+    status = use(work, FleetFacts.fleet_status)
     states = {soul["name"]: soul["state"] for soul in status["souls"]}
     due = work.now.timestamp() - 60 * work.options["patience_minutes"]
-    waiting = work.call("fleet_mail", after=work.memory.get("letter", 0))["unanswered"]
+    waiting = use(work, FleetFacts.fleet_mail, after=work.memory.get("letter", 0))["unanswered"]
     overdue = [request for request in waiting if request["since"] <= due and request["to"] != work.name]
     explained = {alert["soul"] for alert in status["alerts"] if alert["fault"]}
     lines = []
@@ -38,15 +44,15 @@ def chase(work: Work) -> str:
 
 
 def sort_dead_letters(work: Work) -> str:
-    """Each is entered in the wiki, and the soul that sent it is told."""
-    letters = work.call("fleet_mail", after=work.memory.get("letter", 0))["dead"]
+    """Enter each new dead letter in the wiki, and tell the soul that sent it."""
+    letters = use(work, FleetFacts.fleet_mail, after=work.memory.get("letter", 0))["dead"]
     if not letters:
         return "No new dead letters."
     entries = [line[2:] for line in (read(work, DEAD_LETTERS) or "").split("\n") if line.startswith("- ")]
     entries = list(dict.fromkeys([*entries, *(_entry(work, letter) for letter in letters)]))[-LETTERS_KEPT:]
     about = "Signals that could not be delivered. `zoo signals --dead` shows what they said."
     write(work, DEAD_LETTERS, markdown.page("Dead letters", about, markdown.bullets(entries, LETTERS_KEPT)))
-    souls = {soul["name"] for soul in work.call("fleet_status")["souls"]}
+    souls = {soul["name"] for soul in use(work, FleetFacts.fleet_status)["souls"]}
     for sender, lost in _grouped(letters, "from").items():
         if sender in souls:
             last = f"The last was for {lost[-1]['to']}: {lost[-1]['reason']}"
@@ -60,7 +66,7 @@ def sort_dead_letters(work: Work) -> str:
     return f"Entered {markdown.counted(len(letters), 'dead letter')} in {DEAD_LETTERS}."
 
 
-def _why_it_waits(work: Work, soul: str, state: str | None, requests: list[Envelope]) -> str:
+def _why_it_waits(work: Work, soul: str, state: str | None, requests: list[Unanswered]) -> str:
     if state is None:
         why = "Check the link to its Zoo." if "@" in soul else "It is switched off."
     else:
@@ -75,7 +81,7 @@ def _tell(work: Work, sender: str, cause: str, text: str) -> None:
             send_once(work, "alert", sender, cause=cause, text=text)
 
 
-def _entry(work: Work, letter: Envelope) -> str:
+def _entry(work: Work, letter: DeadLetter) -> str:
     what = f"{letter['signal']} from {letter['from']} to {letter['to']}: {letter['reason']}"
     return f"{_when(work, letter['at'])} letter {letter['letter']}: {markdown.inert(what)}"
 
@@ -84,7 +90,7 @@ def _when(work: Work, moment: float) -> str:
     return f"{datetime.fromtimestamp(moment, work.now.tzinfo):%Y-%m-%d %H:%M}"
 
 
-def _grouped(envelopes: list[Envelope], key: str) -> dict[str, list[Envelope]]:
+def _grouped(envelopes: list[R], key: Literal["from", "to"]) -> dict[str, list[R]]:
     groups = defaultdict(list)
     for envelope in envelopes:
         groups[envelope[key]].append(envelope)

@@ -113,7 +113,7 @@ class Drafts:
             self._work.call("file_remove", path=_source_file(key))
 
     def _in(self, folder: str) -> dict[str, str]:
-        """Oldest first."""
+        """Map the key of each draft in a folder to its path, oldest first."""
         files = sorted(walk(self._work, folder), key=lambda file: file["modified_ns"])
         found = (_NAME.fullmatch(file["path"].removeprefix(f"{folder}/")) for file in files)
         return {name[1]: f"{folder}/{name[0]}" for name in found if name}

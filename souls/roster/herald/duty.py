@@ -1,11 +1,11 @@
 """Drafts one post for each wiki page marked `publish: true`, and one for each `publish` signal."""
 
-from typing import Any
-
+from bridges.fleet.capability import FleetFacts
+from bridges.host.messages import GivenSignal, Json
 from bridges.nostr.capability import SIGNAL_SOURCE
 from bridges.nostr.publish_mark import marked_body, without_heading_marks
 from bus.signal import PRIME
-from souls.roster.habits import PLAINLY, fingerprint, may_use, walk, wiki_pages
+from souls.roster.habits import PLAINLY, fingerprint, may_use, use, walk, wiki_pages
 from souls.roster.herald.drafts import NOTE, Drafts
 from souls.work import Work
 from zoolib.errors import Denied
@@ -42,8 +42,8 @@ def run(work: Work) -> str:
     return "\n".join(lines + drafts.submit()) or "Nothing new to publish. Mark a wiki page with `publish: true`."
 
 
-def on_signals(work: Work, signals: list[dict[str, Any]]) -> str | None:
-    """A signal brings its own words, which are offered as they are. Only a denial drops a draft."""
+def on_signals(work: Work, signals: list[GivenSignal]) -> str | None:
+    """Offer the words of each `publish` signal as they are, and take unsent posts back. Only a denial drops one."""
     wanted = [signal for signal in signals if signal["signal"] == "publish"]
     answers = [signal["data"] for signal in signals if signal["from"] == PRIME and signal["verified"]]
     unsent = [data for data in answers if data.get("outcome") in ("expired", "failed", "withdrawn")]
@@ -63,7 +63,7 @@ def on_signals(work: Work, signals: list[dict[str, Any]]) -> str | None:
     return "\n".join(lines + drafts.submit()) or "That text has been drafted before."
 
 
-def _take_back(drafts: Drafts, answer: dict[str, Any]) -> str:
+def _take_back(drafts: Drafts, answer: Json) -> str:
     """Has an unsent post wait for the next offer, as the operator last edited it."""
     told, post = f"Approval {answer.get('approval')} {answer['outcome']}", answer.get("post")
     if answer["outcome"] == "withdrawn":
@@ -84,12 +84,12 @@ def _post(work: Work, path: str, body: str) -> str:
 
 
 def _publish_trail(work: Work) -> str:
-    """A week's counts for each soul, and no word of any run."""
+    """Publish a week's counts for each soul, with no word of any run."""
     caps = f"zoo config set souls.{work.name}.caps"
     advice = f"The activity trail needs two grants: {caps}.fleet true; {caps}.publish '[{NOTE}, {APP_DATA}]'"
     if not may_use(work, "fleet_activity"):
         return advice
-    week = work.call("fleet_activity", days=7)
+    week = use(work, FleetFacts.fleet_activity, days=7)
     souls = {soul["soul"]: {"runs": soul["runs"], "failed": soul["failed"]} for soul in week["souls"]}
     trail = to_json({"until": f"{work.now:%Y-%m-%d}", "days": 7, "souls": souls})
     try:

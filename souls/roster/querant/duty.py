@@ -4,9 +4,9 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from bridges.host import hosts
+from bridges.host.messages import GivenSignal
 from souls.roster import markdown
 from souls.roster.habits import FINGERPRINTED, fingerprint, keep_newest, walk, write
 from souls.roster.querant.reading import ENTRIES, RESEARCH, read_feed, read_page, slug
@@ -66,7 +66,7 @@ def _report(work: Work, failures: dict[str, str], unread: set[str]) -> None:
 
 
 def _in_turn(work: Work, sources: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-    """As many as there is time for, from where the last run stopped, so that slow ones starve no other."""
+    """Yield sources while there is time, from where the last run stopped, so that slow ones starve no other."""
     deadline, start = time.monotonic() + work.options["read_seconds"], work.memory.get("next", 0) % len(sources)
     for count, source in enumerate((sources[start:] + sources[:start])[:MOST_SOURCES], 1):
         yield source
@@ -75,8 +75,8 @@ def _in_turn(work: Work, sources: list[tuple[str, str]]) -> Iterator[tuple[str, 
             return
 
 
-def on_request(work: Work, signal: dict[str, Any]) -> str:
-    """The sources are those that were really fetched, whatever the answer claims."""
+def on_request(work: Work, signal: GivenSignal) -> str:
+    """Research a question, and list the sources that were really fetched, whatever the answer claims."""
     answer = work.converse(signal)
     results = (message["content"] for message in work.transcript if message["role"] == "tool")
     read = list(dict.fromkeys(found[1] for result in results if (found := _READ.match(result))))
@@ -87,7 +87,7 @@ def on_request(work: Work, signal: dict[str, Any]) -> str:
     return "\n".join([answer, "", "Sources:", *(f"- {url}" for url in read)])
 
 
-def _file_answer(work: Work, signal: dict[str, Any], answer: str, read: list[str]) -> None:
+def _file_answer(work: Work, signal: GivenSignal, answer: str, read: list[str]) -> None:
     question = str(signal["data"]["text"])
     with suppress(Denied):  # The answer stands, also where it cannot be filed.
         sources = markdown.section("Sources", markdown.bullets(markdown.link(url, url) for url in read))

@@ -87,7 +87,7 @@ def slug(untrusted: str) -> str:
 
 
 def _parse(untrusted: bytes, content_type: str) -> Any:
-    """feedparser takes quadratic time on many shapes, and one such feed would end every run at its deadline."""
+    """Parse a feed within bounds. feedparser takes quadratic time on many shapes, which would hang every run."""
     import feedparser
     from feedparser.encodings import convert_to_utf8
 
@@ -150,7 +150,9 @@ def _note_of(work: Work, url: str, key: str, entry: Any) -> tuple[str, str]:
     body = max(map(_text, [entry.get("summary_detail"), *(entry.get("content") or ())]), key=len)
     link, date = _absolute(url, str(entry.get("link") or "")), entry.get("published") or dict(entry).get("updated")
     facts = [f"Source: {markdown.link(link, link)}", f"Feed: {markdown.link(url, url)}"]
-    facts += [f"Published: {markdown.inert(date, 60)}"] * bool(date) + [f"Read: {work.now:%Y-%m-%d}"]
+    if date:
+        facts.append(f"Published: {markdown.inert(date, 60)}")
+    facts.append(f"Read: {work.now:%Y-%m-%d}")
     name = f"{slug(urlsplit(url).hostname or '')}/{slug(title)}-{key}.md"
     return name, markdown.page(title, markdown.bullets(facts), markdown.quoted(body, ENTRY_CHARS))
 
@@ -164,7 +166,7 @@ def _absolute(feed: str, untrusted_link: str) -> str:
 
 
 def _text(detail: Any) -> str:
-    """A feed can put anything here, by an element that has the name of one of feedparser's own keys."""
+    """Give a field's plain text. A feed can put anything there, by an element named like a key of feedparser's."""
     found = detail if isinstance(detail, dict) else {}
     value = str(found.get("value") or "").encode(errors="replace").decode()
     return reduce_html(value).text if "html" in str(found.get("type")) else value.strip()

@@ -3,20 +3,24 @@
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from bridges.fleet.api import (
+    Activity,
+    Count,
+)
+from bridges.fleet.capability import FleetFacts
 from souls.roster import markdown
-from souls.roster.habits import DATED, keep_newest, may_use, send_once, write
+from souls.roster.habits import DATED, keep_newest, may_use, send_once, use, write
 from souls.roster.markdown import counted, inert
-from souls.roster.sage.trends import Activity
 from souls.work import Work
 from zoolib.errors import Denied, UsageError
 
 WEEKS = "wiki/advice/weekly"
 WEEKS_KEPT = 104
-COUNTS = ("runs", "failed", "missed", "denied", "tokens")
+COUNTS: tuple[Count, ...] = ("runs", "failed", "missed", "denied", "tokens")
 
 
 def when_due(work: Work) -> str:
-    """The first run of each week sums up the one before. `{"weekly": true}` sums up the last seven days now."""
+    """Sum up last week in the first run of this one, or with `{"weekly": true}` the last seven days now."""
     if work.request.get("weekly"):
         return _sum_up(work, work.now, work.now)
     monday = work.now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(work.now.weekday())
@@ -32,7 +36,7 @@ def figures(activity: Activity) -> str:
 
 
 def _sum_up(work: Work, until: datetime, last_day: datetime) -> str:
-    week = work.call("fleet_activity", days=7, until=until.timestamp())
+    week = use(work, FleetFacts.fleet_activity, days=7, until=until.timestamp())
     totals, path = week["totals"], f"{WEEKS}/{last_day:%Y-%m-%d}.md"
     if not totals["runs"]:
         return ""

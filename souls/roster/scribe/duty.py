@@ -1,7 +1,6 @@
 """Turns signals into wiki/log.md. Each day it indexes the wiki and has the log summed up."""
 
-from typing import Any
-
+from bridges.host.messages import GivenSignal
 from souls.roster import markdown
 from souls.roster.habits import DATED, PLAINLY, keep_newest, read
 from souls.roster.scribe import index, log
@@ -23,12 +22,12 @@ def run(work: Work) -> str:
     return "\n".join(lines)
 
 
-def on_signals(work: Work, signals: list[dict[str, Any]]) -> str:
+def on_signals(work: Work, signals: list[GivenSignal]) -> str:
     return f"Logged {log.add(work, signals)}."
 
 
 def _sum_up(work: Work, text: str) -> str:
-    """Runs that ended well are no news, except to the very first summary."""
+    """Have the model sum up the new entries. Runs that ended well count only in the very first summary."""
     last = work.memory.get("summed_up")
     entries = log.entries_after(work, text, last)
     news = [entry for entry in entries if not log.is_routine(entry)] or ([] if last else entries)

@@ -48,13 +48,13 @@ def _plain(name: str) -> str:
 
 
 def _names_of(path: str) -> Iterable[str]:
-    """A link may give any tail of a page's path."""
+    """Give the names by which a link may mean a page: each tail of its path."""
     steps = _plain(path).split("/")
     return ("/".join(steps[start:]) for start in range(len(steps)))
 
 
 def _links(text: str) -> list[str]:
-    """What each link names, less its label and heading. Code holds no links."""
+    """List what each link names, less its label and heading. Code holds no links."""
     found: list[str] = []
     in_code = False
     for line in text.split("\n"):

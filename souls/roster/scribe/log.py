@@ -2,8 +2,8 @@
 
 import re
 from datetime import datetime
-from typing import Any
 
+from bridges.host.messages import GivenSignal
 from souls.roster import markdown
 from souls.roster.habits import fingerprint, keep_newest, read, walk, write
 from souls.work import Work
@@ -18,7 +18,7 @@ _OLD_LOG = r"\d{4}-\d\d-\d\d-\d{6}-run\d+\.md"
 
 
 def current(work: Work) -> str:
-    """The log's text. A log that is missing is begun, and one that cannot be read is put aside."""
+    """Read the log. A log that is missing is begun, and one that cannot be read is put aside."""
     text = read(work, LOG)
     if text is None and walk(work, LOG):
         _rotate(work)
@@ -27,14 +27,14 @@ def current(work: Work) -> str:
     return HEADING if text is None else text
 
 
-def add(work: Work, signals: list[dict[str, Any]]) -> int:
+def add(work: Work, signals: list[GivenSignal]) -> int:
     size, unknown = _survey(work)
     new = [signal for signal in signals if _mark(signal) not in unknown]
     if new and size > min(work.options["log_kb"], MOST_KB) * 1024:
         _rotate(work)
         size, unknown = _survey(work)
     if new:
-        added = "\n" * (unknown[-1:] not in ("", "\n")) + "".join(_entry(work, signal) for signal in new)
+        added = ("" if unknown[-1:] in ("", "\n") else "\n") + "".join(_entry(work, signal) for signal in new)
         work.call("file_append", path=LOG, text=added)
         work.memory["log_bytes"] = size + len(added.encode())
     return len(new)
@@ -58,7 +58,7 @@ def is_routine(entry: str) -> bool:
 
 
 def _survey(work: Work) -> tuple[int, str]:
-    """The log's size, and its text if a failed run or a person has changed it. All that a run reads is taped."""
+    """Give the log's size, and its text only if a failed run or a person changed it, since all reads are recorded."""
     sizes = [file["size"] for file in walk(work, LOG)]
     if sizes == [work.memory.get("log_bytes")]:
         return sizes[0], ""
@@ -71,12 +71,12 @@ def _rotate(work: Work) -> None:
     keep_newest(work, OLD_LOGS, work.options["logs_kept"], _OLD_LOG)
 
 
-def _mark(signal: dict[str, Any]) -> str:
-    """A signed signal's id is a hash already. That of a dropped file is any text."""
+def _mark(signal: GivenSignal) -> str:
+    """Make a signal's mark. A signed signal's id is a hash already, but a dropped file's is any text."""
     return f"`{signal['id'][:12] if signal['verified'] else fingerprint(signal['id'])}`"
 
 
-def _entry(work: Work, signal: dict[str, Any]) -> str:
+def _entry(work: Work, signal: GivenSignal) -> str:
     data = signal["data"]
     is_report = signal["signal"] == "task_complete" and data.keys() == {"run", "outcome"}
     text = f"run {data['run']} {data['outcome']}" if is_report else data.get("text") or to_json(data)

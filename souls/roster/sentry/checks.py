@@ -1,25 +1,28 @@
 """Turns the roll and the facts about the host into alerts, by cause. No I/O."""
 
 from collections.abc import Iterator
-from typing import Any
+
+from bridges.fleet.api import (
+    HostFacts,
+)
+from bridges.host.messages import Alert, Json
 
 MIB = 1 << 20
 MOUNT_SECONDS = 7 * 86400  # A folder that has done without its own disk for so long is meant to.
 MOST_SILENT = 20
 _PRIMES_CAUSE = {"shared_rw": "shared-folder"}
 
-Facts = dict[str, Any]
-Alert = tuple[str, str]
+Anomaly = tuple[str, str]  # The cause and the text of an alert to raise.
 
 
-def of_roll(roll: dict[str, str], known: list[Facts]) -> Iterator[Alert]:
-    """`known` are the alerts of others, which are not repeated."""
+def of_roll(roll: dict[str, str], known: list[Alert]) -> Iterator[Anomaly]:
+    """Report the silent souls, less those that the `known` alerts of others explain."""
     troubled = {alert["soul"] for alert in known if alert["fault"] or alert["cause"].startswith("hung:")}
     for name in [name for name, answer in roll.items() if answer == "silent" and name not in troubled][:MOST_SILENT]:
         yield f"silent-{name}", f"{name} did not answer the roll call. See `zoo logs {name}`."
 
 
-def of_host(host: Facts, options: Facts) -> Iterator[Alert]:
+def of_host(host: HostFacts, options: Json) -> Iterator[Anomaly]:
     if (free := host["memory"]["free"] // MIB) < options["least_memory_mb"]:
         yield "memory", f"Only {free:,} MiB of memory are free."
     if host["load"] > options["most_load"]:
@@ -28,19 +31,19 @@ def of_host(host: Facts, options: Facts) -> Iterator[Alert]:
         yield "disk", f"Only {fullest[0]:,} MiB of disk are free under {fullest[1]}."
 
 
-def least_room(host: Facts) -> tuple[int, str] | None:
-    """The free MiB and the path of the fullest folder that the Zoo can write."""
+def least_room(host: HostFacts) -> tuple[int, str] | None:
+    """Give the free MiB and the path of the fullest folder that the Zoo can write."""
     return min(((f["free"] // MIB, f["path"]) for f in host["folders"].values() if f.get("writable")), default=None)
 
 
-def mounts(host: Facts, before: dict[str, float], now: float) -> dict[str, float]:
-    """When each folder was last seen on a disk of its own. By path, so that one which the operator moves is new."""
+def mounts(host: HostFacts, before: dict[str, float], now: float) -> dict[str, float]:
+    """Note when each folder was last seen on a disk of its own, by path, so that a moved one counts as new."""
     recent = {path: seen for path, seen in before.items() if now - seen < MOUNT_SECONDS}
     return recent | {folder["path"]: now for folder in host["folders"].values() if folder.get("own_mount")}
 
 
-def of_folders(host: Facts, mounted: dict[str, float], known: list[Facts]) -> Iterator[Alert]:
-    """One disk may hold many folders, so one alert names them all."""
+def of_folders(host: HostFacts, mounted: dict[str, float], known: list[Alert]) -> Iterator[Anomaly]:
+    """Report the folders that are gone or read-only. One disk may hold many, so one alert names them all."""
     causes = {alert["cause"] for alert in known}
     gone, read_only = [], []
     for name, folder in host["folders"].items():

@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from souls.roster.habits import judge, may_use, send_once
+from bridges.fleet.capability import FleetFacts
+from souls.roster.habits import judge, may_use, send_once, use
 from souls.roster.sentry import checks
 from souls.work import Work
 from zoolib.errors import Denied, UsageError
@@ -12,8 +13,8 @@ EXPLAIN = "Explain in a few sentences what most likely causes these anomalies, a
 
 
 def run(work: Work) -> str:
-    roll, host = work.call("fleet_roll_call"), work.call("fleet_host")
-    known = [a for a in work.call("fleet_status")["alerts"] if not a["cause"].startswith(f"duty:{work.name}:")]
+    roll, host = use(work, FleetFacts.fleet_roll_call), use(work, FleetFacts.fleet_host)
+    known = [a for a in use(work, FleetFacts.fleet_status)["alerts"] if not a["cause"].startswith(f"duty:{work.name}:")]
     mounted = work.memory["mounts"] = checks.mounts(host, work.memory.get("mounts", {}), work.now.timestamp())
     found = *checks.of_roll(roll, known), *checks.of_host(host, work.options), *checks.of_folders(host, mounted, known)
     for cause, text in found:
@@ -31,7 +32,7 @@ def run(work: Work) -> str:
 
 
 def _explain(work: Work, anomalies: dict[str, str], facts: str) -> str:
-    """A new explanation also goes into Scribe's log."""
+    """Have the model explain the anomalies. A new explanation also goes into Scribe's log."""
     before = work.memory.get("judgement", {}).get("text")
     explanation = judge(work, anomalies, EXPLAIN, facts)
     if explanation and work.memory["judgement"]["text"] != before and may_use(work, "signal_send"):

@@ -2,10 +2,14 @@
 
 from datetime import datetime
 
+from bridges.fleet.api import (
+    Security,
+)
+from bridges.fleet.capability import FleetFacts
 from souls.roster import markdown
-from souls.roster.habits import DATED, judge, keep_newest, write
+from souls.roster.habits import DATED, judge, keep_newest, use, write
 from souls.roster.markdown import counted, inert
-from souls.roster.warden.findings import SEVERITIES, Facts, Finding, examine, idle_by_design, not_searched
+from souls.roster.warden.findings import SEVERITIES, Finding, examine, idle_by_design, not_searched
 from souls.work import Work
 
 REPORT, EARLIER = "wiki/security/report.md", "wiki/security/reports"
@@ -14,7 +18,7 @@ RANK = "Rank the five findings that matter most to this operator, the worst firs
 
 
 def run(work: Work) -> str:
-    security, holders = work.call("fleet_security"), work.call("fleet_grants")
+    security, holders = use(work, FleetFacts.fleet_security), use(work, FleetFacts.fleet_grants)
     found, idle = examine(security, holders), ", ".join(idle_by_design(security, holders))
     for finding in reversed(found):
         if finding.severity == "high":
@@ -40,8 +44,8 @@ def run(work: Work) -> str:
     return "\n".join([f"Findings: {counts}. See {REPORT}.", *weighty, ranking]).strip()
 
 
-def _checks(work: Work, security: Facts) -> dict[str, str]:
-    """What each check looked at, so that an empty section still says something."""
+def _checks(work: Work, security: Security) -> dict[str, str]:
+    """Say what each check looked at, so that an empty section still says something."""
     since = f"{datetime.fromtimestamp(security['use']['since'], work.now.tzinfo):%Y-%m-%d}"
     return {
         "key modes": "Looked at the files that hold keys and secrets.",

@@ -4,15 +4,15 @@ import tomllib
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+from bridges.fleet.api import Holder, SandboxFacts, SecretSearch, Security
+from bridges.host.authority import Scopes
 from souls.roster.markdown import counted
 
 SEVERITIES = ("high", "medium", "low")
 _OUTWARD = {"publish": "nostr_publish", "shell": "shell_run"}
 _EVERY_SOULS = {"model", "skills"}
-
-Facts = dict[str, Any]
 
 
 class Finding(NamedTuple):
@@ -26,7 +26,7 @@ class Finding(NamedTuple):
         return f"{self.check} {self.subject}"
 
 
-def examine(security: Facts, holders: list[Facts]) -> list[Finding]:
+def examine(security: Security, holders: list[Holder]) -> list[Finding]:
     found = [*_keys(security), *_secrets(security["secrets"]), *_audit(security), *_sandbox(security["sandbox"])]
     for holder in holders:
         found += [*_wide(holder), *_unused(holder, security)]
@@ -36,28 +36,28 @@ def examine(security: Facts, holders: list[Facts]) -> list[Finding]:
     return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
-def idle_by_design(security: Facts, holders: list[Facts]) -> list[str]:
-    """The roster's own grants that have not been used. A duty will need them, so they are no findings."""
+def idle_by_design(security: Security, holders: list[Holder]) -> list[str]:
+    """List the roster's own grants that have not been used. A duty will need them, so they are no findings."""
     idle = ((holder, _idle(holder, security)) for holder in holders)
     shipped = {holder["soul"]: [cap for cap in caps if _is_shipped(holder, cap)] for holder, caps in idle}
     return [f"{soul} ({', '.join(caps)})" for soul, caps in shipped.items() if caps]
 
 
-def not_searched(search: Facts) -> str:
+def not_searched(search: SecretSearch) -> str:
     """Says what the search for secrets left out. Empty if it was whole."""
     if not search["missed"]:
         return ""
     return f"Not searched for secrets: {counted(search['missed'], 'path')}, such as {', '.join(search['some_missed'])}."
 
 
-def _keys(security: Facts) -> Iterator[Finding]:
+def _keys(security: Security) -> Iterator[Finding]:
     for file in security["open_files"]:
         yield Finding(
             "high", "key modes", file["path"], f"{file['path']} has mode {file['mode']}. Run chmod 600 on it."
         )
 
 
-def _secrets(search: Facts) -> Iterator[Finding]:
+def _secrets(search: SecretSearch) -> Iterator[Finding]:
     for file in search["found"]:
         text = f"{file['path']} holds what looks like {file['sort']}. Remove it, and replace the secret."
         yield Finding("high", "secrets", file["path"], text)
@@ -65,13 +65,13 @@ def _secrets(search: Facts) -> Iterator[Finding]:
         yield Finding("medium", "secrets", "", text)
 
 
-def _audit(security: Facts) -> Iterator[Finding]:
+def _audit(security: Security) -> Iterator[Finding]:
     if not security["audit"]["ok"]:
         text = f"The audit chain is broken: {security['audit']['fault']}. See `zoo audit --verify`."
         yield Finding("high", "audit chain", "", text)
 
 
-def _sandbox(sandbox: Facts) -> Iterator[Finding]:
+def _sandbox(sandbox: SandboxFacts) -> Iterator[Finding]:
     if not sandbox["enforced"]:
         yield Finding("high", "sandbox", "off", "The sandbox is off. Start the Zoo without --no-sandbox.")
     elif not sandbox["landlock"]:
@@ -80,7 +80,7 @@ def _sandbox(sandbox: Facts) -> Iterator[Finding]:
         yield Finding("medium", "sandbox", "root", "The Zoo runs as root. Run it as an ordinary user.")
 
 
-def _wide(holder: Facts) -> Iterator[Finding]:
+def _wide(holder: Holder) -> Iterator[Finding]:
     soul, caps = holder["soul"], holder["caps"]
     texts = {
         f"{cap} unasked": f"{soul} uses {cap} without approval. Add it to souls.{soul}.caps.approve."
@@ -106,7 +106,7 @@ def _wide(holder: Facts) -> Iterator[Finding]:
         yield Finding("low", "wide grants", f"{soul} asks all", text)
 
 
-def _unused(holder: Facts, security: Facts) -> Iterator[Finding]:
+def _unused(holder: Holder, security: Security) -> Iterator[Finding]:
     soul = holder["soul"]
     for cap in _idle(holder, security):
         if not _is_shipped(holder, cap):
@@ -114,19 +114,19 @@ def _unused(holder: Facts, security: Facts) -> Iterator[Finding]:
             yield Finding("low", "unused grants", f"{soul} {cap}", text)
 
 
-def _idle(holder: Facts, security: Facts) -> list[str]:
-    """A shell uses folders with no call, dropped files make none, and this report is about to be written."""
+def _idle(holder: Holder, security: Security) -> list[str]:
+    """List unused grants. A shell uses folders with no call, dropped files make none, and Warden is about to write."""
     soul = holder["soul"]
     called = {use["cap"] for use in security["use"]["used"] if use["soul"] == soul} | _EVERY_SOULS
     called |= {"files"} if "shell" in called or soul == "warden" else set()
     return [] if soul == "local" else sorted(holder["caps"].keys() - called)
 
 
-def _is_shipped(holder: Facts, cap: str) -> bool:
+def _is_shipped(holder: Holder, cap: str) -> bool:
     return bool(holder["caps"][cap] == _roster().get(holder["soul"], {}).get(cap))
 
 
 @cache
-def _roster() -> dict[str, Facts]:
+def _roster() -> dict[str, Scopes]:
     files = Path(__file__).parents[1].glob("*/soul.toml")
     return {file.parent.name: tomllib.loads(file.read_text())["caps"] for file in files}

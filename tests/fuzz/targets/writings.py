@@ -1,4 +1,4 @@
-"""What souls and other fleets write: tool arguments, wiki pages, the bank, memories, transcripts and tapes."""
+"""What souls and other fleets write: tool arguments, wiki pages, the bank, memories, transcripts and recordings."""
 
 import json
 import re
@@ -24,12 +24,11 @@ from bridges.nostr.publish_mark import marked_body
 from identities.secrets import Mask
 from prime.dashboard import wiki
 from prime.home import exposure
-from souls import recording as tape
-from souls import untrusted
-from souls.hooks import inbox_enforcer, spec_validator
+from souls import hooks, recording, untrusted
 from souls.roster import markdown
-from souls.roster.archivist.catalogue import SHELVES, Catalogue
+from souls.roster.archivist.catalogue import HASHES, Catalogue
 from souls.roster.scribe import index
+from souls.turn_state import TurnState
 from tests.fuzz.harness import NOW, any_json, plain_json, run, scratch, target, text
 from tests.fuzz.targets.nostr import YAML_WORDS
 from zoolib.errors import Denied
@@ -150,7 +149,7 @@ def quoted_material(material):
 
 @target(text, "@scribe see `@a` [inbox: ab12] ```@b", words="@ ` ``` [inbox: ]", raises=(), size=100_000)
 def reply_mentions(reply):
-    inbox_enforcer.after(state := SimpleNamespace(failure=None, reply=reply, report={}))
+    list(hooks.inbox_enforcer({}, state := TurnState([], reply=reply)))
     return state.report
 
 
@@ -196,7 +195,7 @@ def memory_file(written):
 
 @target(text, "name: a\ncontext:\n  docs: [README.md]\n", words=YAML_WORDS, raises=(), size=32 << 10)
 def manifest(written):
-    return [spec_validator._fault(written)]
+    return [hooks._manifest_fault(written)]
 
 
 @target(plain_json, MESSAGES, words=["[", "NaN", "\\ud800", "1e999"], raises=(), size=2 << 20)
@@ -206,20 +205,20 @@ def transcript(messages):
 
 
 @target(text, '["store/a", 1, 2, "ab", false, ""]', words=["[", "\\ud800", "\n"], raises=(), size=files.MAX_FILE_BYTES)
-def store_catalogue(shelf):
+def store_catalogue(shard):
     written = []
 
     def call(method, **arguments):
         written.append(arguments)
-        return [{"path": f"{SHELVES}/x.jsonl"}] if method == "file_walk" else shelf
+        return [{"path": f"{HASHES}/x.jsonl"}] if method == "file_walk" else shard
 
     (catalogue := Catalogue(SimpleNamespace(call=call))).save()
-    return catalogue.cards and written
+    return catalogue.entries and written
 
 
 @target(plain_json, [["a", {"messages": MESSAGES}, [1]], ["b", {}, "no"]], raises=(), size=256 << 10)
-def replay_tape(steps):
-    """Only the soul that recorded a tape is given it, so what can be wrong is the answers on it."""
+def replay_recording(steps):
+    """Only the soul that made a recording is given it, so what can be wrong is the answers in it."""
 
     def play(onto):
         heard = []
@@ -235,11 +234,11 @@ def replay_tape(steps):
             raise Denied(answer)
         return answer
 
-    calls = [step for step in each_of(steps) if isinstance(step, list) and len(step) == 3][: tape.MAX_SHOWN]
-    recorded = play(recorder := tape.Recorder({"run": 1}))
-    player = tape.Player(recorder.packed())
+    calls = [step for step in each_of(steps) if isinstance(step, list) and len(step) == 3][: recording.MAX_SHOWN]
+    recorded = play(recorder := recording.Recorder({"run": 1}))
+    player = recording.Player(recorder.packed())
     assert play(player) == recorded
-    assert [step["same"] for step in player.steps()] == [True] * len(calls)
+    assert [step.same for step in player.steps()] == [True] * len(calls)
     return player.steps()
 
 

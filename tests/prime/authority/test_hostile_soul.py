@@ -32,6 +32,7 @@ publish = [1]
 DUTY = """
 import json, os, threading, time
 from bridges.host import calling
+from bridges.host.operations import CONVERSATION, PrimeOperation
 from bridges.ocapn.syrup import Symbol
 from bus.signal import sign_signal
 from zoolib.errors import ZooError
@@ -60,7 +61,7 @@ def run(work):
         return attempt(lambda: powers._wait(lambda: powers._wire.call(operation, body | {"run": work.run})))
 
     def linger():
-        while "during a run" not in str(attempt(lambda: powers.service("conversation"))):
+        while "during a run" not in str(attempt(lambda: powers.service(CONVERSATION, None))):
             time.sleep(0.01)
         while True:
             raw("files", "file_write", path="wiki/pen/afterwards", text="")
@@ -112,7 +113,8 @@ def test_it_uses_nothing_that_it_was_not_granted_and_the_operator_sees_what_it_t
 
 def test_it_cannot_act_as_the_operator_or_as_another_soul(zoo, mallory):
     found = mallory("""
-        [attempt(lambda: powers.service(name, {"soul": "mallory", "cap": "fleet"})) for name in ("grant", "approve")],
+        [attempt(lambda: powers.service(PrimeOperation(name), {"soul": "mallory", "cap": "fleet"}))
+         for name in ("grant", "approve")],
         bus("grant", soul="mallory", cap="fleet"),
         [bus("send", event=sign_signal(powers._key, "request", n, "courier", {}, 0).event) for n in ("prime", "sage")],
     """)

@@ -10,7 +10,7 @@ from bridges.authority.grants import Grants
 from bridges.authority.limits import Limits, Rate
 from bridges.host.alerts import Alerts
 from bridges.host.events import Events
-from prime.history.retention import ROUNDS_OF_DOUBT, Ageing
+from prime.history.retention import ROUNDS_OF_DOUBT, PruningClock
 from zoolib.database import Database
 from zoolib.errors import Denied
 
@@ -69,7 +69,9 @@ def test_an_alert_lapses_in_its_time_though_the_clock_steps_back(db, clock):
 
 
 def test_a_leap_forward_is_believed_only_once_it_has_lasted(db):
-    ageing = Ageing(db, now=0)
-    assert [ageing.believes(now) for now in (HOUR, 400 * DAY, 3 * HOUR)] == [True, False, True]
-    verdicts = [Ageing(db, now).believes(now) for now in range(40 * DAY, 42 * DAY, HOUR)]  # Restarts change nothing.
+    pruning_clock = PruningClock(db, now=0)
+    assert [pruning_clock.believes(now) for now in (HOUR, 400 * DAY, 3 * HOUR)] == [True, False, True]
+    verdicts = [
+        PruningClock(db, now).believes(now) for now in range(40 * DAY, 42 * DAY, HOUR)
+    ]  # Restarts change nothing.
     assert verdicts == [False] * ROUNDS_OF_DOUBT + [True] * (48 - ROUNDS_OF_DOUBT)
