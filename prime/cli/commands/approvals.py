@@ -38,7 +38,10 @@ def approve(home: Home, id: int, seconds: float | None, as_json: bool) -> int:
     from bridges.authority.approvals import ending_of
 
     done = Client(home, timeout=None).call(ApprovalApi.approve, id=id, seconds=seconds)
-    show_json(done) if as_json else show(f"Approval {id} {ending_of(done)}")
+    if as_json:
+        show_json(done)
+    else:
+        show(f"Approval {id} {ending_of(done)}")
     return int(done["state"] not in ("done", "queued"))
 
 
@@ -65,4 +68,7 @@ def amend(home: Home, id: int, arguments: str, as_json: bool) -> None:
 def _show(item: Approval, as_json: bool) -> None:
     times = f"asked {relative(item['asked'])}, expires {relative(item['expires'])}"
     heading = f"{item['id']}: {item['soul']} wants to use {item['cap']} ({times})"
-    show_json(item) if as_json else show("\n    ".join([heading, *item["detail"].split("\n")]))
+    if as_json:
+        show_json(item)
+    else:
+        show("\n    ".join([heading, *item["detail"].split("\n")]))

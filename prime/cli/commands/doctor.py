@@ -23,7 +23,10 @@ def doctor(home: Home, as_json: bool) -> int:
     with progress("Checking"):
         for finding in examine(home):
             faults += finding.state == "fault"
-            show_json(asdict(finding)) if as_json else write(_line(finding.state, finding.check, finding.text))
+            if as_json:
+                show_json(asdict(finding))
+            else:
+                write(_line(finding.state, finding.check, finding.text))
     if not as_json:
         say(f"\n{faults} to mend, each with its fix above." if faults else "\nNo faults.")
     return int(faults > 0)

@@ -118,7 +118,10 @@ def revoke(home: Home, soul: str, cap: str, as_json: bool) -> None:
     """Take a capability away, at once: also from calls in flight, and from all who had it from this holder."""
     ended = change_grants(home, GrantApi.revoke, soul=soul, cap=cap)
     for each in ended:
-        show_json(each) if as_json else show(f"{each['soul']} has lost {cap} = {_spelled(each['scope'])}.")
+        if as_json:
+            show_json(each)
+        else:
+            show(f"{each['soul']} has lost {cap} = {_spelled(each['scope'])}.")
     if not ended:
         say(f"{soul} did not hold {cap}.")
 

@@ -49,7 +49,10 @@ def hermes(
             initialise(home, say)  # The new souls get their keys and folders.
         apply_live(home)
     for report in reports:
-        show_json(asdict(report)) if as_json else _show(report, dry_run)
+        if as_json:
+            show_json(asdict(report))
+        else:
+            _show(report, dry_run)
     if not dry_run and any(report.jobs for report in reports):
         say("The jobs now run here as well; stop them in Hermes.")
     return int(any(report.soul is None for report in reports))

@@ -27,7 +27,10 @@ def logs(home: Home, soul: str, limit: int, follow: bool, as_json: bool) -> None
     name = soul if is_program else soul_named(home, soul)
     printed = False
     for line in _lines(folder / f"{name}.log", limit, follow):
-        show_json({"soul": name, "line": line}) if as_json else show(line)
+        if as_json:
+            show_json({"soul": name, "line": line})
+        else:
+            show(line)
         printed = True
     if not printed:
         say(f"{name} has logged nothing yet.")

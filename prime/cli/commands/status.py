@@ -36,7 +36,10 @@ def status(home: Home, watch: bool, everything: bool, as_json: bool) -> int:
         _watch(home)
     while True:
         found = current_status(home)
-        show_json(found) if as_json else click.echo("\n".join(_lines(found, sys.stdout.isatty() and not everything)))
+        if as_json:
+            show_json(found)
+        else:
+            click.echo("\n".join(_lines(found, sys.stdout.isatty() and not everything)))
         if not (found["running"] or as_json) and (loss := _loss(home)):
             say(f"It cannot start: {loss}")
         if not watch:

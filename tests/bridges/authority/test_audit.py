@@ -137,13 +137,14 @@ def test_prime_keeps_the_log_bounded_by_number_and_by_age_and_signs_it_as_it_sto
     monkeypatch.setattr(auditing, "QUIET_SECONDS", 0)
     db, clock = Database(tmp_path / "zoo.db"), Clock()
     audit, roots = Audit(db, clock), SimpleNamespace(private=tmp_path, database=db.path)
+    alerts = Alerts(db, clock, Events())
 
     async def until_it_holds(count):
         while db.value("SELECT count(*) FROM audit") != count:
             await asyncio.sleep(0.001)
 
     async def scenario():
-        service = auditing.AuditService(roots, db, clock, Alerts(db, clock, Events()), Key.generate(), audit)
+        service = auditing.AuditService(roots, db, clock, alerts, Key.generate(), audit)
         serving = asyncio.create_task(service.serve())
         for _ in range(50):
             audit.record("sage", "call", "files")
@@ -157,4 +158,4 @@ def test_prime_keeps_the_log_bounded_by_number_and_by_age_and_signs_it_as_it_sto
 
     verdict = asyncio.run(scenario())
     assert (verdict["ok"], verdict["entries"], verdict["signed"]) == (True, 2, 51)
-    assert [alert["cause"] for alert in zoo.alerts.open()] == ["audit-full"]
+    assert [alert["cause"] for alert in alerts.open()] == ["audit-full"]
