@@ -97,11 +97,14 @@ from prime.health.upgrades import Upgrades
 from prime.history.recordings import Recordings
 from prime.history.runs import Runs
 from prime.history.traces import erase_traces
+from prime.home.secrets import secret_store
 from prime.home.setup import prime_key
+from prime.oversight.inspection import Inspector
 from prime.oversight.reload import LiveSettings, Reloader
 from prime.oversight.reports import FleetReports
 from prime.oversight.service import Upkeep
 from prime.oversight.status import StatusService
+from prime.oversight.status_files import StatusFiles
 from prime.runs.ask import Requests
 from prime.runs.briefing import Briefings
 from prime.runs.dispatch import Dispatcher
@@ -146,7 +149,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     shared, folders = Folder(roots.shared_rw, never_empty=True), granted_folders(roots)
     events, mask, key = Events(), Mask(), prime_key(roots)
     mask.learn([key.secret.hex()])
-    vault = Vault(roots.secret_store(), mask)
+    vault = Vault(secret_store(roots), mask)
     supervisord = Supervisord(home.run)
     sandboxes = Programs([home.root, *astuple(roots)], enforced=mode.sandboxed)
 
@@ -245,8 +248,10 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     approval_service = add(ApprovalService(settings, db, clock, tasks, events, alerts, audit, approvals, grants, gate,
         router, fleet, post_sources))
     audit_service = add(AuditService(roots, db, clock, alerts, key, audit))
-    status_service = add(StatusService(settings, home, roots, shared, mode, clock, events, alerts, key, keys, signals,
-        runs, audit, grants, gate, router, fleet, dispatcher, privacy, models, scheduler, services.all))
+    status_service = add(StatusService(settings, home, mode, clock, alerts, key, keys, signals, runs, fleet, dispatcher,
+        models, scheduler, services.all))
+    add(StatusFiles(settings, home, shared, events, privacy, router, fleet, status_service))
+    add(Inspector(settings, roots, runs, audit, grants, gate, status_service))
     reports = FleetReports(settings, roots, mode, clock, mask, signals, fleet, privacy, status_service,
         grant_service, audit_service)
     add(Upkeep(settings, home, db, clock, events, alerts, signals, runs, approvals, supervisord, fleet, services.all))

@@ -3,10 +3,6 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from identities.secrets import SecretStore
 
 DEFAULT_HOME = "~/.zoo"
 
@@ -85,11 +81,6 @@ class Roots:
     @property
     def database(self) -> Path:
         return self.private / "zoo.db"
-
-    def secret_store(self) -> "SecretStore":
-        from identities.secrets import SecretStore  # Slow, and every command loads this module.
-
-        return SecretStore(self.private, self.kapnet)
 
     def hermes_home(self, soul: str) -> Path:
         return self.private / "souls" / soul

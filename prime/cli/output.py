@@ -5,13 +5,14 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
 from prime.control.progress import is_terminal, making_way
 from zoolib.text import one_line, visible
 
+T = TypeVar("T")
 _COLOURS = {
     **dict.fromkeys(("idle", "ok", "healthy", "done"), "green"),
     **dict.fromkeys(("busy", "starting"), "cyan"),
@@ -64,7 +65,7 @@ def show_json(value: object) -> None:
 
 
 def show_list(
-    items: Sequence[Any], as_json: bool, headings: Sequence[str], cells: Callable[[Any], Sequence[object]], empty: str
+    items: Sequence[T], as_json: bool, headings: Sequence[str], cells: Callable[[T], Sequence[object]], empty: str
 ) -> None:
     if as_json:
         for item in items:

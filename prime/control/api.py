@@ -58,7 +58,7 @@ class Replay(TypedDict):
 
 class ApprovalApi(ControlApi, Protocol):
     async def approve(self, id: int, seconds: float | None = None) -> Approval:
-        """With `seconds`, the soul's calls of this method need no approval for so long."""
+        """Carry out a waiting call. With `seconds`, the soul's calls of this method need no approval for so long."""
 
     async def deny(self, id: int, reason: str = "") -> Approval: ...
 
@@ -86,7 +86,8 @@ class GrantApi(ControlApi, Protocol):
         add: bool = False,
     ) -> NewGrant: ...
 
-    async def revoke(self, soul: str, cap: str) -> list[ShownGrant]: ...
+    async def revoke(self, soul: str, cap: str) -> list[ShownGrant]:
+        """End a holder's grants of a capability. Give those that ended, with all that were derived from them."""
 
     async def revoke_tools(self, server: str) -> list[str]: ...
 
@@ -108,15 +109,19 @@ class DashboardApi(ControlApi, Protocol):
 
 class SettingsApi(ControlApi, Protocol):
     async def reload_settings(self) -> list[str]:
-        """Returns the keys that changed. A bad edit changes nothing."""
+        """Apply zoo.toml, and give the keys that changed. A bad edit changes nothing."""
 
 
 class StatusApi(ControlApi, Protocol):
     async def status(self) -> Status: ...
 
-    async def ready(self) -> Status:
-        """The status, once the souls that should be awake are, and short first duties have had their moment."""
 
+class ReadyApi(ControlApi, Protocol):
+    async def ready(self) -> Status:
+        """Wait for the souls that should be awake, and briefly for first duties. Then write and give the status."""
+
+
+class InspectApi(ControlApi, Protocol):
     async def inspect(self, soul: str) -> SoulDetails: ...
 
 

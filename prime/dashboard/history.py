@@ -19,6 +19,7 @@ from prime.dashboard.views import (
     ApprovalLists,
     DaySpent,
     Holders,
+    LoggedSignal,
     RunCount,
     RunDetails,
     RunLine,
@@ -135,7 +136,11 @@ class History:
             "seq < ?": before or latest + 1,
         }
         rows = self._newest("signals", "seq, id, received", "seq", terms)
-        found = [row | signal.as_json() | {"event": None} for row in rows if (signal := log.get(row["id"]))]
+        found: list[LoggedSignal] = [
+            {**signal.as_json(), "seq": row["seq"], "received": row["received"], "event": None}
+            for row in rows
+            if (signal := log.get(row["id"]))
+        ]
         return {"signals": found, "latest": latest}
 
     @query

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 from bridges.host.authority import Approval, AuditEntry, HolderEntry
 from bridges.host.messages import Json, Outcome, RunRecord
 from bridges.host.status import SoulStatus
+from bus.signal_json import SignalJson
 
 Node = str | list[Any]  # A piece of a wiki page: text, or `[tag, attributes, *children]`.
 
@@ -64,8 +65,13 @@ class RunDetails(RunRecord):
     calls: list[AuditEntry]
 
 
+class LoggedSignal(SignalJson):
+    seq: int
+    received: float
+
+
 class SignalPage(TypedDict):
-    signals: list[Json]
+    signals: list[LoggedSignal]
     latest: int
 
 

@@ -106,7 +106,8 @@ class Member:
         if self.life.phase != before:
             is_routine = self.life.phase not in (Phase.HUNG, Phase.BACKOFF, Phase.FAILED)
             log.log(logging.DEBUG if is_routine else logging.WARNING, "%s: %s", self.name, self.life.phase.name.lower())
-            self.restarts += self.life.phase is Phase.BACKOFF
+            if self.life.phase is Phase.BACKOFF:
+                self.restarts += 1
             self.events.changed.publish(None)
 
     def hang(self, why: str) -> None:

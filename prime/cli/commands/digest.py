@@ -6,7 +6,8 @@ import click
 
 from bridges.fleet.api import Activity, Count, Failure, PastAlert
 from bridges.host.paths import Home
-from prime.cli.kit import command, database, json_option
+from prime.cli.decorators import command, json_option
+from prime.cli.home import database
 from prime.cli.output import clock_time, show, show_json, table
 from zoolib.text import counted, dollars, one_line
 

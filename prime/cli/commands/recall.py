@@ -7,7 +7,7 @@ import click
 from bridges.dataspace.api import DataspaceApi
 from bridges.host.paths import Home
 from bridges.memory.api import MemoryApi
-from prime.cli.kit import command, json_option
+from prime.cli.decorators import command, json_option
 from prime.cli.output import say, show, show_json, show_list
 from prime.control.api import ReplayApi
 from prime.control.client import Client, call

@@ -6,9 +6,11 @@ import click
 
 from bridges.host.messages import ReplyPiece, RunRecord, RunSummary, failure_of
 from bridges.host.paths import Home
-from prime.cli.kit import command, database, json_option, read_input, soul_named
+from prime.cli.decorators import command, json_option
+from prime.cli.home import database, soul_named
 from prime.cli.output import Word, clock_time, say, show, show_json, show_list
-from prime.control.api import RunApi, StatusApi
+from prime.cli.stdin import read_input
+from prime.control.api import InspectApi, RunApi
 from prime.control.client import Client, call
 from zoolib.errors import ZooError
 from zoolib.text import decode, dollars, not_yet_shown
@@ -49,7 +51,7 @@ def ask(home: Home, soul: str, text: tuple[str, ...], as_json: bool) -> int:
 @click.argument("soul")
 def chat(home: Home, soul: str) -> None:
     """Talk with a soul. Ctrl-C cancels a reply, and Ctrl-D leaves."""
-    name, thread = soul if "@" in soul else call(home, StatusApi.inspect, soul=soul)["name"], None
+    name, thread = soul if "@" in soul else call(home, InspectApi.inspect, soul=soul)["name"], None
     while True:
         if sys.stdin.isatty():
             click.echo("you> ", nl=False, err=True)

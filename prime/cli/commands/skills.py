@@ -13,6 +13,10 @@ from prime.cli.output import say, show, show_json, show_list
 if TYPE_CHECKING:
     from bridges.skills.directory import SkillInfo
 
+    class _Listed(SkillInfo):
+        path: str
+
+
 skills = group("skills", "Skills that every soul can read.", "zoo skills list", "zoo skills add ./release-notes")
 
 
@@ -24,7 +28,7 @@ def list_skills(home: Home, as_json: bool) -> None:
 
     roots = roots_of(home)
     directories = [SkillDirectory(root).refresh() for root in (roots.skills / "souls/_shared", roots.fleet_skills)]
-    found = {
+    found: dict[str, _Listed] = {
         name: {**s.as_json(), "path": str(s.folder.root / s.path)}
         for at in directories
         for name, s in at.skills.items()

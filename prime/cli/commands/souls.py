@@ -8,7 +8,7 @@ from bridges.host.paths import Home
 from prime.cli.commands.runs import RUN_HEADINGS, run_cells
 from prime.cli.decorators import command, json_option
 from prime.cli.output import clock_time, relative, show, show_json, table
-from prime.control.api import FleetApi, SoulState, StatusApi
+from prime.control.api import FleetApi, InspectApi, SoulState
 from prime.control.client import call
 from zoolib.errors import UsageError
 from zoolib.text import dollars
@@ -19,7 +19,7 @@ from zoolib.text import dollars
 @json_option
 def inspect(home: Home, soul: str, as_json: bool) -> None:
     """Show one soul: its state, key, capabilities, runs and denials."""
-    found = call(home, StatusApi.inspect, soul=soul)
+    found = call(home, InspectApi.inspect, soul=soul)
     if as_json:
         show_json(found)
         return

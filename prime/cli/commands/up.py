@@ -10,7 +10,7 @@ from bridges.host.status import Status
 from prime.cli.decorators import command
 from prime.cli.home import roots_of
 from prime.cli.output import say, show
-from prime.control.api import StatusApi
+from prime.control.api import ReadyApi, StatusApi
 from prime.control.client import Client, NoAnswer
 from prime.home import disks, losses
 from prime.home.locks import prime_pid, supervisor_pid
@@ -110,7 +110,7 @@ def _ready(home: Home, server: "Popen[bytes] | None") -> Status:
             raise ZooError(f"the Zoo could not start: {complaint.read_text(errors='replace').strip()[-2000:]}")
         try:
             Client(home, timeout=0.5).call(StatusApi.status)
-            return Client(home, timeout=START_SECONDS).call(StatusApi.ready)
+            return Client(home, timeout=START_SECONDS).call(ReadyApi.ready)
         except (NotRunning, NoAnswer):
             time.sleep(0.01)
     raise ZooError(f"the Zoo was not ready after {START_SECONDS} s; see `zoo logs`")
