@@ -24,7 +24,7 @@ from zoolib.errors import Denied, Unavailable, ZooError
 from zoolib.text import to_json
 
 
-class Books(Spending):
+class FixedSpending(Spending):
     """With limits and a calendar that a test sets."""
 
     def __init__(self, db):
@@ -41,9 +41,9 @@ class Books(Spending):
 
 
 @pytest.fixture
-def books(tmp_path):
+def spending(tmp_path):
     with closing(Database(tmp_path / "zoo.db")) as db:
-        yield Books(db)
+        yield FixedSpending(db)
 
 
 class Host(Clock):
@@ -77,86 +77,86 @@ async def ask(capability, text="Hello."):
     return (await capability.model_complete(Call(Run(1, "sage", "thread"), True), args))["message"]["content"]
 
 
-def test_a_reply_that_was_shortened_to_fit_costs_only_what_it_used(books):
+def test_a_reply_that_was_shortened_to_fit_costs_only_what_it_used(spending):
     share = Share(8000)
-    held = asyncio.run(books.reserve("sage", Need(400, 1_000_000), (share,)))
-    assert (held.reply, share.left, books.by_soul()["sage"]["charged"]) == (7600, 0, 8000)
-    books.settle(held, Amount(420), Amount(420))
-    assert (share.left, books.room("sage"), books.room("scribe")) == (7580, 29_580, 30_000)
+    held = asyncio.run(spending.reserve("sage", Need(400, 1_000_000), (share,)))
+    assert (held.reply, share.left, spending.by_soul()["sage"]["charged"]) == (7600, 0, 8000)
+    spending.settle(held, Amount(420), Amount(420))
+    assert (share.left, spending.room("sage"), spending.room("scribe")) == (7580, 29_580, 30_000)
 
 
-def test_a_reservation_that_a_crash_left_unsettled_stays_spent(books):
-    asyncio.run(books.reserve("sage", Need(400, 1_000_000)))
+def test_a_reservation_that_a_crash_left_unsettled_stays_spent(spending):
+    asyncio.run(spending.reserve("sage", Need(400, 1_000_000)))
     with pytest.raises(Denied, match="budget"):
-        asyncio.run(Books(books._db).reserve("sage", Need(1, 100)))
+        asyncio.run(FixedSpending(spending._db).reserve("sage", Need(1, 100)))
 
 
-def test_a_call_waits_for_what_another_has_only_reserved(books):
+def test_a_call_waits_for_what_another_has_only_reserved(spending):
     async def scenario():
-        first = await books.reserve("sage", Need(400, 1_000_000))
-        second = asyncio.ensure_future(books.reserve("sage", Need(400, 1_000_000)))
+        first = await spending.reserve("sage", Need(400, 1_000_000))
+        second = asyncio.ensure_future(spending.reserve("sage", Need(400, 1_000_000)))
         await asyncio.sleep(0)
-        assert not second.done() and books.room("sage") == 30_000
-        books.settle(first, Amount(1000), Amount(1000))
+        assert not second.done() and spending.room("sage") == 30_000
+        spending.settle(first, Amount(1000), Amount(1000))
         return (await second).reply
 
     assert asyncio.run(scenario()) == 28_600
 
 
-def test_dollars_shorten_a_reply_and_then_refuse_it_but_never_a_free_one(books):
+def test_dollars_shorten_a_reply_and_then_refuse_it_but_never_a_free_one(spending):
     dear = Need(1000, 20_000, prices=Prices(100, 500, written_weight=1))
-    held = asyncio.run(books.reserve("sage", dear))
+    held = asyncio.run(spending.reserve("sage", dear))
     assert (held.reply, held.held.cost) == (pytest.approx(9800, abs=1), pytest.approx(5, abs=0.001))
-    books.settle(held, Amount(2000, 4.95), Amount(2000, 4.95))
+    spending.settle(held, Amount(2000, 4.95), Amount(2000, 4.95))
     with pytest.raises(Denied, match=r"of \$5.00 has \$0.0500 left.*daily_cost"):
-        asyncio.run(books.reserve("scribe", dear))
-    books.spend(0, cost=0.05)
-    assert asyncio.run(books.reserve("sage", Need(1000, 100))).reply == 100
+        asyncio.run(spending.reserve("scribe", dear))
+    spending.spend(0, cost=0.05)
+    assert asyncio.run(spending.reserve("sage", Need(1000, 100))).reply == 100
 
 
-def test_a_prompt_that_costs_a_token_a_byte_cannot_pass_the_budget(books, model):
+def test_a_prompt_that_costs_a_token_a_byte_cannot_pass_the_budget(spending, model):
     model.script = lambda request: Say("Yes.", usage={"prompt_tokens": len(to_json(request["messages"]))})
     host = Host(model.url)
 
     async def scenario():
-        capability = Model(host, books, host, Mask())
+        capability = Model(host, spending, host, Mask())
         for letter in "abcd":
             await ask(capability, letter * 8000)
 
     with pytest.raises(Denied, match="over budget"):
         asyncio.run(scenario())
-    assert 24_000 < books.by_soul()["sage"]["tokens"] <= 30_000
+    assert 24_000 < spending.by_soul()["sage"]["tokens"] <= 30_000
     assert host.warnings == {}
 
 
-def test_a_stream_that_the_provider_cuts_is_charged_what_it_used(books, model):
+def test_a_stream_that_the_provider_cuts_is_charged_what_it_used(spending, model):
     model.play(Say("Half", then="cut"))
     host = Host(model.url)
     with pytest.raises(ZooError, match="cut"):
-        asyncio.run(ask(Model(host, books, host, Mask()), "a" * 9000))
-    assert 3000 < books.by_soul()["sage"]["charged"] < 3100
+        asyncio.run(ask(Model(host, spending, host, Mask()), "a" * 9000))
+    assert 3000 < spending.by_soul()["sage"]["charged"] < 3100
 
 
-def test_a_call_that_we_abandon_before_its_bill_is_charged_the_most_that_it_can_cost(books, model):
+def test_a_call_that_we_abandon_before_its_bill_is_charged_the_most_that_it_can_cost(spending, model):
     model.play(Say("Half", then="stall"))
     host = Host(model.url, stall_seconds=0.3)
     with pytest.raises(ZooError, match="stall_seconds"):
-        asyncio.run(ask(Model(host, books, host, Mask()), "a" * 9000))
-    assert 9000 + TEMPLATE_TOKENS < books.by_soul()["sage"]["charged"] < 9600
+        asyncio.run(ask(Model(host, spending, host, Mask()), "a" * 9000))
+    assert 9000 + TEMPLATE_TOKENS < spending.by_soul()["sage"]["charged"] < 9600
 
 
-def test_a_providers_bill_counts_for_a_model_that_no_list_has(books, model):
+def test_a_providers_bill_counts_for_a_model_that_no_list_has(spending, model):
     model.play(Say("Yes.", usage={"prompt_tokens": 40, "completion_tokens": 10, "cost": 2.4}))
     host = Host(model.url)
 
     async def scenario():
-        capability = Model(host, books, host, Mask())
+        capability = Model(host, spending, host, Mask())
         for _ in range(3):
             await ask(capability)
 
     with pytest.raises(Denied, match="daily_cost"):
         asyncio.run(scenario())
-    assert books.by_soul()["sage"]["cost"] == 2.4 * len(model.requests) <= 5
+    assert spending.by_soul()["sage"]["cost"] == 2.4 * len(model.requests) <= 5
 
 
 def test_an_image_counts_as_a_picture_and_text_that_poses_as_one_does_not():
@@ -192,35 +192,35 @@ def test_only_what_the_endpoint_has_not_counted_yet_is_reserved_by_the_byte():
     assert (most(new), most(old), most(old, new), most(old, old)) == (size, 1000, 1000 + size, 1000 + size)
 
 
-def test_an_impossible_bill_is_shown_and_stops_its_soul_but_not_the_fleet(books, model):
+def test_an_impossible_bill_is_shown_and_stops_its_soul_but_not_the_fleet(spending, model):
     model.play(Say("Yes.", usage={"prompt_tokens": 10**8, "cost": 10**6}))
-    host, books.limits = Host(model.url), Limits(Amount(30_000, 1), Amount(100_000, 5))
-    asyncio.run(ask(Model(host, books, host, Mask())))
-    spent = books.by_soul()["sage"]
+    host, spending.limits = Host(model.url), Limits(Amount(30_000, 1), Amount(100_000, 5))
+    asyncio.run(ask(Model(host, spending, host, Mask())))
+    spent = spending.by_soul()["sage"]
     assert (spent["tokens"] >= 10**8, spent["charged"], spent["charged_cost"]) == (True, 30_000, 1)
-    assert "can cost" in host.warnings["usage"] and books.room("scribe") == 30_000
+    assert "can cost" in host.warnings["usage"] and spending.room("scribe") == 30_000
 
 
 @pytest.mark.parametrize("earlier", ["2026-01-09", "2026-01-03", "1970-01-01"])
-def test_a_clock_that_steps_back_and_is_put_right_refunds_nothing(books, earlier):
-    books.spend(10_000)
-    assert books.room_on(earlier) == 20_000
-    books.spend(5000)
-    assert (books.room_on("2026-01-10"), books.room_on("2026-01-11")) == (15_000, 30_000)
+def test_a_clock_that_steps_back_and_is_put_right_refunds_nothing(spending, earlier):
+    spending.spend(10_000)
+    assert spending.room_on(earlier) == 20_000
+    spending.spend(5000)
+    assert (spending.room_on("2026-01-10"), spending.room_on("2026-01-11")) == (15_000, 30_000)
 
 
-def test_a_clock_that_was_years_ahead_holds_a_budget_only_until_the_next_midnight(books):
-    books.room_on("2036-01-01")
-    books.spend(30_000)
-    assert (books.room_on("2026-01-10"), books.room_on("2026-01-11")) == (0, 30_000)
+def test_a_clock_that_was_years_ahead_holds_a_budget_only_until_the_next_midnight(spending):
+    spending.room_on("2036-01-01")
+    spending.spend(30_000)
+    assert (spending.room_on("2026-01-10"), spending.room_on("2026-01-11")) == (0, 30_000)
 
 
-def test_a_clock_stepped_back_does_not_revive_a_retry_after(books, model):
+def test_a_clock_stepped_back_does_not_revive_a_retry_after(spending, model):
     model.play(Raw(503, headers={"retry-after": "0"}), "Here.")
     host = Host(model.url)
 
     async def scenario():
-        capability = Model(host, books, host, Mask())
+        capability = Model(host, spending, host, Mask())
         await ask(capability)
         host.wall -= 3600
         return await ask(capability)
@@ -228,10 +228,10 @@ def test_a_clock_stepped_back_does_not_revive_a_retry_after(books, model):
     assert asyncio.run(scenario()) == "Here."
 
 
-def test_a_query_in_the_url_stays_at_its_end(books, model, monkeypatch):
+def test_a_query_in_the_url_stays_at_its_end(spending, model, monkeypatch):
     paths, host = [], Host(f"{model.url}?api-version=1")
     monkeypatch.setattr(model.RequestHandlerClass, "log_request", lambda handler, *_: paths.append(handler.path))
-    asyncio.run(ask(Model(host, books, host, Mask())))
+    asyncio.run(ask(Model(host, spending, host, Mask())))
     assert paths[-1] == "/v1/chat/completions?api-version=1"
 
 
@@ -245,14 +245,14 @@ def test_a_query_in_the_url_stays_at_its_end(books, model, monkeypatch):
         ({"cost": 0, "is_byok": True}, 0.05),
     ],
 )
-def test_a_bill_that_is_unreadable_or_only_a_fee_does_not_make_a_call_free(books, model, reported, cost):
+def test_a_bill_that_is_unreadable_or_only_a_fee_does_not_make_a_call_free(spending, model, reported, cost):
     model.play(Say("Yes.", usage={"prompt_tokens": 40, "completion_tokens": 10} | reported))
     host = Host(model.url, listing=Listing(model.url, prices=((Prices(1000, 1000),),) * 24))
-    asyncio.run(ask(Model(host, books, host, Mask())))
-    assert books.by_soul()["sage"]["charged_cost"] == pytest.approx(cost)
+    asyncio.run(ask(Model(host, spending, host, Mask())))
+    assert spending.by_soul()["sage"]["charged_cost"] == pytest.approx(cost)
 
 
-def test_a_second_fallback_is_reached_when_both_models_before_it_fail_slowly(books, model):
+def test_a_second_fallback_is_reached_when_both_models_before_it_fail_slowly(spending, model):
     class Slow(Host):
         passed = 0
 
@@ -267,7 +267,7 @@ def test_a_second_fallback_is_reached_when_both_models_before_it_fail_slowly(boo
         return "Here." if request["model"] == "third" else Raw(404)
 
     async def scenario():
-        capability = Model(host, books, host, Mask())
+        capability = Model(host, spending, host, Mask())
         result = {"reshape": await capability.shape("sage")}
         for _ in range(3):
             shaped = {"model": result["reshape"]["id"], "body": {"messages": [{"role": "user", "content": "Hi."}]}}
@@ -281,19 +281,19 @@ def test_a_second_fallback_is_reached_when_both_models_before_it_fail_slowly(boo
 @pytest.mark.parametrize(
     "said", ["Your organization must be verified to stream this model.", "Streaming is not supported"]
 )
-def test_a_server_that_refuses_to_stream_is_asked_for_whole_replies(books, model, said):
+def test_a_server_that_refuses_to_stream_is_asked_for_whole_replies(spending, model, said):
     whole = Raw(200, to_json({"choices": [{"message": {"content": "Whole."}}]}))
     model.script = lambda request: Raw(400, said) if request.keys() & {"stream", "stream_options"} else whole
     host = Host(model.url)
-    assert asyncio.run(ask(Model(host, books, host, Mask()))) == "Whole."
+    assert asyncio.run(ask(Model(host, spending, host, Mask()))) == "Whole."
 
 
-def test_a_refusal_that_quotes_the_request_costs_it_neither_its_limit_nor_its_later_fields(books, model):
+def test_a_refusal_that_quotes_the_request_costs_it_neither_its_limit_nor_its_later_fields(spending, model):
     model.script = lambda request: Raw(400, f"Invalid: {to_json(request)}") if request.last == "Bad." else "Fine."
     host = Host(model.url)
 
     async def scenario():
-        capability = Model(host, books, host, Mask())
+        capability = Model(host, spending, host, Mask())
         with pytest.raises(ZooError, match="refused the request"):
             await ask(capability, "Bad.")
         await ask(capability)
@@ -304,31 +304,31 @@ def test_a_refusal_that_quotes_the_request_costs_it_neither_its_limit_nor_its_la
 
 
 @pytest.mark.parametrize("row", ["| cell" + " " * 90 + "|\n", "-" * 80 + "\n", "A" * 90 + "\n"])
-def test_padding_and_rules_that_take_few_tokens_are_no_truncation(books, model, row):
+def test_padding_and_rules_that_take_few_tokens_are_no_truncation(spending, model, row):
     model.play(Say("Read.", usage={"prompt_tokens": 1500, "completion_tokens": 2}))
     host = Host(model.url)
-    assert (asyncio.run(ask(Model(host, books, host, Mask()), row * 250)), host.warnings) == ("Read.", {})
+    assert (asyncio.run(ask(Model(host, spending, host, Mask()), row * 250)), host.warnings) == ("Read.", {})
 
 
-def test_a_local_server_that_states_its_window_and_truncates_is_noticed_in_any_api(books, model, monkeypatch):
+def test_a_local_server_that_states_its_window_and_truncates_is_noticed_in_any_api(spending, model, monkeypatch):
     message = {"type": "message", "content": [{"type": "text", "text": "Garbled."}], "stop_reason": "end_turn"}
     model.play(Raw(200, to_json(message | {"usage": {"input_tokens": 4096}})))
-    host, books.limits = Host(model.url, listing=Listing(model.url, "messages")), Limits(*[Amount(10**6, 5)] * 2)
+    host, spending.limits = Host(model.url, listing=Listing(model.url, "messages")), Limits(*[Amount(10**6, 5)] * 2)
     text = "Some plain words. " * 2000
-    assert asyncio.run(ask(Model(host, books, host, Mask()), text)) == "Garbled."
+    assert asyncio.run(ask(Model(host, spending, host, Mask()), text)) == "Garbled."
     monkeypatch.setattr("bridges.model.window.probe", AsyncMock(return_value=4096))
     with pytest.raises(ZooError, match="read only 4,096"):
-        asyncio.run(ask(Model(host, books, host, Mask()), text))
+        asyncio.run(ask(Model(host, spending, host, Mask()), text))
 
 
-def test_a_hosted_model_that_was_seen_to_reason_with_no_opening_tag_shows_no_more_of_it(books, model):
+def test_a_hosted_model_that_was_seen_to_reason_with_no_opening_tag_shows_no_more_of_it(spending, model):
     pieces = ({"choices": [{"delta": {"content": text}}]} for text in ("Let me see.", "</think>", "Seven."))
     model.play(Raw(200, "".join(f"data: {to_json(piece)}\n\n" for piece in pieces) + "data: [DONE]\n\n"))
     host, shown = Host(model.url, listing=Listing(model.url, provider="nvidia")), []
     host.streamed = lambda run, text: shown.append(text)
 
     async def scenario():
-        capability = Model(host, books, host, Mask())
+        capability = Model(host, spending, host, Mask())
         await ask(capability)
         shown.clear()
         await ask(capability)
@@ -338,8 +338,8 @@ def test_a_hosted_model_that_was_seen_to_reason_with_no_opening_tag_shows_no_mor
 
 
 @pytest.mark.parametrize("reply", [Say("word " * 2000), Say(calls=[("f", {})] * 33), Raw(200, "x" * (3 << 20))])
-def test_a_model_that_runs_wild_is_no_failure_of_the_souls_own(books, model, reply):
+def test_a_model_that_runs_wild_is_no_failure_of_the_souls_own(spending, model, reply):
     model.play(reply)
     host = Host(model.url)
     with pytest.raises(Unavailable, match=r"far past|tool calls at once|size limit"):
-        asyncio.run(ask(Model(host, books, host, Mask())))
+        asyncio.run(ask(Model(host, spending, host, Mask())))
