@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.duties import NO_MODEL, partial, put, reply
-from tests.support.nostr import Person, free_port, local_relay
+from tests.support.nostr import Person, free_port, listens, local_relay
 from tests.support.zoo import until
 
 MARK = "---\npublish: true\n---\n"
@@ -63,6 +63,7 @@ def test_a_post_and_a_dm_are_queued_then_refused_then_done(zoo):
             until(lambda: [state(zoo, id) for id in ids] == ["refused"] * 2)
             ids.append(ask(zoo, "nostr_publish", text="Hello again."))
             assert "is refused: ws://127.0.0.1" in zoo.cli("approve", ids[-1], status=1).stdout
+        until(lambda: not listens(port))  # The relay lets go of its port only after its shutdown has returned.
         with local_relay(port=port) as url:
             zoo.cli("nostr", "retry")
             until(lambda: [state(zoo, id) for id in ids] == ["done"] * 3)
