@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Literal, TypedDict, cast
 
 from bus.signal import OPERATOR, Signal
+from bus.signal_json import SignalJson
 from zoolib.database import Database, Row, Schema
 from zoolib.errors import Busy
 from zoolib.text import to_json
@@ -66,6 +67,16 @@ class Delivery:
     def cause(self) -> Signal:
         """Give the signal that has come furthest, so that joining a batch resets no hop count."""
         return max(self.signals.values(), key=lambda signal: signal.hops)
+
+
+class BuriedSignal(TypedDict):
+    """A dead letter, with its whole signal."""
+
+    id: int
+    signal: SignalJson
+    soul: str
+    reason: str
+    at: float
 
 
 class _Head(TypedDict):
@@ -188,7 +199,7 @@ class SignalLog:
     def queued(self) -> dict[str, int]:
         return dict(self._db.run("SELECT soul, count(*) FROM deliveries GROUP BY soul").fetchall())
 
-    def dead_letters(self, after: int = 0, limit: int = 200) -> list[Row]:
+    def dead_letters(self, after: int = 0, limit: int = 200) -> list[BuriedSignal]:
         rows = self._db.rows(
             """SELECT signals.*, dead.id AS letter, soul, reason, at FROM dead_letters AS dead
             JOIN signals USING (seq) WHERE dead.id > ? ORDER BY dead.id LIMIT ?""",
@@ -196,7 +207,9 @@ class SignalLog:
             limit,
         )
         return [
-            {"id": row["letter"], "signal": _signal(row).as_json()} | {k: row[k] for k in ("soul", "reason", "at")}
+            BuriedSignal(
+                id=row["letter"], signal=_signal(row).as_json(), soul=row["soul"], reason=row["reason"], at=row["at"]
+            )
             for row in rows
         ]
 

@@ -45,7 +45,7 @@ class SoulAgent:
     def on_connect(self, conn: acp.Client) -> None:
         self._editor = conn
 
-    async def initialize(self, **_: Any) -> acp.InitializeResponse:
+    async def initialize(self, **_: object) -> acp.InitializeResponse:
         abilities = schema.AgentCapabilities(
             load_session=True,
             prompt_capabilities=schema.PromptCapabilities(embedded_context=True),
@@ -56,18 +56,18 @@ class SoulAgent:
             protocol_version=acp.PROTOCOL_VERSION, agent_capabilities=abilities, agent_info=about
         )
 
-    async def new_session(self, **_: Any) -> acp.NewSessionResponse:
+    async def new_session(self, **_: object) -> acp.NewSessionResponse:
         """Open a conversation. The editor's folder and MCP servers are ignored: a soul holds only its grants."""
         await self._call("sessions", None)
         self._open.add(thread := secrets.token_hex(32))
         return acp.NewSessionResponse(session_id=thread)
 
-    async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+    async def list_sessions(self, cwd: str | None = None, **_: object) -> schema.ListSessionsResponse:
         conversations: list[ListedConversation] = await self._call("sessions", None)
         found = [schema.SessionInfo(cwd=cwd or "/", **each) for each in conversations]
         return schema.ListSessionsResponse(sessions=found)
 
-    async def load_session(self, session_id: str, **_: Any) -> acp.LoadSessionResponse:
+    async def load_session(self, session_id: str, **_: object) -> acp.LoadSessionResponse:
         messages: list[PastMessage] = await self._call("history", {"thread": session_id})
         for message in messages:
             as_update = acp.update_user_message_text if message["role"] == "user" else acp.update_agent_message_text
@@ -75,7 +75,7 @@ class SoulAgent:
         self._open.add(session_id)
         return acp.LoadSessionResponse()
 
-    async def prompt(self, prompt: list[object], session_id: str, **_: Any) -> acp.PromptResponse:
+    async def prompt(self, prompt: list[object], session_id: str, **_: object) -> acp.PromptResponse:
         if session_id not in self._open or session_id in self._cancelled:
             raise acp.RequestError(-32602, "that session is not open, or is still answering")
         text, listener = "\n\n".join(map(_text_of, prompt)), _Listener(self._editor, session_id)
@@ -92,7 +92,7 @@ class SoulAgent:
             await listener.finish()
         return acp.PromptResponse(stop_reason="cancelled" if is_cancelled else "end_turn")
 
-    async def cancel(self, session_id: str, **_: Any) -> None:
+    async def cancel(self, session_id: str, **_: object) -> None:
         if session_id in self._cancelled:
             self._cancelled[session_id] = True
             await self._call("cancel", {"thread": session_id})

@@ -18,7 +18,7 @@ from bridges.activitypub.instance import Instance
 from bridges.activitypub.posts import Posts
 from bridges.activitypub.remote import MAX_DOCUMENT_BYTES
 from bridges.activitypub.store import FediverseStore
-from bridges.host.messages import Json
+from bridges.activitypub.vocabulary import Collection, CollectionPage, Object
 from bridges.host.web_server import read_body, serve_app
 from zoolib.errors import Busy, Denied, ZooError
 from zoolib.text import parse_json
@@ -70,7 +70,9 @@ class PublicApp:
         soul, before = self._soul(request), request.path_params.get("before")
         outbox = f"{self.instance.site.actor(soul)}/outbox"
         if before is None:
-            return _served(_collection(outbox, self.store.count_posts(soul)) | {"first": f"{outbox}/end"})
+            collection = _collection(outbox, self.store.count_posts(soul))
+            collection["first"] = f"{outbox}/end"
+            return _served(collection)
         if before != "end" and not (before.isascii() and before.isdigit() and len(before) < 18):
             raise HTTPException(404)
         reader = await self._reader(request, soul)
@@ -78,9 +80,10 @@ class PublicApp:
         items = [
             self.instance.site.activity("Create", post, self.posts.document(post, reader)) for post in posts[:PAGE]
         ]
-        page = {"id": f"{outbox}/{before}", "type": "OrderedCollectionPage", "partOf": outbox}
-        more = {"next": f"{outbox}/{posts[PAGE - 1]['seq']}"} if posts[PAGE:] else {}
-        return _served(page | more | {"orderedItems": items})
+        page = CollectionPage(id=f"{outbox}/{before}", type="OrderedCollectionPage", partOf=outbox, orderedItems=items)
+        if len(posts) > PAGE:
+            page["next"] = f"{outbox}/{posts[PAGE - 1]['seq']}"
+        return _served(page)
 
     async def _object(self, request: Request) -> Response:
         post = self.store.post(request.path_params["id"])
@@ -91,7 +94,7 @@ class PublicApp:
             raise HTTPException(404)
         document = self.posts.document(post, reader)
         if request.url.path.endswith("/create") and not post["deleted"]:
-            document = self.instance.site.activity("Create", post, document)
+            return _served(self.instance.site.activity("Create", post, document))
         return _served(document, 410 if post["deleted"] else 200)
 
     async def _receive(self, request: Request) -> Response:
@@ -140,11 +143,11 @@ async def _body(request: Request) -> bytes:
     return body
 
 
-def _collection(id: str, size: int) -> Json:
+def _collection(id: str, size: int) -> Collection:
     return {"id": id, "type": "OrderedCollection", "totalItems": size}
 
 
-def _served(document: Json, status: int = 200) -> Response:
+def _served(document: Object, status: int = 200) -> Response:
     return JSONResponse(in_context(document), status, HEADERS, MEDIA_TYPE)
 
 

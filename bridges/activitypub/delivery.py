@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from bridges.activitypub.capability import ActivityPub
 from bridges.activitypub.documents import in_context
 from bridges.activitypub.store import Delivery, FediverseStore
+from bridges.activitypub.vocabulary import Activity
 from bridges.authority.audit import Audit
 from bridges.host.api import Souls
 from bridges.host.events import Events
-from bridges.host.messages import Json
 from zoolib.aio import Bell
 from zoolib.clock import Clock
 from zoolib.database import Database
@@ -40,7 +40,7 @@ class Deliveries:
     def __post_init__(self) -> None:
         self._bell = Bell()
 
-    def enqueue(self, soul: str, inboxes: Iterable[str], activity: Json, post: str | None = None) -> None:
+    def enqueue(self, soul: str, inboxes: Iterable[str], activity: Activity, post: str | None = None) -> None:
         self.store.enqueue(soul, inboxes, to_json(in_context(activity)), post)
         self.db.after_commit(self._bell.ring)
 

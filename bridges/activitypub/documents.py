@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from bridges.activitypub.store import StoredPost
+from bridges.activitypub.vocabulary import Activity, Audience, Note, Object, Profile, WebFinger
 from bridges.host.hosts import MAX_URL_CHARS
-from bridges.host.messages import Json
 
 MEDIA_TYPE = "application/activity+json"
 STREAMS = "https://www.w3.org/ns/activitystreams"
@@ -36,7 +36,7 @@ def id_of(untrusted: object) -> str:
     return id if isinstance(id, str) and len(id) <= MAX_URL_CHARS and id.isprintable() and " " not in id else ""
 
 
-def audience_of(untrusted: Json) -> set[str]:
+def audience_of(untrusted: Mapping[str, object]) -> set[str]:
     found = {id_of(each) for key in ("to", "cc", "bto", "bcc") for each in each_of(untrusted.get(key))}
     return {PUBLIC if id in ("Public", "as:Public") else id for id in found}
 
@@ -46,8 +46,8 @@ def as_html(text: str) -> str:
     return "".join(f"<p>{paragraph}</p>" for paragraph in paragraphs)
 
 
-def in_context(document: Json) -> Json:
-    return {"@context": CONTEXT} | document
+def in_context(document: Object) -> dict[str, object]:
+    return {"@context": CONTEXT, **document}
 
 
 def choices_of(post: StoredPost) -> list[str]:
@@ -86,11 +86,15 @@ class Site:
     def object(self, id: str) -> str:
         return f"{self.origin}/object/{id}"
 
-    def webfinger(self, soul: str) -> Json:
-        link = {"rel": "self", "type": MEDIA_TYPE, "href": self.actor(soul)}
-        return {"subject": f"acct:{soul}@{self.host}", "aliases": [self.actor(soul)], "links": [link]}
+    def webfinger(self, soul: str) -> WebFinger:
+        id = self.actor(soul)
+        return {
+            "subject": f"acct:{soul}@{self.host}",
+            "aliases": [id],
+            "links": [{"rel": "self", "type": MEDIA_TYPE, "href": id}],
+        }
 
-    def profile(self, soul: str, summary: str, facts: Mapping[str, str], pem: str) -> Json:
+    def profile(self, soul: str, summary: str, facts: Mapping[str, str], pem: str) -> Profile:
         id = self.actor(soul)
         return {
             "id": id,
@@ -98,52 +102,59 @@ class Site:
             "preferredUsername": soul,
             "name": soul.title(),
             "summary": as_html(summary),
-            **{name: f"{id}/{name}" for name in ("inbox", "outbox", "followers")},
+            "inbox": f"{id}/inbox",
+            "outbox": f"{id}/outbox",
+            "followers": f"{id}/followers",
             "attachment": [{"type": "PropertyValue", "name": k, "value": html.escape(v)} for k, v in facts.items()],
             "publicKey": {"id": self.key(soul), "owner": id, "publicKeyPem": pem},
         }
 
-    def post(self, post: StoredPost, votes: Mapping[str, int], now: float) -> Json:
+    def post(self, post: StoredPost, votes: Mapping[str, int], now: float) -> Note:
         """Build a post's Note or Question, or its Tombstone once it is deleted."""
         id, asker = self.object(post["id"]), post["asker"]
         if post["deleted"]:
             return {"id": id, "type": "Tombstone"}
-        note: Json = {
+        note: Note = {
             "id": id,
             "type": "Note",
             "attributedTo": self.actor(post["soul"]),
             "content": as_html(post["text"]),
+            "published": _time(post["published"]),
         }
-        note |= {"published": _time(post["published"]), **self._audience(post)}
+        audience = self._audience(post)
+        note["to"] = audience["to"]
+        if "cc" in audience:
+            note["cc"] = audience["cc"]
         if asker:
-            note |= {"inReplyTo": post["answers"], "tag": [{"type": "Mention", "href": asker}]}
-        if post["closes"]:
-            note |= _poll(choices_of(post), votes, post["closes"], now)
-        return note
+            note["inReplyTo"] = post["answers"]
+            note["tag"] = [{"type": "Mention", "href": asker}]
+        return _as_poll(note, choices_of(post), votes, post["closes"], now) if post["closes"] else note
 
-    def activity(self, type: str, post: StoredPost, document: Json) -> Json:
-        head = {"id": f"{document['id']}/{type.lower()}", "type": type, "actor": self.actor(post["soul"])}
-        return head | self._audience(post) | {"object": document}
+    def activity(self, type: str, post: StoredPost, note: Note) -> Activity:
+        id, actor = f"{note['id']}/{type.lower()}", self.actor(post["soul"])
+        return {"id": id, "type": type, "actor": actor, **self._audience(post), "object": note}
 
-    def accept(self, soul: str, id: str, follow: str, follower: str) -> Json:
+    def accept(self, soul: str, id: str, follow: str, follower: str) -> Activity:
         us = self.actor(soul)
-        accepted = {"id": follow, "type": "Follow", "actor": follower, "object": us}
+        accepted: Activity = {"id": follow, "type": "Follow", "actor": follower, "object": us}
         return {"id": f"{us}#accepts/{id}", "type": "Accept", "actor": us, "to": [follower], "object": accepted}
 
-    def _audience(self, post: StoredPost) -> Json:
+    def _audience(self, post: StoredPost) -> Audience:
         askers = [post["asker"]] if post["asker"] else []
         if post["public"]:
             return {"to": [PUBLIC], "cc": [f"{self.actor(post['soul'])}/followers", *askers]}
         return {"to": askers}
 
 
-def _poll(choices: Sequence[str], votes: Mapping[str, int], closes: float, now: float) -> Json:
-    options = [
+def _as_poll(note: Note, choices: Sequence[str], votes: Mapping[str, int], closes: float, now: float) -> Note:
+    poll: Note = {**note, "type": "Question", "endTime": _time(closes), "votersCount": sum(votes.values())}
+    poll["oneOf"] = [
         {"type": "Note", "name": choice, "replies": {"type": "Collection", "totalItems": votes.get(choice, 0)}}
         for choice in choices
     ]
-    poll = {"type": "Question", "oneOf": options, "endTime": _time(closes), "votersCount": sum(votes.values())}
-    return poll | ({"closed": _time(closes)} if closes <= now else {})
+    if closes <= now:
+        poll["closed"] = _time(closes)
+    return poll
 
 
 def _time(moment: float) -> str:

@@ -14,8 +14,8 @@ from bridges.activitypub.remote import Servers
 from bridges.activitypub.settings import SECRET_PREFIX, ActivityPubSettings
 from bridges.activitypub.signatures import Claim, Request, Signer, claim_of
 from bridges.activitypub.store import Delivery
+from bridges.activitypub.vocabulary import Profile
 from bridges.host.api import Config
-from bridges.host.messages import Json
 from identities.vault import Secrets
 from zoolib.clock import Clock
 from zoolib.errors import Denied
@@ -42,7 +42,7 @@ class Instance:
         self._servers = Servers(clock, settings().hosts, plain_http=self.site.origin.startswith("http:"))
         self._signers = {soul: Signer(self.site.key(soul), key) for soul, key in keys.items()}
 
-    def profile(self, soul: str, facts: Mapping[str, str]) -> Json:
+    def profile(self, soul: str, facts: Mapping[str, str]) -> Profile:
         pem = self._signers[soul].key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
         return self.site.profile(soul, self._settings().actor(soul).summary, facts, pem.decode())
 

@@ -10,10 +10,10 @@ from bridges.activitypub.delivery import Deliveries
 from bridges.activitypub.documents import Site, choices_of
 from bridges.activitypub.settings import ActivityPubSettings
 from bridges.activitypub.store import FediverseStore, Question, StoredPost
+from bridges.activitypub.vocabulary import Note
 from bridges.authority.audit import Audit
 from bridges.declare import Run
 from bridges.host.api import Config, History
-from bridges.host.messages import Json
 from bridges.host.trajectory import conversations
 from bus.signal import OPERATOR
 from identities.secrets import Mask
@@ -70,7 +70,7 @@ class Posts:
             raise Denied(f"no actor who may ask {soul} has sent it the note {one_line(note, 100)}")
         return found
 
-    def document(self, post: StoredPost, reader: str = "") -> Json:
+    def document(self, post: StoredPost, reader: str = "") -> Note:
         """Build a post's document for `reader`, the actor who signed the request, if one did."""
         document = self._site.post(post, self.store.votes(post["id"]), self.clock.now())
         if reader in self.settings().actor(post["soul"]).readers and not post["deleted"]:

@@ -7,7 +7,7 @@ import sys
 import time
 from typing import Any, NoReturn
 
-from bridges.gateway.platforms import EXCHANGE, MAX_TEXT_CHARS
+from bridges.gateway.platforms import EXCHANGE, MAX_TEXT_CHARS, AdapterConfig
 from bridges.host import calling
 from bridges.host.pipes import PipeConnection
 from bridges.ocapn.locators import Peer
@@ -38,8 +38,8 @@ class Host:
     async def live(self) -> str:
         """Run the adapter until it fails, and say why it did."""
         sender = self._vat.spawn(methods({"send": lambda packed: calling.answer(self._send(calling.unpack(packed)))}))
-        orders = await calling.call(self._exchange, "attach", None, sender)
-        self._adapter = adapter = platforms.build(self._platform, orders, self._hear)
+        config: AdapterConfig = await calling.call(self._exchange, "attach", None, sender)
+        self._adapter = adapter = platforms.build(self._platform, config, self._hear)
         if not await adapter.connect(is_reconnect=True):  # So that Telegram keeps what came meanwhile.
             return str(adapter.fatal_error_message or self._error.text)
         was_online, last_online = False, time.monotonic()

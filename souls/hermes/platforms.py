@@ -12,37 +12,37 @@ from typing import Any
 
 from gateway.config import PlatformConfig
 
+from bridges.gateway.platforms import AdapterConfig
 from bridges.host.messages import Json
 
-Orders = dict[str, Any]  # The platform's settings, and its secrets by name.
 _HEARING: set[asyncio.Future[None]] = set()
 
 
-def _telegram(orders: Orders) -> Any:
+def _telegram(config: AdapterConfig) -> Any:
     from plugins.platforms.telegram import adapter as module
 
     async def no_addresses() -> list[str]:
         return []
 
     _replace(module, discover_fallback_ips=no_addresses)  # It would ask an outside DNS service.
-    extra = {"disable_link_previews": True} | ({"base_url": f"{orders['url']}/bot"} if orders["url"] else {})
-    adapter = module.TelegramAdapter(PlatformConfig(enabled=True, token=orders["token"], extra=extra))
+    extra = {"disable_link_previews": True} | ({"base_url": f"{config['url']}/bot"} if config["url"] else {})
+    adapter = module.TelegramAdapter(PlatformConfig(enabled=True, token=config["token"], extra=extra))
     unwanted = "_handle_media_message _handle_callback_query _cache_replied_media _ensure_forum_commands".split()
     _replace(adapter, **dict.fromkeys([*unwanted, "_run_post_connect_housekeeping"], _nothing))
     return _unbatched(adapter)
 
 
-def _discord(orders: Orders) -> Any:
+def _discord(config: AdapterConfig) -> Any:
     import discord
     from plugins.platforms.discord.adapter import DiscordAdapter
 
-    if url := orders["url"]:
+    if url := config["url"]:
         socket_class = discord.gateway.DiscordWebSocket
         _replace(discord.http.Route, BASE=f"{url}/api/v10")
         _replace(socket_class, DEFAULT_GATEWAY=type(socket_class.DEFAULT_GATEWAY)(f"ws{url.removeprefix('http')}/"))
     _replace(discord.abc.Messageable, send=partialmethod(discord.abc.Messageable.send, suppress_embeds=True))
     os.environ["DISCORD_ALLOW_ALL_USERS"] = "true"  # Prime decides who is heard.
-    adapter = DiscordAdapter(PlatformConfig(enabled=True, token=orders["token"], extra={"slash_commands": False}))
+    adapter = DiscordAdapter(PlatformConfig(enabled=True, token=config["token"], extra={"slash_commands": False}))
     dispatch = adapter._dispatch_discord_message
 
     async def only_plain(message: Any) -> bool:
@@ -53,14 +53,14 @@ def _discord(orders: Orders) -> Any:
     return _unbatched(adapter)
 
 
-def _whatsapp(orders: Orders) -> Any:
+def _whatsapp(config: AdapterConfig) -> Any:
     import httpx
     from gateway.platforms import whatsapp_cloud as module
 
-    if orders["url"]:
-        _replace(module, GRAPH_API_BASE=orders["url"])
-    extra = {name: orders[name] for name in ("access_token", "app_secret", "verify_token")}
-    extra |= {"phone_number_id": orders["account"], "webhook_host": "127.0.0.1", "webhook_port": orders["port"]}
+    if config["url"]:
+        _replace(module, GRAPH_API_BASE=config["url"])
+    extra: dict[str, object] = {name: config[name] for name in ("access_token", "app_secret", "verify_token")}
+    extra |= {"phone_number_id": config["account"], "webhook_host": "127.0.0.1", "webhook_port": config["port"]}
     adapter = module.WhatsAppCloudAdapter(PlatformConfig(enabled=True, extra=extra | {"dm_policy": "pairing"}))
     build, post = adapter._build_message_event_from_cloud, httpx.AsyncClient.post
 
@@ -79,12 +79,16 @@ def _whatsapp(orders: Orders) -> Any:
     return adapter
 
 
-def _qq(orders: Orders) -> Any:
+def _qq(config: AdapterConfig) -> Any:
     from gateway.platforms.qqbot import adapter as module
 
-    if url := orders["url"]:
+    if url := config["url"]:
         _replace(module, API_BASE=url, TOKEN_URL=f"{url}/app/getAppAccessToken")
-    extra = {"app_id": orders["account"], "client_secret": orders["client_secret"], "dm_policy": "pairing"}
+    extra: dict[str, object] = {
+        "app_id": config["account"],
+        "client_secret": config["client_secret"],
+        "dm_policy": "pairing",
+    }
     extra["markdown_support"] = False  # QQ fetches the images that Markdown names.
     adapter = module.QQAdapter(PlatformConfig(enabled=True, extra=extra))
     on_message = adapter._on_message
@@ -97,9 +101,9 @@ def _qq(orders: Orders) -> Any:
     return adapter
 
 
-def build(platform: str, orders: Orders, hear: Callable[[Any], Awaitable[None]]) -> Any:
+def build(platform: str, config: AdapterConfig, hear: Callable[[Any], Awaitable[None]]) -> Any:
     """Build an adapter. `hear` replaces Hermes' sessions, which would also upload any file that a reply names."""
-    adapter = {"telegram": _telegram, "discord": _discord, "whatsapp": _whatsapp, "qq": _qq}[platform](orders)
+    adapter = {"telegram": _telegram, "discord": _discord, "whatsapp": _whatsapp, "qq": _qq}[platform](config)
     _replace(adapter, handle_message=hear)
     return adapter
 

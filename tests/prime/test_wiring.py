@@ -2,6 +2,7 @@ import asyncio
 import re
 from collections import defaultdict
 from contextlib import asynccontextmanager, closing
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import pytest
@@ -63,7 +64,7 @@ def test_settings_that_one_service_cannot_apply_are_applied_by_none(home):
     async def edit():
         async with configured(home) as (prime, fussy):
             set_hops(home, 13)
-            with pytest.raises(ZooError, match="unlucky.*last good settings"):
+            with pytest.raises(ZooError, match=r"unlucky.*last good settings"):
                 await prime.reloader.reload_settings()
             assert prime.reloader.settings().oversight.max_hops == last_good_settings(home).oversight.max_hops == 8
             set_hops(home, 12)
@@ -83,13 +84,13 @@ def test_a_prime_that_restarts_on_such_settings_takes_the_last_good_ones(home):
     set_hops(home, 13)
     assert asyncio.run(start()) == ([8], ["settings"])
     home.last_good_settings.unlink()
-    with pytest.raises(RuntimeError, match="unlucky"):
+    with pytest.raises(RuntimeError, match=r"unlucky"):
         asyncio.run(start())
 
 
 def test_each_secret_is_seen_by_one_service_at_most(new_zoo, home):
     owners = {
-        "gateway.telegram.token": "Gateway",
+        "gateway.telegram.token": "PlatformPool",
         "mcp.notes": "McpServers",
         "activitypub scribe": "Fediverse",
         "env HOOK_TOKEN": "EventHooks",
@@ -104,7 +105,8 @@ def test_each_secret_is_seen_by_one_service_at_most(new_zoo, home):
         prime, seen = wired(home), defaultdict(list)
         with closing(prime.db):
             prime.reloader.vault.refresh()
-        for each in prime.services.all:
+        held = (field for service in prime.services.all for field in vars(service).values() if is_dataclass(field))
+        for each in {id(each): each for each in (*prime.services.all, *held)}.values():
             for name in (name for view in vars(each).values() if isinstance(view, Secrets) for name in view):
                 seen[name].append(type(each).__name__)
         return seen
@@ -131,7 +133,7 @@ def test_a_capability_that_is_not_wired_gets_the_arguments_that_it_names(home, m
 
 def test_a_control_method_cannot_be_served_twice(home):
     async def add_again():
-        with closing((prime := wired(home)).db), pytest.raises(ValueError, match="named start"):
+        with closing((prime := wired(home)).db), pytest.raises(ValueError, match=r"named start"):
             service(prime, ControlServer).add(service(prime, Fleet))
 
     asyncio.run(add_again())

@@ -2,10 +2,11 @@
 
 import json
 import time
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
+from bridges.host.messages import Json
 from bridges.host.paths import Home
 from bus.signal_json import SignalJson
 from prime.cli.kit import command, database, json_option
@@ -15,8 +16,11 @@ from prime.control.client import call
 from zoolib.errors import UsageError, ZooError, suggestion
 from zoolib.text import one_line, parse_json
 
+if TYPE_CHECKING:
+    from bus.log import BuriedSignal
 
-def parse_data(text: str) -> dict[str, Any]:
+
+def parse_data(text: str) -> Json:
     try:
         data = parse_json(text)
     except ZooError as error:
@@ -79,5 +83,5 @@ def _line(signal: SignalJson) -> str:
     return f"{when}  {signal['thread'][:8]:<8}  {signal['signal']:<13}  {route:<22}  {one_line(str(text), 120)}"
 
 
-def _letter(letter: dict[str, Any]) -> list[object]:
+def _letter(letter: "BuriedSignal") -> list[object]:
     return [clock_time(letter["at"]), letter["soul"], letter["reason"], _line(letter["signal"])]
