@@ -9,7 +9,8 @@ import click
 from bridges.host.messages import Json
 from bridges.host.paths import Home
 from bus.signal_json import SignalJson
-from prime.cli.kit import command, database, json_option
+from prime.cli.decorators import command, json_option
+from prime.cli.home import database
 from prime.cli.output import clock_time, say, show, show_json, show_list
 from prime.control.api import SignalApi
 from prime.control.client import call
