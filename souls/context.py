@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 from bridges.host.messages import Json
 from bridges.model.ceiling import IMAGE_BYTES
+from souls.messages import Message
 from souls.untrusted import quote
 from zoolib.text import cut, one_line, to_json
 
-# As in chat completions. A user's message may add `notes`, `images` and `digest`, and a model's `model` and `state`.
-Message = Json
 Summarise = Callable[[str, int], str]  # From a text to its summary, of at most so many characters.
 
 CHARS_PER_TOKEN = 4
@@ -93,8 +92,11 @@ class Conversation:
         summary = summarise("\n\n".join(filter(None, map(_as_text, old))), min(room.aim // 5, MAX_SUMMARY_CHARS))
         text = f"This conversation was compacted; {SEARCH_TOOL} finds its exact words. How it began, and a summary:\n"
         notes = {key: note for m in old for key, note in m.get("notes", {}).items() if not is_incidental(key)}
-        digest = {"content": text + quote("summary", f"{first}\n{summary}"), "digest": [first, summary], "notes": notes}
-        self.history[:end] = [{"role": "user"} | digest, {"role": "assistant", "content": "Noted.", "digest": []}]
+        text += quote("summary", f"{first}\n{summary}")
+        self.history[:end] = [
+            {"role": "user", "content": text, "digest": [first, summary], "notes": notes},
+            {"role": "assistant", "content": "Noted.", "digest": []},
+        ]
         self.changes.add("its earlier turns were summed up")
 
     def _shorten_read_results(self, aim: int) -> None:

@@ -4,7 +4,7 @@ import hashlib
 from typing import TYPE_CHECKING
 
 from bridges.host.messages import HelperBriefing
-from souls.context import Message
+from souls.messages import Message, Tool, ToolCall
 from souls.work import Work
 from zoolib.errors import Unavailable
 from zoolib.text import one_line, to_json
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from souls.hermes.turn import Turn
 
 PERSONA = "You are {}, and your model is being tested. Use your tool to answer."
-_TOOL = {
+_TOOL: Tool = {
     "name": "weather",
     "description": "Tell the weather.",
     "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
@@ -51,7 +51,7 @@ def _ask(work: Work, history: list[Message], degrees: int) -> "Turn":
         "context_tokens": turn.briefing["context_tokens"],
         "affordable": turn.briefing["affordable"],
         "persona": PERSONA.format(work.name),
-        "history": history,
+        "history": [],
     }
     turn = type(turn)(
         history,
@@ -70,7 +70,11 @@ def _has_called(turn: "Turn") -> bool:
 
 
 def _example(city: str) -> list[Message]:
-    call = {"id": city, "type": "function", "function": {"name": "weather", "arguments": to_json({"city": city})}}
+    call: ToolCall = {
+        "id": city,
+        "type": "function",
+        "function": {"name": "weather", "arguments": to_json({"city": city})},
+    }
     return [
         {"role": "user", "content": _QUESTION.format(city)},
         {"role": "assistant", "content": None, "tool_calls": [call]},

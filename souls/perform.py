@@ -10,11 +10,12 @@ import traceback
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from types import CodeType, ModuleType
+from typing import cast
 
 from bridges.host.messages import Json, Order
 from bridges.host.result import Result
 from bridges.host.turn_report import MAX_TURNS
-from souls.context import Message
+from souls.messages import Message
 from souls.model_test import test_model
 from souls.powers import Powers
 from souls.work import Work
@@ -45,11 +46,11 @@ def perform(name: str, powers: Powers, order: Order) -> Result:
         result.error = _describe(error)
     else:
         text = "\n".join(["" if reply is None else str(reply), *dict.fromkeys(work.notes + work.problems)]).strip()
-        result.reply, result.conversation = _clean(text), work.conversation
+        result.reply, result.conversation = _clean(text), cast(list[Json] | None, work.conversation)
         result.memory, result.alerts = work.memory, work.alerts
         if work.problems:
             result.problem = _clean("\n".join(dict.fromkeys(work.problems)))
-    result.transcript, result.turns = _abridged(work.transcript), work.turns[:MAX_TURNS]
+    result.transcript, result.turns = cast(list[Json], _abridged(work.transcript)), work.turns[:MAX_TURNS]
     return result
 
 

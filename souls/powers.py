@@ -22,6 +22,7 @@ from bridges.ocapn.vat import Ref
 from bus.client import Client
 from bus.signal import sign_signal
 from identities.keys import Key
+from souls.messages import Tool
 from souls.recording import Cancelled, Recording
 from zoolib.errors import Busy, ZooError
 
@@ -50,8 +51,8 @@ class Powers:
             self._methods = self.service(POWERS, None)
         return self._methods
 
-    def tools(self) -> list[Json]:
-        return [method["schema"] for method in self.methods.values() if method["schema"]]
+    def tools(self) -> list[Tool]:
+        return [cast(Tool, method["schema"]) for method in self.methods.values() if method["schema"]]
 
     def service(self, operation: PrimeOperation[A, R], arguments: A) -> R:
         """Call the powerbox itself."""

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from bridges.host.turn_report import TurnReport
-from souls.context import Message
+from souls.messages import Message
 from zoolib.errors import ZooError
 
 

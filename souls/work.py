@@ -8,7 +8,7 @@ on_signals(work, signals)   a batch of anything else
 
 from datetime import datetime, timedelta, timezone
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from bridges.host.messages import GivenSignal, Order, is_for_soul
 from bridges.host.operations import (
@@ -17,7 +17,8 @@ from bridges.host.operations import (
 )
 from bridges.host.turn_report import TurnReport
 from bridges.model.capability import Model as ModelCapability
-from souls.context import MAX_BYTES, Conversation, Message, Room, size
+from souls.context import MAX_BYTES, Conversation, Room, size
+from souls.messages import Message
 from souls.powers import Powers
 from souls.recording import Cancelled
 from souls.untrusted import quote
@@ -136,8 +137,9 @@ class Work:
         briefing = self._powers.service(CONVERSATION, TurnRequest(topic=topic[:MAX_TOPIC_CHARS], alone=alone))
         if is_for_soul(briefing) and (correction := briefing["correction"]):
             self.notes.append(correction["announcement"])
+        history = cast(list[Message], briefing["history"])  # As this soul handed it in.
         tools = [] if alone else self._powers.tools()
-        return Turn(briefing["history"], briefing=briefing, powers=self._powers, tools=tools, now=self.now)
+        return Turn(history, briefing=briefing, powers=self._powers, tools=tools, now=self.now)
 
     def take_turn(self, turn: "Turn", prompt: str, images: list[str] | None = None) -> None:
         turn.take(prompt, images)

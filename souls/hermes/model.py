@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bridges.host.messages import Json, ModelBriefing, Shape
+from bridges.host.messages import ModelBriefing, Shape
 from bridges.host.turn_report import TurnReport
 from bridges.model.capability import Model as ModelCapability
 from bridges.model.request import Answer
 from souls import context
-from souls.context import Conversation, Message, Room
+from souls.context import Conversation, Room
 from souls.hermes.provider import Provider
+from souls.messages import Message, OfferedTool
 from souls.powers import Powers
 from souls.untrusted import quote
 from zoolib.errors import Unavailable, ZooError
@@ -32,7 +33,7 @@ _UNSTATED: ModelBriefing = {  # A stored recording may have a briefing that name
 
 class _Request(NamedTuple):
     messages: list[Message]
-    tools: list[Json]
+    tools: list[OfferedTool]
     size: int  # In bytes, of the part that can be shortened.
 
 
@@ -48,7 +49,7 @@ class Model:
         return Room.of(self._wanted, self._affordable, self.provider.shape["window"], taken)
 
     def reply(
-        self, system: str, conversation: Conversation, tools: Callable[[], list[Json]], passing: list[str]
+        self, system: str, conversation: Conversation, tools: Callable[[], list[OfferedTool]], passing: list[str]
     ) -> Message:
         """Get the model's next message. An empty one is asked for once more, and then fails the turn."""
         nudge = ""
@@ -85,7 +86,7 @@ class Model:
             text = text.encode()[-most * calls_left :].decode(errors="ignore")
             taken = len(part := text.encode()[:most].decode(errors="ignore"))
             prompt = f"{quote('conversation', f'{summary}{part}')}\n\n{_SUM_UP.format(chars // 7)}"
-            messages = [{"role": "system", "content": _SUMMARISER}, {"role": "user", "content": prompt}]
+            messages: list[Message] = [{"role": "system", "content": _SUMMARISER}, {"role": "user", "content": prompt}]
             return _Request(messages, [], len(part.encode()))
 
         for calls_left in range(MAX_SUMMARY_CALLS, 0, -1):  # noqa: B007

@@ -5,7 +5,7 @@ import json
 from functools import lru_cache
 from itertools import accumulate
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 from agent.prompt_caching import apply_anthropic_cache_control
 from hermes_constants import parse_reasoning_effort
@@ -16,7 +16,7 @@ from tools.schema_sanitizer import strip_pattern_and_format
 from bridges.host.messages import Api, Json, Shape
 from bridges.model.endpoint import CUSTOM, HERMES_MODES
 from bridges.model.request import Answer, Shaped
-from souls.context import Message
+from souls.messages import Message, OfferedTool, ToolCall
 from zoolib.text import to_json
 
 LARGEST_BOUND = 1000  # In a tool's schema. llama.cpp's grammar spells a bound out, and breaks near 2,000.
@@ -39,7 +39,7 @@ class Provider:
         self.shape = shape
         self._agent = _agent_for(shape["provider"], shape["url"], shape["name"], shape["api"], shape["reasoning"])
 
-    def request(self, messages: list[Message], tools: list[Json]) -> Shaped:
+    def request(self, messages: list[Message], tools: list[OfferedTool]) -> Shaped:
         """Build the `shaped` argument of `model_complete`."""
         replies = accumulate(int(message["role"] == "assistant") for message in messages)
         agent, sent = self._agent, list(map(self._as_sent, messages, replies))
@@ -60,11 +60,13 @@ class Provider:
             state = transport.normalize_response(_namespace(state | {"stop_reason": None})).provider_data or {}
         message = {key: value for key, value in answer["message"].items() if key != "reasoning_content"}
         kept = {name: value for name, value in state.items() if value}
-        return message | {"model": self.shape["id"]} | ({"state": kept} if kept else {})
+        return cast(Message, message | {"model": self.shape["id"]} | ({"state": kept} if kept else {}))
 
-    def _as_sent(self, message: Message, reply: int) -> Message:
+    def _as_sent(self, message: Message, reply: int) -> Json:
         """Give a message as it is sent, after `reply` replies. Reasoning goes only to the model that gave it."""
-        sent: Message = {key: message[key] for key in ("role", "content", "name") if key in message}
+        sent: Json = {"role": message["role"], "content": message["content"]}
+        if "name" in message:
+            sent["name"] = message["name"]
         is_own = message.get("model") == self.shape["id"]
         if images := message.get("images"):
             parts = [{"type": "image_url", "image_url": {"url": url}} for url in images]
@@ -80,12 +82,12 @@ class Provider:
             sent.setdefault("reasoning_content", " ")
         return sent
 
-    def _call_as_sent(self, call: Json, reply: int, is_own: bool) -> Json:
+    def _call_as_sent(self, call: ToolCall, reply: int, is_own: bool) -> ToolCall:
         """Give a tool call as it is sent, less broken arguments, for which llama.cpp would refuse it all."""
         function = call["function"] | {"arguments": readable(call["function"]["arguments"]) or "{}"}
-        sent = {"id": _call_id(call["id"], reply, is_own), "type": "function", "function": function}
+        sent: ToolCall = {"id": _call_id(call["id"], reply, is_own), "type": "function", "function": function}
         extra = call.get("extra_content") if is_own else _UNSIGNED if self.shape["provider"] == "gemini" else None
-        return sent | ({"extra_content": extra} if extra else {})
+        return sent | {"extra_content": extra} if extra else sent
 
 
 def readable(arguments: str) -> str | None:
@@ -97,9 +99,9 @@ def readable(arguments: str) -> str | None:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else None
 
 
-def for_any_grammar(tools: list[Json]) -> list[Json]:
+def for_any_grammar(tools: list[OfferedTool]) -> list[OfferedTool]:
     """Strip the tools of what llama.cpp cannot make a grammar of. Prime still checks all of it."""
-    stripped: list[Json] = strip_pattern_and_format(json.loads(to_json(tools), object_hook=_without_bounds))[0]
+    stripped: list[OfferedTool] = strip_pattern_and_format(json.loads(to_json(tools), object_hook=_without_bounds))[0]
     return stripped
 
 

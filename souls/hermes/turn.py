@@ -20,10 +20,11 @@ from bridges.host.operations import (
     MethodCall,
 )
 from souls import context, hooks
-from souls.context import Conversation, Message
+from souls.context import Conversation
 from souls.hermes import seams
 from souls.hermes.model import Model
 from souls.hermes.provider import QUIET_AGENT, for_any_grammar, readable
+from souls.messages import FunctionCall, Message, OfferedTool, Tool
 from souls.powers import Powers
 from souls.recording import Cancelled
 from souls.turn_state import TurnState
@@ -32,7 +33,7 @@ from zoolib.errors import ZooError
 from zoolib.text import one_line, to_json
 
 TOOLSET = "zoo"
-_SEARCH = {
+_SEARCH: Tool = {
     "name": context.SEARCH_TOOL,
     "description": "Search all that was said in this conversation, also what was compacted away.",
     "parameters": {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]},
@@ -45,7 +46,7 @@ class Turn(TurnState):
 
     briefing: Briefing | HelperBriefing
     powers: Powers
-    tools: list[Json]
+    tools: list[Tool]
     now: datetime
     own_tools: dict[str, Callable[[Any], object]] = field(default_factory=dict)  # Those that are no capability's.
 
@@ -72,7 +73,11 @@ class Turn(TurnState):
         notes = [*self.lasting.values(), *self.passing]
         first: Message = {"role": "user", "content": prompt}
         self.added.append(first | {"api_content": "\n\n".join([prompt, *notes])} if notes else first)
-        self.conversation.turn.append(first | {k: v for k, v in (("notes", self.lasting), ("images", images)) if v})
+        self.conversation.turn.append(kept := first.copy())
+        if self.lasting:
+            kept["notes"] = self.lasting
+        if images:
+            kept["images"] = images
         if self.failure is None:
             with contextlib.redirect_stdout(io.StringIO()):  # Quiet mode still prints.
                 _hermes().run(self, prompt)
@@ -80,7 +85,9 @@ class Turn(TurnState):
     def say(self, message: Message) -> None:
         """Add a message to the conversation, where it may be shortened later, and as it came to the transcript."""
         self.conversation.turn.append(message)
-        self.added.append({key: value for key, value in message.items() if key not in ("model", "state")})
+        self.added.append(shown := message.copy())
+        shown.pop("model", None)
+        shown.pop("state", None)
 
 
 class _Hermes:
@@ -92,8 +99,8 @@ class _Hermes:
     def __init__(self) -> None:
         self.turn: Turn
         self.agent: Any = None
-        self._tools: list[Json] = []
-        self._definitions: list[Json] = []  # Those tools as a model is offered them.
+        self._tools: list[Tool] = []
+        self._definitions: list[OfferedTool] = []  # Those tools as a model is offered them.
         self._seen: list[Message] = []
         seams.fit(self._next_reply, self._unknown, self._exhausted)
         PluginContext(PluginManifest(name=TOOLSET), get_plugin_manager()).register_hook("pre_api_request", self._see)
@@ -128,7 +135,7 @@ class _Hermes:
             why = one_line(str(result.get("error") or result.get("turn_exit_reason")), 300)
             turn.failure = turn.failure or ZooError(f"the model gave no usable answer: {why}")
 
-    def _offer(self, tools: list[Json]) -> None:
+    def _offer(self, tools: list[Tool]) -> None:
         if tools and tools != self._tools:
             for tool in self._tools:
                 registry.deregister(tool["name"])
@@ -190,7 +197,7 @@ class _Hermes:
         self.agent.interrupt()
         raise InterruptedError
 
-    def _offered(self) -> list[Json]:
+    def _offered(self) -> list[OfferedTool]:
         is_needed = self.turn.conversation.is_compacted
         return [tool for tool in self._definitions if is_needed or tool["function"]["name"] != context.SEARCH_TOOL]
 
@@ -203,7 +210,7 @@ class _Hermes:
 _hermes = cache(_Hermes)
 
 
-def _arguments(function: Json) -> str:
+def _arguments(function: FunctionCall) -> str:
     """Give a call's arguments to Hermes. Garbled ones stay so, but not in a way that it takes for a cut reply."""
     return readable(function["arguments"]) or "{garbled}"
 
