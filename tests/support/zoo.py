@@ -89,8 +89,8 @@ class Zoo:
     def lines(self, *arguments, **options):
         return [json.loads(line) for line in self.cli(*arguments, "--json", **options).stdout.splitlines()]
 
-    def call(self, method, /, **params):
-        return client.request(self.home, method, params, timeout=120)
+    def call(self, method, /, on_event=lambda event: None, **params):
+        return client.request(self.home, method, params, on_event, timeout=120)
 
     def up(self, *flags):
         self.cli("up", *flags)

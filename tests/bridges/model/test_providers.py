@@ -18,7 +18,7 @@ SHAPER = """
 
     def run(work):
         provider = work.new_turn("", alone=True).model.provider
-        return json.dumps(provider.request([{"role": "user", "content": "Hi."}], [])["body"])
+        return json.dumps(provider.request([{"role": "user", "content": "Hi."}], []).body)
 """
 PRIMES_OWN = {"model", "store", "max_tokens", "max_output_tokens"}
 
