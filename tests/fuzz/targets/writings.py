@@ -10,10 +10,12 @@ from types import SimpleNamespace
 
 from markdown_it import MarkdownIt
 
-from bridges import files
 from bridges.activitypub.documents import each_of
 from bridges.dataspace.space import Dataspace, Facet, matches
 from bridges.declare import Call, Run, capabilities
+from bridges.files.capability import Files
+from bridges.files.scope import ROOTS, mode_of
+from bridges.files.tree import MAX_FILE_BYTES
 from bridges.host import trajectory
 from bridges.learning import cues, reports
 from bridges.learning.bank import Bank
@@ -79,10 +81,10 @@ def tool_arguments(call):
     [["file_write", {"path": "wiki/a/b.md", "text": "a\nb"}], ["file_search", {"path": "wiki", "query": "B"}]],
     [["file_append", {"path": "wiki/a", "text": "a"}], ["file_move", {"path": "wiki/a", "to": "wiki/b"}]],
     [["file_walk", {"path": "wiki", "skip": 0, "limit": 2}], ["file_load_each", {"paths": ["wiki/a"]}]],
-    words=[*files.Files.methods(), "offset", "wiki", "store", "a" * 256],
+    words=[*Files.methods(), "offset", "wiki", "store", "a" * 256],
 )
 def file_calls(calls):
-    tools = files.Files({name: Folder(scratch(f"files/{name}")) for name in files.ROOTS})
+    tools = Files({name: Folder(scratch(f"files/{name}")) for name in ROOTS})
     call, results = Call(Run(1, "sage", "thread"), {"wiki": "rw", "store": "ro"}), []
     try:
         for each in each_of(calls)[:8]:
@@ -98,7 +100,7 @@ def file_calls(calls):
 
 @target(text, "wiki/notes/./a.md", words=".. / . wiki notes", size=1024)
 def file_path(path):
-    steps, mode = split(path), files.mode_of({"wiki/notes": "rw"}, path)
+    steps, mode = split(path), mode_of({"wiki/notes": "rw"}, path)
     assert (mode == "rw") == (steps[:2] == ["wiki", "notes"]) and not {"", ".", ".."} & set(steps)
     return steps
 
@@ -125,7 +127,7 @@ def wiki_page(data):
     return tree
 
 
-@target(text, PAGE, words=[*MARKDOWN_WORDS, "publish:", " "], raises=(), size=files.MAX_FILE_BYTES)
+@target(text, PAGE, words=[*MARKDOWN_WORDS, "publish:", " "], raises=(), size=MAX_FILE_BYTES)
 def wiki_duties(page):
     broken = [link for link in index._links(page) if not index._leads_somewhere("wiki/a.md", link, set())]
     return [broken, index._title("wiki/a.md", page), marked_body(page)]
@@ -150,7 +152,7 @@ def quoted_material(material):
 @target(text, "@scribe see `@a` [inbox: ab12] ```@b", words="@ ` ``` [inbox: ]", raises=(), size=100_000)
 def reply_mentions(reply):
     list(hooks.inbox_enforcer({}, state := TurnState([], reply=reply)))
-    return state.report
+    return state.report.model_dump()
 
 
 @target(text, 'No, always use UTC. “a” "b"', words=["“", '"', "```", "no,", ". ", "never", " "], raises=(), size=4000)
@@ -204,7 +206,7 @@ def transcript(messages):
     return is_reported and trajectory.conversations(messages)
 
 
-@target(text, '["store/a", 1, 2, "ab", false, ""]', words=["[", "\\ud800", "\n"], raises=(), size=files.MAX_FILE_BYTES)
+@target(text, '["store/a", 1, 2, "ab", false, ""]', words=["[", "\\ud800", "\n"], raises=(), size=MAX_FILE_BYTES)
 def store_catalogue(shard):
     written = []
 
@@ -239,7 +241,7 @@ def replay_recording(steps):
     player = recording.Player(recorder.packed())
     assert play(player) == recorded
     assert [step.same for step in player.steps()] == [True] * len(calls)
-    return player.steps()
+    return [step.model_dump() for step in player.steps()]
 
 
 @target(
