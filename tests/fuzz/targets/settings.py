@@ -218,7 +218,7 @@ CONFIG = f"model:\n  default: m\n  base_url: {URL}\n  api_key: ${{KEY}}\nagent: 
 def read_profile(name, data):
     found = profile.read_profile(scratch(name, {"config.yaml": CONFIG.encode()} | {name: data}))
     model = found.model and repr(found.model)
-    return name not in found.left and [list(found.secrets.items()), found.settings, model, found.left]
+    return name not in found.left and [list(found.secrets.items()), found.max_iterations, model, found.left]
 
 
 @target(bytes, CONFIG, words=[*YAML_WORDS, "provider: openai", "${"], raises=(), size=paths.MAX_FILE_BYTES)
