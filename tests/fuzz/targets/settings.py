@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from bridges.authority.limits import Rate
 from bridges.declare import capabilities
+from bridges.host import persona
 from bridges.host.paths import Home
 from bridges.host.schedule import Schedule
 from bridges.rl import task
@@ -17,7 +18,6 @@ from bridges.skills import directory as skills
 from prime.cli.commands.grants import value_of
 from prime.deploy import firewall
 from prime.event_hooks import find
-from prime.home import furnish as persona
 from prime.importing import jobs, profile
 from prime.settings import edit, paths
 from prime.settings import load as settings_load

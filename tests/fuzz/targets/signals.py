@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import msgpack
 
+from bridges.host.control import ControlApi
 from bridges.host.result import Result
 from bridges.kapnet import daemon, items, protocol
 from bridges.kapnet.client import KapnetClient
@@ -204,9 +205,10 @@ def control_request(data):
         reader = asyncio.StreamReader(control.MAX_REQUEST)
         reader.feed_data(data)
         reader.feed_eof()
-        return await part.call(*await control._request(reader))
+        return await server.call(*await control._request(reader))
 
-    part = control.Control(SimpleNamespace(marked=lambda mark: {"ask": ask}))
+    server = control.ControlServer(home=None, roots=None, mask=None)
+    server.add(type("AskApi", (ControlApi,), {"ask": staticmethod(ask)})())
     return run(read())
 
 
