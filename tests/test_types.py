@@ -24,7 +24,8 @@ def test_a_breaking_rename_fails_mypy(tmp_path):
         shutil.copytree(ROOT / ".mypy_cache", tmp_path / "cache")
     command = [sys.executable, "-m", "mypy", "--cache-dir", tmp_path / "cache"]
     for file, before, name, _ in RENAMES:
-        assert before + name in (source := (ROOT / file).read_text())
+        source = (ROOT / file).read_text()
+        assert before + name in source
         (shadow := tmp_path / name).write_text(source.replace(before + name, f"{before}{name}_renamed"))
         command += ["--shadow-file", file, shadow]
     faults = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False).stdout.splitlines()
