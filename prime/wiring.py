@@ -185,7 +185,6 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     dispatcher = add(Dispatcher(settings, db, clock, tasks, events, alerts, mask, signals, runs, gate, router, fleet,
         disks, orders))
     scheduler = add(Scheduler(settings, db, clock, tasks, events, signals, router, fleet, disks, upgrades))
-    add(Replays(settings, events, mask, runs, recordings, fleet))
 
     def new_helper(program: str, run: Run, persona: str, history: Sequence[Json], gate: Gate) -> Helper:
         return Helper(program, run, persona, history, gate, settings, home, roots, mode, clock, supervisord, models,
@@ -255,14 +254,14 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     reports = FleetReports(settings, roots, mode, clock, mask, signals, fleet, privacy, status_service,
         grant_service, audit_service)
     add(Upkeep(settings, home, db, clock, events, alerts, signals, runs, approvals, supervisord, fleet, services.all))
+    add(Replays(settings, events, mask, runs, recordings, fleet))  # After Upkeep: a recording is pruned with its run.
     add(ScheduledBackups(settings, home, clock, alerts, mask, fleet))
-    add(EventHooks(settings, home, roots, clock, tasks, events, alerts, mask, vault.under("env "), key, runs))
     add(ExportServer(lambda: settings().ocapn, settings, home, db, clock, alerts, mask, key, grants, gate, fleet,
         grant_service))
     control = add(ControlServer(home, roots, mask))
     add(Dashboard(settings, home, roots, events, alerts, mask, status_service, control))
 
-    # The operator, from afar. Chats and DMs are configured first, so that they carry the alerts that others raise then.
+    # The operator, from afar.
     operator = Operator(requests, approval_service, lambda: approvals.in_state("pending"), status_service.snapshot)
 
     def new_editor_turn(soul: str, thread: str, editor: Ref) -> EditorTurn:
@@ -275,6 +274,10 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     commands = ChatCommands(settings, clock, mask, audit, approvals, operator, chats)
     gateway = add(Gateway(lambda: settings().gateway, db, clock, tasks, events, mask, audit, chats, platforms,
         commands))
+
+    # What carries alerts is configured first, so that it carries those that the others raise then.
+    add(EventHooks(settings, home, roots, clock, tasks, events, alerts, mask, vault.under("env "), key, runs),
+        first=True)
     add(ChatNotices(lambda: settings().gateway, settings, db, events, approvals, chats, platforms), first=True)
     add(OperatorDms(db, clock, events, audit, approvals, nostr, dms, operator), first=True)
 

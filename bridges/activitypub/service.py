@@ -63,7 +63,9 @@ class Fediverse(Service, FediverseApi, Actors, Publisher):
         if (old.url, old.listen, old.hosts, old.actors.keys()) != (new.url, new.listen, new.hosts, new.actors.keys()):
             self._is_running = False
             self._outdated.ring()
-        if new.blocked:
+
+    def commit(self) -> None:
+        if self._settings.blocked:
             self._drop_blocked_followers()
 
     async def serve(self) -> None:

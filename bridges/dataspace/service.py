@@ -103,7 +103,7 @@ class DataspaceService(Service, DataspaceApi, SpaceHost):
             handle.retract()
         return handle is not None
 
-    def configure(self) -> None:
+    def commit(self) -> None:
         self._drop_forbidden()
         self._bell.ring()
 

@@ -1,4 +1,4 @@
-"""What a bridge needs in order to run a program: Prime supplies `sandboxes`, which starts each in a fresh one."""
+"""The interface through which a bridge runs programs. Prime starts each of them in a fresh sandbox."""
 
 import asyncio
 from collections.abc import Mapping, Sequence

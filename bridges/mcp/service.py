@@ -52,7 +52,7 @@ class McpServers(Service, McpApi, Servers):
         self._clients: dict[str, tuple[object, Client]] = {}  # Each with what it was made from.
         self._bearers: dict[str, Bearer] = {}
 
-    def configure(self) -> None:
+    def commit(self) -> None:
         self.catalog.keep_only(self._servers)
         for name, (basis, client) in list(self._clients.items()):
             if name not in self._servers or basis != self._basis(name):

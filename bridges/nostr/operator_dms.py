@@ -70,6 +70,9 @@ class OperatorDms(Service):
         settings = self.nostr.settings()
         self._operator = settings.operator and nip19.parse_public(settings.operator)
         self._tells = bool(self._operator and settings.alerts and settings.relays)
+
+    def commit(self) -> None:
+        """Drop a former operator's commands, and the messages that wait for them."""
         if self._operator != (former := self.db.value("SELECT public FROM dm_operator") or ""):
             with self.db.transaction():
                 self.dms.withdraw(former)

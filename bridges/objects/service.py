@@ -40,16 +40,23 @@ class ObjectClient(Service, ObjectApi, Attached):
 
     def configure(self) -> None:
         listed = self.settings()
-        twice = {name for name, count in Counter(each.name for each in listed).items() if count > 1}
+        twice = self._listed_twice()
         self._objects = {each.name: each for each in listed if each.name not in twice}
         for stale in self._nodes.keys() - self._objects.values():
             self._nodes.pop(stale).close()
         self.mask.learn(spell(self._locator(each).swiss) for each in listed if each.sturdyref)
+
+    def commit(self) -> None:
+        """Raise an alert for each object that is granted but not listed, or listed twice."""
         granted = (entry for grant in self.grants.all() if grant.cap == Objects.key for entry in grant.scope)
         unknown = {entry.partition(".")[0] for entry in granted} - self._objects.keys()
         faults = {name: f"A grant names {name}, but {self._no_such(name)}" for name in unknown}
-        faults |= {name: f"Two of [[objects]] are named {name}, so neither is used. Rename one." for name in twice}
+        for name in self._listed_twice():
+            faults[name] = f"Two of [[objects]] are named {name}, so neither is used. Rename one."
         self.alerts.replace("object:", faults)
+
+    def _listed_twice(self) -> set[str]:
+        return {name for name, count in Counter(each.name for each in self.settings()).items() if count > 1}
 
     def about(self, name: str) -> str:
         return self._objects[name].about if name in self._objects else "It is not attached now."

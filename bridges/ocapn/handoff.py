@@ -43,13 +43,13 @@ class _Counts:
 
 
 @dataclass(eq=False)
-class _Desk:
-    """What we keep for one session's peer."""
+class _GiftTable:
+    """Holds the gifts that one session's peer deposited, and the counts of its withdrawals, as Goblins does."""
 
     session: Session
     deposited: dict[object, Ref] = field(default_factory=dict)
     awaited: dict[object, Promise] = field(default_factory=dict)  # Withdrawals that came before their deposit.
-    counts: "WeakKeyDictionary[_Desk, _Counts]" = field(default_factory=WeakKeyDictionary)  # By gifter, as Goblins.
+    counts: "WeakKeyDictionary[_GiftTable, _Counts]" = field(default_factory=WeakKeyDictionary)  # By gifter.
 
 
 class Handoffs:
@@ -57,12 +57,12 @@ class Handoffs:
 
     def __init__(self, connect: Callable[[Peer], Promise]) -> None:
         self._connect = connect
-        self._desks: dict[bytes, _Desk] = {}
+        self._tables: dict[bytes, _GiftTable] = {}
         self._counts = itertools.count()
 
     def join(self, session: Session) -> None:
         """Let a session take part in handoffs. Call this once it has its peer's hello."""
-        self._desks[session.id] = _Desk(session)
+        self._tables[session.id] = _GiftTable(session)
         session.on_sever(partial(self._leave, session.id))
 
     def methods(self, session: Session) -> dict[str, Behaviour]:
@@ -74,7 +74,7 @@ class Handoffs:
         Returns None where no handoff can work; the session then exports the reference and forwards to it.
         """
         exporter = ref.session
-        if exporter.id not in self._desks or exporter.ended is not None or exporter.peer == receiver.peer:
+        if exporter.id not in self._tables or exporter.ended is not None or exporter.peer == receiver.peer:
             return None
         if exporter.peer is None or receiver.peer_key is None:
             return None
@@ -95,7 +95,7 @@ class Handoffs:
         gift, weight = Promise(gifter.vat), weigh(give, gifter.limits)
         gifter.answers.begin(gift, None, weight)
         gift.listen(lambda *_: gifter.answers.finish(gift, None, weight, None))
-        if give.session in self._desks:  # We are the exporter too: the gifter has two sessions with us.
+        if give.session in self._tables:  # We are the exporter too: the gifter has two sessions with us.
             gifter.vat.later(gifter.vat.turn, self._take_own, (give, gifter), gift)
         else:
             gift.settle(True, self._connect(give.exporter).on(withdraw))
@@ -104,13 +104,13 @@ class Handoffs:
     def _deposit(self, gifter: Session, gift_id: object, gift: object) -> None:
         if not is_gift_id(gift_id) or not isinstance(gift, Ref):
             raise Broken(failure("a deposit is a gift id and a reference"))
-        desk = self._giving_desk(gifter.id)
-        if waiting := desk.awaited.pop(gift_id, None):
+        table = self._giving_table(gifter.id)
+        if waiting := table.awaited.pop(gift_id, None):
             waiting.settle(True, gift)
             return
         try:
-            check_room(desk.deposited, "gifts are not withdrawn", gifter.limits)
-            desk.deposited[gift_id] = gift
+            check_room(table.deposited, "gifts are not withdrawn", gifter.limits)
+            table.deposited[gift_id] = gift
         except ProtocolError as error:
             gifter.abort(str(error))
 
@@ -122,7 +122,7 @@ class Handoffs:
             raise Broken(denial("the handoff-receive is for another session"))
         if not receive.is_signed_by(receive.give.receiver_key):
             raise Broken(denial("the handoff-receive is not signed by the receiver"))
-        if not self._desk(receiver.id).counts.setdefault(gifter, _Counts()).use(receive.count):
+        if not self._table(receiver.id).counts.setdefault(gifter, _Counts()).use(receive.count):
             raise Broken(denial("the handoff count was used before"))
         receiver.welcome()
         return _take(gifter, receive.give.gift_id)
@@ -132,33 +132,33 @@ class Handoffs:
             raise Broken(denial("the handoff-give is for another receiver"))
         return _take(self._gifter_of(give), give.gift_id)
 
-    def _gifter_of(self, give: Give) -> _Desk:
-        desk = self._giving_desk(give.session)
-        key = desk.session.peer_key
+    def _gifter_of(self, give: Give) -> _GiftTable:
+        table = self._giving_table(give.session)
+        key = table.session.peer_key
         if key is None or give.gifter != key.id or not give.is_signed_by(key):
             raise Broken(denial("the handoff-give is not signed by the gifter"))
-        return desk
+        return table
 
-    def _giving_desk(self, session_id: bytes) -> _Desk:
+    def _giving_table(self, session_id: bytes) -> _GiftTable:
         """Find the state of a gifter's session, which must be no stranger's.
 
         Otherwise two strangers could vouch for each other, and pass on memory that outlives its session.
         """
-        if (desk := self._desk(session_id)).session.is_stranger:
+        if (table := self._table(session_id)).session.is_stranger:
             raise Broken(denial("the gifter holds nothing to give"))
-        return desk
+        return table
 
-    def _desk(self, session_id: bytes) -> _Desk:
-        if session_id not in self._desks:
+    def _table(self, session_id: bytes) -> _GiftTable:
+        if session_id not in self._tables:
             raise Broken(denial("the handoff names a session that is not open"))
-        return self._desks[session_id]
+        return self._tables[session_id]
 
     def _leave(self, session_id: bytes, reason: str) -> None:
-        for waiting in self._desks.pop(session_id).awaited.values():
+        for waiting in self._tables.pop(session_id).awaited.values():
             waiting.settle(False, failure(f"the gifter's connection ended: {reason}"))
 
 
-def _take(gifter: _Desk, gift_id: object) -> Ref:
+def _take(gifter: _GiftTable, gift_id: object) -> Ref:
     """Take a gift, which can be done only once."""
     if gift_id in gifter.deposited:
         return gifter.deposited.pop(gift_id)

@@ -44,7 +44,7 @@ class PeerPolicy(Service):
     souls: Souls
     models: Models
 
-    def configure(self) -> None:
+    def commit(self) -> None:
         for name in self.queue.peers() - self.settings().by_name.keys():
             self._give_up(name, 0, f"{name} is no longer a peer")
 

@@ -94,11 +94,14 @@ class Reloader(SettingsApi):
 
     def _configure(self, settings: Settings) -> None:
         self.settings.current = settings
-        self.grants.configure(standing_caps(settings) | settings.peer_caps())
         with suppress(ZooError):  # FileExchange reports a missing disk.
             make_shared_folders(self.roots, settings)
         for service in self.services:
             service.configure()
+        # Only now is anything revoked or dropped, since going back to the former settings would not restore it.
+        self.grants.configure(standing_caps(settings) | settings.peer_caps())
+        for service in self.services:
+            service.commit()
         text = settings.model_dump_json(exclude_unset=True)
         Folder(self.home.run, 0o600).write(self.home.last_good_settings.name, text.encode(), sync=False)
         self.events.changed.publish(None)

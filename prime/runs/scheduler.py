@@ -85,7 +85,7 @@ class Scheduler(Service, Publisher):
         self._broken_by_upgrade: set[tuple[str, str]] = set()
         self.events.run_ended.listen(self._on_run_ended)
 
-    def configure(self) -> None:
+    def commit(self) -> None:
         self.entries = []
         for name, soul in self.settings().fleet.items():
             self.entries.append(Entry(name, "duty", soul.schedule, {"duty": True}))

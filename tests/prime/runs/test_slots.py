@@ -52,7 +52,7 @@ def test_a_new_time_zone_neither_repeats_nor_skips_a_day(new_zoo, schedule, zone
         with closing(zoo.db):
             for clock.hours in range(6, 40):
                 zoo.reloader.settings.current = moved if clock.hours >= changed_at else settings
-                (scheduler := service(zoo, Scheduler)).configure()
+                (scheduler := service(zoo, Scheduler)).commit()
                 scheduler.tick()
                 zoo.db.run("UPDATE jobs SET signal = NULL")  # No soul runs here to take it from the queue.
             return zoo.db.rows("SELECT slot FROM slots WHERE soul = 'sage' ORDER BY slot")
