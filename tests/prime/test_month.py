@@ -10,6 +10,7 @@ from prime.broker.router import Router
 from prime.main import assemble
 from prime.oversight.service import Upkeep
 from prime.runs.scheduler import Scheduler
+from prime.settings.load import load
 from tests.support.wired import service
 from zoolib.clock import Clock
 
@@ -95,7 +96,7 @@ def test_thirty_days_with_a_suspend_a_restart_and_clock_changes(new_zoo):
     month = Month(zoo.home)
     asyncio.run(month.pass_by())
 
-    schedules = {name: soul.schedule for name, soul in month.zoo.settings.fleet.items() if soul.schedule != "never"}
+    schedules = {name: soul.schedule for name, soul in load(new_zoo.home).fleet.items() if soul.schedule != "never"}
     accounted = Counter()
     for signal in month.fired:
         accounted[signal.to] += 1 + signal.data["missed"]

@@ -70,7 +70,7 @@ def test_a_new_disk_that_cannot_be_written_stays_away_and_ends_nothing(new_zoo, 
 
 def test_an_empty_disk_that_is_mounted_is_told_from_its_mount_point(tmp_path):
     (tmp_path / "disk").mkdir()
-    ask = "from prime import disks as d; d.MOUNT_AREAS = [d.Path()]; print(d.is_unmounted(d.Path('disk/zoo')))"
+    ask = "from prime.home import disks as d; d.MOUNT_AREAS = [d.Path()]; print(d.is_unmounted(d.Path('disk/zoo')))"
     script = '"$@" && mount -t tmpfs none disk && "$@"'
     command = ["unshare", "-Urm", "sh", "-c", script, "-", sys.executable, "-c", ask]
     assert subprocess.check_output(command, cwd=tmp_path, text=True).split() == ["True", "False"]

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-ASK = "from prime import disks; print(disks.is_full(disks.Path('disk')))"
+ASK = "from prime.home import disks; print(disks.is_full(disks.Path('disk')))"
 APPEND = "from zoolib.folder import *; Folder(Path('disk')).append('log', bytes(70_000), 10**6)"
 WRITE = """
 import os, sys

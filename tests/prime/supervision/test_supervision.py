@@ -55,7 +55,7 @@ def test_stock_supervisorctl_works(zoo):
 
 def test_what_is_running_is_brought_back_to_what_is_wanted(zoo):
     pid = zoo.soul("courier")["pid"]
-    zoo.supervisorctl("stop", "courier")
+    zoo.supervisorctl("signal", "TERM", "courier")  # Its `stop` can miss the moment before Prime starts another.
     replaced(zoo, "courier", pid)
     bridge = unix.listen(zoo.home.run / "sockets/forger/bridge.sock")  # A stray with none would exit by itself.
     with bridge, zoo.configured({"oversight.heartbeat_seconds": 2}):

@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import closing
 from functools import cached_property
 
-from bridges.kapnet.service import DATABASE as BRAID
+from prime.home.losses import BRAID
 from tests.support.chaos.traffic import BUDGET, WITNESS
 from tests.support.zoo import is_gone
 from zoolib.database import Database
