@@ -9,7 +9,6 @@ import codecs
 import errno
 import os
 import re
-import secrets
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -218,7 +217,7 @@ class Folder:
 @contextmanager
 def _temporary(parent: int, name: str, mode: int) -> Iterator[int]:
     """Open a new file, which gets its name when the block ends well."""
-    temporary = TEMPORARY_PREFIX + secrets.token_hex(8)
+    temporary = TEMPORARY_PREFIX + os.urandom(8).hex()
     descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=parent)
     try:
         try:

@@ -1,8 +1,6 @@
 """Notices that a file which the Zoo cannot make again is lost, so that no new one takes its place unasked."""
 
 import os
-import shutil
-import sqlite3
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -80,6 +78,8 @@ def require_whole(roots: Roots) -> None:
 
 def rescue(db: "Database") -> None:
     """Save a database that was removed while it was open. Its content lasts only as long as this connection."""
+    import sqlite3  # Slow, and `zoo status` loads this module.
+
     db.run("PRAGMA wal_checkpoint(TRUNCATE)")  # A log that stayed behind would be replayed into the next file.
     draft = db.path.with_name(f"{RESCUED}.part")
     draft.unlink(missing_ok=True)
@@ -91,6 +91,8 @@ def rescue(db: "Database") -> None:
 
 def set_aside(roots: Roots, lost: list[Path]) -> Path:
     """Move away what belongs to lost files, and would not fit others. Returns where it went."""
+    import shutil
+
     remains = dict.fromkeys(roots.private / name for file in lost for name in _FILES[file.name].remains)
     (folder := roots.private / f"lost-{time.time_ns()}").mkdir(0o700)
     # The proofs go last, so the loss is still seen if this is cut.
