@@ -49,12 +49,6 @@ class Wire:
     def bind(cls, path: Path, handlers: Mapping[str, Handler]) -> "Wire":
         return cls(Router(path), handlers)
 
-    @classmethod
-    def connect(cls, path: str, handlers: Mapping[str, Handler]) -> "Wire":
-        from bus.client import Client  # Prime has no use for libzmq.
-
-        return Client(path, handlers)
-
     async def call(self, operation: str, body: object = None) -> Any:
         if self._send is None:
             raise Busy("the bus peer has not connected yet")

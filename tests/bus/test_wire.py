@@ -30,7 +30,7 @@ def path(tmp_path):
 @asynccontextmanager
 async def wires(path, **handlers):
     with unix.short_name(path) as name:
-        prime, soul = Wire.bind(path, {"echo": echo} | handlers), Wire.connect(name, {"echo": echo})
+        prime, soul = Wire.bind(path, {"echo": echo} | handlers), Client(name, {"echo": echo})
         serving = [asyncio.create_task(wire.serve()) for wire in (prime, soul)]
         async with asyncio.timeout(60):
             yield prime, soul, name
