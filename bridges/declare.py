@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from types import ModuleType
-from typing import Any, ClassVar, Literal, TypeVar, get_type_hints
+from typing import Any, ClassVar, Literal, Protocol, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, field_validator
 
@@ -41,6 +41,22 @@ class Share:
     left: int
 
 
+class Journal(Protocol):
+    """Keeps the steps of a run's turns, so that a later attempt at its signal repeats none."""
+
+    def begin_turn(self, key: str) -> None:
+        """Take the calls that follow as the steps of the turn with this key."""
+
+    def end_turn(self) -> None:
+        """Take the calls that follow as a duty's own, which are not kept."""
+
+    async def step(self, method: str, untrusted_arguments: object, act: Callable[[], Awaitable[Any]]) -> Any:
+        """Give the outcome that an earlier attempt had of this call, or else `act` and keep that."""
+
+    def close(self) -> None:
+        """Note that the run has ended, so a call that fails from now on was cut, and has an unknown outcome."""
+
+
 @dataclass
 class Run:
     """What the bridges know of the run on whose behalf a call is made, and what they tell it."""
@@ -56,6 +72,7 @@ class Run:
     abort: Callable[[str], None] = lambda reason: None
     helper: str = ""  # The helper that acts for the soul, if one does.
     shares: tuple[Share, ...] = ()  # That helper's, and those of the helpers above it.
+    journal: Journal | None = None  # From the run's first turn on. A helper has none.
 
     @property
     def holder(self) -> str:

@@ -41,7 +41,7 @@ from bridges.host.alerts import Alerts
 from bridges.host.api import Operator
 from bridges.host.events import Events
 from bridges.host.messages import Json
-from bridges.host.operations import CONVERSATION, CONVERSATION_SEARCH, KAPNET, SEND
+from bridges.host.operations import CONVERSATION, CONVERSATION_SEARCH, END_TURN, KAPNET, SEND
 from bridges.host.paths import Home, Roots
 from bridges.kapnet.capability import Kapnet
 from bridges.kapnet.service import KapnetService
@@ -96,6 +96,7 @@ from prime.health.disks import Disks
 from prime.health.upgrades import Upgrades
 from prime.history.recordings import Recordings
 from prime.history.runs import Runs
+from prime.history.steps import Steps
 from prime.history.traces import erase_traces
 from prime.home.secrets import secret_store
 from prime.home.setup import prime_key
@@ -160,7 +161,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     db = Database(roots.database)
     signals, runs, recordings, alerts = SignalLog(db), Runs(db), Recordings(db), Alerts(db, clock, events)
     audit, approvals, queue = Audit(db, clock, mask), Approvals(db, clock), PeerQueue(db, clock)
-    grants = Grants(db, clock, audit)
+    grants, steps = Grants(db, clock, audit), Steps(db)
     gate = Gate(grants, audit, approvals, mask)
     services, endpoint = Services(alerts, mask), Endpoint()
     add, tasks = services.add, services.tasks
@@ -200,13 +201,13 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
 
     dataspace = add(DataspaceService(settings, db, clock, events, grants, router, fleet))
     lessons = add(Lessons(learning, settings, home, roots, clock, local_time, tasks, events, alerts, mask, dispatcher,
-        partial(erase_traces, db, runs, recordings)))
+        partial(erase_traces, db, runs, recordings, steps)))
     turns = add(TurnReports(learning, settings, roots, db, clock, events, alerts, mask, signals, lessons))
     skills = SkillLibrary(roots)
     memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
     reviewer = add(Reviewer(learning, roots, clock, events, alerts, runs, grants, lessons, turns, helpers))
-    briefings = Briefings(settings, roots, folders, alerts, signals, runs, grants, models, dataspace, lessons, turns,
-        skills, memory)
+    briefings = Briefings(settings, roots, folders, alerts, signals, runs, steps, grants, models, dataspace, lessons,
+        turns, skills, memory)
 
     # The world outside.
     def peers() -> PeerSettings:
@@ -284,7 +285,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     # The late bindings: each of these is needed by something that it depends on.
     control.add(reloader, *services.all)
     endpoint.on_bus |= SEND.handler(router.send) | KAPNET.handler(kapnet.kapnet)
-    endpoint.on_powerbox |= CONVERSATION.handler(briefings.conversation)
+    endpoint.on_powerbox |= CONVERSATION.handler(briefings.conversation) | END_TURN.handler(briefings.end_turn)
     endpoint.on_powerbox |= CONVERSATION_SEARCH.handler(briefings.conversation_search)
     dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
     gate.add(

@@ -7,8 +7,10 @@ from typing import Any, TypeVar, cast
 
 from bridges.declare import Call
 from bridges.host import calling
-from bridges.host.messages import Json, Order
+from bridges.host.messages import Briefing, HelperBriefing, Json, Order
 from bridges.host.operations import (
+    CONVERSATION,
+    END_TURN,
     KAPNET,
     LACKS,
     POWERS,
@@ -16,6 +18,7 @@ from bridges.host.operations import (
     HeldMethod,
     MethodCall,
     PrimeOperation,
+    TurnRequest,
 )
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Ref
@@ -43,6 +46,7 @@ class Powers:
         self._loop = asyncio.get_running_loop()
         self._methods: dict[str, HeldMethod] | None = None
         self._references: dict[str, Ref] = {}
+        self._is_in_turn = False  # As Prime sees it.
         self.cancelled = threading.Event()
 
     @property
@@ -61,6 +65,21 @@ class Powers:
             return self._wait(lambda: calling.call(self._powerbox, operation.name, arguments))
 
         return cast(R, self._recording.step(operation.name, arguments, act))
+
+    def begin_turn(self, request: TurnRequest, key: str) -> Briefing | HelperBriefing:
+        """Get a turn's briefing, and have Prime keep its steps under `key`. A replay has no use for the key."""
+
+        def act() -> object:
+            self._is_in_turn = bool(key)
+            return self._wait(lambda: calling.call(self._powerbox, CONVERSATION.name, request | {"key": key}))
+
+        return cast(Briefing | HelperBriefing, self._recording.step(CONVERSATION.name, request, act))
+
+    def end_turn(self) -> None:
+        """Tell Prime that the latest turn is over, unless it knows. Most runs end with their turn, and need not."""
+        if self._is_in_turn:
+            self._is_in_turn = False
+            self._wait(lambda: calling.call(self._powerbox, END_TURN.name, None))
 
     def use(self, method: CapabilityMethod[R], arguments: Json) -> R:
         """Call a capability's method by its declaration, which gives the result its type."""

@@ -6,15 +6,14 @@ on_response(work, signal)   the answer to a request of its own; without this the
 on_signals(work, signals)   a batch of anything else
 """
 
+import hashlib
+import json
 from datetime import datetime, timedelta, timezone
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from bridges.host.messages import GivenSignal, Order, is_for_soul
-from bridges.host.operations import (
-    CONVERSATION,
-    TurnRequest,
-)
+from bridges.host.operations import TurnRequest
 from bridges.host.turn_report import TurnReport
 from bridges.model.capability import Model as ModelCapability
 from souls.context import MAX_BYTES, Conversation, Room, size
@@ -58,6 +57,7 @@ class Work:
 
     def call(self, method: str, /, **arguments: object) -> Any:
         """Use a capability. A refusal or failure raises `ZooError`."""
+        self._powers.end_turn()
         return self._powers.call(method, arguments)
 
     def send(self, signal: str, to: str = "broadcast", /, **data: object) -> Any:
@@ -87,7 +87,8 @@ class Work:
             self.notes.append(f"The model's part was skipped: {self._why_no_model}.")
             return None
         try:
-            turn = self.new_turn(f"{task} {material[:MAX_TOPIC_CHARS]}", alone=True)
+            key = _key(task, material, source, images)
+            turn = self.new_turn(f"{task} {material[:MAX_TOPIC_CHARS]}", alone=True, key=key)
             room = turn.model.room(len(f"{turn.system}{task}".encode())).most * 3 // 4
             if len(material) > (most := len(material[:MAX_MATERIAL_CHARS].encode()[:room].decode(errors="ignore"))):
                 self.notes.append(f"The model saw only the first {most:,} characters of its material.")
@@ -115,9 +116,10 @@ class Work:
         """Let the model deal with a signal, with the soul's tools, in the conversation of its thread."""
         if not str(signal["data"].get("text", "")).strip():
             raise ZooError('a request needs data like {"text": "a question"} or {"duty": true}')
-        turn = self.new_turn(str(signal["data"]["text"]), alone=False)
+        text = str(signal["data"]["text"])
+        turn = self.new_turn(text, alone=False, key=_key(signal.get("id"), text))
         if signal["by_operator"]:
-            turn.operator_text = str(signal["data"]["text"])
+            turn.operator_text = text
         self.take_turn(turn, f"{_as_prompt(signal)}\n\n{guidance}".strip())
         if size(turn.conversation.messages) > MAX_KEPT_BYTES:  # By a long reply. Prime could not take it back.
             whole = Conversation(turn.conversation.messages, changes=turn.conversation.changes)
@@ -130,11 +132,14 @@ class Work:
             self.partly_failed(turn.model.cut)
         return turn.reply
 
-    def new_turn(self, topic: str, *, alone: bool) -> "Turn":
-        """Have Prime brief a new turn. One that is `alone` has no tools, and stands outside the conversation."""
+    def new_turn(self, topic: str, *, alone: bool, key: str = "") -> "Turn":
+        """Have Prime brief a new turn. One that is `alone` has no tools, and stands outside the conversation.
+
+        If an earlier attempt at this run's signal had a turn with the same `key`, this one goes on from its last step.
+        """
         from souls.hermes.turn import Turn  # Here, so that a duty can be imported and tested without Hermes.
 
-        briefing = self._powers.service(CONVERSATION, TurnRequest(topic=topic[:MAX_TOPIC_CHARS], alone=alone))
+        briefing = self._powers.begin_turn(TurnRequest(topic=topic[:MAX_TOPIC_CHARS], alone=alone), key)
         if is_for_soul(briefing) and (correction := briefing["correction"]):
             self.notes.append(correction["announcement"])
         history = cast(list[Message], briefing["history"])  # As this soul handed it in.
@@ -147,6 +152,10 @@ class Work:
         self.turns.append(turn.report)
         if turn.failure:
             raise turn.failure
+
+
+def _key(*asked: object) -> str:
+    return hashlib.sha256(json.dumps(asked, default=repr).encode()).hexdigest()[:32]
 
 
 def _as_prompt(signal: GivenSignal) -> str:

@@ -79,6 +79,20 @@ class Gate:
         signed: Signal | None = None,
         approved: bool = False,
     ) -> Any:
+        """Make a call, unless an earlier attempt at the run's turn has made it. Then it has the outcome of that one."""
+        act = partial(self._call, run, cap, name, untrusted_arguments, emit, signed, approved)
+        return await (run.journal.step(name, untrusted_arguments, act) if run.journal else act())
+
+    async def _call(
+        self,
+        run: Run,
+        cap: str,
+        name: str,
+        untrusted_arguments: object,
+        emit: Callable[[object], None],
+        signed: Signal | None,
+        approved: bool,
+    ) -> Any:
         try:
             grant, args = self.admit(run, cap, name, untrusted_arguments, signed)
             if self._must_ask(grant, name) and not approved:
@@ -139,6 +153,8 @@ class Gate:
 
     async def end(self, run: Run) -> None:
         """Stop the run's calls, and wait until they have cleaned up and counted their cost."""
+        if run.journal:
+            run.journal.close()
         effects = [effect for effect, flight in self._flights.items() if flight.run is run]
         for effect in effects:
             _stop(self._flights[effect], ZooError("the run has ended"))

@@ -66,7 +66,7 @@ class Helpers(Service, Spawner):
         program = self._admit(parent)
         # It shares its parent's counts and files, so the limits of one run hold for the two together.
         name = f"{HELPER}{parent.soul}/{next(self._numbers)}"
-        run = replace(parent, helper=name, shares=(*parent.shares, Share(tokens)))
+        run = replace(parent, helper=name, shares=(*parent.shares, Share(tokens)), journal=None)
         try:
             self._grant(run, parent, caps, gifts or {})
             helper = self.new_helper(program, run, persona or PERSONA.format(soul=parent.soul), [], self.gate)

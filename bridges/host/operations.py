@@ -5,7 +5,7 @@ To follow a call across the processes, find the uses of its declaration: one mak
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Generic, ParamSpec, TypedDict, TypeVar
+from typing import Generic, NotRequired, ParamSpec, TypedDict, TypeVar
 
 from bridges.host.messages import Briefing, HelperBriefing, Json, Order, Passage
 from bus.wire import Handler, Wire
@@ -41,6 +41,7 @@ class PrimeOperation(Generic[A, R]):
 class TurnRequest(TypedDict):
     topic: str  # What to look lessons and memories up by.
     alone: bool  # Whether the turn stands outside the run's conversation.
+    key: NotRequired[str]  # The same in each attempt at this turn. Without one its steps are not kept.
 
 
 class HeldMethod(TypedDict):
@@ -67,4 +68,5 @@ KEY = PrimeOperation[None, str]("key")
 POWERS = PrimeOperation[None, dict[str, HeldMethod]]("powers")
 LACKS = PrimeOperation[MethodCall, object]("lacks")  # Reports a call that the soul holds no reference for.
 CONVERSATION = PrimeOperation[TurnRequest, Briefing | HelperBriefing]("conversation")
+END_TURN = PrimeOperation[None, None]("end_turn")  # Says that the calls which follow are the duty's own.
 CONVERSATION_SEARCH = PrimeOperation[object, list[Passage]]("conversation_search")  # Takes a model's arguments.

@@ -75,6 +75,7 @@ class Answer(TypedDict):
     usage: TokenCounts
     state: Json  # The reasoning to send back, in the API's own form.
     cut: NotRequired[str]  # For a reply that met a limit: which, and the setting for it.
+    model: NotRequired[str]  # For a reply that another model gave in an earlier attempt: that model's id.
 
 
 @final

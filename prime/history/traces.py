@@ -11,16 +11,18 @@ from bridges.host.messages import Json
 from bridges.learning.erasing import Erased
 from prime.history.recordings import Recordings
 from prime.history.runs import MessagesRow, Runs
+from prime.history.steps import Steps
 from zoolib.database import Database
 
 FORGOTTEN = "(a forgotten lesson)"
 MAX_RECORDING_BYTES = 64 << 20  # A soul packs its own recording, so one may swell without end.
 
 
-async def erase_traces(db: Database, runs: Runs, recordings: Recordings, erased: Erased) -> None:
+async def erase_traces(db: Database, runs: Runs, recordings: Recordings, steps: Steps, erased: Erased) -> None:
     """Erase what the Zoo added to prompts. What the operator and the model said to each other stays."""
     texts = sorted(erased.texts, key=len, reverse=True)
     rows, recorded = await asyncio.to_thread(_find, db.path, texts)
+    steps.erase(texts)
     for run in recorded:
         recordings.remove(run)
     for row in rows:

@@ -27,12 +27,15 @@ from bridges.model.service import Models
 from bridges.skills.service import SkillLibrary
 from bus.log import SignalLog
 from prime.history.runs import Runs
+from prime.history.steps import Steps
+from prime.runs.journal import TurnJournal
 from prime.settings.schema import Settings
 from zoolib.errors import ZooError
 from zoolib.folder import Folder
 
 RECALLED = 3
 MAX_FACTS = 100
+MAX_KEY_CHARS = 64
 
 
 @dataclass
@@ -64,6 +67,7 @@ class Briefings(Publisher):
     alerts: Alerts
     signals: SignalLog
     runs: Runs
+    steps: Steps
     grants: Grants
     models: Models
     dataspace: DataspaceService
@@ -106,7 +110,16 @@ class Briefings(Publisher):
             self.alerts.hold("recall", f"A turn went ahead without its lessons or memories: {fault}", seconds=600)
         self.turns.briefed(run, [lesson["id"] for lesson in briefing["hot"] + briefing["related"]])
         self._contexts[run.soul] = context_fact(run, briefing)
+        if key := asked.get("key"):
+            run.journal = run.journal or TurnJournal(self.steps, run, record["signal"])
+            run.journal.begin_turn(key)
+        else:
+            await self.end_turn(run, None)
         return briefing
+
+    async def end_turn(self, run: Run, _: object) -> None:
+        if run.journal:
+            run.journal.end_turn()
 
     async def conversation_search(self, run: Run, untrusted: object) -> list[Passage]:
         """Search for `query` in the run's own conversation alone, which the soul was given anyway."""
@@ -147,7 +160,8 @@ class Briefings(Publisher):
 
 def _turn_request(untrusted: object) -> TurnRequest:
     given = untrusted if isinstance(untrusted, dict) else {}
-    return {"topic": str(given.get("topic", ""))[:MAX_QUERY_CHARS], "alone": bool(given.get("alone"))}
+    topic, key = str(given.get("topic", ""))[:MAX_QUERY_CHARS], str(given.get("key", ""))
+    return {"topic": topic, "alone": bool(given.get("alone")), "key": key[:MAX_KEY_CHARS]}
 
 
 def _lessons_in(history: list[Json]) -> list[str]:

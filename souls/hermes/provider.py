@@ -60,7 +60,8 @@ class Provider:
             state = transport.normalize_response(_namespace(state | {"stop_reason": None})).provider_data or {}
         message = {key: value for key, value in answer["message"].items() if key != "reasoning_content"}
         kept = {name: value for name, value in state.items() if value}
-        return cast(Message, message | {"model": self.shape["id"]} | ({"state": kept} if kept else {}))
+        model = answer.get("model", self.shape["id"])
+        return cast(Message, message | {"model": model} | ({"state": kept} if kept else {}))
 
     def _as_sent(self, message: Message, reply: int) -> Json:
         """Give a message as it is sent, after `reply` replies. Reasoning goes only to the model that gave it."""

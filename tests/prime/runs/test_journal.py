@@ -1,0 +1,97 @@
+"""The journal's corners, on a real database."""
+
+import asyncio
+from contextlib import closing
+
+import pytest
+
+from bridges.declare import Run
+from bus.log import SignalLog
+from bus.signal import Signal
+from prime.history.steps import Steps
+from prime.runs import journal
+from zoolib.database import Database
+from zoolib.errors import Busy, ZooError
+
+SAID = {"message": {"content": "Said."}, "state": {"reasoning": "Hm."}}
+
+
+@pytest.fixture
+def db(tmp_path):
+    with closing(Database(tmp_path / "zoo.db")) as db:
+        SignalLog(db).append(Signal("id", "request", "operator", "sage", 0, {}), {"sage": "question"}, 0)
+        yield db
+
+
+def attempt(db, run=None):
+    """Begin an attempt, and give a function that makes a call whose live outcome is given."""
+    kept = journal.TurnJournal(Steps(db), run or Run(1, "sage", "thread"), "id")
+    kept.begin_turn("turn")
+
+    def call(method, live, **arguments):
+        async def act():
+            if isinstance(live, Exception):
+                raise live
+            return live() if callable(live) else live
+
+        return asyncio.run(kept.step(method, arguments, act))
+
+    return call
+
+
+def test_a_call_that_met_a_full_queue_is_made_again_unless_the_model_has_gone_on(db):
+    call = attempt(db)
+    for method in ("early", "late"):
+        call("model_complete", SAID)
+        with pytest.raises(Busy):
+            call(method, Busy("full"))
+    call = attempt(db)
+    call("model_complete", None)
+    with pytest.raises(ZooError, match="not carried out"):
+        call("early", "made")
+    call("model_complete", None)
+    assert call("late", "made") == "made"
+
+
+@pytest.mark.parametrize(
+    "useless", [{"reshape": {}}, {"message": {"content": " "}}, {"message": {"tool_calls": [{}]}, "cut": "long"}]
+)
+def test_an_answer_that_no_turn_can_go_on_from_is_asked_for_again(db, useless):
+    attempt(db)("model_complete", useless)
+    assert attempt(db)("model_complete", SAID) == SAID
+
+
+def test_a_summary_takes_no_place_among_the_replies_and_reasoning_stays_with_its_model(db):
+    call, summary = attempt(db), {"message": {"content": "In short."}}
+    call("model_complete", summary, show=False)
+    call("model_complete", SAID, shaped={"model": "a"})
+    assert attempt(db)("model_complete", None, show=False) == summary
+    assert attempt(db)("model_complete", None, shaped={"model": "a"}) == SAID
+    assert attempt(db)("model_complete", None, shaped={"model": "b"}) == SAID | {"model": "a", "state": {}}
+
+
+def test_the_limits_of_a_run_go_on_and_its_cost_does_not(db):
+    first, second = Run(1, "sage", "thread"), Run(2, "sage", "thread")
+    attempt(db, first)("helper_run", lambda: first.count("requests") + first.count("tokens", 9))
+    attempt(db, second)("helper_run", None)
+    assert second.counts == {"requests": 1}
+
+
+def test_a_result_that_is_too_large_or_was_forgotten_is_dropped_and_its_call_is_not_repeated(db, monkeypatch):
+    monkeypatch.setattr(journal, "MAX_RESULT_BYTES", 200)
+    call = attempt(db)
+    assert [call("lesson", 'Say "süß".'), call("large", "x" * 200)] == ['Say "süß".', "x" * 200]
+    Steps(db).erase(['Say "süß"'])
+    for method in ("lesson", "large"):
+        with pytest.raises(ZooError, match="carried out before"):
+            attempt(db)(method, "made again")
+
+
+def test_the_steps_of_a_signal_are_bounded_and_end_with_its_place_in_the_queue(db, monkeypatch):
+    monkeypatch.setattr(journal, "MAX_STEPS", 2)
+    call = attempt(db)
+    call("one", 1)
+    call("two", lambda: SignalLog(db).withdraw("id"))
+    assert not db.rows("SELECT * FROM steps")
+    with pytest.raises(ZooError, match="may make 2 calls"):
+        call("three", 3)
