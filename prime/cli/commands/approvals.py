@@ -1,6 +1,7 @@
 """Calls that wait for the operator."""
 
 import time
+from collections.abc import Callable
 
 import click
 
@@ -12,7 +13,9 @@ from prime.cli.home import database
 from prime.cli.output import relative, say, show, show_json
 from prime.control.api import ApprovalApi
 from prime.control.client import Client, call
-from zoolib.errors import UsageError
+from zoolib.errors import UsageError, ZooError
+
+_ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True, type=click.IntRange(0, 2**62))
 
 
 @command("zoo approvals")
@@ -29,29 +32,47 @@ def approvals(home: Home, as_json: bool) -> None:
         say("Answer with `zoo approve ID` or `zoo deny ID`." if waiting else "Nothing waits for you.")
 
 
-@command("zoo approve 3", "zoo approve 3 --for 1h")
-@click.argument("id", type=click.IntRange(0, 2**62))
+@command("zoo approve 3", "zoo approve 3 4 7", "zoo approve 3 --for 1h")
+@_ids_argument
 @click.option("--for", "seconds", metavar="TIME", callback=duration, help="Also let its like pass for this long.")
 @json_option
-def approve(home: Home, id: int, seconds: float | None, as_json: bool) -> int:
-    """Carry out exactly that call, once."""
+def approve(home: Home, ids: tuple[int, ...], seconds: float | None, as_json: bool) -> int:
+    """Carry out exactly those calls, each once.
+
+    They go in the order given, and one that fails stops no other.
+    """
     from bridges.authority.approvals import ending_of
 
-    done = Client(home, timeout=None).call(ApprovalApi.approve, id=id, seconds=seconds)
-    if as_json:
-        show_json(done)
-    else:
-        show(f"Approval {id} {ending_of(done)}")
-    return int(done["state"] not in ("done", "queued"))
+    def decide(id: int) -> int:
+        done = Client(home, timeout=None).call(ApprovalApi.approve, id=id, seconds=seconds)
+        if as_json:
+            show_json(done)
+        else:
+            show(f"Approval {id} {ending_of(done)}")
+        return int(done["state"] not in ("done", "queued"))
+
+    return _decide_each(ids, decide, as_json)
 
 
-@command('zoo deny 3 --reason "Too early."')
-@click.argument("id", type=click.IntRange(0, 2**62))
+@command('zoo deny 3 --reason "Too early."', "zoo deny 3 4 7")
+@_ids_argument
 @click.option("--reason", default="", help="What the soul is told.")
-def deny(home: Home, id: int, reason: str) -> None:
-    """Refuse a call."""
-    call(home, ApprovalApi.deny, id=id, reason=reason)
-    show(f"Approval {id} is denied.")
+@json_option
+def deny(home: Home, ids: tuple[int, ...], reason: str, as_json: bool) -> int:
+    """Refuse calls.
+
+    One that cannot be refused stops no other.
+    """
+
+    def decide(id: int) -> int:
+        denied = call(home, ApprovalApi.deny, id=id, reason=reason)
+        if as_json:
+            show_json(denied)
+        else:
+            show(f"Approval {id} is denied.")
+        return 0
+
+    return _decide_each(ids, decide, as_json)
 
 
 @command("zoo amend 3 '{text = \"Shorter.\"}'")
@@ -63,6 +84,23 @@ def amend(home: Home, id: int, arguments: str, as_json: bool) -> None:
     if not isinstance(changes := value_of(arguments), dict):
         raise UsageError("ARGUMENTS is a table in TOML or JSON, such as '{text = \"Shorter.\"}'")
     _show(call(home, ApprovalApi.edit_approval, id=id, arguments=changes), as_json)
+
+
+def _decide_each(ids: tuple[int, ...], decide: Callable[[int], int], as_json: bool) -> int:
+    """Decide each approval alone, and give the highest of their exit statuses."""
+    if len(ids) == 1:
+        return decide(ids[0])
+    statuses = []
+    for id in dict.fromkeys(ids):
+        try:
+            statuses.append(decide(id))
+        except ZooError as error:
+            statuses.append(error.exit_code)
+            if as_json:
+                show_json({"id": id, "error": str(error)})
+            else:
+                say(f"zoo: {id}: {error}")
+    return max(statuses)
 
 
 def _show(item: Approval, as_json: bool) -> None:
