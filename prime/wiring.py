@@ -35,6 +35,7 @@ from bridges.fleet.capability import FleetFacts
 from bridges.gateway.commands import ChatCommands
 from bridges.gateway.notices import ChatNotices
 from bridges.gateway.platform_pool import PlatformPool
+from bridges.gateway.platforms import PLATFORMS
 from bridges.gateway.service import Gateway
 from bridges.gateway.store import ChatStore
 from bridges.host.alerts import Alerts
@@ -56,7 +57,7 @@ from bridges.model.service import Models
 from bridges.model.subscriptions import Subscriptions
 from bridges.nostr.capability import Publish
 from bridges.nostr.dms import DmSender
-from bridges.nostr.operator_dms import OperatorDms
+from bridges.nostr.operator_dms import CHANNEL, OperatorDms
 from bridges.nostr.post_sources import PostSources
 from bridges.nostr.profiles import Profiles
 from bridges.nostr.service import NostrService
@@ -88,6 +89,7 @@ from prime.authority.grants import GrantService
 from prime.backup.service import ScheduledBackups
 from prime.broker.files import FileExchange
 from prime.broker.privacy import Privacy
+from prime.broker.replies import Replies
 from prime.broker.router import Router
 from prime.control.server import ControlServer
 from prime.dashboard.service import Dashboard
@@ -169,8 +171,9 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     # Signals, souls and runs.
     keys = add(Keyring(settings, KeyStore(roots.kapnet), alerts, mask))
     privacy = Privacy(db, events, alerts, signals, runs)
+    replies = add(Replies(db, signals, runs))
     router = add(Router(settings, db, clock, events, alerts, mask, key, keys, signals, audit, grants, gate, privacy,
-        queue))
+        queue, replies))
     files = add(FileExchange(settings, roots, shared, db, clock, events, alerts, signals, router))
     disks = add(Disks(settings, home, roots, tasks, events, alerts, grants, files))
     upgrades = add(Upgrades(home, alerts))
@@ -243,7 +246,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
 
     # The operator's hand and eye.
     reloader = Reloader(settings, home, roots, alerts, router, vault, grants, events, services.all)
-    requests = add(Requests(settings, grants, router, fleet, dispatcher, models, policy))
+    requests = add(Requests(settings, grants, router, fleet, dispatcher, models, policy, events, replies))
     grant_service = add(GrantService(settings, home, db, clock, grants, reloader.reload_settings))
     approval_service = add(ApprovalService(settings, db, clock, tasks, events, alerts, audit, approvals, grants, gate,
         router, fleet, post_sources))
@@ -272,7 +275,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     chats = ChatStore(db, clock)
     platforms = PlatformPool(clock, tasks, events, alerts, mask, vault.under("gateway."), audit, sandboxes, fleet,
         chats)
-    commands = ChatCommands(settings, clock, mask, audit, approvals, operator, chats)
+    commands = ChatCommands(settings, clock, mask, audit, approvals, operator, chats, platforms)
     gateway = add(Gateway(lambda: settings().gateway, db, clock, tasks, events, mask, audit, chats, platforms,
         commands))
 
@@ -280,10 +283,11 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     add(EventHooks(settings, home, roots, clock, tasks, events, alerts, mask, vault.under("env "), key, runs),
         first=True)
     add(ChatNotices(lambda: settings().gateway, settings, db, events, approvals, chats, platforms), first=True)
-    add(OperatorDms(db, clock, events, audit, approvals, nostr, dms, operator), first=True)
+    operator_dms = add(OperatorDms(db, clock, events, audit, approvals, nostr, dms, operator), first=True)
 
     # The late bindings: each of these is needed by something that it depends on.
     control.add(reloader, *services.all)
+    replies.channels |= {CHANNEL: operator_dms, **dict.fromkeys(PLATFORMS, commands)}
     endpoint.on_bus |= SEND.handler(router.send) | KAPNET.handler(kapnet.kapnet)
     endpoint.on_powerbox |= CONVERSATION.handler(briefings.conversation) | END_TURN.handler(briefings.end_turn)
     endpoint.on_powerbox |= CONVERSATION_SEARCH.handler(briefings.conversation_search)

@@ -4,10 +4,11 @@ import re
 from typing import Literal, NamedTuple
 
 from bridges.authority.approvals import Approvals, ending_of
-from bridges.host.api import Operator
+from bridges.host.api import Operator, ReplyTo
 from bridges.host.authority import Approval
 from bridges.host.messages import RunSummary, failure_of
 from bridges.host.status import Status
+from bus.signal import Signal
 from zoolib.errors import UsageError, ZooError
 from zoolib.text import one_line, visible
 
@@ -31,6 +32,7 @@ class Command(NamedTuple):
     text: str = ""
     approval: int | None = None
     thread: str | None = None
+    request: Signal | None = None  # Once it is submitted.
 
 
 def parse(untrusted_text: str) -> Command:
@@ -55,15 +57,27 @@ def parse(untrusted_text: str) -> Command:
     raise UsageError(f"{one_line(untrusted_text, 60)!r} is no command. These are:\n{HELP}")
 
 
+def submit(command: Command, operator: Operator, reply_to: ReplyTo) -> Command:
+    """Queue the request of a command that asks or runs a soul, and leave any other as it is.
+
+    Call this in the transaction that marks the message as taken, so that no crash can lose or repeat it.
+    """
+    if command.name not in ("ask", "run_duty"):
+        return command
+    text = command.text if command.name == "ask" else None
+    return command._replace(request=operator.requests.submit(command.soul, text, command.thread, reply_to))
+
+
 async def obey(command: Command, operator: Operator) -> str:
-    """Carry out a command, and give the reply."""
+    """Carry out a command that has been through `submit`, and give the reply.
+
+    A request's reply goes to its channel instead, so for one this gives nothing, or why the reply is late.
+    """
     match command:
+        case Command(request=Signal() as request):
+            return await operator.requests.watch(request)
         case Command("status"):
             return _show_status(operator.status())
-        case Command("ask", soul, text):
-            return _show_run(await operator.requests.ask(soul, text, lambda piece: None, command.thread))
-        case Command("run_duty", soul):
-            return _show_run(await operator.requests.run_duty(soul))
         case Command("approvals"):
             return _show_approvals(operator.pending())
         case Command("approve", approval=int(id)):
@@ -101,7 +115,10 @@ def _show_decision(approval: Approval) -> str:
     return f"Approval {approval['id']} {one_line(ending_of(approval), 1000)}"
 
 
-def _show_run(run: RunSummary) -> str:
+def show_result(run: RunSummary | ZooError) -> str:
+    """Describe the run that answered a request, or why none did."""
+    if isinstance(run, ZooError):
+        return visible(f"That failed: {run}")
     if run["outcome"] != "ok":
         return visible(f"{run['reply'] or ''}\nRun {failure_of(run)}".strip())
     return visible(run["reply"] or "") or f"Run {run['id']} of {run['soul']} ended well, with nothing to say."

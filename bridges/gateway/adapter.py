@@ -122,6 +122,7 @@ class PlatformAdapter:
             message = self.store.next_message(self.platform)
             wait = message["due"] - self.clock.now() if message else None
             if message and wait is not None and wait <= 0:
+                await self.store.synced()  # Or a power cut could undo a run that the chat has heard of.
                 await self._send(message)
             else:
                 await self.bell.wait(wait and min(wait, 60))

@@ -2,18 +2,21 @@
 
 import re
 from dataclasses import dataclass
+from typing import TypedDict, cast
 
 from bridges.authority import commands
 from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
+from bridges.gateway.platform_pool import PlatformPool
 from bridges.gateway.platforms import Heard
 from bridges.gateway.store import ChatStore, Pair
-from bridges.host.api import Config, Operator, Roster
+from bridges.host.api import Config, Operator, ReplyChannel, ReplyTo, Roster
 from bridges.host.authority import Approval
+from bridges.host.messages import RunSummary
 from bus.signal import OPERATOR
 from identities.secrets import Mask
 from zoolib.clock import Clock
-from zoolib.errors import UsageError
+from zoolib.errors import UsageError, ZooError
 from zoolib.text import one_line
 
 PIECE_CHARS = 1500  # Discord takes the least: 2,000.
@@ -38,8 +41,13 @@ def show_approval(approval: Approval) -> list[str]:
     return pieces
 
 
+class _ReplyDetails(TypedDict):
+    message: str  # The id of the one that asked.
+    is_talk: bool  # Then the reply keeps its formatting.
+
+
 @dataclass(eq=False)
-class ChatCommands:
+class ChatCommands(ReplyChannel):
     roster: Config[Roster]
     clock: Clock
     mask: Mask
@@ -47,23 +55,40 @@ class ChatCommands:
     approvals: Approvals
     operator: Operator
     store: ChatStore
+    platforms: PlatformPool
 
-    async def answer(self, pair: Pair, heard: Heard, soul: str) -> list[str]:
+    def take(self, pair: Pair, heard: Heard, soul: str) -> commands.Command | None:
+        """Do what a message asks that needs no waiting, and give the command if there is more to do."""
         commands.require_fresh(heard.text, heard.written, self.clock.now())
         match heard.text.strip().lower().lstrip("/").rstrip(".!"):
             case "help" | "start":
-                return [help_for(soul)]
+                self.platforms.send(pair, [help_for(soul)], heard.id)
+                return None
             case "new":
                 self.store.start_conversation(pair)
-                return [f"This is a new conversation with {soul}."]
+                self.platforms.send(pair, [f"This is a new conversation with {soul}."], heard.id)
+                return None
         command = self._parse(heard.text) or commands.Command("ask", soul, heard.text, thread=pair["thread"])
         commands.require_asked_before(command, heard.written, self.approvals)
         by = f"by {pair['platform']} sender {heard.sender}"
         self.audit.record(OPERATOR, "call", "gateway", command.name, f"{by}: {one_line(self.mask(heard.text))}")
+        details = _ReplyDetails(message=heard.id, is_talk=command.name == "ask")
+        return commands.submit(command, self.operator, ReplyTo(pair["platform"], pair["sender"], details))
+
+    async def answer(self, command: commands.Command) -> list[str]:
         if command.name == "approvals":
             return _show_pending(self.operator.pending())
-        reply = await commands.obey(command, self.operator)
-        return [reply] if command.name == "ask" else verbatim(reply)
+        return verbatim(await commands.obey(command, self.operator))
+
+    def reply(self, to: ReplyTo, result: RunSummary | ZooError) -> None:
+        if pair := self.store.pair_of(to.channel, to.receiver):
+            details, text = cast(_ReplyDetails, to.details), self.mask(commands.show_result(result))
+            is_talk = details["is_talk"] and not isinstance(result, ZooError)
+            self.platforms.send(pair, [text] if is_talk else verbatim(text), details["message"])
+
+    def withdraw(self, pair: Pair) -> None:
+        """Cancel the requests of a sender."""
+        self.operator.requests.withdraw(pair["platform"], pair["sender"])
 
     def _parse(self, text: str) -> commands.Command | None:
         """Parse a command, or give None for talk. A text such as "Ask me anything" is talk, as it names no soul."""

@@ -6,10 +6,12 @@ import logging
 import re
 import secrets
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from bridges.authority.audit import Audit
-from bridges.authority.commands import FRESH_SECONDS
+from bridges.authority.commands import FRESH_SECONDS, Command
 from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
 from bridges.gateway.api import GatewayApi, GatewayStatus, PairedSender, Presence
@@ -91,7 +93,9 @@ class Gateway(Service, GatewayApi, Publisher):
         if sender is not None and sender not in pairs:
             raise UsageError(f"{sender[:60]!r} is not paired on {platform}. {suggestion(sender[:60], pairs)}")
         for name in pairs if sender is None else [sender]:
-            self.store.unpair(pairs[name])
+            with self.db.transaction():
+                self.store.unpair(pairs[name])
+                self.commands.withdraw(pairs[name])
             self.audit.record(OPERATOR, "revoked", "gateway", detail=f"{platform} sender {name}")
             for task in [task for task, by in self._obeying.items() if by == (platform, name)]:
                 task.cancel()
@@ -107,13 +111,24 @@ class Gateway(Service, GatewayApi, Publisher):
             self._pair(platform, heard)
         elif pair is None or pair["chat"] != heard.chat:
             self._note_stranger(platform, heard)
-        elif not given and self.store.is_new(platform, heard):
-            if len(self._obeying) >= MAX_AT_ONCE:
-                busy = f"{MAX_AT_ONCE} messages wait for an answer already; send that again later."
-                self.platforms.send(pair, [busy], heard.id)
-                return
-            self._obeying[task := self.tasks.create_task(self._obey(pair, heard))] = platform, heard.sender
-            task.add_done_callback(self._obeying.pop)
+        elif not given:
+            with self.db.transaction():  # A question is heard and queued together, or neither.
+                if self.store.is_new(platform, heard):
+                    self._take(pair, heard)
+
+    def _take(self, pair: Pair, heard: Heard) -> None:
+        if len(self._obeying) >= MAX_AT_ONCE:
+            busy = f"{MAX_AT_ONCE} messages wait for an answer already; send that again later."
+            self.platforms.send(pair, [busy], heard.id)
+            return
+        with self._telling_failure(pair, heard):
+            if command := self.commands.take(pair, heard, self._chats[pair["platform"]].soul):
+                self.db.after_commit(lambda: self._start(pair, heard, command))
+
+    def _start(self, pair: Pair, heard: Heard, command: Command) -> None:
+        task = self.tasks.create_task(self._obey(pair, heard, command))
+        self._obeying[task] = pair["platform"], pair["sender"]
+        task.add_done_callback(self._obeying.pop)
 
     def _takes_code(self, platform: str, given: str) -> bool:
         code, until = self._codes.get(platform, ("", 0.0))
@@ -131,17 +146,20 @@ class Gateway(Service, GatewayApi, Publisher):
             self._last_stranger[platform] = now
             self.audit.record(f"gateway:{platform}", "denied", "gateway", detail=f"{heard.sender} is not paired")
 
-    async def _obey(self, pair: Pair, heard: Heard) -> None:
-        try:
-            soul = self._chats[pair["platform"]].soul
+    async def _obey(self, pair: Pair, heard: Heard, command: Command) -> None:
+        with self._telling_failure(pair, heard):
             await self.db.synced()  # On the disk as heard before it is obeyed, so it is never obeyed twice.
-            reply = await self.commands.answer(pair, heard, soul)
+            self.platforms.send(pair, await self.commands.answer(command), heard.id)
+
+    @contextmanager
+    def _telling_failure(self, pair: Pair, heard: Heard) -> Iterator[None]:
+        try:
+            yield
         except ZooError as error:
-            reply = verbatim(f"That failed: {self.mask(str(error))}")
+            self.platforms.send(pair, verbatim(f"That failed: {self.mask(str(error))}"), heard.id)
         except Exception:
             log.exception("a message by %s failed", pair["platform"])
-            reply = ["That failed inside Prime; see `zoo logs`."]
-        self.platforms.send(pair, reply, heard.id)
+            self.platforms.send(pair, ["That failed inside Prime; see `zoo logs`."], heard.id)
 
     def _on_change(self, _: None) -> None:
         """Follow a pause or its end."""

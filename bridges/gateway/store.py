@@ -98,6 +98,9 @@ class ChatStore:
                 if oldest is not rows[0]:
                     self._db.run("DELETE FROM chat_outbox WHERE id = ?", oldest["id"])
 
+    async def synced(self) -> None:
+        await self._db.synced()
+
     def next_message(self, platform: str) -> Outgoing | None:
         """Give the message that is due first. Each chat keeps its order, and one that fails holds up no other."""
         heads = "SELECT min(id) FROM chat_outbox WHERE platform = ? GROUP BY chat"

@@ -11,6 +11,7 @@ from bridges.host.messages import ConversationSummary, Json, Passage, ReplyPiece
 from bridges.host.status import Status
 from bus.signal import Signal
 from identities.keys import Key
+from zoolib.errors import ZooError
 
 S = TypeVar("S")
 Config = Callable[[], S]  # Gives some settings as they stand now.
@@ -74,6 +75,20 @@ class Souls(Protocol):
     def pid_of(self, name: str) -> int | None: ...
 
 
+@dataclass(frozen=True)
+class ReplyTo:
+    """Where the response to a request of the operator's goes. It is stored with the request."""
+
+    channel: str  # A chat platform, or "nostr".
+    receiver: str
+    details: Mapping[str, object]  # What else the channel needs. Only it reads them.
+
+
+class ReplyChannel(Protocol):
+    def reply(self, to: ReplyTo, result: RunSummary | ZooError) -> None:
+        """Put the reply into an outbox. This is called in the transaction that commits the response."""
+
+
 class Signals(Protocol):
     """Puts signals on the bus."""
 
@@ -106,7 +121,9 @@ class History(Protocol):
 
 class Asks(Protocol):
     async def ask(self, soul: str, text: str, emit: OnText, thread: str | None = None) -> RunSummary: ...
-    async def run_duty(self, soul: str) -> RunSummary: ...
+    def submit(self, soul: str, text: str | None, thread: str | None, reply_to: ReplyTo) -> Signal: ...
+    async def watch(self, request: Signal) -> str: ...
+    def withdraw(self, channel: str, receiver: str) -> None: ...
 
 
 class Decides(Protocol):

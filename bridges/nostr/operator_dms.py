@@ -1,6 +1,7 @@
 """Makes the operator's own Nostr client a remote control: alerts go out as DMs, and commands come in."""
 
 import asyncio
+import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypedDict, cast
@@ -9,9 +10,9 @@ from bridges.authority import commands
 from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
 from bridges.authority.commands import SKEW_SECONDS
-from bridges.host.api import Operator
+from bridges.host.api import Operator, ReplyChannel, ReplyTo
 from bridges.host.events import Events
-from bridges.host.messages import Alert
+from bridges.host.messages import Alert, RunSummary
 from bridges.host.service import Service
 from bridges.nostr.dms import EITHER, DmSender
 from bridges.nostr.service import BACKLOG_SECONDS, NostrService
@@ -25,8 +26,10 @@ from zoolib.text import one_line
 
 GATHER_SECONDS = 0.1  # Relays send stored events newest first, and commands should run oldest first.
 MAX_AT_ONCE = 16
+CHANNEL = "nostr"
 
-# A command is `waiting`, `running` and then `done`. Its row outlives the time in which a replay would be read.
+# A command is `waiting`, `running` and then `done`; one for a soul is `done` once its request is queued.
+# Its row outlives the time in which a replay would be read.
 SCHEMA = Schema(
     "operator_dms",
     [
@@ -39,6 +42,8 @@ SCHEMA = Schema(
     ],
 )
 
+log = logging.getLogger(__name__)
+
 
 class _StoredCommand(TypedDict):
     id: str
@@ -49,8 +54,13 @@ class _StoredCommand(TypedDict):
     state: str
 
 
+class _ReplyDetails(TypedDict):
+    author: str
+    kind: int
+
+
 @dataclass(eq=False)
-class OperatorDms(Service):
+class OperatorDms(Service, ReplyChannel):
     db: Database
     clock: Clock
     events: Events
@@ -83,7 +93,7 @@ class OperatorDms(Service):
     async def serve(self) -> None:
         for command in self._in_state("running"):
             text = f"The Zoo restarted during {one_line(command['text'], 80)!r}. It is not repeated; see `status`."
-            self._finish(command, text)
+            self._finish(command, self._reply_to(command), text)
         room = asyncio.Semaphore(MAX_AT_ONCE)
         with (
             self.nostr.messages.listening(self._take),
@@ -91,16 +101,21 @@ class OperatorDms(Service):
         ):
             async with asyncio.TaskGroup() as tasks:
                 while True:
-                    for command in self._in_state("waiting"):
+                    for stored in self._in_state("waiting"):
                         await room.acquire()
-                        self.db.run("UPDATE dm_commands SET state = 'running' WHERE id = ?", command["id"])
-                        await self.db.synced()  # On the disk before it runs, so it can never run twice.
-                        tasks.create_task(self._obey(command)).add_done_callback(lambda _: room.release())
+                        if started := self._start(stored):
+                            await self.db.synced()  # On the disk before it runs, so it can never run twice.
+                            tasks.create_task(self._obey(stored, *started)).add_done_callback(lambda _: room.release())
+                        else:
+                            room.release()
                     await self._bell.wait()
                     await asyncio.sleep(GATHER_SECONDS)
 
     async def prune(self, before: float) -> None:
         self.db.run("DELETE FROM dm_commands WHERE written < ?", self.clock.now() - 2 * BACKLOG_SECONDS)
+
+    def reply(self, to: ReplyTo, result: RunSummary | ZooError) -> None:
+        self._send_to(to, commands.show_result(result))
 
     def _take(self, message: dm.Message) -> None:
         if message.sender != self._operator or message.kind not in (dm.OLD_DM, dm.CHAT):
@@ -113,26 +128,54 @@ class OperatorDms(Service):
             self.dms.note_kind(message)
             self._bell.ring()
 
-    async def _obey(self, command: _StoredCommand) -> None:
-        try:
-            reply = await self._answer(command)
-        except ZooError as error:
-            reply = f"That failed: {error}"
-        self._finish(command, reply)
-
-    async def _answer(self, command: _StoredCommand) -> str:
-        text, written = command["text"], command["written"]
-        parsed = commands.Command("ask", command["soul"], text) if command["soul"] else commands.parse(text)
-        commands.require_fresh(text, written, self.clock.now())
-        commands.require_asked_before(parsed, written, self.approvals)
-        self.audit.record(OPERATOR, "call", "nostr", parsed.name, f"by DM: {one_line(text)}")
-        return await commands.obey(parsed, self.operator)
-
-    def _finish(self, command: _StoredCommand, reply: str) -> None:
+    def _start(self, stored: _StoredCommand) -> tuple[commands.Command, ReplyTo] | None:
+        """Mark a command as begun, and queue its request with that. Gives it back if there is more to do."""
+        to = self._reply_to(stored)
         with self.db.transaction():
-            sql = "UPDATE dm_commands SET state = 'done', text = '' WHERE id = ? AND state = 'running'"
-            if self.db.run(sql, command["id"]).rowcount:  # Not if the operator's key has changed meanwhile.
-                self._send(reply, command["soul"] or PRIME, command["kind"])
+            sql = "UPDATE dm_commands SET state = 'running' WHERE id = ? AND state = 'waiting'"
+            if not self.db.run(sql, stored["id"]).rowcount:  # The operator's key has changed meanwhile.
+                return None
+            try:
+                command = commands.submit(self._admit(stored), self.operator, to)
+            except ZooError as error:
+                self._finish(stored, to, commands.show_result(error))
+                return None
+            except Exception:  # Left waiting, it would fail again and hold up all that follow.
+                log.exception("a command by DM failed")
+                self._finish(stored, to, "That failed inside Prime; see `zoo logs`.")
+                return None
+            if command.request:
+                self._finish(stored, to, "")
+        return command, to
+
+    def _admit(self, stored: _StoredCommand) -> commands.Command:
+        text, written = stored["text"], stored["written"]
+        command = commands.Command("ask", stored["soul"], text) if stored["soul"] else commands.parse(text)
+        commands.require_fresh(text, written, self.clock.now())
+        commands.require_asked_before(command, written, self.approvals)
+        self.audit.record(OPERATOR, "call", "nostr", command.name, f"by DM: {one_line(text)}")
+        return command
+
+    async def _obey(self, stored: _StoredCommand, command: commands.Command, to: ReplyTo) -> None:
+        try:
+            reply = await commands.obey(command, self.operator)
+        except ZooError as error:
+            reply = commands.show_result(error)
+        self._finish(stored, to, reply)
+
+    def _finish(self, stored: _StoredCommand, to: ReplyTo, reply: str) -> None:
+        with self.db.transaction():
+            self.db.run("UPDATE dm_commands SET state = 'done', text = '' WHERE id = ?", stored["id"])
+            if reply:
+                self._send_to(to, reply)
+
+    def _reply_to(self, stored: _StoredCommand) -> ReplyTo:
+        return ReplyTo(CHANNEL, self._operator, _ReplyDetails(author=stored["soul"] or PRIME, kind=stored["kind"]))
+
+    def _send_to(self, to: ReplyTo, text: str) -> None:
+        if to.receiver == self._operator:  # A former operator gets nothing.
+            details = cast(_ReplyDetails, to.details)
+            self._send(text, details["author"], details["kind"])
 
     def _tell_alert(self, alert: Alert) -> None:
         if self._tells:

@@ -82,7 +82,6 @@ class PeerPolicy(Service):
     async def request(self, address: str, data: Json, thread: str | None) -> RunSummary:
         """Ask a peer's soul for the operator, and wait. The result has the shape of a run."""
         bell, responses = Bell(), list[Signal]()
-        self.souls.require_unpaused(address)
         request = self.router.from_operator("request", address, data, thread, urgent=True)
 
         def on_signal(signal: Signal) -> None:
@@ -93,12 +92,16 @@ class PeerPolicy(Service):
 
         with self.events.signal.listening(on_signal):
             if not await bell.wait(TAKEN_SECONDS):
-                if self.queue.letters.is_waiting(peer_of(request.to), request.id):
+                if self.is_untaken(request):
                     where = f"The request waits; its answer will be in `zoo signals --thread {request.thread[:8]}`"
                     raise ZooError(f"{peer_of(request.to)} does not answer (see `zoo peers list`). {where}")
                 await bell.wait()
         await self.db.synced()
-        return _as_run(request, responses[0].data, responses[0].text)
+        return summary_of(request, responses[0])
+
+    def is_untaken(self, request: Signal) -> bool:
+        """Whether a request's peer has yet to take it."""
+        return self.queue.letters.is_waiting(peer_of(request.to), request.id)
 
     def _admit(self, signal: Signal) -> str:
         """Check a peer's signal, and give its receiver's proper name.
@@ -131,7 +134,9 @@ class PeerPolicy(Service):
                 self.refused(peer, id, reason)
 
 
-def _as_run(request: Signal, untrusted: Json, text: str) -> RunSummary:
+def summary_of(request: Signal, response: Signal) -> RunSummary:
+    """Read a response as the run that gave it. Raises if no run did."""
+    untrusted, text = response.data, response.text
     outcome: Outcome = next((known for known in get_args(Outcome) if known == untrusted.get("outcome")), "failed")
     reply, error = text, None
     if outcome == "partial":

@@ -190,7 +190,10 @@ class ApprovalService(Service, ApprovalApi):
             finished = self.approvals.move(id, old, new, result[:100_000], reason)
             text = f"Approval {id} ({approval['method']}) {ending_of(finished)}"
             data = {"text": text, "approval": id, "outcome": new} | _handed_back(finished)
-            self.router.respond(PRIME, asked, data)
+            if old == "running" or new == "denied":
+                self.router.pass_decision(asked, data)
+            else:
+                self.router.respond(PRIME, asked, data)
         if approval["helper"]:
             self.grants.revoke(approval["helper"])
         return finished

@@ -8,7 +8,7 @@ from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
 from bridges.declare import Run
 from bridges.host.alerts import Alerts
-from bridges.host.api import Config, Signals
+from bridges.host.api import Config, ReplyTo, Signals
 from bridges.host.events import Events
 from bridges.host.messages import Alert, Json
 from bridges.host.service import Service
@@ -21,6 +21,7 @@ from bus.signal_json import SignalJson
 from identities.keys import Key
 from identities.secrets import Mask
 from prime.broker.privacy import Privacy
+from prime.broker.replies import Replies
 from prime.control.api import SignalApi
 from prime.settings.keyring import Keyring
 from prime.settings.schema import Settings
@@ -49,6 +50,7 @@ class Router(Service, Signals, SignalApi):
     gate: Gate
     privacy: Privacy
     queue: PeerQueue
+    replies: Replies
 
     def __post_init__(self) -> None:
         self.waiting = set(self.signals.queued())  # Souls whose queues may hold something.
@@ -109,13 +111,23 @@ class Router(Service, Signals, SignalApi):
         return signal.as_json()
 
     def from_operator(
-        self, type: str, to: str, data: Json, thread: str | None = None, *, urgent: bool = False
+        self,
+        type: str,
+        to: str,
+        data: Json,
+        thread: str | None = None,
+        *,
+        urgent: bool = False,
+        reply_to: ReplyTo | None = None,
     ) -> Signal:
         try:
             signal = self._sign(OPERATOR, type, self.address(to), data)
         except ZooError as error:
             raise UsageError(str(error)) from None
-        return self.submit(replace(signal, thread=thread or signal.id, urgent=urgent))
+        with self.db.transaction():
+            if reply_to:
+                self.replies.expect(signal, reply_to)
+            return self.submit(replace(signal, thread=thread or signal.id, urgent=urgent))
 
     def announce(self, type: str, to: str, data: Json) -> Signal:
         """Send a signal as Prime."""
@@ -127,15 +139,33 @@ class Router(Service, Signals, SignalApi):
         data = _fitted(data | {"in_reply_to": request.id})
         return self.take_response(request, self._sign(sender, "response", _return_address(request), data))
 
+    def pass_decision(self, request: Signal, data: Json) -> Signal:
+        """Send the response to a request that the operator has decided. It is no hop, as a person ends any loop."""
+        response = self._sign(PRIME, "response", _return_address(request), _fitted(data | {"in_reply_to": request.id}))
+        return self._route_response(request, response, request.hops, is_heard=True)
+
     def take_response(self, request: Signal, response: Signal) -> Signal:
         """Route a signed response.
 
         Its stamps come from the request, so a peer that answers can add hops but never shed them.
         """
-        hops = max(response.hops, request.hops + 1)
+        hops, most = max(response.hops, request.hops + 1), self.settings().oversight.max_hops
+        with self.db.transaction():
+            if hops > most and (soul := request.principal) in self.settings().fleet:
+                text = (
+                    f"An answer from {response.sender} did not reach {soul}, as its chain of signals had passed "
+                    f"{most} hops (oversight.max_hops). See `zoo signals --thread {request.thread[:8]}`."
+                )
+                self.alerts.hold(f"hops:{soul}:answer", text, soul=soul, seconds=86400)
+            return self._route_response(request, response, hops, is_heard=hops <= most)
+
+    def _route_response(self, request: Signal, response: Signal, hops: int, *, is_heard: bool) -> Signal:
         signal = replace(self._following(request, response), to=_return_address(request), hops=hops)
-        heard = request.principal in self.settings().fleet and hops <= self.settings().oversight.max_hops
-        return self._record(signal, {request.principal: "answer"} if heard else {}, refusable=False)
+        wakes = is_heard and request.principal in self.settings().fleet
+        with self.db.transaction():
+            if request.principal == OPERATOR:
+                self.replies.deliver(request, signal)
+            return self._record(signal, {request.principal: "answer"} if wakes else {}, refusable=False)
 
     def report_done(self, soul: str, cause: Signal, data: Json) -> None:
         """Broadcast that a run has ended. That says nothing of its subject, so it is never private."""

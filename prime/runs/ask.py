@@ -1,13 +1,17 @@
-"""The operator asks a soul, or runs its duty, and waits."""
+"""The operator asks a soul, or runs its duty, and waits or has the reply sent after them."""
 
 from dataclasses import dataclass
 
 from bridges.authority.grants import Grants
-from bridges.host.api import Config, OnText
+from bridges.host.api import Config, OnText, ReplyTo
+from bridges.host.events import Events
 from bridges.host.messages import Json, RunRecord, RunSummary
 from bridges.host.service import Service
 from bridges.model.service import Models
-from bridges.peers.policy import PeerPolicy
+from bridges.peers.envelope import peer_of
+from bridges.peers.policy import TAKEN_SECONDS, PeerPolicy
+from bus.signal import Signal
+from prime.broker.replies import Replies
 from prime.broker.router import Router
 from prime.control.api import ModelTest, RunApi
 from prime.runs.dispatch import Dispatcher
@@ -25,16 +29,44 @@ class Requests(Service, RunApi):
     dispatcher: Dispatcher
     models: Models
     policy: PeerPolicy
+    events: Events
+    replies: Replies
 
     async def ask(self, soul: str, text: str, emit: OnText, thread: str | None = None) -> RunSummary:
-        if not text.strip():
-            raise UsageError("the question is empty")
-        if "@" in soul:
-            return await self.policy.request(soul, {"text": text}, thread)
-        name = self.settings().soul_named(soul)
-        self.fleet.require_free(name)
-        self.models.require_for_question(name)
+        name = self._receiver(soul, text)
+        if "@" in name:
+            return await self.policy.request(name, {"text": text}, thread)
         return await self._request(name, {"text": text}, emit, thread)
+
+    def submit(self, soul: str, text: str | None, thread: str | None, reply_to: ReplyTo) -> Signal:
+        """Queue a question, or without a text the duty. Its reply goes to `reply_to`, even after a restart."""
+        name = self._receiver(soul, text)
+        data: Json = {"duty": True} if text is None else {"text": text}
+        return self.router.from_operator("request", name, data, thread, urgent="@" in name, reply_to=reply_to)
+
+    async def watch(self, request: Signal) -> str:
+        """Wait for the reply to a submitted request. If that will be long, say why. Leaving cancels nothing."""
+        name = request.to
+
+        def is_over() -> bool:
+            return not self.replies.is_due(request)
+
+        def is_held() -> bool:  # A paused Zoo sends nothing, so its word would come only once it is untrue.
+            return bool(self.fleet.hold_on(name)) and not self.fleet.paused and name not in self.dispatcher.running()
+
+        if peer := peer_of(name):
+            if await self.events.until(is_over, TAKEN_SECONDS) or not self.policy.is_untaken(request):
+                return ""
+            why = f"{peer} does not answer (see `zoo peers list`)"
+        else:
+            await self.events.until(lambda: is_over() or is_held())
+            why = f"{name} is now {self.fleet.hold_on(name)}"
+        return "" if is_over() else f"{why}. The request waits, and its answer will come here."
+
+    def withdraw(self, channel: str, receiver: str) -> None:
+        """Cancel what a receiver has submitted, and send them no reply."""
+        for request in self.replies.forget(channel, receiver):
+            self.dispatcher.cancel(request)
 
     async def test_model(self, soul: str | None = None) -> ModelTest:
         able = (
@@ -49,11 +81,23 @@ class Requests(Service, RunApi):
         return {**run, **await self.models.account(name)}
 
     async def run_duty(self, soul: str, data: Json | None = None) -> RunSummary:
+        name = self._receiver(soul, None)
+        if "@" in name:
+            return await self.policy.request(name, (data or {}) | {"duty": True}, None)
+        return await self._request(name, (data or {}) | {"duty": True}, lambda event: None, None)
+
+    def _receiver(self, soul: str, question: str | None) -> str:
+        """Give the proper name of a soul that can take this question, or its duty, now. A peer judges for its own."""
+        if question is not None and not question.strip():
+            raise UsageError("the question is empty")
         if "@" in soul:
-            return await self.policy.request(soul, (data or {}) | {"duty": True}, None)
+            self.fleet.require_unpaused(soul)
+            return soul
         name = self.settings().soul_named(soul)
         self.fleet.require_free(name)
-        return await self._request(name, (data or {}) | {"duty": True}, lambda event: None, None)
+        if question is not None:
+            self.models.require_for_question(name)
+        return name
 
     async def _request(self, name: str, data: Json, emit: OnText, thread: str | None) -> RunRecord:
         return await self.dispatcher.follow(self.router.from_operator("request", name, data, thread), emit)

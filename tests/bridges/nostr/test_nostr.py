@@ -221,9 +221,25 @@ def test_a_crash_and_a_gap_lose_nothing_and_repeat_nothing(zoo, operator, model,
         restart_prime(zoo)
     operator.hears("Echo missed")
     assert [note["id"] for note in until(lambda: notes(zoo, operator, "poster", "Across a crash."))] == [waiting["id"]]
-    operator.hears("restarted during 'ask scribe stall.'")
+    operator.hears("Echo stall.")
+    zoo.settle()
+    until(
+        lambda: not zoo.rows("SELECT 1 FROM dms_unsealed UNION SELECT 1 FROM outbox WHERE sent IS NULL AND kind = 1059")
+    )
+    assert [text for _, _, text in operator.inbox() if "stall." in text] == ["Echo stall."]
     asked = [s["data"].get("text") for s in zoo.signals(type="request") if s["from"] == "operator"]
     assert [asked.count(text) for text in ("first.", "stall.", "missed")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("kind", [4, 14])
+def test_a_dm_to_a_soul_is_answered_from_it_after_the_zoo_was_down(zoo, operator, model, kind):
+    model.play(Say(then="stall"), answer := f"Back, in kind {kind}.")
+    operator.dm(npub := zoo.soul("scribe")["npub"], "Still there?", kind)
+    until(lambda: model.requests)
+    zoo.down()
+    zoo.up()
+    assert operator.hears(answer) == (kind, npub, answer)
+    assert not [text for _, _, text in operator.inbox() if "Still there?" in text]
 
 
 def test_a_run_that_is_tried_again_posts_once(zoo, stranger):

@@ -1,0 +1,71 @@
+"""Remembers where the operator made a request, and sends its response there."""
+
+import json
+from dataclasses import dataclass, field
+
+from bridges.host.api import ReplyChannel, ReplyTo
+from bridges.host.messages import RunSummary
+from bridges.host.service import Service
+from bridges.peers.envelope import peer_of
+from bridges.peers.policy import summary_of
+from bus.log import SignalLog
+from bus.signal import Signal
+from prime.history.runs import Runs
+from zoolib.database import Database, Schema
+from zoolib.errors import ZooError
+from zoolib.text import to_json
+
+SCHEMA = Schema(
+    "replies",
+    [
+        """
+        CREATE TABLE reply_routes (
+            request TEXT PRIMARY KEY, channel TEXT NOT NULL, receiver TEXT NOT NULL, details TEXT NOT NULL)
+        """
+    ],
+)
+
+
+@dataclass(eq=False)
+class Replies(Service):
+    """Keeps a route from the transaction that stores a request to the one that stores its response."""
+
+    db: Database
+    signals: SignalLog
+    runs: Runs
+    channels: dict[str, ReplyChannel] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.db.migrate(SCHEMA)
+
+    async def prune(self, before: float) -> None:
+        for (request,) in self.db.run("SELECT request FROM reply_routes").fetchall():
+            if not self.signals.has(request):
+                self.db.run("DELETE FROM reply_routes WHERE request = ?", request)
+
+    def expect(self, request: Signal, to: ReplyTo) -> None:
+        route = {"channel": to.channel, "receiver": to.receiver, "details": to_json(to.details)}
+        self.db.insert("reply_routes", request=request.id, **route)
+
+    def is_due(self, request: Signal) -> bool:
+        return bool(self.db.value("SELECT 1 FROM reply_routes WHERE request = ?", request.id))
+
+    def deliver(self, request: Signal, response: Signal) -> None:
+        """Put a response into the outbox of its request's channel, if it has one."""
+        if route := self.db.row("DELETE FROM reply_routes WHERE request = ? RETURNING *", request.id):
+            to = ReplyTo(route["channel"], route["receiver"], json.loads(route["details"]))
+            self.channels[to.channel].reply(to, self._result(request, response))
+
+    def forget(self, channel: str, receiver: str) -> list[str]:
+        """Drop a receiver's routes, and give the ids of their requests."""
+        sql = "DELETE FROM reply_routes WHERE channel = ? AND receiver = ? RETURNING request"
+        return [row["request"] for row in self.db.rows(sql, channel, receiver)]
+
+    def _result(self, request: Signal, response: Signal) -> RunSummary | ZooError:
+        """Give the run that answered, or why none did. A local run's record has the reply whole, unlike its signal."""
+        if not peer_of(request.to) and "run" in response.data:
+            return self.runs[response.data["run"]]
+        try:
+            return summary_of(request, response)
+        except ZooError as error:
+            return error
