@@ -14,9 +14,8 @@ from tests.support.model import ScriptedModel
 PATTERNS, TURNS = 10_000, 300
 BARE = """
     def on_request(work, signal):
-        ask = work._powers.service
         constant = {"persona": "You are bare, a soul of the Zoo.", "history": []}
-        work._powers.service = lambda call, given: constant if call.name == "conversation" else ask(call, given)
+        work._powers.begin_turn = lambda request, key: constant
         return work.converse(signal)
     """
 
