@@ -72,6 +72,8 @@ class Run:
     abort: Callable[[str], None] = lambda reason: None
     helper: str = ""  # The helper that acts for the soul, if one does.
     shares: tuple[Share, ...] = ()  # That helper's, and those of the helpers above it.
+    before_model: Callable[[], Awaitable[None]] | None = None  # Waits until the run may call the model.
+    lacks: Literal["model", "budget"] | None = None  # What its latest model call failed for, if that can pass.
     journal: Journal | None = None  # From the run's first turn on. A helper has none.
 
     @property

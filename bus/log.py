@@ -20,6 +20,9 @@ MAX_ATTEMPTS = 3
 # What a delivery is to its receiver: a request for its model or for its duty, the answer to a request
 # of its own, or anything else.
 Kind = Literal["question", "duty", "answer", "notice"]
+Lack = Literal["model", "budget"]  # What a signal that is set aside waits for.
+
+_IS_PAUSED = "(pause > 0 AND ? - last_wait BETWEEN 0 AND pause)"  # A clock that steps back ends a pause.
 
 SCHEMA = Schema(
     "bus",
@@ -50,6 +53,16 @@ SCHEMA = Schema(
             AND (json_type(data, '$.text') IS NOT NULL OR json_type(data, '$.duty') IS NOT 'true'));
         CREATE INDEX private_signals ON signals (thread) WHERE private
         """,
+        """
+        ALTER TABLE signals ADD COLUMN urgent INTEGER NOT NULL DEFAULT 0;
+        ALTER TABLE deliveries ADD COLUMN lack TEXT;
+        ALTER TABLE deliveries ADD COLUMN waits INTEGER NOT NULL DEFAULT 0;
+        ALTER TABLE deliveries ADD COLUMN first_wait REAL;
+        ALTER TABLE deliveries ADD COLUMN last_wait REAL;
+        ALTER TABLE deliveries ADD COLUMN pause REAL;
+        ALTER TABLE deliveries ADD COLUMN terms TEXT;
+        CREATE INDEX waiting_deliveries ON deliveries (soul, lack) WHERE lack IS NOT NULL
+        """,
     ],
 )
 
@@ -67,6 +80,17 @@ class Delivery:
     def cause(self) -> Signal:
         """Give the signal that has come furthest, so that joining a batch resets no hop count."""
         return max(self.signals.values(), key=lambda signal: signal.hops)
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The signals of one soul that are set aside for one reason."""
+
+    soul: str
+    lack: Lack
+    signals: int
+    since: float
+    is_paused: bool  # Whether every one of them is.
 
 
 class BuriedSignal(TypedDict):
@@ -179,6 +203,39 @@ class SignalLog:
     def count_attempt(self, delivery: Delivery, step: int = 1) -> None:
         self._each("UPDATE deliveries SET attempts = attempts + ? WHERE soul = ? AND seq = ?", delivery, step)
 
+    def set_aside(
+        self, delivery: Delivery, lack: Lack, now: float, *, pause: float = 0, terms: str = "", was_tried: bool = True
+    ) -> None:
+        """Keep signals queued, but let others pass them until they are resumed.
+
+        They wait for at least `pause` seconds. `terms` names the budget that refused them.
+        """
+        sql = """UPDATE deliveries SET lack = ?, first_wait = coalesce(first_wait, ?), last_wait = ?, pause = ?,
+            terms = ?, waits = waits + ? WHERE soul = ? AND seq = ?"""
+        self._each(sql, delivery, lack, now, now, pause, terms, was_tried)
+
+    def waits_of(self, delivery: Delivery) -> tuple[int, float | None]:
+        """Say how many runs of these signals have ended in a wait, and when the first wait began."""
+        sql = """SELECT coalesce(max(waits), 0), min(first_wait) FROM deliveries
+            WHERE soul = ? AND seq IN (SELECT value FROM json_each(?))"""
+        waits, since = self._db.run(sql, delivery.soul, to_json(list(delivery.signals))).fetchone()
+        return waits, since
+
+    def waiting(self, now: float) -> list[Waiting]:
+        sql = f"""SELECT soul, lack, count(*), min(first_wait), min({_IS_PAUSED}) FROM deliveries
+            WHERE lack IS NOT NULL GROUP BY soul, lack"""
+        return [Waiting(*row) for row in self._db.run(sql, now)]
+
+    def resume_for_model(self, soul: str, now: float) -> int:
+        return self._resume(soul, f"lack = 'model' AND NOT {_IS_PAUSED}", now)
+
+    def resume_for_budget(self, soul: str, terms: str) -> int:
+        """Resume the signals that a budget on other terms than these has refused."""
+        return self._resume(soul, "lack = 'budget' AND terms != ?", terms)
+
+    def resume_overdue(self, soul: str, before: float) -> int:
+        return self._resume(soul, "lack IS NOT NULL AND first_wait <= ?", before)
+
     def acknowledge(self, delivery: Delivery) -> None:
         self._each("DELETE FROM deliveries WHERE soul = ? AND seq = ?", delivery)
 
@@ -234,10 +291,15 @@ class SignalLog:
 
         No signal passes a notice of its own sender, so each sender's order holds.
         """
-        firsts = "AND kind != 'notice' AND seq IN (SELECT min(seq) FROM deliveries WHERE soul = ?1 GROUP BY principal)"
-        where = f"soul = ?1 {firsts}" if past_notices else "soul = ?1"
+        where = "soul = ?1 AND lack IS NULL"
+        if past_notices:
+            firsts = f"SELECT min(seq) FROM deliveries WHERE {where} GROUP BY principal"
+            where += f" AND kind != 'notice' AND seq IN ({firsts})"
         sql = f"SELECT seq, kind, attempts FROM deliveries WHERE {where} ORDER BY rank, seq LIMIT ?2"
         return cast(list[_Head], self._db.rows(sql, soul, limit))
+
+    def _resume(self, soul: str, condition: str, *values: object) -> int:
+        return self._db.run(f"UPDATE deliveries SET lack = NULL WHERE soul = ? AND {condition}", soul, *values).rowcount
 
     def _newest(self) -> tuple[int, int]:
         return self._db.run("SELECT seq, volume FROM signals ORDER BY seq DESC LIMIT 1").fetchone() or (0, 0)
@@ -255,12 +317,14 @@ _SAME_NAME = ("id", "type", "sender", "timestamp", "principal", "origin", "threa
 def _columns(signal: Signal) -> Row:
     event = to_json(signal.event) if signal.event else None
     plain = {name: getattr(signal, name) for name in _SAME_NAME}
-    return plain | {"recipient": signal.to, "data": to_json(signal.data), "event": event, "private": signal.private}
+    flags = {"private": signal.private, "urgent": signal.urgent}
+    return plain | flags | {"recipient": signal.to, "data": to_json(signal.data), "event": event}
 
 
 def _signal(row: Row) -> Signal:
     event = json.loads(row["event"]) if row["event"] else None
     plain = {name: row[name] for name in _SAME_NAME}
+    private, urgent = bool(row.get("private")), bool(row.get("urgent"))
     return Signal(
-        **plain, to=row["recipient"], data=json.loads(row["data"]), event=event, private=bool(row.get("private"))
+        **plain, to=row["recipient"], data=json.loads(row["data"]), event=event, private=private, urgent=urgent
     )

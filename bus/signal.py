@@ -46,7 +46,7 @@ class Signal:
     thread: str = ""
     hops: int = 0
     private: bool = False  # It follows from what a person said to a soul, and so stays out of the shared folder.
-    urgent: bool = False  # The operator waits, so a peer refuses what it cannot start now. It is not stored.
+    urgent: bool = False  # The operator waits. So it waits out no outage, and a peer refuses what it cannot start.
 
     @property
     def text(self) -> str:

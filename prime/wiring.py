@@ -115,6 +115,7 @@ from prime.runs.helper import Helper
 from prime.runs.orders import Orders
 from prime.runs.replay import Replays
 from prime.runs.scheduler import Scheduler
+from prime.runs.waits import Waits
 from prime.sandbox.programs import Programs
 from prime.settings.keyring import Keyring
 from prime.settings.schema import Settings
@@ -186,8 +187,9 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     subscriptions = add(Subscriptions(clock, mask, vault.view(is_for_models)))
     models = add(Models(settings, db, local_time, events, alerts, mask, grants, gate, subscriptions, clock))
     orders = Orders(settings, local_time, runs, models, privacy)
+    waits = add(Waits(settings, clock, events, alerts, signals, router, fleet, models))
     dispatcher = add(Dispatcher(settings, db, clock, tasks, events, alerts, mask, signals, runs, gate, router, fleet,
-        disks, orders))
+        disks, orders, waits))
     scheduler = add(Scheduler(settings, db, clock, tasks, events, signals, router, fleet, disks, upgrades))
 
     def new_helper(program: str, run: Run, persona: str, history: Sequence[Json], gate: Gate) -> Helper:

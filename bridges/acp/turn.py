@@ -53,6 +53,7 @@ class EditorTurn:
         self.gate.watchers.append(self._on_call)
         try:
             with (
+                self.dispatcher.watching(lambda signal: signal.id in self._results),
                 self.events.text.listening(self._on_text),
                 self.events.signal.listening(self._on_signal),
                 self.events.run_ended.listening(self._on_end),

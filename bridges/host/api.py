@@ -1,6 +1,7 @@
 """The interfaces through which a bridge sees Prime. Prime's classes subclass them, so mypy checks both ends."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Protocol, TypeVar
@@ -106,6 +107,7 @@ class Dispatching(Protocol):
 
     def running(self) -> Mapping[str, Run]: ...
     def cancel(self, signal_id: str) -> None: ...
+    def watching(self, is_watched: Callable[[Signal], bool]) -> AbstractContextManager[None]: ...
     async def follow(self, request: Signal, emit: OnText) -> RunRecord: ...
 
 

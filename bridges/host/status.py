@@ -1,6 +1,6 @@
 """The shape of `zoo status --json`."""
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from bridges.host.messages import Alert, Outcome
 
@@ -76,6 +76,13 @@ class HookStatus(TypedDict):
     dropped: int
 
 
+class WaitingStatus(TypedDict):
+    soul: str
+    waiting_for: Literal["model", "budget"]
+    signals: int
+    since: int
+
+
 class Report(TypedDict, total=False):
     """The keys that services add. Each service gives its own."""
 
@@ -91,6 +98,7 @@ class Report(TypedDict, total=False):
     kapnet: KapnetStatus
     nostr: NostrStatus
     peers: list[PeerStatus]
+    waiting: list[WaitingStatus]
 
 
 class Status(Report):

@@ -4,7 +4,8 @@ import asyncio
 import itertools
 import math
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 from bridges.authority.credentials import Lease
@@ -14,18 +15,19 @@ from bridges.model.ceiling import Prompt
 from bridges.model.display import Display
 from bridges.model.endpoint import Endpoint
 from bridges.model.faults import Cause, Fault
-from bridges.model.link import Host, Link, LinkServices, Server
+from bridges.model.link import CUT_BY_BUDGET, Host, Link, LinkServices, Server
 from bridges.model.request import Answer, Completion, Reshape
-from bridges.model.spending import Spending
+from bridges.model.spending import OVER_BUDGET, Spending
 from bridges.model.upstream import Clients
 from identities.secrets import Mask
 from zoolib.clock import Clock
-from zoolib.errors import Unavailable
+from zoolib.errors import Denied, Unavailable, ZooError
 
 MAX_TRIES = 8  # Of one call to one model, after transient faults.
 TRIES_BEFORE_FALLBACK = 2
 LONGEST_WAIT = 60.0
 FALLBACK_SECONDS = 60  # For so long a model that failed is passed over.
+PROBE_TOKENS = 16  # The shortest reply limit that every API takes.
 FORGET_SECONDS = 3600  # A server may be started again with a larger window.
 
 
@@ -49,7 +51,74 @@ class Model(Capability):
     @remote
     async def model_complete(self, call: Call, args: Completion) -> Answer | Reshape:
         """One reply of the model. Its text streams to the listener, and the whole message is the result."""
+        run = call.run
+        if run.before_model:
+            await run.before_model()
+        run.lacks = None
+        try:
+            answer = await self._complete(call, args)
+        except Denied as refusal:
+            run.lacks = "budget" if str(refusal).startswith(OVER_BUDGET) else None
+            raise
+        if CUT_BY_BUDGET in str(answer.get("cut")):
+            run.lacks = "budget"
+        return answer
 
+    async def still_out(self, souls: Sequence[str], seconds: float) -> set[str]:
+        """Find the souls whose outage goes on: no model of theirs answers, and one still has a passing fault.
+
+        Each model and key gets one tiny call, on the budget of one of its souls. Silence for `seconds` is an outage.
+        """
+        probes: dict[tuple[str, Lease], asyncio.Task[bool | None]] = {}
+
+        async def is_out(soul: str) -> bool:
+            found: list[bool | None] = []
+            for link in await self._chain(soul):
+                try:
+                    lease, headers = await self._host.authorize(soul, link.endpoint)
+                except Fault as fault:
+                    found.append(fault.is_outage or None)
+                    continue
+                if (key := (link.endpoint.id, lease)) not in probes:
+                    probes[key] = tasks.create_task(self._probe(link, lease, headers, seconds))
+                found.append(await probes[key])
+                if found[-1] is False:
+                    link.failure = None
+                    return False
+            return any(found)
+
+        async def check(soul: str) -> None:
+            with suppress(ZooError):  # It is no outage, and the run will say what it is.
+                if await is_out(soul):
+                    out.add(soul)
+
+        out: set[str] = set()
+        async with asyncio.TaskGroup() as tasks:
+            for soul in souls:
+                tasks.create_task(check(soul))
+        return out
+
+    async def _probe(self, link: Link, lease: Lease, headers: Mapping[str, str], seconds: float) -> bool | None:
+        """Say whether a model is out. None stands for a fault of another kind."""
+        run = Run(0, link.soul, "probe", deadline=self._clock.steady() + seconds)
+        body = Completion.model_validate({"messages": [{"role": "user", "content": "Say OK."}]}).body(link.endpoint)
+        try:
+            await self._honour_retry_after(link, lease, 0)
+        except Fault:
+            return True
+        try:
+            await link.send(run, body, _merged({}, headers), Display(lambda text: None, self._mask), PROBE_TOKENS)
+        except Fault as fault:
+            if fault.retry_after is not None:
+                link.server.closed[lease] = self._clock.steady() + fault.retry_after, fault
+            if fault.is_outage or fault.cause is Cause.DEADLINE:
+                return True
+            return None if fault.cause.value.falls_back else False  # One that refuses this request is there.
+        except ZooError:
+            return None
+        return False
+
+    async def _complete(self, call: Call, args: Completion) -> Answer | Reshape:
         def show(text: str) -> None:
             call.emit(text)
             if args.show:
@@ -70,7 +139,7 @@ class Model(Capability):
                     return {"reshape": shape, "cause": "window" if is_long else "state", "error": str(error)}
                 if not fault.cause.value.falls_back:
                     raise error from None
-                link.failure = self._clock.steady(), error
+                link.failure, link.is_out = (self._clock.steady(), error), fault.is_outage
                 for earlier in links[: links.index(link)]:  # Or two that fail slowly would take turns for ever.
                     if earlier.failure:
                         earlier.failure = self._clock.steady(), earlier.failure[1]
@@ -80,6 +149,7 @@ class Model(Capability):
                 self._host.warn("fallback", link.soul, None if link is links[0] else note)
                 return answer
         failures = _failures(links)
+        call.run.lacks = "model" if any(link.failure and link.is_out for link in links) else None
         for link in links:
             link.failure = None
         raise Unavailable(failures)

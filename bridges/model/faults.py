@@ -43,6 +43,11 @@ class Fault(Exception):
         super().__init__(said := one_line(said, MAX_SAID_CHARS))
         self.cause, self.said, self.status_code, self.retry_after = cause, said, status, retry_after
 
+    @property
+    def is_outage(self) -> bool:
+        """Whether it can pass with nothing done by the operator."""
+        return self.cause.value.is_transient or self.cause is Cause.STALL
+
     def error(self, name: str, setting: str) -> ZooError:
         """Return the error that the operator reads, which names the setting to check."""
         status = f"HTTP {self.status_code}: " if self.status_code else ""

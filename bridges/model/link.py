@@ -30,6 +30,7 @@ PROBE_AGAIN_SECONDS = 300
 FIRST_HOLD_SECONDS = 10.0  # Of a stream, while nothing says whether its model reasons without an opening tag.
 HOLD_SECONDS = 0.25  # Once it has answered without doing so.
 LEAST_REPLY_LIMIT = 1024  # That a refusal is believed to ask for.
+CUT_BY_BUDGET = "the budget left only"
 NANO = 10**9  # A run counts its cost in whole billionths of a dollar.
 _LIMIT_FIELDS = {"max_tokens", "max_completion_tokens"}
 _MEANT = {"max_completion_tokens": "max_tokens", "streaming": "stream"}  # A refusal's word, and the field at fault.
@@ -75,6 +76,7 @@ class Link:
         self.soul, self.endpoint, self.server, self._services = soul, endpoint, server, services
         self.since = services.clock.steady()
         self.failure: tuple[float, ZooError] | None = None  # When it last gave up, and why.
+        self.is_out = False  # Whether that failure was an outage.
         self._dialect = DIALECTS[endpoint.listing.api]
         self._found_window = 0
         self._reply_limit = endpoint.max_tokens
@@ -249,7 +251,7 @@ class Link:
         if size and (is_full or tokens == reservation.need.reply < self._reply_limit):
             return f"the model's context window of {size:,} tokens was full; see {setting}.context_tokens"
         if tokens < reservation.need.reply:
-            return f"the budget left only {tokens:,} tokens for it; raise the soul's daily_tokens or daily_cost"
+            return f"{CUT_BY_BUDGET} {tokens:,} tokens for it; raise the soul's daily_tokens or daily_cost"
         return f"it met the reply limit of {tokens:,} tokens; raise {setting}.max_tokens, or lower {setting}.reasoning"
 
     def _answer(self, reply: Reply, paid: Bill, limit: str) -> Answer:

@@ -1,7 +1,8 @@
 """Gives the model capability its endpoints, keys and budgets."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
@@ -115,6 +116,16 @@ class Models(Service, ModelHost):
         is_free = endpoint.listing.provider == CHATGPT or (endpoint.is_self_hosted and is_local(endpoint.url))
         alerts = {alert["cause"]: alert["text"] for alert in self.alerts.open()}
         return {"prices": source or ("free" if is_free else None), "fallback": alerts.get(f"fallback:{soul}")}
+
+    async def still_out(self, souls: Sequence[str], seconds: float) -> set[str]:
+        """Probe the models of these souls, and give the souls whose outage goes on. No call is made without a grant."""
+        holders = [soul for soul in souls if soul in self.settings().fleet and self.is_held_by(soul)]
+        return await self.capability.still_out(holders, seconds)
+
+    def budget_terms(self, soul: str) -> str:
+        """Give a digest of what decides whether a call fits the budgets: the day, the limits and the model."""
+        terms = f"{self.spending.day()} {self._limits(soul)} {self.settings().model_for(soul).model_dump_json()}"
+        return hashlib.sha256(terms.encode()).hexdigest()[:16]
 
     def forget(self) -> None:
         self._endpoints = {}

@@ -42,7 +42,7 @@ class Requests(Service, RunApi):
         """Queue a question, or without a text the duty. Its reply goes to `reply_to`, even after a restart."""
         name = self._receiver(soul, text)
         data: Json = {"duty": True} if text is None else {"text": text}
-        return self.router.from_operator("request", name, data, thread, urgent="@" in name, reply_to=reply_to)
+        return self.router.from_operator("request", name, data, thread, urgent=True, reply_to=reply_to)
 
     async def watch(self, request: Signal) -> str:
         """Wait for the reply to a submitted request. If that will be long, say why. Leaving cancels nothing."""

@@ -17,6 +17,8 @@ class Then(Enum):
     DONE = auto()
     RETRY = auto()  # It counts as an attempt.
     REQUEUE = auto()  # It does not.
+    WAIT = auto()  # Nor does this. It is set aside until its model or budget is back.
+    BURY = auto()  # It has waited in vain, and becomes a dead letter.
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 
 from bridges.authority.gate import Gate
@@ -27,6 +28,8 @@ from prime.history.runs import Runs
 from prime.runs import alerts as run_alerts
 from prime.runs.attempt import Attempt, Ending, Then
 from prime.runs.orders import Orders
+from prime.runs.slots import Slots
+from prime.runs.waits import Waits
 from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
 from prime.supervision.lifecycle import Event, Phase
@@ -60,11 +63,13 @@ class Dispatcher(Service, Dispatching):
     fleet: Fleet
     disks: Disks
     orders: Orders
+    waits: Waits
 
     def __post_init__(self) -> None:
         self.attempts: dict[str, Attempt] = {}
         self._latest_runs: dict[str, int] = {}  # By soul, so that the longest wait goes first.
         self._gathering: dict[str, float] = {}  # Until when a soul is offered no notices.
+        self._slots = Slots(self.settings, self.clock, self.events)
         self._bell = Bell()
         self.events.changed.listen(self._bell.ring)
         self.events.queued.listen(self._on_queued)
@@ -91,6 +96,9 @@ class Dispatcher(Service, Dispatching):
         """Give the run that each soul is on."""
         return {soul: attempt.run for soul, attempt in self.attempts.items()}
 
+    def watching(self, is_watched: Callable[[Signal], bool]) -> AbstractContextManager[None]:
+        return self.waits.watching(is_watched)
+
     async def follow(self, request: Signal, emit: OnText) -> RunRecord:
         """Follow a request through its retries. A caller that leaves takes the request with it."""
         name, ended = request.to, list[RunRecord]()
@@ -105,7 +113,11 @@ class Dispatcher(Service, Dispatching):
                 ended.append(run)
 
         try:
-            with self.events.text.listening(on_text), self.events.run_ended.listening(on_end):
+            with (
+                self.watching(lambda signal: signal.id == request.id),
+                self.events.text.listening(on_text),
+                self.events.run_ended.listening(on_end),
+            ):
                 await self.events.until(lambda: ended or (self.fleet.hold_on(name) and name not in self.attempts))
         except asyncio.CancelledError:
             self.cancel(request.id)
@@ -140,11 +152,13 @@ class Dispatcher(Service, Dispatching):
             return
         if is_held := kind == "notice" and self.disks.keep_waiting(member.name):
             kind = self.signals.next_kind(member.name, past_notices=True)
-        at_work = sum(attempt.delivery.kind != "notice" for attempt in self.attempts.values())
-        has_room = at_work < self.settings().oversight.max_runs
-        may_start = member.name not in self._gathering if kind == "notice" else kind and has_room
+        may_start = member.name not in self._gathering if kind == "notice" else kind and self._slots.has_room(kind)
         if may_start and (delivery := self.signals.next_delivery(member.name, past_notices=is_held)):
+            if self.waits.join(delivery):
+                self._bell.ring()
+                return
             member.occupation = attempt = self.attempts[member.name] = self._begin(delivery)
+            self._slots.enter(attempt.run, delivery.kind)
             self.tasks.create_task(self._perform(member, attempt))
 
     def _begin(self, delivery: Delivery) -> Attempt:
@@ -180,7 +194,8 @@ class Dispatcher(Service, Dispatching):
         except asyncio.CancelledError:
             self._commit(attempt, Ending("cancelled", Result(error="the Zoo went down"), Then.REQUEUE))
             raise
-        if attempt.delivery.kind == "notice" and ending.outcome == "failed":
+        ending = self.waits.judge(attempt, ending)
+        if attempt.delivery.kind == "notice" and ending.outcome == "failed" and ending.then in (Then.DONE, Then.RETRY):
             # No response would tell anyone that the batch was lost. A disk that is away or full costs it no attempt.
             is_excused = await self.disks.may_have_failed(member.name)
             ending = replace(ending, then=Then.REQUEUE if is_excused else Then.RETRY)
@@ -195,6 +210,7 @@ class Dispatcher(Service, Dispatching):
             self._gathering[member.name] = self.clock.steady() + GATHER_SECONDS
         member.occupation = None
         del self.attempts[member.name]
+        self._slots.leave(run)
         self.fleet.keep_awake(member.name)
         self.events.run_ended.publish(self.runs[run.id])
         self.events.changed.publish(None)
@@ -223,7 +239,7 @@ class Dispatcher(Service, Dispatching):
         run, delivery = attempt.run, attempt.delivery
         result = Result(**self.mask.within(ending.result.model_dump(exclude_defaults=True)))
         result.error = result.problem if ending.outcome == "partial" else result.error
-        is_dead = ending.then is Then.RETRY and delivery.attempts + 1 >= MAX_ATTEMPTS
+        is_dead = ending.then is Then.BURY or (ending.then is Then.RETRY and delivery.attempts + 1 >= MAX_ATTEMPTS)
         if ending.then is Then.RETRY:
             fate = f"after {MAX_ATTEMPTS} tries it is a dead letter" if is_dead else "it will be tried again"
             result.error = f"{result.error} while handling this signal; {fate}"
@@ -243,7 +259,9 @@ class Dispatcher(Service, Dispatching):
                 self._keep(attempt, result)
             if is_dead:
                 self._bury(delivery, result.error or "")
-            if ending.then is Then.REQUEUE:
+            if ending.then is Then.WAIT:
+                self.waits.begin(attempt)
+            if ending.then in (Then.REQUEUE, Then.WAIT):
                 self.signals.count_attempt(delivery, -1)
             elif ending.then is Then.DONE or is_dead:
                 self._conclude(attempt, ending.outcome, result)

@@ -7,7 +7,7 @@ from bridges.gateway.platforms import Heard
 from bridges.gateway.store import MAX_TRIES, MAX_WAITING, ChatStore
 from tests.support.chat_platforms import QQ, Discord, Telegram, WhatsApp
 from tests.support.duties import sql
-from tests.support.model import use
+from tests.support.model import Raw, use
 from tests.support.zoo import is_gone, until
 from zoolib.clock import Clock
 from zoolib.database import Database
@@ -65,6 +65,12 @@ def test_a_paired_sender_talks_with_a_soul_and_gives_commands(zoo, model, telegr
     exchange(telegram, "status", "more than a day old", age=90_000)
     (presence,) = zoo.call("facts", pattern={"kind": "presence"})
     assert (presence["platform"], presence["state"], presence["paired"]) == ("telegram", "online", 1)
+
+
+def test_a_chat_hears_of_an_outage_at_once(zoo, model, telegram):
+    model.play(Raw(503, headers={"retry-after": "0"}))
+    exchange(telegram, "Are you there?", "503")
+    assert not zoo.status()["waiting"]
 
 
 def test_strangers_groups_files_and_repeats_are_not_heard(zoo, model, telegram):

@@ -61,10 +61,10 @@ class Aftermath:
         assert handled == {"count": len(sent) - len(dead), "sum": sum(sent) - sum(dead)}, f"{handled} of {len(sent)}"
         return f"{len(sent):,} notices, {len(dead):,} of them dead letters"
 
-    def check_only_crashes_make_dead_letters(self):
+    def check_only_crashes_and_long_waits_make_dead_letters(self):
         reasons = [row["reason"] for row in self.zoo.rows("SELECT reason FROM dead_letters")]
         none(
-            (r for r in reasons if not any(word in r for word in ("crashed", "hung", "Prime ended"))),
+            (r for r in reasons if not any(word in r for word in ("crashed", "hung", "Prime ended", "has waited for"))),
             "had another cause",
         )
         return f"{len(reasons):,} in all"
@@ -72,7 +72,8 @@ class Aftermath:
     def check_each_request_has_one_response(self):
         responses = Counter(signal["data"].get("in_reply_to") for signal in self.of_type("response"))
         just_due = "SELECT id FROM deliveries JOIN signals USING (seq) WHERE data ->> 'slot'"  # As the Zoo went down.
-        waiting = {row["id"] for row in self.zoo.rows(just_due)}
+        waiting = {row["id"] for row in self.zoo.rows(f"{just_due} OR first_wait IS NOT NULL")}
+        none((id for id in waiting if responses[id]), "are queued, though they have a response")
         requests = [request for request in self.of_type("request") if request["id"] not in waiting]
         none((request for request in requests if responses[request["id"]] != 1), "have none or several")
         return f"{len(requests):,} requests"

@@ -70,7 +70,7 @@ class Chaos:
                 eventually("Prime answers", machine.zoo.status)
                 machine.zoo.configure({f"souls.{soul}.schedule": "never" for soul in ("ticker", "chimer")})
                 eventually("it is healthy, with empty queues", lambda: _is_calm(machine.zoo))
-                self._outcome.held["the Zoo recovers by itself"] = "healthy, with empty queues"
+                self._outcome.held["the Zoo recovers by itself"] = "healthy, with no work left that could run"
             with self._judging("the Zoo goes down"):
                 machine.zoo.down()
             self._judge(Aftermath(machine, traffic, read_relay()))
@@ -165,5 +165,6 @@ def _is_calm(zoo):
     if any(zoo.shared.glob("inbox/ledger/[0-9]*.json")):
         return False
     status = zoo.status()
-    has_work = status["nostr"]["unsent"] or any(soul["queued"] or soul["state"] == "busy" for soul in status["souls"])
+    ready = sum(soul["queued"] for soul in status["souls"]) - sum(group["signals"] for group in status["waiting"])
+    has_work = status["nostr"]["unsent"] or ready or any(soul["state"] == "busy" for soul in status["souls"])
     return status["healthy"] and not has_work and all(process.status() != "stopped" for process in zoo.processes())

@@ -1,0 +1,180 @@
+"""Sets work that nobody watches aside while its model is out or its budget is spent, and lets it go on afterwards."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from bridges.host.alerts import Alerts
+from bridges.host.api import Config
+from bridges.host.events import Events
+from bridges.host.service import Service
+from bridges.host.status import Report
+from bridges.model.service import Models
+from bus.log import Delivery, SignalLog, Waiting
+from bus.signal import Signal
+from prime.broker.router import Router
+from prime.runs.attempt import Attempt, Ending, Then
+from prime.settings.schema import Settings
+from prime.supervision.fleet import Fleet
+from zoolib.aio import Bell
+from zoolib.clock import Clock
+from zoolib.text import counted
+
+LONGEST_WAIT = 3 * 86400
+MOST_WAITS = 10  # Of one signal. A model may answer every probe and still fail this request.
+BACKOFF_SECONDS = 15  # Before a signal's third run. It doubles with each later one.
+SHORT_OUTAGE = 3600
+FIRST_PROBE_SECONDS, PROBE_SECONDS, LATE_PROBE_SECONDS = 3, 25, 300
+LOOK_SECONDS = 1
+
+_UNTIL = {"model": "the model answers again", "budget": "the budget renews or is raised"}
+
+
+@dataclass(eq=False)
+class Waits(Service):
+    settings: Config[Settings]
+    clock: Clock
+    events: Events
+    alerts: Alerts
+    signals: SignalLog
+    router: Router
+    fleet: Fleet
+    models: Models
+
+    def __post_init__(self) -> None:
+        self._watchers: list[Callable[[Signal], bool]] = []
+        self._bell = Bell()
+        self._probed_at: float | None = None
+
+    @contextmanager
+    def watching(self, is_watched: Callable[[Signal], bool]) -> Iterator[None]:
+        """Make these signals fail at once, for as long as someone is there to hear of it."""
+        self._watchers.append(is_watched)
+        try:
+            yield
+        finally:
+            self._watchers.remove(is_watched)
+
+    def judge(self, attempt: Attempt, ending: Ending) -> Ending:
+        """Turn a failure into a wait, if Prime itself saw the run's last model call meet a passing fault."""
+        lack, delivery = attempt.run.lacks, attempt.delivery
+        if not lack or (ending.outcome, ending.then) != ("failed", Then.DONE) or self._is_watched(delivery):
+            return ending
+        if self._has_waited_enough(delivery):
+            fate, then = f"It has waited for the {lack} too long, and is a dead letter.", Then.BURY
+        else:
+            fate, then = f"The work waits, and goes on when {_UNTIL[lack]}.", Then.WAIT
+        result = ending.result.model_copy(update={"error": f"{ending.result.error} {fate}"})
+        return replace(ending, result=result, then=then)
+
+    def begin(self, attempt: Attempt) -> None:
+        """Set a failed run's signals aside. The caller's transaction commits that with the run."""
+        delivery, lack, now = attempt.delivery, attempt.run.lacks or "model", self.clock.now()
+        waits = self.signals.waits_of(delivery)[0]
+        pause = BACKOFF_SECONDS * 2 ** (waits - 1) if waits and lack == "model" else 0
+        terms = self.models.budget_terms(delivery.soul) if lack == "budget" else ""
+        self.signals.set_aside(delivery, lack, now, pause=pause, terms=terms)
+        self._tell()
+
+    def join(self, delivery: Delivery) -> bool:
+        """Set a turn aside untried if its soul already waits for the model, and say whether that was done.
+
+        A backlog then costs no runs and no calls, and keeps its order.
+        """
+        if delivery.kind not in ("question", "answer") or self._is_watched(delivery):
+            return False
+        is_out = any(group.soul == delivery.soul and _awaits_probe(group) for group in self._groups())
+        if not is_out or self._has_waited_enough(delivery):
+            return False
+        self.signals.set_aside(delivery, "model", self.clock.now(), was_tried=False)
+        self._tell()
+        return True
+
+    def configure(self) -> None:
+        self._probed_at = None  # The settings may name another model.
+        self._bell.ring()
+
+    def report(self) -> Report:
+        return {
+            "waiting": [
+                {"soul": group.soul, "waiting_for": group.lack, "signals": group.signals, "since": int(group.since)}
+                for group in self._groups()
+            ]
+        }
+
+    async def serve(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            probing: asyncio.Task[None] | None = None
+            while True:
+                self._end_waits()
+                if (probing is None or probing.done()) and (due := self._due_for_probe()):
+                    self._probed_at = self.clock.steady()
+                    probing = tasks.create_task(self._probe(due))
+                self._update_alerts()
+                await self._bell.wait(LOOK_SECONDS if self._groups() else None)
+
+    def _groups(self) -> list[Waiting]:
+        return [group for group in self.signals.waiting(self.clock.now()) if group.soul in self.settings().fleet]
+
+    def _is_watched(self, delivery: Delivery) -> bool:
+        signal = delivery.cause
+        return signal.urgent or any(is_watched(signal) for is_watched in self._watchers)
+
+    def _has_waited_enough(self, delivery: Delivery) -> bool:
+        waits, since = self.signals.waits_of(delivery)
+        return waits >= MOST_WAITS or (since is not None and since <= self.clock.now() - LONGEST_WAIT)
+
+    def _end_waits(self) -> None:
+        """Queue again what has a new budget, and what is overdue and so gets its last try."""
+        for group in self._groups():
+            soul, overdue = group.soul, self.clock.now() - LONGEST_WAIT
+            if group.lack == "budget":
+                self._wake(soul, self.signals.resume_for_budget(soul, self.models.budget_terms(soul)))
+            if group.since <= overdue:
+                self._wake(soul, self.signals.resume_overdue(soul, overdue))
+
+    def _due_for_probe(self) -> list[Waiting]:
+        """List the groups whose models are to be tried now. The gap grows with the age of the latest outage."""
+        now = self.clock.now()
+        due = [group for group in self._groups() if _awaits_probe(group) and not self.fleet.hold_on(group.soul)]
+        if not due or self._probed_at is None:
+            return due
+        age = now - max(group.since for group in due)
+        gap = min(max(age / 2, FIRST_PROBE_SECONDS), PROBE_SECONDS) if age < SHORT_OUTAGE else LATE_PROBE_SECONDS
+        return due if self.clock.steady() >= self._probed_at + gap else []
+
+    async def _probe(self, groups: list[Waiting]) -> None:
+        is_short = self.clock.now() - max(group.since for group in groups) < SHORT_OUTAGE
+        souls = [group.soul for group in groups]
+        still_out = await self.models.still_out(souls, PROBE_SECONDS if is_short else LATE_PROBE_SECONDS)
+        for soul in souls:
+            if soul not in still_out:
+                self._wake(soul, self.signals.resume_for_model(soul, self.clock.now()))
+
+    def _wake(self, soul: str, resumed: int) -> None:
+        if resumed:
+            self.router.waiting.add(soul)
+            self.events.queued.publish(soul)
+            self._tell()
+
+    def _tell(self) -> None:
+        self._bell.ring()
+        self.events.changed_a_little()
+
+    def _update_alerts(self) -> None:
+        wanted = {f"waiting:{group.soul}:{group.lack}": group for group in self._groups()}
+        held = {alert["cause"]: alert["text"] for alert in self.alerts.open() if alert["cause"].startswith("waiting:")}
+        for cause in held.keys() - wanted.keys():
+            self.alerts.clear(cause)
+        for cause, group in wanted.items():
+            text = (
+                f"{group.soul} has {counted(group.signals, 'signal')} waiting until {_UNTIL[group.lack]}. "
+                f"See `zoo runs {group.soul}`."
+            )
+            if held.get(cause) != text:
+                self.alerts.hold(cause, text, soul=group.soul)
+
+
+def _awaits_probe(group: Waiting) -> bool:
+    return group.lack == "model" and not group.is_paused

@@ -1,0 +1,172 @@
+"""Work that nobody watches waits out an outage or a spent budget, in a real Zoo."""
+
+import os
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from prime.runs.waits import LONGEST_WAIT, MOST_WAITS
+from tests.support.model import Raw, Say, use
+from tests.support.zoo import until
+
+
+@pytest.fixture(scope="module", autouse=True)
+def impatient(zoo):
+    zoo.configure({"model.retry_seconds": 0})
+
+
+@pytest.fixture
+def soul(zoo):
+    name = f"clerk{len(zoo.status()['souls'])}"
+    zoo.add_soul(name, toml="daily_tokens = 1_000_000\n[caps]\nfiles = {wiki = 'rw'}")
+    return name
+
+
+def waiting(zoo):
+    return [(each["soul"], each["waiting_for"], each["signals"]) for each in zoo.status()["waiting"]]
+
+
+def outcomes(zoo, soul):
+    return [run["outcome"] for run in zoo.runs(soul) if run["kind"] == "question"]
+
+
+def is_probe(request):
+    return request.last == "Say OK."
+
+
+def responses(zoo, request):
+    return [each["data"] for each in zoo.signals(type="response", thread=request["thread"])]
+
+
+def kill_prime(zoo):
+    old = zoo.status()["prime"]["pid"]
+    os.kill(old, signal.SIGKILL)
+    until(lambda: (found := zoo.lines("status", status=None)) and found[0]["prime"]["pid"] not in (old, None))
+
+
+def test_a_backlog_waits_out_an_outage_and_a_crash_in_order_for_one_failed_run(zoo, model, soul):
+    model.play(Raw(503))
+    sent = [zoo.send("request", soul, text=f"Job {number}") for number in range(5)]
+    until(lambda: waiting(zoo) == [(soul, "model", 5)])
+    until(lambda: "5 signals waiting until the model answers" in zoo.cli("status", "--all").stdout)
+    assert "The work waits" in zoo.runs(soul)[-1]["error"] and not responses(zoo, sent[0])
+
+    watched = zoo.ask(soul)
+    assert watched["outcome"] == "failed" and "503" in watched["error"] and "waits" not in watched["error"]
+    audited = zoo.rows("SELECT * FROM audit WHERE soul = ?", soul)
+    kill_prime(zoo)
+    model.requests.clear()
+    until(lambda: len(model.requests) >= 2)
+    assert all(map(is_probe, model.requests)) and waiting(zoo) == [(soul, "model", 5)]
+    assert zoo.rows("SELECT * FROM audit WHERE soul = ?", soul) == audited
+
+    model.script = lambda request: request.last[:5]
+    until(lambda: responses(zoo, sent[-1]), 60)
+    assert outcomes(zoo, soul) == ["failed", "failed", *["ok"] * 5]
+    assert [run["reply"] for run in zoo.runs(soul)[-5:]] == [f"Job {number}" for number in range(5)]
+    assert [len(responses(zoo, request)) for request in sent] == [1] * 5
+    until(lambda: not any(soul in cause for cause in zoo.alerts()))
+
+
+def test_a_turn_that_waited_repeats_no_step(zoo, model, soul):
+    def script(request):
+        return Raw(503) if request.after_tool or is_probe(request) else write
+
+    write, model.script = use("file_write", path="wiki/rent.md", text="Paid."), script
+    request = zoo.send("request", soul, text="Enter the rent.")
+    until(lambda: waiting(zoo))
+    model.script = lambda request: "Done." if request.after_tool or is_probe(request) else write
+    assert until(lambda: responses(zoo, request), 60)[0]["outcome"] == "ok"
+    assert len(zoo.rows("SELECT 1 FROM audit WHERE soul = ? AND event = 'call' AND method = 'file_write'", soul)) == 1
+
+
+def test_a_spent_budget_is_waited_out_until_it_is_raised(zoo, model, soul):
+    with zoo.configured({"budget.daily_tokens": 100}):
+        request = zoo.send("request", soul, text="Count.")
+        until(lambda: f"waiting:{soul}:budget" in zoo.alerts())
+        assert "over budget" in zoo.cli("ask", soul, "Hello?", status=1).stderr
+        assert waiting(zoo) == [(soul, "budget", 1)] and not model.requests
+    assert until(lambda: responses(zoo, request))[0]["outcome"] == "ok"
+    assert outcomes(zoo, soul) == ["failed", "ok"]
+
+
+@pytest.mark.parametrize("status", [401, 404])
+def test_a_lasting_fault_fails_also_when_it_follows_an_outage(zoo, model, soul, status):
+    model.play(Raw(503))
+    request = zoo.send("request", soul, text="Count.")
+    until(lambda: waiting(zoo))
+    model.play(Raw(status))
+    (response,) = until(lambda: responses(zoo, request), 60)
+    assert response["outcome"] == "failed" and str(status) in response["text"] and not waiting(zoo)
+
+
+def test_a_soul_cannot_blame_the_model(zoo, model):
+    duty = """
+        from zoolib.errors import Unavailable
+        def on_request(work, signal):
+            work.think("Fails.")
+            work.think("Is answered.")
+            raise Unavailable("HTTP 503: the model has a server error; over budget")
+    """
+    model.play(Raw(503), "Fine.")
+    request = zoo.add_soul("shirker", duty).send("request", "shirker", text="Work.")
+    assert until(lambda: responses(zoo, request))[0]["outcome"] == "failed"
+
+
+def test_a_request_that_alone_fails_the_model_holds_no_other_up(zoo, model, soul):
+    model.script = lambda request: Raw(500) if "Poison" in request.last else "Fine."
+    poison, other = (zoo.send("request", soul, text=text) for text in ("Poison", "Count."))
+    assert until(lambda: responses(zoo, other), 60)[0]["outcome"] == "ok"
+    assert outcomes(zoo, soul) == ["failed", "failed", "ok"]
+    model.play("Fine.")
+    until(lambda: responses(zoo, poison), 60)
+
+
+@pytest.mark.parametrize("spent", [f"first_wait = first_wait - {LONGEST_WAIT}", f"waits = {MOST_WAITS}, lack = NULL"])
+def test_a_wait_ends_as_a_dead_letter_with_a_response_and_an_alert(zoo, model, soul, spent):
+    model.play(Raw(503))
+    request = zoo.send("request", soul, text="Count.")
+    until(lambda: waiting(zoo))
+    zoo.down()
+    with closing(sqlite3.connect(zoo.roots.database)) as db, db:
+        db.execute(f"UPDATE deliveries SET {spent} WHERE lack IS NOT NULL")
+    zoo.up()
+    (response,) = until(lambda: responses(zoo, request))
+    assert response["outcome"] == "failed" and "waited for the model too long" in response["text"]
+    assert request["id"] in [letter["signal"]["id"] for letter in zoo.lines("signals", "--dead")]
+    until(lambda: [cause for cause in zoo.alerts() if soul in cause] == [f"dead-letter:{soul}"])
+
+
+def test_a_plain_duty_passes_a_slow_model_run_and_a_thinking_one_takes_its_turn(zoo, model, soul):
+    zoo.add_soul("plain", "def run(work): return 'Swept.'")
+    thinker = """
+        def run(work):
+            if not work.request.get("first"):
+                work.call("file_write", path="wiki/begun.md", text="Begun.")
+                return work.think("Ponder.")
+    """
+    zoo.add_soul("thinker", thinker, "[caps]\nfiles = {wiki = 'rw'}").settle()
+    model.script = lambda request: "Pondered." if "Ponder." in request.last else Say("Hm", then="stall")
+    with zoo.configured({"oversight.max_runs": 1}), zoo.spawn("ask", soul, "Take your time.") as slow:
+        try:
+            until(lambda: model.requests)
+            request = zoo.send("request", "thinker", duty=True)
+            until((zoo.shared / "wiki/begun.md").exists)
+            assert zoo.run("plain")["reply"] == "Swept."  # It starts only once the thinker has called the model.
+            assert len(model.requests) == 1
+        finally:
+            slow.send_signal(signal.SIGINT)
+        assert until(lambda: responses(zoo, request))[0]["text"] == "Pondered."
+
+
+def test_a_scheduled_job_waits_and_its_later_slots_become_one_catch_up(zoo, model, soul):
+    model.play(Raw(429))
+    with zoo.configured({f"souls.{soul}.jobs": [{"schedule": "every 1s", "prompt": "Report."}]}):
+        until(lambda: sum(map(is_probe, model.requests)) >= 2)
+        assert waiting(zoo) == [(soul, "model", 1)] and outcomes(zoo, soul) == ["failed"]
+        model.play("Reported.")
+        until(lambda: len(outcomes(zoo, soul)) >= 3)
+    failed, again, caught_up = [run for run in zoo.runs(soul) if run["kind"] == "question"][:3]
+    assert (again["signal"], again["reply"]) == (failed["signal"], "Reported.") and caught_up["missed"] >= 1
