@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.support.duties import put, text_of
-from tests.support.model import Say, use
+from tests.support.model import Raw, Say, use
 from tests.support.zoo import is_gone, until
 
 STALL = Say(then="stall")
@@ -105,6 +105,16 @@ def test_a_turn_that_is_cut_twice_sends_its_signal_once_and_takes_it_to_another_
         finished(zoo, sent)
     assert [request["model"] for request in model.requests] == ["scripted"] * 4 + ["another"]
     assert len(zoo.signals(type="alert", thread=sent["id"])) == 1 and text_of(zoo, "store/ledger") == "rent\n"
+
+
+def test_a_turn_that_waits_out_an_outage_goes_on_from_its_last_step(zoo, model):
+    model.play(enter("rent"), Raw(503))
+    with zoo.configured({"model.retry_seconds": 0}):
+        sent = ask_until(zoo, lambda: zoo.status()["waiting"])
+        kill_prime(zoo)
+        model.script = lambda request: "Entered." if request.after_tool else enter("rent")
+        assert finished(zoo, sent)["tokens"] == 420
+    assert text_of(zoo, "store/ledger") == "rent\n" and not steps(zoo)
 
 
 def test_a_finished_helper_is_not_run_again(zoo, model):
