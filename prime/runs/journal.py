@@ -15,6 +15,7 @@ from typing import Any
 from bridges.declare import Journal, Run
 from bridges.model.capability import Model
 from prime.history.steps import StepOutcome, Steps
+from prime.runs.stale_reads import StaleReads
 from zoolib.errors import Busy, ZooError, error_of
 
 MAX_STEPS = 20_000  # For one signal.
@@ -44,6 +45,7 @@ class TurnJournal(Journal):
         self._turn: str | None = None
         self._replies = 0
         self._is_closed = False
+        self._stale = StaleReads()
 
     def begin_turn(self, key: str) -> None:
         self._turns[key] += 1
@@ -62,10 +64,16 @@ class TurnJournal(Journal):
             return await self._model_call(untrusted_arguments, act)
         key = f"{self._turn} {self._replies} {_digest([method, untrusted_arguments])}"
         if key in self._earlier:
-            return self._restore(self._steps.get(self._signal, key))
+            self._stale.note(method, untrusted_arguments, act, outcome := self._steps.get(self._signal, key))
+            return self._restore(outcome)
         if self._next_reply in self._earlier:  # The model has seen this call fail, and has gone on from that.
             raise ZooError("this call was not carried out")
-        return await self._tool_call(key, act)
+
+        async def checked() -> object:
+            await self._stale.check(method, untrusted_arguments)
+            return await act()
+
+        return await self._tool_call(key, checked)
 
     @property
     def _next_reply(self) -> str:

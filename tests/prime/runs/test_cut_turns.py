@@ -149,3 +149,24 @@ def test_the_steps_go_with_a_request_that_is_withdrawn(zoo, model):
         assert len(steps(zoo)) == 2
         asking.send_signal(signal.SIGINT)
     until(lambda: not steps(zoo))
+
+
+def test_a_file_that_was_edited_during_the_cut_is_not_written_over(zoo, model):
+    reads = [("file_read", {"path": f"store/{name}"}) for name in ("edited", "same", "made")]
+    writes = [("file_write", {"path": f"./store/{name}", "text": "Mine."}) for name in ("edited", "same", "made")]
+    put(zoo, "store/edited", "Old.")
+    put(zoo, "store/same", "Old.")
+    model.play(Say(calls=reads), STALL, Say(calls=writes), Say(calls=[reads[2], writes[2]]), "Done.")
+    sent = ask_until(zoo, lambda: len(model.requests) == 2)
+    zoo.cli("pause")
+    put(zoo, "store/edited", "The operator's.")
+    put(zoo, "store/made", "The operator's.")
+    zoo.cli("resume")
+    finished(zoo, sent)
+    refused = ["has changed since you read it" in message["content"] for message in model.requests[3]["messages"][-3:]]
+    assert refused == [True, False, True]
+    assert [text_of(zoo, f"store/{name}") for name in ("edited", "same", "made")] == [
+        "The operator's.",
+        "Mine.",
+        "Mine.",
+    ]
