@@ -15,18 +15,18 @@ from zoolib.database import Database
 ME, STRANGER = 41, 42
 
 
-def add(zoo, server, secrets=None, **expected):
+def add(zoo, server, secrets=None, soul="scribe", **expected):
     options = [word for key, value in server.settings.items() for word in (f"--{key}", value)]
     name = type(server).__name__.lower()
-    return zoo.cli("gateway", "add", name, "--soul", "scribe", *options, input=secrets or server.secrets, **expected)
+    return zoo.cli("gateway", "add", name, "--soul", soul, *options, input=secrets or server.secrets, **expected)
 
 
 @contextmanager
-def paired(zoo, kind):
+def paired(zoo, kind, soul="scribe"):
     name = kind.__name__.lower()
     with closing(kind()) as server:
         try:
-            assert f"{name} is online" in add(zoo, server).stdout
+            assert f"{name} is online" in add(zoo, server, soul=soul).stdout
             until(lambda: getattr(server, "is_listened_to", True))
             server.write(ME, f"pair {zoo.call('gateway_code', platform=name)}")
             until(lambda: "You are paired" in server.told(ME))

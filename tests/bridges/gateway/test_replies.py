@@ -86,4 +86,5 @@ def test_unpairing_cancels_a_question_from_before_a_crash(zoo, model, telegram):
     until(lambda: len(model.requests) == 2)
     zoo.cli("gateway", "unpair", "telegram", ME)
     zoo.settle()
-    assert zoo.runs("scribe")[-1]["outcome"] == "cancelled" and "cancelled" not in all_told(zoo, telegram)
+    questions = [run for run in zoo.runs("scribe") if run["kind"] == "question"]
+    assert questions[-1]["outcome"] == "cancelled" and "cancelled" not in all_told(zoo, telegram)

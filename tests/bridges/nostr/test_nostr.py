@@ -242,6 +242,28 @@ def test_a_dm_to_a_soul_is_answered_from_it_after_the_zoo_was_down(zoo, operator
     assert not [text for _, _, text in operator.inbox() if "Still there?" in text]
 
 
+def test_an_approval_by_dm_that_a_crash_cuts_is_told_and_not_repeated(zoo, operator):
+    with zoo.configured({"souls.asker.caps.shell": True}):
+        post(zoo, "asker", "shell_run", command="sleep 600")
+        operator.dm(zoo.npub, words := f"approve {zoo.lines('approvals')[-1]['id']}")
+        until(lambda: zoo.rows("SELECT 1 FROM approvals WHERE state = 'running'"))
+        restart_prime(zoo)
+        assert "It is not repeated" in operator.hears(f"restarted during {words!r}")[2]
+
+
+def test_the_answer_to_a_former_operator_goes_to_nobody(zoo, operator, stranger, model):
+    model.play(Say(then="stall"), "For the former one.")
+    operator.dm(zoo.npub, "ask scribe Who is there?")
+    until(lambda: model.requests)
+    with zoo.configured({"nostr.operator": stranger.npub}):
+        restart_prime(zoo)
+        until(lambda: not zoo.rows("SELECT 1 FROM reply_routes"))
+        stranger.dm(zoo.npub, "status")
+        stranger.hears("The Zoo is")
+    assert "For the former one." in [run["reply"] for run in zoo.runs("scribe")]
+    assert not [dm for dm in operator.inbox() + stranger.inbox() if "former one" in dm[2]]
+
+
 def test_a_run_that_is_tried_again_posts_once(zoo, stranger):
     duty = """
         import os

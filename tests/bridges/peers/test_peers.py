@@ -16,6 +16,8 @@ from bridges.peers.frames import sign_frame
 from identities.keys import Key
 from identities.nostr.nip19 import parse_public
 from prime.settings.roster import soul_files
+from tests.bridges.gateway.test_gateway import ME, exchange, paired
+from tests.support.chat_platforms import Telegram
 from tests.support.nostr import until
 from tests.support.unruly_relay import UnrulyRelay
 from tests.support.zoo import ZOO, Zoo
@@ -119,6 +121,18 @@ def test_the_commands_pair_and_reach_a_peer(ant, bee):
     (run,) = ant.lines("run", "Clerk@Bee")
     assert (run["soul"], run["outcome"], run["reply"]) == ("clerk@bee", "ok", "Done.")
     assert {peer["name"]: peer["caps"]["ask"] for peer in ant.lines("peers", "list")}["bee"] == ["clerk"]
+
+
+def test_a_peers_answer_or_refusal_reaches_a_chat_across_a_restart(ant, bee):
+    with paired(ant, Telegram, "clerk") as chat:
+        exchange(chat, "run hermit@bee", "may not signal hermit")
+        bee.down()
+        chat.write(ME, "run clerk@bee")
+        until(lambda: ant.rows("SELECT 1 FROM reply_routes"))
+        ant.down()
+        ant.up(), bee.up()
+        until(lambda: not ant.rows("SELECT 1 FROM reply_routes UNION SELECT 1 FROM chat_outbox"))
+        assert chat.told(ME).count("Done.") == 1
 
 
 def test_a_souls_request_crosses_with_its_signature_and_is_answered(ant, bee):
