@@ -204,18 +204,18 @@ class SignalLog:
         self._each("UPDATE deliveries SET attempts = attempts + ? WHERE soul = ? AND seq = ?", delivery, step)
 
     def set_aside(
-        self, delivery: Delivery, lack: Lack, now: float, *, pause: float = 0, terms: str = "", was_tried: bool = True
+        self, delivery: Delivery, lack: Lack, now: float, *, pause: float = 0, terms: str = "", counts: bool = False
     ) -> None:
         """Keep signals queued, but let others pass them until they are resumed.
 
-        They wait for at least `pause` seconds. `terms` names the budget that refused them.
+        They wait for at least `pause` seconds. `terms` names the budget that refused them. `counts` adds to their waits.
         """
         sql = """UPDATE deliveries SET lack = ?, first_wait = coalesce(first_wait, ?), last_wait = ?, pause = ?,
             terms = ?, waits = waits + ? WHERE soul = ? AND seq = ?"""
-        self._each(sql, delivery, lack, now, now, pause, terms, was_tried)
+        self._each(sql, delivery, lack, now, now, pause, terms, counts)
 
     def waits_of(self, delivery: Delivery) -> tuple[int, float | None]:
-        """Say how many runs of these signals have ended in a wait, and when the first wait began."""
+        """Say how many waits of these signals have counted, and when the first of any kind began."""
         sql = """SELECT coalesce(max(waits), 0), min(first_wait) FROM deliveries
             WHERE soul = ? AND seq IN (SELECT value FROM json_each(?))"""
         waits, since = self._db.run(sql, delivery.soul, to_json(list(delivery.signals))).fetchone()

@@ -71,10 +71,12 @@ class Waits(Service):
     def begin(self, attempt: Attempt) -> None:
         """Set a failed run's signals aside. The caller's transaction commits that with the run."""
         delivery, lack, now = attempt.delivery, attempt.run.lacks or "model", self.clock.now()
-        waits = self.signals.waits_of(delivery)[0]
-        pause = BACKOFF_SECONDS * 2 ** (waits - 1) if waits and lack == "model" else 0
-        terms = self.models.budget_terms(delivery.soul) if lack == "budget" else ""
-        self.signals.set_aside(delivery, lack, now, pause=pause, terms=terms)
+        if lack == "budget":  # Only midnight or the operator brings another try, so these need no count.
+            self.signals.set_aside(delivery, lack, now, terms=self.models.budget_terms(delivery.soul))
+        else:
+            waits = self.signals.waits_of(delivery)[0]
+            pause = BACKOFF_SECONDS * 2 ** (waits - 1) if waits else 0
+            self.signals.set_aside(delivery, lack, now, pause=pause, counts=True)
         self._tell()
 
     def join(self, delivery: Delivery) -> bool:
@@ -87,7 +89,7 @@ class Waits(Service):
         is_out = any(group.soul == delivery.soul and _awaits_probe(group) for group in self._groups())
         if not is_out or self._has_waited_enough(delivery):
             return False
-        self.signals.set_aside(delivery, "model", self.clock.now(), was_tried=False)
+        self.signals.set_aside(delivery, "model", self.clock.now())
         self._tell()
         return True
 

@@ -247,6 +247,8 @@ def test_the_budget_holds_when_the_provider_reports_nothing_or_lies(zoo, model, 
     assert "budget" in zoo.runs(name)[-1]["error"]
     assert all(request["max_tokens"] < 1500 for request in model.requests)
     assert f"budget:{name}" in zoo.alerts()
+    zoo.configure({f"souls.{name}.daily_tokens": 1_000_000}).settle()  # What was refused has waited.
+    assert sum(run["outcome"] == "ok" for run in zoo.runs(name)) == len(sent)
 
 
 def test_the_fleet_budget_refuses_at_once_and_cost_is_shown(zoo, model):

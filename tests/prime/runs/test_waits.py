@@ -88,8 +88,11 @@ def test_a_spent_budget_is_waited_out_until_it_is_raised(zoo, model, soul):
         until(lambda: f"waiting:{soul}:budget" in zoo.alerts())
         assert "over budget" in zoo.cli("ask", soul, "Hello?", status=1).stderr
         assert waiting(zoo) == [(soul, "budget", 1)] and not model.requests
+        for tries in range(2, MOST_WAITS + 3):  # Raises that fall short lose nothing.
+            zoo.configure({"budget.daily_tokens": 100 + tries})
+            until(lambda tries=tries: len(outcomes(zoo, soul)) == tries)
     assert until(lambda: responses(zoo, request))[0]["outcome"] == "ok"
-    assert outcomes(zoo, soul) == ["failed", "ok"]
+    assert outcomes(zoo, soul) == [*["failed"] * (MOST_WAITS + 2), "ok"]
 
 
 @pytest.mark.parametrize("status", [401, 404])
