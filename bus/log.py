@@ -208,7 +208,7 @@ class SignalLog:
     ) -> None:
         """Keep signals queued, but let others pass them until they are resumed.
 
-        They wait for at least `pause` seconds. `terms` names the budget that refused them. `counts` adds to their waits.
+        They wait at least `pause` seconds. `terms` names the budget that refused them. `counts` adds to their waits.
         """
         sql = """UPDATE deliveries SET lack = ?, first_wait = coalesce(first_wait, ?), last_wait = ?, pause = ?,
             terms = ?, waits = waits + ? WHERE soul = ? AND seq = ?"""
