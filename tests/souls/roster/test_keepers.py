@@ -39,7 +39,8 @@ def test_scribe_logs_a_signal_once_and_as_plain_text(zoo, model):
     lose_memory(zoo, "scribe")
     sql(
         zoo,
-        "INSERT INTO deliveries SELECT 'scribe', 0, seq, 'operator', 'notice', 1 FROM signals WHERE id = ?",
+        "INSERT INTO deliveries (soul, rank, seq, principal, kind, attempts) "
+        "SELECT 'scribe', 0, seq, 'operator', 'notice', 1 FROM signals WHERE id = ?",
         sent["id"],
     )
     assert "0 broken links" in reply(zoo, "scribe")
