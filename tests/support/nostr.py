@@ -54,7 +54,7 @@ def local_relay(adjust=lambda builder: builder, port=None):
     try:
         yield f"ws://127.0.0.1:{port}"
     finally:
-        relay.shutdown()
+        until(lambda: relay.shutdown() or not listens(port))  # A relay that is accepting a client misses the call.
 
 
 class Person:
