@@ -253,6 +253,10 @@ class SignalLog:
     def is_queued(self, id: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM deliveries JOIN signals USING (seq) WHERE id = ?", id))
 
+    def is_set_aside(self, id: str) -> bool:
+        sql = "SELECT 1 FROM deliveries JOIN signals USING (seq) WHERE id = ? AND lack IS NOT NULL"
+        return bool(self._db.value(sql, id))
+
     def queued(self) -> dict[str, int]:
         return dict(self._db.run("SELECT soul, count(*) FROM deliveries GROUP BY soul").fetchall())
 

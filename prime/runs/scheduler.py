@@ -15,6 +15,7 @@ from bridges.host.messages import Json, RunRecord
 from bridges.host.schedule import Schedule
 from bridges.host.service import Service
 from bus.log import SignalLog
+from bus.signal import PRIME
 from prime.broker.router import Router
 from prime.health.disks import Disks
 from prime.health.upgrades import Upgrades
@@ -97,7 +98,10 @@ class Scheduler(Service, Publisher):
         with self.db.transaction():
             self.db.run("DELETE FROM jobs")
             for entry in self.entries:
-                self._restore(entry, known.get((entry.soul, entry.job)))
+                self._restore(entry, known.pop((entry.soul, entry.job), None))
+            for gone in known.values():
+                if gone["signal"] and gone["soul"] in self.settings().fleet:
+                    self._cancel_wait(gone["signal"])
         self.bell.ring()
 
     async def serve(self) -> None:
@@ -140,6 +144,12 @@ class Scheduler(Service, Publisher):
             self._advance(entry, row["last"])
         else:
             self._advance(entry, int(self.clock.now()))
+
+    def _cancel_wait(self, signal: str) -> None:
+        """Cancel the slot of a removed job if it waits for a model or a budget, or it could still run days later."""
+        if self.signals.is_set_aside(signal) and (request := self.signals.get(signal)):
+            self.signals.withdraw(signal)
+            self.router.respond(PRIME, request, {"text": "cancelled", "outcome": "cancelled"})
 
     def _is_due(self, entry: Entry, now: float) -> bool:
         """Whether to run a slot now. While the last still waits or runs, later ones pile up into a single catch-up."""

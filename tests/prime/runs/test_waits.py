@@ -173,3 +173,18 @@ def test_a_scheduled_job_waits_and_its_later_slots_become_one_catch_up(zoo, mode
         until(lambda: len(outcomes(zoo, soul)) >= 3)
     failed, again, caught_up = [run for run in zoo.runs(soul) if run["kind"] == "question"][:3]
     assert (again["signal"], again["reply"]) == (failed["signal"], "Reported.") and caught_up["missed"] >= 1
+
+
+def test_a_job_that_is_taken_out_while_it_waits_is_cancelled(zoo, model, soul):
+    model.play(Raw(503))
+    kept, dropped = ({"schedule": "every 1s", "prompt": prompt} for prompt in ("Report.", "Pay the rent."))
+    with zoo.configured({f"souls.{soul}.jobs": [kept, dropped]}):
+        until(lambda: waiting(zoo) == [(soul, "model", 2)])
+        zoo.configure({f"souls.{soul}.jobs": [kept]})
+        assert waiting(zoo) == [(soul, "model", 1)]
+        model.play("Done.")
+        model.requests.clear()
+        until(lambda: outcomes(zoo, soul).count("ok") >= 2)
+    assert not any("rent" in request.last for request in model.requests)
+    (request,) = [each for each in zoo.signals(type="request") if each["data"].get("text") == dropped["prompt"]]
+    assert [response["outcome"] for response in responses(zoo, request)] == ["cancelled"]
