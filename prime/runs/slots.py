@@ -21,24 +21,35 @@ class Slots:
     def __post_init__(self) -> None:
         self._plain: list[int] = []  # The duties that have not called the model.
         self._thinking: list[int] = []  # The other runs, oldest first. Those past `max_runs` wait for a slot.
+        self._duties: set[int] = set()
+        self._turn_in_line: int | None = None  # The latest run that is no duty and began without a slot.
 
     def has_room(self, kind: Kind) -> bool:
-        return len(self._plain if kind == "duty" else self._thinking) < self.settings().oversight.max_runs
+        """Whether a run may begin. One turn may join the duties that wait for a slot, or they could take every one."""
+        most = self.settings().oversight.max_runs
+        if kind == "duty":
+            return len(self._plain) < most
+        line = self._thinking[most:]
+        return len(self._thinking) < most or (self._turn_in_line not in line and not self._duties.isdisjoint(line))
 
     def enter(self, run: Run, kind: Kind) -> None:
         if kind == "duty":
             self._plain.append(run.id)
+            self._duties.add(run.id)
             run.before_model = partial(self._change_slot, run)
         elif kind != "notice":
+            if len(self._thinking) >= self.settings().oversight.max_runs:
+                self._turn_in_line, run.before_model = run.id, partial(self._change_slot, run)
             self._thinking.append(run.id)
 
     def leave(self, run: Run) -> None:
+        self._duties.discard(run.id)
         for runs in (self._plain, self._thinking):
             if run.id in runs:
                 runs.remove(run.id)
 
     async def _change_slot(self, run: Run) -> None:
-        """Give up a duty's slot, and wait for one of the model's. Its deadline stands still meanwhile."""
+        """Wait for one of the model's slots, and give up a duty's. The run's deadline stands still meanwhile."""
         if run.id in self._plain:
             self._plain.remove(run.id)
             self._thinking.append(run.id)

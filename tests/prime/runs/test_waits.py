@@ -188,3 +188,32 @@ def test_a_job_that_is_taken_out_while_it_waits_is_cancelled(zoo, model, soul):
     assert not any("rent" in request.last for request in model.requests)
     (request,) = [each for each in zoo.signals(type="request") if each["data"].get("text") == dropped["prompt"]]
     assert [response["outcome"] for response in responses(zoo, request)] == ["cancelled"]
+
+
+def test_a_question_gets_its_turn_among_duties_that_always_think(zoo, model, soul):
+    thinkers, calls, at_once = ("castor", "pollux"), [], []
+    for name in thinkers:
+        zoo.add_soul(name, "def run(work): return None if work.request.get('first') else work.think('Ponder.')")
+    zoo.add_soul("sweeper", "def run(work): return 'Swept.'").settle()
+
+    def script(request):
+        """Hold each duty's call until the other duty has begun, so that one always waits for the slot."""
+        calls.append(request)
+        at_once.append(len(calls))
+        if "Ponder." in request.last:
+            until(lambda: all(each["state"] == "busy" or not each["queued"] for each in map(zoo.soul, thinkers)))
+            zoo.run("sweeper")  # It starts only once the other duty has asked for the model.
+        calls.pop()
+        return "Done."
+
+    model.script = script
+    with zoo.configured({"oversight.max_runs": 1}):
+        zoo.call("start", soul=soul)
+        for name in thinkers * 8:
+            zoo.send("request", name, duty=True)
+        until(lambda: len(model.requests) >= 2)
+        request = zoo.send("request", soul, text="Count.")
+        assert until(lambda: responses(zoo, request))[0]["outcome"] == "ok"
+        assert all(zoo.soul(name)["queued"] for name in thinkers)
+        zoo.settle()
+    assert max(at_once) == 1
