@@ -79,11 +79,15 @@ def traffic(db: Database, since: float, until: float) -> list[Traffic]:
 
 
 def mail(db: Database, now: float, after_letter: int) -> Mail:
-    """List unanswered requests and dead letters. Prime's own requests are left out: schedules wait by design."""
+    """List unanswered requests and dead letters.
+
+    Prime's own requests are left out, since schedules wait by design. So are those that wait for a model or a budget,
+    which have an alert of their own.
+    """
     unanswered = db.rows(
         """SELECT q.id, q.principal AS "from", coalesce(d.soul, q.recipient) AS "to", q.received AS since
         FROM signals AS q LEFT JOIN deliveries AS d USING (seq)
-        WHERE q.type = 'request' AND q.principal != ? AND (d.soul IS NOT NULL OR (
+        WHERE q.type = 'request' AND q.principal != ? AND d.lack IS NULL AND (d.soul IS NOT NULL OR (
             q.recipient LIKE '%@%' AND q.received > ? AND NOT EXISTS (
                 SELECT 1 FROM signals AS r INDEXED BY signals_by_thread WHERE r.thread = q.thread
                 AND r.type = 'response' AND json_extract(r.data, '$.in_reply_to') = q.id)))

@@ -7,9 +7,11 @@ from contextlib import closing
 
 import pytest
 
+from prime.history import figures
 from prime.runs.waits import LONGEST_WAIT, MOST_WAITS
 from tests.support.model import Raw, Say, use
 from tests.support.zoo import until
+from zoolib.database import Database
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -52,6 +54,8 @@ def test_a_backlog_waits_out_an_outage_and_a_crash_in_order_for_one_failed_run(z
     until(lambda: waiting(zoo) == [(soul, "model", 5)])
     until(lambda: "5 signals waiting until the model answers" in zoo.cli("status", "--all").stdout)
     assert "The work waits" in zoo.runs(soul)[-1]["error"] and not responses(zoo, sent[0])
+    with closing(Database(zoo.roots.database, readonly=True)) as db:
+        assert not figures.mail(db, 0, 0)["unanswered"]  # Or Courier would report that the soul sleeps.
 
     watched = zoo.ask(soul)
     assert watched["outcome"] == "failed" and "503" in watched["error"] and "waits" not in watched["error"]
