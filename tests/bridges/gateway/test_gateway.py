@@ -69,7 +69,7 @@ def test_a_paired_sender_talks_with_a_soul_and_gives_commands(zoo, model, telegr
 
 def test_a_chat_hears_of_an_outage_at_once(zoo, model, telegram):
     model.play(Raw(503, headers={"retry-after": "0"}))
-    exchange(telegram, "Are you there?", "503")
+    exchange(telegram, "Is the model up?", "503")
     assert not zoo.status()["waiting"]
 
 
