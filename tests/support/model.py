@@ -54,6 +54,8 @@ class Request(dict):
 class ScriptedModel(ThreadingHTTPServer):
     """`script` maps a `Request` to a string, a `Say` or a `Raw`."""
 
+    request_queue_size = 128  # With the default of 5, a burst of connections waits a second for TCP to try again.
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
