@@ -50,6 +50,11 @@ class _Upstream(Fields):
     upstream_inference_cost: Dollars = None
 
 
+class CachedTokens(Fields):
+    cached_tokens: Count = 0
+    cache_write_tokens: Count = 0
+
+
 class Billed(Fields):
     """The part of a report of usage in which OpenRouter and its like state the cost."""
 

@@ -11,6 +11,7 @@ from bridges.model.apis.base import (
     MAX_BLOCKS,
     MAX_TOOL_CALLS,
     Billed,
+    CachedTokens,
     CacheMark,
     Count,
     Dialect,
@@ -130,22 +131,17 @@ class _Delta(Fields):
     tool_calls: list[_CallDelta] | None = Field(None, max_length=MAX_TOOL_CALLS)
 
 
-class _Cached(Fields):
-    cached_tokens: Count = 0
-    cache_write_tokens: Count = 0
-
-
 class _Usage(Billed):
     prompt_tokens: Count = 0
     completion_tokens: Count = 0
     total_tokens: Count = 0
-    prompt_tokens_details: _Cached | None = None
+    prompt_tokens_details: CachedTokens | None = None
     prompt_cache_hit_tokens: Count = 0  # DeepSeek's name.
     cached_tokens: Count = 0  # Kimi's.
 
     def split(self) -> Usage:
         """Sort the counts into fresh, cached, written and output. Gemini counts reasoning in the total alone."""
-        details = self.prompt_tokens_details or _Cached()
+        details = self.prompt_tokens_details or CachedTokens()
         prompt = self.prompt_tokens or max(0, self.total_tokens - self.completion_tokens)
         cached = min(prompt, details.cached_tokens or self.prompt_cache_hit_tokens or self.cached_tokens)
         written = min(prompt - cached, details.cache_write_tokens)

@@ -9,6 +9,7 @@ from bridges.host.messages import Json
 from bridges.model.apis.base import (
     MAX_BLOCKS,
     Billed,
+    CachedTokens,
     Count,
     Dialect,
     Fields,
@@ -106,19 +107,14 @@ class _Item(Fields):
         return "".join(part.text for part in self.content or () if part.type == "output_text")
 
 
-class _Cached(Fields):
-    cached_tokens: Count = 0
-    cache_write_tokens: Count = 0
-
-
 class _Usage(Billed):
     input_tokens: Count = 0
     output_tokens: Count = 0
     total_tokens: Count = 0
-    input_tokens_details: _Cached | None = None
+    input_tokens_details: CachedTokens | None = None
 
     def split(self) -> Usage:
-        details, prompt = self.input_tokens_details or _Cached(), self.input_tokens
+        details, prompt = self.input_tokens_details or CachedTokens(), self.input_tokens
         cached = min(prompt, details.cached_tokens)
         written = min(prompt - cached, details.cache_write_tokens)
         output = max(self.output_tokens, self.total_tokens - prompt)
