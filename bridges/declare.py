@@ -98,6 +98,7 @@ class Call:
     signed: Signal | None = None  # For a call that came by the bus, the signal that the soul signed.
     scope_of: Callable[[str], Any] = lambda cap: None  # What this call may use of another of the caller's capabilities.
     holdings: Callable[[str], Any] = lambda cap: None  # All its grants of one together: to show, never to decide by.
+    approved: bool = False  # Whether the operator has read this very call, and said yes.
 
 
 @dataclass(frozen=True)
@@ -202,6 +203,14 @@ class Capability:
 
     def permit(self, call: Call, method: str, args: Any) -> None:
         """Raise `Denied` unless the scope covers these arguments. It runs before approval, and again after."""
+
+    def must_ask(self, call: Call, method: str, args: Any) -> str:
+        """Say in one line why this very call waits for the operator, or give "" if nothing in it calls for that.
+
+        It is asked after `permit`, perhaps several times, so it must change nothing. The approval shows the line.
+        Neither an empty `approve` list nor `zoo approve --for` lets such a call through.
+        """
+        return ""
 
     def provenance(self, run: Run, method: str, args: Any) -> str:
         """Tell the operator, who is asked to approve this call, where its content comes from."""

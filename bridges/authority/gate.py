@@ -95,8 +95,10 @@ class Gate:
     ) -> Any:
         try:
             grant, args = self.admit(run, cap, name, untrusted_arguments, signed)
-            if self._must_ask(grant, name) and not approved:
-                return self._defer(run, cap, name, args)
+            if not approved:
+                why = self.why_ask(run, grant, name, args, signed)
+                if why or self._always_asks(grant, name):
+                    return self._defer(run, cap, name, args, why)
             if sum(flight.run.holder == run.holder for flight in self._flights.values()) >= MAX_IN_FLIGHT:
                 raise Busy(f"{run.holder} has {MAX_IN_FLIGHT} calls in flight")
             self._record(run, "call", cap, name, _summary(args))
@@ -108,6 +110,7 @@ class Gate:
                 signed,
                 partial(self._scope_of, run, rests_on),
                 partial(self._grants.scope, run.holder),
+                approved,
             )
             result = self._mask.within(await self._fly(grant, name, call, args, rests_on))
         except ZooError as error:
@@ -120,7 +123,7 @@ class Gate:
     ) -> tuple[Grant, BaseModel]:
         """Give the grant that covers this call, and the arguments with every secret masked.
 
-        Nothing is done or counted.
+        Of several, one in whose scope the call need not wait is preferred. Nothing is done or counted.
         """
         grants = [grant for grant in self._grants.live(run.holder, cap) if name in self._methods(grant)]
         if not grants:
@@ -128,18 +131,26 @@ class Gate:
         capability, masked = self.capabilities[cap], self._mask.within(untrusted_arguments)
         forms = [untrusted_arguments] if masked == untrusted_arguments else [untrusted_arguments, masked]
         parsed = [self._methods(grants[0])[name].parse(form) for form in forms]
-        refusals = []
+        refusals, covering = [], []
         for grant in sorted(grants, key=lambda grant: not grant.preapproved):
             try:
-                call = Call(run, grant.scope, signed=signed, scope_of=partial(self._scope_of, run, {}))
                 for args in parsed:
-                    capability.permit(call, name, args)
+                    capability.permit(self._trial(run, grant, signed), name, args)
                 self._grants.check_rate(grant)
             except Denied as refusal:
                 refusals.append(str(refusal))
             else:
-                return grant, parsed[-1]
-        raise Denied("; and ".join(list(dict.fromkeys(refusals))[:3]))
+                covering.append(grant)
+        if not covering:
+            raise Denied("; and ".join(list(dict.fromkeys(refusals))[:3]))
+        args = parsed[-1]
+        if len(covering) > 1:
+            covering.sort(key=lambda grant: bool(self.why_ask(run, grant, name, args, signed)))
+        return covering[0], args
+
+    def why_ask(self, run: Run, grant: Grant, name: str, args: BaseModel, signed: Signal | None = None) -> str:
+        """Give the capability's reason why this admitted call waits for the operator, or "" if it has none."""
+        return self.capabilities[grant.cap].must_ask(self._trial(run, grant, signed), name, args)
 
     def refuse(self, run: Run, cap: str, name: str, error: ZooError, arguments: object = None) -> NoReturn:
         """Audit a failed call, count it against its run, and raise it."""
@@ -181,7 +192,11 @@ class Gate:
         offered = self.capabilities[grant.cap].offers(grant.scope)
         return {name: method for name, method in offered.items() if grant.has_method(name)}
 
-    def _must_ask(self, grant: Grant, name: str) -> bool:
+    def _trial(self, run: Run, grant: Grant, signed: Signal | None) -> Call:
+        """Make the call as a capability sees it while it is only being judged."""
+        return Call(run, grant.scope, signed=signed, scope_of=partial(self._scope_of, run, {}))
+
+    def _always_asks(self, grant: Grant, name: str) -> bool:
         return name in self.capabilities[grant.cap].always_ask or self._grants.needs_approval(grant, name)
 
     def _lacking(self, holder: str, cap: str, name: str) -> Denied:
@@ -189,19 +204,19 @@ class Gate:
         why = f"its grant of {cap} is {fate}" if fate else "the operator can give it with `zoo grant`"
         return Denied(f"{holder} holds no capability with {name[:60]!r}; {why}")
 
-    def _defer(self, run: Run, cap: str, name: str, args: BaseModel) -> dict[str, object]:
+    def _defer(self, run: Run, cap: str, name: str, args: BaseModel, why: str) -> dict[str, object]:
         """Store the call for the operator's approval.
 
         A helper is gone before the answer comes, so its call inherits its grants, and never uses the soul's.
         """
         heir = run.helper and f"approval:{secrets.token_hex(4)}"
-        about = self._mask(self.capabilities[cap].provenance(run, name, args))
+        about = self._mask(" ".join(filter(None, [why, self.capabilities[cap].provenance(run, name, args)])))
         id = self._approvals.request(replace(run, helper=heir), cap, name, args.model_dump(mode="json"), about)
         if heir and self._approvals.get(id)["helper"] == heir:
             self._grants.bequeath(run.helper, heir)
         self._record(run, "waiting", cap, name, f"approval {id}: {_summary(args)}")
         note = "This call waits for the operator's approval. Do not repeat it: the result will come as a signal."
-        return {"status": "waiting for approval", "approval": id, "note": note}
+        return {"status": "waiting for approval", "approval": id, "note": f"{self._mask(why)} {note}".strip()}
 
     async def _fly(self, grant: Grant, name: str, call: Call, args: BaseModel, rests_on: dict[Grant, Any]) -> object:
         """Carry out the call, unless its grant or its run ends first."""

@@ -161,8 +161,9 @@ class ApprovalService(Service, ApprovalApi):
 
     def _preapprove(self, approval: Approval, seconds: float) -> None:
         cap, method = approval["cap"], approval["method"]
-        grant, _ = self.gate.admit(run_of(approval), cap, method, approval["arguments"])
-        if approval["helper"] or method in self.gate.capabilities[cap].always_ask:
+        grant, args = self.gate.admit(run_of(approval), cap, method, approval["arguments"])
+        always_asks = method in self.gate.capabilities[cap].always_ask
+        if approval["helper"] or always_asks or self.gate.why_ask(run_of(approval), grant, method, args):
             raise UsageError(f"this call of {method} can be approved only once; leave out --for")
         self.grants.preapprove(grant, method, self.clock.now() + seconds)
 
