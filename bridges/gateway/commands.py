@@ -1,6 +1,7 @@
 """Answers a paired sender's message. The commands are those of the operator's DMs; the rest is talk with a soul."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict, cast
 
@@ -10,8 +11,9 @@ from bridges.authority.audit import Audit
 from bridges.gateway.platform_pool import PlatformPool
 from bridges.gateway.platforms import Heard
 from bridges.gateway.store import ChatStore, Pair
-from bridges.host.api import Config, Operator, ReplyChannel, ReplyTo, Roster
+from bridges.host.api import Config, Operator, Roster
 from bridges.host.authority import Approval
+from bridges.host.delivery import Attachment, OperatorMessage, ReplyChannel, ReplyTo
 from bridges.host.messages import RunSummary
 from bus.signal import OPERATOR
 from identities.secrets import Mask
@@ -80,11 +82,17 @@ class ChatCommands(ReplyChannel):
             return _show_pending(self.operator.pending())
         return verbatim(await commands.obey(command, self.operator))
 
-    def reply(self, to: ReplyTo, result: RunSummary | ZooError) -> None:
+    def reply(self, to: ReplyTo, result: RunSummary | ZooError, files: Sequence[Attachment] = ()) -> None:
         if pair := self.store.pair_of(to.channel, to.receiver):
             details, text = cast(_ReplyDetails, to.details), self.mask(commands.show_result(result))
             is_talk = details["is_talk"] and not isinstance(result, ZooError)
             self.platforms.send(pair, [text] if is_talk else verbatim(text), details["message"])
+
+    def tell(self, to: ReplyTo, message: OperatorMessage) -> bool:
+        pairs = [pair for pair in self.store.pairs(to.channel) if to.receiver in ("", pair["sender"])]
+        for pair in pairs:
+            self.platforms.send(pair, [f"{message.heading}\n\n{message.text}"])
+        return bool(pairs)
 
     def withdraw(self, pair: Pair) -> None:
         """Cancel the requests of a sender."""

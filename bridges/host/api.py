@@ -8,11 +8,11 @@ from typing import Protocol, TypeVar
 
 from bridges.declare import Run
 from bridges.host.authority import Approval
+from bridges.host.delivery import ReplyTo as ReplyTo
 from bridges.host.messages import ConversationSummary, Json, Passage, ReplyPiece, RunRecord, RunSummary
 from bridges.host.status import Status
 from bus.signal import Signal
 from identities.keys import Key
-from zoolib.errors import ZooError
 
 S = TypeVar("S")
 Config = Callable[[], S]  # Gives some settings as they stand now.
@@ -74,20 +74,6 @@ class Souls(Protocol):
     def require_free(self, name: str) -> None: ...
     def require_unpaused(self, name: str) -> None: ...
     def pid_of(self, name: str) -> int | None: ...
-
-
-@dataclass(frozen=True)
-class ReplyTo:
-    """Where the response to a request of the operator's goes. It is stored with the request."""
-
-    channel: str  # A chat platform, or "nostr".
-    receiver: str
-    details: Mapping[str, object]  # What else the channel needs. Only it reads them.
-
-
-class ReplyChannel(Protocol):
-    def reply(self, to: ReplyTo, result: RunSummary | ZooError) -> None:
-        """Put the reply into an outbox. This is called in the transaction that commits the response."""
 
 
 class Signals(Protocol):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypedDict, cast
@@ -10,7 +11,8 @@ from bridges.authority import commands
 from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
 from bridges.authority.commands import SKEW_SECONDS
-from bridges.host.api import Operator, ReplyChannel, ReplyTo
+from bridges.host.api import Operator
+from bridges.host.delivery import NOSTR, Attachment, OperatorMessage, ReplyChannel, ReplyTo
 from bridges.host.events import Events
 from bridges.host.messages import Alert, RunSummary
 from bridges.host.service import Service
@@ -26,7 +28,7 @@ from zoolib.text import one_line
 
 GATHER_SECONDS = 0.1  # Relays send stored events newest first, and commands should run oldest first.
 MAX_AT_ONCE = 16
-CHANNEL = "nostr"
+CHANNEL = NOSTR
 
 # A command is `waiting`, `running` and then `done`; one for a soul is `done` once its request is queued.
 # Its row outlives the time in which a replay would be read.
@@ -114,8 +116,14 @@ class OperatorDms(Service, ReplyChannel):
     async def prune(self, before: float) -> None:
         self.db.run("DELETE FROM dm_commands WHERE written < ?", self.clock.now() - 2 * BACKLOG_SECONDS)
 
-    def reply(self, to: ReplyTo, result: RunSummary | ZooError) -> None:
+    def reply(self, to: ReplyTo, result: RunSummary | ZooError, files: Sequence[Attachment] = ()) -> None:
         self._send_to(to, commands.show_result(result))
+
+    def tell(self, to: ReplyTo, message: OperatorMessage) -> bool:
+        """Send a copy under the soul's own key, so that it never stands among Prime's approvals."""
+        if is_there := bool(self._operator) and to.receiver in ("", self._operator):
+            self._send(f"{message.heading}\n\n{message.text}", message.soul, cast(int, to.details.get("kind", EITHER)))
+        return is_there
 
     def _take(self, message: dm.Message) -> None:
         if message.sender != self._operator or message.kind not in (dm.OLD_DM, dm.CHAT):

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
-from bridges.host.api import ReplyChannel, ReplyTo
+from bridges.host.delivery import ReplyChannel, ReplyTo
 from bridges.host.messages import RunSummary
 from bridges.host.service import Service
 from bridges.peers.envelope import peer_of
@@ -11,7 +11,7 @@ from bridges.peers.policy import summary_of
 from bus.log import SignalLog
 from bus.signal import Signal
 from prime.history.runs import Runs
-from zoolib.database import Database, Schema
+from zoolib.database import Database, Row, Schema
 from zoolib.errors import ZooError
 from zoolib.text import to_json
 
@@ -21,7 +21,8 @@ SCHEMA = Schema(
         """
         CREATE TABLE reply_routes (
             request TEXT PRIMARY KEY, channel TEXT NOT NULL, receiver TEXT NOT NULL, details TEXT NOT NULL)
-        """
+        """,
+        "ALTER TABLE reply_routes ADD COLUMN job TEXT NOT NULL DEFAULT ''",
     ],
 )
 
@@ -45,7 +46,14 @@ class Replies(Service):
 
     def expect(self, request: Signal, to: ReplyTo) -> None:
         route = {"channel": to.channel, "receiver": to.receiver, "details": to_json(to.details)}
-        self.db.insert("reply_routes", request=request.id, **route)
+        self.db.insert("reply_routes", request=request.id, job=to.job, **route)
+
+    def place_of(self, thread: str) -> ReplyTo | None:
+        """Say where an open task was asked for, or where its job delivers. A terminal is no such place."""
+        sql = """SELECT reply_routes.* FROM reply_routes JOIN signals ON id = request WHERE thread = ?
+            ORDER BY seq DESC LIMIT 1"""
+        route = self.db.row(sql, thread)
+        return _reply_to(route) if route else None
 
     def is_due(self, request: Signal) -> bool:
         return bool(self.db.value("SELECT 1 FROM reply_routes WHERE request = ?", request.id))
@@ -53,8 +61,9 @@ class Replies(Service):
     def deliver(self, request: Signal, response: Signal) -> None:
         """Put a response into the outbox of its request's channel, if it has one."""
         if route := self.db.row("DELETE FROM reply_routes WHERE request = ? RETURNING *", request.id):
-            to = ReplyTo(route["channel"], route["receiver"], json.loads(route["details"]))
-            self.channels[to.channel].reply(to, self._result(request, response))
+            to = _reply_to(route)
+            if not to.job:
+                self.channels[to.channel].reply(to, self._result(request, response))
 
     def forget(self, channel: str, receiver: str) -> list[str]:
         """Drop a receiver's routes, and give the ids of their requests."""
@@ -69,3 +78,7 @@ class Replies(Service):
             return summary_of(request, response)
         except ZooError as error:
             return error
+
+
+def _reply_to(route: Row) -> ReplyTo:
+    return ReplyTo(route["channel"], route["receiver"], json.loads(route["details"]), route["job"])

@@ -10,6 +10,7 @@ from bridges.dataspace.facts import schedule_fact
 from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
 from bridges.host.api import Config
+from bridges.host.delivery import INBOX, ReplyTo
 from bridges.host.events import Events
 from bridges.host.messages import Json, RunRecord
 from bridges.host.schedule import Schedule
@@ -24,6 +25,7 @@ from prime.supervision.fleet import Fleet
 from zoolib.aio import Bell
 from zoolib.clock import Clock, until_tick
 from zoolib.database import Database, Schema
+from zoolib.text import one_line
 
 # As for cron, a longer step back is a correction, and waiting it out would stop the fleet. `slots` keeps those that
 # have fired from firing again.
@@ -60,6 +62,7 @@ class Entry:
     job: str  # "duty", or a digest of the prompt.
     written: str
     data: Json
+    reply_to: ReplyTo | None = None  # Where its results go. Its `job` is their title.
     last: float = 0.0  # Every slot up to here has been run or counted as missed.
     signal: str | None = None
     next: float | None = None
@@ -91,8 +94,12 @@ class Scheduler(Service, Publisher):
         for name, soul in self.settings().fleet.items():
             self.entries.append(Entry(name, "duty", soul.schedule, {"duty": True}))
             for job in dict.fromkeys(soul.jobs):
-                digest = hashlib.sha256(f"{job.schedule}\n{job.prompt}".encode()).hexdigest()[:12]
-                self.entries.append(Entry(name, digest, job.schedule, {"text": job.prompt}))
+                place = "" if job.deliver == INBOX else f"\n{job.deliver}"
+                digest = hashlib.sha256(f"{job.schedule}\n{job.prompt}{place}".encode()).hexdigest()[:12]
+                reply_to = (
+                    None if job.deliver == "none" else ReplyTo(job.deliver, job=one_line(job.prompt, 60) or "job")
+                )
+                self.entries.append(Entry(name, digest, job.schedule, {"text": job.prompt}, reply_to))
         stored = cast(list[_StoredJob], self.db.rows("SELECT * FROM jobs"))
         known = {(row["soul"], row["job"]): row for row in stored}
         with self.db.transaction():
@@ -166,9 +173,17 @@ class Scheduler(Service, Publisher):
             sql = "INSERT OR IGNORE INTO slots VALUES (?, ?, ?, ?)"
             if self.db.run(sql, entry.soul, entry.job, slot, count - 1).rowcount:
                 data = entry.data | {"slot": int(slot), "missed": count - 1}
-                entry.signal = self.router.announce("request", entry.soul, data).id
+                entry.signal = self._request(entry.soul, data, entry.reply_to)
             entry.local_time = self._local_time(slot)
             self._advance(entry, slot)
+
+    def _request(self, soul: str, data: Json, reply_to: ReplyTo | None) -> str:
+        """Queue a job's request with the place for its result, and give its id. Call this in a transaction."""
+        if not reply_to:
+            return self.router.announce("request", soul, data).id
+        request = self.router.announce("request", soul, data | {"delivered": True})  # The soul is told what that means.
+        self.router.replies.expect(request, reply_to)
+        return request.id
 
     def _on_run_ended(self, run: RunRecord) -> None:
         if run["trigger"] == "schedule" and run["outcome"] not in ("ok", "cancelled"):

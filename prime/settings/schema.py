@@ -15,7 +15,9 @@ from bridges.authority.settings import ApprovalSettings
 from bridges.declare import APPROVED_BY_DEFAULT, capabilities
 from bridges.delegate.settings import HelperSettings
 from bridges.exports.settings import OcapnSettings
+from bridges.gateway.platforms import PLATFORMS
 from bridges.gateway.settings import GatewaySettings
+from bridges.host.delivery import INBOX, NOSTR
 from bridges.host.messages import Json
 from bridges.host.paths import Home, Roots
 from bridges.host.table import ScheduleText, Table, check_path
@@ -106,6 +108,7 @@ class Oversight(Table):
 class Job(Table):
     schedule: ScheduleText
     prompt: str = Field(min_length=1, max_length=10_000)
+    deliver: Annotated[str, _one_of([INBOX, *PLATFORMS, NOSTR, "none"])] = INBOX
 
 
 class SoulSettings(Table):
