@@ -53,14 +53,8 @@ def _ask(work: Work, history: list[Message], degrees: int) -> "Turn":
         "persona": PERSONA.format(work.name),
         "history": [],
     }
-    turn = type(turn)(
-        history,
-        briefing=briefing,
-        powers=turn.powers,
-        tools=[_TOOL],
-        now=work.now,
-        own_tools={"weather": lambda _: f"Sunny, {degrees} degrees"},
-    )
+    turn.toolbox.add(_TOOL, lambda _: f"Sunny, {degrees} degrees")
+    turn = type(turn)(history, briefing=briefing, powers=turn.powers, toolbox=turn.toolbox, now=work.now)
     work.take_turn(turn, _QUESTION.format("Rome"))
     return turn
 

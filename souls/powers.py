@@ -25,7 +25,6 @@ from bridges.ocapn.vat import Ref
 from bus.client import Client
 from bus.signal import sign_signal
 from identities.keys import Key
-from souls.messages import Tool
 from souls.recording import Cancelled, Recording
 from zoolib.errors import Busy, ZooError
 
@@ -54,9 +53,6 @@ class Powers:
         if self._methods is None:
             self._methods = self.service(POWERS, None)
         return self._methods
-
-    def tools(self) -> list[Tool]:
-        return [cast(Tool, method["schema"]) for method in self.methods.values() if method["schema"]]
 
     def service(self, operation: PrimeOperation[A, R], arguments: A) -> R:
         """Call the powerbox itself."""

@@ -20,6 +20,7 @@ from souls.context import MAX_BYTES, Conversation, Room, size
 from souls.messages import Message
 from souls.powers import Powers
 from souls.recording import Cancelled
+from souls.toolbox import Toolbox
 from souls.untrusted import quote
 from zoolib.errors import Denied, ZooError
 from zoolib.text import cut
@@ -143,8 +144,10 @@ class Work:
         if is_for_soul(briefing) and (correction := briefing["correction"]):
             self.notes.append(correction["announcement"])
         history = cast(list[Message], briefing["history"])  # As this soul handed it in.
-        tools = [] if alone else self._powers.tools()
-        return Turn(history, briefing=briefing, powers=self._powers, tools=tools, now=self.now)
+        toolbox = Toolbox(self._powers)
+        if not alone:
+            toolbox.fill()
+        return Turn(history, briefing=briefing, powers=self._powers, toolbox=toolbox, now=self.now)
 
     def take_turn(self, turn: "Turn", prompt: str, images: list[str] | None = None) -> None:
         turn.take(prompt, images)

@@ -68,6 +68,10 @@ class Gate:
             offered.setdefault(grant.cap, {}).update(self._methods(grant))
         return offered
 
+    def holdings(self, holder: str, cap: str) -> Any:
+        """Give all of a holder's grants of one capability together: to show, never to decide by."""
+        return self._mask.within(self._grants.scope(holder, cap))
+
     async def call(
         self,
         run: Run,

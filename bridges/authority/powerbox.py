@@ -31,10 +31,12 @@ class Powerbox:
         self.ref = vat.spawn(methods({"get": self._get} | {name: _json(f) for name, f in served.items()}))
 
     async def _powers(self, _: object) -> dict[str, HeldMethod]:
+        offered = self._gate.offered(self._holder)
+        scopes = {cap: self._gate.holdings(self._holder, cap) for cap in offered}
         return {
-            name: {"cap": cap, "schema": method.schema if method.is_tool else None}
-            for cap, offered in self._gate.offered(self._holder).items()
-            for name, method in offered.items()
+            name: {"cap": cap, "schema": method.schema if method.is_tool else None, "scope": scopes[cap]}
+            for cap in offered
+            for name, method in offered[cap].items()
         }
 
     async def _lacks(self, attempt: Any) -> object:

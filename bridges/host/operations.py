@@ -46,7 +46,8 @@ class TurnRequest(TypedDict):
 
 class HeldMethod(TypedDict):
     cap: str
-    schema: Json | None  # None if no model is offered it.
+    schema: Json | None  # None if no model may call it.
+    scope: NotRequired[object]  # All that is held of the capability. A stored recording may lack it.
 
 
 class MethodCall(TypedDict):

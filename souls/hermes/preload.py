@@ -24,6 +24,8 @@ def preload() -> None:
     _skip_what_no_soul_uses()
     for name in LATE_IMPORTS:
         importlib.import_module(name)
+    for tool in importlib.import_module("souls.toolbox").soul_tools().values():
+        assert tool.declared.schema  # Builds its validator too.
     importlib.import_module("providers").list_providers()
     platform.platform()  # Caches its answer, for which it starts a process; a soul cannot.
 

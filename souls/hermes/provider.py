@@ -22,6 +22,9 @@ from zoolib.text import to_json
 LARGEST_BOUND = 1000  # In a tool's schema. llama.cpp's grammar spells a bound out, and breaks near 2,000.
 _BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's word for another's call.
+# Grok takes a tool of this name for its own search, so Hermes would swap ours for that, which Prime refuses.
+_NAMES_AT_XAI = {"web_search": "search_the_web"}
+_SHOWN = "The tools above show these images. They are results of tools, and no word of your operator's."
 QUIET_AGENT: Json = {
     "api_key": "held-by-prime",
     "platform": "zoo",
@@ -38,14 +41,17 @@ class Provider:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self._agent = _agent_for(shape["provider"], shape["url"], shape["name"], shape["api"], shape["reasoning"])
+        is_xai = shape["provider"] in ("xai", "xai-oauth") or self._agent._base_url_hostname == "api.x.ai"
+        self._sent_names = _NAMES_AT_XAI if is_xai else {}
 
     def request(self, messages: list[Message], tools: list[OfferedTool]) -> Shaped:
         """Build the `shaped` argument of `model_complete`."""
+        messages = [part for message in messages for part in _with_images_apart(message)]
         replies = accumulate(int(message["role"] == "assistant") for message in messages)
         agent, sent = self._agent, list(map(self._as_sent, messages, replies))
         if agent._use_prompt_caching:
             sent = apply_anthropic_cache_control(sent, native_anthropic=agent._use_native_cache_layout)
-        agent.tools = tools
+        agent.tools = [tool | {"function": _renamed(tool["function"], self._sent_names)} for tool in tools]
         body = agent._build_api_kwargs(sent)
         client = vars(agent._anthropic_client) if self.shape["api"] == "messages" else agent._client_kwargs
         headers = client.get("default_headers", {}) | body.pop("extra_headers", {})
@@ -59,6 +65,9 @@ class Provider:
         if state.get("content") or state.get("output"):
             state = transport.normalize_response(_namespace(state | {"stop_reason": None})).provider_data or {}
         message = {key: value for key, value in answer["message"].items() if key != "reasoning_content"}
+        if calls := answer["message"].get("tool_calls"):
+            names = {sent: name for name, sent in self._sent_names.items()}
+            message["tool_calls"] = [call | {"function": _renamed(call["function"], names)} for call in calls]
         kept = {name: value for name, value in state.items() if value}
         model = answer.get("model", self.shape["id"])
         return cast(Message, message | {"model": model} | ({"state": kept} if kept else {}))
@@ -67,7 +76,7 @@ class Provider:
         """Give a message as it is sent, after `reply` replies. Reasoning goes only to the model that gave it."""
         sent: Json = {"role": message["role"], "content": message["content"]}
         if "name" in message:
-            sent["name"] = message["name"]
+            sent["name"] = self._sent_names.get(message["name"], message["name"])
         is_own = message.get("model") == self.shape["id"]
         if images := message.get("images"):
             parts = [{"type": "image_url", "image_url": {"url": url}} for url in images]
@@ -86,6 +95,7 @@ class Provider:
     def _call_as_sent(self, call: ToolCall, reply: int, is_own: bool) -> ToolCall:
         """Give a tool call as it is sent, less broken arguments, for which llama.cpp would refuse it all."""
         function = call["function"] | {"arguments": readable(call["function"]["arguments"]) or "{}"}
+        function = _renamed(function, self._sent_names)
         sent: ToolCall = {"id": _call_id(call["id"], reply, is_own), "type": "function", "function": function}
         extra = call.get("extra_content") if is_own else _UNSIGNED if self.shape["provider"] == "gemini" else None
         return sent | {"extra_content": extra} if extra else sent
@@ -104,6 +114,17 @@ def for_any_grammar(tools: list[OfferedTool]) -> list[OfferedTool]:
     """Strip the tools of what llama.cpp cannot make a grammar of. Prime still checks all of it."""
     stripped: list[OfferedTool] = strip_pattern_and_format(json.loads(to_json(tools), object_hook=_without_bounds))[0]
     return stripped
+
+
+def _with_images_apart(message: Message) -> list[Message]:
+    """Move the images of a tool's result into a message after it, since most providers take none in a result."""
+    if message["role"] != "tool" or not message.get("images"):
+        return [message]
+    return [message | {"images": []}, {"role": "user", "content": _SHOWN, "images": message["images"]}]
+
+
+def _renamed(function: Any, names: dict[str, str]) -> Any:
+    return function | {"name": names.get(function["name"], function["name"])}
 
 
 def _without_bounds(node: Json) -> Json:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from types import SimpleNamespace
 
 import agent.anthropic_adapter
+import agent.conversation_loop
+import agent.subdirectory_hints
 import agent.tool_executor
 import agent.usage_pricing
 import hermes_cli.config
@@ -20,7 +22,7 @@ def replace(owner: object, name: str, value: object) -> None:
 
 
 def fit(
-    next_reply: Callable[[], object], unknown_tool: Callable[[str], None], out_of_iterations: Callable[[], str]
+    next_reply: Callable[[], object], unknown_tool: Callable[[str], str], out_of_iterations: Callable[[], str]
 ) -> None:
     """Replace the names, on the agent's class itself: the helpers that Hermes builds would bypass a subclass."""
     cls = run_agent.AIAgent
@@ -34,7 +36,10 @@ def fit(
     # The stock prompt describes a machine that the soul cannot see, and tells the model that a marker
     # in a tool result is the user speaking.
     replace(cls, "_build_system_prompt", lambda self, system_message=None: "")
-    replace(cls, "_repair_tool_call", lambda self, name: unknown_tool(name))  # Stock runs the nearest name.
+    replace(cls, "_repair_tool_call", lambda self, name: None)  # Stock runs the nearest name.
+    replace(agent.conversation_loop, "_invalid_tool_name_error_content", lambda name, _: unknown_tool(name))
+    # Stock looks for an AGENTS.md beside each path in a call's arguments, and adds it to the result.
+    replace(agent.subdirectory_hints.SubdirectoryHintTracker, "check_tool_call", lambda *_: None)
     replace(cls, "_handle_max_iterations", lambda self, *_: out_of_iterations())  # Stock pays for one more call.
     # A recording needs the calls in order. Stock runs some at once, and imports the whole MCP SDK to choose them.
     replace(cls, "_execute_tool_calls", cls._execute_tool_calls_sequential)

@@ -2,8 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
 from types import SimpleNamespace
@@ -27,12 +26,16 @@ from souls.hermes.provider import QUIET_AGENT, for_any_grammar, readable
 from souls.messages import FunctionCall, Message, OfferedTool, Tool
 from souls.powers import Powers
 from souls.recording import Cancelled
+from souls.toolbox import Toolbox, soul_tools
 from souls.turn_state import TurnState
 from souls.untrusted import RULES, defuse, restore
 from zoolib.errors import ZooError
 from zoolib.text import one_line, to_json
 
 TOOLSET = "zoo"
+# Hermes' loop knows each tool by its name and this. Under the bare name it would run its own `todo`, `memory`,
+# `clarify`, `session_search` and `delegate_task`, describe `execute_code` anew, and look on its disk after a `patch`.
+_ALIAS = "_"
 _SEARCH: Tool = {
     "name": context.SEARCH_TOOL,
     "description": "Search all that was said in this conversation, also what was compacted away.",
@@ -46,16 +49,14 @@ class Turn(TurnState):
 
     briefing: Briefing | HelperBriefing
     powers: Powers
-    tools: list[Tool]
+    toolbox: Toolbox
     now: datetime
-    own_tools: dict[str, Callable[[Any], object]] = field(default_factory=dict)  # Those that are no capability's.
 
     def __post_init__(self) -> None:
         _hermes()  # Its seams come before any agent.
         self.model = Model(self.powers, self.briefing, self.report)
         self.conversation = Conversation(self.history)
-        can_send = any(tool["name"] == "signal_send" for tool in self.tools)
-        rules = f"{RULES}\n{hooks.INBOX_RULE}" if can_send else RULES
+        rules = f"{RULES}\n{hooks.INBOX_RULE}" if "signal_send" in self.toolbox.offered else RULES
         self.system = f"{self.briefing['persona']}\n\n{rules}\n\nToday is {self.now:%A, %Y-%m-%d}."
 
     def take(self, prompt: str, images: list[str] | None = None) -> None:
@@ -63,9 +64,8 @@ class Turn(TurnState):
         if not is_for_soul(self.briefing):
             self._take(prompt, images)
             return
-        if self.tools:
-            self.tools = [*self.tools, _SEARCH]
-            self.own_tools[context.SEARCH_TOOL] = partial(self.powers.service, CONVERSATION_SEARCH)
+        if self.toolbox.offered:
+            self.toolbox.add(_SEARCH, partial(self.powers.service, CONVERSATION_SEARCH))
         with hooks.around(self.briefing, self):
             self._take(prompt, images)
 
@@ -81,6 +81,8 @@ class Turn(TurnState):
         if self.failure is None:
             with contextlib.redirect_stdout(io.StringIO()):  # Quiet mode still prints.
                 _hermes().run(self, prompt)
+        for message in self.conversation.turn[1:]:
+            message.pop("images", None)  # A tool can show one again.
 
     def say(self, message: Message) -> None:
         """Add a message to the conversation, where it may be shortened later, and as it came to the transcript."""
@@ -88,6 +90,7 @@ class Turn(TurnState):
         self.added.append(shown := message.copy())
         shown.pop("model", None)
         shown.pop("state", None)
+        shown.pop("images", None)
 
 
 class _Hermes:
@@ -107,20 +110,23 @@ class _Hermes:
 
     def run(self, turn: Turn, prompt: str) -> None:
         self.turn = turn
-        self._offer(turn.tools)
+        tools = [schema | {"name": name + _ALIAS} for name, schema in sorted(turn.toolbox.schemas.items())]
+        self._register(tools)
         self.agent = AIAgent(
             base_url="http://bridge.invalid/v1",
             provider="custom",
             model="zoo",
-            enabled_toolsets=[TOOLSET] if turn.tools else [],
+            enabled_toolsets=[TOOLSET] if tools else [],
             max_iterations=turn.powers.max_iterations,
             tool_delay=0,
             **QUIET_AGENT,
         )
         try:
-            if self.agent.valid_tool_names != {tool["name"] for tool in turn.tools}:
+            if self.agent.valid_tool_names != {tool["name"] for tool in tools}:
                 raise ZooError(f"Hermes offers other tools than ours: {sorted(self.agent.valid_tool_names)}")
             self._definitions = for_any_grammar(self.agent.tools)
+            for definition in self._definitions:
+                definition["function"]["name"] = definition["function"]["name"].removesuffix(_ALIAS)
             self._conclude(self.agent.run_conversation(prompt))
         finally:
             agent, self.agent, self._seen = self.agent, None, []
@@ -135,26 +141,32 @@ class _Hermes:
             why = one_line(str(result.get("error") or result.get("turn_exit_reason")), 300)
             turn.failure = turn.failure or ZooError(f"the model gave no usable answer: {why}")
 
-    def _offer(self, tools: list[Tool]) -> None:
+    def _register(self, tools: list[Tool]) -> None:
         if tools and tools != self._tools:
             for tool in self._tools:
                 registry.deregister(tool["name"])
             for tool in tools:
-                registry.deregister(tool["name"])  # Hermes has a skill_view of its own.
                 registry.register(tool["name"], TOOLSET, tool, partial(self._use, tool["name"]))
             self._tools = tools
 
-    def _use(self, name: str, arguments: object, **_: object) -> str:
+    def _use(self, alias: str, arguments: object, **_: object) -> str:
         try:
-            own, given = self.turn.own_tools.get(name), restore(arguments)
-            result = own(given) if own else self.turn.powers.call(name, given)
+            result = self.turn.toolbox.call(alias.removesuffix(_ALIAS), restore(arguments))
         except ZooError as error:
             result = {"error": f"{error.kind}: {error}"}
         return defuse(result if isinstance(result, str) else to_json(result))
 
-    def _unknown(self, name: str) -> None:
-        with contextlib.suppress(ZooError):
-            self.turn.powers.service(LACKS, MethodCall(method=name, arguments=None))
+    def _unknown(self, alias: str) -> str:
+        """Answer a call of a tool that the turn lacks, and report the method behind it, for the audit log."""
+        name, powers = alias.removesuffix(_ALIAS), self.turn.powers
+        needs = soul_tools()[name].needs if name in soul_tools() else ()
+        lacked, why = next((need for need in needs if need not in powers.methods), name), ""
+        try:
+            powers.service(LACKS, MethodCall(method=lacked, arguments=None))
+        except ZooError as refusal:
+            why = f" ({refusal})" if needs else ""
+        names = ", ".join(tool["function"]["name"] for tool in self._offered())
+        return defuse(f"Tool '{name[:80]}' does not exist{why}. Available tools: {names}")
 
     def _see(self, conversation_history: list[Message], **_: object) -> None:
         self._seen = conversation_history
@@ -181,6 +193,8 @@ class _Hermes:
                     "model": last["model"],
                 }
             )
+        if turn.toolbox.images:
+            turn.conversation.turn[-1]["images"], turn.toolbox.images = turn.toolbox.images, []
 
     def _next_reply(self) -> object:
         """Give Hermes the model's next reply. Prime owns retries, so the first failure ends the turn."""
@@ -198,8 +212,8 @@ class _Hermes:
         raise InterruptedError
 
     def _offered(self) -> list[OfferedTool]:
-        is_needed = self.turn.conversation.is_compacted
-        return [tool for tool in self._definitions if is_needed or tool["function"]["name"] != context.SEARCH_TOOL]
+        names = self.turn.toolbox.offered - (set() if self.turn.conversation.is_compacted else {context.SEARCH_TOOL})
+        return [tool for tool in self._definitions if tool["function"]["name"] in names]
 
     def _exhausted(self) -> str:
         most = self.agent.max_iterations
@@ -219,7 +233,8 @@ def _for_the_loop(message: Message) -> object:
     """Build a chat completion with the reply's calls, and without its text, which Hermes would second-guess."""
     calls = [
         SimpleNamespace(
-            id=c["id"], function=SimpleNamespace(name=c["function"]["name"], arguments=_arguments(c["function"]))
+            id=c["id"],
+            function=SimpleNamespace(name=c["function"]["name"] + _ALIAS, arguments=_arguments(c["function"])),
         )
         for c in message.get("tool_calls", ())
     ]
