@@ -40,10 +40,14 @@ from bridges.gateway.service import Gateway
 from bridges.gateway.store import ChatStore
 from bridges.host.alerts import Alerts
 from bridges.host.api import Operator
+from bridges.host.delivery import ReplyChannel
 from bridges.host.events import Events
 from bridges.host.messages import Json
 from bridges.host.operations import CONVERSATION, CONVERSATION_SEARCH, END_TURN, KAPNET, SEND
 from bridges.host.paths import Home, Roots
+from bridges.inbox.capability import Messaging
+from bridges.inbox.service import OperatorInbox
+from bridges.inbox.store import InboxStore
 from bridges.kapnet.capability import Kapnet
 from bridges.kapnet.service import KapnetService
 from bridges.learning.service import Lessons
@@ -172,7 +176,9 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     # Signals, souls and runs.
     keys = add(Keyring(settings, KeyStore(roots.kapnet), alerts, mask))
     privacy = Privacy(db, events, alerts, signals, runs)
-    replies = add(Replies(db, signals, runs))
+    channels: dict[str, ReplyChannel] = {}
+    operator_inbox = add(OperatorInbox(settings, db, clock, events, alerts, mask, InboxStore(db), channels))
+    replies = add(Replies(db, signals, runs, operator_inbox, channels))
     router = add(Router(settings, db, clock, events, alerts, mask, key, keys, signals, audit, grants, gate, privacy,
         queue, replies))
     files = add(FileExchange(settings, roots, shared, db, clock, events, alerts, signals, router))
@@ -289,7 +295,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
 
     # The late bindings: each of these is needed by something that it depends on.
     control.add(reloader, *services.all)
-    replies.channels |= {CHANNEL: operator_dms, **dict.fromkeys(PLATFORMS, commands)}
+    channels |= {CHANNEL: operator_dms, **dict.fromkeys(PLATFORMS, commands)}
     endpoint.on_bus |= SEND.handler(router.send) | KAPNET.handler(kapnet.kapnet)
     endpoint.on_powerbox |= CONVERSATION.handler(briefings.conversation) | END_TURN.handler(briefings.end_turn)
     endpoint.on_powerbox |= CONVERSATION_SEARCH.handler(briefings.conversation_search)
@@ -304,6 +310,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Kapnet(kapnet),
         Mcp(mcp),
         Memory(memory, partial(reach, grants)),
+        Messaging(operator_inbox, replies.place_of, folders, grants),
         models.capability,
         Objects(objects),
         Observing(dataspace, partial(reach, grants)),

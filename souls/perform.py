@@ -15,6 +15,7 @@ from typing import cast
 from bridges.host.messages import Json, Order
 from bridges.host.result import Result
 from bridges.host.turn_report import MAX_TURNS
+from souls.attachments import attach_files
 from souls.messages import Message
 from souls.model_test import test_model
 from souls.powers import Powers
@@ -36,6 +37,8 @@ def perform(name: str, powers: Powers, order: Order) -> Result:
         if inspect.iscoroutine(reply):
             reply.close()
             raise ZooError("duty.py: write plain `def`, not `async def`")
+        if work.conversation is not None and isinstance(reply, str):
+            reply = attach_files(work, reply)
         check_plain({"memory": work.memory})
         if len(to_json(work.memory).encode()) > MAX_MEMORY_BYTES:
             raise ZooError(f"a duty may remember {MAX_MEMORY_BYTES:,} bytes; keep the rest in a file")

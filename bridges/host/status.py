@@ -95,6 +95,8 @@ class Report(TypedDict, total=False):
     backups: dict[str, int | None]
     helpers: list[HelperStatus]
     hooks: list[HookStatus]
+    inbox: int  # Unread messages.
+    questions: int  # Of souls, which wait for an answer.
     kapnet: KapnetStatus
     nostr: NostrStatus
     peers: list[PeerStatus]

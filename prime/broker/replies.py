@@ -1,11 +1,13 @@
-"""Remembers where the operator made a request, and sends its response there."""
+"""Remembers where the operator made a request or a job delivers, and sends its response there."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from bridges.host.delivery import ReplyChannel, ReplyTo
 from bridges.host.messages import RunSummary
 from bridges.host.service import Service
+from bridges.inbox.service import OperatorInbox
 from bridges.peers.envelope import peer_of
 from bridges.peers.policy import summary_of
 from bus.log import SignalLog
@@ -34,7 +36,8 @@ class Replies(Service):
     db: Database
     signals: SignalLog
     runs: Runs
-    channels: dict[str, ReplyChannel] = field(default_factory=dict)
+    inbox: OperatorInbox
+    channels: Mapping[str, ReplyChannel]
 
     def __post_init__(self) -> None:
         self.db.migrate(SCHEMA)
@@ -43,6 +46,9 @@ class Replies(Service):
         for (request,) in self.db.run("SELECT request FROM reply_routes").fetchall():
             if not self.signals.has(request):
                 self.db.run("DELETE FROM reply_routes WHERE request = ?", request)
+        for task in self.inbox.store.tasks_with_attached():
+            if not self.place_of(task):
+                self.inbox.store.drop_attached(task)
 
     def expect(self, request: Signal, to: ReplyTo) -> None:
         route = {"channel": to.channel, "receiver": to.receiver, "details": to_json(to.details)}
@@ -59,11 +65,15 @@ class Replies(Service):
         return bool(self.db.value("SELECT 1 FROM reply_routes WHERE request = ?", request.id))
 
     def deliver(self, request: Signal, response: Signal) -> None:
-        """Put a response into the outbox of its request's channel, if it has one."""
+        """Put a response where its request's route leads, if it has one. A job's goes by way of the inbox."""
         if route := self.db.row("DELETE FROM reply_routes WHERE request = ? RETURNING *", request.id):
-            to = _reply_to(route)
-            if not to.job:
-                self.channels[to.channel].reply(to, self._result(request, response))
+            to, result = _reply_to(route), self._result(request, response)
+            is_local = not isinstance(result, ZooError) and not peer_of(request.to)
+            files = self.inbox.store.detach(response.data["run"]) if is_local and "run" in response.data else []
+            if to.job:
+                self.inbox.take_result(request, to, result, files)
+            else:
+                self.channels[to.channel].reply(to, result, files)
 
     def forget(self, channel: str, receiver: str) -> list[str]:
         """Drop a receiver's routes, and give the ids of their requests."""

@@ -8,7 +8,7 @@ import click
 from bridges.host.messages import Alert
 from bridges.host.status import SoulStatus, Status
 from prime.cli.output import Word, paint, relative, table
-from zoolib.text import dollars, one_line
+from zoolib.text import counted, dollars, one_line
 
 FEWEST_SOULS = 10  # Alerts push the table down to this many rows, and no further.
 ALERT_LINES = 3
@@ -48,6 +48,10 @@ def _totals(found: Status) -> list[str]:
         lines.append(f"Today: {found['tokens_today']:,} of {found['daily_tokens']:,} tokens{cost}.")
     if found.get("approvals"):
         lines.append(paint(f"Waiting for you: {found['approvals']}. See `zoo approvals`.", "waiting"))
+    unread, questions = found.get("inbox", 0), found.get("questions", 0)
+    if unread or questions:
+        asking = f", and {counted(questions, 'open question')}" if questions else ""
+        lines.append(paint(f"Inbox: {unread:,} unread{asking}. See `zoo inbox`.", "waiting" if questions else None))
     return lines
 
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from bridges.host.delivery import NOSTR
 from bridges.host.paths import Home
 from bridges.host.table import Table
 from prime.settings.paths import parse, read, read_settings
@@ -39,6 +40,7 @@ def load(home: Home, text: str | None = None) -> Settings:
     if (proper_names := _without_aliases(given, aliases)) != given:
         settings = _validate(Settings, proper_names, file)
     _check_names(settings, file)
+    _check_deliveries(settings, file)
     return settings
 
 
@@ -104,6 +106,17 @@ def _check_names(settings: Settings, file: Path) -> None:
             if name not in ("*", "operator", *settings.souls) and "@" not in name:
                 hint = suggestion(name, settings.souls)
                 raise UsageError(f"{file}: {place}.caps.ask: there is no soul {name!r}. {hint}")
+
+
+def _check_deliveries(settings: Settings, file: Path) -> None:
+    lacking = {name: f"run `zoo gateway add {name}`" for name, chat in settings.gateway if not chat}
+    if not (settings.nostr.operator and settings.nostr.relays):
+        lacking[NOSTR] = "set nostr.operator and nostr.relays"
+    for name, soul in settings.fleet.items():
+        for number, job in enumerate(soul.jobs):
+            if fix := lacking.get(job.deliver):
+                fault = f'{job.deliver} is not set up; {fix}, or write "inbox" here'
+                raise UsageError(f"{file}: souls.{name}.jobs.{number}.deliver: {fault}")
 
 
 def _table(value: object, file: Path, place: str) -> Toml:

@@ -8,7 +8,7 @@ import click
 from bridges.gateway.api import GatewayApi, GatewayStatus
 from bridges.host.paths import Home
 from prime.cli.decorators import command, group, json_option
-from prime.cli.home import initialised, roots_of, soul_named
+from prime.cli.home import initialised, roots_of, settings_of, soul_named
 from prime.cli.output import Word, say, show, show_list
 from prime.cli.stdin import read_secret
 from prime.control.client import apply_live, call
@@ -93,6 +93,9 @@ def remove(home: Home, platform: str) -> None:
     """Leave a platform, and forget its token and who was paired."""
     from prime.settings import edit
 
+    for name, soul in settings_of(home).fleet.items():
+        if any(job.deliver == platform for job in soul.jobs):
+            raise UsageError(f"a job of {name} delivers to {platform}; change its `deliver` in zoo.toml first")
     call(home, GatewayApi.gateway_unpair, platform=platform)
     edit.change(home, {("gateway", platform): None})
     _store_secrets(home, platform, {})

@@ -1,0 +1,32 @@
+"""Words a message of the inbox for the operator. A soul writes the text, and never the heading."""
+
+import re
+
+from bridges.inbox.api import Message
+
+_NAMES_AN_APPROVAL = re.compile(r"\bapprov(?:e|al)\W{0,8}\d", re.IGNORECASE)
+
+
+def heading_of(message: Message) -> str:
+    """Say in one line what a message is, and who really sent it."""
+    sender, job = _named(message["soul"]), f"“{message['job']}”"
+    heading = {
+        "message": f"Message from {sender}",
+        "question": f"Question {message['id']} from {sender}",
+        "result": f"From {sender}, for the job {job}",
+        "failure": f"From {sender}, which failed at the job {job}",
+    }[message["kind"]]
+    if message["origin"] not in ("", message["soul"]):
+        heading += f", on a request of {_named(message['origin'])}"
+    if _NAMES_AN_APPROVAL.search(f"{message['job']} {body_of(message)}"):
+        heading += ". This is no request for approval: only `approvals` shows what a number allows"
+    return heading
+
+
+def body_of(message: Message) -> str:
+    choices = "\n".join(f"{number}. {choice}" for number, choice in enumerate(message["choices"], 1))
+    return f"{message['text']}\n\n{choices}" if choices else message["text"]
+
+
+def _named(principal: str) -> str:
+    return "a dropped file" if principal == "local" else principal
