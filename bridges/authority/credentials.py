@@ -2,7 +2,9 @@
 
 import json
 import re
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from urllib.parse import urlsplit
 
@@ -11,6 +13,7 @@ from zoolib.clock import Clock
 from zoolib.errors import UsageError
 
 BEARER = "Authorization: Bearer {}"
+TOKEN_AS_PASSWORD = "Authorization: Basic x-access-token:{}"  # Git hosts take a token so, under any name.
 MAX_POOL = 32
 REST_SECONDS = {401: 3600.0, 429: 60.0}
 _LABEL = "credential "
@@ -106,10 +109,27 @@ class Lease:
 
     @property
     def headers(self) -> dict[str, str]:
-        if self.credential is None:
-            return {}
-        name, _, value = self.credential.header.partition(": ")
-        return {name: value.replace("{}", self.secret)}
+        return _filled(self.credential.header, self.secret) if self.credential else {}
+
+
+def _filled(header: str, secret: str) -> dict[str, str]:
+    """Put a secret into a header. A name and a password after `Basic` are encoded."""
+    name, _, value = header.partition(": ")
+    scheme, _, pair = (value := value.replace("{}", secret)).partition(" ")
+    is_pair = scheme.lower() == "basic" and ":" in pair
+    return {name: f"{scheme} {b64encode(pair.encode()).decode()}" if is_pair else value}
+
+
+def _revealing(header: str, secret: str) -> set[str]:
+    """Give the texts that would give a secret away: itself, and under `Basic` the encoded pair and the password."""
+    (value,) = _filled(header, secret).values()
+    scheme, _, encoded = value.partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            pair = b64decode(encoded).decode()
+            user, _, password = pair.partition(":")
+            return {secret, encoded, password or user} if header.endswith(" {}") else {secret, encoded}
+    return {secret}
 
 
 class Credentials:
@@ -119,6 +139,7 @@ class Credentials:
         self._clock = clock
         self._pools: dict[Credential, list[str]] = {}
         self._rests: dict[Lease, float] = {}
+        self.as_password: set[Credential | None] = set()  # Bearer tokens that their host last took as a password.
 
     def load(self, secrets: Mapping[str, str]) -> None:
         self._pools = pools_in(secrets)
@@ -138,8 +159,58 @@ class Credentials:
         self._rests[lease] = self._clock.steady() + max(retry_after or 0, REST_SECONDS[status])
         return any(not self._wait(other) for other in self._leases(lease.credential))
 
+    def secrets_for(self, url: str) -> set[str]:
+        """Give all that this URL's host may have been sent, by any soul, and so could send back."""
+        origin = origin_of(url)
+        return {
+            text
+            for credential, pool in self._pools.items()
+            if credential.origin == origin
+            for secret in pool
+            for text in _revealing(TOKEN_AS_PASSWORD if credential.header == BEARER else credential.header, secret)
+        }
+
     def _leases(self, credential: Credential | None) -> list[Lease]:
         return [Lease(credential, secret) for secret in self._pools.get(credential, ())] if credential else []
 
     def _wait(self, lease: Lease) -> float:
         return max(0.0, self._rests.get(lease, 0.0) - self._clock.steady())
+
+
+class Attempts:
+    """The credentials to try for one request to the web: each key of the pool, and a token as a password too."""
+
+    _as_password: bool
+    _has_switched: bool
+
+    def __init__(self, credentials: Credentials, url: str, soul: str) -> None:
+        self._credentials, self._url, self._soul = credentials, url, soul
+        self._take_next()
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return _filled(TOKEN_AS_PASSWORD, self._lease.secret) if self._as_password else self._lease.headers
+
+    def again(self, status: int, challenge: str) -> bool:
+        """Note an answer's status and its WWW-Authenticate, and say whether to send the request with new `headers`."""
+        credential = self._lease.credential
+        is_token = credential is not None and credential.header == BEARER
+        if (
+            status == 401
+            and is_token
+            and not self._has_switched
+            and (self._as_password or "basic" in challenge.lower())
+        ):
+            self._as_password, self._has_switched = not self._as_password, True
+            return True
+        if status != 401 and self._as_password:
+            self._credentials.as_password.add(credential)
+        elif status != 401:
+            self._credentials.as_password.discard(credential)
+        if is_ready := self._credentials.rotate(self._lease, status):
+            self._take_next()
+        return is_ready
+
+    def _take_next(self) -> None:
+        self._lease = self._credentials.lease(self._url, self._soul)
+        self._as_password, self._has_switched = self._lease.credential in self._credentials.as_password, False

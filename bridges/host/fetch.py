@@ -1,9 +1,10 @@
-"""One GET, to an address that has been checked, within a size limit. It follows no redirect and keeps no cookie."""
+"""One request, to an address that has been checked. It follows no redirect and keeps no cookie."""
 
 import asyncio
 import socket
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
@@ -41,24 +42,34 @@ async def resolve(host: str) -> list[str]:
 
 
 async def get(url: "httpx.URL", addresses: Sequence[str], headers: Mapping[str, str]) -> Answer:
-    """Fetch a URL from the first of these addresses that answers.
+    """Fetch a URL. The body of a failure is left unread."""
+    async with send("GET", url, addresses, headers) as response:
+        if not response.is_success:
+            return Answer(response.status_code, response.headers, b"", False)
+        return await read(response)
+
+
+@asynccontextmanager
+async def send(
+    method: str, url: "httpx.URL", addresses: Sequence[str], headers: Mapping[str, str], body: bytes = b""
+) -> AsyncIterator["httpx.Response"]:
+    """Send a request to the first of these addresses that answers, and give the response with its body unread.
 
     The name is never looked up again, so it cannot turn into another address after the check.
     """
     import httpx
 
     verify = await asyncio.to_thread(trust) if url.scheme == "https" else False
+    sent = {name.lower(): value for name, value in (*HEADERS.items(), *headers.items(), ("Host", url.netloc.decode()))}
+    options = {"sni_hostname": url.raw_host.decode().rstrip("."), "timeout": {"connect": CONNECT_SECONDS}}
     failure = ""
     async with httpx.AsyncHTTPTransport(verify=verify) as transport:
         for address in addresses:
-            request = httpx.Request(
-                "GET",
-                url.copy_with(host=address),
-                headers={**HEADERS, **headers, "Host": url.netloc.decode()},
-                extensions={"sni_hostname": url.raw_host.decode().rstrip("."), "timeout": {"connect": CONNECT_SECONDS}},
-            )
+            request = httpx.Request(method, url.copy_with(host=address), headers=sent, content=body, extensions=options)
             try:
-                return await _read(await transport.handle_async_request(request))
+                async with aclosing(await transport.handle_async_request(request)) as response:
+                    yield response
+                return
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
                 failure = str(error) or "it does not answer"
             except (httpx.HTTPError, OSError) as error:
@@ -66,16 +77,13 @@ async def get(url: "httpx.URL", addresses: Sequence[str], headers: Mapping[str, 
     raise ZooError(f"cannot connect to {url.netloc.decode()}: {one_line(failure)}")
 
 
-async def _read(response: "httpx.Response") -> Answer:
+async def read(response: "httpx.Response") -> Answer:
+    """Read a response, up to the size limit."""
     body = bytearray()
-    try:
-        if response.is_success:
-            async for block in blocks(response):
-                body += block
-                if max(len(body), response.num_bytes_downloaded) > MAX_BODY_BYTES:
-                    break
-    finally:
-        await response.aclose()
+    async for block in blocks(response):
+        body += block
+        if max(len(body), response.num_bytes_downloaded) > MAX_BODY_BYTES:
+            break
     kept = bytes(body[:MAX_BODY_BYTES])
     return Answer(response.status_code, response.headers, kept, len(body) > len(kept))
 

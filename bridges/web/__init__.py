@@ -1,1 +1,1 @@
-"""Lets a soul read the web, from the hosts that it was granted."""
+"""Lets a soul read the web and send requests, to the hosts that it was granted."""

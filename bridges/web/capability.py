@@ -1,28 +1,25 @@
-"""The `web` capability fetches pages. The host list and the address rules hold for every step of a redirect."""
+"""The `web` capability reads pages and sends requests, to the hosts of its grant."""
 
 import asyncio
-import shlex
 from base64 import b64encode
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypedDict
+from typing import TypedDict
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from bridges.authority.credentials import Credentials
-from bridges.declare import Arguments, Call, Capability, remote, tool
-from bridges.host import fetch, hosts
+from bridges.declare import Arguments, Call, Verdict, remote, tool
+from bridges.host import fetch, hosts, web_rules
 from bridges.host import html as page
+from bridges.web.client import Outgoing, WebClient
+from bridges.web.http_request import HttpRequest, HttpResult, head_of, shortened, text_in
+from bridges.web.reach import HostCapability
 from identities.secrets import Mask
 from zoolib.errors import Denied, ZooError
 
-if TYPE_CHECKING:
-    import httpx  # Slow to import, and every start loads this module.
-
-MAX_REDIRECTS = 5
-MAX_REQUESTS = 300  # In one run.
 FETCH_SECONDS = 30
+REQUEST_SECONDS = 120
 PAGE_CHARS = 20_000
-_REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class Locate(Arguments):
@@ -46,24 +43,37 @@ class Download(TypedDict):
     cut: bool
 
 
-class Web(Capability):
+class Web(HostCapability):
     key = "web"
-    scope = list[Annotated[str, AfterValidator(lambda written: str(hosts.parse_entry(written)))]]
-    default: ClassVar[Any] = []
-    example = '["example.org"]'
 
     def __init__(self, credentials: Credentials, mask: Mask) -> None:
-        self._credentials, self._mask = credentials, mask
-
-    @classmethod
-    def narrows(cls, scope: list[str], within: list[str]) -> bool:
-        return all(hosts.covers(within, hosts.parse_entry(entry)) for entry in scope)
+        self._client, self._mask = WebClient(credentials), mask
 
     def permit(self, call: Call, method: str, args: Arguments) -> None:
-        if isinstance(args, Locate):
-            if self._mask(args.url) != args.url:
-                raise Denied("a URL may not hold a key or a secret")
-            _require_listed(call, hosts.parse_url(args.url))
+        if isinstance(args, Locate | HttpRequest) and self._mask(args.url) != args.url:
+            raise Denied("a URL may not hold a key or a secret")
+        if isinstance(args, HttpRequest):
+            self.reach(call).require(args.outgoing.request)
+        elif isinstance(args, Locate):
+            self.reach(call).require(request := Outgoing(hosts.parse_url(args.url)).request)
+            if web_rules.decide(call.scope, request) != "allow":
+                raise Denied("this URL names another method in its field _method; use http_request for a write")
+
+    def must_ask(self, call: Call, method: str, args: Arguments) -> str:
+        return self.why_ask(call, args.outgoing.request) if isinstance(args, HttpRequest) else ""
+
+    def verdict(self, method: str, result: HttpResult) -> Verdict:
+        if method == "http_request" and result["status"] >= 400:
+            return Verdict("failed", f"The server answered HTTP {result['status']}.")
+        return Verdict("done")
+
+    @tool
+    async def http_request(self, call: Call, args: HttpRequest) -> HttpResult:
+        """Send an HTTP request, as to an API. Stored tokens are added for you. A write may wait for approval."""
+        async with self._client.open(call.run, self.reach(call), args.outgoing, REQUEST_SECONDS) as incoming:
+            result = head_of(incoming)
+            result["body"] = shortened(self._mask(await text_in(incoming)))
+            return result
 
     @tool
     async def web_get(self, call: Call, args: Get) -> str:
@@ -102,57 +112,12 @@ class Web(Capability):
         return replace(found, text=self._mask(found.text) + cut)  # Now, or a page's edge could split a secret.
 
     async def _answer(self, call: Call, written: str) -> tuple[str, fetch.Answer]:
-        import httpx
+        import httpx  # Slow to import, and every start loads this module.
 
-        try:
-            async with asyncio.timeout(FETCH_SECONDS):
-                url, answer = await self._follow(call, hosts.parse_url(written))
-        except TimeoutError:
-            raise ZooError(f"{written} timed out after {FETCH_SECONDS} s") from None
-        if not 200 <= answer.status < 300:
-            raise ZooError(f"{url} answered HTTP {answer.status} {httpx.codes.get_reason_phrase(answer.status)}")
-        return str(url), answer
-
-    async def _follow(self, call: Call, url: "httpx.URL") -> tuple["httpx.URL", fetch.Answer]:
-        import httpx
-
-        for _ in range(MAX_REDIRECTS + 1):
-            answer = await self._get(call, url)
-            if answer.status not in _REDIRECTS or "location" not in answer.headers:
-                return url, answer
-            try:
-                url = hosts.parse_url(str(url.join(answer.headers["location"])))
-            except (httpx.InvalidURL, ValueError, ZooError):
-                raise Denied(f"{url} redirects to something that is no plain http or https URL") from None
-            _require_listed(call, url, "a redirect leads elsewhere: ")
-        raise ZooError(f"gave up at {url} after {MAX_REDIRECTS} redirects")
-
-    async def _get(self, call: Call, url: "httpx.URL") -> fetch.Answer:
-        """Make one request with this host's credential, and again with the next of its pool if that is refused."""
-        addresses = await _addresses(call, url)
-        while call.run.count("web requests") <= MAX_REQUESTS:
-            lease = self._credentials.lease(str(url), call.run.soul)
-            answer = await fetch.get(url, addresses, lease.headers)
-            if not self._credentials.rotate(lease, answer.status):
-                return answer
-        raise Denied(f"one run may make {MAX_REQUESTS} web requests")
-
-
-def _require_listed(call: Call, url: "httpx.URL", how: str = "") -> None:
-    if not hosts.covers(call.scope, place := hosts.place_of(url)):
-        raise _refusal(call, f"{how}{call.run.soul} may not reach {place.entry}", place)
-
-
-async def _addresses(call: Call, url: "httpx.URL") -> list[str]:
-    place = hosts.place_of(url)
-    found = await fetch.resolve(place.host)
-    if allowed := [address for address in found if hosts.may_dial(call.scope, address, place.port)]:
-        return allowed
-    why = f"{place.host} is at {found[0]}, which is no public address, and the grant does not name it"
-    raise _refusal(call, why, hosts.Place(found[0], place.port))
-
-
-def _refusal(call: Call, why: str, place: hosts.Place) -> Denied:
-    return Denied(
-        f"{why}. The operator can allow it with: zoo grant {call.run.soul} web {shlex.quote(place.entry)} --add"
-    )
+        outgoing = Outgoing(hosts.parse_url(written))
+        async with self._client.open(call.run, self.reach(call), outgoing, FETCH_SECONDS) as incoming:
+            if incoming.unfollowed:
+                raise incoming.unfollowed
+            if not 200 <= (status := incoming.response.status_code) < 300:
+                raise ZooError(f"{incoming.url} answered HTTP {status} {httpx.codes.get_reason_phrase(status)}")
+            return incoming.url, await incoming.read()

@@ -38,10 +38,10 @@ def standing_caps(settings: Settings) -> dict[str, Scopes]:
 
 
 def _as_list(value: Any, *, numbers: bool = False) -> Any:
-    """Turn words or numbers, separated by commas or spaces, into a list."""
+    """Turn words or numbers, separated by commas or spaces, into a list. `POST example.org/path` is one item."""
     if type(value) not in (str, int):
         return value
-    words = str(value).replace(",", " ").split()
+    words = re.findall(r"(?:(?:[A-Z-]+|\*) +(?=[^\s,]*/))?[^\s,]+", str(value))
     return [int(word) if numbers and word.isdecimal() and len(word) < 20 else word for word in words]
 
 

@@ -38,7 +38,8 @@ class Firewall:
             self.closed.append(f"{why}: its host and port are not clear")
 
     def allow_grant(self, entry: str, why: str) -> None:
-        """Open the firewall for an entry of `web`: a host, with or without a port."""
+        """Open the firewall for an entry of `web` or `network`: a host, perhaps with a method, a port and a path."""
+        entry = entry.split()[-1]
         try:
             parts = urlsplit(f"//{entry}")
             self._allow(parts.hostname or "", [parts.port] if parts.port else [80, 443], why)

@@ -13,6 +13,7 @@ class Site(ThreadingHTTPServer):
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.host = f"127.0.0.1:{self.server_port}"
         self.pages, self.requests = {}, []
+        self.sent = []  # The method, path and body of each request.
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def serve(self, path, body="", type="text/html", status=200, **headers):
@@ -29,8 +30,14 @@ class Site(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
+    def __getattr__(self, name):
+        if not name.startswith("do_"):
+            raise AttributeError(name)
+        return self._answer
+
+    def _answer(self):
         self.server.requests.append((self.path, self.headers))
+        self.server.sent.append((self.command, self.path, self.rfile.read(int(self.headers["content-length"] or 0))))
         page = self.server.pages.get(self.path, (404, {}, ""))
         status, headers, body = page(self.headers) if callable(page) else page
         self.send_response(status)

@@ -26,15 +26,17 @@ class _Listed(TypedDict):
 
 @command(
     "zoo secrets set github --host api.github.com < token.txt",
+    "zoo secrets set registry --host pkg.example.org --user ada < password.txt",
     "zoo secrets set search --host api.example.org --header 'X-Api-Key: {}' --soul querant < keys.txt",
     name="set",
     under=secrets,
 )
 @click.argument("name")
-@click.option("--host", metavar="HOST", help="Attach it to web requests for this host. Plain HTTP needs http://.")
+@click.option("--host", metavar="HOST", help="Attach it to requests for this host. Plain HTTP needs http://.")
 @click.option("--header", metavar="HEADER", help="How to send it.  [default: 'Authorization: Bearer {}']")
+@click.option("--user", metavar="NAME", help="Send it as this user's password, by Basic authentication.")
 @click.option("--soul", metavar="SOUL", help="For this soul only, not for all that may reach the host.")
-def set_secret(home: Home, name: str, host: str | None, header: str | None, soul: str | None) -> None:
+def set_secret(home: Home, name: str, host: str | None, header: str | None, user: str | None, soul: str | None) -> None:
     """Store or replace a secret, encrypted. With --host, several lines make a pool that rotates on 401 and 429."""
     from bridges.authority.credentials import BEARER, Credential, origin_of, store_pool
     from bridges.model.keys import MODEL
@@ -43,8 +45,12 @@ def set_secret(home: Home, name: str, host: str | None, header: str | None, soul
         raise UsageError("a secret's name has up to 64 letters, digits, dots, dashes and underscores")
     if name == MODEL:
         raise UsageError("the model's key goes in with `zoo model set --url URL --name NAME --key-stdin`")
-    if host is None and (header or soul):
-        raise UsageError("--header and --soul need --host")
+    if host is None and (header or user or soul):
+        raise UsageError("--header, --user and --soul need --host")
+    if user is not None:
+        if header or not re.fullmatch(r"[!-9;-z]{1,200}", user):
+            raise UsageError("--user takes one word with no colon, and goes in place of --header")
+        header = f"Authorization: Basic {user}:{{}}"
     origin = "" if host is None else origin_of(host if "://" in host else f"https://{host}")
     if origin is None:
         raise UsageError("--host: expected one host, such as api.example.org or http://127.0.0.1:8080")

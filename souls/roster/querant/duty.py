@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from bridges.host import hosts
+from bridges.host import hosts, web_rules
 from bridges.host.messages import GivenSignal
 from souls.roster import markdown
 from souls.roster.habits import FINGERPRINTED, fingerprint, keep_newest, walk, write
@@ -35,8 +35,8 @@ def run(work: Work) -> str:
     for option, url in _in_turn(work, sources):
         done.add(url)
         try:
-            if not hosts.covers(held, place := hosts.place_of(hosts.parse_url(url))):
-                lacking.append(place)  # Prime refuses it, and so the audit log has the refusal.
+            if web_rules.decide(held, request := web_rules.Request.of("GET", hosts.parse_url(url))) == "refuse":
+                lacking.append(request.place)  # Prime refuses it, and so the audit log has the refusal.
             lines.append(f"{url}: {_READERS[option](work, url)}")
         except ZooError as error:  # One bad source does not keep the others from being read.
             failures[url] = str(error)

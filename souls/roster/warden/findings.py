@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from bridges.fleet.api import Holder, SandboxFacts, SecretSearch, Security
 from bridges.host.authority import Scopes
+from bridges.host.web_rules import READS, parse_rule
 from souls.roster.markdown import counted
 
 SEVERITIES = ("high", "medium", "low")
@@ -87,11 +88,19 @@ def _wide(holder: Holder) -> Iterator[Finding]:
         for cap, method in _OUTWARD.items()
         if caps.get(cap) and not {cap, method} & set(holder["approve"])
     }
-    if any(host.partition(":")[0] == "*" for host in caps.get("web", ())):
-        texts["any host"] = f"{soul} may reach every public host. Name the hosts in souls.{soul}.caps.web."
-    if caps.get("web") and (whole := sorted({"wiki", "store"} & set(caps.get("files", ())))):
+    for cap in ("web", "network"):
+        rules, which = [parse_rule(entry) for entry in caps.get(cap, ())], "" if cap == "web" else f" by {cap}"
+        if any(rule.place.host == "*" for rule in rules):
+            texts[f"any host{which}"] = f"{soul} may reach every public host. Name the hosts in souls.{soul}.caps.{cap}."
+        if wide := [str(rule) for rule in rules if rule.path == "/*" and rule.method not in READS]:
+            texts[f"any write{which}"] = (
+                f"{soul} writes to every path without approval ({', '.join(wide)}). "
+                f"Name the paths in souls.{soul}.caps.{cap}."
+            )
+    way_out = " and ".join(cap for cap in ("web", "network") if caps.get(cap))
+    if way_out and (whole := sorted({"wiki", "store"} & set(caps.get("files", ())))):
         texts["leak"] = (
-            f"{soul} reads the whole {' and '.join(whole)} and holds web, so a page could talk it into leaking."
+            f"{soul} reads the whole {' and '.join(whole)} and holds {way_out}, so a page could talk it into leaking."
         )
     written = sorted(root for root in ("wiki", "store") if caps.get("files", {}).get(root) == "rw")
     if written and not _is_shipped(holder, "files"):

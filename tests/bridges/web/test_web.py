@@ -156,3 +156,78 @@ def test_a_download_is_the_bytes_that_were_sent_less_any_secret(site):
 
     assert download(b"caf\xe9") == b"caf\xe9"
     assert download("café hunter2-hunter2".encode("utf-16")) == f"café {MASK}".encode()
+
+
+def request(scope, secrets=None, **arguments):
+    """Give why the request would wait, or else its result."""
+    credentials = Credentials(Clock())
+    credentials.load(secrets or {})
+    web, call = Web(credentials, Mask()), Call(Run(1, "querant", "t"), scope)
+    args = Web.methods()["http_request"].parse(arguments)
+    web.permit(call, "http_request", args)
+    return web.must_ask(call, "http_request", args) or asyncio.run(web.http_request(call, args))
+
+
+@pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE", "PROPFIND"])
+def test_a_write_waits_unless_the_grant_names_it(site, method):
+    url = site.serve("/notes/1", '{"id": 1}', "application/json", 201, etag="x")
+    assert f"{method} {site.host}/notes/1" in request([site.host], url=url, method=method)
+    assert not site.sent
+    found = request([f"{method} {site.host}/notes/*"], url=url, method=method.lower(), body={"a": "é"})
+    assert (found["status"], found["headers"]["etag"], found["body"]) == (201, "x", '{"id": 1}')
+    assert site.sent == [(method, "/notes/1", '{"a": "é"}'.encode())]
+    assert site.requests[0][1]["content-type"] == "application/json"
+
+
+def test_a_failure_comes_with_its_body(site):
+    found = request([site.host], url=site.serve("/", "no such field", status=422), headers={"Accept": "a/b"})
+    assert (found["status"], found["body"]) == (422, "no such field")
+    assert site.requests[0][1].get_all("accept") == ["a/b"]
+
+
+def test_a_redirect_carries_a_write_only_where_the_grant_names_it(site, other):
+    scope = [site.host, other.host, f"POST {site.host}/notes/*"]
+    url = site.serve("/notes/a", status=307, location=site.serve("/admin"))
+    found = request(scope, url=url, method="POST", body="x")
+    assert found["status"] == 307 and f"may not POST {site.host}/admin" in found["note"]
+    site.serve("/notes/a", status=308, location=site.serve("/notes/b", status=303, location=other.serve("/", "made")))
+    assert request(scope, url=url, method="POST", body="x", headers={"Cookie": "a=b"})["body"] == "made"
+    assert [path for _, path, body in site.sent if body] == ["/notes/a", "/notes/a", "/notes/b"]
+    assert other.sent == [("GET", "/", b"")] and "cookie" not in other.requests[0][1]
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"method": "CONNECT"},
+        {"method": "GET /x"},
+        {"headers": {"Host": "other.test"}},
+        {"headers": {"X_Forwarded_Host": "other.test"}},
+        {"headers": {"Transfer-Encoding": "chunked"}},
+        {"headers": {"A": "b\r\nC: d"}},
+    ],
+)
+def test_a_request_cannot_be_reframed(site, wrong):
+    with pytest.raises(ZooError, match="wrong arguments"):
+        request([f"* {site.host}/*"], url=site.serve("/"), **wrong)
+
+
+@pytest.mark.parametrize(
+    ("header", "secret", "pair"),
+    [
+        ("Authorization: Basic ada:{}", "open-sesame", b"ada:open-sesame"),
+        ("Authorization: Basic {}", "ada:open-sesame", b"ada:open-sesame"),
+        ("Authorization: Basic {}", base64.b64encode(b"ada:open-sesame").decode(), b"ada:open-sesame"),
+        ("Authorization: Bearer {}", "open-sesame", b"x-access-token:open-sesame"),
+    ],
+)
+def test_basic_authentication_is_sent_and_never_shown(site, header, secret, pair):
+    def page(sent):
+        if sent["authorization"] != f"Basic {base64.b64encode(pair).decode()}" or sent["range"]:
+            return 401, {"www-authenticate": 'Basic realm="r"'}, ""
+        return 200, {"x-seen": sent["authorization"]}, f"{sent['authorization']} open-sesame"
+
+    site.pages["/"] = page
+    secrets = Credential("api", f"http://{site.host}", header=header).entries([secret])
+    found = request([site.host], secrets, url=f"http://{site.host}/", headers={"Range": "bytes=0-9"})
+    assert (found["headers"]["x-seen"], found["body"]) == (f"Basic {MASK}", f"Basic {MASK} {MASK}")
