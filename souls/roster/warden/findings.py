@@ -91,7 +91,9 @@ def _wide(holder: Holder) -> Iterator[Finding]:
     for cap in ("web", "network"):
         rules, which = [parse_rule(entry) for entry in caps.get(cap, ())], "" if cap == "web" else f" by {cap}"
         if any(rule.place.host == "*" for rule in rules):
-            texts[f"any host{which}"] = f"{soul} may reach every public host. Name the hosts in souls.{soul}.caps.{cap}."
+            texts[f"any host{which}"] = (
+                f"{soul} may reach every public host. Name the hosts in souls.{soul}.caps.{cap}."
+            )
         if wide := [str(rule) for rule in rules if rule.path == "/*" and rule.method not in READS]:
             texts[f"any write{which}"] = (
                 f"{soul} writes to every path without approval ({', '.join(wide)}). "
