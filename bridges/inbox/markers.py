@@ -11,16 +11,16 @@ _SILENT = "[SILENT]"
 _WITHOUT_BRACKETS = ("", "SILENT", "NO_REPLY", "NO REPLY")
 _MEDIA = re.compile(
     r"""(?P<code>^[ ]{0,3}```.*?(?:^[ ]{0,3}```|\Z))
-    | (?P<mark>[`*]{0,2}) \bMEDIA:[ ]? (?P<quote>[`"']) (?P<quoted>[^\n]{1,1024}?) (?P=quote) (?P=mark)
-    | ^(?P<around>[`*]{0,2}) MEDIA:[ ]? (?P<line>[\w-]{1,64}/[^\n`*]{0,1024}?\.\w{1,8}) (?P=around) [ \r]{0,8}$
-    | (?P<beside>[`*]{0,2}) \bMEDIA:[ ]? (?P<word>[\w~.-]{0,64}/[^\s`*]{0,1024}[^\s`*.,;:!?)"']) (?P=beside)""",
+    | (?P<mark>[`*]{0,2}) \bMEDIA:[ ]? (?P<quote>[`"']) (?P<quoted>[\w~.-]{0,64}/[^\n]{1,1024}?) (?P=quote) (?P=mark)
+    | ^(?P<around>[`*]{0,2}) MEDIA:[ ]? (?P<line>[\w-]{1,64}/[^\n`*:]{0,1024}?\.\w{1,8}) (?P=around) [ \r]{0,8}$
+    | (?P<beside>[`*]{0,2}) \bMEDIA: (?P<word>[\w~.-]{0,64}/[^\s`*]{0,1024}[^\s`*.,;:!?)"']) (?P=beside)""",
     re.VERBOSE | re.MULTILINE | re.DOTALL,
 )
 
 
 def is_silent(reply: str) -> bool:
     """Whether a job's reply says that there is nothing to report. One that only mentions the marker does not."""
-    lines = [line.strip(" \t\r*`.").upper() for line in reply.strip().split("\n")]
+    lines = [line.strip(" \t\r*`").upper() for line in reply.strip().split("\n")]
     return lines[0].startswith(_SILENT) or lines[-1] == _SILENT or "".join(lines) in _WITHOUT_BRACKETS
 
 

@@ -13,7 +13,7 @@ from souls.roster.markdown import counted
 
 SEVERITIES = ("high", "medium", "low")
 _OUTWARD = {"publish": "nostr_publish", "shell": "shell_run"}
-_EVERY_SOULS = {"model", "skills"}
+_EVERY_SOULS = {"inbox", "model", "skills"}
 
 
 class Finding(NamedTuple):
