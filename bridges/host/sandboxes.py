@@ -1,13 +1,14 @@
 """The interface through which a bridge runs programs. Prime starts each of them in a fresh sandbox."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 WORK = "/tmp/work"  # Writable, like all of /tmp, and gone with the sandbox.
+PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 UNCONFINED = "the Zoo was started with --no-sandbox, so it runs no programs; start it again without that flag"
 
 
@@ -26,10 +27,13 @@ class Program:
     mounts: Sequence[Mount] = ()
     environment: Mapping[str, str] = field(default_factory=dict)  # Shown in no other process's argv or environ.
     directory: str = WORK
-    network: bool = False  # The host's, all of it.
+    network: bool = False  # The host's, all of it. Without it the sandbox has a loopback of its own.
     python: bool = False  # Adds the Zoo's own interpreter and packages, first on the PATH.
-    memory_mb: int = 2048  # Address space, for each process.
+    memory_mb: int = 2048  # Real memory, of all its processes together.
+    memory_setting: str = ""  # Where the operator can raise that, for the message.
+    tasks: int = 1024  # Processes and threads.
     scratch_mb: int = 256
+    files: Mapping[str, str] = field(default_factory=dict)  # Small texts to show, by path: read-only and executable.
 
 
 @dataclass(frozen=True)
@@ -38,16 +42,45 @@ class Finished:
     output: str  # Both streams. Of a long one, the start and the end.
 
 
+@dataclass(frozen=True)
+class Child:
+    """A program in a sandbox that stays open."""
+
+    status: asyncio.Future[int]  # Its exit status. Wait for it with `asyncio.wait`, which never cancels it.
+    signal: Callable[[int], None]  # Signals it, and all that it started but for what has left its session.
+
+
+class Sandbox(Protocol):
+    """A sandbox that stays open. Its programs share its files, its loopback and its limits."""
+
+    ended: asyncio.Future[None]
+
+    def spawn(
+        self, command: Sequence[str], descriptors: Mapping[int, int], environment: Mapping[str, str] | None = None
+    ) -> Child:
+        """Start a program, by default with the sandbox's environment.
+
+        `descriptors` gives one of the caller's for each number that the program has open. The caller closes its own.
+        """
+
+    def news(self) -> list[str]:
+        """Give a sentence for each limit that was met since the last call."""
+
+
 class Sandboxes(Protocol):
-    """Runs programs, each in a fresh sandbox. Under `--no-sandbox`, both methods raise `Denied`."""
+    """Runs programs, each in a fresh sandbox. Under `--no-sandbox`, each method raises `Denied`."""
 
     enforced: bool
 
     def start(self, program: Program) -> AbstractAsyncContextManager[asyncio.subprocess.Process]:
         """Start a program with three pipes.
 
-        The caller must drain stderr too. No process of the sandbox outlives the block.
+        The caller must drain stderr too. No process of the sandbox outlives the block. If the program was killed for a
+        limit, the block ends with a `ZooError` that says so.
         """
+
+    def open(self, program: Program) -> AbstractAsyncContextManager[Sandbox]:
+        """Open a sandbox for several programs. No process of it outlives the block. `program.command` is not run."""
 
     async def run(self, program: Program, seconds: float, *, input: bytes = b"", keep: int = 20_000) -> Finished:
         """Run a program to its end, and keep `keep` bytes of its output."""

@@ -16,9 +16,12 @@ from prime.sandbox.spec import Bind, Spec, system_binds
 from zoolib.folder import Folder
 
 USER = 1000
-MAX_DESCRIPTORS = 256
-MAX_TASKS = 128
+SHARED_MEMORY_MB = 256
 _DEVICES = ("null", "zero", "random", "urandom")
+_PROGRAM_DEVICES = ("full", "tty")  # The sandbox has a session of its own, so `tty` is never the operator's.
+_HOST_FACTS = {"cpuinfo", "meminfo", "stat", "uptime", "loadavg", "version", "filesystems"}  # For ps, free and the JVM.
+_KERNEL_FACTS = ("osrelease", "pid_max")
+_HOSTS = "127.0.0.1 localhost zoo\n::1 localhost\n"
 _STAGE = "/tmp"  # Any folder will do: the new root is mounted there only inside our own namespace.
 _SAFE = linux.NO_SUID | linux.NO_DEVICES
 
@@ -34,6 +37,8 @@ def confine(spec: Spec) -> None:
 
     It returns in a new process, pid 1 there, while the caller stays outside as its idle keeper.
     """
+    if spec.cgroup:
+        Path(spec.cgroup, "cgroup.procs").write_text("0")
     uid, gid = os.geteuid(), os.getegid()
     own = linux.NEW_USER | linux.NEW_MOUNT | linux.NEW_PID | linux.NEW_IPC | linux.NEW_UTS
     linux.unshare(own | (0 if spec.network else linux.NEW_NET))
@@ -48,13 +53,15 @@ def confine(spec: Spec) -> None:
     os.closerange(3, 2**31 - 1)
     os.setsid()
     socket.sethostname("zoo")
+    if spec.children and not spec.network:
+        linux.raise_loopback()
     _build_root(spec)
     os.makedirs(spec.directory, exist_ok=True)
     os.chdir(spec.directory)
     _limit(spec)
     linux.drop_privileges()
     writable = [spec.scratch, "/dev", *(bind.target for bind in spec.binds if bind.writable)]
-    landlock.restrict(writable, network=spec.network)
+    landlock.restrict(writable, network=spec.network or spec.children)
     seccomp.install(children=spec.children, network=spec.network)
     os.environ.clear()
     os.environ.update(spec.environment)
@@ -91,11 +98,12 @@ def _keep(inner: int) -> NoReturn:
 
 def _build_root(spec: Spec) -> None:
     linux.mount("none", "/", flags=linux.RECURSIVE | linux.PRIVATE)
-    binds = [*spec.binds, *(Bind(f"/dev/{name}", f"/dev/{name}") for name in _DEVICES)]
+    devices = [f"/dev/{name}" for name in (*_DEVICES, *(_PROGRAM_DEVICES if spec.children else ()))]
+    binds = [*spec.binds, *(Bind(device, device) for device in devices if os.path.exists(device))]
     sources = [_open_source(bind) for bind in binds]  # Before the stage covers any of them.
     os.umask(0o022)
-    linux.mount("tmpfs", _STAGE, "tmpfs", _SAFE, "size=1m,mode=755")
-    _mount_tmpfs(spec.scratch, f"size={spec.scratch_mb}m,nr_inodes=20000,mode=700")
+    linux.mount("tmpfs", _STAGE, "tmpfs", _SAFE, "size=4m,mode=755")
+    _mount_tmpfs(spec.scratch, f"size={spec.scratch_mb}m,nr_inodes={max(20_000, spec.scratch_mb * 256)},mode=700")
     for bind, source in zip(binds, sources, strict=True):
         (_bind_beneath if bind.beneath else _bind)(f"/proc/self/fd/{source}", bind)
         os.close(source)
@@ -104,15 +112,48 @@ def _build_root(spec: Spec) -> None:
         for path in spec.hidden:
             if Path(bind.target) in Path(path).parents and os.path.isdir(_STAGE + path):
                 _mount_tmpfs(path, "size=64k")
-    os.makedirs(f"{_STAGE}/etc", exist_ok=True)
-    Path(_STAGE, "etc/passwd").write_text(f"soul:x:{USER}:{USER}::{spec.scratch}:/bin/sh\n")
+    _write_files(spec)
     for name, target in (("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")):
         os.symlink(f"/proc/self/fd{target}", f"{_STAGE}/dev/{name}")
     os.mkdir(f"{_STAGE}/proc")
-    # Only the pids: started by root, the sandbox would own the files under /proc/sys.
-    linux.mount("proc", f"{_STAGE}/proc", "proc", _SAFE | linux.NO_EXEC | linux.READ_ONLY, "subset=pid")
+    # Little but the pids: started by root, the sandbox would own the other files.
+    options = "" if spec.children else "subset=pid"
+    linux.mount("proc", f"{_STAGE}/proc", "proc", _SAFE | linux.NO_EXEC | linux.READ_ONLY, options)
+    if spec.children:
+        _cover_proc()
+        _mount_tmpfs("/dev/shm", f"size={SHARED_MEMORY_MB}m,nr_inodes=20000,mode=700")
+        os.mkdir(f"{_STAGE}/dev/pts")
+        linux.mount("devpts", f"{_STAGE}/dev/pts", "devpts", linux.NO_SUID | linux.NO_EXEC, "ptmxmode=600,max=64")
+        os.symlink("pts/ptmx", f"{_STAGE}/dev/ptmx")
     linux.make_root(_STAGE)
     linux.restrict_mount("/", linux.READ_ONLY, recursive=False)
+
+
+def _write_files(spec: Spec) -> None:
+    """Write the sandbox's own small files. One that a bind has put there already is left alone."""
+    home = spec.environment.get("HOME", spec.scratch)
+    own = {"/etc/passwd": f"soul:x:{USER}:{USER}::{home}:/bin/sh\n"}
+    if spec.children:
+        own |= {"/etc/group": f"soul:x:{USER}:\n", "/etc/hosts": _HOSTS}
+    for name, text in (own | spec.files).items():
+        if not os.path.lexists(path := Path(_STAGE + name)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+            path.chmod(0o755)
+
+
+def _cover_proc() -> None:
+    """Cover all of /proc but the processes, and a few facts without which common programs fail."""
+    empty, system = Path(_STAGE, ".empty"), Path(_STAGE, ".sys")
+    empty.mkdir()
+    (system / "kernel").mkdir(parents=True)
+    for name in _KERNEL_FACTS:
+        (system / "kernel" / name).write_text(Path(_STAGE, "proc/sys/kernel", name).read_text())
+    for entry in list(os.scandir(f"{_STAGE}/proc")):
+        if not (entry.name.isdecimal() or entry.is_symlink() or entry.name in _HOST_FACTS):
+            cover = system if entry.name == "sys" else empty if entry.is_dir() else f"{_STAGE}/dev/null"
+            linux.mount(str(cover), entry.path, flags=linux.BIND)
+    linux.restrict_mount(f"{_STAGE}/proc", linux.READ_ONLY)
 
 
 def _open_source(bind: Bind) -> int:
@@ -156,10 +197,12 @@ def _limit(spec: Spec) -> None:
     limits = {
         resource.RLIMIT_AS: spec.memory_mb << 20,
         resource.RLIMIT_FSIZE: spec.file_mb << 20,
-        resource.RLIMIT_NOFILE: MAX_DESCRIPTORS,
-        resource.RLIMIT_NPROC: MAX_TASKS,
+        resource.RLIMIT_NOFILE: spec.descriptors,
+        resource.RLIMIT_NPROC: spec.tasks,
         resource.RLIMIT_CORE: 0,
     }
+    if not spec.memory_mb:
+        del limits[resource.RLIMIT_AS]
     for kind, wanted in limits.items():
         hard = resource.getrlimit(kind)[1]
         most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)

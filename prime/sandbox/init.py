@@ -1,21 +1,20 @@
 """The entry point of a program's sandbox: confines itself, starts the program, and reaps as pid 1.
 
+Given no program, it starts those that Prime asks for.
 It is executed afresh, so it has none of Prime's memory. When it exits, the kernel ends all that is left inside.
 """
 
 import json
 import os
 import signal
-import sys
 from pathlib import Path
 from typing import NoReturn
 
 from prime.sandbox import linux
 from prime.sandbox.confine import confine
+from prime.sandbox.spawner import NO_SANDBOX, execute, give_up, serve, status_of
 from prime.sandbox.spec import Spec
 from zoolib.errors import ZooError
-
-NO_SANDBOX, NO_PROGRAM = 125, 127  # As env(1) and the shells have it.
 
 
 def main(parent: str, handover: str) -> NoReturn:
@@ -28,25 +27,16 @@ def main(parent: str, handover: str) -> NoReturn:
         confine(Spec.from_json(spec))
         linux.prctl(linux.SET_DUMPABLE, 0)  # Our /proc/1/exe lies outside the sandbox.
     except (OSError, ZooError) as error:
-        _give_up(f"the sandbox could not be made: {error}", NO_SANDBOX)
+        give_up(f"the sandbox could not be made: {error}", NO_SANDBOX)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if not command:
+        serve()
     if program := os.fork():
         _reap(program)
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and that would be inherited.
-        signal.signal(number, signal.SIG_DFL)
-    try:
-        os.execvp(command[0], command)
-    except (OSError, ValueError) as error:
-        _give_up(f"{command[0]} cannot be run in the sandbox: {error}", NO_PROGRAM)
+    execute(command, dict(os.environ))
 
 
 def _reap(program: int) -> NoReturn:
     while (ended := os.wait())[0] != program:
         pass
-    code = os.waitstatus_to_exitcode(ended[1])
-    os._exit(code if code >= 0 else 128 - code)
-
-
-def _give_up(why: str, status: int) -> NoReturn:
-    print(why, file=sys.stderr, flush=True)
-    os._exit(status)
+    os._exit(status_of(ended[1]))

@@ -1,9 +1,11 @@
 """The system calls that Python does not wrap."""
 
 import ctypes
+import fcntl
 import os
 import platform
 import signal
+import socket
 import struct
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -15,6 +17,7 @@ SET_DEATH_SIGNAL, SET_DUMPABLE, SET_SECCOMP, DROP_BOUNDING_CAPABILITY, SET_NO_NE
 _PIVOT_ROOT = {"x86_64": 155, "aarch64": 41}
 _MOUNT_SETATTR = 442
 _AT_RECURSIVE = 0x8000
+_SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
 
 def _call(function: str, label: str, *arguments: int | bytes | ctypes.Array[ctypes.c_char] | None) -> int:
@@ -53,6 +56,11 @@ def make_root(folder: str) -> None:
     syscall("pivot_root", _PIVOT_ROOT[platform.machine()], b".", b".")
     _call("umount2", "umount", b".", 2)
     os.chdir("/")
+
+
+def raise_loopback() -> None:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as any_socket:
+        fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
 
 
 def drop_privileges() -> None:

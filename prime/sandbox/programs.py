@@ -3,24 +3,30 @@
 import asyncio
 import json
 import os
-import signal
+import socket
 import sys
 from asyncio.subprocess import PIPE, STDOUT, Process
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import Context
+from dataclasses import replace
 from pathlib import Path
 
-from bridges.host.sandboxes import UNCONFINED, Finished, Program
-from prime.sandbox.spec import Bind, Spec, network_binds, package_folder, python_binds, system_binds
-from zoolib.aio import first
-from zoolib.errors import Denied
+from bridges.host.pipes import last_words
+from bridges.host.sandboxes import PATH, UNCONFINED, Finished, Program, Sandbox
+from prime.sandbox import cgroups
+from prime.sandbox.bounds import bounded
+from prime.sandbox.guard import Guard
+from prime.sandbox.opened import Opened
+from prime.sandbox.spawner import PACKET_BYTES
+from prime.sandbox.spec import Bind, Spec, network_binds, package_folder, python_binds, system_binds, tool_binds
+from zoolib.errors import Denied, ZooError
 
 MAX_LINE_BYTES = 8 << 20
 MOST_AT_ONCE = 4  # Of the programs that are run to their end.
 GRACE_SECONDS = 5
-LOOK_SECONDS = 0.1
-FILLED = "\n[half of the free space on its disk went while it ran, so it was killed]"
+MAX_FILE_MB = 4096
+MAX_DESCRIPTORS = 4096
 # -I and -S keep the environment and site-packages out, which also makes the start quick.
 _BOOT = "import sys; sys.path.append(sys.argv.pop()); from prime.sandbox.init import main; main(*sys.argv[1:])"
 
@@ -32,55 +38,86 @@ class Programs:
         `hidden` folders are covered, should they lie inside one that every sandbox sees.
         """
         self.enforced = enforced
+        self.cgroup = cgroups.claimed()  # Without one, each sandbox is watched.
         self._hidden = [str(path) for path in hidden]
         self._room = asyncio.Semaphore(MOST_AT_ONCE)
 
     @asynccontextmanager
-    async def start(self, program: Program, *, stderr: int = PIPE) -> AsyncIterator[Process]:
-        if not self.enforced:
-            raise Denied(UNCONFINED)
-        with os.fdopen(os.memfd_create("program"), "w+") as handover:
-            json.dump([list(program.command), self._spec(program).to_json()], handover)
-            handover.seek(0)
-            arguments = map(str, (os.getpid(), handover.fileno(), package_folder("prime").parent))
-            keeper = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, *arguments),
-                stdin=PIPE,
-                stdout=PIPE,
-                stderr=stderr,
-                env={},
-                pass_fds=[handover.fileno()],
-                start_new_session=True,
-                limit=MAX_LINE_BYTES,
-            )
-        try:
-            yield keeper
-        finally:
-            await _end(keeper)
+    async def start(self, program: Program) -> AsyncIterator[Process]:
+        async with self._launch(program, PIPE, PIPE) as guard:
+            try:
+                yield guard.keeper
+            except Exception:
+                _raise_if_killed(guard)
+                raise
+            _raise_if_killed(guard)
+
+    @asynccontextmanager
+    async def open(self, program: Program) -> AsyncIterator[Sandbox]:
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with ours, theirs:
+            ours.setblocking(False)
+            async with self._launch(replace(program, command=()), theirs.fileno(), STDOUT, disks=True) as guard:
+                theirs.close()
+                if not await asyncio.get_running_loop().sock_recv(ours, PACKET_BYTES):
+                    assert guard.keeper.stdout
+                    raise ZooError(await last_words(guard.keeper.stdout) or "the sandbox could not be made")
+                sandbox = Opened(ours, guard)
+                following = asyncio.create_task(sandbox.follow())
+                try:
+                    yield sandbox
+                finally:
+                    following.cancel()
+                    sandbox.close()
 
     async def run(self, program: Program, seconds: float, *, input: bytes = b"", keep: int = 20_000) -> Finished:
         output, status = _Ends(keep), None
-        written = [mount.source for mount in program.mounts if mount.writable]
-        async with self._room, self.start(program, stderr=STDOUT) as process:
+        async with self._room, self._launch(program, PIPE, STDOUT, disks=True) as guard:
+            process = guard.keeper
             assert process.stdin
             if input:
                 process.stdin.write(input)
             process.stdin.close()
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    # With no context it is in no soul's lane, where the soul could keep it waiting.
-                    guard = asyncio.create_task(_guard_disks(written), context=Context())
-                    status = await first(_follow(process, output), guard)
-                    if status is None:  # Nothing reads its output any more, so the note comes last.
-                        return Finished(128 + signal.SIGKILL, output.text() + FILLED)
-        return Finished(status, output.text())
+                    status = await _follow(process, output)
+            return Finished(status, output.text() + "".join(f"\n[{why}]" for why in guard.news()))
+
+    @asynccontextmanager
+    async def _launch(self, program: Program, stdin: int, stderr: int, *, disks: bool = False) -> AsyncIterator[Guard]:
+        if not self.enforced:
+            raise Denied(UNCONFINED)
+        with bounded(self.cgroup, program.memory_mb, program.tasks) as bound:
+            with os.fdopen(os.memfd_create("program"), "w+") as handover:
+                spec = replace(self._spec(program), cgroup=str(bound.cgroup or ""))
+                json.dump([list(program.command), spec.to_json()], handover)
+                handover.seek(0)
+                arguments = map(str, (os.getpid(), handover.fileno(), package_folder("prime").parent))
+                keeper = await asyncio.create_subprocess_exec(
+                    *(sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, *arguments),
+                    stdin=stdin,
+                    stdout=PIPE,
+                    stderr=stderr,
+                    env={},
+                    pass_fds=[handover.fileno()],
+                    start_new_session=True,
+                    limit=MAX_LINE_BYTES,
+                )
+            guard = Guard(program, bound, keeper, is_shared=not program.command)
+            # With no context it is in no soul's lane, where the soul could keep it waiting.
+            watching = asyncio.create_task(guard.watch(disks=disks), context=Context())
+            try:
+                yield guard
+            finally:
+                watching.cancel()
+                await _end(keeper)
 
     def _spec(self, program: Program) -> Spec:
-        binds = list(python_binds() if program.python else system_binds())
+        binds = [*(python_binds() if program.python else system_binds()), *tool_binds()]
         if program.network:
             binds += network_binds()
         binds += [Bind(str(m.source), m.target, m.writable, m.beneath) for m in program.mounts]
-        path = ["/usr/local/bin", "/usr/bin", "/bin"]
+        path = list(PATH)
         if program.python:
             path.insert(0, os.path.dirname(sys.executable))
         environment = {"PATH": ":".join(path), "HOME": "/tmp", "TMPDIR": "/tmp", "LANG": "C.UTF-8"}
@@ -90,7 +127,11 @@ class Programs:
             program.directory,
             self._hidden,
             scratch_mb=program.scratch_mb,
-            memory_mb=program.memory_mb,
+            memory_mb=0,
+            file_mb=MAX_FILE_MB,
+            descriptors=MAX_DESCRIPTORS,
+            tasks=2 * program.tasks,  # The kernel's backstop between two looks. It does not hold for root.
+            files=dict(program.files),
             children=True,
             network=program.network,
         )
@@ -102,20 +143,9 @@ async def _follow(process: Process, output: "_Ends") -> int:
     return await process.wait()
 
 
-async def _guard_disks(folders: Sequence[Path]) -> None:
-    """Returns once half of the room on one of their disks has gone. The kernel bounds each file, but not their sum."""
-    at_first: list[int] = []
-    while True:
-        with suppress(OSError):  # A folder has gone, which the program finds out by itself.
-            now = await asyncio.to_thread(_room, folders)
-            at_first = at_first or now
-            if any(left < before / 2 for left, before in zip(now, at_first, strict=True)):
-                return
-        await asyncio.sleep(LOOK_SECONDS)
-
-
-def _room(folders: Sequence[Path]) -> list[int]:
-    return [free for disk in map(os.statvfs, folders) for free in (disk.f_bavail, disk.f_favail)]
+def _raise_if_killed(guard: Guard) -> None:
+    if news := guard.news():
+        raise ZooError("; ".join(news))
 
 
 async def _end(keeper: Process) -> None:

@@ -1,5 +1,6 @@
 """What a sandbox contains. Anything that is not listed does not exist in it."""
 
+import glob
 import json
 import os
 import site
@@ -14,6 +15,12 @@ _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/ld.so.cach
 _NETWORK = (
     *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf"),
     *("/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust"),
+)
+# What compilers, interpreters and their libraries look up. None of it is private.
+_TOOLS = (
+    *("/etc/java", "/etc/java-*", "/etc/maven/m2.conf", "/etc/maven/logging", "/etc/python3*", "/etc/fonts"),
+    *("/etc/os-release", "/etc/localtime", "/etc/mime.types", "/etc/protocols", "/etc/services", "/etc/terminfo"),
+    *("/etc/ssl/openssl.cnf", "/etc/pki/tls/openssl.cnf", "/etc/crypto-policies"),
 )
 PACKAGES = ("prime", "souls", "bridges", "bus", "identities", "zoolib")
 
@@ -33,8 +40,12 @@ class Spec:
     hidden: list[str] = field(default_factory=list)  # Covered if a bind happens to contain them.
     scratch: str = "/tmp"  # A tmpfs.
     scratch_mb: int = 64
-    memory_mb: int = 2048
+    memory_mb: int = 2048  # Address space. With 0 it has no limit, and the caller bounds real memory.
     file_mb: int = 256
+    descriptors: int = 256
+    tasks: int = 128
+    cgroup: str = ""  # One to join.
+    files: dict[str, str] = field(default_factory=dict)  # Texts to show, by path.
     children: bool = False  # Whether it may start processes and execute programs.
     network: bool = False
 
@@ -60,6 +71,10 @@ def network_binds() -> list[Bind]:
 
 def system_binds() -> list[Bind]:
     return [Bind(path, path) for path in _SYSTEM if os.path.exists(path)]
+
+
+def tool_binds() -> list[Bind]:
+    return [Bind(path, path) for pattern in _TOOLS for path in glob.glob(pattern) if os.path.exists(path)]
 
 
 @cache

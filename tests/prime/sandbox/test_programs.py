@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from bridges.host.sandboxes import Mount, Program
-from prime.sandbox import programs
+from prime.sandbox import guard
 from prime.sandbox.programs import Programs
 from zoolib.errors import Denied
 
@@ -91,15 +91,15 @@ def test_nothing_runs_unconfined():
 
 
 def test_a_program_that_fills_a_disk_is_killed(tmp_path, monkeypatch):
-    monkeypatch.setattr(programs, "_room", lambda folders: [40 - len(list(folder.iterdir())) for folder in folders])
+    monkeypatch.setattr(guard, "_room", lambda folders: [40 - len(list(folder.iterdir())) for folder in folders])
     mounts = [Mount(tmp_path, "/w", True)]
     assert sh("true", mounts=[Mount(tmp_path / "gone", "/w", True)]).status == 125
     assert sh("touch /w/a; sleep 0.2", mounts=mounts).status == 0
     done = sh("while :; do mktemp -p /w; sleep 0.01; done", mounts=mounts)
-    assert done.status == 137 and done.output.endswith(programs.FILLED)
+    assert done.status == 137 and done.output.endswith(f"[{guard.FILLED}]")
 
 
 def test_the_reason_for_the_kill_follows_all_output(tmp_path, monkeypatch):
-    monkeypatch.setattr(programs, "_room", lambda folders: [1 if any(folder.iterdir()) else 40 for folder in folders])
+    monkeypatch.setattr(guard, "_room", lambda folders: [1 if any(folder.iterdir()) else 40 for folder in folders])
     done = sh("yes & sleep 0.3; touch /w/full; wait", mounts=[Mount(tmp_path, "/w", True)])
-    assert done.status == 137 and done.output.startswith("y\n") and done.output.endswith(programs.FILLED)
+    assert done.status == 137 and done.output.startswith("y\n") and done.output.endswith(f"[{guard.FILLED}]")

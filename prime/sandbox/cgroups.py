@@ -1,0 +1,63 @@
+"""Makes a cgroup for each sandbox, under the one that systemd has delegated to the Zoo. It touches no other."""
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+MOUNT = Path("/sys/fs/cgroup")
+MAIN = "zoo-main"  # Holds the Zoo's own processes, since a cgroup that bounds its children may hold none.
+_BOUND = "bound-"
+_CONTROLLERS = ("memory", "pids")
+
+
+def claim() -> None:
+    """Get the caller's cgroup ready for children, if it is delegated and holds this process alone."""
+    with suppress(OSError):
+        own = _own()
+        if _is_delegated(own) and (own / "cgroup.procs").read_text().split() == [str(os.getpid())]:
+            (own / MAIN).mkdir(exist_ok=True)
+            (own / MAIN / "cgroup.procs").write_text("0")
+            (own / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in _CONTROLLERS))
+
+
+def claimed() -> Path | None:
+    """Give the cgroup that `claim` got ready for this process, and clear away what an earlier Prime left in it."""
+    with suppress(OSError):
+        own = _own()
+        if own.name == MAIN and _is_delegated(root := own.parent):
+            for left in root.glob(f"{_BOUND}*"):
+                remove(left)
+            return root if set(_CONTROLLERS) <= set((root / "cgroup.subtree_control").read_text().split()) else None
+    return None
+
+
+def create(root: Path, memory_mb: int, tasks: int) -> Path:
+    group = Path(tempfile.mkdtemp(prefix=_BOUND, dir=root))
+    try:
+        (group / "memory.max").write_text(str(memory_mb << 20))
+        (group / "pids.max").write_text(str(tasks))
+        with suppress(OSError):  # The file is missing where the kernel does not count swap.
+            (group / "memory.swap.max").write_text("0")
+    except OSError:
+        remove(group)
+        raise
+    return group
+
+
+def count(group: Path, file: str, event: str) -> int:
+    return int(dict(map(str.split, (group / file).read_text().splitlines()))[event])
+
+
+def remove(group: Path) -> None:
+    with suppress(OSError):  # The kernel refuses while a process is in it.
+        group.rmdir()
+
+
+def _own() -> Path:
+    return MOUNT / Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip()
+
+
+def _is_delegated(group: Path) -> bool:
+    """Whether systemd has marked it so. That its files can be written says nothing: root can write them all."""
+    return "user.delegate" in os.listxattr(group) and os.getxattr(group, "user.delegate") == b"1"
