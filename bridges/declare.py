@@ -3,9 +3,10 @@
 `capabilities()` finds each subclass of `Capability` in `bridges/NAME/capability.py` or `bridges/NAME.py`.
 """
 
+import asyncio
 import importlib.util
 import inspect
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from types import ModuleType
@@ -99,6 +100,8 @@ class Call:
     scope_of: Callable[[str], Any] = lambda cap: None  # What this call may use of another of the caller's capabilities.
     holdings: Callable[[str], Any] = lambda cap: None  # All its grants of one together: to show, never to decide by.
     approved: bool = False  # Whether the operator has read this very call, and said yes.
+    # Starts work that outlasts the call. It is cancelled when the run ends, or a grant that the call has used narrows.
+    linger: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]] = asyncio.create_task
 
 
 @dataclass(frozen=True)
@@ -162,6 +165,7 @@ class Capability:
     default: ClassVar[Any] = False
     example: ClassVar[str] = ""  # Of a scope, for the error that a wrong one gets.
     always_ask: ClassVar[tuple[str, ...]] = ()  # Methods of which each call waits for the operator, whatever is set.
+    never_ask: ClassVar[tuple[str, ...]] = ()  # Methods that only attend to what an earlier call has started.
 
     @classmethod
     def parse_scope(cls, untrusted: object) -> Any:
@@ -211,6 +215,10 @@ class Capability:
         Neither an empty `approve` list nor `zoo approve --for` lets such a call through.
         """
         return ""
+
+    def for_approval(self, run: Run, method: str, args: Any) -> Any:
+        """Give the arguments to store for a call that waits: with all that they took for granted spelled out."""
+        return args
 
     def provenance(self, run: Run, method: str, args: Any) -> str:
         """Tell the operator, who is asked to approve this call, where its content comes from."""

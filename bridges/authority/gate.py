@@ -5,10 +5,10 @@ import hashlib
 import inspect
 import logging
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from pydantic import BaseModel
 
@@ -115,6 +115,7 @@ class Gate:
                 partial(self._scope_of, run, rests_on),
                 partial(self._grants.scope, run.holder),
                 approved,
+                partial(self._linger, run, rests_on),
             )
             result = self._mask.within(await self._fly(grant, name, call, args, rests_on))
         except ZooError as error:
@@ -176,6 +177,16 @@ class Gate:
         if effects:
             await asyncio.wait(effects, timeout=5)
 
+    def _linger(self, run: Run, rests_on: dict[Grant, Any], work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Start work that goes on after the current call, and is stopped for all that would stop the call."""
+        caller, task = self._flights[cast(asyncio.Task[object], asyncio.current_task())], asyncio.create_task(work)
+        flight = self._flights[task] = _Flight(run, rests_on, asyncio.get_running_loop().create_future())
+        task.add_done_callback(self._flights.pop)
+        flight.stop.add_done_callback(lambda _: task.cancel())
+        if caller.stop.done():
+            _stop(flight, caller.stop.result())
+        return task
+
     def _recheck(self) -> None:
         """Stop the calls in flight whose grant has ended, or no longer covers all that it did."""
         for flight in self._flights.values():
@@ -201,6 +212,8 @@ class Gate:
         return Call(run, grant.scope, signed=signed, scope_of=partial(self._scope_of, run, {}))
 
     def _always_asks(self, grant: Grant, name: str) -> bool:
+        if name in self.capabilities[grant.cap].never_ask:
+            return False
         return name in self.capabilities[grant.cap].always_ask or self._grants.needs_approval(grant, name)
 
     def _lacking(self, holder: str, cap: str, name: str) -> Denied:
@@ -213,6 +226,7 @@ class Gate:
 
         A helper is gone before the answer comes, so its call inherits its grants, and never uses the soul's.
         """
+        args = self.capabilities[cap].for_approval(run, name, args)
         heir = run.helper and f"approval:{secrets.token_hex(4)}"
         about = self._mask(" ".join(filter(None, [why, self.capabilities[cap].provenance(run, name, args)])))
         id = self._approvals.request(replace(run, helper=heir), cap, name, args.model_dump(mode="json"), about)
