@@ -192,8 +192,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     fleet = add(Fleet(settings, mode, db, clock, tasks, events, alerts, mask, keys, router, new_member))
     subscriptions = add(Subscriptions(clock, mask, vault.view(is_for_models)))
     models = add(Models(settings, db, local_time, events, alerts, mask, grants, gate, subscriptions, clock))
-    orders = Orders(settings, local_time, runs, models, privacy)
-    waits = add(Waits(settings, clock, events, alerts, signals, router, fleet, models))
+    orders = Orders(settings, local_time, runs, steps, models, privacy)
+    waits = add(Waits(settings, clock, events, alerts, mask, signals, runs, router, fleet, models))
     dispatcher = add(Dispatcher(settings, db, clock, tasks, events, alerts, mask, signals, runs, gate, router, fleet,
         disks, orders, waits))
     scheduler = add(Scheduler(settings, db, clock, tasks, events, signals, router, fleet, disks, upgrades))
@@ -217,7 +217,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     skills = SkillLibrary(roots)
     memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
     reviewer = add(Reviewer(learning, roots, clock, events, alerts, runs, grants, lessons, turns, helpers))
-    briefings = Briefings(settings, roots, folders, alerts, signals, runs, steps, grants, models, dataspace, lessons,
+    briefings = Briefings(settings, roots, folders, alerts, signals, runs, clock, grants, models, dataspace, lessons,
         turns, skills, memory)
 
     # The world outside.

@@ -18,6 +18,7 @@ MAX_SUMMARY_CHARS = 6000
 MAX_FACTS_CHARS = 3000
 MAX_BYTES = 350 << 10  # Of a conversation, whatever its model could hold.
 LEAST_BYTES = 1000
+TIME_KEY = "time"  # Of a note.
 SEARCH_TOOL = "conversation_search"
 _CUT = " [cut, to save room]"
 _WITHHELD = (
@@ -126,7 +127,7 @@ def size(messages: list[Message]) -> int:
 
 def is_incidental(key: str) -> bool:
     """Whether a note lasts only as long as its message. It is kept at all so that the prompt's start stays cached."""
-    return key.startswith(("memory:", "reminder"))
+    return key.startswith(("memory:", "reminder", TIME_KEY))
 
 
 def observed(facts: list[Json]) -> str:

@@ -52,9 +52,10 @@ def _ask(work: Work, history: list[Message], degrees: int) -> "Turn":
         "affordable": turn.briefing["affordable"],
         "persona": PERSONA.format(work.name),
         "history": [],
+        "times": {},
     }
     turn.toolbox.add(_TOOL, lambda _: f"Sunny, {degrees} degrees")
-    turn = type(turn)(history, briefing=briefing, powers=turn.powers, toolbox=turn.toolbox, now=work.now)
+    turn = type(turn)(history, briefing=briefing, powers=turn.powers, toolbox=turn.toolbox)
     work.take_turn(turn, _QUESTION.format("Rome"))
     return turn
 

@@ -148,7 +148,7 @@ class Work:
         toolbox = Toolbox(self._powers)
         if not alone:
             toolbox.fill()
-        return Turn(history, briefing=briefing, powers=self._powers, toolbox=toolbox, now=self.now)
+        return Turn(history, briefing=briefing, powers=self._powers, toolbox=toolbox)
 
     def take_turn(self, turn: "Turn", prompt: str, images: list[str] | None = None) -> None:
         turn.take(prompt, images)

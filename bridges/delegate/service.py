@@ -63,10 +63,12 @@ class Helpers(Service, Spawner):
         """
         self.souls.require_free(parent.soul)
         self.models.require_usable(parent.soul)
+        if parent.before_model:  # The helper works in its parent's slot, and its time starts once there is one.
+            await parent.before_model()
         program = self._admit(parent)
         # It shares its parent's counts and files, so the limits of one run hold for the two together.
         name = f"{HELPER}{parent.soul}/{next(self._numbers)}"
-        run = replace(parent, helper=name, shares=(*parent.shares, Share(tokens)), journal=None)
+        run = replace(parent, helper=name, shares=(*parent.shares, Share(tokens)), journal=None, lacks=None)
         try:
             self._grant(run, parent, caps, gifts or {})
             helper = self.new_helper(program, run, persona or PERSONA.format(soul=parent.soul), [], self.gate)
@@ -77,6 +79,7 @@ class Helpers(Service, Spawner):
             if self._running.get(program) is run:
                 run.abort("its parent's run has ended")
             self.grants.revoke(name)
+        parent.lacks = run.lacks
         if result.error is not None:
             raise ZooError(f"the helper failed: {self.mask(result.error)}")
         return self.mask(result.reply)

@@ -65,6 +65,7 @@ class ModelAccount(TypedDict):
 class HelperBriefing(ModelBriefing):
     persona: str
     history: list[Json]
+    times: dict[str, str]
 
 
 class Passage(TypedDict):
@@ -129,6 +130,7 @@ class Briefing(ModelBriefing, FromFiles):
     """All that a soul is told for one turn."""
 
     history: list[Json]
+    times: dict[str, str]  # The time to tell the model, by the number of the turn's replies that come before.
     correction: Correction | None
     facts: list[Json]
     stuck: bool

@@ -137,6 +137,8 @@ class Model(Capability):
                 if args.shaped and fault.cause in (Cause.WINDOW, Cause.STATE):
                     shape, is_long = endpoint.shape(await link.window()), fault.cause is Cause.WINDOW
                     return {"reshape": shape, "cause": "window" if is_long else "state", "error": str(error)}
+                if fault.cause is Cause.SILENCE:  # No time is left for a fallback, so the next run begins with one.
+                    link.failure, link.is_out, call.run.lacks = (self._clock.steady(), error), True, "model"
                 if not fault.cause.value.falls_back:
                     raise error from None
                 link.failure, link.is_out = (self._clock.steady(), error), fault.is_outage

@@ -17,6 +17,8 @@ class Budget(Protocol):
 
 class ModelUser(Budget, Protocol):
     @property
+    def timeout_seconds(self) -> float: ...
+    @property
     def model(self) -> ModelSettings: ...
 
 

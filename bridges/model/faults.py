@@ -29,6 +29,7 @@ class Cause(Enum):
     NAME = _Handling("is not known there; check {0}.url, {0}.name and {0}.api")
     GARBAGE = _Handling("sent something that is no reply in its API; check {0}.url and {0}.api")
     DEADLINE = _Handling("had not finished by the run's deadline; raise the soul's timeout_seconds", falls_back=False)
+    SILENCE = _Handling("was silent to the run's deadline; if it is slow, raise timeout_seconds", falls_back=False)
     MODERATION = _Handling("declined: the provider's moderation stopped it; reword the request", falls_back=False)
     WINDOW = _Handling("cannot hold the request in its context window; see {0}.context_tokens", falls_back=False)
     REPLY_LIMIT = _Handling("does not allow so long a reply; lower {0}.max_tokens", falls_back=False)
@@ -46,7 +47,7 @@ class Fault(Exception):
     @property
     def is_outage(self) -> bool:
         """Whether it can pass with nothing done by the operator."""
-        return self.cause.value.is_transient or self.cause is Cause.STALL
+        return self.cause.value.is_transient or self.cause in (Cause.STALL, Cause.SILENCE)
 
     def error(self, name: str, setting: str) -> ZooError:
         """Return the error that the operator reads, which names the setting to check."""

@@ -29,6 +29,7 @@ from zoolib.text import to_json
 PROBE_AGAIN_SECONDS = 300
 FIRST_HOLD_SECONDS = 10.0  # Of a stream, while nothing says whether its model reasons without an opening tag.
 HOLD_SECONDS = 0.25  # Once it has answered without doing so.
+LONG_SILENCE = 120  # So much silence before a run's deadline is an outage, as is half of the run's time.
 LEAST_REPLY_LIMIT = 1024  # That a refusal is believed to ask for.
 CUT_BY_BUDGET = "the budget left only"
 NANO = 10**9  # A run counts its cost in whole billionths of a dollar.
@@ -42,6 +43,9 @@ class Host(Protocol):
 
     async def replace_key(self, endpoint: Endpoint, lease: Lease, fault: Fault) -> bool:
         """Report that a key failed, and return whether another key or a renewed token is ready to be tried."""
+
+    def timeout_seconds(self, soul: str) -> float:
+        """Return how long a run of the soul may take."""
 
     def warn(self, kind: str, soul: str, text: str | None) -> None:
         """Raise an alert, or with None clear it."""
@@ -113,8 +117,10 @@ class Link:
                 display.add(text)
 
         def stall_limit() -> tuple[float, Cause]:
-            left = self.time_left(run)
-            return (left, Cause.DEADLINE) if left < endpoint.stall_seconds else (endpoint.stall_seconds, Cause.STALL)
+            if (left := self.time_left(run)) >= endpoint.stall_seconds:
+                return endpoint.stall_seconds, Cause.STALL
+            is_long = left >= min(LONG_SILENCE, self._services.host.timeout_seconds(self.soul) / 2)
+            return left, Cause.SILENCE if is_long else Cause.DEADLINE
 
         display.begin(self._hold_seconds())
         try:
@@ -129,7 +135,7 @@ class Link:
             )
             end = End.ANSWERED
         except Fault as fault:
-            end = End.ABANDONED if fault.cause in (Cause.STALL, Cause.DEADLINE) else End.REFUSED
+            end = End.ABANDONED if fault.cause in (Cause.STALL, Cause.SILENCE, Cause.DEADLINE) else End.REFUSED
             raise
         finally:
             display.stop()

@@ -75,6 +75,10 @@ class Models(Service, ModelHost):
             return is_renewable
         return self.subscriptions.credentials.rotate(lease, _AS_STATUS.get(fault.cause, 0), fault.retry_after)
 
+    def timeout_seconds(self, soul: str) -> float:
+        souls = self.settings().souls
+        return souls[soul].timeout_seconds if soul in souls else 0
+
     def streamed(self, run: Run, text: str) -> None:
         self.events.text.publish((run, text))
 

@@ -30,6 +30,7 @@ class StepOutcome(TypedDict):
     kind: NotRequired[str]
     model: NotRequired[str]  # The id of the model that gave a reply.
     files: NotRequired[list[str]]  # What the call added to `Run.files`.
+    trail: NotRequired[str]  # For a duty's own effect, a digest of the call and of those that it builds on.
     counts: NotRequired[dict[str, int]]  # What it added to `Run.counts`.
 
 

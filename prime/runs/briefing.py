@@ -27,11 +27,12 @@ from bridges.model.service import Models
 from bridges.skills.service import SkillLibrary
 from bus.log import SignalLog
 from prime.history.runs import Runs
-from prime.history.steps import Steps
-from prime.runs.journal import TurnJournal
+from prime.runs.journal import journal_of
 from prime.settings.schema import Settings
+from zoolib.clock import Clock
 from zoolib.errors import ZooError
 from zoolib.folder import Folder
+from zoolib.wall_time import spell_time
 
 RECALLED = 3
 MAX_FACTS = 100
@@ -67,7 +68,7 @@ class Briefings(Publisher):
     alerts: Alerts
     signals: SignalLog
     runs: Runs
-    steps: Steps
+    clock: Clock
     grants: Grants
     models: Models
     dataspace: DataspaceService
@@ -98,6 +99,7 @@ class Briefings(Publisher):
         from_files = await asyncio.to_thread(self._read, reading)
         briefing: Briefing = {
             "history": history,
+            "times": {"0": spell_time(self.clock.now(), self.settings().zone)},
             "correction": correction,
             "facts": facts,
             "stuck": self.turns.is_stuck(run.soul),
@@ -111,8 +113,8 @@ class Briefings(Publisher):
         self.turns.briefed(run, [lesson["id"] for lesson in briefing["hot"] + briefing["related"]])
         self._contexts[run.soul] = context_fact(run, briefing)
         if key := asked.get("key"):
-            run.journal = run.journal or TurnJournal(self.steps, run, record["signal"])
-            run.journal.begin_turn(key)
+            journal_of(run).begin_turn(key)
+            briefing["times"] = journal_of(run).times(self.clock.now(), briefing["times"]["0"])
         else:
             await self.end_turn(run, None)
         return briefing

@@ -27,6 +27,7 @@ from prime.supervision.rpc import Supervisord
 from zoolib.aio import first
 from zoolib.clock import Clock
 from zoolib.errors import Denied, ZooError
+from zoolib.wall_time import spell_time
 
 
 @dataclass(eq=False)
@@ -100,7 +101,8 @@ class Helper(HelperProcess):
 
         async def conversation(_: object) -> HelperBriefing:
             briefing = await self.models.briefing(self.run.soul)
-            return {"persona": self.persona, "history": list(self.history), **briefing}
+            times = {"0": spell_time(self.clock.now(), self.settings().zone)}
+            return {"persona": self.persona, "history": list(self.history), "times": times, **briefing}
 
         services = KEY.handler(key) | CONVERSATION.handler(conversation)
         return Powerbox(vat, self.gate, self.run.holder, self._current_run, services).ref

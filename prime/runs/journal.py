@@ -1,25 +1,25 @@
 """Lets a turn that was cut go on from its last completed step.
 
 The soul takes the turn again from its start, and each call that an earlier attempt made is answered from the store.
-A reply of the model is known by its place in the turn, since the prompt may have changed with the date or the lessons.
+A reply of the model is known by its place in the turn, since the prompt may have changed with the lessons.
 Any other call is known by the reply that it follows, and by its method and arguments.
 """
 
-import hashlib
-import json
 import math
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, cast
 
 from bridges.declare import Journal, Run
 from bridges.model.capability import Model
 from prime.history.steps import StepOutcome, Steps
+from prime.runs.own_effects import OwnEffects, digest
 from prime.runs.stale_reads import StaleReads
 from zoolib.errors import Busy, ZooError, error_of
 
 MAX_STEPS = 20_000  # For one signal.
 MAX_RESULT_BYTES = 32 << 20  # For one signal. Replies are kept past it, since the budget bounds them.
+STALE_TIME_SECONDS = 600  # A turn that goes on after a longer break is told the time again.
 
 UNKNOWN: StepOutcome = {
     "error": (
@@ -46,10 +46,27 @@ class TurnJournal(Journal):
         self._replies = 0
         self._is_closed = False
         self._stale = StaleReads()
+        self.own = OwnEffects(steps, self._signal, run, set(self._earlier))
 
     def begin_turn(self, key: str) -> None:
         self._turns[key] += 1
         self._turn, self._replies = f"{key}#{self._turns[key]}", 0
+
+    def times(self, now: float, spelled: str) -> dict[str, str]:
+        """Give the times that the turn is told, each by the number of replies that come before it.
+
+        Those of earlier attempts stay as they were, so that each request begins with the last that was answered.
+        """
+        key, replies = f"{self._turn} times", 0
+        while f"{self._turn} reply {replies + 1}" in self._earlier:
+            replies += 1
+        kept = self._steps.get(self._signal, key).get("result") if key in self._earlier else None
+        last, times = cast(tuple[float, dict[str, str]], kept or (-math.inf, {}))
+        is_another_day = not replies and times.get("0", "").split()[:1] != spelled.split()[:1]
+        if abs(now - last) > STALE_TIME_SECONDS or is_another_day:
+            times[str(replies)] = spelled
+            self._steps.keep(self._signal, key, {"result": [now, times]}, math.inf)
+        return times
 
     def end_turn(self) -> None:
         self._turn = None
@@ -59,10 +76,10 @@ class TurnJournal(Journal):
 
     async def step(self, method: str, untrusted_arguments: object, act: Act) -> Any:
         if self._turn is None:
-            return await act()
+            return await self.own.step(method, untrusted_arguments, act)
         if method == Model.model_complete.__name__ and isinstance(untrusted_arguments, dict):
             return await self._model_call(untrusted_arguments, act)
-        key = f"{self._turn} {self._replies} {_digest([method, untrusted_arguments])}"
+        key = f"{self._turn} {self._replies} {digest([method, untrusted_arguments])}"
         if key in self._earlier:
             self._stale.note(method, untrusted_arguments, act, outcome := self._steps.get(self._signal, key))
             return self._restore(outcome)
@@ -82,7 +99,7 @@ class TurnJournal(Journal):
     async def _model_call(self, arguments: dict[str, Any], act: Act) -> Any:
         """Answer a call of the model. One that is not shown sums a text up, and is known by that text."""
         is_reply, shaped = bool(arguments.get("show", True)), arguments.get("shaped")
-        key = self._next_reply if is_reply else f"summary {_digest(arguments)}"
+        key = self._next_reply if is_reply else f"summary {digest(arguments)}"
         model = str(shaped.get("model"))[:200] if isinstance(shaped, dict) else ""
         if key in self._earlier:
             kept = self._steps.get(self._signal, key)
@@ -137,11 +154,12 @@ class TurnJournal(Journal):
         return outcome["result"]
 
 
+def journal_of(run: Run) -> TurnJournal:
+    """Give the journal that a soul's run got with its order."""
+    return cast(TurnJournal, run.journal)
+
+
 def _is_usable(answer: Any) -> bool:
     """Whether a turn can go on from an answer. One that it cannot would fail every later attempt as well."""
     message = answer.get("message", {})
     return "cut" not in answer if message.get("tool_calls") else bool((message.get("content") or "").strip())
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()[:32]

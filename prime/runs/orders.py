@@ -13,6 +13,8 @@ from bus.signal import PRIME, Signal
 from prime.broker.privacy import Privacy
 from prime.broker.router import TRUSTED
 from prime.history.runs import Runs
+from prime.history.steps import Steps
+from prime.runs.journal import TurnJournal
 from prime.settings.roster import duty_module
 from prime.settings.schema import Settings
 
@@ -22,13 +24,17 @@ class Orders:
     settings: Config[Settings]
     local_time: Callable[[], datetime]
     runs: Runs
+    steps: Steps
     models: Models
     privacy: Privacy
 
     def for_soul(self, run: Run, delivery: Delivery) -> Order:
+        """Write the order for a soul, and give its run a journal."""
+        run.journal = journal = TurnJournal(self.steps, run, delivery.cause.id)
+        now = datetime.fromtimestamp(journal.own.time(self.local_time().timestamp()), self.settings().zone)
         self.privacy.watch(run, memory := self.runs.memory(run.soul))
         return {
-            **self._bare(run, delivery.kind, delivery.signals.values()),
+            **self._bare(run, delivery.kind, delivery.signals.values(), now),
             "has_model": self.models.is_held_by(run.soul),
             "duty": duty_module(run.soul),
             "options": self.settings().souls[run.soul].options,
@@ -38,13 +44,12 @@ class Orders:
 
     def for_helper(self, run: Run, id: str, prompt: str) -> Order:
         """Write the order for a helper, which takes one turn on Prime's word."""
-        now = int(self.local_time().timestamp())
-        task = Signal(id, "request", PRIME, run.soul, now, {"text": prompt}, principal=PRIME)
-        return self._bare(run, "question", [task]) | {"helper": True}
-
-    def _bare(self, run: Run, kind: Kind, signals: Iterable[Signal]) -> Order:
-        """Write an order with nothing of the soul's own in it."""
         now = self.local_time()
+        task = Signal(id, "request", PRIME, run.soul, int(now.timestamp()), {"text": prompt}, principal=PRIME)
+        return self._bare(run, "question", [task], now) | {"helper": True}
+
+    def _bare(self, run: Run, kind: Kind, signals: Iterable[Signal], now: datetime) -> Order:
+        """Write an order with nothing of the soul's own in it."""
         offset = now.utcoffset()
         return {
             "run": run.id,
@@ -62,6 +67,9 @@ class Orders:
 
 
 def _as_given(signal: Signal) -> GivenSignal:
-    """Give a signal as its soul gets it. Prime's requests count as the operator's: they are the jobs of zoo.toml."""
-    by_operator = signal.principal in TRUSTED and signal.type == "request"
+    """Give a signal as its soul gets it.
+
+    Prime's requests count as the operator's if they are the jobs of zoo.toml. A soul's own job has an origin.
+    """
+    by_operator = signal.principal in TRUSTED and signal.type == "request" and not signal.origin
     return {**signal.as_json(), "by_operator": by_operator, "event": None}

@@ -8,13 +8,18 @@ from dataclasses import dataclass, replace
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
 from bridges.host.events import Events
+from bridges.host.result import Result
 from bridges.host.service import Service
 from bridges.host.status import Report
 from bridges.model.service import Models
 from bus.log import Delivery, SignalLog, Waiting
-from bus.signal import Signal
+from bus.signal import PRIME, Signal
+from identities.secrets import Mask
 from prime.broker.router import Router
+from prime.history.runs import Runs
+from prime.runs import alerts as run_alerts
 from prime.runs.attempt import Attempt, Ending, Then
+from prime.runs.journal import journal_of
 from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
 from zoolib.aio import Bell
@@ -22,8 +27,9 @@ from zoolib.clock import Clock
 from zoolib.text import counted
 
 LONGEST_WAIT = 3 * 86400
-MOST_WAITS = 10  # Of one signal. A model may answer every probe and still fail this request.
-BACKOFF_SECONDS = 15  # Before a signal's third run. It doubles with each later one.
+# A model may answer every probe and still fail a request. Then the pause before its runs doubles, from the third on.
+BACKOFF_SECONDS = 15
+LONGEST_PAUSE, LONGEST_PAID_PAUSE = 3600, 6 * 3600  # After a run that cost nothing, and after any other.
 SHORT_OUTAGE = 3600
 FIRST_PROBE_SECONDS, PROBE_SECONDS, LATE_PROBE_SECONDS = 3, 25, 300
 LOOK_SECONDS = 1
@@ -37,7 +43,9 @@ class Waits(Service):
     clock: Clock
     events: Events
     alerts: Alerts
+    mask: Mask
     signals: SignalLog
+    runs: Runs
     router: Router
     fleet: Fleet
     models: Models
@@ -59,7 +67,12 @@ class Waits(Service):
     def judge(self, attempt: Attempt, ending: Ending) -> Ending:
         """Turn a failure into a wait, if Prime itself saw the run's last model call meet a passing fault."""
         lack, delivery = attempt.run.lacks, attempt.delivery
-        if not lack or (ending.outcome, ending.then) != ("failed", Then.DONE) or self._is_watched(delivery):
+        if not lack or ending.then is not Then.DONE or self._is_watched(delivery):
+            return ending
+        if ending.outcome == "partial" and self._can_finish_later(attempt, ending.result):
+            problem = f"{ending.result.problem} That part waits, and goes on when {_UNTIL[lack]}."
+            return replace(ending, result=ending.result.model_copy(update={"problem": problem}), then=Then.WAIT)
+        if ending.outcome != "failed":
             return ending
         if self._has_waited_enough(delivery):
             fate, then = f"It has waited for the {lack} too long, and is a dead letter.", Then.BURY
@@ -69,13 +82,17 @@ class Waits(Service):
         return replace(ending, result=result, then=then)
 
     def begin(self, attempt: Attempt) -> None:
-        """Set a failed run's signals aside. The caller's transaction commits that with the run."""
+        """Set a run's signals aside. The caller's transaction commits that with the run."""
         delivery, lack, now = attempt.delivery, attempt.run.lacks or "model", self.clock.now()
+        if (ending := attempt.ending.result()).outcome == "partial":  # What the duty found is not to wait.
+            found = self.mask.within({"alerts": ending.result.alerts, "error": ending.result.problem})
+            run_alerts.record(self.alerts, delivery, attempt.run.id, "partial", Result(**found))
         if lack == "budget":  # Only midnight or the operator brings another try, so these need no count.
             self.signals.set_aside(delivery, lack, now, terms=self.models.budget_terms(delivery.soul))
         else:
             waits = self.signals.waits_of(delivery)[0]
-            pause = BACKOFF_SECONDS * 2 ** (waits - 1) if waits else 0
+            longest = LONGEST_PAID_PAUSE if attempt.run.counts.get("tokens") else LONGEST_PAUSE
+            pause = min(BACKOFF_SECONDS * 2 ** (waits - 1), longest) if waits else 0
             self.signals.set_aside(delivery, lack, now, pause=pause, counts=True)
         self._tell()
 
@@ -124,8 +141,20 @@ class Waits(Service):
         return signal.urgent or any(is_watched(signal) for is_watched in self._watchers)
 
     def _has_waited_enough(self, delivery: Delivery) -> bool:
-        waits, since = self.signals.waits_of(delivery)
-        return waits >= MOST_WAITS or (since is not None and since <= self.clock.now() - LONGEST_WAIT)
+        since = self.signals.waits_of(delivery)[1]
+        return since is not None and since <= self.clock.now() - LONGEST_WAIT
+
+    def _can_finish_later(self, attempt: Attempt, result: Result) -> bool:
+        """Whether this is a scheduled duty that can run again for the model's part, and repeat no effect.
+
+        It cannot once it has sent or appended something in the model's stead. Nor if it did so earlier and has changed
+        its memory, since it may then make that call with other words.
+        """
+        delivery = attempt.delivery
+        if (delivery.kind, delivery.cause.principal) != ("duty", PRIME) or self._has_waited_enough(delivery):
+            return False
+        own = journal_of(attempt.run).own
+        return not own.would_repeat and not (own.has_added and result.memory != self.runs.memory(delivery.soul))
 
     def _end_waits(self) -> None:
         """Queue again what has a new budget, and what is overdue and so gets its last try."""

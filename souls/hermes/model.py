@@ -58,7 +58,7 @@ class Model:
             room = self.room(len(to_json([system, tools(), passing]).encode()))
             conversation.fit(room.below(refused) if refused else room, self.summarise)
             messages = [_with_notes(message, []) for message in conversation.history]
-            messages += [_with_notes(conversation.turn[0], passing), *conversation.turn[1:]]
+            messages += [_with_notes(message, [] if at else passing) for at, message in enumerate(conversation.turn)]
             messages[-1] = messages[-1] | {"content": messages[-1]["content"] + nudge}
             messages.insert(0, {"role": "system", "content": system})
             return _Request(messages, tools(), context.size(conversation.messages))

@@ -3,7 +3,6 @@
 import contextlib
 import io
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
@@ -50,14 +49,13 @@ class Turn(TurnState):
     briefing: Briefing | HelperBriefing
     powers: Powers
     toolbox: Toolbox
-    now: datetime
 
     def __post_init__(self) -> None:
         _hermes()  # Its seams come before any agent.
         self.model = Model(self.powers, self.briefing, self.report)
         self.conversation = Conversation(self.history)
         rules = f"{RULES}\n{hooks.INBOX_RULE}" if "signal_send" in self.toolbox.offered else RULES
-        self.system = f"{self.briefing['persona']}\n\n{rules}\n\nToday is {self.now:%A, %Y-%m-%d}."
+        self.system = f"{self.briefing['persona']}\n\n{rules}"
 
     def take(self, prompt: str, images: list[str] | None = None) -> None:
         """Take the turn, and set `reply` or `failure`."""
@@ -70,6 +68,7 @@ class Turn(TurnState):
             self._take(prompt, images)
 
     def _take(self, prompt: str, images: list[str] | None) -> None:
+        self.lasting |= self.time_note(0)
         notes = [*self.lasting.values(), *self.passing]
         first: Message = {"role": "user", "content": prompt}
         self.added.append(first | {"api_content": "\n\n".join([prompt, *notes])} if notes else first)
@@ -83,6 +82,14 @@ class Turn(TurnState):
                 _hermes().run(self, prompt)
         for message in self.conversation.turn[1:]:
             message.pop("images", None)  # A tool can show one again.
+
+    def time_note(self, replies: int) -> dict[str, str]:
+        """Give the note that tells the time after so many replies, if one is due.
+
+        It stays with its message. In the system prompt it would change the start of every later request.
+        """
+        time = self.briefing.get("times", {}).get(str(replies))  # A stored recording may have none.
+        return {context.TIME_KEY: f"[It is now {time}.]"} if time else {}
 
     def say(self, message: Message) -> None:
         """Add a message to the conversation, where it may be shortened later, and as it came to the transcript."""
@@ -202,6 +209,9 @@ class _Hermes:
         try:
             if turn.failure is None:
                 self._take_results()
+                said = turn.conversation.turn
+                if len(said) > 1 and (note := turn.time_note(sum(each["role"] == "assistant" for each in said))):
+                    said[-1]["notes"] = note
                 message = turn.model.reply(turn.system, turn.conversation, self._offered, turn.passing)
                 turn.say(message)
                 turn.reply = "" if message.get("tool_calls") else message["content"].strip()

@@ -1,12 +1,14 @@
 """A scripted OpenAI-compatible server on loopback: the stand-in for a paid model."""
 
 import json
+import re
 import select
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 USAGE = {"prompt_tokens": 400, "completion_tokens": 20, "total_tokens": 420}
+TIME_NOTE = re.compile(r"\n\n\[It is now (.*)\.\]")
 
 
 @dataclass
@@ -37,7 +39,9 @@ class Request(dict):
 
     @property
     def last(self):
-        return self["messages"][-1]["content"]
+        """The latest message, less the note that tells the time."""
+        content = self["messages"][-1]["content"]
+        return TIME_NOTE.sub("", content) if isinstance(content, str) else content
 
     @property
     def after_tool(self):

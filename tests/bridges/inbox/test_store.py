@@ -48,7 +48,11 @@ def test_newer_files_push_out_those_of_read_messages_first(store, monkeypatch):
     store.mark_read([add(store, "read", Attachment("b", b"bbbb"))])
     add(store, "new", Attachment("c", b"cccc"))
     files = [message["files"][0] for message in store.listed(everything=True)]
-    assert [(file["kept"], store.content_of(file)) for file in files] == [(True, b"aaaa"), (False, None), (True, b"cccc")]
+    assert [(file["kept"], store.content_of(file)) for file in files] == [
+        (True, b"aaaa"),
+        (False, None),
+        (True, b"cccc"),
+    ]
 
 
 def test_a_clock_that_steps_back_lengthens_no_rate(store):

@@ -130,15 +130,38 @@ def test_a_duty_runs_again_and_its_turns_go_on_unless_their_material_has_changed
         def run(work):
             said = [work.think("Judge."), work.think("Judge.")]
             work.call("file_append", path="store/ledger", text="own\\n")
-            said.append(work.think("Judge.", work.call("file_load", path="store/ledger")))
+            said.append(work.think("Judge.", work.call("file_load", path="store/material") or ""))
             return " ".join([*said, work.think("Last.")])
     """
     zoo.add_soul("clerk", duty, CLERK)
     model.play("One.", "Two.", "Stale.", STALL, "Fresh.", "Four.")
     sent = ask_until(zoo, lambda: len(model.requests) == 4, duty=True)
-    CUTS["soul killed"](zoo)
+    zoo.cli("pause")
+    put(zoo, "store/material", "New.")
+    zoo.cli("resume")
     run = finished(zoo, sent)
-    assert (run["reply"], text_of(zoo, "store/ledger")) == ("One. Two. Fresh. Four.", "own\nown\n")
+    assert (run["reply"], text_of(zoo, "store/ledger")) == ("One. Two. Fresh. Four.", "own\n")
+    assert not zoo.call("replay", run=run["id"])["diverged"]
+
+
+@pytest.mark.parametrize("cut", ["soul killed", "Prime killed"])
+def test_a_duty_repeats_none_of_its_own_effects(zoo, model, cut):
+    duty = """
+        def run(work):
+            work.call("file_write", path="store/note", text="Noted.")
+            for _ in range(2):
+                work.call("file_append", path="store/ledger", text=f"{work.now:%H:%M:%S.%f} rent\\n")
+            work.send("alert", "sage", text=f"Paid at {work.now}.")
+            return work.think("Judge.")
+    """
+    zoo.add_soul("clerk", duty, CLERK)
+    model.play(STALL, "Fine.")
+    sent = ask_until(zoo, lambda: model.requests, duty=True)
+    put(zoo, "store/note", "Edited since.")
+    CUTS[cut](zoo)
+    run = finished(zoo, sent)
+    assert (text_of(zoo, "store/ledger").count("rent"), text_of(zoo, "store/note")) == (2, "Edited since.")
+    assert len(zoo.signals(type="alert", thread=sent["id"])) == 1 and run["files"] == ["store/note", "store/ledger"]
     assert not zoo.call("replay", run=run["id"])["diverged"]
 
 
@@ -146,7 +169,7 @@ def test_the_steps_go_with_a_request_that_is_withdrawn(zoo, model):
     model.play(enter("rent"), STALL)
     with zoo.spawn("ask", "clerk", "Keep the books.") as asking:
         until(lambda: len(model.requests) == 2)
-        assert len(steps(zoo)) == 2
+        assert len(steps(zoo)) == 3  # The time, the reply and the call.
         asking.send_signal(signal.SIGINT)
     until(lambda: not steps(zoo))
 

@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from bridges.declare import Run
+from bridges.declare import Run, capabilities
 from bus.log import SignalLog
 from bus.signal import Signal
 from prime.history.steps import Steps
-from prime.runs import journal
+from prime.runs import journal, own_effects
 from zoolib.database import Database
 from zoolib.errors import Busy, ZooError
 
@@ -23,10 +23,11 @@ def db(tmp_path):
         yield db
 
 
-def attempt(db, run=None):
+def attempt(db, run=None, in_turn=True):
     """Begin an attempt, and give a function that makes a call whose live outcome is given."""
     kept = journal.TurnJournal(Steps(db), run or Run(1, "sage", "thread"), "id")
-    kept.begin_turn("turn")
+    if in_turn:
+        kept.begin_turn("turn")
 
     def call(method, live, **arguments):
         async def act():
@@ -95,3 +96,30 @@ def test_the_steps_of_a_signal_are_bounded_and_end_with_its_place_in_the_queue(d
     assert not db.rows("SELECT * FROM steps")
     with pytest.raises(ZooError, match="may make 2 calls"):
         call("three", 3)
+
+
+def test_a_duty_appends_again_to_a_file_that_it_has_written_anew(db):
+    def duty(heading, result):
+        call = attempt(db, in_turn=False)
+        return [
+            call("file_write", result, path="wiki/a", text=heading),
+            call("file_append", result, path="./wiki/a", text="line"),
+            call("file_append", result, path="wiki/b", text="line"),
+            call("file_load", result, path="wiki/a"),
+        ]
+
+    assert duty("Monday", 1) == [1, 1, 1, 1]
+    assert duty("Monday", 2) == [1, 1, 1, 2]
+    assert duty("Tuesday", 3) == [3, 3, 1, 3]
+    assert duty("Monday", 4) == [4, 4, 1, 4]
+
+
+def test_a_duty_makes_an_effect_again_that_failed(db):
+    with pytest.raises(ZooError, match="away"):
+        attempt(db, in_turn=False)("signal_send", ZooError("away"), to="sage")
+    assert attempt(db, in_turn=False)("signal_send", "sent", to="sage") == "sent"
+
+
+def test_each_effect_that_is_kept_is_a_method():
+    methods = {name for capability in capabilities().values() for name in capability.methods()}
+    assert methods >= own_effects.ADDING | own_effects.ON_FILES

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from prime.history import figures
-from prime.runs.waits import LONGEST_WAIT, MOST_WAITS
+from prime.runs.waits import LONGEST_PAUSE, LONGEST_WAIT
 from tests.support.model import Raw, Say, use
 from tests.support.zoo import until
 from zoolib.database import Database
@@ -92,11 +92,11 @@ def test_a_spent_budget_is_waited_out_until_it_is_raised(zoo, model, soul):
         until(lambda: f"waiting:{soul}:budget" in zoo.alerts())
         assert "over budget" in zoo.cli("ask", soul, "Hello?", status=1).stderr
         assert waiting(zoo) == [(soul, "budget", 1)] and not model.requests
-        for tries in range(2, MOST_WAITS + 3):  # Raises that fall short lose nothing.
+        for tries in range(2, 5):  # Raises that fall short lose nothing.
             zoo.configure({"budget.daily_tokens": 100 + tries})
             until(lambda tries=tries: len(outcomes(zoo, soul)) == tries)
     assert until(lambda: responses(zoo, request))[0]["outcome"] == "ok"
-    assert outcomes(zoo, soul) == [*["failed"] * (MOST_WAITS + 2), "ok"]
+    assert outcomes(zoo, soul) == [*["failed"] * 4, "ok"]
 
 
 @pytest.mark.parametrize("status", [401, 404])
@@ -131,30 +131,63 @@ def test_a_request_that_alone_fails_the_model_holds_no_other_up(zoo, model, soul
     until(lambda: responses(zoo, poison), 60)
 
 
-@pytest.mark.parametrize("spent", [f"first_wait = first_wait - {LONGEST_WAIT}", f"waits = {MOST_WAITS}, lack = NULL"])
-def test_a_wait_ends_as_a_dead_letter_with_a_response_and_an_alert(zoo, model, soul, spent):
+def age(zoo, change):
+    """Change the signals that wait, as time would."""
+    zoo.down()
+    with closing(sqlite3.connect(zoo.roots.database)) as db, db:
+        db.execute(f"UPDATE deliveries SET {change} WHERE lack IS NOT NULL")
+    zoo.up()
+
+
+def test_work_outlasts_a_rate_limit_that_lets_every_probe_pass(zoo, model, soul):
+    model.script = lambda request: "OK." if is_probe(request) else Raw(429)
+    request = zoo.send("request", soul, text="Count.")
+    until(lambda: zoo.rows("SELECT 1 FROM deliveries WHERE pause > 0"))
+    age(zoo, "waits = 30, pause = 0")
+    assert until(lambda: zoo.rows("SELECT pause FROM deliveries WHERE waits = 31")) == [{"pause": LONGEST_PAUSE}]
+    model.play("Three.")
+    age(zoo, "last_wait = last_wait - pause")
+    assert until(lambda: responses(zoo, request))[0]["text"] == "Three."
+
+
+def test_work_waits_for_a_model_that_is_silent_until_the_deadline(zoo, model, soul):
+    model.play(Say(then="stall"), "Back.")
+    with zoo.configured({f"souls.{soul}.timeout_seconds": 6}):
+        zoo.call("start", soul=soul)
+        request = zoo.send("request", soul, text="Count.")
+        assert until(lambda: responses(zoo, request))[0]["text"] == "Back."
+    assert "silent" in zoo.runs(soul)[0]["error"] and "The work waits" in zoo.runs(soul)[0]["error"]
+
+
+def test_a_duty_waits_for_the_model_of_its_helper(zoo, model):
+    zoo.add_soul("foreman", "def run(work): return work.call('helper_run', task='Count.')", "caps.delegate = true")
+    model.play(Raw(503), "Three.")
+    request = zoo.send("request", "foreman", duty=True)
+    assert until(lambda: responses(zoo, request))[0]["text"] == "Three."
+
+
+def test_a_wait_ends_as_a_dead_letter_with_a_response_and_an_alert(zoo, model, soul):
     model.play(Raw(503))
     request = zoo.send("request", soul, text="Count.")
     until(lambda: waiting(zoo))
-    zoo.down()
-    with closing(sqlite3.connect(zoo.roots.database)) as db, db:
-        db.execute(f"UPDATE deliveries SET {spent} WHERE lack IS NOT NULL")
-    zoo.up()
+    age(zoo, f"first_wait = first_wait - {LONGEST_WAIT}")
     (response,) = until(lambda: responses(zoo, request))
     assert response["outcome"] == "failed" and "waited for the model too long" in response["text"]
     assert request["id"] in [letter["signal"]["id"] for letter in zoo.lines("signals", "--dead")]
     until(lambda: [cause for cause in zoo.alerts() if soul in cause] == [f"dead-letter:{soul}"])
 
 
-def test_a_plain_duty_passes_a_slow_model_run_and_a_thinking_one_takes_its_turn(zoo, model, soul):
+@pytest.mark.parametrize("thinks", ['work.think("Ponder.")', 'work.call("helper_run", task="Ponder.")'])
+def test_a_plain_duty_passes_a_slow_model_run_and_a_thinking_one_takes_its_turn(zoo, model, soul, thinks):
+    (zoo.shared / "wiki/begun.md").unlink(missing_ok=True)
     zoo.add_soul("plain", "def run(work): return 'Swept.'")
-    thinker = """
+    thinker = f"""
         def run(work):
             if not work.request.get("first"):
                 work.call("file_write", path="wiki/begun.md", text="Begun.")
-                return work.think("Ponder.")
+                return {thinks}
     """
-    zoo.add_soul("thinker", thinker, "[caps]\nfiles = {wiki = 'rw'}").settle()
+    zoo.add_soul("thinker", thinker, "[caps]\nfiles = {wiki = 'rw'}\ndelegate = true").settle()
     model.script = lambda request: "Pondered." if "Ponder." in request.last else Say("Hm", then="stall")
     with zoo.configured({"oversight.max_runs": 1}), zoo.spawn("ask", soul, "Take your time.") as slow:
         try:
@@ -177,6 +210,41 @@ def test_a_scheduled_job_waits_and_its_later_slots_become_one_catch_up(zoo, mode
         until(lambda: len(outcomes(zoo, soul)) >= 3)
     failed, again, caught_up = [run for run in zoo.runs(soul) if run["kind"] == "question"][:3]
     assert (again["signal"], again["reply"]) == (failed["signal"], "Reported.") and caught_up["missed"] >= 1
+
+
+BOOKKEEPER = """
+    def run(work):
+        work.call("file_append", path=f"wiki/{work.name}.md", text=f"{work.now} rent\\n")
+        work.alert("low", "The till is low.")
+        view = work.think("Judge.")
+        MORE
+        return view
+"""
+FIRST_RUN = "first_run = true\n[caps]\nfiles = {wiki = 'rw'}"
+
+
+def test_a_scheduled_duty_waits_for_the_models_part_and_repeats_no_effect(zoo, model):
+    model.play(Raw(503))
+    zoo.add_soul("keeper", BOOKKEEPER.replace("MORE", ""), FIRST_RUN)
+    until(lambda: waiting(zoo) == [("keeper", "model", 1)])
+    assert zoo.alerts()["duty:keeper:low"] == "The till is low." and "part waits" in zoo.runs("keeper")[0]["error"]
+    model.play("Sound.")
+    until(lambda: [(run["outcome"], run["reply"]) for run in zoo.runs("keeper")[1:]] == [("ok", "Sound.")])
+    assert (zoo.shared / "wiki/keeper.md").read_text().count("rent") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [
+        ("counter", "work.memory['entries'] = work.memory.get('entries', 0) + 1"),
+        ("crier", "work.call('file_append', path='wiki/said.md', text=view or 'No view.')"),
+    ],
+)
+def test_a_duty_that_could_repeat_an_effect_does_not_wait(zoo, model, name, more):
+    model.play(Raw(503))
+    zoo.add_soul(name, BOOKKEEPER.replace("MORE", more), FIRST_RUN)
+    until(lambda: [run["outcome"] for run in zoo.runs(name)] == ["partial"])
+    assert not waiting(zoo)
 
 
 def test_a_job_that_is_taken_out_while_it_waits_is_cancelled(zoo, model, soul):
