@@ -31,7 +31,7 @@ def assert_finished_with_one_write(zoo, server, sent):
     (response,) = until(lambda: zoo.signals(type="response", thread=sent["id"]))
     assert (response["data"]["text"], text_of(zoo, "wiki/rent.md")) == ("Entered.", "Edited since.")
     cut, resumed = (request for request in server.requests if request.after_tool)
-    assert cut.parts == resumed.parts and "reasoning" in {part.kind for part in resumed.parts}
+    assert cut.body == resumed.body and (b'"signature"' in resumed.raw or b'"encrypted_content"' in resumed.raw)
     assert {request.api for request in server.requests} == {server.api} != {"chat"} and not server.rejections
 
 
@@ -45,12 +45,14 @@ def test_a_cut_turn_goes_on_with_its_reasoning(zoo, server):
 
 
 def test_probes_find_the_end_of_an_outage(zoo, server):
-    def first_probe(request):
-        put(zoo, "wiki/rent.md", "Edited since.")
-        return Raw(503)
+    replies = iter([WRITE, Raw(503), Raw(503), "OK.", "Entered."])
 
-    steps = [lambda _: WRITE, lambda _: Raw(503), first_probe, lambda _: "OK.", lambda _: "Entered."]
-    server.script = lambda request: steps.pop(0)(request)
+    def script(request):
+        if request.last == "Say OK.":
+            put(zoo, "wiki/rent.md", "Edited since.")
+        return next(replies)
+
+    server.script = script
     sent = zoo.send("request", "clerk", text="Enter the rent.")
     assert_finished_with_one_write(zoo, server, sent)
     assert [(request.last, request.limit) for request in server.requests[2:4]] == [("Say OK.", 16)] * 2
