@@ -5,7 +5,7 @@ import hashlib
 import inspect
 import logging
 import secrets
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NoReturn, cast
@@ -26,6 +26,7 @@ MAX_SAME_FAILURE = 3
 MAX_FAILURES = 200  # In one run, so that a hostile soul cannot fill the disk with its own denials.
 MAX_IN_FLIGHT = 64  # For each holder.
 Watcher = Callable[[Run, str, str, str, object], None]  # Told each call's run, event, capability, method and detail.
+Effect = Callable[[Call], Awaitable[object]]
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ class _Flight:
     run: Run
     rests_on: dict[Grant, Any]  # Each grant that the call uses, with the scope that it had then.
     stop: asyncio.Future[ZooError]
+    is_relayed: bool = False  # Whoever relays calls bounds their number.
 
 
 class Gate:
@@ -103,7 +105,7 @@ class Gate:
                 why = self.why_ask(run, grant, name, args, signed)
                 if why or self._always_asks(grant, name):
                     return self._defer(run, cap, name, args, why)
-            if sum(flight.run.holder == run.holder for flight in self._flights.values()) >= MAX_IN_FLIGHT:
+            if sum(f.run.holder == run.holder and not f.is_relayed for f in self._flights.values()) >= MAX_IN_FLIGHT:
                 raise Busy(f"{run.holder} has {MAX_IN_FLIGHT} calls in flight")
             self._record(run, "call", cap, name, _summary(args))
             rests_on = {grant: grant.scope}
@@ -122,6 +124,23 @@ class Gate:
             self.refuse(run, cap, name, error, untrusted_arguments)
         self._tell(run, "done", cap, name, result)
         return result
+
+    async def relay(
+        self, run: Run, cap: str, name: str, arguments: object, effect: Effect, approved: bool, may_ask: bool
+    ) -> int | None:
+        """Pass a call that a run's program makes, with `effect` in the method's place. Give its approval if it waits.
+
+        It is part of the command that made it, so it is no step of the turn, and its failure is the caller's to audit.
+        """
+        grant, args = self.admit(run, cap, name, arguments)
+        if not approved and ((why := self.why_ask(run, grant, name, args)) or self._always_asks(grant, name)):
+            if not may_ask:
+                raise Denied("this needs the operator's approval, and too many requests have asked for that already")
+            return cast(int, self._defer(run, cap, name, args, why)["approval"])
+        detail = f"by {run.helper}: {_summary(args)}" if run.helper else _summary(args)
+        self._audit.record(run.soul, "call", cap, name, detail, run.id)
+        await self._fly(grant, name, Call(run, grant.scope, approved=approved), args, {grant: grant.scope}, effect)
+        return None
 
     def admit(
         self, run: Run, cap: str, name: str, untrusted_arguments: object, signed: Signal | None = None
@@ -236,10 +255,19 @@ class Gate:
         note = "This call waits for the operator's approval. Do not repeat it: the result will come as a signal."
         return {"status": "waiting for approval", "approval": id, "note": f"{self._mask(why)} {note}".strip()}
 
-    async def _fly(self, grant: Grant, name: str, call: Call, args: BaseModel, rests_on: dict[Grant, Any]) -> object:
+    async def _fly(
+        self,
+        grant: Grant,
+        name: str,
+        call: Call,
+        args: BaseModel,
+        rests_on: dict[Grant, Any],
+        relayed: Effect | None = None,
+    ) -> object:
         """Carry out the call, unless its grant or its run ends first."""
-        effect = asyncio.ensure_future(self._carry_out(grant, self._grants.use(grant), name, call, args))
-        flight = self._flights[effect] = _Flight(call.run, rests_on, asyncio.get_running_loop().create_future())
+        effect = asyncio.ensure_future(self._carry_out(grant, self._grants.use(grant), name, call, args, relayed))
+        stop: asyncio.Future[ZooError] = asyncio.get_running_loop().create_future()
+        flight = self._flights[effect] = _Flight(call.run, rests_on, stop, relayed is not None)
         effect.add_done_callback(self._flights.pop)
         try:
             either: list[asyncio.Future[Any]] = [effect, flight.stop]
@@ -250,13 +278,15 @@ class Gate:
         finally:
             effect.cancel()
 
-    async def _carry_out(self, grant: Grant, is_counted: bool, name: str, call: Call, args: BaseModel) -> object:
+    async def _carry_out(
+        self, grant: Grant, is_counted: bool, name: str, call: Call, args: BaseModel, relayed: Effect | None
+    ) -> object:
         if is_counted:
             await self._grants.synced()  # A power cut must not refund the use.
         if grant.ended or (method := self._methods(grant).get(name)) is None:
             raise self._lacking(grant.holder, grant.cap, name)
         try:
-            return await method.function(self.capabilities[grant.cap], call, args)
+            return await (relayed(call) if relayed else method.function(self.capabilities[grant.cap], call, args))
         except ZooError:
             raise
         except Exception:

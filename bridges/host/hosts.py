@@ -1,4 +1,4 @@
-"""Which hosts and addresses a `web` grant covers. No I/O.
+"""Which hosts and addresses a list of hosts covers. No I/O.
 
 An entry is `example.org`, `*.example.org` (the names below it), `*` (any name) or an address, each with an
 optional port. Without one it means ports 80 and 443.
@@ -65,11 +65,11 @@ def parse_entry(written: str) -> Place:
     return Place(found["host"].removesuffix(name) + host, int(found["port"]) if found["port"] else None)
 
 
-def parse_url(untrusted: str) -> "httpx.URL":
+def parse_url(untrusted: str, most: int = MAX_URL_CHARS) -> "httpx.URL":
     import httpx
 
-    if len(untrusted) > MAX_URL_CHARS:
-        raise ZooError(f"a URL may have {MAX_URL_CHARS:,} characters")
+    if len(untrusted) > most:
+        raise ZooError(f"a URL may have {most:,} characters")
     try:
         url = httpx.URL(untrusted.strip())
         usable = url.scheme in USUAL_PORTS and url.host and 0 < (1 if url.port is None else url.port) < 65536

@@ -8,6 +8,7 @@ import resource
 import select
 import signal
 import socket
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -44,6 +45,10 @@ def confine(spec: Spec) -> None:
     linux.unshare(own | (0 if spec.network else linux.NEW_NET))
     for name, text in (("setgroups", "deny"), ("uid_map", f"{USER} {uid} 1"), ("gid_map", f"{USER} {gid} 1")):
         Path("/proc/self", name).write_text(text)
+    if spec.children and not spec.network:
+        linux.raise_loopback()
+    if spec.listen_for is not None and not spec.network:
+        _hand_out_listeners(spec.listen, spec.listen_for)
     keeper = os.pidfd_open(os.getpid())
     if inner := os.fork():
         _keep(inner)
@@ -53,8 +58,6 @@ def confine(spec: Spec) -> None:
     os.closerange(3, 2**31 - 1)
     os.setsid()
     socket.sethostname("zoo")
-    if spec.children and not spec.network:
-        linux.raise_loopback()
     _build_root(spec)
     os.makedirs(spec.directory, exist_ok=True)
     os.chdir(spec.directory)
@@ -83,6 +86,18 @@ def obstacle() -> str | None:
         os.write(2, str(error).encode())
     finally:
         os._exit(1)
+
+
+def _hand_out_listeners(addresses: list[tuple[str, int]], descriptor: int) -> None:
+    listeners = []
+    for host, port in addresses:
+        with suppress(OSError):  # A kernel may lack IPv6.
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listeners.append(socket.create_server((host, port), family=family, backlog=512))
+    with socket.socket(fileno=descriptor) as prime:
+        socket.send_fds(prime, [b"."], [listener.fileno() for listener in listeners])
+    for listener in listeners:
+        listener.close()
 
 
 def _keep(inner: int) -> NoReturn:

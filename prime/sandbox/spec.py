@@ -48,6 +48,8 @@ class Spec:
     files: dict[str, str] = field(default_factory=dict)  # Texts to show, by path.
     children: bool = False  # Whether it may start processes and execute programs.
     network: bool = False
+    listen: list[tuple[str, int]] = field(default_factory=list)  # Where on its loopback the proxy takes connections.
+    listen_for: int | None = None  # The descriptor of a Unix socket, to which those listeners are sent.
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
