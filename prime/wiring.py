@@ -43,7 +43,7 @@ from bridges.host.api import Operator
 from bridges.host.delivery import ReplyChannel
 from bridges.host.events import Events
 from bridges.host.messages import Json
-from bridges.host.operations import CONVERSATION, CONVERSATION_SEARCH, END_TURN, KAPNET, SEND
+from bridges.host.operations import ATTACHMENT, CONVERSATION, CONVERSATION_SEARCH, END_TURN, KAPNET, SEND
 from bridges.host.paths import Home, Roots
 from bridges.inbox.capability import Messaging
 from bridges.inbox.service import OperatorInbox
@@ -100,6 +100,7 @@ from prime.dashboard.service import Dashboard
 from prime.event_hooks.service import EventHooks
 from prime.health.disks import Disks
 from prime.health.upgrades import Upgrades
+from prime.history.attachments import Attachments
 from prime.history.recordings import Recordings
 from prime.history.runs import Runs
 from prime.history.steps import Steps
@@ -217,8 +218,9 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     skills = SkillLibrary(roots)
     memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
     reviewer = add(Reviewer(learning, roots, clock, events, alerts, runs, grants, lessons, turns, helpers))
+    attachments = add(Attachments(db, clock, mask, audit))
     briefings = Briefings(settings, roots, folders, alerts, signals, runs, clock, grants, models, dataspace, lessons,
-        turns, skills, memory)
+        turns, skills, memory, attachments)
 
     # The world outside.
     def peers() -> PeerSettings:
@@ -283,7 +285,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     chats = ChatStore(db, clock)
     platforms = PlatformPool(clock, tasks, events, alerts, mask, vault.under("gateway."), audit, sandboxes, fleet,
         chats)
-    commands = ChatCommands(settings, clock, mask, audit, approvals, operator, chats, platforms)
+    commands = ChatCommands(settings, clock, mask, audit, approvals, operator, chats, platforms, attachments.keep)
     gateway = add(Gateway(lambda: settings().gateway, db, clock, tasks, events, mask, audit, chats, platforms,
         commands))
 
@@ -299,6 +301,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     endpoint.on_bus |= SEND.handler(router.send) | KAPNET.handler(kapnet.kapnet)
     endpoint.on_powerbox |= CONVERSATION.handler(briefings.conversation) | END_TURN.handler(briefings.end_turn)
     endpoint.on_powerbox |= CONVERSATION_SEARCH.handler(briefings.conversation_search)
+    endpoint.on_powerbox |= ATTACHMENT.handler(attachments.read)
     dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
     gate.add(
         ActivityPub(fediverse),

@@ -1,6 +1,7 @@
 """A run's capabilities as plain blocking calls, for the thread in which duties and Hermes work."""
 
 import asyncio
+import base64
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, TypeVar, cast
@@ -9,12 +10,14 @@ from bridges.declare import Call
 from bridges.host import calling
 from bridges.host.messages import Briefing, HelperBriefing, Json, Order
 from bridges.host.operations import (
+    ATTACHMENT,
     CONVERSATION,
     END_TURN,
     KAPNET,
     LACKS,
     POWERS,
     SEND,
+    FilePart,
     HeldMethod,
     MethodCall,
     PrimeOperation,
@@ -70,6 +73,21 @@ class Powers:
             return self._wait(lambda: calling.call(self._powerbox, CONVERSATION.name, request | {"key": key}))
 
         return cast(Briefing | HelperBriefing, self._recording.step(CONVERSATION.name, request, act))
+
+    def read_attachment(self, name: str, page: int, parse: Callable[[bytes], R]) -> R:
+        """Give what `parse` makes of a task's file. A recording keeps that, which is far less than the file."""
+
+        def fetch(offset: int) -> bytes:
+            asked = FilePart(name=name, offset=offset)
+            return base64.b64decode(self._wait(lambda: calling.call(self._powerbox, ATTACHMENT.name, asked)))
+
+        def act() -> R:
+            content = bytearray()
+            while part := fetch(len(content)):
+                content += part
+            return parse(bytes(content))
+
+        return cast(R, self._recording.step(ATTACHMENT.name, [name, page], act))
 
     def end_turn(self) -> None:
         """Tell Prime that the latest turn is over, unless it knows. Most runs end with their turn, and need not."""

@@ -20,11 +20,12 @@ from bridges.model.capability import Model as ModelCapability
 from souls.context import MAX_BYTES, Conversation, Room, size
 from souls.messages import Message
 from souls.powers import Powers
+from souls.received import Received
 from souls.recording import Cancelled
 from souls.toolbox import Toolbox
 from souls.untrusted import quote
 from zoolib.errors import Denied, ZooError
-from zoolib.text import cut
+from zoolib.text import cut, to_json
 
 if TYPE_CHECKING:
     from souls.hermes.turn import Turn
@@ -122,7 +123,8 @@ class Work:
         turn = self.new_turn(text, alone=False, key=_key(signal.get("id"), text))
         if signal["by_operator"]:
             turn.operator_text = text
-        self.take_turn(turn, f"{_as_prompt(signal)}\n\n{guidance}".strip())
+        attached, images = self._attached(turn, signal)
+        self.take_turn(turn, "\n\n".join(filter(None, [_as_prompt(signal), attached, guidance])).strip(), images)
         if size(turn.conversation.messages) > MAX_KEPT_BYTES:  # By a long reply. Prime could not take it back.
             whole = Conversation(turn.conversation.messages, changes=turn.conversation.changes)
             whole.fit(Room(MAX_BYTES // 2, MAX_BYTES), turn.model.summarise)
@@ -133,6 +135,18 @@ class Work:
         if turn.model.cut:
             self.partly_failed(turn.model.cut)
         return turn.reply
+
+    def _attached(self, turn: "Turn", signal: GivenSignal) -> tuple[str, list[str]]:
+        """Let a turn read the files of its task. Give the words that tell of them, and the images to show now."""
+        if not (
+            is_for_soul(turn.briefing) and (files := turn.briefing.get("attachments"))
+        ):  # Old recordings have none.
+            return "", []
+        taken = len(to_json([turn.system, list(turn.toolbox.schemas.values())]).encode())
+        received = Received(self._powers, files, turn.model.room(taken).aim // 2)
+        received.offer(turn.toolbox)
+        is_handed_on = signal["signal"] == "request" and not signal["by_operator"]
+        return received.opening(names_earlier=is_handed_on or not turn.history)
 
     def new_turn(self, topic: str, *, alone: bool, key: str = "") -> "Turn":
         """Have Prime brief a new turn. One that is `alone` has no tools, and stands outside the conversation.

@@ -21,6 +21,9 @@ approve ID
 deny ID [REASON]
 A DM to a soul's own npub is a question for that soul."""
 
+FILE_OF_REPLY = "The reply names its path in the Zoo's folders."
+FILE_OF_MESSAGE = "It is in the inbox: `zoo inbox --all --save DIR`."
+
 FRESH_SECONDS = 86400
 SKEW_SECONDS = 300
 _ID = re.compile(r"#?([0-9]{1,15})")

@@ -3,25 +3,28 @@
 import asyncio
 import logging
 import sys
+import time
 from asyncio.subprocess import Process
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Protocol, cast
 
 from pydantic import ValidationError
 
 from bridges.authority.audit import Audit
 from bridges.gateway.api import AdapterState
-from bridges.gateway.platforms import EXCHANGE, PLATFORMS, AdapterConfig, Heard
-from bridges.gateway.store import ChatStore, Outgoing
+from bridges.gateway.platforms import EXCHANGE, LINK_LIMITS, PLATFORMS, AdapterConfig, Edit, Heard, Sending
+from bridges.gateway.store import Chat, ChatStore, Outgoing
 from bridges.host import calling
 from bridges.host.alerts import Alerts
+from bridges.host.delivery import Attachment
 from bridges.host.events import Events
 from bridges.host.extras import require_extra
 from bridges.host.pipes import PipeConnection, last_words
 from bridges.host.sandboxes import Program, Sandboxes
 from bridges.ocapn.locators import Peer
-from bridges.ocapn.vat import Ref, Vat, methods
+from bridges.ocapn.vat import Behaviour, Ref, Vat, methods
 from identities.secrets import Mask
 from zoolib.aio import Bell, first
 from zoolib.backoff import nth
@@ -32,19 +35,25 @@ from zoolib.text import one_line
 RETRY_SECONDS = (2, 10, 60, 300, 900)
 CONNECT_SECONDS = 600
 SEND_SECONDS = 120
+PASSING_SECONDS = 10  # For a line of progress or a typing sign.
 STEADY_SECONDS = 600  # A process that lived so long starts the retries afresh.
 _ENVIRONMENT = {"HERMES_HOME": "/tmp/hermes", "HERMES_DISABLE_LAZY_INSTALLS": "1", "MALLOC_ARENA_MAX": "2"}
 
-Hear = Callable[[str, Heard], None]  # Takes the platform too.
-
 log = logging.getLogger(__name__)
+
+
+class Listener(Protocol):
+    def wants(self, platform: str, heard: Heard) -> bool:
+        """Say whether the files of a message are to be fetched."""
+
+    def hear(self, platform: str, heard: Heard, files: Sequence[Attachment]) -> None: ...
 
 
 @dataclass(eq=False)
 class PlatformAdapter:
     platform: str
     config: AdapterConfig
-    hear: Hear
+    listener: Listener
     clock: Clock
     tasks: asyncio.TaskGroup
     events: Events
@@ -58,7 +67,25 @@ class PlatformAdapter:
         self.state: AdapterState = "connecting"
         self.fault, self.bell = "", Bell()
         self._sender: Ref | None = None
+        self._sending = asyncio.Lock()  # So that no message is sent while another's fate is unknown.
         self.task = self.tasks.create_task(self._keep_running())
+
+    async def show_typing(self, chat: Chat) -> None:
+        with suppress(ZooError):
+            await self._call("typing", chat["chat"], seconds=PASSING_SECONDS)
+
+    async def show_line(self, chat: Chat, text: str, id: str | None) -> str | None:
+        """Send a line that may as well be lost, or with an `id` edit it. Give its id, or None if it is not shown."""
+        with suppress(ZooError):
+            if id:
+                await self._call("edit", Edit(chat=chat["chat"], id=id, text=text), seconds=PASSING_SECONDS)
+                return id
+            async with self._sending:
+                if not self.store.has_waiting(chat):
+                    key, to = -time.time_ns(), chat["chat"]
+                    line = Sending(key=key, chat=to, text=text, reply_to=None, is_silent=True, is_repeat=False, after=0)
+                    self.store.note_message(chat, id := await self._call("send", line, seconds=PASSING_SECONDS))
+        return id
 
     async def _keep_running(self) -> None:
         failures = 0
@@ -95,8 +122,9 @@ class PlatformAdapter:
     async def _serve_link(self, process: Process) -> str:
         assert process.stdin and process.stdout
         vat = Vat()
-        exchange = vat.spawn(methods({"attach": self._attach, "presence": self._presence, "heard": self._heard}))
-        connection = PipeConnection(process.stdout, process.stdin.transport)
+        served = {"attach": self._attach, "presence": self._presence, "wants": self._wants, "heard": self._heard}
+        exchange = vat.spawn(methods(cast(dict[str, Behaviour], served)))
+        connection = PipeConnection(process.stdout, process.stdin.transport, LINK_LIMITS)
         why = await connection.link(vat, Peer(self.platform, "prime"), {EXCHANGE: exchange}.get).serve()
         await asyncio.sleep(5)  # Its own last words say more.
         return why
@@ -112,38 +140,61 @@ class PlatformAdapter:
         self._become("online" if calling.unpack(packed) is True else "connecting")
         return calling.pack(None)
 
-    def _heard(self, packed: object) -> bytes:
+    def _wants(self, packed: object) -> bytes:
+        return calling.pack(self.listener.wants(self.platform, Heard.model_validate(calling.unpack(packed))))
+
+    async def _heard(self, packed: object, *contents: object) -> bytes:
+        """Take a message, and return once it is on the disk: the platform may then forget it."""
         with suppress(ValidationError, ZooError):
-            self.hear(self.platform, Heard.model_validate(calling.unpack(packed)))
+            heard = Heard.model_validate(calling.unpack(packed))
+            named = zip(heard.files, contents, strict=False)
+            files = [Attachment(name, content) for name, content in named if isinstance(content, bytes)]
+            self.listener.hear(self.platform, heard, files)
+        await self.store.synced()
         return calling.pack(None)
 
     async def _deliver(self) -> str:
         while await self.events.until(lambda: self.state == "online", CONNECT_SECONDS):
-            message = self.store.next_message(self.platform)
-            wait = message["due"] - self.clock.now() if message else None
-            if message and wait is not None and wait <= 0:
-                await self.store.synced()  # Or a power cut could undo a run that the chat has heard of.
-                await self._send(message)
-            else:
-                await self.bell.wait(wait and min(wait, 60))
+            async with self._sending:
+                message = self.store.next_message(self.platform)
+                wait = message["due"] - self.clock.now() if message else None
+                if message and wait is not None and wait <= 0:
+                    await self._send(message)
+                    continue
+            await self.bell.wait(wait and min(wait, 60))
         return "it does not connect"
 
     async def _send(self, message: Outgoing) -> None:
-        cause = f"gateway:{self.platform}:send"
+        after, content = self.store.begin_try(message)
+        await self.store.synced()  # Or a power cut could undo a run that the chat has heard of.
+        sending = Sending(
+            key=message["id"],
+            chat=message["chat"],
+            text=message["text"],
+            reply_to=message["reply_to"],
+            is_silent=False,
+            is_repeat=message["after"] is not None,
+            after=after,
+        )
         try:
-            if self._sender is None:
-                raise ZooError("its adapter takes no messages")
-            arguments = {"chat": message["chat"], "text": message["text"], "reply_to": message["reply_to"]}
-            async with asyncio.timeout(SEND_SECONDS):
-                await calling.call(self._sender, "send", arguments)
-        except (ZooError, TimeoutError) as error:
+            id = await self._call("send", sending, *([] if content is None else [content]), seconds=SEND_SECONDS)
+        except ZooError as error:
             self.store.settle(message, is_sent=False)
             if message["tries"]:
-                why = self._clean(str(error)) or "no answer in time"
-                self.alerts.hold(cause, f"A message does not go out by {self.platform}: {why}", seconds=86400)
+                text = f"A message does not go out by {self.platform}: {self._clean(str(error))}"
+                self.alerts.hold(f"gateway:{self.platform}:send", text, seconds=86400)
         else:
-            self.store.settle(message, is_sent=True)
+            self.store.settle(message, is_sent=True, sent_as=id)
             self.audit.record("prime", "call", "gateway", "send", f"to {self.platform} chat {message['chat']}")
+
+    async def _call(self, method: str, arguments: object, *contents: bytes, seconds: float) -> str:
+        if self._sender is None or self.state != "online":
+            raise ZooError("its adapter takes no messages")
+        try:
+            async with asyncio.timeout(seconds):
+                return str(await calling.call(self._sender, method, arguments, *contents))
+        except TimeoutError:
+            raise ZooError("no answer in time") from None
 
     def _become(self, state: AdapterState) -> None:
         self.state = state

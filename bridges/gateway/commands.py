@@ -1,38 +1,32 @@
 """Answers a paired sender's message. The commands are those of the operator's DMs; the rest is talk with a soul."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypedDict, cast
 
 from bridges.authority import commands
 from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
+from bridges.gateway.pieces import verbatim
 from bridges.gateway.platform_pool import PlatformPool
 from bridges.gateway.platforms import Heard
 from bridges.gateway.store import ChatStore, Pair
 from bridges.host.api import Config, Operator, Roster
+from bridges.host.attachments import WORDLESS
 from bridges.host.authority import Approval
 from bridges.host.delivery import Attachment, OperatorMessage, ReplyChannel, ReplyTo
 from bridges.host.messages import RunSummary
-from bus.signal import OPERATOR
+from bus.signal import OPERATOR, Signal
 from identities.secrets import Mask
 from zoolib.clock import Clock
 from zoolib.errors import UsageError, ZooError
 from zoolib.text import one_line
 
-PIECE_CHARS = 1500  # Discord takes the least: 2,000.
-
 
 def help_for(soul: str) -> str:
     lines = "\n".join(line for line in commands.HELP.splitlines() if not line.endswith("."))
     return f"{lines}\nnew\nAnything else is talk with {soul}, and `new` starts that afresh."
-
-
-def verbatim(text: str) -> list[str]:
-    """Cut text into code blocks that each fit a message, so that no platform makes a link of it or hides any."""
-    text = text.replace("`", "\\u0060")
-    return [f"```\n{text[start : start + PIECE_CHARS]}\n```" for start in range(0, len(text), PIECE_CHARS)]
 
 
 def show_approval(approval: Approval) -> list[str]:
@@ -45,7 +39,6 @@ def show_approval(approval: Approval) -> list[str]:
 
 class _ReplyDetails(TypedDict):
     message: str  # The id of the one that asked.
-    is_talk: bool  # Then the reply keeps its formatting.
 
 
 @dataclass(eq=False)
@@ -58,11 +51,14 @@ class ChatCommands(ReplyChannel):
     operator: Operator
     store: ChatStore
     platforms: PlatformPool
+    keep_files: Callable[[Signal, Sequence[Attachment]], None]
 
-    def take(self, pair: Pair, heard: Heard, soul: str) -> commands.Command | None:
+    def take(self, pair: Pair, heard: Heard, files: Sequence[Attachment], soul: str) -> commands.Command | None:
         """Do what a message asks that needs no waiting, and give the command if there is more to do."""
         commands.require_fresh(heard.text, heard.written, self.clock.now())
-        match heard.text.strip().lower().lstrip("/").rstrip(".!"):
+        if heard.refusal:
+            raise UsageError(heard.refusal)
+        match "" if files else heard.text.strip().lower().lstrip("/").rstrip(".!"):
             case "help" | "start":
                 self.platforms.send(pair, [help_for(soul)], heard.id)
                 return None
@@ -70,12 +66,17 @@ class ChatCommands(ReplyChannel):
                 self.store.start_conversation(pair)
                 self.platforms.send(pair, [f"This is a new conversation with {soul}."], heard.id)
                 return None
-        command = self._parse(heard.text) or commands.Command("ask", soul, heard.text, thread=pair["thread"])
+        command = self._parse(heard.text)
+        if command is None or (files and command.name != "ask"):
+            text = heard.text if heard.text.strip() else WORDLESS
+            command = commands.Command("ask", soul, text, thread=pair["thread"])
         commands.require_asked_before(command, heard.written, self.approvals)
         by = f"by {pair['platform']} sender {heard.sender}"
         self.audit.record(OPERATOR, "call", "gateway", command.name, f"{by}: {one_line(self.mask(heard.text))}")
-        details = _ReplyDetails(message=heard.id, is_talk=command.name == "ask")
-        return commands.submit(command, self.operator, ReplyTo(pair["platform"], pair["sender"], details))
+        to = ReplyTo(pair["platform"], pair["sender"], _ReplyDetails(message=heard.id))
+        if (command := commands.submit(command, self.operator, to)).request:
+            self.keep_files(command.request, files)
+        return command
 
     async def answer(self, command: commands.Command) -> list[str]:
         if command.name == "approvals":
@@ -84,14 +85,15 @@ class ChatCommands(ReplyChannel):
 
     def reply(self, to: ReplyTo, result: RunSummary | ZooError, files: Sequence[Attachment] = ()) -> None:
         if pair := self.store.pair_of(to.channel, to.receiver):
-            details, text = cast(_ReplyDetails, to.details), self.mask(commands.show_result(result))
-            is_talk = details["is_talk"] and not isinstance(result, ZooError)
-            self.platforms.send(pair, [text] if is_talk else verbatim(text), details["message"])
+            text, asked = self.mask(commands.show_result(result)), cast(_ReplyDetails, to.details).get("message")
+            self.platforms.send(pair, verbatim(text) if isinstance(result, ZooError) else [text], asked)
+            self.platforms.send_files(pair, files, commands.FILE_OF_REPLY)
 
     def tell(self, to: ReplyTo, message: OperatorMessage) -> bool:
         pairs = [pair for pair in self.store.pairs(to.channel) if to.receiver in ("", pair["sender"])]
         for pair in pairs:
-            self.platforms.send(pair, [f"{message.heading}\n\n{message.text}"])
+            self.platforms.send(pair, [message.text], heading=message.heading)
+            self.platforms.send_files(pair, message.files, commands.FILE_OF_MESSAGE)
         return bool(pairs)
 
     def withdraw(self, pair: Pair) -> None:

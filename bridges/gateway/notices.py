@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from bridges.authority.approvals import Approvals
-from bridges.gateway.commands import show_approval, verbatim
+from bridges.gateway.commands import show_approval
+from bridges.gateway.pieces import verbatim
 from bridges.gateway.platform_pool import PlatformPool
 from bridges.gateway.settings import ChatSettings, GatewaySettings
 from bridges.gateway.store import ChatStore, Pair

@@ -1,18 +1,20 @@
 """Runs an adapter for each chat platform that is in use, and queues the messages that go out through them."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
 from bridges.authority.audit import Audit
-from bridges.gateway.adapter import Hear, PlatformAdapter
+from bridges.gateway.adapter import Listener, PlatformAdapter
 from bridges.gateway.api import AdapterState
+from bridges.gateway.pieces import length, split
 from bridges.gateway.platforms import PLATFORMS, AdapterConfig, secret_name
 from bridges.gateway.settings import ChatSettings
 from bridges.gateway.store import Chat, ChatStore
 from bridges.host.alerts import Alerts
 from bridges.host.api import Souls
+from bridges.host.delivery import Attachment
 from bridges.host.events import Events
 from bridges.host.sandboxes import Sandboxes
 from identities.secrets import Mask
@@ -36,11 +38,13 @@ class PlatformPool:
     def __post_init__(self) -> None:
         self._adapters: dict[str, PlatformAdapter] = {}
 
-    def connect(self, chats: Mapping[str, ChatSettings], hear: Hear) -> None:
+    def connect(self, chats: Mapping[str, ChatSettings], listener: Listener) -> None:
         """Start and stop adapters so that they match `chats`.
 
         A paused Zoo leaves its platforms alone: it may be a restored copy of one that still runs.
         """
+        if self.souls.paused:
+            self.store.forget_newest()
         wanted = {} if self.souls.paused else {name: self._config(name, chat) for name, chat in chats.items()}
         for platform in [name for name, adapter in self._adapters.items() if adapter.config != wanted.get(name)]:
             self._adapters.pop(platform).task.cancel()
@@ -48,7 +52,7 @@ class PlatformPool:
             self._adapters[platform] = PlatformAdapter(
                 platform,
                 wanted[platform],
-                hear,
+                listener,
                 self.clock,
                 self.tasks,
                 self.events,
@@ -69,11 +73,31 @@ class PlatformPool:
     def fault_of(self, platform: str) -> str:
         return self._adapters[platform].fault if platform in self._adapters else ""
 
-    def send(self, chat: Chat, texts: list[str], reply_to: str | None = None) -> None:
-        """Mask messages and queue them for a chat."""
-        for text in texts:
-            self.store.enqueue(chat, self.mask(text), reply_to)
-        if adapter := self._adapters.get(chat["platform"]):
+    def send(self, chat: Chat, texts: Sequence[str], reply_to: str | None = None, heading: str = "") -> None:
+        """Mask messages of Markdown, and queue them for a chat in pieces that fit. A `heading` opens each piece."""
+        opening = self.mask(heading) + "\n\n" if heading else ""
+        room = PLATFORMS[chat["platform"]].piece_chars - length(opening)
+        pieces = [piece for text in texts for piece in split(self.mask(text), room)]
+        for piece in [""] if heading and not pieces else pieces:
+            self.store.enqueue(chat, (opening + piece).rstrip(), reply_to)
+            reply_to = reply_to if chat["platform"] == "qq" else None  # QQ limits messages that answer none.
+        self._wake(chat)
+
+    def send_files(self, chat: Chat, files: Sequence[Attachment], place: str) -> None:
+        """Queue files. For one that the platform does not take, the chat is told its `place`."""
+        for file in files:
+            fallback = f"`{file.name.replace('`', ' ')}` could not be sent here. {place}"
+            if 0 < len(file.content) <= PLATFORMS[chat["platform"]].file_bytes:
+                self.store.enqueue_file(chat, file, fallback)
+            else:
+                self.store.enqueue(chat, fallback, None)
+        self._wake(chat)
+
+    def adapter_of(self, chat: Chat) -> PlatformAdapter | None:
+        return self._adapters.get(chat["platform"])
+
+    def _wake(self, chat: Chat) -> None:
+        if adapter := self.adapter_of(chat):
             adapter.bell.ring()
 
     def _config(self, platform: str, chat: ChatSettings) -> AdapterConfig:

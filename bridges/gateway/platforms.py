@@ -4,20 +4,27 @@ from typing import NamedTuple, TypedDict
 
 from pydantic import BaseModel, Field
 
+from bridges.host.attachments import MAX_BYTES, MAX_FILES
+from bridges.ocapn.limits import Limits
+
 EXCHANGE = b"exchange"  # No secret: the pipe says who is asking.
 MAX_TEXT_CHARS = 20_000
+LINK_LIMITS = Limits(message_bytes=MAX_BYTES + (1 << 20))  # Files travel whole, beside a call's JSON.
 
 
 class Platform(NamedTuple):
     library: str
     secrets: tuple[str, ...] = ("token",)
     account: str = ""  # What the setting `account` holds, if the platform needs it.
+    piece_chars: int = 3500  # Of Markdown in one message, which leaves room for what formatting adds.
+    file_bytes: int = MAX_BYTES  # Of a file that the bot sends.
+    edits: bool = False  # Whether the bot can change a message that it has sent.
 
 
 PLATFORMS = {
-    "discord": Platform("discord"),
+    "discord": Platform("discord", piece_chars=1800, file_bytes=10 << 20, edits=True),
     "qq": Platform("aiohttp", ("client_secret",), "the app's ID"),
-    "telegram": Platform("telegram"),
+    "telegram": Platform("telegram", edits=True),
     "whatsapp": Platform("aiohttp", ("access_token", "app_secret", "verify_token"), "the phone number's ID"),
 }
 
@@ -44,6 +51,26 @@ class Heard(BaseModel):
     name: str = Field(max_length=128)
     text: str = Field(max_length=MAX_TEXT_CHARS + 100)  # With the note that it was cut.
     written: float = Field(allow_inf_nan=False)
+    files: list[str] = Field([], max_length=MAX_FILES)  # Their names. The contents follow as arguments of the call.
+    refusal: str = Field("", max_length=1000)  # Why no soul can take this message, if so.
+
+
+class Sending(TypedDict):
+    """One try at sending a message."""
+
+    key: int  # The same in each try.
+    chat: str
+    text: str  # Markdown, or the name of a file.
+    reply_to: str | None
+    is_silent: bool
+    is_repeat: bool  # An earlier try may have arrived.
+    after: int  # The id of the chat's newest message before the first try, or 0 if that is unknown.
+
+
+class Edit(TypedDict):
+    chat: str
+    id: str
+    text: str
 
 
 def secret_name(platform: str, secret: str) -> str:

@@ -6,7 +6,7 @@ import logging
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -14,13 +14,16 @@ from bridges.authority.audit import Audit
 from bridges.authority.commands import FRESH_SECONDS, Command
 from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
+from bridges.gateway.adapter import Listener
 from bridges.gateway.api import GatewayApi, GatewayStatus, PairedSender, Presence
-from bridges.gateway.commands import ChatCommands, help_for, verbatim
+from bridges.gateway.commands import ChatCommands, help_for
+from bridges.gateway.pieces import verbatim
 from bridges.gateway.platform_pool import PlatformPool
 from bridges.gateway.platforms import PLATFORMS, Heard
 from bridges.gateway.settings import ChatSettings, GatewaySettings
 from bridges.gateway.store import ChatStore, Pair
 from bridges.host.api import Config
+from bridges.host.delivery import Attachment
 from bridges.host.events import Events
 from bridges.host.service import Service
 from bus.signal import OPERATOR
@@ -38,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class Gateway(Service, GatewayApi, Publisher):
+class Gateway(Service, GatewayApi, Publisher, Listener):
     settings: Config[GatewaySettings]
     db: Database
     clock: Clock
@@ -60,7 +63,7 @@ class Gateway(Service, GatewayApi, Publisher):
     def configure(self) -> None:
         self._chats = self.settings().platforms
         self.platforms.clear_alerts(PLATFORMS.keys() - self._chats.keys())
-        self.platforms.connect(self._chats, self._hear)
+        self.platforms.connect(self._chats, self)
 
     async def published(self) -> list[Fact]:
         return [{"kind": "presence", **self._presence(platform)} for platform in self._chats]
@@ -105,7 +108,11 @@ class Gateway(Service, GatewayApi, Publisher):
         paired = len(self.store.pairs(platform))
         return {"platform": platform, "state": self.platforms.state_of(platform), "paired": paired}
 
-    def _hear(self, platform: str, heard: Heard) -> None:
+    def wants(self, platform: str, heard: Heard) -> bool:
+        pair = self.store.pair_of(platform, heard.sender)
+        return pair is not None and pair["chat"] == heard.chat and not self.store.was_heard(platform, heard)
+
+    def hear(self, platform: str, heard: Heard, files: Sequence[Attachment]) -> None:
         pair = self.store.pair_of(platform, heard.sender)
         if (given := _PAIRING.fullmatch(heard.text)) and self._takes_code(platform, given[1].lower()):
             self._pair(platform, heard)
@@ -114,15 +121,15 @@ class Gateway(Service, GatewayApi, Publisher):
         elif not given:
             with self.db.transaction():  # A question is heard and queued together, or neither.
                 if self.store.is_new(platform, heard):
-                    self._take(pair, heard)
+                    self._take(pair, heard, files)
 
-    def _take(self, pair: Pair, heard: Heard) -> None:
+    def _take(self, pair: Pair, heard: Heard, files: Sequence[Attachment]) -> None:
         if len(self._obeying) >= MAX_AT_ONCE:
             busy = f"{MAX_AT_ONCE} messages wait for an answer already; send that again later."
             self.platforms.send(pair, [busy], heard.id)
             return
-        with self._telling_failure(pair, heard):
-            if command := self.commands.take(pair, heard, self._chats[pair["platform"]].soul):
+        with self._telling_failure(pair, heard), self.db.transaction():
+            if command := self.commands.take(pair, heard, files, self._chats[pair["platform"]].soul):
                 self.db.after_commit(lambda: self._start(pair, heard, command))
 
     def _start(self, pair: Pair, heard: Heard, command: Command) -> None:
@@ -164,4 +171,4 @@ class Gateway(Service, GatewayApi, Publisher):
     def _on_change(self, _: None) -> None:
         """Follow a pause or its end."""
         if self._chats:
-            self.platforms.connect(self._chats, self._hear)
+            self.platforms.connect(self._chats, self)

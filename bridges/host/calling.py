@@ -35,7 +35,7 @@ def unpack(untrusted: object) -> Any:
     return parse_json(untrusted.decode(errors="replace"))  # As bytes it could be UTF-16, which that count misreads.
 
 
-async def call(target: Ref, method: str, arguments: object, *references: Ref) -> Any:
+async def call(target: Ref, method: str, arguments: object, *references: Ref | bytes) -> Any:
     """Call a method of a remote object, and give its result or raise its error."""
     try:
         return unpack(await target.send(Symbol(method), pack(arguments), *references))

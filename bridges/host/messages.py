@@ -126,6 +126,14 @@ class FromFiles(TurnLessons):
     memories: list[Passage]
 
 
+class AttachedFile(TypedDict):
+    """A file that the operator has handed to a task."""
+
+    name: str
+    size: int
+    is_new: bool  # It came with the signal that this run is for.
+
+
 class Briefing(ModelBriefing, FromFiles):
     """All that a soul is told for one turn."""
 
@@ -136,6 +144,7 @@ class Briefing(ModelBriefing, FromFiles):
     stuck: bool
     strict: bool
     lesson_tokens: int
+    attachments: list[AttachedFile]
 
 
 class ConversationSummary(TypedDict):

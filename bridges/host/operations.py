@@ -55,6 +55,11 @@ class MethodCall(TypedDict):
     arguments: object
 
 
+class FilePart(TypedDict):
+    name: str
+    offset: int  # In bytes.
+
+
 # On the bus.
 DELIVER = SoulOperation[Order]("deliver")  # Answered with a `Result`.
 REPLAY = SoulOperation[str]("replay")  # Takes a packed recording, and is answered with a `ReplayResult`.
@@ -69,5 +74,6 @@ KEY = PrimeOperation[None, str]("key")
 POWERS = PrimeOperation[None, dict[str, HeldMethod]]("powers")
 LACKS = PrimeOperation[MethodCall, object]("lacks")  # Reports a call that the soul holds no reference for.
 CONVERSATION = PrimeOperation[TurnRequest, Briefing | HelperBriefing]("conversation")
+ATTACHMENT = PrimeOperation[FilePart, str]("attachment")  # Gives a part of a task's file, in Base64.
 END_TURN = PrimeOperation[None, None]("end_turn")  # Says that the calls which follow are the duty's own.
 CONVERSATION_SEARCH = PrimeOperation[object, list[Passage]]("conversation_search")  # Takes a model's arguments.

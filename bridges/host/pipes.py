@@ -4,7 +4,7 @@ import asyncio
 
 from bridges.ocapn.captp import Locate, Session
 from bridges.ocapn.framing import Framer
-from bridges.ocapn.limits import DEFAULT
+from bridges.ocapn.limits import DEFAULT, Limits
 from bridges.ocapn.locators import Peer
 from bridges.ocapn.netlayers import HUNG_UP
 from bridges.ocapn.stream import Link
@@ -24,8 +24,9 @@ async def last_words(stream: asyncio.StreamReader) -> str:
 class PipeConnection:
     """A netlayer's connection over a pair of pipes."""
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.WriteTransport) -> None:
-        self._reader, self._writer, self._framer = reader, writer, Framer("length", DEFAULT)
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.WriteTransport, limits: Limits = DEFAULT) -> None:
+        self._reader, self._writer, self._framer = reader, writer, Framer("length", limits)
+        self._limits = limits
 
     async def receive(self) -> bytes:
         while (message := self._framer.take()) is None:
@@ -37,7 +38,7 @@ class PipeConnection:
     def send(self, message: bytes) -> None:
         if self._writer.is_closing():
             return
-        if self._writer.get_write_buffer_size() > DEFAULT.unsent_bytes:
+        if self._writer.get_write_buffer_size() > self._limits.unsent_bytes:
             self._writer.abort()
         else:
             self._writer.write(self._framer.frame(message))
@@ -46,6 +47,6 @@ class PipeConnection:
         self._writer.close()
 
     def link(self, vat: Vat, here: Peer, locate: Locate = lambda swiss: None) -> Link:
-        session = Session(vat, here, locate, self.send)
+        session = Session(vat, here, locate, self.send, limits=self._limits)
         session.greet()
         return Link(session, self)

@@ -34,6 +34,7 @@ class Cause(Enum):
     WINDOW = _Handling("cannot hold the request in its context window; see {0}.context_tokens", falls_back=False)
     REPLY_LIMIT = _Handling("does not allow so long a reply; lower {0}.max_tokens", falls_back=False)
     STATE = _Handling("refused its own earlier reasoning; start a new conversation", falls_back=False)
+    IMAGE = _Handling("cannot see images; set {0}.name to a model that can, or describe it in words", falls_back=False)
     REQUEST = _Handling("refused the request; check {0}.provider, {0}.api and {0}.extra", falls_back=False)
 
 
@@ -58,6 +59,8 @@ class Fault(Exception):
 
 # Hermes' classifier goes by the status first, and these hide behind the status of another cause.
 _WORDINGS = (
+    (Cause.IMAGE, r"image input|not support (images|vision)|variant .image_url|image_url is only supported"),
+    (Cause.IMAGE, r"messages\[\d+\].content must be a string|not a multimodal model"),
     (Cause.MODERATION, r"moderation|was flagged|content.?(filter|exists risk)"),
     (Cause.CREDIT, r"insufficient.(quota|balance)|usage_limit_reached|(spend|available) (limit|credits)|depleted"),
     (Cause.SERVER, r"tool_use_failed"),

@@ -117,12 +117,13 @@ class OperatorDms(Service, ReplyChannel):
         self.db.run("DELETE FROM dm_commands WHERE written < ?", self.clock.now() - 2 * BACKLOG_SECONDS)
 
     def reply(self, to: ReplyTo, result: RunSummary | ZooError, files: Sequence[Attachment] = ()) -> None:
-        self._send_to(to, commands.show_result(result))
+        self._send_to(to, commands.show_result(result) + _uncarried(files, commands.FILE_OF_REPLY))
 
     def tell(self, to: ReplyTo, message: OperatorMessage) -> bool:
         """Send a copy under the soul's own key, so that it never stands among Prime's approvals."""
         if is_there := bool(self._operator) and to.receiver in ("", self._operator):
-            self._send(f"{message.heading}\n\n{message.text}", message.soul, cast(int, to.details.get("kind", EITHER)))
+            text = f"{message.heading}\n\n{message.text}".rstrip() + _uncarried(message.files, commands.FILE_OF_MESSAGE)
+            self._send(text, message.soul, cast(int, to.details.get("kind", EITHER)))
         return is_there
 
     def _take(self, message: dm.Message) -> None:
@@ -205,3 +206,7 @@ class OperatorDms(Service, ReplyChannel):
     def _in_state(self, state: str) -> list[_StoredCommand]:
         sql = "SELECT * FROM dm_commands WHERE state = ? ORDER BY written, rowid"
         return cast(list[_StoredCommand], self.db.rows(sql, state))
+
+
+def _uncarried(files: Sequence[Attachment], place: str) -> str:
+    return "".join(f"\n\nA DM cannot carry the file {file.name}. {place}" for file in files)

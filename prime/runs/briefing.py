@@ -26,6 +26,7 @@ from bridges.memory.service import MemoryService
 from bridges.model.service import Models
 from bridges.skills.service import SkillLibrary
 from bus.log import SignalLog
+from prime.history.attachments import Attachments
 from prime.history.runs import Runs
 from prime.runs.journal import journal_of
 from prime.settings.schema import Settings
@@ -76,6 +77,7 @@ class Briefings(Publisher):
     turns: TurnReports
     skills: SkillLibrary
     memory: MemoryService
+    attachments: Attachments
 
     def __post_init__(self) -> None:
         self._contexts: dict[str, Fact] = {}
@@ -105,6 +107,7 @@ class Briefings(Publisher):
             "stuck": self.turns.is_stuck(run.soul),
             "strict": self.lessons.bank.strict,
             "lesson_tokens": self.settings().learning.lesson_tokens,
+            "attachments": [] if asked["alone"] else self.attachments.listed(run, record["signal"]),
             **model,
             **from_files,
         }

@@ -5,19 +5,23 @@ import logging
 import os
 import sys
 import time
-from typing import Any, NoReturn
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
 
-from bridges.gateway.platforms import EXCHANGE, MAX_TEXT_CHARS, AdapterConfig
+from bridges.gateway.platforms import EXCHANGE, LINK_LIMITS, MAX_TEXT_CHARS, AdapterConfig, Edit, Heard, Sending
 from bridges.host import calling
+from bridges.host.attachments import check_sizes
 from bridges.host.pipes import PipeConnection
 from bridges.ocapn.locators import Peer
 from bridges.ocapn.vat import Ref, Vat, methods
 from souls.hermes import platforms
-from zoolib.errors import ZooError
-from zoolib.text import cut
+from souls.hermes.platforms.base import Incoming
+from zoolib.errors import UsageError, ZooError
+from zoolib.text import cut, one_line
 
 LOOK_SECONDS = 0.5
 OFFLINE_SECONDS = 300
+FETCH_SECONDS = 120
 
 
 class _LastError(logging.Handler):
@@ -37,42 +41,89 @@ class Host:
 
     async def live(self) -> str:
         """Run the adapter until it fails, and say why it did."""
-        sender = self._vat.spawn(methods({"send": lambda packed: calling.answer(self._send(calling.unpack(packed)))}))
+        served = {"send": _served(self._send), "edit": _served(self._edit), "typing": _served(self._show_typing)}
+        sender = self._vat.spawn(methods(served))
         config: AdapterConfig = await calling.call(self._exchange, "attach", None, sender)
-        self._adapter = adapter = platforms.build(self._platform, config, self._hear)
+        self._messenger = platforms.build(self._platform, config, self._hear)
+        adapter = self._messenger.adapter
         if not await adapter.connect(is_reconnect=True):  # So that Telegram keeps what came meanwhile.
             return str(adapter.fatal_error_message or self._error.text)
         was_online, last_online = False, time.monotonic()
         while not adapter.has_fatal_error and time.monotonic() < last_online + OFFLINE_SECONDS:
-            if (is_online := platforms.is_online(adapter)) != was_online:
+            if (is_online := self._messenger.is_online) != was_online:
                 await calling.call(self._exchange, "presence", was_online := is_online)
             last_online = time.monotonic() if is_online else last_online
             await asyncio.sleep(LOOK_SECONDS)
         return str(adapter.fatal_error_message or f"it has been offline for {OFFLINE_SECONDS} s")
 
-    async def _hear(self, event: Any) -> None:
-        source = event.source
-        if (
-            source.chat_type == "dm"
-            and source.user_id
-            and event.text
-            and event.message_type.value in ("text", "command")
-        ):
-            heard = {"id": str(event.message_id), "sender": str(source.user_id), "chat": str(source.chat_id)}
-            heard |= {"name": (source.user_name or "")[:128], "text": cut(event.text, MAX_TEXT_CHARS)}
-            await calling.call(self._exchange, "heard", heard | {"written": event.timestamp.timestamp()})
+    async def _hear(self, message: Incoming) -> None:
+        """Hand a message to Prime. Its files are fetched only if Prime wants it, so a stranger's never are."""
+        if not (message.text or message.files or message.other):
+            return
+        heard = Heard(
+            id=message.id,
+            sender=message.sender,
+            chat=message.chat,
+            name=message.name[:128],
+            text=cut(message.text, MAX_TEXT_CHARS),
+            written=message.written,
+        )
+        contents: list[bytes] = []
+        if message.other:
+            heard.refusal = f"a soul takes text, photos and documents, and not {message.other}"
+        elif message.files and await calling.call(self._exchange, "wants", heard.model_dump()):
+            try:
+                contents = await _fetch(message)
+                heard.files = [file.name[-255:] for file in message.files]
+            except ZooError as error:
+                heard.refusal = one_line(str(error), 1000)
+        elif message.files:
+            heard.refusal = "its files were not fetched"
+        await calling.call(self._exchange, "heard", heard.model_dump(), *contents)
 
-    async def _send(self, message: dict[str, Any]) -> None:
-        result = await self._adapter.send(message["chat"], message["text"], reply_to=message["reply_to"])
-        if not result.success:
-            raise ZooError(str(result.error))
+    async def _send(self, message: Sending, content: bytes | None = None) -> str:
+        return await (self._messenger.send(message) if content is None else self._messenger.send_file(message, content))
+
+    async def _edit(self, edit: Edit) -> None:
+        await self._messenger.edit(edit["chat"], edit["id"], edit["text"])
+
+    async def _show_typing(self, chat: str) -> None:
+        await self._messenger.show_typing(chat)
+
+
+async def _fetch(message: Incoming) -> list[bytes]:
+    check_sizes([(file.name, file.size) for file in message.files])
+    fetched: list[tuple[str, bytes]] = []
+    for file in message.files:
+        try:
+            fetched.append((file.name, await asyncio.wait_for(file.fetch(), FETCH_SECONDS)))
+        except UsageError:
+            raise
+        except Exception as error:  # noqa: BLE001 - Each platform's library has errors of its own.
+            raise ZooError(f"{file.name or 'the file'} could not be fetched: {_why(error)}") from None
+        check_sizes([(name, len(content)) for name, content in fetched])
+    return [content for _, content in fetched]
+
+
+def _served(method: Callable[..., Awaitable[object]]) -> Callable[..., object]:
+    async def serve(packed: object, *contents: object) -> object:
+        try:
+            return await method(calling.unpack(packed), *contents)
+        except Exception as error:  # noqa: BLE001 - Each platform's library has errors of its own.
+            raise ZooError(_why(error)) from None
+
+    return lambda packed, *contents: calling.answer(serve(packed, *contents))
+
+
+def _why(error: Exception) -> str:
+    return str(error) or type(error).__name__
 
 
 async def _run(platform: str, wire: int) -> str:
     loop, reader, vat = asyncio.get_running_loop(), asyncio.StreamReader(), Vat()
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin.buffer)
     writer, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(wire, "wb"))
-    link = PipeConnection(reader, writer).link(vat, Peer(platform, "adapter"))
+    link = PipeConnection(reader, writer, LINK_LIMITS).link(vat, Peer(platform, "adapter"))
     tasks = [asyncio.ensure_future(work) for work in (link.serve(), Host(platform, vat, link.fetch(EXCHANGE)).live())]
     done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     return done.pop().result()

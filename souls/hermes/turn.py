@@ -80,7 +80,7 @@ class Turn(TurnState):
         if self.failure is None:
             with contextlib.redirect_stdout(io.StringIO()):  # Quiet mode still prints.
                 _hermes().run(self, prompt)
-        for message in self.conversation.turn[1:]:
+        for message in self.conversation.turn:
             message.pop("images", None)  # A tool can show one again.
 
     def time_note(self, replies: int) -> dict[str, str]:

@@ -1,12 +1,13 @@
+import re
 from contextlib import closing, contextmanager
 
 import pytest
 
 from bridges.gateway.commands import show_approval
 from bridges.gateway.platforms import Heard
-from bridges.gateway.store import MAX_TRIES, MAX_WAITING, ChatStore
+from bridges.gateway.store import MAX_FILE_TRIES, MAX_TRIES, MAX_WAITING, ChatStore
 from tests.support.chat_platforms import QQ, Discord, Telegram, WhatsApp
-from tests.support.duties import sql
+from tests.support.duties import put, sql
 from tests.support.model import Raw, use
 from tests.support.zoo import is_gone, until
 from zoolib.clock import Clock
@@ -73,12 +74,13 @@ def test_a_chat_hears_of_an_outage_at_once(zoo, model, telegram):
     assert not zoo.status()["waiting"]
 
 
-def test_strangers_groups_files_and_repeats_are_not_heard(zoo, model, telegram):
+def test_strangers_groups_and_repeats_are_not_heard(zoo, model, telegram):
     code = zoo.cli("gateway", "pair", "telegram").stdout.split()[1]
     exchange(telegram, f"/start {code}", "You are paired")
     telegram.write(STRANGER, f"pair {code}")
     telegram.write(STRANGER, "Hello, scribe.")
-    telegram.write(STRANGER, None, document={"file_id": "f", "file_unique_id": "u", "file_name": "a.txt"})
+    telegram.write_file(STRANGER, "Read it.", "a.txt", b"A stranger's words.")
+    telegram.write(STRANGER, None, location={"latitude": 1, "longitude": 2})
     telegram.write(ME, "Hello from a group.", group=True)
     telegram.write(ME, "Only once.", id=7)
     telegram.write(ME, "Only once.", id=7)
@@ -163,6 +165,19 @@ def test_each_other_platform_pairs_and_answers_only_the_paired(zoo, model, kind)
         exchange(server, "Hello.", "https://example.org/a_b_c" if kind is WhatsApp else link)
         assert len(model.requests) == 1 and not server.told(STRANGER)
         until(lambda: zoo.rows("SELECT 1 FROM audit WHERE soul = ?", f"gateway:{kind.__name__.lower()}"))
+
+        put(zoo, "wiki/hives.csv", "hive,kg")
+        model.play("\n\n".join(f"Part {number}. " + "word " * 100 for number in range(10)) + "\nMEDIA:wiki/hives.csv")
+        server.write_file(STRANGER, "Read it.", "a.txt", b"A stranger's words.")
+        server.write_file(ME, "", "a.ogg", b"A voice.", "audio/ogg")
+        server.write_file(ME, "Read it.", "notes.txt", b"Twelve hives.")
+        if kind is QQ:
+            until(lambda: zoo.rows("SELECT 1 FROM chat_outbox WHERE fallback IS NOT NULL AND tries"))
+            sql(zoo, "UPDATE chat_outbox SET tries = ? WHERE fallback IS NOT NULL", MAX_FILE_TRIES)
+        until(lambda: server.received or "hives.csv` could not be sent here" in server.told(ME))
+        assert server.received == ([] if kind is QQ else [(str(ME), "hives.csv", b"hive,kg")])
+        assert re.findall(r"Part (\d)", server.told(ME)) == list("0123456789") and "and not audio" in server.told(ME)
+        assert "Twelve hives." in model.requests[-1].last and sum("/served/" in path for path in server.paths) == 1
 
 
 def test_an_approval_is_shown_whole_and_cannot_leave_its_code_block():

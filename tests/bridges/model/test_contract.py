@@ -198,7 +198,10 @@ def test_a_chat_outgrows_a_small_window(zoo, server):
 def test_an_inline_image_arrives_or_its_refusal_is_shown(zoo, server):
     run = zoo.run("clerk", image=PIXEL)
     assert server.requests[-1].images == [PIXEL]
-    assert run["outcome"] == ("ok" if getattr(server.apis[0], "takes_images", True) else "partial")
+    if getattr(server.apis[0], "takes_images", True):
+        assert run["outcome"] == "ok"
+    else:
+        assert run["outcome"] == "partial" and "cannot see images" in run["error"]
 
 
 def test_plain_messages_work_in_every_api(zoo, server):

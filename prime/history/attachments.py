@@ -1,0 +1,103 @@
+"""Keeps the files of the operator's requests, and lets the runs of their task read them. Prime parses none."""
+
+import base64
+import os.path
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from bridges.authority.audit import Audit
+from bridges.declare import Run
+from bridges.host.attachments import check_sizes
+from bridges.host.delivery import Attachment
+from bridges.host.messages import AttachedFile
+from bridges.host.service import Service
+from bus.signal import Signal
+from identities.secrets import Mask
+from zoolib.clock import Clock
+from zoolib.database import Database, Schema
+from zoolib.errors import UsageError, ZooError
+from zoolib.text import fits_64_bits, one_line, to_text
+
+MAX_KEPT_BYTES = 128 << 20
+MAX_KEPT_FILES = 2000
+MAX_LISTED = 30  # Of a task's files, the newest.
+PART_BYTES = 1 << 20
+
+SCHEMA = Schema(
+    "attachments",
+    [
+        """
+        CREATE TABLE attachments (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, thread TEXT NOT NULL, request TEXT NOT NULL, name TEXT NOT NULL,
+            at REAL NOT NULL, size INTEGER NOT NULL, content BLOB NOT NULL, UNIQUE (thread, name))
+        """
+    ],
+)
+
+
+@dataclass(eq=False)
+class Attachments(Service):
+    db: Database
+    clock: Clock
+    mask: Mask
+    audit: Audit
+
+    def __post_init__(self) -> None:
+        self.db.migrate(SCHEMA)
+
+    async def prune(self, before: float) -> None:
+        self.db.run("DELETE FROM attachments WHERE at < ?", before)
+
+    def keep(self, request: Signal, files: Sequence[Attachment]) -> None:
+        """Store the files of a request. Call this in the transaction that queues it, so that a refusal undoes both."""
+        if not files:
+            return
+        if "@" in request.to:
+            raise UsageError("a file cannot be sent to another Zoo")
+        check_sizes([(file.name, len(file.content)) for file in files])
+        for file in files:
+            name = self._free_name(request.thread, file.name)
+            if not file.content:
+                raise UsageError(f"{name} is empty")
+            if self.mask(text := to_text(file.content, "replace")) != text:
+                raise UsageError(f"{name} holds a key or a secret of the Zoo, so no soul gets it")
+            about = {"thread": request.thread, "request": request.id, "name": name, "at": self.clock.now()}
+            self.db.insert("attachments", **about, size=len(file.content), content=file.content)
+        self._make_room()
+
+    def listed(self, run: Run, cause: str) -> list[AttachedFile]:
+        """List the files of a run's task, oldest first. Those that came with the signal `cause` are new."""
+        sql = "SELECT name, size, request = ? FROM attachments WHERE thread = ? ORDER BY id DESC LIMIT ?"
+        found = self.db.run(sql, cause, run.thread, MAX_LISTED).fetchall()
+        return [AttachedFile(name=name, size=size, is_new=bool(is_new)) for name, size, is_new in reversed(found)]
+
+    async def read(self, run: Run, untrusted: object) -> str:
+        """Give the part of a file that a `FilePart` asks for, in Base64. Past the end it is empty."""
+        match untrusted:
+            case {"name": str(name), "offset": int(offset)} if offset >= 0 and fits_64_bits(offset):
+                row = self.db.row("SELECT id, size FROM attachments WHERE thread = ? AND name = ?", run.thread, name)
+            case _:
+                raise ZooError("give a name and an offset")
+        if row is None:
+            raise ZooError(
+                f"this task has no file {one_line(name, 80)!r}; an old one may have made room for newer ones"
+            )
+        if not offset:
+            self.audit.record(run.soul, "call", "attachments", "read", name, run.id)
+        with self.db.connection.blobopen("attachments", "content", row["id"], readonly=True) as blob:
+            blob.seek(min(offset, row["size"]))
+            return base64.b64encode(blob.read(PART_BYTES)).decode()
+
+    def _free_name(self, thread: str, untrusted: str) -> str:
+        """Give a file a plain name that no other of its task has."""
+        stem, extension = os.path.splitext(self.mask(untrusted.replace("\\", "/").rpartition("/")[2]))
+        stem, extension = one_line(stem, 100) or "file", one_line(extension, 20)
+        names = (f"{stem}-{number}{extension}" if number > 1 else stem + extension for number in count(1))
+        taken = {name for (name,) in self.db.run("SELECT name FROM attachments WHERE thread = ?", thread)}
+        return next(name for name in names if name not in taken)
+
+    def _make_room(self) -> None:
+        kept = """SELECT id FROM (SELECT id, sum(size) OVER (ORDER BY id DESC) AS total FROM attachments)
+            WHERE total <= ? ORDER BY id DESC LIMIT ?"""
+        self.db.run(f"DELETE FROM attachments WHERE id NOT IN ({kept})", MAX_KEPT_BYTES, MAX_KEPT_FILES)
