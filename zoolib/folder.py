@@ -62,7 +62,7 @@ class Folder:
 
     @contextmanager
     def open(self, path: str) -> Iterator[BinaryIO]:
-        with self._parent(path) as (parent, name), open(_open_regular(parent, name, os.O_RDONLY), "rb") as file:
+        with self._parent(path) as (parent, name), open(open_regular(parent, name, os.O_RDONLY), "rb") as file:
             yield file
 
     def read(self, path: str, limit: int) -> bytes:
@@ -115,7 +115,7 @@ class Folder:
         """Append all of the data or none, so that a disk that fills up leaves no half line for the next one to join."""
         with self._parent(path, create=True) as (parent, name):
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
-            with open(_open_regular(parent, name, flags, self.file_mode), "ab", buffering=0) as file:
+            with open(open_regular(parent, name, flags, self.file_mode), "ab", buffering=0) as file:
                 if file.tell() + len(data) > limit:
                     raise ZooError(f"{path} would pass the limit of {limit:,} bytes")
                 if (written := file.write(data)) < len(data):
@@ -244,7 +244,8 @@ def _link(source: int, target: int, name: str) -> bool:
     return True
 
 
-def _open_regular(parent: int, name: str, flags: int, mode: int = 0o644) -> int:
+def open_regular(parent: int, name: str, flags: int, mode: int = 0o644) -> int:
+    """Open a regular file in an open folder, and never a link."""
     with suppress(FileNotFoundError):  # Merely opening a device or a pipe has effects, so look first.
         _require_regular(os.lstat(name, dir_fd=parent), name)
     descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, mode, dir_fd=parent)

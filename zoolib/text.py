@@ -31,8 +31,19 @@ def decode(untrusted: bytes) -> str:
     """Give the text of a file that a person saved, with plain line ends. A binary file is refused."""
     if "\x00" in (text := to_text(untrusted)):
         raise ZooError("it holds NUL bytes, so it is binary or UTF-16 with no mark; save it as UTF-8")
+    return plain_lines(text)
+
+
+def plain_lines(text: str) -> str:
+    """Give text with plain line ends, and with no byte order mark at the start of a line."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     return _MARKS.sub("", text) if "\ufeff" in text else text
+
+
+def lines_of(text: str) -> list[str]:
+    """Split text into lines that keep their ends. Unlike `splitlines`, it takes no form feed or the like for one."""
+    *ended, last = text.split("\n")
+    return [f"{line}\n" for line in ended] + ([last] if last else [])
 
 
 def visible(text: str) -> str:

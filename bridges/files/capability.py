@@ -1,28 +1,42 @@
 """The `files` capability checks each path against the grant, and then reads or writes it."""
 
 import asyncio
+import base64
 import hashlib
 import itertools
 import re
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Annotated, Any, ClassVar, TypedDict
+from functools import partial
+from typing import Annotated, Any, ClassVar, Self, TypedDict, TypeVar
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from bridges.declare import Arguments, Call, Capability, Method, remote, tool
-from bridges.files.scope import Scope, mode_of
-from bridges.files.tree import MAX_FILE_BYTES, Skipped, Tree, named
+from bridges.files import search
+from bridges.files.scope import ROOTS, Scope, mode_of
+from bridges.files.text import Splice
+from bridges.files.tree import ANY, MAX_EDITED_BYTES, MAX_FILE_BYTES, Page, Skipped, Tree, named
 from zoolib.errors import Denied, ZooError
-from zoolib.folder import Entry, Folder, Missing, split
+from zoolib.folder import TEMPORARY_PREFIX, Entry, Folder, Missing, split
 from zoolib.text import one_line, visible
 
 PAGE_CHARS = 20_000
 MAX_RUN_KIB = 64 << 10
 MAX_LISTED = 200
 MAX_FOUND = 50
-_READ_ON = re.compile(r"\[\d+ more characters; read on with offset=\d+\]\s*\Z")
+MAX_PAGE_CHARS = 900_000  # Of one `file_page`. As JSON, each may take six bytes.
+MAX_PART_BYTES = 3 << 20
+MAX_EDITS = 20_000
+_READ_ON = re.compile(r"\[\d+ more (characters|lines); read on with offset=\d+(, column=\d+)?\]\s*\Z")
 _WRITERS = ("file_write", "file_append", "file_move", "file_remove")
+
+R = TypeVar("R")
+
+
+def _is_unset(value: object) -> bool:
+    return value is None
 
 
 class Place(Arguments):
@@ -34,8 +48,46 @@ class Read(Place):
     limit: int = Field(PAGE_CHARS, ge=1, description="The most characters")
 
 
-class Write(Place):
+class Lines(Place):
+    line: int = Field(1, ge=1, le=10**9)
+    column: int = Field(1, ge=1)
+    lines: int = Field(MAX_PAGE_CHARS, ge=1, le=MAX_PAGE_CHARS, description="The most lines")
+    chars: int = Field(MAX_PAGE_CHARS, ge=1, le=MAX_PAGE_CHARS, description="The most characters")
+
+
+class Part(Place):
+    offset: int = Field(0, ge=0)
+    limit: int = Field(MAX_PART_BYTES, ge=0, le=MAX_PART_BYTES)
+
+
+class Append(Place):
     text: str = Field(max_length=MAX_FILE_BYTES, repr=False)
+
+
+class Edit(Arguments):
+    line: int = Field(ge=1)
+    drop: int = Field(ge=0, description="How many lines go, from that one on")
+    text: str = Field(max_length=MAX_FILE_BYTES, description="The lines in their place")
+
+
+class Write(Place):
+    text: str | None = Field(None, max_length=MAX_FILE_BYTES, repr=False, exclude_if=_is_unset)
+    edits: list[Edit] | None = Field(
+        None, max_length=MAX_EDITS, repr=False, exclude_if=_is_unset, description="In place of a whole text"
+    )
+    version: str | None = Field(
+        None,
+        max_length=64,
+        repr=False,
+        exclude_if=_is_unset,
+        description='Write only over this version, or over "any", or a "new" file. The answer names the next version',
+    )
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if (self.text is None) == (self.edits is None):
+            raise ValueError("give text, or else edits")
+        return self
 
 
 class Search(Place):
@@ -44,6 +96,7 @@ class Search(Place):
 
 class Move(Place):
     to: str = Field(max_length=1024)
+    replace: bool = Field(False, description="Overwrite a file that is there")
 
 
 class Batch(Arguments):
@@ -62,6 +115,12 @@ class FileInfo(TypedDict):
     modified_ns: int
 
 
+class Bytes(TypedDict):
+    base64: str
+    size: int  # Of the whole.
+    version: str
+
+
 class SkippedInfo(TypedDict):
     path: str
     skipped: str  # Why it cannot be opened.
@@ -72,9 +131,15 @@ class Files(Capability):
     scope = Scope
     default: ClassVar[Any] = {}
     example = """'{wiki = "ro", "wiki/notes" = "rw"}'"""
+    asks_like = {
+        **dict.fromkeys(("file_append", "file_move", "file_remove"), "file_write"),
+        **dict.fromkeys(("file_page", "file_bytes"), "file_read"),
+        "file_find": "file_search",
+    }
 
     def __init__(self, folders: Mapping[str, Folder], mask: Callable[[str], str] = str) -> None:
-        self._tree = Tree(folders, mask)
+        self._tree, self._mask = Tree(folders, mask), mask
+        self._changing = threading.Lock()
 
     @classmethod
     def narrows(cls, scope: dict[str, str], within: dict[str, str]) -> bool:
@@ -88,7 +153,7 @@ class Files(Capability):
         writes = "rw" in scope.values()
         return {name: method for name, method in self.methods().items() if writes or name not in _WRITERS}
 
-    def permit(self, call: Call, method: str, args: Place | Batch) -> None:
+    def permit(self, call: Call, method: str, args: Place | Batch | search.Query) -> None:
         if isinstance(args, Batch):
             for path in args.paths:
                 self.permit(call, method, Place(path=path))
@@ -102,8 +167,8 @@ class Files(Capability):
                 held = ", ".join(f"{name} ({mode})" for name, mode in call.scope.items())
                 verb = "write" if method in _WRITERS else "read"
                 raise Denied(f"{call.run.holder} may not {verb} {path!r}; it holds {held}")
-            if method in _WRITERS and (one_line(path, 1024) != path or "/." in f"/{'/'.join(split(path))}"):
-                raise Denied("a written path may have no control characters, and no step that starts with a dot")
+            if method in _WRITERS:
+                _require_writable(path)
 
     @tool
     async def file_read(self, call: Call, args: Read) -> str:
@@ -117,12 +182,13 @@ class Files(Capability):
     @tool
     async def file_write(self, call: Call, args: Write) -> str:
         """Create or replace a text file."""
-        folder, path = self._tree.locate(args.path)
-        if _READ_ON.search(args.text[-100:]):
+        if _READ_ON.search((args.text or "")[-100:]):
             raise ZooError("this text is only a part of a file, so the rest would be lost; read on to its end first")
-        _charge(call, args.text)
-        await asyncio.to_thread(self._tree.write, folder, path, args.text)
-        return _wrote(call, args.path)
+        splices = [Splice(edit.line - 1, edit.line - 1 + edit.drop, edit.text) for edit in args.edits or ()]
+        _charge(call, args.text or "".join(splice.text for splice in splices))
+        write = partial(self._tree.write, args.path, splices if args.text is None else args.text, args.version or ANY)
+        version = await self._change(call, [args.path], write)
+        return _wrote(call, args.path) + (f"\nversion {version}" if args.version else "")
 
     @tool
     async def file_list(self, call: Call, args: Place) -> list[str]:
@@ -146,40 +212,57 @@ class Files(Capability):
         return lines
 
     @remote
+    async def file_page(self, call: Call, args: Lines) -> Page | None:
+        """Some `text` of a file by line, with its `lines` in all and its `version`. Null if there is no such file."""
+        return await self._if_there(args.path, self._tree.page, args.line, args.column, args.lines, args.chars)
+
+    @remote
+    async def file_bytes(self, call: Call, args: Part) -> Bytes | None:
+        """A part of a file of any kind, as `base64`, with the whole `size`. Null if there is no such file."""
+        if (found := await self._if_there(args.path, self._tree.masked_bytes)) is None:
+            return None
+        part = base64.b64encode(found[0][args.offset : args.offset + args.limit]).decode()
+        return Bytes(base64=part, size=len(found[0]), version=found[1])
+
+    @remote
+    async def file_find(self, call: Call, args: search.Query) -> search.Found:
+        """The lines that match a regular expression, or the files whose names match a glob."""
+        folder, _ = self._tree.locate(args.path)
+        found = await asyncio.to_thread(search.Search, folder, args, self._mask, partial(mode_of, call.scope))
+        try:
+            return await asyncio.to_thread(found.run)
+        finally:
+            found.stop()  # If the call was revoked.
+
+    @remote
     async def file_load(self, call: Call, args: Place) -> str | None:
         """A whole text file, or null if there is none."""
         folder, path = self._tree.locate(args.path)
-        try:
-            return await asyncio.to_thread(folder.read_text, path, MAX_FILE_BYTES)
-        except Missing:
-            if not folder.root.is_dir():
-                raise
-            return None
+        return await self._if_there(args.path, lambda _: folder.read_text(path, MAX_FILE_BYTES))
 
-    @remote
-    async def file_append(self, call: Call, args: Write) -> str:
+    @tool
+    async def file_append(self, call: Call, args: Append) -> str:
         """Add text to the end of a file."""
         folder, path = self._tree.locate(args.path)
         _charge(call, args.text)
-        await asyncio.to_thread(folder.append_text, path, args.text, MAX_FILE_BYTES)
+        most = MAX_FILE_BYTES if split(args.path)[0] in ROOTS else MAX_EDITED_BYTES  # Duties load the Zoo's own whole.
+        await self._change(call, [args.path], partial(folder.append_text, path, args.text, most))
         return _wrote(call, args.path)
 
-    @remote
+    @tool
     async def file_move(self, call: Call, args: Move) -> str:
         """Rename a file within one top folder."""
-        (folder, path), (other, to) = self._tree.locate(args.path), self._tree.locate(args.to)
-        if folder != other:
-            raise ZooError("a file moves only within its top folder")
-        await asyncio.to_thread(folder.move, path, to)
+        await self._change(call, [args.path, args.to], partial(self._tree.move, args.path, args.to, args.replace))
         _forget(call, args.path)
         return _wrote(call, args.to)
 
-    @remote
-    async def file_remove(self, call: Call, args: Place) -> None:
+    @tool
+    async def file_remove(self, call: Call, args: Place) -> str:
         """Delete a file."""
         folder, path = self._tree.locate(args.path)
-        await asyncio.to_thread(folder.remove, path)
+        await self._change(call, [args.path], partial(folder.remove, path))
         _forget(call, args.path)
+        return f"removed {'/'.join(split(args.path))}"
 
     @remote
     async def file_walk(self, call: Call, args: Walk) -> list[FileInfo | SkippedInfo]:
@@ -211,6 +294,33 @@ class Files(Capability):
             with suppress(ZooError):
                 digests[index] = await self.file_hash(call, Place(path=path))
         return digests
+
+    async def _change(self, call: Call, paths: list[str], act: Callable[[], R]) -> R:
+        """Change the files at these paths. Each write, append, move and delete passes here, one at a time."""
+
+        def alone() -> R:
+            with self._changing:
+                return act()
+
+        return await asyncio.to_thread(alone)
+
+    async def _if_there(self, place: str, read: Callable[..., R], *more: object) -> R | None:
+        """Read a file, or give None if there is none. A top folder that is away is an error."""
+        try:
+            return await asyncio.to_thread(read, place, *more)
+        except Missing:
+            if not self._tree.locate(place)[0].root.is_dir():
+                raise
+            return None
+
+
+def _require_writable(path: str) -> None:
+    """Refuse a name that hides what it is, and git's own files, which hold code that the operator runs."""
+    root, *steps = split(path)
+    if one_line(path, 1024) != path or (root in ROOTS and any(step.startswith(".") for step in steps)):
+        raise Denied("a written path may have no control characters, and no step that starts with a dot")
+    if any(step.lower().rstrip(". ") == ".git" or step.startswith(TEMPORARY_PREFIX) for step in steps):
+        raise Denied(f"{path!r} is git's own, or the Zoo's, and no file tool writes there")
 
 
 def _info(path: str, entry: Entry | Skipped) -> FileInfo | SkippedInfo:

@@ -1,16 +1,29 @@
 """Reads, writes and searches the top folders as one tree. It knows no grant, and its methods block."""
 
-from collections.abc import Callable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import TypedDict
 
-from bridges.files.rewriting import rewritten
+from bridges.files.text import NotText, SavedText, Splice, version_of
 from zoolib.errors import ZooError
 from zoolib.folder import Entry, Folder, Missing, split
-from zoolib.text import one_line, to_json, visible
+from zoolib.text import one_line, plain_lines, to_json, to_text, visible
 
 MAX_FILE_BYTES = 2 << 20
+MAX_EDITED_BYTES = 16 << 20
+MAX_DOCUMENT_BYTES = 32 << 20
 MAX_SEARCHED_BYTES = 64 << 20
+ANY, NEW = "any", "new"  # In place of the version that a write expects.
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
+
+
+class Page(TypedDict):
+    text: str
+    lines: int  # In the whole file.
+    more: bool
+    version: str
 
 
 @dataclass(frozen=True)
@@ -43,17 +56,75 @@ class Tree:
         """Read a file and mask it as a whole. Otherwise an offset could split a secret, or a search spell one out."""
         return self._mask(folder.read_text(path, MAX_FILE_BYTES))
 
-    def write(self, folder: Folder, path: str, text: str) -> None:
-        """Creates a file, or replaces one and keeps its form and its mode."""
-        data = text.encode()
-        if folder.exists(path):
-            info = folder.stat(path)
-            if info.st_size <= MAX_FILE_BYTES:
-                data = rewritten(folder.read(path, MAX_FILE_BYTES), text, self._mask)
-            folder = replace(folder, file_mode=info.st_mode & 0o777)
-        if len(data) > MAX_FILE_BYTES:
-            raise ZooError(f"a file may have {MAX_FILE_BYTES:,} bytes")
-        folder.write(path, data)
+    def page(self, place: str, line: int, column: int, lines: int, chars: int) -> Page:
+        """Give a file's text from a line and a column on, both counted from 1."""
+        folder, path = self.locate(place)
+        data = folder.read(path, MAX_EDITED_BYTES)
+        text = self._saved(place, data).shown
+        rest = text.split("\n", line - 1)[line - 1 :] or [""]
+        start = len(text) - len(rest[0]) + min(column - 1, len(rest[0].partition("\n")[0]))
+        parts = text[start : start + chars].split("\n", lines)
+        shown = "\n".join(parts[:lines]) + ("\n" if parts[lines:] else "")
+        total = text.count("\n") + (not text.endswith("\n") and bool(text))
+        return Page(text=shown, lines=total, more=start + len(shown) < len(text), version=version_of(data))
+
+    def masked_bytes(self, place: str) -> tuple[bytes, str]:
+        """Give a file's bytes, less each secret that stands in them as text, and its version."""
+        folder, path = self.locate(place)
+        data = folder.read(path, MAX_DOCUMENT_BYTES)
+        if data.startswith(_UTF16_MARKS) and (masked := self._mask(text := to_text(data, "replace"))) != text:
+            return masked.encode(), version_of(data)
+        text = data.decode(errors="surrogateescape")
+        if "\r" in text and (masked := self._mask(plain := plain_lines(text))).count("\n") < plain.count("\n"):
+            text = masked  # A secret of several lines, saved with other line ends.
+        return self._mask(text).encode(errors="surrogateescape"), version_of(data)
+
+    def write(self, place: str, new: str | Sequence[Splice], expected: str = ANY) -> str:
+        """Write a whole text or some lines over the `expected` version of a file, and give the version after it."""
+        folder, path = self.locate(place)
+        before = folder.stat(path) if folder.exists(path) or not isinstance(new, str) else None
+        if before and expected == NEW:
+            raise ZooError(f"{place} exists already, so nothing was written")
+        is_blind = isinstance(new, str) and expected == ANY and before and before.st_size > MAX_EDITED_BYTES
+        old = folder.read(path, MAX_EDITED_BYTES) if before and not is_blind else b""
+        if before and expected not in (ANY, version_of(old)):
+            raise _changed(place)
+        try:
+            saved = self._saved(place, old)
+            data = saved.rewritten(new) if isinstance(new, str) else saved.spliced(new)
+        except NotText:
+            if not isinstance(new, str):
+                raise
+            data = new.encode()  # No soul could read it as text, so this is no edit.
+        if len(data) > (most := MAX_FILE_BYTES if isinstance(new, str) else MAX_EDITED_BYTES):
+            raise ZooError(f"a file may have {most:,} bytes")
+        with folder.replacing(path) as file:
+            if before:
+                with suppress(OSError):  # Only root may give a file away, and some disks have no modes.
+                    os.fchown(file.fileno(), before.st_uid, before.st_gid)
+                with suppress(OSError):
+                    os.fchmod(file.fileno(), before.st_mode & 0o777)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())  # The slow step comes before the last look.
+            if expected != ANY and _stamp(folder.stat(path) if folder.exists(path) else None) != _stamp(before):
+                raise _changed(place)
+        return version_of(data)
+
+    def move(self, place: str, to: str, replace: bool) -> None:
+        (folder, path), (other, new_path) = self.locate(place), self.locate(to)
+        if folder != other:
+            raise ZooError("a file moves only within its top folder")
+        with folder.open(path):  # Only a regular file moves.
+            if not replace and folder.exists(new_path):
+                raise ZooError(f"{to} exists already, so nothing was moved; give replace=true to overwrite it")
+            folder.move(path, new_path)
+
+    def _saved(self, place: str, data: bytes) -> SavedText:
+        try:
+            return SavedText(data, self._mask)
+        except NotText as error:
+            raise NotText(f"{place}: {error}") from None
 
     def files(self, place: str) -> Iterator[Entry | Skipped]:
         """Yield the file at this path or those beneath it, and each file and folder that no soul can open."""
@@ -89,6 +160,14 @@ class Tree:
                     yield f"{named(beneath, entry)}:{number}: {one_line(line)}"
         if unread:
             yield f"… not searched: {', '.join(unread[:3])}" + (f" and {len(unread) - 3:,} more" if unread[3:] else "")
+
+
+def _changed(place: str) -> ZooError:
+    return ZooError(f"{place} has changed since you read it, so nothing was written; read it again")
+
+
+def _stamp(info: os.stat_result | None) -> object:
+    return info and (info.st_ino, info.st_size, info.st_mtime_ns)
 
 
 def _beneath(folder: Folder, entries: list[Entry]) -> Iterator[Entry | Skipped]:

@@ -107,7 +107,7 @@ class PostSources(Service, Provenance):
 
     def _note_writer(self, run: Run, event: str, cap: str, method: str, result: object) -> None:
         if (event, cap) == ("done", "files") and method in _WRITERS:
-            page = str(result).removeprefix("wrote ")
+            page = str(result).removeprefix("wrote ").partition("\n")[0]
             if page.startswith("wiki/") and page.lower().endswith(".md"):
                 with suppress(ZooError):
                     values = page, run.soul, run.id, self._version(page)

@@ -105,7 +105,7 @@ class Drafts:
 
     def _move(self, key: str, folder: str) -> str:
         path = self._waiting.pop(key)
-        self._work.call("file_move", path=path, to=(moved := folder + path.removeprefix(WAITING)))
+        self._work.call("file_move", path=path, to=(moved := folder + path.removeprefix(WAITING)), replace=True)
         return moved
 
     def _remove_source(self, key: str) -> None:

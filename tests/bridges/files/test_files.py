@@ -72,7 +72,7 @@ def test_a_run_reports_only_the_files_that_it_leaves(use):
 
 def test_wrong_arguments_are_named(use):
     with pytest.raises(ZooError, match="text: Field required; mode: Extra"):
-        use("file_write", path="wiki/mine/a.md", mode="a")
+        use("file_append", path="wiki/mine/a.md", mode="a")
 
 
 def test_a_search_says_when_there_is_more(use):

@@ -1,0 +1,85 @@
+"""Compiles a soul's regular expressions and globs, and a folder's `.gitignore`. RE2 runs all, in linear time."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import re2
+from pathspec import GitIgnoreSpec
+
+from zoolib.errors import ZooError
+
+MAX_GLOBS = 64  # That braces expand to.
+MAX_IGNORE_RULES = 1000  # Of one file.
+_WINDOW, _OVERLAP = 64 << 10, 4 << 10
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+
+
+class Expression:
+    def __init__(self, untrusted: str) -> None:
+        options = re2.Options()
+        options.never_nl, options.never_capture, options.log_errors, options.max_mem = True, True, False, 1 << 20
+        try:
+            self._compiled = re2.compile(b"(?m)" + untrusted.encode(errors="replace"), options)
+        except re2.error as error:
+            why = error.args[0].decode(errors="replace").replace("(?m)", "", 1)[:200]
+            hint = "Escape signs like ( and [ with \\. Look-around and back-references are not supported."
+            raise ZooError(f"the pattern is no regular expression: {why}. {hint}") from None
+
+    def lines(self, text: bytes, check: Callable[[], None]) -> Iterator[int]:
+        """Yield the number of each line that matches, from 0. It searches in windows, and calls `check` for each."""
+        at = counted = number = 0
+        while at < len(text):
+            check()
+            end = text.find(b"\n", at + _WINDOW, at + 2 * _WINDOW)
+            is_in_a_line = end < 0 and at + 2 * _WINDOW < len(text)
+            end = min(at + 2 * _WINDOW, len(text)) if end < 0 else end
+            if not (found := self._compiled.search(text, at, end)):
+                at = end - _OVERLAP if is_in_a_line else end + 1
+                continue
+            if found.start() == len(text) and text.endswith(b"\n"):  # No line starts there.
+                return
+            number, counted = number + text.count(b"\n", counted, found.start()), found.start()
+            yield number
+            at = text.find(b"\n", counted) + 1 or len(text)
+
+    def column(self, line: str) -> int:
+        """Say where a line's first match starts. Far into a line, or with none, it gives 0."""
+        found = self._compiled.search(data := line[: 2 * _WINDOW].encode())
+        return len(data[: found.start()].decode(errors="ignore")) if found else 0
+
+
+class Glob:
+    """Matches a file's name, or with a slash the end of its path. A leading `!` turns it around."""
+
+    def __init__(self, untrusted: str) -> None:
+        self._is_wanted, glob = not untrusted.startswith("!"), untrusted.removeprefix("!").removeprefix("./")
+        self._has_slash, globs = "/" in glob, [glob]
+        while found := _BRACES.search(globs[0]):
+            globs = [*globs[1:], *(globs[0].replace(found[0], part, 1) for part in found[1].split(","))]
+            globs.sort(key=lambda each: not _BRACES.search(each))
+            if len(globs) > MAX_GLOBS:
+                raise ZooError(f"a glob's braces may stand for {MAX_GLOBS} globs")
+        try:
+            self._spec = GitIgnoreSpec.from_lines([f"**/{each.lstrip('/')}" for each in globs], backend="re2")
+        except (ValueError, re.error, re2.error):
+            raise ZooError(f"{untrusted[:80]!r} is no glob; write one like *.py or src/**/test_*") from None
+
+    def matches(self, path: str) -> bool:
+        return self._spec.match_file(path if self._has_slash else path.rpartition("/")[2]) == self._is_wanted
+
+
+def ignore_rules(untrusted: str) -> GitIgnoreSpec:
+    """Compile a `.gitignore`. Like git, it passes over a rule that is malformed."""
+    lines = [line for line in untrusted.split("\n") if 0 < len(line) <= 300 and line[0] != "#"][:MAX_IGNORE_RULES]
+    with suppress(ValueError, re.error, re2.error):
+        return GitIgnoreSpec.from_lines(lines, backend="re2")
+    return GitIgnoreSpec.from_lines(filter(_is_rule, lines), backend="re2")
+
+
+def _is_rule(line: str) -> bool:
+    try:
+        GitIgnoreSpec.from_lines([line], backend="re2")
+    except (ValueError, re.error, re2.error):
+        return False
+    return True
