@@ -78,6 +78,9 @@ from bridges.review.service import Reviewer
 from bridges.rl.capability import Environment
 from bridges.rl.service import Episodes
 from bridges.shell.capability import Shell
+from bridges.shell.homes import Homes
+from bridges.shell.terminals import Terminals
+from bridges.shell.workbench import Workbench
 from bridges.signals.capability import SendSignals
 from bridges.skills.capability import Skills
 from bridges.skills.service import SkillLibrary
@@ -222,6 +225,11 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     briefings = Briefings(settings, roots, folders, alerts, signals, runs, clock, grants, models, dataspace, lessons,
         turns, skills, memory, attachments)
 
+    # Their commands.
+    workbench = Workbench(lambda: settings().shell, folders, skills.mounts, list)
+    homes = add(Homes(lambda: settings().shell, settings, home.cache / "homes"))
+    terminals = Terminals(sandboxes, workbench, homes, mask)
+
     # The world outside.
     def peers() -> PeerSettings:
         return settings().peers
@@ -319,7 +327,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Observing(dataspace, partial(reach, grants)),
         Proposing(reviewer, memory),
         Publish(nostr, profiles, dms, post_sources),
-        Shell(sandboxes, folders, clock, mask, lambda soul: settings().souls[soul].options, skills.mounts),
+        Shell(terminals, grants, clock, mask, lambda soul: settings().souls[soul].options),
         SendSignals(router, grants),
         Skills(skills),
         Web(web.credentials, mask),

@@ -53,6 +53,7 @@ class Child:
 class Sandbox(Protocol):
     """A sandbox that stays open. Its programs share its files, its loopback and its limits."""
 
+    environment: Mapping[str, str]  # All the variables that a program gets by default.
     ended: asyncio.Future[None]
 
     def spawn(
@@ -65,6 +66,9 @@ class Sandbox(Protocol):
 
     def news(self) -> list[str]:
         """Give a sentence for each limit that was met since the last call."""
+
+    def end(self, why: str) -> None:
+        """Kill all that runs in it, for a limit that `news` will name."""
 
 
 class Sandboxes(Protocol):

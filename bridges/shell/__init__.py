@@ -1,1 +1,1 @@
-"""Runs commands and build recipes, each in a fresh sandbox."""
+"""Runs a soul's commands and build recipes in sandboxes, and keeps its home for them."""

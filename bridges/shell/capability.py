@@ -1,69 +1,67 @@
-"""The `shell` capability runs commands that see the granted folders and the skills, and no key, socket or network.
+"""The `shell` capability runs commands that see the granted folders and the skills, and no key or socket.
 
-`shell_run` takes a command from the soul, so by default it waits for approval. `shell_recipe` takes only a
-name, and Prime reads the command from the operator's settings.
+`shell_run` takes a command from the soul, so by default it waits for approval. All code enters a sandbox through it.
+`shell_recipe` takes only a name, and Prime reads the command from the operator's settings.
 """
 
 import asyncio
 import itertools
-import stat
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypedDict
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
-from pydantic import Field
+from pydantic import BaseModel
 
-from bridges.declare import Arguments, Call, Capability, Method, Verdict, remote, tool
+from bridges.authority.grants import Grants
+from bridges.declare import Arguments, Call, Capability, Method, Run, Verdict, remote, tool
 from bridges.files.scope import mode_of
-from bridges.host.sandboxes import UNCONFINED, WORK, Finished, Mount, Program, Sandboxes
+from bridges.host.sandboxes import UNCONFINED, WORK, Mount
 from bridges.shell import recipes
+from bridges.shell.homes import HOME
+from bridges.shell.messages import (
+    LONGEST,
+    Answer,
+    Attend,
+    Build,
+    BuildResult,
+    Command,
+    CommandResult,
+    ProcessInfo,
+    ProcessList,
+)
+from bridges.shell.terminal import Terminal
+from bridges.shell.terminals import Terminals
 from identities.secrets import Mask
 from zoolib.clock import Clock
-from zoolib.errors import Denied
-from zoolib.folder import Folder, Missing, split
+from zoolib.errors import Denied, ZooError
 
-LONGEST_BUILD = 6 * 3600
 SPARE_SECONDS = 30  # Of a run's time, left to the soul for dealing with the result.
 MAX_LOG_BYTES = 1 << 20
 LOG_TAIL_CHARS = 8000
 MAX_NAMED = 50
-
-
-class Command(Arguments):
-    command: str = Field(min_length=1, max_length=20_000, pattern=r"^[^\x00]*$", description="For /bin/sh")
-    seconds: int = Field(60, ge=1, le=600, description="The time limit")
-
-
-class Build(Arguments):
-    name: str = Field(pattern=f"^{recipes.NAME}$")
-
-
-class CommandResult(TypedDict):
-    status: int | None  # None if it ran out of time.
-    output: str
-
-
-class BuildResult(TypedDict):
-    status: int | None
-    folder: str
-    artifacts: dict[str, str]  # The SHA-256 of each.
-    log: str
+_WAITED = "milliseconds in commands"
+_LOST = "your processes were killed, since the turn was interrupted or a grant was narrowed"
+_ALONE = (
+    f"This command ran in a sandbox of its own, with an empty ~. Only what it wrote to your folders or to {HOME} lasts."
+)
 
 
 class Shell(Capability):
     key = "shell"
+    never_ask = ("shell_process", "shell_answer")
 
     def __init__(
         self,
-        sandboxes: Sandboxes,
-        folders: Mapping[str, Folder],
+        terminals: Terminals,
+        grants: Grants,
         clock: Clock,
         mask: Mask,
         options_of: Callable[[str], Mapping[str, object]],
-        skill_mounts: Callable[[str], Sequence[Mount]],
     ) -> None:
-        self._sandboxes, self._folders = sandboxes, folders
-        self._clock, self._mask, self._options_of = clock, mask, options_of
-        self._skills = skill_mounts
+        self._terminals, self._sandboxes, self._workbench = terminals, terminals.sandboxes, terminals.workbench
+        self._grants, self._clock, self._mask, self._options_of = grants, clock, mask, options_of
 
     def offers(self, scope: bool) -> dict[str, Method]:
         return {
@@ -79,6 +77,32 @@ class Shell(Capability):
                 if path and mode_of(self._files(call), path) not in modes:
                     fix = f"zoo config set 'souls.{soul}.caps.files.\"{path}\"' {modes[0]}"
                     raise Denied(f"the recipe {args.name} needs {path}, which {soul} does not hold. Run: {fix}")
+        if isinstance(args, Answer) or (isinstance(args, Attend) and args.action in ("write", "submit")):
+            held = self._grants.live(call.run.holder, self.key)
+            if all(self._grants.needs_approval(grant, "shell_run") for grant in held):
+                raise Denied("commands need the operator's approval, so no process takes input")
+
+    def for_approval(self, run: Run, method: str, args: BaseModel) -> BaseModel:
+        """Spell out the turn's directory and variables, since an approved command gets nothing unseen."""
+        if not isinstance(args, Command):
+            return args
+        if args.background:
+            raise ZooError(
+                "this command needs the operator's approval, and then runs by itself, so nothing can stay in the "
+                "background; start a server with & and use it within one command"
+            )
+        if not (terminal := self._terminals.find(run)):
+            self._terminals.require_unmoved(run)
+            return args
+        directory = terminal.directory_for(args.workdir)
+        exported = {name: value or "" for name, value in terminal.state.variables.items()}
+        spelled = {"workdir": "" if directory == WORK else directory, "env": exported | args.env}
+        return self.methods()[method].parse(self._mask.within(args.model_dump() | spelled))
+
+    def provenance(self, run: Run, method: str, args: Arguments) -> str:
+        if isinstance(args, Command) and _names_home(args) and not run.helper:
+            return f"It uses {HOME}, where {run.soul} keeps files and programs that you have not seen."
+        return ""
 
     def verdict(self, method: str, result: CommandResult | BuildResult) -> Verdict:
         if (status := result["status"]) == 0:
@@ -87,25 +111,58 @@ class Shell(Capability):
 
     @tool
     async def shell_run(self, call: Call, args: Command) -> CommandResult:
-        """Run a command with no network. Your folders lie in its working directory; other files vanish afterwards."""
-        mounts = await asyncio.to_thread(self._mounts, call.run.soul, self._files(call))
-        seconds = self._time_left(call, args.seconds)
-        done = await self._sandboxes.run(Program(["sh", "-c", args.command], mounts), seconds)
-        return {"status": done.status, "output": done.output + _time_out(done, seconds)}
+        """Run a command. It starts in /tmp/work, with your folders. Directory and variables last for your turn."""
+        if call.approved or call.run.deadline == math.inf:  # No turn is there to go on, or to end it.
+            return await self._run_alone(call, args)
+        terminal = await self._terminals.of(call)
+        with self._waiting(call.run, args.seconds) as seconds:
+            result = await terminal.run(args.model_copy(update={"seconds": seconds}))
+        self._terminals.remember(call.run, terminal)
+        return result
+
+    @tool
+    async def shell_process(self, call: Call, args: Attend) -> ProcessInfo | ProcessList:
+        """List, read, wait for, write to or kill the commands that this turn has started in the background."""
+        if args.action == "list":
+            terminal = self._terminals.find(call.run)
+            found: ProcessList = {"processes": terminal.background() if terminal else []}
+            return found | {"note": _LOST} if self._terminals.has_lost(call.run) else found
+        if not args.session_id:
+            raise ZooError(f"{args.action} needs a session_id; the action list shows them")
+        with self._waiting(call.run, args.timeout) as seconds:
+            return await self._terminal(call.run).attend(args.model_copy(update={"timeout": seconds}))
+
+    @remote
+    async def shell_answer(self, call: Call, args: Answer) -> CommandResult:
+        """Give a Python script the result of the tool that it called, and follow it as `shell_run` does."""
+        terminal = self._terminal(call.run)
+        if not (script := terminal.process(args.session_id)).args.python:
+            raise ZooError(f"{args.session_id} is no script")
+        with suppress(ZooError):  # It has ended, and the result will say how.
+            await script.write(json.dumps({"result": args.result}).encode() + b"\n")
+        with self._waiting(call.run, math.ceil(script.seconds_left)):
+            return await terminal.follow(script)
 
     @remote
     async def shell_recipe(self, call: Call, args: Build) -> BuildResult:
         """Run one of `options.recipes`. Gives `status`, `folder`, `artifacts` with SHA-256, and the `log`'s end."""
-        recipe, builds = self._recipe(call, args), recipes.Builds(self._folders["store"], args.name)
-        mounts = await asyncio.to_thread(self._mounts, call.run.soul, dict.fromkeys(self._files(call), "ro"))
+        recipe, builds = self._recipe(call, args), recipes.Builds(self._workbench.folders["store"], args.name)
+        view = await self._workbench.view(call, read_only=True)
         build = await asyncio.to_thread(builds.begin)
-        mounts.append(Mount(builds.store.root, recipes.OUT, True, build))
-        program = Program(
-            recipe.argv, mounts, {"OUT": recipes.OUT}, memory_mb=recipe.memory_mb, scratch_mb=recipe.scratch_mb
-        )
-        seconds = self._time_left(call, LONGEST_BUILD)
-        done = await self._sandboxes.run(program, seconds, keep=MAX_LOG_BYTES)
-        ending = _time_out(done, seconds) or f"\n[exit status {done.status}]"
+        seconds = self._time_left(call.run, LONGEST)
+        async with self._workbench.program(call, view) as common:
+            program = replace(
+                common,
+                command=recipe.argv,
+                mounts=[*common.mounts, Mount(builds.store.root, recipes.OUT, True, build)],
+                environment={**common.environment, "OUT": recipes.OUT},
+                memory_mb=recipe.memory_mb,
+                memory_setting=f"souls.{call.run.soul}.options.recipes.{args.name}.memory_mb",
+                scratch_mb=recipe.scratch_mb,
+            )
+            done = await self._sandboxes.run(program, seconds, keep=MAX_LOG_BYTES)
+        timed_out = f"\n[timed out after {seconds:.0f} s, and was killed]"
+        ending = timed_out if done.status is None else f"\n[exit status {done.status}]"
         log = self._mask(f"$ {recipe.command}\n{done.output}{ending}\n")
         sums = await asyncio.to_thread(builds.conclude, build, log, succeeded=done.status == 0, keep=recipe.keep)
         named = dict(itertools.islice(sums.items(), MAX_NAMED))
@@ -120,27 +177,42 @@ class Shell(Capability):
     def _files(self, call: Call) -> Mapping[str, str]:
         return call.scope_of("files") or {}
 
-    def _mounts(self, soul: str, files: Mapping[str, str]) -> list[Mount]:
-        """Return the mounts of a command, outer folders first. A single file or a missing folder gets none."""
-        mounts = list(self._skills(soul))
-        for name in sorted(files, key=split):
-            root, _, beneath = name.partition("/")
-            mounts.append(Mount(self._folders[root].root, f"{WORK}/{name}", mode_of(files, name) == "rw", beneath))
-        return list(filter(_is_folder, mounts))
+    async def _run_alone(self, call: Call, args: Command) -> CommandResult:
+        if args.background:
+            raise ZooError("only a soul's turn can keep a command in the background")
+        view = await self._workbench.view(call)
+        async with self._terminals.open(call, view, with_home=_names_home(args)) as terminal:
+            terminal.has_tools = False
+            terminal.notes.append(_ALONE)
+            result = await terminal.run(args)
+        result.pop("directory", None)
+        return result
 
-    def _time_left(self, call: Call, wanted: float) -> float:
-        left = call.run.deadline - self._clock.steady()
+    def _terminal(self, run: Run) -> Terminal:
+        if terminal := self._terminals.find(run):
+            return terminal
+        raise ZooError(_LOST if self._terminals.has_lost(run) else "this turn has no process; each ends with its turn")
+
+    @contextmanager
+    def _waiting(self, run: Run, wanted: int) -> Iterator[int]:
+        """Give the seconds for which a run may wait for a command. Its deadline, which is for a hang, stands still.
+
+        A helper's cannot be moved, and no run's by more than `LONGEST` in all.
+        """
+        lent = 0 if run.helper else min(wanted, max(0, LONGEST - run.counts.get(_WAITED, 0) // 1000))
+        began = self._clock.steady()
+        run.deadline += lent
+        try:
+            yield wanted if lent == wanted else max(1, int(self._time_left(run, wanted)))
+        finally:
+            used = min(lent, self._clock.steady() - began)
+            run.deadline -= lent - used
+            run.count(_WAITED, int(used * 1000))
+
+    def _time_left(self, run: Run, wanted: float) -> float:
+        left = run.deadline - self._clock.steady()
         return min(wanted, max(left - SPARE_SECONDS, left / 2))
 
 
-def _is_folder(mount: Mount) -> bool:
-    try:
-        return (
-            stat.S_ISDIR(Folder(mount.source).stat(mount.beneath).st_mode) if mount.beneath else mount.source.is_dir()
-        )
-    except (Missing, Denied):
-        return False
-
-
-def _time_out(done: Finished, seconds: float) -> str:
-    return f"\n[timed out after {seconds:.0f} s, and was killed]" if done.status is None else ""
+def _names_home(args: Command) -> bool:
+    return any(HOME in text for text in (args.command, args.workdir, *args.env.values()))

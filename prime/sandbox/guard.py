@@ -28,7 +28,7 @@ class Guard:
         try:
             await asyncio.gather(self.bound.watch(self.keeper.pid, self._breached), self._watch_disks(written))
         except OSError as error:
-            self._end(f"its limits could not be watched, so it was killed: {error}")
+            self.end(f"its limits could not be watched, so it was killed: {error}")
 
     def news(self) -> list[str]:
         """Give a sentence for each limit that was met since the last call."""
@@ -41,17 +41,17 @@ class Guard:
     def _breached(self, breach: Breach) -> None:
         program = self.program
         if breach is Breach.TASKS:
-            self._end(f"it had more than {program.tasks:,} processes and threads, so it was killed")
+            self.end(f"it had more than {program.tasks:,} processes and threads, so it was killed")
             return
         victim = "its largest process" if self.is_shared else "it"
         fix = program.memory_setting and f"; the operator can raise {program.memory_setting}"
         why = f"it needed more than {program.memory_mb:,} MiB of memory, so {victim} was killed{fix}"
         if not self.is_shared:
-            self._end(why)
+            self.end(why)
         elif why not in self._news:
             self._news.append(why)
 
-    def _end(self, why: str) -> None:
+    def end(self, why: str) -> None:
         self._news.append(why)
         with suppress(ProcessLookupError):
             self.keeper.terminate()
@@ -64,7 +64,7 @@ class Guard:
                 now = await asyncio.to_thread(_room, folders)
                 at_first = at_first or now
                 if any(left < before / 2 for left, before in zip(now, at_first, strict=True)):
-                    self._end(FILLED)
+                    self.end(FILLED)
                     return
             await asyncio.sleep(LOOK_SECONDS)
 

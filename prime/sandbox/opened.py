@@ -23,6 +23,7 @@ KILLED = 128 + signal.SIGKILL
 class Opened(Sandbox):
     line: socket.socket
     guard: Guard
+    environment: Mapping[str, str]
 
     def __post_init__(self) -> None:
         self._ids = itertools.count(1)
@@ -45,6 +46,9 @@ class Opened(Sandbox):
 
     def news(self) -> list[str]:
         return self.guard.news()
+
+    def end(self, why: str) -> None:
+        self.guard.end(why)
 
     async def follow(self) -> None:
         """Take note of each program's end, until the sandbox ends."""

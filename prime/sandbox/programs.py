@@ -62,7 +62,7 @@ class Programs:
                 if not await asyncio.get_running_loop().sock_recv(ours, PACKET_BYTES):
                     assert guard.keeper.stdout
                     raise ZooError(await last_words(guard.keeper.stdout) or "the sandbox could not be made")
-                sandbox = Opened(ours, guard)
+                sandbox = Opened(ours, guard, _environment(program))
                 following = asyncio.create_task(sandbox.follow())
                 try:
                     yield sandbox
@@ -117,13 +117,9 @@ class Programs:
         if program.network:
             binds += network_binds()
         binds += [Bind(str(m.source), m.target, m.writable, m.beneath) for m in program.mounts]
-        path = list(PATH)
-        if program.python:
-            path.insert(0, os.path.dirname(sys.executable))
-        environment = {"PATH": ":".join(path), "HOME": "/tmp", "TMPDIR": "/tmp", "LANG": "C.UTF-8"}
         return Spec(
             binds,
-            environment | dict(program.environment),
+            _environment(program),
             program.directory,
             self._hidden,
             scratch_mb=program.scratch_mb,
@@ -135,6 +131,11 @@ class Programs:
             children=True,
             network=program.network,
         )
+
+
+def _environment(program: Program) -> dict[str, str]:
+    path = [os.path.dirname(sys.executable), *PATH] if program.python else PATH
+    return {"PATH": ":".join(path), "HOME": "/tmp", "TMPDIR": "/tmp", "LANG": "C.UTF-8", **program.environment}
 
 
 async def _follow(process: Process, output: "_Ends") -> int:

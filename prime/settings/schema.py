@@ -30,6 +30,7 @@ from bridges.objects.settings import ForeignObject
 from bridges.peers.envelope import holder
 from bridges.peers.settings import PeerSettings
 from bridges.rl.settings import RlSettings
+from bridges.shell.settings import ShellSettings
 from bus.signal import NAME, TYPES
 from prime.settings.backup import Backup
 from prime.settings.dashboard import DashboardSettings
@@ -165,6 +166,7 @@ class Settings(Table):
     ocapn: OcapnSettings = OcapnSettings()
     peers: PeerSettings = PeerSettings()
     rl: RlSettings = RlSettings()
+    shell: ShellSettings = ShellSettings()
 
     @cached_property
     def fleet(self) -> dict[str, SoulSettings]:

@@ -6,6 +6,9 @@ import pytest
 
 from bridges.declare import Call, Run
 from bridges.shell.capability import Shell
+from bridges.shell.settings import ShellSettings
+from bridges.shell.terminals import Terminals
+from bridges.shell.workbench import Workbench
 from identities.secrets import Mask
 from prime.sandbox.programs import Programs
 from zoolib.clock import Clock
@@ -25,7 +28,9 @@ def use(tmp_path):
     def use(method, files, recipe=None, enforced=True, **arguments):
         folders = {name: Folder(tmp_path / name) for name in ("wiki", "store", "reference")}
         options = {"recipes": {"site": recipe}}
-        shell = Shell(Programs(enforced=enforced), folders, Clock(), Mask(), lambda soul: options, lambda soul: [])
+        workbench = Workbench(ShellSettings, folders, lambda soul: [], list)
+        terminals = Terminals(Programs(enforced=enforced), workbench, None, Mask())
+        shell = Shell(terminals, None, Clock(), Mask(), lambda soul: options)
         call, args = (
             Call(Run(1, "forger", "t"), True, scope_of={"files": files}.get),
             shell.methods()[method].parse(arguments),

@@ -1,0 +1,110 @@
+"""Puts together the `Program` of every command and recipe: what it sees, its variables and its limits."""
+
+import asyncio
+import json
+import stat
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from importlib.resources import files as package_files
+from pathlib import Path
+
+from bridges.declare import Call
+from bridges.files.scope import mode_of
+from bridges.host.api import Config
+from bridges.host.sandboxes import PATH, WORK, Mount, Program
+from bridges.shell.homes import HOME
+from bridges.shell.settings import ShellSettings
+from bridges.shell.toolchains import programs_in
+from zoolib.errors import Denied
+from zoolib.folder import Folder, Missing, split
+
+OWN = "/opt/zoo"  # The few files that the Zoo adds.
+_UNATTENDED = {
+    "TERM": "dumb",
+    "PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONUNBUFFERED": "1",
+}
+_FILES = {
+    f"{OWN}/bin/python": '#!/bin/sh\nexec python3 "$@"\n',  # Last on the PATH, for hosts that have only python3.
+    f"{OWN}/python/hermes_tools.py": package_files("bridges.shell").joinpath("hermes_tools.py").read_text(),
+}
+
+
+@dataclass(frozen=True)
+class View:
+    """What of the host a command sees. Two are equal while they show the very same folders."""
+
+    folders: Sequence[Mount]  # The granted ones, outer first.
+    extras: Sequence[Mount]  # Skills and toolchains, all read-only.
+    path: Sequence[str]  # What the toolchains add to the PATH.
+    inodes: Sequence[int | None]
+
+
+@dataclass(eq=False)
+class Workbench:
+    settings: Config[ShellSettings]
+    folders: Mapping[str, Folder]
+    skills: Callable[[str], Sequence[Mount]]
+    toolchains: Callable[[], Sequence[Path]]
+
+    async def view(self, call: Call, *, read_only: bool = False) -> View:
+        """Find what the caller's commands see now. A single file or a missing folder gets no mount."""
+        files: Mapping[str, str] = call.scope_of("files") or {}
+        granted = []
+        for name in sorted(files, key=split):
+            root, _, beneath = name.partition("/")
+            writable = mode_of(files, name) == "rw" and not read_only
+            if root in self.folders:
+                granted.append(Mount(self.folders[root].root, f"{WORK}/{name}", writable, beneath))
+        return await asyncio.to_thread(self._look, granted, self.skills(call.run.soul))
+
+    @asynccontextmanager
+    async def program(self, call: Call, view: View, home: Mount | None = None) -> AsyncIterator[Program]:
+        """Give the program for a sandbox that lasts as long as the block. The caller adds the command.
+
+        Only a command that nobody approved takes its `home` for HOME, where programs look for settings unasked.
+        """
+        settings, soul = self.settings(), call.run.soul
+        name, email = (text.replace("{soul}", soul) for text in (settings.git_name, settings.git_email))
+        is_at_home = home is not None and not call.approved
+        path = [*([f"{HOME}/.local/bin"] if is_at_home else []), *view.path, *PATH, f"{OWN}/bin"]
+        environment = _UNATTENDED | {"PATH": ":".join(path), "HOME": HOME if is_at_home else "/tmp", "USER": "soul"}
+        for role in ("AUTHOR", "COMMITTER"):  # Unlike a file, these also hold where a repository names the operator.
+            environment |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": email}
+        yield Program(
+            (),
+            [*view.extras, *view.folders, *([home] if home else [])],
+            environment | {"GIT_CONFIG_SYSTEM": f"{OWN}/gitconfig"},
+            memory_mb=settings.memory_mb,
+            memory_setting="shell.memory_mb",
+            tasks=settings.processes,
+            scratch_mb=settings.tmp_mb,
+            files=_FILES | {f"{OWN}/gitconfig": _git_settings(name, email)},
+        )
+
+    def _look(self, granted: Sequence[Mount], skills: Sequence[Mount]) -> View:
+        toolchains, inodes = self.toolchains(), list(map(_inode, granted))
+        return View(
+            [mount for mount, inode in zip(granted, inodes, strict=True) if inode],
+            [*filter(_inode, skills), *(Mount(folder, str(folder)) for folder in toolchains)],
+            [str(found) for folder in toolchains for found in programs_in(folder)],
+            list(filter(None, inodes)),
+        )
+
+
+def _git_settings(name: str, email: str) -> str:
+    """Write git's settings. It trusts every repository, since in a sandbox any other owner shows as `nobody`."""
+    name, email = (json.dumps(text, ensure_ascii=False) for text in (name, email))
+    return f"[user]\nname = {name}\nemail = {email}\n[safe]\ndirectory = *\n"
+
+
+def _inode(mount: Mount) -> int | None:
+    """Give the inode of the folder to mount, or None if there is no such folder."""
+    try:
+        found = Folder(mount.source).stat(mount.beneath) if mount.beneath else mount.source.stat()
+    except (Missing, Denied, OSError):
+        return None
+    return found.st_ino if stat.S_ISDIR(found.st_mode) else None

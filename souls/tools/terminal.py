@@ -1,0 +1,105 @@
+"""Hermes' `terminal`, `process` and `execute_code`, over the `shell` capability."""
+
+from typing import cast
+
+from pydantic import Field, field_validator
+
+from bridges.declare import Arguments
+from bridges.host.messages import Json
+from bridges.shell.capability import Shell
+from bridges.shell.messages import LONGEST, Attend, CommandResult, ToolRequest
+from souls.recording import Cancelled
+from souls.toolbox import Toolbox, tool
+from zoolib.errors import ZooError
+
+SCRIPT_SECONDS = 300  # Without the time that its tools take.
+MAX_SCRIPT_CALLS = 200
+# The order in which Hermes' scripts give arguments without a name. Any other tool takes them in its schema's order.
+_POSITIONS = {
+    "terminal": ("command", "timeout", "workdir"),
+    "read_file": ("path", "offset", "limit"),
+    "write_file": ("path", "content"),
+    "patch": ("path", "old_string", "new_string", "replace_all", "mode", "patch"),
+    "search_files": ("pattern", "target", "path", "file_glob", "limit", "offset", "output_mode", "context"),
+}
+
+
+class Terminal(Arguments):
+    command: str
+    background: bool = Field(False, description="Return at once, for a server or a long job. See `process`")
+    timeout: int = Field(180, ge=1, le=LONGEST, description="Seconds")
+    workdir: str = Field("", description="For this command alone: absolute, or from /tmp/work")
+    pty: bool = Field(False, description="For a program that needs a terminal")
+    watch_patterns: list[str] = Field([], description="Texts in the output at which `process` stops waiting")
+
+
+class Process(Attend):
+    @field_validator("session_id", "data", mode="before")
+    @classmethod
+    def _as_text(cls, value: object) -> object:
+        return str(value) if isinstance(value, int) else value
+
+
+class Script(Arguments):
+    code: str = Field(min_length=1, max_length=20_000)
+
+
+@tool(needs=[Shell.shell_run], covers=[Shell.shell_run], ignores=["notify_on_complete"])
+def terminal(box: Toolbox, args: Terminal) -> dict[str, object]:
+    """Run a bash command in your sandbox. Each turn starts in /tmp/work, where your folders lie. The directory,
+    variables, background processes and other files last until you answer. /home/soul lasts for good: keep
+    virtual environments and caches there."""
+    given = {"workdir": args.workdir, "background": args.background, "pty": args.pty, "watch": args.watch_patterns}
+    options = {name: value for name, value in given.items() if value}
+    return _shown(box.use(Shell.shell_run, command=args.command, seconds=args.timeout, **options))
+
+
+@tool(needs=[Shell.shell_run, Shell.shell_process], covers=[Shell.shell_process])
+def process(box: Toolbox, args: Process) -> object:
+    """Attend to what `terminal` has started in the background. poll gives new output, submit writes a line, and close
+    ends the input."""
+    return box.use(Shell.shell_process, **args.model_dump(exclude_defaults=True))
+
+
+@tool(needs=[Shell.shell_run, Shell.shell_answer])
+def execute_code(box: Toolbox, args: Script) -> dict[str, object]:
+    """Run a Python script in your terminal's sandbox, to loop over tools or to filter their results. It can call any
+    other tool of yours: `from hermes_tools import terminal, read_file`. A call returns the tool's result, or
+    {"error": ...}. You get only what the script prints."""
+    result, calls, notes = box.use(Shell.shell_run, command=args.code, seconds=SCRIPT_SECONDS, python=True), 0, []
+    while "request" in result:
+        if calls == MAX_SCRIPT_CALLS:
+            killed = box.powers.call("shell_process", {"action": "kill", "session_id": result["session_id"]})
+            result = {"status": None, "output": f"{killed['output']}\n[killed after {calls} calls of tools]"}
+            break
+        answer, calls = _answer(box, result["request"]), calls + 1
+        if isinstance(answer, dict) and answer.get("status") == "waiting for approval":
+            notes.append(f"Its call of {result['request']['tool']} waits for approval {answer.get('approval')}.")
+        result = box.use(Shell.shell_answer, session_id=result["session_id"], result=answer)
+    if notes:
+        result["note"] = " ".join([result.get("note", ""), *notes, "Do not repeat those."]).strip()
+    return {"status": "success" if result["status"] == 0 else "error", **_shown(result), "tool_calls_made": calls}
+
+
+def _shown(result: CommandResult) -> dict[str, object]:
+    """Give a result the names that it has in Hermes."""
+    names = {"status": "exit_code", "directory": "cwd"}
+    return {names.get(key, key): value for key, value in result.items()}
+
+
+def _answer(box: Toolbox, request: ToolRequest) -> object:
+    """Run the tool that a script has called, just as for the model."""
+    name, positional = request["tool"], request["positional"]
+    schema = cast(Json, box.schemas.get(name, {}))
+    order = _POSITIONS.get(name) or tuple(schema.get("parameters", {}).get("properties", ()))
+    try:
+        if name == execute_code.__name__:
+            raise ZooError("a script cannot call execute_code")
+        if schema and len(positional) > len(order):
+            raise ZooError(f"{name} takes at most {len(order)} arguments without a name")
+        result = box.call(name, dict(zip(order, positional, strict=False)) | request["named"])
+    except Cancelled:
+        raise
+    except ZooError as error:
+        return {"error": f"{error.kind}: {error}"}
+    return result
