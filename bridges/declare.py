@@ -23,6 +23,13 @@ from zoolib.text import fits_64_bits, one_line
 APPROVED_BY_DEFAULT = ("publish", "shell")  # These wait for the operator unless `approve` says otherwise.
 
 
+class MustAsk(ZooError):
+    """A method has found, before it did anything, that this call must wait for the operator. The message says why.
+
+    It serves where `Capability.must_ask` cannot tell, since finding out takes time.
+    """
+
+
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 

@@ -28,10 +28,11 @@ class Schema:
 class Database:
     """A connection to the database. A commit survives a crash at once, and a power cut once `synced` has returned."""
 
-    def __init__(self, path: Path, *, readonly: bool = False, follows: bool = False) -> None:
+    def __init__(self, path: Path, *, readonly: bool = False, follows: bool = False, threads: bool = False) -> None:
         """Open the database.
 
         A reader that `follows` waits for new rows, so it takes older tables as they are, and never a copy.
+        With `threads` any thread may use it, one at a time.
         """
         self.path = path
         self._readonly = readonly
@@ -41,15 +42,15 @@ class Database:
         self._syncer: Syncer | None = None
         self._synced_changes = 0
         try:
-            self._open()
+            self._open(threads)
         except sqlite3.DatabaseError as error:
             raise ZooError(f"{path} cannot be opened: {error}. Check the disk, or restore a backup.") from None
 
-    def _open(self) -> None:
+    def _open(self, threads: bool) -> None:
         if not self._readonly and not self.path.exists():
             self.path.touch(0o600)
         uri = f"{self.path.absolute().as_uri()}?mode={'ro' if self._readonly else 'rw'}"
-        self.connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=5)
+        self.connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=5, check_same_thread=not threads)
         self._refuse_newer("database", self.value("PRAGMA user_version"), FORMAT)
         if not self._readonly:
             self.connection.executescript(

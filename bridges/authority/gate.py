@@ -16,7 +16,7 @@ from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
 from bridges.authority.grant import Grant
 from bridges.authority.grants import Grants
-from bridges.declare import Call, Capability, Method, Run, capabilities
+from bridges.declare import Call, Capability, Method, MustAsk, Run, capabilities
 from bus.signal import Signal
 from identities.secrets import Mask
 from zoolib.errors import Busy, Denied, ZooError, error_of
@@ -119,7 +119,10 @@ class Gate:
                 approved,
                 partial(self._linger, run, rests_on),
             )
-            result = self._mask.within(await self._fly(grant, name, call, args, rests_on))
+            try:
+                result = self._mask.within(await self._fly(grant, name, call, args, rests_on))
+            except MustAsk as reason:
+                return self._defer(run, cap, name, args, str(reason))
         except ZooError as error:
             self.refuse(run, cap, name, error, untrusted_arguments)
         self._tell(run, "done", cap, name, result)
