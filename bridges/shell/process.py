@@ -86,12 +86,16 @@ class Process:
         return True
 
     async def kill(self) -> None:
+        """Kill it, after a moment in which to remove its lock files."""
         try:
             self._child.signal(signal.SIGTERM)
             await self.wait(GRACE_SECONDS)
         finally:
-            self._child.signal(signal.SIGKILL)
+            self.kill_now()
         await self.wait(GRACE_SECONDS)
+
+    def kill_now(self) -> None:
+        self._child.signal(signal.SIGKILL)
 
     async def write(self, data: bytes) -> None:
         """Write to its standard input, or for a script to the socket on which it awaits a tool's result."""

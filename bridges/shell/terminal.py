@@ -68,7 +68,7 @@ class Terminal:
                 if request:
                     return {"status": None, "output": "", "session_id": process.id, "request": request}
         except asyncio.CancelledError:
-            await process.kill()
+            process.kill_now()
             raise
         if process.status is None:
             await process.kill()

@@ -89,4 +89,4 @@ def _lack(skill: Skill, held: Collection[str]) -> str:
 def _contents(folder: Folder, path: str, place: str) -> str:
     files = [entry.path.removeprefix(f"{path}/") for entry in folder.walk(path)]
     others = [file for file in files if file != SKILL_FILE][:MAX_FILES_LISTED]
-    return f"\n\nIts other files, which shell_run finds in {place}: {', '.join(others)}." if others else ""
+    return f"\n\nIts other files, which a command finds in {place}: {', '.join(others)}." if others else ""

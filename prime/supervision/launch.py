@@ -12,6 +12,7 @@ from functools import partial
 from bridges.host.paths import Home, Roots
 from prime.home import installed, locks
 from prime.home.furnish import make_hermes_home
+from prime.sandbox import cgroups
 from prime.sandbox.linux import die_with_parent
 from prime.supervision.config import write_config
 from zoolib.folder import Folder
@@ -46,6 +47,7 @@ def hermes_environment(hermes_home: str, scratch: str) -> dict[str, str]:
 
 def start(home: Home, roots: Roots, *, sandboxed: bool, keep_awake: bool, tied: bool) -> subprocess.Popen[bytes]:
     """Start supervisord, and with it Prime. With `tied`, the Zoo ends when this process does."""
+    cgroups.claim()
     make_hermes_home(template := home.run / "hermes")
     (home.run / "logs").unlink(missing_ok=True)
     (home.run / "logs").symlink_to(roots.logs)
