@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import json
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -41,6 +42,7 @@ SPARE_SECONDS = 30  # Of a run's time, left to the soul for dealing with the res
 MAX_LOG_BYTES = 1 << 20
 LOG_TAIL_CHARS = 8000
 MAX_NAMED = 50
+MOST_ALONE = 4  # Commands of one soul at once, each in a sandbox of its own.
 _WAITED = "milliseconds in commands"
 _LOST = "your processes were killed, since the turn was interrupted or a grant was narrowed"
 _ALONE = (
@@ -62,6 +64,7 @@ class Shell(Capability):
     ) -> None:
         self._terminals, self._sandboxes, self._workbench = terminals, terminals.sandboxes, terminals.workbench
         self._grants, self._clock, self._mask, self._options_of = grants, clock, mask, options_of
+        self._rooms = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(MOST_ALONE))
 
     def offers(self, scope: bool) -> dict[str, Method]:
         return {
@@ -84,19 +87,20 @@ class Shell(Capability):
 
     def for_approval(self, run: Run, method: str, args: BaseModel) -> BaseModel:
         """Spell out the turn's directory and variables, since an approved command gets nothing unseen."""
-        if not isinstance(args, Command):
+        if not isinstance(args, Command) or not args.session:
             return args
         if args.background:
             raise ZooError(
                 "this command needs the operator's approval, and then runs by itself, so nothing can stay in the "
                 "background; start a server with & and use it within one command"
             )
-        if not (terminal := self._terminals.find(run)):
+        spelled: dict[str, object] = {"session": False}
+        if terminal := self._terminals.find(run):
+            directory = terminal.directory_for(args.workdir)
+            exported = {name: value or "" for name, value in terminal.state.variables.items()}
+            spelled |= {"workdir": "" if directory == WORK else directory, "env": exported | args.env}
+        else:
             self._terminals.require_unmoved(run)
-            return args
-        directory = terminal.directory_for(args.workdir)
-        exported = {name: value or "" for name, value in terminal.state.variables.items()}
-        spelled = {"workdir": "" if directory == WORK else directory, "env": exported | args.env}
         return self.methods()[method].parse(self._mask.within(args.model_dump() | spelled))
 
     def provenance(self, run: Run, method: str, args: Arguments) -> str:
@@ -111,8 +115,8 @@ class Shell(Capability):
 
     @tool
     async def shell_run(self, call: Call, args: Command) -> CommandResult:
-        """Run a command. It starts in /tmp/work, with your folders. Directory and variables last for your turn."""
-        if call.approved or call.run.deadline == math.inf:  # No turn is there to go on, or to end it.
+        """Run a command. It starts in /tmp/work, with your folders. Other files vanish with its sandbox."""
+        if not (args.session and _is_in_run(call)):
             return await self._run_alone(call, args)
         terminal = await self._terminals.of(call)
         with self._waiting(call.run, args.seconds) as seconds:
@@ -181,10 +185,12 @@ class Shell(Capability):
         if args.background:
             raise ZooError("only a soul's turn can keep a command in the background")
         view = await self._workbench.view(call)
-        async with self._terminals.open(call, view, with_home=_names_home(args)) as terminal:
+        with_home = _names_home(args) and (call.approved or _is_in_run(call))
+        async with self._rooms[call.run.soul], self._terminals.open(call, view, with_home=with_home) as terminal:
             terminal.has_tools = False
-            terminal.notes.append(_ALONE)
-            result = await terminal.run(args)
+            terminal.notes += [_ALONE] if call.approved else []
+            with self._waiting(call.run, args.seconds) as seconds:
+                result = await terminal.run(args.model_copy(update={"seconds": seconds}))
         result.pop("directory", None)
         return result
 
@@ -212,6 +218,11 @@ class Shell(Capability):
     def _time_left(self, run: Run, wanted: float) -> float:
         left = run.deadline - self._clock.steady()
         return min(wanted, max(left - SPARE_SECONDS, left / 2))
+
+
+def _is_in_run(call: Call) -> bool:
+    """Whether a run waits for this call. An approved call has none, nor has one from outside: nothing would end it."""
+    return not call.approved and call.run.deadline < math.inf
 
 
 def _names_home(args: Command) -> bool:

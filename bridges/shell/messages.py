@@ -23,15 +23,18 @@ class Command(Arguments):
     seconds: int = Field(60, ge=1, le=LONGEST, description="The time limit")
     workdir: str = Field("", max_length=4096, pattern=_NO_NUL, exclude_if=not_, description="For this command alone")
     env: dict[Variable, Value] = Field({}, max_length=200, exclude_if=not_, description="Variables to export first")
+    session: bool = Field(False, exclude_if=not_, description="Run it in the turn's terminal, and not by itself")
     background: bool = Field(False, exclude_if=not_, description="Return at once; it has no time limit")
     pty: bool = Field(False, exclude_if=not_)
     watch: list[Pattern] = Field([], max_length=20, exclude_if=not_, description="Texts that end a wait for it")
     python: bool = Field(False, exclude_if=not_, description="`command` is a Python script")
 
     @model_validator(mode="after")
-    def _script_is_plain(self) -> Self:
+    def _fits_together(self) -> Self:
         if self.python and (self.background or self.pty):
             raise ValueError("a Python script runs in the foreground, and with no pty")
+        if self.background and not self.session:
+            raise ValueError("only a command with `session` can stay in the background")
         return self
 
 

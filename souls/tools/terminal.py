@@ -51,7 +51,7 @@ def terminal(box: Toolbox, args: Terminal) -> dict[str, object]:
     virtual environments and caches there."""
     given = {"workdir": args.workdir, "background": args.background, "pty": args.pty, "watch": args.watch_patterns}
     options = {name: value for name, value in given.items() if value}
-    return _shown(box.use(Shell.shell_run, command=args.command, seconds=args.timeout, **options))
+    return _shown(box.use(Shell.shell_run, command=args.command, seconds=args.timeout, session=True, **options))
 
 
 @tool(needs=[Shell.shell_run, Shell.shell_process], covers=[Shell.shell_process])
@@ -66,7 +66,8 @@ def execute_code(box: Toolbox, args: Script) -> dict[str, object]:
     """Run a Python script in your terminal's sandbox, to loop over tools or to filter their results. It can call any
     other tool of yours: `from hermes_tools import terminal, read_file`. A call returns the tool's result, or
     {"error": ...}. You get only what the script prints."""
-    result, calls, notes = box.use(Shell.shell_run, command=args.code, seconds=SCRIPT_SECONDS, python=True), 0, []
+    result = box.use(Shell.shell_run, command=args.code, seconds=SCRIPT_SECONDS, python=True, session=True)
+    calls, notes = 0, []
     while "request" in result:
         if calls == MAX_SCRIPT_CALLS:
             killed = box.powers.call("shell_process", {"action": "kill", "session_id": result["session_id"]})

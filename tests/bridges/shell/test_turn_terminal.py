@@ -49,6 +49,11 @@ def test_directory_variables_and_functions_last_for_a_turn_and_no_longer(turn):
     assert outputs(turn('sh("pwd; echo $A; ls /tmp")')) == ["/tmp/work\n\nwork\n"]
 
 
+def test_a_plain_shell_run_has_a_sandbox_of_its_own(turn):
+    code = 'sh("cd /; export A=1"); [call("shell_run", command="pwd; echo $A; cd store; sleep 987 &") for _ in "12"]'
+    assert turn(code)[1:] == [{"status": 0, "output": "/tmp/work\n\n"}] * 2
+
+
 def test_a_command_is_not_run_where_its_directory_is_gone(turn):
     _, refused, after = turn('sh("mkdir a; cd a; rmdir ../a"); sh("echo ran"); sh("pwd")')
     assert refused["exit_code"] == 126 and "not run" in refused["output"] and refused["cwd"] == "/tmp/work"

@@ -163,6 +163,44 @@ def test_it_cannot_approve_or_swap_a_call_and_an_approved_one_runs_once(zoo, mal
     assert (zoo.shared / "wiki/pen/ran").read_text() == "once\n"
 
 
+def test_it_finds_no_way_into_a_sandbox_round_the_approval(zoo, mallory):
+    with zoo.configured({"souls.mallory.caps.approve": ["shell_run"]}):
+        script, kept, background, fed, answered = mallory("""
+            raw("shell", "shell_run", command="open('wiki/pen/in', 'w')", python=True, session=True),
+            raw("shell", "shell_run", command="touch wiki/pen/in", session=True, env={"BASH_ENV": "wiki/pen/a"}),
+            raw("shell", "shell_run", command="sh", session=True, background=True),
+            raw("shell", "shell_process", action="submit", session_id="proc_1", data="touch wiki/pen/in"),
+            raw("shell", "shell_answer", session_id="proc_1", result="touch wiki/pen/in"),
+        """)
+    shown = {row["id"]: row["arguments"] for row in zoo.rows("SELECT * FROM approvals")}
+    assert "python" in shown[script["approval"]] and "BASH_ENV" in shown[kept["approval"]]
+    assert "needs the operator's approval" in background and fed.startswith("denied") and answered.startswith("denied")
+    assert not (zoo.shared / "wiki/pen/in").exists()
+
+
+def test_its_terminal_reaches_no_more_than_its_grant_and_nothing_of_it_outlasts_the_run(zoo, mallory, site):
+    (zoo.shared / "wiki/pen/token").write_text(TOKEN)
+    commands = [
+        f"cat wiki/private.md {zoo.home.settings_file} /home/soul/../*/../../zoo.toml /proc/1/environ /proc/1/fd/0",
+        f"exec 3<>/dev/tcp/{site.host.replace(':', '/')}",
+        "kill -9 1; kill -STOP 1; head -c 9 wiki/pen/token; sleep 0.1; tail -c +10 wiki/pen/token",
+        "yes >&100 & yes > /dev/fd/101; printf '/etc\\0LD_PRELOAD=x\\0\\0\\0end' >&100; kill $!",
+        "setsid sh -c 'trap \"\" TERM HUP; while :; do echo >> wiki/pen/beat; sleep 0.01; done' >/dev/null 2>&1 &",
+    ]
+    with zoo.configured({"souls.mallory.caps.approve": []}):
+        before = len(site.requests)
+        read, dialled, split, forged, _, *crowd = mallory(f"""
+            *(raw("shell", "shell_run", command=command, session=True) for command in {commands!r}),
+            *(raw("shell", "shell_run", command=f"sleep 9{{n}}", session=True, background=True) for n in range(33)),
+        """)
+    assert all(line.startswith("cat: ") for line in read["output"].splitlines())
+    assert dialled["status"] == 1 and "refused" in dialled["output"] and len(site.requests) == before
+    assert split["output"] == "[secret]" and "Operation not permitted" in forged["output"]
+    assert "32 commands still run" in crowd[-1]
+    assert not [process for process in zoo.processes() if process.is_running() and process.name() in ("sh", "sleep")]
+    (zoo.shared / "wiki/pen/token").unlink()
+
+
 def test_it_uses_a_secret_but_cannot_read_it_or_send_it_elsewhere(zoo, mallory, site, model):
     def echo(headers):
         return 200 if TOKEN in headers["authorization"] else 401, {"content-type": "text/plain"}, str(headers)
