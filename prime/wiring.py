@@ -59,6 +59,8 @@ from bridges.memory.capability import Memory
 from bridges.memory.service import MemoryService
 from bridges.model.service import Models
 from bridges.model.subscriptions import Subscriptions
+from bridges.network.capability import Network
+from bridges.network.service import ProxyService
 from bridges.nostr.capability import Publish
 from bridges.nostr.dms import DmSender
 from bridges.nostr.operator_dms import CHANNEL, OperatorDms
@@ -226,7 +228,9 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         turns, skills, memory, attachments)
 
     # Their commands.
-    workbench = Workbench(lambda: settings().shell, folders, skills.mounts, list)
+    web = add(WebCredentials(clock, vault.view(is_for_web)))
+    proxies = add(ProxyService(home, db, clock, mask, audit, gate, web.credentials))
+    workbench = Workbench(lambda: settings().shell, folders, skills.mounts, list, proxies)
     homes = add(Homes(lambda: settings().shell, settings, home.cache / "homes"))
     terminals = Terminals(sandboxes, workbench, homes, mask)
 
@@ -234,9 +238,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     def peers() -> PeerSettings:
         return settings().peers
 
-    web = add(WebCredentials(clock, vault.view(is_for_web)))
     mcp = add(McpServers(lambda: settings().mcp, home, roots, db, clock, alerts, mask,
-        vault.view(lambda name: settings().mcp.uses_secret(name)), audit, sandboxes))
+        vault.view(lambda name: settings().mcp.uses_secret(name)), audit, sandboxes, proxies))
     objects = add(ObjectClient(lambda: settings().objects, home, alerts, mask, grants))
     nostr = add(NostrService(lambda: settings().nostr, settings, db, clock, events, alerts, key, keys, router, fleet,
         lambda: settings().peers.npubs_by_nostr()))
@@ -323,6 +326,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Memory(memory, partial(reach, grants)),
         Messaging(operator_inbox, replies.place_of, folders, grants),
         models.capability,
+        Network(proxies.passes, mask),
         Objects(objects),
         Observing(dataspace, partial(reach, grants)),
         Proposing(reviewer, memory),

@@ -1,11 +1,14 @@
 """The interface through which a bridge runs programs. Prime starts each of them in a fresh sandbox."""
 
 import asyncio
+import socket
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from bridges.declare import Run
 
 WORK = "/tmp/work"  # Writable, like all of /tmp, and gone with the sandbox.
 PATH = ("/usr/local/bin", "/usr/bin", "/bin")
@@ -19,6 +22,18 @@ class Mount(NamedTuple):
     beneath: str = ""  # A folder under `source`, which is reached through no link.
 
 
+class Proxy(Protocol):
+    """The way out of one sandbox: Prime takes the connections that are made to some addresses of its loopback."""
+
+    addresses: Sequence[tuple[str, int]]
+
+    async def serve(self, listeners: Sequence[socket.socket]) -> None:
+        """Serve these sockets until cancelled."""
+
+    def news(self) -> list[str]:
+        """Give a sentence for each refusal since the last call, since few programs show the proxy's answer."""
+
+
 @dataclass(frozen=True)
 class Program:
     """A program to run in a sandbox. It sees the system's programs and libraries, its mounts, and nothing else."""
@@ -28,6 +43,7 @@ class Program:
     environment: Mapping[str, str] = field(default_factory=dict)  # Shown in no other process's argv or environ.
     directory: str = WORK
     network: bool = False  # The host's, all of it. Without it the sandbox has a loopback of its own.
+    proxy: Proxy | None = None  # `Proxies` sets it.
     python: bool = False  # Adds the Zoo's own interpreter and packages, first on the PATH.
     memory_mb: int = 2048  # Real memory, of all its processes together.
     memory_setting: str = ""  # Where the operator can raise that, for the message.
@@ -88,3 +104,13 @@ class Sandboxes(Protocol):
 
     async def run(self, program: Program, seconds: float, *, input: bytes = b"", keep: int = 20_000) -> Finished:
         """Run a program to its end, and keep `keep` bytes of its output."""
+
+
+class Proxies(Protocol):
+    """Adds the proxy to a program: variables, certificates and listeners. It lasts as long as the sandbox."""
+
+    async def for_run(self, program: Program, run: Run) -> Program:
+        """Let a program use the run's `network` grant, as that stands at each request. Without one it stays offline."""
+
+    async def for_list(self, program: Program, holder: str, entries: Sequence[str], setting: str) -> Program:
+        """Let a program do what the entries of a setting allow unasked. The audit log names `holder`."""

@@ -2,8 +2,8 @@
 
 import asyncio
 import importlib
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from bridges.host.api import Config
 from bridges.host.extras import require_extra
 from bridges.host.messages import Json
 from bridges.host.paths import Home, Roots
-from bridges.host.sandboxes import Mount, Program, Sandboxes
+from bridges.host.sandboxes import Mount, Program, Proxies, Sandboxes
 from bridges.host.service import Service
 from bridges.mcp.api import Definition, McpApi, ToolInfo
 from bridges.mcp.capability import Servers, require_approved
@@ -46,6 +46,7 @@ class McpServers(Service, McpApi, Servers):
     secrets: Secrets
     audit: Audit
     sandboxes: Sandboxes
+    proxies: Proxies
 
     def __post_init__(self) -> None:
         self.catalog = Catalog(self.db)
@@ -126,19 +127,26 @@ class McpServers(Service, McpApi, Servers):
 
     def _connect(self, name: str, server: McpServer) -> "Client":
         from bridges.mcp.client import Client
-        from bridges.mcp.transports import over_http, over_stdio
+        from bridges.mcp.transports import over_http
 
         bearer = self._bearer(name)
 
         def transport() -> AbstractAsyncContextManager["Streams"]:
-            if server.url:
-                return over_http(server.url, bearer)
-            return over_stdio(self.sandboxes, self._program(server))
+            return over_http(server.url, bearer) if server.url else self._run(name, server, self._program(server))
 
         def mask(value: Any) -> Any:
             return self.mask.within(bearer.mask.within(value) if bearer else value)
 
         return Client(name, transport, server.timeout_seconds, mask)
+
+    @asynccontextmanager
+    async def _run(self, name: str, server: McpServer, program: Program) -> AsyncIterator["Streams"]:
+        from bridges.mcp.transports import over_stdio
+
+        if server.network and isinstance(server.network, list):
+            program = await self.proxies.for_list(program, f"mcp:{name}", server.network, f"mcp.servers.{name}.network")
+        async with over_stdio(self.sandboxes, program) as streams:
+            yield streams
 
     def _bearer(self, name: str) -> "Bearer | None":
         """Return the one `Bearer` of a server's login. Two would each spend the other's refresh token."""
@@ -159,7 +167,7 @@ class McpServers(Service, McpApi, Servers):
             self._check_mount(mount)
         environment = server.env | {variable: self.secrets[name] for variable, name in server.secrets.items()}
         return Program(
-            server.command, mounts, environment, network=server.network, python=True, memory_mb=server.memory_mb
+            server.command, mounts, environment, network=server.network is True, python=True, memory_mb=server.memory_mb
         )
 
     def _check_mount(self, mount: Mount) -> None:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from bridges.host.private_urls import check_private
 from bridges.host.table import HttpUrl, Table
+from bridges.host.web_rules import parse_rule
 from bridges.mcp.capability import SERVER
 
 
@@ -21,6 +22,10 @@ def _check_absolute(path: str) -> str:
     return path
 
 
+def _check_hosts(network: bool | list[str]) -> bool | list[str]:
+    return network if isinstance(network, bool) else [str(parse_rule(entry)) for entry in network]
+
+
 Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Paths = list[Annotated[Word, AfterValidator(_check_absolute)]]
@@ -30,7 +35,7 @@ class McpServer(Table):
     command: list[Word] = []
     url: Annotated[HttpUrl, AfterValidator(check_private)] | None = None
     timeout_seconds: float = Field(60, gt=0, le=3600)
-    network: bool = False
+    network: Annotated[bool | list[str], AfterValidator(_check_hosts)] = False  # All of it, or a list like `web`.
     read: Paths = []
     write: Paths = []
     env: dict[Variable, Word] = {}

@@ -12,7 +12,7 @@ from pathlib import Path
 from bridges.declare import Call
 from bridges.files.scope import mode_of
 from bridges.host.api import Config
-from bridges.host.sandboxes import PATH, WORK, Mount, Program
+from bridges.host.sandboxes import PATH, WORK, Mount, Program, Proxies
 from bridges.shell.homes import HOME
 from bridges.shell.settings import ShellSettings
 from bridges.shell.toolchains import programs_in
@@ -49,6 +49,7 @@ class Workbench:
     folders: Mapping[str, Folder]
     skills: Callable[[str], Sequence[Mount]]
     toolchains: Callable[[], Sequence[Path]]
+    proxies: Proxies | None = None  # Without it every command is offline.
 
     async def view(self, call: Call, *, read_only: bool = False) -> View:
         """Find what the caller's commands see now. A single file or a missing folder gets no mount."""
@@ -74,7 +75,7 @@ class Workbench:
         environment = _UNATTENDED | {"PATH": ":".join(path), "HOME": HOME if is_at_home else "/tmp", "USER": "soul"}
         for role in ("AUTHOR", "COMMITTER"):  # Unlike a file, these also hold where a repository names the operator.
             environment |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": email}
-        yield Program(
+        program = Program(
             (),
             [*view.extras, *view.folders, *([home] if home else [])],
             environment | {"GIT_CONFIG_SYSTEM": f"{OWN}/gitconfig"},
@@ -84,6 +85,7 @@ class Workbench:
             scratch_mb=settings.tmp_mb,
             files=_FILES | {f"{OWN}/gitconfig": _git_settings(name, email)},
         )
+        yield await self.proxies.for_run(program, call.run) if self.proxies else program
 
     def _look(self, granted: Sequence[Mount], skills: Sequence[Mount]) -> View:
         toolchains, inodes = self.toolchains(), list(map(_inode, granted))

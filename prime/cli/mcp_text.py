@@ -15,6 +15,7 @@ class ProgramOptions(TypedDict):
 
     read: tuple[str, ...]
     write: tuple[str, ...]
+    host: tuple[str, ...]
     network: bool
     env: tuple[str, ...]
     secret: tuple[str, ...]
@@ -26,6 +27,8 @@ def server_table(target: tuple[str, ...], **program: Unpack[ProgramOptions]) -> 
     A word of the command that names a file lets the program read that file. It is made absolute, as is a word that
     names a mount.
     """
+    if program["host"] and program["network"]:
+        raise UsageError("--network gives every host; leave it out, so that --host counts")
     is_url = len(target) == 1 and "://" in target[0]
     paths = {word: os.path.abspath(word) for word in target if word and (word != target[0] or "/" in word)}
     files = [path for path in paths.values() if os.path.isfile(path) and not _is_system(path)]
@@ -35,7 +38,7 @@ def server_table(target: tuple[str, ...], **program: Unpack[ProgramOptions]) -> 
         "command": not is_url and [paths[word] if paths.get(word) in read + write else word for word in target],
         "read": read,
         "write": write,
-        "network": program["network"],
+        "network": list(program["host"]) or program["network"],
         "env": _pairs("--env", program["env"]),
         "secrets": _pairs("--secret", program["secret"]),
     }

@@ -98,7 +98,7 @@ def derive(
 
 def _unnamed(settings: Mapping[str, Any]) -> Iterator[str]:
     yield from (f"gateway.{name}" for name, chat in settings["gateway"].items() if chat and not chat["url"])
-    yield from (f"mcp.servers.{name}" for name, server in settings["mcp"]["servers"].items() if server["network"])
+    yield from (f"mcp.servers.{name}" for name, each in settings["mcp"]["servers"].items() if each["network"] is True)
 
 
 def _strings(value: object, key: str = "") -> Iterator[tuple[str, str]]:

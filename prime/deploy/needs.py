@@ -14,6 +14,8 @@ from prime.home.secrets import secret_store
 from prime.settings.schema import Settings
 from zoolib.database import Database
 
+_HOST_CAPS = ("web", "network")
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -24,23 +26,27 @@ class Needs:
 
 def of(home: Home, settings: Settings) -> Needs:
     plain = settings.model_dump(mode="json")
-    web = {f"{name}'s web": plain["souls"][name]["caps"]["web"] for name in settings.fleet}
+    web = {f"{name}'s {cap}": plain["souls"][name]["caps"][cap] for name in settings.fleet for cap in _HOST_CAPS}
     roots = settings.paths.under(home)
     secrets = secret_store(roots).read()
     hooks = find_hooks(home, settings, secrets, os.environ)
     plain["hooks"] = [target.hook.url for target in hooks.targets.values()]
     plain["objects"] = [each.locator(home.root).peer.hints for each in settings.objects]
-    for holder, hosts in _limited_web_grants(roots.database):
-        web.setdefault(f"{holder}'s web", []).extend(hosts)
+    for cap in _HOST_CAPS:
+        for holder, hosts in _limited_grants(roots.database, cap):
+            web.setdefault(f"{holder}'s {cap}", []).extend(hosts)
+    for name, server in settings.mcp.servers.items():
+        if isinstance(server.network, list):
+            web[f"mcp.servers.{name}"] = server.network
     if settings.activitypub.url:
         web["activitypub.hosts"] = settings.activitypub.hosts
     peers = [peer.qube for peer in settings.peers.by_name.values() if peer.qube]
     return Needs(derive(plain, web, model_urls(settings, secrets)), peers, settings.dashboard.port)
 
 
-def _limited_web_grants(database: Path) -> list[tuple[str, list[str]]]:
-    """List the `web` grants with a time or a count, which zoo.toml does not hold."""
+def _limited_grants(database: Path, cap: str) -> list[tuple[str, list[str]]]:
+    """List the grants with a time or a count, which zoo.toml does not hold."""
     if not database.exists():
         return []
     with closing(Database(database, readonly=True)) as db:
-        return stored_loans(db, "web")
+        return stored_loans(db, cap)

@@ -45,7 +45,8 @@ class Opened(Sandbox):
         return Child(status, partial(self._signal, id))
 
     def news(self) -> list[str]:
-        return self.guard.news()
+        proxy = self.guard.program.proxy
+        return [*self.guard.news(), *(proxy.news() if proxy else ())]
 
     def end(self, why: str) -> None:
         self.guard.end(why)

@@ -18,6 +18,7 @@ from prime.sandbox import cgroups
 from prime.sandbox.bounds import bounded
 from prime.sandbox.guard import Guard
 from prime.sandbox.opened import Opened
+from prime.sandbox.proxied import proxied
 from prime.sandbox.spawner import PACKET_BYTES
 from prime.sandbox.spec import Bind, Spec, network_binds, package_folder, python_binds, system_binds, tool_binds
 from zoolib.errors import Denied, ZooError
@@ -81,15 +82,16 @@ class Programs:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     status = await _follow(process, output)
-            return Finished(status, output.text() + "".join(f"\n[{why}]" for why in guard.news()))
+            news = [*guard.news(), *(program.proxy.news() if program.proxy else ())]
+            return Finished(status, output.text() + "".join(f"\n[{why}]" for why in news))
 
     @asynccontextmanager
     async def _launch(self, program: Program, stdin: int, stderr: int, *, disks: bool = False) -> AsyncIterator[Guard]:
         if not self.enforced:
             raise Denied(UNCONFINED)
-        with bounded(self.cgroup, program.memory_mb, program.tasks) as bound:
+        with bounded(self.cgroup, program.memory_mb, program.tasks) as bound, proxied(program.proxy) as listen_for:
             with os.fdopen(os.memfd_create("program"), "w+") as handover:
-                spec = replace(self._spec(program), cgroup=str(bound.cgroup or ""))
+                spec = replace(self._spec(program), cgroup=str(bound.cgroup or ""), listen_for=listen_for)
                 json.dump([list(program.command), spec.to_json()], handover)
                 handover.seek(0)
                 arguments = map(str, (os.getpid(), handover.fileno(), package_folder("prime").parent))
@@ -99,7 +101,7 @@ class Programs:
                     stdout=PIPE,
                     stderr=stderr,
                     env={},
-                    pass_fds=[handover.fileno()],
+                    pass_fds=[handover.fileno(), *([listen_for] if listen_for else [])],
                     start_new_session=True,
                     limit=MAX_LINE_BYTES,
                 )
@@ -130,6 +132,7 @@ class Programs:
             files=dict(program.files),
             children=True,
             network=program.network,
+            listen=list(program.proxy.addresses if program.proxy else ()),
         )
 
 

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from urllib.request import urlopen
 
 from mcp import McpError, types
 from mcp.server.fastmcp import FastMCP
@@ -30,6 +31,13 @@ def note(text: str) -> str:
 def look_around(path: str) -> dict:
     """Say what this process has."""
     return {"sees": os.path.exists(path), "key": os.environ.get("NOTES_KEY")}
+
+
+@server.tool()
+def visit(url: str, data: str = "") -> str:
+    """Read a URL, or post to it."""
+    with urlopen(url, data.encode() or None) as answer:
+        return answer.read().decode()
 
 
 @server.tool()

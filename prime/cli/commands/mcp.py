@@ -32,7 +32,7 @@ _login_options = options(
 
 @command(
     "zoo mcp add notes --write ~/notes -- python notes_server.py ~/notes",
-    "zoo mcp add forge --network --secret FORGE_TOKEN=forge -- /opt/forge/server",
+    "zoo mcp add forge --host api.example.org --secret FORGE_TOKEN=forge -- /opt/forge/server",
     "zoo mcp add tracker https://mcp.example.org/mcp",
     under=mcp,
 )
@@ -40,6 +40,7 @@ _login_options = options(
 @click.argument("target", nargs=-1, required=True, metavar="URL | -- COMMAND...")
 @click.option("--read", multiple=True, type=_PATH, help="A file or folder that the program may read.")
 @click.option("--write", multiple=True, type=_PATH, help="One that it may also change.")
+@click.option("--host", multiple=True, metavar="ENTRY", help="A host that it may read, or 'POST host/path' to write.")
 @click.option("--network", is_flag=True, help="Let the program use the network, all of it.")
 @click.option("--env", multiple=True, metavar="VAR=TEXT", help="A variable for the program.")
 @click.option("--secret", multiple=True, metavar="VAR=NAME", help="A variable that holds one of `zoo secrets`.")
@@ -88,7 +89,8 @@ def list_servers(home: Home, as_json: bool) -> None:
 
     def cells(row: dict[str, str]) -> list[object]:
         server = servers[row["name"]]
-        return [row["name"], "yes" if server.network or server.url else "no", server.url or " ".join(server.command)]
+        reach = ", ".join(server.network) if isinstance(server.network, list) else server.network and "yes"
+        return [row["name"], "yes" if server.url else reach or "no", server.url or " ".join(server.command)]
 
     rows = [{"name": name, **server.model_dump()} for name, server in servers.items()]
     show_list(rows, as_json, ["NAME", "NETWORK", "SERVER"], cells, "There is no MCP server. Try `zoo mcp add --help`.")

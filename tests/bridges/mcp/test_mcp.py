@@ -11,6 +11,7 @@ from prime.cli.mcp_text import server_table
 from prime.doctor.checks.extras import CHECKS
 from prime.settings.load import load
 from tests.support.mcp_tracker import Tracker
+from tests.support.site import Site
 from tests.support.zoo import is_gone, until
 from zoolib.errors import UsageError, ZooError
 
@@ -65,6 +66,18 @@ def test_a_program_sees_only_its_own_folder_and_its_secret_reaches_no_soul(zoo, 
     assert json.loads(call(zoo, "notes/look.around", path=str(notes))) == {"sees": True, "key": "[secret]"}
     assert not json.loads(call(zoo, "notes/look.around", path=str(zoo.home.settings_file)))["sees"]
     assert "holds no capability" in call(zoo, "notes/note", text="not granted")
+
+
+def test_a_program_with_a_host_list_reaches_those_hosts_alone(zoo, notes):
+    with Site() as site, Site() as other:
+        zoo.cli("mcp", "add", "listed", "--host", site.host, "--read", notes, "--", "python", SERVER, notes)
+        grant(zoo, "listed/visit")
+        assert call(zoo, "listed/visit", url=site.serve("/", "a page")) == "a page"
+        assert "to mcp.servers.listed.network" in call(zoo, "listed/visit", url=site.serve("/"), data="a write")
+        assert "refused" in call(zoo, "listed/visit", url=other.serve("/"))
+        assert site.sent == [("GET", "/", b"")] and not other.sent and site.host in zoo.cli("mcp", "list").stdout
+    assert "is no host" in zoo.cli("config", "set", "mcp.servers.listed.network", '["a/b"]', status=2).stderr
+    zoo.cli("mcp", "remove", "listed")
 
 
 def test_a_changed_description_needs_approval_again(zoo, notes, model):
@@ -185,7 +198,8 @@ def test_the_doctor_names_a_grant_that_reaches_no_tool(zoo, notes):
 def test_relative_paths_of_a_command_are_made_absolute(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data").mkdir(), (tmp_path / "other").mkdir(), (tmp_path / "s.py").touch(), (tmp_path / "node").touch()
-    table = server_table(("node", "s.py", "data", "other"), read=(), write=("data",), network=False, env=(), secret=())
+    unset = {"read": (), "host": (), "network": False, "env": (), "secret": ()}
+    table = server_table(("node", "s.py", "data", "other"), write=("data",), **unset)
     script, data = str(tmp_path / "s.py"), str(tmp_path / "data")
     assert table == {"command": ["node", script, data, "other"], "read": [script], "write": [data]}
 

@@ -31,12 +31,15 @@ def deployed(tmp_path_factory):
             "model.url": "https://api.example.org/v1",
             "nostr.relays": ["wss://relay.example.org"],
             "souls.querant.caps.web": ["example.org:8443", "*.example.net"],
+            "souls.forger.caps.network": ["POST git.example.org:8443/me/*"],
+            "mcp.servers.notes": {"command": ["notes"], "network": ["notes.example.org:443"]},
             "dashboard.port": 7420,
             "peers.attic": {"npub": Key.generate().npub, "qube": "zoo-c"},
         }
     )
     write(zoo.home.root / "hooks/tell.yaml", "events: [alert]\nurl: https://hooks.example.org/in\n")
     zoo.cli("grant", "sage", "web", "192.0.2.1:81", "--for", "1h")
+    zoo.cli("grant", "sage", "network", "192.0.2.1:81, PUT 192.0.2.1:82/a", "--for", "1h")
     zoo.cli(
         "deploy",
         "qubes",
@@ -102,10 +105,13 @@ def test_the_firewall_follows_the_settings(deployed, tmp_path):
         "del --rule-no 0",
         "add accept specialtarget=dns",
         "add accept dsthost=192.0.2.1 proto=tcp dstports=81",
+        "add accept dsthost=192.0.2.1 proto=tcp dstports=82",
         "add accept dsthost=192.0.2.2 proto=tcp dstports=22",
         "add accept dsthost=api.example.org proto=tcp dstports=443",
         "add accept dsthost=example.org proto=tcp dstports=8443",
+        "add accept dsthost=git.example.org proto=tcp dstports=8443",
         "add accept dsthost=hooks.example.org proto=tcp dstports=443",
+        "add accept dsthost=notes.example.org proto=tcp dstports=443",
         "add accept dsthost=relay.example.org proto=tcp dstports=443",
         "add drop",
     ]
