@@ -1,7 +1,16 @@
+import asyncio
+
+import pytest
+
+from bridges.host.sandboxes import Program
+from bridges.shell import state
+from bridges.shell.messages import Command
 from bridges.shell.output import KEPT_CHARS, SHOWN_CHARS, Output
 from bridges.shell.state import State
+from bridges.shell.terminal import Terminal
 from bridges.shell.toolchains import programs_in
 from identities.secrets import Mask
+from prime.sandbox.programs import Programs
 
 
 def test_no_cut_and_no_poll_splits_a_secret():
@@ -25,8 +34,27 @@ def test_only_a_whole_report_changes_the_state():
     assert [State.parse(report[:cut], {}) for cut in range(len(report))] == [None] * len(report)
 
 
+@pytest.mark.parametrize("shell", ["/bin/sh", state.shell()])
+def test_each_shell_reports_its_state(shell, monkeypatch):
+    monkeypatch.setattr(state, "shell", lambda: shell)
+
+    async def two_commands():
+        async with Programs().open(Program((), environment={"TERM": "dumb"})) as sandbox:
+            terminal = Terminal(sandbox, Mask())
+            await terminal.run(Command(command="cd /usr; export A='a b'; unset LANG; exit 2"))
+            await terminal.run(Command(command="export BIG=$(head -c 200000 /dev/zero | tr '\\0' x)"))
+            result = await terminal.run(Command(command='echo "$PWD $A ${LANG-none}"'))
+            terminal.close()
+            return result, terminal.state
+
+    result, left = asyncio.run(two_commands())
+    assert result == {"status": 0, "output": "/usr a b none\n"} and left == State("/usr", {"A": "a b", "LANG": None})
+
+
 def test_a_version_manager_gives_its_newest_version(tmp_path):
     for folder in ("nvm/versions/node/v9.1.0/bin", "nvm/versions/node/v20.3.0/bin", "go/bin", "scripts"):
         (tmp_path / folder).mkdir(parents=True)
-    found = [str(path.relative_to(tmp_path)) for top in ("nvm", "go", "scripts") for path in programs_in(tmp_path / top)]
+    found = [
+        str(path.relative_to(tmp_path)) for top in ("nvm", "go", "scripts") for path in programs_in(tmp_path / top)
+    ]
     assert found == ["nvm/versions/node/v20.3.0/bin", "go/bin", "scripts"]
