@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import os
 import re
+import time
 from collections.abc import Callable
 
 from identities.secrets import Mask
@@ -11,6 +12,7 @@ from identities.secrets import Mask
 SHOWN_CHARS = 20_000  # In one result.
 KEPT_CHARS = 200_000  # Of the end, for `process log`.
 REST_SECONDS = 0.002  # After each read, so that a flood is slowed down to 32 MB/s.
+REST_FACTOR = 3  # So many times what a read cost, for each tap that rests: all together get a quarter of Prime.
 _BLOCK = 1 << 16
 _FULLEST_PIPE = 16  # Blocks.
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]{0,40}[ -/]?[@-~]|\r(?=\n)")
@@ -18,6 +20,8 @@ _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]{0,40}[ -/]?[@-~]|\r(?=\n)")
 
 class Tap:
     """Hands all that comes from a descriptor to `take`, and closes the descriptor at its end."""
+
+    _resting = 0  # Of all taps.
 
     def __init__(self, descriptor: int, take: Callable[[bytes], None]) -> None:
         self._descriptor, self.take, self._loop = descriptor, take, asyncio.get_running_loop()
@@ -42,9 +46,16 @@ class Tap:
             self._loop.add_reader(self._descriptor, self._on_readable)
 
     def _on_readable(self) -> None:
+        began = time.thread_time()
         if self._read() and self.is_open:
             self._loop.remove_reader(self._descriptor)
-            self._loop.call_later(REST_SECONDS, self._listen)
+            Tap._resting += 1
+            rest = (time.thread_time() - began) * REST_FACTOR * Tap._resting
+            self._loop.call_later(max(REST_SECONDS, rest), self._wake)
+
+    def _wake(self) -> None:
+        Tap._resting -= 1
+        self._listen()
 
     def _read(self) -> bool:
         try:
