@@ -54,6 +54,8 @@ class Request:
         path, _, query = url.raw_path.partition(b"?")
         named = [(header_name(name), value.strip().upper()) for name, value in headers]
         methods = {method, *(value for name, value in named if name in _METHOD_HEADERS)}
+        if len(methods) > 2:
+            methods = {method, ANY}
         if body and method in READS:
             methods.add("POST")
         if METHOD_FIELD.search(b"&" + query) or METHOD_FIELD.search(b"&" + body):

@@ -169,7 +169,8 @@ class Connection:
         is_programs = isinstance(error, Broken) and error.peer is self._program
         if not is_programs:
             self._shared.tally.note(error)
-        if self._program.http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
+        is_gone = is_programs and self._program.http.their_state is not h11.ERROR  # Or it has only been idle.
+        if is_gone or self._program.http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
             return
         why = f"Zoo proxy: {error}"
         status, content_type, body = 400 if is_programs else _status_of(error), "text/plain", f"{why}\n".encode()

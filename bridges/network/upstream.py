@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import zlib
 from collections.abc import AsyncIterator, Sequence
 
 import h11
@@ -10,8 +9,9 @@ import httpx
 
 from bridges.authority.echoes import Echoes
 from bridges.host import fetch, hosts
+from bridges.host.inflating import inflated
 from bridges.host.web_rules import Request
-from bridges.network.peer import BLOCK_BYTES, Broken, Peer
+from bridges.network.peer import Broken, Peer
 from bridges.network.spool import Body
 from bridges.web.reach import Reach
 from zoolib.errors import ZooError
@@ -112,10 +112,8 @@ def passed_on(
         dropped.add(b"content-length")
     echoes, coding = Echoes(secrets, keep_length=True), header(response, b"content-encoding").strip().lower()
     if echoes and coding not in ("", "identity"):
-        if coding not in ("gzip", "x-gzip", "deflate"):
-            raise ZooError("the server's answer has a Content-Encoding in which the proxy cannot look for secrets")
         dropped |= {b"content-encoding", b"content-length"}
-        blocks = _inflated(blocks)
+        blocks = inflated(blocks, coding)
     headers = [
         (name, echoes.whole(value))
         for name, value in response.headers.raw_items()
@@ -129,22 +127,3 @@ async def _masked(blocks: AsyncIterator[bytes], echoes: Echoes) -> AsyncIterator
     async for block in blocks:
         yield echoes.feed(block)
     yield echoes.flush()
-
-
-async def _inflated(blocks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """Inflate a body of any number of members, in blocks of bounded size. One that is cut or damaged is an error."""
-    inflater = None
-    try:
-        async for data in blocks:
-            packed, has_more = data, False
-            while packed or has_more:
-                if inflater is None or inflater.eof:
-                    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
-                yield (block := inflater.decompress(packed, BLOCK_BYTES))
-                packed = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-                has_more = len(block) == BLOCK_BYTES and not inflater.eof
-                await asyncio.sleep(0)
-        if inflater and not inflater.eof:
-            raise zlib.error("it ends too early")
-    except zlib.error as error:
-        raise ZooError(f"the server's compressed answer is damaged: {error}") from None

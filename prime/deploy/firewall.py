@@ -39,7 +39,7 @@ class Firewall:
 
     def allow_grant(self, entry: str, why: str) -> None:
         """Open the firewall for an entry of `web` or `network`: a host, perhaps with a method, a port and a path."""
-        entry = entry.split()[-1]
+        entry = re.sub(r"^[A-Z*-]+ (?=\S*/)", "", entry)
         try:
             parts = urlsplit(f"//{entry}")
             self._allow(parts.hostname or "", [parts.port] if parts.port else [80, 443], why)

@@ -40,7 +40,7 @@ def main():
         zoo.environment["SSL_CERT_FILE"] = str(forge.certificate)
         zoo.up().add_soul("cloner", DUTY, f'[caps]\nshell = true\napprove = []\nnetwork = ["{forge.host}"]')
         zoo.cli("secrets", "set", "forge", "--host", forge.host, input=TOKEN)
-        (prime,) = (each for each in zoo.processes() if "prime.main" in " ".join(each.cmdline()))
+        prime = psutil.Process(zoo.status()["prime"]["pid"])
         _, idle, _ = watched(zoo, prime, f"git ls-remote https://{forge.host}/big.git")
         direct, proxied, before = [], [], cpu_seconds([prime])
         for _ in range(ROUNDS):
