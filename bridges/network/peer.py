@@ -16,6 +16,7 @@ from zoolib.text import one_line
 
 BLOCK_BYTES = 256 << 10
 MAX_HEAD_BYTES = 64 << 10
+MAX_JOINED = 64
 SILENT_SECONDS = 300
 _TLS_HANDSHAKE = b"\x16"
 
@@ -73,8 +74,15 @@ class Peer:
         return event
 
     async def body(self) -> AsyncIterator[bytes]:
+        """Yield the body. Chunks that have come together make one block, since each block costs a turn of the loop."""
         while isinstance(event := await self.next_event(), h11.Data):
-            yield bytes(event.data)
+            chunks = [event.data]
+            with self._failing():
+                while len(chunks) < MAX_JOINED and isinstance(following := self.http.next_event(), h11.Data):
+                    chunks.append(following.data)
+            yield b"".join(chunks)
+            if isinstance(following, h11.EndOfMessage):
+                return
 
     async def send(self, *events: h11.Event) -> None:
         with self._failing():

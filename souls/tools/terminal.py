@@ -6,6 +6,7 @@ from pydantic import Field, field_validator
 
 from bridges.declare import Arguments
 from bridges.host.messages import Json
+from bridges.network.capability import Network
 from bridges.shell.capability import Shell
 from bridges.shell.messages import LONGEST, Attend, CommandResult, ToolRequest
 from souls.recording import Cancelled
@@ -44,7 +45,13 @@ class Script(Arguments):
     code: str = Field(min_length=1, max_length=20_000)
 
 
-@tool(needs=[Shell.shell_run], covers=[Shell.shell_run], ignores=["notify_on_complete"])
+def _network(box: Toolbox) -> str:
+    if not (held := box.scope(Network.network_request)):
+        return "It is offline: you hold no grant of `network`."
+    return f"Its network: {', '.join(held)}. Tokens are added for you. A write that is not named waits for approval."
+
+
+@tool(needs=[Shell.shell_run], covers=[Shell.shell_run], ignores=["notify_on_complete"], about=_network)
 def terminal(box: Toolbox, args: Terminal) -> dict[str, object]:
     """Run a bash command in your sandbox. Each turn starts in /tmp/work, where your folders lie. The directory,
     variables, background processes and other files last until you answer. /home/soul lasts for good: keep
