@@ -75,6 +75,8 @@ class Run:
     hops: int = 0
     origin: str = ""
     deadline: float = float("inf")  # On the steady clock.
+    serves: str = ""  # The request that it works for. A run for a broadcast has none.
+    is_routine: bool = False  # Whether it is a duty, a job or for notices, and so may well come again unchanged.
     files: list[str] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
     abort: Callable[[str], None] = lambda reason: None
@@ -88,6 +90,11 @@ class Run:
     def holder(self) -> str:
         """Name the holder whose grants the calls use."""
         return self.helper or self.soul
+
+    @property
+    def task(self) -> str:
+        """Give the id of its task, or "" if it belongs to none."""
+        return self.thread if self.serves else ""
 
     def count(self, what: str, step: int = 1) -> int:
         self.counts[what] = self.counts.get(what, 0) + step

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal, TypedDict, cast
 
+from bus.requests import Lack, OpenRequests
 from bus.signal import OPERATOR, Signal
 from bus.signal_json import SignalJson
 from zoolib.database import Database, Row, Schema
@@ -20,7 +21,6 @@ MAX_ATTEMPTS = 3
 # What a delivery is to its receiver: a request for its model or for its duty, the answer to a request
 # of its own, or anything else.
 Kind = Literal["question", "duty", "answer", "notice"]
-Lack = Literal["model", "budget"]  # What a signal that is set aside waits for.
 
 _IS_PAUSED = "(pause > 0 AND ? - last_wait BETWEEN 0 AND pause)"  # A clock that steps back ends a pause.
 
@@ -62,6 +62,12 @@ SCHEMA = Schema(
         ALTER TABLE deliveries ADD COLUMN pause REAL;
         ALTER TABLE deliveries ADD COLUMN terms TEXT;
         CREATE INDEX waiting_deliveries ON deliveries (soul, lack) WHERE lack IS NOT NULL
+        """,
+        """
+        ALTER TABLE signals ADD COLUMN serves TEXT NOT NULL DEFAULT '';
+        ALTER TABLE signals ADD COLUMN answers TEXT NOT NULL DEFAULT '';
+        CREATE INDEX signals_by_request ON signals (serves) WHERE serves != '';
+        CREATE INDEX responses ON signals (answers) WHERE answers != ''
         """,
     ],
 )
@@ -113,6 +119,7 @@ class SignalLog:
     def __init__(self, db: Database) -> None:
         self._db = db
         db.migrate(SCHEMA)
+        self.requests = OpenRequests(db)
 
     def append(self, signal: Signal, routes: Mapping[str, Kind], now: float, *, refusable: bool = True) -> int:
         """Record and queue a signal. A full queue refuses it whole, or if it cannot be refused, buries it."""
@@ -136,6 +143,10 @@ class SignalLog:
 
     def get(self, id: str) -> Signal | None:
         row = self._db.row("SELECT * FROM signals WHERE id = ?", id)
+        return _signal(row) if row else None
+
+    def response_to(self, request: str) -> Signal | None:
+        row = self._db.row("SELECT * FROM signals WHERE answers = ? AND answers != ''", request)
         return _signal(row) if row else None
 
     def starting_with(self, start: str) -> Signal | None:
@@ -192,8 +203,9 @@ class SignalLog:
             if signals and (alone or size > BATCH_BYTES):
                 break
             (row,) = self._db.rows("SELECT * FROM signals WHERE seq = ?", head["seq"])
-            if signals and signals[heads[0]["seq"]].private != row["private"]:
-                break  # What a run sends follows one signal of its batch, and is as private as that one.
+            first = signals.get(heads[0]["seq"])
+            if first and (first.private, first.serves) != (row["private"], row["serves"]):
+                break  # What a run sends follows one signal of its batch, in its privacy and its request.
             signals[head["seq"]] = _signal(row)
             size += len(row["data"])
             if alone:
@@ -275,12 +287,13 @@ class SignalLog:
         ]
 
     def prune(self, before: float, keep: int, step: int = 2000, keep_bytes: int = 2**62) -> int:
-        """Forget up to `step` signals that are old or beyond the newest that are kept, but none that still waits."""
+        """Forget up to `step` signals that are old or beyond the newest that are kept, but none that is still open."""
         seq, volume = self._newest()
         with self._db.transaction():
             gone = self._db.run(
                 """DELETE FROM signals WHERE (received < ? OR seq <= ? OR volume <= ?) AND seq IN (
-                    SELECT seq FROM signals WHERE seq NOT IN (SELECT seq FROM deliveries) ORDER BY seq LIMIT ?)""",
+                    SELECT seq FROM signals WHERE seq NOT IN (SELECT seq FROM deliveries)
+                    AND id NOT IN (SELECT id FROM open_requests) ORDER BY seq LIMIT ?)""",
                 before,
                 seq - keep,
                 volume - keep_bytes,
@@ -321,14 +334,13 @@ _SAME_NAME = ("id", "type", "sender", "timestamp", "principal", "origin", "threa
 def _columns(signal: Signal) -> Row:
     event = to_json(signal.event) if signal.event else None
     plain = {name: getattr(signal, name) for name in _SAME_NAME}
-    flags = {"private": signal.private, "urgent": signal.urgent}
-    return plain | flags | {"recipient": signal.to, "data": to_json(signal.data), "event": event}
+    later = {name: getattr(signal, name) for name in ("private", "urgent", "serves", "answers")}
+    return plain | later | {"recipient": signal.to, "data": to_json(signal.data), "event": event}
 
 
 def _signal(row: Row) -> Signal:
     event = json.loads(row["event"]) if row["event"] else None
     plain = {name: row[name] for name in _SAME_NAME}
-    private, urgent = bool(row.get("private")), bool(row.get("urgent"))
-    return Signal(
-        **plain, to=row["recipient"], data=json.loads(row["data"]), event=event, private=private, urgent=urgent
-    )
+    plain |= {name: bool(row.get(name)) for name in ("private", "urgent")}  # A reader may find older tables.
+    plain |= {name: row.get(name, "") for name in ("serves", "answers")}
+    return Signal(**plain, to=row["recipient"], data=json.loads(row["data"]), event=event)

@@ -45,6 +45,8 @@ class Signal:
     origin: str = ""  # Who began this chain of requests, and so whose grant bounds it.
     thread: str = ""
     hops: int = 0
+    serves: str = ""  # The request for which it was sent. That one is not answered while this one waits or runs.
+    answers: str = ""  # The request of which it is the one response.
     private: bool = False  # It follows from what a person said to a soul, and so stays out of the shared folder.
     urgent: bool = False  # The operator waits. So it waits out no outage, and a peer refuses what it cannot start.
 

@@ -99,6 +99,7 @@ from prime.backup.service import ScheduledBackups
 from prime.broker.files import FileExchange
 from prime.broker.privacy import Privacy
 from prime.broker.replies import Replies
+from prime.broker.requests import RequestTracker
 from prime.broker.router import Router
 from prime.control.server import ControlServer
 from prime.dashboard.service import Dashboard
@@ -109,6 +110,7 @@ from prime.history.attachments import Attachments
 from prime.history.recordings import Recordings
 from prime.history.runs import Runs
 from prime.history.steps import Steps
+from prime.history.tasks import TaskStore
 from prime.history.traces import erase_traces
 from prime.home.secrets import secret_store
 from prime.home.setup import prime_key
@@ -123,8 +125,10 @@ from prime.runs.briefing import Briefings
 from prime.runs.dispatch import Dispatcher
 from prime.runs.helper import Helper
 from prime.runs.orders import Orders
+from prime.runs.progress import ProgressFeed
 from prime.runs.replay import Replays
 from prime.runs.scheduler import Scheduler
+from prime.runs.tasks import TaskService
 from prime.runs.waits import Waits
 from prime.sandbox.programs import Programs
 from prime.settings.keyring import Keyring
@@ -184,9 +188,11 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     privacy = Privacy(db, events, alerts, signals, runs)
     channels: dict[str, ReplyChannel] = {}
     operator_inbox = add(OperatorInbox(settings, db, clock, events, alerts, mask, InboxStore(db), channels))
-    replies = add(Replies(db, signals, runs, operator_inbox, channels))
+    task_store = TaskStore(db, signals, runs, approvals)
+    tracker = RequestTracker(settings, clock, signals, runs, approvals, task_store)
+    replies = add(Replies(db, signals, tracker, operator_inbox, channels))
     router = add(Router(settings, db, clock, events, alerts, mask, key, keys, signals, audit, grants, gate, privacy,
-        queue, replies))
+        queue, replies, tracker))
     files = add(FileExchange(settings, roots, shared, db, clock, events, alerts, signals, router))
     disks = add(Disks(settings, home, roots, tasks, events, alerts, grants, files))
     upgrades = add(Upgrades(home, alerts))
@@ -200,8 +206,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     models = add(Models(settings, db, local_time, events, alerts, mask, grants, gate, subscriptions, clock))
     orders = Orders(settings, local_time, runs, steps, models, privacy)
     waits = add(Waits(settings, clock, events, alerts, mask, signals, runs, router, fleet, models))
-    dispatcher = add(Dispatcher(settings, db, clock, tasks, events, alerts, mask, signals, runs, gate, router, fleet,
-        disks, orders, waits))
+    dispatcher = add(Dispatcher(settings, db, clock, tasks, events, alerts, mask, signals, runs, gate, router, tracker,
+        fleet, disks, orders, waits))
     scheduler = add(Scheduler(settings, db, clock, tasks, events, signals, router, fleet, disks, upgrades))
 
     def new_helper(program: str, run: Run, persona: str, history: Sequence[Json], gate: Gate) -> Helper:
@@ -249,7 +255,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     kapnetd = Kapnetd(home, roots, clock, supervisord)
     kapnet = add(KapnetService(lambda: settings().kapnet, settings, roots, clock, events, alerts, mask, keys, gate,
         kapnetd.start))
-    policy = add(PeerPolicy(peers, settings, db, clock, events, alerts, signals, audit, grants, queue, router, fleet,
+    policy = add(PeerPolicy(peers, settings, db, clock, alerts, signals, audit, grants, queue, router, fleet,
         models))
     links = add(PeerLinks(peers, db, clock, events, alerts, key, queue.letters, fleet, nostr, kapnet, policy))
     add(GossipService(peers, clock, events, alerts, key, fleet, nostr, kapnet, links))
@@ -260,17 +266,20 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     fediverse_store = FediverseStore(db)
     deliveries = Deliveries(db, clock, events, audit, fleet, fediverse_store)
     posts = Posts(activitypub, db, clock, mask, runs, audit, fediverse_store, deliveries)
-    questions = Questions(settings, clock, events, mask, key, signals, runs, grants, gate, router, fediverse_store)
+    questions = Questions(settings, clock, events, mask, key, signals, grants, gate, router, fediverse_store)
     inbox = Inbox(activitypub, db, clock, audit, fediverse_store, deliveries, questions)
     fediverse = add(Fediverse(activitypub, settings, clock, events, alerts, vault.under(SECRET_PREFIX), gate,
         fediverse_store, posts, inbox, questions, deliveries))
 
     # The operator's hand and eye.
     reloader = Reloader(settings, home, roots, alerts, router, vault, grants, events, services.all)
-    requests = add(Requests(settings, grants, router, fleet, dispatcher, models, policy, events, replies))
     grant_service = add(GrantService(settings, home, db, clock, grants, reloader.reload_settings))
     approval_service = add(ApprovalService(settings, db, clock, tasks, events, alerts, audit, approvals, grants, gate,
         router, fleet, post_sources))
+    task_service = add(TaskService(db, events, signals, runs, task_store, tracker, router, fleet, waits, dispatcher,
+        ProgressFeed(events, gate, signals.requests), policy, approval_service.withdraw_for))
+    requests = add(Requests(settings, grants, router, fleet, dispatcher, models, policy, events, replies, db, runs,
+        task_store, task_service))
     audit_service = add(AuditService(roots, db, clock, alerts, key, audit))
     status_service = add(StatusService(settings, home, mode, clock, alerts, key, keys, signals, runs, fleet, dispatcher,
         models, scheduler, services.all))
@@ -287,10 +296,11 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     add(Dashboard(settings, home, roots, events, alerts, mask, status_service, control))
 
     # The operator, from afar.
-    operator = Operator(requests, approval_service, lambda: approvals.in_state("pending"), status_service.snapshot)
+    operator = Operator(requests, task_service, approval_service, lambda: approvals.in_state("pending"),
+        status_service.snapshot)
 
     def new_editor_turn(soul: str, thread: str, editor: Ref) -> EditorTurn:
-        return EditorTurn(soul, thread, editor, events, signals, approvals, gate, fleet, dispatcher, operator)
+        return EditorTurn(soul, thread, editor, events, signals, approvals, dispatcher, operator)
 
     editors = add(EditorService(lambda: settings().acp, settings, home, tasks, runs, audit, new_editor_turn))
     chats = ChatStore(db, clock)
@@ -316,7 +326,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
     gate.add(
         ActivityPub(fediverse),
-        Chat(ChatService(settings, clock, key, grants, router, fleet, models, dispatcher)),
+        Chat(ChatService(settings, clock, key, grants, router, fleet, models, task_service)),
         Delegate(helpers),
         Environment(episodes),
         Files(folders, mask),

@@ -1,7 +1,4 @@
-"""Carries out one prompt of an editor.
-
-A run never waits for an approval, so a turn spans each run that a decision starts.
-"""
+"""Carries out one prompt of an editor: follows its task through hand-offs and approvals to the result."""
 
 import asyncio
 import secrets
@@ -10,23 +7,20 @@ from dataclasses import dataclass
 
 from bridges.acp.messages import CallStatus, CallUpdate, PermissionRequest, TextUpdate
 from bridges.authority.approvals import Approvals, ending_of
-from bridges.authority.gate import Gate
-from bridges.declare import Run
 from bridges.host import calling
-from bridges.host.api import Dispatching, Operator, Souls
+from bridges.host.api import Dispatching, Operator
 from bridges.host.events import Events
-from bridges.host.messages import FINISHED, RunRecord
+from bridges.host.messages import FINISHED, RunSummary
+from bridges.host.tasks import Progress, ToolCall, short
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Ref
 from bus.log import SignalLog
-from bus.signal import PRIME, Signal
 from zoolib.aio import first
 from zoolib.errors import ZooError
-from zoolib.text import not_yet_shown, to_json
+from zoolib.text import not_yet_shown
 
-MAX_DETAIL_CHARS = 4000
 _AFTER_APPROVAL: dict[str, CallStatus] = {"done": "completed", "queued": "completed", "pending": "pending"}
-_AFTER_EVENT: dict[str, CallStatus] = {"call": "in_progress", "waiting": "pending", "done": "completed"}
+_AFTER_STEP: dict[str, CallStatus] = {"started": "in_progress", "waiting": "pending", "done": "completed"}
 
 
 @dataclass(eq=False)
@@ -37,48 +31,47 @@ class EditorTurn:
     events: Events
     signals: SignalLog
     approvals: Approvals
-    gate: Gate
-    souls: Souls
     dispatcher: Dispatching
     operator: Operator
 
     def __post_init__(self) -> None:
+        self._request = ""
         self._said: dict[int, str] = {}  # By run.
-        self._calls: list[tuple[str, str]] = []  # The method and id of each that is under way.
+        self._calls: list[tuple[int, str, str]] = []  # The run, method and id of each that is under way.
         self._asked: dict[int, str] = {}  # The id of the call that each approval is for.
-        self._results: list[str] = []  # The signals by which the soul hears of decisions.
-        self._last: RunRecord | None = None
 
     async def take(self, text: str) -> None:
-        self.gate.watchers.append(self._on_call)
         try:
             with (
-                self.dispatcher.watching(lambda signal: signal.id in self._results),
-                self.events.text.listening(self._on_text),
-                self.events.signal.listening(self._on_signal),
-                self.events.run_ended.listening(self._on_end),
+                self.dispatcher.watching(lambda signal: signal.thread == self.thread),
+                self.events.progress.listening(self._on_step),
             ):
-                await self.operator.requests.ask(self.soul, text, lambda piece: None, self.thread)
-                while self._last and self._last["outcome"] in FINISHED and (self._asked or self._is_at_work()):
-                    await self._go_on()
+                run = await self._to_its_end(await self.operator.requests.ask(self.soul, text, self._note, self.thread))
         except asyncio.CancelledError:
-            for signal in self._results:
-                self.dispatcher.cancel(signal)
+            self.operator.tasks.cancel(self._request)
             raise
         finally:
-            self.gate.watchers.remove(self._on_call)
             self._close_calls()
-        if self._last and self._last["outcome"] not in FINISHED:
-            raise ZooError(f"the run of {self.soul} {self._last['outcome']}: {self._last['error']}")
+        if run["outcome"] not in FINISHED:
+            raise ZooError(f"the run of {self.soul} {run['outcome']}: {run['error']}")
+        if run.get("waiting_for") and not run["approvals"]:
+            waits = f"(This waits for {run['waiting_for']}; see `zoo task {short(self.thread)}`.)"
+            self._send(TextUpdate(text=f"\n\n{run['question'] or waits}"))
 
-    async def _go_on(self) -> None:
-        if self._asked:
-            await self._settle(min(self._asked))
-        await self.events.until(lambda: not self._is_at_work() or self.souls.hold_on(self.soul))
-        self.souls.require_free(self.soul)
-
-    def _is_at_work(self) -> bool:
-        return any(map(self.signals.is_queued, self._results))
+    async def _to_its_end(self, run: RunSummary) -> RunSummary:
+        """Put each approval to the editor, once, for as long as the task goes on."""
+        put: set[int] = set()
+        while True:
+            if rest := not_yet_shown(run["reply"] or "", self._said.get(run["id"], "")):
+                self._say(run["id"], f"\n\n{rest}" if run["id"] in self._said else rest)
+            id = min({*run.get("approvals", ()), *self._asked} - put, default=None)
+            if id is None or not (request := self.signals.get(self._request)):
+                return run
+            put.add(id)
+            if id not in self._asked:
+                self._asked[id] = self._begin_call(self.approvals.get(id)["method"], "pending", "")
+            await self._settle(id)
+            run = await self.operator.tasks.follow(request, self._note)
 
     async def _settle(self, id: int) -> None:
         """Ask the editor about an approval, and show the result.
@@ -103,50 +96,48 @@ class EditorTurn:
         elif choice == "deny":
             await self.operator.approvals.deny(id)
 
-    def _is_ours(self, run: Run) -> bool:
-        return self.dispatcher.running().get(self.soul) is run and run.thread == self.thread
+    def _note(self, step: Progress) -> None:
+        self._request = step["request"]
 
-    def _on_text(self, piece: tuple[Run, str]) -> None:
-        if self._is_ours(piece[0]):
-            self._say(piece[0].id, piece[1])
+    def _on_step(self, step: Progress) -> None:
+        if step["request"] != self._request:
+            return
+        if step["event"] == "text":
+            self._say(step["run"], step["text"])
+        elif step["event"] == "call":
+            self._show_call(step)
+        elif step["event"] == "ended":
+            self._close_calls(step["run"])
 
     def _say(self, run: int, text: str) -> None:
         gap = "\n\n" if self._said and run not in self._said else ""
         self._said[run] = self._said.get(run, "") + text
         self._send(TextUpdate(text=gap + text))
 
-    def _on_end(self, run: RunRecord) -> None:
-        if (run["soul"], run["thread"]) == (self.soul, self.thread):
-            self._last = run
-            self._close_calls()
-            if rest := not_yet_shown(run["reply"] or "", self._said.get(run["id"], "")):
-                self._say(run["id"], f"\n\n{rest}" if run["id"] in self._said else rest)
-
-    def _on_signal(self, signal: Signal) -> None:
-        if (signal.principal, signal.to, signal.thread) == (PRIME, self.soul, self.thread):
-            self._results.append(signal.id)
-
-    def _on_call(self, run: Run, event: str, cap: str, method: str, detail: object) -> None:
-        if cap == "model" or not self._is_ours(run):
-            return
-        shown = (detail if isinstance(detail, str) else to_json(detail))[:MAX_DETAIL_CHARS]
-        status = _AFTER_EVENT.get(event, "failed")
-        begun = next((call for call in self._calls if call[0] == method), None)
+    def _show_call(self, step: ToolCall) -> None:
+        status, detail = _AFTER_STEP.get(step["status"], "failed"), step["detail"]
+        begun = next((call for call in self._calls if call[:2] == (step["run"], step["method"])), None)
         if begun and status in ("completed", "failed"):
             self._calls.remove(begun)
-            self._send(CallUpdate(call=begun[1], status=status, detail=shown))
+            self._send(CallUpdate(call=begun[2], status=status, detail=detail))
             return
-        self._send(CallUpdate(call=(id := secrets.token_hex(8)), method=method, status=status, detail=shown))
-        if event == "call":
-            self._calls.append((method, id))
-        elif event == "waiting":
+        title = step["method"] if step["soul"] == self.soul else f"{step['soul']}: {step['method']}"
+        id = self._begin_call(title, status, detail)
+        if status == "in_progress":
+            self._calls.append((step["run"], step["method"], id))
+        elif status == "pending":
             for approval in self.approvals.in_state("pending"):
-                if shown.startswith(f"approval {approval['id']}:"):
+                if detail.startswith(f"approval {approval['id']}:"):
                     self._asked[approval["id"]] = id
 
-    def _close_calls(self) -> None:
-        while self._calls:
-            self._send(CallUpdate(call=self._calls.pop()[1], status="failed", detail="The run has ended."))
+    def _begin_call(self, title: str, status: CallStatus, detail: str) -> str:
+        self._send(CallUpdate(call=(id := secrets.token_hex(8)), method=title, status=status, detail=detail))
+        return id
+
+    def _close_calls(self, run: int | None = None) -> None:
+        for call in [call for call in self._calls if run in (None, call[0])]:
+            self._calls.remove(call)
+            self._send(CallUpdate(call=call[2], status="failed", detail="The run has ended."))
 
     def _send(self, update: TextUpdate | CallUpdate) -> None:
         with suppress(ZooError):

@@ -10,7 +10,7 @@ from bridges.activitypub.store import FediverseStore, Question
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
 from bridges.declare import Run
-from bridges.host.api import Config, History, Roster, Signals
+from bridges.host.api import Config, Roster, Signals
 from bridges.host.events import Events
 from bus.log import SignalLog
 from bus.signal import sign_signal
@@ -33,7 +33,6 @@ class Questions:
     mask: Mask
     key: Key
     signals: SignalLog
-    runs: History
     grants: Grants
     gate: Gate
     router: Signals
@@ -60,7 +59,7 @@ class Questions:
         with self.events.signal.listening(lambda signal: bell.ring() if signal.to == SENDER else None):
             while True:
                 for question in self.store.open_questions():
-                    if (signal := question["signal"]) and not self.signals.is_queued(signal):
+                    if (signal := question["signal"]) and not self.signals.requests.awaits_response(signal):
                         await self._propose_reply(question, signal)
                 self.store.forget_questions(self.clock.now() - self.roster().oversight.keep_days * 86400)
                 await bell.wait(3600)
@@ -68,10 +67,11 @@ class Questions:
     async def _propose_reply(self, question: Question, signal: str) -> None:
         """Call `fediverse_reply` for the soul. It has its own thread, so the operator's verdict starts no turn."""
         soul = question["soul"]
-        if (run := self.runs.answering(soul, signal)) and (text := (run["reply"] or "").strip()):
+        response = self.signals.response_to(signal)
+        if response and response.data["outcome"] == "ok" and (text := response.text.strip()):
             cut = text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 1] + "…"
             reply = {"note": question["note"], "text": cut, "public": bool(question["public"])}
-            replying = Run(run["id"], soul, f"reply-{run['id']}")
+            replying = Run(response.data["run"], soul, f"reply-{response.data['run']}")
             with suppress(ZooError):  # The gate has audited it.
                 await self.gate.call(replying, ActivityPub.key, "fediverse_reply", reply)
         self.store.close_question(question)

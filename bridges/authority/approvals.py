@@ -16,7 +16,7 @@ MAX_PENDING = 100  # For each soul.
 MAX_CHARS = 100_000
 # Fillers and variation selectors, which Python counts as printable.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
-_CAUSE = ("soul", "thread", "hops", "origin", "helper")
+_CAUSE = ("soul", "thread", "hops", "origin", "helper", "serves")
 
 SCHEMA = Schema(
     "approvals",
@@ -33,6 +33,7 @@ SCHEMA = Schema(
         ALTER TABLE approvals ADD COLUMN provenance TEXT NOT NULL DEFAULT '';
         ALTER TABLE approvals ADD COLUMN reason TEXT NOT NULL DEFAULT ''
         """,
+        "ALTER TABLE approvals ADD COLUMN serves TEXT NOT NULL DEFAULT ''",
     ],
 )
 
@@ -50,12 +51,17 @@ class Approvals:
         db.migrate(SCHEMA)
 
     def request(self, run: Run, cap: str, method: str, arguments: dict[str, object], provenance: str = "") -> int:
-        """Store a call and give its id. The same call, if it still waits, keeps its id, so a retried run adds none."""
+        """Store a call and give its id.
+
+        A call that waits already keeps its id, so a retried run or a routine adds none. Another task gets its own,
+        since only one can hear the result.
+        """
         text = to_json(arguments)
         if len(text) > MAX_CHARS:
             raise ZooError(f"a call that the operator must read may have {MAX_CHARS:,} characters; split it")
         waiting = "FROM approvals WHERE state = 'pending' AND soul = ?"
-        if same := self._db.value(f"SELECT id {waiting} AND method = ? AND arguments = ?", run.soul, method, text):
+        sql = f"SELECT id {waiting} AND method = ? AND arguments = ? AND (thread = ? OR ?)"
+        if same := self._db.value(sql, run.soul, method, text, run.thread, run.is_routine or not run.serves):
             return int(same)
         if self._db.value(f"SELECT count(*) {waiting}", run.soul) >= MAX_PENDING:
             raise Busy(f"{MAX_PENDING} calls of {run.soul} already wait for the operator")
@@ -68,6 +74,12 @@ class Approvals:
 
     def in_state(self, state: ApprovalState) -> list[Approval]:
         return [_shown(row) for row in self._db.rows("SELECT * FROM approvals WHERE state=? ORDER BY id", state)]
+
+    def undecided_for(self, requests: list[str]) -> list[Approval]:
+        """List the calls that these requests still wait for: those that are pending, or are being carried out."""
+        sql = """SELECT * FROM approvals WHERE state IN ('pending', 'running')
+            AND serves IN (SELECT value FROM json_each(?)) ORDER BY id"""
+        return [_shown(row) for row in self._db.rows(sql, to_json(requests))]
 
     def decided(self, limit: int) -> list[Approval]:
         """List the calls that were decided last, newest first."""
@@ -114,6 +126,7 @@ def run_of(approval: Approval) -> Run:
         approval["hops"],
         approval["origin"],
         helper=approval["helper"],
+        serves=approval["serves"],
     )
 
 

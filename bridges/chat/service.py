@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bridges.authority.grants import Grants
 from bridges.chat.capability import Chats
-from bridges.host.api import Config, Dispatching, Roster, Signals, Souls
+from bridges.host.api import Config, Roster, Signals, Souls, Tasks
 from bridges.host.messages import FINISHED
 from bridges.model.service import Models
 from bus.signal import sign_signal
@@ -24,7 +24,7 @@ class ChatService(Chats):
     router: Signals
     souls: Souls
     models: Models
-    dispatcher: Dispatching
+    tasks: Tasks
 
     async def chat(self, holder: str, soul: str, conversation: str, text: str, emit: Callable[[str], None]) -> str:
         name = self.roster().soul_named(soul)
@@ -35,7 +35,7 @@ class ChatService(Chats):
         thread = hashlib.sha256(self.key.secret + f"chat {grant} {name} {conversation}".encode()).hexdigest()
         signal = sign_signal(self.key, "request", holder, name, {"text": text}, self.clock.now())
         request = self.router.submit(replace(signal, principal=holder, thread=thread))
-        run = await self.dispatcher.follow(request, lambda piece: emit(piece["text"]))
+        run = await self.tasks.follow(request, lambda step: emit(step["text"]) if step["event"] == "text" else None)
         if run["outcome"] not in FINISHED:
             raise ZooError(f"{name} could not answer: {run['error']}")
         return str(run["reply"])

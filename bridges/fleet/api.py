@@ -115,6 +115,7 @@ class ThreadSignal(Route):
     id: str
     signal: str
     data: Json
+    served: bool  # Whether it is the request that this run works for.
 
 
 class Holder(TypedDict):

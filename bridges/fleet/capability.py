@@ -91,7 +91,7 @@ class FleetFacts(Capability):
 
     @remote
     async def fleet_thread(self, call: Call, args: Arguments) -> list[ThreadSignal]:
-        """The latest signals from or to you in this run's thread, oldest first."""
+        """The latest signals from or to you in this run's thread, oldest first, less those for other requests."""
         return self._facts.thread_of(call.run)
 
     @remote

@@ -25,6 +25,7 @@ class Approval(TypedDict):
     thread: str
     hops: int
     origin: str
+    serves: str  # The request that waits for it.
     helper: str  # The holder of the grants that a helper's call inherited. Empty for a soul's own call.
     asked: float
     expires: float

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from bridges.declare import Run
 from bridges.host.messages import Alert, Json, RunRecord
 from bridges.host.result import Closing
+from bridges.host.tasks import Progress
 from bus.signal import Signal
 from zoolib.aio import Bell
 
@@ -51,6 +52,7 @@ class Events:
         self.run_closed: Topic[Closing] = Topic()  # Just before `run_ended`, with all that the soul reported.
         self.run_ended: Topic[RunRecord] = Topic()
         self.text: Topic[tuple[Run, str]] = Topic()  # A piece of a model's reply.
+        self.progress: Topic[Progress] = Topic()  # A step of a task, for whoever follows it.
         self.heartbeat: Topic[str] = Topic()
         self.turn_metrics: Topic[Json] = Topic()
         self.alert: Topic[Alert] = Topic()

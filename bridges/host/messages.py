@@ -167,19 +167,20 @@ class RunSummary(TypedDict):
     tokens: int
     cost: float
     files: list[str]
+    task: str | None  # None for a run that no request began, such as one for a broadcast.
+    # Only for whoever follows a request, while that waits:
+    waiting_for: NotRequired[str | None]
+    approvals: NotRequired[list[int]]
+    question: NotRequired[str | None]
 
 
 class RunRecord(RunSummary):
+    serves: str  # The request that it worked for.
     kind: str
     attempt: int
     missed: int
     started: float
     ended: float | None
-
-
-class ReplyPiece(TypedDict):
-    run: int
-    text: str
 
 
 class Alert(TypedDict):

@@ -9,8 +9,7 @@ from bridges.authority.audit import Audit
 from bridges.authority.grants import Grants
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Roster, Signals, Souls
-from bridges.host.events import Events
-from bridges.host.messages import Json, Outcome, RunSummary
+from bridges.host.messages import Outcome, RunSummary
 from bridges.host.service import Service
 from bridges.model.service import Models
 from bridges.peers.envelope import holder, open_envelope, peer_of
@@ -20,7 +19,6 @@ from bridges.peers.settings import PeerSettings
 from bridges.signals.capability import may_ask
 from bus.log import SignalLog
 from bus.signal import BROADCAST, PRIME, Signal
-from zoolib.aio import Bell
 from zoolib.clock import Clock
 from zoolib.database import Database
 from zoolib.errors import Denied, UsageError, ZooError
@@ -34,7 +32,6 @@ class PeerPolicy(Service):
     roster: Config[Roster]
     db: Database
     clock: Clock
-    events: Events
     alerts: Alerts
     signals: SignalLog
     audit: Audit
@@ -79,29 +76,15 @@ class PeerPolicy(Service):
             text = f"A signal to {signal.to} became a dead letter: {reason}. See `zoo signals --dead`."
             self.alerts.hold(f"dead-letter:{holder(peer)}", text, seconds=86400)
 
-    async def request(self, address: str, data: Json, thread: str | None) -> RunSummary:
-        """Ask a peer's soul for the operator, and wait. The result has the shape of a run."""
-        bell, responses = Bell(), list[Signal]()
-        request = self.router.from_operator("request", address, data, thread, urgent=True)
+    def is_untaken(self, address: str, request: str) -> bool:
+        """Whether the peer has yet to take this request."""
+        return self.queue.letters.is_waiting(peer_of(address), request)
 
-        def on_signal(signal: Signal) -> None:
-            is_ours = signal.principal in (PRIME, holder(peer_of(request.to))) and signal.type == "response"
-            if is_ours and signal.data.get("in_reply_to") == request.id:
-                responses.append(signal)
-                bell.ring()
-
-        with self.events.signal.listening(on_signal):
-            if not await bell.wait(TAKEN_SECONDS):
-                if self.is_untaken(request):
-                    where = f"The request waits; its answer will be in `zoo signals --thread {request.thread[:8]}`"
-                    raise ZooError(f"{peer_of(request.to)} does not answer (see `zoo peers list`). {where}")
-                await bell.wait()
-        await self.db.synced()
-        return summary_of(request, responses[0])
-
-    def is_untaken(self, request: Signal) -> bool:
-        """Whether a request's peer has yet to take it."""
-        return self.queue.letters.is_waiting(peer_of(request.to), request.id)
+    def withdraw(self, request: Signal) -> None:
+        """Stop offering a request to its peer, and expect no response. One that the peer has taken runs on there."""
+        if peer := peer_of(request.to):
+            self.queue.letters.withdraw(peer, request.id)
+            self.queue.claim(peer, request.id)
 
     def _admit(self, signal: Signal) -> str:
         """Check a peer's signal, and give its receiver's proper name.
@@ -151,6 +134,7 @@ def summary_of(request: Signal, response: Signal) -> RunSummary:
         "trigger": "operator",
         "signal": request.id,
         "thread": request.thread,
+        "task": request.thread,
         "outcome": outcome,
         "tokens": 0,
         "cost": 0,

@@ -13,7 +13,7 @@ from bus.signal import BROADCAST, TYPES, Signal, check_content
 from zoolib.errors import Denied
 
 EVERYONE = "*"
-MAX_REQUESTS = 16  # In one run. With `max_hops` this bounds how far one signal can spread.
+MAX_REQUESTS = 16  # In one run.
 
 
 class RunRouter(Protocol):
@@ -22,7 +22,7 @@ class RunRouter(Protocol):
     def address(self, name: str) -> str:
         """Give the proper name of a receiver, or raise an error with a suggestion."""
 
-    def check_hops(self, run: Run) -> None: ...
+    def check_limits(self, run: Run, type: str) -> None: ...
 
     async def send_for(
         self, run: Run, type: str, to: str, data: Json, signed: Signal | None, reach: Callable[[str], bool]
@@ -57,7 +57,7 @@ class SendSignals(Capability):
     def permit(self, call: Call, method: str, args: Send) -> None:
         to, run = self._router.address(args.to), call.run
         check_content(args.signal, to, args.data)
-        self._router.check_hops(run)
+        self._router.check_limits(run, args.signal)
         if to == BROADCAST and args.signal == "request":
             raise Denied("a soul's request goes to one soul, by name")
         if to == BROADCAST:  # It reaches the listeners that the soul may ask.

@@ -3,13 +3,14 @@
 import asyncio
 import json
 from dataclasses import dataclass, replace
+from typing import NoReturn
 
 from bridges.authority.approvals import Approvals, ending_of, run_of
 from bridges.authority.audit import Audit
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
 from bridges.authority.limits import Seconds
-from bridges.declare import Verdict
+from bridges.declare import Run, Verdict
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
 from bridges.host.authority import Approval, ApprovalState
@@ -54,6 +55,7 @@ class ApprovalService(Service, ApprovalApi):
 
     def __post_init__(self) -> None:
         self._cut_short = self.approvals.in_state("running")
+        self._under_way: dict[int, Run] = {}  # By approval.
         self._bell = Bell()
         self._deliveries = Bell()
         self.approvals.on_request = self._requested
@@ -106,6 +108,17 @@ class ApprovalService(Service, ApprovalApi):
         if old["helper"] and old["helper"] != self.approvals.get(new)["helper"]:  # The same call was waiting already.
             self.grants.revoke(old["helper"])
         return self.approvals.get(new)
+
+    def withdraw_for(self, request: str) -> None:
+        """Withdraw the calls of a cancelled request, and stop those that are being carried out."""
+        for approval in self.approvals.undecided_for([request]):
+            if run := self._under_way.get(approval["id"]):
+                run.abort("its task was cancelled")
+            elif approval["state"] == "pending":
+                self.approvals.move(approval["id"], "pending", "withdrawn", "Its task was cancelled.")
+                self._audit(approval, "withdrawn", ": its task was cancelled")
+                if approval["helper"]:
+                    self.grants.revoke(approval["helper"])
 
     async def _keep_expiring(self) -> None:
         while True:
@@ -168,15 +181,22 @@ class ApprovalService(Service, ApprovalApi):
         self.grants.preapprove(grant, method, self.clock.now() + seconds)
 
     async def _carry_out(self, approval: Approval) -> Approval:
-        await self.db.synced()  # On the disk as running before it runs, so it can never run twice.
-        run = run_of(approval)
-        try:
+        async def call() -> object:
+            await self.db.synced()  # On the disk as running before it runs, so it can never run twice.
             self.fleet.require_unpaused(run.soul)
-            result = await self.gate.call(
-                run, approval["cap"], approval["method"], approval["arguments"], approved=True
-            )
+            return await self.gate.call(run, approval["cap"], approval["method"], approval["arguments"], approved=True)
+
+        async def stopped() -> NoReturn:
+            raise ZooError(await reasons.get())
+
+        run, reasons = run_of(approval), asyncio.Queue[str]()
+        self._under_way[approval["id"]], run.abort = run, reasons.put_nowait
+        try:
+            result = await first(call(), stopped())
         except ZooError as error:
             return self._finish(approval, "running", "failed", str(error))
+        finally:
+            del self._under_way[approval["id"]]
         verdict = self.gate.capabilities[approval["cap"]].verdict(approval["method"], result)
         text = result if isinstance(result, str) else to_json(result)
         return self._finish(approval, "running", verdict.state, text, verdict.reason)
@@ -185,8 +205,8 @@ class ApprovalService(Service, ApprovalApi):
         self, approval: Approval, old: ApprovalState, new: ApprovalState, result: str, reason: str = ""
     ) -> Approval:
         soul, id = approval["soul"], approval["id"]
-        asked = Signal(f"approval-{id}", "request", soul, PRIME, 0, {}, principal=soul)
-        asked = replace(asked, origin=approval["origin"], thread=approval["thread"], hops=approval["hops"])
+        asked = Signal(f"approval-{id}", "request", soul, PRIME, 0, {}, principal=soul, serves=approval["serves"])
+        asked = replace(asked, origin=approval["origin"], thread=approval["thread"], hops=approval["hops"] + 1)
         with self.db.transaction():
             finished = self.approvals.move(id, old, new, result[:100_000], reason)
             text = f"Approval {id} ({approval['method']}) {ending_of(finished)}"
@@ -194,7 +214,7 @@ class ApprovalService(Service, ApprovalApi):
             if old == "running" or new == "denied":
                 self.router.pass_decision(asked, data)
             else:
-                self.router.respond(PRIME, asked, data)
+                self.router.pass_lapse(asked, data)
         if approval["helper"]:
             self.grants.revoke(approval["helper"])
         return finished

@@ -5,14 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bridges.host.delivery import ReplyChannel, ReplyTo
-from bridges.host.messages import RunSummary
 from bridges.host.service import Service
 from bridges.inbox.service import OperatorInbox
 from bridges.peers.envelope import peer_of
-from bridges.peers.policy import summary_of
 from bus.log import SignalLog
 from bus.signal import Signal
-from prime.history.runs import Runs
+from prime.broker.requests import RequestTracker
 from zoolib.database import Database, Row, Schema
 from zoolib.errors import ZooError
 from zoolib.text import to_json
@@ -35,7 +33,7 @@ class Replies(Service):
 
     db: Database
     signals: SignalLog
-    runs: Runs
+    tracker: RequestTracker
     inbox: OperatorInbox
     channels: Mapping[str, ReplyChannel]
 
@@ -67,7 +65,7 @@ class Replies(Service):
     def deliver(self, request: Signal, response: Signal) -> None:
         """Put a response where its request's route leads, if it has one. A job's goes by way of the inbox."""
         if route := self.db.row("DELETE FROM reply_routes WHERE request = ? RETURNING *", request.id):
-            to, result = _reply_to(route), self._result(request, response)
+            to, result = _reply_to(route), self.tracker.result_of(request, response)
             is_local = not isinstance(result, ZooError) and not peer_of(request.to)
             files = self.inbox.store.detach(response.data["run"]) if is_local and "run" in response.data else []
             if to.job:
@@ -79,15 +77,6 @@ class Replies(Service):
         """Drop a receiver's routes, and give the ids of their requests."""
         sql = "DELETE FROM reply_routes WHERE channel = ? AND receiver = ? RETURNING request"
         return [row["request"] for row in self.db.rows(sql, channel, receiver)]
-
-    def _result(self, request: Signal, response: Signal) -> RunSummary | ZooError:
-        """Give the run that answered, or why none did. A local run's record has the reply whole, unlike its signal."""
-        if not peer_of(request.to) and "run" in response.data:
-            return self.runs[response.data["run"]]
-        try:
-            return summary_of(request, response)
-        except ZooError as error:
-            return error
 
 
 def _reply_to(route: Row) -> ReplyTo:

@@ -1,5 +1,6 @@
 """The broker's rules: who may send what, who gets it, and the stamps that no sender can forge."""
 
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -22,6 +23,7 @@ from identities.keys import Key
 from identities.secrets import Mask
 from prime.broker.privacy import Privacy
 from prime.broker.replies import Replies
+from prime.broker.requests import RequestTracker
 from prime.control.api import SignalApi
 from prime.settings.keyring import Keyring
 from prime.settings.schema import Settings
@@ -51,6 +53,7 @@ class Router(Service, Signals, SignalApi):
     privacy: Privacy
     queue: PeerQueue
     replies: Replies
+    tracker: RequestTracker
 
     def __post_init__(self) -> None:
         self.waiting = set(self.signals.queued())  # Souls whose queues may hold something.
@@ -64,12 +67,20 @@ class Router(Service, Signals, SignalApi):
             raise UsageError(f"{name[:70]!r} is no address; write a peer's soul as soul@zoo")
         return f"{soul}@{self.settings().peers.named(peer)}"
 
-    def check_hops(self, run: Run) -> None:
-        most = self.settings().oversight.max_hops
-        if run.hops >= most:
-            text = f"A chain of signals was stopped at {run.soul}, after {most} hops (oversight.max_hops)."
-            self.alerts.hold(f"hops:{run.soul}", text, soul=run.soul, seconds=3600)
-            raise Denied(f"this chain of signals has reached max_hops ({most}); finish without sending more")
+    def check_limits(self, run: Run, type: str) -> None:
+        """Refuse a signal that would take a chain too deep or a task too far. That fails the task."""
+        limits = self.settings().oversight
+        if run.hops >= limits.max_hops:
+            text = f"A chain of signals was stopped at {run.soul}, after {limits.max_hops} hops (oversight.max_hops)."
+            why = f"this chain of signals has reached max_hops ({limits.max_hops})"
+        elif type == "request" and self.tracker.has_sent_enough(run):
+            text = f"A task was stopped at {run.soul}, after {limits.max_requests} requests (oversight.max_requests)."
+            why = f"this task has reached max_requests ({limits.max_requests})"
+        else:
+            return
+        self.alerts.hold(f"hops:{run.soul}", text, soul=run.soul, seconds=3600)
+        self.tracker.note_limit(run.serves, text)
+        raise Denied(f"{why}; finish without sending more")
 
     async def send(self, run: Run, untrusted_body: Json) -> object:
         """Send a signal that a soul has signed. It passes the same gate as any other use of a capability."""
@@ -91,7 +102,7 @@ class Router(Service, Signals, SignalApi):
         if not self.signals.has(signal.id):
             to, hops = self.address(signal.to), run.hops + 1
             stamped = replace(signal, to=to, principal=run.soul, origin=run.origin, thread=run.thread, hops=hops)
-            self.submit(stamped, reach=reach)
+            self.submit(replace(stamped, serves=run.serves if self._is_awaited(stamped) else ""), reach=reach)
             run.count("sent")
         await self.db.synced()
         return signal
@@ -129,6 +140,15 @@ class Router(Service, Signals, SignalApi):
                 self.replies.expect(signal, reply_to)
             return self.submit(replace(signal, thread=thread or signal.id, urgent=urgent))
 
+    def send_again(self, request: Signal) -> Signal:
+        """Send a request anew, with a new id and the stamps that it had. So it gains nobody's authority."""
+        if request.principal == LOCAL:
+            return self.submit(replace(request, id=secrets.token_hex(32), event=None))
+        if request.principal not in (*TRUSTED, *self.settings().fleet):
+            raise UsageError(f"{request.sender} made this request, and only they can make it again")
+        signed = self._sign(request.principal, request.type, request.to, request.data)
+        return self.submit(replace(request, id=signed.id, event=signed.event, timestamp=signed.timestamp))
+
     def announce(self, type: str, to: str, data: Json) -> Signal:
         """Send a signal as Prime."""
         signal = self._sign(PRIME, type, to, data)
@@ -141,31 +161,60 @@ class Router(Service, Signals, SignalApi):
 
     def pass_decision(self, request: Signal, data: Json) -> Signal:
         """Send the response to a request that the operator has decided. It is no hop, as a person ends any loop."""
-        response = self._sign(PRIME, "response", _return_address(request), _fitted(data | {"in_reply_to": request.id}))
-        return self._route_response(request, response, request.hops, is_heard=True)
+        self.tracker.note_decision(request.serves)
+        return self._route_response(request, self._primes_response(request, data), request.hops - 1)
+
+    def pass_lapse(self, request: Signal, data: Json) -> Signal:
+        """Send the response to a request that the operator has left undecided. That is a hop."""
+        return self._route_response(request, self._primes_response(request, data), request.hops)
 
     def take_response(self, request: Signal, response: Signal) -> Signal:
-        """Route a signed response.
+        """Route a signed response. Its stamps come from the request, so a peer that answers sheds no hop.
 
-        Its stamps come from the request, so a peer that answers can add hops but never shed them.
+        Within a task the asker goes on at its own depth, and `max_requests` ends a loop. Elsewhere hops must.
         """
-        hops, most = max(response.hops, request.hops + 1), self.settings().oversight.max_hops
-        with self.db.transaction():
-            if hops > most and (soul := request.principal) in self.settings().fleet:
-                text = (
-                    f"An answer from {response.sender} did not reach {soul}, as its chain of signals had passed "
-                    f"{most} hops (oversight.max_hops). See `zoo signals --thread {request.thread[:8]}`."
-                )
-                self.alerts.hold(f"hops:{soul}:answer", text, soul=soul, seconds=86400)
-            return self._route_response(request, response, hops, is_heard=hops <= most)
+        hops = request.hops - 1 if request.serves else max(response.hops, request.hops + 1)
+        return self._route_response(request, response, hops)
 
-    def _route_response(self, request: Signal, response: Signal, hops: int, *, is_heard: bool) -> Signal:
+    def settle(self, id: str) -> None:
+        """Answer a request if its response is due, and close it once nothing is left of its work."""
+        if (request := self.signals.requests.get(id)) is None:
+            return
+        if (data := self.tracker.due_response(request)) and (signal := self.signals.get(id)):
+            self.respond(request.receiver, signal, data)
+        elif self.tracker.close_if_over(id):
+            self.settle(request.serves)
+
+    def _primes_response(self, request: Signal, data: Json) -> Signal:
+        return self._sign(PRIME, "response", _return_address(request), _fitted(data | {"in_reply_to": request.id}))
+
+    def _route_response(self, request: Signal, response: Signal, hops: int) -> Signal:
         signal = replace(self._following(request, response), to=_return_address(request), hops=hops)
-        wakes = is_heard and request.principal in self.settings().fleet
+        signal = replace(signal, serves=request.serves, answers=request.id)
         with self.db.transaction():
-            if request.principal == OPERATOR:
+            self.tracker.note_response(request, signal)
+            if request.principal in TRUSTED:
                 self.replies.deliver(request, signal)
-            return self._record(signal, {request.principal: "answer"} if wakes else {}, refusable=False)
+            routes: dict[str, Kind] = {request.principal: "answer"} if self._wakes_asker(request, signal) else {}
+            signal = self._record(signal, routes, refusable=False)
+            self.settle(request.id)
+            self.settle(request.serves)
+        self.db.after_commit(lambda: self.events.changed.publish(None))
+        return signal
+
+    def _wakes_asker(self, request: Signal, response: Signal) -> bool:
+        """Whether a response starts a run. It does not for a cancelled task, or past the last hop."""
+        soul, most = request.principal, self.settings().oversight.max_hops
+        if soul not in self.settings().fleet or (request.serves and not self.signals.requests.get(request.serves)):
+            return False
+        if response.hops > most:
+            text = (
+                f"An answer from {response.sender} did not reach {soul}, as its chain of signals had passed "
+                f"{most} hops (oversight.max_hops). See `zoo signals --thread {request.thread[:8]}`."
+            )
+            self.alerts.hold(f"hops:{soul}:answer", text, soul=soul, seconds=86400)
+            self.tracker.note_limit(request.serves, text)
+        return response.hops <= most
 
     def report_done(self, soul: str, cause: Signal, data: Json) -> None:
         """Broadcast that a run has ended. That says nothing of its subject, so it is never private."""
@@ -205,7 +254,18 @@ class Router(Service, Signals, SignalApi):
         """Store a signal. A thread is private from the first words of anyone but a soul or a dropped file."""
         is_from_a_person = signal.principal != LOCAL and signal.principal not in self.settings().fleet
         is_private = (is_from_a_person and signal.is_talk) or self.signals.is_private(signal.thread)
-        return self._append(replace(signal, private=signal.private or is_private), routes, refusable=refusable)
+        with self.db.transaction():
+            signal = self._append(replace(signal, private=signal.private or is_private), routes, refusable=refusable)
+            if signal.type == "request" and (routes or signal.to == OPERATOR or peer_of(signal.to)):
+                self.tracker.note_request(signal, next(iter(routes), signal.to))
+        return signal
+
+    def _is_awaited(self, signal: Signal) -> bool:
+        """Whether the sender's request stays open for this signal.
+
+        A notice counts only in a conversation with a person. A duty's notices stay free to come in batches.
+        """
+        return signal.type == "request" or (signal.to != BROADCAST and self.signals.is_private(signal.thread))
 
     def _append(self, signal: Signal, routes: dict[str, Kind], *, refusable: bool) -> Signal:
         def tell() -> None:

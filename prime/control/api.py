@@ -5,8 +5,9 @@ from typing import Any, Literal, Protocol, TypedDict
 
 from bridges.host.authority import Approval, AuditEntry, AuditVerdict, HolderEntry, NewGrant, Scopes, ShownGrant
 from bridges.host.control import ControlApi
-from bridges.host.messages import Json, ModelAccount, ReplyPiece, RunRecord, RunSummary
+from bridges.host.messages import Json, ModelAccount, RunRecord, RunSummary
 from bridges.host.status import SoulStatus, Status
+from bridges.host.tasks import Progress, Task
 from bus.signal_json import SignalJson
 
 
@@ -127,14 +128,34 @@ class InspectApi(ControlApi, Protocol):
 
 class RunApi(ControlApi, Protocol):
     async def ask(
-        self, soul: str, text: str, emit: Callable[[ReplyPiece], None], thread: str | None = None
+        self, soul: str, text: str, emit: Callable[[Progress], None], thread: str | None = None
     ) -> RunSummary:
-        """One turn, in a new conversation or in that of `thread`. Emits `{"run", "text"}` as the reply grows."""
+        """Ask in a new conversation or in that of `thread`, and follow the request as `follow_request` does."""
+
+    async def detach(self, soul: str, text: str, thread: str | None = None) -> Task:
+        """Ask, and return as soon as the request is stored."""
 
     async def test_model(self, soul: str | None = None) -> ModelTest:
         """One round trip with a tool, as a run of that soul, or of the first that uses the fleet's model."""
 
     async def run_duty(self, soul: str, data: Json | None = None) -> RunSummary: ...
+
+
+class TaskApi(ControlApi, Protocol):
+    async def task(self, id: str) -> Task: ...
+
+    async def list_tasks(self, soul: str | None = None, limit: int = 100, finished: bool = False) -> list[Task]: ...
+
+    async def cancel_task(self, id: str) -> Task: ...
+
+    async def cancel_request(self, request: str) -> None:
+        """End one request with all that serves it. The task's other requests go on."""
+
+    async def retry_task(self, id: str) -> Task:
+        """Send a finished task's latest request again."""
+
+    async def follow_request(self, request: str, emit: Callable[[Progress], None]) -> RunSummary:
+        """Wait until a request is answered or must wait, and give the asked soul's last run. Leaving cancels it."""
 
 
 class ReplayApi(ControlApi, Protocol):

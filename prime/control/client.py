@@ -27,6 +27,10 @@ class NoAnswer(ZooError):
     """The Zoo is running, but its Prime is frozen or between two lives."""
 
 
+class HungUp(NoAnswer):
+    """Prime ended in mid-call."""
+
+
 class Waiting(NoAnswer):
     """Prime waits for a lost file, or for room on a full disk, where it cannot even leave word."""
 
@@ -71,7 +75,7 @@ def request(
         raise NoAnswer("Prime does not answer; supervisord will restart it. See `zoo logs`.") from None
     except (ConnectionResetError, json.JSONDecodeError):
         pass
-    raise NoAnswer("Prime ended before it answered. What it had accepted is kept; see `zoo runs` and `zoo logs`.")
+    raise HungUp("Prime ended before it answered. What it had accepted is kept; see `zoo runs` and `zoo logs`.")
 
 
 def apply_live(home: Home) -> None:

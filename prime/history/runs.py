@@ -12,6 +12,7 @@ from zoolib.database import Database, Schema
 from zoolib.text import to_json
 
 MOST_KEPT = 200_000
+_OF_TASK = "WHERE thread = ? AND serves != ''"
 SCHEMA = Schema(
     "runs",
     [
@@ -32,6 +33,11 @@ SCHEMA = Schema(
         """,
         "CREATE INDEX conversations_by_age ON conversations (updated)",
         "ALTER TABLE runs ADD cost REAL NOT NULL DEFAULT 0",
+        """
+        ALTER TABLE runs ADD serves TEXT NOT NULL DEFAULT '';
+        UPDATE runs SET serves = CASE kind WHEN 'answer' THEN thread ELSE signal END WHERE kind != 'notice';
+        CREATE INDEX runs_by_task ON runs (thread) WHERE serves != ''
+        """,
     ],
 )
 
@@ -42,6 +48,7 @@ class RunStart(TypedDict):
     kind: Kind
     signal: str
     thread: str
+    serves: str
     attempt: int
     missed: int
     started: float
@@ -85,6 +92,10 @@ class Runs(History):
         if transcript:
             self._db.insert("transcripts", run=id, messages=to_json(transcript))
 
+    def note_spending(self, id: int, tokens: int, cost: float) -> None:
+        """Record what a run has spent so far, so that it shows at once and outlives a crash."""
+        self._db.run("UPDATE runs SET tokens = ?, cost = ? WHERE id = ?", tokens, cost, id)
+
     def close_abandoned(self, now: float) -> None:
         sql = "UPDATE runs SET outcome = 'failed', ended = ?, error = ? WHERE outcome IS NULL"
         self._db.run(sql, now, "Prime ended in mid-run")
@@ -108,10 +119,18 @@ class Runs(History):
     def oldest_id(self) -> int | None:
         return cast(int | None, self._db.value("SELECT min(id) FROM runs"))
 
-    def answering(self, soul: str, signal_id: str) -> RunRecord | None:
-        """Find the latest run that handled this signal and ended well."""
-        rest = "WHERE soul = ? AND signal = ? AND outcome = 'ok' ORDER BY id DESC LIMIT 1"
-        return next(iter(self._select(rest, soul, signal_id)), None)
+    def of_task(self, task: str, limit: int) -> list[RunRecord]:
+        """List a task's latest runs, oldest first."""
+        return self._select(f"{_OF_TASK} ORDER BY id DESC LIMIT ?", task, limit)[::-1]
+
+    def spent_on(self, task: str) -> tuple[int, float]:
+        tokens, cost = self._db.run(f"SELECT total(tokens), total(cost) FROM runs {_OF_TASK}", task).fetchone()
+        return int(tokens), cost
+
+    def is_under_way(self, soul: str, requests: list[str]) -> bool:
+        """Whether the soul is on a run for one of these requests."""
+        sql = "SELECT serves FROM runs INDEXED BY open_runs WHERE outcome IS NULL AND soul = ?"
+        return self._db.value(sql, soul) in requests
 
     def transcript(self, id: int) -> list[Json]:
         return list(json.loads(self._db.value("SELECT messages FROM transcripts WHERE run = ?", id) or "[]"))
@@ -171,4 +190,7 @@ class Runs(History):
 
     def _select(self, rest: str, *values: object) -> list[RunRecord]:
         rows = self._db.rows(f"SELECT * FROM runs {rest}", *values)
-        return [cast(RunRecord, row | {"files": json.loads(row["files"])}) for row in rows]
+        return [
+            cast(RunRecord, row | {"files": json.loads(row["files"]), "task": row["thread"] if row["serves"] else None})
+            for row in rows
+        ]

@@ -100,9 +100,16 @@ class FleetReports(Facts):
     def thread_of(self, run: Run) -> list[ThreadSignal]:
         signals = self.signals.search(thread=run.thread).values()
         return [
-            {"id": s.id, "signal": s.type, "from": s.principal, "to": s.to, "data": s.data}
+            {
+                "id": s.id,
+                "signal": s.type,
+                "from": s.principal,
+                "to": s.to,
+                "data": s.data,
+                "served": s.id == run.serves,
+            }
             for s in signals
-            if run.soul in (s.principal, s.to)
+            if run.soul in (s.principal, s.to) and (s.id == run.serves or s.serves in ("", run.serves))
         ]
 
     async def authority(self) -> list[Holder]:

@@ -14,7 +14,7 @@ from prime.settings.schema import Settings
 DUTY = "duty"
 ONE_OFF_SECONDS = 7 * 86400  # Work that no schedule repeats may never run again, so its alert lapses.
 _NO_ARGUMENTS = {"duty", "first", "slot", "missed"}  # What Prime itself puts in the request for a duty.
-_OWN_ALERTS = {"dead-letter": "dead letter", "hops": "max_hops"}  # And the word in such a run's error.
+_OWN_ALERTS = {"dead-letter": "dead letter", "hops": "has reached max_"}  # And the word in such a run's error.
 
 
 def work_of(delivery: Delivery) -> str:

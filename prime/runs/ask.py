@@ -3,20 +3,25 @@
 from dataclasses import dataclass
 
 from bridges.authority.grants import Grants
-from bridges.host.api import Config, OnText, ReplyTo
+from bridges.host.api import Config, OnProgress, ReplyTo
 from bridges.host.events import Events
-from bridges.host.messages import Json, RunRecord, RunSummary
+from bridges.host.messages import Json, RunSummary
 from bridges.host.service import Service
+from bridges.host.tasks import Task
 from bridges.model.service import Models
 from bridges.peers.envelope import peer_of
 from bridges.peers.policy import TAKEN_SECONDS, PeerPolicy
-from bus.signal import Signal
+from bus.signal import LOCAL, Signal
 from prime.broker.replies import Replies
-from prime.broker.router import Router
+from prime.broker.router import TRUSTED, Router
 from prime.control.api import ModelTest, RunApi
+from prime.history.runs import Runs
+from prime.history.tasks import TaskStore
 from prime.runs.dispatch import Dispatcher
+from prime.runs.tasks import TaskService
 from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
+from zoolib.database import Database
 from zoolib.errors import UsageError
 
 
@@ -31,16 +36,22 @@ class Requests(Service, RunApi):
     policy: PeerPolicy
     events: Events
     replies: Replies
+    db: Database
+    runs: Runs
+    store: TaskStore
+    tasks: TaskService
 
-    async def ask(self, soul: str, text: str, emit: OnText, thread: str | None = None) -> RunSummary:
-        name = self._receiver(soul, text)
-        if "@" in name:
-            return await self.policy.request(name, {"text": text}, thread)
-        return await self._request(name, {"text": text}, emit, thread)
+    async def ask(self, soul: str, text: str, emit: OnProgress, thread: str | None = None) -> RunSummary:
+        return await self._request(self._receiver(soul, text, thread), {"text": text}, emit, thread)
+
+    async def detach(self, soul: str, text: str, thread: str | None = None) -> Task:
+        request = self.router.from_operator("request", self._receiver(soul, text, thread), {"text": text}, thread)
+        await self.db.synced()
+        return await self.tasks.task(request.thread)
 
     def submit(self, soul: str, text: str | None, thread: str | None, reply_to: ReplyTo) -> Signal:
         """Queue a question, or without a text the duty. Its reply goes to `reply_to`, even after a restart."""
-        name = self._receiver(soul, text)
+        name = self._receiver(soul, text, thread)
         data: Json = {"duty": True} if text is None else {"text": text}
         return self.router.from_operator("request", name, data, thread, urgent=True, reply_to=reply_to)
 
@@ -55,7 +66,7 @@ class Requests(Service, RunApi):
             return bool(self.fleet.hold_on(name)) and not self.fleet.paused and name not in self.dispatcher.running()
 
         if peer := peer_of(name):
-            if await self.events.until(is_over, TAKEN_SECONDS) or not self.policy.is_untaken(request):
+            if await self.events.until(is_over, TAKEN_SECONDS) or not self.policy.is_untaken(name, request.id):
                 return ""
             why = f"{peer} does not answer (see `zoo peers list`)"
         else:
@@ -66,7 +77,7 @@ class Requests(Service, RunApi):
     def withdraw(self, channel: str, receiver: str) -> None:
         """Cancel what a receiver has submitted, and send them no reply."""
         for request in self.replies.forget(channel, receiver):
-            self.dispatcher.cancel(request)
+            self.tasks.cancel(request)
 
     async def test_model(self, soul: str | None = None) -> ModelTest:
         able = (
@@ -78,18 +89,18 @@ class Requests(Service, RunApi):
         self.models.require_usable(name)
         self.models.forget()
         run = await self._request(name, {"text": "A test of the model.", "model_test": True}, lambda event: None, None)
-        return {**run, **await self.models.account(name)}
+        return {**self.runs[run["id"]], **await self.models.account(name)}
 
     async def run_duty(self, soul: str, data: Json | None = None) -> RunSummary:
-        name = self._receiver(soul, None)
-        if "@" in name:
-            return await self.policy.request(name, (data or {}) | {"duty": True}, None)
-        return await self._request(name, (data or {}) | {"duty": True}, lambda event: None, None)
+        return await self._request(self._receiver(soul, None), (data or {}) | {"duty": True}, lambda event: None, None)
 
-    def _receiver(self, soul: str, question: str | None) -> str:
+    def _receiver(self, soul: str, question: str | None, thread: str | None = None) -> str:
         """Give the proper name of a soul that can take this question, or its duty, now. A peer judges for its own."""
         if question is not None and not question.strip():
             raise UsageError("the question is empty")
+        asker = self.store.asker_of(thread) if thread else None
+        if asker and asker not in (*TRUSTED, LOCAL, *self.settings().souls):
+            raise UsageError(f"this conversation is with {asker}, who could read what you add; start a new one")
         if "@" in soul:
             self.fleet.require_unpaused(soul)
             return soul
@@ -99,5 +110,6 @@ class Requests(Service, RunApi):
             self.models.require_for_question(name)
         return name
 
-    async def _request(self, name: str, data: Json, emit: OnText, thread: str | None) -> RunRecord:
-        return await self.dispatcher.follow(self.router.from_operator("request", name, data, thread), emit)
+    async def _request(self, name: str, data: Json, emit: OnProgress, thread: str | None) -> RunSummary:
+        request = self.router.from_operator("request", name, data, thread, urgent="@" in name)
+        return await self.tasks.follow(request, emit)

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from bridges.authority.gate import Gate
 from bridges.declare import Run
 from bridges.host.alerts import Alerts
-from bridges.host.api import Config, Dispatching, OnText
+from bridges.host.api import Config, Dispatching
 from bridges.host.events import Events
-from bridges.host.messages import FINISHED, Outcome, RunRecord
+from bridges.host.messages import FINISHED, Outcome
 from bridges.host.operations import (
     CANCEL,
     DELIVER,
@@ -22,6 +22,7 @@ from bridges.model.link import NANO
 from bus.log import BATCH, MAX_ATTEMPTS, Delivery, SignalLog
 from bus.signal import OPERATOR, PRIME, Signal
 from identities.secrets import Mask
+from prime.broker.requests import RequestTracker
 from prime.broker.router import Router
 from prime.health.disks import Disks
 from prime.history.runs import Runs
@@ -60,6 +61,7 @@ class Dispatcher(Service, Dispatching):
     runs: Runs
     gate: Gate
     router: Router
+    tracker: RequestTracker
     fleet: Fleet
     disks: Disks
     orders: Orders
@@ -73,6 +75,7 @@ class Dispatcher(Service, Dispatching):
         self._bell = Bell()
         self.events.changed.listen(self._bell.ring)
         self.events.queued.listen(self._on_queued)
+        self.gate.watchers.append(self._note_spending)
         self.runs.close_abandoned(self.clock.now())
 
     async def serve(self) -> None:
@@ -99,44 +102,15 @@ class Dispatcher(Service, Dispatching):
     def watching(self, is_watched: Callable[[Signal], bool]) -> AbstractContextManager[None]:
         return self.waits.watching(is_watched)
 
-    async def follow(self, request: Signal, emit: OnText) -> RunRecord:
-        """Follow a request through its retries. A caller that leaves takes the request with it."""
-        name, ended = request.to, list[RunRecord]()
-
-        def on_text(piece: tuple[Run, str]) -> None:
-            attempt = self.attempts.get(name)
-            if attempt and attempt.run is piece[0] and attempt.delivery.cause.id == request.id:
-                emit({"run": piece[0].id, "text": piece[1]})
-
-        def on_end(run: RunRecord) -> None:
-            if run["signal"] == request.id and not self.signals.is_queued(request.id):
-                ended.append(run)
-
-        try:
-            with (
-                self.watching(lambda signal: signal.id == request.id),
-                self.events.text.listening(on_text),
-                self.events.run_ended.listening(on_end),
-            ):
-                await self.events.until(lambda: ended or (self.fleet.hold_on(name) and name not in self.attempts))
-        except asyncio.CancelledError:
-            self.cancel(request.id)
-            raise
-        if not ended:
-            raise ZooError(f"{name} is now {self.fleet.hold_on(name)}; the request waits in its queue")
-        await self.db.synced()
-        return ended[0]
-
-    def cancel(self, signal_id: str) -> None:
-        """Give up on a request, whether it waits or runs."""
+    def cancel_runs(self, request: str) -> None:
         for attempt in self.attempts.values():
-            if attempt.delivery.cause.id == signal_id:
+            if attempt.run.serves == request:
                 attempt.end(Ending("cancelled", Result(error="cancelled by the operator")))
-                return
-        if self.signals.is_queued(signal_id) and (request := self.signals.get(signal_id)):
-            with self.db.transaction():
-                self.signals.withdraw(signal_id)
-                self.router.respond(PRIME, request, {"text": "cancelled", "outcome": "cancelled"})
+
+    def _note_spending(self, run: Run, event: str, cap: str, method: str, detail: object) -> None:
+        attempt = self.attempts.get(run.soul)
+        if cap == "model" and event != "call" and attempt and attempt.run.id == run.id and not attempt.is_over():
+            self.runs.note_spending(run.id, *_spent(attempt.run))
 
     def _on_queued(self, soul: str) -> None:
         if soul in self.attempts:
@@ -165,6 +139,7 @@ class Dispatcher(Service, Dispatching):
         cause, soul = delivery.cause, delivery.soul
         scheduled = cause.principal == PRIME and cause.type == "request"
         trigger = "schedule" if scheduled else "operator" if cause.principal == OPERATOR else "signal"
+        serves = cause.id if cause.type == "request" else cause.serves
         with self.db.transaction():
             self.signals.count_attempt(delivery)
             self._latest_runs[soul] = id = self.runs.begin(
@@ -173,13 +148,15 @@ class Dispatcher(Service, Dispatching):
                 kind=delivery.kind,
                 signal=cause.id,
                 thread=cause.thread,
+                serves=serves,
                 attempt=delivery.attempts + 1,
                 missed=cause.data.get("missed", 0) if scheduled else 0,
                 started=self.clock.now(),
             )
         deadline = self.clock.steady() + self.settings().souls[soul].timeout_seconds
         origin = "" if delivery.kind == "notice" else cause.origin
-        return Attempt(Run(id, soul, cause.thread, cause.hops, origin, deadline), delivery)
+        is_routine = scheduled or delivery.kind in ("duty", "notice")
+        return Attempt(Run(id, soul, cause.thread, cause.hops, origin, deadline, serves, is_routine), delivery)
 
     async def _perform(self, member: Member, attempt: Attempt) -> None:
         run = attempt.run
@@ -243,6 +220,7 @@ class Dispatcher(Service, Dispatching):
         if ending.then is Then.RETRY:
             fate = f"after {MAX_ATTEMPTS} tries it is a dead letter" if is_dead else "it will be tried again"
             result.error = f"{result.error} while handling this signal; {fate}"
+        tokens, cost = _spent(run)
         with self.db.transaction():
             self.runs.end(
                 run.id,
@@ -250,8 +228,8 @@ class Dispatcher(Service, Dispatching):
                 outcome=ending.outcome,
                 reply=result.reply,
                 error=result.error,
-                tokens=run.counts.get("tokens", 0),
-                cost=run.counts.get("cost", 0) / NANO,
+                tokens=tokens,
+                cost=cost,
                 files=run.files,
                 ended=self.clock.now(),
             )
@@ -286,13 +264,15 @@ class Dispatcher(Service, Dispatching):
         run, delivery = attempt.run, attempt.delivery
         self.signals.acknowledge(delivery)
         run_alerts.record(self.alerts, delivery, run.id, outcome, result)
-        summary = {"run": run.id, "outcome": outcome}
-        if delivery.cause.type == "request":
-            text = result.reply if outcome in FINISHED else f"{outcome}: {result.error}"
-            cause = {"error": one_line(result.error or "", 600)} if outcome == "partial" else {}
-            self.router.respond(run.soul, delivery.cause, {"text": text} | summary | cause)
+        if run.serves:
+            self.tracker.note_run(self.runs[run.id])
+            self.router.settle(run.serves)
         if delivery.kind != "notice":
-            self.router.report_done(run.soul, delivery.cause, summary)
+            self.router.report_done(run.soul, delivery.cause, {"run": run.id, "outcome": outcome})
+
+
+def _spent(run: Run) -> tuple[int, float]:
+    return run.counts.get("tokens", 0), run.counts.get("cost", 0) / NANO
 
 
 def _should_gather(attempt: Attempt) -> bool:

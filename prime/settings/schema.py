@@ -98,6 +98,7 @@ class Oversight(Table):
     heartbeat_seconds: float = Field(10, ge=0.1, le=3600)
     watchdog_seconds: float = Field(20, ge=3, le=3600)  # For so long Prime or kapnetd may stand still.
     max_hops: int = Field(8, ge=1, le=100)
+    max_requests: int = Field(50, ge=1, le=10_000)
     max_runs: int = Field(4, ge=1)
     idle_seconds: float = Field(60, ge=0)
     max_restarts: int = Field(5, ge=0, le=10_000)

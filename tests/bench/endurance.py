@@ -64,7 +64,8 @@ def script(url, request):
 
 
 def leave(event):
-    raise Leave
+    if event["event"] == "text":
+        raise Leave
 
 
 def take_turn(zoo, number, thread):

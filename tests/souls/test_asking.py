@@ -208,7 +208,7 @@ def test_the_model_key_exists_only_in_prime_and_goes_only_to_its_host(zoo, model
     assert KEY not in zoo.ask("scribe")["error"]
     model.script = lambda request: f"Your key, split over two chunks, is {request.key}!"
     streamed = []
-    run = zoo.ask("oracle", on_event=lambda piece: streamed.append(piece["text"]))
+    run = zoo.ask("oracle", on_event=lambda piece: streamed.append(piece.get("text", "")))
     assert run["reply"] == "".join(streamed) == "Your key, split over two chunks, is [secret]!"
     assert [(r.key, r["model"]) for r in model.requests] == [(KEY, "scripted"), (KEY[::-1], "own")]
     zoo.settle()

@@ -1,19 +1,19 @@
 """Giving a soul work, and reading what came of it."""
 
-import sys
-
 import click
 
-from bridges.host.messages import ReplyPiece, RunRecord, RunSummary, failure_of
+from bridges.host.messages import RunRecord
 from bridges.host.paths import Home
+from prime.cli.commands.tasks import detach_option, show_detached
 from prime.cli.decorators import command, json_option
+from prime.cli.following import Following, read_line
 from prime.cli.home import database, soul_named
-from prime.cli.output import Word, clock_time, say, show, show_json, show_list
+from prime.cli.output import Word, clock_time, say, show_json, show_list
 from prime.cli.stdin import read_input
-from prime.control.api import InspectApi, RunApi
+from prime.control.api import InspectApi, RunApi, TaskApi
 from prime.control.client import Client, call
 from zoolib.errors import ZooError
-from zoolib.text import decode, dollars, not_yet_shown
+from zoolib.text import dollars
 
 RUN_HEADINGS = [">RUN", "STARTED", "SOUL", "TRIGGER", "OUTCOME", ">TOKENS", ">COST", "RESULT"]
 
@@ -37,31 +37,45 @@ def runs(home: Home, soul: str | None, limit: int, as_json: bool) -> None:
     show_list(found, as_json, RUN_HEADINGS, run_cells, "No runs yet. Try `zoo run sentry`.")
 
 
-@command('zoo ask scribe "What happened today?"', "zoo ask sage - < question.txt")
+_task_option = click.option("--task", metavar="ID", help="Go on with the conversation of an earlier task.")
+
+
+@command('zoo ask scribe "What happened today?"', "zoo ask sage - < question.txt", 'zoo ask sage --task 3f9a "Why?"')
 @click.argument("soul")
 @click.argument("text", nargs=-1, required=True)
+@_task_option
+@detach_option
 @json_option
-def ask(home: Home, soul: str, text: tuple[str, ...], as_json: bool) -> int:
-    """Put a question to a soul's model, in a new conversation. Ctrl-C cancels it."""
-    question = read_input() if text == ("-",) else " ".join(text)
-    return int(_converse(home, soul, question, None, as_json)["outcome"] != "ok")
+def ask(home: Home, soul: str, text: tuple[str, ...], task: str | None, detach: bool, as_json: bool) -> int:
+    """Give a soul a task, follow it to its end, and print the result. Ctrl-C cancels it."""
+    question, thread = read_input() if text == ("-",) else " ".join(text), _thread_of(home, task)
+    if detach:
+        show_detached(call(home, RunApi.detach, soul=soul, text=question, thread=thread), as_json)
+        return 0
+    following = Following(home, as_json)
+    try:
+        return int(following.ask(soul, question, thread)["outcome"] != "ok")
+    except ZooError as error:
+        if as_json:
+            unstarted = {"id": None, "soul": soul, "trigger": "operator", "outcome": "failed", "error": str(error)}
+            show_json(unstarted | {"reply": "", "tokens": 0, "cost": 0, "files": [], "task": following.task or None})
+        raise
 
 
-@command("zoo chat scribe")
+@command("zoo chat scribe", "zoo chat scribe --task 3f9a")
 @click.argument("soul")
-def chat(home: Home, soul: str) -> None:
+@_task_option
+def chat(home: Home, soul: str, task: str | None) -> None:
     """Talk with a soul. Ctrl-C cancels a reply, and Ctrl-D leaves."""
-    name, thread = soul if "@" in soul else call(home, InspectApi.inspect, soul=soul)["name"], None
-    while True:
-        if sys.stdin.isatty():
-            click.echo("you> ", nl=False, err=True)
-        if not (line := decode(sys.stdin.buffer.readline(1 << 20))):
-            return
+    name, thread = soul if "@" in soul else call(home, InspectApi.inspect, soul=soul)["name"], _thread_of(home, task)
+    while line := read_line("you> "):
+        following = Following(home, as_json=False)
         try:
             if line.strip():
-                thread = _converse(home, name, line.strip(), thread, as_json=False)["thread"]
+                following.ask(name, line.strip(), thread)
         except KeyboardInterrupt:
             say("\n(cancelled)")
+        thread = following.task or thread
 
 
 @command("zoo run sentry", 'zoo run forger --data \'{"recipe": "site"}\'')
@@ -73,42 +87,9 @@ def run(home: Home, soul: str, data: str, as_json: bool) -> int:
     from prime.cli.commands.signals import parse_data
 
     found = Client(home, timeout=None).call(RunApi.run_duty, soul=soul, data=parse_data(data))
-    _print_run(found, as_json, streamed="")
+    Following(home, as_json).conclude(found)
     return int(found["outcome"] != "ok")
 
 
-def _converse(home: Home, soul: str, text: str, thread: str | None, as_json: bool) -> RunSummary:
-    streamed: dict[int, str] = {}
-
-    def on_text(piece: ReplyPiece) -> None:
-        if streamed and piece["run"] not in streamed:
-            say("\n(the soul crashed, and starts its answer again)")
-        streamed[piece["run"]] = streamed.get(piece["run"], "") + piece["text"]
-        show(piece["text"], end="")
-
-    try:
-        found = Client(home, timeout=None).call(
-            RunApi.ask, soul=soul, text=text, emit=(lambda _: None) if as_json else on_text, thread=thread
-        )
-    except ZooError as error:
-        if as_json:
-            unstarted = {"id": None, "soul": soul, "trigger": "operator", "outcome": "failed", "error": str(error)}
-            show_json(unstarted | {"reply": "", "tokens": 0, "cost": 0, "files": []})
-        raise
-    _print_run(found, as_json, streamed.get(found["id"], ""))
-    return found
-
-
-def _print_run(run: RunSummary, as_json: bool, streamed: str) -> None:
-    if as_json:
-        show_json(run)
-    elif streamed or run["reply"]:
-        rest = not_yet_shown(run["reply"] or "", streamed)
-        rest = f"\n{rest}" if rest and streamed else rest
-        show(rest, end="" if (streamed + rest).endswith("\n") else "\n")
-    if run["outcome"] != "ok":
-        say(f"zoo: run {failure_of(run)}")
-    elif not as_json:
-        wrote = f"; wrote {', '.join(run['files'][:5])}" if run["files"] else ""
-        cost = f", {dollars(run['cost'])}" if run["cost"] else ""
-        say(f"(run {run['id']}: ok, {run['tokens']:,} tokens{cost}{wrote})")
+def _thread_of(home: Home, task: str | None) -> str | None:
+    return None if task is None else call(home, TaskApi.task, id=task)["id"]

@@ -25,12 +25,10 @@ def on_signals(work: Work, signals: list[GivenSignal]) -> str | None:
 
 
 def on_request(work: Work, signal: GivenSignal) -> str:
-    """Pass a request to `data.role`, to the role that opens its text ("librarian: …"), or to the model's pick."""
+    """Pass a request to the role that it names. Without one the model picks a soul, or leads the steps itself."""
     data, names = signal["data"], _directory(work)
-    if "role" in data:
-        return _route(work, data)
-    if (found := _ADDRESSED.fullmatch(str(data.get("text", "")))) and found[1].lower() in names:
-        return _route(work, data | {"role": found[1], "text": found[2]})
+    if addressed := _with_role(data, names):
+        return _route(work, addressed)
     if not work.has_model:
         roles = ", ".join(name for name, soul in names.items() if name != soul)
         raise ZooError(f'no model is set to pick a soul; open the text with a role, like "advisor: …". Roles: {roles}')
@@ -40,22 +38,24 @@ def on_request(work: Work, signal: GivenSignal) -> str:
 
 
 def on_response(work: Work, signal: GivenSignal) -> str:
-    asker, text = _asker(work, signal), str(signal["data"].get("text", ""))
-    if asker in _directory(work).values() and asker != signal["from"]:
-        send_once(work, "response", asker, text=text, answered_by=signal["from"])
-        return f"Passed the answer of {signal['from']} to {asker}."
-    return work.converse(signal) if work.in_conversation else f"{signal['from']} answered: {text}"
+    """Let the model take the next step of a task that it leads. Otherwise the answer is the result, word for word."""
+    served = next((its["data"] for its in use(work, FleetFacts.fleet_thread) if its["served"]), {})
+    if work.in_conversation and not _with_role(served, _directory(work)):
+        return work.converse(signal)
+    data = signal["data"]
+    if data.get("outcome") == "partial":
+        work.partly_failed(f"{signal['from']}: {data.get('error')}")
+    elif data.get("outcome") in ("failed", "cancelled"):
+        raise ZooError(f"{signal['from']} {data.get('text')}")
+    return str(data.get("text", ""))
 
 
-def _asker(work: Work, answer: GivenSignal) -> str:
-    """Find who sent the request that led to the one which is now answered."""
-    asker = ""
-    for signal in use(work, FleetFacts.fleet_thread):
-        if signal["id"] == answer["data"].get("in_reply_to"):
-            return asker
-        if (signal["signal"], signal["to"]) == ("request", work.name):
-            asker = signal["from"]
-    return ""
+def _with_role(data: Json, names: dict[str, str]) -> Json | None:
+    """Give a request's data if it names a role: as `role`, or at the start of its text ("librarian: …")."""
+    if "role" in data:
+        return data
+    found = _ADDRESSED.fullmatch(str(data.get("text", "")))
+    return data | {"role": found[1], "text": found[2]} if found and found[1].lower() in names else None
 
 
 def _directory(work: Work) -> dict[str, str]:
@@ -73,7 +73,7 @@ def _route(work: Work, data: Json) -> str:
     if soul is None:
         raise ZooError(f"no soul has the role {role!r}. {suggestion(role, names)}")
     send_once(work, "request", soul, **{key: value for key, value in data.items() if key != "role"})
-    return f"Passed to {soul}. Its answer will be in `zoo signals --thread {work.thread[:16]}`."
+    return f"Passed to {soul}."
 
 
 def _has_asked(work: Work) -> bool:

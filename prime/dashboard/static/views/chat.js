@@ -49,6 +49,7 @@ async function send(soul, talk) {
   state.redraw();
 
   function onEvent(piece) {
+    if (piece.event !== "text") return;
     asked.reply = (piece.run === asked.run ? asked.reply : "") + piece.text; // A new run starts the answer again.
     asked.run = piece.run;
     state.redraw();

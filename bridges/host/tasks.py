@@ -1,0 +1,89 @@
+"""The JSON that describes a task: a request with all that follows from it. Its id is its thread.
+
+Every command imports this module, so it needs the standard library alone.
+"""
+
+from typing import Literal, TypedDict
+
+from bridges.host.messages import Outcome, RunRecord
+
+TaskState = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
+CallStatus = Literal["started", "waiting", "done", "failed"]
+OPEN = ("queued", "running", "waiting")
+SHOWN_CHARS = 8  # Of an id. Any start that no other task has will do.
+
+
+class TaskRun(RunRecord):
+    depth: int  # The hand-offs between the task's own request and the one that this run served.
+
+
+class Standing(TypedDict):
+    """Where unfinished work stands."""
+
+    state: TaskState
+    waiting_for: str | None
+    approvals: list[int]  # Those that wait for the operator.
+    question: str | None  # What a soul has asked the operator.
+
+
+class Task(Standing):
+    id: str
+    soul: str
+    asker: str
+    title: str
+    request: str  # The latest of the conversation. The soul, asker, title, result and error are this one's.
+    opened: float
+    updated: float
+    result: str | None
+    error: str | None
+    tokens: int
+    cost: float
+    runs: list[TaskRun]
+    labels: list[str]
+
+
+class _Step(TypedDict):
+    task: str
+    request: str  # The one at the top, which the step serves however far it has been handed on.
+
+
+class Accepted(_Step):
+    event: Literal["accepted"]
+
+
+class RunStep(_Step):
+    run: int
+    soul: str
+
+
+class RunStarted(RunStep):
+    event: Literal["started"]
+    kind: str
+    is_asked: bool  # Whether its soul is the one whose last word will be the result.
+
+
+class RunEnded(RunStep):
+    event: Literal["ended"]
+    outcome: Outcome | None
+    error: str | None
+
+
+class TextPiece(RunStep):
+    """A piece of the asked soul's reply."""
+
+    event: Literal["text"]
+    text: str
+
+
+class ToolCall(RunStep):
+    event: Literal["call"]
+    method: str
+    status: CallStatus
+    detail: str  # The start of the arguments, the result or the error.
+
+
+Progress = Accepted | RunStarted | RunEnded | TextPiece | ToolCall
+
+
+def short(id: str) -> str:
+    return id[:SHOWN_CHARS]

@@ -1,0 +1,88 @@
+"""Tells whoever follows a task what its runs are doing, as `events.progress`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bridges.authority.gate import Gate
+from bridges.declare import Run
+from bridges.host.events import Events
+from bridges.host.messages import RunRecord
+from bridges.host.tasks import CallStatus, RunEnded, RunStarted, RunStep, TextPiece, ToolCall
+from bus.requests import OpenRequests
+from zoolib.text import to_json
+
+MAX_DETAIL_CHARS = 4000
+MAX_KEPT_CHARS = 100_000  # Of a run's text, for a follower who comes late.
+_UNSHOWN = ("model", "fleet")  # Capabilities whose calls say nothing of the work.
+_STATUS: dict[str, CallStatus] = {"call": "started", "waiting": "waiting", "done": "done"}
+
+
+@dataclass
+class _Live:
+    started: RunStarted
+    said: str = ""
+
+
+@dataclass(eq=False)
+class ProgressFeed:
+    events: Events
+    gate: Gate
+    requests: OpenRequests
+
+    def __post_init__(self) -> None:
+        self._live: dict[int, _Live] = {}  # By run.
+        self.events.run_started.listen(self._on_start)
+        self.events.run_ended.listen(self._on_end)
+        self.events.text.listen(self._on_text)
+        self.gate.watchers.append(self._on_call)
+
+    def so_far(self, request: str) -> Iterator[RunStarted | TextPiece]:
+        """Give what a follower who comes now has missed of the runs that are under way."""
+        for live in self._live.values():
+            if live.started["request"] == request:
+                yield live.started
+                if live.said:
+                    yield _piece(live.started, live.said)
+
+    def _on_start(self, run: RunRecord) -> None:
+        if root := self.requests.root_of(run["serves"]):
+            started: RunStarted = {
+                "event": "started",
+                "task": root.thread,
+                "request": root.id,
+                "run": run["id"],
+                "soul": run["soul"],
+                "kind": run["kind"],
+                "is_asked": (root.id, root.receiver) == (run["serves"], run["soul"]),
+            }
+            self._live[run["id"]] = _Live(started)
+            self.events.progress.publish(started)
+
+    def _on_end(self, run: RunRecord) -> None:
+        if live := self._live.pop(run["id"], None):
+            ended = RunEnded(**_step(live.started), event="ended", outcome=run["outcome"], error=run["error"])
+            self.events.progress.publish(ended)
+
+    def _on_text(self, piece: tuple[Run, str]) -> None:
+        run, text = piece
+        if (live := self._live.get(run.id)) and live.started["is_asked"] and not run.helper:
+            if len(live.said) < MAX_KEPT_CHARS:
+                live.said += text
+            self.events.progress.publish(_piece(live.started, text))
+
+    def _on_call(self, run: Run, event: str, cap: str, method: str, detail: object) -> None:
+        """Tell of a call. A duty makes thousands, so of those only the ones that wait for the operator are told."""
+        live = self._live.get(run.id)
+        if live and cap not in _UNSHOWN and (live.started["kind"] != "duty" or event == "waiting"):
+            shown = (detail if isinstance(detail, str) else to_json(detail))[:MAX_DETAIL_CHARS]
+            status = _STATUS.get(event, "failed")
+            call = ToolCall(**_step(live.started), event="call", method=method, status=status, detail=shown)
+            self.events.progress.publish(call)
+
+
+def _step(started: RunStarted) -> RunStep:
+    return {"task": started["task"], "request": started["request"], "run": started["run"], "soul": started["soul"]}
+
+
+def _piece(started: RunStarted, text: str) -> TextPiece:
+    return TextPiece(**_step(started), event="text", text=text)

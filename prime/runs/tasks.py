@@ -1,0 +1,182 @@
+"""Follows, cancels and retries tasks."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bridges.host.api import OnProgress, Tasks
+from bridges.host.events import Events
+from bridges.host.messages import RunSummary
+from bridges.host.result import Closing
+from bridges.host.service import Service
+from bridges.host.tasks import OPEN, Progress, Standing, Task, short
+from bridges.peers.envelope import peer_of
+from bridges.peers.policy import TAKEN_SECONDS, PeerPolicy
+from bus.log import SignalLog
+from bus.requests import OpenRequest
+from bus.signal import PRIME, Signal
+from prime.broker.requests import CANCELLED, RequestTracker
+from prime.broker.router import Router
+from prime.control.api import TaskApi
+from prime.history.runs import Runs
+from prime.history.tasks import TaskStore
+from prime.runs.dispatch import Dispatcher
+from prime.runs.progress import ProgressFeed
+from prime.runs.waits import Waits
+from prime.supervision.fleet import Fleet
+from zoolib.database import Database
+from zoolib.errors import UsageError, ZooError
+
+PRUNED_AT_ONCE = 2000
+ENDING_SECONDS = 15  # How long `zoo cancel` waits for the runs to stop.
+
+
+@dataclass(eq=False)
+class TaskService(Service, Tasks, TaskApi):
+    db: Database
+    events: Events
+    signals: SignalLog
+    runs: Runs
+    store: TaskStore
+    tracker: RequestTracker
+    router: Router
+    fleet: Fleet
+    waits: Waits
+    dispatcher: Dispatcher
+    feed: ProgressFeed
+    policy: PeerPolicy
+    withdraw_approvals: Callable[[str], None]  # Those of one request.
+
+    def __post_init__(self) -> None:
+        self._open = self.signals.requests
+        self.events.run_closed.listen(self._cancel_latecomers)
+
+    async def prune(self, before: float) -> None:
+        while self.store.prune(before, PRUNED_AT_ONCE):
+            await asyncio.sleep(0)
+
+    async def task(self, id: str) -> Task:
+        return self.store.get(id, self.fleet.hold_on)
+
+    async def list_tasks(self, soul: str | None = None, limit: int = 100, finished: bool = False) -> list[Task]:
+        return self.store.latest(self.fleet.hold_on, soul, limit, finished=finished)
+
+    async def cancel_task(self, id: str) -> Task:
+        task = await self.task(id)
+        if task["state"] not in OPEN:
+            raise ZooError(f"task {short(task['id'])} is already {task['state']}")
+        self._cancel(self._open.in_thread(task["id"]))
+        running = self.dispatcher.running
+        await self.events.until(lambda: all(run.task != task["id"] for run in running().values()), ENDING_SECONDS)
+        await self.db.synced()
+        return await self.task(task["id"])
+
+    async def cancel_request(self, request: str) -> None:
+        self.cancel(request)
+        await self.db.synced()
+
+    def cancel(self, request: str) -> None:
+        self._cancel(self._open.under(request))
+
+    async def retry_task(self, id: str) -> Task:
+        task = await self.task(id)
+        if task["state"] in OPEN:
+            raise ZooError(f"task {short(task['id'])} is still {task['state']}; wait for it, or cancel it first")
+        if (request := self.signals.get(task["request"])) is None:
+            raise ZooError(f"the request of task {short(task['id'])} is no longer stored; ask again")
+        if not peer_of(task["soul"]):
+            self.fleet.require_free(task["soul"])
+        self.router.send_again(request)
+        await self.db.synced()
+        return await self.task(task["id"])
+
+    async def follow_request(self, request: str, emit: OnProgress) -> RunSummary:
+        if (signal := self.signals.get(request)) is None:
+            raise UsageError("there is no such request")
+        return await self.follow(signal, emit)
+
+    async def follow(self, request: Signal, emit: OnProgress) -> RunSummary:
+        def tell(progress: Progress) -> None:
+            if progress["request"] == request.id:
+                emit(progress)
+
+        def is_ours(signal: Signal) -> bool:
+            root = self._open.root_of(signal.id if signal.type == "request" else signal.serves)
+            return root is not None and root.id == request.id
+
+        emit({"event": "accepted", "task": request.thread, "request": request.id})
+        for missed in self.feed.so_far(request.id):
+            emit(missed)
+        try:
+            with self.waits.watching(is_ours), self.events.progress.listening(tell):
+                while not await self.events.until(lambda: self._is_at_rest(request), TAKEN_SECONDS):
+                    self._require_taken(request)
+        except asyncio.CancelledError:
+            self.cancel(request.id)
+            raise
+        result = self._result(request)
+        await self.db.synced()
+        return result
+
+    def _standing(self, request: Signal) -> Standing:
+        return self.store.standing(self._open.under(request.id), self.fleet.hold_on)
+
+    def _is_at_rest(self, request: Signal) -> bool:
+        """Whether a request is answered, or waits for something that may take long. A peer is taken to be at work."""
+        tree = self._open.under(request.id)
+        served = {request.id, *(open.id for open in tree)}
+        if not self._open.awaits_response(request.id):
+            return all(run.serves != request.id for run in self.dispatcher.running().values())
+        if any(run.serves in served for run in self.dispatcher.running().values()):
+            return False
+        is_abroad = any(peer_of(open.receiver) and not open.is_answered for open in tree)
+        return not is_abroad and self._standing(request)["state"] == "waiting"
+
+    def _require_taken(self, request: Signal) -> None:
+        for open in self._open.under(request.id):
+            if peer_of(open.receiver) and self.policy.is_untaken(open.receiver, open.id):
+                where = f"The request waits; see `zoo task {short(request.thread)}`"
+                raise ZooError(f"{peer_of(open.receiver)} does not answer (see `zoo peers list`). {where}")
+
+    def _result(self, request: Signal) -> RunSummary:
+        """Give the asked soul's last run, and what the request waits for if it is not answered yet."""
+        if response := self.signals.response_to(request.id):
+            result = self.tracker.result_of(request, response)
+            if isinstance(result, ZooError):
+                is_cancelled = response.data.get("outcome") == "cancelled"
+                raise ZooError(f"task {short(request.thread)} was cancelled") if is_cancelled else result
+            return result
+        standing, open = self._standing(request), self._open.get(request.id)
+        if not (open and open.run and (run := self.runs.get(open.run))):
+            hold = self.fleet.hold_on(request.to)
+            why = f"{request.to} is now {hold}" if hold else f"it waits for the {standing['waiting_for']}"
+            raise ZooError(f"{why}; the request waits in its queue, as task {short(request.thread)}")
+        run["waiting_for"], run["approvals"] = standing["waiting_for"], standing["approvals"]
+        run["question"] = standing["question"]
+        return run
+
+    def _cancel(self, requests: list[OpenRequest]) -> None:
+        """End these requests and all that they hold. Each gets its response, which wakes no soul of the task."""
+        with self.db.transaction():
+            for request in requests:
+                self._withdraw_work(request.id)
+                self._open.close(request.id)
+            for request in reversed(requests):
+                if not request.is_answered and (signal := self.signals.get(request.id)):
+                    self.policy.withdraw(signal)
+                    self.router.respond(PRIME, signal, CANCELLED)
+        self.events.changed.publish(None)
+
+    def _withdraw_work(self, request: str) -> None:
+        for item in self._open.queued_for(request):
+            self.signals.withdraw(item.id)
+        self.withdraw_approvals(request)
+        self.dispatcher.cancel_runs(request)
+
+    def _cancel_latecomers(self, closing: Closing) -> None:
+        """End what a run set going in the moment between the cancelling of its request and its own end."""
+        serves = closing.run.serves
+        if closing.outcome == "cancelled" and serves and not self._open.get(serves):
+            self._withdraw_work(serves)
+            for sent in self._open.serving(serves):
+                self.cancel(sent.id)
