@@ -87,7 +87,7 @@ class OpenRequests:
         self._db.run("UPDATE open_requests SET run = ? WHERE id = ?", run, id)
 
     def note_limit(self, root: str, why: str) -> None:
-        self._db.run("UPDATE open_requests SET limit_met = ? WHERE id = ?", why, root)
+        self._db.run("UPDATE open_requests SET limit_met = coalesce(limit_met, ?) WHERE id = ?", why, root)
 
     def count_anew(self, root: str) -> None:
         self._db.run("UPDATE open_requests SET sent = 0 WHERE id = ?", root)

@@ -63,10 +63,6 @@ class RequestTracker:
         if root := self._open.root_of(serves):
             self._open.count_anew(root.id)
 
-    def has_sent_enough(self, run: Run) -> bool:
-        root = self._open.root_of(run.serves)
-        return root is not None and root.sent >= self.settings().oversight.max_requests
-
     def due_response(self, request: OpenRequest) -> Json | None:
         """Give the data of the response that is now due, if one is. A failure is told at once."""
         if request.is_answered or not request.run:

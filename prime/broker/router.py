@@ -69,11 +69,13 @@ class Router(Service, Signals, SignalApi):
 
     def check_limits(self, run: Run, type: str) -> None:
         """Refuse a signal that would take a chain too deep or a task too far. That fails the task."""
-        limits = self.settings().oversight
+        limits, root = self.settings().oversight, self.signals.requests.root_of(run.serves)
         if run.hops >= limits.max_hops:
             text = f"A chain of signals was stopped at {run.soul}, after {limits.max_hops} hops (oversight.max_hops)."
             why = f"this chain of signals has reached max_hops ({limits.max_hops})"
-        elif type == "request" and self.tracker.has_sent_enough(run):
+        elif type == "request" and root and root.limit_met:
+            raise Denied("this task has reached max_hops or max_requests; finish without sending more")
+        elif type == "request" and root and root.sent >= limits.max_requests:
             text = f"A task was stopped at {run.soul}, after {limits.max_requests} requests (oversight.max_requests)."
             why = f"this task has reached max_requests ({limits.max_requests})"
         else:
