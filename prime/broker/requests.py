@@ -63,6 +63,13 @@ class RequestTracker:
         if root := self._open.root_of(serves):
             self._open.count_anew(root.id)
 
+    def awaiting(self, run: Run) -> str | None:
+        """Name whoever will hear how this run ended, if anyone will."""
+        request = self._open.get(run.serves)
+        if not request or request.is_answered or request.receiver != run.soul:
+            return None
+        return signal.principal if (signal := self.signals.get(request.id)) else None
+
     def due_response(self, request: OpenRequest) -> Json | None:
         """Give the data of the response that is now due, if one is. A failure is told at once."""
         if request.is_answered or not request.run:

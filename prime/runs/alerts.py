@@ -28,14 +28,14 @@ def work_of(delivery: Delivery) -> str:
     return f"notice:{cause.type}" if delivery.kind == "notice" else f"answer:{cause.thread[:12]}"
 
 
-def record(alerts: Alerts, delivery: Delivery, run: int, outcome: Outcome, result: Result) -> None:
-    """Brings the alerts up to date with a run whose signal will not be tried again."""
+def record(alerts: Alerts, delivery: Delivery, run: int, outcome: Outcome, result: Result, asker: str | None) -> None:
+    """Bring the alerts up to date with a run whose signal will not be tried again. `asker` awaits its result."""
     soul, work = delivery.soul, work_of(delivery)
     if delivery.kind == "duty" and outcome in ("ok", "partial"):
         _replace_duty_alerts(alerts, soul, work, result.alerts or {}, delivery.cause.private)
     cause, error = f"failing:{soul}:{work}", result.error or ""
     is_scheduled = delivery.cause.principal == PRIME and delivery.cause.type == "request"
-    is_awaited = delivery.cause.type == "request" and not is_scheduled  # Then the response names the failure.
+    is_awaited = asker not in (None, PRIME)  # Then the response names the failure.
     is_due = outcome != "cancelled" and (not is_awaited or (delivery.kind, outcome) == ("duty", "partial"))
     if outcome == "ok":
         alerts.clear(cause)

@@ -263,7 +263,7 @@ class Dispatcher(Service, Dispatching):
     def _conclude(self, attempt: Attempt, outcome: Outcome, result: Result) -> None:
         run, delivery = attempt.run, attempt.delivery
         self.signals.acknowledge(delivery)
-        run_alerts.record(self.alerts, delivery, run.id, outcome, result)
+        run_alerts.record(self.alerts, delivery, run.id, outcome, result, self.tracker.awaiting(run))
         if run.serves:
             self.tracker.note_run(self.runs[run.id])
             self.router.settle(run.serves)

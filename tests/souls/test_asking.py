@@ -1,5 +1,6 @@
 """Real Hermes in a real soul, against a scripted model."""
 
+import json
 import os
 import signal
 import time
@@ -35,14 +36,15 @@ def test_one_soul_reads_a_file_and_asks_another_that_is_killed_and_there_is_one_
         return "I have asked." if request.after_tool else use("file_read", path="wiki/riddle.md")
 
     model.script = script
-    (run,) = zoo.lines("ask", "reader", "Solve the riddle.")
-    until(lambda: any(request.is_from("oracle") for request in model.requests))
-    os.kill(zoo.soul("oracle")["pid"], signal.SIGKILL)
-    until(lambda: zoo.runs("reader")[-1]["reply"] == "The oracle says forty-two.")
+    with zoo.spawn("ask", "reader", "Solve the riddle.", "--json") as asking:
+        until(lambda: any(request.is_from("oracle") for request in model.requests))
+        os.kill(zoo.soul("oracle")["pid"], signal.SIGKILL)
+        run = json.loads(asking.communicate()[0])
+    assert run["reply"] == "The oracle says forty-two."
     zoo.settle()
 
     (answer,) = [s for s in zoo.signals(type="response", thread=run["thread"]) if s["from"] == "oracle"]
-    assert (answer["to"], answer["data"]["text"], answer["hops"]) == ("reader", "Forty-two.", 2)
+    assert (answer["to"], answer["data"]["text"], answer["hops"]) == ("reader", "Forty-two.", 0)
     assert [run["outcome"] for run in zoo.runs("oracle")] == ["failed", "ok"]
     assert model.requests[-1]["messages"][1]["content"].startswith("Solve the riddle.")  # The same conversation.
     calls = zoo.rows("SELECT method FROM audit WHERE soul = 'reader' AND event = 'call' AND cap != 'model'")
