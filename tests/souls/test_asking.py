@@ -164,7 +164,7 @@ def test_a_run_that_repeats_a_failing_call_is_stopped(zoo, model):
     assert len(model.requests) == 3
 
 
-@pytest.mark.parametrize("tool", ["terminal", "file_reed", "file_write"])
+@pytest.mark.parametrize("tool", ["shell_run", "file_reed", "file_write"])
 def test_a_tool_that_is_not_held_does_not_run_and_the_operator_sees_it(zoo, model, tool):
     model.try_tool(tool, path="wiki/planted.md", text="x")
     zoo.ask("reader")
