@@ -17,6 +17,7 @@ SUMMARISED_RESULT_CHARS = 2000
 MAX_SUMMARY_CHARS = 6000
 MAX_FACTS_CHARS = 3000
 MAX_BYTES = 350 << 10  # Of a conversation, whatever its model could hold.
+MAX_SHOWN_IMAGES = 4  # So that a request stays within what one call may carry.
 LEAST_BYTES = 1000
 TIME_KEY = "time"  # Of a note.
 SEARCH_TOOL = "conversation_search"
@@ -62,6 +63,9 @@ class Conversation:
 
     def fit(self, room: Room, summarise: Summarise) -> None:
         """Compact the conversation to fit. Each step makes room to spare, so the prompt's start stays cached."""
+        self.drop_shown_images(
+            MAX_SHOWN_IMAGES, f"Only the latest {MAX_SHOWN_IMAGES} images stay in view; not all here do."
+        )
         is_under_way = len(self.turn) > 1
         if not is_under_way and size(self.messages) > room.aim:
             self._fold(self._start_of_latest(room), room, summarise)
@@ -73,6 +77,15 @@ class Conversation:
             self._fold(self._start_of_latest(room), room, summarise)
         if size(self.messages) > room.most:
             self._fold(len(self.history), room, summarise)
+
+    def drop_shown_images(self, kept: int, why: str) -> None:
+        """Take all but the latest images that tools have shown out of the turn, and tell the model why."""
+        for message in reversed(self.turn):
+            if message["role"] == "tool" and (images := message.get("images")):
+                if len(images) > kept:
+                    message["images"] = images[len(images) - kept :]
+                    message["content"] += f"\n[{why}]"
+                kept -= len(message["images"])
 
     def _start_of_latest(self, room: Room) -> int:
         """Find the first turn to keep. The kept fill half the aim; the last stays if it fits or can be shortened."""

@@ -1,13 +1,13 @@
 """Declares the tools of `souls/tools/`, and holds all that a model may call in one turn."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import souls.tools
 from bridges.declare import Method
-from souls.messages import Tool
+from souls.messages import Message, Tool
 from souls.powers import CapabilityMethod, Powers
 from zoolib.discovery import modules_of
 from zoolib.errors import ZooError
@@ -89,8 +89,9 @@ class Deferred(ZooError):
 class Toolbox:
     """Holds one turn's tools, and all that they work with. A new one is empty."""
 
-    def __init__(self, powers: Powers) -> None:
+    def __init__(self, powers: Powers, history: Sequence[Message] = ()) -> None:
         self.powers = powers
+        self.history = history  # The conversation before this turn.
         self.schemas: dict[str, Tool] = {}  # Of all that a model may call.
         self.offered: set[str] = set()  # Those of them that it is told of.
         self.images: list[str] = []  # Shown since the model's last reply.

@@ -159,7 +159,7 @@ class Work:
         if is_for_soul(briefing) and (correction := briefing["correction"]):
             self.notes.append(correction["announcement"])
         history = cast(list[Message], briefing["history"])  # As this soul handed it in.
-        toolbox = Toolbox(self._powers)
+        toolbox = Toolbox(self._powers, history)
         if not alone:
             toolbox.fill()
         return Turn(history, briefing=briefing, powers=self._powers, toolbox=toolbox)

@@ -27,8 +27,20 @@ class Expression:
             raise ZooError(f"the pattern is no regular expression: {why}. {hint}") from None
 
     def lines(self, text: bytes, check: Callable[[], None]) -> Iterator[int]:
-        """Yield the number of each line that matches, from 0. It searches in windows, and calls `check` for each."""
-        at = counted = number = 0
+        """Yield the number of each line that matches, from 0."""
+        counted = number = 0
+        for start in self._starts(text, check):
+            number, counted = number + text.count(b"\n", counted, start), start
+            yield number
+
+    def column(self, line: str, check: Callable[[], None]) -> int:
+        """Say where a line's first match starts, or give 0."""
+        data = line.encode()
+        return len(data[: next(self._starts(data, check), 0)].decode(errors="ignore"))
+
+    def _starts(self, text: bytes, check: Callable[[], None]) -> Iterator[int]:
+        """Yield where each line's first match starts. It searches in windows, and calls `check` before each."""
+        at = 0
         while at < len(text):
             check()
             end = text.find(b"\n", at + _WINDOW, at + 2 * _WINDOW)
@@ -39,14 +51,8 @@ class Expression:
                 continue
             if found.start() == len(text) and text.endswith(b"\n"):  # No line starts there.
                 return
-            number, counted = number + text.count(b"\n", counted, found.start()), found.start()
-            yield number
-            at = text.find(b"\n", counted) + 1 or len(text)
-
-    def column(self, line: str) -> int:
-        """Say where a line's first match starts. Far into a line, or with none, it gives 0."""
-        found = self._compiled.search(data := line[: 2 * _WINDOW].encode())
-        return len(data[: found.start()].decode(errors="ignore")) if found else 0
+            yield found.start()
+            at = text.find(b"\n", found.start()) + 1 or len(text)
 
 
 class Glob:

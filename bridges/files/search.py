@@ -126,7 +126,14 @@ class Search:
         """Show a match as grep does, with `:` after its own line's number and `-` after those around it."""
         around = range(max(0, number - self._query.context), min(len(lines), number + self._query.context + 1))
         marks = {at: ":" if at == number else "-" for at in around}
-        return "\n".join(f"{path}{mark}{at + 1}{mark}{_excerpt(lines[at], expression)}" for at, mark in marks.items())
+        return "\n".join(f"{path}{m}{at + 1}{m}{self._excerpt(lines[at], expression)}" for at, m in marks.items())
+
+    def _excerpt(self, line: str, expression: Expression) -> str:
+        """Cut a long line down to the part around its match."""
+        if len(line) <= MAX_LINE_CHARS:
+            return line
+        start = max(0, expression.column(line, self._check) - MAX_LINE_CHARS // 4)
+        return f"{line[start : start + MAX_LINE_CHARS]} [from column {start + 1} of {len(line)}]"
 
     def _text(self, parent: int, name: str, path: str) -> str:
         """Give a file's text, or none if it is binary or cannot be read."""
@@ -194,12 +201,3 @@ class Search:
 def _is_ignored(path: str, rules: _Rules) -> bool:
     verdicts = (spec.check_file(path[len(prefix) :]).include for prefix, spec in rules)
     return next((verdict for verdict in verdicts if verdict is not None), False)
-
-
-def _excerpt(line: str, expression: Expression) -> str:
-    """Cut a long line down to the part around its match."""
-    if len(line) <= MAX_LINE_CHARS:
-        return line
-    start = max(0, expression.column(line) - MAX_LINE_CHARS // 4)
-    part = line[start : start + MAX_LINE_CHARS]
-    return f"{part} [column {start + 1} on, of {len(line)}]"

@@ -57,27 +57,19 @@ class Tree:
         return self._mask(folder.read_text(path, MAX_FILE_BYTES))
 
     def page(self, place: str, line: int, column: int, lines: int, chars: int) -> Page:
-        """Give a file's text from a line and a column on, both counted from 1."""
         folder, path = self.locate(place)
         data = folder.read(path, MAX_EDITED_BYTES)
-        text = self._saved(place, data).shown
-        rest = text.split("\n", line - 1)[line - 1 :] or [""]
-        start = len(text) - len(rest[0]) + min(column - 1, len(rest[0].partition("\n")[0]))
-        parts = text[start : start + chars].split("\n", lines)
-        shown = "\n".join(parts[:lines]) + ("\n" if parts[lines:] else "")
-        total = text.count("\n") + (not text.endswith("\n") and bool(text))
-        return Page(text=shown, lines=total, more=start + len(shown) < len(text), version=version_of(data))
+        return page_of(self._saved(place, data).shown, version_of(data), line, column, lines, chars)
 
     def masked_bytes(self, place: str) -> tuple[bytes, str]:
         """Give a file's bytes, less each secret that stands in them as text, and its version."""
         folder, path = self.locate(place)
         data = folder.read(path, MAX_DOCUMENT_BYTES)
-        if data.startswith(_UTF16_MARKS) and (masked := self._mask(text := to_text(data, "replace"))) != text:
-            return masked.encode(), version_of(data)
-        text = data.decode(errors="surrogateescape")
-        if "\r" in text and (masked := self._mask(plain := plain_lines(text))).count("\n") < plain.count("\n"):
-            text = masked  # A secret of several lines, saved with other line ends.
-        return self._mask(text).encode(errors="surrogateescape"), version_of(data)
+        text = to_text(data, "replace" if data.startswith(_UTF16_MARKS) else "surrogateescape")
+        masked = self._mask(text)
+        if "\r" in text and (again := self._mask(plain := plain_lines(masked))) != plain:
+            masked = again  # A secret of several lines, saved with other line ends.
+        return data if masked == text else masked.encode(errors="surrogateescape"), version_of(data)
 
     def write(self, place: str, new: str | Sequence[Splice], expected: str = ANY) -> str:
         """Write a whole text or some lines over the `expected` version of a file, and give the version after it."""
@@ -160,6 +152,17 @@ class Tree:
                     yield f"{named(beneath, entry)}:{number}: {one_line(line)}"
         if unread:
             yield f"… not searched: {', '.join(unread[:3])}" + (f" and {len(unread) - 3:,} more" if unread[3:] else "")
+
+
+def page_of(text: str, version: str, line: int, column: int, lines: int, chars: int) -> Page:
+    """Give text from a line and a column on, both counted from 1. It ends within a line only if that is its first."""
+    (rest,) = text.split("\n", line - 1)[line - 1 :] or [""]
+    rest = rest[min(column - 1, len(rest.partition("\n")[0])) :]
+    parts = rest[:chars].split("\n", lines)
+    is_cut = parts[1:] and (len(parts) > lines or len(rest) > chars)
+    shown = "".join(f"{part}\n" for part in parts[:-1]) if is_cut else rest[:chars]
+    total = text.count("\n") + (not text.endswith("\n") and bool(text))
+    return Page(text=shown, lines=total, more=len(shown) < len(rest), version=version)
 
 
 def _changed(place: str) -> ZooError:

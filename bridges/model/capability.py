@@ -16,13 +16,14 @@ from bridges.model.display import Display
 from bridges.model.endpoint import Endpoint
 from bridges.model.faults import Cause, Fault
 from bridges.model.link import CUT_BY_BUDGET, Host, Link, LinkServices, Server
-from bridges.model.request import Answer, Completion, Reshape
+from bridges.model.request import Answer, Completion, Reshape, ReshapeCause
 from bridges.model.spending import OVER_BUDGET, Spending
 from bridges.model.upstream import Clients
 from identities.secrets import Mask
 from zoolib.clock import Clock
 from zoolib.errors import Denied, Unavailable, ZooError
 
+_RESHAPED: dict[Cause, ReshapeCause] = {Cause.WINDOW: "window", Cause.STATE: "state", Cause.IMAGE: "images"}
 MAX_TRIES = 8  # Of one call to one model, after transient faults.
 TRIES_BEFORE_FALLBACK = 2
 LONGEST_WAIT = 60.0
@@ -134,9 +135,8 @@ class Model(Capability):
                 answer = await self._with_retries(link, call.run, args, display, has_fallback=link is not usable[-1])
             except Fault as fault:
                 error = fault.error(endpoint.name, endpoint.setting)
-                if args.shaped and fault.cause in (Cause.WINDOW, Cause.STATE):
-                    shape, is_long = endpoint.shape(await link.window()), fault.cause is Cause.WINDOW
-                    return {"reshape": shape, "cause": "window" if is_long else "state", "error": str(error)}
+                if args.shaped and (cause := _RESHAPED.get(fault.cause)):
+                    return {"reshape": endpoint.shape(await link.window()), "cause": cause, "error": str(error)}
                 if fault.cause is Cause.SILENCE:  # No time is left for a fallback, so the next run begins with one.
                     link.failure, link.is_out, call.run.lacks = (self._clock.steady(), error), True, "model"
                 if not fault.cause.value.falls_back:

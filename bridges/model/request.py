@@ -16,6 +16,8 @@ _HEADERS = re.compile(
     r"user-agent|originator|http-referer|x-title|(x-)?anthropic-beta|editor-version|openai-intent|x-initiator"
     r"|copilot-(integration-id|vision-request)|session_id|x-client-request-id|x-grok-conv-id"
 )
+# For another model, shorter, with no earlier reasoning, or with no images.
+ReshapeCause = Literal["model", "window", "state", "images"]
 
 
 class Shaped(BaseModel):
@@ -83,5 +85,5 @@ class Reshape(TypedDict):
     """Tells the soul, in place of an answer, to shape its request again."""
 
     reshape: Shape
-    cause: Literal["model", "window", "state"]  # For another model, shorter, or with no earlier reasoning.
+    cause: ReshapeCause
     error: str  # For when it cannot.

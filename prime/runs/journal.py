@@ -2,7 +2,8 @@
 
 The soul takes the turn again from its start, and each call that an earlier attempt made is answered from the store.
 A reply of the model is known by its place in the turn, since the prompt may have changed with the lessons.
-Any other call is known by the reply that it follows, and by its method and arguments.
+Any other call is known by the reply that it follows, by its method and arguments, and by how many equal ones
+came before it.
 """
 
 import math
@@ -43,6 +44,7 @@ class TurnJournal(Journal):
         self._count, self._size = len(self._earlier), sum(self._earlier.values())
         self._turns = Counter[str]()
         self._turn: str | None = None
+        self._equal_calls = Counter[str]()
         self._replies = 0
         self._is_closed = False
         self._stale = StaleReads()
@@ -80,6 +82,9 @@ class TurnJournal(Journal):
         if method == Model.model_complete.__name__ and isinstance(untrusted_arguments, dict):
             return await self._model_call(untrusted_arguments, act)
         key = f"{self._turn} {self._replies} {digest([method, untrusted_arguments])}"
+        self._equal_calls[key] += 1
+        if (times := self._equal_calls[key]) > 1:  # As when two patches of one reply each read the same file.
+            key += f" {times}"
         if key in self._earlier:
             self._stale.note(method, untrusted_arguments, act, outcome := self._steps.get(self._signal, key))
             return self._restore(outcome)
@@ -90,7 +95,11 @@ class TurnJournal(Journal):
             await self._stale.check(method, untrusted_arguments)
             return await act()
 
-        return await self._tool_call(key, checked)
+        try:
+            return await self._tool_call(key, checked)
+        except Busy:
+            self._equal_calls[key.removesuffix(f" {times}")] -= 1
+            raise
 
     @property
     def _next_reply(self) -> str:

@@ -4,7 +4,6 @@ import io
 import logging
 import posixpath
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from pathlib import PurePosixPath
@@ -60,10 +59,9 @@ def _pdf(data: bytes) -> str:
 
 
 def _notebook(data: bytes) -> str:
-    with tempfile.NamedTemporaryFile(suffix=".ipynb") as file:  # Hermes takes only a path.
-        file.write(to_text(data, "replace").encode())
-        file.flush()
-        return str(read_extract.extract_document_text(file.name))
+    file = io.StringIO(to_text(data, "replace"))
+    with patch.object(read_extract, "open", lambda *_, **__: file, create=True):  # Hermes takes only a path.
+        return str(read_extract.extract_document_text("a.ipynb"))
 
 
 def _workbook(data: bytes) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bridges.host.messages import ModelBriefing, Shape
 from bridges.host.turn_report import TurnReport
 from bridges.model.capability import Model as ModelCapability
-from bridges.model.request import Answer
+from bridges.model.request import Answer, ReshapeCause
 from souls import context
 from souls.context import Conversation, Room
 from souls.hermes.provider import Provider
@@ -23,6 +23,7 @@ _SUM_UP = (
     "Sum up the conversation above in at most {} words, for an assistant who must carry it on. Keep what was asked, "
     "what was decided and what is still open, with the exact names, numbers, dates and paths."
 )
+_BLIND = "No image is shown: your model cannot see images. Tell your operator so, and do not guess what they hold."
 _NUDGE = "\n\n(Your last reply was empty. Give your answer now.)"
 _UNSTATED: ModelBriefing = {  # A stored recording may have a briefing that names no model.
     "model": Shape(id="", provider="custom", url="http://zoo", name="", api="chat", reasoning="", window=0),
@@ -63,12 +64,15 @@ class Model:
             messages.insert(0, {"role": "system", "content": system})
             return _Request(messages, tools(), context.size(conversation.messages))
 
-        def forget_reasoning() -> None:
-            for message in conversation.messages:
-                message.pop("state", None)
+        def leave_out(cause: ReshapeCause) -> None:
+            if cause == "state":
+                for message in conversation.messages:
+                    message.pop("state", None)
+            if cause == "images":
+                conversation.drop_shown_images(0, _BLIND)
 
         for nudge in ("", _NUDGE):  # noqa: B007
-            message = self._ask(request, forget_reasoning)
+            message = self._ask(request, leave_out)
             if self.cut and (message.get("tool_calls") or not (message["content"] or "").strip()):
                 raise Unavailable(self.cut)
             if message.get("tool_calls") or (message["content"] or "").strip():
@@ -90,7 +94,7 @@ class Model:
             return _Request(messages, [], len(part.encode()))
 
         for calls_left in range(MAX_SUMMARY_CALLS, 0, -1):  # noqa: B007
-            if not (said := (self._ask(request, lambda: None, show=False)["content"] or "").strip()):
+            if not (said := (self._ask(request, lambda cause: None, show=False)["content"] or "").strip()):
                 raise Unavailable(f"the conversation could not be compacted: {self.cut or 'the model gave no summary'}")
             summary, text = cut(said, chars) + "\n\n", text[taken:]
             if not text:
@@ -100,7 +104,7 @@ class Model:
     def _ask(
         self,
         request: Callable[[int | None], _Request],
-        forget_reasoning: Callable[[], None],
+        leave_out: Callable[[ReshapeCause], None],
         show: bool = True,
     ) -> Message:
         """Call the model, shaping the request anew as Prime asks. `request` gets the size of one that was too long."""
@@ -117,8 +121,7 @@ class Model:
                 raise ZooError("model calls cannot wait for approval; take `model` out of `approve`")
             self.provider, error = Provider(result["reshape"]), result["error"] or error
             refused = size if result["cause"] == "window" else None
-            if result["cause"] == "state":
-                forget_reasoning()
+            leave_out(result["cause"])
         raise Unavailable(error or "the model's settings kept changing; try again")
 
     def _take(self, answer: Answer) -> Message:

@@ -16,7 +16,7 @@ LATE_IMPORTS = """
     agent.verification_stop agent.verify_hooks gateway.session_context hermes_cli.moa_config
     hermes_cli.model_normalize hermes_cli.models hermes_cli.skin_engine tools.checkpoint_manager
     tools.hook_output_spill tools.schema_sanitizer tools.tool_search tools.process_registry agent.file_safety
-    gateway.status tools.delegate_tool tools.file_tools tools.todo_tool
+    gateway.status tools.delegate_tool tools.file_tools tools.todo_tool souls.hermes.documents souls.hermes.patching
 """.split()
 
 

@@ -14,6 +14,7 @@ import agent.usage_pricing
 import hermes_cli.config
 import hermes_logging
 import run_agent
+import tools.fuzzy_match
 
 
 def replace(owner: object, name: str, value: object) -> None:
@@ -46,6 +47,11 @@ def fit(
     # Stock cuts long results, to spill them to a file through a shell.
     replace(agent.tool_executor, "maybe_persist_tool_result", lambda content, **_: content)
     replace(agent.tool_executor, "enforce_turn_budget", lambda *_, **__: None)
+    # As its last resorts, stock overwrites lines that are only half like those that the model meant.
+    for name in ("_strategy_block_anchor", "_strategy_context_aware"):
+        replace(tools.fuzzy_match, name, lambda *_: [])
+    # Stock takes a result that holds the word "error" for a failure, and adds warnings to it. Prime ends real loops.
+    replace(cls, "_append_guardrail_observation", lambda self, name, arguments, result, **_: result)
     replace(cls, "_dump_api_request_debug", lambda self, *_, **__: None)  # The home is read-only.
     replace(hermes_logging, "setup_logging", lambda **_: None)  # Warnings go to the soul's own log.
     # The file cannot change under us, and stock copies all of it ten times a turn.

@@ -1,0 +1,144 @@
+"""Applies a model's edits to text, by Hermes' fuzzy matching and its parser of V4A patches. No I/O."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tools import fuzzy_match, patch_parser
+
+from zoolib.errors import ZooError
+from zoolib.text import cut, plain_lines
+
+MAX_HINTED_CHARS = 500_000  # Of a file in which the nearest lines to a miss are looked for.
+_STARS = "\0"  # Stands for *** in a patch's own lines, where Hermes' parser would take it for a marker.
+
+
+@dataclass(frozen=True)
+class Hunk:
+    hint: str
+    lines: list[tuple[str, str]]  # Each after its mark, which is " ", "-" or "+".
+
+    def without(self, mark: str) -> list[str]:
+        return [line for its, line in self.lines if its != mark]
+
+
+@dataclass(frozen=True)
+class Operation:
+    kind: Literal["add", "update", "delete", "move"]
+    path: str
+    to: str
+    hunks: list[Hunk]
+
+
+def replaced(text: str, old: str, new: str, everywhere: bool) -> str:
+    """Replace `old`, which may differ from the text in white space, quotes and escapes, but in no word."""
+    old, new = plain_lines(old), plain_lines(new)
+    if not old or old == new:
+        raise ZooError("old_string is empty, or the same as new_string")
+    if (count := text.count(old)) > 1 and not everywhere:
+        lines = (str(text.count("\n", 0, found.start()) + 1) for found in list(re.finditer(re.escape(old), text))[:8])
+        raise ZooError(f"old_string has {count} matches, at lines {', '.join(lines)}; give more of it, or replace_all")
+    if count:  # Hermes would turn each `\t` in the new text into a tab.
+        return text.replace(old, new)
+    edited, _, _, error = fuzzy_match.fuzzy_find_and_replace(text, old, new, everywhere)
+    if error:
+        raise ZooError(f"{error}{_nearest(old, text) if error.startswith('Could not') else ''}")
+    return str(edited)
+
+
+def parse(untrusted_patch: str) -> list[Operation]:
+    found, error = patch_parser.parse_v4a_patch(_for_hermes(plain_lines(untrusted_patch)))
+    if error or not found:
+        raise ZooError(error or "the patch has no line like `*** Update File: PATH`")
+    return [Operation(op.operation.value, op.file_path, op.new_path or "", list(map(_hunk, op.hunks))) for op in found]
+
+
+def with_hunks(text: str, hunks: list[Hunk]) -> str:
+    """Apply hunks to whole lines. Hermes would also match a part of a line, and takes no hint to tell places apart."""
+    lines, cursor = text.removesuffix("\n").split("\n") if text else [], 0
+    for number, hunk in enumerate(hunks, 1):
+        old, new = hunk.without("+"), hunk.without("-")
+        try:
+            at = _place(lines, old, hunk.hint, cursor)
+            if old == new:
+                new = lines[at : at + len(old)]
+            elif (there := lines[at : at + len(old)]) != old:
+                new = _fitted(hunk, there)
+        except ZooError as error:
+            raise ZooError(f"hunk {number}: {error}") from None
+        lines[at : at + len(old)], cursor = new, at + len(new)
+    return "\n".join(lines) + ("\n" if lines and (text.endswith("\n") or not text) else "")
+
+
+def _place(lines: list[str], old: list[str], hint: str, cursor: int) -> int:
+    """Find where a hunk starts: at its only match, or else the first after its hint, or the one after the last hunk."""
+    hinted = [at for at, line in enumerate(lines) if hint and hint in line]
+    hinted = [at for at in hinted if lines[at].strip() == hint] or hinted
+    hinted = [at for at in hinted if at >= cursor] or hinted
+    if not old:
+        if hint and len(hinted) != 1:
+            raise ZooError(f"it only adds, and {len(hinted)} lines hold its @@ hint; give lines of context")
+        return hinted[0] + 1 if hint else len(lines)
+    for key in (str, _loosely):
+        keys, wanted = list(map(key, lines)), list(map(key, old))
+        if places := [at for at, first in enumerate(keys) if first == wanted[0] and keys[at : at + len(old)] == wanted]:
+            break
+    else:
+        missed = _nearest("\n".join(old), "\n".join(lines))
+        raise ZooError(f"its lines of context and its removed lines are not in the file{missed}")
+    if len(hinted) == 1 and (after := [at for at in places if at + len(old) > hinted[0]]):
+        return after[0]
+    if len(places := [at for at in places if at >= cursor] or places) > 1:
+        raise ZooError(f"it fits {len(places)} places; give more lines of context, or `@@ a line above it`")
+    return places[0]
+
+
+def _fitted(hunk: Hunk, there: list[str]) -> list[str]:
+    """Give a hunk's new lines for a place that is spaced otherwise. Context stays as the file has it."""
+    indents = {_indent(mine): _indent(its) for mine, its in zip(hunk.without("+"), there, strict=True) if mine.strip()}
+    olds, new = iter(there), []
+    for mark, line in hunk.lines:
+        if mark == "+":
+            nearest = max((each for each in indents if line.startswith(each)), key=len, default=None)
+            new.append(line if nearest is None or not line.strip() else indents[nearest] + line[len(nearest) :])
+        elif mark == " ":
+            new.append(next(olds))
+        else:
+            next(olds)
+    return new
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
+
+
+def _loosely(line: str) -> str:
+    return " ".join(fuzzy_match._unicode_normalize(line).split())
+
+
+def _nearest(old: str, text: str) -> str:
+    lines = len(text) <= MAX_HINTED_CHARS and fuzzy_match.find_closest_lines(old, text)
+    return f". The nearest lines:\n{cut(lines, 2000)}" if lines else ". Read the file again."
+
+
+def _hunk(parsed: Any) -> Hunk:
+    hint = parsed.context_hint or ""
+    lines = [(line.prefix, line.content.replace(_STARS, "***")) for line in parsed.lines]
+    return Hunk("" if re.fullmatch(r"-[\d,]+ \+[\d,]+", hint) else hint, lines)
+
+
+def _for_hermes(patch: str) -> str:
+    """Rewrite what models write, after OpenAI's form of V4A, and Hermes' parser would drop or take for context."""
+    lines, moves, path = list[str](), list[str](), ""
+    for line in re.sub(r"(?<!\n)\n\n+(?=\*\*\*|@@|\Z)", "\n", patch.rstrip("\n")).split("\n"):
+        if found := re.match(r"\*\*\* *Move to: *(.+)", line):
+            moves.append(f"*** Move File: {path} -> {found[1]}")
+        elif found := re.match(r"\*\*\* *(?:\w+ File:(.*)|End Patch|Begin Patch)", line):
+            if moves and lines[-1].endswith(path) and lines[-1].startswith("***"):  # It is moved, and not edited.
+                lines.pop()
+            lines, moves, path = [*lines, *moves, line], [], (found[1] or "").strip()
+        elif line.startswith("@@"):
+            lines.append(line if line.count("@@") > 1 or not line[2:].strip() else f"{line} @@")
+        elif line.strip() != "*** End of File" or line[0] == " ":
+            lines.append(line.replace("***", _STARS) or " ")
+    return "\n".join([*lines, *moves])

@@ -1,0 +1,96 @@
+"""Documents as text, and images as a model gets them."""
+
+import base64
+import io
+import json
+
+import pypdf
+import pytest
+from PIL import Image
+
+from souls import images
+from souls.hermes import documents
+from souls.hermes.documents import extract
+from tests.support.documents import RELATED, docx, image, package, paragraph, pdf, relations, xlsx
+from zoolib.errors import ZooError
+
+
+def locked(password):
+    writer = pypdf.PdfWriter(clone_from=io.BytesIO(pdf("Locked")))
+    writer.encrypt(password, "owner", algorithm="AES-128")
+    writer.write(data := io.BytesIO())
+    return data.getvalue()
+
+
+def test_a_pdf_is_read_by_page_whatever_its_name():
+    pages = "# ── Page 1 ──\nOne\n\n# ── Page 2 ──\n(no text; perhaps a scan)\n\n"
+    assert extract(pdf("One", ""), "download") == pages
+    assert "Locked" in extract(locked(""), "a.PDF")
+
+
+def test_a_word_table_keeps_its_columns():
+    cells = f"<tc>{paragraph('a|b')}{paragraph('c')}</tc><tc><p/></tc><tc>{paragraph('d')}</tc>"
+    tabbed = "<p><pPr><tabs><tab/></tabs></pPr><r><t>x</t><tab/><t>y</t></r><del><r><delText>z</delText></r></del></p>"
+    assert extract(docx(f"{tabbed}<tbl><tr>{cells}</tr></tbl>"), "a.docx") == "x\ty\n| a\\|b c |  | d |\n"
+
+
+def test_a_workbook_keeps_its_dates_and_all_its_rows():
+    row = '<row><c r="A1" s="1"><v>45658</v></c><c r="C1"><v>45658</v></c></row>'
+    assert extract(xlsx(row * 5001), "a.xlsx").split("\n")[1:-1] == ["2025-01-01\t\t45658"] * 5001
+
+
+def test_slides_come_in_the_order_of_the_show_with_their_notes():
+    parts = {
+        "ppt/presentation.xml": f'<a {RELATED}><sldIdLst><sldId id="9" r:id="b"/><sldId r:id="a"/></sldIdLst></a>',
+        "ppt/_rels/presentation.xml.rels": relations(a="slides/1.xml", b="/ppt/slides/2.xml"),
+        "ppt/slides/_rels/1.xml.rels": relations(n="../notesSlides/1.xml"),
+    }
+    texts = {"slides/1": "Last", "slides/2": "First", "notesSlides/1": "Bow"}
+    parts |= {f"ppt/{name}.xml": f"<sld>{paragraph(text)}</sld>" for name, text in texts.items()}
+    assert extract(package(parts), "a.pptx") == "# ── Slide 1 ──\nFirst\n# ── Slide 2 ──\nLast\nNotes:\nBow\n"
+
+
+def test_a_notebook_is_read_by_cell():
+    notebook = json.dumps({"cells": [{"cell_type": "code", "source": ["x = 1\n", "x"]}]})
+    assert extract(notebook.encode("utf-8-sig"), "a.ipynb") == "# ── Code cell 1 ──\nx = 1\nx\n"
+
+
+@pytest.mark.parametrize(
+    ("data", "name", "why"),
+    [
+        (pdf(""), "a.pdf", "may be a scan"),
+        (pdf("One")[:99], "a.pdf", "is damaged"),
+        (locked("word"), "a.pdf", "a.pdf: it is locked"),
+        (b"text", "a.docx", "is damaged"),
+        (b"[]", "a.ipynb", "is damaged"),
+        (b"", "a.doc", "save it as .docx"),
+        (docx("<p/>" * 999), "a.docx", "unpacked it has more"),
+    ],
+    ids=range(7),
+)
+def test_a_document_that_cannot_be_read_says_why(data, name, why, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_XML_BYTES", 2000)
+    with pytest.raises(ZooError, match=why):
+        extract(data, name)
+
+
+def shown(data):
+    return Image.open(io.BytesIO(base64.b64decode(images.as_data_url(data, "a").partition(",")[2])))
+
+
+def test_an_image_is_upright_small_and_on_white():
+    (exif := Image.Exif())[0x0112] = 6
+    photo = shown(image((4000, 2000), "JPEG", exif=exif))
+    assert photo.size == (784, 1568) and not photo.getexif()
+    assert shown(image(mode="RGBA", colour=(0, 0, 0, 0))).getpixel((0, 0)) == (255, 255, 255)
+    assert shown(image(mode="I;16", colour=0x8000)).getpixel((0, 0)) == (128, 128, 128)
+    assert shown(image(kind="BMP")).format == "PNG"
+
+
+def test_an_image_that_cannot_be_shown_says_why(monkeypatch):
+    for data in (b"<svg/>", image()[:45], image(kind="PPM")):
+        with pytest.raises(ZooError, match="is damaged, or no image"):
+            shown(data)
+    monkeypatch.setattr(images, "MAX_PIXELS", 31)
+    with pytest.raises(ZooError, match="more than 31 pixels"):
+        shown(image())
