@@ -25,6 +25,7 @@ from zoolib.text import check_plain, cut, decode, one_line, to_json
 
 MAX_REPLY_CHARS = 48_000
 MAX_MEMORY_BYTES = 256 << 10
+MAX_TOOLS_CHARS = 64 << 10
 MAX_MESSAGES_BYTES = 500 << 10
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,8 @@ def perform(name: str, powers: Powers, order: Order) -> Result:
         if work.problems:
             result.problem = _clean("\n".join(dict.fromkeys(work.problems)))
     result.transcript, result.turns = cast(list[Json], _abridged(work.transcript)), work.turns[:MAX_TURNS]
+    if work.tools and order.get("helper") and len(to_json(work.tools)) <= MAX_TOOLS_CHARS:
+        result.tools = cast(list[Json], work.tools)
     return result
 
 

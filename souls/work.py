@@ -18,7 +18,7 @@ from bridges.host.turn_report import TurnReport
 from bridges.inbox.markers import JOB_GUIDANCE
 from bridges.model.capability import Model as ModelCapability
 from souls.context import MAX_BYTES, Conversation, Room, size
-from souls.messages import Message
+from souls.messages import Message, Tool
 from souls.powers import Powers
 from souls.received import Received
 from souls.recording import Cancelled
@@ -49,6 +49,7 @@ class Work:
         self.problems: list[str] = []
         self.transcript: list[Message] = []
         self.conversation: list[Message] | None = None
+        self.tools: list[Tool] = []  # Those that a helper's model was offered.
         self.turns: list[TurnReport] = []  # What the hooks report of each.
         self.has_model = order["has_model"]
         self.thread = order["signals"][0]["thread"]
@@ -168,6 +169,8 @@ class Work:
         turn.take(prompt, images)
         self.transcript += turn.added
         self.turns.append(turn.report)
+        if not is_for_soul(turn.briefing):
+            self.tools = [turn.toolbox.schemas[name] for name in sorted(turn.toolbox.offered)]
         if turn.failure:
             raise turn.failure
 

@@ -23,6 +23,7 @@ class Result(BaseModel):
     alerts: dict[Annotated[str, Field(pattern=r"^[ -~]{1,80}$")], str] | None = Field(None, max_length=32)
     conversation: list[Json] | None = None
     transcript: list[Json] = []
+    tools: list[Json] = Field([], max_length=1000)  # Those that a helper's model was offered, for a trajectory.
     turns: list[TurnReport] = Field([], max_length=MAX_TURNS)
     tape: str | None = Field(None, max_length=512 << 10)  # The packed recording. Prime only keeps it for a replay.
 

@@ -11,7 +11,7 @@ from bridges.authority.unasked import open_scope
 from bridges.declare import Run, Share
 from bridges.delegate.process import NewHelper
 from bridges.files.capability import Files
-from bridges.files.scope import mode_of
+from bridges.files.scope import ROOTS, mode_of
 from bridges.host.api import Config, Roster
 from bridges.host.messages import Json
 from bridges.host.paths import Roots
@@ -63,7 +63,6 @@ class Episode:
         self._persona, self._steps, self._last = "", 0, Result()
         self._history: list[Json] = []
         self._transcript: list[Json] = []
-        self._tools: list[Json] = []
 
     @property
     def is_abandoned(self) -> bool:
@@ -81,9 +80,6 @@ class Episode:
         self.grants.derive(run.soul, run.holder, "model")
         if self._scope:
             self.grants.give(run.holder, Files.key, self._scope, giver=PRIME)
-        self._tools = [
-            m.schema for each in self.workspace.gate.offered(run.holder).values() for m in each.values() if m.is_tool
-        ]
         await self._do(asyncio.to_thread(self._prepare))
         return {"episode": self.id, "case": self._number, "prompts": self._case.prompts}
 
@@ -102,7 +98,7 @@ class Episode:
     async def outcome(self) -> Rollout:
         self._require_ready()
         last = self._last
-        turns = conversations(self._transcript, self._persona, self._tools)
+        turns = conversations(self._transcript, self._persona, last.tools)
         model, completed = self.roster().model_name(self.run.soul), bool(self._steps) and last.error is None
         score = await self._judge()
         return {
@@ -132,7 +128,9 @@ class Episode:
         return self._work is not None and not self._work.done()
 
     def _readable(self, soul: str) -> dict[str, str]:
-        return open_scope(self.grants, soul, Files.key, "file_read") or {}
+        """Give what the soul may read freely of the Zoo's own folders. The operator's are never copied."""
+        held = open_scope(self.grants, soul, Files.key, "file_read") or {}
+        return {name: mode for name, mode in held.items() if name.partition("/")[0] in ROOTS}
 
     def _require_ready(self) -> None:
         if self._is_busy:

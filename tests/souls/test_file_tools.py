@@ -162,7 +162,9 @@ def test_documents_are_read_and_not_overwritten_with_text(src, results):
         *(use("read_file", path=f"store/src/a.{kind}") for kind in ("pdf", "docx", "ipynb")),
         use("write_file", path="store/src/a.ipynb", content="x = 2"),
     )
-    assert all(text in page for text, page in zip(["2|The sum is 42.", "1|Dear Ada", "2|x = 1"], read, strict=True)), read
+    assert all(text in page for text, page in zip(["2|The sum is 42.", "1|Dear Ada", "2|x = 1"], read, strict=True)), (
+        read
+    )
     assert "no .ipynb file" in wrecked
 
 

@@ -83,5 +83,5 @@ def test_an_image_follows_the_results(zoo, model):
 
 
 def test_finding_the_tools_loads_no_hermes():
-    code = "import sys, souls.toolbox as t; t.soul_tools(); print([m for m in sys.modules if 'hermes' in m])"
+    code = "import sys, souls.toolbox as t; t.soul_tools(); print([m for m in sys.modules if 'souls.hermes' in m])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

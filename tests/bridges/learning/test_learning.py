@@ -340,7 +340,7 @@ def test_a_reviewer_can_only_propose_and_is_off_by_default(zoo, model, edit):
     assert (lesson["source"], lesson["strikes"]) == ("scribe, approved by the operator", 0)
     assert zoo.call("memories", soul="scribe", query="owls") and len(bank(zoo, "discoveries")) == 2
     (refused,) = zoo.rows("SELECT event FROM audit WHERE method = 'file_write' AND detail LIKE 'by helper:scribe%'")
-    assert refused["event"] == "denied" and "file_write" in own.tools
+    assert refused["event"] == "denied" and "write_file" in own.tools
     assert not (zoo.shared / "wiki/reviewed.md").exists()
 
 

@@ -2,6 +2,7 @@ import asyncio
 import itertools
 import json
 import os
+import re
 import socket
 import subprocess
 import threading
@@ -66,7 +67,9 @@ def test_parallel_rollouts_touch_neither_each_other_nor_the_real_wiki(zoo, model
     assert (idle["score"], mender["score"], mender["completed"]) == (0, 1, True)
     assert [turn["from"] for turn in mender["conversations"]] == ["system", "human", "gpt", "tool", "gpt"]
     assert model.requests[0].is_from("scribe")
-    assert model.requests[0].tools == {"file_read", "file_write", "file_list", "file_search"}
+    offered = model.requests[0].tools
+    assert {"read_file", "write_file"} <= offered and "signal_send" not in offered
+    assert set(re.findall(r'"name": "(\w+)", "description"', mender["conversations"][0]["value"])) == offered
     assert not (zoo.shared / "wiki/garden").exists() and not zoo.rows("SELECT 1 FROM approvals")
     assert zoo.soul("scribe")["tokens_today"] >= idle["tokens"] + mender["tokens"] > 0
     until(lambda: is_clean(zoo))
