@@ -52,6 +52,10 @@ class Share:
 class Journal(Protocol):
     """Keeps the steps of a run's turns, so that a later attempt at its signal repeats none."""
 
+    @property
+    def is_in_turn(self) -> bool:
+        """Whether the calls are a model's, as the soul says."""
+
     def begin_turn(self, key: str) -> None:
         """Take the calls that follow as the steps of the turn with this key."""
 
@@ -179,7 +183,7 @@ class Capability:
     default: ClassVar[Any] = False
     example: ClassVar[str] = ""  # Of a scope, for the error that a wrong one gets.
     always_ask: ClassVar[tuple[str, ...]] = ()  # Methods of which each call waits for the operator, whatever is set.
-    asks_like: ClassVar[dict[str, str]] = {}  # Each of these methods also waits where `approve` names the other.
+    asks_like: ClassVar[dict[str, str]] = {}  # A model's call of each also waits where `approve` names the other.
     never_ask: ClassVar[tuple[str, ...]] = ()  # Methods that only attend to what an earlier call has started.
 
     @classmethod

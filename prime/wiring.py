@@ -30,7 +30,7 @@ from bridges.delegate.capability import Delegate
 from bridges.delegate.service import Helpers
 from bridges.exports.service import ExportServer
 from bridges.files.capability import Files
-from bridges.files.scope import granted_folders
+from bridges.files.service import FolderService, TopFolders
 from bridges.fleet.capability import FleetFacts
 from bridges.gateway.commands import ChatCommands
 from bridges.gateway.notices import ChatNotices
@@ -131,6 +131,7 @@ from prime.runs.scheduler import Scheduler
 from prime.runs.tasks import TaskService
 from prime.runs.waits import Waits
 from prime.sandbox.programs import Programs
+from prime.settings.folders import refused_folders
 from prime.settings.keyring import Keyring
 from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
@@ -164,7 +165,7 @@ class Prime:
 # fmt: off
 def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     settings, roots = LiveSettings(loaded), loaded.paths.under(home)
-    shared, folders = Folder(roots.shared_rw, never_empty=True), granted_folders(roots)
+    shared, folders = Folder(roots.shared_rw, never_empty=True), TopFolders(roots)
     events, mask, key = Events(), Mask(), prime_key(roots)
     mask.learn([key.secret.hex()])
     vault = Vault(secret_store(roots), mask)
@@ -182,6 +183,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     gate = Gate(grants, audit, approvals, mask)
     services, endpoint = Services(alerts, mask), Endpoint()
     add, tasks = services.add, services.tasks
+    add(FolderService(lambda: settings().folders, lambda: refused_folders(home, settings()), folders, grants, alerts))
 
     # Signals, souls and runs.
     keys = add(Keyring(settings, KeyStore(roots.kapnet), alerts, mask))

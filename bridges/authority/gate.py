@@ -103,7 +103,7 @@ class Gate:
             grant, args = self.admit(run, cap, name, untrusted_arguments, signed)
             if not approved:
                 why = self.why_ask(run, grant, name, args, signed)
-                if why or self._always_asks(grant, name):
+                if why or self._always_asks(run, grant, name):
                     return self._defer(run, cap, name, args, why)
             if sum(f.run.holder == run.holder and not f.is_relayed for f in self._flights.values()) >= MAX_IN_FLIGHT:
                 raise Busy(f"{run.holder} has {MAX_IN_FLIGHT} calls in flight")
@@ -136,7 +136,7 @@ class Gate:
         It is part of the command that made it, so it is no step of the turn, and its failure is the caller's to audit.
         """
         grant, args = self.admit(run, cap, name, arguments)
-        if not approved and ((why := self.why_ask(run, grant, name, args)) or self._always_asks(grant, name)):
+        if not approved and ((why := self.why_ask(run, grant, name, args)) or self._always_asks(run, grant, name)):
             if not may_ask:
                 raise Denied("this needs the operator's approval, and too many requests have asked for that already")
             return cast(int, self._defer(run, cap, name, args, why)["approval"])
@@ -233,10 +233,13 @@ class Gate:
         """Make the call as a capability sees it while it is only being judged."""
         return Call(run, grant.scope, signed=signed, scope_of=partial(self._scope_of, run, {}))
 
-    def _always_asks(self, grant: Grant, name: str) -> bool:
-        if name in self.capabilities[grant.cap].never_ask:
+    def _always_asks(self, run: Run, grant: Grant, name: str) -> bool:
+        capability = self.capabilities[grant.cap]
+        if name in capability.never_ask:
             return False
-        return name in self.capabilities[grant.cap].always_ask or self._grants.needs_approval(grant, name)
+        is_a_models = run.helper or (run.journal and run.journal.is_in_turn)
+        names = {name, capability.asks_like.get(name, name) if is_a_models else name}
+        return name in capability.always_ask or any(self._grants.needs_approval(grant, each) for each in names)
 
     def _lacking(self, holder: str, cap: str, name: str) -> Denied:
         fate = None if self._grants.live(holder, cap) else self._grants.fate(holder, cap)

@@ -123,8 +123,7 @@ class Grants:
         return frozenset().union(*map(self.approvals_of, {grant.root.holder, *souls}))
 
     def needs_approval(self, grant: Grant, method: str) -> bool:
-        names = {grant.cap, method, capability_named(grant.cap).asks_like.get(method)}
-        return not grant.preapproved and bool(names & self.approvals_on(grant))
+        return not grant.preapproved and bool({grant.cap, method} & self.approvals_on(grant))
 
     def fate(self, holder: str, cap: str) -> str | None:
         """Say what became of the latest grant of something that is held no more."""

@@ -1,23 +1,26 @@
-"""Checks a grant of files, which names folders as "ro" or "rw". It does no I/O."""
+"""Checks a grant of files, which names folders as "ro" or "rw". It does no I/O.
+
+Whether a folder of that name exists is for the settings to say.
+"""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from bridges.host.paths import Roots
-from zoolib.errors import suggestion
-from zoolib.folder import Folder, split
+from zoolib.folder import split
 
-ROOTS = ("wiki", "store", "reference")
+ROOTS = ("wiki", "store", "reference")  # The Zoo's own.
 READ_ONLY_ROOTS = ("reference",)
 
 
 def _check_scope(scope: dict[str, str]) -> dict[str, str]:
     for name, mode in scope.items():
         root = name.split("/")[0]
-        if root not in ROOTS:
-            raise ValueError(f"there is no folder {root!r}. {suggestion(root, ROOTS)}")
+        if root in ("", ".") or root.startswith("~"):
+            raise ValueError(
+                f"{name[:80]!r} must start with a folder's name, like wiki; `zoo folders add` names a path"
+            )
         if ".." in name.split("/"):
             raise ValueError(f"{name!r} may not contain '..'")
         if mode == "rw" and root in READ_ONLY_ROOTS:
@@ -33,9 +36,3 @@ def mode_of(scope: Mapping[str, str], path: str) -> str | None:
     steps = split(path)
     modes = [mode for name, mode in scope.items() if steps[: name.count("/") + 1] == name.split("/")]
     return max(modes, default=None)
-
-
-def granted_folders(roots: Roots) -> dict[str, Folder]:
-    """Return the top folders, by the names that grants use."""
-    shared = {name: Folder(roots.shared_rw / name) for name in ("wiki", "store")}
-    return shared | {"reference": Folder(roots.shared_ro)}

@@ -17,12 +17,15 @@ from bridges.authority.grant import shown
 from bridges.authority.grants import SETTINGS, Grants
 from bridges.authority.limits import Limits, Rate
 from bridges.declare import capability_named
+from bridges.files.scope import ROOTS
+from bridges.files.service import end_loans_outside
 from bridges.host.authority import HolderEntry, NewGrant, Scopes, ShownGrant
 from bridges.host.paths import Home
 from bus.signal import LOCAL, NAME
 from prime.authority.reach import holdings, with_reach
 from prime.control.api import GrantApi
 from prime.home.setup import prime_key
+from prime.settings.folders import unknown_folder
 from prime.settings.load import load
 from prime.settings.schema import Settings
 from zoolib.clock import Clock
@@ -149,6 +152,8 @@ class Granting(GrantApi):
         if any(get_origin(form) is list for form in (kind.scope, *get_args(kind.scope))):
             value = _as_list(value, numbers=cap == "publish")
         scope = kind.parse_scope(value)
+        if cap == "files" and (fault := unknown_folder(self.settings, scope)):
+            raise UsageError(f"files: {fault}")
         if cap == "ask":
             return [n if n in ("*", "operator") or "@" in n else self.settings.soul_named(n) for n in scope]
         return scope
@@ -177,6 +182,7 @@ def while_down(home: Home, settings: Settings) -> Iterator[Granting]:
             grants.configure(peers | standing_caps(load(home)))
 
         grants.configure(peers | standing_caps(settings))
+        end_loans_outside(grants, [*ROOTS, *settings.folders])
         yield Granting(home, settings, grants, clock, reload)
         checkpoint = checkpoints.following(last)
     checkpoints.write(checkpoint)

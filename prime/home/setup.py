@@ -127,9 +127,10 @@ def initialise(
 
 
 def make_shared_folders(roots: Roots, settings: Settings, *, afresh: bool = False) -> None:
-    """Make the standing folders of `shared-rw`, and each folder that a soul may write."""
+    """Make the standing folders of `shared-rw`, and each folder there that a soul may write."""
     granted = (soul.caps.model_dump(include={"files"})["files"] for soul in settings.fleet.values())
     writable = [name for files in granted for name, mode in files.items() if mode == "rw" and not Path(name).suffix]
+    writable = [name for name in writable if name.partition("/")[0] not in settings.folders]
     boxes = [f"{box}/{soul}" for box in ("inbox", "outbox") for soul in settings.fleet]
     shared = Folder(roots.shared_rw, never_empty=not afresh)
     for name in ("signals", "state", "wiki", "store", *boxes, *writable):

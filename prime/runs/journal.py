@@ -50,6 +50,10 @@ class TurnJournal(Journal):
         self._stale = StaleReads()
         self.own = OwnEffects(steps, self._signal, run, set(self._earlier))
 
+    @property
+    def is_in_turn(self) -> bool:
+        return self._turn is not None
+
     def begin_turn(self, key: str) -> None:
         self._turns[key] += 1
         self._turn, self._replies = f"{key}#{self._turns[key]}", 0

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from bridges.host.delivery import NOSTR
 from bridges.host.paths import Home
 from bridges.host.table import Table
+from prime.settings.folders import refused_folders, unknown_folder
 from prime.settings.paths import parse, read, read_settings
 from prime.settings.roster import RESERVED, soul_files
 from prime.settings.schema import FORMAT, Paths, Settings, SoulSettings
@@ -21,7 +22,7 @@ _NAMING_SOULS = ("ask", "chat", "memory")
 _WRITTEN = {"list_type": """a list is written like '["one", "two"]'""", "int_type": "a number is written like 500_000"}
 
 
-def load(home: Home, text: str | None = None) -> Settings:
+def load(home: Home, text: str | None = None, *, checks_folders: bool = True) -> Settings:
     """Load and validate the settings. `text` stands in for zoo.toml, to try an edit before it is saved."""
     file = home.settings_file
     written = parse(read_settings(home) if text is None else text, file)
@@ -40,6 +41,8 @@ def load(home: Home, text: str | None = None) -> Settings:
     if (proper_names := _without_aliases(given, aliases)) != given:
         settings = _validate(Settings, proper_names, file)
     _check_names(settings, file)
+    if checks_folders:
+        _check_folders(home, settings)
     _check_deliveries(settings, file)
     return settings
 
@@ -117,6 +120,14 @@ def _check_deliveries(settings: Settings, file: Path) -> None:
             if fix := lacking.get(job.deliver):
                 fault = f'{job.deliver} is not set up; {fix}, or write "inbox" here'
                 raise UsageError(f"{file}: souls.{name}.jobs.{number}.deliver: {fault}")
+
+
+def _check_folders(home: Home, settings: Settings) -> None:
+    for name, why in refused_folders(home, settings).items():
+        raise UsageError(f"{home.settings_file}: folders.{name}: no soul may be given this folder: {why}")
+    for name, soul in settings.souls.items():
+        if fault := unknown_folder(settings, soul.caps.model_dump(include={"files"})["files"]):
+            raise UsageError(f"{home.settings_file}: souls.{name}.caps.files: {fault}")
 
 
 def _table(value: object, file: Path, place: str) -> Toml:

@@ -15,6 +15,7 @@ from bridges.authority.settings import ApprovalSettings
 from bridges.declare import APPROVED_BY_DEFAULT, capabilities
 from bridges.delegate.settings import HelperSettings
 from bridges.exports.settings import OcapnSettings
+from bridges.files.settings import FolderSettings
 from bridges.gateway.platforms import PLATFORMS
 from bridges.gateway.settings import GatewaySettings
 from bridges.host.delivery import INBOX, NOSTR
@@ -156,6 +157,7 @@ class Settings(Table):
     approvals: ApprovalSettings = ApprovalSettings()
     backup: Backup = Backup()
     dashboard: DashboardSettings = DashboardSettings()
+    folders: FolderSettings = {}
     gateway: GatewaySettings = GatewaySettings()
     helpers: HelperSettings = HelperSettings()
     hooks: list[EventHook] = []

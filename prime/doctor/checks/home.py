@@ -3,6 +3,8 @@
 import os
 import shutil
 
+from bridges.files.guard import real
+from bridges.files.service import absence
 from bridges.host.paths import Roots
 from identities.keystore import OPERATIONAL, KeyStore
 from prime.doctor.examine import Findings
@@ -19,8 +21,10 @@ def _folders(settings: Settings, roots: Roots) -> Findings:
     unusable = [path for path, access in needs.items() if not (path.is_dir() and os.access(path, access))]
     for path in unusable:
         yield "fault", f"{path} is missing or closed; attach its disk or mend its owner, then run `zoo init`"
-    if not unusable:
-        yield "ok", f"all {len(needs)} are in place"
+    absent = [fault for name, path in settings.folders.items() if (fault := absence(name, real(path)))]
+    yield from (("fault", fault) for fault in absent)
+    if not (unusable or absent):
+        yield "ok", f"all {len(needs) + len(settings.folders)} are in place"
 
 
 def _disk(settings: Settings, roots: Roots) -> Findings:
