@@ -23,6 +23,10 @@ MAX_ATTEMPTS = 3
 Kind = Literal["question", "duty", "answer", "notice"]
 
 _IS_PAUSED = "(pause > 0 AND ? - last_wait BETWEEN 0 AND pause)"  # A clock that steps back ends a pause.
+_FOLLOWS_WAITING_TURN = """EXISTS (
+    SELECT 1 FROM deliveries AS turn JOIN signals USING (seq)
+    WHERE turn.soul = ?1 AND turn.lack IS NOT NULL AND turn.kind != 'notice' AND turn.seq < deliveries.seq
+    AND thread = (SELECT thread FROM signals WHERE seq = deliveries.seq))"""
 
 SCHEMA = Schema(
     "bus",
@@ -113,6 +117,7 @@ class _Head(TypedDict):
     seq: int
     kind: Kind
     attempts: int
+    first_wait: float | None
 
 
 class SignalLog:
@@ -200,8 +205,8 @@ class SignalLog:
         size = 0
         for head in heads:
             alone = head["kind"] != "notice" or head["attempts"] > 0
-            if signals and (alone or size > BATCH_BYTES):
-                break
+            if signals and (alone or size > BATCH_BYTES or head["first_wait"] != heads[0]["first_wait"]):
+                break  # A batch is buried whole, so all of it must have waited equally long.
             (row,) = self._db.rows("SELECT * FROM signals WHERE seq = ?", head["seq"])
             first = signals.get(heads[0]["seq"])
             if first and (first.private, first.serves) != (row["private"], row["serves"]):
@@ -306,13 +311,14 @@ class SignalLog:
     def _heads(self, soul: str, limit: int, past_notices: bool) -> list[_Head]:
         """List the first entries of a soul's queue.
 
-        No signal passes a notice of its own sender, so each sender's order holds.
+        No signal passes a notice of its own sender, so each sender's order holds. No answer passes a turn of its
+        conversation that is set aside, since that turn is not yet part of the conversation.
         """
-        where = "soul = ?1 AND lack IS NULL"
+        where = f"soul = ?1 AND lack IS NULL AND NOT (kind = 'answer' AND {_FOLLOWS_WAITING_TURN})"
         if past_notices:
             firsts = f"SELECT min(seq) FROM deliveries WHERE {where} GROUP BY principal"
             where += f" AND kind != 'notice' AND seq IN ({firsts})"
-        sql = f"SELECT seq, kind, attempts FROM deliveries WHERE {where} ORDER BY rank, seq LIMIT ?2"
+        sql = f"SELECT seq, kind, attempts, first_wait FROM deliveries WHERE {where} ORDER BY rank, seq LIMIT ?2"
         return cast(list[_Head], self._db.rows(sql, soul, limit))
 
     def _resume(self, soul: str, condition: str, *values: object) -> int:

@@ -44,10 +44,10 @@ def check_path(path: str) -> str:
     return path
 
 
-def _check_schedule(text: str) -> str:
+def check_schedule(text: str) -> str:
     Schedule.parse(text)
     return text
 
 
 HttpUrl = Annotated[str, AfterValidator(check_http_url)]
-ScheduleText = Annotated[str, AfterValidator(_check_schedule)]
+ScheduleText = Annotated[str, AfterValidator(check_schedule)]

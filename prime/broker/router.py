@@ -151,10 +151,10 @@ class Router(Service, Signals, SignalApi):
         signed = self._sign(request.principal, request.type, request.to, request.data)
         return self.submit(replace(request, id=signed.id, event=signed.event, timestamp=signed.timestamp))
 
-    def announce(self, type: str, to: str, data: Json) -> Signal:
-        """Send a signal as Prime."""
+    def announce(self, type: str, to: str, data: Json, origin: str = "") -> Signal:
+        """Send a signal as Prime. With an `origin` it speaks for that one, and not for the operator."""
         signal = self._sign(PRIME, type, to, data)
-        return self.submit(replace(signal, thread=signal.id), refusable=False)
+        return self.submit(replace(signal, thread=signal.id, origin=origin), refusable=False)
 
     def respond(self, sender: str, request: Signal, data: Json) -> Signal:
         """Send the one response to a request. It reaches a soul only if that soul really sent the request."""

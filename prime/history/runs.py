@@ -132,6 +132,12 @@ class Runs(History):
         sql = "SELECT serves FROM runs INDEXED BY open_runs WHERE outcome IS NULL AND soul = ?"
         return self._db.value(sql, soul) in requests
 
+    def outcome_for(self, soul: str, signal_id: str) -> str | None:
+        """Give the outcome of the latest run that handled this signal."""
+        sql = "SELECT outcome FROM runs WHERE soul = ? AND signal = ? ORDER BY id DESC LIMIT 1"
+        outcome: str | None = self._db.value(sql, soul, signal_id)
+        return outcome
+
     def transcript(self, id: int) -> list[Json]:
         return list(json.loads(self._db.value("SELECT messages FROM transcripts WHERE run = ?", id) or "[]"))
 

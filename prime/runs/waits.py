@@ -1,6 +1,7 @@
 """Sets work that nobody watches aside while its model is out or its budget is spent, and lets it go on afterwards."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -54,6 +55,7 @@ class Waits(Service):
         self._watchers: list[Callable[[Signal], bool]] = []
         self._bell = Bell()
         self._probed_at: float | None = None
+        self._counts = Counter[str]()  # Of each soul's signals that were set aside at the last look.
 
     @contextmanager
     def watching(self, is_watched: Callable[[Signal], bool]) -> Iterator[None]:
@@ -157,13 +159,18 @@ class Waits(Service):
         return not own.would_repeat and not (own.has_added and result.memory != self.runs.memory(delivery.soul))
 
     def _end_waits(self) -> None:
-        """Queue again what has a new budget, and what is overdue and so gets its last try."""
+        """Queue again what has a new budget, what is due for its last try, and what a withdrawn turn held."""
+        counts = Counter[str]()
         for group in self._groups():
+            counts[group.soul] += group.signals
             soul, overdue = group.soul, self.clock.now() - LONGEST_WAIT
             if group.lack == "budget":
                 self._wake(soul, self.signals.resume_for_budget(soul, self.models.budget_terms(soul)))
             if group.since <= overdue:
                 self._wake(soul, self.signals.resume_overdue(soul, overdue))
+        for soul in self._counts:
+            self._wake(soul, self._counts[soul] != counts[soul])
+        self._counts = counts
 
     def _due_for_probe(self) -> list[Waiting]:
         """List the groups whose models are to be tried now. The gap grows with the age of the latest outage."""

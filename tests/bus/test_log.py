@@ -26,6 +26,16 @@ def take(log):
     return [signal.id for signal in delivery.signals.values()]
 
 
+def test_a_notice_that_has_waited_is_not_batched_with_fresh_ones(db):
+    log = SignalLog(db)
+    log.append(signal("old"), {"scribe": "notice"}, 0)
+    log.set_aside(log.next_delivery("scribe"), "model", 0)
+    for id in ("new", "newer"):
+        log.append(signal(id), {"scribe": "notice"}, 9)
+    log.resume_overdue("scribe", 5)
+    assert [take(log), take(log)] == [["old"], ["new", "newer"]]
+
+
 def test_notices_go_in_batches_and_the_operator_goes_first(db):
     log = SignalLog(db)
     for id, principal, kind in [("a", "sage", "notice"), ("b", "sage", "notice"), ("c", "sage", "question")]:
