@@ -98,6 +98,7 @@ from prime.authority.grants import GrantService
 from prime.backup.service import ScheduledBackups
 from prime.broker.files import FileExchange
 from prime.broker.privacy import Privacy
+from prime.broker.questions import OpenQuestions
 from prime.broker.replies import Replies
 from prime.broker.requests import RequestTracker
 from prime.broker.router import Router
@@ -195,6 +196,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     replies = add(Replies(db, signals, tracker, operator_inbox, channels))
     router = add(Router(settings, db, clock, events, alerts, mask, key, keys, signals, audit, grants, gate, privacy,
         queue, replies, tracker))
+    open_questions = add(OpenQuestions(settings, db, clock, events, signals, operator_inbox.store, replies, router))
     files = add(FileExchange(settings, roots, shared, db, clock, events, alerts, signals, router))
     disks = add(Disks(settings, home, roots, tasks, events, alerts, grants, files))
     upgrades = add(Upgrades(home, alerts))
@@ -281,7 +283,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     task_service = add(TaskService(db, events, signals, runs, task_store, tracker, router, fleet, waits, dispatcher,
         ProgressFeed(events, gate, signals.requests), policy, approval_service.withdraw_for))
     requests = add(Requests(settings, grants, router, fleet, dispatcher, models, policy, events, replies, db, runs,
-        task_store, task_service))
+        task_store, task_service, open_questions))
     audit_service = add(AuditService(roots, db, clock, alerts, key, audit))
     status_service = add(StatusService(settings, home, mode, clock, alerts, key, keys, signals, runs, fleet, dispatcher,
         models, scheduler, services.all))
@@ -336,7 +338,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Kapnet(kapnet),
         Mcp(mcp),
         Memory(memory, partial(reach, grants)),
-        Messaging(operator_inbox, replies.place_of, folders, grants),
+        Messaging(operator_inbox, replies.place_of, router, folders, grants),
         models.capability,
         Network(proxies.passes, mask),
         Objects(objects),

@@ -16,6 +16,7 @@ HELP = """\
 status
 ask SOUL QUESTION
 run SOUL
+answer ID TEXT
 approvals
 approve ID
 deny ID [REASON]
@@ -30,10 +31,11 @@ _ID = re.compile(r"#?([0-9]{1,15})")
 
 
 class Command(NamedTuple):
-    name: Literal["help", "status", "ask", "run_duty", "approvals", "approve", "deny"]
+    name: Literal["help", "status", "ask", "run_duty", "answer", "approvals", "approve", "deny"]
     soul: str = ""
     text: str = ""
     approval: int | None = None
+    question: int | None = None
     thread: str | None = None
     request: Signal | None = None  # Once it is submitted.
 
@@ -51,6 +53,8 @@ def parse(untrusted_text: str) -> Command:
             return Command("ask", soul, text)
         case ["run", soul]:
             return Command("run_duty", soul)
+        case ["answer", word, text] if id := _ID.fullmatch(word):
+            return Command("answer", text=text, question=int(id[1]))
         case ["approvals"]:
             return Command("approvals")
         case ["approve", word] if id := _ID.fullmatch(word):
@@ -61,10 +65,12 @@ def parse(untrusted_text: str) -> Command:
 
 
 def submit(command: Command, operator: Operator, reply_to: ReplyTo) -> Command:
-    """Queue the request of a command that asks or runs a soul, and leave any other as it is.
+    """Queue the request of a command that asks, answers or runs a soul, and leave any other as it is.
 
     Call this in the transaction that marks the message as taken, so that no crash can lose or repeat it.
     """
+    if command.question is not None:
+        return command._replace(request=operator.requests.answer(command.question, command.text, reply_to))
     if command.name not in ("ask", "run_duty"):
         return command
     text = command.text if command.name == "ask" else None
@@ -77,6 +83,8 @@ async def obey(command: Command, operator: Operator) -> str:
     A request's reply goes to its channel instead, so for one this gives nothing, or why the reply is late.
     """
     match command:
+        case Command("answer", question=int(id), request=Signal() as answer):
+            return f"{answer.to} has your answer to question {id}."
         case Command(request=Signal() as request):
             return await operator.requests.watch(request)
         case Command("status"):

@@ -67,7 +67,7 @@ class ChatCommands(ReplyChannel):
                 self.platforms.send(pair, [f"This is a new conversation with {soul}."], heard.id)
                 return None
         command = self._parse(heard.text)
-        if command is None or (files and command.name != "ask"):
+        if command is None or (files and command.name not in ("ask", "answer")):
             text = heard.text if heard.text.strip() else WORDLESS
             command = commands.Command("ask", soul, text, thread=pair["thread"])
         commands.require_asked_before(command, heard.written, self.approvals)

@@ -1,11 +1,11 @@
-"""The `inbox` capability lets a soul write to the operator, with files that it may read."""
+"""The `inbox` capability lets a soul write to the operator, with files that it may read, and ask them."""
 
 import asyncio
 import hashlib
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Self, TypedDict
 
-from pydantic import Field, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from bridges.authority.grants import Grants
 from bridges.authority.unasked import open_scope
@@ -13,8 +13,11 @@ from bridges.declare import Arguments, Call, Capability, remote, tool
 from bridges.files.capability import Files
 from bridges.files.scope import mode_of
 from bridges.host.delivery import Attachment, ReplyTo
+from bridges.host.messages import Json
 from bridges.inbox.service import OperatorInbox, digest_of
 from bridges.inbox.store import Draft
+from bridges.signals.capability import RunRouter
+from bus.signal import OPERATOR
 from zoolib.errors import Denied, ZooError
 from zoolib.folder import Folder, split
 from zoolib.text import one_line, to_text
@@ -36,6 +39,13 @@ class Note(Arguments):
         return self
 
 
+class Question(Arguments):
+    question: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=8000)] = Field(repr=False)
+    choices: list[Annotated[str, Field(min_length=1, max_length=500)]] | None = Field(
+        None, max_length=10, repr=False, description="Answers to pick from. Do not list them in the question"
+    )
+
+
 class Enclosure(Arguments):
     path: FilePath
 
@@ -43,6 +53,11 @@ class Enclosure(Arguments):
 class Posted(TypedDict):
     status: str
     message: int
+
+
+class Asked(TypedDict):
+    status: str
+    note: str
 
 
 class Messaging(Capability):
@@ -53,10 +68,12 @@ class Messaging(Capability):
         self,
         inbox: OperatorInbox,
         place_of: Callable[[str], ReplyTo | None],
+        router: RunRouter,
         folders: Mapping[str, Folder],
         grants: Grants,
     ) -> None:
-        self._inbox, self._place_of, self._folders, self._grants = inbox, place_of, folders, grants
+        self._inbox, self._place_of, self._router = inbox, place_of, router
+        self._folders, self._grants = folders, grants
 
     def permit(self, call: Call, method: str, args: Arguments) -> None:
         if isinstance(args, Note):
@@ -70,11 +87,23 @@ class Messaging(Capability):
         for path in dict.fromkeys(args.files):
             files.append(await self._load(call, path, MAX_BYTES - sum(len(file.content) for file in files)))
         contents = [hashlib.sha256(file.content).hexdigest() for file in files]
-        once = digest_of(run.soul, run.thread, args.text, args.files, contents)
+        once = digest_of(run.soul, run.serves or run.thread, args.text, args.files, contents)
         draft = Draft("message", run.soul, run.thread, args.text, run.origin, once=once)
         message = self._inbox.send(draft, files, self._place_of(run.thread))
         await self._inbox.db.synced()
         return {"status": "in the operator's inbox", "message": message["id"]}
+
+    @tool
+    async def clarify(self, call: Call, args: Question) -> Asked:
+        """Ask the operator what you cannot go on without. Then end your turn: the answer comes as a new message."""
+        run = call.run
+        if run.helper:
+            raise Denied("a helper ends before an answer could come; put the question in your reply")
+        waiting = self._inbox.question_of(run.thread)
+        if not waiting or (waiting["soul"], waiting["text"]) != (run.soul, args.question):
+            data: Json = {"text": args.question, "choices": args.choices} if args.choices else {"text": args.question}
+            await self._router.send_for(run, "request", OPERATOR, data, None, lambda listener: False)
+        return {"status": "waiting for the operator", "note": "End your turn now. The answer comes as a new message."}
 
     @remote
     async def reply_attach(self, call: Call, args: Enclosure) -> bool:

@@ -20,7 +20,7 @@ from identities.secrets import Mask
 from zoolib.clock import Clock
 from zoolib.database import Database
 from zoolib.errors import Denied, ZooError
-from zoolib.text import to_json, visible
+from zoolib.text import one_line, to_json, visible
 
 PER_HOUR = 60  # From one soul.
 OUTSIDE_PER_DAY = 20  # On the requests of one guest or peer, or of dropped files, through all souls.
@@ -66,10 +66,19 @@ class OperatorInbox(Service, InboxApi):
         return self._post(draft, files, place)
 
     def take_signal(self, signal: Signal, place: ReplyTo | None) -> None:
-        """Post a signal that is addressed to the operator. Data beside its text is shown as JSON."""
-        rest = {key: value for key, value in signal.data.items() if key != "text" or not signal.text}
-        lines = [signal.text, f"{signal.type}: {to_json(rest)}" if rest or not signal.text else ""]
-        self.send(Draft("message", signal.principal, signal.thread, "\n\n".join(lines), signal.origin), (), place)
+        """Post a signal that is addressed to the operator. A request is a question, and anything else a message."""
+        is_question, given = signal.type == "request", signal.data.get("choices")
+        choices = [one_line(str(choice), 500) for choice in given] if is_question and isinstance(given, list) else []
+        draft = Draft("message", signal.principal, signal.thread, _text_of(signal, choices), signal.origin)
+        if is_question:
+            self._require_may_ask(signal)
+            self.send(replace(draft, kind="question", choices=choices, request=signal.id), (), place)
+        else:
+            once = digest_of(draft.soul, signal.serves or signal.thread, draft.text)
+            self.send(replace(draft, once=once), (), place)
+
+    def question_of(self, task: str) -> Message | None:
+        return next((question for question in self.store.open_questions().values() if question["task"] == task), None)
 
     def take_result(
         self, request: Signal, to: ReplyTo, result: RunSummary | ZooError, files: Sequence[Attachment]
@@ -83,6 +92,14 @@ class OperatorInbox(Service, InboxApi):
             self._post_failure(draft, reply if error in reply else f"{reply}\n\n{error}", files, to)
         elif result["outcome"] == "ok" and (files or not is_silent(result["reply"] or "")):
             self._post(replace(draft, text=result["reply"] or ""), files, to)
+
+    def _require_may_ask(self, signal: Signal) -> None:
+        if signal.principal not in self.roster().fleet:
+            raise Denied("only a soul can put a question to the operator; send an alert, which reaches the inbox")
+        if outsider := self.outsider(signal.origin):
+            raise Denied(f"this work is for {outsider}, and not for the operator; ask in your reply")
+        if question := self.question_of(signal.thread):
+            raise Denied(f"a question of {question['soul']} in this task waits already; end your turn")
 
     def _post_failure(self, draft: Draft, text: str, files: Sequence[Attachment], to: ReplyTo) -> None:
         once = digest_of(draft.soul, draft.job, to.channel, to.receiver, text)
@@ -113,6 +130,13 @@ class OperatorInbox(Service, InboxApi):
         fix = "See `zoo nostr status`" if to.channel == NOSTR else f"Pair with `zoo gateway pair {to.channel}`"
         text = f"A message could not be sent by {to.channel}, so it is only in `zoo inbox`. {fix}."
         self.alerts.hold(cause, text, seconds=DAY)
+
+
+def _text_of(signal: Signal, choices: list[str]) -> str:
+    """Give a signal's text, and as JSON whatever else its data holds."""
+    shown = {"text": signal.text, "choices": choices}
+    rest = {key: value for key, value in signal.data.items() if not shown.get(key)}
+    return f"{signal.text}\n\n{signal.type}: {to_json(rest)}" if rest or not signal.text else signal.text
 
 
 def digest_of(*parts: object) -> str:

@@ -121,10 +121,10 @@ class OperatorDms(Service, ReplyChannel):
 
     def tell(self, to: ReplyTo, message: OperatorMessage) -> bool:
         """Send a copy under the soul's own key, so that it never stands among Prime's approvals."""
-        if is_there := bool(self._operator) and to.receiver in ("", self._operator):
-            text = f"{message.heading}\n\n{message.text}".rstrip() + _uncarried(message.files, commands.FILE_OF_MESSAGE)
-            self._send(text, message.soul, cast(int, to.details.get("kind", EITHER)))
-        return is_there
+        if not self._operator or to.receiver not in ("", self._operator):
+            return False
+        text = f"{message.heading}\n\n{message.text}".rstrip() + _uncarried(message.files, commands.FILE_OF_MESSAGE)
+        return self._send(text, message.soul, cast(int, to.details.get("kind", EITHER)))
 
     def _take(self, message: dm.Message) -> None:
         if message.sender != self._operator or message.kind not in (dm.OLD_DM, dm.CHAT):
@@ -199,9 +199,11 @@ class OperatorDms(Service, ReplyChannel):
                         self.db.run("UPDATE dm_operator SET last_approval = ?", approval["id"])
                         self._send(commands.show_approval(approval))
 
-    def _send(self, text: str, author: str = PRIME, kind: int = EITHER) -> None:
+    def _send(self, text: str, author: str = PRIME, kind: int = EITHER) -> bool:
         with suppress(Busy):  # The relays have been gone for long, which has its own alert.
             self.dms.send(author, self._operator, text, kind)
+            return True
+        return False
 
     def _in_state(self, state: str) -> list[_StoredCommand]:
         sql = "SELECT * FROM dm_commands WHERE state = ? ORDER BY written, rowid"

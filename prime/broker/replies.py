@@ -73,6 +73,14 @@ class Replies(Service):
             else:
                 self.channels[to.channel].reply(to, result, files)
 
+    def tell(self, signal: Signal) -> None:
+        """Put a signal for the operator into the inbox, with a copy for the place of its task."""
+        self.inbox.take_signal(signal, self.place_of(signal.thread))
+
+    def close_question(self, question: Signal, response: Signal) -> None:
+        """Note that a question has its response. One that has only expired stays unread."""
+        self.inbox.store.close_question(question.id, is_read=response.data.get("outcome") != "expired")
+
     def forget(self, channel: str, receiver: str) -> list[str]:
         """Drop a receiver's routes, and give the ids of their requests."""
         sql = "DELETE FROM reply_routes WHERE channel = ? AND receiver = ? RETURNING request"

@@ -195,7 +195,9 @@ class Router(Service, Signals, SignalApi):
         signal = replace(signal, serves=request.serves, answers=request.id)
         with self.db.transaction():
             self.tracker.note_response(request, signal)
-            if request.principal in TRUSTED:
+            if request.to == OPERATOR:
+                self.replies.close_question(request, signal)
+            elif request.principal in TRUSTED:
                 self.replies.deliver(request, signal)
             routes: dict[str, Kind] = {request.principal: "answer"} if self._wakes_asker(request, signal) else {}
             signal = self._record(signal, routes, refusable=False)
@@ -232,7 +234,12 @@ class Router(Service, Signals, SignalApi):
         """Route a signal whose stamps are set and whose sender may reach its receiver."""
         if not signal.origin and signal.principal not in TRUSTED:
             signal = replace(signal, origin=signal.principal)
-        return self._record(signal, self._routes(signal, reach), refusable=refusable)
+        if signal.to != OPERATOR:
+            return self._record(signal, self._routes(signal, reach), refusable=refusable)
+        is_private = signal.private or signal.type == "request"  # The answer will be the operator's words.
+        with self.db.transaction():
+            self.replies.tell(signal := self._record(replace(signal, private=is_private), {}, refusable=refusable))
+        return signal
 
     def _routes(self, signal: Signal, reach: Reach) -> dict[str, Kind]:
         """Choose the souls that get a signal.

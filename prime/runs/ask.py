@@ -12,6 +12,7 @@ from bridges.model.service import Models
 from bridges.peers.envelope import peer_of
 from bridges.peers.policy import TAKEN_SECONDS, PeerPolicy
 from bus.signal import LOCAL, Signal
+from prime.broker.questions import OpenQuestions
 from prime.broker.replies import Replies
 from prime.broker.router import TRUSTED, Router
 from prime.control.api import ModelTest, RunApi
@@ -40,20 +41,34 @@ class Requests(Service, RunApi):
     runs: Runs
     store: TaskStore
     tasks: TaskService
+    questions: OpenQuestions
 
     async def ask(self, soul: str, text: str, emit: OnProgress, thread: str | None = None) -> RunSummary:
+        if question := self._answered_by(soul, thread):
+            return await self.tasks.follow(self.questions.answer(question, text).request, emit)
         return await self._request(self._receiver(soul, text, thread), {"text": text}, emit, thread)
 
     async def detach(self, soul: str, text: str, thread: str | None = None) -> Task:
-        request = self.router.from_operator("request", self._receiver(soul, text, thread), {"text": text}, thread)
+        if question := self._answered_by(soul, thread):
+            request = self.questions.answer(question, text).request
+        else:
+            request = self.router.from_operator("request", self._receiver(soul, text, thread), {"text": text}, thread)
         await self.db.synced()
         return await self.tasks.task(request.thread)
 
     def submit(self, soul: str, text: str | None, thread: str | None, reply_to: ReplyTo) -> Signal:
-        """Queue a question, or without a text the duty. Its reply goes to `reply_to`, even after a restart."""
+        """Queue a question, or without a text the duty. Its reply goes to `reply_to`, even after a restart.
+
+        A text that answers a soul's open question is queued as that answer.
+        """
+        if text is not None and (question := self._answered_by(soul, thread, reply_to)):
+            return self.answer(question, text, reply_to)
         name = self._receiver(soul, text, thread)
         data: Json = {"duty": True} if text is None else {"text": text}
         return self.router.from_operator("request", name, data, thread, urgent=True, reply_to=reply_to)
+
+    def answer(self, question: int, text: str, reply_to: ReplyTo) -> Signal:
+        return self.questions.answer(question, text, reply_to).signal
 
     async def watch(self, request: Signal) -> str:
         """Wait for the reply to a submitted request. If that will be long, say why. Leaving cancels nothing."""
@@ -93,6 +108,9 @@ class Requests(Service, RunApi):
 
     async def run_duty(self, soul: str, data: Json | None = None) -> RunSummary:
         return await self._request(self._receiver(soul, None), (data or {}) | {"duty": True}, lambda event: None, None)
+
+    def _answered_by(self, soul: str, thread: str | None, reply_to: ReplyTo | None = None) -> int | None:
+        return None if "@" in soul else self.questions.answered_by(self.settings().soul_named(soul), thread, reply_to)
 
     def _receiver(self, soul: str, question: str | None, thread: str | None = None) -> str:
         """Give the proper name of a soul that can take this question, or its duty, now. A peer judges for its own."""

@@ -70,6 +70,8 @@ def _as_given(signal: Signal) -> GivenSignal:
     """Give a signal as its soul gets it.
 
     Prime's requests count as the operator's if they are the jobs of zoo.toml. A soul's own job has an origin.
+    Prime also carries the operator's answer to a question.
     """
-    by_operator = signal.principal in TRUSTED and signal.type == "request" and not signal.origin
+    is_answer = (signal.principal, signal.type) == (PRIME, "response") and "question" in signal.data
+    by_operator = is_answer or (signal.principal in TRUSTED and signal.type == "request" and not signal.origin)
     return {**signal.as_json(), "by_operator": by_operator, "event": None}
