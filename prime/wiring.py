@@ -317,7 +317,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     # What carries alerts is configured first, so that it carries those that the others raise then.
     add(EventHooks(settings, home, roots, clock, tasks, events, alerts, mask, vault.under("env "), key, runs),
         first=True)
-    add(ChatNotices(lambda: settings().gateway, settings, db, events, approvals, chats, platforms), first=True)
+    add(ChatNotices(lambda: settings().gateway, db, events, approvals, chats, platforms), first=True)
     operator_dms = add(OperatorDms(db, clock, events, audit, approvals, nostr, dms, operator), first=True)
 
     # The late bindings: each of these is needed by something that it depends on.

@@ -1,4 +1,4 @@
-"""Tells paired senders what they did not just ask for: alerts, approvals that wait, and a soul's later answers."""
+"""Tells paired senders what they did not just ask for: alerts, and approvals that wait."""
 
 from dataclasses import dataclass
 
@@ -8,19 +8,16 @@ from bridges.gateway.pieces import verbatim
 from bridges.gateway.platform_pool import PlatformPool
 from bridges.gateway.settings import ChatSettings, GatewaySettings
 from bridges.gateway.store import ChatStore, Pair
-from bridges.host.api import Config, Roster
+from bridges.host.api import Config
 from bridges.host.events import Events
-from bridges.host.messages import Alert, RunRecord
+from bridges.host.messages import Alert
 from bridges.host.service import Service
 from zoolib.database import Database
-from zoolib.errors import UsageError
-from zoolib.text import visible
 
 
 @dataclass(eq=False)
 class ChatNotices(Service):
     settings: Config[GatewaySettings]
-    roster: Config[Roster]
     db: Database
     events: Events
     approvals: Approvals
@@ -30,7 +27,6 @@ class ChatNotices(Service):
     def __post_init__(self) -> None:
         self._chats: dict[str, ChatSettings] = {}
         self.events.alert.listen(self._tell_alert)
-        self.events.run_ended.listen(self._tell_later_answer)
         self.events.changed.listen(self._tell_approvals)
 
     def configure(self) -> None:
@@ -51,19 +47,6 @@ class ChatNotices(Service):
         for pair in self._subscribers():
             if not alert["cause"].startswith(f"gateway:{pair['platform']}"):
                 self.platforms.send(pair, verbatim(f"Alert: {alert['text']}"))
-
-    def _tell_later_answer(self, run: RunRecord) -> None:
-        """Pass on what a soul says once an approval or another soul's answer has reached its conversation."""
-        if self._chats and run["kind"] == "answer" and run["reply"]:
-            for pair in self.store.pairs():
-                if pair["thread"] == run["thread"] and run["soul"] == self._soul_of(pair["platform"]):
-                    self.platforms.send(pair, [visible(run["reply"])])
-
-    def _soul_of(self, platform: str) -> str | None:
-        try:
-            return self.roster().soul_named(self._chats[platform].soul)
-        except (KeyError, UsageError):
-            return None
 
     def _subscribers(self) -> list[Pair]:
         return [pair for name, chat in self._chats.items() if chat.alerts for pair in self.store.pairs(name)]

@@ -40,7 +40,9 @@ class Note(Arguments):
 
 
 class Question(Arguments):
-    question: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=8000)] = Field(repr=False)
+    question: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=8000)] = Field(
+        repr=False
+    )
     choices: list[Annotated[str, Field(min_length=1, max_length=500)]] | None = Field(
         None, max_length=10, repr=False, description="Answers to pick from. Do not list them in the question"
     )

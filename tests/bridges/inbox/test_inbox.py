@@ -102,7 +102,9 @@ def test_a_soul_has_a_rate_and_a_dropped_file_a_lower_one_of_its_own(zoo):
 
 def test_a_signal_to_the_operator_reaches_the_inbox_under_its_true_sender(zoo):
     zoo.run("crier", times=0, signal={"text": "The pump stopped.", "pump": 2})
-    put(zoo, "signals/claim.json", json.dumps({"signal": "alert", "from": "warden", "to": "operator", "data": {"a": 1}}))
+    put(
+        zoo, "signals/claim.json", json.dumps({"signal": "alert", "from": "warden", "to": "operator", "data": {"a": 1}})
+    )
     until(lambda: zoo.status()["inbox"] == 2)
     told = [(message["soul"], message["text"]) for message in inbox(zoo)]
     assert told == [("crier", 'The pump stopped.\n\nalert: {"pump":2}'), ("local", 'alert: {"a":1}')]

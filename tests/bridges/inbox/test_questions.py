@@ -66,7 +66,10 @@ def test_the_next_message_in_the_chat_answers_though_prime_dies_as_it_is_used(zo
     until(lambda: "Green, please." in model.requests[-1].last)
     crash(zoo)
     delivered(zoo)
-    assert [telegram.told(ME).count(text) for text in (f"Question {asked['id']} from scribe", "Painted green.")] == [1, 1]
+    assert [telegram.told(ME).count(text) for text in (f"Question {asked['id']} from scribe", "Painted green.")] == [
+        1,
+        1,
+    ]
     exchange(telegram, f"answer {asked['id']} red", "is not open")
 
 
