@@ -132,7 +132,7 @@ class McpServers(Service, McpApi, Servers):
         bearer = self._bearer(name)
 
         def transport() -> AbstractAsyncContextManager["Streams"]:
-            return over_http(server.url, bearer) if server.url else self._run(name, server, self._program(server))
+            return over_http(server.url, bearer) if server.url else self._run(name, server, self._program(name, server))
 
         def mask(value: Any) -> Any:
             return self.mask.within(bearer.mask.within(value) if bearer else value)
@@ -159,15 +159,21 @@ class McpServers(Service, McpApi, Servers):
             self._bearers[login.id] = Bearer(name, login, self.clock, http_client, partial(self._keep, name))
         return self._bearers[login.id]
 
-    def _program(self, server: McpServer) -> Program:
+    def _program(self, name: str, server: McpServer) -> Program:
         if missing := set(server.secrets.values()) - self.secrets.keys():
             raise ZooError(f"it needs a secret that is not stored; run `zoo secrets set {min(missing)}`")
         mounts = [Mount(Path(path), path, path in server.write) for path in sorted({*server.read, *server.write})]
         for mount in mounts:
             self._check_mount(mount)
-        environment = server.env | {variable: self.secrets[name] for variable, name in server.secrets.items()}
+        environment = server.env | {variable: self.secrets[secret] for variable, secret in server.secrets.items()}
         return Program(
-            server.command, mounts, environment, network=server.network is True, python=True, memory_mb=server.memory_mb
+            server.command,
+            mounts,
+            environment,
+            network=server.network is True,
+            python=True,
+            memory_mb=server.memory_mb,
+            memory_setting=f"mcp.servers.{name}.memory_mb",
         )
 
     def _check_mount(self, mount: Mount) -> None:

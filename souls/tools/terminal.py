@@ -1,5 +1,6 @@
 """Hermes' `terminal`, `process` and `execute_code`, over the `shell` capability."""
 
+import re
 from typing import cast
 
 from pydantic import Field, field_validator
@@ -26,7 +27,7 @@ _POSITIONS = {
 
 
 class Terminal(Arguments):
-    command: str
+    command: str = Field(min_length=1, max_length=20_000)
     background: bool = Field(False, description="Return at once, for a server or a long job. See `process`")
     timeout: int = Field(180, ge=1, le=LONGEST, description="Seconds")
     workdir: str = Field("", description="For this command alone: absolute, or from /tmp/work")
@@ -72,7 +73,8 @@ def process(box: Toolbox, args: Process) -> object:
 def execute_code(box: Toolbox, args: Script) -> dict[str, object]:
     """Run a Python script in your terminal's sandbox, to loop over tools or to filter their results. It can call any
     other tool of yours: `from hermes_tools import terminal, read_file`. A call returns the tool's result, or
-    {"error": ...}. You get only what the script prints."""
+    {"error": ...}; read_file gives {"content"}, and search_files {"matches"} or {"files"}.
+    You get only what it prints."""
     result = box.use(Shell.shell_run, command=args.code, seconds=SCRIPT_SECONDS, python=True, session=True)
     calls, notes = 0, []
     while "request" in result:
@@ -105,9 +107,33 @@ def _answer(box: Toolbox, request: ToolRequest) -> object:
             raise ZooError("a script cannot call execute_code")
         if schema and len(positional) > len(order):
             raise ZooError(f"{name} takes at most {len(order)} arguments without a name")
-        result = box.call(name, dict(zip(order, positional, strict=False)) | request["named"])
+        arguments = dict(zip(order, positional, strict=False)) | request["named"]
+        result = box.call(name, arguments)
     except Cancelled:
         raise
     except ZooError as error:
         return {"error": f"{error.kind}: {error}"}
-    return result
+    return _as_in_hermes(name, arguments, result) if isinstance(result, str) else result
+
+
+def _as_in_hermes(name: str, arguments: Json, text: str) -> object:
+    """Give a file tool's text the keys under which scripts that were written for Hermes look for it."""
+    if name in ("write_file", "patch"):
+        return {"success": True, "output": text}
+    head, _, rest = text.partition("\n")
+    if name == "read_file" and head.startswith("Read "):
+        total, more = re.search(r": lines \d+-\d+ of (\d+)", head), re.search(r"\n\[(.*)\]\Z", rest)
+        page = {"content": rest[: more.start()] if more else rest, "total_lines": int(total[1]) if total else 0}
+        return page | {"truncated": bool(more)} | ({"hint": more[1]} if more else {})
+    if name != "search_files":
+        return text
+    lines = [line for line in text.split("\n") if line != "No match." and not line.startswith("[")]
+    about = {"truncated": "\n[there is more;" in text, "output": text}
+    if arguments.get("target") == "files" or arguments.get("output_mode") == "files_only":
+        return {"files": lines, "total_count": len(lines)} | about
+    if arguments.get("output_mode") == "count":
+        counts = {path: int(count) for path, _, count in (line.rpartition(":") for line in lines)}
+        return {"counts": counts, "total_count": sum(counts.values())} | about
+    hits = filter(None, (re.match(r"(.+?):(\d+):(.*)", line) for line in lines))
+    matches = [{"path": hit[1], "line": int(hit[2]), "content": hit[3]} for hit in hits]
+    return {"matches": matches, "total_count": len(matches)} | about

@@ -152,6 +152,26 @@ print(file_write(path="wiki/mine", text="x")["error"][:6], execute_code("1")["er
 
 
 @needs("python3")
+def test_a_script_gets_the_results_of_file_tools_under_hermes_keys(turn):
+    script = """
+from hermes_tools import *
+import json
+path = "store/desk/found/a.txt"
+assert write_file(path, "one\\n[two]\\none:3:more\\n")["success"]
+searches = [{}, {"output_mode": "count"}, {"output_mode": "files_only"}]
+found = [search_files("one", path="store/desk/found", **how) for how in searches]
+found.append(search_files("z{9}", "content", path))
+print(json.dumps([read_file(path, 1, 2), read_file(path, 2)["content"], *found]))
+"""
+    (ran,) = turn(f"call('execute_code', code={script!r})")
+    page, rest, lines, counts, files, none = json.loads(ran["output"])
+    assert (page["content"], page["total_lines"], page["truncated"]) == ("1|one\n2|[two]", 3, True)
+    assert rest == "2|[two]\n3|one:3:more" and none["matches"] == []
+    assert lines["matches"][1] == {"path": (path := "store/desk/found/a.txt"), "line": 3, "content": "one:3:more"}
+    assert (counts["counts"], files["files"]) == ({path: 2}, [path])
+
+
+@needs("python3")
 def test_a_scripts_bad_and_endless_calls_are_refused(turn):
     bad = "import hermes_tools as h\nfor x in ('x' * (2 << 20), float('nan')):\n try: h.terminal(x)\n"
     bad += " except RuntimeError as e: print(e)"
