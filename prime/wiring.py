@@ -21,6 +21,9 @@ from bridges.authority.credentials import is_for_models, is_for_web
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
 from bridges.authority.unasked import reach
+from bridges.changes.service import Changes
+from bridges.changes.store import store_path
+from bridges.changes.voiding import Voiding
 from bridges.chat.capability import Chat
 from bridges.chat.service import ChatService
 from bridges.dataspace.capability import Observing
@@ -242,7 +245,9 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     proxies = add(ProxyService(home, db, clock, mask, audit, gate, web.credentials))
     workbench = Workbench(lambda: settings().shell, folders, skills.mounts, list, proxies)
     homes = add(Homes(lambda: settings().shell, settings, home.cache / "homes"))
-    terminals = Terminals(sandboxes, workbench, homes, mask)
+    changes = add(Changes(lambda: settings().changes, store_path(roots), folders, signals, grants, audit))
+    terminals = Terminals(sandboxes, workbench, homes, changes, mask)
+    shell = Shell(terminals, grants, clock, mask, lambda soul: settings().souls[soul].options)
 
     # The world outside.
     def peers() -> PeerSettings:
@@ -255,7 +260,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         lambda: settings().peers.npubs_by_nostr()))
     dms = add(DmSender(db, clock, events, mask, nostr))
     profiles = add(Profiles(settings, roots, events, mask, keys, fleet, nostr))
-    post_sources = add(PostSources(folders, db, signals, approvals, gate))
+    post_sources = add(PostSources(folders, db, signals, approvals, gate, changes))
     kapnetd = Kapnetd(home, roots, clock, supervisord)
     kapnet = add(KapnetService(lambda: settings().kapnet, settings, roots, clock, events, alerts, mask, keys, gate,
         kapnetd.start))
@@ -279,7 +284,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     reloader = Reloader(settings, home, roots, alerts, router, vault, grants, events, services.all)
     grant_service = add(GrantService(settings, home, db, clock, grants, reloader.reload_settings))
     approval_service = add(ApprovalService(settings, db, clock, tasks, events, alerts, audit, approvals, grants, gate,
-        router, fleet, post_sources))
+        router, fleet, post_sources, Voiding(changes, approvals, grants, shell.home_of)))
     task_service = add(TaskService(db, events, signals, runs, task_store, tracker, router, fleet, waits, dispatcher,
         ProgressFeed(events, gate, signals.requests), policy, approval_service.withdraw_for))
     requests = add(Requests(settings, grants, router, fleet, dispatcher, models, policy, events, replies, db, runs,
@@ -333,7 +338,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Chat(ChatService(settings, clock, key, grants, router, fleet, models, task_service)),
         Delegate(helpers),
         Environment(episodes),
-        Files(folders, mask),
+        Files(folders, mask, changes.write),
         FleetFacts(reports),
         Kapnet(kapnet),
         Mcp(mcp),
@@ -345,7 +350,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Observing(dataspace, partial(reach, grants)),
         Proposing(reviewer, memory),
         Publish(nostr, profiles, dms, post_sources),
-        Shell(terminals, grants, clock, mask, lambda soul: settings().souls[soul].options),
+        shell,
         SendSignals(router, grants),
         Skills(skills),
         Web(web.credentials, mask),

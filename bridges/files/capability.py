@@ -6,10 +6,10 @@ import hashlib
 import itertools
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any, ClassVar, Self, TypedDict, TypeVar
+from typing import Annotated, Any, ClassVar, Protocol, Self, TypedDict, TypeVar
 
 from pydantic import Field, model_validator
 
@@ -30,7 +30,7 @@ MAX_PAGE_CHARS = 900_000  # Of one `file_page`. As JSON, each may take six bytes
 MAX_PART_BYTES = 3 << 20
 MAX_EDITS = 20_000
 _READ_ON = re.compile(r"\[\d+ more (characters|lines); read on with offset=\d+(, column=\d+)?\]\s*\Z")
-_WRITERS = ("file_write", "file_append", "file_move", "file_remove")
+WRITERS = ("file_write", "file_append", "file_move", "file_remove")
 
 R = TypeVar("R")
 
@@ -126,6 +126,11 @@ class SkippedInfo(TypedDict):
     skipped: str  # Why it cannot be opened.
 
 
+class Record(Protocol):
+    async def __call__(self, call: Call, paths: Sequence[str], act: Callable[[], R]) -> R:
+        """Run `act` in a thread, and record what it does to these paths."""
+
+
 class Files(Capability):
     key = "files"
     scope = Scope
@@ -137,8 +142,11 @@ class Files(Capability):
         "file_find": "file_search",
     }
 
-    def __init__(self, folders: Mapping[str, Folder], mask: Callable[[str], str] = str) -> None:
-        self._tree, self._mask = Tree(folders, mask), mask
+    def __init__(
+        self, folders: Mapping[str, Folder], mask: Callable[[str], str] = str, record: Record | None = None
+    ) -> None:
+        """Without `record`, as for a throwaway copy of the folders, no change can be undone."""
+        self._tree, self._mask, self._record = Tree(folders, mask), mask, record
         self._changing = threading.Lock()
 
     @classmethod
@@ -151,7 +159,7 @@ class Files(Capability):
 
     def offers(self, scope: dict[str, str]) -> dict[str, Method]:
         writes = "rw" in scope.values()
-        return {name: method for name, method in self.methods().items() if writes or name not in _WRITERS}
+        return {name: method for name, method in self.methods().items() if writes or name not in WRITERS}
 
     def permit(self, call: Call, method: str, args: Place | Batch | search.Query) -> None:
         if isinstance(args, Batch):
@@ -163,11 +171,11 @@ class Files(Capability):
         paths = [args.path, args.to] if isinstance(args, Move) else [args.path]
         for path in paths:
             mode = mode_of(call.scope, path)
-            if mode is None or (method in _WRITERS and mode != "rw"):
+            if mode is None or (method in WRITERS and mode != "rw"):
                 held = ", ".join(f"{name} ({mode})" for name, mode in call.scope.items())
-                verb = "write" if method in _WRITERS else "read"
+                verb = "write" if method in WRITERS else "read"
                 raise Denied(f"{call.run.holder} may not {verb} {path!r}; it holds {held}")
-            if method in _WRITERS:
+            if method in WRITERS:
                 _require_writable(path)
 
     @tool
@@ -302,7 +310,7 @@ class Files(Capability):
             with self._changing:
                 return act()
 
-        return await asyncio.to_thread(alone)
+        return await (self._record(call, paths, alone) if self._record else asyncio.to_thread(alone))
 
     async def _if_there(self, place: str, read: Callable[..., R], *more: object) -> R | None:
         """Read a file, or give None if there is none. A top folder that is away is an error."""

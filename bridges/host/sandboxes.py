@@ -83,6 +83,9 @@ class Sandbox(Protocol):
     def news(self) -> list[str]:
         """Give a sentence for each limit that was met since the last call."""
 
+    def activity(self) -> object:
+        """Give None if no program is alive in it. Else give a value that is the same later only if none has run."""
+
     def end(self, why: str) -> None:
         """Kill all that runs in it, for a limit that `news` will name."""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from bridges.authority.approvals import Approvals
 from bridges.authority.gate import Gate
+from bridges.changes.service import Changed, Changes
 from bridges.declare import Run
 from bridges.files.tree import MAX_FILE_BYTES
 from bridges.host.service import Service
@@ -16,7 +17,7 @@ from bus.signal import BROADCAST
 from zoolib.database import Database, Schema
 from zoolib.errors import ZooError
 from zoolib.folder import Folder, Missing, split
-from zoolib.text import one_line
+from zoolib.text import one_line, visible
 
 SCHEMA = Schema(
     "post_sources",
@@ -38,11 +39,13 @@ class PostSources(Service, Provenance):
     signals: SignalLog
     approvals: Approvals
     gate: Gate
+    changes: Changes
 
     def __post_init__(self) -> None:
         self.db.migrate(SCHEMA)
         self._marked: dict[str, int] = {}  # The version at which each waiting post's page was last seen with its mark.
-        self.gate.watchers.append(self._note_writer)
+        self.gate.watchers.append(self._note_writer)  # It also hears of a write that changed no byte.
+        self.changes.changed.listen(self._note_writers)
 
     def marked_page(self, page: str) -> str:
         folder, path = self.folders["wiki"], _in_wiki(page)
@@ -112,6 +115,13 @@ class PostSources(Service, Provenance):
                 with suppress(ZooError):
                     values = page, run.soul, run.id, self._version(page)
                     self.db.run("REPLACE INTO page_writers VALUES (?, ?, ?, ?)", *values)
+
+    def _note_writers(self, changed: Changed) -> None:
+        pages = {p: at for p, at in changed.written.items() if p.startswith("wiki/") and p.lower().endswith(".md")}
+        with self.db.transaction():
+            for page, version in pages.items():
+                values = visible(page), changed.run.soul, changed.run.id, version
+                self.db.run("REPLACE INTO page_writers VALUES (?, ?, ?, ?)", *values)
 
     def _version(self, page: str) -> int:
         return self.folders["wiki"].stat(_in_wiki(page)).st_ctime_ns

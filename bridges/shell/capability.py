@@ -12,12 +12,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from pydantic import BaseModel
 
 from bridges.authority.grants import Grants
 from bridges.declare import Arguments, Call, Capability, Method, Run, Verdict, remote, tool
 from bridges.files.scope import mode_of
+from bridges.host.authority import Approval
 from bridges.host.sandboxes import UNCONFINED, WORK, Mount
 from bridges.shell import recipes
 from bridges.shell.homes import HOME
@@ -85,6 +87,16 @@ class Shell(Capability):
             if all(self._grants.needs_approval(grant, "shell_run") for grant in held):
                 raise Denied("commands need the operator's approval, so no process takes input")
 
+    def must_ask(self, call: Call, method: str, args: Arguments) -> str:
+        return self._terminals.changes.must_ask(call) if isinstance(args, Command) else ""
+
+    def home_of(self, approval: Approval) -> Path | None:
+        """Give the soul's home, if this waiting call would get it."""
+        if approval["method"] != "shell_run" or approval["helper"]:
+            return None
+        names_home = _names_home(Command.model_validate(approval["arguments"]))
+        return self._terminals.homes.root / approval["soul"] if names_home else None
+
     def for_approval(self, run: Run, method: str, args: BaseModel) -> BaseModel:
         """Spell out the turn's directory and variables, since an approved command gets nothing unseen."""
         if not isinstance(args, Command) or not args.session:
@@ -134,7 +146,8 @@ class Shell(Capability):
         if not args.session_id:
             raise ZooError(f"{args.action} needs a session_id; the action list shows them")
         with self._waiting(call.run, args.timeout) as seconds:
-            return await self._terminal(call.run).attend(args.model_copy(update={"timeout": seconds}))
+            terminal = self._terminal(call.run)
+            return await terminal.recorded(await terminal.attend(args.model_copy(update={"timeout": seconds})))
 
     @remote
     async def shell_answer(self, call: Call, args: Answer) -> CommandResult:
@@ -145,12 +158,17 @@ class Shell(Capability):
         with suppress(ZooError):  # It has ended, and the result will say how.
             await script.write(json.dumps({"result": args.result}).encode() + b"\n")
         with self._waiting(call.run, math.ceil(script.seconds_left)):
-            return await terminal.follow(script)
+            return await terminal.recorded(await terminal.follow(script))
 
     @remote
     async def shell_recipe(self, call: Call, args: Build) -> BuildResult:
         """Run one of `options.recipes`. Gives `status`, `folder`, `artifacts` with SHA-256, and the `log`'s end."""
         recipe, builds = self._recipe(call, args), recipes.Builds(self._workbench.folders["store"], args.name)
+        written = Mount(builds.store.root, recipes.OUT, True, f"{recipes.BUILDS}/{args.name}")
+        async with self._terminals.changes.session(call, [written]) as changes, changes.command():
+            return await self._build(call, args, recipe, builds)
+
+    async def _build(self, call: Call, args: Build, recipe: recipes.Recipe, builds: recipes.Builds) -> BuildResult:
         view = await self._workbench.view(call, read_only=True)
         build = await asyncio.to_thread(builds.begin)
         seconds = self._time_left(call.run, LONGEST)

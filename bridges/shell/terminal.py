@@ -5,7 +5,9 @@ import json
 import posixpath
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
+from bridges.changes.session import Session
 from bridges.host.sandboxes import WORK, Sandbox
 from bridges.shell.messages import Attend, Command, CommandResult, ProcessInfo, ToolRequest
 from bridges.shell.output import KEPT_CHARS, SHOWN_CHARS
@@ -19,11 +21,13 @@ MAX_PROCESSES = 32  # Commands that run, or whose output something still holds.
 MAX_FINISHED = 32  # Background processes whose log is kept.
 START_SECONDS = 0.1  # So long a background command gets to fail at once.
 NO_TOOLS = "this script runs apart from its turn, as after an approval, so it can call no tool"
+R = TypeVar("R", CommandResult, ProcessInfo)
 
 
 @dataclass(eq=False)
 class Terminal:
     sandbox: Sandbox
+    changes: Session
     mask: Mask
     state: State = field(default_factory=State)
     has_tools: bool = True  # Whether a soul is there to run the tools that a script calls.
@@ -40,6 +44,18 @@ class Terminal:
         return posixpath.normpath(posixpath.join(self.state.directory if is_here else WORK, workdir))
 
     async def run(self, args: Command) -> CommandResult:
+        async with self.changes.command():
+            result = await self._start(args)
+        return await self.recorded(result)
+
+    async def recorded(self, result: R) -> R:
+        """Give a result once the changes to files are recorded, with a note of those that were put back."""
+        await self.changes.catch_up()
+        if news := self.changes.news():
+            result["note"] = f"{result.get('note', '')} {news}".strip()
+        return result
+
+    async def _start(self, args: Command) -> CommandResult:
         self._make_room()
         given = {"ZOO_COMMAND": args.command, "ZOO_DIRECTORY": self.directory_for(args.workdir)}
         environment = self.state.environment(self.sandbox.environment) | args.env | given

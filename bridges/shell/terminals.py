@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from bridges.changes.service import Changes
 from bridges.declare import Call, Run
 from bridges.host.sandboxes import WORK, Sandboxes
 from bridges.shell.homes import Homes, Stay
@@ -36,6 +37,7 @@ class Terminals:
     sandboxes: Sandboxes
     workbench: Workbench
     homes: Homes
+    changes: Changes
     mask: Mask
 
     def __post_init__(self) -> None:
@@ -88,8 +90,11 @@ class Terminals:
             has_home = with_home and not call.run.helper
             stay = await stack.enter_async_context(self.homes.stay(call.run.soul)) if has_home else None
             program = await stack.enter_async_context(self.workbench.program(call, view, stay.mount if stay else None))
+            changes = await stack.enter_async_context(self.changes.session(call, view.folders))
+            program = replace(program, mounts=[*program.mounts, *changes.mounts()])
             sandbox = await stack.enter_async_context(self.sandboxes.open(program))
-            terminal = Terminal(sandbox, self.mask)
+            changes.activity, changes.end_sandbox = sandbox.activity, sandbox.end
+            terminal = Terminal(sandbox, changes, self.mask)
             stack.callback(terminal.close)
             if stay:
                 terminal.notes += [f"Mind that {stay.note}."] if stay.note else []

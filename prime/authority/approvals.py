@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
@@ -10,6 +11,8 @@ from bridges.authority.audit import Audit
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
 from bridges.authority.limits import Seconds
+from bridges.changes.service import Changed
+from bridges.changes.voiding import Voiding
 from bridges.declare import Run, Verdict
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
@@ -52,6 +55,7 @@ class ApprovalService(Service, ApprovalApi):
     router: Router
     fleet: Fleet
     post_sources: PostSources
+    voiding: Voiding
 
     def __post_init__(self) -> None:
         self._cut_short = self.approvals.in_state("running")
@@ -61,6 +65,7 @@ class ApprovalService(Service, ApprovalApi):
         self.approvals.on_request = self._requested
         self.events.delivery.listen(self._deliveries.ring)
         self.events.run_closed.listen(self._after_run)
+        self.voiding.changes.changed.listen(self._after_change)
 
     def configure(self) -> None:
         self.approvals.lifetime = self.settings().approvals.expire_hours * 3600
@@ -78,14 +83,22 @@ class ApprovalService(Service, ApprovalApi):
         return {"approvals": self.approvals.count_pending()}
 
     async def approve(self, id: int, seconds: Seconds | None = None) -> Approval:
-        approval = self._pending(id)
-        self.fleet.require_unpaused(approval["soul"])
-        if seconds:
-            self._preapprove(approval, seconds)
-        self.approvals.move(id, "pending", "running")
-        self._audit(approval, "approved")
-        # The call belongs to Prime from here on: an operator who hangs up does not cut it in half.
-        await asyncio.shield(self.tasks.create_task(self._carry_out(approval)))
+        async def carry_out(steady: AsyncExitStack) -> None:
+            async with steady:
+                await self._carry_out(approval)
+
+        async with AsyncExitStack() as stack:
+            void = await stack.enter_async_context(self.voiding.steady(self._pending(id)))
+            if void and self.approvals.get(id)["state"] == "pending":
+                self._withdraw(id, void)
+            approval = self._pending(id)
+            self.fleet.require_unpaused(approval["soul"])
+            if seconds:
+                self._preapprove(approval, seconds)
+            self.approvals.move(id, "pending", "running")
+            self._audit(approval, "approved")
+            # The call belongs to Prime from here on: an operator who hangs up does not cut it in half.
+            await asyncio.shield(self.tasks.create_task(carry_out(stack.pop_all())))
         await self.events.until(lambda: not self._is_imminent(id), VERDICT_SECONDS)
         return self.approvals.get(id)
 
@@ -161,7 +174,9 @@ class ApprovalService(Service, ApprovalApi):
         self._expire()
         approval = self.approvals.get(id)
         if approval["state"] != "pending":
-            by = f" {approval['result']}" if approval["state"] == "replaced" else ""
+            by = {"replaced": f" {approval['result']}", "withdrawn": f": {approval['result']}"}.get(
+                approval["state"], ""
+            )
             raise ZooError(f"approval {id} is already {approval['state']}{by}")
         return approval
 
@@ -170,7 +185,14 @@ class ApprovalService(Service, ApprovalApi):
             self._finish(approval, "pending", "expired", "The operator did not answer in time.")
             self._audit(approval, "expired")
         for id, why in self.post_sources.withdrawn():
-            self._audit(self._finish(self.approvals.get(id), "pending", "withdrawn", why), "withdrawn", f": {why}")
+            self._withdraw(id, why)
+
+    def _after_change(self, changed: Changed) -> None:
+        for id, why in self.voiding.voided_by(changed):
+            self._withdraw(id, why)
+
+    def _withdraw(self, id: int, why: str) -> None:
+        self._audit(self._finish(self.approvals.get(id), "pending", "withdrawn", why), "withdrawn", f": {why}")
 
     def _preapprove(self, approval: Approval, seconds: float) -> None:
         cap, method = approval["cap"], approval["method"]
@@ -227,7 +249,7 @@ class ApprovalService(Service, ApprovalApi):
 def _handed_back(approval: Approval) -> Json:
     """Give the soul what it needs to offer an unsent post again, with the operator's edits, or to forget it."""
     arguments, state = approval["arguments"], approval["state"]
-    if state == "withdrawn":
+    if state == "withdrawn" and "source" in arguments:
         return {"source": arguments["source"]}
     is_unsent = approval["method"] == "nostr_publish" and state in ("expired", "failed")
     return {"post": arguments} if is_unsent and len(to_json(arguments).encode()) <= MAX_HANDED_BACK_BYTES else {}

@@ -25,6 +25,7 @@ REBUILT = (
     "cache",
     "logs",
     "learnings/bank.db",
+    "private/changes.db*",
     "private/lessons/*/bank.db",
     "private/souls/*/memory_store.db",
     "private/souls/*/__pycache__",

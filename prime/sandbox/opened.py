@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bridges.host.sandboxes import Child, Sandbox
+from prime.sandbox.activity import activity
 from prime.sandbox.guard import Guard
 from prime.sandbox.spawner import PACKET_BYTES
 from zoolib.errors import ZooError
@@ -47,6 +48,9 @@ class Opened(Sandbox):
     def news(self) -> list[str]:
         proxy = self.guard.program.proxy
         return [*self.guard.news(), *(proxy.news() if proxy else ())]
+
+    def activity(self) -> object:
+        return activity(self.guard.keeper.pid) if self.guard.keeper.returncode is None else None
 
     def end(self, why: str) -> None:
         self.guard.end(why)

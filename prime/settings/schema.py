@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, create_model
 from bridges.acp.settings import AcpSettings
 from bridges.activitypub.settings import ActivityPubSettings
 from bridges.authority.settings import ApprovalSettings
+from bridges.changes.settings import ChangeSettings
 from bridges.declare import APPROVED_BY_DEFAULT, capabilities
 from bridges.delegate.settings import HelperSettings
 from bridges.exports.settings import OcapnSettings
@@ -156,6 +157,7 @@ class Settings(Table):
     activitypub: ActivityPubSettings = ActivityPubSettings()
     approvals: ApprovalSettings = ApprovalSettings()
     backup: Backup = Backup()
+    changes: ChangeSettings = ChangeSettings()
     dashboard: DashboardSettings = DashboardSettings()
     folders: FolderSettings = {}
     gateway: GatewaySettings = GatewaySettings()

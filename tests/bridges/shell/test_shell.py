@@ -4,14 +4,18 @@ import subprocess
 
 import pytest
 
+from bridges.changes.service import Changes
+from bridges.changes.settings import ChangeSettings
 from bridges.declare import Call, Run
 from bridges.shell.capability import Shell
 from bridges.shell.settings import ShellSettings
 from bridges.shell.terminals import Terminals
 from bridges.shell.workbench import Workbench
+from bus.log import SignalLog
 from identities.secrets import Mask
 from prime.sandbox.programs import Programs
 from zoolib.clock import Clock
+from zoolib.database import Database
 from zoolib.errors import Denied, ZooError
 from zoolib.folder import Folder
 
@@ -25,11 +29,14 @@ def use(tmp_path):
     (tmp_path / "wiki/page.md").write_text("a page")
     (tmp_path / "reference/site/index.txt").write_text("hello")
 
+    db = Database(tmp_path / "zoo.db")
+
     def use(method, files, recipe=None, enforced=True, **arguments):
         folders = {name: Folder(tmp_path / name) for name in ("wiki", "store", "reference")}
         options = {"recipes": {"site": recipe}}
         workbench = Workbench(ShellSettings, folders, lambda soul: [], list)
-        terminals = Terminals(Programs(enforced=enforced), workbench, None, Mask())
+        changes = Changes(ChangeSettings, tmp_path / "changes.db", folders, SignalLog(db), None, None)
+        terminals = Terminals(Programs(enforced=enforced), workbench, None, changes, Mask())
         shell = Shell(terminals, None, Clock(), Mask(), lambda soul: options)
         call, args = (
             Call(Run(1, "forger", "t"), True, scope_of={"files": files}.get),

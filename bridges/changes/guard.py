@@ -1,0 +1,136 @@
+"""Keeps the protected paths as they were: by read-only mounts where one can, and else by putting them back."""
+
+import stat
+from collections.abc import Callable, Collection
+
+from bridges.changes import disk
+from bridges.changes.entry import Change, Entry, above, is_folder, is_within, join, parent
+from bridges.changes.protected import FOLDERS, MAX_BYTES, Rules, is_dot_git
+from bridges.changes.store import Store
+from bridges.changes.tree import Tree
+
+MOST_MOUNTS = 64
+_OF_A_REPOSITORY = ("config", "config.worktree", "commondir", "hooks", "info")
+
+
+def read_only_folders(tree: Tree, places: Collection[str]) -> list[str]:
+    """List the protected folders of the operator's projects. A mount cannot be removed, so a clone gets none."""
+    found = []
+    for project in sorted({*places, *(folder for folder, names in tree.folders.items() if ".git" in names)}):
+        if is_within(project, places):
+            hooks = join(project, ".git/hooks")
+            has_own = any(not name.endswith(".sample") for name in tree.folders.get(hooks, ()))
+            found += [hooks] if is_folder(tree.get(hooks)) and (has_own or project in places) else []
+            found += [path for name in sorted(FOLDERS) if tree.folders.get(path := join(project, name))]
+    return found[:MOST_MOUNTS]
+
+
+class Guard:
+    """One pass over what has changed in a tree."""
+
+    def __init__(self, tree: Tree, store: Store, is_suspect: Callable[[str], bool]) -> None:
+        self._tree, self._store, self._is_suspect = tree, store, is_suspect
+        self._rules = Rules(tree.root)
+
+    def put_back(self, *, deleted: bool) -> list[Change]:
+        """Undo each suspect change to a protected path, and give those changes.
+
+        What is `deleted` is best left to the end of a command, which may be removing the whole project.
+        """
+        refused: list[Change] = []
+        for _ in range(4):  # Settings that are back may name more paths.
+            self._rules, suspects = Rules(self._tree.root), sorted(filter(self._is_suspect, self._tree.was))
+            found = [change for path in suspects if self._awakens(path) and (change := self._take_out(path))]
+            found = found or [change for path in suspects if (change := self._review(path, deleted))]
+            if not found:
+                break
+            refused += found
+            self._tree.look(change.path for change in found)
+        return refused
+
+    def _awakens(self, path: str) -> bool:
+        """Whether a new path makes a repository of a folder in which earlier files would then run as code."""
+        tree, (folder, _, name) = self._tree, path.rpartition("/")
+        old, new, head = tree.was.get(path), tree.get(path), join(folder, "HEAD")
+        if name.casefold() not in ("head", "objects", "commondir") or not new or (old and old.mode == new.mode):
+            return False
+        had_head = (former := tree.was.get(head, tree.get(head))) and not former.is_folder
+        if is_dot_git(folder) or (had_head and not _is_of_branches(folder)) or not self._rules.git_folder(folder):
+            return False
+        tree.look(places := [join(folder, name) for name in _OF_A_REPOSITORY])
+        for inner in (each for place in places for each in (place, *tree.beneath(place))):
+            entry, is_new = tree.get(inner), self._is_suspect(inner) and tree.was.get(inner, True) is None
+            if entry and not (entry.is_folder or is_new or self._rules.owner(inner, is_link=entry.is_link) is None):
+                data = disk.read(tree.root, inner, MAX_BYTES + 1)
+                if not entry.is_file or len(data) > MAX_BYTES or self._rules.tamed(inner, b"", data) != data:
+                    return True
+        return False
+
+    def _take_out(self, path: str) -> Change | None:
+        new = self._tree.get(path)
+        if new and new.is_folder:  # Its HEAD makes it a repository as well.
+            new = self._tree.get(path := join(parent(path), "HEAD"))
+        return self._restore(path, None, new, disk.read(self._tree.root, path, MAX_BYTES + 1), None)
+
+    def _review(self, path: str, deleted: bool) -> Change | None:
+        tree, rules = self._tree, self._rules
+        old, new = tree.was.get(path), tree.get(path)
+        old = None if is_folder(old) else old
+        if new is None:
+            anchor = rules.anchor(path) if old and deleted else None
+            if anchor is None or (anchor and not disk.entry_at(tree.root, anchor)):
+                return None
+            return self._restore(path, old, None, b"", None)
+        if new.is_folder or (owner := rules.owner(path, is_link=new.is_link)) is None:
+            return None
+        data = disk.read(tree.root, path, MAX_BYTES + 1)
+        if (old and self._is_same(old, new, data)) or self._came_along(path, owner, new, data):
+            return None
+        tamed = None
+        if new.is_file and len(data) <= MAX_BYTES and (not old or (old.is_file and old.content is not None)):
+            tamed = rules.tamed(path, self._store.read(old), data)
+        return None if tamed == data else self._restore(path, old, new, data, tamed)
+
+    def _is_same(self, old: Entry, new: Entry, data: bytes) -> bool:
+        if old.mode != new.mode or old.size != new.size:
+            return False
+        if old.content is None or len(data) > MAX_BYTES:
+            return old[:4] == new[:4]
+        return self._store.read(old) == data
+
+    def _came_along(self, path: str, owner: str, new: Entry, data: bytes) -> bool:
+        """Whether a protected file has only moved, unchanged, with its whole project."""
+        if not (project := self._tree.get(owner)) or self._tree.was.get(owner, project) == project:
+            return False
+        for former, entry in self._tree.was.items():
+            if entry and entry.is_folder and entry.inode == project.inode and former != owner:
+                old = self._tree.was.get(former + path.removeprefix(owner))
+                was_bare = self._tree.was.get(join(former, "HEAD")) is not None
+                is_protected = was_bare or not self._rules.git_folder(owner)
+                return bool(is_protected and old and old.inode == new.inode and self._is_same(old, new, data))
+        return False
+
+    def _restore(
+        self, path: str, old: Entry | None, new: Entry | None, data: bytes, tamed: bytes | None
+    ) -> Change | None:
+        root, name = self._tree.root, path.rpartition("/")[2]
+        try:
+            for missing in reversed([folder for folder in above(path) if folder and not disk.entry_at(root, folder)]):
+                with disk.folder_at(root, parent(missing), disk.WRITE) as folder:
+                    made = self._tree.was.get(missing) or Entry(stat.S_IFDIR | 0o755)
+                    disk.make(folder, missing.rpartition("/")[2], made, ())
+            with disk.folder_at(root, parent(path), disk.WRITE) as folder:
+                if tamed and new and tamed != self._store.read(old):
+                    disk.make(folder, name, Entry(new.mode), [tamed])
+                elif old and old.content is not None:
+                    disk.make(folder, name, old, self._store.blocks(old.content))
+                elif new:
+                    disk.remove(folder, name, new)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, FileExistsError):
+            return None  # A running command has moved on, and the next pass sees where to.
+        kept = self._store.put([data] if data else []) if len(data) <= MAX_BYTES else None
+        return Change(path, old, new and new._replace(content=kept, size=len(data)), "refused")
+
+
+def _is_of_branches(folder: str) -> bool:
+    return not {"refs", "logs"}.isdisjoint(folder.casefold().split("/"))

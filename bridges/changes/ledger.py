@@ -1,0 +1,298 @@
+"""Records what each call changes, by comparing its places before and after with the index. Its methods block.
+
+A record is opened, on the disk, before its call may change anything. After a crash the open ones are closed in the
+same way as after a call, so there is one path for both.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from bridges.changes import disk, room
+from bridges.changes.entry import Author, Change, Kind, above, is_folder, is_within, join, parent, same
+from bridges.changes.guard import Guard, read_only_folders
+from bridges.changes.protected import Rules
+from bridges.changes.store import ROW_BYTES, Record, Store
+from bridges.changes.tree import MAX_DEPTH, MOST_ENTRIES, Tree
+from bridges.declare import MustAsk
+from zoolib.errors import Denied
+from zoolib.folder import Missing
+from zoolib.text import one_line
+
+INDEX_SECONDS = 7 * 86400  # How long a folder's index outlasts its latest command.
+IDLE_SECONDS = 600  # How long it stays in memory.
+# After a crash, what changed this long after a call's last sign of life may be the operator's, or surely is.
+UNSURE_SECONDS, FOREIGN_SECONDS = 2, 60
+PROTECTED = "holds code that the operator's own programs run, so no soul may change it"
+Tell = Callable[[Sequence[Change]], object]
+
+
+@dataclass(eq=False)
+class Work:
+    """A record that is open."""
+
+    record: Record
+    tell: Tell  # Hears of its changes once they are saved, in the thread that saved them.
+    read_only: Mapping[str, int] = field(default_factory=dict)  # Folders that it cannot write, each with its inode.
+    has_rested: Callable[[], bool] = lambda: False  # Whether none of its processes has run since all was last saved.
+    is_cut: bool = False  # By a crash, or by an error when its record was to be closed.
+    guarded_edits: int = 0  # The tree's `edits` when its protected paths were last checked.
+
+    def __post_init__(self) -> None:
+        places = self.record.places
+        self._above = set() if self.record.kind == "command" else {f for place in places for f in above(place)}
+
+    def covers(self, path: str) -> bool:
+        return path in self._above or is_within(path, self.record.places)
+
+
+class Ledger:
+    def __init__(self, store: Store, limit: Callable[[], int], now: Callable[[], float] = time.time) -> None:
+        """`limit` gives the bytes that the store may hold."""
+        self.store, self._limit, self._now = store, limit, now
+        self._trees: dict[Path, Tree] = {}
+        self._open: dict[Path, list[Work]] = {}  # Each list is guarded by its tree's lock.
+        self._lock = threading.Lock()
+        self._routine_bytes = 0  # Recorded since the routine tasks were last trimmed.
+
+    def tree(self, root: Path) -> Tree:
+        with self._lock:
+            self._open.setdefault(root, [])
+            return self._trees.setdefault(root, Tree(root, self.store))
+
+    @contextmanager
+    def writing(
+        self, author: Author, folder: str, root: Path, paths: Collection[str], tell: Tell, *, anyhow: bool = False
+    ) -> Iterator[None]:
+        """Record what the block does to these paths. With `anyhow` it runs even if that could not be undone."""
+        rules = Rules(root)
+        for path in paths:
+            if ".git" in path.casefold().split("/") or rules.owner(path) is not None:
+                raise Denied(f"{join(folder, path)} {PROTECTED}")
+        tree = self.tree(root)
+        with tree.lock, self.recording(self.begin(author, "write", folder, tree, paths, tell, anyhow=anyhow)):
+            yield
+
+    @contextmanager
+    def recording(self, work: Work) -> Iterator[None]:
+        """End a write or an undo after the block. The caller holds the tree's lock."""
+        try:
+            yield
+        finally:
+            self._end(work)
+
+    def begin(
+        self, author: Author, kind: Kind, folder: str, tree: Tree, places: Collection[str], tell: Tell, *, anyhow: bool
+    ) -> Work:
+        """Keep the places as they are, and open a record. The caller holds the tree's lock."""
+        self.close_cut(tree)
+        self.settle(tree, places, author, kind)
+        if not anyhow and (unkept := sorted(path for path in tree.unkept if is_within(path, places))):
+            raise MustAsk(f"It could not be undone: {self._why_unkept(tree, folder, unkept)}")
+        work = Work(self.store.begin(author, kind, folder, tree.root, places, self._now()), tell)
+        self._open[tree.root].append(work)
+        return work
+
+    def read_only_folders(self, root: Path, places: Collection[str]) -> dict[str, int]:
+        """Give the folders that a sandbox with these places must mount read-only, each with its inode."""
+        with (tree := self.tree(root)).lock:
+            tree.look(places, watch=True)
+            return {path: entry.inode for path in read_only_folders(tree, places) if (entry := tree.get(path))}
+
+    def begin_command(
+        self, author: Author, folder: str, root: Path, places: Collection[str], tell: Tell, *, anyhow: bool = False
+    ) -> Work:
+        with (tree := self.tree(root)).lock:
+            return self.begin(author, "command", folder, tree, places, tell, anyhow=anyhow)
+
+    def guard(self, work: Work, *, anew: bool = False) -> None:
+        """Put back what a running command has done to protected paths. It reads no other file."""
+        with (tree := self.tree(work.record.root)).lock, self.store.adding(), suppress(Missing):
+            if work in self._open[tree.root]:
+                tree.look(work.record.places, watch=True, anew=anew)
+                if work.guarded_edits != tree.edits:
+                    work.guarded_edits = tree.edits
+                    self._save(tree, [], self._put_back(tree, work.covers, deleted=False))
+
+    def catch_up(self, work: Work) -> None:
+        """Record what a running command has changed so far."""
+        with (tree := self.tree(work.record.root)).lock, suppress(Missing):
+            if work in self._open[tree.root]:
+                self.settle(tree, work.record.places, work.record.author, work.record.kind)
+
+    def end_command(self, work: Work) -> None:
+        with self.tree(work.record.root).lock:
+            self._end(work)
+
+    def recover(self, tell_of: Callable[[Record], Tell]) -> list[Record]:
+        """Close the records that a crash has left open, and give them. Call it before anything else."""
+        works = [Work(record, tell_of(record), is_cut=True) for record in self.store.open_records()]
+        for work in works:
+            self._open[self.tree(work.record.root).root].append(work)
+        for work in reversed(works):
+            record = work.record
+            with (tree := self.tree(record.root)).lock:
+                if record.kind != "command":
+                    with suppress(Missing):
+                        tree.look(record.places)
+                    for folder in {*map(parent, record.places), *filter(work.covers, tree.folders)}:
+                        disk.sweep(tree.root, folder)
+                self._end(work)
+        return [work.record for work in works]
+
+    def close_cut(self, tree: Tree) -> None:
+        """Try again to close the records that an error, such as a full disk, has left open."""
+        for work in [work for work in self._open[tree.root] if work.is_cut]:
+            self._end(work)
+
+    def settle(self, tree: Tree, places: Collection[str], author: Author, kind: Kind) -> None:
+        """Keep the places as they are now, and charge what has changed there to the calls that are under way."""
+        places = set(places)
+        folders = {folder for place in places for folder in above(place)}
+
+        def covers(path: str) -> bool:
+            return path in folders or is_within(path, places)
+
+        tree.look(places, watch=kind == "command")
+        with self.store.adding():
+            refused = self._put_back(tree, covers, deleted=True)
+            self._save(tree, tree.take(covers, partial(self._room_for, author, kind)), refused)
+
+    def prune(self, before: float) -> None:
+        """Forget the tasks that are older than `before`, and the indexes that no command needs."""
+        tasks = self.store.usage()
+        self.store.drop_tasks([*(task.task for task in tasks if task.latest < before), *room.beyond_share(tasks)])
+        self._drop_indexes(self._now() - INDEX_SECONDS)
+        self.store.collect()
+        self._room_for(Author("", ""), "command", [0])  # The bound may have been lowered.
+        for tree in self._idle_trees(list(self._trees)):
+            if time.monotonic() - tree.used > IDLE_SECONDS:
+                tree.unload()
+
+    def close(self) -> None:
+        for tree in self._trees.values():
+            tree.unload()
+        self.store.close()
+
+    def _end(self, work: Work) -> None:
+        record, tree = work.record, self.tree(work.record.root)
+        if record.kind == "write" and self._open[tree.root] == [work]:
+            tree.disregard(record.places)
+        try:
+            with suppress(Missing):
+                self.settle(tree, record.places, record.author, record.kind)
+            self.store.end(record, self._now())
+        except Exception:
+            if not work.is_cut:
+                work.record, work.is_cut = replace(record, alive=self._now()), True
+            raise
+        self._open[tree.root].remove(work)
+        if self._routine_bytes > room.ROUTINE_BYTES // 8:
+            self._routine_bytes = 0
+            if surplus := room.beyond_share(self.store.usage()):
+                self.store.drop_tasks(surplus)
+                self.store.collect()
+
+    def _awake(self, tree: Tree) -> list[Work]:
+        return [work for work in self._open[tree.root] if not work.has_rested()] if tree.was else []
+
+    def _put_back(self, tree: Tree, covers: Callable[[str], bool], *, deleted: bool) -> list[Change]:
+        def is_suspect(path: str) -> bool:
+            makers = _makers(awake, tree, path) if covers(path) else []
+            return any(w.record.kind != "undo" and not _is_late(w, tree, path, FOREIGN_SECONDS) for w in makers)
+
+        awake = self._awake(tree)
+        return Guard(tree, self.store, is_suspect).put_back(deleted=deleted) if awake else []
+
+    def _save(self, tree: Tree, seen: Sequence[Change], refused: Sequence[Change]) -> None:
+        made: dict[Work, list[Change]] = {}
+        awake = self._awake(tree)
+        for change in refused:
+            for work in _makers(awake, tree, change.path) or self._open[tree.root][-1:]:
+                made.setdefault(work, []).append(change)
+        for change in (change for change in seen if not same(change.before, change.after)):
+            makers = _makers(awake, tree, change.path)
+            for task, work in {work.record.author.task: work for work in makers}.items():
+                if change.before is None and _is_late(work, tree, change.path, FOREIGN_SECONDS):
+                    continue
+                is_shared = any(other.record.author.task != task for other in makers)
+                is_unsure = is_shared or _is_late(work, tree, change.path, UNSURE_SECONDS)
+                made.setdefault(work, []).append(replace(change, mark="unsure") if is_unsure else change)
+        entries = [(change.path, change.after) for change in seen if change.before != change.after]
+        if entries or made:
+            rows = [(work.record.id, change) for work, changes in made.items() for change in changes]
+            self.store.save(tree.root, entries, rows)
+        tree.saved(seen)
+        for work, changes in made.items():
+            if work.record.author.is_routine:
+                self._routine_bytes += sum(ROW_BYTES + e.size for c in changes for e in (c.before, c.after) if e)
+            work.tell(changes)
+
+    def _room_for(self, author: Author, kind: Kind, sizes: list[int]) -> int:
+        """Make room for files of these sizes as far as the rules allow, and give the room that there is."""
+        limit = self._limit()
+        wanted = sum(size + ROW_BYTES for size in sizes if size <= limit)
+        if wanted > limit:  # They cannot all be kept, so nothing goes for them, and they leave room for others.
+            return min(limit * 3 // 4 - self.store.used(), self.store.room_on_disk())
+        limit += 2 * room.ROUTINE_BYTES if author.is_routine and kind == "write" else 0
+
+        def lacking() -> int:
+            return wanted - min(limit - self.store.used(), self.store.room_on_disk())
+
+        if wanted and lacking() > 0:
+            self.store.collect()
+            if lacking() > 0 and self._drop_indexes(self._now()):
+                self.store.collect()
+            while tasks := room.first_of(room.dispensable(self.store.usage(), author, self._now()), lacking()):
+                self.store.drop_tasks(tasks)
+                self.store.collect()
+        return wanted - lacking()
+
+    def _drop_indexes(self, before: float) -> bool:
+        """Drop the index of each idle folder that has had no command since then. Its next one makes it anew."""
+        dropped = False
+        for tree in self._idle_trees(root for root, latest in self.store.indexed().items() if latest <= before):
+            self.store.drop_index(tree.root)
+            tree.unload()
+            dropped = True
+        return dropped
+
+    def _idle_trees(self, roots: Iterable[Path]) -> Iterator[Tree]:
+        """Yield, locked, those of these trees that nobody uses."""
+        for tree in map(self.tree, roots):
+            with ExitStack() as stack:
+                if tree.lock.acquire(blocking=False):
+                    stack.callback(tree.lock.release)
+                    if not self._open[tree.root]:
+                        yield tree
+
+    def _why_unkept(self, tree: Tree, folder: str, paths: Sequence[str]) -> str:
+        path, more = one_line(join(folder, paths[0])), f" and {len(paths) - 1:,} more" if paths[1:] else ""
+        if not paths[0] or is_folder(tree.get(paths[0])):
+            return f"{path} lies past the limits of {MOST_ENTRIES:,} entries and {MAX_DEPTH} levels."
+        if self.store.room_on_disk() < self._limit() - self.store.used():
+            return f"the disk has no room for a copy of {path}{more}."
+        return f"no copy of {path}{more} can be kept within changes.max_mb."
+
+
+def _makers(awake: Sequence[Work], tree: Tree, path: str) -> list[Work]:
+    """Give the calls that could have changed a path. A write holds the lock, so its paths are its own."""
+    works = [work for work in awake if work.covers(path)]
+    if alone := [work for work in works if work.record.kind != "command"]:
+        return alone[-1:]
+    return [work for work in works if not _is_shut_out(work, tree, path)]
+
+
+def _is_shut_out(work: Work, tree: Tree, path: str) -> bool:
+    """Whether a path lies in a folder that a command has read-only, and which is still the one that was mounted."""
+    folders = (folder for folder in (path, *above(path)) if folder in work.read_only)
+    return any((entry := tree.get(folder)) and entry.inode == work.read_only[folder] for folder in folders)
+
+
+def _is_late(work: Work, tree: Tree, path: str, seconds: float) -> bool:
+    entry = tree.get(path) if work.is_cut else None
+    return entry is not None and abs(entry.changed) > (work.record.alive + seconds) * 1e9

@@ -1,0 +1,186 @@
+"""Records what the commands of one sandbox change. Its records are open only while a process of it is alive."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from contextvars import Context
+from dataclasses import dataclass
+from pathlib import Path
+
+from bridges.changes.entry import Author, Change, is_within, join
+from bridges.changes.ledger import PROTECTED, Ledger, Work
+from bridges.changes.turns import Turns
+from bridges.host.sandboxes import Mount
+from zoolib.errors import ZooError
+from zoolib.text import one_line
+
+LOOK_SECONDS = 0.1  # Between two looks at the protected paths. A tree that takes long to scan gets fewer.
+SCAN_SECONDS = 2  # Between two that ask no watch, which hears nothing of a write to mapped memory.
+ALIVE_SECONDS = 0.5
+MOST_PUT_BACK = 5  # For one path. Then the sandbox is ended.
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Area:
+    """What a sandbox may write in one top folder."""
+
+    folder: str
+    root: Path
+    places: Mapping[str, str]  # Each with its path in the sandbox.
+    read_only: Mapping[str, int]
+
+    def overlaps(self, other: "Area") -> bool:
+        pairs = ((self.places, other.places), (other.places, self.places))
+        return self.root == other.root and any(is_within(place, those) for these, those in pairs for place in these)
+
+    def mounts(self) -> list[Mount]:
+        return [
+            Mount(self.root, join(target, path.removeprefix(place).lstrip("/")), False, path)
+            for place, target in self.places.items()
+            for path in self.read_only
+            if is_within(path, [place])
+        ]
+
+
+@dataclass(eq=False)
+class Session:
+    ledger: Ledger
+    turns: Turns
+    author: Author
+    areas: Sequence[Area]
+    is_approved: bool
+    tell: Callable[[str, Sequence[Change]], None]  # Hears of changes on the event loop, with their top folder's name.
+    # Whoever opens the sandbox sets these two. See `Sandbox.activity` and `Sandbox.end`.
+    activity: Callable[[], object] = object
+    end_sandbox: Callable[[str], None] = lambda why: None
+
+    def __post_init__(self) -> None:
+        self._loop, self._lock = asyncio.get_running_loop(), asyncio.Lock()
+        self._calls = 0
+        self._watcher: asyncio.Task[None] | None = None
+        self._resting: object = None  # The sandbox's activity at a moment since which all its changes were saved.
+        self._works: list[Work] = []
+        self._put_back, self._news = Counter[str](), dict[str, None]()
+
+    def mounts(self) -> list[Mount]:
+        """Give the mounts that the sandbox needs after its folders, which keep protected ones read-only."""
+        return [mount for area in self.areas for mount in area.mounts()]
+
+    @asynccontextmanager
+    async def command(self) -> AsyncIterator[None]:
+        """Start programs only within this block. It raises `MustAsk` if what they change could not be undone."""
+        self._calls += 1
+        try:
+            await asyncio.shield(self._begin())
+            yield
+        finally:
+            self._calls -= 1
+            await asyncio.shield(self.catch_up())
+
+    async def catch_up(self) -> None:
+        """Record what has changed so far, and close the records if no process is left."""
+        async with self._lock:
+            if self._watcher and not self._calls and self.activity() is None:
+                await self._end()
+            for work in self._works:
+                await asyncio.to_thread(self.ledger.catch_up, work)
+
+    async def close(self) -> None:
+        """Close the records, now that the sandbox has ended."""
+        async with self._lock:
+            await self._end()
+
+    def news(self) -> str:
+        """Tell the model which paths were put back since it last asked."""
+        paths, self._news = list(self._news), {}
+        named = ", ".join(paths[:5]) + (f" and {len(paths) - 5:,} more" if paths[5:] else "")
+        return f"Put back: {named}. Such a path {PROTECTED}." if paths else ""
+
+    async def _begin(self) -> None:
+        async with self._lock:
+            if self._watcher:
+                return
+            await self.turns.begin(self, self.author, self._overlaps, is_approved=self.is_approved)
+            self._watcher, self._resting = asyncio.create_task(self._watch(), context=Context()), None
+            try:
+                for area in self.areas:
+                    self._works.append(await asyncio.to_thread(self._open, area))
+            except BaseException:
+                await self._end()
+                raise
+
+    def _open(self, area: Area) -> Work:
+        def tell(changes: Sequence[Change]) -> None:
+            self._loop.call_soon_threadsafe(self._hear, area.folder, changes)
+
+        work = self.ledger.begin_command(
+            self.author, area.folder, area.root, area.places, tell, anyhow=self.is_approved
+        )
+        work.read_only, work.has_rested = area.read_only, self._has_rested
+        return work
+
+    async def _end(self) -> None:
+        watcher, self._watcher, works, self._works = self._watcher, None, self._works, []
+        try:
+            await asyncio.to_thread(self._close, works)
+        finally:
+            self.turns.end(self)
+            if watcher:
+                watcher.cancel()
+
+    def _close(self, works: Sequence[Work]) -> None:
+        if works:
+            try:
+                self.ledger.end_command(works[0])
+            finally:
+                self._close(works[1:])
+
+    async def _watch(self) -> None:
+        """Guard the protected paths while the sandbox works. While it rests, save what others change as theirs."""
+        pause, last, scanned, noted = LOOK_SECONDS, None, time.monotonic(), time.monotonic()
+        while True:
+            await asyncio.sleep(pause)
+            began = time.monotonic()
+            try:
+                now = await asyncio.to_thread(self.activity)
+                if now is None and not self._calls:
+                    await asyncio.shield(self.catch_up())
+                if anew := began - scanned > max(SCAN_SECONDS, 10 * pause):
+                    scanned = began
+                await asyncio.to_thread(self._look, list(self._works), now, is_resting=now == last, anew=anew)
+                if began - noted > ALIVE_SECONDS:
+                    await asyncio.to_thread(self.ledger.store.note_alive, time.time())
+                    noted = began
+            except (OSError, ZooError) as error:
+                log.warning("changes could not be followed: %s", error)
+                self.end_sandbox(f"its changes could not be recorded, so it was killed: {error}")
+                return
+            pause, last = max(LOOK_SECONDS, 2 * (time.monotonic() - began)), now
+
+    def _look(self, works: Sequence[Work], activity: object, *, is_resting: bool, anew: bool) -> None:
+        for work in works:
+            if anew or not is_resting:
+                self.ledger.guard(work, anew=anew)
+            if is_resting:
+                self.ledger.catch_up(work)
+        if is_resting and works:
+            self._resting = activity
+
+    def _has_rested(self) -> bool:
+        return self._resting is not None and self.activity() == self._resting
+
+    def _overlaps(self, other: object) -> bool:
+        return isinstance(other, Session) and any(mine.overlaps(area) for mine in self.areas for area in other.areas)
+
+    def _hear(self, folder: str, changes: Sequence[Change]) -> None:
+        for change in (change for change in changes if change.mark == "refused"):
+            self._news[path := one_line(join(folder, change.path))] = None
+            self._put_back[path] += 1
+            if self._put_back[path] >= MOST_PUT_BACK:
+                self.end_sandbox(f"it kept changing {path}, which is protected, so it was killed")
+        self.tell(folder, changes)

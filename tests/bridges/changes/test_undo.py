@@ -1,0 +1,275 @@
+"""What is recorded, and how it is taken back."""
+
+import os
+import shutil
+
+import pytest
+
+from bridges.changes import disk, ledger, room, tree, watch
+from bridges.declare import MustAsk
+from tests.support.trees import FURNISH, WRECK, picture, sh
+from zoolib.errors import UsageError, ZooError
+
+
+@pytest.mark.parametrize("is_watched", [True, False])
+def test_a_wreck_is_undone_and_redone_byte_for_byte(bench, tmp_path, bound_by_modes, monkeypatch, is_watched):
+    monkeypatch.setattr(watch, "MOST_FOLDERS", 1000 if is_watched else 0)
+    (outside := tmp_path / "outside").mkdir()
+    bench.sh(FURNISH)
+    before, then = picture(bench.root), (bench.root / "src/main.txt").stat().st_mtime_ns
+    with bound_by_modes():
+        bench.command(WRECK, variables={"OUTSIDE": str(outside)})
+    wrecked = picture(bench.root)
+    with bound_by_modes():
+        assert bench.undo()["undone"] > 30
+    assert picture(bench.root) == before != wrecked
+    assert (bench.root / "src/main.txt").stat().st_mtime_ns == then
+    assert not os.listdir(outside)
+    assert bench.sh("git fsck; git status --porcelain") == ""
+    assert bench.undo() == {"task": "task", "undone": 0, "conflicts": [], "left": []}
+    with bound_by_modes():
+        assert bench.undo(redo=True)["conflicts"] == []
+    assert picture(bench.root) == wrecked
+
+
+def test_later_edits_are_named_and_nothing_changes(bench):
+    bench.sh("for f in a b c d; do echo old > $f; done; mkdir sub; echo old > sub/e")
+    bench.command("for f in a b c new; do echo soul > $f; done; rm d sub/e")
+    bench.sh("echo mine > a; rm b; echo mine > d; rmdir sub; ln -s . sub")
+    mine = picture(bench.root)
+    assert bench.conflicts() == {
+        "blog/a": "it has been changed since",
+        "blog/b": "it has been removed since",
+        "blog/d": "it has been changed since",
+        "blog/sub": "it is no longer a folder",
+    }
+    assert picture(bench.root) == mine
+    assert bench.undo(keep=["blog/a", "blog/b", "blog/d", "blog/sub/"])["undone"] == 2
+    assert bench.sh("cat a c d; ls") == "mine\nold\nmine\na\nc\nd\nsub\n"
+    bench.undo(force=True)
+    assert bench.sh("cat a b d sub/e; ls") == "old\n" * 4 + "a\nb\nc\nd\nsub\n"
+    bench.undo(redo=True)
+    assert picture(bench.root) == mine
+    with pytest.raises(UsageError, match="changed nothing at 'blog/typo'"):
+        bench.undo(keep=["blog/typo"])
+
+
+def test_an_edit_between_two_of_a_tasks_writes_is_not_lost(bench):
+    bench.write("page", "one\n")
+    bench.sh("echo mine >> page")
+    bench.write("page", "one\nmine\ntwo\n")
+    assert bench.conflicts() == {"blog/page": "it was changed between two of the task's changes"}
+
+
+def test_tasks_are_undone_in_reverse_and_one_may_go_on_after_its_undo(bench):
+    bench.write("notes/page", "one", "first")
+    bench.write("notes/page", "two", "second")
+    assert list(bench.conflicts("first")) == ["blog/notes/page"]
+    bench.undo("second")
+    bench.sh("echo mine > notes/other")
+    assert bench.undo("first")["left"] == [{"path": "blog/notes", "why": "it holds files that are not the task's"}]
+    bench.write("notes/other", "again", "first")
+    bench.undo("first")
+    assert bench.sh("ls notes; cat notes/other") == "other\nmine\n"
+
+
+def test_a_look_with_git_is_no_edit_and_a_later_tag_keeps_its_commit(bench):
+    bench.sh("echo old > a; git init -q .; git add a; git commit -qm first")
+    bench.command("echo new > a; git commit -qam second")
+    index = (bench.root / ".git/index").read_bytes()
+    bench.sh("touch -d yesterday a; git status; sleep 0.02; git tag later")
+    assert (bench.root / ".git/index").read_bytes() != index
+    assert [each["path"] for each in bench.undo()["left"]] == ["blog/.git/objects"]
+    assert bench.sh("git fsck; git status --porcelain; cat a; git show later:a") == "old\nnew\n"
+
+
+def test_what_was_staged_later_is_an_edit(bench):
+    bench.sh("git init -q .")
+    bench.command("echo new > a; git add a")
+    bench.sh("echo mine > b; git add b")
+    assert list(bench.conflicts()) == ["blog/.git/index"]
+
+
+def test_a_change_that_hides_its_traces_is_seen(bench):
+    bench.sh("echo aaa > f; touch -d 2020-01-01 f; sleep 0.03")
+    bench.command("true")
+    bench.command("ln f g; echo bbb > g; touch -d 2020-01-01 g; rm g")
+    bench.undo()
+    assert bench.sh("cat f") == "aaa\n"
+
+
+def test_an_unchanged_tree_is_not_scanned_and_the_operators_edit_is_theirs(bench, monkeypatch):
+    bench.sh("mkdir -p a/b; echo old > a/b/f")
+    bench.command("true")
+    bench.write("a/b/g", "by a tool", "other")
+    with monkeypatch.context() as patch:
+        patch.setattr(tree.Tree, "_scan", None)
+        bench.command("cat a/b/f")
+    bench.sh("echo mine > a/b/f")
+    bench.command("echo soul > c")
+    assert list(bench.shown()) == ["blog/c"]
+
+
+def test_each_of_two_tasks_gets_its_own_changes_or_both_are_unsure(bench):
+    bench.sh("mkdir mine")
+    wide = bench.begin("wide")
+    bench.write("page", "by a tool", "tool")
+    bench.sh("echo 1 > alone")
+    bench.command("echo 2 > mine/both", "narrow", places=["mine"])
+    bench.ledger.end_command(wide)
+    assert {
+        task: {path: c["unsure"] for path, c in bench.shown(task).items()} for task in ("wide", "tool", "narrow")
+    } == {
+        "wide": {"blog/alone": False, "blog/mine/both": True},
+        "tool": {"blog/page": False},
+        "narrow": {"blog/mine/both": True},
+    }
+    assert list(bench.conflicts("wide")) == ["blog/mine/both"]
+
+
+def test_a_task_whose_command_runs_is_not_undone(bench):
+    bench.begin()
+    with pytest.raises(ZooError, match="still running"):
+        bench.undo()
+
+
+def test_a_crash_in_mid_command_leaves_a_record_that_works(bench):
+    bench.sh(FURNISH)
+    before = picture(bench.root)
+    bench.begin()
+    bench.sh("rm -r src docs; echo x > new; echo x > .git/hooks/pre-push")
+    bench.restart()
+    assert bench.refused() == [".git/hooks/pre-push"]
+    bench.undo()
+    assert picture(bench.root) == before
+
+
+def test_a_record_that_a_full_disk_left_open_is_closed_later(bench):
+    bench.sh("echo old > a")
+    work, sql = bench.begin(), bench.ledger.store._db.run
+    sql("PRAGMA max_page_count = 1")
+    bench.sh("head -c 100000 /dev/urandom > a")
+    with pytest.raises(ZooError, match="disk is full"):
+        bench.ledger.end_command(work)
+    sql("PRAGMA max_page_count = 100000")
+    bench.undo()
+    assert bench.sh("cat a") == "old\n"
+
+
+def test_what_the_operator_did_long_after_a_crash_is_left(bench):
+    bench.sh("echo old > a; echo old > b")
+    bench.ahead = -3600
+    bench.begin()
+    bench.sh("rm a; echo mine > b; echo mine > c; echo mine > .envrc")
+    bench.restart()
+    assert list(bench.conflicts()) == ["blog/b"]
+    bench.undo(keep=["blog/b"])
+    assert bench.sh("cat a b c .envrc") == "old\nmine\nmine\nmine\n"
+
+
+@pytest.mark.parametrize("steps", [1, 9, 25])
+def test_a_crash_in_mid_undo_leaves_a_record_that_works(bench, monkeypatch, steps):
+    class Crash(BaseException):
+        pass
+
+    def make(folder, *rest):
+        if next(left) == 0:
+            os.close(os.open(".zoo-tmp-half", os.O_CREAT, dir_fd=folder))
+            raise Crash
+        real(folder, *rest)
+
+    bench.sh(FURNISH)
+    before, real, left = picture(bench.root), disk.make, iter(range(steps, -1, -1))
+    bench.command(WRECK, variables={"OUTSIDE": "/nowhere"})
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(disk, "make", make)
+        patch.setattr(ledger.Ledger, "_end", lambda *_: None)
+        bench.undo()
+    bench.restart()
+    assert bench.conflicts() == {}
+    assert picture(bench.root) == before
+
+
+def test_a_change_that_cannot_be_kept_must_ask(bench):
+    bench.limit = 1 << 20
+    (bench.root / "film").write_bytes(os.urandom(2 << 20))
+    bench.write("small", "fits")
+    for change in (lambda: bench.write("film", "gone"), lambda: bench.command("true")):
+        with pytest.raises(MustAsk, match=r"no copy of blog/film can be kept within changes\.max_mb"):
+            change()
+    bench.command("rm film", anyhow=True)
+    assert bench.conflicts() == {"blog/film": "no copy of it could be kept"}
+    assert bench.undo(force=True)["undone"] == 1
+    bench.command("head -c 2000000 /dev/urandom > made", "maker")
+    assert bench.conflicts("maker") == {"blog/made": "no copy of it can be kept, so it would be gone for good"}
+    bench.limit = 8 << 20
+    assert bench.undo("maker")["undone"] == 1
+
+
+@pytest.mark.parametrize("limit", ["MAX_DEPTH", "MOST_ENTRIES"])
+def test_a_tree_past_the_limits_must_ask(bench, monkeypatch, limit):
+    monkeypatch.setattr(tree, limit, 2)
+    bench.sh("mkdir -p a/b/c/d")
+    with pytest.raises(MustAsk, match="lies past the limits"):
+        bench.command("true")
+
+
+def test_duties_neither_fill_the_store_nor_push_out_the_operators_task(bench, monkeypatch):
+    monkeypatch.setattr(room, "ROUTINE_BYTES", 1 << 20)
+    bench.limit = 1 << 20
+    (bench.root / "diary").write_bytes(diary := os.urandom(700_000))
+    bench.write("diary", "gone", "asked")
+    bench.ahead = 5 * 86400
+    for number in range(60):
+        bench.write("log", os.urandom(100_000), f"duty{number}", routine=True)
+    assert bench.ledger.store.used() < 2 << 20
+    assert not bench.shown("duty0")
+    assert bench.shown("duty59")
+    bench.undo("asked")
+    assert (bench.root / "diary").read_bytes() == diary
+
+
+def test_a_task_makes_way_only_after_a_day(bench):
+    bench.limit = 1 << 20
+    for name in "ab":
+        (bench.root / name).write_bytes(os.urandom(600_000))
+    bench.write("a", "gone", "first")
+    with pytest.raises(MustAsk):
+        bench.write("b", "gone", "second")
+    bench.ahead = 86401
+    bench.write("b", "gone", "second")
+    assert (list(bench.shown("first")), list(bench.shown("second"))) == ([], ["blog/b"])
+
+
+def test_pruning_gives_the_room_back(bench):
+    (bench.root / "big").write_bytes(os.urandom(3 << 20))
+    bench.command("echo x >> big")
+    bench.ledger.prune(before=0)
+    assert bench.shown()
+    bench.ahead = 8 * 86400
+    bench.ledger.prune(before=2e10)
+    assert not bench.shown()
+    assert bench.path.stat().st_size < 100_000
+
+
+def test_the_diff_applies_and_is_safe_on_a_terminal(bench, tmp_path):
+    bench.sh(r"seq 30000 > long; seq 9 > short; printf end > cut; echo m > 'é from'; echo g > gone; ln -s cut link")
+    shutil.copytree(bench.root, copy := tmp_path / "copy", symlinks=True)
+    bench.command(
+        r"sed -i s/^15000$/x/ long; sed -i 1d short; echo >> cut; mv 'é from' to; rm gone; chmod +x short; : > empty;"
+        r"""ln -sf short link; echo n > "$(printf 'a\nb')" """
+    )
+    shown = bench.shown()
+    (tmp_path / "patch").write_text("".join(change["diff"] for change in shown.values()))
+    sh(copy, "git apply -p2 ../patch")
+    assert picture(copy) == picture(bench.root)
+    assert (shown["blog/to"]["action"], shown["blog/to"]["moved_from"]) == ("moved", "blog/é from")
+    assert shown["blog/long"]["diff"].count("\n") == 12
+    assert shown["blog/long"]["made_by"] == [{"soul": "coder", "run": 7, "helper": "", "by": "command"}]
+
+    bench.command(r"printf 'hunter22 \033[2J\r\377\n' > $(printf '\033x'); printf '\0' > binary; mkdir dir", "odd")
+    text = "".join(c["diff"] for c in bench.shown("odd", lambda text: text.replace("hunter22", "[secret]")).values())
+    assert text.replace("\n", "").isprintable()
+    assert r"+[secret] \x1b[2J\r" in text
+    assert "Binary files /dev/null and b/blog/binary differ" in text
+    assert "# added folder blog/dir (0755)" in text
