@@ -85,6 +85,7 @@ from bridges.rl.service import Episodes
 from bridges.shell.capability import Shell
 from bridges.shell.homes import Homes
 from bridges.shell.terminals import Terminals
+from bridges.shell.toolchains import Toolchains
 from bridges.shell.workbench import Workbench
 from bridges.signals.capability import SendSignals
 from bridges.skills.capability import Skills
@@ -135,7 +136,7 @@ from prime.runs.scheduler import Scheduler
 from prime.runs.tasks import TaskService
 from prime.runs.waits import Waits
 from prime.sandbox.programs import Programs
-from prime.settings.folders import refused_folders
+from prime.settings.folders import refused_folders, refused_toolchains
 from prime.settings.keyring import Keyring
 from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
@@ -243,7 +244,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     # Their commands.
     web = add(WebCredentials(clock, vault.view(is_for_web)))
     proxies = add(ProxyService(home, db, clock, mask, audit, gate, web.credentials))
-    workbench = Workbench(lambda: settings().shell, folders, skills.mounts, list, proxies)
+    toolchains = add(Toolchains(lambda: settings().shell, lambda: refused_toolchains(home, settings()), alerts))
+    workbench = Workbench(lambda: settings().shell, folders, skills.mounts, toolchains.folders, proxies)
     homes = add(Homes(lambda: settings().shell, settings, home.cache / "homes"))
     changes = add(Changes(lambda: settings().changes, store_path(roots), folders, signals, grants, audit))
     terminals = Terminals(sandboxes, workbench, homes, changes, mask)

@@ -19,7 +19,7 @@ from bridges.shell.toolchains import programs_in
 from zoolib.errors import Denied
 from zoolib.folder import Folder, Missing, split
 
-OWN = "/opt/zoo"  # The few files that the Zoo adds.
+OWN = "/zoo"  # The few files that the Zoo adds.
 _UNATTENDED = {
     "TERM": "dumb",
     "PAGER": "cat",

@@ -65,6 +65,7 @@ class ApprovalService(Service, ApprovalApi):
         self.approvals.on_request = self._requested
         self.events.delivery.listen(self._deliveries.ring)
         self.events.run_closed.listen(self._after_run)
+        self.events.changed.listen(self._stop_paused_commands)
         self.voiding.changes.changed.listen(self._after_change)
 
     def configure(self) -> None:
@@ -165,6 +166,15 @@ class ApprovalService(Service, ApprovalApi):
     def _after_run(self, closing: Closing) -> None:
         if closing.cause.type == "request":  # So that `zoo run herald` leaves no post of an unmarked page waiting.
             self._expire()
+
+    def _stop_paused_commands(self, _: object) -> None:
+        """Stop the approved commands of paused souls. Any other call is over in a moment, and is not cut in half."""
+        for id, run in self._under_way.items():
+            if self.approvals.get(id)["cap"] == "shell":
+                try:
+                    self.fleet.require_unpaused(run.soul)
+                except ZooError as paused:
+                    run.abort(f"it was killed, since {paused}")
 
     def _requested(self) -> None:
         self._bell.ring()

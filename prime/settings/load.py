@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from bridges.host.delivery import NOSTR
 from bridges.host.paths import Home
 from bridges.host.table import Table
-from prime.settings.folders import refused_folders, unknown_folder
+from prime.settings.folders import refused_folders, refused_toolchains, unknown_folder
 from prime.settings.paths import parse, read, read_settings
 from prime.settings.roster import RESERVED, soul_files
 from prime.settings.schema import FORMAT, Paths, Settings, SoulSettings
@@ -125,6 +125,8 @@ def _check_deliveries(settings: Settings, file: Path) -> None:
 def _check_folders(home: Home, settings: Settings) -> None:
     for name, why in refused_folders(home, settings).items():
         raise UsageError(f"{home.settings_file}: folders.{name}: no soul may be given this folder: {why}")
+    for why in refused_toolchains(home, settings).values():
+        raise UsageError(f"{home.settings_file}: shell.toolchains: no command may be shown this folder: {why}")
     for name, soul in settings.souls.items():
         if fault := unknown_folder(settings, soul.caps.model_dump(include={"files"})["files"]):
             raise UsageError(f"{home.settings_file}: souls.{name}.caps.files: {fault}")

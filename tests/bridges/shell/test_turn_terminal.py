@@ -269,6 +269,20 @@ while seen[-1].get("processes") != [] and "error" not in seen[-1]:
         assert not sleepers(zoo)
 
 
+def test_a_pause_kills_an_approved_command(zoo, turn):
+    with zoo.configured({"souls.coder.caps.approve": ["shell"]}):
+        (waits,) = turn('sh("sleep 987", timeout=9000)')
+        approving = ThreadPoolExecutor().submit(zoo.call, "approve", id=waits["approval"])
+        until(lambda: sleepers(zoo))
+        zoo.cli("pause")
+        try:
+            assert "it was killed, since" in approving.result()["result"]
+            until(lambda: not sleepers(zoo))
+        finally:
+            zoo.cli("resume")
+    zoo.settle()
+
+
 def test_a_turn_that_goes_on_after_a_pause_is_told_what_it_lost(zoo, turn, model):
     zoo.add_soul("talker", toml='[caps]\nshell = true\nfiles = { "store/desk" = "rw" }\napprove = []')
     steps = ["cd store/desk", "sleep 987", "touch wrong", "pwd"]
@@ -297,6 +311,26 @@ def test_git_commits_as_the_soul_in_a_repository_that_names_the_operator(zoo, tu
     assert outputs(turn(commit)) == ["coder <coder@zoo.invalid> coder\n"]
     with zoo.configured({"shell.git_name": 'Zoë "{soul}" Bot', "shell.git_email": "bot@example.org"}):
         assert outputs(turn(commit)) == ['Zoë "coder" Bot <bot@example.org> Zoë "coder" Bot\n']
+
+
+def test_a_toolchain_is_on_the_path_and_read_only_and_a_folder_of_keys_is_refused(zoo, turn, tmp_path):
+    for name in ("go/bin", "keys/.ssh", "cargo/credentials", "project/tools"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "go/bin/greet").write_text("#!/bin/sh\necho hello")
+    (tmp_path / "go/bin/greet").chmod(0o755)
+    settings = {"shell.toolchains": [f"{tmp_path}/go", f"{tmp_path}/typo"], "folders.mine": f"{tmp_path}/project"}
+    with zoo.configured(settings):
+        (ran,) = turn(f"sh('greet; ls {tmp_path}; touch {tmp_path}/go/a')")
+        assert ran["output"].startswith("hello\ngo\n") and "Read-only" in ran["output"]
+        assert "typo is no folder" in str(zoo.status()["alerts"])
+        for path, why in {
+            tmp_path / "keys": "for keys",
+            tmp_path / "cargo": "holds credentials",
+            tmp_path / "project/tools": "your folder mine",
+            zoo.shared / "store": "the Zoo's own",
+            "go": "relative",
+        }.items():
+            assert why in zoo.cli("config", "set", "shell.toolchains", f'["{path}"]', status=2).stderr
 
 
 def has_venv():
