@@ -12,7 +12,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO, ClassVar
@@ -130,7 +130,7 @@ class Folder:
         except ZooError as error:
             raise ZooError(f"{path}: {error}") from None
         if plain != saved.removeprefix(codecs.BOM_UTF8):
-            self.write(path, plain)
+            replace(self, file_mode=self.stat(path).st_mode & 0o777).write(path, plain)
         if plain.partition(b"\n")[0].endswith(b"\r") and "\r" not in text:
             text = text.replace("\n", "\r\n")
         self.append(path, text.encode(), limit)

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from bridges.declare import Arguments
 from bridges.files.patterns import Expression, Glob, ignore_rules
-from bridges.files.text import NotText, SavedText
+from bridges.files.text import NotText, SavedText, TooLong
 from bridges.files.tree import MAX_EDITED_BYTES
 from zoolib.errors import ZooError
 from zoolib.folder import TEMPORARY_PREFIX, Folder, open_regular, split
@@ -143,6 +143,8 @@ class Search:
                     return SavedText(file.read(size), self._mask).shown
                 if b"\0" not in file.read(8192):
                     self._unread.append(f"{path} (too large)")
+        except TooLong:
+            self._unread.append(f"{path} (too large)")
         except NotText:
             if name.lower().endswith((".pdf", ".docx", ".xlsx", ".pptx")):
                 self._unread.append(f"{path} (a document; read_file reads it)")

@@ -16,6 +16,7 @@ from identities.secrets import MASK
 from zoolib.errors import ZooError
 from zoolib.text import lines_of, plain_lines, to_text
 
+MAX_LINES = 1_000_000  # Split up, each takes far more memory than its bytes.
 UNREADABLE = "\ufffd"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _STRAY = re.compile("[\udc80-\udcff]")  # What a byte that is no UTF-8 is decoded as.
@@ -32,6 +33,10 @@ _MARKS = {  # The first two of UTF-32's bytes are UTF-16's mark, so it comes fir
 
 class NotText(ZooError):
     """A file is binary."""
+
+
+class TooLong(NotText):
+    """A file has too many lines."""
 
 
 class Splice(NamedTuple):
@@ -60,6 +65,8 @@ class SavedText:
             raise NotText(str(error)) from None
         if "\0" in self._saved:
             raise NotText("it holds NUL bytes, so it is binary or UTF-16 with no mark")
+        if len(data) > MAX_LINES and max(self._saved.count("\n"), self._saved.count("\r")) > MAX_LINES:
+            raise TooLong(f"it has more than {MAX_LINES:,} lines; use a command on it")
         self._data, self._mask = data, mask
         self._mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
         self._has_strays = not self._saved.isascii() and bool(_STRAY.search(self._saved))

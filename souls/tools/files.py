@@ -5,7 +5,6 @@ import binascii
 import difflib
 import posixpath
 import re
-from contextlib import suppress
 
 from pydantic import Field
 
@@ -43,6 +42,10 @@ class Known(dict[str, str]):
         return f"{path} (version {version})"
 
 
+class _Unlisted(set[str]):
+    """The folders that could not be listed. Prime would stop a run that repeated such a call."""
+
+
 class _Documents(dict[str, tuple[str, str]]):
     """The latest document that was read, as its version and its text."""
 
@@ -59,13 +62,15 @@ def folders_held(box: Toolbox) -> str:
 
 def absent(box: Toolbox, path: str) -> Missing:
     """Make the error for a file that is not there, with the names nearest to it."""
-    near, folder = list[str](), posixpath.dirname(path)
-    if box.holds(Files.file_list) and mode_of(box.scope(Files.file_list) or {}, folder):
-        with suppress(ZooError):
+    near, folder, unlisted = list[str](), posixpath.dirname(path), box.state(_Unlisted)
+    if folder not in unlisted and mode_of(box.scope(Files.file_list) or {}, folder):
+        try:
             names = map(posixpath.basename, box.use(Files.file_list, path=folder))
             near = [
                 f"{folder}/{name}" for name in difflib.get_close_matches(posixpath.basename(path), names, cutoff=0.7)
             ]
+        except ZooError:
+            unlisted.add(folder)
     return Missing(f"{path} does not exist" + (f"; did you mean {' or '.join(near)}?" if near else ""))
 
 

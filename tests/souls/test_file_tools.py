@@ -74,6 +74,20 @@ def test_a_file_is_read_by_line(src, results):
     assert wide.endswith("offset=1, column=40001]") and rest.endswith("\n1|end")
 
 
+def test_looking_for_several_files_in_an_absent_folder_is_no_loop(results):
+    answers = results(*(use("read_file", path=f"store/src/none/{name}") for name in "abcd"))
+    assert answers == [f"failed: store/src/none/{name} does not exist" for name in "abcd"]
+
+
+def test_a_helper_has_the_tools_of_what_it_is_given(zoo, model, src):
+    (src / "note").write_text("Seen.")
+    helping = use("helper_run", task="Read.", caps={"files": {"store/src": "ro"}})
+    model.play(helping, use("read_file", path="store/src/note"), "Read it.", "Done.")
+    with zoo.configured({"souls.coder.caps.delegate": True}):
+        assert zoo.ask("coder")["reply"] == "Done."
+    assert model.requests[2].last.endswith("1|Seen.") and not WRITERS & model.requests[1].tools
+
+
 def test_a_patch_of_a_large_file_changes_only_its_lines_and_can_be_replayed(zoo, src, results):
     saved = b"\xef\xbb\xbf" + b"".join(b"value_%d = %d  # and a remark\r\n" % (n, n) for n in range(120_000))
     (src / "big.txt").write_bytes(saved)

@@ -198,6 +198,13 @@ def test_patterns_that_would_backtrack_for_ever_are_answered(use, tmp_path):
         find(use, "{a,b}" * 30, target="files")
 
 
+def test_a_file_of_too_many_lines_is_named_and_not_split_up(use, tmp_path):
+    (tmp_path / "a").write_bytes(b"\r" * 1_000_001)
+    assert find(use, "^")["notes"] == ["not searched: repo/a (too large)"]
+    with pytest.raises(ZooError, match="more than 1,000,000 lines"):
+        use("file_page", path="repo/a")
+
+
 def test_a_search_says_what_it_left_out(use, tmp_path, monkeypatch):
     put(tmp_path, {"big": "hit" * 9, "caf\udce9": "hit", "paper.pdf": b"%PDF\0"})
     monkeypatch.setattr(search, "MAX_EDITED_BYTES", 20)

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+from tests.support.documents import image
 from tests.support.providers import PROVIDERS, Call, Fault, Provider, Say, Usage
 from tests.support.providers.sign_in import ISSUERS
 from tests.support.zoo import until
@@ -202,6 +203,16 @@ def test_an_inline_image_arrives_or_its_refusal_is_shown(zoo, server):
         assert run["outcome"] == "ok"
     else:
         assert run["outcome"] == "partial" and "cannot see images" in run["error"]
+
+
+def test_a_tools_image_arrives_or_the_model_is_told_that_it_cannot_see(zoo, server):
+    (zoo.shared / "wiki/a.png").write_bytes(image())
+    server.play(Say(reasoning="I should look.", calls=[("read_file", {"path": "wiki/a.png"})]), "Red.")
+    assert zoo.ask("clerk")["reply"] == "Red."
+    if getattr(server.apis[0], "takes_images", True):
+        assert (len(server.requests[-1].images), refusals(server)) == (1, [])
+    else:
+        assert "cannot see images" in server.requests[-1].results[0]
 
 
 def test_plain_messages_work_in_every_api(zoo, server):

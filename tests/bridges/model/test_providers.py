@@ -20,6 +20,14 @@ SHAPER = """
         provider = work.new_turn("", alone=True).model.provider
         return json.dumps(provider.request([{"role": "user", "content": "Hi."}], []).body)
 """
+SEARCHER = """
+    def run(work):
+        turn = work.new_turn("", alone=True)
+        schema = {"name": "web_search", "description": "Search.", "parameters": {"type": "object", "properties": {}}}
+        turn.toolbox.add(schema, lambda arguments: "Found.")
+        work.take_turn(turn, "Search.")
+        return turn.reply
+"""
 PRIMES_OWN = {"model", "store", "max_tokens", "max_output_tokens"}
 
 
@@ -28,6 +36,15 @@ def servers(zoo):
     zoo.add_soul("clerk", SHAPER, "daily_tokens = 100_000_000\n[caps]\nfiles = {wiki = 'ro'}")
     with ExitStack() as stack:
         yield {api: stack.enter_context(Provider.start(name)) for api, name in STAND_INS.items()}
+
+
+def test_grok_is_given_our_search_under_another_name_and_not_its_own(zoo, servers):
+    (server := servers["responses"]).reset()
+    server.models, server.apis[0].authenticate = [NAMES["xai"]], lambda headers: None
+    server.try_tool("search_the_web")
+    zoo.add_soul("seeker", SEARCHER)
+    zoo.configure({"model.provider": "xai", "model.url": server.url, "model.name": NAMES["xai"]})
+    assert zoo.run("seeker")["reply"] == "Found."
 
 
 def test_each_makes_a_round_trip_with_a_tool(zoo, servers):

@@ -81,7 +81,17 @@ def tool_arguments(call):
     [["file_write", {"path": "wiki/a/b.md", "text": "a\nb"}], ["file_search", {"path": "wiki", "query": "B"}]],
     [["file_append", {"path": "wiki/a", "text": "a"}], ["file_move", {"path": "wiki/a", "to": "wiki/b"}]],
     [["file_walk", {"path": "wiki", "skip": 0, "limit": 2}], ["file_load_each", {"paths": ["wiki/a"]}]],
-    words=[*Files.methods(), "offset", "wiki", "store", "a" * 256],
+    [["file_write", {"path": "wiki/a", "text": "a\r\nb"}], ["file_page", {"path": "wiki/a", "line": 2, "column": 1}]],
+    [
+        ["file_append", {"path": "wiki/a", "text": "a"}],
+        ["file_find", {"path": "wiki", "pattern": "a+", "file_glob": "*"}],
+    ],
+    [
+        ["file_write", {"path": "wiki/a", "text": "a\nb", "version": "new"}],
+        ["file_write", {"path": "wiki/a", "edits": [{"line": 2, "drop": 1, "text": "c"}]}],
+        ["file_bytes", {"path": "wiki/a", "offset": 1}],
+    ],
+    words=[*Files.methods(), "target", "files", "offset", "wiki", "store", "a" * 256],
 )
 def file_calls(calls):
     tools = Files({name: Folder(scratch(f"files/{name}")) for name in ROOTS})

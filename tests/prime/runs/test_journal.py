@@ -40,6 +40,13 @@ def attempt(db, run=None, in_turn=True):
     return call
 
 
+def test_equal_calls_of_one_reply_each_get_their_own_outcome_back(db):
+    call = attempt(db)
+    assert [call("file_page", text, path="a") for text in ("before", "between")] == ["before", "between"]
+    call = attempt(db)
+    assert [call("file_page", "live", path="a") for _ in range(3)] == ["before", "between", "live"]
+
+
 def test_a_call_that_met_a_full_queue_is_made_again_unless_the_model_has_gone_on(db):
     call = attempt(db)
     for method in ("early", "late"):
