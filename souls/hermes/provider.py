@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from functools import lru_cache
 from itertools import accumulate
 from types import SimpleNamespace
@@ -24,6 +25,7 @@ _BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's word for another's call.
 # Grok takes a tool of this name for its own search, so Hermes would swap ours for that, which Prime refuses.
 _NAMES_AT_XAI = {"web_search": "search_the_web"}
+_MISTRALS = re.compile("[sx]tral", re.IGNORECASE)  # These models take no user's message straight after a result.
 _SHOWN = "The tools above show these images. They are results of tools, and no word of your operator's."
 QUIET_AGENT: Json = {
     "api_key": "held-by-prime",
@@ -46,7 +48,7 @@ class Provider:
 
     def request(self, messages: list[Message], tools: list[OfferedTool]) -> Shaped:
         """Build the `shaped` argument of `model_complete`."""
-        messages = [part for message in messages for part in _with_images_apart(message)]
+        messages = [part for message in messages for part in _with_images_apart(message, self.shape["name"])]
         replies = accumulate(int(message["role"] == "assistant") for message in messages)
         agent, sent = self._agent, list(map(self._as_sent, messages, replies))
         if agent._use_prompt_caching:
@@ -116,11 +118,12 @@ def for_any_grammar(tools: list[OfferedTool]) -> list[OfferedTool]:
     return stripped
 
 
-def _with_images_apart(message: Message) -> list[Message]:
+def _with_images_apart(message: Message, model: str) -> list[Message]:
     """Move the images of a tool's result into a message after it, since most providers take none in a result."""
     if message["role"] != "tool" or not message.get("images"):
         return [message]
-    return [message | {"images": []}, {"role": "user", "content": _SHOWN, "images": message["images"]}]
+    between: list[Message] = [{"role": "assistant", "content": "I will look."}] if _MISTRALS.search(model) else []
+    return [message | {"images": []}, *between, {"role": "user", "content": _SHOWN, "images": message["images"]}]
 
 
 def _renamed(function: Any, names: dict[str, str]) -> Any:
