@@ -183,6 +183,7 @@ class Capability:
     default: ClassVar[Any] = False
     example: ClassVar[str] = ""  # Of a scope, for the error that a wrong one gets.
     always_ask: ClassVar[tuple[str, ...]] = ()  # Methods of which each call waits for the operator, whatever is set.
+    idempotent: ClassVar[tuple[str, ...]] = ()  # Methods whose call, made again in its task, has no second effect.
     asks_like: ClassVar[dict[str, str]] = {}  # A model's call of each also waits where `approve` names the other.
     never_ask: ClassVar[tuple[str, ...]] = ()  # Methods that only attend to what an earlier call has started.
 

@@ -82,6 +82,7 @@ class Publish(Capability):
     key = "publish"
     scope = list[Annotated[int, AfterValidator(_check_kind)]]
     default: ClassVar[Any] = []
+    idempotent = ("nostr_publish",)
 
     def __init__(
         self, nostr: EventPublisher, profiles: ProfilePublisher, dms: DirectMessages, sources: Provenance

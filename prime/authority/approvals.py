@@ -75,9 +75,11 @@ class ApprovalService(Service, ApprovalApi):
     async def serve(self) -> None:
         while self._cut_short:
             approval = self._cut_short.pop()
-            text = f"Prime ended during approved call {approval['id']}, so its outcome is unknown. It is not repeated."
-            self._finish(approval, "running", "unknown", text)
-            self.alerts.hold(f"unknown:{approval['id']}", text, soul=approval["soul"], seconds=86400)
+            capability = self.gate.capabilities.get(approval["cap"])
+            if capability and approval["method"] in capability.idempotent:
+                self.tasks.create_task(self._carry_out(approval, is_repeat=True))
+            else:
+                self._give_up(approval)
         await first(self._keep_expiring(), self._follow_deliveries())
 
     def report(self) -> Report:
@@ -212,7 +214,7 @@ class ApprovalService(Service, ApprovalApi):
             raise UsageError(f"this call of {method} can be approved only once; leave out --for")
         self.grants.preapprove(grant, method, self.clock.now() + seconds)
 
-    async def _carry_out(self, approval: Approval) -> Approval:
+    async def _carry_out(self, approval: Approval, *, is_repeat: bool = False) -> Approval:
         async def call() -> object:
             await self.db.synced()  # On the disk as running before it runs, so it can never run twice.
             self.fleet.require_unpaused(run.soul)
@@ -226,12 +228,20 @@ class ApprovalService(Service, ApprovalApi):
         try:
             result = await first(call(), stopped())
         except ZooError as error:
+            if is_repeat:  # The first call may have worked all the same.
+                return self._give_up(approval)
             return self._finish(approval, "running", "failed", str(error))
         finally:
             del self._under_way[approval["id"]]
         verdict = self.gate.capabilities[approval["cap"]].verdict(approval["method"], result)
         text = result if isinstance(result, str) else to_json(result)
         return self._finish(approval, "running", verdict.state, text, verdict.reason)
+
+    def _give_up(self, approval: Approval) -> Approval:
+        text = f"Prime ended during approved call {approval['id']}, so its outcome is unknown. It is not repeated."
+        finished = self._finish(approval, "running", "unknown", text)
+        self.alerts.hold(f"unknown:{approval['id']}", text, soul=approval["soul"], seconds=86400)
+        return finished
 
     def _finish(
         self, approval: Approval, old: ApprovalState, new: ApprovalState, result: str, reason: str = ""
