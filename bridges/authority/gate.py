@@ -175,6 +175,11 @@ class Gate:
             covering.sort(key=lambda grant: bool(self.why_ask(run, grant, name, args, signed)))
         return covering[0], args
 
+    def would_ask(self, run: Run, cap: str, name: str, arguments: object) -> bool:
+        """Whether a call would wait for the operator. It raises what `admit` does."""
+        grant, args = self.admit(run, cap, name, arguments)
+        return bool(self.why_ask(run, grant, name, args)) or self._always_asks(run, grant, name)
+
     def why_ask(self, run: Run, grant: Grant, name: str, args: BaseModel, signed: Signal | None = None) -> str:
         """Give the capability's reason why this admitted call waits for the operator, or "" if it has none."""
         return self.capabilities[grant.cap].must_ask(self._trial(run, grant, signed), name, args)

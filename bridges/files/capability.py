@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, ClassVar, Protocol, Self, TypedDict, TypeVar
@@ -302,6 +302,21 @@ class Files(Capability):
             with suppress(ZooError):
                 digests[index] = await self.file_hash(call, Place(path=path))
         return digests
+
+    async def save(self, call: Call, path: str, blocks: AsyncIterator[bytes]) -> str:
+        """Write a download, once all of it has come. The caller has passed the gate as `file_write` of this path."""
+        data, charged = bytearray(), 0
+        try:
+            async for block in blocks:
+                data += block
+                step, charged = 4 + len(data) // 1024 - charged, 4 + len(data) // 1024
+                if call.run.count("KiB written", step) > MAX_RUN_KIB:  # As it comes, since that bounds memory too.
+                    raise Denied(f"one run may write {MAX_RUN_KIB // 1024} MiB; fetch a larger file with a command")
+            await self._change(call, [path], partial(self._tree.put, path, data))
+        except BaseException:
+            call.run.count("KiB written", -charged)
+            raise
+        return f"{_wrote(call, path)}, {len(data):,} bytes"
 
     async def _change(self, call: Call, paths: list[str], act: Callable[[], R]) -> R:
         """Change the files at these paths. Each write, append, move and delete passes here, one at a time."""

@@ -91,17 +91,21 @@ class Tree:
         if len(data) > (most := MAX_FILE_BYTES if isinstance(new, str) else MAX_EDITED_BYTES):
             raise ZooError(f"a file may have {most:,} bytes")
         with folder.replacing(path) as file:
-            if before:
-                with suppress(OSError):  # Only root may give a file away, and some disks have no modes.
-                    os.fchown(file.fileno(), before.st_uid, before.st_gid)
-                with suppress(OSError):
-                    os.fchmod(file.fileno(), before.st_mode & 0o777)
+            _inherit(file.fileno(), before)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())  # The slow step comes before the last look.
             if expected != ANY and _stamp(folder.stat(path) if folder.exists(path) else None) != _stamp(before):
                 raise _changed(place)
         return version_of(data)
+
+    def put(self, place: str, data: bytes | bytearray) -> None:
+        """Create or replace a file with exactly these bytes."""
+        folder, path = self.locate(place)
+        before = folder.stat(path) if folder.exists(path) else None
+        with folder.replacing(path) as file:
+            _inherit(file.fileno(), before)
+            file.write(data)
 
     def move(self, place: str, to: str, replace: bool) -> None:
         (folder, path), (other, new_path) = self.locate(place), self.locate(to)
@@ -163,6 +167,15 @@ def page_of(text: str, version: str, line: int, column: int, lines: int, chars: 
     shown = "".join(f"{part}\n" for part in parts[:-1]) if is_cut else rest[:chars]
     total = text.count("\n") + (not text.endswith("\n") and bool(text))
     return Page(text=shown, lines=total, more=len(shown) < len(rest), version=version)
+
+
+def _inherit(descriptor: int, before: os.stat_result | None) -> None:
+    """Give a new file the owner and the permissions of the one that it replaces."""
+    if before:
+        with suppress(OSError):  # Only root may give a file away, and some disks have no modes.
+            os.fchown(descriptor, before.st_uid, before.st_gid)
+        with suppress(OSError):
+            os.fchmod(descriptor, before.st_mode & 0o777)
 
 
 def _changed(place: str) -> ZooError:
