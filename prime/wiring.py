@@ -21,6 +21,8 @@ from bridges.authority.credentials import is_for_models, is_for_web
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
 from bridges.authority.unasked import reach
+from bridges.browser.capability import Browser
+from bridges.browser.sessions import Sessions
 from bridges.changes.service import Changes
 from bridges.changes.store import store_path
 from bridges.changes.voiding import Voiding
@@ -82,6 +84,8 @@ from bridges.review.capability import Proposing
 from bridges.review.service import Reviewer
 from bridges.rl.capability import Environment
 from bridges.rl.service import Episodes
+from bridges.search.capability import Search
+from bridges.search.settings import SearchSettings
 from bridges.shell.capability import Shell
 from bridges.shell.homes import Homes
 from bridges.shell.terminals import Terminals
@@ -337,6 +341,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
     gate.add(
         ActivityPub(fediverse),
+        Browser(Sessions(sandboxes, proxies)),
         Chat(ChatService(settings, clock, key, grants, router, fleet, models, task_service)),
         Delegate(helpers),
         Environment(episodes),
@@ -353,9 +358,10 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Proposing(reviewer, memory),
         Publish(nostr, profiles, dms, post_sources),
         shell,
+        Search(SearchSettings, web.credentials),
         SendSignals(router, grants),
         Skills(skills),
-        Web(web.credentials, mask),
+        Web(web.credentials, mask, sandboxes),
     )
     gate.add_unwired(db=db, clock=clock, mask=mask, grants=grants, audit=audit, folders=folders,
         credentials=web.credentials, sandboxes=sandboxes)

@@ -1,6 +1,7 @@
 """Acts on signed activities. Anyone may follow and vote; only a soul's askers reach its model."""
 
 import hashlib
+import re
 import secrets
 from collections import Counter
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from bridges.host.messages import Json
 from zoolib.clock import Clock
 from zoolib.database import Database
 from zoolib.errors import Busy, Denied, ZooError
-from zoolib.text import one_line, to_json
+from zoolib.text import one_line, to_json, visible
 
 ACTIVITIES_PER_HOUR = 2000  # From each server.
 ACTIVITIES_IN_ALL = 20_000
@@ -117,9 +118,11 @@ def _server(id: str) -> str:
 
 
 def _text_of(note: Json) -> str:
-    from bridges.host.html import reduce_html  # Only a Zoo that takes questions needs the parser.
+    from w3lib.html import remove_tags, replace_entities  # Only a Zoo that takes questions needs them.
 
     markup = next((note[key] for key in ("content", "name") if isinstance(note.get(key), str)), "")
     options = [*each_of(note.get("oneOf")), *each_of(note.get("anyOf"))][:20]
     choices = [f"- {one_line(str(option.get('name')), 100)}" for option in options if isinstance(option, dict)]
-    return "\n".join([reduce_html(markup[: 4 * MAX_TEXT]).text[:MAX_TEXT], *choices]).strip()
+    lines = re.sub(r"<br ?/?>|</li>", "\n", markup[: 4 * MAX_TEXT]).replace("</p>", "\n\n")
+    text = visible(replace_entities(remove_tags(lines))).encode(errors="replace").decode()
+    return "\n".join([text.strip()[:MAX_TEXT], *choices]).strip()

@@ -77,15 +77,22 @@ async def send(
     raise ZooError(f"cannot connect to {url.netloc.decode()}: {one_line(failure)}")
 
 
-async def read(response: "httpx.Response") -> Answer:
-    """Read a response, up to the size limit."""
-    body = bytearray()
+async def read(response: "httpx.Response", most: int | None = None) -> Answer:
+    """Read a response, up to `most` bytes or else the usual limit."""
+    body, most = bytearray(), most or MAX_BODY_BYTES
     async for block in blocks(response):
         body += block
-        if max(len(body), response.num_bytes_downloaded) > MAX_BODY_BYTES:
+        if max(len(body), response.num_bytes_downloaded) > most:
             break
-    kept = bytes(body[:MAX_BODY_BYTES])
+    kept = bytes(body[:most])
     return Answer(response.status_code, response.headers, kept, len(body) > len(kept))
+
+
+def text_of(content_type: str, untrusted_body: bytes) -> str:
+    """Decode a body as a browser does."""
+    from w3lib.encoding import html_to_unicode
+
+    return html_to_unicode(content_type, untrusted_body)[1]
 
 
 @cache

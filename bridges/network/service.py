@@ -48,6 +48,11 @@ class ProxyService(Service, Proxies):
         policy = GrantPolicy(run, self.gate, self.audit, self.passes, self.mask)
         return await self._connect(program, policy) if policy.reach().scope else program
 
+    async def for_browser(self, program: Program, run: Run) -> Program:
+        """Connect a browser, and attach no secret. With one, any page could act as the operator at the other hosts."""
+        policy = GrantPolicy(run, self.gate, self.audit, self.passes, self.mask)
+        return await self._connect(program, policy, Credentials(self.clock))
+
     async def for_list(self, program: Program, holder: str, entries: Sequence[str], setting: str) -> Program:
         return await self._connect(
             program, ListPolicy(Reach(entries, holder, f"by adding {{}} to {setting}"), self.audit)
@@ -60,7 +65,7 @@ class ProxyService(Service, Proxies):
     def _java_store(self) -> Path:
         return self.home.run / "proxy-authority.p12"
 
-    async def _connect(self, program: Program, policy: Policy) -> Program:
+    async def _connect(self, program: Program, policy: Policy, credentials: Credentials | None = None) -> Program:
         async with self._starting:
             authority = self._authority = self._authority or await asyncio.to_thread(self._start)
         from bridges.network.listening import SandboxProxy
@@ -72,7 +77,7 @@ class ProxyService(Service, Proxies):
             environment=environment.variables(program.environment),
             files={**program.files, **files, "/etc/hosts": environment.hosts_file(policy.reach().scope)},
             network=False,
-            proxy=SandboxProxy(policy, authority, self.credentials, self._spool, self.clock),
+            proxy=SandboxProxy(policy, authority, credentials or self.credentials, self._spool, self.clock),
         )
 
     def _start(self) -> "Authority":

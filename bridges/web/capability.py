@@ -2,7 +2,8 @@
 
 import asyncio
 from base64 import b64encode
-from dataclasses import replace
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TypedDict
 
 from pydantic import Field
@@ -10,9 +11,10 @@ from pydantic import Field
 from bridges.authority.credentials import Credentials
 from bridges.declare import Arguments, Call, Verdict, remote, tool
 from bridges.host import fetch, hosts, web_rules
-from bridges.host import html as page
-from bridges.web.client import Outgoing, WebClient
+from bridges.host.sandboxes import Sandboxes
+from bridges.web.client import Incoming, Outgoing, WebClient
 from bridges.web.http_request import HttpRequest, HttpResult, head_of, shortened, text_in
+from bridges.web.pages import Page, PageReader, document_suffix
 from bridges.web.reach import HostCapability
 from identities.secrets import Mask
 from zoolib.errors import Denied, ZooError
@@ -20,6 +22,10 @@ from zoolib.errors import Denied, ZooError
 FETCH_SECONDS = 30
 REQUEST_SECONDS = 120
 PAGE_CHARS = 20_000
+MAX_PAGE_CHARS = 100_000
+MAX_DOCUMENT_BYTES = 32 << 20
+DOCUMENTS_AT_ONCE = 4
+PAGES_KEPT = 8
 
 
 class Locate(Arguments):
@@ -28,6 +34,7 @@ class Locate(Arguments):
 
 class Get(Locate):
     offset: int = Field(0, ge=0, description="The character to start at")
+    chars: int = Field(PAGE_CHARS, ge=1, le=MAX_PAGE_CHARS, repr=False, description="How many to read")
 
 
 class WebPage(TypedDict):
@@ -46,8 +53,10 @@ class Download(TypedDict):
 class Web(HostCapability):
     key = "web"
 
-    def __init__(self, credentials: Credentials, mask: Mask) -> None:
-        self._client, self._mask = WebClient(credentials), mask
+    def __init__(self, credentials: Credentials, mask: Mask, sandboxes: Sandboxes) -> None:
+        self._client, self._mask, self._reader = WebClient(credentials), mask, PageReader(sandboxes)
+        self._documents = asyncio.Semaphore(DOCUMENTS_AT_ONCE)
+        self._unfinished: dict[tuple[int, str, str], Page] = {}  # So that a run reads on in the text that it began.
 
     def permit(self, call: Call, method: str, args: Arguments) -> None:
         if isinstance(args, Locate | HttpRequest) and self._mask(args.url) != args.url:
@@ -77,9 +86,14 @@ class Web(HostCapability):
 
     @tool
     async def web_get(self, call: Call, args: Get) -> str:
-        """Read a web page as text. Only the hosts that you were granted can be reached."""
-        found, end = await self._page(call, args.url), args.offset + PAGE_CHARS
-        left = len(found.text) - end
+        """Read a web page as Markdown, or a document as text. Only the hosts that you were granted can be reached."""
+        key, end = (call.run.id, call.run.holder, args.url), args.offset + args.chars
+        begun = self._unfinished.pop(key, None)
+        found = begun if begun and args.offset else await self._page(call, args.url)
+        if (left := len(found.text) - end) > 0:
+            self._unfinished = dict([*self._unfinished.items(), (key, found)][-PAGES_KEPT:])
+        if args.offset > len(found.text):
+            raise ZooError(f"{found.url} has only {len(found.text):,} characters, so the offset lies past its end")
         more = f"\n[{left} more characters; read on with offset={end}]" if left > 0 else ""
         title = f"Title: {found.title}\n" if found.title else ""
         return f"URL: {found.url}\n{title}\n{found.text[args.offset : end]}{more}"
@@ -93,9 +107,10 @@ class Web(HostCapability):
     @remote
     async def web_download(self, call: Call, args: Locate) -> Download:
         """A body as it was sent, for a parser that takes bytes: `url`, `content_type`, `base64` and `cut`."""
-        url, answer = await self._answer(call, args.url)
+        async with self._open(call, args.url) as incoming:
+            url, answer = incoming.url, await incoming.read()
         content_type, body = answer.content_type, answer.body
-        text = await asyncio.to_thread(page.text_of, content_type, body)
+        text = await asyncio.to_thread(fetch.text_of, content_type, body)
         if (masked := self._mask(text)) != text:
             content_type, body = f"{content_type.split(';')[0]}; charset=utf-8", masked.encode()
         return {"url": url, "content_type": content_type, "base64": b64encode(body).decode(), "cut": answer.is_cut}
@@ -105,13 +120,23 @@ class Web(HostCapability):
         """The hosts that you hold."""
         return list(call.holdings(self.key) or call.scope)
 
-    async def _page(self, call: Call, written: str) -> page.Page:
-        url, answer = await self._answer(call, written)
-        found = await asyncio.to_thread(page.read, url, answer.content_type, answer.body)
-        cut = f"\n[cut at the size limit of {fetch.MAX_BODY_BYTES:,} bytes]" if answer.is_cut else ""
-        return replace(found, text=self._mask(found.text) + cut)  # Now, or a page's edge could split a secret.
+    async def _page(self, call: Call, written: str) -> Page:
+        async with AsyncExitStack() as room:
+            async with self._open(call, written) as incoming:
+                most = fetch.MAX_BODY_BYTES
+                if suffix := document_suffix(incoming.url, incoming.response.headers.get("content-type", "")):
+                    await room.enter_async_context(self._documents)
+                    most = MAX_DOCUMENT_BYTES
+                answer = await incoming.read(most)
+            if answer.is_cut and (suffix or answer.body.startswith(b"%PDF-")):
+                raise ZooError(f"{incoming.url} has over {most:,} bytes; download it with http_request and save_to")
+            found = await self._reader.read(incoming.url, answer.content_type, answer.body)
+        cut = f"\n[cut at the size limit of {most:,} bytes]" if answer.is_cut else ""
+        text = self._mask(await asyncio.to_thread(incoming.masked, found.text))  # Now, or an edge could split a secret.
+        return Page(found.url, incoming.masked(found.title), text + cut)
 
-    async def _answer(self, call: Call, written: str) -> tuple[str, fetch.Answer]:
+    @asynccontextmanager
+    async def _open(self, call: Call, written: str) -> AsyncIterator[Incoming]:
         import httpx  # Slow to import, and every start loads this module.
 
         outgoing = Outgoing(hosts.parse_url(written))
@@ -120,4 +145,4 @@ class Web(HostCapability):
                 raise incoming.unfollowed
             if not 200 <= (status := incoming.response.status_code) < 300:
                 raise ZooError(f"{incoming.url} answered HTTP {status} {httpx.codes.get_reason_phrase(status)}")
-            return incoming.url, await incoming.read()
+            yield incoming

@@ -63,8 +63,8 @@ class Incoming:
     def masked(self, text: str) -> str:
         return Echoes(self.secrets).whole(text.encode()).decode(errors="replace")
 
-    async def read(self) -> fetch.Answer:
-        answer, echoes = await fetch.read(self.response), Echoes(self.secrets)
+    async def read(self, most: int | None = None) -> fetch.Answer:
+        answer, echoes = await fetch.read(self.response, most), Echoes(self.secrets)
         body = await asyncio.to_thread(echoes.feed if answer.is_cut else echoes.whole, answer.body)
         return replace(answer, body=body)
 

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 
 from bridges.declare import Arguments
 from bridges.host import hosts, web_rules
-from bridges.host.html import text_of
+from bridges.host.fetch import text_of
 from bridges.web.client import Incoming, Outgoing
 from zoolib.text import one_line, visible
 

@@ -17,6 +17,7 @@ LATE_IMPORTS = """
     hermes_cli.model_normalize hermes_cli.models hermes_cli.skin_engine tools.checkpoint_manager
     tools.hook_output_spill tools.schema_sanitizer tools.tool_search tools.process_registry agent.file_safety
     gateway.status tools.delegate_tool tools.file_tools tools.todo_tool souls.hermes.documents souls.hermes.patching
+    souls.hermes.search
 """.split()
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from bridges.host import hosts, web_rules
 from bridges.host.messages import GivenSignal
+from souls.messages import Message
 from souls.roster import markdown
 from souls.roster.habits import FINGERPRINTED, fingerprint, keep_newest, walk, write
 from souls.roster.querant.reading import ENTRIES, RESEARCH, read_feed, read_page, slug
@@ -18,7 +19,9 @@ ANSWERS = f"{RESEARCH}/answers"
 ANSWERS_KEPT = 200
 MOST_SOURCES = 100  # In one run.
 _READERS = {"feeds": read_feed, "pages": read_page}
-_READ = re.compile(r"^URL: (https?://\S+)$", re.MULTILINE)
+# Hermes wraps what the browser gives, and a note on a failed page follows its URL.
+_READ = re.compile(r"(?:<untrusted_tool_result .*\n.*\n\n)?URL: (https?://\S+)\n(?!(?:\[.*\n)*\[\S+ answered HTTP)")
+_EXTRACTED = re.compile(r'{"url": ?"(https?://[^"\s]+)", ?"content":')  # A page's own quotation marks are escaped.
 
 
 def run(work: Work) -> str:
@@ -78,13 +81,20 @@ def _in_turn(work: Work, sources: list[tuple[str, str]]) -> Iterator[tuple[str, 
 def on_request(work: Work, signal: GivenSignal) -> str:
     """Research a question, and list the sources that were really fetched, whatever the answer claims."""
     answer = work.converse(signal)
-    results = (message["content"] for message in work.transcript if message["role"] == "tool")
-    read = list(dict.fromkeys(found[1] for result in results if (found := _READ.match(result))))
+    results = (message for message in work.transcript if message["role"] == "tool")
+    read = list(dict.fromkeys(url for result in results for url in _read_in(result)))
     if not read:
         return answer
     if work.options["file_private_answers"] or not signal.get("private"):
         _file_answer(work, signal, answer, read)
     return "\n".join([answer, "", "Sources:", *(f"- {url}" for url in read)])
+
+
+def _read_in(result: Message) -> list[str]:
+    """List the pages that one result of a tool holds."""
+    if result.get("name") != "web_extract":
+        return [found[1]] if (found := _READ.match(result["content"])) else []
+    return _EXTRACTED.findall(result["content"])
 
 
 def _file_answer(work: Work, signal: GivenSignal, answer: str, read: list[str]) -> None:

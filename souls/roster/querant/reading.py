@@ -5,14 +5,14 @@ import re
 import sys
 import time
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 from xml.sax import SAXException
 
 from bridges.host.fetch import MAX_BODY_BYTES
-from bridges.host.html import reduce_html
+from souls.markup import to_markdown, to_plain
 from souls.roster import markdown
 from souls.roster.habits import fingerprint, read, walk, write
 from souls.work import Work
@@ -147,7 +147,8 @@ def _key(url: str, entry: Any) -> str:
 def _note_of(work: Work, url: str, key: str, entry: Any) -> tuple[str, str]:
     """Gives the name and the text of an entry's note."""
     title = _text(entry.get("title_detail")) or "Untitled"
-    body = max(map(_text, [entry.get("summary_detail"), *(entry.get("content") or ())]), key=len)
+    parts = [entry.get("summary_detail"), *(entry.get("content") or ())]
+    body = max((_text(part, lambda html: to_markdown(html, url).text) for part in parts), key=len)
     link, date = _absolute(url, str(entry.get("link") or "")), entry.get("published") or dict(entry).get("updated")
     facts = [f"Source: {markdown.link(link, link)}", f"Feed: {markdown.link(url, url)}"]
     if date:
@@ -165,8 +166,8 @@ def _absolute(feed: str, untrusted_link: str) -> str:
     return link if link.startswith(("http://", "https://")) else feed
 
 
-def _text(detail: Any) -> str:
-    """Give a field's plain text. A feed can put anything there, by an element named like a key of feedparser's."""
+def _text(detail: Any, convert: Callable[[str], str] = to_plain) -> str:
+    """Give a field's text. A feed can put anything there, by an element named like a key of feedparser's."""
     found = detail if isinstance(detail, dict) else {}
     value = str(found.get("value") or "").encode(errors="replace").decode()
-    return reduce_html(value).text if "html" in str(found.get("type")) else value.strip()
+    return convert(value) if "html" in str(found.get("type")) else value.strip()

@@ -17,6 +17,7 @@ from bridges.host import fetch
 from bridges.web import capability
 from bridges.web.capability import Web
 from identities.secrets import MASK, Mask
+from prime.sandbox.programs import Programs
 from tests.support.site import Site
 from zoolib.clock import Clock
 from zoolib.errors import Denied, ZooError
@@ -51,7 +52,11 @@ def get(scope, url, secrets=None, **more):
     credentials, mask = Credentials(Clock()), Mask()
     credentials.load(secrets or {})
     mask.learn((secrets or {}).values())
-    web, call, args = Web(credentials, mask), Call(Run(1, "querant", "t"), scope), capability.Get(url=url, **more)
+    web, call, args = (
+        Web(credentials, mask, Programs()),
+        Call(Run(1, "querant", "t"), scope),
+        capability.Get(url=url, **more),
+    )
     web.permit(call, "web_get", args)
     return asyncio.run(web.web_get(call, args))
 
@@ -150,7 +155,7 @@ def test_a_download_is_the_bytes_that_were_sent_less_any_secret(site):
     def download(body):
         mask = Mask()
         mask.learn(["hunter2-hunter2"])
-        web, call = Web(Credentials(Clock()), mask), Call(Run(1, "querant", "t"), [site.host])
+        web, call = Web(Credentials(Clock()), mask, Programs()), Call(Run(1, "querant", "t"), [site.host])
         found = asyncio.run(web.web_download(call, capability.Locate(url=site.serve("/", body, "text/xml"))))
         return base64.b64decode(found["base64"])
 
@@ -162,7 +167,7 @@ def request(scope, secrets=None, **arguments):
     """Give why the request would wait, or else its result."""
     credentials = Credentials(Clock())
     credentials.load(secrets or {})
-    web, call = Web(credentials, Mask()), Call(Run(1, "querant", "t"), scope)
+    web, call = Web(credentials, Mask(), Programs()), Call(Run(1, "querant", "t"), scope)
     args = Web.methods()["http_request"].parse(arguments)
     web.permit(call, "http_request", args)
     return web.must_ask(call, "http_request", args) or asyncio.run(web.http_request(call, args))

@@ -26,7 +26,6 @@ from bridges.activitypub.settings import ActivityPubSettings
 from bridges.activitypub.store import FediverseStore
 from bridges.authority import credentials
 from bridges.host import fetch, hosts
-from bridges.host import html as page
 from bridges.mcp import capability as mcp_capability
 from bridges.mcp import client as mcp_client
 from bridges.model import thinking, upstream
@@ -34,10 +33,12 @@ from bridges.model.apis import DIALECTS
 from bridges.model.faults import Cause, Fault, numbers_in
 from bridges.model.prices import Usage
 from bridges.model.window import stated_in
+from bridges.web import pages
 from identities.secrets import Mask
 from prime.dashboard import guard
 from prime.dashboard.access import Token
 from prime.deploy.firewall import Firewall
+from souls.markup import to_markdown
 from souls.roster.querant import reading
 from tests.fuzz.harness import NOW, OURS, any_json, plain_json, run, target, text
 from tests.fuzz.targets.signals import CLOCK, database, undone
@@ -110,9 +111,9 @@ def firewall_rule(written):
 
 @target(bytes, HTML, HTML.encode("utf-16"), words=HTML_WORDS, size=fetch.MAX_BODY_BYTES)
 def web_page(body):
-    found = page.read(URL, "text/html", body)
-    assert visible(found.text) == found.text and len(found.text) <= 6 * len(body) + 510 * page.MAX_LINKS
-    return asdict(found)
+    found = to_markdown(pages._plain_text(URL, "text/html", body), URL)
+    assert visible(found.text) == found.text and "\n" not in found.title
+    return list(found)
 
 
 class _Blocks(httpx.AsyncByteStream):
@@ -148,7 +149,7 @@ def web_response(data):
     with patch.object(httpx, "AsyncHTTPTransport", lambda verify: transport):
         answer = run(fetch.get(httpx.URL("http://page.invalid/"), ["127.0.0.1"], {}))
     assert len(answer.body) <= fetch.MAX_BODY_BYTES
-    return page.read(URL, answer.content_type, answer.body).text
+    return pages._plain_text(URL, answer.content_type, answer.body)
 
 
 @target(bytes, RSS, ATOM, words=FEED_WORDS, size=fetch.MAX_BODY_BYTES)

@@ -1,0 +1,71 @@
+"""The arguments of the browser's methods, and the lines that Prime and the driver exchange."""
+
+import re
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, field_validator
+
+from bridges.declare import Arguments
+from bridges.host.hosts import MAX_URL_CHARS
+
+MAX_TYPED_CHARS = 100_000
+MAX_COOKIE_CHARS = 64 << 10
+MAX_REPLY_CHARS = 2 << 20
+
+
+class Navigate(Arguments):
+    url: str = Field(max_length=MAX_URL_CHARS, description="An http or https URL")
+
+
+class Snapshot(Arguments):
+    full: bool = Field(False, description="All its text, also of a long page")
+    offset: int = Field(0, ge=0, description="The character to start at, to read on")
+
+
+class Click(Arguments):
+    ref: str = Field(max_length=40, description="From the latest snapshot, such as @e5")
+
+    @field_validator("ref")
+    @classmethod
+    def _check_ref(cls, written: str) -> str:
+        if not (found := re.fullmatch(r"\[?(?:ref=)?@?((?:f\d+)?e\d+)\]?", written.strip(), re.ASCII)):
+            raise ValueError("expected a ref from the snapshot, such as @e5")
+        return found[1]
+
+
+class Type(Click):
+    text: str = Field(max_length=MAX_TYPED_CHARS, repr=False)
+
+
+class Scroll(Arguments):
+    direction: Literal["up", "down"]
+
+
+class Press(Arguments):
+    key: str = Field(min_length=1, max_length=40, description="Such as Enter, Tab, Escape or ArrowDown")
+
+
+class Screenshot(Arguments):
+    annotate: bool = Field(False, description="Label what can be clicked with its ref")
+
+
+class Console(Arguments):
+    clear: bool = Field(False, description="Forget the messages after reading them")
+    expression: str = Field("", max_length=MAX_TYPED_CHARS, description="JavaScript to evaluate in the page")
+
+
+class Step(BaseModel):
+    """One call, as Prime hands it to the driver."""
+
+    method: str
+    arguments: dict[str, Any]
+    hosts: list[str]  # What the soul holds now. The driver spares the proxy what that would refuse.
+    cookies: str = ""  # To start with.
+
+
+class Reply(BaseModel):
+    """The driver's answer. A page may have taken the driver over, so it is as untrusted as the page."""
+
+    text: str = Field(max_length=MAX_REPLY_CHARS)
+    failed: bool = False
+    cookies: str = Field("", max_length=MAX_COOKIE_CHARS)  # Only the driver reads them.

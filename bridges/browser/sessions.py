@@ -1,0 +1,118 @@
+"""Starts a browser for a run, passes it each step, and ends it with the run or the grant."""
+
+import asyncio
+import sys
+from asyncio.subprocess import Process
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from bridges.browser.chromium import find_chromium
+from bridges.browser.messages import Reply, Step
+from bridges.declare import Call, Run
+from bridges.host.pipes import last_words
+from bridges.host.sandboxes import Program, Sandboxes
+from bridges.network.service import ProxyService
+from zoolib.errors import ZooError
+from zoolib.text import one_line
+
+MOST_AT_ONCE = 3  # In the whole Zoo.
+ROOM_SECONDS = 60
+STEP_SECONDS = 75
+MEMORY_MB = 2048
+JARS_KEPT = 100
+
+_CLOSED = "no page is open; the browser closes with each turn, so start with browser_navigate"
+_Key = tuple[str, str]  # A holder and a task.
+
+
+@dataclass(eq=False)
+class _Session:
+    """One running driver. Steps wait in `asked`, each with the future that gets its reply."""
+
+    asked: asyncio.Queue[tuple[Step, asyncio.Future[Reply]]] = field(default_factory=asyncio.Queue)
+    task: asyncio.Task[None] = field(init=False)
+    failure: str = "the browser was closed"
+
+
+class Sessions:
+    def __init__(self, sandboxes: Sandboxes, proxies: ProxyService) -> None:
+        self.sandboxes, self._proxies = sandboxes, proxies
+        self._open: dict[tuple[int, str], _Session] = {}
+        self._jars: dict[_Key, str] = {}  # Cookies last for a task, so that a sign-in outlasts a wait for approval.
+        self._room = asyncio.Semaphore(MOST_AT_ONCE)
+
+    async def take(self, call: Call, step: Step, *, may_start: bool) -> str:
+        """Carry out a step in the run's browser, and give its text."""
+        key, jar = (call.run.id, call.run.holder), (call.run.holder, call.run.thread)
+        session = self._open.get(key)
+        if not session or session.task.done():
+            if not may_start:
+                raise ZooError(f"{session.failure}; open the page again with browser_navigate" if session else _CLOSED)
+            self._open = {key: each for key, each in self._open.items() if not each.task.done()}
+            step = step.model_copy(update={"cookies": self._jars.get(jar, "")})
+            session = self._open[key] = _Session()
+            session.task = call.linger(self._serve(session, call.run))
+        answer: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        session.asked.put_nowait((step, answer))
+        try:
+            either: list[asyncio.Future[Reply] | asyncio.Task[None]] = [answer, session.task]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            if not answer.done() or call.approved:  # An approved call has no turn that could go on.
+                session.task.cancel()
+        if not answer.done():
+            raise ZooError(session.failure)
+        self._jars.pop(jar, None)
+        self._jars = dict([*self._jars.items(), (jar, answer.result().cookies)][-JARS_KEPT:])
+        if answer.result().failed:
+            raise ZooError(answer.result().text[:4000])
+        return answer.result().text
+
+    async def _serve(self, session: _Session, run: Run) -> None:
+        try:
+            program = Program(
+                [sys.executable, "-P", "-m", "bridges.browser.driver", find_chromium()],
+                python=True,
+                memory_mb=MEMORY_MB,
+            )
+            program = await self._proxies.for_browser(program, run)
+            async with self._place(), self.sandboxes.start(program) as process:
+                await _relay(session, program, process)
+        except ZooError as error:
+            session.failure = str(error)
+
+    @asynccontextmanager
+    async def _place(self) -> AsyncIterator[None]:
+        try:
+            await asyncio.wait_for(self._room.acquire(), ROOM_SECONDS)
+        except TimeoutError:
+            raise ZooError(f"other runs have {MOST_AT_ONCE} browsers open, which is the most; try later") from None
+        try:
+            yield
+        finally:
+            self._room.release()
+
+
+async def _relay(session: _Session, program: Program, process: Process) -> None:
+    """Pass steps to the driver one at a time, until it fails."""
+    assert process.stdin and process.stdout and process.stderr
+    complaint = asyncio.create_task(last_words(process.stderr))
+    try:
+        while True:
+            step, answer = await session.asked.get()
+            process.stdin.write(step.model_dump_json().encode() + b"\n")
+            async with asyncio.timeout(STEP_SECONDS):
+                if not (line := await process.stdout.readline()):
+                    raise ZooError(f"the browser has ended: {one_line(await complaint, 400) or 'it was killed'}")
+            reply = Reply.model_validate_json(line)
+            news = program.proxy.news() if program.proxy else []
+            head, *rest = reply.text.split("\n", 1)
+            answer.set_result(reply.model_copy(update={"text": "\n".join([head, *(f"[{n}]" for n in news), *rest])}))
+    except TimeoutError:
+        raise ZooError(f"the page did not respond in {STEP_SECONDS} s, so the browser was closed") from None
+    except ValueError:
+        raise ZooError("the browser gave no proper answer, so it was closed") from None
+    finally:
+        complaint.cancel()
+        await asyncio.wait([complaint])

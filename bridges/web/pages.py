@@ -1,0 +1,126 @@
+"""Turns a download into text. Prime parses none: HTML and documents go to `souls/page_reader.py`, in a sandbox."""
+
+import asyncio
+import json
+import re
+import sys
+from asyncio.subprocess import PIPE, Process
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import TypedDict
+from urllib.parse import urlsplit
+
+from bridges.host.fetch import text_of
+from bridges.host.pipes import last_words
+from bridges.host.sandboxes import Program, Sandboxes
+from zoolib.errors import ZooError
+from zoolib.text import one_line, plain_lines, visible
+
+MAX_TEXT_BYTES = 4 << 20
+READ_SECONDS = 75
+MEMORY_MB = 1024
+MOST_AT_ONCE = 4
+
+_COMMAND = (sys.executable, "-P", "-m", "souls.page_reader")
+_TEXTUAL = re.compile(r"|text/.*|.*[/+](xml|json)|application/(javascript|toml|yaml|octet-stream)")
+_FEED = re.compile(r"<(rss|feed|rdf:RDF)[\s>]")
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+_DOCUMENTS = {
+    "application/pdf": ".pdf",
+    f"{_OFFICE}.wordprocessingml.document": ".docx",
+    f"{_OFFICE}.spreadsheetml.sheet": ".xlsx",
+    f"{_OFFICE}.presentationml.presentation": ".pptx",
+}
+
+
+class Source(TypedDict):
+    url: str
+    suffix: str  # Names the body's kind.
+
+
+@dataclass(frozen=True)
+class Page:
+    url: str  # After redirects.
+    title: str
+    text: str
+
+
+def document_suffix(url: str, content_type: str) -> str:
+    """Name the kind of document that a response announces, or give "" for anything else."""
+    media_type, suffix = _media_type(content_type), PurePosixPath(urlsplit(url).path).suffix.lower()
+    is_named = suffix in _DOCUMENTS.values() and not media_type.startswith("text/") and "html" not in media_type
+    return _DOCUMENTS.get(media_type) or (suffix if is_named else "")
+
+
+class PageReader:
+    def __init__(self, sandboxes: Sandboxes) -> None:
+        self._sandboxes, self._room = sandboxes, asyncio.Semaphore(MOST_AT_ONCE)
+
+    async def read(self, url: str, content_type: str, untrusted_body: bytes) -> Page:
+        """Give HTML as Markdown, and a document as text. Feeds and other text stay as they are."""
+        if suffix := ".pdf" if untrusted_body.startswith(b"%PDF-") else document_suffix(url, content_type):
+            return await self._convert({"url": url, "suffix": suffix}, untrusted_body)
+        media_type = _media_type(content_type)
+        text = await asyncio.to_thread(_plain_text, url, content_type, untrusted_body)
+        start = text[:1024].lstrip()
+        if ("html" in media_type or start.lower().startswith(("<!doctype html", "<html"))) and not _FEED.search(start):
+            return await self._convert({"url": url, "suffix": ".html"}, text.encode(errors="replace"))
+        return Page(url, "", await asyncio.to_thread(visible, text))
+
+    async def _convert(self, source: Source, body: bytes) -> Page:
+        try:
+            async with self._room, asyncio.timeout(READ_SECONDS), self._start() as process:
+                output = await _answer(process, json.dumps(source).encode() + b"\n" + body)
+        except TimeoutError:
+            raise ZooError(f"{source['url']} is so tangled that it was not read in {READ_SECONDS} s") from None
+        except ZooError as error:
+            raise ZooError(f"{source['url']} cannot be read: {error}") from None
+        title, _, text = output[:MAX_TEXT_BYTES].decode(errors="ignore").partition("\n")
+        cut = f"\n[cut after {MAX_TEXT_BYTES:,} bytes of text]" if len(output) > MAX_TEXT_BYTES else ""
+        return Page(source["url"], one_line(title), await asyncio.to_thread(visible, text) + cut)
+
+    @asynccontextmanager
+    async def _start(self) -> AsyncIterator[Process]:
+        """Start the reader. Under `--no-sandbox` it is as unconfined as the souls are."""
+        if self._sandboxes.enforced:
+            async with self._sandboxes.start(Program(_COMMAND, python=True, memory_mb=MEMORY_MB)) as process:
+                yield process
+            return
+        process = await asyncio.create_subprocess_exec(*_COMMAND, stdin=PIPE, stdout=PIPE, stderr=PIPE, env={})
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate()
+
+
+async def _answer(process: Process, request: bytes) -> bytes:
+    """Give the reader's output, or one byte more than may be kept."""
+    assert process.stdin and process.stdout and process.stderr
+    process.stdin.write(request)
+    process.stdin.close()
+    complaint = asyncio.create_task(last_words(process.stderr))
+    try:
+        return await process.stdout.readexactly(MAX_TEXT_BYTES + 1)
+    except asyncio.IncompleteReadError as whole:
+        if await process.wait():
+            raise ZooError(one_line(await complaint, 400) or "its reader was killed") from None
+        return whole.partial
+    finally:
+        complaint.cancel()
+        await asyncio.wait([complaint])
+
+
+def _plain_text(url: str, content_type: str, untrusted_body: bytes) -> str:
+    media_type = _media_type(content_type)
+    text = text_of(content_type, untrusted_body) if _TEXTUAL.fullmatch(media_type) else "\x00"
+    if "\x00" in text[:4096]:
+        raise ZooError(f"{url} is not text but {one_line(media_type, 60) or 'binary data'}")
+    return plain_lines(text)
+
+
+def _media_type(content_type: str) -> str:
+    return content_type.split(";", maxsplit=1)[0].strip().lower()

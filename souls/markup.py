@@ -1,0 +1,75 @@
+"""Turns HTML into Markdown. It never runs in Prime, since a stranger may have written the HTML."""
+
+import re
+from itertools import chain
+from typing import Any, NamedTuple
+
+from zoolib.errors import ZooError
+from zoolib.text import one_line, visible
+
+_MUTE_IMAGE = re.compile(r"!\[\]\([^()\s]{0,2000}\)")
+_TOO_DEEP = "\n\n[parts of this page are nested too deeply, and may be missing]"
+
+
+class Converted(NamedTuple):
+    title: str
+    text: str
+
+
+def to_markdown(untrusted: str, url: str = "") -> Converted:
+    """Give a page's title and text, with its tables, its images' text, and its links made absolute by `url`."""
+    result = _convert(_with_plain_tables(untrusted), base_url=url or None, sup_symbol="^", extract_metadata=False)
+    text = _MUTE_IMAGE.sub("", result.content or "").strip()
+    if any("depth limit" in warning.message for warning in result.warnings):
+        text += _TOO_DEEP
+    title = re.search(r"<title\b[^<>]{0,200}>([^<]{0,2000})", re.split("<svg", untrusted, maxsplit=1)[0], re.IGNORECASE)
+    return Converted(one_line(to_plain(title[1])) if title else "", visible(text))
+
+
+def to_plain(untrusted: str) -> str:
+    """Give the words of some HTML, with no marks, as for a title."""
+    return visible((_convert(untrusted, output_format="plain", extract_metadata=False).content or "").strip())
+
+
+def _convert(untrusted: str, **options: Any) -> Any:
+    import html_to_markdown as library  # Here, since few runs need it.
+
+    chosen = library.ConversionOptions(
+        compact_tables=True,
+        strip_tags=["b", "strong", "i", "em"],
+        inline_data_media="alt_text_only",
+        hidden_content="reachable",  # Such as what a tab holds.
+        preprocessing=library.PreprocessingOptions(enabled=False),  # It drops forms, and some pages are one form.
+        **options,
+    )
+    try:
+        return library.convert(untrusted.replace("\0", ""), chosen)
+    except Exception as error:  # noqa: BLE001 - The library has no one class for its errors.
+        raise ZooError(f"its HTML cannot be read: {one_line(str(error))}") from None
+
+
+def _with_plain_tables(untrusted: str) -> str:
+    """Dissolve the tables that only lay a page out, and give each other one a head.
+
+    The library would flatten a table inside another, and turn some that have no head into lists. Both lose the columns.
+    """
+    if "<table" not in untrusted.lower():
+        return untrusted
+    from lxml import etree
+
+    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
+    tree = etree.fromstring(untrusted.encode(errors="replace"), parser)
+    if tree is None or parser.error_log.filter_from_fatals():
+        return untrusted
+    for table in list(tree.iter("table")):
+        rows = table.xpath("./tr | ./*[not(self::table)]/tr")
+        if any(row.find("th") is not None for row in rows):
+            continue
+        cells = [row.findall("td") for row in rows]
+        if len(rows) > 1 and max(map(len, cells)) > 1 and table.find(".//table") is None:
+            for cell in next(filter(None, cells)):
+                cell.tag = "th"
+            continue
+        for part in (table, *table.xpath("./thead | ./tbody | ./tfoot"), *rows, *chain(*cells)):
+            part.tag = "div"
+    return str(etree.tostring(tree, method="html", encoding="unicode"))

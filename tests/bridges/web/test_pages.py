@@ -1,0 +1,134 @@
+"""Downloads as text: the conversion itself, and the sandbox in which it runs."""
+
+import asyncio
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bridges.web import pages
+from prime.sandbox.programs import Programs
+from souls.markup import to_markdown
+from zoolib.errors import ZooError
+
+URL = "https://example.org/a/"
+
+
+def read(content_type, body, url=URL, enforced=True):
+    return asyncio.run(pages.PageReader(Programs(enforced=enforced)).read(url, content_type, body))
+
+
+def rows(html):
+    lines = [line for line in to_markdown(html, URL).text.splitlines() if line.startswith("|") and "---" not in line]
+    return [[cell.strip() for cell in line[1:-1].split("|")] for line in lines]
+
+
+def test_html_becomes_what_a_reader_sees():
+    found = to_markdown(
+        """<title>Tea &amp; cake</title><style>p {}</style><script>let a = "<p>";</script><!-- aside -->
+        <h2>Menu</h2><form><p>Green   <b>tea</b>, <a href="b">more</a> 10<sup>3</sup></form>
+        <ul><li>one<li>two</ul><pre>a\n  b</pre>R&D <img src=c.png alt="A chart"><img src=spacer.gif>""",
+        URL,
+    )
+    assert found.title == "Tea & cake"
+    assert found.text.split("\n\n") == [
+        *("## Menu", f"Green tea, [more]({URL}b) 10^3^", "- one\n- two", "```\na\n  b\n```"),
+        f"R&D ![A chart]({URL}c.png)",
+    ]
+
+
+PUMPS = "<tr><th>Pump<th>Mild<th>Cold<tr><td>Alpha<td>4.6<td><tr><td>Beta<td><td><p>2.4</p></table>"
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        f"<table>{PUMPS}",
+        f"<table border=0>{PUMPS.replace('<th>', '<td>')}",
+        f"<table><tr><td><h1>Site</h1><table>{PUMPS}<td>Side</table>",
+        f"<table><tbody><tr><td><table><tr><td><table>{PUMPS}</table></table>",
+    ],
+)
+def test_an_empty_cell_moves_no_figure(html):
+    assert rows(html) == [["Pump", "Mild", "Cold"], ["Alpha", "4.6", ""], ["Beta", "", "2.4"]]
+
+
+@pytest.mark.parametrize("head", ["th", "td"])
+@pytest.mark.parametrize("table", ["<table>", "<table border=0>", "<table border='0' cellpadding=2>"])
+def test_a_cell_that_spans_moves_no_figure(table, head):
+    html = f"{table}<tr><{head}>A<{head} colspan=2>B<tr><td rowspan=2>1<td>2<td><img alt=yes src=data:,><tr><td><td>3"
+    assert rows(html) == [["A", "B", ""], ["1", "2", "yes"], ["", "", "3"]]
+
+
+def test_a_table_of_links_stays_a_table():
+    html = "<table><tr><td><a href=1>a</a><td><td><a href=2>b</a><tr><td><td><a href=3>c</a><td></table>"
+    assert rows(html) == [[f"[a]({URL}1)", "", f"[b]({URL}2)"], ["", f"[c]({URL}3)", ""]]
+
+
+@pytest.mark.parametrize(
+    ("charset", "body"),
+    [
+        ("iso-8859-1", "café".encode("latin-1")),
+        (None, '<meta charset="windows-1252">café'.encode("cp1252")),
+        (None, "café".encode("utf-16")),
+        ("iso-8859-1", "café".encode("utf-8-sig")),
+        (None, "<p>café</p>".encode("latin-1")),
+        (None, '<meta charset="utf-16">café'.encode()),
+        ("macintosh", "café".encode("mac-roman")),
+        ("zlib", "café".encode()),
+        ("no-such", "café".encode()),
+    ],
+)
+def test_the_encoding_is_found(charset, body):
+    content_type = f"text/html; charset={charset}" if charset else "text/html"
+    assert to_markdown(pages._plain_text(URL, content_type, body)).text == "café"
+
+
+@pytest.mark.parametrize("line_end", [b"\r", b"\r\n"])
+def test_any_line_end_ends_a_line(line_end):
+    assert read("text/plain", b"a" + line_end + b"b").text == "a\nb"
+
+
+def test_a_feed_served_as_html_stays_xml():
+    assert read("text/html", b"<rss><title>a</title></rss>").text == "<rss><title>a</title></rss>"
+
+
+@pytest.mark.parametrize("media_type", ["image/png", "text/plain"])
+def test_binary_data_is_refused(media_type):
+    with pytest.raises(ZooError, match="not text"):
+        read(media_type, b"\x89PNG\x00")
+
+
+@given(st.lists(st.sampled_from([*"<>&#;![]-'\"=/? \x1b", "a", "href", "<table>", "script", "9" * 5000, "http://["])))
+def test_any_markup_gives_harmless_text(pieces):
+    assert "\x1b" not in to_markdown("".join(pieces), URL).text
+
+
+def test_text_survives_long_scripts_and_inline_images():
+    html = f'<script>{"a<b;" * 50_000}</script>one <img src="data:image/png;base64,{"A" * 200_000}">two'
+    assert to_markdown(html).text == "one two"
+
+
+def test_what_is_nested_too_deeply_is_not_lost_in_silence():
+    assert to_markdown("<div>" * 5000 + "x").text.endswith("may be missing]")
+
+
+@pytest.mark.parametrize("enforced", [True, False])
+def test_html_is_read_by_another_process(enforced):
+    found = read("text/plain", b"<html><title>T</title><a href=b>caf\xc3\xa9</a>", enforced=enforced)
+    assert found == pages.Page(URL, "T", f"[café]({URL}b)")
+
+
+def test_a_damaged_document_is_named():
+    with pytest.raises(ZooError, match=r"a\.pdf cannot be read: the document\.pdf is damaged"):
+        read("application/octet-stream", b"%PDF-1.4 and no more", f"{URL}a.pdf")
+
+
+def test_a_reader_that_hangs_or_floods_is_ended(monkeypatch):
+    monkeypatch.setattr(pages, "_COMMAND", ["yes"])
+    assert read("text/html", b"a").text.endswith("bytes of text]")
+    monkeypatch.setattr(pages, "_COMMAND", [sys.executable, "-c", "import signal; signal.pause()"])
+    monkeypatch.setattr(pages, "READ_SECONDS", 0.3)
+    with pytest.raises(ZooError, match="so tangled"):
+        read("text/html", b"a" * 1_000_000)
