@@ -83,14 +83,14 @@ class OperatorInbox(Service, InboxApi):
     def take_result(
         self, request: Signal, to: ReplyTo, result: RunSummary | ZooError, files: Sequence[Attachment]
     ) -> None:
-        """Post what came of a job, unless it was cancelled or has nothing to report."""
+        """Post what came of a job or of an unfollowed task, unless it is a job with nothing to report."""
         draft = Draft("result", request.to, request.thread, "", job=to.job)
         if isinstance(result, ZooError):
             self._post_failure(draft, str(result), files, to)
         elif result["outcome"] in ("failed", "partial"):
             reply, error = result["reply"] or "", result["error"] or ""
             self._post_failure(draft, reply if error in reply else f"{reply}\n\n{error}", files, to)
-        elif result["outcome"] == "ok" and (files or not is_silent(result["reply"] or "")):
+        elif files or not to.job or not is_silent(result["reply"] or ""):
             self._post(replace(draft, text=result["reply"] or ""), files, to)
 
     def _require_may_ask(self, signal: Signal) -> None:
@@ -104,7 +104,7 @@ class OperatorInbox(Service, InboxApi):
     def _post_failure(self, draft: Draft, text: str, files: Sequence[Attachment], to: ReplyTo) -> None:
         once = digest_of(draft.soul, draft.job, to.channel, to.receiver, text)
         earlier = self.store.sent_as(once, self.clock.now() - SAME_FAILURE_SECONDS)
-        if files or not earlier or earlier["read"]:
+        if files or not to.job or not earlier or earlier["read"]:
             self._post(replace(draft, kind="failure", text=text, once=once), files, to)
 
     def _post(self, draft: Draft, files: Sequence[Attachment], place: ReplyTo | None) -> Message:

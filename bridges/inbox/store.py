@@ -74,8 +74,8 @@ class InboxStore:
 
     def count_sent(self, soul: str, origin: str, since: float, until: float) -> int:
         """Count the messages and questions on an outsider's requests, or with no `origin` a soul's own."""
-        sql = """SELECT count(*) FROM inbox WHERE at BETWEEN ?3 AND ?4 AND job = '' AND origin = ?2
-            AND (?2 != '' OR soul = ?1)"""
+        sql = """SELECT count(*) FROM inbox WHERE at BETWEEN ?3 AND ?4 AND origin = ?2
+            AND kind IN ('message', 'question') AND (?2 != '' OR soul = ?1)"""
         return int(self._db.value(sql, soul, origin, since, until))
 
     def sent_as(self, once: str, since: float) -> Message | None:

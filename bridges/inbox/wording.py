@@ -9,12 +9,12 @@ _NAMES_AN_APPROVAL = re.compile(r"\bapprov(?:e|al)\W{0,8}\d", re.IGNORECASE)
 
 def heading_of(message: Message) -> str:
     """Say in one line what a message is, and who really sent it."""
-    sender, job = _named(message["soul"]), f"“{message['job']}”"
+    sender, work = _named(message["soul"]), f"the job “{message['job']}”" if message["job"] else "your request"
     heading = {
         "message": f"Message from {sender}",
         "question": f"Question {message['id']} from {sender}",
-        "result": f"From {sender}, for the job {job}",
-        "failure": f"From {sender}, which failed at the job {job}",
+        "result": f"From {sender}, for {work}",
+        "failure": f"From {sender}, which failed at {work}",
     }[message["kind"]]
     if message["origin"] not in ("", message["soul"]):
         heading += f", on a request of {_named(message['origin'])}"

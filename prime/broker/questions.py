@@ -11,7 +11,7 @@ from bridges.inbox.store import InboxStore
 from bus.log import SignalLog
 from bus.signal import MAX_DATA_BYTES, OPERATOR, Signal
 from prime.broker.replies import Replies
-from prime.broker.router import TRUSTED, Router
+from prime.broker.router import Router
 from prime.settings.schema import Settings
 from zoolib.aio import Bell
 from zoolib.clock import Clock
@@ -60,7 +60,7 @@ class OpenQuestions(Service):
         return None
 
     def answer(self, id: int, text: str, reply_to: ReplyTo | None = None) -> Answer:
-        """Answer a question. If its task's result has no place to go yet, it will go to `reply_to`."""
+        """Answer a question. If its task's result has no place to go, it will go to `reply_to` or the inbox."""
         if not (found := [pair for pair in self._open() if pair[0]["id"] == id]):
             raise UsageError(f"question {id} is not open; it may have been answered, or have expired")
         if not text.strip() or len(to_json(text).encode()) > MAX_ANSWER_BYTES:
@@ -69,8 +69,7 @@ class OpenQuestions(Service):
         root = self.signals.requests.root_of(asking.id)
         request = (root and self.signals.get(root.id)) or asking
         with self.db.transaction():
-            if reply_to and request.principal in TRUSTED and not self.replies.is_due(request):
-                self.replies.expect(request, reply_to)
+            self.replies.send_after(request, reply_to)
             data = {"text": _spelled_out(question, text), "question": id, "outcome": "ok"}
             return Answer(self.router.pass_decision(asking, data), request)
 

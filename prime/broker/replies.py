@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bridges.host.delivery import ReplyChannel, ReplyTo
+from bridges.host.delivery import INBOX, ReplyChannel, ReplyTo
 from bridges.host.service import Service
 from bridges.inbox.service import OperatorInbox
 from bridges.peers.envelope import peer_of
 from bus.log import SignalLog
-from bus.signal import Signal
+from bus.signal import OPERATOR, PRIME, Signal
 from prime.broker.requests import RequestTracker
 from zoolib.database import Database, Row, Schema
 from zoolib.errors import ZooError
@@ -52,6 +52,18 @@ class Replies(Service):
         route = {"channel": to.channel, "receiver": to.receiver, "details": to_json(to.details)}
         self.db.insert("reply_routes", request=request.id, job=to.job, **route)
 
+    def send_after(self, request: Signal, to: ReplyTo | None = None) -> None:
+        """Route an open request that no terminal follows, by default to the inbox, unless it has a better route."""
+        if request.principal in (OPERATOR, PRIME) and self.signals.requests.awaits_response(request.id):
+            with self.db.transaction():
+                self.take_up(request)
+                if not self.is_due(request):
+                    self.expect(request, to or ReplyTo(INBOX))
+
+    def take_up(self, request: Signal) -> None:
+        """Drop the route that `send_after` made to the inbox, since a terminal follows the request again."""
+        self.db.run("DELETE FROM reply_routes WHERE request = ? AND channel = ? AND job = ''", request.id, INBOX)
+
     def place_of(self, thread: str) -> ReplyTo | None:
         """Say where an open task was asked for, or where its job delivers. A terminal is no such place."""
         sql = """SELECT reply_routes.* FROM reply_routes JOIN signals ON id = request WHERE thread = ?
@@ -68,10 +80,10 @@ class Replies(Service):
             to, result = _reply_to(route), self.tracker.result_of(request, response)
             is_local = not isinstance(result, ZooError) and not peer_of(request.to)
             files = self.inbox.store.detach(response.data["run"]) if is_local and "run" in response.data else []
-            if to.job:
-                self.inbox.take_result(request, to, result, files)
-            else:
+            if not to.job and to.channel != INBOX:
                 self.channels[to.channel].reply(to, result, files)
+            elif response.data.get("outcome") != "cancelled":
+                self.inbox.take_result(request, to, result, files)
 
     def tell(self, signal: Signal) -> None:
         """Put a signal for the operator into the inbox, with a copy for the place of its task."""

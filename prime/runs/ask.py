@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bridges.authority.grants import Grants
 from bridges.host.api import Config, OnProgress, ReplyTo
+from bridges.host.delivery import INBOX
 from bridges.host.events import Events
 from bridges.host.messages import Json, RunSummary
 from bridges.host.service import Service
@@ -52,7 +53,8 @@ class Requests(Service, RunApi):
         if question := self._answered_by(soul, thread):
             request = self.questions.answer(question, text).request
         else:
-            request = self.router.from_operator("request", self._receiver(soul, text, thread), {"text": text}, thread)
+            name = self._receiver(soul, text, thread)
+            request = self.router.from_operator("request", name, {"text": text}, thread, reply_to=ReplyTo(INBOX))
         await self.db.synced()
         return await self.tasks.task(request.thread)
 

@@ -86,7 +86,8 @@ class TaskService(Service, Tasks, TaskApi):
             raise ZooError(f"the request of task {short(task['id'])} is no longer stored; ask again")
         if not peer_of(task["soul"]):
             self.fleet.require_free(task["soul"])
-        self.router.send_again(request)
+        with self.db.transaction():
+            self.router.replies.send_after(self.router.send_again(request))
         await self.db.synced()
         return await self.task(task["id"])
 
@@ -107,6 +108,7 @@ class TaskService(Service, Tasks, TaskApi):
         emit({"event": "accepted", "task": request.thread, "request": request.id})
         for missed in self.feed.so_far(request.id):
             emit(missed)
+        self.router.replies.take_up(request)
         try:
             with self.waits.watching(is_ours), self.events.progress.listening(tell):
                 while not await self.events.until(lambda: self._is_at_rest(request), TAKEN_SECONDS):
@@ -114,6 +116,8 @@ class TaskService(Service, Tasks, TaskApi):
         except asyncio.CancelledError:
             self.cancel(request.id)
             raise
+        finally:
+            self.router.replies.send_after(request)
         result = self._result(request)
         await self.db.synced()
         return result

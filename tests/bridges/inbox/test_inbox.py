@@ -213,3 +213,24 @@ def test_with_nobody_paired_a_result_stays_in_the_inbox_and_an_alert_says_so(zoo
         assert "a job of scribe" in zoo.cli("gateway", "remove", "telegram", status=2).stderr
     assert "zoo gateway pair telegram" in zoo.alerts()["inbox:telegram"]
     assert [message["copied_to"] for message in inbox(zoo)] == [""]
+
+
+def test_the_result_of_a_task_that_no_terminal_follows_comes_to_the_inbox(zoo, model):
+    zoo.cli("ask", "sage", "Followed.")
+    assert inbox(zoo) == []
+    model.play(Raw(400), "At the second try.")
+    id = zoo.lines("ask", "sage", "--detach", "Detached.")[0]["id"]
+    delivered(zoo)
+    zoo.call("retry_task", id=id)
+    delivered(zoo)
+    assert [(message["kind"], message["task"]) for message in inbox(zoo)] == [("failure", id), ("result", id)]
+
+
+def test_a_task_that_was_left_waiting_ends_in_the_inbox_unless_it_is_followed_again(zoo, model):
+    with zoo.configured({"souls.scribe.caps.approve": ["file_write"]}):
+        model.play(use("file_write", path="wiki/a.md", text="A."), "It waits.", "Written.")
+        zoo.cli("deny", zoo.ask("scribe")["approvals"][0])
+        delivered(zoo)
+    model.play(use("clarify", question="Which?"), "I have asked.", "Seen on the terminal.")
+    zoo.ask("scribe", "This one.", thread=zoo.ask("scribe")["thread"])
+    assert [message["text"] for message in inbox(zoo)] == ["Written.", "Which?"]

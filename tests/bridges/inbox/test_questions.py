@@ -100,7 +100,10 @@ def test_a_question_expires_and_its_soul_is_told(zoo, model):
     with zoo.configured({"approvals.expire_hours": 1e-9}):
         until(lambda: task(zoo, id)["state"] == "done")
     assert "did not answer" in model.requests[-1].last
-    assert [(message["open"], message["read"]) for message in inbox(zoo)] == [(False, False)]
+    assert [(message["kind"], message["open"]) for message in zoo.lines("inbox")] == [
+        ("question", False),
+        ("result", False),
+    ]
 
 
 def test_a_task_has_one_question_at_a_time_and_cancelling_closes_it(zoo, model):
