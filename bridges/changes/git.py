@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _HEADER = re.compile(r'\[([A-Za-z]+)(?: "([^"\\\x00-\x1f]*)")?\]')
-_SETTING = re.compile(r'[ \t]*([A-Za-z]+) = ([^"\\#;\x00-\x1f]*)')
+_SETTING = re.compile(r'[ \t]*([A-Za-z][A-Za-z-]*) = ([^"\\#;\x00-\x1f]*)')
 _WORD = r"\w[\w./+@-]*"
 _URL = r"(?:https?|ssh|git|file)://\w?[\w/][^ ]*|\w[\w.@-]*:[\w/~][\w./~-]*|[\w./][\w ./+@-]*"
 _HARMLESS = {
@@ -18,7 +18,7 @@ _HARMLESS = {
     r"core\.(autocrlf|eol|sparsecheckout|sparsecheckoutcone)|index\.sparse|lfs\.repositoryformatversion": _WORD,
     r"extensions\.(objectformat|refstorage|worktreeconfig|partialclone)": _WORD,
     r"pull\.(rebase|ff)|push\.autosetupremote|init\.defaultbranch|submodule\.(.*\.)?active": rf"{_WORD}|\.",
-    r"branch\..*\.(remote|merge|rebase)": rf"{_WORD}|\.",
+    r"branch\..*\.(remote|merge|rebase|(gh|vscode)-merge-base)|remote\..*\.gh-resolved": rf"{_WORD}|\.",
     r"(remote|submodule)\..*\.url": _URL,
     r"remote\..*\.(fetch|tagopt|promisor|partialclonefilter)": r"[\w./*:+@=-]+",
     r"user\.(name|email)": ".*",

@@ -43,11 +43,9 @@ def measure(scratch):
         return 1000 * (time.perf_counter() - began - own)
 
     print(f"the first command, which copies the tree: {added(command):,.0f} ms")
-    for what, act in (("a command that changes nothing", command), ("a tool's write", write)):
+    acts = {"a command that changes nothing": command, "one that changes a file": lambda: command(edit)}
+    for what, act in (acts | {"a tool's write": write}).items():
         print(f"{what}: {statistics.median(added(act) for _ in range(ROUNDS)):.1f} ms")
-    print(
-        f"a command that changes a file: {statistics.median(added(lambda: command(edit)) for _ in range(ROUNDS)):.0f} ms"
-    )
     wreck = added(lambda: command(lambda: [shutil.rmtree(path) for path in root.iterdir()], "wreck"))
     print(f"a command that removes all: {wreck:,.0f} ms; its undo: {seconds(lambda: undo(ledger, 'wreck')):.1f} s")
     print(f"the store: {ledger.store.used() >> 20} MiB")

@@ -133,6 +133,45 @@ def test_a_background_process_is_recorded_and_the_operators_edits_are_not(zoo, d
     assert sorted(os.listdir(desk)) == ["between", "while-it-rests"]
 
 
+def test_two_tasks_take_turns_and_each_undoes_its_own(zoo, desk, model):
+    def script(request):
+        name = request.last.split()[-1]
+        return "Done." if request.after_tool else terminal(f"echo 1 > {name}1; sleep 0.5; echo 2 > {name}2")
+
+    model.script = script
+    tasks = {soul: zoo.lines("ask", soul, f"Write {soul}", "--detach")[0]["id"] for soul in ("coder", "other")}
+    until(lambda: len(os.listdir(desk)) == 4)
+    zoo.settle()
+    zoo.cli("undo", tasks["coder"])
+    assert sorted(os.listdir(desk)) == ["other1", "other2"]
+
+
+def test_a_helpers_change_and_a_recipes_are_recorded(zoo, desk, model):
+    def script(request):
+        if request.after_tool:
+            return "Done."
+        return terminal("echo x > helped") if "Help." in request.last else use("helper_run", task="Help.", caps={"files": True, "shell": True})
+
+    model.script = script
+    (change,) = zoo.lines("changes", zoo.lines("ask", "coder", "Hand it on.")[0]["task"])
+    assert (change["path"], change["made_by"][0]["helper"]) == ("store/desk/helped", "helper:coder/1")
+
+    with zoo.configured({"souls.forger.options.recipes.site": "echo built > $OUT/page"}):
+        task = zoo.lines("run", "forger", "--data", '{"recipe": "site"}')[0]["task"]
+    assert "+built" in zoo.cli("changes", task).stdout
+    zoo.cli("undo", task)
+    assert not (zoo.shared / "store/builds/site").exists()
+
+
+def test_a_post_names_the_soul_whose_command_wrote_its_page(zoo, desk, play):
+    (zoo.shared / "wiki/mine").mkdir()
+    with zoo.configured({"souls.coder.caps.files": {"wiki/mine": "rw"}}):
+        play(use("terminal", command=r"printf -- '---\npublish: true\n---\nBy a command.\n' > wiki/mine/p.md"))
+    zoo.cli("run", "herald", status=None)
+    details = until(lambda: [each["detail"] for each in zoo.lines("approvals")])
+    assert f"From wiki/mine/p.md, written by coder in run {zoo.runs('coder')[-1]['id']}. " in details[0]
+
+
 def test_protected_paths_stay_and_the_model_is_told(zoo, desk, play):
     sh(desk, "git init -q .; git init -q nested")
     config = (desk / ".git/config").read_text()
