@@ -14,13 +14,13 @@ from bridges.host.status import Report
 from bridges.inbox.api import InboxApi, Message
 from bridges.inbox.markers import is_silent
 from bridges.inbox.store import MAX_MESSAGES, Draft, InboxStore
-from bridges.inbox.wording import body_of, heading_of
+from bridges.inbox.wording import body_of, choices_in, heading_of
 from bus.signal import OPERATOR, PRIME, Signal
 from identities.secrets import Mask
 from zoolib.clock import Clock
 from zoolib.database import Database
 from zoolib.errors import Denied, ZooError
-from zoolib.text import one_line, to_json, visible
+from zoolib.text import to_json, visible
 
 PER_HOUR = 60  # From one soul.
 OUTSIDE_PER_DAY = 20  # On the requests of one guest or peer, or of dropped files, through all souls.
@@ -67,8 +67,8 @@ class OperatorInbox(Service, InboxApi):
 
     def take_signal(self, signal: Signal, place: ReplyTo | None) -> None:
         """Post a signal that is addressed to the operator. A request is a question, and anything else a message."""
-        is_question, given = signal.type == "request", signal.data.get("choices")
-        choices = [one_line(str(choice), 500) for choice in given] if is_question and isinstance(given, list) else []
+        is_question = signal.type == "request"
+        choices = choices_in(signal.data) if is_question else []
         draft = Draft("message", signal.principal, signal.thread, _text_of(signal, choices), signal.origin)
         if is_question:
             self._require_may_ask(signal)

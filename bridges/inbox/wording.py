@@ -2,7 +2,9 @@
 
 import re
 
+from bridges.host.messages import Json
 from bridges.inbox.api import Message
+from zoolib.text import one_line
 
 _NAMES_AN_APPROVAL = re.compile(r"\bapprov(?:e|al)\W{0,8}\d", re.IGNORECASE)
 
@@ -24,8 +26,18 @@ def heading_of(message: Message) -> str:
 
 
 def body_of(message: Message) -> str:
-    choices = "\n".join(f"{number}. {choice}" for number, choice in enumerate(message["choices"], 1))
-    return f"{message['text']}\n\n{choices}" if choices else message["text"]
+    return with_choices(message["text"], message["choices"])
+
+
+def choices_in(data: Json) -> list[str]:
+    """Give the choices that the data of a question's signal offers."""
+    given = data.get("choices")
+    return [one_line(str(choice), 500) for choice in given] if isinstance(given, list) else []
+
+
+def with_choices(text: str, choices: list[str]) -> str:
+    numbered = "\n".join(f"{number}. {choice}" for number, choice in enumerate(choices, 1))
+    return f"{text}\n\n{numbered}" if choices else text
 
 
 def _named(principal: str) -> str:

@@ -8,6 +8,7 @@ from typing import cast
 from bridges.authority.approvals import Approvals
 from bridges.host.messages import FINISHED, RunRecord, RunSummary
 from bridges.host.tasks import Standing, Task, TaskRun, TaskState, short
+from bridges.inbox.wording import choices_in, with_choices
 from bus.log import SignalLog
 from bus.requests import OpenRequest
 from bus.signal import OPERATOR, Signal
@@ -125,7 +126,7 @@ class TaskStore:
             "state": state,
             "waiting_for": "; ".join(dict.fromkeys(waits)) or None,
             "approvals": pending,
-            "question": next((question.text for question in questions if question), None),
+            "question": next((with_choices(its.text, choices_in(its.data)) for its in questions if its), None),
         }
 
     def prune(self, before: float, step: int) -> int:

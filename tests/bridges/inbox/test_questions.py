@@ -46,7 +46,7 @@ def task(zoo, id):
 
 def test_a_question_outlasts_a_crash_and_its_answer_is_the_operators_word_and_no_hop(zoo, model):
     with zoo.configured({"oversight.max_hops": 1}):
-        assert "Which colour?" in zoo.cli("ask", "sage", "Paint it.").stderr
+        assert "Which colour? 1. red 2. blue" in zoo.cli("ask", "sage", "Paint it.").stderr
         id = question(zoo)["task"]
         crash(zoo)
         assert task(zoo, id)["state"] == "waiting" and zoo.soul("sage")["state"] != "busy"
