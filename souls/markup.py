@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 from zoolib.errors import ZooError
 from zoolib.text import one_line, visible
 
+EXCERPT_CHARS = 100_000
+EXCERPT_DEPTH = 64
 _MUTE_IMAGE = re.compile(r"!\[\]\([^()\s]{0,2000}\)")
+_INLINE_DATA = re.compile(r";base64,[\w+/=]{256,}")
 _TOO_DEEP = "\n\n[parts of this page are nested too deeply, and may be missing]"
 
 
@@ -16,9 +19,9 @@ class Converted(NamedTuple):
     text: str
 
 
-def to_markdown(untrusted: str, url: str = "") -> Converted:
+def to_markdown(untrusted: str, url: str = "", depth: int | None = None) -> Converted:
     """Give a page's title and text, with its tables, its images' text, and its links made absolute by `url`."""
-    result = _convert(_with_plain_tables(untrusted), base_url=url or None, sup_symbol="^", extract_metadata=False)
+    result = _convert(_with_plain_tables(untrusted), base_url=url or None, sup_symbol="^", max_depth=depth)
     text = _MUTE_IMAGE.sub("", result.content or "").strip()
     if any("depth limit" in warning.message for warning in result.warnings):
         text += _TOO_DEEP
@@ -26,9 +29,18 @@ def to_markdown(untrusted: str, url: str = "") -> Converted:
     return Converted(one_line(to_plain(title[1])) if title else "", visible(text))
 
 
+def to_excerpt(untrusted: str, url: str) -> str:
+    """Give the start of some HTML as Markdown. Use this in a soul: a whole page can make the library end its process."""
+    return to_markdown(_start_of(untrusted), url, EXCERPT_DEPTH).text
+
+
 def to_plain(untrusted: str) -> str:
     """Give the words of some HTML, with no marks, as for a title."""
-    return visible((_convert(untrusted, output_format="plain", extract_metadata=False).content or "").strip())
+    return visible((_convert(_start_of(untrusted), output_format="plain").content or "").strip())
+
+
+def _start_of(untrusted: str) -> str:
+    return _INLINE_DATA.sub(",", untrusted)[:EXCERPT_CHARS]
 
 
 def _convert(untrusted: str, **options: Any) -> Any:
@@ -36,6 +48,7 @@ def _convert(untrusted: str, **options: Any) -> Any:
 
     chosen = library.ConversionOptions(
         compact_tables=True,
+        extract_metadata=False,
         strip_tags=["b", "strong", "i", "em"],
         inline_data_media="alt_text_only",
         hidden_content="reachable",  # Such as what a tab holds.

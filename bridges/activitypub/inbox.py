@@ -124,5 +124,6 @@ def _text_of(note: Json) -> str:
     options = [*each_of(note.get("oneOf")), *each_of(note.get("anyOf"))][:20]
     choices = [f"- {one_line(str(option.get('name')), 100)}" for option in options if isinstance(option, dict)]
     lines = re.sub(r"<br ?/?>|</li>", "\n", markup[: 4 * MAX_TEXT]).replace("</p>", "\n\n")
-    text = visible(replace_entities(remove_tags(lines))).encode(errors="replace").decode()
+    words = re.sub(r"&#\d{16,};?", "", remove_tags(lines))  # Such a number is too long for `int`.
+    text = visible(replace_entities(words)).encode(errors="replace").decode()
     return "\n".join([text.strip()[:MAX_TEXT], *choices]).strip()

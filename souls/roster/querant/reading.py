@@ -12,7 +12,7 @@ from urllib.parse import urljoin, urlsplit
 from xml.sax import SAXException
 
 from bridges.host.fetch import MAX_BODY_BYTES
-from souls.markup import to_markdown, to_plain
+from souls.markup import to_excerpt, to_plain
 from souls.roster import markdown
 from souls.roster.habits import fingerprint, read, walk, write
 from souls.work import Work
@@ -148,7 +148,7 @@ def _note_of(work: Work, url: str, key: str, entry: Any) -> tuple[str, str]:
     """Gives the name and the text of an entry's note."""
     title = _text(entry.get("title_detail")) or "Untitled"
     parts = [entry.get("summary_detail"), *(entry.get("content") or ())]
-    body = max((_text(part, lambda html: to_markdown(html, url).text) for part in parts), key=len)
+    body = max((_text(part, lambda html: to_excerpt(html, url)) for part in parts), key=len)
     link, date = _absolute(url, str(entry.get("link") or "")), entry.get("published") or dict(entry).get("updated")
     facts = [f"Source: {markdown.link(link, link)}", f"Feed: {markdown.link(url, url)}"]
     if date:

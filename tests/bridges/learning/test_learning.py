@@ -250,7 +250,7 @@ def test_a_skill_is_there_at_once_and_grants_nothing(zoo, model, tmp_path):
     (tmp_path / "tides/references/ports.md").write_text("Hull")
     assert "zoo grant SOUL web '[\"example.org\"]'" in zoo.cli("skills", "add", tmp_path / "tides").stdout
     assert "- tides: Reads tide tables. (It needs web" in prompt_of(zoo, model, "scribe", "Hello.")
-    assert "web_get" not in model.requests[-1].tools
+    assert "web_extract" not in model.requests[-1].tools
     for path, expected in (("", "Look at the moon."), ("references/ports.md", "Hull"), ("../../zoo.toml", "denied")):
         model.try_tool("skill_view", name="tides", path=path)
         assert expected in zoo.ask("scribe")["reply"]

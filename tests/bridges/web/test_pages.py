@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bridges.web import pages
 from prime.sandbox.programs import Programs
-from souls.markup import to_markdown
+from souls.markup import to_excerpt, to_markdown, to_plain
 from zoolib.errors import ZooError
 
 URL = "https://example.org/a/"
@@ -108,6 +108,19 @@ def test_any_markup_gives_harmless_text(pieces):
 def test_text_survives_long_scripts_and_inline_images():
     html = f'<script>{"a<b;" * 50_000}</script>one <img src="data:image/png;base64,{"A" * 200_000}">two'
     assert to_markdown(html).text == "one two"
+
+
+def test_an_excerpt_stays_small_and_passes_over_inline_images():
+    bomb = "<blockquote>" * 60 + "<pre>" + "a\n" * 1_000_000
+    assert len(to_excerpt(bomb, URL)) < 10_000_000 and len(to_plain(bomb)) < 200_000
+    assert to_excerpt("<blockquote>" * 400 + "<p>a" * 100_000, URL).endswith("may be missing]")
+    assert to_excerpt(f'<img src="data:image/png;base64,{"A" * 200_000}">two', URL) == "two"
+
+
+def test_a_page_that_exhausts_its_reader_fails_alone(monkeypatch):
+    monkeypatch.setattr(pages, "MEMORY_MB", 128)
+    with pytest.raises(ZooError, match=r"cannot be read: .*memory"):
+        read("text/html", b"<blockquote>" * 400 + b"<p>a" * 100_000)
 
 
 def test_what_is_nested_too_deeply_is_not_lost_in_silence():
