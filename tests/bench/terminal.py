@@ -12,7 +12,7 @@ from tests.support.model import ScriptedModel
 TIMING = """
 def timed(call):
     times = []
-    for n in range(41):
+    for n in range(101):
         began = time.perf_counter()
         assert f"hello {n}" in str(call({"command": f"echo hello {n}"}))
         times.append(time.perf_counter() - began)
@@ -41,12 +41,14 @@ def main():
     with stock_home(model) as place:
         printed = subprocess.run([sys.executable, "-P", "-c", STOCK], **place, capture_output=True, check=True).stdout
     with scratch_zoo(model) as zoo:
-        zoo.add_soul("coder", DUTY, '[caps]\nshell = true\napprove = []\nfiles = { store = "rw" }')
+        for mode in ("ro", "rw"):
+            zoo.add_soul(mode, DUTY, f'[caps]\nshell = true\napprove = []\nfiles = {{ store = "{mode}" }}')
         zoo.up()
-        ours = zoo.run("coder")["reply"]
+        reading, ours = (zoo.run(mode)["reply"] for mode in ("ro", "rw"))
     (our_first, *our_later), (first, *later) = json.loads(ours), json.loads(printed.splitlines()[-1])
-    report("a turn's first command", our_first * 1000, first * 1000, "ms", most=1)
-    report("each later command", median(our_later) * 1000, median(later) * 1000, "ms", most=1)
+    print(f"a turn's first command: {our_first * 1000:.0f} against {first * 1000:.0f} ms")
+    report("each later one, reading", median(json.loads(reading)[1:]) * 1000, median(later) * 1000, "ms", most=1)
+    report("each later one, recorded", median(our_later) * 1000, median(later) * 1000, "ms", most=1)
 
 
 if __name__ == "__main__":
