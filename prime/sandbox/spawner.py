@@ -10,12 +10,11 @@ import os
 import select
 import signal
 import socket
-import sys
-import termios
 from contextlib import suppress
 from typing import NoReturn
 
 NO_SANDBOX, NO_PROGRAM = 125, 127  # As env(1) and the shells have it.
+IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)  # A program would inherit that.
 PACKET_BYTES = 256
 MAX_PASSED = 16
 _ABOVE_ALL = 200  # No program is given a descriptor with so high a number.
@@ -42,12 +41,12 @@ def serve() -> NoReturn:
                 os._exit(0)
             request = json.loads(packet)
             if "signal" in request:
-                _signal_session(sessions[request["id"]], request["signal"])
+                if request["id"] in sessions:
+                    _signal_session(sessions[request["id"]], request["signal"])
+            elif pid := _spawn(passed):
+                sessions[request["id"]], running[pid] = pid, request["id"]
             else:
-                sessions[request["id"]] = pid = os.fork() or _become(passed)
-                running[pid] = request["id"]
-            for descriptor in passed:
-                os.close(descriptor)
+                prime.send(json.dumps({"id": request["id"], "status": NO_PROGRAM}).encode())
 
 
 def status_of(wait_status: int) -> int:
@@ -55,35 +54,33 @@ def status_of(wait_status: int) -> int:
     return code if code >= 0 else 128 - code
 
 
-def execute(command: list[str], environment: dict[str, str]) -> NoReturn:
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and that would be inherited.
-        signal.signal(number, signal.SIG_DFL)
+def _spawn(passed: list[int]) -> int | None:
+    """Start a program as the leader of a session of its own, and close what was passed. A fork would cost far more."""
+    moved = [fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _ABOVE_ALL) for descriptor in passed]
+    for descriptor in passed:
+        os.close(descriptor)
+    with open(moved[0], "rb") as file:
+        command, environment, numbers = json.load(file)
+    given = dict(zip(numbers, moved[1:], strict=True))
+    has_terminal = 0 in given and os.isatty(given[0])
+    command = ["setsid", "--ctty", *command] if has_terminal else command  # posix_spawn cannot take a terminal.
+    actions = [(os.POSIX_SPAWN_CLOSE, number) for number in (0, 1, 2)]
     try:
-        os.execvpe(command[0], command, environment)
+        return os.posix_spawnp(
+            command[0],
+            command,
+            os.environ if environment is None else environment,
+            file_actions=[*actions, *((os.POSIX_SPAWN_DUP2, ours, number) for number, ours in given.items())],
+            setsid=not has_terminal,
+            setsigdef=IGNORED_BY_PYTHON,
+        )
     except (OSError, ValueError) as error:
-        give_up(f"{command[0]} cannot be run in the sandbox: {error}", NO_PROGRAM)
-
-
-def give_up(why: str, status: int) -> NoReturn:
-    print(why, file=sys.stderr, flush=True)
-    os._exit(status)
-
-
-def _become(passed: list[int]) -> NoReturn:
-    """Turn this fork into the program, as the leader of a session of its own."""
-    try:
-        os.setsid()
-        with open(passed[0], "rb") as file:
-            command, environment, numbers = json.load(file)
-        moved = [fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _ABOVE_ALL) for descriptor in passed[1:]]
-        os.closerange(0, _ABOVE_ALL)
-        for descriptor, number in zip(moved, numbers, strict=True):
-            os.dup2(descriptor, number)
-        if os.isatty(0):
-            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-        execute(command, dict(os.environ) if environment is None else environment)
+        with suppress(OSError, KeyError):
+            os.write(given[2], f"{command[0]} cannot be run in the sandbox: {error}\n".encode(errors="replace"))
+        return None
     finally:
-        os._exit(NO_PROGRAM)
+        for descriptor in given.values():
+            os.close(descriptor)
 
 
 def _signal_session(session: int, number: int) -> None:

@@ -6,8 +6,8 @@ from bridges.host.sandboxes import Program
 from bridges.shell import state
 from bridges.shell.messages import Command
 from bridges.shell.output import KEPT_CHARS, SHOWN_CHARS, Output
+from bridges.shell.process import Process
 from bridges.shell.state import State
-from bridges.shell.terminal import Terminal
 from bridges.shell.toolchains import programs_in
 from identities.secrets import Mask
 from prime.sandbox.programs import Programs
@@ -38,17 +38,17 @@ def test_only_a_whole_report_changes_the_state():
 def test_each_shell_reports_its_state(shell, monkeypatch):
     monkeypatch.setattr(state, "shell", lambda: shell)
 
-    async def two_commands():
+    async def state_after(command):
         async with Programs().open(Program((), environment={"TERM": "dumb"})) as sandbox:
-            terminal = Terminal(sandbox, Mask())
-            await terminal.run(Command(command="cd /usr; export A='a b'; unset LANG; exit 2"))
-            await terminal.run(Command(command="export BIG=$(head -c 200000 /dev/zero | tr '\\0' x)"))
-            result = await terminal.run(Command(command='echo "$PWD $A ${LANG-none}"'))
-            terminal.close()
-            return result, terminal.state
+            environment = sandbox.environment | {"ZOO_COMMAND": command, "ZOO_DIRECTORY": "/tmp"}
+            process = Process(sandbox, Command(command=command), environment, b"", Mask())
+            await process.wait(60)
+            process.close()
+            return State.parse(bytes(process.report), sandbox.environment)
 
-    result, left = asyncio.run(two_commands())
-    assert result == {"status": 0, "output": "/usr a b none\n"} and left == State("/usr", {"A": "a b", "LANG": None})
+    left = asyncio.run(state_after("cd /usr; export A='a b'; unset LANG; exit 2"))
+    assert left == State("/usr", {"A": "a b", "LANG": None})
+    assert asyncio.run(state_after("export BIG=$(seq 40000)")) is None
 
 
 def test_a_version_manager_gives_its_newest_version(tmp_path):

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import socket
 import sys
 
@@ -103,3 +104,18 @@ def test_the_reason_for_the_kill_follows_all_output(tmp_path, monkeypatch):
     monkeypatch.setattr(guard, "_room", lambda folders: [1 if any(folder.iterdir()) else 40 for folder in folders])
     done = sh("yes & sleep 0.3; touch /w/full; wait", mounts=[Mount(tmp_path, "/w", True)])
     assert done.status == 137 and done.output.startswith("y\n") and done.output.endswith(f"[{guard.FILLED}]")
+
+
+def test_an_open_sandbox_gives_a_program_only_its_descriptors_and_outlives_a_missing_one():
+    async def two_programs():
+        reader, writer = os.pipe()
+        async with Programs().open(Program(())) as sandbox:
+            commands = [["no-such-program"], ["sh", "-c", "ls /proc/$$/fd; yes | head -1"]]
+            statuses = [await sandbox.spawn(command, {1: writer, 2: writer}).status for command in commands]
+        os.close(writer)
+        output = os.read(reader, 4096)
+        os.close(reader)
+        return statuses, output.decode().splitlines()
+
+    statuses, (missing, *rest) = asyncio.run(two_programs())
+    assert statuses == [127, 0] and "no-such-program cannot be run" in missing and rest == ["1", "2", "y"]
