@@ -95,6 +95,7 @@ from bridges.signals.capability import SendSignals
 from bridges.skills.capability import Skills
 from bridges.skills.service import SkillLibrary
 from bridges.web.capability import Web
+from bridges.web.downloads import Downloads
 from bridges.web.service import WebCredentials
 from bus.log import SignalLog
 from identities.keystore import KeyStore
@@ -339,13 +340,14 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     endpoint.on_powerbox |= CONVERSATION_SEARCH.handler(briefings.conversation_search)
     endpoint.on_powerbox |= ATTACHMENT.handler(attachments.read)
     dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
+    soul_files = Files(folders, mask, changes.write)
     gate.add(
         ActivityPub(fediverse),
         Browser(Sessions(sandboxes, proxies)),
         Chat(ChatService(settings, clock, key, grants, router, fleet, models, task_service)),
         Delegate(helpers),
         Environment(episodes),
-        Files(folders, mask, changes.write),
+        soul_files,
         FleetFacts(reports),
         Kapnet(kapnet),
         Mcp(mcp),
@@ -361,7 +363,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Search(SearchSettings, web.credentials),
         SendSignals(router, grants),
         Skills(skills),
-        Web(web.credentials, mask, sandboxes),
+        Web(web.credentials, mask, sandboxes, Downloads(gate, soul_files.save)),
     )
     gate.add_unwired(db=db, clock=clock, mask=mask, grants=grants, audit=audit, folders=folders,
         credentials=web.credentials, sandboxes=sandboxes)

@@ -13,6 +13,7 @@ from bridges.declare import Arguments, Call, Verdict, remote, tool
 from bridges.host import fetch, hosts, web_rules
 from bridges.host.sandboxes import Sandboxes
 from bridges.web.client import Incoming, Outgoing, WebClient
+from bridges.web.downloads import Downloads
 from bridges.web.http_request import HttpRequest, HttpResult, head_of, shortened, text_in
 from bridges.web.pages import Page, PageReader, document_suffix
 from bridges.web.reach import HostCapability
@@ -53,7 +54,8 @@ class Download(TypedDict):
 class Web(HostCapability):
     key = "web"
 
-    def __init__(self, credentials: Credentials, mask: Mask, sandboxes: Sandboxes) -> None:
+    def __init__(self, credentials: Credentials, mask: Mask, sandboxes: Sandboxes, downloads: Downloads) -> None:
+        self._downloads = downloads
         self._client, self._mask, self._reader = WebClient(credentials), mask, PageReader(sandboxes)
         self._documents = asyncio.Semaphore(DOCUMENTS_AT_ONCE)
         self._unfinished: dict[tuple[int, str, str], Page] = {}  # So that a run reads on in the text that it began.
@@ -63,13 +65,17 @@ class Web(HostCapability):
             raise Denied("a URL may not hold a key or a secret")
         if isinstance(args, HttpRequest):
             self.reach(call).require(args.outgoing.request)
+            if args.save_to:
+                self._downloads.why_ask(call, args.save_to)
         elif isinstance(args, Locate):
             self.reach(call).require(request := Outgoing(hosts.parse_url(args.url)).request)
             if web_rules.decide(call.scope, request) != "allow":
                 raise Denied("this URL names another method in its field _method; use http_request for a write")
 
     def must_ask(self, call: Call, method: str, args: Arguments) -> str:
-        return self.why_ask(call, args.outgoing.request) if isinstance(args, HttpRequest) else ""
+        if not isinstance(args, HttpRequest):
+            return ""
+        return self.why_ask(call, args.outgoing.request) or (args.save_to and self._downloads.why_ask(call, args.save_to))
 
     def verdict(self, method: str, result: HttpResult) -> Verdict:
         if method == "http_request" and result["status"] >= 400:
@@ -78,10 +84,20 @@ class Web(HostCapability):
 
     @tool
     async def http_request(self, call: Call, args: HttpRequest) -> HttpResult:
-        """Send an HTTP request, as to an API. Stored tokens are added for you. A write may wait for approval."""
+        """Send an HTTP request, as to an API, or download a file. Tokens are added for you. A write may wait."""
         async with self._client.open(call.run, self.reach(call), args.outgoing, REQUEST_SECONDS) as incoming:
             result = head_of(incoming)
-            result["body"] = shortened(self._mask(await text_in(incoming)))
+            try:
+                if args.save_to and incoming.response.is_success:
+                    result["saved"] = await self._downloads.save(call, args.save_to, incoming)
+                else:
+                    result["body"] = shortened(self._mask(await text_in(incoming)))
+            except ZooError as error:
+                if args.outgoing.request.is_read:
+                    raise
+                result["note"] = f"The request was sent, so do not repeat it. The body of its answer is lost: {error}"
+            if args.save_to and "saved" not in result:
+                result["note"] = f"Nothing was saved. {result.get('note', '')}".strip()
             return result
 
     @tool

@@ -63,6 +63,16 @@ class Incoming:
     def masked(self, text: str) -> str:
         return Echoes(self.secrets).whole(text.encode()).decode(errors="replace")
 
+    async def raw(self) -> AsyncIterator[bytes]:
+        """Yield the body as it comes, neither inflated nor masked."""
+        import httpx
+
+        try:
+            async for block in self.response.aiter_raw():
+                yield block
+        except httpx.HTTPError:
+            raise ZooError(f"the answer of {self.url} broke off") from None
+
     async def read(self, most: int | None = None) -> fetch.Answer:
         answer, echoes = await fetch.read(self.response, most), Echoes(self.secrets)
         body = await asyncio.to_thread(echoes.feed if answer.is_cut else echoes.whole, answer.body)
@@ -107,10 +117,15 @@ class WebClient:
             outgoing = outgoing.without("range", "if-range", "request-range")
         while run.count("web requests") <= MAX_REQUESTS:
             headers = {**outgoing.headers, **attempts.headers}
-            async with fetch.send(outgoing.method, outgoing.url, addresses, headers, outgoing.body) as response:
-                if not attempts.again(response.status_code, response.headers.get("www-authenticate", "")):
-                    yield response
-                    return
+            try:
+                async with fetch.send(outgoing.method, outgoing.url, addresses, headers, outgoing.body) as response:
+                    if not attempts.again(response.status_code, response.headers.get("www-authenticate", "")):
+                        yield response
+                        return
+            except ZooError as error:  # It may quote a broken answer.
+                echoes = Echoes(self._credentials.secrets_for(str(outgoing.url)))
+                error.args = (echoes.whole(str(error).encode()).decode(errors="replace"),)
+                raise
         raise Denied(f"one run may make {MAX_REQUESTS} web requests")
 
 

@@ -27,6 +27,7 @@ class HttpRequest(Arguments):
     method: str = Field("GET", description="Such as GET, POST, PUT, PATCH or DELETE")
     headers: dict[str, str] = Field({}, max_length=MAX_HEADERS, repr=False)
     body: str = Field("", max_length=MAX_SENT_CHARS, repr=False, description="Text. JSON needs no Content-Type")
+    save_to: str = Field("", max_length=1024, description="A file in a folder of yours, to download the body to")
 
     @field_validator("method")
     @classmethod
@@ -62,6 +63,7 @@ class HttpResult(TypedDict):
     url: str  # After redirects.
     headers: dict[str, str]
     body: NotRequired[str]
+    saved: NotRequired[str]
     note: NotRequired[str]
 
 

@@ -1,6 +1,8 @@
 """A soul of a real Zoo uses the network: through its model, and as hostile code."""
 
+import gzip
 import json
+import os
 
 import pytest
 
@@ -111,3 +113,29 @@ def test_a_named_write_of_a_loan_needs_no_approval_beside_a_bare_host(zoo, forge
     assert said.startswith("madeZoo proxy: the POST")
     assert "only once" in zoo.cli("approve", second["id"], "--for", "1h", status=2).stderr
     zoo.cli("deny", second["id"])
+
+
+def test_a_download_is_a_write_of_files_which_can_be_undone(zoo, forge):
+    data, file, url = os.urandom(3 << 20), zoo.shared / "store/code/new/data.bin", f"https://{forge.host}"
+    forge.pages |= {"/data": (200, {}, data), "/cut": (200, {"content-encoding": "gzip"}, gzip.compress(b"other")[:-9])}
+    forge.pages["/packed"] = 200, {"content-encoding": "gzip"}, gzip.compress(b"<") + gzip.compress(TOKEN.encode())
+    before = len(forge.requests)
+    for path in ("wiki/data.bin", "store/code/../data.bin", "store/code/.git/config"):
+        assert call(zoo, "http_request", url=f"{url}/data", save_to=path).startswith("denied")
+    assert len(forge.requests) == before
+
+    def download(path):
+        return call(zoo, "http_request", url=url + path, save_to="store/code/new/data.bin")
+
+    assert download("/data")["saved"] == "wrote store/code/new/data.bin, 3,145,728 bytes"
+    assert download("/none")["note"] == "Nothing was saved." and "damaged" in download("/cut")
+    assert file.read_bytes() == data
+    download("/packed")
+    assert file.read_bytes() == b"<" + b"[secret]".ljust(len(TOKEN), b"*")
+    zoo.cli("undo", zoo.runs("coder")[0]["thread"])
+    assert file.read_bytes() == data
+    with zoo.configured({"souls.coder.caps.approve": ["file_write"]}):
+        approval = download("/packed")["approval"]
+        assert file.read_bytes() == data
+        zoo.cli("approve", approval)
+    assert file.read_bytes().startswith(b"<[secret]")

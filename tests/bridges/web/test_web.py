@@ -53,7 +53,7 @@ def get(scope, url, secrets=None, **more):
     credentials.load(secrets or {})
     mask.learn((secrets or {}).values())
     web, call, args = (
-        Web(credentials, mask, Programs()),
+        Web(credentials, mask, Programs(), None),
         Call(Run(1, "querant", "t"), scope),
         capability.Get(url=url, **more),
     )
@@ -155,7 +155,7 @@ def test_a_download_is_the_bytes_that_were_sent_less_any_secret(site):
     def download(body):
         mask = Mask()
         mask.learn(["hunter2-hunter2"])
-        web, call = Web(Credentials(Clock()), mask, Programs()), Call(Run(1, "querant", "t"), [site.host])
+        web, call = Web(Credentials(Clock()), mask, Programs(), None), Call(Run(1, "querant", "t"), [site.host])
         found = asyncio.run(web.web_download(call, capability.Locate(url=site.serve("/", body, "text/xml"))))
         return base64.b64decode(found["base64"])
 
@@ -167,7 +167,7 @@ def request(scope, secrets=None, **arguments):
     """Give why the request would wait, or else its result."""
     credentials = Credentials(Clock())
     credentials.load(secrets or {})
-    web, call = Web(credentials, Mask(), Programs()), Call(Run(1, "querant", "t"), scope)
+    web, call = Web(credentials, Mask(), Programs(), None), Call(Run(1, "querant", "t"), scope)
     args = Web.methods()["http_request"].parse(arguments)
     web.permit(call, "http_request", args)
     return web.must_ask(call, "http_request", args) or asyncio.run(web.http_request(call, args))
