@@ -75,7 +75,9 @@ class Web(HostCapability):
     def must_ask(self, call: Call, method: str, args: Arguments) -> str:
         if not isinstance(args, HttpRequest):
             return ""
-        return self.why_ask(call, args.outgoing.request) or (args.save_to and self._downloads.why_ask(call, args.save_to))
+        return self.why_ask(call, args.outgoing.request) or (
+            args.save_to and self._downloads.why_ask(call, args.save_to)
+        )
 
     def verdict(self, method: str, result: HttpResult) -> Verdict:
         if method == "http_request" and result["status"] >= 400:

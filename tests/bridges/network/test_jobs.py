@@ -132,7 +132,7 @@ def test_a_download_is_a_write_of_files_which_can_be_undone(zoo, forge):
     assert file.read_bytes() == data
     download("/packed")
     assert file.read_bytes() == b"<" + b"[secret]".ljust(len(TOKEN), b"*")
-    zoo.cli("undo", zoo.runs("coder")[0]["thread"])
+    zoo.cli("undo", max(zoo.runs("coder"), key=lambda run: run["id"])["thread"])
     assert file.read_bytes() == data
     with zoo.configured({"souls.coder.caps.approve": ["file_write"]}):
         approval = download("/packed")["approval"]
