@@ -41,7 +41,7 @@ def load(home: Home, text: str | None = None, *, checks_folders: bool = True) ->
     if (proper_names := _without_aliases(given, aliases)) != given:
         settings = _validate(Settings, proper_names, file)
     _check_names(settings, file)
-    if checks_folders:
+    if checks_folders and text != "":  # The bare defaults name no folder, though a soul.toml may grant one.
         _check_folders(home, settings)
     _check_deliveries(settings, file)
     return settings
