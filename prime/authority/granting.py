@@ -44,7 +44,7 @@ def _as_list(value: Any, *, numbers: bool = False) -> Any:
     """Turn words or numbers, separated by commas or spaces, into a list. `POST example.org/path` is one item."""
     if type(value) not in (str, int):
         return value
-    words = re.findall(r"(?:(?:[A-Z-]+|\*) +(?=[^\s,]*/))?[^\s,]+", str(value))
+    words = re.findall(r"(?:(?:GET|POST|PUT|PATCH|DELETE) +|(?:[A-Z-]+|\*) +(?=[^\s,]*/))?[^\s,]+", str(value))
     return [int(word) if numbers and word.isdecimal() and len(word) < 20 else word for word in words]
 
 

@@ -107,6 +107,7 @@ def test_a_hostile_soul_gets_no_further_than_its_grant(zoo, forge):
 
 def test_a_named_write_of_a_loan_needs_no_approval_beside_a_bare_host(zoo, forge):
     forge.pages["/notes/1"] = 201, {}, b"made"
+    assert "is no rule" in zoo.cli("grant", "coder", "network", "POST example.org", "--add", status=2).stderr
     zoo.cli("grant", "coder", "network", f"POST {forge.host}/notes/*", "--uses", "1")
     said = call(zoo, "shell_run", command=f"for n in 1 2; do curl -s -d x https://{forge.host}/notes/1; done")["output"]
     (second,) = waiting(zoo)
