@@ -86,6 +86,8 @@ from bridges.rl.capability import Environment
 from bridges.rl.service import Episodes
 from bridges.search.capability import Search
 from bridges.search.settings import SearchSettings
+from bridges.schedule.capability import Scheduling
+from bridges.schedule.store import JobStore
 from bridges.shell.capability import Shell
 from bridges.shell.homes import Homes
 from bridges.shell.terminals import Terminals
@@ -134,6 +136,7 @@ from prime.runs.ask import Requests
 from prime.runs.briefing import Briefings
 from prime.runs.dispatch import Dispatcher
 from prime.runs.helper import Helper
+from prime.runs.jobs import JobService
 from prime.runs.orders import Orders
 from prime.runs.progress import ProgressFeed
 from prime.runs.replay import Replays
@@ -221,7 +224,9 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     waits = add(Waits(settings, clock, events, alerts, mask, signals, runs, router, fleet, models))
     dispatcher = add(Dispatcher(settings, db, clock, tasks, events, alerts, mask, signals, runs, gate, router, tracker,
         fleet, disks, orders, waits))
-    scheduler = add(Scheduler(settings, db, clock, tasks, events, signals, router, fleet, disks, upgrades))
+    job_store = JobStore(db)
+    scheduler = add(Scheduler(settings, db, clock, tasks, events, alerts, signals, runs, grants, job_store, router,
+        fleet, disks, upgrades))
 
     def new_helper(program: str, run: Run, persona: str, history: Sequence[Json], gate: Gate) -> Helper:
         return Helper(program, run, persona, history, gate, settings, home, roots, mode, clock, supervisord, models,
@@ -294,6 +299,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         router, fleet, post_sources, Voiding(changes, approvals, grants, shell.home_of)))
     task_service = add(TaskService(db, events, signals, runs, task_store, tracker, router, fleet, waits, dispatcher,
         ProgressFeed(events, gate, signals.requests), policy, approval_service.withdraw_for))
+    jobs = add(JobService(settings, db, clock, alerts, signals, runs, grants, replies, fleet, job_store, scheduler,
+        task_service.cancel))
     requests = add(Requests(settings, grants, router, fleet, dispatcher, models, policy, events, replies, db, runs,
         task_store, task_service, open_questions))
     audit_service = add(AuditService(roots, db, clock, alerts, key, audit))
@@ -361,6 +368,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Publish(nostr, profiles, dms, post_sources),
         shell,
         Search(SearchSettings, web.credentials),
+        Scheduling(jobs, job_store, clock),
         SendSignals(router, grants),
         Skills(skills),
         Web(web.credentials, mask, sandboxes, Downloads(gate, soul_files.save)),

@@ -16,6 +16,7 @@ from bridges.host.messages import Json, Order
 from bridges.host.result import Result
 from bridges.host.turn_report import MAX_TURNS
 from souls.attachments import attach_files
+from souls.jobs import lateness
 from souls.messages import Message
 from souls.model_test import test_model
 from souls.powers import Powers
@@ -49,6 +50,7 @@ def perform(name: str, powers: Powers, order: Order) -> Result:
         log.exception("run %s failed", work.run)
         result.error = _describe(error)
     else:
+        work.notes += lateness(order["signals"][0], order["now"], str(reply or ""))
         text = "\n".join(["" if reply is None else str(reply), *dict.fromkeys(work.notes + work.problems)]).strip()
         result.reply, result.conversation = _clean(text), cast(list[Json] | None, work.conversation)
         result.memory, result.alerts = work.memory, work.alerts

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, cast
 from bridges.host.messages import GivenSignal, Order, is_for_soul
 from bridges.host.operations import TurnRequest
 from bridges.host.turn_report import TurnReport
-from bridges.inbox.markers import JOB_GUIDANCE
 from bridges.model.capability import Model as ModelCapability
 from souls.context import MAX_BYTES, Conversation, Room, size
+from souls.jobs import is_job, job_prompt
 from souls.messages import Message, Tool
 from souls.powers import Powers
 from souls.received import Received
@@ -181,8 +181,10 @@ def _key(*asked: object) -> str:
 
 def _as_prompt(signal: GivenSignal) -> str:
     text = str(signal["data"].get("text", ""))
+    if is_job(signal):
+        return job_prompt(signal)
     if signal["by_operator"]:
-        return f"{text}\n\n{JOB_GUIDANCE}" if signal["data"].get("delivered") is True else text
+        return text
     source = signal["from"] if signal["verified"] else f"a dropped file that claims to be from {signal['from']}"
     opening = "An answer to your request has come." if signal["signal"] == "response" else "You have a request."
     return f"{opening}\n{quote(source, text)}"

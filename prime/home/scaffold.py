@@ -50,6 +50,7 @@ listens = []        # types of broadcast for on_signals(work, signals), such as 
 files = { "wiki/$name" = "rw" }
 # web = ["example.org"]
 # ask = ["scribe"]
+# schedule = true  # for reminders
 
 [options]  # work.options
 greeting = "Hello."

@@ -110,7 +110,7 @@ class Adoption:
         soul = self._settings.souls.get(self._soul)
         present = soul.jobs if soul else []
         if new := [job for job in jobs if job not in present]:
-            self._set({("jobs",): [job.model_dump() for job in present + new]})
+            self._set({("jobs",): [job.model_dump(exclude_defaults=True) for job in present + new]})
 
     def _use_model(self, model: ImportedModel) -> None:
         soul = self._settings.souls.get(self._soul)

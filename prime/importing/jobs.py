@@ -36,10 +36,15 @@ def _job(job: Json) -> Job:
         raise ZooError("it is paused or finished")
     if job.get("script") or job.get("no_agent"):
         raise ZooError("it runs a script; write a duty for that")
-    if isinstance(repeat := job.get("repeat"), dict) and repeat.get("times"):
-        raise ZooError("it runs a fixed number of times, and the Zoo's jobs repeat for ever")
+    match job:
+        case {"schedule": {"kind": "once", "run_at": at}} if not job.get("last_run_at"):
+            when = {"at": at}
+        case {"repeat": {"times": times}} if times:
+            raise ZooError("it runs a fixed number of times, and the jobs of zoo.toml run once or for ever")
+        case _:
+            when = {"schedule": _schedule(job.get("schedule"))}
     try:
-        return Job.model_validate({"schedule": _schedule(job.get("schedule")), "prompt": job.get("prompt")})
+        return Job.model_validate(when | {"prompt": job.get("prompt")})
     except ValidationError as error:
         raise ZooError(first_fault(error)) from None
 
@@ -51,7 +56,7 @@ def _schedule(schedule: object) -> object:
         case {"kind": "cron", "expr": expression}:
             return expression
         case {"kind": "once"}:
-            raise ZooError("it runs once, and the Zoo's jobs repeat")
+            raise ZooError("it was to run once, and has run or names no time")
         case str():
             return schedule
     raise ZooError(f"its schedule is no interval in whole minutes and no cron line: {one_line(repr(schedule), 80)}")

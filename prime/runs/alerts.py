@@ -41,7 +41,8 @@ def record(alerts: Alerts, delivery: Delivery, run: int, outcome: Outcome, resul
         alerts.clear(cause)
     elif is_due and not _is_reported(alerts, soul, error):
         text = f"Run {run} of {soul} {'partly failed' if outcome == 'partial' else 'failed'}: {error}"
-        seconds = None if is_scheduled or work == DUTY else ONE_OFF_SECONDS
+        will_recur = is_scheduled and not {"due", "job"} & delivery.cause.data.keys()  # A soul may drop its own job.
+        seconds = None if will_recur or work == DUTY else ONE_OFF_SECONDS
         alerts.hold(cause, text, soul=soul, seconds=seconds, private=delivery.cause.private)
 
 

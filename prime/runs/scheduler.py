@@ -1,31 +1,35 @@
 """Runs each slot of each schedule once. A slot and its signal are one transaction."""
 
 import asyncio
-import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TypedDict, cast
 
+from bridges.authority.grants import Grants
 from bridges.dataspace.facts import schedule_fact
 from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
+from bridges.host.alerts import Alerts
 from bridges.host.api import Config
-from bridges.host.delivery import INBOX, ReplyTo
 from bridges.host.events import Events
 from bridges.host.messages import Json, RunRecord
 from bridges.host.schedule import Schedule
 from bridges.host.service import Service
+from bridges.schedule.capability import Scheduling
+from bridges.schedule.job import Job
+from bridges.schedule.store import JobStore
 from bus.log import SignalLog
 from bus.signal import PRIME
 from prime.broker.router import Router
 from prime.health.disks import Disks
 from prime.health.upgrades import Upgrades
+from prime.history.runs import Runs
 from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
 from zoolib.aio import Bell
 from zoolib.clock import Clock, until_tick
 from zoolib.database import Database, Schema
-from zoolib.text import one_line
+from zoolib.wall_time import spell_time
 
 # As for cron, a longer step back is a correction, and waiting it out would stop the fleet. `slots` keeps those that
 # have fired from firing again.
@@ -59,14 +63,18 @@ class _StoredJob(TypedDict):
 @dataclass
 class Entry:
     soul: str
-    job: str  # "duty", or a digest of the prompt.
+    job: str  # "duty", or the key of its job.
     written: str
     data: Json
-    reply_to: ReplyTo | None = None  # Where its results go. Its `job` is their title.
+    source: Job | None = None  # None for a duty.
     last: float = 0.0  # Every slot up to here has been run or counted as missed.
     signal: str | None = None
     next: float | None = None
     local_time: str | None = None  # What the operator's clock showed at the last slot that ran.
+
+    @property
+    def times(self) -> Schedule:
+        return Schedule.of_job(self.written)
 
 
 @dataclass(eq=False)
@@ -76,7 +84,11 @@ class Scheduler(Service, Publisher):
     clock: Clock
     tasks: asyncio.TaskGroup
     events: Events
+    alerts: Alerts
     signals: SignalLog
+    runs: Runs
+    grants: Grants
+    store: JobStore
     router: Router
     fleet: Fleet
     disks: Disks
@@ -90,28 +102,35 @@ class Scheduler(Service, Publisher):
         self.events.run_ended.listen(self._on_run_ended)
 
     def commit(self) -> None:
-        self.entries = []
-        for name, soul in self.settings().fleet.items():
-            self.entries.append(Entry(name, "duty", soul.schedule, {"duty": True}))
-            for job in dict.fromkeys(soul.jobs):
-                place = "" if job.deliver == INBOX else f"\n{job.deliver}"
-                digest = hashlib.sha256(f"{job.schedule}\n{job.prompt}{place}".encode()).hexdigest()[:12]
-                reply_to = (
-                    None if job.deliver == "none" else ReplyTo(job.deliver, job=one_line(job.prompt, 60) or "job")
-                )
-                self.entries.append(Entry(name, digest, job.schedule, {"text": job.prompt}, reply_to))
+        with self.db.transaction():
+            for job in self.store.take_up(self.store.written(self.settings(), self.clock.now()), self.clock.now()):
+                text = f"The job of {job.soul} {job.schedule} is not run: that time had long passed when it was added."
+                self.alerts.hold(f"jobs:{job.id}", f"{text} See `zoo jobs`.", soul=job.soul, seconds=86400)
+            self.plan()
+
+    def plan(self) -> None:
+        """Make the entries anew, from the settings and the stored jobs."""
+        fleet = self.settings().fleet
+        self.entries = [Entry(name, "duty", soul.schedule, {"duty": True}) for name, soul in fleet.items()]
+        for job in self.store.written(self.settings(), self.clock.now()) + self.store.own():
+            if job.soul in fleet:
+                self.entries.append(Entry(job.soul, job.key, job.schedule, _request_of(job), job))
         stored = cast(list[_StoredJob], self.db.rows("SELECT * FROM jobs"))
         known = {(row["soul"], row["job"]): row for row in stored}
+        fresh = [entry for entry in self.entries if (entry.soul, entry.job) not in known]
         with self.db.transaction():
             self.db.run("DELETE FROM jobs")
             for entry in self.entries:
                 self._restore(entry, known.pop((entry.soul, entry.job), None))
             for gone in known.values():
-                if gone["signal"] and gone["soul"] in self.settings().fleet:
-                    self._cancel_wait(gone["signal"])
+                if gone["signal"] and gone["soul"] in fleet and self._cancel_wait(gone["signal"]):
+                    edited = (e for e in fresh if (e.soul, e.written) == (gone["soul"], gone["schedule"]))
+                    if heir := next(edited, None):  # Or a one-off that is edited while it waits would never run.
+                        self._reopen(heir)
         self.bell.ring()
 
     async def serve(self) -> None:
+        self.plan()  # After a failure, such as a full disk, the entries may be ahead of what was stored.
         while True:
             if any(self._is_due(entry, self.clock.now()) for entry in self.entries):
                 await self.disks.update()  # One may have gone since the last look.
@@ -122,11 +141,25 @@ class Scheduler(Service, Publisher):
         now = self.clock.now()
         for entry in self.entries:
             if entry.last > now + LONGEST_STEP_BACK:
-                interval = Schedule.parse(entry.written).interval  # Its slots stay where they were.
+                interval = entry.times.interval  # Its slots stay where they were.
                 entry.local_time = None
                 self._advance(entry, entry.last + (now - entry.last) // interval * interval if interval else now)
             elif self._is_due(entry, now):
-                self._fire(entry, now)
+                (self._fire_once if entry.times.at else self._fire)(entry, now)
+
+    def entry_of(self, job: Job) -> Entry | None:
+        return next((entry for entry in self.entries if (entry.soul, entry.job) == (job.soul, job.key)), None)
+
+    def may_schedule(self, soul: str) -> bool:
+        """Whether a soul's own jobs may run. A grant whose uses are spent has not ended."""
+        return any((grant.holder, grant.cap) == (soul, Scheduling.key) for grant in self.grants.all())
+
+    def run_now(self, entry: Entry) -> str:
+        """Queue a run that stands for no slot, and give the id of its request."""
+        with self.db.transaction():
+            request = self._request(entry, {})
+            self._advance(entry, entry.last)
+        return request
 
     def next_runs(self) -> dict[str, int]:
         latest_first = sorted(((entry.next, entry.soul) for entry in self.entries if entry.next), reverse=True)
@@ -137,14 +170,16 @@ class Scheduler(Service, Publisher):
 
     async def prune(self, before: float) -> None:
         self.db.run("DELETE FROM slots WHERE slot < ?", before)
+        self.store.prune(before, self.store.written(self.settings(), self.clock.now()))
+        self.plan()
 
     def _restore(self, entry: Entry, row: _StoredJob | None) -> None:
-        """Take a job up where it was left. A new or changed schedule counts from now."""
+        """Take a job up where it was left. A new, changed or resumed schedule counts from now."""
         if row:
             entry.signal = row["signal"]
         elif entry.job == "duty" and self.settings().souls[entry.soul].first_run:
             entry.signal = self.router.announce("request", entry.soul, entry.data | {"first": True}).id
-        if row and row["schedule"] == entry.written:
+        if row and row["schedule"] == _stored_schedule(entry):
             sql = "SELECT 1 FROM slots WHERE soul = ? AND job = ? AND slot = ?"
             has_run = self.db.value(sql, entry.soul, entry.job, row["last"])
             entry.local_time = row["local_time"] or (self._local_time(row["last"]) if has_run else None)
@@ -152,11 +187,18 @@ class Scheduler(Service, Publisher):
         else:
             self._advance(entry, int(self.clock.now()))
 
-    def _cancel_wait(self, signal: str) -> None:
-        """Cancel the slot of a removed job if it waits for a model or a budget, or it could still run days later."""
-        if self.signals.is_set_aside(signal) and (request := self.signals.get(signal)):
+    def _cancel_wait(self, signal: str) -> bool:
+        """Cancel a slot if it waits for a model or a budget, and say whether it did."""
+        if request := self.signals.get(signal) if self.signals.is_set_aside(signal) else None:
             self.signals.withdraw(signal)
             self.router.respond(PRIME, request, {"text": "cancelled", "outcome": "cancelled"})
+        return request is not None
+
+    def _gives_way(self, entry: Entry, signal: str) -> bool:
+        """Whether only the model's part of a duty's slot waits. The rest of the duty must not stop for that."""
+        if entry.source or not self.signals.is_set_aside(signal):
+            return False
+        return self.runs.outcome_for(entry.soul, signal) == "partial"
 
     def _is_due(self, entry: Entry, now: float) -> bool:
         """Whether to run a slot now. While the last still waits or runs, later ones pile up into a single catch-up."""
@@ -164,26 +206,52 @@ class Scheduler(Service, Publisher):
             return False
         if self.upgrades.is_stale and (entry.soul, entry.job) in self._broken_by_upgrade:
             return False
-        overlaps = entry.signal and self.signals.is_queued(entry.signal)
+        if entry.source and entry.source.origin and not self.may_schedule(entry.soul):
+            return False
+        overlaps = entry.signal and self.signals.is_queued(entry.signal) and not self._gives_way(entry, entry.signal)
         return not (overlaps or self.fleet.hold_on(entry.soul) or self.disks.keep_waiting(entry.soul))
 
     def _fire(self, entry: Entry, now: float) -> None:
-        slot, count = Schedule.parse(entry.written).due(self._since(entry), now, self.settings().zone)
+        slot, count = entry.times.due(self._since(entry), now, self.settings().zone)
         with self.db.transaction():
             sql = "INSERT OR IGNORE INTO slots VALUES (?, ?, ?, ?)"
             if self.db.run(sql, entry.soul, entry.job, slot, count - 1).rowcount:
-                data = entry.data | {"slot": int(slot), "missed": count - 1}
-                entry.signal = self._request(entry.soul, data, entry.reply_to)
+                if entry.signal:
+                    self._cancel_wait(entry.signal)
+                self._request(entry, {"slot": int(slot), "missed": count - 1})
+                self._count_run(entry)
             entry.local_time = self._local_time(slot)
             self._advance(entry, slot)
 
-    def _request(self, soul: str, data: Json, reply_to: ReplyTo | None) -> str:
-        """Queue a job's request with the place for its result, and give its id. Call this in a transaction."""
-        if not reply_to:
-            return self.router.announce("request", soul, data).id
-        request = self.router.announce("request", soul, data | {"delivered": True})  # The soul is told what that means.
-        self.router.replies.expect(request, reply_to)
+    def _fire_once(self, entry: Entry, now: float) -> None:
+        slot = entry.times.moment(self.settings().zone)
+        data = {"slot": int(slot), "missed": 0, "due": spell_time(slot, self.settings().zone)}
+        with self.db.transaction():
+            self._request(entry, data)
+            self._count_run(entry)
+            self._advance(entry, now)
+
+    def _request(self, entry: Entry, more: Json) -> str:
+        """Queue an entry's request with the place for its result, and give its id. Call this in a transaction."""
+        job, data = entry.source, entry.data | more
+        entry.signal = (request := self.router.announce("request", entry.soul, data, job.origin if job else "")).id
+        if job and job.place:
+            self.router.replies.expect(request, replace(job.place, job=job.title))
         return request.id
+
+    def _count_run(self, entry: Entry) -> None:
+        if entry.source and (job := entry.source.after_run()) != entry.source:
+            self._keep(entry, job)
+
+    def _reopen(self, entry: Entry) -> None:
+        """Let a one-off job run again, whose run came to nothing."""
+        if entry.source and entry.times.at and entry.source.state == "done":
+            self._keep(entry, replace(entry.source, state="active"))
+            self._advance(entry, entry.last)
+
+    def _keep(self, entry: Entry, job: Job) -> None:
+        self.store.save(job, self.clock.now())
+        entry.source = job
 
     def _on_run_ended(self, run: RunRecord) -> None:
         if run["trigger"] == "schedule" and run["outcome"] not in ("ok", "cancelled"):
@@ -196,26 +264,42 @@ class Scheduler(Service, Publisher):
         entry = next((entry for entry in self.entries if entry.signal == signal), None)
         if not (entry and (lacks_disk or is_stale)) or self.signals.is_queued(signal):
             return
+        if "slot" not in (request.data if (request := self.signals.get(signal)) else {}):
+            return
         if is_stale:
             self._broken_by_upgrade.add((soul, entry.job))
         with self.db.transaction():
+            self._reopen(entry)
             sql = "DELETE FROM slots WHERE soul = ? AND job = ? AND slot = ?"
             if self.db.run(sql, soul, entry.job, entry.last).rowcount:
                 entry.local_time = None
-                self._advance(entry, entry.last - (Schedule.parse(entry.written).interval or 1))
+                self._advance(entry, entry.last - (entry.times.interval or 1))
 
     def _local_time(self, moment: float) -> str:
         return datetime.fromtimestamp(moment, self.settings().zone).replace(tzinfo=None).isoformat()
 
     def _since(self, entry: Entry) -> float:
         """Give the moment after which slots count. A day's 08:00 that has run does not recur in a new time zone."""
-        if not (entry.local_time and Schedule.parse(entry.written).names_hours):
+        if not (entry.local_time and entry.times.names_hours):
             return entry.last
         in_this_zone = datetime.fromisoformat(entry.local_time).replace(tzinfo=self.settings().zone)
         return max(entry.last, in_this_zone.timestamp())
 
     def _advance(self, entry: Entry, last: float) -> None:
         sql = "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?)"
-        self.db.run(sql, entry.soul, entry.job, entry.written, last, entry.signal, entry.local_time)
+        self.db.run(sql, entry.soul, entry.job, _stored_schedule(entry), last, entry.signal, entry.local_time)
         entry.last = last
-        entry.next = Schedule.parse(entry.written).next_after(self._since(entry), self.settings().zone)
+        times, zone = entry.times, self.settings().zone
+        if entry.source and entry.source.state != "active":
+            entry.next = None
+        else:
+            entry.next = times.moment(zone) if times.at else times.next_after(self._since(entry), zone)
+
+
+def _stored_schedule(entry: Entry) -> str:
+    return "never" if entry.source and entry.source.state == "paused" else entry.written
+
+
+def _request_of(job: Job) -> Json:
+    """Give the data of a job's requests. The soul is told whether the job is its own, and the result delivered."""
+    return {"text": job.prompt} | ({"job": job.id} if job.origin else {}) | ({"delivered": True} if job.place else {})

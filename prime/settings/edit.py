@@ -4,6 +4,7 @@ import fcntl
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import tomlkit
@@ -19,6 +20,13 @@ from zoolib.toml_text import parse_toml
 
 Key = tuple[str, ...]
 _WHOLE_VALUE_DEPTH = 4  # souls.NAME.caps.files replaces its default; it does not merge with it.
+
+
+@dataclass(frozen=True)
+class Without:
+    """As the value of a change, takes the items at these places out of a list, and leaves the rest as written."""
+
+    places: frozenset[int]
 
 
 def parse_key(dotted: str) -> Key:
@@ -123,6 +131,15 @@ def _put(document: tomlkit.TOMLDocument, before: Settings, key: Key, value: Any,
             raise UsageError(f"{'.'.join(key[:depth])} is not a table, so set it as a whole")
     if value is None:
         table.pop(key[-1], None)
+    elif isinstance(value, Without):
+        if key[-1] not in table:
+            table[key[-1]] = [_inline(item) for item in get(before, key)]
+        if len(value.places) == len(table[key[-1]]):  # With no key, the default would come back.
+            del table[key[-1]]
+            table[key[-1]] = []
+        else:
+            for place in sorted(value.places, reverse=True):
+                del table[key[-1]][place]
     else:
         table[key[-1]] = _inline(value) if len(key) > 1 else value
 

@@ -4,10 +4,10 @@ import os
 from datetime import UTC, tzinfo
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, Field, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
 from bridges.acp.settings import AcpSettings
 from bridges.activitypub.settings import ActivityPubSettings
@@ -22,7 +22,8 @@ from bridges.gateway.settings import GatewaySettings
 from bridges.host.delivery import INBOX, NOSTR
 from bridges.host.messages import Json
 from bridges.host.paths import Home, Roots
-from bridges.host.table import ScheduleText, Table, check_path
+from bridges.host.schedule import parse_time
+from bridges.host.table import ScheduleText, Table, check_path, check_schedule
 from bridges.kapnet.settings import KapnetSettings
 from bridges.learning.settings import Learning
 from bridges.mcp.settings import McpSettings
@@ -110,9 +111,16 @@ class Oversight(Table):
 
 
 class Job(Table):
-    schedule: ScheduleText
+    schedule: Annotated[str, AfterValidator(lambda text: text and check_schedule(text))] = ""
+    at: Annotated[str, BeforeValidator(lambda time: "" if time == "" else parse_time(time))] = ""
     prompt: str = Field(min_length=1, max_length=10_000)
     deliver: Annotated[str, _one_of([INBOX, *PLATFORMS, NOSTR, "none"])] = INBOX
+
+    @model_validator(mode="after")
+    def _has_one_timing(self) -> Self:
+        if bool(self.schedule) == bool(self.at):
+            raise ValueError('a job has either a schedule, like "daily 09:00", or an `at`, like "2027-01-05 09:00"')
+        return self
 
 
 class SoulSettings(Table):

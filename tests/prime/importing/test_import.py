@@ -62,12 +62,12 @@ def test_a_profile_becomes_a_soul_and_the_rest_is_listed(new_zoo, profile):
         "config.yaml: terminal",
         "config.yaml: timezone",
         "cron/jobs.json: job 1 (News)",
-        "cron/jobs.json: job 3 (Birthday)",
     }
     assert tree(profile.parents[1]) == originals
     assert {name: (new_zoo.roots.hermes_home("clerk") / name).read_text() for name in COPIED} == COPIED
     clerk = load(new_zoo.home).souls["clerk"]
-    assert [(job.schedule, job.prompt[:4]) for job in clerk.jobs] == [("0 9 * * *", "Read"), ("every 4h", "Look")]
+    assert [job.schedule or job.at for job in clerk.jobs] == ["0 9 * * *", "every 4h", "2030-01-01 09:00"]
+    assert [job.prompt[:4] for job in clerk.jobs] == ["Read", "Look", "Call"]
     assert (clerk.model.name, clerk.max_iterations) == ("some/model", 40)
     assert (new_zoo.roots.kapnet / "identities/clerk/npub").exists()
 

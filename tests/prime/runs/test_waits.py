@@ -227,7 +227,7 @@ def test_a_scheduled_duty_waits_for_the_models_part_and_repeats_no_effect(zoo, m
     model.play(Raw(503))
     zoo.add_soul("keeper", BOOKKEEPER.replace("MORE", ""), FIRST_RUN)
     until(lambda: waiting(zoo) == [("keeper", "model", 1)])
-    assert zoo.alerts()["duty:keeper:low"] == "The till is low." and "part waits" in zoo.runs("keeper")[0]["error"]
+    assert "The till is low." in zoo.alerts()["duty:keeper:low"] and "part waits" in zoo.runs("keeper")[0]["error"]
     model.play("Sound.")
     until(lambda: [(run["outcome"], run["reply"]) for run in zoo.runs("keeper")[1:]] == [("ok", "Sound.")])
     assert (zoo.shared / "wiki/keeper.md").read_text().count("rent") == 1
@@ -245,6 +245,29 @@ def test_a_duty_that_could_repeat_an_effect_does_not_wait(zoo, model, name, more
     zoo.add_soul(name, BOOKKEEPER.replace("MORE", more), FIRST_RUN)
     until(lambda: [run["outcome"] for run in zoo.runs(name)] == ["partial"])
     assert not waiting(zoo)
+
+
+def test_a_duty_goes_on_with_its_schedule_while_the_models_part_waits(zoo, model):
+    model.play(Raw(503))
+    zoo.add_soul("ticker", "def run(work): return work.think('Judge.')", "schedule = 'every 1s'")
+    until(lambda: len({run["signal"] for run in zoo.runs("ticker") if run["outcome"] == "partial"}) >= 3)
+    assert zoo.soul("ticker")["queued"] == 1
+    model.play("Fine.")
+    zoo.add_soul("ticker").settle()
+
+
+def test_the_answer_to_an_approval_does_not_pass_its_waiting_turn(zoo, model):
+    write = use("file_write", path="wiki/approved.md", text="Paid.")
+    zoo.add_soul("asker", toml="[caps]\nfiles = {wiki = 'rw'}\napprove = ['file_write']")
+    model.script = lambda request: "OK." if is_probe(request) else Raw(429) if request.after_tool else write
+    request = zoo.send("request", "asker", text="Enter the rent.")
+    until(lambda: zoo.rows("SELECT 1 FROM deliveries WHERE pause > 0"))
+    zoo.cli("approve", zoo.lines("approvals")[0]["id"])
+    assert zoo.run("asker")["outcome"] == "ok" and {run["kind"] for run in zoo.runs("asker")} == {"question", "duty"}
+    model.script = lambda request: "It is entered." if "Approval" in request.last else "It waits."
+    age(zoo, "pause = 0")
+    assert until(lambda: [each for each in responses(zoo, request) if "run" in each])[0]["text"] == "It is entered."
+    assert "Enter the rent." in model.requests[-1]["messages"][1]["content"]
 
 
 def test_a_job_that_is_taken_out_while_it_waits_is_cancelled(zoo, model, soul):
