@@ -85,7 +85,6 @@ from bridges.review.service import Reviewer
 from bridges.rl.capability import Environment
 from bridges.rl.service import Episodes
 from bridges.search.capability import Search
-from bridges.search.settings import SearchSettings
 from bridges.schedule.capability import Scheduling
 from bridges.schedule.store import JobStore
 from bridges.shell.capability import Shell
@@ -367,7 +366,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Proposing(reviewer, memory),
         Publish(nostr, profiles, dms, post_sources),
         shell,
-        Search(SearchSettings, web.credentials),
+        Search(lambda: settings().search, web.credentials),
         Scheduling(jobs, job_store, clock),
         SendSignals(router, grants),
         Skills(skills),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bridges.authority.grants import stored_loans
 from bridges.host.paths import Home
+from bridges.search.engines import engines_of
 from prime.deploy.firewall import Firewall, derive
 from prime.deploy.model_urls import model_urls
 from prime.event_hooks.find import find_hooks
@@ -40,8 +41,13 @@ def of(home: Home, settings: Settings) -> Needs:
             web[f"mcp.servers.{name}"] = server.network
     if settings.activitypub.url:
         web["activitypub.hosts"] = settings.activitypub.hosts
+    urls = list(model_urls(settings, secrets))
+    if any(plain["souls"][name]["caps"]["search"] for name in settings.fleet) or _limited_grants(
+        roots.database, "search"
+    ):
+        urls += [(engine.url, "search") for engine in engines_of(settings.search)]
     peers = [peer.qube for peer in settings.peers.by_name.values() if peer.qube]
-    return Needs(derive(plain, web, model_urls(settings, secrets)), peers, settings.dashboard.port)
+    return Needs(derive(plain, web, urls), peers, settings.dashboard.port)
 
 
 def _limited_grants(database: Path, cap: str) -> list[tuple[str, list[str]]]:

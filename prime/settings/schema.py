@@ -33,6 +33,7 @@ from bridges.objects.settings import ForeignObject
 from bridges.peers.envelope import holder
 from bridges.peers.settings import PeerSettings
 from bridges.rl.settings import RlSettings
+from bridges.search.settings import SearchSettings
 from bridges.shell.settings import ShellSettings
 from bus.signal import NAME, TYPES
 from prime.settings.backup import Backup
@@ -179,6 +180,7 @@ class Settings(Table):
     ocapn: OcapnSettings = OcapnSettings()
     peers: PeerSettings = PeerSettings()
     rl: RlSettings = RlSettings()
+    search: SearchSettings = SearchSettings()
     shell: ShellSettings = ShellSettings()
 
     @cached_property

@@ -13,6 +13,8 @@ from bridges.declare import Call, Run
 from bridges.search import capability, engines
 from bridges.search.capability import Query, Search
 from bridges.search.settings import SearchSettings
+from prime.deploy import needs
+from prime.settings.load import load
 from souls.tools.search import web_search
 from tests.support.search import KEY, SearchService
 from tests.support.site import Site
@@ -142,3 +144,13 @@ def test_a_run_has_only_so_many_searches():
 def test_a_wrong_setting_is_refused(given):
     with pytest.raises(ValueError, match=r"search\.url|expected"):
         SearchSettings(**given)
+
+
+def test_the_firewall_opens_to_the_service_only_for_a_holder(new_zoo):
+    def opened():
+        return {host for host, _ in needs.of(new_zoo.home, load(new_zoo.home)).firewall.openings}
+
+    new_zoo.configure({"search.provider": "tavily"})
+    assert "api.tavily.com" not in opened()
+    new_zoo.configure({"souls.querant.caps.search": True})
+    assert "api.tavily.com" in opened()
