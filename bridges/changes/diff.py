@@ -69,20 +69,25 @@ def shown(store: Store, task: str, mask: Callable[[str], str]) -> Iterator[Shown
 
 def _paired(changes: Sequence[Change]) -> Iterator[tuple[str, Change]]:
     """Give each change with its former path. A file that went, and came back elsewhere with the same bytes, moved."""
-    gone: dict[tuple[str, int], list[Change]] = {}
+    gone: dict[tuple[object, ...], list[Change]] = {}
     for change in changes:
         if change.after is None and change.before and change.before.content and change.mark != "refused":
-            gone.setdefault((change.before.content, change.before.mode), []).append(change)
+            gone.setdefault(_likeness(change.path, change.before), []).append(change)
         elif change.before or not change.after or change.mark == "refused":
             yield change.path, change
     for change in (change for change in changes if change.after and not change.before and change.mark != "refused"):
         assert change.after
-        if sources := gone.get((change.after.content or "", change.after.mode)):
+        if sources := gone.get(_likeness(change.path, change.after)):
             source = sources.pop(0)
             yield source.path, replace(change, before=source.before)
         else:
             yield change.path, change
     yield from ((change.path, change) for sources in gone.values() for change in sources)
+
+
+def _likeness(path: str, entry: Entry) -> tuple[object, ...]:
+    """Give what a moved file keeps. One that went is never shown as moved into `.git`, which a diff leaves out."""
+    return entry.content, entry.mode, "/.git/" in f"/{path}"
 
 
 def _action(source: str, change: Change) -> Action:

@@ -1,5 +1,6 @@
 """Reads and restores entries beneath a top folder. It follows no link, and no mode that a command set keeps it out."""
 
+import ctypes
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -90,7 +91,7 @@ def set_mode(folder: int, name: str, mode: int) -> None:
         os.close(handle)
 
 
-def make(folder: int, name: str, entry: Entry, data: Iterable[bytes]) -> None:
+def make(folder: int, name: str, entry: Entry, data: Iterable[bytes], sync: bool = True) -> None:
     """Make a folder, or put anything else in place in one step."""
     if entry.is_folder:
         os.mkdir(name, stat.S_IMODE(entry.mode), dir_fd=folder)
@@ -105,7 +106,8 @@ def make(folder: int, name: str, entry: Entry, data: Iterable[bytes]) -> None:
             with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
                 file.writelines(data)
                 file.flush()
-                os.fsync(file.fileno())
+                if sync:
+                    os.fsync(file.fileno())
         else:
             os.mknod(temporary, entry.mode, dir_fd=folder)
         _hand_over(folder, temporary)
@@ -118,6 +120,12 @@ def make(folder: int, name: str, entry: Entry, data: Iterable[bytes]) -> None:
         with suppress(FileNotFoundError):
             os.unlink(temporary, dir_fd=folder)
         raise
+
+
+def sync_all(root: Path) -> None:
+    """Wait until all that was written to a folder's disk is on it."""
+    with folder_at(root, "") as folder:
+        ctypes.CDLL(None).syncfs(folder)
 
 
 def sweep(root: Path, path: str) -> None:

@@ -35,6 +35,7 @@ from zoolib.errors import UsageError, ZooError
 from zoolib.text import visible
 
 MAX_INDEX_BYTES = 64 << 20
+SYNCED_SINGLY = 200  # Files. For more, the whole disk is synced once.
 
 
 def by_folder(records: Sequence[Record]) -> Iterator[tuple[Record, list[Record]]]:
@@ -128,6 +129,8 @@ class _Plan:
             now[path] = None
         for path in sorted(coming):
             self._change(path, now[path], self.targets[path])
+        if len(self.targets) > SYNCED_SINGLY:
+            disk.sync_all(self.tree.root)
 
     def _objection(self, path: str, steps: Sequence[Change], now: Entry | None) -> str:
         if not same(now, steps[-1].after) and not self._is_refreshed_index(path, steps[-1].after, now):
@@ -201,7 +204,13 @@ class _Plan:
                 elif now and same_bytes(now, target):
                     disk.set_mode(folder, name, target.mode)
                 else:
-                    disk.make(folder, name, target, self.store.blocks(target.content or ""))
+                    disk.make(
+                        folder,
+                        name,
+                        target,
+                        self.store.blocks(target.content or ""),
+                        len(self.targets) <= SYNCED_SINGLY,
+                    )
         except (OSError, ZooError) as error:
             why = error.strerror if isinstance(error, OSError) else error
             text = f"the undo stopped at {visible(join(self.folder, path))}: {why}. Nothing is lost; run it again"

@@ -150,7 +150,11 @@ def test_a_helpers_change_and_a_recipes_are_recorded(zoo, desk, model):
     def script(request):
         if request.after_tool:
             return "Done."
-        return terminal("echo x > helped") if "Help." in request.last else use("helper_run", task="Help.", caps={"files": True, "shell": True})
+        return (
+            terminal("echo x > helped")
+            if "Help." in request.last
+            else use("helper_run", task="Help.", caps={"files": True, "shell": True})
+        )
 
     model.script = script
     (change,) = zoo.lines("changes", zoo.lines("ask", "coder", "Hand it on.")[0]["task"])

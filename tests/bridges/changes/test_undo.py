@@ -273,3 +273,16 @@ def test_the_diff_applies_and_is_safe_on_a_terminal(bench, tmp_path):
     assert r"+[secret] \x1b[2J\r" in text
     assert "Binary files /dev/null and b/blog/binary differ" in text
     assert "# added folder blog/dir (0755)" in text
+
+
+def test_a_removal_is_not_hidden_as_a_move_into_git(bench):
+    bench.sh("mkdir .git; echo x > page")
+    bench.command("mv page .git/COMMIT_EDITMSG")
+    assert bench.shown()["blog/page"]["action"] == "removed"
+
+
+def test_many_files_come_back(bench):
+    bench.sh("for n in $(seq 250); do echo $n > $n; done")
+    before = picture(bench.root)
+    bench.command("rm *")
+    assert (bench.undo()["undone"], picture(bench.root)) == (250, before)
