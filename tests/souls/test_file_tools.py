@@ -199,3 +199,14 @@ def test_images_reach_a_model_that_can_see_and_one_that_cannot_is_told(zoo, mode
     blind = Raw(500, '{"error": {"message": "image input is not supported"}}')
     model.script = lambda r: blind if seen(r) else r.last if r.after_tool else use("read_file", path="store/src/a.png")
     assert "your model cannot see images" in zoo.ask("coder")["reply"]
+
+
+def test_an_image_from_the_web_waits_where_web_get_does(zoo, results):
+    with zoo.configured({"souls.reader.caps.web": ["pictures.invalid"], "souls.reader.caps.approve": ["web_get"]}):
+        (answer,) = results(use("vision_analyze", image_url="https://pictures.invalid/a.png"), soul="reader")
+    assert json.loads(answer)["status"] == "waiting for approval"
+
+
+def test_zoo_methods_names_the_tools_that_use_each(zoo):
+    users = {row["name"]: row["used_by"] for row in zoo.lines("methods", "files")}
+    assert {"patch", "write_file"} <= set(users["file_write"]) and users["file_hash"] == []

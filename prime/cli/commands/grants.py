@@ -100,12 +100,16 @@ def grant(home: Home, value: str, as_json: bool, **terms: Any) -> None:
 def methods(home: Home, cap: str | None, as_json: bool) -> None:
     """List each capability's methods: the names that `--method` and `approve` take."""
     from bridges.declare import capabilities, capability_named
+    from souls.toolbox import soul_tools
 
     def cells(row: dict[str, Any]) -> list[object]:
-        return [row["cap"], row["name"], "model" if row["tool"] else "duty", row["description"]]
+        users = ", ".join(["model", *row["used_by"]] if row["tool"] else row["used_by"])
+        return [row["cap"], row["name"], users or "duty", row["description"]]
 
     kinds = [capability_named(cap)] if cap else [kind for _, kind in sorted(capabilities().items())]
     rows = [{"cap": kind.key, "tool": m.is_tool} | m.schema for kind in kinds for m in kind.methods().values()]
+    for row in rows:
+        row["used_by"] = sorted(name for name, tool in soul_tools().items() if row["name"] in tool.needs)
     of_mcp = "Its methods are the tools of your servers, which `zoo mcp tools` lists."  # It alone declares none.
     show_list(rows, as_json, ["CAP", "METHOD", "FOR", "DOES"], cells, of_mcp)
 
