@@ -20,6 +20,7 @@ from bridges.authority.audit import Audit
 from bridges.authority.credentials import is_for_models, is_for_web
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
+from bridges.authority.obeying import CommandRunner
 from bridges.authority.unasked import reach
 from bridges.browser.capability import Browser
 from bridges.browser.sessions import Sessions
@@ -84,9 +85,9 @@ from bridges.review.capability import Proposing
 from bridges.review.service import Reviewer
 from bridges.rl.capability import Environment
 from bridges.rl.service import Episodes
-from bridges.search.capability import Search
 from bridges.schedule.capability import Scheduling
 from bridges.schedule.store import JobStore
+from bridges.search.capability import Search
 from bridges.shell.capability import Shell
 from bridges.shell.homes import Homes
 from bridges.shell.terminals import Terminals
@@ -136,6 +137,7 @@ from prime.runs.briefing import Briefings
 from prime.runs.dispatch import Dispatcher
 from prime.runs.helper import Helper
 from prime.runs.jobs import JobService
+from prime.runs.narration import Narrator
 from prime.runs.orders import Orders
 from prime.runs.progress import ProgressFeed
 from prime.runs.replay import Replays
@@ -204,10 +206,12 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     operator_inbox = add(OperatorInbox(settings, db, clock, events, alerts, mask, InboxStore(db), channels))
     task_store = TaskStore(db, signals, runs, approvals)
     tracker = RequestTracker(settings, clock, signals, runs, approvals, task_store)
+    attachments = add(Attachments(db, clock, mask, audit, Folder(home.run)))
     replies = add(Replies(db, signals, tracker, operator_inbox, channels))
     router = add(Router(settings, db, clock, events, alerts, mask, key, keys, signals, audit, grants, gate, privacy,
         queue, replies, tracker))
-    open_questions = add(OpenQuestions(settings, db, clock, events, signals, operator_inbox.store, replies, router))
+    open_questions = add(OpenQuestions(settings, db, clock, events, signals, operator_inbox.store, replies, router,
+        attachments))
     files = add(FileExchange(settings, roots, shared, db, clock, events, alerts, signals, router))
     disks = add(Disks(settings, home, roots, tasks, events, alerts, grants, files))
     upgrades = add(Upgrades(home, alerts))
@@ -246,7 +250,6 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     skills = SkillLibrary(roots)
     memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
     reviewer = add(Reviewer(learning, roots, clock, events, alerts, runs, grants, lessons, turns, helpers))
-    attachments = add(Attachments(db, clock, mask, audit))
     briefings = Briefings(settings, roots, folders, alerts, signals, runs, clock, grants, models, dataspace, lessons,
         turns, skills, memory, attachments)
 
@@ -301,7 +304,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     jobs = add(JobService(settings, db, clock, alerts, signals, runs, grants, replies, fleet, job_store, scheduler,
         task_service.cancel))
     requests = add(Requests(settings, grants, router, fleet, dispatcher, models, policy, events, replies, db, runs,
-        task_store, task_service, open_questions))
+        task_store, task_service, open_questions, attachments))
     audit_service = add(AuditService(roots, db, clock, alerts, key, audit))
     status_service = add(StatusService(settings, home, mode, clock, alerts, key, keys, signals, runs, fleet, dispatcher,
         models, scheduler, services.all))
@@ -328,15 +331,18 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     chats = ChatStore(db, clock)
     platforms = PlatformPool(clock, tasks, events, alerts, mask, vault.under("gateway."), audit, sandboxes, fleet,
         chats)
-    commands = ChatCommands(settings, clock, mask, audit, approvals, operator, chats, platforms, attachments.keep)
+    runner = CommandRunner(operator, approvals, events)
+    commands = ChatCommands(settings, clock, mask, audit, approvals, operator, chats, platforms, runner)
     gateway = add(Gateway(lambda: settings().gateway, db, clock, tasks, events, mask, audit, chats, platforms,
         commands))
 
     # What carries alerts is configured first, so that it carries those that the others raise then.
     add(EventHooks(settings, home, roots, clock, tasks, events, alerts, mask, vault.under("env "), key, runs),
         first=True)
-    add(ChatNotices(lambda: settings().gateway, db, events, approvals, chats, platforms), first=True)
-    operator_dms = add(OperatorDms(db, clock, events, audit, approvals, nostr, dms, operator), first=True)
+    add(ChatNotices(lambda: settings().gateway, db, events, approvals, chats, platforms, replies.place_of), first=True)
+    operator_dms = add(OperatorDms(db, clock, events, audit, approvals, nostr, dms, operator, runner), first=True)
+    add(Narrator(clock, tasks, events, signals.requests, task_store, fleet, replies,
+        {CHANNEL: operator_dms, **dict.fromkeys(PLATFORMS, commands)}))
 
     # The late bindings: each of these is needed by something that it depends on.
     control.add(reloader, *services.all)

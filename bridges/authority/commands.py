@@ -1,49 +1,63 @@
-"""What the operator can say by DM. This is the whole list: nothing here grants, configures or reads a secret."""
+"""What the operator can say by DM or chat. This is the whole list: nothing grants, configures or reads a secret."""
 
 import re
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, cast
 
-from bridges.authority.approvals import Approvals, ending_of
-from bridges.host.api import Operator, ReplyTo
-from bridges.host.authority import Approval
-from bridges.host.messages import RunSummary, failure_of
-from bridges.host.status import Status
+from bridges.authority.approvals import Approvals
+from bridges.host.api import Operator
+from bridges.host.delivery import Attachment, ReplyTo
 from bus.signal import Signal
 from zoolib.errors import UsageError, ZooError
-from zoolib.text import one_line, visible
+from zoolib.text import one_line
 
 HELP = """\
 status
 ask SOUL QUESTION
 run SOUL
 answer ID TEXT
+tasks
+task ID
+cancel [ID]
+retry ID
+conversations
+continue ID TEXT
 approvals
-approve ID
-deny ID [REASON]
+approve ID…
+deny ID… [: REASON]
 A DM to a soul's own npub is a question for that soul."""
-
-FILE_OF_REPLY = "The reply names its path in the Zoo's folders."
-FILE_OF_MESSAGE = "It is in the inbox: `zoo inbox --all --save DIR`."
 
 FRESH_SECONDS = 86400
 SKEW_SECONDS = 300
-_ID = re.compile(r"#?([0-9]{1,15})")
+MAX_IDS = 50
+_ID = r"#?[0-9]{1,15}"
+_IDS = rf"{_ID}(?:(?:[\s,]+|,? and ){_ID})*"
+_APPROVED = re.compile(rf"({_IDS})[.,:!]*")
+_DENIED = re.compile(rf"({_IDS})(?:[.,!]*|\s*:\s*(.*))", re.DOTALL)
+_DENIED_ONE = re.compile(rf"({_ID})[.,!]*\s+(.*)", re.DOTALL)  # Without a colon, a number may start the reason.
+_TASK = re.compile(r"#?([0-9a-f]{4,64})")
+
+Name = Literal[
+    "help", "status", "ask", "run_duty", "answer", "tasks", "task", "cancel", "retry", "conversations", "continue",
+    "approvals", "approve", "deny",
+]  # fmt: skip
 
 
 class Command(NamedTuple):
-    name: Literal["help", "status", "ask", "run_duty", "answer", "approvals", "approve", "deny"]
+    name: Name
     soul: str = ""
     text: str = ""
-    approval: int | None = None
+    approvals: Sequence[int] = ()
     question: int | None = None
-    thread: str | None = None
+    task: str = ""  # The start of an id.
+    thread: str | None = None  # The conversation that it was said in.
     request: Signal | None = None  # Once it is submitted.
 
 
 def parse(untrusted_text: str) -> Command:
     """Parse a message as a command, forgiving what phones add: a capital, a leading slash, a closing full stop."""
     words = re.sub(r"(?i)^\s*(/|zoo\s+)", "", untrusted_text).split(maxsplit=2)
-    heads = [word.lower().rstrip(".,:!") for word in words[:2]]
+    heads, rest = [word.lower().rstrip(".,:!") for word in words[:2]], " ".join(words[1:]).strip()
     match [*heads, *words[2:]]:
         case ["status" | "status?"]:
             return Command("status")
@@ -53,49 +67,41 @@ def parse(untrusted_text: str) -> Command:
             return Command("ask", soul, text)
         case ["run", soul]:
             return Command("run_duty", soul)
-        case ["answer", word, text] if id := _ID.fullmatch(word):
-            return Command("answer", text=text, question=int(id[1]))
-        case ["approvals"]:
-            return Command("approvals")
-        case ["approve", word] if id := _ID.fullmatch(word):
-            return Command("approve", approval=int(id[1]))
-        case ["deny", word, *reason] if id := _ID.fullmatch(word):
-            return Command("deny", text="".join(reason), approval=int(id[1]))
+        case ["answer", word, text] if re.fullmatch(_ID, word):
+            return Command("answer", text=text, question=int(word.lstrip("#")))
+        case ["tasks" | "cancel" | "conversations" | "approvals" as name]:
+            return Command(cast(Name, name))
+        case ["task" | "cancel" | "retry" | "continue" as name, word] if id := _TASK.fullmatch(word):
+            return Command(cast(Name, name), task=id[1])
+        case ["continue", word, text] if (id := _TASK.fullmatch(word)) and (len(word) > 6 or not word.isalpha()):
+            return Command("continue", text=text, task=id[1])
+        case ["approve", *_] if found := _APPROVED.fullmatch(rest):
+            return Command("approve", approvals=_numbers(found[1]))
+        case ["deny", *_] if found := _DENIED.fullmatch(rest) or _DENIED_ONE.fullmatch(rest):
+            return Command("deny", text=found[2] or "", approvals=_numbers(found[1]))
     raise UsageError(f"{one_line(untrusted_text, 60)!r} is no command. These are:\n{HELP}")
 
 
-def submit(command: Command, operator: Operator, reply_to: ReplyTo) -> Command:
-    """Queue the request of a command that asks, answers or runs a soul, and leave any other as it is.
+def submit(command: Command, operator: Operator, reply_to: ReplyTo, files: Sequence[Attachment] = ()) -> Command:
+    """Queue the request of a command that gives a soul work, and leave any other as it is.
 
     Call this in the transaction that marks the message as taken, so that no crash can lose or repeat it.
     """
-    if command.question is not None:
-        return command._replace(request=operator.requests.answer(command.question, command.text, reply_to))
-    if command.name not in ("ask", "run_duty"):
-        return command
-    text = command.text if command.name == "ask" else None
-    return command._replace(request=operator.requests.submit(command.soul, text, command.thread, reply_to))
-
-
-async def obey(command: Command, operator: Operator) -> str:
-    """Carry out a command that has been through `submit`, and give the reply.
-
-    A request's reply goes to its channel instead, so for one this gives nothing, or why the reply is late.
-    """
     match command:
-        case Command("answer", question=int(id), request=Signal() as answer):
-            return f"{answer.to} has your answer to question {id}."
-        case Command(request=Signal() as request):
-            return await operator.requests.watch(request)
-        case Command("status"):
-            return _show_status(operator.status())
-        case Command("approvals"):
-            return _show_approvals(operator.pending())
-        case Command("approve", approval=int(id)):
-            return _show_decision(await operator.approvals.approve(id))
-        case Command("deny", text=reason, approval=int(id)):
-            return _show_decision(await operator.approvals.deny(id, reason))
-    return HELP
+        case Command("ask", soul, text, thread=thread):
+            request = operator.requests.submit(soul, text, thread, reply_to, files)
+        case Command("run_duty", soul):
+            request = operator.requests.submit(soul, None, None, reply_to)
+        case Command("answer", text=text, question=int(id)):
+            request = operator.requests.answer(id, text, reply_to, files)
+        case Command("retry", task=start):
+            request = operator.requests.submit_again(start, reply_to)
+        case Command("continue", text=text, task=start) if text:
+            task = operator.requests.conversation(start)
+            request = operator.requests.submit(task["soul"], text, task["id"], reply_to, files)
+        case _:
+            return command
+    return command._replace(request=request)
 
 
 def require_fresh(text: str, written: float, now: float) -> None:
@@ -106,38 +112,12 @@ def require_fresh(text: str, written: float, now: float) -> None:
 
 def require_asked_before(command: Command, written: float, approvals: Approvals) -> None:
     """Refuse an old yes to a new question, since numbers are used again after a restore."""
-    if command.approval is not None and approvals.get(command.approval)["asked"] > written + SKEW_SECONDS:
-        raise ZooError(f"that was written before approval {command.approval} was asked for")
+    if len(command.approvals) > MAX_IDS:
+        raise UsageError(f"one message may decide {MAX_IDS} approvals")
+    for id in command.approvals:
+        if approvals.get(id)["asked"] > written + SKEW_SECONDS:
+            raise ZooError(f"that was written before approval {id} was asked for")
 
 
-def show_approval(approval: Approval) -> str:
-    """Describe a waiting call in full, since this is what the operator says yes to."""
-    id = approval["id"]
-    heading = f"Approval {id}: {approval['soul']} wants to use {approval['cap']}."
-    return f"{heading}\n{visible(approval['detail'])}\nReply `approve {id}` or `deny {id}`."
-
-
-def _show_approvals(pending: list[Approval]) -> str:
-    more = [f"And {len(pending) - 10} more."] if len(pending) > 10 else []
-    return "\n\n".join([*map(show_approval, pending[:10]), *more]) or "Nothing waits for you."
-
-
-def _show_decision(approval: Approval) -> str:
-    return f"Approval {approval['id']} {one_line(ending_of(approval), 1000)}"
-
-
-def show_result(run: RunSummary | ZooError) -> str:
-    """Describe the run that answered a request, or why none did."""
-    if isinstance(run, ZooError):
-        return visible(f"That failed: {run}")
-    if run["outcome"] != "ok":
-        return visible(f"{run['reply'] or ''}\nRun {failure_of(run)}".strip())
-    return visible(run["reply"] or "") or f"Run {run['id']} of {run['soul']} ended well, with nothing to say."
-
-
-def _show_status(status: Status) -> str:
-    health = ("healthy" if status["healthy"] else "unhealthy") + (", and paused" if status["paused"] else "")
-    souls = [f"{s['name']}: {s['state']}" + (f", {s['queued']} queued" if s["queued"] else "") for s in status["souls"]]
-    alerts = [f"Alert: {alert['text']}" for alert in status["alerts"][:10]]
-    waiting = [f"Waiting for approval: {status['approvals']}"] if status["approvals"] else []
-    return "\n".join([f"The Zoo is {health}.", *souls, *alerts, *waiting])
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(map(int, re.findall("[0-9]+", text))))

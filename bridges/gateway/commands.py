@@ -1,23 +1,24 @@
 """Answers a paired sender's message. The commands are those of the operator's DMs; the rest is talk with a soul."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict, cast
 
-from bridges.authority import commands
+from bridges.authority import commands, wording
 from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
+from bridges.authority.obeying import CommandRunner
 from bridges.gateway.pieces import verbatim
 from bridges.gateway.platform_pool import PlatformPool
-from bridges.gateway.platforms import Heard
+from bridges.gateway.platforms import PLATFORMS, Heard
 from bridges.gateway.store import ChatStore, Pair
 from bridges.host.api import Config, Operator, Roster
 from bridges.host.attachments import WORDLESS
 from bridges.host.authority import Approval
-from bridges.host.delivery import Attachment, OperatorMessage, ReplyChannel, ReplyTo
+from bridges.host.delivery import Attachment, OperatorMessage, ProgressChannel, ReplyChannel, ReplyTo
 from bridges.host.messages import RunSummary
-from bus.signal import OPERATOR, Signal
+from bus.signal import OPERATOR
 from identities.secrets import Mask
 from zoolib.clock import Clock
 from zoolib.errors import UsageError, ZooError
@@ -42,7 +43,7 @@ class _ReplyDetails(TypedDict):
 
 
 @dataclass(eq=False)
-class ChatCommands(ReplyChannel):
+class ChatCommands(ReplyChannel, ProgressChannel):
     roster: Config[Roster]
     clock: Clock
     mask: Mask
@@ -51,7 +52,7 @@ class ChatCommands(ReplyChannel):
     operator: Operator
     store: ChatStore
     platforms: PlatformPool
-    keep_files: Callable[[Signal, Sequence[Attachment]], None]
+    runner: CommandRunner
 
     def take(self, pair: Pair, heard: Heard, files: Sequence[Attachment], soul: str) -> commands.Command | None:
         """Do what a message asks that needs no waiting, and give the command if there is more to do."""
@@ -60,41 +61,59 @@ class ChatCommands(ReplyChannel):
             raise UsageError(heard.refusal)
         match "" if files else heard.text.strip().lower().lstrip("/").rstrip(".!"):
             case "help" | "start":
-                self.platforms.send(pair, [help_for(soul)], heard.id)
+                self.platforms.send(pair, [help_for(pair["soul"] or soul)], heard.id)
                 return None
             case "new":
                 self.store.start_conversation(pair)
                 self.platforms.send(pair, [f"This is a new conversation with {soul}."], heard.id)
                 return None
         command = self._parse(heard.text)
-        if command is None or (files and command.name not in ("ask", "answer")):
+        if command is None or (files and not (command.text and command.name in ("ask", "answer", "continue"))):
             text = heard.text if heard.text.strip() else WORDLESS
-            command = commands.Command("ask", soul, text, thread=pair["thread"])
+            command = commands.Command("ask", pair["soul"] or soul, text, thread=pair["thread"])
+        elif command.name == "cancel":
+            command = command._replace(thread=pair["thread"])
         commands.require_asked_before(command, heard.written, self.approvals)
         by = f"by {pair['platform']} sender {heard.sender}"
         self.audit.record(OPERATOR, "call", "gateway", command.name, f"{by}: {one_line(self.mask(heard.text))}")
+        if command.name == "continue":
+            task = self.operator.requests.conversation(command.task)
+            self.store.start_conversation(pair, task["id"], task["soul"])
+            if not command.text:
+                self.platforms.send(pair, [f"You are back in that conversation with {task['soul']}."], heard.id)
+                return None
         to = ReplyTo(pair["platform"], pair["sender"], _ReplyDetails(message=heard.id))
-        if (command := commands.submit(command, self.operator, to)).request:
-            self.keep_files(command.request, files)
-        return command
+        return commands.submit(command, self.operator, to, files)
 
-    async def answer(self, command: commands.Command) -> list[str]:
+    async def answer(self, command: commands.Command, *, is_resumed: bool) -> list[str]:
         if command.name == "approvals":
             return _show_pending(self.operator.pending())
-        return verbatim(await commands.obey(command, self.operator))
+        return verbatim(await self.runner.obey(command, is_resumed=is_resumed))
 
     def reply(self, to: ReplyTo, result: RunSummary | ZooError, files: Sequence[Attachment] = ()) -> None:
         if pair := self.store.pair_of(to.channel, to.receiver):
-            text, asked = self.mask(commands.show_result(result)), cast(_ReplyDetails, to.details).get("message")
+            text, asked = self.mask(wording.show_result(result)), cast(_ReplyDetails, to.details).get("message")
             self.platforms.send(pair, verbatim(text) if isinstance(result, ZooError) else [text], asked)
-            self.platforms.send_files(pair, files, commands.FILE_OF_REPLY)
+            self.platforms.send_files(pair, files, wording.FILE_OF_REPLY)
 
     def tell(self, to: ReplyTo, message: OperatorMessage) -> bool:
         pairs = [pair for pair in self.store.pairs(to.channel) if to.receiver in ("", pair["sender"])]
         for pair in pairs:
             self.platforms.send(pair, [message.text], heading=message.heading)
-            self.platforms.send_files(pair, message.files, commands.FILE_OF_MESSAGE)
+            self.platforms.send_files(pair, message.files, wording.FILE_OF_MESSAGE)
         return bool(pairs)
+
+    def edits(self, to: ReplyTo) -> bool:
+        return PLATFORMS[to.channel].edits
+
+    async def show_typing(self, to: ReplyTo) -> None:
+        if (pair := self.store.pair_of(to.channel, to.receiver)) and (adapter := self.platforms.adapter_of(pair)):
+            await adapter.show_typing(pair)
+
+    async def show_steps(self, to: ReplyTo, text: str, shown: str | None) -> str | None:
+        if (pair := self.store.pair_of(to.channel, to.receiver)) and (adapter := self.platforms.adapter_of(pair)):
+            return await adapter.show_line(pair, verbatim(self.mask(text))[0], shown)
+        return None
 
     def withdraw(self, pair: Pair) -> None:
         """Cancel the requests of a sender."""

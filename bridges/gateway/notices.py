@@ -1,5 +1,6 @@
 """Tells paired senders what they did not just ask for: alerts, and approvals that wait."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bridges.authority.approvals import Approvals
@@ -9,6 +10,7 @@ from bridges.gateway.platform_pool import PlatformPool
 from bridges.gateway.settings import ChatSettings, GatewaySettings
 from bridges.gateway.store import ChatStore, Pair
 from bridges.host.api import Config
+from bridges.host.delivery import ReplyTo
 from bridges.host.events import Events
 from bridges.host.messages import Alert
 from bridges.host.service import Service
@@ -23,6 +25,7 @@ class ChatNotices(Service):
     approvals: Approvals
     store: ChatStore
     platforms: PlatformPool
+    place_of: Callable[[str], ReplyTo | None]  # Of a task, by its thread.
 
     def __post_init__(self) -> None:
         self._chats: dict[str, ChatSettings] = {}
@@ -35,9 +38,9 @@ class ChatNotices(Service):
     def _tell_approvals(self, _: None) -> None:
         if not (self._chats and self.approvals.count_pending()):
             return
-        for pair in self._subscribers():
+        for pair in (pair for name in self._chats for pair in self.store.pairs(name)):
             for approval in self.approvals.in_state("pending"):
-                if approval["id"] > pair["last_approval"]:
+                if approval["id"] > pair["last_approval"] and self._concerns(pair, approval["thread"]):
                     with self.db.transaction():
                         self.store.note_told(pair, approval["id"])
                         self.platforms.send(pair, show_approval(approval))
@@ -47,6 +50,13 @@ class ChatNotices(Service):
         for pair in self._subscribers():
             if not alert["cause"].startswith(f"gateway:{pair['platform']}"):
                 self.platforms.send(pair, verbatim(f"Alert: {alert['text']}"))
+
+    def _concerns(self, pair: Pair, thread: str) -> bool:
+        """Whether a sender is told of a task's approvals. With `alerts` off that is only for their own tasks."""
+        if self._chats[pair["platform"]].alerts:
+            return True
+        place = self.place_of(thread)
+        return place is not None and (place.channel, place.receiver) == (pair["platform"], pair["sender"])
 
     def _subscribers(self) -> list[Pair]:
         return [pair for name, chat in self._chats.items() if chat.alerts for pair in self.store.pairs(name)]

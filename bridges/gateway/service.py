@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import json
 import logging
 import re
 import secrets
@@ -31,6 +32,7 @@ from identities.secrets import Mask
 from zoolib.clock import Clock
 from zoolib.database import Database
 from zoolib.errors import UsageError, ZooError, suggestion
+from zoolib.text import to_json
 
 CODE_SECONDS = 600
 MAX_AT_ONCE = 16
@@ -64,6 +66,12 @@ class Gateway(Service, GatewayApi, Publisher, Listener):
         self._chats = self.settings().platforms
         self.platforms.clear_alerts(PLATFORMS.keys() - self._chats.keys())
         self.platforms.connect(self._chats, self)
+
+    async def serve(self) -> None:
+        """Take up the commands that were cut by the end of the last Prime."""
+        for pair in self.store.pairs():
+            for message, stored in self.store.unanswered(pair, max(pair["since"], self.clock.now() - FRESH_SECONDS)):
+                self._start(pair, message, Command(**json.loads(stored)), is_resumed=True)
 
     async def published(self) -> list[Fact]:
         return [{"kind": "presence", **self._presence(platform)} for platform in self._chats]
@@ -128,12 +136,14 @@ class Gateway(Service, GatewayApi, Publisher, Listener):
             busy = f"{MAX_AT_ONCE} messages wait for an answer already; send that again later."
             self.platforms.send(pair, [busy], heard.id)
             return
-        with self._telling_failure(pair, heard), self.db.transaction():
+        with self._telling_failure(pair, heard.id), self.db.transaction():
             if command := self.commands.take(pair, heard, files, self._chats[pair["platform"]].soul):
-                self.db.after_commit(lambda: self._start(pair, heard, command))
+                if not command.request:  # A request is stored already.
+                    self.store.note_command(pair, heard.id, to_json(self.mask.within(command._asdict())))
+                self.db.after_commit(lambda: self._start(pair, heard.id, command))
 
-    def _start(self, pair: Pair, heard: Heard, command: Command) -> None:
-        task = self.tasks.create_task(self._obey(pair, heard, command))
+    def _start(self, pair: Pair, message: str, command: Command, *, is_resumed: bool = False) -> None:
+        task = self.tasks.create_task(self._obey(pair, message, command, is_resumed))
         self._obeying[task] = pair["platform"], pair["sender"]
         task.add_done_callback(self._obeying.pop)
 
@@ -153,20 +163,25 @@ class Gateway(Service, GatewayApi, Publisher, Listener):
             self._last_stranger[platform] = now
             self.audit.record(f"gateway:{platform}", "denied", "gateway", detail=f"{heard.sender} is not paired")
 
-    async def _obey(self, pair: Pair, heard: Heard, command: Command) -> None:
-        with self._telling_failure(pair, heard):
-            await self.db.synced()  # On the disk as heard before it is obeyed, so it is never obeyed twice.
-            self.platforms.send(pair, await self.commands.answer(command), heard.id)
+    async def _obey(self, pair: Pair, message: str, command: Command, is_resumed: bool) -> None:
+        with self._telling_failure(pair, message):
+            await self.db.synced()  # On the disk as heard before it is obeyed, so it is never taken for a new one.
+            self._answer(pair, message, await self.commands.answer(command, is_resumed=is_resumed))
+
+    def _answer(self, pair: Pair, message: str, texts: list[str]) -> None:
+        with self.db.transaction():
+            self.store.note_command(pair, message, None)
+            self.platforms.send(pair, texts, message)
 
     @contextmanager
-    def _telling_failure(self, pair: Pair, heard: Heard) -> Iterator[None]:
+    def _telling_failure(self, pair: Pair, message: str) -> Iterator[None]:
         try:
             yield
         except ZooError as error:
-            self.platforms.send(pair, verbatim(f"That failed: {self.mask(str(error))}"), heard.id)
+            self._answer(pair, message, verbatim(f"That failed: {self.mask(str(error))}"))
         except Exception:
             log.exception("a message by %s failed", pair["platform"])
-            self.platforms.send(pair, ["That failed inside Prime; see `zoo logs`."], heard.id)
+            self._answer(pair, message, ["That failed inside Prime; see `zoo logs`."])
 
     def _on_change(self, _: None) -> None:
         """Follow a pause or its end."""

@@ -93,9 +93,20 @@ class ChatStore:
             self._db.run("DELETE FROM chat_pairs WHERE platform = ? AND sender = ?", pair["platform"], pair["sender"])
             self._db.run("DELETE FROM chat_outbox WHERE platform = ? AND chat = ?", pair["platform"], pair["chat"])
 
-    def start_conversation(self, pair: Pair) -> None:
-        sql = "UPDATE chat_pairs SET thread = ? WHERE platform = ? AND sender = ?"
-        self._db.run(sql, secrets.token_hex(32), pair["platform"], pair["sender"])
+    def start_conversation(self, pair: Pair, thread: str | None = None, soul: str = "") -> None:
+        """Have a sender's talk go into a new conversation, or into an earlier one with its soul."""
+        sql = "UPDATE chat_pairs SET thread = ?, soul = ? WHERE platform = ? AND sender = ?"
+        self._db.run(sql, thread or secrets.token_hex(32), soul, pair["platform"], pair["sender"])
+
+    def note_command(self, chat: Chat, id: str, command: str | None) -> None:
+        """Keep the command of a message until it is answered, or with None note that it is."""
+        sql = "UPDATE chat_heard SET command = ? WHERE platform = ? AND chat = ? AND id = ?"
+        self._db.run(sql, command, chat["platform"], chat["chat"], id)
+
+    def unanswered(self, chat: Chat, since: float) -> list[tuple[str, str]]:
+        """Give the id and the command of each message that still lacks its answer, oldest first."""
+        sql = "SELECT id, command FROM chat_heard WHERE platform = ? AND chat = ? AND at >= ? AND command IS NOT NULL"
+        return self._db.run(f"{sql} ORDER BY rowid", chat["platform"], chat["chat"], since).fetchall()
 
     def note_told(self, pair: Pair, approval: int) -> None:
         sql = "UPDATE chat_pairs SET last_approval = ? WHERE platform = ? AND sender = ?"

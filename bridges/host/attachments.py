@@ -4,12 +4,20 @@ Whoever takes them in checks early, and Prime checks again.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from zoolib.errors import UsageError
 
 MAX_FILES = 10
 MAX_BYTES = 20 << 20  # Of all of them together.
 WORDLESS = "See what I have attached."  # The text of a request that came with files alone.
+
+
+class StagedFile(NamedTuple):
+    """A file that a command has copied for Prime."""
+
+    name: str
+    staged: str  # The path of the copy, in the home's `run` folder.
 
 
 def too_large(what: str) -> UsageError:

@@ -38,6 +38,10 @@ class OperatorMessage:
     files: Sequence[Attachment] = ()
 
 
+class TaskCancelled(ZooError):
+    """The reply to a request that was cancelled before any run could answer it."""
+
+
 class ReplyChannel(Protocol):
     """A way to the operator. Each method only fills an outbox, in the transaction that commits what is said."""
 
@@ -46,3 +50,15 @@ class ReplyChannel(Protocol):
 
     def tell(self, to: ReplyTo, message: OperatorMessage) -> bool:
         """Queue a copy of a message of the inbox, and say whether anyone is there to get it."""
+
+
+class ProgressChannel(Protocol):
+    """Shows how the work on a request goes, where it was asked for. What it cannot show is lost."""
+
+    def edits(self, to: ReplyTo) -> bool:
+        """Whether a message there can be changed once it is sent."""
+
+    async def show_typing(self, to: ReplyTo) -> None: ...
+
+    async def show_steps(self, to: ReplyTo, text: str, shown: str | None) -> str | None:
+        """Show plain text, in place of the message `shown` if there is one. Give the id by which to change it."""

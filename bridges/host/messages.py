@@ -130,7 +130,6 @@ class AttachedFile(TypedDict):
     """A file that the operator has handed to a task."""
 
     name: str
-    size: int
     is_new: bool  # It came with the signal that this run is for.
 
 

@@ -7,12 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypedDict, cast
 
-from bridges.authority import commands
+from bridges.authority import commands, wording
 from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
 from bridges.authority.commands import SKEW_SECONDS
+from bridges.authority.obeying import CommandRunner
 from bridges.host.api import Operator
-from bridges.host.delivery import NOSTR, Attachment, OperatorMessage, ReplyChannel, ReplyTo
+from bridges.host.delivery import NOSTR, Attachment, OperatorMessage, ProgressChannel, ReplyChannel, ReplyTo
 from bridges.host.events import Events
 from bridges.host.messages import Alert, RunSummary
 from bridges.host.service import Service
@@ -62,7 +63,7 @@ class _ReplyDetails(TypedDict):
 
 
 @dataclass(eq=False)
-class OperatorDms(Service, ReplyChannel):
+class OperatorDms(Service, ReplyChannel, ProgressChannel):
     db: Database
     clock: Clock
     events: Events
@@ -71,6 +72,7 @@ class OperatorDms(Service, ReplyChannel):
     nostr: NostrService
     dms: DmSender
     operator: Operator
+    runner: CommandRunner
 
     def __post_init__(self) -> None:
         self.db.migrate(SCHEMA)
@@ -93,23 +95,21 @@ class OperatorDms(Service, ReplyChannel):
                 self.db.insert("dm_operator", public=self._operator, since=self.clock.now(), last_approval=0)
 
     async def serve(self) -> None:
-        for command in self._in_state("running"):
-            text = f"The Zoo restarted during {one_line(command['text'], 80)!r}. It is not repeated; see `status`."
-            self._finish(command, self._reply_to(command), text)
-        room = asyncio.Semaphore(MAX_AT_ONCE)
+        room, cut = asyncio.Semaphore(MAX_AT_ONCE), self._in_state("running")
         with (
             self.nostr.messages.listening(self._take),
             self.events.changed.listening(self._tell_approvals),
         ):
             async with asyncio.TaskGroup() as tasks:
                 while True:
-                    for stored in self._in_state("waiting"):
+                    for stored in cut + self._in_state("waiting"):
                         await room.acquire()
                         if started := self._start(stored):
-                            await self.db.synced()  # On the disk before it runs, so it can never run twice.
+                            await self.db.synced()  # On the disk before it runs, so it is never taken for a new one.
                             tasks.create_task(self._obey(stored, *started)).add_done_callback(lambda _: room.release())
                         else:
                             room.release()
+                    cut = []
                     await self._bell.wait()
                     await asyncio.sleep(GATHER_SECONDS)
 
@@ -117,14 +117,23 @@ class OperatorDms(Service, ReplyChannel):
         self.db.run("DELETE FROM dm_commands WHERE written < ?", self.clock.now() - 2 * BACKLOG_SECONDS)
 
     def reply(self, to: ReplyTo, result: RunSummary | ZooError, files: Sequence[Attachment] = ()) -> None:
-        self._send_to(to, commands.show_result(result) + _uncarried(files, commands.FILE_OF_REPLY))
+        self._send_to(to, wording.show_result(result) + _uncarried(files, wording.FILE_OF_REPLY))
 
     def tell(self, to: ReplyTo, message: OperatorMessage) -> bool:
         """Send a copy under the soul's own key, so that it never stands among Prime's approvals."""
         if not self._operator or to.receiver not in ("", self._operator):
             return False
-        text = f"{message.heading}\n\n{message.text}".rstrip() + _uncarried(message.files, commands.FILE_OF_MESSAGE)
+        text = f"{message.heading}\n\n{message.text}".rstrip() + _uncarried(message.files, wording.FILE_OF_MESSAGE)
         return self._send(text, message.soul, cast(int, to.details.get("kind", EITHER)))
+
+    def edits(self, to: ReplyTo) -> bool:
+        return False
+
+    async def show_typing(self, to: ReplyTo) -> None:
+        """Do nothing, as DMs have no such sign."""
+
+    async def show_steps(self, to: ReplyTo, text: str, shown: str | None) -> None:
+        self._send_to(to, text)
 
     def _take(self, message: dm.Message) -> None:
         if message.sender != self._operator or message.kind not in (dm.OLD_DM, dm.CHAT):
@@ -141,13 +150,13 @@ class OperatorDms(Service, ReplyChannel):
         """Mark a command as begun, and queue its request with that. Gives it back if there is more to do."""
         to = self._reply_to(stored)
         with self.db.transaction():
-            sql = "UPDATE dm_commands SET state = 'running' WHERE id = ? AND state = 'waiting'"
+            sql = "UPDATE dm_commands SET state = 'running' WHERE id = ? AND state != 'done'"
             if not self.db.run(sql, stored["id"]).rowcount:  # The operator's key has changed meanwhile.
                 return None
             try:
                 command = commands.submit(self._admit(stored), self.operator, to)
             except ZooError as error:
-                self._finish(stored, to, commands.show_result(error))
+                self._finish(stored, to, wording.show_result(error))
                 return None
             except Exception:  # Left waiting, it would fail again and hold up all that follow.
                 log.exception("a command by DM failed")
@@ -162,14 +171,15 @@ class OperatorDms(Service, ReplyChannel):
         command = commands.Command("ask", stored["soul"], text) if stored["soul"] else commands.parse(text)
         commands.require_fresh(text, written, self.clock.now())
         commands.require_asked_before(command, written, self.approvals)
-        self.audit.record(OPERATOR, "call", "nostr", command.name, f"by DM: {one_line(text)}")
+        if stored["state"] == "waiting":
+            self.audit.record(OPERATOR, "call", "nostr", command.name, f"by DM: {one_line(text)}")
         return command
 
     async def _obey(self, stored: _StoredCommand, command: commands.Command, to: ReplyTo) -> None:
         try:
-            reply = await commands.obey(command, self.operator)
+            reply = await self.runner.obey(command, is_resumed=stored["state"] == "running")
         except ZooError as error:
-            reply = commands.show_result(error)
+            reply = wording.show_result(error)
         self._finish(stored, to, reply)
 
     def _finish(self, stored: _StoredCommand, to: ReplyTo, reply: str) -> None:
@@ -191,13 +201,17 @@ class OperatorDms(Service, ReplyChannel):
             self._send(f"Alert: {alert['text']}")
 
     def _tell_approvals(self, _: None) -> None:
-        if self._tells and self.approvals.count_pending():
+        if self._operator and self.approvals.count_pending():
             told = self.db.value("SELECT last_approval FROM dm_operator")
             for approval in self.approvals.in_state("pending"):
-                if approval["id"] > told:
+                if approval["id"] > told and (self._tells or self._was_asked_here(approval["thread"])):
                     with self.db.transaction():
                         self.db.run("UPDATE dm_operator SET last_approval = ?", approval["id"])
-                        self._send(commands.show_approval(approval))
+                        self._send(wording.show_approval(approval))
+
+    def _was_asked_here(self, thread: str) -> bool:
+        place = self.operator.requests.place_of(thread)
+        return place is not None and (place.channel, place.receiver) == (CHANNEL, self._operator)
 
     def _send(self, text: str, author: str = PRIME, kind: int = EITHER) -> bool:
         with suppress(Busy):  # The relays have been gone for long, which has its own alert.

@@ -1,10 +1,12 @@
 """Carries the operator's answer to the soul that asked a question, and ends a question that gets none in time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bridges.host.api import Config
-from bridges.host.delivery import NOSTR, ReplyTo
+from bridges.host.delivery import NOSTR, Attachment, ReplyTo
 from bridges.host.events import Events
+from bridges.host.messages import Json
 from bridges.host.service import Service
 from bridges.inbox.api import Message
 from bridges.inbox.store import InboxStore
@@ -12,6 +14,7 @@ from bus.log import SignalLog
 from bus.signal import MAX_DATA_BYTES, OPERATOR, Signal
 from prime.broker.replies import Replies
 from prime.broker.router import Router
+from prime.history.attachments import Attachments
 from prime.settings.schema import Settings
 from zoolib.aio import Bell
 from zoolib.clock import Clock
@@ -40,6 +43,7 @@ class OpenQuestions(Service):
     store: InboxStore
     replies: Replies
     router: Router
+    attachments: Attachments
 
     async def serve(self) -> None:
         bell = Bell()
@@ -59,7 +63,7 @@ class OpenQuestions(Service):
                 return question["id"]
         return None
 
-    def answer(self, id: int, text: str, reply_to: ReplyTo | None = None) -> Answer:
+    def answer(self, id: int, text: str, reply_to: ReplyTo | None = None, files: Sequence[Attachment] = ()) -> Answer:
         """Answer a question. If its task's result has no place to go, it will go to `reply_to` or the inbox."""
         if not (found := [pair for pair in self._open() if pair[0]["id"] == id]):
             raise UsageError(f"question {id} is not open; it may have been answered, or have expired")
@@ -70,7 +74,8 @@ class OpenQuestions(Service):
         request = (root and self.signals.get(root.id)) or asking
         with self.db.transaction():
             self.replies.send_after(request, reply_to)
-            data = {"text": _spelled_out(question, text), "question": id, "outcome": "ok"}
+            data: Json = {"text": _spelled_out(question, text), "question": id, "outcome": "ok"}
+            data |= self.attachments.keep(asking.thread, files)
             return Answer(self.router.pass_decision(asking, data), request)
 
     def _open(self) -> list[tuple[Message, Signal]]:

@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bridges.host.delivery import INBOX, ReplyChannel, ReplyTo
+from bridges.host.delivery import INBOX, ReplyChannel, ReplyTo, TaskCancelled
 from bridges.host.service import Service
+from bridges.host.tasks import short
 from bridges.inbox.service import OperatorInbox
 from bridges.peers.envelope import peer_of
 from bus.log import SignalLog
@@ -71,6 +72,10 @@ class Replies(Service):
         route = self.db.row(sql, thread)
         return _reply_to(route) if route else None
 
+    def route_of(self, request: str) -> ReplyTo | None:
+        route = self.db.row("SELECT * FROM reply_routes WHERE request = ?", request)
+        return _reply_to(route) if route else None
+
     def is_due(self, request: Signal) -> bool:
         return bool(self.db.value("SELECT 1 FROM reply_routes WHERE request = ?", request.id))
 
@@ -81,6 +86,8 @@ class Replies(Service):
             is_local = not isinstance(result, ZooError) and not peer_of(request.to)
             files = self.inbox.store.detach(response.data["run"]) if is_local and "run" in response.data else []
             if not to.job and to.channel != INBOX:
+                if isinstance(result, ZooError) and response.data.get("outcome") == "cancelled":
+                    result = TaskCancelled(f"This was cancelled. To ask again: retry {short(request.thread)}")
                 self.channels[to.channel].reply(to, result, files)
             elif response.data.get("outcome") != "cancelled":
                 self.inbox.take_result(request, to, result, files)

@@ -1,11 +1,12 @@
 """Follows a request in a terminal: shows its progress and result, and puts what it waits for to the operator."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import click
 
+from bridges.host.attachments import StagedFile
 from bridges.host.messages import RunSummary, failure_of
 from bridges.host.paths import Home
 from bridges.host.tasks import Progress, short
@@ -30,8 +31,8 @@ class Following:
     _runs: set[int] = field(default_factory=set)
     _is_in_line: bool = False  # Whether the streamed text has left the cursor in mid-line.
 
-    def ask(self, soul: str, text: str, thread: str | None) -> RunSummary:
-        return self.to_its_end(self._asking(soul, text, thread))
+    def ask(self, soul: str, text: str, thread: str | None, files: Sequence[StagedFile] = ()) -> RunSummary:
+        return self.to_its_end(self._asking(soul, text, thread, files))
 
     def to_its_end(self, begin: Callable[[Client], RunSummary] | None = None) -> RunSummary:
         """Follow until there is a result, or a wait that the operator does not end here. Print that, and give it."""
@@ -76,8 +77,10 @@ class Following:
         elif step["event"] == "ended" and step["error"] and (len(self._runs) > 1 or "tried again" in step["error"]):
             self._say(f"  run {step['run']} of {step['soul']}: {one_line(step['error'], 400)}")
 
-    def _asking(self, soul: str, text: str, thread: str | None) -> Callable[[Client], RunSummary]:
-        return lambda client: client.call(RunApi.ask, soul, text, self.show, thread)
+    def _asking(
+        self, soul: str, text: str, thread: str | None, files: Sequence[StagedFile] = ()
+    ) -> Callable[[Client], RunSummary]:
+        return lambda client: client.call(RunApi.ask, soul, text, self.show, thread, files)
 
     def _take_up(self, client: Client) -> RunSummary:
         return client.call(TaskApi.follow_request, self.request, self.show)

@@ -1,8 +1,9 @@
 """The control methods of Prime itself, which the command line calls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Protocol, TypedDict
 
+from bridges.host.attachments import StagedFile
 from bridges.host.authority import Approval, AuditEntry, AuditVerdict, HolderEntry, NewGrant, Scopes, ShownGrant
 from bridges.host.control import ControlApi
 from bridges.host.messages import Json, ModelAccount, RunRecord, RunSummary
@@ -128,11 +129,16 @@ class InspectApi(ControlApi, Protocol):
 
 class RunApi(ControlApi, Protocol):
     async def ask(
-        self, soul: str, text: str, emit: Callable[[Progress], None], thread: str | None = None
+        self,
+        soul: str,
+        text: str,
+        emit: Callable[[Progress], None],
+        thread: str | None = None,
+        files: Sequence[StagedFile] = (),
     ) -> RunSummary:
         """Ask in a new conversation or in that of `thread`, and follow the request as `follow_request` does."""
 
-    async def detach(self, soul: str, text: str, thread: str | None = None) -> Task:
+    async def detach(self, soul: str, text: str, thread: str | None = None, files: Sequence[StagedFile] = ()) -> Task:
         """Ask, and return as soon as the request is stored."""
 
     async def test_model(self, soul: str | None = None) -> ModelTest:

@@ -8,15 +8,16 @@ from itertools import count
 
 from bridges.authority.audit import Audit
 from bridges.declare import Run
-from bridges.host.attachments import check_sizes
+from bridges.host.attachments import MAX_BYTES, StagedFile, check_sizes
 from bridges.host.delivery import Attachment
-from bridges.host.messages import AttachedFile
+from bridges.host.messages import AttachedFile, Json
 from bridges.host.service import Service
 from bus.signal import Signal
 from identities.secrets import Mask
 from zoolib.clock import Clock
 from zoolib.database import Database, Schema
 from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder
 from zoolib.text import fits_64_bits, one_line, to_text
 
 MAX_KEPT_BYTES = 128 << 20
@@ -29,7 +30,7 @@ SCHEMA = Schema(
     [
         """
         CREATE TABLE attachments (
-            id INTEGER PRIMARY KEY AUTOINCREMENT, thread TEXT NOT NULL, request TEXT NOT NULL, name TEXT NOT NULL,
+            id INTEGER PRIMARY KEY AUTOINCREMENT, thread TEXT NOT NULL, name TEXT NOT NULL,
             at REAL NOT NULL, size INTEGER NOT NULL, content BLOB NOT NULL, UNIQUE (thread, name))
         """
     ],
@@ -42,6 +43,7 @@ class Attachments(Service):
     clock: Clock
     mask: Mask
     audit: Audit
+    stage: Folder
 
     def __post_init__(self) -> None:
         self.db.migrate(SCHEMA)
@@ -49,28 +51,34 @@ class Attachments(Service):
     async def prune(self, before: float) -> None:
         self.db.run("DELETE FROM attachments WHERE at < ?", before)
 
-    def keep(self, request: Signal, files: Sequence[Attachment]) -> None:
-        """Store the files of a request. Call this in the transaction that queues it, so that a refusal undoes both."""
+    def keep(self, thread: str, files: Sequence[Attachment]) -> Json:
+        """Store the files of a signal, and give the data that names them. Call this in the signal's transaction."""
         if not files:
-            return
-        if "@" in request.to:
-            raise UsageError("a file cannot be sent to another Zoo")
+            return {}
         check_sizes([(file.name, len(file.content)) for file in files])
+        names = []
         for file in files:
-            name = self._free_name(request.thread, file.name)
+            names.append(name := self._free_name(thread, file.name))
             if not file.content:
                 raise UsageError(f"{name} is empty")
             if self.mask(text := to_text(file.content, "replace")) != text:
-                raise UsageError(f"{name} holds a key or a secret of the Zoo, so no soul gets it")
-            about = {"thread": request.thread, "request": request.id, "name": name, "at": self.clock.now()}
-            self.db.insert("attachments", **about, size=len(file.content), content=file.content)
+                raise UsageError(f"{name} holds a key or a secret, so no soul gets it")
+            about = {"thread": thread, "name": name, "at": self.clock.now(), "size": len(file.content)}
+            self.db.insert("attachments", **about, content=file.content)
         self._make_room()
+        return {"attachments": names}
 
-    def listed(self, run: Run, cause: str) -> list[AttachedFile]:
-        """List the files of a run's task, oldest first. Those that came with the signal `cause` are new."""
-        sql = "SELECT name, size, request = ? FROM attachments WHERE thread = ? ORDER BY id DESC LIMIT ?"
-        found = self.db.run(sql, cause, run.thread, MAX_LISTED).fetchall()
-        return [AttachedFile(name=name, size=size, is_new=bool(is_new)) for name, size, is_new in reversed(found)]
+    def take_staged(self, staged: Sequence[StagedFile]) -> list[Attachment]:
+        """Read the files that a command has put down for Prime. They are too large for the control socket."""
+        check_sizes([(file.name, self.stage.stat(file.staged).st_size) for file in staged])
+        return [Attachment(file.name, self.stage.read(file.staged, MAX_BYTES)) for file in staged]
+
+    def listed(self, run: Run, cause: Signal | None) -> list[AttachedFile]:
+        """List the files of a run's task, oldest first. Those that its signal names are new."""
+        named = cause.data.get("attachments") if cause else None
+        sql = "SELECT name FROM attachments WHERE thread = ? ORDER BY id DESC LIMIT ?"
+        names = [name for (name,) in self.db.run(sql, run.thread, MAX_LISTED)][::-1]
+        return [AttachedFile(name=name, is_new=isinstance(named, list) and name in named) for name in names]
 
     async def read(self, run: Run, untrusted: object) -> str:
         """Give the part of a file that a `FilePart` asks for, in Base64. Past the end it is empty."""

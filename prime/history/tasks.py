@@ -102,6 +102,11 @@ class TaskStore:
         sql = f"SELECT * FROM tasks WHERE {' AND '.join(terms) or 1} ORDER BY {order} DESC LIMIT ?1"
         return [self._shown(row, hold_on) for row in self.db.rows(sql, limit, *filter(None, [soul]))[::-1]]
 
+    def asked_by(self, asker: str, hold_on: HoldOn, limit: int) -> list[Task]:
+        """List the tasks in which an asker has said something, the oldest of the latest first."""
+        sql = "SELECT * FROM tasks WHERE asker = ? AND title != ? ORDER BY updated DESC LIMIT ?"
+        return [self._shown(row, hold_on) for row in self.db.rows(sql, asker, DUTY, limit)[::-1]]
+
     def standing(self, requests: list[OpenRequest], hold_on: HoldOn) -> Standing:
         """Say where the work on these requests stands. It waits only if no part of it can go on."""
         ids = [request.id for request in requests]

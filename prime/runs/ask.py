@@ -1,22 +1,26 @@
 """The operator asks a soul, or runs its duty, and waits or has the reply sent after them."""
 
+import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bridges.authority.grants import Grants
 from bridges.host.api import Config, OnProgress, ReplyTo
-from bridges.host.delivery import INBOX
+from bridges.host.attachments import StagedFile
+from bridges.host.delivery import INBOX, Attachment
 from bridges.host.events import Events
 from bridges.host.messages import Json, RunSummary
 from bridges.host.service import Service
-from bridges.host.tasks import Task
+from bridges.host.tasks import Task, short
 from bridges.model.service import Models
 from bridges.peers.envelope import peer_of
 from bridges.peers.policy import TAKEN_SECONDS, PeerPolicy
-from bus.signal import LOCAL, Signal
+from bus.signal import LOCAL, OPERATOR, Signal
 from prime.broker.questions import OpenQuestions
 from prime.broker.replies import Replies
 from prime.broker.router import TRUSTED, Router
 from prime.control.api import ModelTest, RunApi
+from prime.history.attachments import Attachments
 from prime.history.runs import Runs
 from prime.history.tasks import TaskStore
 from prime.runs.dispatch import Dispatcher
@@ -43,41 +47,57 @@ class Requests(Service, RunApi):
     store: TaskStore
     tasks: TaskService
     questions: OpenQuestions
+    attachments: Attachments
 
-    async def ask(self, soul: str, text: str, emit: OnProgress, thread: str | None = None) -> RunSummary:
-        if question := self._answered_by(soul, thread):
-            return await self.tasks.follow(self.questions.answer(question, text).request, emit)
-        return await self._request(self._receiver(soul, text, thread), {"text": text}, emit, thread)
+    async def ask(
+        self, soul: str, text: str, emit: OnProgress, thread: str | None = None, files: Sequence[StagedFile] = ()
+    ) -> RunSummary:
+        return await self.tasks.follow(self._say(soul, text, thread, files, urgent="@" in soul), emit)
 
-    async def detach(self, soul: str, text: str, thread: str | None = None) -> Task:
-        if question := self._answered_by(soul, thread):
-            request = self.questions.answer(question, text).request
-        else:
-            name = self._receiver(soul, text, thread)
-            request = self.router.from_operator("request", name, {"text": text}, thread, reply_to=ReplyTo(INBOX))
+    async def detach(self, soul: str, text: str, thread: str | None = None, files: Sequence[StagedFile] = ()) -> Task:
+        request = self._say(soul, text, thread, files, urgent=False, reply_to=ReplyTo(INBOX))
         await self.db.synced()
         return await self.tasks.task(request.thread)
 
-    def submit(self, soul: str, text: str | None, thread: str | None, reply_to: ReplyTo) -> Signal:
+    def submit(
+        self, soul: str, text: str | None, thread: str | None, reply_to: ReplyTo, files: Sequence[Attachment] = ()
+    ) -> Signal:
         """Queue a question, or without a text the duty. Its reply goes to `reply_to`, even after a restart.
 
         A text that answers a soul's open question is queued as that answer.
         """
         if text is not None and (question := self._answered_by(soul, thread, reply_to)):
-            return self.answer(question, text, reply_to)
-        name = self._receiver(soul, text, thread)
-        data: Json = {"duty": True} if text is None else {"text": text}
-        return self.router.from_operator("request", name, data, thread, urgent=True, reply_to=reply_to)
+            return self.answer(question, text, reply_to, files)
+        return self._send(soul, text, thread, files, urgent=True, reply_to=reply_to)
 
-    def answer(self, question: int, text: str, reply_to: ReplyTo) -> Signal:
-        return self.questions.answer(question, text, reply_to).signal
+    def submit_again(self, task: str, reply_to: ReplyTo) -> Signal:
+        """Queue a finished task's latest request again. Its reply goes to `reply_to`."""
+        with self.db.transaction():
+            request = self.tasks.send_again(task)
+            if request.principal not in TRUSTED:
+                raise UsageError(f"its result would go to {request.principal}; use `zoo retry {short(request.thread)}`")
+            self.replies.expect(request, reply_to)
+        return request
+
+    def answer(self, question: int, text: str, reply_to: ReplyTo, files: Sequence[Attachment] = ()) -> Signal:
+        return self.questions.answer(question, text, reply_to, files).signal
+
+    def conversation(self, task: str) -> Task:
+        return self.store.get(task, self.fleet.hold_on)
+
+    def conversations(self, limit: int) -> list[Task]:
+        return self.store.asked_by(OPERATOR, self.fleet.hold_on, limit)
+
+    def place_of(self, thread: str) -> ReplyTo | None:
+        return self.replies.place_of(thread)
 
     async def watch(self, request: Signal) -> str:
-        """Wait for the reply to a submitted request. If that will be long, say why. Leaving cancels nothing."""
+        """Wait until a submitted request has had its first run. If that will be long, say why. It cancels nothing."""
         name = request.to
 
         def is_over() -> bool:
-            return not self.replies.is_due(request)
+            is_taken = not peer_of(name) and not self.router.signals.is_queued(request.id)
+            return is_taken or not self.replies.is_due(request)
 
         def is_held() -> bool:  # A paused Zoo sends nothing, so its word would come only once it is untrue.
             return bool(self.fleet.hold_on(name)) and not self.fleet.paused and name not in self.dispatcher.running()
@@ -110,6 +130,41 @@ class Requests(Service, RunApi):
 
     async def run_duty(self, soul: str, data: Json | None = None) -> RunSummary:
         return await self._request(self._receiver(soul, None), (data or {}) | {"duty": True}, lambda event: None, None)
+
+    def _say(
+        self,
+        soul: str,
+        text: str,
+        thread: str | None,
+        staged: Sequence[StagedFile],
+        *,
+        urgent: bool,
+        reply_to: ReplyTo | None = None,
+    ) -> Signal:
+        """Queue what the operator says to a soul, and give the request to follow."""
+        files = self.attachments.take_staged(staged)
+        if question := self._answered_by(soul, thread):
+            return self.questions.answer(question, text, None, files).request
+        return self._send(soul, text, thread, files, urgent=urgent, reply_to=reply_to)
+
+    def _send(
+        self,
+        soul: str,
+        text: str | None,
+        thread: str | None,
+        files: Sequence[Attachment],
+        *,
+        urgent: bool,
+        reply_to: ReplyTo | None = None,
+    ) -> Signal:
+        name = self._receiver(soul, text, thread)
+        data: Json = {"duty": True} if text is None else {"text": text}
+        if files and peer_of(name):
+            raise UsageError("a file cannot be sent to another Zoo")
+        with self.db.transaction():
+            if files:
+                data |= self.attachments.keep(thread := thread or secrets.token_hex(32), files)
+            return self.router.from_operator("request", name, data, thread, urgent=urgent, reply_to=reply_to)
 
     def _answered_by(self, soul: str, thread: str | None, reply_to: ReplyTo | None = None) -> int | None:
         return None if "@" in soul else self.questions.answered_by(self.settings().soul_named(soul), thread, reply_to)

@@ -107,7 +107,7 @@ class Briefings(Publisher):
             "stuck": self.turns.is_stuck(run.soul),
             "strict": self.lessons.bank.strict,
             "lesson_tokens": self.settings().learning.lesson_tokens,
-            "attachments": [] if asked["alone"] else self.attachments.listed(run, record["signal"]),
+            "attachments": [] if asked["alone"] else self.attachments.listed(run, self.signals.get(record["signal"])),
             **model,
             **from_files,
         }

@@ -79,17 +79,20 @@ class TaskService(Service, Tasks, TaskApi):
         self._cancel(self._open.under(request))
 
     async def retry_task(self, id: str) -> Task:
-        task = await self.task(id)
+        with self.db.transaction():
+            self.router.replies.send_after(request := self.send_again(id))
+        await self.db.synced()
+        return await self.task(request.thread)
+
+    def send_again(self, id: str) -> Signal:
+        task = self.store.get(id, self.fleet.hold_on)
         if task["state"] in OPEN:
             raise ZooError(f"task {short(task['id'])} is still {task['state']}; wait for it, or cancel it first")
         if (request := self.signals.get(task["request"])) is None:
             raise ZooError(f"the request of task {short(task['id'])} is no longer stored; ask again")
         if not peer_of(task["soul"]):
             self.fleet.require_free(task["soul"])
-        with self.db.transaction():
-            self.router.replies.send_after(self.router.send_again(request))
-        await self.db.synced()
-        return await self.task(task["id"])
+        return self.router.send_again(request)
 
     async def follow_request(self, request: str, emit: OnProgress) -> RunSummary:
         if (signal := self.signals.get(request)) is None:

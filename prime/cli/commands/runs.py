@@ -1,5 +1,7 @@
 """Giving a soul work, and reading what came of it."""
 
+from pathlib import Path
+
 import click
 
 from bridges.host.messages import RunRecord
@@ -43,18 +45,31 @@ _task_option = click.option("--task", metavar="ID", help="Go on with the convers
 @command('zoo ask scribe "What happened today?"', "zoo ask sage - < question.txt", 'zoo ask sage --task 3f9a "Why?"')
 @click.argument("soul")
 @click.argument("text", nargs=-1, required=True)
+@click.option("--attach", metavar="FILE", multiple=True, type=Path, help="Hand it an image or a document. Repeatable.")
 @_task_option
 @detach_option
 @json_option
-def ask(home: Home, soul: str, text: tuple[str, ...], task: str | None, detach: bool, as_json: bool) -> int:
+def ask(
+    home: Home,
+    soul: str,
+    text: tuple[str, ...],
+    attach: tuple[Path, ...],
+    task: str | None,
+    detach: bool,
+    as_json: bool,
+) -> int:
     """Give a soul a task, follow it to its end, and print the result. Ctrl-C cancels it."""
+    from prime.cli.staging import staged
+
     question, thread = read_input() if text == ("-",) else " ".join(text), _thread_of(home, task)
     if detach:
-        show_detached(call(home, RunApi.detach, soul=soul, text=question, thread=thread), as_json)
+        with staged(home, attach) as files:
+            show_detached(call(home, RunApi.detach, soul=soul, text=question, thread=thread, files=files), as_json)
         return 0
     following = Following(home, as_json)
     try:
-        return int(following.ask(soul, question, thread)["outcome"] != "ok")
+        with staged(home, attach) as files:
+            return int(following.ask(soul, question, thread, files)["outcome"] != "ok")
     except ZooError as error:
         if as_json:
             unstarted = {"id": None, "soul": soul, "trigger": "operator", "outcome": "failed", "error": str(error)}

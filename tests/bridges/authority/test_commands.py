@@ -1,6 +1,7 @@
 import pytest
 
-from bridges.authority.commands import Command, parse, show_approval
+from bridges.authority.commands import Command, parse
+from bridges.authority.wording import show_approval
 from zoolib.errors import UsageError
 
 
@@ -8,8 +9,14 @@ from zoolib.errors import UsageError
     ("text", "command"),
     [
         ("Status?\n", Command("status")),
-        ("/approve #12.", Command("approve", approval=12)),
-        ("zoo deny 3 Too early.", Command("deny", text="Too early.", approval=3)),
+        ("/approve #12.", Command("approve", approvals=(12,))),
+        ("zoo deny 3 Too early.", Command("deny", text="Too early.", approvals=(3,))),
+        ("Approve 3, 4 and #5.", Command("approve", approvals=(3, 4, 5))),
+        ("deny 3 4: Too\nearly.", Command("deny", text="Too\nearly.", approvals=(3, 4))),
+        ("deny 3 2 posts are too many", Command("deny", text="2 posts are too many", approvals=(3,))),
+        ("Cancel.", Command("cancel")),
+        ("/retry 3F9A", Command("retry", task="3f9a")),
+        ("continue 3f9a And then?", Command("continue", text="And then?", task="3f9a")),
         ("Ask Sage: Why\nnot?", Command("ask", "sage", "Why\nnot?")),
         ("run clerk@bee", Command("run_duty", "clerk@bee")),
     ],
@@ -18,7 +25,20 @@ def test_commands_as_phones_write_them(text, command):
     assert parse(text) == command
 
 
-@pytest.mark.parametrize("text", ["", "approve", "approve all", "approve 1 not", "approve 3?", "resume", "ask sage"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "approve",
+        "approve all",
+        "approve 1 not",
+        "approve 3?",
+        "resume",
+        "cancel my order",
+        "continue face down",
+        "ask sage",
+    ],
+)
 def test_anything_else_is_no_command(text):
     with pytest.raises(UsageError, match="no command"):
         parse(text)

@@ -248,7 +248,7 @@ def test_an_approval_by_dm_that_a_crash_cuts_is_told_and_not_repeated(zoo, opera
         operator.dm(zoo.npub, words := f"approve {zoo.lines('approvals')[-1]['id']}")
         until(lambda: zoo.rows("SELECT 1 FROM approvals WHERE state = 'running'"))
         restart_prime(zoo)
-        assert "It is not repeated" in operator.hears(f"restarted during {words!r}")[2]
+        assert "It is not repeated" in operator.hears(f"Approval {words.split()[1]} is unknown")[2]
 
 
 def test_the_answer_to_a_former_operator_goes_to_nobody(zoo, operator, stranger, model):

@@ -159,5 +159,5 @@ def direct_message(layers):
 @target(text, "/Ask sage, why?", "deny #12 too late", "zoo status.", words="approve approvals run help # /")
 def dm_command(untrusted):
     command = commands.parse(untrusted)
-    assert (command.approval is not None) == (command.name in ("approve", "deny"))
+    assert bool(command.approvals) == (command.name in ("approve", "deny"))
     return list(command)

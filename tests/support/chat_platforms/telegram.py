@@ -65,7 +65,7 @@ class Telegram(StandIn):
     secrets = "123456:a-telegram-token"
 
     def __init__(self):
-        self._updates, self._message_ids = [], itertools.count(100)  # One count for the bot, both ways.
+        self.updates, self._message_ids = [], itertools.count(100)  # One count for the bot, both ways.
         self.shown, self.typing = {}, 0
         self.before = self.after = lambda method, form: None
         super().__init__()
@@ -76,7 +76,7 @@ class Telegram(StandIn):
         message |= {"text": text, "from": {"id": sender, "is_bot": False, "first_name": "Sender"}}
         if text and text.startswith("/"):
             message["entities"] = [{"type": "bot_command", "offset": 0, "length": len(text.split()[0])}]
-        self._updates.append({"update_id": next(self._ids), "message": message | more})
+        self.updates.append({"update_id": next(self._ids), "message": message | more})
 
     def write_file(self, sender, text, name, content):
         self.write(sender, None, caption=text, document=self._file(content) | {"file_name": name})
@@ -115,12 +115,14 @@ class Telegram(StandIn):
         return {"id": 123456, "is_bot": True, "first_name": "Zoo", "username": "zoo_bot"}
 
     def _getUpdates(self, form):
-        while self._updates and self._updates[0]["update_id"] < int(form.get("offset", 0)):
-            del self._updates[0]
-        return self._updates[:100]
+        while self.updates and self.updates[0]["update_id"] < int(form.get("offset", 0)):
+            del self.updates[0]
+        return self.updates[:100]
 
     def _getFile(self, form):
-        if len(self.served[id := form["file_id"]]) > MAX_DOWNLOAD:
+        if (id := form["file_id"]) not in self.served:
+            raise BadRequest("invalid file_id")
+        if len(self.served[id]) > MAX_DOWNLOAD:
             raise BadRequest("file is too big")
         return {"file_id": id, "file_unique_id": id, "file_path": f"documents/{id}"}
 
