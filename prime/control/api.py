@@ -28,7 +28,7 @@ class SoulDetails(SoulStatus):
     identity: str
     home: str
     caps: Scopes
-    tools: list[str]
+    methods: dict[str, bool]  # Each that it holds, and whether its model may call it.
     memory: Json
     runs: list[RunRecord]
     denials: list[AuditEntry]

@@ -58,7 +58,7 @@ def test_the_prompt_has_the_souls_files_and_only_its_tools(zoo, model):
     assert (run["reply"], run["tokens"], run["trigger"]) == ("A scripted answer.", 420, "operator")
     assert (zoo.roots.hermes_home("scribe") / "SOUL.md").read_text().strip() in request.system
     assert "Date every entry." in request.system
-    assert request.tools >= {"read_file", "write_file"}
+    assert request.tools == set(zoo.lines("inspect", "scribe")[0]["tools"]) >= {"read_file", "write_file"}
     assert (request["model"], request["max_tokens"]) == ("scripted", 32_000)
     zoo.ask("reader")
     assert "write_file" not in model.requests[-1].tools

@@ -19,9 +19,12 @@ from zoolib.text import dollars
 @json_option
 def inspect(home: Home, soul: str, as_json: bool) -> None:
     """Show one soul: its state, key, capabilities, runs and denials."""
+    from souls.toolbox import offered_names
+
     found = call(home, InspectApi.inspect, soul=soul)
+    tools = offered_names(found["methods"], filter(found["methods"].get, found["methods"]))
     if as_json:
-        show_json(found)
+        show_json({**found, "tools": tools})
         return
     show(f"{found['name']}, the {found['role']} (tier {found['tier']}). {found['about']}")
     facts = {
@@ -32,7 +35,7 @@ def inspect(home: Home, soul: str, as_json: bool) -> None:
         "cost": f"{dollars(found['cost_today'])} of {dollars(found['daily_cost'])} today",
         "home": found["home"],
         "holds": "; ".join(f"{cap} = {json.dumps(scope)}" for cap, scope in found["caps"].items()),
-        "tools": ", ".join(found["tools"]) or "none",
+        "tools": ", ".join(tools) or "none",
     }
     for label, text in facts.items():
         show(f"  {label:<9}{text}")
