@@ -30,7 +30,7 @@ def to_markdown(untrusted: str, url: str = "", depth: int | None = None) -> Conv
 
 
 def to_excerpt(untrusted: str, url: str) -> str:
-    """Give the start of some HTML as Markdown. Use this in a soul: a whole page can make the library end its process."""
+    """Give the start of some HTML as Markdown. A soul uses this, since a whole page can exhaust its memory."""
     return to_markdown(_start_of(untrusted), url, EXCERPT_DEPTH).text
 
 
