@@ -145,10 +145,10 @@ class Credentials:
         self._pools = pools_in(secrets)
         self._rests = {lease: until for lease, until in self._rests.items() if lease in self._leases(lease.credential)}
 
-    def lease(self, url: str, soul: str, cap: str = "web") -> Lease:
+    def lease(self, url: str, soul: str, cap: str = "web", *, own_only: bool = False) -> Lease:
         """Pick the secret for one request, or for one hop of a redirect. A soul's own credential goes first."""
-        origin = origin_of(url)
-        fitting = [c for c in self._pools if (c.origin, c.cap) == (origin, cap) and c.soul in (soul, "")]
+        origin, owners = origin_of(url), (soul,) if own_only else (soul, "")
+        fitting = [c for c in self._pools if (c.origin, c.cap) == (origin, cap) and c.soul in owners]
         return min(self._leases(max(fitting, key=lambda c: c.soul, default=None)), key=self._wait, default=Lease())
 
     def rotate(self, lease: Lease, status: int, retry_after: float | None = None) -> bool:
@@ -183,8 +183,8 @@ class Attempts:
     _as_password: bool
     _has_switched: bool
 
-    def __init__(self, credentials: Credentials, url: str, soul: str) -> None:
-        self._credentials, self._url, self._soul = credentials, url, soul
+    def __init__(self, credentials: Credentials, url: str, soul: str, *, own_only: bool = False) -> None:
+        self._credentials, self._url, self._soul, self._own_only = credentials, url, soul, own_only
         self._take_next()
 
     @property
@@ -212,5 +212,5 @@ class Attempts:
         return is_ready
 
     def _take_next(self) -> None:
-        self._lease = self._credentials.lease(self._url, self._soul)
+        self._lease = self._credentials.lease(self._url, self._soul, own_only=self._own_only)
         self._as_password, self._has_switched = self._lease.credential in self._credentials.as_password, False

@@ -142,9 +142,9 @@ class Connection:
             raise UsageError(str(error)) from None
 
     async def _send(self, asked: _Asked, reach: Reach, commit: Callable[[], Awaitable[None]]) -> None:
-        url, credentials = str(asked.url), self._shared.credentials
-        attempts, secrets = Attempts(credentials, url, self._shared.policy.soul), credentials.secrets_for(url)
-        request = asked.described.request
+        url, credentials, request = str(asked.url), self._shared.credentials, asked.described.request
+        attempts = Attempts(credentials, url, self._shared.policy.soul, own_only=not reach.names(request.place))
+        secrets = credentials.secrets_for(url)
         await self._upstream.connect(reach, asked.url, request)
         await commit()
         while True:

@@ -98,7 +98,7 @@ class WebClient:
         addresses, secrets = await reach.addresses(outgoing.request), frozenset[str]()
         for left in range(MAX_REDIRECTS, -1, -1):
             secrets |= self._credentials.secrets_for(str(outgoing.url))
-            async with self._send(run, outgoing, addresses) as response:
+            async with self._send(run, reach, outgoing, addresses) as response:
                 incoming = Incoming(str(outgoing.url), response, secrets)
                 if response.status_code in _REDIRECTS and "location" in response.headers:
                     try:
@@ -110,9 +110,13 @@ class WebClient:
                 return
 
     @asynccontextmanager
-    async def _send(self, run: Run, outgoing: Outgoing, addresses: list[str]) -> AsyncIterator["httpx.Response"]:
+    async def _send(
+        self, run: Run, reach: Reach, outgoing: Outgoing, addresses: list[str]
+    ) -> AsyncIterator["httpx.Response"]:
         """Make one request with this host's credential, and again with the next if that is refused."""
-        attempts = Attempts(self._credentials, str(outgoing.url), run.soul)
+        attempts = Attempts(
+            self._credentials, str(outgoing.url), run.soul, own_only=not reach.names(outgoing.request.place)
+        )
         if attempts.headers:  # Part by part, an echo of the secret would pass the mask.
             outgoing = outgoing.without("range", "if-range", "request-range")
         while run.count("web requests") <= MAX_REQUESTS:

@@ -38,6 +38,10 @@ class Reach:
         if not any(held.covers(place) for held in web_rules.places(self.scope)):
             raise self._refusal(f"{how}{self.holder} may not reach {place.entry}; it holds {self._held}", place.entry)
 
+    def names(self, place: hosts.Place) -> bool:
+        """Whether an entry other than `*` covers the place. A grant of any host is no grant of the fleet's secrets."""
+        return any(held.host != "*" and held.covers(place) for held in web_rules.places(self.scope))
+
     def lacking(self, request: Request, how: str = "") -> Denied:
         what = f"{' or '.join(sorted(request.methods))} {request.place.entry}{one_line(request.path or '/…', 200)}"
         return self._refusal(f"{how}{self.holder} may not {what}; it holds {self._held}", web_rules.entry_for(request))
