@@ -1,5 +1,6 @@
 """The first files of a soul of the operator's own."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from string import Template
 
@@ -58,7 +59,7 @@ greeting = "Hello."
 }
 
 
-def scaffold(settings: Settings, roots: Roots, name: str) -> Path:
+def scaffold(settings: Settings, roots: Roots, name: str, files: Mapping[str, str] = _FILES) -> Path:
     """Write a new soul's first files, and give its folder. Files that already lie in the soul's folder are kept."""
     check_name(name)
     for other, soul in settings.souls.items():
@@ -66,7 +67,7 @@ def scaffold(settings: Settings, roots: Roots, name: str) -> Path:
             raise UsageError(f"{name} already names a soul; see `zoo config get souls.{other}`, or pick another name")
     roots.private.mkdir(0o700, parents=True, exist_ok=True)
     private, place = Folder(roots.private, 0o600), roots.hermes_home(name).relative_to(roots.private)
-    for file, text in _FILES.items():
+    for file, text in files.items():
         if not private.exists(f"{place}/{file}"):
             private.write(f"{place}/{file}", Template(text).substitute(name=name, Name=name.capitalize()).encode())
     return roots.hermes_home(name)
