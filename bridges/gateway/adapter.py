@@ -1,45 +1,36 @@
 """Keeps one platform's adapter running in its sandbox, and hands it the messages that wait."""
 
 import asyncio
-import logging
-import sys
 import time
-from asyncio.subprocess import Process
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, cast
 
 from pydantic import ValidationError
 
 from bridges.authority.audit import Audit
 from bridges.gateway.api import AdapterState
-from bridges.gateway.platforms import EXCHANGE, LINK_LIMITS, PLATFORMS, AdapterConfig, Edit, Heard, Sending
+from bridges.gateway.platforms import LINK_LIMITS, PLATFORMS, AdapterConfig, Edit, Heard, Sending
 from bridges.gateway.store import Chat, ChatStore, Outgoing
 from bridges.host import calling
 from bridges.host.alerts import Alerts
 from bridges.host.delivery import Attachment
 from bridges.host.events import Events
 from bridges.host.extras import require_extra
-from bridges.host.pipes import PipeConnection, last_words
-from bridges.host.sandboxes import Program, Sandboxes
-from bridges.ocapn.locators import Peer
-from bridges.ocapn.vat import Behaviour, Ref, Vat, methods
+from bridges.host.sandboxes import Sandboxes
+from bridges.host.workers import keep_running, run_worker, worker_program
+from bridges.ocapn.vat import Behaviour, Ref
 from identities.secrets import Mask
-from zoolib.aio import Bell, first
-from zoolib.backoff import nth
+from zoolib.aio import Bell
 from zoolib.clock import Clock
 from zoolib.errors import ZooError
 from zoolib.text import one_line
 
-RETRY_SECONDS = (2, 10, 60, 300, 900)
 CONNECT_SECONDS = 600
 SEND_SECONDS = 120
 PASSING_SECONDS = 10  # For a line of progress or a typing sign.
-STEADY_SECONDS = 600  # A process that lived so long starts the retries afresh.
-_ENVIRONMENT = {"HERMES_HOME": "/tmp/hermes", "HERMES_DISABLE_LAZY_INSTALLS": "1", "MALLOC_ARENA_MAX": "2"}
-
-log = logging.getLogger(__name__)
+_ENVIRONMENT = {"HERMES_HOME": "/tmp/hermes", "HERMES_DISABLE_LAZY_INSTALLS": "1"}
 
 
 class Listener(Protocol):
@@ -68,7 +59,7 @@ class PlatformAdapter:
         self.fault, self.bell = "", Bell()
         self._sender: Ref | None = None
         self._sending = asyncio.Lock()  # So that no message is sent while another's fate is unknown.
-        self.task = self.tasks.create_task(self._keep_running())
+        self.task = self.tasks.create_task(keep_running(self._run_process, self._report_down, self.clock))
 
     async def show_typing(self, chat: Chat) -> None:
         with suppress(ZooError):
@@ -87,23 +78,10 @@ class PlatformAdapter:
                     self.store.note_message(chat, id := await self._call("send", line, seconds=PASSING_SECONDS))
         return id
 
-    async def _keep_running(self) -> None:
-        failures = 0
-        while True:
-            started = self.clock.steady()
-            try:
-                why = await self._run_process()
-            except (ZooError, OSError) as error:
-                why = str(error)
-            except Exception:
-                log.exception("the adapter of %s failed", self.platform)
-                why = "it failed inside Prime; see `zoo logs`"
-            self.fault = f"The {self.platform} gateway is down: {self._clean(why)}"
-            self.alerts.hold(f"gateway:{self.platform}", self.fault)
-            self._become("down")
-            failures = 0 if self.clock.steady() > started + STEADY_SECONDS else failures
-            await asyncio.sleep(nth(RETRY_SECONDS, failures))
-            failures += 1
+    def _report_down(self, why: str) -> None:
+        self.fault = f"The {self.platform} gateway is down: {self._clean(why)}"
+        self.alerts.hold(f"gateway:{self.platform}", self.fault)
+        self._become("down")
 
     async def _run_process(self) -> str:
         """Run the adapter's process until it ends, and say why it did."""
@@ -112,25 +90,13 @@ class PlatformAdapter:
         for secret in PLATFORMS[self.platform].secrets:
             if not self.config.get(secret):
                 raise ZooError(f"its {secret} is not stored; run {fix}")
-        command = [sys.executable, "-P", "-m", "souls.hermes.platform_host", self.platform]
-        program = Program(command, environment=_ENVIRONMENT, network=True, python=True, scratch_mb=32)
-        async with self.sandboxes.start(program) as process:
-            assert process.stderr
-            why = await first(last_words(process.stderr), self._serve_link(process), self._deliver())
+        program = worker_program("souls.hermes.platform_host", self.platform)
+        program = replace(program, environment={**program.environment, **_ENVIRONMENT}, network=True)
+        served = {"config": self._config, "presence": self._presence, "wants": self._wants, "heard": self._heard}
+        why = await run_worker(self.sandboxes, program, cast(dict[str, Behaviour], served), self._deliver, LINK_LIMITS)
         return f"{self._clean(why) or 'its process ended'}. If the token is wrong, give another to {fix}."
 
-    async def _serve_link(self, process: Process) -> str:
-        assert process.stdin and process.stdout
-        vat = Vat()
-        served = {"attach": self._attach, "presence": self._presence, "wants": self._wants, "heard": self._heard}
-        exchange = vat.spawn(methods(cast(dict[str, Behaviour], served)))
-        connection = PipeConnection(process.stdout, process.stdin.transport, LINK_LIMITS)
-        why = await connection.link(vat, Peer(self.platform, "prime"), {EXCHANGE: exchange}.get).serve()
-        await asyncio.sleep(5)  # Its own last words say more.
-        return why
-
-    def _attach(self, _: object, sender: object) -> bytes:
-        self._sender = sender if isinstance(sender, Ref) else None
+    def _config(self, _: object) -> bytes:
         return calling.pack(self.config)
 
     def _presence(self, packed: object) -> bytes:
@@ -153,7 +119,8 @@ class PlatformAdapter:
         await self.store.synced()
         return calling.pack(None)
 
-    async def _deliver(self) -> str:
+    async def _deliver(self, sender: Ref) -> str:
+        self._sender = sender
         while await self.events.until(lambda: self.state == "online", CONNECT_SECONDS):
             async with self._sending:
                 message = self.store.next_message(self.platform)

@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field
 from bridges.host.attachments import MAX_BYTES, MAX_FILES
 from bridges.ocapn.limits import Limits
 
-EXCHANGE = b"exchange"  # No secret: the pipe says who is asking.
 MAX_TEXT_CHARS = 20_000
 LINK_LIMITS = Limits(message_bytes=MAX_BYTES + (1 << 20))  # Files travel whole, beside a call's JSON.
 

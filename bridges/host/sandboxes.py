@@ -50,6 +50,8 @@ class Program:
     tasks: int = 1024  # Processes and threads.
     scratch_mb: int = 256
     files: Mapping[str, str] = field(default_factory=dict)  # Small texts to show, by path: read-only and executable.
+    # Whether `start` runs it under --no-sandbox too, unconfined. Only for our own code, with mounts at their sources.
+    may_run_unconfined: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Sandbox(Protocol):
 
 
 class Sandboxes(Protocol):
-    """Runs programs, each in a fresh sandbox. Under `--no-sandbox`, each method raises `Denied`."""
+    """Runs programs, each in a fresh sandbox. Under `--no-sandbox`, each method raises `Denied`, but see `Program`."""
 
     enforced: bool
 

@@ -45,6 +45,10 @@ class Programs:
 
     @asynccontextmanager
     async def start(self, program: Program) -> AsyncIterator[Process]:
+        if program.may_run_unconfined and not self.enforced:
+            async with _unconfined(program) as process:
+                yield process
+            return
         async with self._launch(program, PIPE, PIPE) as guard:
             try:
                 yield guard.keeper
@@ -134,6 +138,18 @@ class Programs:
             network=program.network,
             listen=list(program.proxy.addresses if program.proxy else ()),
         )
+
+
+@asynccontextmanager
+async def _unconfined(program: Program) -> AsyncIterator[Process]:
+    """Start a plain process. It must exit by itself when its input closes, as a worker does."""
+    process = await asyncio.create_subprocess_exec(
+        *program.command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=_environment(program), cwd="/", limit=MAX_LINE_BYTES
+    )
+    try:
+        yield process
+    finally:
+        await _end(process)
 
 
 def _environment(program: Program) -> dict[str, str]:

@@ -2,18 +2,16 @@
 
 import asyncio
 import logging
-import os
 import sys
 import time
 from collections.abc import Awaitable, Callable
-from typing import NoReturn
+from functools import partial
 
-from bridges.gateway.platforms import EXCHANGE, LINK_LIMITS, MAX_TEXT_CHARS, AdapterConfig, Edit, Heard, Sending
+from bridges.gateway.platforms import LINK_LIMITS, MAX_TEXT_CHARS, AdapterConfig, Edit, Heard, Sending
 from bridges.host import calling
 from bridges.host.attachments import check_sizes
-from bridges.host.pipes import PipeConnection
-from bridges.ocapn.locators import Peer
-from bridges.ocapn.vat import Ref, Vat, methods
+from bridges.host.worker_main import Worker, work
+from bridges.ocapn.vat import Behaviour, Ref
 from souls.hermes import platforms
 from souls.hermes.platforms.base import Incoming
 from zoolib.errors import UsageError, ZooError
@@ -33,17 +31,18 @@ class _LastError(logging.Handler):
         self.text = record.getMessage()
 
 
-class Host:
-    def __init__(self, platform: str, vat: Vat, exchange: Ref) -> None:
-        self._platform, self._vat, self._exchange = platform, vat, exchange
+class Host(Worker):
+    def __init__(self, platform: str, exchange: Ref) -> None:
+        self._platform, self._exchange = platform, exchange
         self._error = _LastError(logging.ERROR)
         logging.basicConfig(handlers=[self._error], force=True)
 
+    def served(self) -> dict[str, Behaviour]:
+        return {"send": _served(self._send), "edit": _served(self._edit), "typing": _served(self._show_typing)}
+
     async def live(self) -> str:
         """Run the adapter until it fails, and say why it did."""
-        served = {"send": _served(self._send), "edit": _served(self._edit), "typing": _served(self._show_typing)}
-        sender = self._vat.spawn(methods(served))
-        config: AdapterConfig = await calling.call(self._exchange, "attach", None, sender)
+        config: AdapterConfig = await calling.call(self._exchange, "config", None)
         self._messenger = platforms.build(self._platform, config, self._hear)
         adapter = self._messenger.adapter
         if not await adapter.connect(is_reconnect=True):  # So that Telegram keeps what came meanwhile.
@@ -119,27 +118,5 @@ def _why(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-async def _run(platform: str, wire: int) -> str:
-    loop, reader, vat = asyncio.get_running_loop(), asyncio.StreamReader(), Vat()
-    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin.buffer)
-    writer, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(wire, "wb"))
-    link = PipeConnection(reader, writer, LINK_LIMITS).link(vat, Peer(platform, "adapter"))
-    tasks = [asyncio.ensure_future(work) for work in (link.serve(), Host(platform, vat, link.fetch(EXCHANGE)).live())]
-    done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    return done.pop().result()
-
-
-def main(platform: str) -> NoReturn:
-    """Run one platform until it fails. The last line of standard error tells Prime why."""
-    wire = os.dup(1)
-    os.dup2(2, 1)  # Whatever a library prints must not reach the wire.
-    try:
-        why = asyncio.new_event_loop().run_until_complete(_run(platform, wire))
-    except Exception as error:  # noqa: BLE001 - The process's boundary; Prime reports it.
-        why = f"{type(error).__name__}: {error}"
-    print("\n" + " ".join(why.split())[:2000], file=sys.stderr, flush=True)
-    os._exit(1)
-
-
 if __name__ == "__main__":
-    main(sys.argv[1])
+    work(partial(Host, sys.argv[1]), LINK_LIMITS)
