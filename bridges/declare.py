@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Literal, Protocol, TypeVar, get_type_hints
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, field_validator
 
 import bridges
+from bus.labels import NONE, Labels
 from bus.signal import Signal
 from zoolib.discovery import modules_of, subclasses_in
 from zoolib.errors import UsageError, ZooError, suggestion
@@ -47,6 +48,30 @@ class Share:
     """The tokens that a helper, with its own helpers, may still spend."""
 
     left: int
+
+
+@dataclass(eq=False)
+class Seen:
+    """The labels of all that a conversation has read. They only rise."""
+
+    labels: Labels = NONE
+    keep: Callable[[Labels], None] = lambda labels: None  # Stores them, before the soul gets what raised them.
+
+    def add(self, labels: Labels) -> None:
+        """Raise the labels. Call this on the event loop, and before the text is handed over."""
+        if not self.labels.covers(labels):
+            self.keep(raised := self.labels | labels)
+            self.labels = raised
+
+
+@dataclass(frozen=True)
+class Exit:
+    """A way out: a call whose arguments reach a party beyond this Zoo."""
+
+    party: str  # As `trusted` names it.
+    url: str = ""  # Only if the call sends nothing of the soul's choosing but this URL.
+    answers: bool = True  # Whether the party's words come back.
+    takes_anything: bool = False  # Like the model, the search service may be told anything.
 
 
 class Journal(Protocol):
@@ -88,6 +113,7 @@ class Run:
     shares: tuple[Share, ...] = ()  # That helper's, and those of the helpers above it.
     before_model: Callable[[], Awaitable[None]] | None = None  # Waits until the run may call the model.
     lacks: Literal["model", "budget"] | None = None  # What its latest model call failed for, if that can pass.
+    seen: Seen = field(default_factory=Seen)  # Its helpers share it.
     journal: Journal | None = None  # From the run's first turn on. A helper has none.
 
     @property
@@ -185,6 +211,7 @@ class Capability:
     always_ask: ClassVar[tuple[str, ...]] = ()  # Methods of which each call waits for the operator, whatever is set.
     idempotent: ClassVar[tuple[str, ...]] = ()  # Methods whose call, made again in its task, has no second effect.
     asks_like: ClassVar[dict[str, str]] = {}  # A model's call of each also waits where `approve` names the other.
+    plants: ClassVar[dict[str, str]] = {}  # Methods that leave what later conversations obey, such as "this skill".
     never_ask: ClassVar[tuple[str, ...]] = ()  # Methods that only attend to what an earlier call has started.
 
     @classmethod
@@ -235,6 +262,14 @@ class Capability:
         Neither an empty `approve` list nor `zoo approve --for` lets such a call through.
         """
         return ""
+
+    def way_out(self, call: Call, method: str, args: Any) -> Exit | None:
+        """Say to whom beyond this Zoo the call would send, if to anyone. Like `must_ask`, it must change nothing.
+
+        The gate then holds a call that could leak, and labels the run `outside` for the party's answer. For anything
+        else that a method reads, it adds the labels to `call.run.seen` itself.
+        """
+        return None
 
     def for_approval(self, run: Run, method: str, args: Any) -> Any:
         """Give the arguments to store for a call that waits: with all that they took for granted spelled out."""

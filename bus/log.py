@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal, TypedDict, cast
 
+from bus.labels import Labels
 from bus.requests import Lack, OpenRequests
 from bus.signal import OPERATOR, Signal
 from bus.signal_json import SignalJson
@@ -73,6 +74,7 @@ SCHEMA = Schema(
         CREATE INDEX signals_by_request ON signals (serves) WHERE serves != '';
         CREATE INDEX responses ON signals (answers) WHERE answers != ''
         """,
+        "ALTER TABLE signals ADD COLUMN labels TEXT NOT NULL DEFAULT ''",
     ],
 )
 
@@ -341,6 +343,7 @@ def _columns(signal: Signal) -> Row:
     event = to_json(signal.event) if signal.event else None
     plain = {name: getattr(signal, name) for name in _SAME_NAME}
     later = {name: getattr(signal, name) for name in ("private", "urgent", "serves", "answers")}
+    later["labels"] = signal.labels.dump()
     return plain | later | {"recipient": signal.to, "data": to_json(signal.data), "event": event}
 
 
@@ -349,4 +352,5 @@ def _signal(row: Row) -> Signal:
     plain = {name: row[name] for name in _SAME_NAME}
     plain |= {name: bool(row.get(name)) for name in ("private", "urgent")}  # A reader may find older tables.
     plain |= {name: row.get(name, "") for name in ("serves", "answers")}
+    plain["labels"] = Labels.load(row.get("labels"))
     return Signal(**plain, to=row["recipient"], data=json.loads(row["data"]), event=event)

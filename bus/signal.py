@@ -5,6 +5,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
+from bus.labels import NONE, Labels
 from bus.signal_json import SignalJson
 from identities.keys import Key
 from identities.nostr.events import Event, sign_event, tag, verify_event
@@ -47,6 +48,7 @@ class Signal:
     hops: int = 0
     serves: str = ""  # The request for which it was sent. That one is not answered while this one waits or runs.
     answers: str = ""  # The request of which it is the one response.
+    labels: Labels = NONE  # Those of the conversation that sent it.
     private: bool = False  # It follows from what a person said to a soul, and so stays out of the shared folder.
     urgent: bool = False  # The operator waits. So it waits out no outage, and a peer refuses what it cannot start.
 

@@ -38,6 +38,9 @@ from bridges.exports.service import ExportServer
 from bridges.files.capability import Files
 from bridges.files.service import FolderService, TopFolders
 from bridges.fleet.capability import FleetFacts
+from bridges.flow.capability import Trusted
+from bridges.flow.service import Flow
+from bridges.flow.store import FlowStore
 from bridges.gateway.commands import ChatCommands
 from bridges.gateway.notices import ChatNotices
 from bridges.gateway.platform_pool import PlatformPool
@@ -49,7 +52,7 @@ from bridges.host.api import Operator
 from bridges.host.delivery import ReplyChannel
 from bridges.host.events import Events
 from bridges.host.messages import Json
-from bridges.host.operations import ATTACHMENT, CONVERSATION, CONVERSATION_SEARCH, END_TURN, KAPNET, SEND
+from bridges.host.operations import ATTACHMENT, CONVERSATION, CONVERSATION_SEARCH, DUTY_MEMORY, END_TURN, KAPNET, SEND
 from bridges.host.paths import Home, Roots
 from bridges.inbox.capability import Messaging
 from bridges.inbox.service import OperatorInbox
@@ -137,6 +140,7 @@ from prime.runs.briefing import Briefings
 from prime.runs.dispatch import Dispatcher
 from prime.runs.helper import Helper
 from prime.runs.jobs import JobService
+from prime.runs.labelling import Labelling
 from prime.runs.narration import Narrator
 from prime.runs.orders import Orders
 from prime.runs.progress import ProgressFeed
@@ -189,27 +193,32 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     def local_time() -> datetime:
         return datetime.fromtimestamp(clock.now(), settings().zone)
 
+    def options_of(soul: str) -> Json:
+        return found.options if (found := settings().souls.get(soul)) else {}
+
     # The stores, and the gate.
     db = Database(roots.database)
     signals, runs, recordings, alerts = SignalLog(db), Runs(db), Recordings(db), Alerts(db, clock, events)
     audit, approvals, queue = Audit(db, clock, mask), Approvals(db, clock), PeerQueue(db, clock)
     grants, steps = Grants(db, clock, audit), Steps(db)
-    gate = Gate(grants, audit, approvals, mask)
+    flow = Flow(FlowStore(db), clock, lambda soul: grants.scope(soul, Trusted.key), options_of)
+    gate = Gate(grants, audit, approvals, mask, flow)
     services, endpoint = Services(alerts, mask), Endpoint()
     add, tasks = services.add, services.tasks
     add(FolderService(lambda: settings().folders, lambda: refused_folders(home, settings()), folders, grants, alerts))
 
     # Signals, souls and runs.
+    labelling = Labelling(settings, add(flow), runs)
     keys = add(Keyring(settings, KeyStore(roots.kapnet), alerts, mask))
     privacy = Privacy(db, events, alerts, signals, runs)
     channels: dict[str, ReplyChannel] = {}
     operator_inbox = add(OperatorInbox(settings, db, clock, events, alerts, mask, InboxStore(db), channels))
-    task_store = TaskStore(db, signals, runs, approvals)
+    task_store = TaskStore(db, signals, runs, approvals, flow.store)
     tracker = RequestTracker(settings, clock, signals, runs, approvals, task_store)
     attachments = add(Attachments(db, clock, mask, audit, Folder(home.run)))
     replies = add(Replies(db, signals, tracker, operator_inbox, channels))
     router = add(Router(settings, db, clock, events, alerts, mask, key, keys, signals, audit, grants, gate, privacy,
-        queue, replies, tracker))
+        queue, replies, tracker, flow.store))
     open_questions = add(OpenQuestions(settings, db, clock, events, signals, operator_inbox.store, replies, router,
         attachments))
     files = add(FileExchange(settings, roots, shared, db, clock, events, alerts, signals, router))
@@ -223,10 +232,10 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     fleet = add(Fleet(settings, mode, db, clock, tasks, events, alerts, mask, keys, router, new_member))
     subscriptions = add(Subscriptions(clock, mask, vault.view(is_for_models)))
     models = add(Models(settings, db, local_time, events, alerts, mask, grants, gate, subscriptions, clock))
-    orders = Orders(settings, local_time, runs, steps, models, privacy)
+    orders = Orders(settings, local_time, runs, steps, models, privacy, labelling)
     waits = add(Waits(settings, clock, events, alerts, mask, signals, runs, router, fleet, models))
     dispatcher = add(Dispatcher(settings, db, clock, tasks, events, alerts, mask, signals, runs, gate, router, tracker,
-        fleet, disks, orders, waits))
+        fleet, disks, orders, waits, labelling))
     job_store = JobStore(db)
     scheduler = add(Scheduler(settings, db, clock, tasks, events, alerts, signals, runs, grants, job_store, router,
         fleet, disks, upgrades))
@@ -250,8 +259,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     skills = SkillLibrary(roots)
     memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
     reviewer = add(Reviewer(learning, roots, clock, events, alerts, runs, grants, lessons, turns, helpers))
-    briefings = Briefings(settings, roots, folders, alerts, signals, runs, clock, grants, models, dataspace, lessons,
-        turns, skills, memory, attachments)
+    briefings = Briefings(settings, roots, folders, alerts, signals, runs, flow.store, clock, grants, models,
+        dataspace, lessons, turns, skills, memory, attachments)
 
     # Their commands.
     web = add(WebCredentials(clock, vault.view(is_for_web)))
@@ -261,7 +270,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     homes = add(Homes(lambda: settings().shell, settings, home.cache / "homes"))
     changes = add(Changes(lambda: settings().changes, store_path(roots), folders, signals, grants, audit))
     terminals = Terminals(sandboxes, workbench, homes, changes, mask)
-    shell = Shell(terminals, grants, clock, mask, lambda soul: settings().souls[soul].options)
+    shell = Shell(terminals, grants, clock, mask, options_of)
 
     # The world outside.
     def peers() -> PeerSettings:
@@ -298,7 +307,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     reloader = Reloader(settings, home, roots, alerts, router, vault, grants, events, services.all)
     grant_service = add(GrantService(settings, home, db, clock, grants, reloader.reload_settings))
     approval_service = add(ApprovalService(settings, db, clock, tasks, events, alerts, audit, approvals, grants, gate,
-        router, fleet, post_sources, Voiding(changes, approvals, grants, shell.home_of)))
+        router, fleet, post_sources, Voiding(changes, approvals, grants, shell.home_of), flow, grant_service))
     task_service = add(TaskService(db, events, signals, runs, task_store, tracker, router, fleet, waits, dispatcher,
         ProgressFeed(events, gate, signals.requests), policy, approval_service.withdraw_for))
     jobs = add(JobService(settings, db, clock, alerts, signals, runs, grants, replies, fleet, job_store, scheduler,
@@ -350,7 +359,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     endpoint.on_bus |= SEND.handler(router.send) | KAPNET.handler(kapnet.kapnet)
     endpoint.on_powerbox |= CONVERSATION.handler(briefings.conversation) | END_TURN.handler(briefings.end_turn)
     endpoint.on_powerbox |= CONVERSATION_SEARCH.handler(briefings.conversation_search)
-    endpoint.on_powerbox |= ATTACHMENT.handler(attachments.read)
+    endpoint.on_powerbox |= ATTACHMENT.handler(attachments.read) | DUTY_MEMORY.handler(labelling.duty_memory)
     dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
     soul_files = Files(folders, mask, changes.write)
     gate.add(
@@ -376,6 +385,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Scheduling(jobs, job_store, clock),
         SendSignals(router, grants),
         Skills(skills),
+        Trusted(),
         Web(web.credentials, mask, sandboxes, Downloads(gate, soul_files.save)),
     )
     gate.add_unwired(db=db, clock=clock, mask=mask, grants=grants, audit=audit, folders=folders,

@@ -41,8 +41,9 @@ def perform(name: str, powers: Powers, order: Order) -> Result:
             raise ZooError("duty.py: write plain `def`, not `async def`")
         if work.conversation is not None and isinstance(reply, str):
             reply = attach_files(work, reply)
-        check_plain({"memory": work.memory})
-        if len(to_json(work.memory).encode()) > MAX_MEMORY_BYTES:
+        memory = vars(work).get("memory")  # None if the run never asked for it.
+        check_plain({"memory": memory})
+        if len(to_json(memory).encode()) > MAX_MEMORY_BYTES:
             raise ZooError(f"a duty may remember {MAX_MEMORY_BYTES:,} bytes; keep the rest in a file")
     except ZooError as error:
         result.error = _clean(str(error))
@@ -53,7 +54,7 @@ def perform(name: str, powers: Powers, order: Order) -> Result:
         work.notes += lateness(order["signals"][0], order["now"], str(reply or ""))
         text = "\n".join(["" if reply is None else str(reply), *dict.fromkeys(work.notes + work.problems)]).strip()
         result.reply, result.conversation = _clean(text), cast(list[Json] | None, work.conversation)
-        result.memory, result.alerts = work.memory, work.alerts
+        result.memory, result.alerts = memory, work.alerts
         if work.problems:
             result.problem = _clean("\n".join(dict.fromkeys(work.problems)))
     result.transcript, result.turns = cast(list[Json], _abridged(work.transcript)), work.turns[:MAX_TURNS]

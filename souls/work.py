@@ -12,8 +12,8 @@ from datetime import datetime, timedelta, timezone
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
-from bridges.host.messages import GivenSignal, Order, is_for_soul
-from bridges.host.operations import TurnRequest
+from bridges.host.messages import GivenSignal, Json, Order, is_for_soul
+from bridges.host.operations import DUTY_MEMORY, TurnRequest
 from bridges.host.turn_report import TurnReport
 from bridges.model.capability import Model as ModelCapability
 from souls.context import MAX_BYTES, Conversation, Room, size
@@ -42,7 +42,8 @@ class Work:
         self.run = order["run"]
         self.now = datetime.fromtimestamp(order["now"], timezone(timedelta(seconds=order["utc_offset"])))
         self.options = order["options"]
-        self.memory = order["memory"]  # JSON. Kept if the run ends well.
+        if order["memory"] is not None:
+            self.memory = order["memory"]
         self.request = order["signals"][0]["data"]
         self.alerts: dict[str, str] = {}
         self.notes: list[str] = []
@@ -55,6 +56,11 @@ class Work:
         self.thread = order["signals"][0]["thread"]
         self.in_conversation = order["in_conversation"]
         self._powers = powers
+
+    @cached_property
+    def memory(self) -> Json:
+        """What the duty remembers. It is kept if the run ends well."""
+        return self._powers.service(DUTY_MEMORY, None)
 
     def holds(self, method: str) -> bool:
         return method in self._powers.methods

@@ -34,6 +34,7 @@ SCHEMA = Schema(
         ALTER TABLE approvals ADD COLUMN reason TEXT NOT NULL DEFAULT ''
         """,
         "ALTER TABLE approvals ADD COLUMN serves TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE approvals ADD COLUMN party TEXT NOT NULL DEFAULT ''",
     ],
 )
 
@@ -50,7 +51,9 @@ class Approvals:
         self.on_request: Callable[[], None] = lambda: None
         db.migrate(SCHEMA)
 
-    def request(self, run: Run, cap: str, method: str, arguments: dict[str, object], provenance: str = "") -> int:
+    def request(
+        self, run: Run, cap: str, method: str, arguments: dict[str, object], provenance: str = "", party: str = ""
+    ) -> int:
         """Store a call and give its id.
 
         A call that waits already keeps its id, so a retried run or a routine adds none. Another task gets its own,
@@ -67,7 +70,7 @@ class Approvals:
             raise Busy(f"{MAX_PENDING} calls of {run.soul} already wait for the operator")
         cause = {"run": run.id} | {name: getattr(run, name) for name in _CAUSE}
         times = {"asked": (now := self._clock.now()), "expires": now + self.lifetime}
-        call = {"cap": cap, "method": method, "arguments": text, "provenance": provenance}
+        call = {"cap": cap, "method": method, "arguments": text, "provenance": provenance, "party": party}
         id = self._db.insert("approvals", **cause, **times, **call, state="pending")
         self._db.after_commit(self.on_request)
         return id

@@ -16,7 +16,8 @@ from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
 from bridges.authority.grant import Grant
 from bridges.authority.grants import Grants
-from bridges.declare import Call, Capability, Method, MustAsk, Run, capabilities
+from bridges.declare import Call, Capability, Exit, Method, MustAsk, Run, capabilities
+from bridges.flow.service import Flow
 from bus.signal import Signal
 from identities.secrets import Mask
 from zoolib.errors import Busy, Denied, ZooError, error_of
@@ -40,10 +41,11 @@ class _Flight:
 
 
 class Gate:
-    def __init__(self, grants: Grants, audit: Audit, approvals: Approvals, mask: Mask) -> None:
+    def __init__(self, grants: Grants, audit: Audit, approvals: Approvals, mask: Mask, flow: Flow) -> None:
         self.capabilities: dict[str, Capability] = {}
         self.watchers: list[Watcher] = []
         self._grants, self._audit, self._approvals, self._mask = grants, audit, approvals, mask
+        self._flow = flow
         self._flights: dict[asyncio.Task[object], _Flight] = {}
         grants.listeners.append(self._recheck)
 
@@ -60,7 +62,7 @@ class Gate:
 
     def offering(self, *offered: Capability) -> "Gate":
         """Make another gate with the same grants and audit log, which leads to these alone."""
-        gate = Gate(self._grants, self._audit, self._approvals, self._mask)
+        gate = Gate(self._grants, self._audit, self._approvals, self._mask, self._flow)
         gate.add(*offered)
         return gate
 
@@ -104,7 +106,7 @@ class Gate:
             if not approved:
                 why = self.why_ask(run, grant, name, args, signed)
                 if why or self._always_asks(run, grant, name):
-                    return self._defer(run, cap, name, args, why)
+                    return self._defer(run, grant, name, args, why)
             if sum(f.run.holder == run.holder and not f.is_relayed for f in self._flights.values()) >= MAX_IN_FLIGHT:
                 raise Busy(f"{run.holder} has {MAX_IN_FLIGHT} calls in flight")
             self._record(run, "call", cap, name, _summary(args))
@@ -119,10 +121,14 @@ class Gate:
                 approved,
                 partial(self._linger, run, rests_on),
             )
+            if exit := self._exit(run, grant, name, args):
+                self._flow.note_exit(run, exit)
             try:
                 result = self._mask.within(await self._fly(grant, name, call, args, rests_on))
             except MustAsk as reason:
-                return self._defer(run, cap, name, args, str(reason))
+                return self._defer(run, grant, name, args, str(reason))
+            if exit:
+                await self._flow.note_answer(run, exit, args.model_dump(mode="json"), result)
         except ZooError as error:
             self.refuse(run, cap, name, error, untrusted_arguments)
         self._tell(run, "done", cap, name, result)
@@ -139,9 +145,11 @@ class Gate:
         if not approved and ((why := self.why_ask(run, grant, name, args)) or self._always_asks(run, grant, name)):
             if not may_ask:
                 raise Denied("this needs the operator's approval, and too many requests have asked for that already")
-            return cast(int, self._defer(run, cap, name, args, why)["approval"])
+            return cast(int, self._defer(run, grant, name, args, why)["approval"])
         detail = f"by {run.helper}: {_summary(args)}" if run.helper else _summary(args)
         self._audit.record(run.soul, "call", cap, name, detail, run.id)
+        if exit := self._exit(run, grant, name, args):
+            self._flow.note_exit(run, exit)
         await self._fly(grant, name, Call(run, grant.scope, approved=approved), args, {grant: grant.scope}, effect)
         return None
 
@@ -181,8 +189,15 @@ class Gate:
         return bool(self.why_ask(run, grant, name, args)) or self._always_asks(run, grant, name)
 
     def why_ask(self, run: Run, grant: Grant, name: str, args: BaseModel, signed: Signal | None = None) -> str:
-        """Give the capability's reason why this admitted call waits for the operator, or "" if it has none."""
-        return self.capabilities[grant.cap].must_ask(self._trial(run, grant, signed), name, args)
+        """Say why this admitted call waits for the operator, whatever `approve` says. Give "" if it need not."""
+        capability = self.capabilities[grant.cap]
+        reasons = [capability.must_ask(self._trial(run, grant, signed), name, args)]
+        if run.seen.labels.outside:
+            if what := capability.plants.get(name):
+                reasons.append(self._flow.why_not_plant(run, what))
+            if exit := self._exit(run, grant, name, args):
+                reasons.append(self._flow.why_hold(run, exit))
+        return " ".join(filter(None, reasons))
 
     def refuse(self, run: Run, cap: str, name: str, error: ZooError, arguments: object = None) -> NoReturn:
         """Audit a failed call, count it against its run, and raise it."""
@@ -238,6 +253,9 @@ class Gate:
         """Make the call as a capability sees it while it is only being judged."""
         return Call(run, grant.scope, signed=signed, scope_of=partial(self._scope_of, run, {}))
 
+    def _exit(self, run: Run, grant: Grant, name: str, args: BaseModel) -> Exit | None:
+        return self.capabilities[grant.cap].way_out(self._trial(run, grant, None), name, args)
+
     def _always_asks(self, run: Run, grant: Grant, name: str) -> bool:
         capability = self.capabilities[grant.cap]
         if name in capability.never_ask:
@@ -251,15 +269,19 @@ class Gate:
         why = f"its grant of {cap} is {fate}" if fate else "the operator can give it with `zoo grant`"
         return Denied(f"{holder} holds no capability with {name[:60]!r}; {why}")
 
-    def _defer(self, run: Run, cap: str, name: str, args: BaseModel, why: str) -> dict[str, object]:
+    def _defer(self, run: Run, grant: Grant, name: str, args: BaseModel, why: str) -> dict[str, object]:
         """Store the call for the operator's approval.
 
         A helper is gone before the answer comes, so its call inherits its grants, and never uses the soul's.
         """
+        cap, exit = grant.cap, self._exit(run, grant, name, args)
+        party = exit.party if exit and self._flow.why_hold(run, exit) else ""
+        self._flow.seen_by(run.soul, run.thread).add(run.seen.labels)  # The approved call starts from those.
         args = self.capabilities[cap].for_approval(run, name, args)
         heir = run.helper and f"approval:{secrets.token_hex(4)}"
         about = self._mask(" ".join(filter(None, [why, self.capabilities[cap].provenance(run, name, args)])))
-        id = self._approvals.request(replace(run, helper=heir), cap, name, args.model_dump(mode="json"), about)
+        arguments = args.model_dump(mode="json")
+        id = self._approvals.request(replace(run, helper=heir), cap, name, arguments, about, party)
         if heir and self._approvals.get(id)["helper"] == heir:
             self._grants.bequeath(run.helper, heir)
         self._record(run, "waiting", cap, name, f"approval {id}: {_summary(args)}")

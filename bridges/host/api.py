@@ -7,7 +7,7 @@ from datetime import tzinfo
 from typing import Protocol, TypeVar
 
 from bridges.declare import Run
-from bridges.host.authority import Approval
+from bridges.host.authority import Allowance, Approval
 from bridges.host.delivery import Attachment
 from bridges.host.delivery import ReplyTo as ReplyTo
 from bridges.host.messages import ConversationSummary, Json, Passage, RunSummary
@@ -135,7 +135,7 @@ class Asks(Protocol):
 
 
 class Decides(Protocol):
-    async def approve(self, id: int, seconds: float | None = None) -> Approval: ...
+    async def approve(self, id: int, seconds: float | None = None, allow: Allowance = "once") -> Approval: ...
     async def deny(self, id: int, reason: str = "") -> Approval: ...
 
 

@@ -13,6 +13,9 @@ ApprovalState = Literal[
 ]
 
 
+Allowance = Literal["once", "task", "always"]  # For how long a yes lets a task send to the party of a held call.
+
+
 class Approval(TypedDict):
     """A call that waits for the operator, or once did."""
 
@@ -33,6 +36,7 @@ class Approval(TypedDict):
     decided: float | None
     result: str | None
     provenance: str  # Where the content of the call comes from.
+    party: str  # To whom it could leak, if that is why it waits.
     reason: str  # Why a call that was carried out is not `done`.
     detail: str  # The whole call, as the operator reads it.
 

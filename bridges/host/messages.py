@@ -32,7 +32,7 @@ class Order(TypedDict):
     has_model: bool
     duty: str | None  # The module of a built-in duty.
     options: Json
-    memory: Json
+    memory: Json | None  # None if it must be asked for, since it would add a label.
     in_conversation: bool
     helper: NotRequired[bool]
 

@@ -75,5 +75,6 @@ POWERS = PrimeOperation[None, dict[str, HeldMethod]]("powers")
 LACKS = PrimeOperation[MethodCall, object]("lacks")  # Reports a call that the soul holds no reference for.
 CONVERSATION = PrimeOperation[TurnRequest, Briefing | HelperBriefing]("conversation")
 ATTACHMENT = PrimeOperation[FilePart, str]("attachment")  # Gives a part of a task's file, in Base64.
+DUTY_MEMORY = PrimeOperation[None, Json]("duty_memory")
 END_TURN = PrimeOperation[None, None]("end_turn")  # Says that the calls which follow are the duty's own.
 CONVERSATION_SEARCH = PrimeOperation[object, list[Passage]]("conversation_search")  # Takes a model's arguments.

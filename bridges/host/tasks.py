@@ -39,7 +39,8 @@ class Task(Standing):
     tokens: int
     cost: float
     runs: list[TaskRun]
-    labels: list[str]
+    labels: list[str]  # `outside` and `private`, if any of its conversations has them.
+    label_sources: dict[str, str]
 
 
 class _Step(TypedDict):

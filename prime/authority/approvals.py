@@ -14,9 +14,11 @@ from bridges.authority.limits import Seconds
 from bridges.changes.service import Changed
 from bridges.changes.voiding import Voiding
 from bridges.declare import Run, Verdict
+from bridges.flow.capability import Trusted
+from bridges.flow.service import Flow
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
-from bridges.host.authority import Approval, ApprovalState
+from bridges.host.authority import Allowance, Approval, ApprovalState
 from bridges.host.events import Events
 from bridges.host.messages import Json
 from bridges.host.result import Closing
@@ -24,6 +26,7 @@ from bridges.host.service import Service
 from bridges.host.status import Report
 from bridges.nostr.post_sources import PostSources
 from bus.signal import PRIME, Signal
+from prime.authority.grants import GrantService
 from prime.broker.router import Router
 from prime.control.api import ApprovalApi
 from prime.settings.schema import Settings
@@ -56,6 +59,8 @@ class ApprovalService(Service, ApprovalApi):
     fleet: Fleet
     post_sources: PostSources
     voiding: Voiding
+    flow: Flow
+    grant_service: GrantService
 
     def __post_init__(self) -> None:
         self._cut_short = self.approvals.in_state("running")
@@ -85,11 +90,13 @@ class ApprovalService(Service, ApprovalApi):
     def report(self) -> Report:
         return {"approvals": self.approvals.count_pending()}
 
-    async def approve(self, id: int, seconds: Seconds | None = None) -> Approval:
+    async def approve(self, id: int, seconds: Seconds | None = None, allow: Allowance = "once") -> Approval:
         async def carry_out(steady: AsyncExitStack) -> None:
             async with steady:
                 await self._carry_out(approval)
 
+        if allow != "once":
+            await self._allow(self._pending(id), allow)
         async with AsyncExitStack() as stack:
             void = await stack.enter_async_context(self.voiding.steady(self._pending(id)))
             if void and self.approvals.get(id)["state"] == "pending":
@@ -206,10 +213,24 @@ class ApprovalService(Service, ApprovalApi):
     def _withdraw(self, id: int, why: str) -> None:
         self._audit(self._finish(self.approvals.get(id), "pending", "withdrawn", why), "withdrawn", f": {why}")
 
+    async def _allow(self, approval: Approval, allow: Allowance) -> None:
+        """Let later calls send to the party of this one: those of its task, or all of its soul's."""
+        soul, party = approval["soul"], approval["party"]
+        if not party:
+            raise UsageError(f"approval {approval['id']} does not wait for fear of a leak; approve it plainly")
+        self.fleet.require_unpaused(soul)
+        if allow == "always":
+            await self.grant_service.grant(soul, Trusted.key, [party], add=True)
+        else:
+            self.flow.store.allow(approval["thread"], party, self.clock.now())
+            self._audit(approval, "allowed", f": its task may send to {party}")
+
     def _preapprove(self, approval: Approval, seconds: float) -> None:
         cap, method = approval["cap"], approval["method"]
         grant, args = self.gate.admit(run_of(approval), cap, method, approval["arguments"])
         always_asks = method in self.gate.capabilities[cap].always_ask
+        if approval["party"]:
+            raise UsageError("--for does not let a leak pass; use --task or --trust")
         if approval["helper"] or always_asks or self.gate.why_ask(run_of(approval), grant, method, args):
             raise UsageError(f"this call of {method} can be approved only once; leave out --for")
         self.grants.preapprove(grant, method, self.clock.now() + seconds)
@@ -225,6 +246,7 @@ class ApprovalService(Service, ApprovalApi):
 
         run, reasons = run_of(approval), asyncio.Queue[str]()
         self._under_way[approval["id"]], run.abort = run, reasons.put_nowait
+        run.seen = self.flow.seen_by(run.soul, run.thread)
         try:
             result = await first(call(), stopped())
         except ZooError as error:

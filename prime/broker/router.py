@@ -8,6 +8,7 @@ from bridges.authority.audit import Audit
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
 from bridges.declare import Run
+from bridges.flow.store import FlowStore
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, ReplyTo, Signals
 from bridges.host.events import Events
@@ -16,6 +17,7 @@ from bridges.host.service import Service
 from bridges.peers.envelope import holder, peer_of
 from bridges.peers.queue import PeerQueue
 from bridges.signals.capability import may_ask
+from bus.labels import NONE, Labels
 from bus.log import Kind, SignalLog
 from bus.signal import BROADCAST, LOCAL, MAX_DATA_BYTES, NAME, OPERATOR, PRIME, Signal, parse_signal, sign_signal
 from bus.signal_json import SignalJson
@@ -54,6 +56,7 @@ class Router(Service, Signals, SignalApi):
     queue: PeerQueue
     replies: Replies
     tracker: RequestTracker
+    flow: FlowStore
 
     def __post_init__(self) -> None:
         self.waiting = set(self.signals.queued())  # Souls whose queues may hold something.
@@ -104,7 +107,8 @@ class Router(Service, Signals, SignalApi):
         if not self.signals.has(signal.id):
             to, hops = self.address(signal.to), run.hops + 1
             stamped = replace(signal, to=to, principal=run.soul, origin=run.origin, thread=run.thread, hops=hops)
-            self.submit(replace(stamped, serves=run.serves if self._is_awaited(stamped) else ""), reach=reach)
+            serves = run.serves if self._is_awaited(stamped) else ""
+            self.submit(replace(stamped, serves=serves, labels=run.seen.labels), reach=reach)
             run.count("sent")
         await self.db.synced()
         return signal
@@ -151,15 +155,16 @@ class Router(Service, Signals, SignalApi):
         signed = self._sign(request.principal, request.type, request.to, request.data)
         return self.submit(replace(request, id=signed.id, event=signed.event, timestamp=signed.timestamp))
 
-    def announce(self, type: str, to: str, data: Json, origin: str = "") -> Signal:
+    def announce(self, type: str, to: str, data: Json, origin: str = "", labels: Labels = NONE) -> Signal:
         """Send a signal as Prime. With an `origin` it speaks for that one, and not for the operator."""
         signal = self._sign(PRIME, type, to, data)
-        return self.submit(replace(signal, thread=signal.id, origin=origin), refusable=False)
+        return self.submit(replace(signal, thread=signal.id, origin=origin, labels=labels), refusable=False)
 
     def respond(self, sender: str, request: Signal, data: Json) -> Signal:
         """Send the one response to a request. It reaches a soul only if that soul really sent the request."""
         data = _fitted(data | {"in_reply_to": request.id})
-        return self.take_response(request, self._sign(sender, "response", _return_address(request), data))
+        response = self._sign(sender, "response", _return_address(request), data)
+        return self.take_response(request, replace(response, labels=self.flow.labels(sender, request.thread)))
 
     def pass_decision(self, request: Signal, data: Json) -> Signal:
         """Send the response to a request that the operator has decided. It is no hop, as a person ends any loop."""
@@ -308,6 +313,16 @@ class Router(Service, Signals, SignalApi):
     def _broadcast_alert(self, alert: Alert) -> None:
         alert = self.privacy.of_alerts([alert])[0]
         self.announce("alert", BROADCAST, {"cause": alert["cause"], "text": alert["text"], "soul": alert["soul"]})
+
+
+def is_operators(signal: Signal) -> bool:
+    """Whether a signal's text is the operator's own.
+
+    Prime's requests are if they are the jobs of zoo.toml. A soul's own job has an origin.
+    Prime also carries the operator's answer to a question.
+    """
+    is_answer = (signal.principal, signal.type) == (PRIME, "response") and "question" in signal.data
+    return is_answer or (signal.principal in TRUSTED and signal.type == "request" and not signal.origin)
 
 
 def _fitted(data: Json) -> Json:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import click
 
 from bridges.host.attachments import StagedFile
+from bridges.host.authority import Allowance
 from bridges.host.messages import RunSummary, failure_of
 from bridges.host.paths import Home
 from bridges.host.tasks import Progress, short
@@ -15,10 +16,18 @@ from prime.cli.output import say, show, show_json
 from prime.control.api import ApprovalApi, RunApi, TaskApi
 from prime.control.client import Client, HungUp, call
 from zoolib.errors import ZooError
-from zoolib.text import decode, dollars, not_yet_shown, one_line
+from zoolib.text import decode, dollars, not_yet_shown, one_line, visible
 
 MAX_LINE_BYTES = 1 << 20
 STEP_CHARS = 160
+_YES: dict[str, Allowance] = {
+    "y": "once",
+    "yes": "once",
+    "t": "task",
+    "task": "task",
+    "a": "always",
+    "always": "always",
+}
 
 
 @dataclass
@@ -113,10 +122,13 @@ class Following:
         heading = f"Approval {id}: {approval['soul']} wants to use {approval['cap']}"
         self._say("\n    ".join([heading, *approval["detail"].split("\n")]))
         _drop_typeahead()
-        choice, _, reason = read_line("Approve? [y]es, [n]o and why, or Enter for later> ").strip().partition(" ")
+        more = f"for the [t]ask, [a]lways trust {visible(approval['party'])}, " if approval["party"] else ""
+        choice, _, reason = (
+            read_line(f"Approve? [y]es, {more}[n]o and why, or Enter for later> ").strip().partition(" ")
+        )
         try:
-            if choice.lower() in ("y", "yes") and not reason:
-                done = Client(self.home, timeout=None).call(ApprovalApi.approve, id=id)
+            if (allow := _YES.get(choice.lower())) and not reason:
+                done = Client(self.home, timeout=None).call(ApprovalApi.approve, id=id, allow=allow)
                 self._say(one_line(f"Approval {id} {ending_of(done)}", 2 * STEP_CHARS), "  ")
             elif choice.lower().rstrip(",.:") in ("n", "no"):
                 call(self.home, ApprovalApi.deny, id=id, reason=reason)

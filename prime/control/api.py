@@ -4,7 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, Protocol, TypedDict
 
 from bridges.host.attachments import StagedFile
-from bridges.host.authority import Approval, AuditEntry, AuditVerdict, HolderEntry, NewGrant, Scopes, ShownGrant
+from bridges.host.authority import (
+    Allowance,
+    Approval,
+    AuditEntry,
+    AuditVerdict,
+    HolderEntry,
+    NewGrant,
+    Scopes,
+    ShownGrant,
+)
 from bridges.host.control import ControlApi
 from bridges.host.messages import Json, ModelAccount, RunRecord, RunSummary
 from bridges.host.status import SoulStatus, Status
@@ -59,7 +68,7 @@ class Replay(TypedDict):
 
 
 class ApprovalApi(ControlApi, Protocol):
-    async def approve(self, id: int, seconds: float | None = None) -> Approval:
+    async def approve(self, id: int, seconds: float | None = None, allow: Allowance = "once") -> Approval:
         """Carry out a waiting call. With `seconds`, the soul's calls of this method need no approval for so long."""
 
     async def deny(self, id: int, reason: str = "") -> Approval: ...

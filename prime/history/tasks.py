@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from bridges.authority.approvals import Approvals
+from bridges.flow.store import FlowStore
 from bridges.host.messages import FINISHED, RunRecord, RunSummary
 from bridges.host.tasks import Standing, Task, TaskRun, TaskState, short
 from bridges.inbox.wording import choices_in, with_choices
@@ -51,6 +52,7 @@ class TaskStore:
     signals: SignalLog
     runs: Runs
     approvals: Approvals
+    flow: FlowStore
 
     def __post_init__(self) -> None:
         self.db.migrate(SCHEMA)
@@ -143,7 +145,9 @@ class TaskStore:
 
     def _shown(self, row: Row, hold_on: HoldOn) -> Task:
         id = row["id"]
-        task: Row = row | {"waiting_for": None, "approvals": [], "question": None, "labels": []}
+        task: Row = row | {"waiting_for": None, "approvals": [], "question": None}
+        sources = self.flow.labels_of_task(id).sources
+        task |= {"labels": list(sources), "label_sources": sources}
         if requests := self.signals.requests.in_thread(id):
             task |= self.standing(requests, hold_on)
         tokens, cost = self.runs.spent_on(id)

@@ -12,6 +12,7 @@ from bridges.dataspace.facts import context_fact
 from bridges.dataspace.service import DataspaceService, Publisher
 from bridges.dataspace.space import Fact
 from bridges.declare import Run
+from bridges.flow.store import FlowStore
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
 from bridges.host.messages import Briefing, Correction, FromFiles, Json, Passage
@@ -69,6 +70,7 @@ class Briefings(Publisher):
     alerts: Alerts
     signals: SignalLog
     runs: Runs
+    flow: FlowStore
     clock: Clock
     grants: Grants
     models: Models
@@ -86,6 +88,8 @@ class Briefings(Publisher):
         """Brief the turn that a `TurnRequest` asks for."""
         asked, record = _turn_request(untrusted), self.runs[run.id]
         history = [] if asked["alone"] else self.runs.conversation(run.soul, run.thread)
+        if history:
+            run.seen.add(self.flow.labels(run.soul, run.thread))
         correction = await self._correction(run, record["signal"], bool(history))
         facts = (await self.dataspace.observed_by(run.soul))[:MAX_FACTS]
         model = await self.models.briefing(run.soul)
@@ -128,6 +132,7 @@ class Briefings(Publisher):
 
     async def conversation_search(self, run: Run, untrusted: object) -> list[Passage]:
         """Search for `query` in the run's own conversation alone, which the soul was given anyway."""
+        run.seen.add(self.flow.labels(run.soul, run.thread))
         query = str(untrusted.get("query", "") if isinstance(untrusted, dict) else "")[:MAX_QUERY_CHARS]
         return await self.runs.search_thread(run.soul, run.thread, query)
 

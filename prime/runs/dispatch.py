@@ -28,6 +28,7 @@ from prime.health.disks import Disks
 from prime.history.runs import Runs
 from prime.runs import alerts as run_alerts
 from prime.runs.attempt import Attempt, Ending, Then
+from prime.runs.labelling import Labelling
 from prime.runs.orders import Orders
 from prime.runs.slots import Slots
 from prime.runs.waits import Waits
@@ -66,6 +67,7 @@ class Dispatcher(Service, Dispatching):
     disks: Disks
     orders: Orders
     waits: Waits
+    labelling: Labelling
 
     def __post_init__(self) -> None:
         self.attempts: dict[str, Attempt] = {}
@@ -131,7 +133,11 @@ class Dispatcher(Service, Dispatching):
             if self.waits.join(delivery):
                 self._bell.ring()
                 return
+            if not (labels := self.labelling.at_start(delivery)).covers(member.labels):
+                member.feed(Event.UNWANTED)  # It could bring what it has read into this run. A fresh fork follows.
+                return
             member.occupation = attempt = self.attempts[member.name] = self._begin(delivery)
+            self.labelling.begin(attempt.run, delivery, labels)
             self._slots.enter(attempt.run, delivery.kind)
             self.tasks.create_task(self._perform(member, attempt))
 
@@ -186,6 +192,7 @@ class Dispatcher(Service, Dispatching):
         if _should_gather(attempt):
             self._gathering[member.name] = self.clock.steady() + GATHER_SECONDS
         member.occupation = None
+        member.labels |= run.seen.labels
         del self.attempts[member.name]
         self._slots.leave(run)
         self.fleet.keep_awake(member.name)
@@ -249,6 +256,7 @@ class Dispatcher(Service, Dispatching):
 
     def _keep(self, attempt: Attempt, result: Result) -> None:
         run = attempt.run
+        self.labelling.keep(run, result)
         if result.memory is not None:
             self.runs.keep_memory(run.soul, result.memory)
         if result.conversation:
@@ -263,6 +271,7 @@ class Dispatcher(Service, Dispatching):
     def _conclude(self, attempt: Attempt, outcome: Outcome, result: Result) -> None:
         run, delivery = attempt.run, attempt.delivery
         self.signals.acknowledge(delivery)
+        self.labelling.conclude(run, delivery)
         run_alerts.record(self.alerts, delivery, run.id, outcome, result, self.tracker.awaiting(run))
         if run.serves:
             self.tracker.note_run(self.runs[run.id])

@@ -11,10 +11,11 @@ from bridges.model.service import Models
 from bus.log import Delivery
 from bus.signal import PRIME, Signal
 from prime.broker.privacy import Privacy
-from prime.broker.router import TRUSTED
+from prime.broker.router import is_operators
 from prime.history.runs import Runs
 from prime.history.steps import Steps
 from prime.runs.journal import TurnJournal
+from prime.runs.labelling import Labelling
 from prime.settings.roster import duty_module
 from prime.settings.schema import Settings
 
@@ -27,18 +28,19 @@ class Orders:
     steps: Steps
     models: Models
     privacy: Privacy
+    labelling: Labelling
 
     def for_soul(self, run: Run, delivery: Delivery) -> Order:
         """Write the order for a soul, and give its run a journal."""
         run.journal = journal = TurnJournal(self.steps, run, delivery.cause.id)
         now = datetime.fromtimestamp(journal.own.time(self.local_time().timestamp()), self.settings().zone)
-        self.privacy.watch(run, memory := self.runs.memory(run.soul))
+        self.privacy.watch(run, self.runs.memory(run.soul))
         return {
             **self._bare(run, delivery.kind, delivery.signals.values(), now),
             "has_model": self.models.is_held_by(run.soul),
             "duty": duty_module(run.soul),
             "options": self.settings().souls[run.soul].options,
-            "memory": memory,
+            "memory": self.labelling.memory_if_covered(run),
             "in_conversation": delivery.kind == "answer" and bool(self.runs.conversation(run.soul, run.thread)),
         }
 
@@ -67,11 +69,4 @@ class Orders:
 
 
 def _as_given(signal: Signal) -> GivenSignal:
-    """Give a signal as its soul gets it.
-
-    Prime's requests count as the operator's if they are the jobs of zoo.toml. A soul's own job has an origin.
-    Prime also carries the operator's answer to a question.
-    """
-    is_answer = (signal.principal, signal.type) == (PRIME, "response") and "question" in signal.data
-    by_operator = is_answer or (signal.principal in TRUSTED and signal.type == "request" and not signal.origin)
-    return {**signal.as_json(), "by_operator": by_operator, "event": None}
+    return {**signal.as_json(), "by_operator": is_operators(signal), "event": None}

@@ -14,6 +14,7 @@ from bridges.host.operations import (
 )
 from bridges.host.result import Closing, ReplayResult
 from bridges.host.service import Service
+from bus.labels import Labels
 from identities.secrets import Mask
 from prime.control.api import Divergence, Replay, ReplayApi, ReplayedCall
 from prime.history.recordings import Recordings
@@ -75,6 +76,7 @@ class Replays(Service, ReplayApi):
             lambda: member.life.phase is Phase.READY and not member.occupation, WAKE_SECONDS
         ):
             raise ZooError(f"{soul} is {self.fleet.state(soul)}; try again when it is idle")
+        member.labels = Labels(outside="a replay", private="a replay")
         try:
             return await asyncio.wait_for(REPLAY.call(member.wire, recording), REPLAY_SECONDS)
         except TimeoutError:

@@ -18,6 +18,7 @@ from bridges.host.messages import Json
 from bridges.host.operations import HEARTBEAT, KEY, PING
 from bridges.host.paths import Home, Roots
 from bridges.ocapn.vat import Ref, Vat
+from bus.labels import NONE
 from bus.wire import Wire
 from prime.home.furnish import furnish
 from prime.settings.keyring import Keyring
@@ -77,6 +78,7 @@ class Member:
         self.occupation: Occupation | None = None
         self.public_key = ""  # The key that the living process was given.
         self.memory_mb = 0
+        self.labels = NONE  # Of all that the living process has been told, which hostile code could have kept.
         self._process: SoulProcess | None = None
         self._hang = ""
         self.last_fault = ""  # Why its latest process ended, as far as Prime knows.
@@ -123,6 +125,7 @@ class Member:
     def _carry_out(self, effect: Effect) -> None:
         match effect:
             case Effect.SPAWN:
+                self.labels = NONE
                 self._process = SoulProcess(self.home, self.supervisord, self.name)
                 self.tasks.create_task(self._live(self._process))
             case Effect.KILL if self._process:

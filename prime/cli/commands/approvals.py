@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import click
 
-from bridges.host.authority import Approval
+from bridges.host.authority import Allowance, Approval
 from bridges.host.paths import Home
 from prime.cli.commands.grants import duration, value_of
 from prime.cli.decorators import command, json_option
@@ -32,19 +32,23 @@ def approvals(home: Home, as_json: bool) -> None:
         say("Answer with `zoo approve ID` or `zoo deny ID`." if waiting else "Nothing waits for you.")
 
 
-@command("zoo approve 3", "zoo approve 3 4 7", "zoo approve 3 --for 1h")
+@command("zoo approve 3", "zoo approve 3 4 7", "zoo approve 3 --for 1h", "zoo approve 3 --task")
 @_ids_argument
 @click.option("--for", "seconds", metavar="TIME", callback=duration, help="Also let its like pass for this long.")
+@click.option("--task", "for_task", is_flag=True, help="Also let its task send more to where this could leak.")
+@click.option("--trust", is_flag=True, help="Also add where this could leak to the soul's `trusted`.")
 @json_option
-def approve(home: Home, ids: tuple[int, ...], seconds: float | None, as_json: bool) -> int:
+def approve(home: Home, ids: tuple[int, ...], seconds: float | None, for_task: bool, trust: bool, as_json: bool) -> int:
     """Carry out exactly those calls, each once.
 
     They go in the order given, and one that fails stops no other.
     """
     from bridges.authority.approvals import ending_of
 
+    allow: Allowance = "always" if trust else "task" if for_task else "once"
+
     def decide(id: int) -> int:
-        done = Client(home, timeout=None).call(ApprovalApi.approve, id=id, seconds=seconds)
+        done = Client(home, timeout=None).call(ApprovalApi.approve, id=id, seconds=seconds, allow=allow)
         if as_json:
             show_json(done)
         else:
@@ -110,3 +114,5 @@ def _show(item: Approval, as_json: bool) -> None:
         show_json(item)
     else:
         show("\n    ".join([heading, *item["detail"].split("\n")]))
+        if party := item["party"]:
+            say(f"    With --task, its task may go on sending to {party}. With --trust, {item['soul']} always may.")

@@ -52,6 +52,8 @@ def task(home: Home, id: str, as_json: bool) -> None:
     spent = f"{found['tokens']:,} tokens" + (f", {dollars(found['cost'])}" if found["cost"] else "")
     show(f"Task {short(found['id'])}: {found['title']}")
     show(f"{found['asker']} asked {found['soul']} {relative(found['opened'])}; {state}; {spent}")
+    for label, source in found["label_sources"].items():
+        show(f"Labelled {label}: it has read {source}")
     if found["runs"]:
         write("\n".join(["", *table(_RUN_HEADINGS, map(_run_cells, found["runs"])), ""]))
     for text in filter(None, [found["result"], found["error"] and f"Error: {found['error']}"]):
@@ -96,14 +98,15 @@ def show_detached(task: Task, as_json: bool) -> None:
 def read_tasks(home: Home) -> tuple["TaskStore", "HoldOn"]:
     """Open the record of tasks, which needs no Prime."""
     from bridges.authority.approvals import Approvals
+    from bridges.flow import store as flow
     from bus.log import SignalLog
     from prime.history.runs import Runs
     from prime.history.tasks import SCHEMA, TaskStore, stored_holds
     from zoolib.clock import Clock
 
-    if not (db := database(home)).has(SCHEMA):
+    if not ((db := database(home)).has(SCHEMA) and db.has(flow.SCHEMA)):
         raise ZooError("the Zoo has not run since it was upgraded; `zoo up` makes tasks of its history")
-    store = TaskStore(db, SignalLog(db), Runs(db), Approvals(db, Clock()))
+    store = TaskStore(db, SignalLog(db), Runs(db), Approvals(db, Clock()), flow.FlowStore(db))
     return store, stored_holds(db) if supervisor_pid(home) else lambda soul: "down"
 
 

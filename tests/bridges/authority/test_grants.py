@@ -19,6 +19,7 @@ from bridges.signals.capability import SendSignals, may_ask
 from identities.keys import Key
 from identities.secrets import Mask
 from prime.authority.reach import survey
+from tests.support.flow import flow_for
 from zoolib.database import Database
 from zoolib.durations import parse_duration
 from zoolib.errors import Busy, Denied, UsageError, ZooError
@@ -40,7 +41,7 @@ class World:
     def restart(self):
         self.audit, self.approvals = Audit(self.db, self, self.mask), Approvals(self.db, self)
         self.grants = Grants(self.db, self, self.audit)
-        self.gate = Gate(self.grants, self.audit, self.approvals, self.mask)
+        self.gate = Gate(self.grants, self.audit, self.approvals, self.mask, flow_for(self.db, self, self.grants))
         self.gate.capabilities["files"] = Files({"wiki": Folder(self.folder / "wiki")})
         self.grants.configure(self.caps)
 

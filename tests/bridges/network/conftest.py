@@ -18,6 +18,7 @@ from bridges.network.capability import Network
 from bridges.network.service import ProxyService
 from identities.secrets import Mask
 from prime.sandbox.programs import Programs
+from tests.support.flow import flow_for
 from tests.support.forge import TOKEN, Forge
 from zoolib.clock import Clock
 from zoolib.database import Database
@@ -33,7 +34,7 @@ class Box:
         self.db, self.run = Database(folder / "zoo.db"), Run(1, "coder", "task")
         self.audit, self.approvals = Audit(self.db, clock, mask), Approvals(self.db, clock)
         self.grants, self.credentials = Grants(self.db, clock, self.audit), Credentials(clock)
-        self.gate = Gate(self.grants, self.audit, self.approvals, mask)
+        self.gate = Gate(self.grants, self.audit, self.approvals, mask, flow_for(self.db, clock, self.grants))
         self.proxies = ProxyService(self.home, self.db, clock, mask, self.audit, self.gate, self.credentials)
         self.gate.add(Network(self.proxies.passes, mask))
         self.credentials.load(Credential("forge", "https://forge.test").entries([TOKEN]))

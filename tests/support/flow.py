@@ -1,0 +1,10 @@
+"""Information flow for a gate that stands outside a Zoo."""
+
+from bridges.flow.service import Flow
+from bridges.flow.store import FlowStore
+from prime.history.runs import Runs
+
+
+def flow_for(db, clock, grants):
+    Runs(db)
+    return Flow(FlowStore(db), clock, lambda soul: grants.scope(soul, "trusted"), lambda soul: {})
