@@ -208,7 +208,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     add(FolderService(lambda: settings().folders, lambda: refused_folders(home, settings()), folders, grants, alerts))
 
     # Signals, souls and runs.
-    labelling = Labelling(settings, add(flow), runs)
+    labelling = add(Labelling(settings, flow, runs, signals.requests))
     keys = add(Keyring(settings, KeyStore(roots.kapnet), alerts, mask))
     privacy = Privacy(db, events, alerts, signals, runs)
     channels: dict[str, ReplyChannel] = {}

@@ -9,16 +9,12 @@ from bridges.declare import Exit, Run, Seen
 from bridges.flow.capability import is_trusted
 from bridges.flow.links import links_in, links_meant_by, spelling, strings_in
 from bridges.flow.store import FlowStore
-from bridges.host.service import Service
 from bus.labels import NONE, Labels, outside
 from zoolib.clock import Clock
 
-DUTY_MEMORY = " memory"  # Stands for a thread, which holds no space.
-LINK_SECONDS = 7 * 86400  # For which a finished task's links are kept.
-
 
 @dataclass(eq=False)
-class Flow(Service):
+class Flow:
     store: FlowStore
     clock: Clock
     trusted_by: Callable[[str], Iterable[str] | None]  # A soul's `trusted`.
@@ -26,9 +22,6 @@ class Flow(Service):
 
     def __post_init__(self) -> None:
         self._live: WeakValueDictionary[tuple[str, str], Seen] = WeakValueDictionary()
-
-    async def prune(self, before: float) -> None:
-        self.store.prune(before, DUTY_MEMORY, max(before, self.clock.now() - LINK_SECONDS))
 
     def seen_by(self, soul: str, thread: str) -> Seen:
         """Give what a conversation has read. Its runs, helpers and approved calls all share this one record."""

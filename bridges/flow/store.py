@@ -1,37 +1,43 @@
 """Stores each conversation's labels, and what a task may send out though it has both."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 
 from bus.labels import NONE, Labels
 from zoolib.database import Database, Schema
 
 MAX_LINKS = 200_000  # Of one task. Past them, a new link is as good as unseen.
-_OLD = '{"outside": "a conversation from before the upgrade", "private": "a conversation from before the upgrade"}'
+_UNKNOWN = "a conversation from before the upgrade"
 
 SCHEMA = Schema(
     "flow",
     [
-        f"""
+        """
         CREATE TABLE flow_labels (
             thread TEXT NOT NULL, soul TEXT NOT NULL, labels TEXT NOT NULL, updated REAL NOT NULL,
             PRIMARY KEY (thread, soul)) WITHOUT ROWID;
         CREATE TABLE flow_links (thread TEXT NOT NULL, link INTEGER NOT NULL, PRIMARY KEY (thread, link)) WITHOUT ROWID;
         CREATE TABLE flow_tasks (thread TEXT PRIMARY KEY, links INTEGER NOT NULL, updated REAL NOT NULL);
         CREATE TABLE flow_allowed (thread TEXT NOT NULL, party TEXT NOT NULL, PRIMARY KEY (thread, party));
-        INSERT INTO flow_labels SELECT thread, soul, '{_OLD}', updated FROM conversations
+        CREATE TABLE flow_began (at REAL NOT NULL)
         """
     ],
 )
 
 
 class FlowStore:
-    """Needs the table of conversations, since those that are older than it get both labels."""
-
     def __init__(self, db: Database) -> None:
         self._db = db
         db.migrate(SCHEMA)
+
+    def begin(self, conversations: Callable[[], Iterable[tuple[str, str]]], now: float) -> None:
+        """Give both labels, once, to the conversations that are older than labels. What they have read is unknown."""
+        if not self._db.value("SELECT 1 FROM flow_began"):
+            with self._db.transaction():
+                self._db.insert("flow_began", at=now)
+                for soul, thread in conversations():
+                    self.keep(soul, thread, Labels(_UNKNOWN, _UNKNOWN), now)
 
     def labels(self, soul: str, thread: str) -> Labels:
         return Labels.load(self._db.value("SELECT labels FROM flow_labels WHERE thread = ? AND soul = ?", thread, soul))
@@ -67,19 +73,18 @@ class FlowStore:
     def forget_allowed(self, thread: str) -> None:
         self._db.run("DELETE FROM flow_allowed WHERE thread = ?", thread)
 
-    def prune(self, before: float, lasting: str, links_before: float) -> None:
-        """Forget old labels, but not those under `lasting`, nor any whose conversation or work is still there."""
-        is_over = "thread NOT IN (SELECT thread FROM open_requests)"
+    def unchanged_since(self, before: float) -> list[tuple[str, str]]:
+        """List each soul and thread whose labels are that old."""
+        return self._db.run("SELECT soul, thread FROM flow_labels WHERE updated < ?", before).fetchall()
+
+    def tasks_unchanged_since(self, before: float) -> list[str]:
+        return [thread for (thread,) in self._db.run("SELECT thread FROM flow_tasks WHERE updated < ?", before)]
+
+    def forget_task(self, thread: str) -> None:
+        """Forget a task's links and what it was allowed."""
         with self._db.transaction():
-            self._db.run(
-                f"""DELETE FROM flow_labels WHERE updated < ? AND thread != ? AND {is_over} AND NOT EXISTS (
-                    SELECT 1 FROM conversations WHERE (soul, thread) = (flow_labels.soul, flow_labels.thread))""",
-                *(before, lasting),
-            )
-            sql = f"DELETE FROM flow_tasks WHERE updated < ? AND {is_over} RETURNING thread"
-            gone = self._db.run(sql, links_before).fetchall()
-            for table in ("flow_links", "flow_allowed"):
-                self._db.connection.executemany(f"DELETE FROM {table} WHERE thread = ?", gone)
+            for table in ("flow_tasks", "flow_links", "flow_allowed"):
+                self._db.run(f"DELETE FROM {table} WHERE thread = ?", thread)
 
     def _touch(self, thread: str, links: int, now: float) -> None:
         sql = "INSERT INTO flow_tasks VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET links = links + ?2, updated = ?3"

@@ -151,6 +151,10 @@ class Runs(History):
             FROM conversations WHERE soul = ? ORDER BY updated DESC LIMIT ?"""
         return cast(list[ConversationSummary], self._db.rows(sql, soul, limit))
 
+    def all_conversations(self) -> list[tuple[str, str]]:
+        """List the soul and thread of each conversation."""
+        return self._db.run("SELECT soul, thread FROM conversations").fetchall()
+
     async def search_thread(self, soul: str, thread: str, query: str) -> list[Passage]:
         return await asyncio.to_thread(search.search, search.in_thread(self._db, soul, thread), query)
 

@@ -1,26 +1,48 @@
 """Gives a run the labels of all that it is handed, and passes its own on to what it leaves behind."""
 
+import asyncio
 from dataclasses import dataclass
 from functools import reduce
 
 from bridges.declare import Run, Seen
-from bridges.flow.service import DUTY_MEMORY, Flow
+from bridges.flow.service import Flow
 from bridges.host.api import Config
 from bridges.host.messages import Json
 from bridges.host.result import Result
+from bridges.host.service import Service
 from bus.labels import NONE, Labels
 from bus.log import Delivery
+from bus.requests import OpenRequests
 from bus.signal import Signal
 from prime.broker.router import TRUSTED, is_operators
 from prime.history.runs import Runs
 from prime.settings.schema import Settings
 
+DUTY_MEMORY = " memory"  # Stands for a thread, which holds no space.
+LINK_SECONDS = 7 * 86400  # For which a finished task's links are kept.
+
 
 @dataclass(eq=False)
-class Labelling:
+class Labelling(Service):
     settings: Config[Settings]
     flow: Flow
     runs: Runs
+    requests: OpenRequests
+
+    def __post_init__(self) -> None:
+        self.flow.store.begin(self.runs.all_conversations, self.flow.clock.now())
+
+    async def prune(self, before: float) -> None:
+        """Forget old labels, but none that a duty's memory, a conversation or an open task still bears."""
+        store = self.flow.store
+        for soul, thread in store.unchanged_since(before):
+            if not (thread == DUTY_MEMORY or self.requests.in_thread(thread) or self.runs.conversation(soul, thread)):
+                store.keep(soul, thread, NONE, 0)
+            await asyncio.sleep(0)
+        for thread in store.tasks_unchanged_since(max(before, self.flow.clock.now() - LINK_SECONDS)):
+            if not self.requests.in_thread(thread):
+                store.forget_task(thread)
+            await asyncio.sleep(0)
 
     def at_start(self, delivery: Delivery) -> Labels:
         """Give the labels that a run for this delivery would start with."""

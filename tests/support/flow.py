@@ -2,9 +2,7 @@
 
 from bridges.flow.service import Flow
 from bridges.flow.store import FlowStore
-from prime.history.runs import Runs
 
 
 def flow_for(db, clock, grants):
-    Runs(db)
     return Flow(FlowStore(db), clock, lambda soul: grants.scope(soul, "trusted"), lambda soul: {})
