@@ -96,7 +96,7 @@ def test_approvals_and_alerts_come_by_chat(zoo, model, telegram):
     with zoo.configured({"souls.scribe.caps.approve": ["file_write"]}):
         zoo.settle()
         model.play(use("file_write", path="wiki/chat.md", text="hello"), "It waits.", "It is written.")
-        exchange(telegram, "Write it.", "It waits.")
+        exchange(telegram, "Write it.", "wants to use")
         (id,) = [row["id"] for row in zoo.rows("SELECT id FROM approvals WHERE state = 'pending'")]
         assert f"approve {id}" in telegram.told(ME) and "wiki/chat.md" in telegram.told(ME)
         exchange(telegram, f"approve {id}", "written before approval", age=3600)

@@ -85,6 +85,7 @@ class Story:
                 sql(self.zoo, "DROP TRIGGER hold")
             for requests in self.asked.values():
                 del requests[-1:]
+            self.zoo.supervisorctl("start", "prime")  # Sooner than its backoff, which grows with each kill.
             self.has_killed = True
             return True
 
