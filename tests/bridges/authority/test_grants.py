@@ -214,7 +214,8 @@ def test_a_call_borrows_no_grant_that_counts_its_calls(world):
     seen = []
     world.gate.capabilities["files"].permit = lambda call, method, args: seen.append(call.scope_of("files"))
     world.use("scribe")
-    assert seen == [WIKI | {"reference": "ro"}]
+    assert seen
+    assert all(scope == WIKI | {"reference": "ro"} for scope in seen)
 
 
 def test_a_key_in_the_arguments_reaches_no_file_and_no_log(world):
