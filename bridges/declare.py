@@ -279,6 +279,10 @@ class Capability:
         """Tell the operator, who is asked to approve this call, where its content comes from."""
         return ""
 
+    def preview(self, run: Run, method: str, args: Any) -> list[str]:
+        """Give the lines that show the operator what this call would do, such as a diff. An edit has them made anew."""
+        return []
+
     def verdict(self, method: str, result: Any) -> Verdict:
         """Say what has come of a call so far. Override it where returning is not yet success."""
         return Verdict("done")

@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass
 from datetime import datetime
 from functools import partial
 
+from bridges.access import Access
 from bridges.acp.service import EditorService
 from bridges.acp.turn import EditorTurn
 from bridges.activitypub.capability import ActivityPub
@@ -91,14 +92,17 @@ from bridges.rl.service import Episodes
 from bridges.schedule.capability import Scheduling
 from bridges.schedule.store import JobStore
 from bridges.search.capability import Search
+from bridges.sessions import PastSessions
 from bridges.shell.capability import Shell
 from bridges.shell.homes import Homes
 from bridges.shell.terminals import Terminals
 from bridges.shell.toolchains import Toolchains
 from bridges.shell.workbench import Workbench
 from bridges.signals.capability import SendSignals
-from bridges.skills.capability import Skills
+from bridges.skills.capability import OwnSkills, Skills
 from bridges.skills.service import SkillLibrary
+from bridges.todo.capability import Todo
+from bridges.todo.store import TodoLists
 from bridges.web.capability import Web
 from bridges.web.downloads import Downloads
 from bridges.web.service import WebCredentials
@@ -110,6 +114,7 @@ from prime.authority.approvals import ApprovalService
 from prime.authority.audit import AuditService
 from prime.authority.grants import GrantService
 from prime.backup.service import ScheduledBackups
+from prime.broker.askers import StampedAskers
 from prime.broker.files import FileExchange
 from prime.broker.privacy import Privacy
 from prime.broker.questions import OpenQuestions
@@ -124,6 +129,7 @@ from prime.health.upgrades import Upgrades
 from prime.history.attachments import Attachments
 from prime.history.recordings import Recordings
 from prime.history.runs import Runs
+from prime.history.sessions import SessionArchive
 from prime.history.steps import Steps
 from prime.history.tasks import TaskStore
 from prime.history.traces import erase_traces
@@ -256,11 +262,11 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     lessons = add(Lessons(learning, settings, home, roots, clock, local_time, tasks, events, alerts, mask, dispatcher,
         partial(erase_traces, db, runs, recordings, steps)))
     turns = add(TurnReports(learning, settings, roots, db, clock, events, alerts, mask, signals, lessons))
-    skills = SkillLibrary(roots)
+    skills, todos, askers = SkillLibrary(roots), add(TodoLists(db, clock)), StampedAskers(settings, signals)
     memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
     reviewer = add(Reviewer(learning, roots, clock, events, alerts, runs, grants, lessons, turns, helpers))
     briefings = Briefings(settings, roots, folders, alerts, signals, runs, flow.store, clock, grants, models,
-        dataspace, lessons, turns, skills, memory, attachments)
+        dataspace, lessons, turns, skills, memory, attachments, todos)
 
     # Their commands.
     web = add(WebCredentials(clock, vault.view(is_for_web)))
@@ -363,6 +369,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
     soul_files = Files(folders, mask, changes.write)
     gate.add(
+        Access(grants, clock, askers, folders, web.credentials),
         ActivityPub(fediverse),
         Browser(Sessions(sandboxes, proxies)),
         Chat(ChatService(settings, clock, key, grants, router, fleet, models, task_service)),
@@ -372,12 +379,14 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         FleetFacts(reports),
         Kapnet(kapnet),
         Mcp(mcp),
-        Memory(memory, partial(reach, grants)),
+        Memory(memory, partial(reach, grants), askers),
         Messaging(operator_inbox, replies.place_of, router, folders, grants),
         models.capability,
         Network(proxies.passes, mask),
         Objects(objects),
         Observing(dataspace, partial(reach, grants)),
+        OwnSkills(skills),
+        PastSessions(SessionArchive(roots.database, lambda: settings().zone), askers, flow.store.labels),
         Proposing(reviewer, memory),
         Publish(nostr, profiles, dms, post_sources),
         shell,
@@ -385,6 +394,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Scheduling(jobs, job_store, clock),
         SendSignals(router, grants),
         Skills(skills),
+        Todo(todos),
         Trusted(),
         Web(web.credentials, mask, sandboxes, Downloads(gate, soul_files.save)),
     )

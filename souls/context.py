@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from bridges.host.messages import Json
+from bridges.host.messages import Json, TodoItem
 from bridges.model.ceiling import IMAGE_BYTES
 from souls.messages import Message
 from souls.untrusted import quote
@@ -19,7 +19,8 @@ MAX_FACTS_CHARS = 3000
 MAX_BYTES = 350 << 10  # Of a conversation, whatever its model could hold.
 MAX_SHOWN_IMAGES = 4  # So that a request stays within what one call may carry.
 LEAST_BYTES = 1000
-TIME_KEY = "time"  # Of a note.
+TIME_KEY, TODO_KEY = "time", "todo"  # Of notes.
+TODO_TOOL = "todo"
 SEARCH_TOOL = "conversation_search"
 _CUT = " [cut, to save room]"
 _WITHHELD = (
@@ -115,7 +116,10 @@ class Conversation:
 
     def _shorten_read_results(self, aim: int) -> None:
         excess, read = size(self.messages) - aim, _last_reply(self.messages)
+        lists = [m for m in self.turn if m.get("name") == TODO_TOOL and m["content"].startswith('{"todos"')]
         for message in self.messages[:read]:
+            if lists and message is lists[-1]:  # The model's plan stays whole.
+                continue
             if excess > 0 and message["role"] == "tool" and len(message["content"]) > EXCERPT_CHARS + len(_CUT):
                 excess -= size([message])
                 message["content"] = message["content"][:EXCERPT_CHARS] + _CUT
@@ -140,7 +144,7 @@ def size(messages: list[Message]) -> int:
 
 def is_incidental(key: str) -> bool:
     """Whether a note lasts only as long as its message. It is kept at all so that the prompt's start stays cached."""
-    return key.startswith(("memory:", "reminder", TIME_KEY))
+    return key.startswith(("memory:", "reminder", TIME_KEY, TODO_KEY))
 
 
 def observed(facts: list[Json]) -> str:
@@ -151,6 +155,14 @@ def observed(facts: list[Json]) -> str:
             lines.append(line)
             room -= len(line)
     return "Facts that you observe, newest first:\n" + quote("the dataspace", "\n".join(lines)) if lines else ""
+
+
+def open_steps(todos: list[TodoItem]) -> dict[str, str]:
+    """Write the note that shows a turn its list, unless all on it is done."""
+    if not any(item["status"] in ("pending", "in_progress") for item in todos):
+        return {}
+    lines = (f"{item['id']}. [{item['status']}] {item['content']}" for item in todos)
+    return {TODO_KEY: "Your todo list:\n" + quote("todo", "\n".join(lines))}
 
 
 def _last_reply(messages: list[Message]) -> int:

@@ -27,7 +27,9 @@ class SoulTool:
 
     def schema(self, box: "Toolbox") -> Tool:
         schema = self.declared.schema
-        return cast(Tool, schema | {"description": f"{schema['description']} {self.about(box)}".strip()})
+        description = f"{schema['description']} {self.about(box)}".strip()
+        parameters = _inlined(schema["parameters"], schema["parameters"].get("$defs", {}))
+        return cast(Tool, schema | {"description": description, "parameters": parameters})
 
     def run(self, box: "Toolbox", untrusted: Any) -> object:
         """Check a model's arguments, and run the tool. A null counts as left out."""
@@ -39,6 +41,17 @@ class SoulTool:
             return self.function(box, self.declared.parse(untrusted))
         except Deferred as deferred:
             return deferred.answer
+
+
+def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
+    """Put each nested model's schema in the place of its `$ref`, which some providers refuse."""
+    if isinstance(node, list):
+        return [_inlined(item, definitions) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = definitions[node["$ref"].rpartition("/")[2]] | node if "$ref" in node else node
+    left_out = ("$ref", "$defs", "title") if isinstance(node.get("title"), str) else ("$ref", "$defs")
+    return {key: _inlined(value, definitions) for key, value in node.items() if key not in left_out}
 
 
 def tool(

@@ -25,7 +25,9 @@ _CHOICES = [
 _Update = schema.AgentMessageChunk | schema.ToolCallStart | schema.ToolCallProgress
 _KINDS: dict[str, schema.ToolKind] = {
     **dict.fromkeys(("file_read", "file_page", "file_bytes", "file_list", "skill_view"), "read"),
-    **dict.fromkeys(("file_search", "file_find", "memory_search", "fact_query", "search_request"), "search"),
+    **dict.fromkeys(
+        ("file_search", "file_find", "memory_search", "session_find", "fact_query", "search_request"), "search"
+    ),
     **dict.fromkeys(("file_write", "file_append"), "edit"),
     "file_move": "move",
     "file_remove": "delete",

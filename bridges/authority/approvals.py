@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import cast
 
 from bridges.declare import Run
@@ -120,6 +120,11 @@ class Approvals:
         self._db.run("DELETE FROM approvals WHERE decided < ? AND state NOT IN ('running', 'queued')", before)
 
 
+def provenance_of(about: str, preview: Sequence[str]) -> str:
+    """Join what an approval says of its call: one line about it, and then the lines of its preview."""
+    return "\n".join(line.replace("\n", "\\n") for line in (about, *preview))
+
+
 def run_of(approval: Approval) -> Run:
     """Rebuild the run on whose behalf the call is carried out."""
     return Run(
@@ -142,7 +147,11 @@ def ending_of(approval: Approval) -> str:
 
 
 def _shown(row: Row) -> Approval:
-    detail = "\n".join(filter(None, [f"{row['method']} {_plain(row['arguments'])}", _plain(row.get("provenance", ""))]))
+    detail = "\n".join(
+        filter(
+            None, [f"{row['method']} {_plain(row['arguments'])}", *map(_plain, row.get("provenance", "").split("\n"))]
+        )
+    )
     return cast(Approval, row | {"arguments": json.loads(row["arguments"]), "detail": detail})
 
 

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, cast
 
 from pydantic import BaseModel
 
-from bridges.authority.approvals import Approvals
+from bridges.authority.approvals import Approvals, provenance_of
 from bridges.authority.audit import Audit
 from bridges.authority.grant import Grant
 from bridges.authority.grants import Grants
@@ -199,6 +199,10 @@ class Gate:
                 reasons.append(self._flow.why_hold(run, exit))
         return " ".join(filter(None, reasons))
 
+    def explain(self, run: Run, cap: str, name: str, args: BaseModel, about: str) -> str:
+        """Give the provenance of a call's approval: `about`, and what its capability shows of its effect."""
+        return self._mask(provenance_of(about, self.capabilities[cap].preview(run, name, args)))
+
     def refuse(self, run: Run, cap: str, name: str, error: ZooError, arguments: object = None) -> NoReturn:
         """Audit a failed call, count it against its run, and raise it."""
         self._note_failure(run, cap, name, arguments, error)
@@ -267,6 +271,8 @@ class Gate:
     def _lacking(self, holder: str, cap: str, name: str) -> Denied:
         fate = None if self._grants.live(holder, cap) else self._grants.fate(holder, cap)
         why = f"its grant of {cap} is {fate}" if fate else "the operator can give it with `zoo grant`"
+        if not fate and cap in self.capabilities and ":" not in holder:
+            why = f"the operator can give it with `zoo grant {holder} {cap}`"
         return Denied(f"{holder} holds no capability with {name[:60]!r}; {why}")
 
     def _defer(self, run: Run, grant: Grant, name: str, args: BaseModel, why: str) -> dict[str, object]:
@@ -279,7 +285,8 @@ class Gate:
         self._flow.seen_by(run.soul, run.thread).add(run.seen.labels)  # The approved call starts from those.
         args = self.capabilities[cap].for_approval(run, name, args)
         heir = run.helper and f"approval:{secrets.token_hex(4)}"
-        about = self._mask(" ".join(filter(None, [why, self.capabilities[cap].provenance(run, name, args)])))
+        about = " ".join(filter(None, [why, self.capabilities[cap].provenance(run, name, args)]))
+        about = self.explain(run, cap, name, args, about)
         arguments = args.model_dump(mode="json")
         id = self._approvals.request(replace(run, helper=heir), cap, name, arguments, about, party)
         if heir and self._approvals.get(id)["helper"] == heir:

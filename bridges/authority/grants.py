@@ -133,6 +133,13 @@ class Grants:
     def give(self, holder: str, cap: str, scope: Any, limits: Limits | None = None, giver: str = OPERATOR) -> Grant:
         return self._add(self._checked(Grant(0, holder, cap, scope, giver, limits or Limits())))
 
+    def lend(self, holder: str, scopes: Scopes, limits: Limits) -> None:
+        """Give several grants in the operator's name, or none if there is no room for all."""
+        if len(self.live(holder)) + len(scopes) > MAX_HELD:
+            raise UsageError(f"{holder} may hold {MAX_HELD} grants; revoke some")
+        for cap, scope in scopes.items():
+            self.give(holder, cap, scope, limits)
+
     def derive(self, giver: str, holder: str, cap: str, scope: Any = None, limits: Limits | None = None) -> Grant:
         """Pass on a part of what `giver` holds, or with no scope the whole of its first grant."""
         kind, sources = capability_named(cap), [g for g in self.live(giver, cap) if not g.preapproved]

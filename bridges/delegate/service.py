@@ -106,8 +106,16 @@ class Helpers(Service, Spawner):
                 raise Denied(f"there is no {cap[:40]!r} to pass on; you hold {', '.join(self._held(parent))}")
             if scope:
                 self.grants.derive(parent.holder, run.holder, cap, None if scope is True else scope)
+            if scope is True:  # All of it includes what is on loan.
+                self._pass_on_the_rest(parent, run, cap)
         for cap, scope in gifts.items():
             self.grants.give(run.holder, cap, scope, giver=PRIME)
+
+    def _pass_on_the_rest(self, parent: Run, run: Run, cap: str) -> None:
+        for grant in self.grants.live(parent.holder, cap):
+            given = self.grants.live(run.holder, cap)
+            if not (grant.preapproved or any(capabilities()[cap].narrows(grant.scope, g.scope) for g in given)):
+                self.grants.derive(parent.holder, run.holder, cap, grant.scope)
 
     def _held(self, run: Run) -> list[str]:
         return list(self.grants.held(run.holder))

@@ -11,6 +11,7 @@ Json = dict[str, Any]  # An object whose keys belong to someone else, such as a 
 Outcome = Literal["ok", "partial", "failed", "cancelled"]
 FINISHED = ("ok", "partial")  # The outcomes of a run that came to its end, and so has a reply.
 Kind = Literal["question", "duty", "answer", "notice"]  # What a run is for.
+TodoStatus = Literal["pending", "in_progress", "completed", "cancelled"]
 Api = Literal["chat", "messages", "responses"]
 
 
@@ -133,6 +134,12 @@ class AttachedFile(TypedDict):
     is_new: bool  # It came with the signal that this run is for.
 
 
+class TodoItem(TypedDict):
+    id: str
+    content: str
+    status: TodoStatus
+
+
 class Briefing(ModelBriefing, FromFiles):
     """All that a soul is told for one turn."""
 
@@ -144,6 +151,7 @@ class Briefing(ModelBriefing, FromFiles):
     strict: bool
     lesson_tokens: int
     attachments: list[AttachedFile]
+    todos: list[TodoItem]
 
 
 class ConversationSummary(TypedDict):

@@ -4,17 +4,22 @@ The grant is `true` for a soul's own, or a list that also shares others': "sage"
 """
 
 import asyncio
-from typing import Annotated, Protocol
+from typing import Annotated, ClassVar, Protocol
 
 from pydantic import Field, StringConstraints
 
 from bridges.authority.unasked import Reach
-from bridges.declare import Arguments, Call, Capability, tool
+from bridges.declare import Arguments, Call, Capability, Run, remote, tool
+from bridges.host.askers import Askers
 from bridges.host.messages import Passage
+from bridges.memory.edits import Edit
+from bus.labels import private
 from bus.signal import NAME
 from zoolib.errors import Denied
+from zoolib.text import cut
 
 MAX_SAVES = 32  # In one run.
+_QUOTED = private("its memories")  # An edit that finds several entries quotes them.
 
 Share = Annotated[str, StringConstraints(pattern=rf"^{NAME.pattern}(/[^/]{{1,100}})?$")]
 MemoryScope = bool | list[str]
@@ -22,6 +27,11 @@ MemoryScope = bool | list[str]
 
 class MemoryHost(Protocol):
     async def save(self, soul: str, name: str, text: str) -> None: ...
+
+    async def edit(self, soul: str, edit: Edit, *, is_approved: bool, is_asked: bool) -> None: ...
+
+    def would_lose(self, soul: str, edit: Edit) -> list[tuple[str, str]]:
+        """List each entry that the edit would replace or remove, after its memory's name."""
 
     def recall(self, soul: str, scope: MemoryScope | None, query: str, limit: int) -> list[Passage]:
         """Search the memories that `scope` lets this soul read. It blocks."""
@@ -40,6 +50,8 @@ class Memory(Capability):
     key = "memory"
     scope = bool | list[Share]
     example = 'true, or ["sage", "scribe/releases"]'
+    asks_like: ClassVar[dict[str, str]] = {"memory_edit": "memory_save"}
+    plants: ClassVar[dict[str, str]] = {"memory_edit": "this memory"}
 
     @classmethod
     def narrows(cls, scope: MemoryScope, within: MemoryScope) -> bool:
@@ -51,8 +63,14 @@ class Memory(Capability):
     def join(cls, scope: MemoryScope, other: MemoryScope) -> MemoryScope:
         return [share for each in (scope, other) if isinstance(each, list) for share in each] or True
 
-    def __init__(self, memories: MemoryHost, reach: Reach) -> None:
-        self._host, self._reach = memories, reach
+    def __init__(self, memories: MemoryHost, reach: Reach, askers: Askers) -> None:
+        self._host, self._reach, self._askers = memories, reach, askers
+
+    def preview(self, run: Run, method: str, args: Arguments) -> list[str]:
+        if not isinstance(args, Edit) or args.only_adds:
+            return []
+        run.seen.add(_QUOTED)
+        return [f"{name} loses: {cut(entry, 3000)}" for name, entry in self._host.would_lose(run.soul, args)]
 
     @tool
     async def memory_save(self, call: Call, args: Note) -> str:
@@ -61,6 +79,17 @@ class Memory(Capability):
             raise Denied(f"one run may save {MAX_SAVES} memories")
         await self._host.save(call.run.soul, args.name, args.text)
         return f"saved in {args.name}"
+
+    @remote
+    async def memory_edit(self, call: Call, args: Edit) -> str:
+        """Add, replace or remove entries of your own memories. It may wait for the operator if one would be lost."""
+        if call.run.count("memories", len(args.operations)) > MAX_SAVES:
+            raise Denied(f"one run may save {MAX_SAVES} memories")
+        if not args.only_adds:
+            call.run.seen.add(_QUOTED)
+        is_asked = self._askers.is_operators_talk(call.run)
+        await self._host.edit(call.run.soul, args, is_approved=call.approved, is_asked=is_asked)
+        return "done"
 
     @tool
     async def memory_search(self, call: Call, args: Query) -> list[Passage]:

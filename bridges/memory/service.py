@@ -15,6 +15,7 @@ from bridges.host.service import Service
 from bridges.learning.service import Lessons
 from bridges.memory.api import MemoryApi
 from bridges.memory.capability import MemoryHost, MemoryScope, readable
+from bridges.memory.edits import Edit
 from bridges.memory.store import Memories
 from identities.secrets import Mask
 from zoolib.errors import ZooError
@@ -34,6 +35,12 @@ class MemoryService(Service, MemoryApi, MemoryHost, Publisher):
 
     async def save(self, soul: str, name: str, text: str) -> None:
         await asyncio.to_thread(self._store(soul).save, name, self.mask(text))
+
+    async def edit(self, soul: str, edit: Edit, *, is_approved: bool, is_asked: bool) -> None:
+        await asyncio.to_thread(self._store(soul).edit, edit, is_approved=is_approved, is_asked=is_asked)
+
+    def would_lose(self, soul: str, edit: Edit) -> list[tuple[str, str]]:
+        return self._store(soul).would_lose(edit)
 
     def recall(
         self, soul: str, scope: MemoryScope | None, query: str, limit: int, *, unasked: bool = False

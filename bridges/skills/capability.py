@@ -1,11 +1,23 @@
-"""The `skills` capability reads skills. They carry no authority: their scripts run only if the soul holds the shell."""
+"""The `skills` capability reads skills. They carry no authority: their scripts run only if the soul holds the shell.
+
+With `own_skills` a soul also writes skills for itself, and each change waits for the operator.
+"""
 
 import asyncio
-from typing import Protocol
+from typing import Protocol, TypedDict
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
-from bridges.declare import Arguments, Call, Capability, Method, capabilities, tool
+from bridges.declare import Arguments, Call, Capability, Method, Run, capabilities, remote, tool
+from bridges.skills.own import Change, Manage
+from zoolib.errors import ZooError
+
+
+class Listed(TypedDict):
+    name: str
+    description: str
+    category: str
+    own: bool
 
 
 class Library(Protocol):
@@ -14,11 +26,23 @@ class Library(Protocol):
     def view(self, soul: str, held: set[str], name: str, path: str, offset: int) -> str:
         """Return a page of a skill's instructions, or of another of its files. It blocks."""
 
+    def index(self, soul: str, held: set[str]) -> list[Listed]:
+        """List the skills that the soul can read. It blocks."""
+
+    def plan(self, soul: str, args: Manage) -> Change:
+        """Work out a change to the soul's own skills, and write nothing."""
+
 
 class View(Arguments):
     name: str = Field(max_length=64)
-    path: str = Field("", max_length=1024, description="One of its other files")
+    file_path: str = Field(
+        "", max_length=1024, validation_alias=AliasChoices("file_path", "path"), description="One of its other files"
+    )
     offset: int = Field(0, ge=0)
+
+
+class Category(Arguments):
+    category: str = Field("", max_length=200)
 
 
 class Skills(Capability):
@@ -35,4 +59,42 @@ class Skills(Capability):
     async def skill_view(self, call: Call, args: View) -> str:
         """Read a skill's instructions."""
         held = set(filter(call.holdings, capabilities()))
-        return await asyncio.to_thread(self._library.view, call.run.soul, held, args.name, args.path, args.offset)
+        return await asyncio.to_thread(self._library.view, call.run.soul, held, args.name, args.file_path, args.offset)
+
+
+class OwnSkills(Capability):
+    key = "own_skills"
+    always_ask = ("skill_change",)
+
+    def __init__(self, skills: Library) -> None:
+        self._library = skills
+
+    def permit(self, call: Call, method: str, args: Arguments) -> None:
+        if isinstance(args, Manage):
+            self._library.plan(call.run.soul, args)
+
+    def for_approval(self, run: Run, method: str, args: Arguments) -> Arguments:
+        if not isinstance(args, Manage):
+            return args
+        return args.model_copy(update={"base": self._library.plan(run.soul, args).base})
+
+    def preview(self, run: Run, method: str, args: Arguments) -> list[str]:
+        return self._library.plan(run.soul, args).diff() if isinstance(args, Manage) else []
+
+    @remote
+    async def skill_index(self, call: Call, args: Category) -> list[Listed]:
+        """List the skills that you can read, or those of one category."""
+        held = set(filter(call.holdings, capabilities()))
+        skills = await asyncio.to_thread(self._library.index, call.run.soul, held)
+        return [skill for skill in skills if args.category.lower() in ("", *skill["category"].lower().split("/"))]
+
+    @remote
+    async def skill_change(self, call: Call, args: Manage) -> str:
+        """Create, change or delete a skill of your own. It waits for the operator, who sees the diff."""
+        change = self._library.plan(call.run.soul, args)
+        if change.base != args.base:
+            raise ZooError(
+                "the skill has changed since the diff was made, so nothing was written; read it and ask again"
+            )
+        change.apply()
+        return f"{args.action} of the skill {args.name} is done"

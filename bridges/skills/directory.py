@@ -39,7 +39,11 @@ class Skill:
 
 
 def read_skill(folder: Folder, path: str, fallback_name: str) -> Skill:
-    front = _front_matter(folder.read_text(os.path.join(path, SKILL_FILE), MAX_FILE_BYTES))
+    return parse_skill(folder.read_text(os.path.join(path, SKILL_FILE), MAX_FILE_BYTES), folder, path, fallback_name)
+
+
+def parse_skill(text: str, folder: Folder, path: str, fallback_name: str) -> Skill:
+    front = _front_matter(text)
     name, description = (front.get(key) for key in ("name", "description"))
     name = (str(name).strip() if type(name) in (str, int) else "") or fallback_name
     if not NAME.fullmatch(name):

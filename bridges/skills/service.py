@@ -9,8 +9,9 @@ from bridges.dataspace.space import Fact
 from bridges.files.capability import PAGE_CHARS
 from bridges.host.paths import Roots
 from bridges.host.sandboxes import Mount
-from bridges.skills.capability import Library
+from bridges.skills.capability import Library, Listed
 from bridges.skills.directory import MAX_FILE_BYTES, SKILL_FILE, Skill, SkillDirectory
+from bridges.skills.own import Change, Manage, plan
 from zoolib.errors import ZooError, suggestion
 from zoolib.folder import Folder, split
 from zoolib.front_matter import FRONT_MATTER
@@ -63,6 +64,20 @@ class SkillLibrary(Library, Publisher):
             text += _contents(skill.folder, skill.path, place) + _lack(skill, held)
         end = offset + PAGE_CHARS
         return text[offset:end] + (f"\n[read on with offset={end}]" if len(text) > end else "")
+
+    def index(self, soul: str, held: Collection[str]) -> list[Listed]:
+        return [
+            {
+                "name": name,
+                "description": skill.description + _lack(skill, held),
+                "category": skill.path.rpartition("/")[0],
+                "own": mount not in self._common,
+            }
+            for name, (skill, mount) in self._skills(soul).items()
+        ]
+
+    def plan(self, soul: str, args: Manage) -> Change:
+        return plan(self.roots.hermes_home(soul) / "skills", self._skills(None), args)
 
     async def published(self) -> list[Fact]:
         skills = await asyncio.to_thread(self._skills, None)

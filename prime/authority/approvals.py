@@ -124,7 +124,9 @@ class ApprovalService(Service, ApprovalApi):
         _, args = self.gate.admit(run_of(old), old["cap"], old["method"], old["arguments"] | arguments)
         with self.db.transaction():
             self.approvals.move(id, "pending", "replaced")
-            about = old["provenance"] and f"{old['provenance'].removesuffix(f' {EDITED}')} {EDITED}"
+            about = old["provenance"].partition("\n")[0]
+            about = about and f"{about.removesuffix(f' {EDITED}')} {EDITED}"
+            about = self.gate.explain(run_of(old), old["cap"], old["method"], args, about)
             new = self.approvals.request(run_of(old), old["cap"], old["method"], args.model_dump(mode="json"), about)
             self.approvals.move(id, "replaced", "replaced", f"by approval {new}")
             self._audit(old, "edited", f", replaced by approval {new}")

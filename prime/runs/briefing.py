@@ -26,6 +26,7 @@ from bridges.learning.turn_reports import TurnReports
 from bridges.memory.service import MemoryService
 from bridges.model.service import Models
 from bridges.skills.service import SkillLibrary
+from bridges.todo.store import TodoLists
 from bus.log import SignalLog
 from prime.history.attachments import Attachments
 from prime.history.runs import Runs
@@ -80,6 +81,7 @@ class Briefings(Publisher):
     skills: SkillLibrary
     memory: MemoryService
     attachments: Attachments
+    todos: TodoLists
 
     def __post_init__(self) -> None:
         self._contexts: dict[str, Fact] = {}
@@ -112,6 +114,7 @@ class Briefings(Publisher):
             "strict": self.lessons.bank.strict,
             "lesson_tokens": self.settings().learning.lesson_tokens,
             "attachments": [] if asked["alone"] else self.attachments.listed(run, self.signals.get(record["signal"])),
+            "todos": [] if asked["alone"] else self.todos.of(run),
             **model,
             **from_files,
         }

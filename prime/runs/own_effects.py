@@ -21,7 +21,7 @@ MAX_RESULT_CHARS = 1 << 20  # Of one. That is more than any of these methods giv
 ON_FILES = frozenset({"file_write", "file_append", "file_move", "file_remove"})
 ADDING = frozenset(  # Made twice, each of these has twice its effect.
     "file_append signal_send message_operator nostr_publish nostr_dm fediverse_post fediverse_poll fediverse_reply "
-    "kapnet_submit memory_save shell_run shell_recipe helper_run".split()
+    "kapnet_submit memory_save memory_edit shell_run shell_recipe helper_run".split()
 )
 _BEGAN = "began"
 

@@ -11,6 +11,7 @@ from hermes_cli.plugins import PluginContext, PluginManifest, get_plugin_manager
 from run_agent import AIAgent
 from tools.registry import registry
 
+from bridges.access import Access
 from bridges.host.messages import Briefing, HelperBriefing, Json, is_for_soul
 from bridges.host.operations import (
     CONVERSATION_SEARCH,
@@ -28,13 +29,14 @@ from souls.recording import Cancelled
 from souls.toolbox import Toolbox, soul_tools
 from souls.turn_state import TurnState
 from souls.untrusted import RULES, defuse, restore
-from zoolib.errors import ZooError
+from zoolib.errors import Denied, ZooError
 from zoolib.text import one_line, to_json
 
 TOOLSET = "zoo"
 # Hermes' loop knows each tool by its name and this. Under the bare name it would run its own `todo`, `memory`,
 # `clarify`, `session_search` and `delegate_task`, describe `execute_code` anew, and look on its disk after a `patch`.
 _ALIAS = "_"
+_ASK_FOR_IT = " (if you lack a folder, a host or a tool, request_access asks for it)"
 _SEARCH: Tool = {
     "name": context.SEARCH_TOOL,
     "description": "Search all that was said in this conversation, also what was compacted away.",
@@ -68,6 +70,8 @@ class Turn(TurnState):
             self._take(prompt, images)
 
     def _take(self, prompt: str, images: list[str] | None) -> None:
+        if is_for_soul(self.briefing) and context.TODO_TOOL in self.toolbox.offered:
+            self.lasting |= context.open_steps(self.briefing.get("todos", []))  # A stored recording may have none.
         self.lasting |= self.time_note(0)
         notes = [*self.lasting.values(), *self.passing]
         first: Message = {"role": "user", "content": prompt}
@@ -160,7 +164,8 @@ class _Hermes:
         try:
             result = self.turn.toolbox.call(alias.removesuffix(_ALIAS), restore(arguments))
         except ZooError as error:
-            result = {"error": f"{error.kind}: {error}"}
+            is_refusal = isinstance(error, Denied) and alias != Access.request_access.__name__ + _ALIAS
+            result = {"error": f"{error.kind}: {error}{self._way_on() if is_refusal else ''}"}
         return defuse(result if isinstance(result, str) else to_json(result))
 
     def _unknown(self, alias: str) -> str:
@@ -173,7 +178,13 @@ class _Hermes:
         except ZooError as refusal:
             why = f" ({refusal})" if needs else ""
         names = ", ".join(tool["function"]["name"] for tool in self._offered())
-        return defuse(f"Tool '{name[:80]}' does not exist{why}. Available tools: {names}")
+        return defuse(
+            f"Tool '{name[:80]}' does not exist{why}{self._way_on() if needs else ''}. Available tools: {names}"
+        )
+
+    def _way_on(self) -> str:
+        """Give the words that follow a refusal, for a model that can ask for what it lacks."""
+        return _ASK_FOR_IT if self.turn.toolbox.holds(Access.request_access) else ""
 
     def _see(self, conversation_history: list[Message], **_: object) -> None:
         self._seen = conversation_history

@@ -125,8 +125,12 @@ def test_a_job_of_sixty_steps_fits_the_limits_and_its_first_command_writes_to_a_
 @pytest.mark.parametrize(
     ("preset", "held", "lacked"),
     [
-        ("researcher", {"web_search", "web_extract", "browser_navigate"}, {"terminal", "memory_search"}),
-        ("assistant", {"cronjob", "memory_search", "clarify"}, {"terminal", "web_extract", "http_request"}),
+        ("researcher", {"web_search", "web_extract", "browser_navigate"}, {"terminal", "memory", "session_search"}),
+        (
+            "assistant",
+            {"cronjob", "memory", "session_search", "request_access"},
+            {"terminal", "web_extract", "http_request"},
+        ),
     ],
 )
 def test_a_preset_has_its_tools_and_its_skill_at_once(zoo, model, preset, held, lacked):

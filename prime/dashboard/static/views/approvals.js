@@ -40,11 +40,13 @@ function waiting(approval) {
   function onreason(event) {
     draft.reason = event.target.value;
   }
+  const [about, ...preview] = approval.provenance.split("\n");
   return h("section.card.approval", { key: id, "aria-label": `Approval ${id}`, tabindex: -1, "data-row": true },
     h("header",
       h("h2", avatar(soul), h("span", soulLink(soul), " asks for ", h("code", method))),
       h("span.dim", `#${id} · `, ago(asked), origin && ` · on behalf of ${origin}`, Boolean(expires) && [" · lapses ", ago(expires)], " · ", h("a", { href: href(["run", run]) }, `run ${run}`))),
-    approval.provenance && h("p.banner.wait", visible(approval.provenance, UNSEEN)),
+    about && h("p.banner.wait", visible(about, UNSEEN)),
+    preview.length > 0 && h("pre.preview", visible(preview.join("\n"), UNSEEN)),
     h("div.fields", Object.entries(approval.arguments).map(([name, value]) => field(name, value, draft.fields))),
     h("footer.tools",
       action(isEdited ? "Approve as edited" : "Approve", () => approve(approval, draft), { id: `decide ${id}`, kind: "solid" }),

@@ -1,0 +1,1 @@
+"""Keeps the plan by which a soul works through a task."""
