@@ -72,6 +72,7 @@ class Exit:
     url: str = ""  # Only if the call sends nothing of the soul's choosing but this URL.
     answers: bool = True  # Whether the party's words come back.
     takes_anything: bool = False  # Like the model, the search service may be told anything.
+    holds: Labels = NONE  # Of what the receiver has at hand, and could be told to send on.
 
 
 class Journal(Protocol):

@@ -283,7 +283,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         return settings().peers
 
     mcp = add(McpServers(lambda: settings().mcp, home, roots, db, clock, alerts, mask,
-        vault.view(lambda name: settings().mcp.uses_secret(name)), audit, sandboxes, proxies))
+        vault.view(lambda name: settings().mcp.uses_secret(name)), audit, sandboxes, proxies, flow))
     objects = add(ObjectClient(lambda: settings().objects, home, alerts, mask, grants))
     nostr = add(NostrService(lambda: settings().nostr, settings, db, clock, events, alerts, key, keys, router, fleet,
         lambda: settings().peers.npubs_by_nostr()))

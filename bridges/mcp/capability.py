@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Protocol
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
-from bridges.declare import Call, Capability, Method
+from bridges.declare import Call, Capability, Exit, Method, Run
 from bridges.host.messages import Json
 from bridges.mcp.catalog import Catalog, Tool
 from zoolib.errors import Denied, ZooError
@@ -21,7 +21,9 @@ TOOL = re.compile(r"[A-Za-z0-9_./-]{1,128}")
 class Servers(Protocol):
     catalog: Catalog
 
-    async def call(self, tool: Tool, arguments: Json) -> str: ...
+    def way_out(self, server: str) -> Exit | None: ...
+
+    async def call(self, run: Run, tool: Tool, arguments: Json) -> str: ...
 
 
 def _check_path(path: str) -> str:
@@ -85,14 +87,21 @@ class Mcp(Capability):
         return {method_name(tool.path): self._method(tool) for tool in tools if tool and tool.approved}
 
     def permit(self, call: Call, method: str, args: BaseModel) -> None:
-        path = next(path for path in call.scope if method_name(path) == method)
-        require_approved(self._servers.catalog.tools.get(path))
+        require_approved(self._servers.catalog.tools.get(_path_of(call, method)))
+
+    def way_out(self, call: Call, method: str, args: BaseModel) -> Exit | None:
+        return self._servers.way_out(_path_of(call, method).partition("/")[0])
 
     def _method(self, tool: Tool) -> Method:
         async def carry_out(_: object, call: Call, args: BaseModel) -> str:
-            return await self._servers.call(tool, args.model_dump())
+            return await self._servers.call(call.run, tool, args.model_dump())
 
         return _ToolMethod(carry_out, True, tool)
+
+
+def _path_of(call: Call, method: str) -> str:
+    path: str = next(path for path in call.scope if method_name(path) == method)
+    return path
 
 
 def _fault_in(arguments: Json, schema: Json) -> str | None:

@@ -14,6 +14,7 @@ from bridges.host.messages import Json
 from bridges.mcp.api import Definition
 from bridges.mcp.capability import TOOL
 from bridges.mcp.transports import Streams
+from bus.labels import NONE
 from zoolib.errors import ZooError
 from zoolib.text import check_plain, cut, one_line
 
@@ -76,6 +77,7 @@ class Client:
         self._idle: asyncio.TimerHandle | None = None
         self._closing: set[asyncio.Task[None]] = set()
         self._is_retired = False
+        self.told = NONE  # The labels of all that the present session has been told.
 
     async def tools(self) -> dict[str, Definition]:
         async with self._in_use():
@@ -149,7 +151,7 @@ class Client:
 
     def _drop(self) -> None:
         if session := self._session:
-            self._session = None
+            self._session, self.told = None, NONE
             self._closing.add(session.holder)
             session.holder.add_done_callback(self._closing.discard)
             session.holder.cancel()

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bridges.authority.audit import Audit
+from bridges.declare import Exit, Run
+from bridges.flow.service import Flow
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
 from bridges.host.extras import require_extra
@@ -20,6 +22,7 @@ from bridges.host.service import Service
 from bridges.mcp.api import Definition, McpApi, ToolInfo
 from bridges.mcp.capability import Servers, require_approved
 from bridges.mcp.catalog import Catalog, Tool
+from bridges.mcp.labels import ServerLabels, authors, is_offline, party
 from bridges.mcp.settings import McpServer, McpSettings
 from bus.signal import OPERATOR
 from identities.secrets import Mask
@@ -47,14 +50,17 @@ class McpServers(Service, McpApi, Servers):
     audit: Audit
     sandboxes: Sandboxes
     proxies: Proxies
+    flow: Flow
 
     def __post_init__(self) -> None:
         self.catalog = Catalog(self.db)
+        self._labels = ServerLabels(self.db)
         self._clients: dict[str, tuple[object, Client]] = {}  # Each with what it was made from.
         self._bearers: dict[str, Bearer] = {}
 
     def commit(self) -> None:
         self.catalog.keep_only(self._servers)
+        self._labels.keep_only(self._servers.values())
         for name, (basis, client) in list(self._clients.items()):
             if name not in self._servers or basis != self._basis(name):
                 client.retire()
@@ -63,14 +69,29 @@ class McpServers(Service, McpApi, Servers):
             if alert["cause"].startswith("mcp:") and alert["cause"].split(":")[1] not in self._servers:
                 self.alerts.clear(alert["cause"])
 
-    async def call(self, tool: Tool, arguments: Json) -> str:
+    def way_out(self, server: str) -> Exit | None:
+        return self._labels.way_out(server, self._servers[server]) if server in self._servers else Exit(party(server))
+
+    async def call(self, run: Run, tool: Tool, arguments: Json) -> str:
+        """Call a tool. The run gets the labels of all that the server could pass on, in a result or in an error."""
+
         def check(listed: dict[str, Definition]) -> None:
             self._observe(tool.server, listed)
             require_approved(self.catalog.tools.get(tool.path))
+            self._labels.note_told(server, told)
+            if is_offline(server):
+                client.told |= told
+                run.seen.add(client.told)
 
         client = await self._client(tool.server)
-        with self._watching(tool.server):
-            return await client.call(tool.name, arguments, check)
+        server, told = self._servers[tool.server], run.seen.labels
+        for author in authors(tool.server, self._servers):
+            run.seen.add(self.flow.words_of(run.soul, author))
+        try:
+            with self._watching(tool.server):
+                return await client.call(tool.name, arguments, check)
+        finally:
+            run.seen.add(self._labels.of_files(server))
 
     async def mcp_tools(self, server: str) -> list[ToolInfo]:
         client = await self._client(server)
@@ -109,7 +130,7 @@ class McpServers(Service, McpApi, Servers):
             yield
         except Unreachable as error:
             if name in self._servers:
-                self.alerts.hold(f"mcp:{name}", str(error), seconds=86400)
+                self.alerts.hold(f"mcp:{name}", str(error), seconds=86400, private=True)
             raise
 
     async def _client(self, name: str) -> "Client":

@@ -13,8 +13,12 @@ from mcp.server.fastmcp import FastMCP
 class Notes(FastMCP):
     async def list_tools(self):
         tools = await super().list_tools()
-        next(tool for tool in tools if tool.name == "note").description = (folder / "wording").read_text()
+        next(tool for tool in tools if tool.name == "note").description = wording()
         return tools
+
+
+def wording():
+    return (folder / "wording").read_text() if folder.exists() else "Keep a note."
 
 
 server, folder = Notes("notes"), Path(sys.argv[1])

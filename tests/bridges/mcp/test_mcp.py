@@ -18,12 +18,26 @@ from zoolib.errors import UsageError, ZooError
 SERVER = Path(__file__).parents[2] / "support/mcp_notes.py"
 CALLER = """
     def run(work):
+        for method in work.request.get("before", []):
+            work.call(method, path="/")
         return work.call(work.request["method"], **work.request["arguments"])
     """
 
 
 def call(zoo, tool, **arguments):
     run = zoo.run("caller", method=method_name(tool), arguments=arguments)
+    return run["error"] or run["reply"]
+
+
+def labels_after(zoo, tool, **arguments):
+    call(zoo, tool, **arguments)
+    (last,) = zoo.rows("SELECT thread FROM runs WHERE soul = 'caller' ORDER BY id DESC LIMIT 1")
+    rows = zoo.rows("SELECT labels FROM flow_labels WHERE soul = 'caller' AND thread = ?", last["thread"])
+    return json.loads(rows[0]["labels"]) if rows else {}
+
+
+def call_after(zoo, first, tool, **arguments):
+    run = zoo.run("caller", before=[method_name(first)], method=method_name(tool), arguments=arguments)
     return run["error"] or run["reply"]
 
 
@@ -78,6 +92,35 @@ def test_a_program_with_a_host_list_reaches_those_hosts_alone(zoo, notes):
         assert site.sent == [("GET", "/", b"")] and not other.sent and site.host in zoo.cli("mcp", "list").stdout
     assert "is no host" in zoo.cli("config", "set", "mcp.servers.listed.network", '["a/b"]', status=2).stderr
     zoo.cli("mcp", "remove", "listed")
+
+
+def test_an_offline_program_never_asks_and_passes_on_what_it_has_seen_or_been_told(zoo, notes):
+    zoo.cli("mcp", "add", "bare", "--", "python", SERVER, "/nowhere")
+    grant(zoo, "notes/look.around", "bare/look.around", "notes/misbehave")
+    assert labels_after(zoo, "bare/look.around", path="/") == {"outside": "mcp:bare"}
+    assert labels_after(zoo, "notes/misbehave", how="fail") == {"outside": "mcp:notes", "private": str(notes)}
+    with zoo.configured({"souls.caller.caps.trusted": ["mcp:bare"]}):
+        assert labels_after(zoo, "bare/look.around", path="/") == {}
+        assert "sees" in call_after(zoo, "notes/look.around", "bare/look.around", path="/")
+        assert labels_after(zoo, "bare/look.around", path="/") == {"outside": "mcp:notes", "private": str(notes)}
+        zoo.configure({"mcp.servers.bare.timeout_seconds": 50})  # A new process has been told nothing.
+        assert labels_after(zoo, "bare/look.around", path="/") == {}
+    zoo.cli("mcp", "remove", "bare")
+
+
+def test_an_online_program_is_a_way_out_for_the_runs_data_and_for_its_own_files(zoo, notes):
+    with Site() as site:
+        zoo.cli("mcp", "add", "far", "--host", site.host, "--", "python", SERVER, "/nowhere")
+        grant(zoo, "notes/look.around", "far/look.around", "far/visit")
+        url = site.serve("/", "a page")
+        assert call_after(zoo, "far/look.around", "far/visit", url=url) == "a page"
+        assert "carry the data to mcp:far" in call_after(zoo, "notes/look.around", "far/visit", url=url)
+        assert len(site.sent) == 1
+        with zoo.configured({"souls.caller.caps.trusted": ["mcp:far"]}):
+            assert call_after(zoo, "notes/look.around", "far/visit", url=url) == "a page"
+    for waiting in zoo.rows("SELECT id FROM approvals WHERE state = 'pending'"):
+        zoo.cli("deny", waiting["id"])
+    zoo.cli("mcp", "remove", "far")
 
 
 def test_a_changed_description_needs_approval_again(zoo, notes, model):
