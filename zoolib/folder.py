@@ -5,20 +5,19 @@ folder for a link in mid-call gains nothing. The root is trusted and is never cr
 vanished with its disk stays vanished.
 """
 
-import codecs
 import errno
 import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO, ClassVar
 
 from zoolib.errors import Denied, ZooError
-from zoolib.text import decode, to_text
+from zoolib.text import decode, mark_of, to_text
 
 MAX_PATH_DEPTH = 32
 TEMPORARY_PREFIX = ".zoo-tmp-"
@@ -123,17 +122,15 @@ class Folder:
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def append_text(self, path: str, text: str, limit: int) -> None:
-        """Add text to a file, with the file's line ends. It is UTF-8 afterwards, however it was saved."""
+        """Add text to a file, with the file's line ends and in its encoding."""
         saved = self.read(path, limit) if self.exists(path) else b""
         try:
-            plain = to_text(saved).encode()
+            plain = to_text(saved)
         except ZooError as error:
             raise ZooError(f"{path}: {error}") from None
-        if plain != saved.removeprefix(codecs.BOM_UTF8):
-            replace(self, file_mode=self.stat(path).st_mode & 0o777).write(path, plain)
-        if plain.partition(b"\n")[0].endswith(b"\r") and "\r" not in text:
+        if plain.partition("\n")[0].endswith("\r") and "\r" not in text:
             text = text.replace("\n", "\r\n")
-        self.append(path, text.encode(), limit)
+        self.append(path, text.encode(mark_of(saved)[1]), limit)
 
     def remove(self, path: str) -> None:
         with self._parent(path) as (parent, name):

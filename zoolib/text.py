@@ -1,5 +1,6 @@
 """Text from outside: decoding it as people save it, parsing it within bounds, and showing it safely."""
 
+import codecs
 import json
 import re
 from typing import Any, NoReturn
@@ -15,6 +16,18 @@ _INVISIBLE = re.compile(
 )
 _MARKS = re.compile("^\ufeff+", re.MULTILINE)  # Files that were joined have one at the start of each.
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+_BYTE_ORDER_MARKS = {  # The first two of UTF-32's bytes are UTF-16's mark, so it comes first.
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+
+
+def mark_of(saved: bytes) -> tuple[bytes, str]:
+    """Give a file's byte order mark, if it has one, and the encoding of what follows."""
+    return next((each for each in _BYTE_ORDER_MARKS.items() if saved.startswith(each[0])), (b"", "utf-8"))
 
 
 def to_text(untrusted: bytes, errors: str = "strict") -> str:

@@ -3,7 +3,6 @@
 A soul sees plain line ends, no byte order mark, `[secret]` for a secret, and U+FFFD for each byte that is no UTF-8.
 """
 
-import codecs
 import hashlib
 import re
 from collections import Counter, defaultdict, deque
@@ -14,7 +13,7 @@ from typing import NamedTuple
 
 from identities.secrets import MASK
 from zoolib.errors import ZooError
-from zoolib.text import lines_of, plain_lines, to_text
+from zoolib.text import lines_of, mark_of, plain_lines, to_text
 
 MAX_LINES = 1_000_000  # Split up, each takes far more memory than its bytes.
 UNREADABLE = "\ufffd"
@@ -22,13 +21,6 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _STRAY = re.compile("[\udc80-\udcff]")  # What a byte that is no UTF-8 is decoded as.
 _WORD = re.compile("[\\w\ufffd\udc80-\udcff]+")
 _FOREIGN = re.compile("[^\0-\x7f\udc80-\udcff]")
-_MARKS = {  # The first two of UTF-32's bytes are UTF-16's mark, so it comes first.
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 class NotText(ZooError):
@@ -68,19 +60,19 @@ class SavedText:
         if len(data) > MAX_LINES and max(self._saved.count("\n"), self._saved.count("\r")) > MAX_LINES:
             raise TooLong(f"it has more than {MAX_LINES:,} lines; use a command on it")
         self._data, self._mask = data, mask
-        self._mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+        self._mark, self._encoding = mark_of(data)
         self._has_strays = not self._saved.isascii() and bool(_STRAY.search(self._saved))
         self._plain = self._readable(self._saved)
         self.shown = mask(self._plain)  # As a whole. Otherwise a page could split a secret, or a search spell one out.
 
     def rewritten(self, text: str) -> bytes:
-        """Give the bytes for a whole new text. They are UTF-8, with a byte order mark if the file has one."""
+        """Give the bytes for a whole new text, in the file's encoding."""
         if text == self.shown:
             return self._data
         if not self._data:
             return text.encode()
         saved = self._restored(self._lines, [text.removeprefix("\ufeff")])[0]
-        return (codecs.BOM_UTF8 if self._mark else b"") + self._encoded(saved, "utf-8")
+        return self._encoded(saved)
 
     def spliced(self, splices: Sequence[Splice]) -> bytes:
         """Give the bytes with some lines replaced. All others stay as they are, and so does the encoding."""
@@ -92,7 +84,7 @@ class SavedText:
                 raise ZooError("edits must come in the order of their lines, and may not overlap")
             parts += [*self._lines[at:start], text]
             at = end
-        return self._mark + self._encoded("".join([*parts, *self._lines[at:]]), _MARKS.get(self._mark, "utf-8"))
+        return self._encoded("".join([*parts, *self._lines[at:]]))
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -144,10 +136,10 @@ class SavedText:
             raise ZooError(f"the file holds a secret, which {MASK} would replace; leave each line with it as it is")
         return _with_strays(texts, old) if self._has_strays else texts
 
-    def _encoded(self, saved: str, encoding: str) -> bytes:
+    def _encoded(self, saved: str) -> bytes:
         if self._has_strays and _STRAY.search(saved) and _FOREIGN.search(saved) and not _FOREIGN.search(self._saved):
             raise ZooError("the file is not UTF-8, so only ASCII can be added to it; convert it first, as with iconv")
-        return saved.encode(encoding, "surrogateescape")
+        return self._mark + saved.encode(self._encoding, "surrogateescape")
 
 
 def _words_and_end(line: str) -> tuple[str, str]:

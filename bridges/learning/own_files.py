@@ -9,7 +9,7 @@ from bridges.host.messages import Lesson
 from bridges.learning.bank import said
 from bridges.learning.ledger import Ledger
 from zoolib.folder import Folder
-from zoolib.text import one_line
+from zoolib.text import mark_of, one_line
 
 FOLDER = "self-improving/"
 CORRECTIONS = f"{FOLDER}corrections.md"
@@ -21,7 +21,10 @@ def file_correction(home: Path, lesson: Lesson, text: str, heard: str, now: date
     facts = f"**Lesson:** {lesson['id']}, strike {lesson['strikes']}, heard as {heard}"
     entry = f"\n## {now:%Y-%m-%d %H:%M} — {one_line(text, 80)}\n\n**Content:** {one_line(text, 2000)}\n\n{facts}\n"
     home.mkdir(0o700, parents=True, exist_ok=True)
-    Folder(home, 0o600).append_text(CORRECTIONS, entry, MAX_BYTES)
+    folder = Folder(home, 0o600)
+    if folder.exists(CORRECTIONS) and mark_of(folder.read(CORRECTIONS, MAX_BYTES))[1] != "utf-8":
+        folder.write(CORRECTIONS, _corrections(home).encode())  # The soul reads only its end, which has no mark.
+    folder.append_text(CORRECTIONS, entry, MAX_BYTES)
 
 
 def heard_ids(home: Path) -> list[str]:

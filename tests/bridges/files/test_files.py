@@ -82,12 +82,12 @@ def test_a_search_says_when_there_is_more(use):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
-def test_a_file_with_a_byte_order_mark_is_utf8_once_it_is_added_to(use, tmp_path, encoding):
+def test_a_file_with_a_byte_order_mark_keeps_its_encoding_when_it_is_added_to(use, tmp_path, encoding):
     (tmp_path / "mine/log.md").write_bytes("Thé\r\n".encode(encoding))
     (tmp_path / "mine/log.md").chmod(0o600)
     use("file_append", path="wiki/mine/log.md", text="Café\n")
     assert (tmp_path / "mine/log.md").stat().st_mode & 0o777 == 0o600
-    assert (tmp_path / "mine/log.md").read_bytes().decode("utf-8-sig") == "Thé\r\nCafé\r\n"
+    assert (tmp_path / "mine/log.md").read_bytes() == "Thé\r\nCafé\r\n".encode(encoding)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_file_with_a_byte_order_mark_is_utf8_once_it_is_added_to(use, tmp_path
         (b"One\rTwo", b"One\rNew\rTwo"),
         (b"One\nTwo\r\n\r\nEnd\n\r\n", b"One\nNew\r\nTwo\r\n\r\nEnd\n\r\n"),
         (b"\xef\xbb\xbfOne\nTwo\n", b"\xef\xbb\xbfOne\nNew\nTwo\n"),
-        ("One\r\nTwo\r\n".encode("utf-16"), b"\xef\xbb\xbfOne\r\nNew\r\nTwo\r\n"),
+        ("One\r\nTwo\r\n".encode("utf-16"), "One\r\nNew\r\nTwo\r\n".encode("utf-16")),
         (b"key: hunter22\nTwo\n", b"key: hunter22\nNew\nTwo\n"),
     ],
 )

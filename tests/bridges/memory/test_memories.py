@@ -39,7 +39,7 @@ def test_saving_does_not_spoil_files_in_utf16(memories, tmp_path):
         (tmp_path / name).write_bytes("Mine.\n".encode("utf-16"))
     memories.save("owls", "Owls hunt."), memories.save("bats", "Bats flit.")
     assert texts(memories, "hunt") == ["Owls hunt."]
-    assert (tmp_path / "MEMORY.md").read_text() == "Mine.\n\n- [bats](memories/bats.md)"
+    assert (tmp_path / "MEMORY.md").read_text("utf-16") == "Mine.\n\n- [bats](memories/bats.md)"
 
 
 def test_a_link_is_no_memory(memories, tmp_path):
