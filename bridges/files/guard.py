@@ -32,12 +32,12 @@ def real(path: str | Path) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
 
 
-def refusals(folders: Mapping[str, str], home: Home, roots: Roots, also: Iterable[Path] = ()) -> dict[str, str]:
-    """Say of each folder that no soul may be granted why not. `also` are more places of the Zoo's own."""
+def refusals(folders: Mapping[str, str], home: Home, roots: Roots, also: Mapping[Path, str] = {}) -> dict[str, str]:
+    """Say of each folder that no soul may be granted why not. `also` are more places, each with what it is."""
     if not folders:
         return {}
-    own = [(path, "the Zoo's own") for path in (home.root, home.settings_file, *astuple(roots), *also)]
-    guarded = [_place(path, what) for path, what in (*own, *_elsewhere())]
+    own = [(path, "the Zoo's own") for path in (home.root, home.settings_file, *astuple(roots))]
+    guarded = [_place(path, what) for path, what in (*own, *also.items(), *_elsewhere())]
     added = {name: _place(Path(os.path.expanduser(path)), f"your folder {name}") for name, path in folders.items()}
     found = {}
     for name, (path, *_) in added.items():

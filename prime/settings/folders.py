@@ -1,7 +1,8 @@
 """Checks `[folders]` and the toolchains, and that each grant of files names a folder that exists."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 from bridges.files.guard import refusals
 from bridges.files.scope import ROOTS
@@ -12,16 +13,14 @@ from zoolib.errors import suggestion
 
 
 def refused_folders(home: Home, settings: Settings) -> dict[str, str]:
-    backups = [home.root / os.path.expanduser(settings.backup.folder)]
-    return refusals(settings.folders, home, settings.paths.under(home), backups)
+    return _refused(home, settings, settings.folders, dict(_code_of_servers(settings)))
 
 
 def refused_toolchains(home: Home, settings: Settings) -> dict[str, str]:
     """Refuse what could not be added as a folder. So none meets a folder in which a soul could change its programs."""
     found = {}
     for path in settings.shell.toolchains:
-        as_folder = settings.model_copy(update={"folders": settings.folders | {"": path}})
-        if why := toolchains.refusal(path) or refused_folders(home, as_folder).get(""):
+        if why := toolchains.refusal(path) or _refused(home, settings, settings.folders | {"": path}, {}).get(""):
             found[path] = why
     return found
 
@@ -35,3 +34,20 @@ def unknown_folder(settings: Settings, granted: Iterable[str]) -> str:
                 f"there is no folder {root[:64]!r}. {suggestion(root[:64], known)} `zoo folders add` names a new one."
             )
     return ""
+
+
+def _refused(home: Home, settings: Settings, folders: Mapping[str, str], also: dict[Path, str]) -> dict[str, str]:
+    backups = {home.root / os.path.expanduser(settings.backup.folder): "the Zoo's own"}
+    return refusals(folders, home, settings.paths.under(home), backups | also)
+
+
+def _code_of_servers(settings: Settings) -> Iterator[tuple[Path, str]]:
+    """Yield the places from which an MCP program may load code. Whoever changed that would get its secrets.
+
+    They are all that it only reads, and each place that it writes if its command names a file there.
+    """
+    for name, server in settings.mcp.servers.items():
+        files = [Path(word) for word in server.command if os.path.isfile(word)]
+        written = [path for path in server.write if any(file.is_relative_to(path) for file in files)]
+        for path in (*server.read, *written):
+            yield Path(path), f"where the MCP server {name} may have its code"

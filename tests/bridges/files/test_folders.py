@@ -193,3 +193,20 @@ def test_a_hostile_soul_gets_out_of_its_grant_by_no_door(zoo, blog, tmp_path):
     *answers, walked = attempts(zoo, *calls, ("file_find", {"path": "blog/posts", "pattern": "."}))
     assert [(call, answer) for call, answer in zip(calls, answers, strict=True) if answer[:6] != "denied"] == []
     assert walked["results"] == [] and [file.read_text() for file in files] == ["PRIVATE"] * 2
+
+
+def test_no_folder_meets_the_code_of_an_mcp_server(user):
+    (script := user / "code/blog/server.py").touch()
+
+    def settings(folder, **paths):
+        server = "".join(f'{key} = ["{user / path}"]\n' for key, path in paths.items())
+        return f'[folders]\nx = "~/{folder}"\n[mcp.servers.notes]\ncommand = ["python3", "{script}"]\n{server}'
+
+    for text in (
+        settings("code/blog", read="code/blog/server.py"),
+        settings("code/blog/lib", read="code/blog"),
+        settings("code/blog/lib", write="code/blog"),
+    ):
+        with pytest.raises(UsageError, match="where the MCP server notes may have its code"):
+            load(Home(user / "zoo"), text)
+    assert load(Home(user / "zoo"), settings("notes", read="code/blog", write="notes")).folders
