@@ -53,7 +53,7 @@ class Download(TypedDict):
 
 class Web(HostCapability):
     key = "web"
-    asks_like = {"web_download": "web_get"}
+    asks_like = {"web_download": "web_get", "http_request": "web_get"}
 
     def __init__(self, credentials: Credentials, mask: Mask, sandboxes: Sandboxes, downloads: Downloads) -> None:
         self._downloads = downloads

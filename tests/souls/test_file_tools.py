@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.documents import docx, image, paragraph, pdf
 from tests.support.model import Raw, Say, use
+from tests.support.site import Site
 
 WRITERS = {"write_file", "patch", "file_append", "file_move", "file_remove"}
 
@@ -201,10 +202,19 @@ def test_images_reach_a_model_that_can_see_and_one_that_cannot_is_told(zoo, mode
     assert "your model cannot see images" in zoo.ask("coder")["reply"]
 
 
-def test_an_image_from_the_web_waits_where_web_get_does(zoo, results):
-    with zoo.configured({"souls.reader.caps.web": ["pictures.invalid"], "souls.reader.caps.approve": ["web_get"]}):
-        (answer,) = results(use("vision_analyze", image_url="https://pictures.invalid/a.png"), soul="reader")
-    assert json.loads(answer)["status"] == "waiting for approval"
+def test_an_image_is_fetched_by_its_url(zoo, model, results):
+    with Site() as site, zoo.configured({"souls.reader.caps.web": [site.host]}):
+        urls = site.serve("/a", image(), "image/png"), site.serve("/b.png", "<p>Sign in")
+        shown, page = results(*(use("vision_analyze", image_url=url) for url in urls), soul="reader")
+    assert shown == f"The image of {urls[0]} follows." and urls[1] in page and "follows" not in page
+    assert json.dumps(model.requests[-1]["messages"]).count("data:image/png;base64,") == 1
+
+
+def test_every_read_of_the_web_waits_where_web_get_does(zoo, results):
+    with Site() as site, zoo.configured({"souls.reader.caps": {"web": [site.host], "approve": ["web_get"]}}):
+        url = site.serve("/a", image(), "image/png")
+        answers = results(use("vision_analyze", image_url=url), use("http_request", url=url), soul="reader")
+    assert all("waiting for approval" in answer for answer in answers) and not site.requests
 
 
 def test_zoo_methods_names_the_tools_that_use_each(zoo):
