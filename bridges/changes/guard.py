@@ -1,13 +1,16 @@
 """Keeps the protected paths as they were: by read-only mounts where one can, and else by putting them back."""
 
+import os
 import stat
 from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from bridges.changes import disk
 from bridges.changes.entry import Change, Entry, above, is_folder, is_within, join, parent
 from bridges.changes.protected import FOLDERS, MAX_BYTES, Rules, is_dot_git
 from bridges.changes.store import Store
 from bridges.changes.tree import Tree
+from zoolib.errors import ZooError
 
 MOST_MOUNTS = 64
 _OF_A_REPOSITORY = ("config", "config.worktree", "commondir", "hooks", "info")
@@ -28,9 +31,11 @@ def read_only_folders(tree: Tree, places: Collection[str]) -> list[str]:
 class Guard:
     """One pass over what has changed in a tree."""
 
-    def __init__(self, tree: Tree, store: Store, is_suspect: Callable[[str], bool]) -> None:
-        self._tree, self._store, self._is_suspect = tree, store, is_suspect
+    def __init__(self, tree: Tree, store: Store, is_suspect: Callable[[str], bool], room: int) -> None:
+        """`room` is for the bytes that it refuses, which the operator may want to read."""
+        self._tree, self._store, self._is_suspect, self._room = tree, store, is_suspect, room
         self._rules = Rules(tree.root)
+        self._failure: OSError | None = None
 
     def put_back(self, *, deleted: bool) -> list[Change]:
         """Undo each suspect change to a protected path, and give those changes.
@@ -46,6 +51,8 @@ class Guard:
                 break
             refused += found
             self._tree.look(change.path for change in found)
+        if self._failure:
+            raise ZooError(f"a protected file could not be put back, so it was removed: {self._failure.strerror}")
         return refused
 
     def _awakens(self, path: str) -> bool:
@@ -128,7 +135,13 @@ class Guard:
                     disk.remove(folder, name, new)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError, FileExistsError):
             return None  # A running command has moved on, and the next pass sees where to.
-        kept = self._store.put([data] if data else []) if len(data) <= MAX_BYTES else None
+        except OSError as error:  # As on a full disk. The record stays open, so a later pass brings the old one back.
+            self._failure = error
+            with suppress(OSError), disk.folder_at(root, parent(path), disk.WRITE) as folder:
+                os.unlink(name, dir_fd=folder)
+            return None
+        self._room -= len(data)
+        kept = self._store.put([data] if data else []) if len(data) <= MAX_BYTES and self._room >= 0 else None
         return Change(path, old, new and new._replace(content=kept, size=len(data)), "refused")
 
 

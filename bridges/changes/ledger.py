@@ -4,6 +4,8 @@ A record is opened, on the disk, before its call may change anything. After a cr
 same way as after a call, so there is one path for both.
 """
 
+import os
+import stat
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -13,13 +15,13 @@ from functools import partial
 from pathlib import Path
 
 from bridges.changes import disk, room
-from bridges.changes.entry import Author, Change, Kind, above, is_folder, is_within, join, parent, same
+from bridges.changes.entry import Author, Change, Entry, Kind, above, is_folder, is_within, join, parent, same
 from bridges.changes.guard import Guard, read_only_folders
 from bridges.changes.protected import Rules
-from bridges.changes.store import ROW_BYTES, Record, Store
+from bridges.changes.store import ROW_BYTES, Record, Store, note_gap
 from bridges.changes.tree import MAX_DEPTH, MOST_ENTRIES, Tree
 from bridges.declare import MustAsk
-from zoolib.errors import Denied
+from zoolib.errors import Denied, ZooError
 from zoolib.folder import Missing
 from zoolib.text import one_line
 
@@ -41,6 +43,10 @@ class Work:
     has_rested: Callable[[], bool] = lambda: False  # Whether none of its processes has run since all was last saved.
     is_cut: bool = False  # By a crash, or by an error when its record was to be closed.
     guarded_edits: int = 0  # The tree's `edits` when its protected paths were last checked.
+    sees_all: bool = (
+        False  # Whether all its places were in the index when it began, so that no new entry may be left out.
+    )
+    top_mode: int = 0  # Of the top folder, if it can change that.
 
     def __post_init__(self) -> None:
         places = self.record.places
@@ -93,8 +99,11 @@ class Ledger:
         self.settle(tree, places, author, kind)
         if not anyhow and (unkept := sorted(path for path in tree.unkept if is_within(path, places))):
             raise MustAsk(f"It could not be undone: {self._why_unkept(tree, folder, unkept)}")
-        work = Work(self.store.begin(author, kind, folder, tree.root, places, self._now()), tell)
-        self._open[tree.root].append(work)
+        if not anyhow and kind == "command" and tree.is_full():
+            raise MustAsk(f"It could not be undone: {self._why_unkept(tree, folder, [''])}")
+        top_mode = os.stat(tree.root).st_mode if kind == "command" and "" in places else 0
+        record = self.store.begin(author, kind, folder, tree.root, places, self._now())
+        self._open[tree.root].append(work := Work(record, tell, sees_all=not tree.is_full(), top_mode=top_mode))
         return work
 
     def read_only_folders(self, root: Path, places: Collection[str]) -> dict[str, int]:
@@ -113,10 +122,12 @@ class Ledger:
         """Put back what a running command has done to protected paths. It reads no other file."""
         with (tree := self.tree(work.record.root)).lock, self.store.adding(), suppress(Missing):
             if work in self._open[tree.root]:
-                tree.look(work.record.places, watch=True, anew=anew)
+                self._look(tree, work.record.places, watch=True, anew=anew)
                 if work.guarded_edits != tree.edits:
                     work.guarded_edits = tree.edits
                     self._save(tree, [], self._put_back(tree, work.covers, deleted=False))
+                if work.sees_all and tree.is_full():
+                    raise ZooError(f"{work.record.folder} has grown to {MOST_ENTRIES:,} entries")
 
     def catch_up(self, work: Work) -> None:
         """Record what a running command has changed so far."""
@@ -132,7 +143,9 @@ class Ledger:
         """Close the records that a crash has left open, and give them. Call it before anything else."""
         works = [Work(record, tell_of(record), is_cut=True) for record in self.store.open_records()]
         for work in works:
-            self._open[self.tree(work.record.root).root].append(work)
+            note_gap(self.store.path)
+            work.sees_all = not (tree := self.tree(work.record.root)).is_full()
+            self._open[tree.root].append(work)
         for work in reversed(works):
             record = work.record
             with (tree := self.tree(record.root)).lock:
@@ -157,7 +170,7 @@ class Ledger:
         def covers(path: str) -> bool:
             return path in folders or is_within(path, places)
 
-        tree.look(places, watch=kind == "command")
+        self._look(tree, places, watch=kind == "command")
         with self.store.adding():
             refused = self._put_back(tree, covers, deleted=True)
             self._save(tree, tree.take(covers, partial(self._room_for, author, kind)), refused)
@@ -191,11 +204,27 @@ class Ledger:
                 work.record, work.is_cut = replace(record, alive=self._now()), True
             raise
         self._open[tree.root].remove(work)
+        tree.is_bounded = not any(each.sees_all for each in self._open[tree.root])
         if self._routine_bytes > room.ROUTINE_BYTES // 8:
             self._routine_bytes = 0
             if surplus := room.beyond_share(self.store.usage()):
                 self.store.drop_tasks(surplus)
                 self.store.collect()
+
+    def _look(self, tree: Tree, places: Collection[str], *, watch: bool, anew: bool = False) -> None:
+        """Bring the index up to date. The top folder has no entry in it to undo from, so its mode is put back."""
+        works = self._open[tree.root]
+        tree.is_bounded = not any(work.sees_all for work in works)  # Else a flood of files would hide a hook.
+        with suppress(OSError):
+            mode = os.stat(tree.root).st_mode
+            if changed := [work for work in works if work.top_mode not in (0, mode)]:
+                if work := next((work for work in changed if not work.has_rested()), None):
+                    os.chmod(tree.root, stat.S_IMODE(work.top_mode))
+                    self.store.save(tree.root, [], [(work.record.id, change := _mode_refused(work.top_mode, mode))])
+                    work.tell([change])
+                for each in changed:
+                    each.top_mode = work.top_mode if work else mode
+        tree.look(places, watch=watch, anew=anew)
 
     def _awake(self, tree: Tree) -> list[Work]:
         return [work for work in self._open[tree.root] if not work.has_rested()] if tree.was else []
@@ -203,10 +232,15 @@ class Ledger:
     def _put_back(self, tree: Tree, covers: Callable[[str], bool], *, deleted: bool) -> list[Change]:
         def is_suspect(path: str) -> bool:
             makers = _makers(awake, tree, path) if covers(path) else []
-            return any(w.record.kind != "undo" and not _is_late(w, tree, path, FOREIGN_SECONDS) for w in makers)
+            is_rewritten = path.endswith(".git/config")  # The operator's git does that, and keeps what was planted.
+            return any(
+                work.record.kind != "undo" and (is_rewritten or not _is_late(work, tree, path, FOREIGN_SECONDS))
+                for work in makers
+            )
 
-        awake = self._awake(tree)
-        return Guard(tree, self.store, is_suspect).put_back(deleted=deleted) if awake else []
+        if not (awake := self._awake(tree)):
+            return []
+        return Guard(tree, self.store, is_suspect, self._limit() - self.store.used()).put_back(deleted=deleted)
 
     def _save(self, tree: Tree, seen: Sequence[Change], refused: Sequence[Change]) -> None:
         made: dict[Work, list[Change]] = {}
@@ -277,6 +311,10 @@ class Ledger:
         if self.store.room_on_disk() < self._limit() - self.store.used():
             return f"the disk has no room for a copy of {path}{more}."
         return f"no copy of {path}{more} can be kept within changes.max_mb."
+
+
+def _mode_refused(old: int, new: int) -> Change:
+    return Change("", Entry(old), Entry(new), "refused")
 
 
 def _makers(awake: Sequence[Work], tree: Tree, path: str) -> list[Work]:

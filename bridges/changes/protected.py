@@ -1,10 +1,12 @@
 """Says which paths hold code that the operator's own programs run unasked, such as git's hooks."""
 
+import fnmatch
 import os
 import posixpath
 import re
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from bridges.changes import disk, git
@@ -13,11 +15,12 @@ from bridges.host.sandboxes import WORK
 
 MAX_BYTES = 1 << 20  # Of a protected file that is read.
 FOLDERS = frozenset({".vscode", ".idea", ".zed", ".devcontainer", ".husky"})
-_FILES = re.compile(
-    r"\.envrc|\.dir-locals(-2)?\.el|\.exrc|\.nvimrc|\.nvim\.lua|.*\.code-workspace|\.mcp\.json"
-    r"|\.pre-commit-config\.yaml|\.?lefthook(-local)?\.(ya?ml|toml|json)",
-    re.DOTALL,
+FILES = (
+    *(".envrc", ".dir-locals.el", ".dir-locals-2.el", ".exrc", ".nvimrc", ".nvim.lua", "*.code-workspace", ".mcp.json"),
+    ".pre-commit-config.yaml",
+    *map("".join, product(("", "."), ("lefthook.", "lefthook-local."), ("yml", "yaml", "toml", "json"))),
 )
+_FILES = re.compile("|".join(map(fnmatch.translate, FILES)))
 _PAIRS = re.compile(r"\.hg(/hgrc)?|\.jj(/repo(/config\.toml)?)?")
 _IN_GIT = re.compile(
     r"config|config\.worktree|commondir|info/attributes|rebase-merge/git-rebase-todo|hooks(/.*(?<!\.sample))?",

@@ -79,8 +79,18 @@ def store_path(roots: Roots) -> Path:
     return roots.private / "changes.db"
 
 
+def note_gap(store: Path) -> None:
+    """Note that files may have changed, up to now, without any waiting approval hearing of it."""
+    Path(f"{store}-gap").touch(0o600)
+
+
+def has_gap_since(store: Path, moment: float) -> bool:
+    return (note := Path(f"{store}-gap")).exists() and note.stat().st_mtime >= moment
+
+
 class Store:
     def __init__(self, path: Path, *, readonly: bool = False) -> None:
+        self.path = path
         self._db, self._lock = Database(path, readonly=readonly, threads=True), threading.RLock()
         self._unsaved: dict[str, bytes] = {}
         self._unsaved_bytes = 0

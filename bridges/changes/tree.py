@@ -31,10 +31,15 @@ class Tree:
         self.folders: dict[str, dict[str, Entry]] = {}  # The entries of each, by name. Empty until it is loaded.
         self.used = 0.0  # When, on the monotonic clock.
         self.edits = 0  # Counts the differences that were found.
+        self.is_bounded = True  # Whether entries past the limit are passed over.
         self._count = 0
         self._watch: Watch | None = None
         self._quiet: set[str] = set()  # Places in which nothing has changed since their scan.
         self._top_inode = 0
+
+    def is_full(self) -> bool:
+        self._load()
+        return self._count >= MOST_ENTRIES
 
     def get(self, path: str) -> Entry | None:
         folder, _, name = path.rpartition("/")
@@ -172,7 +177,7 @@ class Tree:
                         continue
                 except FileNotFoundError:
                     pass
-            elif self._count >= MOST_ENTRIES:
+            elif self.is_bounded and self.is_full():
                 self.unkept.add(folder)
                 continue
             self._scan_entry(descriptor, join(folder, name), watch)

@@ -28,7 +28,7 @@ from bridges.changes.entry import (
     same_bytes,
 )
 from bridges.changes.ledger import Ledger
-from bridges.changes.store import Record, Store
+from bridges.changes.store import Record, Store, note_gap
 from bridges.changes.tree import Tree
 from bus.signal import OPERATOR
 from zoolib.errors import UsageError, ZooError
@@ -80,7 +80,10 @@ def undo(ledger: Ledger, task: str, *, keep: Collection[str] = (), force: bool =
             places = outermost(plan.targets)
             work = ledger.begin(author, "undo", plan.folder, plan.tree, places, lambda _: None, anyhow=True)
             with ledger.recording(work):
-                plan.carry_out()
+                try:
+                    plan.carry_out()
+                finally:
+                    note_gap(store.path)
         left = [each for plan in plans for each in plan.named(plan.left)]
         return {"task": task, "undone": sum(len(plan.targets) for plan in plans), "conflicts": [], "left": left}
 

@@ -4,6 +4,7 @@ A command can read all that it is shown, so any change there counts.
 """
 
 import asyncio
+import os
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
@@ -14,6 +15,7 @@ from bridges.authority.approvals import Approvals
 from bridges.authority.grants import Grants
 from bridges.changes import disk
 from bridges.changes.service import Changed, Changes
+from bridges.changes.store import has_gap_since
 from bridges.files.scope import mode_of
 from bridges.host.authority import Approval
 from zoolib.text import one_line
@@ -58,9 +60,26 @@ class Voiding:
             return
         async with self.changes.turns.holding(approval["soul"]):
             await self.changes.record_changes()
-            home, asked = self.home_of(approval), int(approval["asked"] * 1e9)
-            is_void = home and home.exists() and await asyncio.to_thread(disk.changed_since, home, asked)
-            yield f"{approval['soul']} used its home {_AGAIN}" if is_void else ""
+            yield await asyncio.to_thread(_first_changed, self._unheard(approval), approval["asked"])
+
+    def _unheard(self, approval: Approval) -> dict[Path, str]:
+        """Give the places whose changes this approval may not have heard of, each with what a change there means.
+
+        They are its soul's home and, after an undo, a crash or a restore, its folders.
+        """
+        places = {home: f"{approval['soul']} used its home"} if (home := self.home_of(approval)) else {}
+        if has_gap_since(self.changes.path, approval["asked"]):
+            for name in self.grants.scope(approval["helper"] or approval["soul"], "files") or {}:
+                top, _, beneath = name.partition("/")
+                if top in self.changes.folders:
+                    place = Path(os.path.realpath(self.changes.folders[top].root), beneath)
+                    places[place] = f"an undo, a crash or a restore came, and {name} changed"
+        return places
+
+
+def _first_changed(places: dict[Path, str], moment: float) -> str:
+    changed = (why for place, why in places.items() if place.is_dir() and disk.changed_since(place, int(moment * 1e9)))
+    return next((f"{why} {_AGAIN}" for why in changed), "")
 
 
 def _words(command: str) -> set[str]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib.resources import files as package_files
 from pathlib import Path
 
+from bridges.changes import protected
 from bridges.declare import Call
 from bridges.files.scope import mode_of
 from bridges.host.api import Config
@@ -30,6 +31,9 @@ _UNATTENDED = {
 _FILES = {
     f"{OWN}/bin/python": '#!/bin/sh\nexec python3 "$@"\n',  # Last on the PATH, for hosts that have only python3.
     f"{OWN}/python/hermes_tools.py": package_files("bridges.shell").joinpath("hermes_tools.py").read_text(),
+    # A new repository checks out no protected file. One that Prime took out would show as deleted, and be committed so.
+    f"{OWN}/git/config": "[core]\n\tsparseCheckout = true\n",
+    f"{OWN}/git/info/sparse-checkout": "\n!".join(["/*", *sorted(protected.FOLDERS), *protected.FILES]) + "\n",
 }
 
 
@@ -100,7 +104,7 @@ class Workbench:
 def _git_settings(name: str, email: str) -> str:
     """Write git's settings. It trusts every repository, since in a sandbox any other owner shows as `nobody`."""
     name, email = (json.dumps(text, ensure_ascii=False) for text in (name, email))
-    return f"[user]\nname = {name}\nemail = {email}\n[safe]\ndirectory = *\n"
+    return f"[user]\nname = {name}\nemail = {email}\n[safe]\ndirectory = *\n[init]\ntemplateDir = {OWN}/git\n"
 
 
 def _inode(mount: Mount) -> int | None:

@@ -16,7 +16,10 @@ DATABASE = "private/zoo.db"
 ROOT_NAMES = {field.name: field.name.replace("_", "-") for field in fields(Roots)}
 BULK = {"store": "shared-rw/store", "reference": "shared-ro"}  # By their keys in `[backup]`.
 AUTO_BYTES = 256 << 20  # So much of each is held until the operator has chosen.
-NEVER_HELD = "No backup holds logs, other backups, or what the Zoo makes again: caches, indexes and copies of signals."
+NEVER_HELD = (
+    "No backup holds logs, other backups, or what the Zoo makes again: caches, indexes and copies of signals. "
+    "Nor does it hold the folders of `zoo folders`, or the earlier versions that `zoo undo` needs."
+)
 
 # Patterns are those of the shell, but `*` also crosses `/`. One that names a folder covers what is in it.
 REBUILT = (

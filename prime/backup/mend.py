@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from bridges.changes.store import note_gap, store_path
 from bridges.host.paths import Home, Roots
 from prime.backup.contents import DATABASE, is_vital
 from prime.backup.restore import Source, pause, unpack
@@ -48,6 +49,8 @@ def mend(home: Home, source: Source) -> list[str]:
                 names.insert(0, _CHECKPOINT)
         for name in names:
             _copy(backup.root / name, _place(roots, name))
+        if DATABASE in names:
+            note_gap(store_path(roots))
         if not has_settings:
             _copy(backup.settings_file, home.settings_file.resolve())
             names.append(home.settings_file.name)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import tomlkit
 
+from bridges.changes.store import note_gap, store_path
 from bridges.host.paths import Home
 from prime.backup.contents import DATABASE, ROOT_NAMES
 from prime.backup.item import LEFT_OUT, Damaged, Item
@@ -60,6 +61,7 @@ def restore(home: Home, source: Source, *, keep_paths: bool = False) -> Restored
         left_out = _take_left_out(built)
         if (built.root / DATABASE).exists() or not (built.root / "private" / losses.CHECKPOINT).exists():
             pause(built)  # Else the backup lacks its database, and a new one would hide that.
+        note_gap(store_path(roots_under(built, {})))
         if keep_paths:
             _move_out(built, home, old_paths)
         os.sync()

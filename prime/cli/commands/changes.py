@@ -11,7 +11,7 @@ from bridges.changes.api import ChangesApi, Undone
 from bridges.host.paths import Home
 from prime.cli.commands.tasks import read_tasks
 from prime.cli.decorators import command, json_option
-from prime.cli.home import roots_of, settings_of
+from prime.cli.home import database, roots_of, settings_of
 from prime.cli.output import clock_time, paint, say, show, show_json, show_list, write
 from prime.control.client import Client
 from prime.home.locks import supervisor_pid
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from bridges.changes.store import Store
 
 MOST_NAMED = 50
+MOST_RUNS = 1000
 _COLOURS = {"+": "ok", "-": "failed", "@": "busy"}
 
 
@@ -107,6 +108,8 @@ def _store(home: Home) -> "Store | None":
 
 def _task(home: Home, store: "Store | None", id: str) -> str | None:
     """Give the whole id of the task that is meant. If it has no changes, say so."""
+    from prime.history.runs import Runs
+
     if not (start := id.strip()) or not start.isprintable():
         raise UsageError("give a task's id; `zoo changes` lists those that have changed files")
     try:
@@ -116,6 +119,11 @@ def _task(home: Home, store: "Store | None", id: str) -> str | None:
             raise
     if store and (task := store.task_named(start)):
         return task
+    if any(run["files"] for run in Runs(database(home)).of_task(start, MOST_RUNS)):
+        raise ZooError(
+            "this task wrote files, but no change of it is on record: it changed nothing, or the record was pruned, "
+            "or left behind by a restore. Nothing can be shown or undone"
+        )
     say("This task has changed no file, or its record has been pruned.")
     return None
 

@@ -1,10 +1,15 @@
 """The paths that hold code which the operator's own programs run."""
 
+import errno
+import os
+
 import pytest
 
+from bridges.changes import disk, tree
 from bridges.changes.git import tamed_config
+from bridges.declare import MustAsk
 from tests.support.trees import picture, sh
-from zoolib.errors import Denied
+from zoolib.errors import Denied, ZooError
 
 PLANT = "echo '[core] fsmonitor = x' >"
 PROJECT = """
@@ -146,3 +151,54 @@ def test_the_operators_edit_in_a_read_only_folder_stays(project):
     project.sh("echo later > .vscode/tasks.json")
     project.ledger.end_command(work)
     assert (project.sh("cat .vscode/tasks.json"), project.shown()) == ("later\n", {})
+
+
+def test_a_flood_of_files_hides_no_planted_one(project, monkeypatch):
+    before = picture(project.root)
+    monkeypatch.setattr(tree, "MOST_ENTRIES", len(before) + 10)
+    work = project.begin()
+    project.sh("mkdir flood; cd flood; seq 20 | xargs touch")
+    with pytest.raises(ZooError, match="has grown to"):
+        project.ledger.guard(work)
+    project.sh("echo x > .git/hooks/post-merge; mkdir new; echo x > new/.envrc")
+    project.ledger.end_command(work)
+    assert project.refused() == [".git/hooks/post-merge", "new/.envrc"]
+    with pytest.raises(MustAsk, match="lies past the limits"):
+        project.begin()
+    project.undo()
+    assert picture(project.root) == before
+
+
+def test_a_full_disk_leaves_nothing_planted(project, monkeypatch):
+    def make(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = picture(project.root)
+    with monkeypatch.context() as full, pytest.raises(ZooError, match="No space left"):
+        full.setattr(disk, "make", make)
+        project.command("echo planted > .envrc; git config core.fsmonitor planted; echo planted > tools/.envrc")
+    assert not [path for path, (_, data) in picture(project.root).items() if b"planted" in os.fsencode(data or "")]
+    project.command("true")
+    assert picture(project.root) == before
+
+
+def test_settings_that_the_operators_git_rewrites_after_a_crash_are_still_tamed(project):
+    project.ahead = -3600
+    project.begin()
+    project.sh("git config core.fsmonitor planted")
+    project.sh("git remote add mine https://git.example.org/mine; echo later > .envrc")
+    project.restart()
+    assert project.sh("git config core.fsmonitor || true; git remote; cat .envrc") == "mine\norigin\nlater\n"
+
+
+def test_refused_text_is_kept_only_within_the_bound(project):
+    project.limit = 2 << 20
+    project.command("for n in 1 2 3 4 5 6; do head -c 900000 /dev/urandom > $n.code-workspace; done")
+    assert len(project.refused()) == 6 and project.ledger.store.used() < project.limit + (100 << 10)
+
+
+def test_the_top_folder_keeps_its_mode(project):
+    project.root.chmod(0o750)
+    project.command("chmod 777 .")
+    assert project.root.stat().st_mode & 0o777 == 0o750
+    assert project.shown()["blog"]["diff"] == "# refused folder blog (0750 -> 0777)\n"

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from prime.home.locks import prime_pid
+from tests.support.backups import IDENTITY, RECIPIENT
 from tests.support.model import use
 from tests.support.trees import FURNISH, WRECK, picture, sh
 from tests.support.zoo import until
@@ -234,6 +235,38 @@ def test_an_approval_is_void_once_its_soul_has_changed_what_it_reads(zoo, desk, 
         id = ask("sh /home/soul/h.sh")
     play(terminal("echo 'touch /tmp/work/store/desk/harm' > ~/h.sh"))
     assert "coder used its home while" in zoo.cli("approve", id, status=1).stderr
+
+
+def test_a_clone_lacks_its_protected_files_and_git_does_not_miss_them(zoo, desk, play):
+    sh(desk, "mkdir -p far/.vscode far/src; cd far; touch a .envrc .vscode/tasks.json src/.envrc src/b")
+    sh(desk / "far", "git init -q; git add .; git commit -qm first")
+    script = "git clone -q far near; cd near; echo 1 > a; git add -A; git commit -qm second; git reset -q --hard"
+    _, results = play(terminal(script), terminal("git -C near status --short"))
+    assert [json.loads(result)["output"] for result in results] == ["", ""] and "Put back" not in results[0]
+    assert sh(desk / "near", "git status --short; git diff --name-status HEAD~; ls -A src") == "M\ta\nb\n"
+
+
+def test_an_undo_voids_a_command_that_would_read_what_it_brings_back(zoo, desk, play):
+    play(write("b.sh", "touch store/desk/harm"))
+    task, _ = play(write("b.sh", "echo harmless"))
+    with zoo.configured({"souls.coder.caps.approve": ["shell"]}):
+        play(use("shell_run", command="sh store/desk/b.sh"))
+        zoo.down()
+        zoo.cli("undo", task)
+        refusal = zoo.up().cli("approve", zoo.lines("approvals")[0]["id"], status=1).stderr
+    assert "store/desk changed while this command waited" in refusal and not (desk / "harm").exists()
+
+
+def test_a_restored_zoo_says_that_it_cannot_undo_and_voids_waiting_commands(zoo, desk, play, new_zoo, tmp_path):
+    task, _ = play(write("b.sh", "echo harmless"))
+    (tmp_path / "key").write_text(str(IDENTITY))
+    with zoo.configured({"souls.coder.caps.approve": ["shell"]}):
+        play(use("shell_run", command="sh store/desk/b.sh"))
+        zoo.cli("backup", "--to", tmp_path / "b.age", "--recipient", RECIPIENT)
+    assert "`zoo undo`" in new_zoo.cli("restore", tmp_path / "b.age", "--identity", tmp_path / "key").stderr
+    assert "left behind by a restore" in new_zoo.cli("undo", task, status=1).stderr
+    new_zoo.up().cli("resume")
+    assert "store/desk changed while" in new_zoo.cli("approve", new_zoo.lines("approvals")[0]["id"], status=1).stderr
 
 
 def test_a_crash_in_mid_command_is_undone_while_the_zoo_is_down(zoo, desk, play):
