@@ -5,7 +5,7 @@ from typing import Annotated, Protocol, TypedDict
 from pydantic import Field, field_validator
 
 from bridges.activitypub.api import PostSummary
-from bridges.declare import Arguments, Call, Capability, Run, Verdict, remote, tool
+from bridges.declare import Arguments, Call, Capability, Exit, Run, Verdict, remote, tool
 from zoolib.errors import Denied
 
 MAX_TEXT = 5000
@@ -74,6 +74,10 @@ class ActivityPub(Capability):
             was_public = self._actors.asked_in_public(call.run.soul, args.note)
             if args.public and not was_public:
                 raise Denied("that question was private, so its answer may not be public")
+
+    def way_out(self, call: Call, method: str, args: Arguments) -> Exit:
+        is_read = method not in self.always_ask
+        return Exit("fediverse", answers=is_read, takes_anything=is_read)
 
     def verdict(self, method: str, result: Published) -> Verdict:
         return self._actors.verdict(result["id"]) if method in self.always_ask else Verdict("done")

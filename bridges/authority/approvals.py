@@ -84,6 +84,17 @@ class Approvals:
             AND serves IN (SELECT value FROM json_each(?)) ORDER BY id"""
         return [_shown(row) for row in self._db.rows(sql, to_json(requests))]
 
+    def held_for(self, run: Run, cap: str, party: str) -> Approval | None:
+        sql = "SELECT * FROM approvals WHERE state = 'pending' AND soul = ? AND thread = ? AND cap = ? AND party = ?"
+        row = self._db.row(sql, run.soul, run.thread, cap, party)
+        return _shown(row) if row else None
+
+    def latest(self, cap: str, serves: str) -> Approval | None:
+        """Give the last approval of one kind that a request has waited for. One that was edited is not it."""
+        sql = "SELECT * FROM approvals WHERE cap = ? AND serves = ? AND state != 'replaced' ORDER BY id DESC"
+        row = self._db.row(sql, cap, serves)
+        return _shown(row) if row else None
+
     def decided(self, limit: int) -> list[Approval]:
         """List the calls that were decided last, newest first."""
         sql = "SELECT * FROM approvals WHERE state NOT IN ('pending', 'replaced') ORDER BY decided DESC LIMIT ?"

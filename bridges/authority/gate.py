@@ -18,6 +18,7 @@ from bridges.authority.grant import Grant
 from bridges.authority.grants import Grants
 from bridges.declare import Call, Capability, Exit, Method, MustAsk, Run, capabilities
 from bridges.flow.service import Flow
+from bridges.host.authority import Approval
 from bus.signal import Signal
 from identities.secrets import Mask
 from zoolib.errors import Busy, Denied, ZooError, error_of
@@ -45,7 +46,7 @@ class Gate:
         self.capabilities: dict[str, Capability] = {}
         self.watchers: list[Watcher] = []
         self._grants, self._audit, self._approvals, self._mask = grants, audit, approvals, mask
-        self._flow = flow
+        self.flow = flow
         self._flights: dict[asyncio.Task[object], _Flight] = {}
         grants.listeners.append(self._recheck)
 
@@ -62,7 +63,7 @@ class Gate:
 
     def offering(self, *offered: Capability) -> "Gate":
         """Make another gate with the same grants and audit log, which leads to these alone."""
-        gate = Gate(self._grants, self._audit, self._approvals, self._mask, self._flow)
+        gate = Gate(self._grants, self._audit, self._approvals, self._mask, self.flow)
         gate.add(*offered)
         return gate
 
@@ -122,13 +123,13 @@ class Gate:
                 partial(self._linger, run, rests_on),
             )
             if exit := self._exit(run, grant, name, args):
-                self._flow.note_exit(run, exit)
+                self.flow.note_exit(run, exit)
             try:
                 result = self._mask.within(await self._fly(grant, name, call, args, rests_on))
             except MustAsk as reason:
                 return self._defer(run, grant, name, args, str(reason))
             if exit:
-                await self._flow.note_answer(run, exit, args.model_dump(mode="json"), result)
+                await self.flow.note_answer(run, exit, args.model_dump(mode="json"), result)
         except ZooError as error:
             self.refuse(run, cap, name, error, untrusted_arguments)
         self._tell(run, "done", cap, name, result)
@@ -149,7 +150,7 @@ class Gate:
         detail = f"by {run.helper}: {_summary(args)}" if run.helper else _summary(args)
         self._audit.record(run.soul, "call", cap, name, detail, run.id)
         if exit := self._exit(run, grant, name, args):
-            self._flow.note_exit(run, exit)
+            self.flow.note_exit(run, exit)
         await self._fly(grant, name, Call(run, grant.scope, approved=approved), args, {grant: grant.scope}, effect)
         return None
 
@@ -194,14 +195,18 @@ class Gate:
         reasons = [capability.must_ask(self._trial(run, grant, signed), name, args)]
         if run.seen.labels.outside:
             if what := capability.plants.get(name):
-                reasons.append(self._flow.why_not_plant(run, what))
+                reasons.append(self.flow.why_not_plant(run, what))
             if exit := self._exit(run, grant, name, args):
-                reasons.append(self._flow.why_hold(run, exit))
+                reasons.append(self.flow.why_hold(run, exit))
         return " ".join(filter(None, reasons))
 
     def explain(self, run: Run, cap: str, name: str, args: BaseModel, about: str) -> str:
         """Give the provenance of a call's approval: `about`, and what its capability shows of its effect."""
         return self._mask(provenance_of(about, self.capabilities[cap].preview(run, name, args)))
+
+    def held_for(self, run: Run, cap: str, party: str) -> Approval | None:
+        """Find a call of this conversation that already waits for leave to send to a party."""
+        return self._approvals.held_for(run, cap, party)
 
     def refuse(self, run: Run, cap: str, name: str, error: ZooError, arguments: object = None) -> NoReturn:
         """Audit a failed call, count it against its run, and raise it."""
@@ -281,8 +286,8 @@ class Gate:
         A helper is gone before the answer comes, so its call inherits its grants, and never uses the soul's.
         """
         cap, exit = grant.cap, self._exit(run, grant, name, args)
-        party = exit.party if exit and self._flow.why_hold(run, exit) else ""
-        self._flow.seen_by(run.soul, run.thread).add(run.seen.labels)  # The approved call starts from those.
+        party = exit.party if exit and self.flow.why_hold(run, exit) else ""
+        self.flow.seen_by(run.soul, run.thread).add(run.seen.labels)  # The approved call starts from those.
         args = self.capabilities[cap].for_approval(run, name, args)
         heir = run.helper and f"approval:{secrets.token_hex(4)}"
         about = " ".join(filter(None, [why, self.capabilities[cap].provenance(run, name, args)]))

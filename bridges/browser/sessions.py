@@ -12,6 +12,7 @@ from bridges.browser.messages import Reply, Step
 from bridges.declare import Call, Run
 from bridges.host.pipes import last_words
 from bridges.host.sandboxes import Program, Sandboxes
+from bridges.network.browsing import Told
 from bridges.network.service import ProxyService
 from zoolib.errors import ZooError
 from zoolib.text import one_line
@@ -76,7 +77,7 @@ class Sessions:
                 python=True,
                 memory_mb=MEMORY_MB,
             )
-            program = await self._proxies.for_browser(program, run)
+            program = await self._proxies.for_browser(program, run, Told())
             async with self._place(), self.sandboxes.start(program) as process:
                 await _relay(session, program, process)
         except ZooError as error:

@@ -26,8 +26,8 @@ def links_in(text: str, *, unless_in: str = "") -> set[str]:
     links = {link for url in itertools.islice(found, MAX_LINKS) for link in _readings(url)}
     if not unless_in:
         return links
-    asked = _letters(unless_in)
-    return {link for link in links if _letters(link.partition("://")[2]) not in asked}
+    asked = letters(unless_in)
+    return {link for link in links if letters(link.partition("://")[2]) not in asked}
 
 
 def links_meant_by(text: str) -> set[str]:
@@ -43,7 +43,7 @@ def _readings(found: str) -> Iterator[str]:
         yield from (spelling(url[:end]) for end in range(shortest, min(len(url), shortest + 3) + 1))
 
 
-def _letters(text: str) -> str:
+def letters(text: str) -> str:
     """Reduce a text to what outlasts any escaping, so that an echo is known in whatever form it returns."""
     return re.sub(r"[\W_]+", "", unquote_plus(unquote_plus(text)).lower())
 

@@ -44,17 +44,31 @@ class Flow:
         if links := links_meant_by(text):
             self.store.add_links(thread, links, self.clock.now())
 
+    def note_links(self, run: Run, links: set[str]) -> None:
+        """Remember URLs that hold nothing private, so that the task may fetch them unasked."""
+        if links:
+            self.store.add_links(run.thread, links, self.clock.now())
+
+    def could_leak(self, run: Run, exit: Exit) -> bool:
+        """Whether a stranger could have had this run put private data into a call, whoever receives it."""
+        labels = run.seen.labels
+        return bool(labels.outside and labels.private) and not (exit.url and self._is_known(run, exit.url))
+
     def why_hold(self, run: Run, exit: Exit) -> str:
         """Say why this run may not send to a party unasked, or give "" if it may."""
+        if exit.takes_anything or not self.could_leak(run, exit) or self.trusts(run.soul, exit.party):
+            return ""
+        if self.store.is_allowed(run.thread, exit.party):
+            return ""
         labels = run.seen.labels
-        if not (labels.outside and labels.private) or exit.takes_anything or self.trusts(run.soul, exit.party):
-            return ""
-        if self.store.is_allowed(run.thread, exit.party) or (exit.url and self._is_known(run, exit.url)):
-            return ""
         return (
             f"{run.soul} has read private data ({labels.private}) and a stranger's words ({labels.outside}), "
             f"and this could carry the data to {exit.party}."
         )
+
+    def why_hold_reply(self, soul: str, thread: str, asker: str) -> str:
+        """Say why the words of a conversation may not go to an outside asker unread, or give "" if they may."""
+        return self.why_hold(Run(0, soul, thread, seen=self.seen_by(soul, thread)), Exit(asker))
 
     def why_not_plant(self, run: Run, what: str) -> str:
         """Say why this run may not leave something that later conversations will obey, or give "" if it may."""

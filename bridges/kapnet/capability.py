@@ -4,7 +4,7 @@ from typing import Protocol, Unpack
 
 from pydantic import Field
 
-from bridges.declare import Arguments, Call, Capability, tool
+from bridges.declare import Arguments, Call, Capability, Exit, tool
 from bridges.host.messages import Json
 from bridges.kapnet.api import QueryResult, QueryTerms, Submitted, TiedKnot
 from bridges.kapnet.items import ID, TYPE
@@ -42,6 +42,10 @@ class Kapnet(Capability):
     def permit(self, call: Call, method: str, args: Arguments) -> None:
         if isinstance(args, Submit) and args.type == LINK_TYPE:
             raise Denied(f"the type {LINK_TYPE} is Prime's own; choose another")
+
+    def way_out(self, call: Call, method: str, args: Arguments) -> Exit:
+        """Only a TXXM has the soul's words. A query is answered from this Zoo's copy of what others wrote."""
+        return Exit("kapnet", answers=isinstance(args, Query), takes_anything=not isinstance(args, Submit))
 
     @tool
     async def kapnet_submit(self, call: Call, args: Submit) -> Submitted:

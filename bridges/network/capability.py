@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from bridges.declare import Arguments, Call, remote
+from bridges.declare import Arguments, Call, Exit, remote
 from bridges.host import hosts
 from bridges.host.web_rules import Request
 from bridges.network.passes import Passes
@@ -48,6 +48,10 @@ class Network(HostCapability):
         if (why := self.why_ask(call, args.request)) and args.refs:
             return f"A git push to {args.url.removesuffix(REPOSITORY_END)}, of {len(args.refs)} ref(s). {why}"
         return why
+
+    def way_out(self, call: Call, method: str, args: Described) -> Exit:
+        """A program chooses its headers too, so no URL makes its request harmless."""
+        return Exit(args.request.place.entry)
 
     @remote
     async def network_request(self, call: Call, args: Described) -> str:

@@ -17,11 +17,11 @@ import h11
 import httpx
 
 from bridges.authority.credentials import Attempts, Credentials
-from bridges.host import hosts, web_rules
+from bridges.host import fetch, hosts, web_rules
 from bridges.network import git
 from bridges.network.capability import MAX_URL_CHARS, Described
 from bridges.network.certificates import Authority
-from bridges.network.describing import describe
+from bridges.network.describing import PASSING, describe
 from bridges.network.environment import PLACEHOLDER
 from bridges.network.peer import Broken, Peer
 from bridges.network.policies import Policy
@@ -124,6 +124,8 @@ class Connection:
             service = shared.repositories.service_of(str(url), joined.get("content-type", ""))
             look = partial(describe, method, url, joined, body, service)
             described, self._push = await asyncio.to_thread(look) if body.is_on_disk else look()
+            if shared.policy.why_hold(hosts.place_of(url).entry):
+                headers = _only_shown(headers)
             await shared.policy.carry(described, partial(self._send, _Asked(url, headers, body, described)))
 
     def _url_of(self, head: h11.Request) -> httpx.URL:
@@ -192,6 +194,12 @@ def _passed_on(head: h11.Request) -> Headers:
         for name, value in head.headers.raw_items()
         if web_rules.header_name(name.decode()) not in _DROPPED and PLACEHOLDER.encode() not in value
     ]
+
+
+def _only_shown(headers: Headers) -> Headers:
+    """Put Prime's own headers in place of those that an approval neither shows nor compares."""
+    own = [(name.encode(), fetch.HEADERS[name].encode()) for name in ("User-Agent", "Accept")]
+    return own + [(name, value) for name, value in headers if name.decode().lower() not in PASSING]
 
 
 def _head_of(asked: _Asked, credential: dict[str, str], could_echo: bool) -> h11.Request:

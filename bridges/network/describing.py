@@ -16,7 +16,7 @@ from bridges.network.spool import IN_MEMORY_BYTES, Body
 
 SHOWN_BYTES = 12_000
 _OVERLAP_BYTES = 1024
-_PASSING = frozenset(
+PASSING = frozenset(
     """accept accept-encoding accept-language user-agent date time-zone referer idempotency-key x-request-id
     npm-session traceparent tracestate""".split()
 )
@@ -29,7 +29,7 @@ def describe(
 ) -> tuple[Described, git.Push | None]:
     """Describe a request, and give the push that it is, if it is one. This reads the whole body."""
     methods = Request.of(method, url, headers.items(), b" " * min(body.size, 1)).methods
-    shown = {name: value for name, value in headers.items() if name not in _PASSING}
+    shown = {name: value for name, value in headers.items() if name not in PASSING}
     head = Described(method=method, url=str(url), headers=shown, counts_as=sorted(methods))
     if not body.size:
         return head, None
@@ -40,7 +40,8 @@ def describe(
             digest = hashlib.sha256(push.commands).hexdigest()
             return head.model_copy(update={"refs": push.shown(), "body": _text(options), "sha256": digest}), push
         if _only_reads(url, headers, body, git_service):
-            return head.model_copy(update={"counts_as": ["GET"]}), None
+            sent = {"body": _text(body.read(0, SHOWN_BYTES)), "sha256": _digest(body.blocks(), b"")}
+            return head.model_copy(update={"counts_as": ["GET"], **sent}), None
     if not _NO_FORM.fullmatch(content_type) and (is_encoded or _names_a_method(body)):
         methods |= {ANY}
     start, delimiter = body.read(0, 2 * SHOWN_BYTES), b""

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from bridges.authority.audit import Audit
 from bridges.authority.gate import Gate
-from bridges.declare import Call, Run
+from bridges.declare import Call, Exit, Run
 from bridges.host import web_rules
 from bridges.network.capability import Described, Network
 from bridges.network.passes import Passes
@@ -33,6 +33,10 @@ class Policy(Protocol):
 
     def reach(self) -> Reach:
         """Give all that is held now. It serves to refuse early, never to allow."""
+
+    def why_hold(self, party: str) -> str:
+        """Say why a request to this party could leak, or give "" if it could not."""
+        return ""
 
     async def carry(self, described: Described, send: Send) -> None:
         """Judge a request, audit it and send it, or raise."""
@@ -61,9 +65,14 @@ class GrantPolicy(Policy):
     def reach(self) -> Reach:
         return Reach.of(self.run.soul, Network.key, self.gate.holdings(self.run.holder, Network.key) or [])
 
+    def why_hold(self, party: str) -> str:
+        return self.gate.flow.why_hold(self._sender(party), Exit(party))
+
     async def carry(self, described: Described, send: Send) -> None:
-        arguments = described.model_dump(mode="json")
-        approved = self.passes.find(self.run, self.mask.within(arguments))
+        arguments, party = described.model_dump(mode="json"), described.request.place.entry
+        approved, why = self.passes.find(self.run, self.mask.within(arguments)), self.why_hold(party)
+        if why and not approved and described.request.is_read:
+            self._refuse_unasked(described, why)
 
         async def commit() -> None:
             if approved:
@@ -73,20 +82,26 @@ class GrantPolicy(Policy):
             await send(Reach.of(self.run.soul, Network.key, call.scope), commit)
 
         may_ask = len(self._asked) < MAX_APPROVALS
-        id = await self.gate.relay(self.run, Network.key, _METHOD, arguments, effect, bool(approved), may_ask)
+        id = await self.gate.relay(
+            self._sender(party), Network.key, _METHOD, arguments, effect, bool(approved), may_ask
+        )
         if id is not None:
             self._asked.add(id)
-            what = "push" if described.refs else described.method
-            raise Waiting(
-                f"the {what} to {described.url[:300]} was not sent: it waits for the operator, as approval {id}. "
-                "Do not try it again, or in another way. The decision will come as a signal; after a yes, run the "
-                "same command again"
-            )
+            raise _waiting(described, id, why)
 
     def record(self, error: ZooError) -> None:
         if not isinstance(error, Waiting):
             detail = f"by {self.run.helper}: {error}" if self.run.helper else str(error)
             self.audit.record(self.run.soul, _event(error), Network.key, _METHOD, detail, self.run.id)
+
+    def _sender(self, party: str) -> Run:
+        """Give the run by whose labels a request to this party is judged."""
+        return self.run
+
+    def _refuse_unasked(self, described: Described, why: str) -> None:
+        """Let a read that could leak join the approval that waits for its host. A program makes many, and retries."""
+        if first := self.gate.held_for(self.run, Network.key, described.request.place.entry):
+            raise _waiting(described, first["id"], why)
 
 
 @dataclass(eq=False)
@@ -114,6 +129,15 @@ class ListPolicy(Policy):
 
     def record(self, error: ZooError) -> None:
         self.audit.record(self.listed.holder, _event(error), Network.key, _METHOD, str(error))
+
+
+def _waiting(described: Described, id: int, why: str) -> Waiting:
+    what = "push" if described.refs else described.method
+    return Waiting(
+        f"the {what} to {described.url[:300]} was not sent: it waits for the operator, as approval {id}. "
+        "Do not try it again, or in another way. The decision will come as a signal; after a yes, run the "
+        f"same command again{why and f'. {why}'}"
+    )
 
 
 def _event(error: ZooError) -> str:

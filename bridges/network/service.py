@@ -15,6 +15,7 @@ from bridges.host.paths import Home
 from bridges.host.sandboxes import Mount, Program, Proxies
 from bridges.host.service import Service
 from bridges.network import environment
+from bridges.network.browsing import BrowserPolicy, Told
 from bridges.network.passes import Passes
 from bridges.network.policies import GrantPolicy, ListPolicy, Policy
 from bridges.network.spool import Spool
@@ -48,9 +49,9 @@ class ProxyService(Service, Proxies):
         policy = GrantPolicy(run, self.gate, self.audit, self.passes, self.mask)
         return await self._connect(program, policy) if policy.reach().scope else program
 
-    async def for_browser(self, program: Program, run: Run) -> Program:
+    async def for_browser(self, program: Program, run: Run, told: Told) -> Program:
         """Connect a browser, and attach no secret. With one, any page could act as the operator at the other hosts."""
-        policy = GrantPolicy(run, self.gate, self.audit, self.passes, self.mask)
+        policy = BrowserPolicy(run, self.gate, self.audit, self.passes, self.mask, told)
         return await self._connect(program, policy, Credentials(self.clock))
 
     async def for_list(self, program: Program, holder: str, entries: Sequence[str], setting: str) -> Program:

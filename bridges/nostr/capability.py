@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Protocol
 
 from pydantic import AfterValidator, Field
 
-from bridges.declare import Arguments, Call, Capability, Method, Run, Verdict, tool
+from bridges.declare import Arguments, Call, Capability, Exit, Method, Run, Verdict, tool
 from bridges.files.scope import mode_of
 from bridges.nostr.api import Receipt
 from identities.nostr import nip19
@@ -102,6 +102,9 @@ class Publish(Capability):
             if not mode_of(call.scope_of("files") or {}, args.source):
                 raise ZooError(f"{call.run.holder} may not read {args.source}, so it cannot be the source of a post")
             self._sources.marked_page(args.source)
+
+    def way_out(self, call: Call, method: str, args: Post | Direct) -> Exit:
+        return Exit("nostr", answers=False)
 
     def provenance(self, run: Run, method: str, args: Post | Direct) -> str:
         return self._sources.provenance(run.soul, args) if isinstance(args, Post) else ""

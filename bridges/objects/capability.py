@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Protocol
 
 from pydantic import Field
 
-from bridges.declare import Arguments, Call, Capability, Method, tool
+from bridges.declare import Arguments, Call, Capability, Exit, Method, tool
 from bridges.host import calling
 from bridges.host.messages import Json
 from bridges.ocapn.syrup import Record, Symbol
@@ -71,6 +71,9 @@ class Objects(Capability):
         wanted = f"{args.object}.{args.method}"
         if "." in args.object or not _covers(call.scope, wanted):
             raise Denied(f"{call.run.holder} may not call {wanted!r}; it holds {', '.join(call.scope)}")
+
+    def way_out(self, call: Call, method: str, args: ObjectCall) -> Exit:
+        return Exit(f"object:{args.object}")
 
     @tool
     async def object_call(self, call: Call, args: ObjectCall) -> object:

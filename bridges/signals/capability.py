@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Protocol, TypedDict
 from pydantic import AfterValidator, Field
 
 from bridges.authority.grants import Grants
-from bridges.declare import Arguments, Call, Capability, Run, tool
+from bridges.declare import Arguments, Call, Capability, Exit, Run, tool
 from bridges.host.messages import Json
 from bus.signal import BROADCAST, TYPES, Signal, check_content
 from zoolib.errors import Denied
@@ -68,6 +68,10 @@ class SendSignals(Capability):
             raise Denied(f"{run.holder} may not signal {to}; it may ask {', '.join(call.scope)}")
         if not self._origin_may_ask(run, to):
             raise Denied(f"this run serves {run.origin}, which may not ask {to}")
+
+    def way_out(self, call: Call, method: str, args: Send) -> Exit | None:
+        peer = self._router.address(args.to).partition("@")[2]
+        return Exit(f"@{peer}", answers=False) if peer else None  # An answer is a signal, with labels of its own.
 
     @tool
     async def signal_send(self, call: Call, args: Send) -> Sent:

@@ -15,7 +15,7 @@ from zoolib.errors import ZooError
 
 
 def take(monkeypatch, code, runs=1):
-    async def swap(program, run):
+    async def swap(program, run, told):
         return replace(program, command=[sys.executable, "-uc", f"import os, json, signal\ninput()\n{code}"])
 
     async def go():
