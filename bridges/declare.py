@@ -50,18 +50,36 @@ class Share:
     left: int
 
 
+class Exposed(Protocol):
+    """A sandbox with a living process. It reads and writes for a conversation without making a call."""
+
+    def note_rise(self) -> None:
+        """Pass the conversation's labels, which have just risen, on to what the sandbox writes."""
+
+    async def refresh(self) -> None:
+        """Give the conversation the labels of all that the sandbox could have read by now."""
+
+
 @dataclass(eq=False)
 class Seen:
     """The labels of all that a conversation has read. They only rise."""
 
     labels: Labels = NONE
     keep: Callable[[Labels], None] = lambda labels: None  # Stores them, before the soul gets what raised them.
+    sandboxes: list[Exposed] = field(default_factory=list)
 
     def add(self, labels: Labels) -> None:
         """Raise the labels. Call this on the event loop, and before the text is handed over."""
         if not self.labels.covers(labels):
             self.keep(raised := self.labels | labels)
             self.labels = raised
+            for sandbox in list(self.sandboxes):
+                sandbox.note_rise()
+
+    async def refresh(self) -> None:
+        """Bring the labels up to date with what the conversation's sandboxes can read. Call it before one may send."""
+        for sandbox in list(self.sandboxes):
+            await sandbox.refresh()
 
 
 @dataclass(frozen=True)
