@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from bridges.browser.messages import Click, Console, Navigate, Press, Screenshot, Scroll, Snapshot, Step, Type
+from bridges.browser.messages import Answer, Click, Console, Navigate, Press, Screenshot, Scroll, Snapshot, Step, Type
 from bridges.browser.sessions import Sessions
 from bridges.declare import Arguments, Call, Capability, Method, Run, remote, tool
 from bridges.host import hosts
@@ -80,6 +80,11 @@ class Browser(Capability):
     async def browser_console(self, call: Call, args: Console) -> str:
         """Give the page's console messages and errors, or the value of an expression."""
         return await self._take(call, "console", args)
+
+    @tool
+    async def browser_dialog(self, call: Call, args: Answer) -> str:
+        """Answer the confirm or prompt dialog that a step has opened."""
+        return await self._take(call, "dialog", args)
 
     @remote
     async def browser_screenshot(self, call: Call, args: Screenshot) -> str:

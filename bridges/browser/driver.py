@@ -4,10 +4,11 @@ import json
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 
 from playwright.sync_api import BrowserContext, Error, sync_playwright
 
-from bridges.browser.messages import MAX_COOKIE_CHARS, Reply, Step
+from bridges.browser.messages import MAX_COOKIE_CHARS, Answer, Reply, Step
 from bridges.browser.traffic import Traffic
 from bridges.browser.window import Window
 from zoolib.errors import ZooError
@@ -34,7 +35,7 @@ def main(chromium: str) -> None:
             viewport={"width": 1280, "height": 800},
         )
         traffic = Traffic(context)
-        window = Window(context, traffic)
+        window = Window(context, traffic, partial(_ask, context))
         for line in sys.stdin:
             print(_take(Step.model_validate_json(line), context, traffic, window).model_dump_json(), flush=True)
 
@@ -57,7 +58,23 @@ def _take(step: Step, context: BrowserContext, traffic: Traffic, window: Window)
     head, *rest = text.split("\n", 1)
     notes = [f"[{note}]" for note in (*window.notes, *traffic.notes())]
     window.notes.clear()
-    text = visible("\n".join([head, *notes, *rest]).encode(errors="replace").decode())
+    return _reply("\n".join([head, *notes, *rest]), failed, context)
+
+
+def _ask(context: BrowserContext, question: str) -> Answer:
+    """Answer the step that has opened a dialog, and wait for the model's word, which that step's rest answers."""
+    text, failed = f"{question}\nAnswer it with browser_dialog.", False
+    while True:
+        print(_reply(text, failed, context).model_dump_json(), flush=True)
+        if not (line := sys.stdin.readline()):
+            return Answer(action="dismiss")
+        if (step := Step.model_validate_json(line)).method == "dialog":
+            return Answer(**step.arguments)
+        failed = True
+
+
+def _reply(text: str, failed: bool, context: BrowserContext) -> Reply:
+    text = visible(text.encode(errors="replace").decode())
     cookies = json.dumps(context.cookies())
     return Reply(text=text, failed=failed, cookies=cookies if len(cookies) <= MAX_COOKIE_CHARS else "")
 

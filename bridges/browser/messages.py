@@ -4,6 +4,7 @@ import re
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, field_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from bridges.declare import Arguments
 from bridges.host.hosts import MAX_URL_CHARS
@@ -52,6 +53,12 @@ class Screenshot(Arguments):
 class Console(Arguments):
     clear: bool = Field(False, description="Forget the messages after reading them")
     expression: str = Field("", max_length=MAX_TYPED_CHARS, description="JavaScript to evaluate in the page")
+
+
+class Answer(Arguments):
+    action: Literal["accept", "dismiss"]
+    prompt_text: str | None = Field(None, max_length=MAX_TYPED_CHARS, repr=False, description="To type into a prompt")
+    dialog_id: SkipJsonSchema[str | None] = None  # Hermes names one of several. Here only one is ever open.
 
 
 class Step(BaseModel):

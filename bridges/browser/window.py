@@ -5,11 +5,14 @@ import json
 import time
 from base64 import b64encode
 from collections import deque
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from playwright.sync_api import BrowserContext, Dialog, Error, Locator, Page, Response
+from playwright.sync_api import TimeoutError as TookTooLong
 
 from bridges.browser import snapshots
+from bridges.browser.messages import Answer
 from bridges.browser.traffic import Traffic
 from zoolib.errors import ZooError
 from zoolib.text import cut, one_line
@@ -34,8 +37,9 @@ _SCROLL = """sign => {
 class Window:
     """Each public method is a step, and gives its text."""
 
-    def __init__(self, context: BrowserContext, traffic: Traffic) -> None:
-        self._context, self._traffic = context, traffic
+    def __init__(self, context: BrowserContext, traffic: Traffic, ask: Callable[[str], Answer]) -> None:
+        self._context, self._traffic, self._ask = context, traffic, ask
+        self._has_asked = False  # In this step.
         self._messages = deque[str](maxlen=MAX_MESSAGES)
         self.notes = deque[str](maxlen=5)
         context.set_default_timeout(ACTION_SECONDS * 1000)
@@ -63,15 +67,17 @@ class Window:
         return f"URL: {one_line(page.url, 2000)}\nTitle: {one_line(page.title())}\n\n{tree}"
 
     def click(self, ref: str) -> str:
-        self._element(ref).click(no_wait_after=True)
+        with self._acting():
+            self._element(ref).click(no_wait_after=True)
         return self._settled()
 
     def type(self, ref: str, text: str) -> str:
         element = self._element(ref)
-        if element.evaluate("e => e.localName") == "select":
-            element.select_option(text)
-        else:
-            element.fill(text)
+        with self._acting():
+            if element.evaluate("e => e.localName") == "select":
+                element.select_option(text)
+            else:
+                element.fill(text)
         self._settle()
         return f"Typed into {ref}."
 
@@ -118,6 +124,19 @@ class Window:
         image.save(saved := io.BytesIO(), "jpeg", quality=80)
         return b64encode(saved.getvalue()).decode()
 
+    def dialog(self, **_: object) -> str:
+        raise ZooError("no dialog is open")
+
+    @contextmanager
+    def _acting(self) -> Iterator[None]:
+        """Let an action outlast its time if a dialog has waited for the model. That it opened shows that it worked."""
+        self._has_asked = False
+        try:
+            yield
+        except TookTooLong:
+            if not self._has_asked:
+                raise
+
     def _element(self, ref: str) -> Locator:
         element = self.page.locator(f"aria-ref={ref}")
         with suppress(Error):
@@ -132,6 +151,7 @@ class Window:
     def _settle(self) -> None:
         """Wait until the page has been loaded and quiet for a moment. One that never is, is shown as it stands."""
         began = busy = time.monotonic()
+        self._has_asked = False
         while (now := time.monotonic()) - busy < QUIET_SECONDS:
             is_loading = any(request.is_navigation_request() for request in self._traffic.pending)
             if now - began > (LOAD_SECONDS if is_loading else SETTLE_SECONDS):
@@ -140,15 +160,21 @@ class Window:
                 return
             with suppress(Error):  # The tab has closed itself.
                 self.page.wait_for_timeout(50)
+            if self._has_asked:  # The page has stood still meanwhile.
+                began = busy = time.monotonic()
+                self._has_asked = False
             if self._traffic.pending:
                 busy = time.monotonic()
 
     def _answer(self, dialog: Dialog) -> None:
-        """Agree to a dialog that follows from the soul's own action, and dismiss any other."""
-        agrees = self._traffic.may_ask or dialog.type == "beforeunload"
+        """Have the model answer a question that follows from its own action. Any other dialog needs no thought."""
+        agrees, text = self._traffic.may_ask or dialog.type == "beforeunload", None
+        if agrees and dialog.type in ("confirm", "prompt"):
+            answer = self._ask(f"The page waits with a {dialog.type} dialog: {one_line(dialog.message, 1000)}")
+            agrees, text, self._has_asked = answer.action == "accept", answer.prompt_text, True
         self.notes.append(f"a dialog was {'accepted' if agrees else 'dismissed'}: {one_line(dialog.message)}")
         with suppress(Error):
-            dialog.accept() if agrees else dialog.dismiss()
+            dialog.accept(dialog.default_value if text is None else text) if agrees else dialog.dismiss()
 
     def _note_status(self, response: Response) -> None:
         if response.status >= 400 and response.request.is_navigation_request():

@@ -138,8 +138,13 @@ def test_a_page_is_read_and_used_and_its_browser_ends_with_the_turn(zoo, model, 
         running.extend(browsers(zoo))
         yield do("type", ref=ref(page, "Find"), text="café")
         assert "found café" in (yield do("press", key="Enter"))
-        page = yield do("click", ref=ref(page, "Ask"))
-        assert "accepted: Sure?" in page
+        assert "no dialog is open" in (yield do("dialog", action="accept"))
+        assert "confirm dialog: Sure?" in (yield do("click", ref=ref(page, "Ask")))
+        assert "Answer it with browser_dialog" in (yield do("snapshot"))
+        page = yield do("dialog", action="dismiss")
+        assert "dismissed: Sure?" in page and "false" in page and "still loading" not in page
+        assert "prompt dialog: Name?" in (yield do("console", expression="prompt('Name?') + '!'"))
+        assert (yield do("dialog", action="accept", prompt_text="Bo")).startswith('"Bo!"')
         page = yield do("click", ref=ref(page, "Inner"))
         assert 'button "2"' in page
         assert "no element e999" in (yield do("click", ref="e999"))
