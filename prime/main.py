@@ -22,6 +22,7 @@ from prime.supervision.mode import Mode
 from prime.supervision.watchdog import PULSE_FILE
 from prime.wiring import Prime, wire
 from zoolib.clock import Clock
+from zoolib.database import Database
 from zoolib.errors import UsageError, ZooError
 from zoolib.folder import Folder
 
@@ -67,7 +68,8 @@ def _wait_for_disks(home: Home, roots: Roots) -> None:
     disks.wait(home, roots, tell, each_second=lambda _: (home.run / PULSE_FILE).touch())
 
 
-async def _serve(home: Home) -> Prime:
+async def _serve(home: Home) -> Database:
+    """Serve until SIGTERM. It gives only the database, as asyncio may take a `repr` of it, and Prime's has no end."""
     prime = assemble(home, Clock())
     (claim := Claim(prime.roots, "private")).take()
     Folder.guarded.update((prime.roots.private, prime.roots.kapnet, prime.roots.skills))
@@ -81,7 +83,7 @@ async def _serve(home: Home) -> Prime:
     finally:
         if prime.disks.has_lost_database():
             losses.rescue(prime.db)
-    return prime
+    return prime.db
 
 
 def main() -> None:
@@ -91,7 +93,7 @@ def main() -> None:
     logging.getLogger("httpx").setLevel(logging.WARNING)
     home = Home.at(os.environ["ZOO_HOME"])
     try:
-        asyncio.run(_serve(home)).db.close()  # Only now: a call that was cut off still counts its cost.
+        asyncio.run(_serve(home)).close()  # Only now: a call that was cut off still counts its cost.
     except Exception as error:
         logging.critical("Prime ends: %s", error, exc_info=not isinstance(error, ZooError))
         home.start_error.write_text(f"{error}. See `zoo logs`.")
