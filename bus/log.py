@@ -269,6 +269,13 @@ class SignalLog:
     def withdraw(self, id: str) -> None:
         self._db.run("DELETE FROM deliveries WHERE seq = (SELECT seq FROM signals WHERE id = ?)", id)
 
+    def notice_queues(self) -> list[tuple[str, str]]:
+        """Give each pair of a true sender and a soul for which a notice is queued."""
+        return self._db.run("SELECT DISTINCT principal, soul FROM deliveries WHERE kind = 'notice'").fetchall()
+
+    def withdraw_notices(self, principal: str, soul: str) -> None:
+        self._db.run("DELETE FROM deliveries WHERE soul = ? AND principal = ? AND kind = 'notice'", soul, principal)
+
     def is_queued(self, id: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM deliveries JOIN signals USING (seq) WHERE id = ?", id))
 

@@ -76,6 +76,11 @@ class OpenRequests:
     def in_thread(self, thread: str) -> list[OpenRequest]:
         return self._select("thread = ?", thread)
 
+    def with_senders(self) -> list[tuple[str, str, str]]:
+        """Give the id, the true sender and the receiver of each, oldest first."""
+        sql = "SELECT id, principal, receiver FROM open_requests CROSS JOIN signals USING (id) ORDER BY seq"
+        return self._db.run(sql).fetchall()
+
     def queued_for(self, id: str) -> list[Queued]:
         """List what waits in a queue, or runs, for this request itself: the request, and the answers that it gets."""
         sql = """SELECT id, soul, lack FROM signals JOIN deliveries USING (seq) WHERE id = ?1 UNION ALL

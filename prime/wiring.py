@@ -149,6 +149,7 @@ from prime.runs.jobs import JobService
 from prime.runs.labelling import Labelling
 from prime.runs.narration import Narrator
 from prime.runs.orders import Orders
+from prime.runs.orphans import Orphans
 from prime.runs.progress import ProgressFeed
 from prime.runs.replay import Replays
 from prime.runs.scheduler import Scheduler
@@ -316,6 +317,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         router, fleet, post_sources, Voiding(changes, approvals, grants, shell.home_of), flow, grant_service))
     task_service = add(TaskService(db, events, signals, runs, task_store, tracker, router, fleet, waits, dispatcher,
         ProgressFeed(events, gate, signals.requests), policy, approval_service.withdraw_for))
+    add(Orphans(settings, signals, grants, task_service.fail))
     jobs = add(JobService(settings, db, clock, alerts, signals, runs, grants, replies, fleet, job_store, scheduler,
         task_service.cancel))
     requests = add(Requests(settings, grants, router, fleet, dispatcher, models, policy, events, replies, db, runs,

@@ -58,6 +58,8 @@ class PeerPolicy(Service):
         if request and self.queue.claim(peer, request.id):  # A peer that was asked needs no grant to answer.
             self.router.take_response(request, signal)
             return
+        if request and peer_of(request.to) == peer and self._was_cancelled(request):
+            return
         try:
             signal = replace(signal, to=self._admit(signal), thread=self._thread(peer, signal))
         except Denied as error:
@@ -85,6 +87,10 @@ class PeerPolicy(Service):
         if peer := peer_of(request.to):
             self.queue.letters.withdraw(peer, request.id)
             self.queue.claim(peer, request.id)
+
+    def _was_cancelled(self, request: Signal) -> bool:
+        response = self.signals.response_to(request.id)
+        return response is not None and (response.principal, response.data.get("outcome")) == (PRIME, "cancelled")
 
     def _admit(self, signal: Signal) -> str:
         """Check a peer's signal, and give its receiver's proper name.

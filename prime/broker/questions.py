@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bridges.host.api import Config
-from bridges.host.delivery import NOSTR, Attachment, ReplyTo
+from bridges.host.delivery import INBOX, NOSTR, Attachment, ReplyTo
 from bridges.host.events import Events
 from bridges.host.messages import Json
 from bridges.host.service import Service
@@ -64,7 +64,7 @@ class OpenQuestions(Service):
         return None
 
     def answer(self, id: int, text: str, reply_to: ReplyTo | None = None, files: Sequence[Attachment] = ()) -> Answer:
-        """Answer a question. If its task's result has no place to go, it will go to `reply_to` or the inbox."""
+        """Answer a question. If its task's result has no better place, it will go to `reply_to` or the inbox."""
         if not (found := [pair for pair in self._open() if pair[0]["id"] == id]):
             raise UsageError(f"question {id} is not open; it may have been answered, or have expired")
         if not text.strip() or len(to_json(text).encode()) > MAX_ANSWER_BYTES:
@@ -73,7 +73,8 @@ class OpenQuestions(Service):
         root = self.signals.requests.root_of(asking.id)
         request = (root and self.signals.get(root.id)) or asking
         with self.db.transaction():
-            self.replies.send_after(request, reply_to)
+            if reply_to or request.principal == OPERATOR:
+                self.replies.redirect(request, reply_to or ReplyTo(INBOX))
             data: Json = {"text": _spelled_out(question, text), "question": id, "outcome": "ok"}
             data |= self.attachments.keep(asking.thread, files)
             return Answer(self.router.pass_decision(asking, data), request)

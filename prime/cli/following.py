@@ -1,5 +1,6 @@
 """Follows a request in a terminal: shows its progress and result, and puts what it waits for to the operator."""
 
+import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -150,7 +151,8 @@ class Following:
         if run["outcome"] != "ok":
             say(f"zoo: run {failure_of(run)}")
         if waiting_for := run.get("waiting_for"):
-            say(f"Task {id} waits for {waiting_for}. {advice(id, run['soul'], run['approvals'], run['question'])}")
+            what_to_do = advice(id, run["soul"], waiting_for, run["approvals"], run["question"])
+            say(f"Task {id} waits for {waiting_for}. {what_to_do}")
         elif run["outcome"] == "ok" and not self.as_json:
             runs = [run]
             if len(self._runs) > 1:
@@ -171,13 +173,15 @@ class Following:
             show("")
 
 
-def advice(id: str, soul: str, approvals: list[int], question: str | None) -> str:
+def advice(id: str, soul: str, waiting_for: str, approvals: list[int], question: str | None) -> str:
     """Say what the operator can do about a task that waits."""
     if approvals:
         return f"Read it with `zoo approvals`, then `zoo approve {approvals[0]}` or `zoo deny {approvals[0]}`."
     if question:
         return f"The question is: {one_line(question, 2000)}\nAnswer with `zoo ask {soul} --task {id} …`."
-    return f"It goes on by itself; `zoo cancel {id}` ends it."
+    held = re.search(r"(\S+), which is (\w+)", waiting_for)
+    cure = held and {"paused": f"resume {held[1]}", "down": "up"}.get(held[2], f"start {held[1]}")
+    return f"It goes on {f'after `zoo {cure}`' if cure else 'by itself'}; `zoo cancel {id}` ends it."
 
 
 def read_line(prompt: str) -> str:

@@ -20,7 +20,7 @@ from bridges.host.messages import Json
 from bridges.host.status import Status
 from bridges.host.web_server import read_body
 from bridges.learning.api import LessonApi
-from prime.control.api import ApprovalApi, FleetApi, GrantApi, RunApi
+from prime.control.api import ApprovalApi, FleetApi, GrantApi, RunApi, TaskApi
 from prime.control.server import MAX_REQUEST
 from prime.dashboard import metrics
 from prime.dashboard.guard import guarded, has_cookie, matches
@@ -47,6 +47,7 @@ ACTIONS = frozenset(
         FleetApi.resume,
         RunApi.run_duty,
         RunApi.ask,
+        TaskApi.task,
         GrantApi.revoke,
         ApprovalApi.approve,
         ApprovalApi.deny,

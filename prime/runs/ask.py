@@ -55,7 +55,7 @@ class Requests(Service, RunApi):
         return await self.tasks.follow(self._say(soul, text, thread, files, urgent="@" in soul), emit)
 
     async def detach(self, soul: str, text: str, thread: str | None = None, files: Sequence[StagedFile] = ()) -> Task:
-        request = self._say(soul, text, thread, files, urgent=False, reply_to=ReplyTo(INBOX))
+        request = self._say(soul, text, thread, files, urgent=False)
         await self.db.synced()
         return await self.tasks.task(request.thread)
 
@@ -125,27 +125,18 @@ class Requests(Service, RunApi):
         self.fleet.require_free(name)
         self.models.require_usable(name)
         self.models.forget()
-        run = await self._request(name, {"text": "A test of the model.", "model_test": True}, lambda event: None, None)
+        run = await self._request(name, {"text": "A test of the model.", "model_test": True})
         return {**self.runs[run["id"]], **await self.models.account(name)}
 
     async def run_duty(self, soul: str, data: Json | None = None) -> RunSummary:
-        return await self._request(self._receiver(soul, None), (data or {}) | {"duty": True}, lambda event: None, None)
+        return await self._request(self._receiver(soul, None), (data or {}) | {"duty": True})
 
-    def _say(
-        self,
-        soul: str,
-        text: str,
-        thread: str | None,
-        staged: Sequence[StagedFile],
-        *,
-        urgent: bool,
-        reply_to: ReplyTo | None = None,
-    ) -> Signal:
+    def _say(self, soul: str, text: str, thread: str | None, staged: Sequence[StagedFile], *, urgent: bool) -> Signal:
         """Queue what the operator says to a soul, and give the request to follow."""
         files = self.attachments.take_staged(staged)
         if question := self._answered_by(soul, thread):
             return self.questions.answer(question, text, None, files).request
-        return self._send(soul, text, thread, files, urgent=urgent, reply_to=reply_to)
+        return self._send(soul, text, thread, files, urgent=urgent, reply_to=ReplyTo(INBOX))
 
     def _send(
         self,
@@ -155,7 +146,7 @@ class Requests(Service, RunApi):
         files: Sequence[Attachment],
         *,
         urgent: bool,
-        reply_to: ReplyTo | None = None,
+        reply_to: ReplyTo,
     ) -> Signal:
         name = self._receiver(soul, text, thread)
         data: Json = {"duty": True} if text is None else {"text": text}
@@ -185,6 +176,6 @@ class Requests(Service, RunApi):
             self.models.require_for_question(name)
         return name
 
-    async def _request(self, name: str, data: Json, emit: OnProgress, thread: str | None) -> RunSummary:
-        request = self.router.from_operator("request", name, data, thread, urgent="@" in name)
-        return await self.tasks.follow(request, emit)
+    async def _request(self, name: str, data: Json) -> RunSummary:
+        request = self.router.from_operator("request", name, data, urgent="@" in name, reply_to=ReplyTo(INBOX))
+        return await self.tasks.follow(request, lambda step: None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bridges.host.api import OnProgress, Tasks
 from bridges.host.events import Events
-from bridges.host.messages import RunSummary
+from bridges.host.messages import Json, RunSummary
 from bridges.host.result import Closing
 from bridges.host.service import Service
 from bridges.host.tasks import OPEN, Progress, Standing, Task, short
@@ -49,7 +49,14 @@ class TaskService(Service, Tasks, TaskApi):
 
     def __post_init__(self) -> None:
         self._open = self.signals.requests
+        self._is_prime_ending = False
         self.events.run_closed.listen(self._cancel_latecomers)
+
+    async def serve(self) -> None:
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self._is_prime_ending = True
 
     async def prune(self, before: float) -> None:
         while self.store.prune(before, PRUNED_AT_ONCE):
@@ -65,7 +72,7 @@ class TaskService(Service, Tasks, TaskApi):
         task = await self.task(id)
         if task["state"] not in OPEN:
             raise ZooError(f"task {short(task['id'])} is already {task['state']}")
-        self._cancel(self._open.in_thread(task["id"]))
+        self._end(self._open.in_thread(task["id"]))
         running = self.dispatcher.running
         await self.events.until(lambda: all(run.task != task["id"] for run in running().values()), ENDING_SECONDS)
         await self.db.synced()
@@ -76,11 +83,21 @@ class TaskService(Service, Tasks, TaskApi):
         await self.db.synced()
 
     def cancel(self, request: str) -> None:
-        self._cancel(self._open.under(request))
+        """Cancel a request with all its work. A follower who goes only because Prime ends cancels nothing."""
+        if not self._is_prime_ending:
+            self._end(self._open.under(request))
+
+    def fail(self, request: str, why: str) -> None:
+        """Fail a request at any depth, and cancel what it has set going."""
+        if found := self._open.get(request):
+            tree = [found]
+            for each in tree:
+                tree += self._open.serving(each.id)
+            self._end(tree, {"text": f"failed: {why}", "outcome": "failed"})
 
     async def retry_task(self, id: str) -> Task:
         with self.db.transaction():
-            self.router.replies.send_after(request := self.send_again(id))
+            self.router.replies.expect_again(request := self.send_again(id))
         await self.db.synced()
         return await self.task(request.thread)
 
@@ -111,16 +128,14 @@ class TaskService(Service, Tasks, TaskApi):
         emit({"event": "accepted", "task": request.thread, "request": request.id})
         for missed in self.feed.so_far(request.id):
             emit(missed)
-        self.router.replies.take_up(request)
+        replies = self.router.replies
         try:
-            with self.waits.watching(is_ours), self.events.progress.listening(tell):
+            with replies.following(request), self.waits.watching(is_ours), self.events.progress.listening(tell):
                 while not await self.events.until(lambda: self._is_at_rest(request), TAKEN_SECONDS):
                     self._require_taken(request)
         except asyncio.CancelledError:
             self.cancel(request.id)
             raise
-        finally:
-            self.router.replies.send_after(request)
         result = self._result(request)
         await self.db.synced()
         return result
@@ -162,8 +177,8 @@ class TaskService(Service, Tasks, TaskApi):
         run["question"] = standing["question"]
         return run
 
-    def _cancel(self, requests: list[OpenRequest]) -> None:
-        """End these requests and all that they hold. Each gets its response, which wakes no soul of the task."""
+    def _end(self, requests: list[OpenRequest], first: Json = CANCELLED) -> None:
+        """End these requests and all that they hold. Each gets a response, which wakes no soul that worked on them."""
         with self.db.transaction():
             for request in requests:
                 self._withdraw_work(request.id)
@@ -171,7 +186,7 @@ class TaskService(Service, Tasks, TaskApi):
             for request in reversed(requests):
                 if not request.is_answered and (signal := self.signals.get(request.id)):
                     self.policy.withdraw(signal)
-                    self.router.respond(PRIME, signal, CANCELLED)
+                    self.router.respond(PRIME, signal, first if request is requests[0] else CANCELLED)
         self.events.changed.publish(None)
 
     def _withdraw_work(self, request: str) -> None:
@@ -186,4 +201,4 @@ class TaskService(Service, Tasks, TaskApi):
         if closing.outcome == "cancelled" and serves and not self._open.get(serves):
             self._withdraw_work(serves)
             for sent in self._open.serving(serves):
-                self.cancel(sent.id)
+                self._end(self._open.under(sent.id))

@@ -59,7 +59,7 @@ def task(home: Home, id: str, as_json: bool) -> None:
     for text in filter(None, [found["result"], found["error"] and f"Error: {found['error']}"]):
         show(f"\n{text}")
     if found["waiting_for"]:
-        say(advice(short(found["id"]), found["soul"], found["approvals"], found["question"]))
+        say(advice(short(found["id"]), found["soul"], found["waiting_for"], found["approvals"], found["question"]))
 
 
 @command("zoo cancel 3f9a")

@@ -172,6 +172,24 @@ def test_a_failed_job_is_delivered_but_not_again_while_that_is_unread(zoo, model
     assert len(inbox(zoo)) == 2
 
 
+def test_a_retried_job_delivers_as_the_job_does(zoo, model, telegram):
+    model.play(Raw(400), "[SILENT]", "Nine bees.", "Tidied.", "Tidied again.")
+    with job(zoo, "Count them again.", deliver="telegram"):
+        delivered(zoo)
+    id = inbox(zoo)[0]["task"]
+    for _ in range(2):
+        zoo.cli("retry", id)
+    delivered(zoo)
+    assert telegram.told(ME).count("Nine bees.") == 1
+    with job(zoo, "Tidy up again.", deliver="none"):
+        zoo.settle()
+    zoo.cli("retry", zoo.lines("tasks", "--all", "scribe")[-1]["id"], "--detach")
+    zoo.settle()
+    assert len(model.requests) == 5
+    told = [(message["kind"], message["job"]) for message in inbox(zoo)]
+    assert told == [("failure", "Count them again."), ("result", "Count them again.")]
+
+
 def test_a_job_reaches_the_chat_once_though_prime_dies_in_its_turn_and_before_the_copy_is_out(zoo, model, telegram):
     model.play(use("message_operator", text="Half way."), Say(then="stall"), "All counted.")
     telegram.is_refusing = True

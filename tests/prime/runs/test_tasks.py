@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 
@@ -164,6 +165,25 @@ def test_on_a_terminal_an_approval_is_answered_in_place(zoo, model, typed, is_wr
     assert is_written or "Not today." in model.requests[-1].last
 
 
+def test_on_a_terminal_a_question_is_answered_in_place(zoo, model):
+    scripts(model, bee=[use("clarify", question="Which colour?", choices=["red", "teal"]), "Asked.", "Painted."])
+    ours, theirs = pty.openpty()
+    command = [*zoo.command, "ask", "courier", "bee: Paint it."]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=zoo.environment, stdin=theirs, **pipes) as process:
+        shown = b""
+        while b"answer (" not in shown:
+            shown += (piece := os.read(process.stderr.fileno(), 4096))
+            assert piece, shown
+        os.write(ours, b"2\n")
+        assert process.communicate()[0].endswith(b"\nPainted.\n")
+    os.close(ours), os.close(theirs)
+    assert b"2. teal" in shown and "teal" in model.requests[-1].last
+    found = zoo.lines("tasks", "--all", "courier")[-1]
+    told = [(each["kind"], each["read"]) for each in zoo.lines("inbox", "--all") if each["task"] == found["id"]]
+    assert (found["title"], found["state"], told) == ("bee: Paint it.", "done", [("question", True)])
+
+
 def test_cancel_ends_every_run_helper_queued_signal_and_approval(zoo, model):
     def script(request):
         if request.is_from("ant") and not request.after_tool:
@@ -204,11 +224,35 @@ def test_a_task_says_which_soul_it_waits_for(zoo, model):
     scripts(model, bee=["Back."])
     zoo.cli("pause", "bee")
     done = zoo.cli("ask", "courier", "bee: Are you there?")
-    assert "waits for bee, which is paused" in done.stderr
+    assert "waits for bee, which is paused. It goes on after `zoo resume bee`" in done.stderr
     (found,) = zoo.lines("tasks", "courier")
     assert "still waiting" in zoo.cli("retry", found["id"], status=1).stderr
     zoo.cli("resume", "bee")
     assert reaches(zoo, found["id"], "done")["result"] == "Back."
+
+
+def test_a_request_fails_when_its_soul_is_removed_but_waits_while_it_is_switched_off(zoo, model):
+    zoo.add_soul("mayfly").cli("pause", "mayfly")
+    id = zoo.ask("courier", "mayfly: Are you there?")["task"]
+    with zoo.configured({"souls.mayfly.enabled": False}):
+        assert task(zoo, id)["state"] == "waiting"
+    shutil.rmtree(zoo.roots.hermes_home("mayfly"))
+    zoo.call("reload_settings")
+    assert "no longer a soul named mayfly" in reaches(zoo, id, "failed")["error"]
+    assert not zoo.rows("SELECT 1 FROM deliveries WHERE soul = 'mayfly'")
+
+
+def test_down_ends_prime_by_itself_and_a_followed_task_ends_in_the_inbox(zoo, model):
+    scripts(model, ant=[Say(then="stall"), "After the restart."])
+    pid = zoo.status()["prime"]["pid"]
+    with zoo.spawn("ask", "ant", "Hold on.") as asking:
+        until(lambda: model.requests)
+        zoo.down()
+        assert "goes on when it is back" in asking.communicate()[1]
+    assert f"killing 'prime' ({pid})" not in next(zoo.home.root.rglob("supervisord.log")).read_text()
+    zoo.up()
+    found = reaches(zoo, zoo.lines("tasks", "--all", "ant")[-1]["id"], "done")
+    assert [each["text"] for each in zoo.lines("inbox") if each["task"] == found["id"]] == ["After the restart."]
 
 
 def test_ask_follows_its_task_through_the_death_of_prime_and_keeps_its_cost(zoo, model):

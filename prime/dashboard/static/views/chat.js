@@ -6,6 +6,8 @@ import { count } from "../format.js";
 import { href, isLive, state } from "../state.js";
 import { card, empty, withCode } from "../ui.js";
 
+const LOOK_MS = 1500;
+const OPEN = ["queued", "running", "waiting"];
 const chats = new Map();
 const fresh = () => ({ thread: null, turns: [], draft: "", cancel: null });
 
@@ -49,6 +51,7 @@ async function send(soul, talk) {
   state.redraw();
 
   function onEvent(piece) {
+    talk.thread = piece.task;
     if (piece.event !== "text") return;
     asked.reply = (piece.run === asked.run ? asked.reply : "") + piece.text; // A new run starts the answer again.
     asked.run = piece.run;
@@ -57,20 +60,47 @@ async function send(soul, talk) {
   try {
     const run = await call("ask", { soul, text, thread: talk.thread }, { onEvent, signal: control.signal });
     Object.assign(asked, { run: run.id, reply: run.reply || asked.reply, error: run.error, tokens: run.tokens });
-    talk.thread = run.thread;
+    asked.wait = run.waiting_for ? run : null;
   } catch (error) {
     asked.error = control.signal.aborted ? "Cancelled." : error.message;
   }
   asked.done = true;
   talk.cancel = null;
   state.redraw();
+  await watch(talk, asked);
 }
 
-function turn({ text, reply, run, done, error, tokens }) {
+/** Keep the latest turn up to date while its task waits or goes on, and show the result. */
+async function watch(talk, asked) {
+  const isLatest = () => talk.turns.at(-1) === asked;
+  while (asked.wait && isLatest()) {
+    await new Promise((resolve) => setTimeout(resolve, LOOK_MS));
+    const task = isLatest() && isLive() && (await call("task", { id: talk.thread }).catch(() => null));
+    if (!task || !isLatest()) continue;
+    asked.wait = OPEN.includes(task.state) ? task : null;
+    if (!asked.wait) {
+      const error = task.state === "cancelled" ? "Cancelled." : task.error;
+      Object.assign(asked, { reply: task.result ?? asked.reply, error, run: task.runs.at(-1)?.id, tokens: task.runs.at(-1)?.tokens });
+    }
+    state.redraw();
+  }
+}
+
+/** A question stays in view. Any other wait is told only for the latest turn, as no other is kept up to date. */
+function waiting({ waiting_for, approvals, question }, isLatest) {
+  return [
+    question && h("p", question),
+    isLatest && h("footer", waiting_for ? `This waits for ${waiting_for}. ` : "This goes on. ",
+      approvals.length > 0 && h("a", { href: href(["approvals"]) }, "See the approvals")),
+  ];
+}
+
+function turn({ text, reply, run, done, error, tokens, wait }, index, turns) {
   return [
     h("div.bubble.mine", text),
     h("div.bubble", { class: done ? null : "writing" }, reply,
       error && h("p.failed", withCode(error)),
+      wait && waiting(wait, index === turns.length - 1),
       done && run && h("footer", h("a", { href: href(["run", run]) }, `Run ${run}`), tokens != null && ` · ${count(tokens, "token")}`)),
   ];
 }
