@@ -175,6 +175,13 @@ class Grants:
             self._update(each, used=each.used, recent=to_json(each.recent))
         return bool(counted)
 
+    def refund(self, grant: Grant) -> None:
+        """Take back the count of a call that has done nothing."""
+        for each in grant.lineage():
+            if each.limits.uses is not None or each.limits.rate:
+                each.used, each.recent = each.used - 1, each.recent[:-1]
+                self._update(each, used=each.used, recent=to_json(each.recent))
+
     async def synced(self) -> None:
         await self._db.synced()
 

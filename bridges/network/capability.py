@@ -35,6 +35,7 @@ class Described(Arguments):
 
 class Network(HostCapability):
     key = "network"
+    relayed = ("network_request",)
 
     def __init__(self, passes: Passes, mask: Mask) -> None:
         self._passes, self._mask = passes, mask
