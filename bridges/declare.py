@@ -231,7 +231,9 @@ class Capability:
     idempotent: ClassVar[tuple[str, ...]] = ()  # Methods whose call, made again in its task, has no second effect.
     asks_like: ClassVar[dict[str, str]] = {}  # A model's call of each also waits where `approve` names the other.
     plants: ClassVar[dict[str, str]] = {}  # Methods that leave what later conversations obey, such as "this skill".
-    relayed: ClassVar[tuple[str, ...]] = ()  # Methods that only approve a program's call, which is counted when it comes.
+    relayed: ClassVar[
+        tuple[str, ...]
+    ] = ()  # Methods that only approve a program's call, which is counted when it comes.
     never_ask: ClassVar[tuple[str, ...]] = ()  # Methods that only attend to what an earlier call has started.
 
     @classmethod

@@ -1,5 +1,6 @@
 """What every table of zoo.toml has in common."""
 
+import os
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -41,6 +42,10 @@ def check_path(path: str) -> str:
         raise ValueError("variables are not filled in; write the path out, or start it with ~/")
     if path != path.strip() or any(character < " " for character in path):
         raise ValueError(f"{path[:80]!r} has a control character, or a space at one end; write it like /mnt/disk/zoo")
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        raise ValueError(f"{path[:80]!a} cannot be spelled in this locale; set LANG=C.UTF-8") from None
     return path
 
 

@@ -210,3 +210,9 @@ def test_no_folder_meets_the_code_of_an_mcp_server(user):
         with pytest.raises(UsageError, match="where the MCP server notes may have its code"):
             load(Home(user / "zoo"), text)
     assert load(Home(user / "zoo"), settings("notes", read="code/blog", write="notes")).folders
+
+
+def test_a_path_that_the_locale_cannot_spell_is_named(new_zoo):
+    new_zoo.configure({"folders.blog": "/mnt/café"})
+    new_zoo.environment |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "set LANG=C.UTF-8" in new_zoo.cli("folders", "list", status=2).stderr
