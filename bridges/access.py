@@ -90,6 +90,10 @@ class Access(Capability):
         if not call.approved and all(self._holds(call.run.soul, *each) for each in args.scopes.items()):
             raise ZooError("you hold all of that already")
 
+    def must_ask(self, call: Call, method: str, args: Wish) -> str:
+        source = call.run.seen.labels.outside
+        return source and f"{call.run.soul} has read a stranger's words ({source}), which may be why it asks."
+
     def preview(self, run: Run, method: str, args: Wish) -> list[str]:
         length = spell_duration(args.minutes * 60)
         heading = f"For {length} from your yes, in all its work, {run.soul} could also:"

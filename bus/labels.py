@@ -1,7 +1,9 @@
 """The two labels of information flow, which signals, conversations and all that they store carry."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 
 from zoolib.text import one_line, to_json
 
@@ -40,6 +42,10 @@ class Labels:
 
 
 NONE = Labels()
+
+
+def joined(several: Iterable[Labels]) -> Labels:
+    return reduce(Labels.__or__, several, NONE)
 
 
 def outside(source: str) -> Labels:

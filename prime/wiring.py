@@ -60,6 +60,7 @@ from bridges.inbox.service import OperatorInbox
 from bridges.inbox.store import InboxStore
 from bridges.kapnet.capability import Kapnet
 from bridges.kapnet.service import KapnetService
+from bridges.learning.labels import LessonLabels
 from bridges.learning.service import Lessons
 from bridges.learning.settings import Learning
 from bridges.learning.turn_reports import TurnReports
@@ -101,6 +102,7 @@ from bridges.shell.workbench import Workbench
 from bridges.signals.capability import SendSignals
 from bridges.skills.capability import OwnSkills, Skills
 from bridges.skills.service import SkillLibrary
+from bridges.skills.written import WrittenSkills
 from bridges.todo.capability import Todo
 from bridges.todo.store import TodoLists
 from bridges.web.capability import Web
@@ -136,6 +138,7 @@ from prime.history.traces import erase_traces
 from prime.home.secrets import secret_store
 from prime.home.setup import prime_key
 from prime.oversight.inspection import Inspector
+from prime.oversight.quotes import ReportQuotes
 from prime.oversight.reload import LiveSettings, Reloader
 from prime.oversight.reports import FleetReports
 from prime.oversight.service import Upkeep
@@ -215,14 +218,16 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     add(FolderService(lambda: settings().folders, lambda: refused_folders(home, settings()), folders, grants, alerts))
 
     # Signals, souls and runs.
-    labelling = add(Labelling(settings, flow, runs, signals.requests))
+    skills = SkillLibrary(roots)
+    written_skills = WrittenSkills(db, skills.own_names)
+    labelling = add(Labelling(settings, flow, runs, signals, written_skills.labels))
     keys = add(Keyring(settings, KeyStore(roots.kapnet), alerts, mask))
     privacy = Privacy(db, events, alerts, signals, runs)
     channels: dict[str, ReplyChannel] = {}
     operator_inbox = add(OperatorInbox(settings, db, clock, events, alerts, mask, InboxStore(db), channels))
     task_store = TaskStore(db, signals, runs, approvals, flow.store)
     tracker = RequestTracker(settings, clock, signals, runs, approvals, task_store)
-    attachments = add(Attachments(db, clock, mask, audit, Folder(home.run)))
+    attachments = add(Attachments(db, clock, mask, audit, Folder(home.run), flow))
     replies = add(Replies(db, signals, tracker, operator_inbox, channels))
     router = add(Router(settings, db, clock, events, alerts, mask, key, keys, signals, audit, grants, gate, privacy,
         queue, replies, tracker, flow.store))
@@ -259,15 +264,16 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     def learning() -> Learning:
         return settings().learning
 
-    dataspace = add(DataspaceService(settings, db, clock, events, grants, router, fleet))
+    dataspace = add(DataspaceService(settings, db, clock, events, grants, router, fleet, flow))
     lessons = add(Lessons(learning, settings, home, roots, clock, local_time, tasks, events, alerts, mask, dispatcher,
         partial(erase_traces, db, runs, recordings, steps)))
     turns = add(TurnReports(learning, settings, roots, db, clock, events, alerts, mask, signals, lessons))
-    skills, todos, askers = SkillLibrary(roots), add(TodoLists(db, clock)), StampedAskers(settings, signals)
+    lesson_labels, todos, askers = LessonLabels(db, flow), add(TodoLists(db, clock)), StampedAskers(settings, signals)
     memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
-    reviewer = add(Reviewer(learning, roots, clock, events, alerts, runs, grants, lessons, turns, helpers))
+    reviewer = add(Reviewer(learning, roots, clock, events, alerts, runs, grants, lessons, turns, helpers,
+        lesson_labels))
     briefings = Briefings(settings, roots, folders, alerts, signals, runs, flow.store, clock, grants, models,
-        dataspace, lessons, turns, skills, memory, attachments, todos)
+        dataspace, lessons, turns, skills, memory, attachments, todos, lesson_labels)
 
     # Their commands.
     web = add(WebCredentials(clock, vault.view(is_for_web)))
@@ -328,7 +334,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     add(StatusFiles(settings, home, shared, events, privacy, router, fleet, status_service))
     add(Inspector(settings, roots, runs, audit, grants, gate, status_service))
     reports = FleetReports(settings, roots, mode, clock, mask, signals, fleet, privacy, status_service,
-        grant_service, audit_service)
+        grant_service, audit_service, labelling)
     add(Upkeep(settings, home, db, clock, events, alerts, signals, runs, approvals, supervisord, fleet, services.all))
     add(Replays(settings, events, mask, runs, recordings, fleet))  # After Upkeep: a recording is pruned with its run.
     add(ScheduledBackups(settings, home, clock, alerts, mask, fleet))
@@ -368,6 +374,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     endpoint.on_powerbox |= CONVERSATION.handler(briefings.conversation) | END_TURN.handler(briefings.end_turn)
     endpoint.on_powerbox |= CONVERSATION_SEARCH.handler(briefings.conversation_search)
     endpoint.on_powerbox |= ATTACHMENT.handler(attachments.read) | DUTY_MEMORY.handler(labelling.duty_memory)
+    labelling.of_briefings, written_skills.on_raise = briefings.certain_labels, dispatcher.label_run_of
     dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
     soul_files = Files(folders, mask, changes.write)
     gate.add(
@@ -378,7 +385,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Delegate(helpers),
         Environment(episodes),
         soul_files,
-        FleetFacts(reports),
+        FleetFacts(reports, ReportQuotes(settings, runs, privacy, labelling)),
         Kapnet(kapnet),
         Mcp(mcp),
         Memory(memory, partial(reach, grants), askers),
@@ -387,13 +394,13 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Network(proxies.passes, mask),
         Objects(objects),
         Observing(dataspace, partial(reach, grants)),
-        OwnSkills(skills),
+        OwnSkills(skills, written_skills),
         PastSessions(SessionArchive(roots.database, lambda: settings().zone), askers, flow.store.labels),
         Proposing(reviewer, memory),
         Publish(nostr, profiles, dms, post_sources),
         shell,
         Search(lambda: settings().search, web.credentials),
-        Scheduling(jobs, job_store, clock),
+        Scheduling(jobs, job_store, clock, flow),
         SendSignals(router, grants),
         Skills(skills),
         Todo(todos),

@@ -5,12 +5,10 @@ A hook is a function. What follows its `yield`, if it has one, runs after the tu
 
 import hashlib
 import logging
-import os
 import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from bridges.host.messages import Briefing, Lesson
 from bridges.host.turn_report import MAX_ITEMS
@@ -30,7 +28,6 @@ Hook = Callable[[Briefing, TurnState], Iterator[None] | None]
 ORDERS_KEY, REMINDER_KEY, LESSON_PREFIX, MANIFEST_PREFIX = "orders", "reminder", "lesson:", "manifest:"  # Of notes.
 REMIND_EVERY = 5  # Turns. A reminder stays where it is, so that the start of the prompt stays cached.
 MAX_MANIFEST_CHARS = 3000
-CORRECTIONS_TAIL_BYTES = 64 << 10
 
 REMINDER = "Reminder: your standing orders, given earlier in this conversation, still hold."
 CORRECTED = (
@@ -88,7 +85,7 @@ def learning_verifier(briefing: Briefing, turn: TurnState) -> Iterator[None]:
         turn.passing.append(f"Your operator has now given this correction {correction['strikes']} times. Heed it.")
     yield
     if correction:
-        turn.report.correction_unfiled = correction["heard"].encode() not in _latest_corrections()
+        turn.report.correction_unfiled = not correction.get("is_filed", True)
 
 
 def learning_sync(briefing: Briefing, turn: TurnState) -> None:
@@ -209,15 +206,6 @@ def _lesson_note(lesson: Lesson) -> str:
     heading = defuse(f"Lesson from {lesson['source']}:")
     text = defuse(lesson["text"]) if lesson["own"] else quote("another fleet", lesson["text"])
     return f"{heading} {text}"
-
-
-def _latest_corrections() -> bytes:
-    try:
-        with Path(os.environ["HERMES_HOME"], "self-improving/corrections.md").open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - CORRECTIONS_TAIL_BYTES))
-            return file.read()
-    except OSError:
-        return b""
 
 
 def _manifest_fault(untrusted: str) -> str | None:

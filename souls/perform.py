@@ -35,7 +35,9 @@ log = logging.getLogger(__name__)
 def perform(name: str, powers: Powers, order: Order) -> Result:
     work, result = Work(name, powers, order), Result()
     try:
-        reply = _choose(_load_duty(order["duty"]), work, order)
+        duty = _load_duty(order["duty"])
+        result.converses = "on_request" not in duty
+        reply = _choose(duty, work, order)
         if inspect.iscoroutine(reply):
             reply.close()
             raise ZooError("duty.py: write plain `def`, not `async def`")

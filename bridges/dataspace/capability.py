@@ -9,6 +9,7 @@ from bridges.authority.unasked import Reach
 from bridges.dataspace.space import Facet, Fact, Handle, Scope, matches
 from bridges.declare import Arguments, Call, Capability, Method, remote, tool
 from bridges.host.messages import Json
+from bus.labels import Labels
 from zoolib.text import check_plain
 from zoolib.validation import in_validator
 
@@ -25,7 +26,10 @@ class SpaceHost(Protocol):
     def keep_fresh(self) -> None:
         """Keep Prime's own facts up to date for as long as there is an observer."""
 
-    def keep(self, fact: Fact, *, durable: bool) -> None: ...
+    def labels_for(self, reader: str, facts: list[Fact]) -> Labels:
+        """Give the labels that a soul gets from reading these facts."""
+
+    def keep(self, fact: Fact, labels: Labels, *, durable: bool) -> None: ...
 
     def drop(self, fact: Fact) -> bool: ...
 
@@ -74,12 +78,14 @@ class Observing(Capability):
     async def fact_query(self, call: Call, args: Search) -> list[Fact]:
         """The newest 200 facts that match a pattern, newest first."""
         await self._host.refresh()
-        return self._view(call, "fact_query").query(args.pattern)[:MAX_FOUND]
+        found = self._view(call, "fact_query").query(args.pattern)[:MAX_FOUND]
+        call.run.seen.add(self._host.labels_for(call.run.soul, found))
+        return found
 
     @tool
     async def fact_assert(self, call: Call, args: Assertion) -> str:
         """Assert a fact, for those who observe such facts."""
-        self._host.keep(self._facet(call).stamped(args.fact), durable=args.durable)
+        self._host.keep(self._facet(call).stamped(args.fact), call.run.seen.labels, durable=args.durable)
         return "asserted"
 
     @tool
@@ -92,6 +98,7 @@ class Observing(Capability):
         """Stream `{"added": fact}` for each match that stands or comes, and `{"removed": fact}` as each goes."""
 
         def tell(has_come: bool, fact: Fact) -> None:
+            call.run.seen.add(self._host.labels_for(call.run.soul, [fact]))
             call.emit({"added" if has_come else "removed": fact})
 
         await self._host.refresh()
@@ -101,7 +108,7 @@ class Observing(Capability):
     @remote
     async def fact_hold(self, call: Call, args: Named) -> None:
         """Assert a fact for as long as this call lasts: until its link, its run or its grant ends."""
-        await _for_this_call(self._facet(call).add(("call", call.run.holder), args.fact))
+        await _for_this_call(self._facet(call).add(("call", call.run.holder), args.fact, call.run.seen.labels))
 
     def _view(self, call: Call, method: str) -> Facet:
         return self._host.facet(call.run.soul, self._reach(call, self.key, method))

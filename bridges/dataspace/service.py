@@ -1,7 +1,9 @@
 """Hosts the dataspace: Prime's own facts, the souls' assertions, and the signals by which souls react to both."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from bridges.authority.grants import Grants
@@ -9,10 +11,12 @@ from bridges.authority.unasked import open_scope
 from bridges.dataspace.api import DataspaceApi
 from bridges.dataspace.capability import SpaceHost
 from bridges.dataspace.space import MAX_HELD, PRIME, Dataspace, Facet, Fact, Handle, Pattern, Scope, canonical, matches
+from bridges.flow.service import Flow
 from bridges.host.api import Config, Roster, Signals, Souls
 from bridges.host.events import Events
 from bridges.host.messages import Json
 from bridges.host.service import Service
+from bus.labels import NONE, Labels, joined
 from zoolib.aio import Bell
 from zoolib.clock import Clock
 from zoolib.database import Database, Schema
@@ -23,7 +27,13 @@ LONGEST_GAP = 300.0
 MAX_TOLD_BYTES = 48 << 10
 _DURABLE = ("durable",)  # The owner of durable facts. A soul's name owns its other facts, so this is no string.
 
-SCHEMA = Schema("space", ["CREATE TABLE facts (fact TEXT PRIMARY KEY, author TEXT NOT NULL)"])
+SCHEMA = Schema(
+    "space",
+    [
+        "CREATE TABLE facts (fact TEXT PRIMARY KEY, author TEXT NOT NULL)",
+        "ALTER TABLE facts ADD labels TEXT NOT NULL DEFAULT ''",
+    ],
+)
 
 
 class Publisher(Protocol):
@@ -31,19 +41,24 @@ class Publisher(Protocol):
 
     async def published(self) -> list[Fact]: ...
 
+    def labels_of(self, fact: Fact) -> Labels:
+        """Give the labels of one of Prime's facts, if it is of this publisher's kind and quotes something."""
+        return NONE
+
 
 @dataclass
 class _Watch:
     """A soul that observes. While changes keep coming it is told ever less often, so that no two souls can loop."""
 
     patterns: list[Pattern]
-    news: dict[str, tuple[bool, Fact]] = field(default_factory=dict)
+    label: Callable[[list[Fact]], Labels]
+    news: dict[str, tuple[bool, Fact, Labels]] = field(default_factory=dict)
     told: float = -LONGEST_GAP * 4
     gap: float = LOOK_SECONDS
 
     def hear(self, has_come: bool, fact: Fact) -> None:
         if self.news.pop(key := canonical(fact), None) is None:  # What came and went is no news.
-            self.news[key] = has_come, fact
+            self.news[key] = has_come, fact, self.label([fact])
 
 
 @dataclass(eq=False)
@@ -55,6 +70,7 @@ class DataspaceService(Service, DataspaceApi, SpaceHost):
     grants: Grants
     router: Signals
     souls: Souls
+    flow: Flow
 
     def __post_init__(self) -> None:
         self.db.migrate(SCHEMA)
@@ -64,7 +80,8 @@ class DataspaceService(Service, DataspaceApi, SpaceHost):
         self.publishers: list[Publisher] = []
         self._watches: dict[str, _Watch] = {}
         for row in self.db.rows("SELECT * FROM facts"):
-            self._kept.setdefault(row["author"], {})[row["fact"]] = self.space.add(_DURABLE, json.loads(row["fact"]))
+            handle = self.space.add(_DURABLE, json.loads(row["fact"]), Labels.load(row["labels"]))
+            self._kept.setdefault(row["author"], {})[row["fact"]] = handle
         self.events.changed.listen(self._retract_for_ended)
         self.grants.listeners.append(self._bell.ring)
 
@@ -73,27 +90,34 @@ class DataspaceService(Service, DataspaceApi, SpaceHost):
         return Facet(self.space, author, scope.get("observe", []), scope.get("assert", []))
 
     async def observed_by(self, soul: str) -> list[Fact]:
-        if not (patterns := self._observes(soul)):
-            return []
-        await self.refresh()
-        return self.facet(soul, {"observe": patterns}).query({})
+        if self._observes(soul):
+            await self.refresh()
+        return self.standing_for(soul)
+
+    def standing_for(self, soul: str) -> list[Fact]:
+        """List the facts that a soul observes, with Prime's own as they were at the last look."""
+        return self.facet(soul, {"observe": self._observes(soul)}).query({})
+
+    def labels_for(self, reader: str, facts: list[Fact]) -> Labels:
+        strangers = {fact["by"] for fact in facts} - {PRIME, *self.roster().souls}
+        return joined([self.space.labels_of(facts), *(self.flow.words_of(reader, by) for by in sorted(strangers))])
 
     async def facts(self, pattern: Json | None = None) -> list[Fact]:
         await self.refresh()
         return [fact for fact in self.space.facts() if matches(pattern or {}, fact)]
 
-    def keep(self, fact: Fact, *, durable: bool) -> None:
+    def keep(self, fact: Fact, labels: Labels, *, durable: bool) -> None:
         author, key = fact["by"], canonical(fact)
         if not durable and self.souls.pid_of(author) is None:
             raise ZooError(f"{author} has no process for that fact to end with; use fact_hold, or make it durable")
         kept = self._kept.setdefault(author, {})
         if key not in kept and len(kept) >= MAX_HELD:
             raise Busy(f"{author} asserts {MAX_HELD} facts; retract some first")
-        handle = self.space.add(_DURABLE if durable else author, fact)
+        handle = self.space.add(_DURABLE if durable else author, fact, labels)
         self.drop(fact)
         kept[key] = handle
         if durable:
-            self.db.insert("facts", fact=key, author=author)
+            self.db.insert("facts", fact=key, author=author, labels=self.space.labels_of([fact]).dump())
         else:
             self._pids[author] = self.souls.pid_of(author)
 
@@ -117,7 +141,10 @@ class DataspaceService(Service, DataspaceApi, SpaceHost):
 
     async def refresh(self) -> None:
         facts = [fact for publisher in self.publishers for fact in await publisher.published()]
-        self.space.publish(PRIME, [fact | {"by": PRIME} for fact in facts])
+        self.space.publish(PRIME, [fact | {"by": PRIME} for fact in facts], self._label_own)
+
+    def _label_own(self, fact: Fact) -> Labels:
+        return joined(publisher.labels_of(fact) for publisher in self.publishers)
 
     def keep_fresh(self) -> None:
         self._bell.ring()
@@ -146,25 +173,25 @@ class DataspaceService(Service, DataspaceApi, SpaceHost):
             self.space.end(("watch", soul))
             del self._watches[soul]
         for soul in observers.keys() - self._watches.keys():
-            watch = self._watches[soul] = _Watch(observers[soul])
+            watch = self._watches[soul] = _Watch(observers[soul], partial(self.labels_for, soul))
             self.facet(soul, {"observe": observers[soul]}).observe(("watch", soul), {}, watch.hear)
             watch.news.clear()  # What stands already is in its prompts, and would wake it at every start.
 
     def _tell(self, soul: str, watch: _Watch) -> None:
-        now, room = self.clock.steady(), MAX_TOLD_BYTES
+        now, room, told = self.clock.steady(), MAX_TOLD_BYTES, NONE
         added: list[Fact] = []
         removed: list[Fact] = []
-        for key, (has_come, fact) in list(watch.news.items()):
+        for key, (has_come, fact, labels) in list(watch.news.items()):
             if (room := room - len(key)) >= 0:
                 del watch.news[key]
                 if fact["by"] != soul:
                     (added if has_come else removed).append(fact)
+                    told |= labels
         if added or removed:
             is_steady = now - watch.told < 2 * watch.gap + LOOK_SECONDS
             watch.gap, watch.told = min(2 * watch.gap, LONGEST_GAP) if is_steady else LOOK_SECONDS, now
-            self.router.announce(
-                "store_update", soul, {"added": added, "changed": [], "removed": removed, "dataspace": True}
-            )
+            data = {"added": added, "changed": [], "removed": removed, "dataspace": True}
+            self.router.announce("store_update", soul, data, labels=told)
 
     def _retract_for_ended(self, _: None) -> None:
         """Retract the facts of each soul whose process has ended, but for the durable ones."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from bridges.host.messages import Json
+from bus.labels import NONE, Labels, joined
 from zoolib.errors import Busy, Denied, ZooError
 from zoolib.text import check_plain
 
@@ -49,6 +50,7 @@ class Dataspace:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._facts: dict[str, Fact] = {}
+        self._labels: dict[str, Labels] = {}  # Those of each fact's first assertion. A later one adds no words.
         self._observers: dict[Handle, tuple[Callable[[Fact], bool], Listener]] = {}
         self._held: dict[Hashable, dict[Handle, Callable[[], None]]] = {}
         self._published: dict[Hashable, dict[str, Handle]] = {}
@@ -61,15 +63,19 @@ class Dataspace:
         """List the facts that stand, the oldest first."""
         return list(self._facts.values())
 
+    def labels_of(self, facts: Iterable[Fact]) -> Labels:
+        """Give the labels of facts that stand, or whose going an observer is being told of."""
+        return joined(self._labels[canonical(fact)] for fact in facts)
+
     def held_by(self, owner: Hashable) -> int:
         return len(self._held.get(owner, ()))
 
-    def add(self, owner: Hashable, fact: Fact) -> Handle:
+    def add(self, owner: Hashable, fact: Fact, labels: Labels = NONE) -> Handle:
         key = canonical(fact)
         handle = self._hold(owner, lambda: self._remove(key))
         self._counts[key] += 1
         if self._counts[key] == 1:
-            self._facts[key] = fact
+            self._facts[key], self._labels[key] = fact, labels
             self._tell(True, fact)
         return handle
 
@@ -81,13 +87,17 @@ class Dataspace:
             listener(True, fact)
         return handle
 
-    def publish(self, owner: Hashable, facts: Iterable[Fact]) -> None:
+    def publish(
+        self, owner: Hashable, facts: Iterable[Fact], label: Callable[[Fact], Labels] = lambda fact: NONE
+    ) -> None:
         """Make these the owner's published facts. Observers hear only of the difference."""
         old, wanted = self._published.pop(owner, {}), {canonical(fact): fact for fact in facts}
         for key in old.keys() - wanted.keys():
             old[key].retract()
         if wanted:
-            self._published[owner] = {key: old.get(key) or self.add(owner, fact) for key, fact in wanted.items()}
+            self._published[owner] = {
+                key: old.get(key) or self.add(owner, fact, label(fact)) for key, fact in wanted.items()
+            }
 
     def end(self, owner: Hashable) -> None:
         """Retract all the assertions and observations of an owner that is gone."""
@@ -111,6 +121,8 @@ class Dataspace:
         if not self._counts[key]:
             del self._counts[key]
             self._tell(False, self._facts.pop(key))
+            if key not in self._facts:  # An observer may have asserted it again.
+                del self._labels[key]
 
     def _tell(self, has_come: bool, fact: Fact) -> None:
         for handle, (wanted, listener) in list(self._observers.items()):
@@ -150,9 +162,9 @@ class Facet:
             raise Denied(f"{self.author} may not assert that fact; it may assert {json.dumps(self.writes)}")
         return fact
 
-    def add(self, owner: Hashable, untrusted: object) -> Handle:
+    def add(self, owner: Hashable, untrusted: object, labels: Labels = NONE) -> Handle:
         self._require_room(owner)
-        return self.space.add(owner, self.stamped(untrusted))
+        return self.space.add(owner, self.stamped(untrusted), labels)
 
     def observe(self, owner: Hashable, pattern: Pattern, listener: Listener) -> Handle:
         self._require_room(owner)

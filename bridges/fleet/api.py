@@ -15,6 +15,18 @@ class SoulOverview(SoulCondition):
     aliases: list[str]
 
 
+class DirectoryEntry(TypedDict):
+    """Describes a soul in the words of the settings and of Prime alone."""
+
+    name: str
+    role: str
+    about: str
+    aliases: list[str]
+    state: str
+    queued: int
+    has_fault: bool  # Whether an open alert about it makes the Zoo unhealthy.
+
+
 class FleetStatus(TypedDict):
     healthy: bool
     sandbox: str | None

@@ -5,11 +5,24 @@ from typing import Protocol
 from pydantic import Field
 
 from bridges.declare import Arguments, Call, Capability, Run, remote, tool
-from bridges.fleet.api import Activity, FleetStatus, Holder, HostFacts, Mail, Security, ThreadSignal, Traffic
+from bridges.fleet.api import (
+    Activity,
+    DirectoryEntry,
+    FleetStatus,
+    Holder,
+    HostFacts,
+    Mail,
+    Security,
+    ThreadSignal,
+    Traffic,
+)
+from bus.labels import Labels, joined
 
 
 class Facts(Protocol):
     def fleet_status(self) -> FleetStatus: ...
+
+    def directory(self) -> list[DirectoryEntry]: ...
 
     async def roll_call(self, caller: str) -> dict[str, str]: ...
 
@@ -23,11 +36,24 @@ class Facts(Protocol):
 
     async def mail(self, after_letter: int) -> Mail: ...
 
-    def thread_of(self, run: Run) -> list[ThreadSignal]: ...
+    def thread_of(self, run: Run) -> list[ThreadSignal]:
+        """List the signals that the run may see, and give it their labels."""
 
     async def authority(self) -> list[Holder]: ...
 
     async def security(self) -> Security: ...
+
+
+class Quotes(Protocol):
+    """Gives the labels of what a report quotes: errors, alerts and the like. Figures bear none."""
+
+    def in_status(self, status: FleetStatus) -> Labels: ...
+
+    def in_activity(self, activity: Activity) -> Labels: ...
+
+    def in_mail(self, reader: str, mail: Mail) -> Labels: ...
+
+    def in_security(self, reader: str, security: Security) -> Labels: ...
 
 
 class Span(Arguments):
@@ -46,13 +72,19 @@ class Cursor(Arguments):
 class FleetFacts(Capability):
     key = "fleet"
 
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self, facts: Facts, quotes: Quotes) -> None:
+        self._facts, self._quotes = facts, quotes
+
+    @tool
+    async def fleet_directory(self, call: Call, args: Arguments) -> list[DirectoryEntry]:
+        """Each soul's name, role and state. Use this to find whom to ask."""
+        return self._facts.directory()
 
     @tool
     async def fleet_status(self, call: Call, args: Arguments) -> FleetStatus:
         """Each soul's role, state, queue and spending, and the open alerts."""
-        return self._facts.fleet_status()
+        call.run.seen.add(self._quotes.in_status(status := self._facts.fleet_status()))
+        return status
 
     @remote
     async def fleet_roll_call(self, call: Call, args: Arguments) -> dict[str, str]:
@@ -67,7 +99,9 @@ class FleetFacts(Capability):
     @tool
     async def fleet_activity(self, call: Call, args: Span) -> Activity:
         """Each soul's runs, failures, tokens and denials over some days, and the alerts of that time."""
-        return await self._facts.activity(args.days, args.until)
+        activity = await self._facts.activity(args.days, args.until)
+        call.run.seen.add(self._quotes.in_activity(activity))
+        return activity
 
     @tool
     async def fleet_grants(self, call: Call, args: Arguments) -> list[Holder]:
@@ -77,7 +111,9 @@ class FleetFacts(Capability):
     @remote
     async def fleet_days(self, call: Call, args: Days) -> list[Activity]:
         """What `fleet_activity` gives, for each of the last days, the latest first."""
-        return await self._facts.day_by_day(args.days)
+        days = await self._facts.day_by_day(args.days)
+        call.run.seen.add(joined(map(self._quotes.in_activity, days)))
+        return days
 
     @remote
     async def fleet_traffic(self, call: Call, args: Span) -> list[Traffic]:
@@ -87,7 +123,9 @@ class FleetFacts(Capability):
     @remote
     async def fleet_mail(self, call: Call, args: Cursor) -> Mail:
         """The envelopes of `unanswered` requests and of `dead` letters."""
-        return await self._facts.mail(args.after)
+        mail = await self._facts.mail(args.after)
+        call.run.seen.add(self._quotes.in_mail(call.run.soul, mail))
+        return mail
 
     @remote
     async def fleet_thread(self, call: Call, args: Arguments) -> list[ThreadSignal]:
@@ -97,4 +135,6 @@ class FleetFacts(Capability):
     @remote
     async def fleet_security(self, call: Call, args: Arguments) -> Security:
         """Key modes, the shared files that hold a secret, use of grants, the audit chain and the sandbox."""
-        return await self._facts.security()
+        security = await self._facts.security()
+        call.run.seen.add(self._quotes.in_security(call.run.soul, security))
+        return security

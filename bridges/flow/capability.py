@@ -10,7 +10,9 @@ from pydantic import AfterValidator
 from bridges.declare import Capability
 from bridges.host import hosts
 
-_NAMED = re.compile(r"@[\w-]+|(mcp|object|export):[\w.-]*[a-z][\w.-]*|nostr|fediverse|kapnet|local")  # What is no host.
+_NAMED = re.compile(
+    r"@[\w-]+|(mcp|object|export):[\w.-]*[a-z][\w.-]*|nostr|fediverse|kapnet|local|lessons"
+)  # What is no host.
 
 
 def _party(written: str) -> str:

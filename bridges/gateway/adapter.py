@@ -15,6 +15,7 @@ from bridges.gateway.platforms import LINK_LIMITS, PLATFORMS, AdapterConfig, Edi
 from bridges.gateway.store import Chat, ChatStore, Outgoing
 from bridges.host import calling
 from bridges.host.alerts import Alerts
+from bridges.host.attachments import FORWARDED
 from bridges.host.delivery import Attachment
 from bridges.host.events import Events
 from bridges.host.extras import require_extra
@@ -114,7 +115,10 @@ class PlatformAdapter:
         with suppress(ValidationError, ZooError):
             heard = Heard.model_validate(calling.unpack(packed))
             named = zip(heard.files, contents, strict=False)
-            files = [Attachment(name, content) for name, content in named if isinstance(content, bytes)]
+            files = [Attachment(name, data, heard.is_forwarded) for name, data in named if isinstance(data, bytes)]
+            if heard.is_forwarded and heard.text.strip():  # Another's words are no command, correction or answer.
+                files.append(Attachment(FORWARDED, heard.text.encode(errors="replace"), is_forwarded=True))
+                heard.text = ""
             self.listener.hear(self.platform, heard, files)
         await self.store.synced()
         return calling.pack(None)

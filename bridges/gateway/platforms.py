@@ -52,6 +52,7 @@ class Heard(BaseModel):
     written: float = Field(allow_inf_nan=False)
     files: list[str] = Field([], max_length=MAX_FILES)  # Their names. The contents follow as arguments of the call.
     refusal: str = Field("", max_length=1000)  # Why no soul can take this message, if so.
+    is_forwarded: bool = False
 
 
 class Sending(TypedDict):

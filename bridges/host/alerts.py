@@ -2,11 +2,12 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import cast
 
 from bridges.host.events import Events
 from bridges.host.messages import Alert
+from bus.labels import NONE, Labels, joined
 from zoolib.clock import Clock
 from zoolib.database import Database, Schema
 from zoolib.text import one_line
@@ -22,6 +23,7 @@ SCHEMA = Schema(
         """,
         "ALTER TABLE alerts ADD COLUMN work TEXT",
         "ALTER TABLE alerts ADD COLUMN private INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE alerts ADD COLUMN labels TEXT NOT NULL DEFAULT ''",
     ],
 )
 
@@ -43,19 +45,23 @@ class Alerts:
         seconds: float | None = None,
         work: str | None = None,
         private: bool = False,
+        labels: Labels = NONE,
     ) -> None:
         """Raise an alert, or update the open one. A `fault` makes the Zoo unhealthy. `seconds` lets it lapse.
 
         The text is all that most readers see, so it is made to name the soul. `work` is kept for `raised_by`.
-        A `private` text may quote a conversation, and is shown only to the operator.
+        A `private` text may quote a conversation, and is shown only to the operator. A soul that reads the text gets
+        its `labels`, which only rise while the alert is open.
         """
         is_named = not soul or re.search(rf"(?<![\w/.-]){re.escape(soul)}(?![\w/`-])", text[:200], re.IGNORECASE)
         now, text = self._clock.now(), one_line(text if is_named else f"{soul}: {text}", 600)
         expires = seconds and now + seconds
-        sql = "UPDATE alerts SET text = ?, expires = ?, work = ?, private = ? WHERE cause = ? AND cleared IS NULL"
-        if not self._db.run(sql, text, expires, work, private, cause).rowcount:
+        is_open = "cause = ? AND cleared IS NULL"
+        dumped = (Labels.load(self._db.value(f"SELECT labels FROM alerts WHERE {is_open}", cause)) | labels).dump()
+        sql = f"UPDATE alerts SET text = ?, expires = ?, work = ?, private = ?, labels = ? WHERE {is_open}"
+        if not self._db.run(sql, text, expires, work, private, dumped, cause).rowcount:
             alert: Alert = {"cause": cause, "soul": soul, "text": text, "fault": fault, "since": now}
-            self._db.insert("alerts", **alert, expires=expires, work=work, private=private)
+            self._db.insert("alerts", **alert, expires=expires, work=work, private=private, labels=dumped)
             log.warning("alert %s: %s", cause, text)
             self._db.after_commit(lambda: self._events.alert.publish(alert))
             self._changed()
@@ -88,6 +94,11 @@ class Alerts:
 
     def private_texts(self) -> set[str]:
         return {text for (text,) in self._db.run("SELECT text FROM alerts WHERE private")}
+
+    def labels_of(self, raised: Collection[tuple[str, float | None]]) -> Labels:
+        """Give the labels of some alerts together. Each is named by its cause and the time at which it was raised."""
+        rows = self._db.run("SELECT cause, since, labels FROM alerts WHERE labels != ''") if raised else ()
+        return joined(Labels.load(labels) for cause, since, labels in rows if (cause, since) in raised)
 
     def raised_by(self, prefix: str) -> dict[str, str | None]:
         """Maps each open cause that starts with `prefix` to the work that raised it."""

@@ -11,6 +11,7 @@ from zoolib.errors import UsageError
 MAX_FILES = 10
 MAX_BYTES = 20 << 20  # Of all of them together.
 WORDLESS = "See what I have attached."  # The text of a request that came with files alone.
+FORWARDED = "forwarded.txt"  # Holds the text of a forwarded chat message.
 
 
 class StagedFile(NamedTuple):

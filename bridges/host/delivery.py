@@ -26,6 +26,7 @@ class Attachment:
 
     name: str  # With no folder.
     content: bytes = field(repr=False)
+    is_forwarded: bool = False  # The operator has only passed it on, so a stranger may have written it.
 
 
 @dataclass(frozen=True)

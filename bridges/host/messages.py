@@ -102,6 +102,7 @@ class Correction(StruckLesson):
     """The lesson that came of a correction by the operator."""
 
     heard: str  # The id of the correction itself.
+    is_filed: NotRequired[bool]  # Whether the soul's own record of corrections has it. Only a briefing says.
     announcement: NotRequired[str]  # What the reply must say, if the correction was found in a request.
 
 

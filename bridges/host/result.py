@@ -25,6 +25,7 @@ class Result(BaseModel):
     transcript: list[Json] = []
     tools: list[Json] = Field([], max_length=1000)  # Those that a helper's model was offered, for a trajectory.
     turns: list[TurnReport] = Field([], max_length=MAX_TURNS)
+    converses: bool = False  # Whether the soul gives every question to its model, as it has no `on_request`.
     tape: str | None = Field(None, max_length=512 << 10)  # The packed recording. Prime only keeps it for a replay.
 
     @classmethod

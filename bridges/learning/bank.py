@@ -75,14 +75,14 @@ class Bank:
                 self.ledgers["missed-learnings"].append(missed)
         return {**lesson, "missed": earlier is not None}
 
-    def adopt(self, soul: str, text: str, now: float) -> Lesson:
+    def adopt(self, soul: str, text: str, now: float, name: str = "") -> Lesson:
         """Add a soul's proposal, which the operator has approved. It earns no strike."""
         signature = cues.signature(text := _checked(text), cues.cues_in(text))
         with self._writing:
             for earlier in self._alike(signature, text):
                 if said(earlier["text"]) == said(text):
                     return earlier
-            id = self._add(soul, text, now, signature, "discovery", f"{soul}, approved by the operator", None)
+            id = self._add(soul, text, now, signature, "discovery", f"{soul}, approved by the operator", None, name)
             self.ledgers["discoveries"].append(entry(soul, now, id=id, kind="lesson", text=text))
             return self.named(id)
 

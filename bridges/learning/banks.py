@@ -39,14 +39,21 @@ class Banks:
         ]
         return (found if query else sorted(found, key=lambda lesson: lesson["ts"], reverse=True))[:limit]
 
-    def for_turn(self, soul: str, prompt: str | None, shown: list[str]) -> TurnLessons:
+    def for_turn(self, soul: str, prompt: str | None, shown: list[str]) -> tuple[TurnLessons, set[str]]:
+        """Give a turn's lessons, and the ids of those among them that the soul alone has."""
         known = self.fleet.for_turn(prompt, shown)
         if not self._private.exists(f"{OWN}/{soul}"):
-            return known
+            return known, set()
         own = self.of(soul).for_turn(prompt, shown)
         hot = _distinct(own["hot"] + known["hot"])[:MAX_HOT]
         related = _distinct(hot + own["related"] + known["related"])[len(hot) :][:MAX_RELATED]
-        return {"hot": hot, "related": related, "in_force": own["in_force"] + known["in_force"]}
+        unshared = {lesson["id"] for lesson in own["hot"] + own["related"]}
+        return {"hot": hot, "related": related, "in_force": own["in_force"] + known["in_force"]}, unshared
+
+    def sources(self, soul: str) -> list[Path]:
+        """Name the files that decide which of a soul's lessons are hot."""
+        roots = self.fleet.folder.root, self._private.root / OWN / soul
+        return [root / self.fleet.ledgers[kind].path for root in roots for kind in ("patterns", "strikes")]
 
     def retract(self, id: str, now: float) -> Lesson:
         with self._lock:

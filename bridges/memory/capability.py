@@ -12,14 +12,14 @@ from bridges.authority.unasked import Reach
 from bridges.declare import Arguments, Call, Capability, Run, remote, tool
 from bridges.host.askers import Askers
 from bridges.host.messages import Passage
+from bridges.host.persona import MEMORIES
 from bridges.memory.edits import Edit
-from bus.labels import private
+from bus.labels import Labels, joined, private
 from bus.signal import NAME
 from zoolib.errors import Denied
 from zoolib.text import cut
 
 MAX_SAVES = 32  # In one run.
-_QUOTED = private("its memories")  # An edit that finds several entries quotes them.
 
 Share = Annotated[str, StringConstraints(pattern=rf"^{NAME.pattern}(/[^/]{{1,100}})?$")]
 MemoryScope = bool | list[str]
@@ -51,7 +51,7 @@ class Memory(Capability):
     scope = bool | list[Share]
     example = 'true, or ["sage", "scribe/releases"]'
     asks_like: ClassVar[dict[str, str]] = {"memory_edit": "memory_save"}
-    plants: ClassVar[dict[str, str]] = {"memory_edit": "this memory"}
+    plants: ClassVar[dict[str, str]] = {"memory_save": "this memory", "memory_edit": "this memory"}
 
     @classmethod
     def narrows(cls, scope: MemoryScope, within: MemoryScope) -> bool:
@@ -69,7 +69,7 @@ class Memory(Capability):
     def preview(self, run: Run, method: str, args: Arguments) -> list[str]:
         if not isinstance(args, Edit) or args.only_adds:
             return []
-        run.seen.add(_QUOTED)
+        run.seen.add(MEMORIES)
         return [f"{name} loses: {cut(entry, 3000)}" for name, entry in self._host.would_lose(run.soul, args)]
 
     @tool
@@ -86,7 +86,7 @@ class Memory(Capability):
         if call.run.count("memories", len(args.operations)) > MAX_SAVES:
             raise Denied(f"one run may save {MAX_SAVES} memories")
         if not args.only_adds:
-            call.run.seen.add(_QUOTED)
+            call.run.seen.add(MEMORIES)  # An edit that finds several entries quotes them.
         is_asked = self._askers.is_operators_talk(call.run)
         await self._host.edit(call.run.soul, args, is_approved=call.approved, is_asked=is_asked)
         return "done"
@@ -95,7 +95,14 @@ class Memory(Capability):
     async def memory_search(self, call: Call, args: Query) -> list[Passage]:
         """Search your memories, and those shared with you."""
         scope = self._reach(call, self.key, "memory_search")
-        return await asyncio.to_thread(self._host.recall, call.run.soul, scope, args.query, 8)
+        found = await asyncio.to_thread(self._host.recall, call.run.soul, scope, args.query, 8)
+        call.run.seen.add(labels_of_recalled(found))
+        return found
+
+
+def labels_of_recalled(passages: list[Passage]) -> Labels:
+    """Give the labels of memories. None is `outside`: the operator has approved each that such a conversation left."""
+    return joined(private(f"the memory {passage['name']}") for passage in passages)
 
 
 def readable(soul: str, scope: MemoryScope | None) -> dict[str, list[str] | None]:

@@ -17,6 +17,7 @@ from bridges.memory.api import MemoryApi
 from bridges.memory.capability import MemoryHost, MemoryScope, readable
 from bridges.memory.edits import Edit
 from bridges.memory.store import Memories
+from bus.labels import NONE, Labels, private
 from identities.secrets import Mask
 from zoolib.errors import ZooError
 
@@ -60,6 +61,9 @@ class MemoryService(Service, MemoryApi, MemoryHost, Publisher):
 
     async def published(self) -> list[Fact]:
         return await asyncio.to_thread(lambda: [fact for soul in self.roster().fleet for fact in self._facts(soul)])
+
+    def labels_of(self, fact: Fact) -> Labels:
+        return private(f"the names of the memories of {fact['soul']}") if fact["kind"] == "memory" else NONE
 
     def _facts(self, soul: str) -> list[Fact]:
         with suppress(ZooError):

@@ -5,12 +5,13 @@ Nothing proposed takes effect until the operator approves it.
 """
 
 from dataclasses import replace
-from typing import Literal, Protocol
+from typing import ClassVar, Literal, Protocol
 
 from pydantic import Field
 
 from bridges.declare import Arguments, Call, Capability, Method, Run, tool
 from bridges.memory.capability import MemoryHost, Note
+from bus.labels import Labels
 from zoolib.errors import Denied
 
 PROPOSE = "propose"
@@ -18,7 +19,7 @@ MAX_REPORTS = 3  # In one run.
 
 
 class Reviews(Protocol):
-    async def adopt_lesson(self, soul: str, text: str) -> str: ...
+    async def adopt_lesson(self, soul: str, text: str, labels: Labels) -> str: ...
 
     async def note_memory(self, soul: str, name: str) -> None: ...
 
@@ -34,6 +35,7 @@ class Proposing(Capability):
     scope = bool | Literal["propose"]
     example = 'true, or "propose"'
     always_ask = ("lesson_propose", "memory_propose")
+    plants: ClassVar[dict[str, str]] = {"lesson_propose": "this lesson", "memory_propose": "this memory"}
 
     def __init__(self, reviews: Reviews, memories: MemoryHost) -> None:
         self._reviews, self._memories = reviews, memories
@@ -50,7 +52,7 @@ class Proposing(Capability):
     @tool
     async def lesson_propose(self, call: Call, args: Finding) -> str:
         """Propose a rule that the whole fleet should follow."""
-        return f"it is now lesson {await self._reviews.adopt_lesson(call.run.soul, args.text)}"
+        return f"it is now lesson {await self._reviews.adopt_lesson(call.run.soul, args.text, call.run.seen.labels)}"
 
     @tool
     async def memory_propose(self, call: Call, args: Note) -> str:

@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from bridges.authority.grants import Grants
-from bridges.declare import Run
+from bridges.declare import Run, Seen
 from bridges.delegate.service import Helpers
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, History
@@ -16,11 +16,13 @@ from bridges.host.paths import Roots
 from bridges.host.persona import standing_orders
 from bridges.host.result import Closing
 from bridges.host.service import Service
+from bridges.learning.labels import LessonLabels
 from bridges.learning.records import entry
 from bridges.learning.service import Lessons
 from bridges.learning.settings import Learning
 from bridges.learning.turn_reports import TurnReports
 from bridges.review.capability import PROPOSE, Reviews
+from bus.labels import Labels
 from zoolib.aio import Bell
 from zoolib.clock import Clock
 from zoolib.errors import ZooError
@@ -52,13 +54,16 @@ class Reviewer(Service, Reviews):
     lessons: Lessons
     turn_reports: TurnReports
     helpers: Helpers
+    lesson_labels: LessonLabels
 
     def __post_init__(self) -> None:
         self._waiting: deque[Run] = deque(maxlen=MAX_WAITING)
         self._bell = Bell()
         self.events.run_closed.listen(self._consider)
 
-    async def adopt_lesson(self, soul: str, text: str) -> str:
+    async def adopt_lesson(self, soul: str, text: str, labels: Labels) -> str:
+        id = await self.lesson_labels.reserve(labels)
+        await asyncio.to_thread(self.lessons.bank.adopt, soul, text, self.clock.now(), id)
         return (await self.lessons.adopt(soul, text))["id"]
 
     async def note_memory(self, soul: str, name: str) -> None:
@@ -90,8 +95,9 @@ class Reviewer(Service, Reviews):
         """Review a run in a separate conversation, so that the answer to a proposal starts no turn and no review."""
         soul = reviewed.soul
         orders = await asyncio.to_thread(standing_orders, self.roots, soul)
+        deadline = self.clock.steady() + REVIEW_SECONDS
         await self.helpers.run(
-            Run(reviewed.id, soul, f"review-{reviewed.id}", deadline=self.clock.steady() + REVIEW_SECONDS),
+            Run(reviewed.id, soul, f"review-{reviewed.id}", deadline=deadline, seen=Seen(reviewed.seen.labels)),
             _as_material(self.runs.transcript(reviewed.id)),
             {},
             self.settings().review_tokens,

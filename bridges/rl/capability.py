@@ -6,10 +6,12 @@ from pydantic import Field
 
 from bridges.declare import Arguments, Call, Capability, remote
 from bridges.rl.api import Rollout
+from bus.labels import Labels
 from bus.signal import NAME
 from zoolib.errors import Denied
 
 MAX_PROMPT = 24_000
+_COPY = Labels("an episode", "an episode")  # The copy reads its soul's memories, and files that have lost their labels.
 
 
 class Start(TypedDict):
@@ -71,9 +73,11 @@ class Environment(Capability):
     @remote
     async def env_step(self, call: Call, args: Step) -> StepResult:
         """Let the copy take one turn, with all its tool calls. Gives `reply`, `error`, `score` and `done`."""
+        call.run.seen.add(_COPY)
         return await self._episodes.step(args.episode, args.text)
 
     @remote
     async def env_score(self, call: Call, args: Named) -> Rollout:
         """End the episode and discard the copy. Gives its Hermes trajectory, with `score` and `checks`."""
+        call.run.seen.add(_COPY)
         return await self._episodes.score(args.episode)

@@ -13,11 +13,13 @@ from typing import Any, Literal, NotRequired, Protocol, TypedDict
 from pydantic import Field, model_validator
 
 from bridges.declare import Arguments, Call, Capability, Run, tool
+from bridges.flow.service import Flow
 from bridges.host.delivery import INBOX, ReplyTo
 from bridges.schedule.api import JobState
 from bridges.schedule.job import NOWHERE, Job
 from bridges.schedule.store import JobStore
 from bridges.schedule.when import job_schedule
+from bus.labels import private
 from zoolib.clock import Clock
 from zoolib.errors import Denied, UsageError
 from zoolib.wall_time import spell_time
@@ -26,6 +28,7 @@ MAX_JOBS = 50  # Of one soul, that are not done.
 CHANGES_PER_HOUR = 30  # Of one soul. To pause or remove a job is always possible.
 MAX_UNASKED = 10  # In one run, with no approval.
 _STOPPING = ("pause", "remove")
+_PLANTING = ("create", "update", "resume")
 
 
 @dataclass(frozen=True)
@@ -87,8 +90,8 @@ class Listed(TypedDict):
 class Scheduling(Capability):
     key = "schedule"
 
-    def __init__(self, host: JobHost, store: JobStore, clock: Clock) -> None:
-        self._host, self._store, self._clock = host, store, clock
+    def __init__(self, host: JobHost, store: JobStore, clock: Clock, flow: Flow) -> None:
+        self._host, self._store, self._clock, self._flow = host, store, clock, flow
 
     def permit(self, call: Call, method: str, args: Cronjob) -> None:
         if call.run.helper:
@@ -111,6 +114,7 @@ class Scheduling(Capability):
         job = self._changed(call.run, occasion := self._host.occasion(call.run), args)
         if args.action in _STOPPING and (occasion.is_asked or occasion.job == job.id):
             return ""
+        planting = self._flow.why_not_plant(call.run, "this job") if args.action in _PLANTING else ""
         if not occasion.is_asked:
             why = "You did not ask this soul for it"
         elif args.action != "run" and not job.times.at:
@@ -120,8 +124,8 @@ class Scheduling(Capability):
         elif call.run.counts.get("jobs", 0) >= MAX_UNASKED:
             why = f"This run has already set or started {MAX_UNASKED} jobs"
         else:
-            return ""
-        return f"{why}. The job {self._timing(job, occasion)}."
+            return planting and f"{planting} It {self._timing(job, occasion)}."
+        return f"{why}. The job {self._timing(job, occasion)}. {planting}".strip()
 
     def provenance(self, run: Run, method: str, args: Cronjob) -> str:
         """Quote the prompt of a job that the call names only by its id, to the operator alone."""
@@ -133,8 +137,13 @@ class Scheduling(Capability):
         """Set a reminder or a job for yourself, or manage those that you have set. Times are local."""
         run, occasion = call.run, self._host.occasion(call.run)
         if args.action == "list":
-            return [self._listed(job, occasion) for job in self._store.own(run.soul) if job.state != "done"]
+            jobs = [job for job in self._store.own(run.soul) if job.state != "done"]
+            for job in jobs:
+                _note_reading(run, occasion, job)
+            return [self._listed(job, occasion) for job in jobs]
         job = self._changed(run, occasion, args)
+        if args.action != "create":
+            _note_reading(run, occasion, job)
         if args.action == "run":
             self._host.run_now(job)
         elif args.action not in _STOPPING:
@@ -158,7 +167,7 @@ class Scheduling(Capability):
         if job is None:
             raise UsageError(f"you have set no job with the job_id {args.job_id!r}; the action `list` gives yours")
         if args.action == "update":
-            return self._updated(job, occasion, args)
+            return self._updated(replace(job, labels=job.labels | run.seen.labels), occasion, args)
         if args.action == "resume" and job.state == "done":
             raise UsageError("this job is done; update its schedule to have it run again")
         if args.action in ("pause", "resume") and job.state != "done":
@@ -169,6 +178,7 @@ class Scheduling(Capability):
         if not (args.schedule.strip() and args.prompt.strip()):
             raise UsageError("a new job needs a schedule and a prompt")
         new = Job(run.soul, secrets.token_hex(6), "", "", occasion.place, origin=run.origin or run.soul)
+        new = replace(new, labels=run.seen.labels)
         new = self._updated(new, occasion, args)
         return next((job for job in self._store.own(run.soul) if replace(job, key=new.key) == new), new)
 
@@ -208,10 +218,21 @@ class Scheduling(Capability):
         """Describe a job to its soul. The words of a private one are for the operator's requests and its own runs."""
         shown = job.shown(self._host.next_time(job))
         listed = Listed(job_id=job.id, schedule=job.schedule, deliver=shown["deliver"], state=job.state)
-        if occasion.is_asked or occasion.job == job.id or not job.is_private:
+        if _shows_words(occasion, job):
             listed |= {"name": job.name, "prompt": job.prompt}
         if shown["next"]:
             listed["next_run"] = spell_time(shown["next"], self._host.zone())
         if job.runs_left:
             listed["runs_left"] = job.runs_left
         return listed
+
+
+def _shows_words(occasion: Occasion, job: Job) -> bool:
+    return occasion.is_asked or occasion.job == job.id or not job.is_private
+
+
+def _note_reading(run: Run, occasion: Occasion, job: Job) -> None:
+    """Label a run that is told of a job. To any run but its own, a private job's words are another conversation's."""
+    run.seen.add(job.labels)
+    if job.is_private and occasion.job != job.id and _shows_words(occasion, job):
+        run.seen.add(private(f"its job {job.id}"))

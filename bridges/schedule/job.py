@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from typing import Protocol
 
 from bridges.host.delivery import INBOX, ReplyTo
 from bridges.host.schedule import AT, Schedule
 from bridges.schedule.api import JobState, ShownJob
+from bus.labels import NONE, Labels
 from zoolib.errors import UsageError
 from zoolib.text import one_line
 
@@ -40,6 +41,9 @@ class Job:
     is_private: bool = False  # Whether it was set in a private conversation.
     state: JobState = "active"
     runs_left: int | None = None
+    labels: Labels = field(
+        default=NONE, compare=False
+    )  # Of the conversations that worded it. Its runs start with them.
 
     @classmethod
     def written(cls, soul: str, job: WrittenJob) -> "Job":

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from bridges.host.delivery import ReplyTo
 from bridges.schedule.job import Job, WrittenJob, with_states
+from bus.labels import Labels
 from zoolib.database import Database, Row, Schema
 from zoolib.text import to_json
 
@@ -24,7 +25,8 @@ SCHEMA = Schema(
             runs_left INTEGER, changed REAL NOT NULL, UNIQUE (soul, key));
         CREATE TABLE job_changes (soul TEXT NOT NULL, at REAL NOT NULL);
         CREATE TABLE jobs_read (at REAL NOT NULL)
-        """
+        """,
+        "ALTER TABLE job_book ADD labels TEXT NOT NULL DEFAULT ''",
     ],
 )
 
@@ -81,7 +83,9 @@ class JobStore:
         row = asdict(job if job.origin else replace(job, prompt=""))
         with self._db.transaction():
             self.remove(job)
-            self._db.insert("job_book", **row | {"place": to_json(row["place"])}, changed=now)
+            self._db.insert(
+                "job_book", **row | {"place": to_json(row["place"]), "labels": job.labels.dump()}, changed=now
+            )
             sql = """DELETE FROM job_book WHERE rowid IN (SELECT rowid FROM job_book
                 WHERE soul = ? AND origin != '' AND state = 'done' ORDER BY rowid DESC LIMIT -1 OFFSET ?)"""
             self._db.run(sql, job.soul, MAX_DONE)
@@ -113,4 +117,5 @@ class JobStore:
 def _job(row: Row) -> Job:
     place = json.loads(row["place"])
     fields = {name: value for name, value in row.items() if name != "changed"}
-    return replace(Job(**fields), place=place and ReplyTo(**place), is_private=bool(row["is_private"]))
+    labels = Labels.load(row.get("labels"))
+    return replace(Job(**fields), labels=labels, place=place and ReplyTo(**place), is_private=bool(row["is_private"]))

@@ -4,12 +4,13 @@ With `own_skills` a soul also writes skills for itself, and each change waits fo
 """
 
 import asyncio
-from typing import Protocol, TypedDict
+from typing import ClassVar, Protocol, TypedDict
 
 from pydantic import AliasChoices, Field
 
 from bridges.declare import Arguments, Call, Capability, Method, Run, capabilities, remote, tool
 from bridges.skills.own import Change, Manage
+from bridges.skills.written import WrittenSkills
 from zoolib.errors import ZooError
 
 
@@ -65,9 +66,10 @@ class Skills(Capability):
 class OwnSkills(Capability):
     key = "own_skills"
     always_ask = ("skill_change",)
+    plants: ClassVar[dict[str, str]] = {"skill_change": "this skill"}
 
-    def __init__(self, skills: Library) -> None:
-        self._library = skills
+    def __init__(self, skills: Library, written: WrittenSkills) -> None:
+        self._library, self._written = skills, written
 
     def permit(self, call: Call, method: str, args: Arguments) -> None:
         if isinstance(args, Manage):
@@ -91,10 +93,12 @@ class OwnSkills(Capability):
     @remote
     async def skill_change(self, call: Call, args: Manage) -> str:
         """Create, change or delete a skill of your own. It waits for the operator, who sees the diff."""
+        await self._written.note(call.run.soul, args.name, call.run.seen.labels)
         change = self._library.plan(call.run.soul, args)
         if change.base != args.base:
             raise ZooError(
                 "the skill has changed since the diff was made, so nothing was written; read it and ask again"
             )
         change.apply()
+        self._written.changed(call.run.soul)
         return f"{args.action} of the skill {args.name} is done"

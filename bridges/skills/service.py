@@ -76,6 +76,9 @@ class SkillLibrary(Library, Publisher):
             for name, (skill, mount) in self._skills(soul).items()
         ]
 
+    def own_names(self, soul: str) -> set[str]:
+        return {name for name, (_, mount) in self._skills(soul).items() if mount not in self._common}
+
     def plan(self, soul: str, args: Manage) -> Change:
         return plan(self.roots.hermes_home(soul) / "skills", self._skills(None), args)
 

@@ -5,6 +5,7 @@ import json
 from bridges.declare import Run
 from bridges.host.messages import TodoItem
 from bridges.host.service import Service
+from bus.labels import Labels
 from zoolib.clock import Clock
 from zoolib.database import Database, Schema
 from zoolib.text import to_json
@@ -16,7 +17,8 @@ SCHEMA = Schema(
         CREATE TABLE todos (
             holder TEXT NOT NULL, thread TEXT NOT NULL, updated REAL NOT NULL, items TEXT NOT NULL,
             PRIMARY KEY (holder, thread))
-        """
+        """,
+        "ALTER TABLE todos ADD labels TEXT NOT NULL DEFAULT ''",
     ],
 )
 
@@ -27,13 +29,16 @@ class TodoLists(Service):
         db.migrate(SCHEMA)
 
     def of(self, run: Run) -> list[TodoItem]:
-        stored = self._db.value("SELECT items FROM todos WHERE holder = ? AND thread = ?", run.holder, run.thread)
-        return list(json.loads(stored or "[]"))
+        """Give a run its list, and the labels of the run that wrote it."""
+        row = self._db.row("SELECT items, labels FROM todos WHERE holder = ? AND thread = ?", run.holder, run.thread)
+        if row is None:
+            return []
+        run.seen.add(Labels.load(row["labels"]))
+        return list(json.loads(row["items"]))
 
     def keep(self, run: Run, items: list[TodoItem]) -> None:
-        self._db.run(
-            "REPLACE INTO todos VALUES (?, ?, ?, ?)", run.holder, run.thread, self._clock.now(), to_json(items)
-        )
+        row = run.holder, run.thread, self._clock.now(), to_json(items), run.seen.labels.dump()
+        self._db.run("REPLACE INTO todos VALUES (?, ?, ?, ?, ?)", *row)
 
     async def prune(self, before: float) -> None:
         self._db.run("DELETE FROM todos WHERE updated < ?", before)

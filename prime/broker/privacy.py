@@ -10,6 +10,7 @@ from bridges.host.events import Events
 from bridges.host.messages import Alert, Json
 from bridges.host.result import Closing
 from bridges.host.status import SoulStatus, Status
+from bus.labels import Labels
 from bus.log import SignalLog
 from prime.history.runs import Runs
 from zoolib.database import Database, Schema
@@ -56,10 +57,12 @@ class Privacy:
 
     def of_alerts(self, alerts: list[A]) -> list[A]:
         private = self.alerts.private_texts() if alerts else set()
-        return [
-            alert | {"text": f"{alert['cause']} {WITHHELD.format('status')}"} if alert["text"] in private else alert
-            for alert in alerts
-        ]
+        return [alert | {"text": _withheld(alert["cause"])} if alert["text"] in private else alert for alert in alerts]
+
+    def labels_of(self, shown: list[A]) -> Labels:
+        """Give the labels of alerts as `of_alerts` shows them. A duty also chooses the cause, which always shows."""
+        quoting = (a for a in shown if a["cause"].startswith("duty:") or a["text"] != _withheld(a["cause"]))
+        return self.alerts.labels_of({(alert["cause"], alert["since"]) for alert in quoting})
 
     def denials(self, denials: list[Denial]) -> list[Denial]:
         withheld = WITHHELD.format("audit")
@@ -98,3 +101,7 @@ class Privacy:
             self.db.run("DELETE FROM private_memory WHERE soul = ?", closing.run.soul)
         elif closing.cause.private:
             self.db.run("REPLACE INTO private_memory VALUES (?)", closing.run.soul)
+
+
+def _withheld(cause: str) -> str:
+    return f"{cause} {WITHHELD.format('status')}"

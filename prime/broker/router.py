@@ -193,7 +193,8 @@ class Router(Service, Signals, SignalApi):
             self.settle(request.serves)
 
     def _primes_response(self, request: Signal, data: Json) -> Signal:
-        return self._sign(PRIME, "response", _return_address(request), _fitted(data | {"in_reply_to": request.id}))
+        signal = self._sign(PRIME, "response", _return_address(request), _fitted(data | {"in_reply_to": request.id}))
+        return replace(signal, labels=request.labels)  # It may quote the request, as a choice that was picked does.
 
     def _route_response(self, request: Signal, response: Signal, hops: int) -> Signal:
         signal = replace(self._following(request, response), to=_return_address(request), hops=hops)
@@ -312,7 +313,8 @@ class Router(Service, Signals, SignalApi):
 
     def _broadcast_alert(self, alert: Alert) -> None:
         alert = self.privacy.of_alerts([alert])[0]
-        self.announce("alert", BROADCAST, {"cause": alert["cause"], "text": alert["text"], "soul": alert["soul"]})
+        data = {"cause": alert["cause"], "text": alert["text"], "soul": alert["soul"]}
+        self.announce("alert", BROADCAST, data, labels=self.privacy.labels_of([alert]))
 
 
 def is_operators(signal: Signal) -> bool:

@@ -8,10 +8,12 @@ from itertools import count
 
 from bridges.authority.audit import Audit
 from bridges.declare import Run
-from bridges.host.attachments import MAX_BYTES, StagedFile, check_sizes
+from bridges.flow.service import Flow
+from bridges.host.attachments import FORWARDED, MAX_BYTES, StagedFile, check_sizes
 from bridges.host.delivery import Attachment
 from bridges.host.messages import AttachedFile, Json
 from bridges.host.service import Service
+from bus.labels import outside, private
 from bus.signal import Signal
 from identities.secrets import Mask
 from zoolib.clock import Clock
@@ -32,7 +34,8 @@ SCHEMA = Schema(
         CREATE TABLE attachments (
             id INTEGER PRIMARY KEY AUTOINCREMENT, thread TEXT NOT NULL, name TEXT NOT NULL,
             at REAL NOT NULL, size INTEGER NOT NULL, content BLOB NOT NULL, UNIQUE (thread, name))
-        """
+        """,
+        "ALTER TABLE attachments ADD is_forwarded INTEGER NOT NULL DEFAULT 0",
     ],
 )
 
@@ -44,6 +47,7 @@ class Attachments(Service):
     mask: Mask
     audit: Audit
     stage: Folder
+    flow: Flow
 
     def __post_init__(self) -> None:
         self.db.migrate(SCHEMA)
@@ -64,7 +68,9 @@ class Attachments(Service):
             if self.mask(text := to_text(file.content, "replace")) != text:
                 raise UsageError(f"{name} holds a key or a secret, so no soul gets it")
             about = {"thread": thread, "name": name, "at": self.clock.now(), "size": len(file.content)}
-            self.db.insert("attachments", **about, content=file.content)
+            self.db.insert("attachments", **about, content=file.content, is_forwarded=file.is_forwarded)
+            if file.is_forwarded and file.name == FORWARDED:  # Its links were there before the task read anything.
+                self.flow.note_operators_words(thread, text)
         self._make_room()
         return {"attachments": names}
 
@@ -76,6 +82,7 @@ class Attachments(Service):
     def listed(self, run: Run, cause: Signal | None) -> list[AttachedFile]:
         """List the files of a run's task, oldest first. Those that its signal names are new."""
         named = cause.data.get("attachments") if cause else None
+        self._note_forwarded(run)
         sql = "SELECT name FROM attachments WHERE thread = ? ORDER BY id DESC LIMIT ?"
         names = [name for (name,) in self.db.run(sql, run.thread, MAX_LISTED)][::-1]
         return [AttachedFile(name=name, is_new=isinstance(named, list) and name in named) for name in names]
@@ -91,11 +98,18 @@ class Attachments(Service):
             raise ZooError(
                 f"this task has no file {one_line(name, 80)!r}; an old one may have made room for newer ones"
             )
+        self._note_forwarded(run)
+        run.seen.add(private(f"the attached file {name}"))
         if not offset:
             self.audit.record(run.soul, "call", "attachments", "read", name, run.id)
         with self.db.connection.blobopen("attachments", "content", row["id"], readonly=True) as blob:
             blob.seek(min(offset, row["size"]))
             return base64.b64encode(blob.read(PART_BYTES)).decode()
+
+    def _note_forwarded(self, run: Run) -> None:
+        """Label a run that hears of its task's files, if one was forwarded. Even its name is a stranger's."""
+        if self.db.value("SELECT 1 FROM attachments WHERE thread = ? AND is_forwarded", run.thread):
+            run.seen.add(outside("a forwarded message"))
 
     def _free_name(self, thread: str, untrusted: str) -> str:
         """Give a file a plain name that no other of its task has."""

@@ -12,6 +12,7 @@ from typing import TypeVar, cast
 from bridges.declare import Run
 from bridges.fleet.api import (
     Activity,
+    DirectoryEntry,
     FleetStatus,
     FolderFacts,
     Holder,
@@ -26,6 +27,7 @@ from bridges.fleet.capability import Facts
 from bridges.host.api import Config
 from bridges.host.paths import Roots
 from bridges.host.status import SoulCondition, SoulStatus
+from bus.labels import joined
 from bus.log import SignalLog
 from identities.secrets import Mask
 from prime.authority.audit import AuditService
@@ -35,6 +37,7 @@ from prime.history import figures
 from prime.history.figures import DAY
 from prime.home import exposure
 from prime.oversight.status import StatusService
+from prime.runs.labelling import Labelling
 from prime.sandbox import landlock
 from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
@@ -59,6 +62,7 @@ class FleetReports(Facts):
     status_service: StatusService
     grant_service: GrantService
     audit_service: AuditService
+    labelling: Labelling
 
     def fleet_status(self) -> FleetStatus:
         status = self.privacy.status(self.status_service.snapshot())
@@ -70,6 +74,22 @@ class FleetReports(Facts):
             "daily_tokens": status["daily_tokens"],
             "souls": [self._overview(soul) for soul in status["souls"]],
         }
+
+    def directory(self) -> list[DirectoryEntry]:
+        status, souls = self.status_service.snapshot(), self.settings().souls
+        faulty = {alert["soul"] for alert in status["alerts"] if alert["fault"]}
+        return [
+            {
+                "name": soul["name"],
+                "role": soul["role"],
+                "about": souls[soul["name"]].about,
+                "aliases": list(souls[soul["name"]].aliases),
+                "state": soul["state"],
+                "queued": soul["queued"],
+                "has_fault": soul["name"] in faulty,
+            }
+            for soul in status["souls"]
+        ]
 
     async def roll_call(self, caller: str) -> dict[str, str]:
         room = asyncio.Semaphore(PINGS_AT_ONCE)
@@ -98,7 +118,12 @@ class FleetReports(Facts):
         return mail | {"dead": self.privacy.dead_letters(mail["dead"])}
 
     def thread_of(self, run: Run) -> list[ThreadSignal]:
-        signals = self.signals.search(thread=run.thread).values()
+        signals = [
+            s
+            for s in self.signals.search(thread=run.thread).values()
+            if run.soul in (s.principal, s.to) and (s.id == run.serves or s.serves in ("", run.serves))
+        ]
+        run.seen.add(joined(self.labelling.of_signal(run.soul, signal) for signal in signals))
         return [
             {
                 "id": s.id,
@@ -109,7 +134,6 @@ class FleetReports(Facts):
                 "served": s.id == run.serves,
             }
             for s in signals
-            if run.soul in (s.principal, s.to) and (s.id == run.serves or s.serves in ("", run.serves))
         ]
 
     async def authority(self) -> list[Holder]:

@@ -3,10 +3,12 @@
 import hashlib
 import json
 
+from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.messages import Outcome
 from bridges.host.result import Result
 from bridges.model.spending import OVER_BUDGET
+from bus.labels import Labels
 from bus.log import Delivery
 from bus.signal import PRIME
 from prime.settings.schema import Settings
@@ -28,11 +30,11 @@ def work_of(delivery: Delivery) -> str:
     return f"notice:{cause.type}" if delivery.kind == "notice" else f"answer:{cause.thread[:12]}"
 
 
-def record(alerts: Alerts, delivery: Delivery, run: int, outcome: Outcome, result: Result, asker: str | None) -> None:
+def record(alerts: Alerts, delivery: Delivery, run: Run, outcome: Outcome, result: Result, asker: str | None) -> None:
     """Bring the alerts up to date with a run whose signal will not be tried again. `asker` awaits its result."""
     soul, work = delivery.soul, work_of(delivery)
     if delivery.kind == "duty" and outcome in ("ok", "partial"):
-        _replace_duty_alerts(alerts, soul, work, result.alerts or {}, delivery.cause.private)
+        _replace_duty_alerts(alerts, soul, work, result.alerts or {}, delivery.cause.private, run.seen.labels)
     cause, error = f"failing:{soul}:{work}", result.error or ""
     is_scheduled = delivery.cause.principal == PRIME and delivery.cause.type == "request"
     is_awaited = asker not in (None, PRIME)  # Then the response names the failure.
@@ -40,10 +42,10 @@ def record(alerts: Alerts, delivery: Delivery, run: int, outcome: Outcome, resul
     if outcome == "ok":
         alerts.clear(cause)
     elif is_due and not _is_reported(alerts, soul, error):
-        text = f"Run {run} of {soul} {'partly failed' if outcome == 'partial' else 'failed'}: {error}"
+        text = f"Run {run.id} of {soul} {'partly failed' if outcome == 'partial' else 'failed'}: {error}"
         will_recur = is_scheduled and not {"due", "job"} & delivery.cause.data.keys()  # A soul may drop its own job.
         seconds = None if will_recur or work == DUTY else ONE_OFF_SECONDS
-        alerts.hold(cause, text, soul=soul, seconds=seconds, private=delivery.cause.private)
+        alerts.hold(cause, text, soul=soul, seconds=seconds, private=delivery.cause.private, labels=run.seen.labels)
 
 
 def clear_moot(alerts: Alerts, settings: Settings) -> None:
@@ -59,7 +61,9 @@ def clear_moot(alerts: Alerts, settings: Settings) -> None:
             alerts.clear(cause)
 
 
-def _replace_duty_alerts(alerts: Alerts, soul: str, work: str, texts: dict[str, str], private: bool) -> None:
+def _replace_duty_alerts(
+    alerts: Alerts, soul: str, work: str, texts: dict[str, str], private: bool, labels: Labels
+) -> None:
     """Replace the alerts that this work raised before. The plain duty replaces all of the soul's."""
     prefix = f"duty:{soul}:"
     raised_by = {cause.removeprefix(prefix): by or DUTY for cause, by in alerts.raised_by(prefix).items()}
@@ -68,7 +72,7 @@ def _replace_duty_alerts(alerts: Alerts, soul: str, work: str, texts: dict[str, 
             alerts.clear(prefix + cause)
     for cause, text in texts.items():
         by = DUTY if raised_by.get(cause) == DUTY else work
-        alerts.hold(prefix + cause, text, soul=soul, work=by, private=private)
+        alerts.hold(prefix + cause, text, soul=soul, work=by, private=private, labels=labels)
 
 
 def _is_reported(alerts: Alerts, soul: str, error: str) -> bool:

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from bridges.authority.grants import Grants
@@ -15,18 +16,22 @@ from bridges.declare import Run
 from bridges.flow.store import FlowStore
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
-from bridges.host.messages import Briefing, Correction, FromFiles, Json, Passage
+from bridges.host.messages import Briefing, Correction, FromFiles, Json, Lesson, Passage
 from bridges.host.operations import TurnRequest
 from bridges.host.paths import Roots
-from bridges.host.persona import persona, standing_orders
+from bridges.host.persona import INDEX, labelled_persona, standing_orders
+from bridges.learning.labels import LessonLabels
 from bridges.learning.manifests import manifests
+from bridges.learning.own_files import heard_ids
 from bridges.learning.search import MAX_QUERY_CHARS
 from bridges.learning.service import Lessons
 from bridges.learning.turn_reports import TurnReports
+from bridges.memory.capability import labels_of_recalled
 from bridges.memory.service import MemoryService
 from bridges.model.service import Models
 from bridges.skills.service import SkillLibrary
 from bridges.todo.store import TodoLists
+from bus.labels import NONE, Labels, joined, private
 from bus.log import SignalLog
 from prime.history.attachments import Attachments
 from prime.history.runs import Runs
@@ -41,6 +46,8 @@ RECALLED = 3
 MAX_FACTS = 100
 MAX_KEY_CHARS = 64
 
+Mark = tuple[int, int] | None  # Changes when a file does.
+
 
 @dataclass
 class _Reading:
@@ -53,6 +60,9 @@ class _Reading:
     held: set[str]
     folders: dict[str, str]
     shares: Any
+    marks: list[Mark] = field(default_factory=list)  # From before the files were read.
+    of_persona: Labels = NONE
+    unshared: set[str] = field(default_factory=set)  # The ids of the lessons that are the soul's alone.
     faults: list[ZooError] = field(default_factory=list)
 
     @contextmanager
@@ -82,9 +92,19 @@ class Briefings(Publisher):
     memory: MemoryService
     attachments: Attachments
     todos: TodoLists
+    lesson_labels: LessonLabels
 
     def __post_init__(self) -> None:
         self._contexts: dict[str, Fact] = {}
+        self._latest: dict[str, tuple[_Reading, list[Lesson]]] = {}  # Each soul's, with its hot lessons.
+
+    def certain_labels(self, soul: str) -> Labels:
+        """Give the labels that a soul's next briefing adds whatever its topic, as far as the last one tells."""
+        labels = self.dataspace.labels_for(soul, self.dataspace.standing_for(soul)[:MAX_FACTS])
+        reading, hot = self._latest.get(soul, (None, []))
+        if reading and (lasting := reading.of_persona | self.lesson_labels.of(soul, hot, reading.unshared)):
+            labels |= lasting if reading.marks == self._marks(soul) else NONE
+        return labels
 
     async def conversation(self, run: Run, untrusted: object) -> Briefing:
         """Brief the turn that a `TurnRequest` asks for."""
@@ -94,6 +114,7 @@ class Briefings(Publisher):
             run.seen.add(self.flow.labels(run.soul, run.thread))
         correction = await self._correction(run, record["signal"], bool(history))
         facts = (await self.dataspace.observed_by(run.soul))[:MAX_FACTS]
+        run.seen.add(self.dataspace.labels_for(run.soul, facts))
         model = await self.models.briefing(run.soul)
         reading = _Reading(
             soul=run.soul,
@@ -105,6 +126,8 @@ class Briefings(Publisher):
             shares=open_scope(self.grants, run.soul, "memory", "memory_search"),
         )
         from_files = await asyncio.to_thread(self._read, reading)
+        run.seen.add(self._labels_of(reading, from_files, correction))
+        self._latest[run.soul] = replace(reading, history=[]), from_files["hot"]
         briefing: Briefing = {
             "history": history,
             "times": {"0": spell_time(self.clock.now(), self.settings().zone)},
@@ -145,17 +168,37 @@ class Briefings(Publisher):
     async def _correction(self, run: Run, cause_id: str, follows_reply: bool) -> Correction | None:
         cause = self.signals.get(cause_id)
         try:
-            return await self.lessons.hear(run, cause, follows_reply=follows_reply) if cause else None
+            correction = await self.lessons.hear(run, cause, follows_reply=follows_reply) if cause else None
         except ZooError as error:
             self.lessons.complain(ZooError(f"{error}. Give the correction of run {run.id} again, with `zoo correct`."))
             return None
+        if correction:
+            correction["is_filed"] = False
+            with suppress(ZooError):
+                filed = await asyncio.to_thread(heard_ids, self.roots.hermes_home(run.soul))
+                correction["is_filed"] = correction["heard"] in filed
+        return correction
+
+    def _labels_of(self, reading: _Reading, read: FromFiles, correction: Correction | None) -> Labels:
+        """Give the labels of what was read. A lesson that this very request has taught holds the task's own words."""
+        taught = correction and correction["id"]
+        lessons = [lesson for lesson in read["hot"] + read["related"] if lesson["id"] != taught]
+        of_lessons = self.lesson_labels.of(reading.soul, lessons, reading.unshared)
+        of_manifests = joined(map(private, read["manifests"]))
+        return joined([labels_of_recalled(read["memories"]), reading.of_persona, of_lessons, of_manifests])
+
+    def _marks(self, soul: str) -> list[Mark]:
+        """Mark the files from which every briefing of a soul takes labelled text."""
+        return [_mark(path) for path in (self.roots.hermes_home(soul) / INDEX, *self.lessons.banks.sources(soul))]
 
     def _read(self, reading: _Reading) -> FromFiles:
         """Read all that comes from files. A soul can work without its lessons, but not without its orders."""
         soul, topic, is_first = reading.soul, reading.topic, not reading.history
         skills = self.skills.listing(soul, reading.held)
+        reading.marks = self._marks(soul)
+        persona, reading.of_persona = labelled_persona(self.roots, soul, reading.is_scheduled)
         read: FromFiles = {
-            "persona": f"{persona(self.roots, soul, reading.is_scheduled)}\n\n{skills}".strip(),
+            "persona": f"{persona}\n\n{skills}".strip(),
             "orders": standing_orders(self.roots, soul),
             "manifests": manifests(self.folders, reading.folders, topic) if is_first else {},
             "hot": [],
@@ -164,11 +207,20 @@ class Briefings(Publisher):
             "memories": [],
         }
         with reading.forgiving():
-            found = self.lessons.banks.for_turn(soul, topic if is_first else None, _lessons_in(reading.history))
+            shown = _lessons_in(reading.history)
+            found, reading.unshared = self.lessons.banks.for_turn(soul, topic if is_first else None, shown)
             read = {**read, **found}
         with reading.forgiving():
             read["memories"] = self.memory.recall(soul, reading.shares, topic, RECALLED, unasked=True)
         return read
+
+
+def _mark(path: Path) -> Mark:
+    try:
+        info = path.stat()
+    except OSError:
+        return None
+    return info.st_ctime_ns, info.st_size
 
 
 def _turn_request(untrusted: object) -> TurnRequest:

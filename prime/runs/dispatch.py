@@ -19,6 +19,7 @@ from bridges.host.operations import (
 from bridges.host.result import Closing, Result
 from bridges.host.service import Service
 from bridges.model.link import NANO
+from bus.labels import Labels
 from bus.log import BATCH, MAX_ATTEMPTS, Delivery, SignalLog
 from bus.signal import OPERATOR, PRIME, Signal
 from identities.secrets import Mask
@@ -100,6 +101,11 @@ class Dispatcher(Service, Dispatching):
     def running(self) -> dict[str, Run]:
         """Give the run that each soul is on."""
         return {soul: attempt.run for soul, attempt in self.attempts.items()}
+
+    def label_run_of(self, soul: str, labels: Labels) -> None:
+        """Raise the labels of the run that a soul is on, if any, since something new has come within its reach."""
+        if attempt := self.attempts.get(soul):
+            attempt.run.seen.add(labels)
 
     def watching(self, is_watched: Callable[[Signal], bool]) -> AbstractContextManager[None]:
         return self.waits.watching(is_watched)
@@ -240,10 +246,11 @@ class Dispatcher(Service, Dispatching):
                 files=run.files,
                 ended=self.clock.now(),
             )
+            self.labelling.end(run, delivery, result)
             if ending.outcome in FINISHED:
                 self._keep(attempt, result)
             if is_dead:
-                self._bury(delivery, result.error or "")
+                self._bury(run, delivery, result.error or "")
             if ending.then is Then.WAIT:
                 self.waits.begin(attempt)
             if ending.then in (Then.REQUEUE, Then.WAIT):
@@ -262,17 +269,18 @@ class Dispatcher(Service, Dispatching):
         if result.conversation:
             self.runs.keep_conversation(run.soul, run.thread, result.conversation, self.clock.now())
 
-    def _bury(self, delivery: Delivery, why: str) -> None:
+    def _bury(self, run: Run, delivery: Delivery, why: str) -> None:
+        self.labelling.bury(run, delivery)
         self.signals.bury(delivery, why, self.clock.now())
         text = f"A signal to {delivery.soul} became a dead letter: {why}. See `zoo signals --dead`."
         soul, private = delivery.soul, delivery.cause.private
-        self.alerts.hold(f"dead-letter:{soul}", text, soul=soul, seconds=86400, private=private)
+        self.alerts.hold(f"dead-letter:{soul}", text, soul=soul, seconds=86400, private=private, labels=run.seen.labels)
 
     def _conclude(self, attempt: Attempt, outcome: Outcome, result: Result) -> None:
         run, delivery = attempt.run, attempt.delivery
         self.signals.acknowledge(delivery)
         self.labelling.conclude(run, delivery)
-        run_alerts.record(self.alerts, delivery, run.id, outcome, result, self.tracker.awaiting(run))
+        run_alerts.record(self.alerts, delivery, run, outcome, result, self.tracker.awaiting(run))
         if run.serves:
             self.tracker.note_run(self.runs[run.id])
             self.router.settle(run.serves)

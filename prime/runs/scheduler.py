@@ -18,6 +18,7 @@ from bridges.host.service import Service
 from bridges.schedule.capability import Scheduling
 from bridges.schedule.job import Job
 from bridges.schedule.store import JobStore
+from bus.labels import NONE, Labels, joined
 from bus.log import SignalLog
 from bus.signal import PRIME
 from prime.broker.router import Router
@@ -168,6 +169,10 @@ class Scheduler(Service, Publisher):
     async def published(self) -> list[Fact]:
         return [schedule_fact(e.soul, e.job, e.written, e.next) for e in self.entries if e.next]
 
+    def labels_of(self, fact: Fact) -> Labels:
+        named = (e.source for e in self.entries if (e.soul, e.job) == (fact.get("soul"), fact.get("job")))
+        return joined(job.labels for job in named if job)
+
     async def prune(self, before: float) -> None:
         self.db.run("DELETE FROM slots WHERE slot < ?", before)
         self.store.prune(before, self.store.written(self.settings(), self.clock.now()))
@@ -234,7 +239,8 @@ class Scheduler(Service, Publisher):
     def _request(self, entry: Entry, more: Json) -> str:
         """Queue an entry's request with the place for its result, and give its id. Call this in a transaction."""
         job, data = entry.source, entry.data | more
-        entry.signal = (request := self.router.announce("request", entry.soul, data, job.origin if job else "")).id
+        origin, labels = (job.origin, job.labels) if job else ("", NONE)
+        entry.signal = (request := self.router.announce("request", entry.soul, data, origin, labels)).id
         if job and job.place:
             self.router.replies.expect(request, replace(job.place, job=job.title))
         return request.id

@@ -88,7 +88,7 @@ class Waits(Service):
         delivery, lack, now = attempt.delivery, attempt.run.lacks or "model", self.clock.now()
         if (ending := attempt.ending.result()).outcome == "partial":  # What the duty found is not to wait.
             found = self.mask.within({"alerts": ending.result.alerts, "error": ending.result.problem})
-            run_alerts.record(self.alerts, delivery, attempt.run.id, "partial", Result(**found), None)
+            run_alerts.record(self.alerts, delivery, attempt.run, "partial", Result(**found), None)
         if lack == "budget":  # Only midnight or the operator brings another try, so these need no count.
             self.signals.set_aside(delivery, lack, now, terms=self.models.budget_terms(delivery.soul))
         else:

@@ -66,6 +66,7 @@ class Host(Worker):
             name=message.name[:128],
             text=cut(message.text, MAX_TEXT_CHARS),
             written=message.written,
+            is_forwarded=message.is_forwarded,
         )
         contents: list[bytes] = []
         if message.other:

@@ -31,9 +31,8 @@ def earlier(notes=None):
 
 
 @pytest.fixture
-def take(monkeypatch, tmp_path):
+def take(monkeypatch):
     """Take a turn with one hook alone, so that no other can do its job."""
-    monkeypatch.setenv("HERMES_HOME", str(tmp_path))
 
     def take(hook, history=(), *, turn=None, ends=None, **briefing):
         monkeypatch.setattr(hooks, "HOOKS", (hook,))
@@ -77,12 +76,10 @@ def test_correction_detector_finds_a_correction_that_made_no_lesson(take, text, 
     assert turn.passing == ([hooks.CORRECTED] if is_told else [])
 
 
-def test_learning_verifier_notices_a_repeated_correction_and_one_that_was_not_filed(take, tmp_path):
-    turn = take(hooks.learning_verifier, correction={"heard": "abc", "missed": True, "strikes": 2})
+def test_learning_verifier_notices_a_repeated_correction_and_one_that_was_not_filed(take):
+    turn = take(hooks.learning_verifier, correction={"is_filed": False, "missed": True, "strikes": 2})
     assert "2 times" in turn.passing[0] and turn.report.correction_unfiled
-    (tmp_path / "self-improving").mkdir()
-    (tmp_path / "self-improving/corrections.md").write_text("heard as abc\n")
-    turn = take(hooks.learning_verifier, correction={"heard": "abc", "missed": False, "strikes": 1})
+    turn = take(hooks.learning_verifier, correction={"is_filed": True, "missed": False, "strikes": 1})
     assert not turn.passing and not turn.report.correction_unfiled
 
 

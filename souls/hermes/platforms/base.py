@@ -33,6 +33,7 @@ class Incoming:
     written: float
     files: list[Offered] = field(default_factory=list)
     other: str = ""  # What it holds that no soul can take, such as "a sticker".
+    is_forwarded: bool = False
 
 
 Hear = Callable[[Incoming], Awaitable[None]]  # Returns once Prime has stored the message.

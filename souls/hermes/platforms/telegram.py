@@ -99,8 +99,8 @@ def _direct_messages(updates: Sequence[Update]) -> Iterator[Incoming]:
         files = [_offered(file) for part in parts for file in (*part.photo[-1:], part.document) if file]
         other = next((name for part in parts for key, name in _OTHERS.items() if getattr(part, key)), "")
         if user := first.from_user:
-            written = first.date.timestamp()
-            yield Incoming(str(first.id), str(user.id), str(first.chat_id), user.full_name, text, written, files, other)
+            ids, written = (str(first.id), str(user.id), str(first.chat_id)), first.date.timestamp()
+            yield Incoming(*ids, user.full_name, text, written, files, other, is_forwarded=bool(first.forward_origin))
 
 
 def _offered(file: PhotoSize | Document) -> Offered:

@@ -51,6 +51,7 @@ def build(config: AdapterConfig, hear: Hear) -> Messenger:
                 name = "photo.jpg" if kind == "image" else content.get("filename", "")
                 message.files.append(Offered(name, 0, partial(fetch, content["id"])))
         message.other = _OTHERS.get(kind, "")
+        message.is_forwarded = any(map(raw.get("context", {}).get, ("forwarded", "frequently_forwarded")))
         adapter._last_inbound_wamid_by_chat[sender] = raw["id"]  # The typing sign names it.
         await hear(message)
         if len(adapter._last_inbound_wamid_by_chat) > 1000:  # Strangers write too.

@@ -60,7 +60,7 @@ def _with_role(data: Json, names: dict[str, str]) -> Json | None:
 
 def _directory(work: Work) -> dict[str, str]:
     """Map each role, alias and name to a soul. Of several souls in a role, one that can work comes first."""
-    souls = [soul for soul in use(work, FleetFacts.fleet_status)["souls"] if soul["name"] != work.name]
+    souls = [soul for soul in use(work, FleetFacts.fleet_directory) if soul["name"] != work.name]
     best_last = sorted(souls, key=lambda soul: (soul["state"] not in rounds.FIXES, -soul["queued"]))
     roles = {soul["role"]: soul["name"] for soul in best_last}
     aliases = {alias: soul["name"] for soul in reversed(souls) for alias in soul["aliases"]}

@@ -25,12 +25,12 @@ R = TypeVar("R", bound=Route)
 
 
 def chase(work: Work) -> str:
-    status = use(work, FleetFacts.fleet_status)
-    states = {soul["name"]: soul["state"] for soul in status["souls"]}
+    souls = use(work, FleetFacts.fleet_directory)
+    states = {soul["name"]: soul["state"] for soul in souls}
     due = work.now.timestamp() - 60 * work.options["patience_minutes"]
     waiting = use(work, FleetFacts.fleet_mail, after=work.memory.get("letter", 0))["unanswered"]
     overdue = [request for request in waiting if request["since"] <= due and request["to"] != work.name]
-    explained = {alert["soul"] for alert in status["alerts"] if alert["fault"]}
+    explained = {soul["name"] for soul in souls if soul["has_fault"]}
     lines = []
     for soul, requests in list(_grouped(overdue, "to").items())[:MOST_ALERTS]:
         lines.append(text := _why_it_waits(work, soul, states.get(soul), requests))
@@ -52,7 +52,7 @@ def sort_dead_letters(work: Work) -> str:
     entries = list(dict.fromkeys([*entries, *(_entry(work, letter) for letter in letters)]))[-LETTERS_KEPT:]
     about = "Signals that could not be delivered. `zoo signals --dead` shows what they said."
     write(work, DEAD_LETTERS, markdown.page("Dead letters", about, markdown.bullets(entries, LETTERS_KEPT)))
-    souls = {soul["name"] for soul in use(work, FleetFacts.fleet_status)["souls"]}
+    souls = {soul["name"] for soul in use(work, FleetFacts.fleet_directory)}
     for sender, lost in _grouped(letters, "from").items():
         if sender in souls:
             last = f"The last was for {lost[-1]['to']}: {lost[-1]['reason']}"

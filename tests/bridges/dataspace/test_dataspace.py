@@ -10,6 +10,7 @@ from bridges.dataspace.service import DataspaceService
 from bridges.dataspace.space import MAX_HELD, Dataspace, Facet, matches
 from bridges.declare import Call, Run
 from bridges.host.events import Events
+from bus.labels import NONE
 from zoolib.database import Database
 from zoolib.errors import Busy, Denied, ZooError
 
@@ -80,9 +81,10 @@ def test_only_its_passing_facts_end_with_a_soul_whatever_its_name(tmp_path, soul
         grants=SimpleNamespace(listeners=[]),
         router=None,
         souls=SimpleNamespace(pid_of=pids.get),
+        flow=None,
     )
-    service.keep(lasting := TODO | {"by": "scribe"}, durable=True)
-    service.keep(TODO | {"by": soul}, durable=False)
+    service.keep(lasting := TODO | {"by": "scribe"}, NONE, durable=True)
+    service.keep(TODO | {"by": soul}, NONE, durable=False)
     pids.clear()
     events.changed.publish(None)
     db.close()

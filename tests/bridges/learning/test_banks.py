@@ -55,7 +55,7 @@ def test_a_shared_lesson_keeps_its_id_and_its_strikes(banks, teach):
 
 def test_a_lesson_that_the_fleet_has_too_is_given_once(banks, teach):
     teach("Always sign posts."), teach("Always sign your posts!", banks.of("sage"))
-    assert len(banks.for_turn("sage", "Sign this post.", [])["related"]) == 1
+    assert len(banks.for_turn("sage", "Sign this post.", [])[0]["related"]) == 1
 
 
 def test_forgetting_erases_every_wording_and_copy_and_nothing_else(banks, roots, teach, tmp_path):

@@ -14,7 +14,7 @@ from zoolib.errors import UsageError
 
 @pytest.fixture
 def store(tmp_path):
-    return attachments.Attachments(Database(tmp_path / "db"), Clock(), Mask(), audit=None, stage=None)
+    return attachments.Attachments(Database(tmp_path / "db"), Clock(), Mask(), audit=None, stage=None, flow=None)
 
 
 def test_names_are_plain_and_differ_within_a_task(store):
