@@ -142,6 +142,7 @@ class Gate:
 
         It is part of the command that made it, so it is no step of the turn, and its failure is the caller's to audit.
         """
+        await run.seen.refresh()
         grant, args = self.admit(run, cap, name, arguments)
         if not approved and ((why := self.why_ask(run, grant, name, args)) or self._always_asks(run, grant, name)):
             if not may_ask:
