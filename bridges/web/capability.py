@@ -9,7 +9,8 @@ from typing import TypedDict
 from pydantic import Field
 
 from bridges.authority.credentials import Credentials
-from bridges.declare import Arguments, Call, Verdict, remote, tool
+from bridges.declare import Arguments, Call, Exit, Verdict, remote, tool
+from bridges.flow.service import Flow
 from bridges.host import fetch, hosts, web_rules
 from bridges.host.sandboxes import Sandboxes
 from bridges.web.client import Incoming, Outgoing, WebClient
@@ -17,6 +18,7 @@ from bridges.web.downloads import Downloads
 from bridges.web.http_request import HttpRequest, HttpResult, head_of, shortened, text_in
 from bridges.web.pages import Page, PageReader, document_suffix
 from bridges.web.reach import HostCapability
+from bridges.web.trail import Trail, exit_of
 from identities.secrets import Mask
 from zoolib.errors import Denied, ZooError
 
@@ -31,6 +33,10 @@ PAGES_KEPT = 8
 
 class Locate(Arguments):
     url: str = Field(max_length=hosts.MAX_URL_CHARS, description="An http or https URL")
+
+    @property
+    def outgoing(self) -> Outgoing:
+        return Outgoing(hosts.parse_url(self.url))
 
 
 class Get(Locate):
@@ -55,8 +61,10 @@ class Web(HostCapability):
     key = "web"
     asks_like = {"web_download": "web_get", "http_request": "web_get"}
 
-    def __init__(self, credentials: Credentials, mask: Mask, sandboxes: Sandboxes, downloads: Downloads) -> None:
-        self._downloads = downloads
+    def __init__(
+        self, credentials: Credentials, mask: Mask, sandboxes: Sandboxes, downloads: Downloads, flow: Flow | None = None
+    ) -> None:
+        self._downloads, self._flow = downloads, flow or downloads.gate.flow
         self._client, self._mask, self._reader = WebClient(credentials), mask, PageReader(sandboxes)
         self._documents = asyncio.Semaphore(DOCUMENTS_AT_ONCE)
         self._unfinished: dict[tuple[int, str, str], Page] = {}  # So that a run reads on in the text that it began.
@@ -69,7 +77,7 @@ class Web(HostCapability):
             if args.save_to:
                 self._downloads.why_ask(call, args.save_to)
         elif isinstance(args, Locate):
-            self.reach(call).require(request := Outgoing(hosts.parse_url(args.url)).request)
+            self.reach(call).require(request := args.outgoing.request)
             if web_rules.decide(call.scope, request) != "allow":
                 raise Denied("this URL names another method in its field _method; use http_request for a write")
 
@@ -80,6 +88,9 @@ class Web(HostCapability):
             args.save_to and self._downloads.why_ask(call, args.save_to)
         )
 
+    def way_out(self, call: Call, method: str, args: Arguments) -> Exit | None:
+        return exit_of(args.outgoing, args.url) if isinstance(args, Locate | HttpRequest) else None
+
     def verdict(self, method: str, result: HttpResult) -> Verdict:
         if method == "http_request" and result["status"] >= 400:
             return Verdict("failed", f"The server answered HTTP {result['status']}.")
@@ -88,13 +99,16 @@ class Web(HostCapability):
     @tool
     async def http_request(self, call: Call, args: HttpRequest) -> HttpResult:
         """Send an HTTP request, as to an API, or download a file. Tokens are added for you. A write may wait."""
-        async with self._client.open(call.run, self.reach(call), args.outgoing, REQUEST_SECONDS) as incoming:
+        trail = self._trail(call, args)
+        async with self._client.open(call.run, self.reach(call), args.outgoing, REQUEST_SECONDS, trail) as incoming:
             result = head_of(incoming)
             try:
                 if args.save_to and incoming.response.is_success:
                     result["saved"] = await self._downloads.save(call, args.save_to, incoming)
                 else:
-                    result["body"] = shortened(self._mask(await text_in(incoming)))
+                    await trail.note(text := self._mask(await text_in(incoming)), incoming.url)
+                    result["body"] = shortened(text)
+                await trail.note(result["headers"].get("link", ""), incoming.url)  # It names the next page.
             except ZooError as error:
                 if args.outgoing.request.is_read:
                     raise
@@ -108,7 +122,7 @@ class Web(HostCapability):
         """Read a web page as Markdown, or a document as text. Only the hosts that you were granted can be reached."""
         key, end = (call.run.id, call.run.holder, args.url), args.offset + args.chars
         begun = self._unfinished.pop(key, None)
-        found = begun if begun and args.offset else await self._page(call, args.url)
+        found = begun if begun and args.offset else await self._page(call, args)
         if (left := len(found.text) - end) > 0:
             self._unfinished = dict([*self._unfinished.items(), (key, found)][-PAGES_KEPT:])
         if args.offset > len(found.text):
@@ -120,18 +134,19 @@ class Web(HostCapability):
     @remote
     async def web_fetch(self, call: Call, args: Locate) -> WebPage:
         """A whole page, with `url`, `title` and `text`. A feed stays XML."""
-        found = await self._page(call, args.url)
+        found = await self._page(call, args)
         return {"url": found.url, "title": found.title, "text": found.text}
 
     @remote
     async def web_download(self, call: Call, args: Locate) -> Download:
         """A body as it was sent, for a parser that takes bytes: `url`, `content_type`, `base64` and `cut`."""
-        async with self._open(call, args.url) as incoming:
+        async with self._open(call, args, trail := self._trail(call, args)) as incoming:
             url, answer = incoming.url, await incoming.read()
         content_type, body = answer.content_type, answer.body
         text = await asyncio.to_thread(fetch.text_of, content_type, body)
         if (masked := self._mask(text)) != text:
             content_type, body = f"{content_type.split(';')[0]}; charset=utf-8", masked.encode()
+        await trail.note(masked, url)
         return {"url": url, "content_type": content_type, "base64": b64encode(body).decode(), "cut": answer.is_cut}
 
     @remote
@@ -139,9 +154,13 @@ class Web(HostCapability):
         """The hosts that you hold."""
         return list(call.holdings(self.key) or call.scope)
 
-    async def _page(self, call: Call, written: str) -> Page:
+    def _trail(self, call: Call, args: Locate | HttpRequest) -> Trail:
+        return Trail(self._flow, call, args.outgoing, args.url)
+
+    async def _page(self, call: Call, args: Locate) -> Page:
+        trail = self._trail(call, args)
         async with AsyncExitStack() as room:
-            async with self._open(call, written) as incoming:
+            async with self._open(call, args, trail) as incoming:
                 most = fetch.MAX_BODY_BYTES
                 if suffix := document_suffix(incoming.url, incoming.response.headers.get("content-type", "")):
                     await room.enter_async_context(self._documents)
@@ -152,14 +171,14 @@ class Web(HostCapability):
             found = await self._reader.read(incoming.url, answer.content_type, answer.body)
         cut = f"\n[cut at the size limit of {most:,} bytes]" if answer.is_cut else ""
         text = self._mask(await asyncio.to_thread(incoming.masked, found.text))  # Now, or an edge could split a secret.
+        await trail.note(text, found.url)
         return Page(found.url, incoming.masked(found.title), text + cut)
 
     @asynccontextmanager
-    async def _open(self, call: Call, written: str) -> AsyncIterator[Incoming]:
+    async def _open(self, call: Call, args: Locate, trail: Trail) -> AsyncIterator[Incoming]:
         import httpx  # Slow to import, and every start loads this module.
 
-        outgoing = Outgoing(hosts.parse_url(written))
-        async with self._client.open(call.run, self.reach(call), outgoing, FETCH_SECONDS) as incoming:
+        async with self._client.open(call.run, self.reach(call), args.outgoing, FETCH_SECONDS, trail) as incoming:
             if incoming.unfollowed:
                 raise incoming.unfollowed
             if not 200 <= (status := incoming.response.status_code) < 300:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from bridges.authority.credentials import Attempts, Credentials
 from bridges.authority.echoes import Echoes
@@ -79,22 +79,29 @@ class Incoming:
         return replace(answer, body=body)
 
 
+class Hops(Protocol):
+    def go_to(self, outgoing: Outgoing) -> None:
+        """Note a redirect before its host is looked up, or raise `Denied`."""
+
+
 class WebClient:
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
 
     @asynccontextmanager
-    async def open(self, run: Run, reach: Reach, outgoing: Outgoing, seconds: float) -> AsyncIterator[Incoming]:
+    async def open(
+        self, run: Run, reach: Reach, outgoing: Outgoing, seconds: float, hops: Hops | None = None
+    ) -> AsyncIterator[Incoming]:
         """Send a request that has passed the gate, and follow those redirects that would pass it unasked."""
         try:
-            async with asyncio.timeout(seconds), self._follow(run, reach, outgoing) as incoming:
+            async with asyncio.timeout(seconds), self._follow(run, reach, outgoing, hops) as incoming:
                 yield incoming
         except TimeoutError:
             doubt = "" if outgoing.request.is_read else ". It may have taken effect, so check before you repeat it"
             raise ZooError(f"{outgoing.url} timed out after {seconds} s{doubt}") from None
 
     @asynccontextmanager
-    async def _follow(self, run: Run, reach: Reach, outgoing: Outgoing) -> AsyncIterator[Incoming]:
+    async def _follow(self, run: Run, reach: Reach, outgoing: Outgoing, hops: Hops | None) -> AsyncIterator[Incoming]:
         addresses, secrets = await reach.addresses(outgoing.request), frozenset[str]()
         for left in range(MAX_REDIRECTS, -1, -1):
             secrets |= self._credentials.secrets_for(str(outgoing.url))
@@ -102,7 +109,7 @@ class WebClient:
                 incoming = Incoming(str(outgoing.url), response, secrets)
                 if response.status_code in _REDIRECTS and "location" in response.headers:
                     try:
-                        outgoing, addresses = await _next_step(reach, outgoing, response, left)
+                        outgoing, addresses = await _next_step(reach, outgoing, response, left, hops)
                         continue
                     except ZooError as error:
                         incoming = replace(incoming, unfollowed=type(error)(incoming.masked(str(error))))
@@ -134,7 +141,7 @@ class WebClient:
 
 
 async def _next_step(
-    reach: Reach, outgoing: Outgoing, response: "httpx.Response", left: int
+    reach: Reach, outgoing: Outgoing, response: "httpx.Response", left: int, hops: Hops | None
 ) -> tuple[Outgoing, list[str]]:
     if not left:
         raise ZooError(f"gave up at {outgoing.url} after {MAX_REDIRECTS} redirects")
@@ -143,4 +150,6 @@ async def _next_step(
     reach.require(request, how)
     if web_rules.decide(reach.scope, request) != "allow":  # An approval covers the URL that it showed.
         raise reach.lacking(request, how)
+    if hops:
+        hops.go_to(following)
     return following, await reach.addresses(request)

@@ -18,6 +18,7 @@ from bridges.web import capability
 from bridges.web.capability import Web
 from identities.secrets import MASK, Mask
 from prime.sandbox.programs import Programs
+from tests.support.flow import bare_flow
 from tests.support.site import Site
 from zoolib.clock import Clock
 from zoolib.errors import Denied, ZooError
@@ -53,7 +54,7 @@ def get(scope, url, secrets=None, **more):
     credentials.load(secrets or {})
     mask.learn((secrets or {}).values())
     web, call, args = (
-        Web(credentials, mask, Programs(), None),
+        Web(credentials, mask, Programs(), None, bare_flow()),
         Call(Run(1, "querant", "t"), scope),
         capability.Get(url=url, **more),
     )
@@ -155,7 +156,10 @@ def test_a_download_is_the_bytes_that_were_sent_less_any_secret(site):
     def download(body):
         mask = Mask()
         mask.learn(["hunter2-hunter2"])
-        web, call = Web(Credentials(Clock()), mask, Programs(), None), Call(Run(1, "querant", "t"), [site.host])
+        web, call = (
+            Web(Credentials(Clock()), mask, Programs(), None, bare_flow()),
+            Call(Run(1, "querant", "t"), [site.host]),
+        )
         found = asyncio.run(web.web_download(call, capability.Locate(url=site.serve("/", body, "text/xml"))))
         return base64.b64decode(found["base64"])
 
@@ -167,7 +171,7 @@ def request(scope, secrets=None, **arguments):
     """Give why the request would wait, or else its result."""
     credentials = Credentials(Clock())
     credentials.load(secrets or {})
-    web, call = Web(credentials, Mask(), Programs(), None), Call(Run(1, "querant", "t"), scope)
+    web, call = Web(credentials, Mask(), Programs(), None, bare_flow()), Call(Run(1, "querant", "t"), scope)
     args = Web.methods()["http_request"].parse(arguments)
     web.permit(call, "http_request", args)
     return web.must_ask(call, "http_request", args) or asyncio.run(web.http_request(call, args))
