@@ -2,9 +2,23 @@
 
 from pydantic import BaseModel
 
-from bridges.browser.messages import Answer, Click, Console, Navigate, Press, Screenshot, Scroll, Snapshot, Step, Type
+from bridges.browser.handing import Handing, party_of
+from bridges.browser.messages import (
+    Answer,
+    Click,
+    Console,
+    ForPage,
+    Navigate,
+    Press,
+    Screenshot,
+    Scroll,
+    Snapshot,
+    Step,
+    Type,
+)
 from bridges.browser.sessions import Sessions
-from bridges.declare import Arguments, Call, Capability, Method, Run, remote, tool
+from bridges.declare import Arguments, Call, Capability, Exit, Method, Run, remote, tool
+from bridges.flow.links import spelling
 from bridges.host import hosts
 from bridges.host.sandboxes import UNCONFINED
 from bridges.network.capability import Network
@@ -16,7 +30,8 @@ class Browser(Capability):
     key = "browser"
 
     def __init__(self, sessions: Sessions) -> None:
-        self._sessions = sessions
+        self._sessions, self._flow = sessions, sessions.proxies.gate.flow
+        self._handing = Handing(self._flow, sessions.proxies.passes)
 
     def offers(self, scope: bool) -> dict[str, Method]:
         is_usable = self._sessions.sandboxes.enforced
@@ -28,7 +43,18 @@ class Browser(Capability):
         if isinstance(args, Navigate):
             hosts.parse_url(args.url)
 
+    def way_out(self, call: Call, method: str, args: Arguments) -> Exit | None:
+        """A click or a scroll only chooses among what the page offers."""
+        if isinstance(args, Navigate):
+            return Exit(party_of(args.url), args.url, answers=False)
+        if isinstance(args, ForPage) and args.words and (party := self._party(call.run)):
+            return self._handing.exit(call.run, party, args)
+        return None
+
     def for_approval(self, run: Run, method: str, args: BaseModel) -> BaseModel:
+        party = self._party(run)
+        if isinstance(args, ForPage) and args.words and party and self._flow.why_hold(run, Exit(party)):
+            return args.model_copy(update={"page": party})
         if not isinstance(args, Navigate):
             raise ZooError(f"{method} needs the operator's approval, and by then the page would be closed")
         return args
@@ -39,6 +65,13 @@ class Browser(Capability):
         url = hosts.parse_url(args.url)
         Reach.of(call.run.soul, Network.key, call.holdings(Network.key) or []).require_host(hosts.place_of(url))
         call.scope_of(Network.key)  # The browser now ends if that grant does.
+        run, exit = call.run, Exit(party_of(args.url), args.url)
+        if self._sessions.told(run).must_keep_from(exit.party) and self._flow.why_hold(run, Exit(exit.party)):
+            self._sessions.start_afresh(run)
+        if self._flow.could_leak(run, exit):
+            self._sessions.told(run).hand_over(exit.party)
+        if call.approved:  # Its browser closes at once, and the soul will want to come back.
+            self._flow.note_links(run, {spelling(args.url)})
         return await self._take(call, "navigate", args.model_copy(update={"url": str(url)}))
 
     @tool
@@ -92,5 +125,16 @@ class Browser(Capability):
         return await self._take(call, "screenshot", args)
 
     async def _take(self, call: Call, method: str, args: Arguments) -> str:
-        step = Step(method=method, arguments=args.model_dump(), hosts=call.holdings(Network.key) or [])
-        return await self._sessions.take(call, step, may_start=isinstance(args, Navigate))
+        run, told = call.run, self._sessions.told(call.run)
+        if isinstance(args, ForPage) and args.words:
+            if call.approved and args.page:
+                return self._handing.allow_once(run, args)
+            await self._handing.hand_over(run, self._party(run), args, told)
+        step = Step(method=method, arguments=args.model_dump(exclude={"page"}), hosts=call.holdings(Network.key) or [])
+        text = await self._sessions.take(call, step, may_start=isinstance(args, Navigate))
+        self._handing.note_links(run, self._sessions.url_of(run), text, told)
+        return text
+
+    def _party(self, run: Run) -> str:
+        """Name the host of the open page. A driver that lies gains nothing: the data can reach no other host."""
+        return party_of(self._sessions.url_of(run))

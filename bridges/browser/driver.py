@@ -11,6 +11,7 @@ from playwright.sync_api import BrowserContext, Error, sync_playwright
 from bridges.browser.messages import MAX_COOKIE_CHARS, Answer, Reply, Step
 from bridges.browser.traffic import Traffic
 from bridges.browser.window import Window
+from bridges.host.hosts import MAX_URL_CHARS
 from zoolib.errors import ZooError
 from zoolib.text import one_line, visible
 
@@ -76,7 +77,8 @@ def _ask(context: BrowserContext, question: str) -> Answer:
 def _reply(text: str, failed: bool, context: BrowserContext) -> Reply:
     text = visible(text.encode(errors="replace").decode())
     cookies = json.dumps(context.cookies())
-    return Reply(text=text, failed=failed, cookies=cookies if len(cookies) <= MAX_COOKIE_CHARS else "")
+    url = context.pages[-1].url[:MAX_URL_CHARS] if context.pages else ""
+    return Reply(text=text, failed=failed, url=url, cookies=cookies if len(cookies) <= MAX_COOKIE_CHARS else "")
 
 
 def _explained(error: Error) -> str:

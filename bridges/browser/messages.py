@@ -12,6 +12,17 @@ from bridges.host.hosts import MAX_URL_CHARS
 MAX_TYPED_CHARS = 100_000
 MAX_COOKIE_CHARS = 64 << 10
 MAX_REPLY_CHARS = 2 << 20
+_MOVES = re.compile(r"(Shift\+)?(Enter|Tab|Escape|Arrow(Up|Down|Left|Right)|Page(Up|Down)|Home|End)")
+
+
+class ForPage(Arguments):
+    """A step that may hand the page words of the soul's choosing."""
+
+    page: SkipJsonSchema[str] = Field("", max_length=300, exclude_if=lambda host: not host)  # Set in an approval.
+
+    @property
+    def words(self) -> str:
+        raise NotImplementedError
 
 
 class Navigate(Arguments):
@@ -34,31 +45,47 @@ class Click(Arguments):
         return found[1]
 
 
-class Type(Click):
+class Type(Click, ForPage):
     text: str = Field(max_length=MAX_TYPED_CHARS, repr=False)
+
+    @property
+    def words(self) -> str:
+        return self.text
 
 
 class Scroll(Arguments):
     direction: Literal["up", "down"]
 
 
-class Press(Arguments):
+class Press(ForPage):
     key: str = Field(min_length=1, max_length=40, description="Such as Enter, Tab, Escape or ArrowDown")
+
+    @property
+    def words(self) -> str:
+        return "" if _MOVES.fullmatch(self.key) else self.key
 
 
 class Screenshot(Arguments):
     annotate: bool = Field(False, description="Label what can be clicked with its ref")
 
 
-class Console(Arguments):
+class Console(ForPage):
     clear: bool = Field(False, description="Forget the messages after reading them")
     expression: str = Field("", max_length=MAX_TYPED_CHARS, description="JavaScript to evaluate in the page")
 
+    @property
+    def words(self) -> str:
+        return self.expression
 
-class Answer(Arguments):
+
+class Answer(ForPage):
     action: Literal["accept", "dismiss"]
     prompt_text: str | None = Field(None, max_length=MAX_TYPED_CHARS, repr=False, description="To type into a prompt")
     dialog_id: SkipJsonSchema[str | None] = None  # Hermes names one of several. Here only one is ever open.
+
+    @property
+    def words(self) -> str:
+        return self.prompt_text or ""
 
 
 class Step(BaseModel):
@@ -75,4 +102,5 @@ class Reply(BaseModel):
 
     text: str = Field(max_length=MAX_REPLY_CHARS)
     failed: bool = False
+    url: str = Field("", max_length=MAX_URL_CHARS)  # Of the page that the next step is for.
     cookies: str = Field("", max_length=MAX_COOKIE_CHARS)  # Only the driver reads them.

@@ -28,9 +28,19 @@ _Key = tuple[str, str]  # A holder and a task.
 
 
 @dataclass(eq=False)
+class Jar:
+    """What a task's browsers keep from one to the next."""
+
+    cookies: str = ""
+    told: Told = field(default_factory=Told)
+
+
+@dataclass(eq=False)
 class _Session:
     """One running driver. Steps wait in `asked`, each with the future that gets its reply."""
 
+    jar: Jar
+    url: str = ""  # Of its page, as the driver says.
     asked: asyncio.Queue[tuple[Step, asyncio.Future[Reply]]] = field(default_factory=asyncio.Queue)
     task: asyncio.Task[None] = field(init=False)
     failure: str = "the browser was closed"
@@ -38,21 +48,35 @@ class _Session:
 
 class Sessions:
     def __init__(self, sandboxes: Sandboxes, proxies: ProxyService) -> None:
-        self.sandboxes, self._proxies = sandboxes, proxies
+        self.sandboxes, self.proxies = sandboxes, proxies
         self._open: dict[tuple[int, str], _Session] = {}
-        self._jars: dict[_Key, str] = {}  # Cookies last for a task, so that a sign-in outlasts a wait for approval.
+        self._jars: dict[_Key, Jar] = {}  # Cookies last for a task, so that a sign-in outlasts a wait for approval.
         self._room = asyncio.Semaphore(MOST_AT_ONCE)
+
+    def url_of(self, run: Run) -> str:
+        """Give the URL of the run's page, or "" if none is open."""
+        return session.url if (session := self._live(run)) else ""
+
+    def told(self, run: Run) -> Told:
+        """Give what the browser that would take the run's next step has been told."""
+        return self._jar(run).told
+
+    def start_afresh(self, run: Run) -> None:
+        """Close the run's browser, and forget its cookies."""
+        if session := self._open.pop((run.id, run.holder), None):
+            session.task.cancel()
+        self._jars.pop((run.holder, run.thread), None)
 
     async def take(self, call: Call, step: Step, *, may_start: bool) -> str:
         """Carry out a step in the run's browser, and give its text."""
-        key, jar = (call.run.id, call.run.holder), (call.run.holder, call.run.thread)
+        key, jar = (call.run.id, call.run.holder), self._jar(call.run)
         session = self._open.get(key)
         if not session or session.task.done():
             if not may_start:
                 raise ZooError(f"{session.failure}; open the page again with browser_navigate" if session else _CLOSED)
             self._open = {key: each for key, each in self._open.items() if not each.task.done()}
-            step = step.model_copy(update={"cookies": self._jars.get(jar, "")})
-            session = self._open[key] = _Session()
+            step = step.model_copy(update={"cookies": jar.cookies})
+            session = self._open[key] = _Session(jar)
             session.task = call.linger(self._serve(session, call.run))
         answer: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         session.asked.put_nowait((step, answer))
@@ -64,11 +88,20 @@ class Sessions:
                 session.task.cancel()
         if not answer.done():
             raise ZooError(session.failure)
-        self._jars.pop(jar, None)
-        self._jars = dict([*self._jars.items(), (jar, answer.result().cookies)][-JARS_KEPT:])
+        jar.cookies, session.url = answer.result().cookies, answer.result().url
         if answer.result().failed:
             raise ZooError(answer.result().text[:4000])
         return answer.result().text
+
+    def _live(self, run: Run) -> _Session | None:
+        session = self._open.get((run.id, run.holder))
+        return session if session and not session.task.done() else None
+
+    def _jar(self, run: Run) -> Jar:
+        kept = self._jars.pop(key := (run.holder, run.thread), None)
+        jar = session.jar if (session := self._live(run)) else kept or Jar()
+        self._jars = dict([*self._jars.items(), (key, jar)][-JARS_KEPT:])
+        return jar
 
     async def _serve(self, session: _Session, run: Run) -> None:
         try:
@@ -77,7 +110,7 @@ class Sessions:
                 python=True,
                 memory_mb=MEMORY_MB,
             )
-            program = await self._proxies.for_browser(program, run, Told())
+            program = await self.proxies.for_browser(program, run, session.jar.told)
             async with self._place(), self.sandboxes.start(program) as process:
                 await _relay(session, program, process)
         except ZooError as error:
