@@ -17,11 +17,6 @@ from bridges.ocapn.stream import Link
 from bridges.ocapn.vat import Ref, Vat, methods
 from zoolib.errors import Denied, UsageError, ZooError
 
-_CHOICES = [
-    schema.PermissionOption(option_id="once", name="Allow this call", kind="allow_once"),
-    schema.PermissionOption(option_id="hour", name="Allow this tool for an hour", kind="allow_always"),
-    schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"),
-]
 _Update = schema.AgentMessageChunk | schema.ToolCallStart | schema.ToolCallProgress
 _KINDS: dict[str, schema.ToolKind] = {
     **dict.fromkeys(("file_read", "file_page", "file_bytes", "file_list", "skill_view"), "read"),
@@ -148,11 +143,21 @@ class _Listener:
         asked: PermissionRequest = calling.unpack(packed)
         await self.finish()
         call = schema.ToolCallUpdate(tool_call_id=asked["call"], title=asked["method"], content=_plain(asked["detail"]))
+        choices = _choices(asked["party"])
         try:
-            answer = await self._editor.request_permission(options=_CHOICES, session_id=self._session, tool_call=call)
+            answer = await self._editor.request_permission(options=choices, session_id=self._session, tool_call=call)
         except acp.RequestError:
             return None
         return answer.outcome.option_id if isinstance(answer.outcome, schema.AllowedOutcome) else None
+
+
+def _choices(party: str) -> list[schema.PermissionOption]:
+    id, name = ("task", f"Allow {party} for this task") if party else ("hour", "Allow this tool for an hour")
+    return [
+        schema.PermissionOption(option_id="once", name="Allow this call", kind="allow_once"),
+        schema.PermissionOption(option_id=id, name=name, kind="allow_always"),
+        schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"),
+    ]
 
 
 def _update_of(update: TextUpdate | CallUpdate) -> _Update:

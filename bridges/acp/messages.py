@@ -33,3 +33,4 @@ class PermissionRequest(TypedDict):
     call: str
     method: str
     detail: str
+    party: str  # To whom the call could leak, if that is why it waits.

@@ -79,7 +79,9 @@ class EditorTurn:
         The operator may also decide elsewhere. With no answer, the approval waits in `zoo approvals`.
         """
         if (approval := self.approvals.get(id))["state"] == "pending":
-            asked = PermissionRequest(call=self._asked[id], method=approval["method"], detail=approval["detail"])
+            asked = PermissionRequest(
+                call=self._asked[id], method=approval["method"], detail=approval["detail"], party=approval["party"]
+            )
             elsewhere = self.events.until(lambda: self.approvals.get(id)["state"] != "pending")
             choice = await first(calling.call(self.editor, "permit", asked), elsewhere)
             if self.approvals.get(id)["state"] == "pending":
@@ -93,6 +95,8 @@ class EditorTurn:
     async def _decide(self, id: int, choice: object) -> None:
         if choice in ("once", "hour"):
             await self.operator.approvals.approve(id, 3600 if choice == "hour" else None)
+        elif choice == "task":
+            await self.operator.approvals.approve(id, allow="task")
         elif choice == "deny":
             await self.operator.approvals.deny(id)
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, cast
 
 from bridges.authority.approvals import Approvals
 from bridges.host.api import Operator
+from bridges.host.authority import Allowance
 from bridges.host.delivery import Attachment, ReplyTo
 from bus.signal import Signal
 from zoolib.errors import UsageError, ZooError
@@ -23,7 +24,7 @@ retry ID
 conversations
 continue ID TEXT
 approvals
-approve ID…
+approve ID… [for the task]
 deny ID… [: REASON]
 A DM to a soul's own npub is a question for that soul."""
 
@@ -32,7 +33,7 @@ SKEW_SECONDS = 300
 MAX_IDS = 50
 _ID = r"#?[0-9]{1,15}"
 _IDS = rf"{_ID}(?:(?:[\s,]+|,? and ){_ID})*"
-_APPROVED = re.compile(rf"({_IDS})[.,:!]*")
+_APPROVED = re.compile(rf"({_IDS})(,?\s+(?:--|—|for (?:the |this )?)?task)?[.,:!]*", re.IGNORECASE)
 _DENIED = re.compile(rf"({_IDS})(?:[.,!]*|\s*:\s*(.*))", re.DOTALL)
 _DENIED_ONE = re.compile(rf"({_ID})[.,!]*\s+(.*)", re.DOTALL)  # Without a colon, a number may start the reason.
 _TASK = re.compile(r"#?([0-9a-f]{4,64})")
@@ -52,6 +53,7 @@ class Command(NamedTuple):
     task: str = ""  # The start of an id.
     thread: str | None = None  # The conversation that it was said in.
     request: Signal | None = None  # Once it is submitted.
+    allow: Allowance = "once"  # Never "always", which is a grant.
 
 
 def parse(untrusted_text: str) -> Command:
@@ -76,7 +78,7 @@ def parse(untrusted_text: str) -> Command:
         case ["continue", word, text] if (id := _TASK.fullmatch(word)) and (len(word) > 6 or not word.isalpha()):
             return Command("continue", text=text, task=id[1])
         case ["approve", *_] if found := _APPROVED.fullmatch(rest):
-            return Command("approve", approvals=_numbers(found[1]))
+            return Command("approve", approvals=_numbers(found[1]), allow="task" if found[2] else "once")
         case ["deny", *_] if found := _DENIED.fullmatch(rest) or _DENIED_ONE.fullmatch(rest):
             return Command("deny", text=found[2] or "", approvals=_numbers(found[1]))
     raise UsageError(f"{one_line(untrusted_text, 60)!r} is no command. These are:\n{HELP}")

@@ -55,7 +55,7 @@ class CommandRunner:
                 await self.events.until(lambda: self.approvals.get(id)["state"] != "running")
                 return wording.show_decision(self.approvals.get(id))
             if command.name == "approve":
-                return wording.show_decision(await self.operator.approvals.approve(id))
+                return wording.show_decision(await self.operator.approvals.approve(id, allow=command.allow))
             return wording.show_decision(await self.operator.approvals.deny(id, command.text))
         except ZooError as error:
             return wording.show_result(error)

@@ -19,9 +19,18 @@ MAX_RESULT_CHARS = 2000
 
 def show_approval(approval: Approval) -> str:
     """Describe a waiting call in full, since this is what the operator says yes to."""
+    return f"{heading_of(approval)}\n{visible(approval['detail'])}\n{choices_for(approval)}"
+
+
+def heading_of(approval: Approval) -> str:
+    wish = "reply to an outsider" if approval["cap"] == "reply" else f"use {approval['cap']}"
+    return f"Approval {approval['id']}: {approval['soul']} wants to {wish}."
+
+
+def choices_for(approval: Approval) -> str:
     id = approval["id"]
-    heading = f"Approval {id}: {approval['soul']} wants to use {approval['cap']}."
-    return f"{heading}\n{visible(approval['detail'])}\nReply `approve {id}` or `deny {id}`."
+    more = f" `approve {id} for the task` also allows all else that its task sends there." if approval["party"] else ""
+    return f"Reply `approve {id}` or `deny {id}`.{more}"
 
 
 def show_approvals(pending: list[Approval]) -> str:

@@ -31,10 +31,9 @@ def help_for(soul: str) -> str:
 
 
 def show_approval(approval: Approval) -> list[str]:
-    id, wish = approval["id"], f"{approval['soul']} wants to use {approval['cap']}"
     pieces = verbatim(approval["detail"])
-    pieces[0] = f"Approval {id}: {wish}.\n{pieces[0]}"
-    pieces[-1] += f"\nReply `approve {id}` or `deny {id}`."
+    pieces[0] = f"{wording.heading_of(approval)}\n{pieces[0]}"
+    pieces[-1] += f"\n{wording.choices_for(approval)}"
     return pieces
 
 

@@ -4,7 +4,7 @@ import { call, read } from "../api.js";
 import { h, visible } from "../dom.js";
 import { brief, count } from "../format.js";
 import { href, isLive, state } from "../state.js";
-import { action, ago, avatar, card, empty, heading, pill, soulLink, table } from "../ui.js";
+import { action, ago, avatar, card, dialog, empty, heading, pill, soulLink, table } from "../ui.js";
 
 const UNSEEN = /[^\P{Cc}\n\t]|[\p{Cf}\p{Default_Ignorable_Code_Point}\u2028\u2029\u2800]/gu;
 const drafts = new Map(); // By approval: the edited fields, as text, and the reason for a denial.
@@ -24,7 +24,7 @@ export default function approvals({ query }) {
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
 function waiting(approval) {
-  const { id, soul, method, asked, expires, run, origin } = approval;
+  const { id, soul, method, asked, expires, run, origin, party } = approval;
   if (!drafts.has(id)) drafts.set(id, { fields: new Map(), reason: "" });
   const draft = drafts.get(id);
   const isEdited = draft.fields.size > 0;
@@ -32,6 +32,10 @@ function waiting(approval) {
   async function deny() {
     await call("deny", { id, reason: draft.reason });
     return `Approval ${id} is denied.`;
+  }
+  async function trust() {
+    const text = `${soul} will send anything there unasked, and take its words for yours. That lasts until you change its grant of trusted.`;
+    return (await dialog(`Trust ${party}?`, h("p", text), "Trust")) ? approve(approval, draft, "always") : null;
   }
   function undo() {
     draft.fields.clear();
@@ -50,6 +54,10 @@ function waiting(approval) {
     h("div.fields", Object.entries(approval.arguments).map(([name, value]) => field(name, value, draft.fields))),
     h("footer.tools",
       action(isEdited ? "Approve as edited" : "Approve", () => approve(approval, draft), { id: `decide ${id}`, kind: "solid" }),
+      party && [
+        action(`Allow ${party} for the task`, () => approve(approval, draft, "task"), { id: `decide ${id}` }),
+        action(`Trust ${party}`, trust, { id: `decide ${id}` }),
+      ],
       isEdited && h("button", { onclick: undo }, "Undo edits"),
       h("div.denial",
         h("input", { placeholder: "Reason (optional)", "aria-label": "Reason for a denial", maxlength: 1000, value: draft.reason, oninput: onreason }),
@@ -71,13 +79,13 @@ function field(name, original, edits) {
     spelled !== text && h("p.banner.wait", h("strong", "It holds characters that do not show. "), "Spelled out: ", h("code", spelled)));
 }
 
-async function approve(approval, draft) {
+async function approve(approval, draft, allow = "once") {
   let { id } = approval;
   if (draft.fields.size) {
     const edited = [...draft.fields].map(([name, text]) => [name, typeof approval.arguments[name] === "string" ? text : parsed(name, text)]);
     ({ id } = await call("edit_approval", { id, arguments: Object.fromEntries(edited) }));
   }
-  const done = await call("approve", { id });
+  const done = await call("approve", { id, allow });
   if (done.state === "queued") return `Approval ${id} is queued. ${done.reason}`;
   if (done.state !== "done") throw new Error(`Approval ${id} is ${done.state}: ${done.reason || done.result}`);
   return `Approval ${id} is carried out.`;
