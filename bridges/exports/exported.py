@@ -67,4 +67,7 @@ class ExportedObject:
             export.failures, export.counted_since = 0, now
         run = Run(0, grant.root.holder, secrets.token_hex(32), counts={"failures": export.failures})
         run.helper = grant.holder if grant.parent else ""
+        run.seen.add(
+            self._gate.flow.words_of(run.soul, grant.holder)
+        )  # So all that it writes or sends is a stranger's.
         return run

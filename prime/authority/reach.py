@@ -1,4 +1,7 @@
-"""Who holds what, with what each could borrow: by asking a soul, or by writing a folder that the soul reads."""
+"""Who holds what, with what each could borrow: by asking a soul, or by writing a folder that the soul reads.
+
+Labels travel through a folder, so one counts only if it leads to a soul that acts beyond the Zoo unasked.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
@@ -8,7 +11,10 @@ from bridges.authority.grants import Grants
 from bridges.declare import capability_named
 from bridges.files.scope import mode_of
 from bridges.host.authority import Borrowable, HolderEntry, Holdings, Scopes
+from bridges.host.web_rules import READS, parse_rule
 from bridges.signals.capability import may_ask
+
+_OUTWARD = {"publish", "kapnet", "mcp", "objects"}
 
 
 def survey(grants: Grants, souls: Sequence[str]) -> list[HolderEntry]:
@@ -35,13 +41,14 @@ def holdings(grants: Grants, souls: Sequence[str]) -> list[Holdings]:
 def with_reach(entries: list[Holdings], souls: Sequence[str], only: str | None = None) -> list[HolderEntry]:
     """Add what each holder could borrow. It compares every pair and touches no store, so Prime runs it in a thread."""
     scopes = {entry["soul"]: entry["caps"] for entry in entries}
+    leads_out = {entry["soul"] for entry in entries if _leads_out(entry)}
 
     @cache
     def ways_from(holder: str) -> dict[str, list[str]]:
         return {s: via for s in souls if s != holder and (via := list(_ways(scopes[holder], s, scopes[s])))}
 
     def reach(holder: str) -> list[Borrowable]:
-        found = _reach(holder, ways_from).items()
+        found = [(s, via) for s, via in _reach(holder, ways_from).items() if s in leads_out or "asks it" in via]
         return [{"soul": soul, "via": via, "gains": _beyond(scopes[soul], scopes[holder])} for soul, via in found]
 
     return [{**entry, "reach": reach(entry["soul"])} for entry in entries if only in (None, entry["soul"])]
@@ -55,6 +62,14 @@ def _waiting(grants: Grants, holder: str) -> set[str]:
         for name in (grant.cap, *capability_named(grant.cap).methods())
         if name in grants.approvals_on(grant)
     }
+
+
+def _leads_out(entry: Holdings) -> bool:
+    """Whether a stranger's words could have this holder send to a trusted party, or write somewhere outside."""
+    unasked = {cap: scope for cap, scope in entry["caps"].items() if cap not in entry["approve"]}
+    rules = (parse_rule(written) for cap in ("web", "network") for written in unasked.get(cap, ()))
+    writes = any(rule.method and rule.method not in READS for rule in rules)
+    return bool(entry["caps"].get("trusted") or writes or _OUTWARD & unasked.keys())
 
 
 def _ways(mine: Scopes, soul: str, theirs: Scopes) -> Iterator[str]:

@@ -159,6 +159,7 @@ def _terms(grant: ShownGrant, approve: list[str]) -> str:
         grant["uses_left"] is not None and (f"{grant['uses_left']} left" if grant["uses_left"] else "spent"),
         grant["expires"] and f"ends {relative(grant['expires'])}",
         grant["rate"] and f"at most {grant['rate']}",
+        grant["cap"] == "trusted" and "private data may go there unasked",
         "approved beforehand" if grant["preapproved"] else grant["cap"] in approve and "needs approval",
     ]
     return "; ".join([_spelled(grant["scope"]), *(str(note) for note in notes if note)])

@@ -13,6 +13,7 @@ from souls.roster.markdown import counted
 
 SEVERITIES = ("high", "medium", "low")
 _OUTWARD = {"publish": "nostr_publish", "shell": "shell_run"}
+_EVERYONE = {"*", "nostr", "fediverse", "kapnet"}
 _EVERY_SOULS = {"inbox", "model", "skills"}
 
 
@@ -90,20 +91,19 @@ def _wide(holder: Holder) -> Iterator[Finding]:
     }
     for cap in ("web", "network"):
         rules, which = [parse_rule(entry) for entry in caps.get(cap, ())], "" if cap == "web" else f" by {cap}"
-        if any(rule.place.host == "*" for rule in rules):
-            texts[f"any host{which}"] = (
-                f"{soul} may reach every public host. Name the hosts in souls.{soul}.caps.{cap}."
-            )
         if wide := [str(rule) for rule in rules if rule.path == "/*" and rule.method not in READS]:
             texts[f"any write{which}"] = (
                 f"{soul} writes to every path without approval ({', '.join(wide)}). "
                 f"Name the paths in souls.{soul}.caps.{cap}."
             )
-    way_out = " and ".join(cap for cap in ("web", "network") if caps.get(cap))
-    if way_out and (whole := sorted({"wiki", "store"} & set(caps.get("files", ())))):
+    if public := [party for party in caps.get("trusted", ()) if party.partition(":")[0] in _EVERYONE]:
         texts["leak"] = (
-            f"{soul} reads the whole {' and '.join(whole)} and holds {way_out}, so a page could talk it into leaking."
+            f"{soul} trusts {', '.join(public)}, where anyone writes and reads, so a stranger could talk it into "
+            f"leaking. Name only parties that you control in souls.{soul}.caps.trusted."
         )
+    elif trusted := caps.get("trusted"):
+        text = f"{soul} sends private data to {', '.join(trusted)} unasked. That is safe while no stranger reads there."
+        yield Finding("low", "open paths", soul, text)
     written = sorted(root for root in ("wiki", "store") if caps.get("files", {}).get(root) == "rw")
     if written and not _is_shipped(holder, "files"):
         texts["writes all"] = (
@@ -128,7 +128,7 @@ def _unused(holder: Holder, security: Security) -> Iterator[Finding]:
 def _idle(holder: Holder, security: Security) -> list[str]:
     """List unused grants. A shell uses folders with no call, dropped files make none, and Warden is about to write."""
     soul = holder["soul"]
-    called = {use["cap"] for use in security["use"]["used"] if use["soul"] == soul} | _EVERY_SOULS
+    called = {use["cap"] for use in security["use"]["used"] if use["soul"] == soul} | _EVERY_SOULS | {"trusted"}
     called |= {"files"} if "shell" in called or soul == "warden" else set()
     return [] if soul == "local" else sorted(holder["caps"].keys() - called)
 

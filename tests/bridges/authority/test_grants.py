@@ -304,12 +304,14 @@ def test_reach_follows_asks_and_folders_but_not_a_forwarded_request(tmp_path):
         a={"ask": ["b"]},
         b={"ask": ["c"], "files": {"wiki/notes": "rw"}},
         c={"fleet": True},
-        d={"files": {"wiki": "ro"}},
-        e={"files": {"wiki/notes-2": "ro"}},
+        d={"files": {"wiki": "ro"}, "trusted": ["example.org"]},
+        e={"files": {"wiki/notes-2": "ro"}, "trusted": ["example.org"]},
+        f={"files": {"wiki": "ro"}, "web": ["example.org"]},  # The labels close this path.
+        g={"files": {"wiki": "ro"}, "web": ["POST example.org/notes"]},
     )
-    reach = {h["soul"]: {r["soul"]: r["via"] for r in h["reach"]} for h in survey(world.grants, list("abcde"))}
-    assert reach["a"] == {"b": ["asks it"], "d": ["through b"]}
-    assert reach["b"] == {"c": ["asks it"], "d": ["writes wiki/notes"]}
+    reach = {h["soul"]: {r["soul"]: r["via"] for r in h["reach"]} for h in survey(world.grants, list("abcdefg"))}
+    assert reach["a"] == {"b": ["asks it"], "d": ["through b"], "g": ["through b"]}
+    assert reach["b"] == {"c": ["asks it"], "d": ["writes wiki/notes"], "g": ["writes wiki/notes"]}
     assert reach["d"] == {}
 
 

@@ -132,13 +132,13 @@ def test_warden_finds_what_is_planted_and_never_repeats_a_secret(zoo, model):
     ]
     model.play("The key comes first.")
     wide = {"souls.scribe.caps.web": ["*"], "souls.herald.caps.approve": [], "souls.sage.caps.files": {"store": "rw"}}
-    with zoo.configured(wide):
+    with zoo.configured(wide | {"souls.scribe.caps.trusted": ["*"]}):
         key.chmod(0o644)
         reply(zoo, "warden")
         reply(zoo, "warden")
     report = text_of(zoo, "wiki/security/report.md")
-    expected = """sk.hex has mode 644; store/oops.txt holds; wiki/id holds; scribe may reach every;
-        scribe reads the whole wiki; herald uses publish without; scribe has not used web;
+    expected = """sk.hex has mode 644; store/oops.txt holds; wiki/id holds; scribe trusts;
+        herald uses publish without; scribe has not used web;
         sage may write the whole store; > The key comes first.; sandbox is enforced"""
     assert [part for part in map(str.strip, expected.split(";")) if part not in report] == []
     assert nsec not in report + model.requests[0].last and len(calls_of(model, "warden")) == 1
