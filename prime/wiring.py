@@ -239,7 +239,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
 
     def new_member(name: str, on_park: Callable[[str], None]) -> Member:
         return Member(name, on_park, settings, home, roots, mode, clock, tasks, events, alerts, keys, audit, gate,
-            supervisord, endpoint)
+            supervisord, endpoint, sandboxes.cgroup)
 
     fleet = add(Fleet(settings, mode, db, clock, tasks, events, alerts, mask, keys, router, new_member))
     subscriptions = add(Subscriptions(clock, mask, vault.view(is_for_models)))
@@ -254,7 +254,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
 
     def new_helper(program: str, run: Run, persona: str, history: Sequence[Json], gate: Gate) -> Helper:
         return Helper(program, run, persona, history, gate, settings, home, roots, mode, clock, supervisord, models,
-            orders)
+            orders, sandboxes.cgroup)
 
     helpers = add(Helpers(lambda: settings().helpers, tasks, events, mask, grants, gate, fleet, models, new_helper))
     episodes = add(Episodes(lambda: settings().rl, settings, home, roots, folders, clock, events, mask, audit, grants,
@@ -266,7 +266,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
 
     dataspace = add(DataspaceService(settings, db, clock, events, grants, router, fleet, flow))
     lessons = add(Lessons(learning, settings, home, roots, clock, local_time, tasks, events, alerts, mask, dispatcher,
-        partial(erase_traces, db, runs, recordings, steps)))
+        partial(erase_traces, db, runs, recordings, steps), sandboxes))
     turns = add(TurnReports(learning, settings, roots, db, clock, events, alerts, mask, signals, lessons))
     lesson_labels, todos, askers = LessonLabels(db, flow), add(TodoLists(db, clock)), StampedAskers(settings, signals)
     memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
@@ -314,7 +314,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     questions = Questions(settings, clock, events, mask, key, signals, grants, gate, router, fediverse_store)
     inbox = Inbox(activitypub, db, clock, audit, fediverse_store, deliveries, questions)
     fediverse = add(Fediverse(activitypub, settings, clock, events, alerts, vault.under(SECRET_PREFIX), gate,
-        fediverse_store, posts, inbox, questions, deliveries))
+        fediverse_store, posts, inbox, questions, deliveries, sandboxes))
 
     # The operator's hand and eye.
     reloader = Reloader(settings, home, roots, alerts, router, vault, grants, events, services.all)

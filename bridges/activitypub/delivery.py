@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 from bridges.activitypub.capability import ActivityPub
-from bridges.activitypub.documents import in_context
+from bridges.activitypub.documents import in_context, is_transient
 from bridges.activitypub.store import Delivery, FediverseStore
 from bridges.activitypub.vocabulary import Activity
 from bridges.authority.audit import Audit
@@ -21,11 +21,6 @@ AT_ONCE = 8
 RETRY_SECONDS = (1, 10, 60, 300, 1800, 7200, *[21_600] * 8)
 
 Send = Callable[[Delivery], Awaitable[int]]  # Makes one request, and gives its HTTP status.
-
-
-def is_transient(status: int) -> bool:
-    """Say whether a request that got this HTTP status may succeed later."""
-    return status in (408, 429) or status >= 500
 
 
 @dataclass(eq=False)

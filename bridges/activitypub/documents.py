@@ -1,4 +1,4 @@
-"""Builds the ActivityStreams documents that the Zoo serves, and reads those of others. It does no I/O."""
+"""Builds the ActivityStreams documents that the Zoo serves. It does no I/O."""
 
 import html
 import json
@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 
 from bridges.activitypub.store import StoredPost
 from bridges.activitypub.vocabulary import Activity, Audience, Note, Object, Profile, WebFinger
-from bridges.host.hosts import MAX_URL_CHARS
 
 MEDIA_TYPE = "application/activity+json"
 STREAMS = "https://www.w3.org/ns/activitystreams"
@@ -25,20 +24,9 @@ CONTEXT = [
 ]
 
 
-def each_of(untrusted: object) -> list[object]:
-    """Give the values of a property, which may be written as one value or as a list."""
-    return untrusted if isinstance(untrusted, list) else [] if untrusted is None else [untrusted]
-
-
-def id_of(untrusted: object) -> str:
-    """Give the id of an object, which may be written whole or as its id. It is empty if there is none."""
-    id = untrusted.get("id") if isinstance(untrusted, dict) else untrusted
-    return id if isinstance(id, str) and len(id) <= MAX_URL_CHARS and id.isprintable() and " " not in id else ""
-
-
-def audience_of(untrusted: Mapping[str, object]) -> set[str]:
-    found = {id_of(each) for key in ("to", "cc", "bto", "bcc") for each in each_of(untrusted.get(key))}
-    return {PUBLIC if id in ("Public", "as:Public") else id for id in found}
+def is_transient(status: int) -> bool:
+    """Say whether a request that got this HTTP status may succeed later."""
+    return status in (408, 429) or status >= 500
 
 
 def as_html(text: str) -> str:
@@ -54,17 +42,6 @@ def choices_of(post: StoredPost) -> list[str]:
     """Give the choices of a poll. Any other post has none."""
     choices: list[str] = json.loads(post["choices"] or "[]")
     return choices
-
-
-@dataclass(frozen=True)
-class Actor:
-    """An actor of another server, as fetched from there."""
-
-    id: str
-    inbox: str
-    shared_inbox: str
-    pem: str
-    fetched: float
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""This Zoo as other servers know it: its origin and its actors' keys, with which it signs and verifies requests."""
+"""This Zoo as other servers know it: its origin and its actors' keys, with which it signs its requests."""
 
 import asyncio
 from base64 import b64decode, b64encode
@@ -9,16 +9,19 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey, generate_private_key
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
-from bridges.activitypub.documents import Actor, Site
+from bridges.activitypub.documents import MEDIA_TYPE, Site
+from bridges.activitypub.exchange import MAX_LOOKUPS, Actor
 from bridges.activitypub.remote import Servers
 from bridges.activitypub.settings import SECRET_PREFIX, ActivityPubSettings
-from bridges.activitypub.signatures import Claim, Request, Signer, claim_of
+from bridges.activitypub.signatures import Signer
 from bridges.activitypub.store import Delivery
+from bridges.activitypub.streams import Streams
 from bridges.activitypub.vocabulary import Profile
 from bridges.host.api import Config
+from bridges.ocapn.vat import Ref
 from identities.vault import Secrets
 from zoolib.clock import Clock
-from zoolib.errors import Denied
+from zoolib.errors import Busy, Denied
 
 
 async def key_of(secrets: Secrets, soul: str) -> RSAPrivateKey:
@@ -33,36 +36,50 @@ async def key_of(secrets: Secrets, soul: str) -> RSAPrivateKey:
 
 
 class Instance:
-    """Signs and verifies for one set of actors at one origin. A change to either needs a new instance."""
+    """Signs for one set of actors at one origin. A change to either needs a new instance."""
 
-    def __init__(self, settings: Config[ActivityPubSettings], clock: Clock, keys: Mapping[str, RSAPrivateKey]) -> None:
+    def __init__(
+        self, settings: Config[ActivityPubSettings], clock: Clock, keys: Mapping[str, RSAPrivateKey], streams: Streams
+    ) -> None:
         self._settings, self._clock = settings, clock
         self.site = Site(settings().url)
         self.actors = tuple(keys)
-        self._servers = Servers(clock, settings().hosts, plain_http=self.site.origin.startswith("http:"))
+        self._servers = Servers(streams, settings().hosts, plain_http=self.site.origin.startswith("http:"))
         self._signers = {soul: Signer(self.site.key(soul), key) for soul, key in keys.items()}
+        self._lookups = asyncio.Semaphore(MAX_LOOKUPS)
 
     def profile(self, soul: str, facts: Mapping[str, str]) -> Profile:
         pem = self._signers[soul].key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
         return self.site.profile(soul, self._settings().actor(soul).summary, facts, pem.decode())
 
-    def claim_of(self, untrusted: Request) -> Claim:
-        """Check all of a request's signature but its key."""
-        return claim_of(untrusted, self.site.host, self._clock.now())
-
-    async def author_of(self, claim: Claim, soul: str) -> Actor:
-        """Find the actor whose key made a signature, fetching it in `soul`'s name. A blocked one is refused."""
-        self._require_unblocked(claim.key_id.partition("#")[0])
-        actor = await self._servers.author_of(claim, self._signers[soul])
+    def admit_actor(self, actor: Actor) -> None:
+        """Refuse an actor that is blocked or out of reach, or whose inbox would take its messages to another server."""
         self._require_unblocked(actor.id)
-        return actor
+        if len({self._servers.admit(url).netloc for url in (actor.id, actor.inbox, actor.shared_inbox)}) > 1:
+            raise Denied("an actor and its inboxes must be on one server")
 
-    async def send(self, delivery: Delivery) -> int:
+    async def look_up(self, listener: Ref, soul: str, untrusted_url: str) -> int:
+        """Fetch a key or an actor in `soul`'s name, for the listener. Gives the stream on which it got the answer."""
+        if soul not in self._signers:
+            raise Denied("that soul is no actor")
+        self._require_unblocked(untrusted_url)
+        url = self._servers.admit(untrusted_url)
+        if self._lookups.locked():
+            raise Busy("too many keys are being fetched; try again later")
+        async with self._lookups:
+            headers = self._signers[soul].headers("GET", url, b"", self._clock.now()) | {"Accept": MEDIA_TYPE}
+            stream, _ = await self._servers.ask(listener, url, headers, b"")
+        return stream
+
+    async def send(self, listener: Ref, delivery: Delivery) -> int:
         """Sign a delivery and post it to its inbox. Gives the HTTP status."""
-        soul, inbox = delivery["soul"], delivery["inbox"]
+        soul, inbox, body = delivery["soul"], delivery["inbox"], delivery["body"].encode()
         if soul not in self._signers or self._settings().blocks(inbox):
             raise Denied("the soul is an actor no more, or the inbox is blocked")
-        return await self._servers.post(inbox, delivery["body"].encode(), self._signers[soul])
+        url = self._servers.admit(inbox)
+        headers = self._signers[soul].headers("POST", url, body, self._clock.now()) | {"Content-Type": MEDIA_TYPE}
+        _, status = await self._servers.ask(listener, url, headers, body)
+        return status
 
     def _require_unblocked(self, id: str) -> None:
         if self._settings().blocks(id):

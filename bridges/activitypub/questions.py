@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bridges.activitypub.capability import MAX_TEXT, ActivityPub
-from bridges.activitypub.documents import Actor
+from bridges.activitypub.exchange import Actor
 from bridges.activitypub.store import FediverseStore, Question
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants

@@ -1,20 +1,23 @@
-"""Runs the fediverse server while `[activitypub]` names an actor. Until then its web libraries are not loaded."""
+"""Runs the fediverse server while `[activitypub]` names an actor. Until then it has no process and no port."""
 
 import asyncio
 import importlib
 import os
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from bridges.activitypub.api import ActorOverview, FediverseApi
 from bridges.activitypub.capability import Actors, Post, Published, Standing
-from bridges.activitypub.delivery import Deliveries
+from bridges.activitypub.delivery import Deliveries, Send
 from bridges.activitypub.documents import Site
+from bridges.activitypub.exchange import LINK_LIMITS
 from bridges.activitypub.inbox import Inbox
 from bridges.activitypub.posts import Posts
 from bridges.activitypub.questions import Questions
 from bridges.activitypub.settings import ActivityPubSettings
 from bridges.activitypub.store import FediverseStore
+from bridges.activitypub.streams import Streams
 from bridges.authority.gate import Gate
 from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
@@ -22,11 +25,15 @@ from bridges.declare import Run, Verdict
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Roster
 from bridges.host.events import Events
+from bridges.host.sandboxes import Sandboxes
 from bridges.host.service import Service
+from bridges.host.workers import keep_running, run_worker, until_ready, worker_program
+from bridges.ocapn.vat import Ref
 from identities.vault import Secrets
 from zoolib.aio import Bell, first
 from zoolib.clock import Clock
 from zoolib.errors import Busy, Denied, UsageError, suggestion
+from zoolib.text import one_line
 
 LISTEN_RETRY_SECONDS = 2
 
@@ -45,6 +52,7 @@ class Fediverse(Service, FediverseApi, Actors, Publisher):
     inbox: Inbox
     questions: Questions
     deliveries: Deliveries
+    sandboxes: Sandboxes
 
     def __post_init__(self) -> None:
         self._settings = ActivityPubSettings()  # Without the actors that are no souls.
@@ -72,6 +80,7 @@ class Fediverse(Service, FediverseApi, Actors, Publisher):
         while True:
             await self._outdated.wait(0)
             self.alerts.clear("activitypub")
+            self.alerts.clear("activitypub-listener")
             if self._settings.actors:
                 await first(self._run(), self._outdated.wait())
             else:
@@ -110,19 +119,40 @@ class Fediverse(Service, FediverseApi, Actors, Publisher):
         await self.posts.delete(id.rpartition("/")[2], self._settings.actors)
 
     async def _run(self) -> None:
-        await asyncio.to_thread(importlib.import_module, "bridges.activitypub.app")  # Too slow for the loop.
-        from bridges.activitypub.app import PublicApp
+        await asyncio.to_thread(importlib.import_module, "bridges.activitypub.server")  # Too slow for the loop.
         from bridges.activitypub.instance import Instance, key_of
+        from bridges.activitypub.pages import Pages
+        from bridges.activitypub.server import Server
 
         keys = {soul: await key_of(self.secrets, soul) for soul in list(self._settings.actors)}
-        instance = Instance(self.settings, self.clock, keys)
+        streams = Streams()
+        instance = Instance(self.settings, self.clock, keys, streams)
+        server = Server(instance, Pages(instance, self.store, self.posts, self.inbox, self._profile_facts), streams)
+        program = worker_program("bridges.activitypub.listener", instance.site.origin, *keys)
+        program = replace(program, may_run_unconfined=True)
+
+        async def attend(listener: Ref) -> str:
+            why: str = await first(server.use(listener), self._deliver(listener, partial(instance.send, listener)))
+            return why
+
         self._is_running = True
         self.events.changed.publish(None)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.deliveries.serve(instance.send))
+            run = partial(run_worker, self.sandboxes, program, server.served(), attend, LINK_LIMITS)
+            tasks.create_task(keep_running(run, self._report_down, self.clock))
             tasks.create_task(self.questions.serve())
-            with await self._listen() as listener:
-                await PublicApp(instance, self.store, self.posts, self.inbox, self._profile_facts).serve(listener)
+            with await self._listen() as port:
+                await server.serve(port)
+
+    async def _deliver(self, listener: Ref, send: Send) -> None:
+        """Deliver for as long as this listener is there to read the answers, so that no try is spent without one."""
+        await until_ready(listener)
+        self.alerts.clear("activitypub-listener")
+        await self.deliveries.serve(send)
+
+    def _report_down(self, why: str) -> None:
+        text = f"The fediverse listener is down, and is being restarted: {one_line(why, 400)}"
+        self.alerts.hold("activitypub-listener", text)
 
     async def _listen(self) -> socket.socket:
         """Open the public port, with an alert for as long as that fails."""

@@ -14,6 +14,7 @@ from zoolib.validation import first_fault
 A = TypeVar("A")
 R = TypeVar("R")
 METHODS = b"methods"  # Where each end finds the other's. No secret: the pipe says who is asking.
+READY = "ready"  # A method that every worker has.
 
 
 class WorkerCall(Generic[A, R]):

@@ -6,8 +6,9 @@ import sys
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NoReturn, Protocol
 
+from bridges.host import calling
 from bridges.host.pipes import PipeConnection
-from bridges.host.worker_calls import METHODS
+from bridges.host.worker_calls import METHODS, READY
 from bridges.ocapn.limits import DEFAULT, Limits
 from bridges.ocapn.locators import Peer
 from bridges.ocapn.vat import Behaviour, Ref, Vat, methods
@@ -44,7 +45,7 @@ async def _run(build: Callable[[Ref], Worker], wire: int, limits: Limits) -> str
     exported: dict[bytes, Ref] = {}
     link = PipeConnection(reader, writer, limits).link(vat, Peer("worker", "pipe"), exported.get)
     worker = build(link.fetch(METHODS))
-    exported[METHODS] = vat.spawn(methods(worker.served()))
+    exported[METHODS] = vat.spawn(methods({**worker.served(), READY: lambda _: calling.pack(None)}))
     lives: list[Awaitable[str]] = [link.serve(), worker.live()]
     done, _ = await asyncio.wait(map(asyncio.ensure_future, lives), return_when=asyncio.FIRST_COMPLETED)
     return done.pop().result()

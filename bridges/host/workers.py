@@ -9,9 +9,10 @@ import sys
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NoReturn
 
+from bridges.host import calling
 from bridges.host.pipes import PipeConnection, last_words
 from bridges.host.sandboxes import Program, Sandboxes
-from bridges.host.worker_calls import METHODS
+from bridges.host.worker_calls import METHODS, READY
 from bridges.ocapn.limits import DEFAULT, Limits
 from bridges.ocapn.locators import Peer
 from bridges.ocapn.stream import Link
@@ -52,6 +53,14 @@ async def run_worker(
         link = connection.link(vat, Peer("prime", "pipe"), {METHODS: vat.spawn(methods(served))}.get)
         why: str = await first(last_words(process.stderr), _carry(link), attend(link.fetch(METHODS)))
     return why
+
+
+async def until_ready(worker: Ref) -> None:
+    """Wait until a worker has started. If it never does, this never returns, and `run_worker` says why."""
+    try:
+        await calling.call(worker, READY, None)
+    except ZooError:
+        await asyncio.Future()
 
 
 async def keep_running(run: Callable[[], Awaitable[str]], on_down: Callable[[str], None], clock: Clock) -> NoReturn:

@@ -157,10 +157,12 @@ class Index:
         sql = """SELECT rowid, text FROM zoo_texts WHERE rowid IN (
             SELECT id FROM zoo_texts_docsize EXCEPT SELECT text FROM zoo_vectors WHERE model = ? LIMIT ?)"""
         rows = self.db.execute(sql, (self.meaning.name, EMBEDDED_AT_ONCE)).fetchall()
-        for (id, _), vector in zip(rows, self.meaning.embed([text for _, text in rows]), strict=True):
+        if not (vectors := self.meaning.embed([text for _, text in rows])):
+            return False
+        for (id, _), vector in zip(rows, vectors, strict=True):
             self.db.execute("REPLACE INTO zoo_vectors VALUES (?, ?, ?)", (id, self.meaning.name, vector))
             self._vectors = None
-        return bool(rows)
+        return True
 
     def _gathered(self, meaning: "Meaning") -> "Vectors":
         """Return the vectors of all texts. They are cached once every text has one."""
@@ -169,7 +171,7 @@ class Index:
         is_partial = self.embed_some()
         rows = self.db.execute("SELECT text, vector FROM zoo_vectors WHERE model = ?", (meaning.name,))
         vectors = meaning.gather(rows.fetchall())
-        self._vectors = None if is_partial else vectors
+        self._vectors = vectors if meaning.is_ready and not is_partial else None
         return vectors
 
     @cached_property

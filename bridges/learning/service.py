@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import partial
 from typing import cast
 
 from bridges.declare import Run
@@ -17,7 +18,9 @@ from bridges.host.events import Events
 from bridges.host.messages import Correction, Lesson
 from bridges.host.paths import Home, Roots
 from bridges.host.result import Closing
+from bridges.host.sandboxes import Sandboxes
 from bridges.host.service import Service
+from bridges.host.workers import keep_running
 from bridges.learning.api import LessonApi, ListedLesson
 from bridges.learning.bank import Bank
 from bridges.learning.banks import Banks
@@ -31,10 +34,10 @@ from bridges.learning.reports import daily_report, render_patterns
 from bridges.learning.settings import Learning
 from bus.signal import OPERATOR, Signal
 from identities.secrets import Mask
-from zoolib.aio import Bell
+from zoolib.aio import Bell, first
 from zoolib.clock import Clock
 from zoolib.errors import UsageError, ZooError
-from zoolib.text import counted
+from zoolib.text import counted, one_line
 
 ANNOUNCEMENT = (
     "[Kept as lesson {id}, for {soul} alone. `zoo lessons share {id}` teaches the fleet, "
@@ -57,12 +60,13 @@ class Lessons(Service, LessonApi):
     mask: Mask
     dispatcher: Dispatching
     erase_traces: Callable[[Erased], Awaitable[None]]  # From the record of runs.
+    sandboxes: Sandboxes
 
     def __post_init__(self) -> None:
         self.banks = Banks(self.roots, strict=os.environ.get(STRICT) == "1")
         self.bank = self.banks.fleet
         self.meaning: Meaning | None = None
-        self._bell = Bell()
+        self._bell, self._model_changed = Bell(), Bell()
         self._rendered = -1
         self._rendering = asyncio.Lock()
         self._upgrading, self._is_upgraded = asyncio.Lock(), False
@@ -73,11 +77,11 @@ class Lessons(Service, LessonApi):
         settings = self.settings()
         self.bank.clan = settings.clan
         if settings.embeddings != (self.meaning.name if self.meaning else ""):
-            self.meaning = (
-                Meaning(settings.embeddings, self.home.root / "cache/models") if settings.embeddings else None
-            )
+            cache = self.home.cache / "models"
+            self.meaning = Meaning(settings.embeddings, cache, self.sandboxes) if settings.embeddings else None
             self.bank.index.meaning = self.meaning
             self.alerts.clear("embeddings")
+            self._model_changed.ring()
         self._bell.ring()
 
     async def correct(self, soul: str, text: str) -> Correction:
@@ -143,8 +147,10 @@ class Lessons(Service, LessonApi):
         return {**lesson, "announcement": announcement}
 
     async def serve(self) -> None:
+        await first(self._keep_up(), self._run_models())
+
+    async def _keep_up(self) -> None:
         while True:
-            await self._load_meaning()
             try:
                 await self.upgrade()
                 if self.bank.folder.exists("patterns.jsonl"):
@@ -237,10 +243,19 @@ class Lessons(Service, LessonApi):
             text = daily_report(self.bank, day, self.roster().zone)
             self.bank.folder.write(f"reports/{day}.md", text.encode(), sync=False)
 
-    async def _load_meaning(self) -> None:
-        if self.meaning and not self.meaning.is_ready:
-            try:
-                await asyncio.to_thread(self.meaning.load)
-                self.alerts.clear("embeddings")
-            except ZooError as error:
-                self.alerts.hold("embeddings", f"Search goes by words alone: {error} (learning.embeddings).")
+    async def _run_models(self) -> None:
+        """Keep the embedding model of the settings running, if they name one."""
+        while True:
+            await self._model_changed.wait(0)
+            if self.meaning:
+                run = partial(self.meaning.run, self._on_model_ready)
+                await first(keep_running(run, self._on_model_down, self.clock), self._model_changed.wait())
+            else:
+                await self._model_changed.wait()
+
+    def _on_model_ready(self) -> None:
+        self.alerts.clear("embeddings")
+        self._bell.ring()
+
+    def _on_model_down(self, why: str) -> None:
+        self.alerts.hold("embeddings", f"Search goes by words alone: {one_line(why, 500)} (learning.embeddings).")

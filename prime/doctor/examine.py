@@ -14,7 +14,7 @@ from prime.event_hooks.find import find_hooks
 from prime.home import installed
 from prime.home.locks import supervisor_pid
 from prime.home.secrets import secret_store
-from prime.sandbox import landlock
+from prime.sandbox import cgroups, landlock
 from prime.sandbox.confine import FIX, obstacle
 from prime.settings.load import load
 from prime.settings.schema import Settings
@@ -35,6 +35,7 @@ class Finding:
 def examine(home: Home) -> Iterator[Finding]:
     yield from _named("python", _python())
     yield from _named("sandbox", _sandbox())
+    yield from _named("limits", _limits(home))
     yield from _named("code", _code(home))
     try:
         settings = load(home)
@@ -77,6 +78,19 @@ def _sandbox() -> Findings:
         yield "fault", f"souls cannot be sandboxed ({why}). {FIX}"
     else:
         yield "ok", "namespaces and seccomp" + (f", with Landlock {landlock.abi()}" if landlock.abi() else "")
+
+
+def _limits(home: Home) -> Findings:
+    """Say how the running Zoo bounds its souls. Most machines delegate no cgroup to a shell, so that is no warning."""
+    if not (pid := supervisor_pid(home)):
+        return
+    fix = "the unit of `zoo deploy systemd` asks for"
+    if "cpu" in (controllers := cgroups.controllers_of(pid)):
+        yield "ok", "a cgroup bounds the memory, CPU and tasks of each soul and helper"
+    elif controllers:
+        yield "warning", f"a cgroup bounds the memory and tasks of each soul and helper, but not the CPU, which {fix}"
+    else:
+        yield "ok", f"each soul's address space is bounded, but not its CPU: the Zoo has no cgroup, which {fix}"
 
 
 def _hooks(home: Home, settings: Settings) -> Findings:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from bridges.authority.gate import Gate
 from bridges.authority.powerbox import Powerbox
@@ -45,9 +46,10 @@ class Helper(HelperProcess):
     supervisord: Supervisord
     models: Models
     orders: Orders
+    cgroup: Path | None
 
     def __post_init__(self) -> None:
-        self._process = SoulProcess(self.home, self.supervisord, self.program)
+        self._process = SoulProcess(self.home, self.supervisord, self.program, self.cgroup)
         self._awake = asyncio.Event()
         self._stopped = ""
         self.run.abort = self.stop
@@ -85,7 +87,7 @@ class Helper(HelperProcess):
                 attending.cancel()
         except (ZooError, OSError) as error:
             self.stop(f"it cannot start: {error}")
-        self.stop("it crashed")
+        self.stop(self._process.killed_for or "it crashed")
         return result or Result(error=self._stopped)
 
     def _current_run(self) -> Run:

@@ -65,13 +65,13 @@ class Bound:
 
 
 @contextmanager
-def bounded(root: Path | None, memory_mb: int, tasks: int) -> Iterator[Bound]:
+def bounded(root: Path | None, memory_mb: int, tasks: int, nice: int = 10, cores: int | None = None) -> Iterator[Bound]:
     """Give a bound that has a cgroup under `root` for as long as the block lasts, if one can be made."""
     bound = Bound(memory_mb, tasks)
     try:
-        bound.cgroup = root and cgroups.create(root, memory_mb, tasks)
+        bound.cgroup = root and cgroups.create(root, memory_mb, tasks, nice, cores)
     except OSError as error:
-        log.warning("no cgroup could be made, so the sandbox is watched: %s", error)
+        log.warning("no cgroup could be made, so the sandbox goes without: %s", error)
     try:
         yield bound
     finally:

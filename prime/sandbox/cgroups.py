@@ -9,6 +9,7 @@ MOUNT = Path("/sys/fs/cgroup")
 MAIN = "zoo-main"  # Holds the Zoo's own processes, since a cgroup that bounds its children may hold none.
 _BOUND = "bound-"
 _CONTROLLERS = ("memory", "pids")
+_PERIOD = 100_000  # Microseconds, in which a quota of CPU time is counted.
 
 
 def claim() -> None:
@@ -19,6 +20,7 @@ def claim() -> None:
             (own / MAIN).mkdir(exist_ok=True)
             (own / MAIN / "cgroup.procs").write_text("0")
             (own / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in _CONTROLLERS))
+            (own / "cgroup.subtree_control").write_text("+cpu")  # Apart, since a unit may not have been given it.
 
 
 def claimed() -> Path | None:
@@ -28,17 +30,31 @@ def claimed() -> Path | None:
         if own.name == MAIN and _is_delegated(root := own.parent):
             for left in root.glob(f"{_BOUND}*"):
                 remove(left)
-            return root if set(_CONTROLLERS) <= set((root / "cgroup.subtree_control").read_text().split()) else None
+            return root if set(_CONTROLLERS) <= _controllers(root) else None
     return None
 
 
-def create(root: Path, memory_mb: int, tasks: int) -> Path:
+def controllers_of(pid: int) -> set[str]:
+    """Name the controllers with which the Zoo that has this process bounds its sandboxes."""
+    with suppress(OSError):
+        own = _own(pid)
+        if own.name == MAIN and _is_delegated(own.parent) and set(_CONTROLLERS) <= (found := _controllers(own.parent)):
+            return found
+    return set()
+
+
+def create(root: Path, memory_mb: int, tasks: int, nice: int, cores: int | None) -> Path:
+    """Make a cgroup. A process's own niceness counts only inside one, so the cgroup is given it too."""
     group = Path(tempfile.mkdtemp(prefix=_BOUND, dir=root))
     try:
         (group / "memory.max").write_text(str(memory_mb << 20))
         (group / "pids.max").write_text(str(tasks))
         with suppress(OSError):  # The file is missing where the kernel does not count swap.
             (group / "memory.swap.max").write_text("0")
+        if "cpu" in _controllers(root):
+            (group / "cpu.weight.nice").write_text(str(nice))
+            with suppress(OSError):  # Or it has no quotas.
+                (group / "cpu.max").write_text(f"{cores * _PERIOD if cores else 'max'} {_PERIOD}")
     except OSError:
         remove(group)
         raise
@@ -54,8 +70,12 @@ def remove(group: Path) -> None:
         group.rmdir()
 
 
-def _own() -> Path:
-    return MOUNT / Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip()
+def _controllers(root: Path) -> set[str]:
+    return set((root / "cgroup.subtree_control").read_text().split())
+
+
+def _own(pid: int | str = "self") -> Path:
+    return MOUNT / Path(f"/proc/{pid}/cgroup").read_text().rpartition("0::/")[2].strip()
 
 
 def _is_delegated(group: Path) -> bool:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any, Protocol
 
 from bridges.authority.audit import Audit
@@ -70,6 +71,7 @@ class Member:
     gate: Gate
     supervisord: Supervisord
     endpoint: Endpoint
+    cgroup: Path | None  # Under which each of its processes gets its own.
 
     def __post_init__(self) -> None:
         self.life = Life()
@@ -126,7 +128,7 @@ class Member:
         match effect:
             case Effect.SPAWN:
                 self.labels = NONE
-                self._process = SoulProcess(self.home, self.supervisord, self.name)
+                self._process = SoulProcess(self.home, self.supervisord, self.name, self.cgroup)
                 self.tasks.create_task(self._live(self._process))
             case Effect.KILL if self._process:
                 self._process.doomed.set()
@@ -151,7 +153,11 @@ class Member:
             log.error("%s cannot start: %s", self.name, error)
             self.last_fault = f"it could not start: {error}"
         self._process = None
-        self._cut(f"{self.name} crashed")
+        why = f"{self.name} crashed"
+        if process.killed_for:
+            self.last_fault, why = process.killed_for, f"{why}: {process.killed_for}"
+            self.alerts.hold(f"memory:{self.name}", f"{why}.", soul=self.name, seconds=3600)
+        self._cut(why)
         self.feed(Event.DIED)
 
     def _cut(self, why: str) -> None:

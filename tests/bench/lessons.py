@@ -6,11 +6,12 @@ python -m tests.bench.lessons [held_out|tuning] [MODEL]
 import sys
 import tempfile
 import tomllib
+from contextlib import ExitStack
 from pathlib import Path
 
 from bridges.learning.bank import MAX_RELATED, Bank
 from bridges.learning.instructions import instruction_in
-from bridges.learning.meaning import Meaning
+from tests.support.meaning import running
 from zoolib.errors import ZooError
 
 
@@ -33,15 +34,14 @@ def main(name="held_out", model="Xenova/all-MiniLM-L6-v2"):
     def measure(title, look_up):
         report(title, {(prompt, lesson["text"]) for prompt in prompts for lesson in look_up(prompt)}, wanted)
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         bank = Bank(Path(folder))
         for key, text in lessons.items():
             bank.correct("scribe", text, 0, id=key)
         measure("one shared word, as in a search", lambda prompt: bank.lessons(prompt, MAX_RELATED))
         measure("at a turn, by words", lambda prompt: bank.for_turn(prompt, [])["related"])
-        bank.index.meaning = Meaning(model, Path(folder, "models"))
         try:
-            bank.index.meaning.load()
+            bank.index.meaning = stack.enter_context(running(model, Path(folder, "models")))
         except ZooError as error:
             return print(f"hybrid: not measured, because {error}")
         while bank.index.fresh(bank.index.embed_some):

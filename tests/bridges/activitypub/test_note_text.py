@@ -1,6 +1,6 @@
 import pytest
 
-from bridges.activitypub.inbox import _text_of
+from bridges.activitypub.listener.activities import _text_of
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,11 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.rsa import generate_private_key
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from bridges.activitypub.listener.actors import Actors
+from bridges.activitypub.listener.claims import Request, claim_of
+from bridges.activitypub.listener.reading import Answer
 from bridges.activitypub.remote import Servers
-from bridges.activitypub.signatures import Request, Signer, claim_of
+from bridges.activitypub.signatures import Signer
 from bridges.host import fetch
 from zoolib.clock import Clock
 from zoolib.errors import Denied
@@ -52,25 +55,16 @@ def test_a_signature_holds_for_one_host_one_path_and_one_key():
     assert not claim_of(replace(signed(), target="/inbox?x"), HOST, NOW).is_by(PEM)
 
 
-@pytest.fixture
-def author(monkeypatch):
-    """Who signed, given what the key's server answers. Nothing is dialled."""
+def author(profile=PROFILE, media_type="application/activity+json"):
+    """Who signed, given what the key's server answers."""
 
-    def look_up(profile=PROFILE, media_type="application/activity+json", address="1.2.3.4", hosts=("*",)):
-        async def resolve(host):
-            return [address]
+    async def get(url):
+        return Answer(200, media_type, to_json(profile).encode())
 
-        async def get(url, addresses, headers):
-            return fetch.Answer(200, httpx.Headers({"content-type": media_type}), to_json(profile).encode(), False)
-
-        monkeypatch.setattr(fetch, "resolve", resolve)
-        monkeypatch.setattr(fetch, "get", get)
-        return asyncio.run(Servers(Clock(), hosts, plain_http=False).author_of(claim_of(signed(), HOST, NOW), SIGNER))
-
-    return look_up
+    return asyncio.run(Actors(Clock()).author_of(claim_of(signed(), HOST, NOW), get))
 
 
-def test_an_actor_is_known_by_the_key_that_it_lists(author):
+def test_an_actor_is_known_by_the_key_that_it_lists():
     assert author().id == ACTOR
 
 
@@ -79,13 +73,29 @@ def test_an_actor_is_known_by_the_key_that_it_lists(author):
     [
         ({"profile": PROFILE | {"id": "https://other.example/users/b"}}, "one server"),
         ({"profile": PROFILE | {"inbox": "https://other.example/inbox"}}, "one server"),
-        ({"profile": PROFILE | {"inbox": "http://social.example/inbox"}}, "https"),
         ({"profile": PROFILE | {"publicKey": ["x", {"id": "y"}]}}, "no actor"),
         ({"media_type": "application/json"}, "no ActivityPub document"),
-        ({"address": "10.0.0.1"}, "no public address"),
-        ({"hosts": ["other.example"]}, "activitypub.hosts"),
     ],
 )
-def test_a_key_from_the_wrong_place_proves_nothing(author, change, why):
+def test_a_key_from_the_wrong_place_proves_nothing(change, why):
     with pytest.raises(Denied, match=why):
         author(**change)
+
+
+@pytest.mark.parametrize(
+    ("url", "hosts", "why"),
+    [
+        (ACTOR, ["*"], "no public address"),
+        (ACTOR, ["other.example"], "activitypub.hosts"),
+        ("http://social.example/inbox", ["*"], "https"),
+    ],
+)
+def test_prime_dials_only_what_the_settings_allow(monkeypatch, url, hosts, why):
+    async def resolve(host):
+        return ["127.0.0.1"]
+
+    monkeypatch.setattr(fetch, "resolve", resolve)
+    monkeypatch.delattr(asyncio, "open_connection")
+    servers = Servers(None, hosts, plain_http=False)
+    with pytest.raises(Denied, match=why):
+        asyncio.run(servers.ask(None, servers.admit(url), {}, b""))

@@ -6,7 +6,7 @@ import re
 import time
 from base64 import b64encode
 from contextlib import suppress
-from dataclasses import asdict, astuple
+from dataclasses import astuple
 from datetime import UTC, datetime
 from email.utils import formatdate
 from functools import cache
@@ -18,9 +18,14 @@ from mcp import types
 from pydantic import ValidationError
 from starlette.requests import Request
 
-from bridges.activitypub import remote, signatures
-from bridges.activitypub.documents import PUBLIC, Site
+from bridges.activitypub import signatures
+from bridges.activitypub.documents import MEDIA_TYPE, PUBLIC, Site
+from bridges.activitypub.exchange import MAX_DOCUMENT_BYTES, Actor
 from bridges.activitypub.inbox import Inbox
+from bridges.activitypub.listener import claims
+from bridges.activitypub.listener.activities import read_activity
+from bridges.activitypub.listener.actors import Actors
+from bridges.activitypub.listener.reading import Answer
 from bridges.activitypub.questions import Questions
 from bridges.activitypub.settings import ActivityPubSettings
 from bridges.activitypub.store import FediverseStore
@@ -78,7 +83,7 @@ CHUNKS = [
     {"choices": [], "usage": {"prompt_tokens": 3, "completion_tokens": 2, "total_tokens": 5}},
 ]
 SITE = Site("https://zoo.example.org")
-US, THEM = SITE.actor("herald"), remote.Actor(f"{URL}/them", f"{URL}/inbox", f"{URL}/inbox", "", 0)
+US, THEM = SITE.actor("herald"), Actor(id=f"{URL}/them", inbox=f"{URL}/inbox", shared_inbox=f"{URL}/inbox")
 
 
 @target(text, "*.example.org:8080", "[::1]", "bücher.example.", words=URL_WORDS, raises=ValueError)
@@ -266,13 +271,13 @@ def mcp_answer(value):
 
 @target(
     text,
-    f'date: {formatdate(NOW, usegmt=True)}\ndigest: SHA-256={signatures._digest(b"{}")}\nsignature: keyId="{URL}#k",'
+    f'date: {formatdate(NOW, usegmt=True)}\ndigest: SHA-256={signatures.digest_of(b"{}")}\nsignature: keyId="{URL}#k",'
     f'expires={NOW + 9},headers="(request-target) host date digest (expires)",signature="AAAA"',
     words=[",", '="', "signature ", "date ", "(created)", "created=", "+9999", "\n"],
 )
 def http_signature(head):
     headers = dict(line.partition(": ")[::2] for line in head.split("\n"))
-    claim = signatures.claim_of(signatures.Request("POST", "/inbox", headers, b"{}"), SITE.host, NOW)
+    claim = claims.claim_of(claims.Request("POST", "/inbox", headers, b"{}"), SITE.host, NOW)
     assert len(claim.text) <= 4 * len(head) + 1000, "a small request makes a large text"
     assert not claim.is_by(head)
     return claim.key_id
@@ -283,17 +288,15 @@ def http_signature(head):
     {"id": THEM.id, "inbox": THEM.inbox, "endpoints": {"sharedInbox": THEM.inbox}}
     | {"publicKey": [{"id": f"{THEM.id}#k", "publicKeyPem": "pem"}]},
     words=f"owner {URL_WORDS}",
-    size=remote.MAX_DOCUMENT_BYTES,
+    size=MAX_DOCUMENT_BYTES,
 )
 def fediverse_actor(document):
-    async def get(url, signer):
-        servers.admit(url)
-        return document if isinstance(document, dict) else {}
+    async def get(url):
+        return Answer(200, MEDIA_TYPE, json.dumps(document).encode())
 
-    (servers := remote.Servers(CLOCK, ["*"], plain_http=False))._get = get
-    actor = run(servers._look_up(f"{THEM.id}#k", None))
+    actor = run(Actors(CLOCK)._look_up(f"{THEM.id}#k", get)).actor
     assert {hosts.parse_url(url).host for url in (actor.id, actor.inbox, actor.shared_inbox)} == {"example.org"}
-    return asdict(actor)
+    return actor.model_dump()
 
 
 @cache
@@ -314,7 +317,7 @@ def activity(type, object):
     activity("Create", {"type": "Note", "name": "yes", "inReplyTo": SITE.object("poll")}),
     activity("Create", {"id": f"{THEM.id}/n", "type": "Question", "content": "<p>Why?", "oneOf": [{"name": "a"}]}),
     words="Undo Delete Follow Question Note cc attributedTo anyOf content <a &#",
-    size=remote.MAX_DOCUMENT_BYTES,
+    size=MAX_DOCUMENT_BYTES,
 )
 def fediverse_activity(value):
     effects = []
@@ -327,10 +330,10 @@ def fediverse_activity(value):
     questions = Questions(None, CLOCK, None, Mask(), OURS, None, None, recorder, None, recorder, posts())
     inbox = Inbox(lambda: settings, database(), CLOCK, recorder, posts(), recorder, questions)
     with undone():
-        inbox.take("herald", THEM, value)
+        inbox.take(read := read_activity(SITE, "herald", THEM, value, is_asker=True))
         done = len(effects)
         with suppress(ZooError):
-            inbox.take("herald", THEM, value)
+            inbox.take(read)
     assert len(effects) == done, "an activity that is sent again acts again"
     return effects
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 from markdown_it import MarkdownIt
 
-from bridges.activitypub.documents import each_of
+from bridges.activitypub.listener.activities import each_of
 from bridges.dataspace.space import Dataspace, Facet, matches
 from bridges.declare import Call, Run, capabilities
 from bridges.files.capability import Files

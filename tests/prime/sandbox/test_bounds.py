@@ -3,12 +3,18 @@ import os
 import shlex
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from bridges.host.paths import Home
 from bridges.host.sandboxes import Program
 from prime.sandbox import bounds, cgroups
 from prime.sandbox.programs import Programs
+from prime.sandbox.spec import Spec
+from prime.supervision.process import SoulProcess
+from prime.supervision.rpc import Process
 from tests.support import ordinary_user
 from zoolib.errors import ZooError
 
@@ -87,7 +93,7 @@ def unit(tmp_path, monkeypatch):
     """A plain folder in the place of a service's cgroup. It shows what is written, and not what the kernel does."""
     (tmp_path / "cgroup.procs").write_text(f"{os.getpid()}\n")
     moved = tmp_path / cgroups.MAIN
-    monkeypatch.setattr(cgroups, "_own", lambda: moved if moved.exists() else tmp_path)
+    monkeypatch.setattr(cgroups, "_own", lambda *pid: moved if moved.exists() else tmp_path)
     return tmp_path
 
 
@@ -110,7 +116,7 @@ def test_a_delegated_cgroup_gets_a_child_with_the_limits(unit):
     delegate(unit)
     cgroups.claim()
     control = unit / "cgroup.subtree_control"
-    assert control.read_text() == "+memory +pids"
+    assert control.read_text() == "+cpu"  # The last of two writes.
     control.write_text("memory pids\n")
     with bounds.bounded(cgroups.claimed(), 64, 20) as bound:
         limits = {file.name: file.read_text() for file in bound.cgroup.iterdir()}
@@ -120,6 +126,52 @@ def test_a_delegated_cgroup_gets_a_child_with_the_limits(unit):
         told = []
         asyncio.run(bound.watch(0, told.append))
     assert told == [bounds.Breach.MEMORY, bounds.Breach.TASKS]
+
+
+def test_a_soul_is_bounded_in_cpu_too_and_its_death_for_memory_is_named(unit):
+    delegate(unit)
+    cgroups.claim()
+    (unit / "cgroup.subtree_control").write_text("cpu memory pids\n")
+    assert cgroups.controllers_of(os.getpid()) == {"cpu", "memory", "pids"}
+    process, limits = SoulProcess(None, None, "sage", cgroups.claimed()), {}
+
+    def die(spec, *_):
+        limits.update({file.name: file.read_text() for file in Path(spec.cgroup).iterdir()})
+        Path(spec.cgroup, "memory.events").write_text("oom 1\noom_kill 1\n")
+        return asyncio.sleep(0)
+
+    process._live = die
+    asyncio.run(process.live(Spec([], {}, "/", memory_mb=1024), None, None))
+    assert (limits["memory.max"], limits["pids.max"]) == (str(1 << 30), "128")
+    assert (limits["cpu.max"], limits["cpu.weight.nice"]) == ("100000 100000", "5")
+    assert "more than the 1,024 MiB of its setting memory_mb" in process.killed_for
+
+
+HOGS = {
+    "memory": "taken = b'x' * (200 << 20)",
+    "threads": "import _thread, time\nfor _ in range(30): _thread.start_new_thread(time.sleep, (99,))",
+}
+
+
+@pytest.mark.parametrize("hog", HOGS)
+def test_the_kernel_holds_a_soul_to_its_cgroup(tmp_path, hog):
+    """The soul here has no limit but its cgroup's, and is started by a stand-in for the fork server."""
+    cgroups.claim()
+    if not (root := cgroups.claimed()):
+        pytest.skip("no cgroup is delegated to this test")
+    join = "import json, sys; open(json.load(open(sys.argv[1]))['cgroup'] + '/cgroup.procs', 'wb', 0).write(b'0')"
+    command, children = [sys.executable, "-S", "-c", f"{join}\n{HOGS[hog]}", tmp_path / "run/launch/sage.json"], []
+
+    async def start(name):
+        children.append(await asyncio.to_thread(subprocess.Popen, command, stderr=subprocess.PIPE))
+        return Process(children[0].pid)
+
+    process = SoulProcess(Home(tmp_path), SimpleNamespace(start=start), "sage", root)
+    (tmp_path / "run").mkdir()
+    asyncio.run(process.live(Spec([], {}, "/", memory_mb=64, tasks=20), None, lambda: None))
+    assert (b"can't start new thread" in children[0].communicate()[1]) == (hog == "threads")
+    assert ("more than the 64 MiB" in process.killed_for) == (hog == "memory")
+    assert not list(root.glob("bound-*"))
 
 
 def test_a_cgroup_that_cannot_be_made_leaves_the_watch(tmp_path):
