@@ -118,6 +118,7 @@ from prime.authority.grants import GrantService
 from prime.backup.service import ScheduledBackups
 from prime.broker.askers import StampedAskers
 from prime.broker.files import FileExchange
+from prime.broker.held_replies import HeldReplies
 from prime.broker.privacy import Privacy
 from prime.broker.questions import OpenQuestions
 from prime.broker.replies import Replies
@@ -226,7 +227,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     channels: dict[str, ReplyChannel] = {}
     operator_inbox = add(OperatorInbox(settings, db, clock, events, alerts, mask, InboxStore(db), channels))
     task_store = TaskStore(db, signals, runs, approvals, flow.store)
-    tracker = RequestTracker(settings, clock, signals, runs, approvals, task_store)
+    tracker = RequestTracker(settings, clock, signals, runs, approvals, task_store,
+        HeldReplies(approvals, audit, mask, flow))
     attachments = add(Attachments(db, clock, mask, audit, Folder(home.run), flow))
     replies = add(Replies(db, signals, tracker, operator_inbox, channels))
     router = add(Router(settings, db, clock, events, alerts, mask, key, keys, signals, audit, grants, gate, privacy,
@@ -381,7 +383,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Access(grants, clock, askers, folders, web.credentials),
         ActivityPub(fediverse),
         Browser(Sessions(sandboxes, proxies)),
-        Chat(ChatService(settings, clock, key, grants, router, fleet, models, task_service)),
+        Chat(ChatService(settings, clock, key, grants, router, fleet, models, task_service, events, signals, flow)),
         Delegate(helpers),
         Environment(episodes),
         soul_files,
@@ -399,13 +401,13 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Proposing(reviewer, memory),
         Publish(nostr, profiles, dms, post_sources),
         shell,
-        Search(lambda: settings().search, web.credentials),
+        Search(lambda: settings().search, web.credentials, flow),
         Scheduling(jobs, job_store, clock, flow),
         SendSignals(router, grants),
         Skills(skills),
         Todo(todos),
         Trusted(),
-        Web(web.credentials, mask, sandboxes, Downloads(gate, soul_files.save)),
+        Web(web.credentials, mask, sandboxes, Downloads(gate, soul_files.save), flow),
     )
     gate.add_unwired(db=db, clock=clock, mask=mask, grants=grants, audit=audit, folders=folders,
         credentials=web.credentials, sandboxes=sandboxes)

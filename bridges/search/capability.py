@@ -7,11 +7,14 @@ from pydantic import Field, field_validator
 
 from bridges.authority.credentials import Attempts, Credentials, origin_of
 from bridges.authority.echoes import Echoes
-from bridges.declare import Arguments, Call, Capability, Run, remote
+from bridges.declare import Arguments, Call, Capability, Exit, Run, remote
+from bridges.flow.service import Flow
 from bridges.host import fetch, hosts
 from bridges.host.api import Config
 from bridges.search.engines import Engine, engines_of
+from bridges.search.results import links_of
 from bridges.search.settings import SearchSettings
+from bus.labels import outside
 from zoolib.errors import Denied, ZooError
 
 MAX_QUERY_CHARS = 400
@@ -40,23 +43,32 @@ class SearchAnswer(TypedDict):
 class Search(Capability):
     key = "search"
 
-    def __init__(self, settings: Config[SearchSettings], credentials: Credentials) -> None:
-        self._settings, self._credentials = settings, credentials
+    def __init__(self, settings: Config[SearchSettings], credentials: Credentials, flow: Flow) -> None:
+        self._settings, self._credentials, self._flow = settings, credentials, flow
+
+    def way_out(self, call: Call, method: str, args: Query) -> Exit:
+        """Its answer is taken in the method, since strangers write the results even where the service is trusted."""
+        return Exit("the search service", answers=False, takes_anything=True)
 
     @remote
     async def search_request(self, call: Call, args: Query) -> SearchAnswer:
         """Send a query to the search service. Gives the `engine` that answered, and its `body`."""
         if call.run.count("searches") > MAX_SEARCHES:
             raise Denied(f"one run may make {MAX_SEARCHES} searches")
+        call.run.seen.add(outside("search results"))
         failures = []
         for engine in engines_of(self._settings()):
             try:
                 async with asyncio.timeout(SEARCH_SECONDS):
-                    return {"engine": engine.name, "body": await self._ask(engine, call.run, args)}
+                    body = await self._ask(engine, call.run, args)
             except TimeoutError:
                 failures.append(f"{engine.url} gave no answer in {SEARCH_SECONDS} s")
             except ZooError as error:
                 failures.append(str(error))
+            else:
+                echo = args.query if call.run.seen.labels.private else ""
+                self._flow.note_links(call.run, await asyncio.to_thread(links_of, body, unless_in=echo))
+                return {"engine": engine.name, "body": body}
         raise ZooError(f"the search failed: {'; and '.join(failures)}")
 
     async def _ask(self, engine: Engine, run: Run, args: Query) -> str:

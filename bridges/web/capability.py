@@ -62,9 +62,9 @@ class Web(HostCapability):
     asks_like = {"web_download": "web_get", "http_request": "web_get"}
 
     def __init__(
-        self, credentials: Credentials, mask: Mask, sandboxes: Sandboxes, downloads: Downloads, flow: Flow | None = None
+        self, credentials: Credentials, mask: Mask, sandboxes: Sandboxes, downloads: Downloads, flow: Flow
     ) -> None:
-        self._downloads, self._flow = downloads, flow or downloads.gate.flow
+        self._downloads, self._flow = downloads, flow
         self._client, self._mask, self._reader = WebClient(credentials), mask, PageReader(sandboxes)
         self._documents = asyncio.Semaphore(DOCUMENTS_AT_ONCE)
         self._unfinished: dict[tuple[int, str, str], Page] = {}  # So that a run reads on in the text that it began.

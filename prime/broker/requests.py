@@ -14,6 +14,7 @@ from bridges.peers.policy import summary_of
 from bus.log import SignalLog
 from bus.requests import OpenRequest
 from bus.signal import Signal
+from prime.broker.held_replies import HeldReplies
 from prime.history.runs import Runs
 from prime.history.tasks import TaskStore
 from prime.settings.schema import Settings
@@ -32,6 +33,7 @@ class RequestTracker:
     runs: Runs
     approvals: Approvals
     store: TaskStore
+    held_replies: HeldReplies
 
     def __post_init__(self) -> None:
         self._open = self.signals.requests

@@ -16,6 +16,7 @@ from bridges.search.settings import SearchSettings
 from prime.deploy import needs
 from prime.settings.load import load
 from souls.tools.search import web_search
+from tests.support.flow import bare_flow
 from tests.support.search import KEY, SearchService
 from tests.support.site import Site
 from zoolib.clock import Clock
@@ -35,7 +36,7 @@ def search(provider, url, key=KEY, run=None, **arguments):
     credentials, header = Credentials(Clock()), engines.PROVIDERS[provider][0].key_header
     credentials.load(Credential("k", url, header=header).entries([key]) if header and key else {})
     held, call = (
-        Search(lambda: SearchSettings(provider=provider, url=url), credentials),
+        Search(lambda: SearchSettings(provider=provider, url=url), credentials, bare_flow()),
         Call(run or Run(1, "q", "t"), 1),
     )
     box = SimpleNamespace(use=lambda method, **given: asyncio.run(method(held, call, Query(**given))))
