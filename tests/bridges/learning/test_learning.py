@@ -103,7 +103,8 @@ def test_only_the_operator_can_correct(zoo, model):
         until(lambda: sum(r.is_from("scribe") and wrong in r.last for r in model.requests) == 2)
         zoo.settle()
     assert zoo.call("lessons") == []
-    assert until(lambda: bank(zoo, "acp-metrics", run=run["id"]))[0]["conversation"] == "handed-off"
+    first = zoo.call("task", id=run["task"])["runs"][0]
+    assert until(lambda: bank(zoo, "acp-metrics", run=first["id"]))[0]["conversation"] == "handed-off"
 
 
 def test_another_fleets_lesson_is_quoted_and_the_budget_holds(zoo, model):

@@ -104,7 +104,7 @@ def test_cost_shows_in_status_runs_and_digest_and_its_budget_holds(zoo):
 
 
 def test_a_server_that_truncates_in_silence_is_noticed_and_its_answer_not_believed(zoo):
-    with using(zoo, "ollama", context_tokens=32_768) as server:
+    with zoo.configured({"souls.clerk.caps.files": {}}), using(zoo, "ollama", context_tokens=32_768) as server:
         server.script = lambda request: "Garbled." if request.dropped else "Whole."
         thread = zoo.ask("clerk", PAD * 200)["thread"]
         assert zoo.ask("clerk", PAD * 200, thread=thread)["reply"].startswith("Whole.\n(To fit this conversation")
@@ -275,6 +275,6 @@ def test_the_test_of_a_model_prices_the_fallback_that_answered(zoo):
 def test_a_search_of_conversations_reads_the_latest_transcripts_that_fit_its_bound(zoo, model, monkeypatch):
     thread = zoo.ask("clerk", PAD * 100)["thread"]
     later = [zoo.ask("clerk", PAD * 100, thread=thread)["id"] for _ in range(2)]
-    monkeypatch.setattr(conversations, "MAX_CHARS", len(PAD) * 250)
+    monkeypatch.setattr(conversations, "MAX_CHARS", len(PAD) * 450)  # A prompt is kept as it was typed, and as sent.
     with zoo.database() as db:
         assert [run for run, _ in conversations.in_thread(db, "clerk", thread)] == later[::-1]
