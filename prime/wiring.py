@@ -350,7 +350,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         status_service.snapshot)
 
     def new_editor_turn(soul: str, thread: str, editor: Ref) -> EditorTurn:
-        return EditorTurn(soul, thread, editor, events, signals, approvals, dispatcher, operator)
+        return EditorTurn(soul, thread, editor, events, signals, approvals, dispatcher, operator,
+            flow.seen_by(soul, thread))
 
     editors = add(EditorService(lambda: settings().acp, settings, home, tasks, runs, audit, new_editor_turn))
     chats = ChatStore(db, clock)

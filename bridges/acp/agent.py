@@ -82,7 +82,9 @@ class SoulAgent:
         try:
             await self._session()
             if not self._cancelled[session_id]:
-                await self._call("prompt", {"thread": session_id, "text": text}, listener.spawn(self._vat))
+                has_files = any(isinstance(block, schema.EmbeddedResourceContentBlock) for block in prompt)
+                arguments = {"thread": session_id, "text": text, "has_files": has_files}
+                await self._call("prompt", arguments, listener.spawn(self._vat))
         except acp.RequestError:
             if not self._cancelled[session_id]:
                 raise

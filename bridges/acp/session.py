@@ -70,7 +70,8 @@ class EditorSession:
         if thread in self._turns or len(self._turns) >= MAX_TURNS:
             raise Busy("this editor waits for an answer already")
         self.audit.record(OPERATOR, "call", "acp", "prompt", f"to {self.soul}, in conversation {thread}")
-        turn = self._turns[thread] = asyncio.create_task(self.new_turn(self.soul, thread, editor).take(text))
+        has_files = isinstance(untrusted, dict) and bool(untrusted.get("has_files"))
+        turn = self._turns[thread] = asyncio.create_task(self.new_turn(self.soul, thread, editor).take(text, has_files))
         try:
             await asyncio.wait([turn])
         finally:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from bridges.acp.messages import CallStatus, CallUpdate, PermissionRequest, TextUpdate
 from bridges.authority.approvals import Approvals, ending_of
+from bridges.declare import Seen
 from bridges.host import calling
 from bridges.host.api import Dispatching, Operator
 from bridges.host.events import Events
@@ -14,6 +15,7 @@ from bridges.host.messages import FINISHED, RunSummary
 from bridges.host.tasks import Progress, ToolCall, short
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Ref
+from bus.labels import private
 from bus.log import SignalLog
 from zoolib.aio import first
 from zoolib.errors import ZooError
@@ -33,6 +35,7 @@ class EditorTurn:
     approvals: Approvals
     dispatcher: Dispatching
     operator: Operator
+    seen: Seen  # What the conversation has read.
 
     def __post_init__(self) -> None:
         self._request = ""
@@ -40,7 +43,9 @@ class EditorTurn:
         self._calls: list[tuple[int, str, str]] = []  # The run, method and id of each that is under way.
         self._asked: dict[int, str] = {}  # The id of the call that each approval is for.
 
-    async def take(self, text: str) -> None:
+    async def take(self, text: str, has_files: bool) -> None:
+        if has_files:
+            self.seen.add(private("a file from your editor"))
         try:
             with (
                 self.dispatcher.watching(lambda signal: signal.thread == self.thread),

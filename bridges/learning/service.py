@@ -32,6 +32,7 @@ from bridges.learning.meaning import Meaning
 from bridges.learning.own_files import file_correction
 from bridges.learning.reports import daily_report, render_patterns
 from bridges.learning.settings import Learning
+from bus.labels import outside
 from bus.signal import OPERATOR, Signal
 from identities.secrets import Mask
 from zoolib.aio import Bell, first
@@ -126,8 +127,8 @@ class Lessons(Service, LessonApi):
                 self.alerts.hold("lessons-moved", text, seconds=7 * 86400)
             self._is_upgraded = True
 
-    async def adopt(self, soul: str, text: str) -> Lesson:
-        lesson = await asyncio.to_thread(self.bank.adopt, soul, text, self.clock.now())
+    async def adopt(self, soul: str, text: str, id: str) -> Lesson:
+        lesson = await asyncio.to_thread(self.bank.adopt, soul, text, self.clock.now(), id)
         await self._render()
         return lesson
 
@@ -229,8 +230,11 @@ class Lessons(Service, LessonApi):
             except ZooError as error:
                 self.complain(error)
             fault = self.bank.strict and self.bank.index.fault
-            text = f"A record was refused, because {STRICT} is set: {fault}. See `zoo lessons check`."
-            self.alerts.replace("spec:", {"bank": text} if fault else {})
+            if fault:  # It may quote another fleet's record.
+                text = f"A record was refused, because {STRICT} is set: {fault}. See `zoo lessons check`."
+                self.alerts.hold("spec:bank", text, labels=outside("the bank of lessons"))
+            else:
+                self.alerts.clear("spec:bank")
 
     def _write_for_people(self) -> None:
         if self._rendered != (changes := self.bank.index.fresh(lambda: self.bank.index.changes)):

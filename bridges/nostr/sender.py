@@ -9,6 +9,7 @@ from bridges.host.api import Config, Keys, Roster
 from bridges.host.events import Events, Topic
 from bridges.nostr.outbox import Outbox
 from bridges.nostr.relay import Closed, Filter, Relay, RelayVerdict
+from bus.labels import outside
 from identities.keys import Key
 from identities.nostr.events import Event
 from zoolib.aio import Bell
@@ -83,6 +84,7 @@ class RelaySender:
         self.outbox.settle(event["id"], url, *verdict)
         if not verdict.accepted:
             text = f"{url} refused an event of {author} (kind {event['kind']}): {verdict.reason}."
-            self.alerts.hold(f"refused:{url}", f"{text} `zoo nostr retry` offers it again.", seconds=86400)
+            text += " `zoo nostr retry` offers it again."
+            self.alerts.hold(f"refused:{url}", text, seconds=86400, labels=outside(url))
         self.events.delivery.publish(None)
         self.events.changed.publish(None)

@@ -17,6 +17,7 @@ from bridges.peers.letters import PATIENCE_SECONDS
 from bridges.peers.queue import PeerQueue
 from bridges.peers.settings import PeerSettings
 from bridges.signals.capability import may_ask
+from bus.labels import outside
 from bus.log import SignalLog
 from bus.signal import BROADCAST, PRIME, Signal
 from zoolib.clock import Clock
@@ -76,7 +77,7 @@ class PeerPolicy(Service):
         elif signal:
             self.signals.bury_unrouted(signal, reason, self.clock.now())
             text = f"A signal to {signal.to} became a dead letter: {reason}. See `zoo signals --dead`."
-            self.alerts.hold(f"dead-letter:{holder(peer)}", text, seconds=86400)
+            self.alerts.hold(f"dead-letter:{holder(peer)}", text, seconds=86400, labels=outside(f"@{peer}"))
 
     def is_untaken(self, address: str, request: str) -> bool:
         """Whether the peer has yet to take this request."""

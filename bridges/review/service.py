@@ -62,9 +62,7 @@ class Reviewer(Service, Reviews):
         self.events.run_closed.listen(self._consider)
 
     async def adopt_lesson(self, soul: str, text: str, labels: Labels) -> str:
-        id = await self.lesson_labels.reserve(labels)
-        await asyncio.to_thread(self.lessons.bank.adopt, soul, text, self.clock.now(), id)
-        return (await self.lessons.adopt(soul, text))["id"]
+        return (await self.lessons.adopt(soul, text, await self.lesson_labels.reserve(labels)))["id"]
 
     async def note_memory(self, soul: str, name: str) -> None:
         """Record an approved memory among the discoveries. The bank is shared, so only its name goes there."""
