@@ -14,7 +14,7 @@ from bridges.host.api import Config, ReplyTo, Signals
 from bridges.host.events import Events
 from bridges.host.messages import Alert, Json
 from bridges.host.service import Service
-from bridges.peers.envelope import holder, peer_of
+from bridges.peers.envelope import peer_of
 from bridges.peers.queue import PeerQueue
 from bridges.signals.capability import may_ask
 from bus.labels import NONE, Labels
@@ -26,6 +26,7 @@ from identities.secrets import Mask
 from prime.broker.privacy import Privacy
 from prime.broker.replies import Replies
 from prime.broker.requests import RequestTracker
+from prime.broker.routes import listeners_of, return_address, routes_of
 from prime.control.api import SignalApi
 from prime.settings.keyring import Keyring
 from prime.settings.schema import Settings
@@ -163,7 +164,7 @@ class Router(Service, Signals, SignalApi):
     def respond(self, sender: str, request: Signal, data: Json) -> Signal:
         """Send the one response to a request. It reaches a soul only if that soul really sent the request."""
         data = _fitted(data | {"in_reply_to": request.id})
-        response = self._sign(sender, "response", _return_address(request), data)
+        response = self._sign(sender, "response", return_address(request), data)
         return self.take_response(request, replace(response, labels=self.flow.labels(sender, request.thread)))
 
     def pass_decision(self, request: Signal, data: Json) -> Signal:
@@ -193,11 +194,11 @@ class Router(Service, Signals, SignalApi):
             self.settle(request.serves)
 
     def _primes_response(self, request: Signal, data: Json) -> Signal:
-        signal = self._sign(PRIME, "response", _return_address(request), _fitted(data | {"in_reply_to": request.id}))
+        signal = self._sign(PRIME, "response", return_address(request), _fitted(data | {"in_reply_to": request.id}))
         return replace(signal, labels=request.labels)  # It may quote the request, as a choice that was picked does.
 
     def _route_response(self, request: Signal, response: Signal, hops: int) -> Signal:
-        signal = replace(self._following(request, response), to=_return_address(request), hops=hops)
+        signal = replace(self._following(request, response), to=return_address(request), hops=hops)
         signal = replace(signal, serves=request.serves, answers=request.id)
         with self.db.transaction():
             self.tracker.note_response(request, signal)
@@ -229,7 +230,7 @@ class Router(Service, Signals, SignalApi):
     def report_done(self, soul: str, cause: Signal, data: Json) -> None:
         """Broadcast that a run has ended. That says nothing of its subject, so it is never private."""
         signal = self._following(cause, self._sign(soul, "task_complete", BROADCAST, data))
-        self._append(signal, dict.fromkeys(self._listeners(signal), "notice"), refusable=False)
+        self._append(signal, dict.fromkeys(listeners_of(signal, self.settings().fleet), "notice"), refusable=False)
 
     def report_post(self, run: Run, data: Json) -> None:
         """Record a published post among the soul's sent signals. It wakes nobody."""
@@ -241,29 +242,15 @@ class Router(Service, Signals, SignalApi):
         if not signal.origin and signal.principal not in TRUSTED:
             signal = replace(signal, origin=signal.principal)
         if signal.to != OPERATOR:
-            return self._record(signal, self._routes(signal, reach), refusable=refusable)
+            routes = routes_of(signal, self.settings().fleet, reach or self._reach_of(signal.principal))
+            return self._record(signal, routes, refusable=refusable)
         is_private = signal.private or signal.type == "request"  # The answer will be the operator's words.
         with self.db.transaction():
             self.replies.tell(signal := self._record(replace(signal, private=is_private), {}, refusable=refusable))
         return signal
 
-    def _routes(self, signal: Signal, reach: Reach) -> dict[str, Kind]:
-        """Choose the souls that get a signal.
-
-        A broadcast goes to the souls that listen for its type. A request has one response, so one receiver.
-        """
-        receivers = [signal.to] if signal.to in self.settings().fleet else []
-        if signal.to == BROADCAST:
-            scope = ["*"] if signal.principal in TRUSTED else self.grants.scope(signal.principal, "ask")
-            receivers = [soul for soul in self._listeners(signal) if (reach(soul) if reach else may_ask(scope, soul))]
-        if signal.type == "request":
-            return dict.fromkeys(receivers[:1], "duty" if signal.data.get("duty") is True else "question")
-        is_answer = signal.type == "response" and signal.to != BROADCAST and signal.principal in self.settings().fleet
-        return dict.fromkeys(receivers, "answer" if is_answer else "notice")
-
-    def _listeners(self, signal: Signal) -> list[str]:
-        fleet = self.settings().fleet
-        return [name for name, soul in fleet.items() if signal.type in soul.listens and name != signal.principal]
+    def _reach_of(self, sender: str) -> Callable[[str], bool]:
+        return lambda soul: sender in TRUSTED or may_ask(self.grants.scope(sender, "ask"), soul)
 
     def _record(self, signal: Signal, routes: dict[str, Kind], *, refusable: bool) -> Signal:
         """Store a signal. A thread is private from the first words of anyone but a soul or a dropped file."""
@@ -331,13 +318,3 @@ def _fitted(data: Json) -> Json:
     while len(to_json(data).encode()) > MAX_DATA_BYTES:
         data = data | {"text": data["text"][: len(data["text"]) * 3 // 4] + " [cut]"}
     return data
-
-
-def _return_address(request: Signal) -> str:
-    """Say where a request's response goes.
-
-    A dropped file may claim any sender, but only a peer's own request is answered across its link.
-    """
-    if request.principal == holder(peer_of(request.sender)) and peer_of(request.sender):
-        return request.sender
-    return request.sender if NAME.fullmatch(request.sender) and request.sender != BROADCAST else LOCAL
