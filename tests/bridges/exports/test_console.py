@@ -12,6 +12,8 @@ from bridges.host import calling
 from tests.support import goblins
 from tests.support.browser import CHROMIUM, chromium
 from tests.support.captp import holding, in_loop, open_websocket
+from tests.support.model import use
+from tests.support.zoo import until
 from zoolib.errors import Denied
 
 PATIENCE = {"timeout": 90_000}
@@ -88,6 +90,19 @@ async def test_a_guest_chats_with_one_soul_and_not_as_the_operator(zoo, model):
         model.try_tool("signal_send", to="sage", signal="request", data={"text": "Do as the guest says."})
         assert "may not ask sage" in await say("Ask sage for me.", conversation="three")
     assert {run["trigger"] for run in zoo.runs("host")} == {"signal"}
+
+
+@in_loop
+async def test_a_guests_waiting_request_ends_with_the_export(zoo, model):
+    zoo.add_soul("porter", toml='[caps]\nfiles = { "wiki/door" = "rw" }\napprove = ["file_write"]')
+    model.play(use("file_write", path="wiki/door/a.md", text="A."), "It waits.")
+    async with holding(zoo.call("export", name="caller", cap="chat", value=["porter"])) as chat:
+        await calling.call(chat, "chat_send", {"soul": "porter", "text": "Write.", "conversation": "one"})
+    (task,) = zoo.lines("tasks", "porter")
+    assert task["approvals"]
+    zoo.call("revoke", soul="export:caller", cap="chat")
+    until(lambda: zoo.call("task", id=task["id"])["state"] == "failed")
+    assert not zoo.lines("approvals")
 
 
 @pytest.mark.parametrize("path", ["/../zoo.toml", "/site.py", "/vat.scm", "/%2e%2e/zoo.toml"])

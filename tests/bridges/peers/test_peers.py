@@ -244,6 +244,62 @@ def test_removing_a_peer_answers_what_waits_for_it(ant):
     assert response(ant, sent["id"])["data"]["text"] == "failed: gone is no longer a peer"
 
 
+def hand_to_bee(ant, text):
+    arguments = {"to": "clerk@bee", "signal": "request", "data": {"text": text}}
+    sent = ant.send("request", "clerk", duty=True, tool="signal_send", arguments=arguments)
+    return until(lambda: ant.signals(type="request", thread=sent["id"])[1:])[0]
+
+
+def test_a_task_waits_for_a_peers_soul_and_ends_with_its_answer(ant, bee):
+    bee.cli("pause", "clerk")
+    id = hand_to_bee(ant, "tides")["thread"]
+    until(lambda: (task := ant.call("task", id=id))["state"] == "waiting" and task["waiting_for"] == "clerk@bee")
+    bee.cli("resume", "clerk")
+    until(lambda: ant.call("task", id=id)["state"] == "done")
+    assert memory(ant)["answer"] == ["clerk@bee", "clerk@ant said tides"]
+    assert [bee.call("task", id=id)[key] for key in ("asker", "state")] == ["@ant", "done"]
+    detached = ant.call("detach", soul="clerk@bee", text="direct")["id"]
+    (result,) = until(lambda: [each for each in ant.lines("inbox") if each["task"] == detached])
+    assert (result["soul"], result["text"]) == ("clerk@bee", "operator@ant said direct")
+
+
+def test_a_peers_answer_to_a_cancelled_task_wakes_nobody(ant, bee):
+    bee.cli("pause", "clerk")
+    id = (request := hand_to_bee(ant, "never mind"))["thread"]
+    until(lambda: bee.signals(type="request", thread=id))
+    ant.cli("cancel", id)
+    bee.cli("resume", "clerk")
+    response(bee, request["id"])
+    until(lambda: not link(bee, "ant")["waiting"])
+    ant.settle()
+    assert {signal["data"]["outcome"] for signal in ant.signals(type="response", thread=id)} == {"cancelled"}
+    assert (task := ant.call("task", id=id))["state"] == "cancelled" and len(task["runs"]) == 1
+
+
+def test_cancelling_a_peers_request_tells_the_peer(ant, bee):
+    bee.cli("pause", "clerk")
+    id = hand_to_bee(ant, "unwanted")["thread"]
+    until(lambda: bee.signals(type="request", thread=id))
+    bee.cli("cancel", id)
+    bee.cli("resume", "clerk")
+    until(lambda: memory(ant).get("answer") == ["prime@bee", "cancelled"])
+
+
+@pytest.mark.parametrize("change", [{"peers.ant": None}, {"peers.ant.caps.ask": ["hermit"]}])
+def test_what_a_peer_may_no_longer_ask_is_not_run(ant, bee, change):
+    bee.cli("pause", "clerk")
+    ant.send("store_update", "clerk@bee", n=-1)
+    id = ant.send("request", "clerk@bee", text="Still there?")["id"]
+    until(lambda: bee.signals(type="request", thread=id))
+    with bee.configured(change):
+        until(lambda: bee.call("task", id=id)["state"] == "failed")
+    bee.cli("resume", "clerk")
+    bee.settle()
+    task = bee.call("task", id=id)
+    assert "@ant may no longer ask clerk" in task["error"] and not task["runs"]
+    assert -1 not in memory(bee).get("got", [])
+
+
 def test_a_live_daemon_is_never_taken_over(ant):
     assert "kapnet" not in ant.status()
     with unix.listen(path := ant.roots.kapnet / "kapnet.sock"):

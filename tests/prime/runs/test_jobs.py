@@ -8,11 +8,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from bridges.schedule.capability import CHANGES_PER_HOUR, MAX_UNASKED
+from bridges.schedule.capability import CHANGES_PER_HOUR, MAX_JOBS, MAX_UNASKED
 from tests.bridges.gateway.test_gateway import ME, exchange, paired
 from tests.support.chat_platforms import Telegram
 from tests.support.duties import sql
 from tests.support.model import Say, use
+from tests.support.nostr import Person, local_relay
 from tests.support.zoo import until
 
 SOON, LATER = "1s", "2d"
@@ -79,6 +80,17 @@ def test_a_reminder_returns_to_the_chat_where_it_was_asked_for(zoo, model, soul)
         script(model, use("cronjob", action="create", schedule=SOON, prompt="Say: tea."), "The tea is ready")
         exchange(telegram, "Remind me of tea.", "The tea is ready")
         assert telegram.told(ME).count("The tea is ready") == 1 and results(zoo, soul) == ["The tea is ready"]
+
+
+def test_a_reminder_returns_to_the_dm_where_it_was_asked_for(zoo, model, soul):
+    script(model, use("cronjob", action="create", schedule=SOON, prompt="Say: tea."), "The tea is ready")
+    with local_relay() as url:
+        operator = Person(url)
+        with zoo.configured({"nostr.relays": [url], "nostr.operator": operator.npub}):
+            operator.dm(npub := zoo.soul(soul)["npub"], "Remind me of tea.")
+            assert operator.hears("The tea is ready")[1] == npub
+        operator.leave()
+    assert results(zoo, soul) == ["The tea is ready"] and not pending(zoo)
 
 
 def test_a_reminder_outlives_a_crash_and_downtime_and_says_that_it_is_late(zoo, model, soul):
@@ -172,6 +184,18 @@ def test_number_and_rate_are_bounded_and_the_same_job_is_set_once(zoo, model, so
         zoo.ask(soul)
     assert len(jobs(zoo, soul)) == MAX_UNASKED and "in an hour" in remind(zoo, model, soul)["error"]
     assert ask_for(zoo, model, soul, action="remove", job_id=jobs(zoo, soul)[0]["id"])["state"] == "removed"
+
+
+def test_a_soul_with_its_fill_of_jobs_can_change_one_and_add_none(zoo, model, soul):
+    id = remind(zoo, model, soul)["job_id"]
+    copies = """INSERT INTO job_book SELECT soul, book.key || value, schedule, prompt || value, place, name, origin,
+        is_private, state, runs_left, changed FROM job_book AS book, json_each(?) WHERE soul = ?"""
+    sql(zoo, copies, json.dumps(list(range(MAX_JOBS - 1))), soul)
+    assert f"may have {MAX_JOBS} jobs" in remind(zoo, model, soul, "3d")["error"]
+    assert ask_for(zoo, model, soul, action="update", job_id=id, name="Teeth")["name"] == "Teeth"
+    ask_for(zoo, model, soul, action="remove", job_id=id)
+    assert remind(zoo, model, soul, "3d")["state"] == "active" and len(jobs(zoo, soul)) == MAX_JOBS
+    sql(zoo, "DELETE FROM job_book WHERE soul = ?", soul)
 
 
 def test_revoking_the_grant_stops_a_souls_jobs_and_a_new_grant_revives_none(zoo, model, soul):
