@@ -33,6 +33,10 @@ Effect = Callable[[Call], Awaitable[object]]
 log = logging.getLogger(__name__)
 
 
+class _MustAskMidway(MustAsk):
+    """A call within another must wait, as when a download is saved. The outer one has had an effect by then."""
+
+
 @dataclass(frozen=True)
 class _Flight:
     run: Run
@@ -331,8 +335,15 @@ class Gate:
             await self._grants.synced()  # A power cut must not refund the use.
         if grant.ended or (method := self._methods(grant).get(name)) is None:
             raise self._lacking(grant.holder, grant.cap, name)
+        capability = self.capabilities[grant.cap]
+        if call.approved and not relayed and name in capability.relayed:
+            self._grants.refund(grant)
         try:
-            return await (relayed(call) if relayed else method.function(self.capabilities[grant.cap], call, args))
+            return await (relayed(call) if relayed else method.function(capability, call, args))
+        except MustAsk as reason:
+            if not isinstance(reason, _MustAskMidway):
+                self._grants.refund(grant)  # Its approval will count.
+            raise _MustAskMidway(str(reason)) from None
         except ZooError:
             raise
         except Exception:

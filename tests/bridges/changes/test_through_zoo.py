@@ -215,6 +215,18 @@ def test_a_change_that_cannot_be_kept_waits(zoo, desk, play):
         assert not (desk / "film").exists()
 
 
+def test_a_call_that_waits_spends_no_use_of_a_loan(zoo, desk, play):
+    (desk / "film").write_bytes(os.urandom(2 << 20))
+    with zoo.configured({"changes.max_mb": 1, "souls.other.caps.files": {}}):
+        zoo.cli("grant", "other", "files", '{"store/desk" = "rw"}', "--uses", "1")
+        play(use("file_remove", path="store/desk/film"), soul="other")
+        zoo.cli("approve", zoo.lines("approvals")[0]["id"])
+        assert not (desk / "film").exists()
+        zoo.settle()
+        play(write("second", "x"), soul="other")
+        assert not os.listdir(desk)
+
+
 def test_an_approval_is_void_once_its_soul_has_changed_what_it_reads(zoo, desk, play):
     def ask(command):
         play(use("shell_run", command=command))

@@ -116,6 +116,19 @@ def test_a_named_write_of_a_loan_needs_no_approval_beside_a_bare_host(zoo, forge
     zoo.cli("deny", second["id"])
 
 
+def test_an_approved_request_takes_one_use_of_a_loan(zoo, forge, model):
+    forge.pages["/notes/2"] = 201, {}, b"made"
+    post = use("shell_run", command=f"curl -s -d x https://{forge.host}/notes/2")
+    zoo.settle()
+    with zoo.configured({"souls.coder.caps.network": []}):
+        zoo.cli("grant", "coder", "network", forge.host, "--uses", "1")
+        model.play(post, "It waits.", post, "Posted.")
+        zoo.cli("ask", "coder", "Post it.")
+        zoo.cli("approve", waiting(zoo)[0]["id"])
+        until(lambda: any(run["reply"] == "Posted." for run in zoo.runs("coder")))
+    assert "made" in model.requests[-1].last
+
+
 def test_a_download_is_a_write_of_files_which_can_be_undone(zoo, forge):
     data, file, url = os.urandom(3 << 20), zoo.shared / "store/code/new/data.bin", f"https://{forge.host}"
     forge.pages |= {"/data": (200, {}, data), "/cut": (200, {"content-encoding": "gzip"}, gzip.compress(b"other")[:-9])}
