@@ -1,5 +1,6 @@
 """Words the replies to the operator's commands in a chat or DM. No I/O."""
 
+import re
 from collections.abc import Sequence
 
 from bridges.authority.approvals import ending_of
@@ -31,6 +32,11 @@ def choices_for(approval: Approval) -> str:
     id = approval["id"]
     more = f" `approve {id} for the task` also allows all else that its task sends there." if approval["party"] else ""
     return f"Reply `approve {id}` or `deny {id}`.{more}"
+
+
+def unlinked(text: str) -> str:
+    """Break each URL, for a client that would fetch it for a preview, with whatever a soul has put into it."""
+    return re.sub(r"(?i)(https?):", r"\1[:]", text)
 
 
 def show_approvals(pending: list[Approval]) -> str:

@@ -215,7 +215,7 @@ class OperatorDms(Service, ReplyChannel, ProgressChannel):
 
     def _send(self, text: str, author: str = PRIME, kind: int = EITHER) -> bool:
         with suppress(Busy):  # The relays have been gone for long, which has its own alert.
-            self.dms.send(author, self._operator, text, kind)
+            self.dms.send(author, self._operator, wording.unlinked(text), kind)
             return True
         return False
 
