@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from bridges.host.paths import Roots
+from bridges.host.paths import Home, Roots
 from bridges.host.persona import MAX_FILE_BYTES
 from prime.settings.roster import BUILT_IN
-from zoolib.folder import Folder
+from zoolib.folder import Folder, Missing
 
 # The identity files beside SOUL.md, each with the comment that it starts life as.
 _BLANKS = {
@@ -19,6 +19,8 @@ IDENTITY_FILES = ("SOUL.md", *_BLANKS)
 # Hermes insists that these exist.
 _FOLDERS = "cron sessions logs/curator memories pairing hooks image_cache audio_cache skills plugins".split()
 _CONTEXT = 65536
+DUTY = "duty.py"
+MAX_DUTY_BYTES = 4 << 20
 
 # Each switch stops a probe, a download or a subprocess, or a paragraph about tools that no soul has.
 HERMES_CONFIG = {
@@ -63,6 +65,33 @@ def furnish(roots: Roots, soul: str) -> None:
             home.write(name, shipped.read(name, MAX_FILE_BYTES) if shipped.exists(name) else blank.encode(), sync=False)
     if shipped.exists("SKILL.md") and not Folder(roots.skills).exists(path := f"souls/{soul}/SKILL.md"):
         Folder(roots.skills).write(path, shipped.read("SKILL.md", MAX_FILE_BYTES), sync=False)
+
+
+def shown_home(home: Home, soul: str) -> Path:
+    """Name the Hermes home that a soul's process sees.
+
+    Of the real one it has only the duty. Memories, lessons and skills reach a soul through Prime, which labels them.
+    """
+    return home.run / "homes" / soul
+
+
+def show_duty(home: Home, roots: Roots, soul: str) -> None:
+    """Bring the copy of a soul's own duty up to date, so that an edit holds from the next run."""
+    shown = Folder(shown_home(home, soul), 0o600)
+    duty = _duty_in(Folder(roots.hermes_home(soul)))
+    if duty == _duty_in(shown):
+        return
+    if duty is None:
+        shown.remove(DUTY)
+    else:
+        shown.write(DUTY, duty, sync=False)
+
+
+def _duty_in(folder: Folder) -> bytes | None:
+    try:
+        return folder.read(DUTY, MAX_DUTY_BYTES)
+    except Missing:
+        return None
 
 
 def share_skills(roots: Roots) -> None:

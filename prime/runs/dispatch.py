@@ -208,6 +208,7 @@ class Dispatcher(Service, Dispatching):
     async def _deliver(self, member: Member, attempt: Attempt) -> object:
         if attempt.is_over():
             return {}
+        member.show_duty()
         try:
             return await DELIVER.call(member.wire, self.orders.for_soul(attempt.run, attempt.delivery))
         except ZooError as error:

@@ -76,6 +76,7 @@ class Replays(Service, ReplayApi):
             lambda: member.life.phase is Phase.READY and not member.occupation, WAKE_SECONDS
         ):
             raise ZooError(f"{soul} is {self.fleet.state(soul)}; try again when it is idle")
+        member.show_duty()
         member.labels = Labels(outside="a replay", private="a replay")
         try:
             return await asyncio.wait_for(REPLAY.call(member.wire, recording), REPLAY_SECONDS)

@@ -21,7 +21,7 @@ from bridges.host.paths import Home, Roots
 from bridges.ocapn.vat import Ref, Vat
 from bus.labels import NONE
 from bus.wire import Wire
-from prime.home.furnish import furnish
+from prime.home.furnish import furnish, make_hermes_home, show_duty, shown_home
 from prime.settings.keyring import Keyring
 from prime.settings.schema import Settings
 from prime.supervision.config import SOUL_MODULE
@@ -114,6 +114,9 @@ class Member:
                 self.restarts += 1
             self.events.changed.publish(None)
 
+    def show_duty(self) -> None:
+        show_duty(self.home, self.roots, self.name)
+
     def hang(self, why: str) -> None:
         self._hang = why
         self.feed(Event.OVERDUE)
@@ -146,7 +149,7 @@ class Member:
         try:
             self.public_key = self.keys.of(self.name).public
             furnish(self.roots, self.name)
-            hermes_home = self.roots.hermes_home(self.name)
+            make_hermes_home(hermes_home := shown_home(self.home, self.name))
             spec = soul_spec(self.home, self.roots, self.name, hermes_home, self.memory_mb, self.mode.sandboxed)
             await process.live(spec, self._powerbox, lambda: self.feed(Event.SPAWNED))
         except (ZooError, OSError) as error:

@@ -76,7 +76,7 @@ WAITS_THEN_WRITES = """
     import os, time
 
     def run(work):
-        while not os.path.exists(os.environ["HERMES_HOME"] + "/go"):
+        while not os.path.exists("go"):
             time.sleep(0.02)
         work.call("file_write", path="wiki/daily.md", text="Done.")
 """
@@ -87,7 +87,7 @@ def test_a_slot_whose_disk_goes_in_mid_run_runs_when_it_is_back(new_zoo, tmp_pat
     make_due(zoo.add_soul("clerk", WAITS_THEN_WRITES, 'schedule = "every 1d"\ncaps.files = {wiki = "rw"}'), "clerk")
     until(lambda: zoo.soul("clerk")["state"] == "busy")
     detach(shared)
-    (zoo.roots.hermes_home("clerk") / "go").touch()
+    (zoo.home.run / "sockets/clerk/go").touch()
     until(lambda: outcomes(zoo, "clerk") == ["failed"] and not zoo.rows("SELECT 1 FROM slots WHERE soul = 'clerk'"))
     attach(shared)
     until(lambda: outcomes(zoo, "clerk") == ["failed", "ok"])
