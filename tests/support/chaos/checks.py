@@ -73,7 +73,10 @@ class Aftermath:
         responses = Counter(signal["data"].get("in_reply_to") for signal in self.of_type("response"))
         just_due = "SELECT id FROM deliveries JOIN signals USING (seq) WHERE data ->> 'slot'"  # As the Zoo went down.
         waiting = {row["id"] for row in self.zoo.rows(f"{just_due} OR first_wait IS NOT NULL")}
-        none((id for id in waiting if responses[id]), "are queued, though they have a response")
+        undecided = """SELECT request.id FROM open_requests AS request JOIN approvals ON approvals.serves = request.id
+            WHERE state = 'pending' AND NOT is_answered"""
+        waiting |= {row["id"] for row in self.zoo.rows(undecided)}
+        none((id for id in waiting if responses[id]), "still wait, though they have a response")
         requests = [request for request in self.of_type("request") if request["id"] not in waiting]
         none((request for request in requests if responses[request["id"]] != 1), "have none or several")
         return f"{len(requests):,} requests"
