@@ -72,7 +72,7 @@ def test_a_cut_turn_repeats_no_effect_and_no_answered_model_call(zoo, model, cut
     put(zoo, "store/note", "Edited since.")
     CUTS[cut](zoo)
     run = finished(zoo, sent)
-    assert (run["reply"], run["files"], run["tokens"]) == ("Entered.", ["store/note"], 2 * 420)
+    assert (run["reply"], run["files"], run["tokens"]) == ("Entered.", ["store/ledger", "store/note"], 2 * 420)
     assert text_of(zoo, "store/ledger") == "rent\nrent\n"  # The model asked for the second after the cut.
     assert text_of(zoo, "store/note") == "Edited since."
     assert len(model.requests) == 6 and model.requests[4]["messages"] == model.requests[3]["messages"]
