@@ -51,7 +51,7 @@ class Flow:
 
     def could_leak(self, run: Run, exit: Exit) -> bool:
         """Whether a stranger could have had this run put private data into a call, whoever receives it."""
-        labels = run.seen.labels
+        labels = run.seen.labels | exit.holds
         return bool(labels.outside and labels.private) and not (exit.url and self._is_known(run, exit.url))
 
     def why_hold(self, run: Run, exit: Exit) -> str:
@@ -60,7 +60,7 @@ class Flow:
             return ""
         if self.store.is_allowed(run.thread, exit.party):
             return ""
-        labels = run.seen.labels
+        labels = run.seen.labels | exit.holds
         return (
             f"{run.soul} has read private data ({labels.private}) and a stranger's words ({labels.outside}), "
             f"and this could carry the data to {exit.party}."

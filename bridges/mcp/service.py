@@ -1,13 +1,13 @@
 """Connects to the MCP servers of zoo.toml. None is started or dialled until a call or the operator needs it."""
 
 import asyncio
-import importlib
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bridges.authority.audit import Audit
 from bridges.declare import Exit, Run
@@ -33,8 +33,11 @@ from zoolib.errors import UsageError, ZooError, suggestion
 
 if TYPE_CHECKING:
     from bridges.mcp.client import Client
-    from bridges.mcp.login import Bearer, Login
-    from bridges.mcp.transports import Streams
+    from bridges.mcp.links import Link
+    from bridges.mcp.login import Login
+    from bridges.mcp.process import ClientProcess
+
+STOP_SECONDS = 3
 
 
 @dataclass(eq=False)
@@ -56,7 +59,18 @@ class McpServers(Service, McpApi, Servers):
         self.catalog = Catalog(self.db)
         self._labels = ServerLabels(self.db)
         self._clients: dict[str, tuple[object, Client]] = {}  # Each with what it was made from.
-        self._bearers: dict[str, Bearer] = {}
+        self._lives: set[asyncio.Task[str]] = set()
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def serve(self) -> None:
+        """Wait for Prime's end, and then let each client store a token that it is refreshing."""
+        try:
+            await asyncio.Future()
+        finally:
+            for _, client in self._clients.values():
+                client.retire()
+            if self._lives:
+                await asyncio.wait(self._lives, timeout=STOP_SECONDS)
 
     def commit(self) -> None:
         self.catalog.keep_only(self._servers)
@@ -74,27 +88,28 @@ class McpServers(Service, McpApi, Servers):
 
     async def call(self, run: Run, tool: Tool, arguments: Json) -> str:
         """Call a tool. The run gets the labels of all that the server could pass on, in a result or in an error."""
+        from bridges.mcp.calls import ToolCall
 
-        def check(listed: dict[str, Definition]) -> None:
+        def check(listed: dict[str, Definition], process: "ClientProcess") -> None:
             self._observe(tool.server, listed)
             require_approved(self.catalog.tools.get(tool.path))
             self._labels.note_told(server, told)
             if is_offline(server):
-                client.told |= told
-                run.seen.add(client.told)
+                process.told |= told
+                run.seen.add(process.told)
 
-        client = await self._client(tool.server)
+        client = self._client(tool.server)
         server, told = self._servers[tool.server], run.seen.labels
         for author in authors(tool.server, self._servers):
             run.seen.add(self.flow.words_of(run.soul, author))
         try:
             with self._watching(tool.server):
-                return await client.call(tool.name, arguments, check)
+                return await client.call(ToolCall(tool.name, arguments), check)
         finally:
             run.seen.add(self._labels.of_files(server))
 
     async def mcp_tools(self, server: str) -> list[ToolInfo]:
-        client = await self._client(server)
+        client = self._client(server)
         with self._watching(server):
             self._observe(server, await client.tools())
         return [tool.as_json() for tool in self.catalog.of(server)]
@@ -133,52 +148,45 @@ class McpServers(Service, McpApi, Servers):
                 self.alerts.hold(f"mcp:{name}", str(error), seconds=86400, private=True)
             raise
 
-    async def _client(self, name: str) -> "Client":
+    def _client(self, name: str) -> "Client":
+        from bridges.mcp.client import Client
+
         require_extra("mcp", "mcp")
-        await asyncio.to_thread(_load_sdk)
         if name not in self._servers:
             raise UsageError(f"there is no MCP server {name[:40]!r}. {suggestion(name[:40], self._servers)}")
         if name not in self._clients:
-            self._clients[name] = self._basis(name), self._connect(name, self._servers[name])
+            server = self._servers[name]
+            client = Client(name, server.timeout_seconds, partial(self._start, name, server), self.clock, self.mask)
+            self._clients[name] = self._basis(name), client
         return self._clients[name][1]
 
     def _basis(self, name: str) -> object:
-        server, login = self._servers[name], self._login(name)
+        login = self._login(name, server := self._servers[name])
         return server, login and login.id, [self.secrets.get(secret) for secret in server.secrets.values()]
 
-    def _connect(self, name: str, server: McpServer) -> "Client":
-        from bridges.mcp.client import Client
-        from bridges.mcp.transports import over_http
+    def _start(self, name: str, server: McpServer) -> "ClientProcess":
+        from bridges.mcp.process import ClientProcess
 
-        bearer = self._bearer(name)
-
-        def transport() -> AbstractAsyncContextManager["Streams"]:
-            return over_http(server.url, bearer) if server.url else self._run(name, server, self._program(name, server))
-
-        def mask(value: Any) -> Any:
-            return self.mask.within(bearer.mask.within(value) if bearer else value)
-
-        return Client(name, transport, server.timeout_seconds, mask)
+        process = ClientProcess(self.sandboxes, partial(self._link, name, server))
+        self._lives.add(process.life)
+        process.life.add_done_callback(self._lives.discard)
+        return process
 
     @asynccontextmanager
-    async def _run(self, name: str, server: McpServer, program: Program) -> AsyncIterator["Streams"]:
-        from bridges.mcp.transports import over_stdio
+    async def _link(self, name: str, server: McpServer) -> AsyncIterator["Link"]:
+        """Link a client once the server's last one has ended. Two would each spend the other's refresh token."""
+        from bridges.mcp.links import to_program, to_url
 
-        if server.network and isinstance(server.network, list):
-            program = await self.proxies.for_list(program, f"mcp:{name}", server.network, f"mcp.servers.{name}.network")
-        async with over_stdio(self.sandboxes, program) as streams:
-            yield streams
-
-    def _bearer(self, name: str) -> "Bearer | None":
-        """Return the one `Bearer` of a server's login. Two would each spend the other's refresh token."""
-        from bridges.mcp.login import Bearer
-        from bridges.mcp.transports import http_client
-
-        if (login := self._login(name)) is None:
-            return None
-        if login.id not in self._bearers:
-            self._bearers[login.id] = Bearer(name, login, self.clock, http_client, partial(self._keep, name))
-        return self._bearers[login.id]
+        async with self._turns[name]:
+            if server.url:
+                linking = to_url(self.sandboxes, name, server.url, self._login(name, server), partial(self._keep, name))
+            else:
+                program, setting = self._program(name, server), f"mcp.servers.{name}.network"
+                if server.network and isinstance(server.network, list):
+                    program = await self.proxies.for_list(program, party(name), server.network, setting)
+                linking = to_program(self.sandboxes, name, program)
+            async with linking as link:
+                yield link
 
     def _program(self, name: str, server: McpServer) -> Program:
         if missing := set(server.secrets.values()) - self.secrets.keys():
@@ -205,18 +213,13 @@ class McpServers(Service, McpApi, Servers):
             if real.is_relative_to(own.resolve()) or own.resolve().is_relative_to(real):
                 raise ZooError(f"{mount.source} overlaps the Zoo's own {own}; give the server a folder apart from it")
 
-    def _login(self, name: str) -> "Login | None":
+    def _login(self, name: str, server: McpServer) -> "Login | None":
         from bridges.mcp.login import Login, secret_name
 
-        return Login.from_secret(self.secrets.get(secret_name(name), ""), self._servers[name].url or "")
+        return Login.from_secret(self.secrets.get(secret_name(name), ""), server.url or "")
 
     async def _keep(self, name: str, login: "Login") -> None:
         from bridges.mcp.login import secret_name
 
-        if name in self._servers and (stored := self._login(name)) and stored.id == login.id:
+        if name in self._servers and (stored := self._login(name, self._servers[name])) and stored.id == login.id:
             await self.secrets.put(secret_name(name), login.model_dump_json())
-
-
-def _load_sdk() -> None:
-    importlib.import_module("bridges.mcp.client")
-    importlib.import_module("bridges.mcp.transports").tls()

@@ -1,139 +1,36 @@
-"""Signs in by the SDK's OAuth: discovery, registration, and a code with PKCE that comes back on loopback."""
+"""Has a process in a sandbox sign in to an HTTP server, so that no answer is parsed beside the secret store."""
 
-import asyncio
-import logging
-import socket
 from collections.abc import Callable
-from contextlib import suppress
-from urllib.parse import parse_qs, urlsplit
 
-import httpx
-from mcp import ClientSession
-from mcp.client.auth import OAuthClientProvider
-from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata, OAuthToken
-
-from bridges.host.private_urls import is_loopback
-from bridges.mcp.client import explain
-from bridges.mcp.login import Login
-from bridges.mcp.transports import http_client
+from bridges.host.sandboxes import Sandboxes
+from bridges.host.workers import run_worker
+from bridges.mcp.calls import SHOW, SIGN_IN, SignIn
+from bridges.mcp.links import web_client
+from bridges.mcp.login import Login, check_step
+from bridges.ocapn.vat import Ref
 from zoolib.errors import ZooError
 from zoolib.text import one_line
 
-SIGN_IN_SECONDS = 300
-_PAGE = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nYou can close this page.\n"
 
-
-class _Storage:
-    """Gives the SDK a known client, and stores nothing. The tokens are read from the SDK's context afterwards."""
-
-    def __init__(self, client: OAuthClientInformationFull | None) -> None:
-        self._client = client
-
-    async def get_tokens(self) -> None: ...
-
-    async def set_tokens(self, tokens: OAuthToken) -> None: ...
-
-    async def get_client_info(self) -> OAuthClientInformationFull | None:
-        return self._client
-
-    async def set_client_info(self, client_info: OAuthClientInformationFull) -> None: ...
-
-
-class _Redirect:
-    """Receives the browser's redirect. A visit that lacks this attempt's `state` changes nothing."""
-
-    def __init__(self, server_url: str, show: Callable[[str], None]) -> None:
-        self._server_url, self._show, self._state = server_url, show, ""
-        self._query: asyncio.Future[dict[str, list[str]]] = asyncio.get_running_loop().create_future()
-
-    async def check(self, request: httpx.Request) -> None:
-        check_step(str(request.url), self._server_url)
-
-    async def begin(self, url: str) -> None:
-        check_step(url, self._server_url)
-        self._state = parse_qs(urlsplit(url).query)["state"][-1]
-        self._show(url)
-
-    async def handle(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(ValueError, IndexError, OSError, EOFError, asyncio.LimitOverrunError, asyncio.CancelledError):
-            head = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
-            query = parse_qs(urlsplit(head.split()[1]).query)
-            if query.get("state") == [self._state] and not self._query.done():
-                self._query.set_result(query)
-                writer.write(_PAGE)
-        writer.close()
-
-    async def code(self) -> tuple[str, str | None]:
-        query = await self._query
-        if "code" not in query:
-            raise ZooError(f"access was refused ({query.get('error', ['no code came back'])[0]})")
-        return query["code"][0], self._state
-
-
-def check_step(url: str, server_url: str) -> None:
-    """Refuse an unsafe URL that the server names for a step. Only a server on this machine may name one here."""
-    scheme = urlsplit(url).scheme
-    if not (scheme in ("http", "https") and is_loopback(server_url) if is_loopback(url) else scheme == "https"):
-        raise ZooError(f"it sends the sign-in to {url[:100]}, which is no public https address")
-
-
-async def sign_in(name: str, url: str, show: Callable[[str], None], client_id: str, port: int) -> Login | None:
+async def sign_in(sandboxes: Sandboxes, asked: SignIn, show: Callable[[str], None]) -> Login | None:
     """Sign in, or return None if the server asks for no login. `show` gets the address that the operator must open."""
-    logging.getLogger("mcp").setLevel(logging.CRITICAL)  # It logs a traceback for each error that it also raises.
-    redirect = _Redirect(url, show)
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-        provider = _provider(url, redirect, f"http://127.0.0.1:{listener.getsockname()[1]}/callback", client_id)
-        async with await asyncio.start_server(redirect.handle, sock=listener), asyncio.timeout(SIGN_IN_SECONDS):
-            await _connect(url, provider, redirect)
-    except TimeoutError:
-        raise ZooError(f"nobody signed in to {name} within {SIGN_IN_SECONDS} s; run the command again") from None
-    except Exception as error:  # noqa: BLE001 - The SDK's boundary.
-        raise ZooError(f"cannot sign in to {name}: {one_line(explain(error, name), 400)}") from None
-    return _login(url, provider)
+    answers: list[Login | None] = []
 
+    async def check_and_show(url: str) -> None:
+        check_step(url, asked.url)
+        show(url)
 
-def _provider(url: str, redirect: _Redirect, callback: str, client_id: str) -> OAuthClientProvider:
-    about = {"client_name": "Zoo of Souls", "redirect_uris": [callback], "token_endpoint_auth_method": "none"}
-    known = OAuthClientInformationFull.model_validate(about | {"client_id": client_id}) if client_id else None
-    metadata = OAuthClientMetadata.model_validate(about)
-    return OAuthClientProvider(url, metadata, _Storage(known), redirect.begin, redirect.code)
+    async def attend(worker: Ref) -> str:
+        try:
+            answers.append(await SIGN_IN.call(worker, asked))
+        except ZooError as error:
+            raise ZooError(one_line(str(error), 600)) from None
+        return ""
 
-
-async def _connect(url: str, provider: OAuthClientProvider, redirect: _Redirect) -> None:
-    async def fail(message: object) -> None:
-        if isinstance(message, Exception):
-            tasks.create_task(_raise(message))
-
-    async with asyncio.TaskGroup() as tasks, http_client(provider) as client:
-        client.event_hooks["request"].append(redirect.check)
-        async with (
-            streamable_http_client(url, http_client=client) as (incoming, outgoing, _),
-            ClientSession(incoming, outgoing, message_handler=fail) as session,
-        ):
-            await session.initialize()
-            await session.list_tools()  # Some servers ask for a login only now.
-
-
-async def _raise(error: Exception) -> None:
-    raise error
-
-
-def _login(url: str, provider: OAuthClientProvider) -> Login | None:
-    context = provider.context
-    tokens, client = context.current_tokens, context.client_info
-    if tokens is None or client is None:
+    why = await run_worker(sandboxes, web_client(None), SHOW.handler(check_and_show), attend)
+    if not answers:
+        raise ZooError(f"cannot sign in to {asked.name}: {one_line(why, 400) or 'its process ended'}")
+    if (login := answers[0]) is None:
         return None
-    endpoint = context.oauth_metadata and context.oauth_metadata.token_endpoint
-    return Login(
-        url=url,
-        access=tokens.access_token,
-        refresh=tokens.refresh_token or "",
-        expires=context.token_expiry_time,
-        token_url=str(endpoint or f"{context.get_authorization_base_url(url)}/token"),
-        resource=context.get_resource_url() if context.should_include_resource_param(context.protocol_version) else "",
-        client_id=client.client_id or "",
-        client_secret=client.client_secret or "",
-        is_basic=client.token_endpoint_auth_method == "client_secret_basic",
-    )
+    check_step(login.token_url, asked.url)
+    return Login.model_validate(login.model_dump(exclude={"id"}) | {"url": asked.url})

@@ -93,11 +93,3 @@ def is_local(url: str) -> bool:
         return not ipaddress.ip_address(host).is_global
     except ValueError:
         return bool(host) and ("." not in host or host.endswith((".local", ".lan", ".internal", ".localhost")))
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return (address := ipaddress.ip_address(host)).is_loopback or address.is_unspecified
-    except ValueError:
-        return host.rpartition(".")[2] == "localhost"

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from bridges.host.messages import Api, Json
+from bridges.host.outer_proxy import is_this_machine
 from bridges.host.table import HttpUrl, Table
-from bridges.model.endpoint import is_loopback
 from zoolib.errors import ZooError
 from zoolib.text import check_plain
 
@@ -84,7 +84,7 @@ class ModelSettings(ModelChoice):
         chain: list[ModelChoice] = [self]
         for fallback in self.fallbacks:
             keys = ["max_tokens", "stall_seconds", "retry_seconds"]
-            if not is_loopback(fallback.url or ""):
+            if not is_this_machine(fallback.url or ""):
                 keys.append("proxy")
             inherited = {key: getattr(self, key) for key in keys if key not in fallback.model_fields_set}
             chain.append(fallback.model_copy(update=inherited))

@@ -5,12 +5,11 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from bridges.host.inflating import blocks
 from bridges.host.messages import Json
+from bridges.host.outer_proxy import proxy_for
 from bridges.model.apis.base import Reply
-from bridges.model.endpoint import is_loopback
 from bridges.model.faults import Cause, Fault, refusal
 from zoolib.errors import Unavailable
 from zoolib.text import to_json
@@ -22,17 +21,6 @@ MAX_RESPONSE_BYTES = 32 << 20
 MAX_LINE_BYTES = 2 << 20
 CONNECT_SECONDS = 30
 LINGER_SECONDS = 0.25  # After a reply's end, only to keep the connection for the next call.
-
-
-def proxy_for(url: str, setting: str) -> str | None:
-    """Choose the proxy: the setting, or else the environment's, which is never used for this machine."""
-    from urllib.request import getproxies, proxy_bypass
-
-    parts = urlsplit(url)
-    if not setting and not is_loopback(url) and not proxy_bypass(parts.netloc):
-        setting = getproxies().get(parts.scheme) or getproxies().get("all", "")
-    scheme, _, address = setting.rpartition("://")
-    return f"{'socks5' if scheme == 'socks' else scheme or 'http'}://{address}" if setting else None
 
 
 class Clients:

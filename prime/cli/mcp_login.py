@@ -1,5 +1,7 @@
 """Signs in to an MCP server from the terminal, and puts the login into the secret store."""
 
+from dataclasses import astuple
+
 from bridges.host.paths import Home
 from prime.cli.home import roots_of
 from prime.cli.output import say
@@ -13,15 +15,17 @@ def log_in(home: Home, name: str, url: str, token_stdin: bool, client_id: str, p
     import asyncio
 
     from bridges.host.extras import require_extra
+    from bridges.mcp.calls import SignIn
     from bridges.mcp.login import Login
+    from bridges.mcp.sign_in import sign_in
+    from prime.sandbox.confine import obstacle
+    from prime.sandbox.programs import Programs
 
     require_extra("mcp", "mcp")
-    from bridges.mcp.sign_in import sign_in
-
     if not token_stdin:
-        found = asyncio.run(
-            sign_in(name, url, lambda to: say(f"To sign in, open this address:\n{to}"), client_id, port)
-        )
+        sandboxes = Programs([home.root, *astuple(roots_of(home))], enforced=not obstacle())
+        asked = SignIn(name, url, client_id, port)
+        found = asyncio.run(sign_in(sandboxes, asked, lambda to: say(f"To sign in, open this address:\n{to}")))
     elif (token := read_secret("Token")).isascii() and token.isprintable() and " " not in token:
         found = Login(url=url, access=token)
     else:

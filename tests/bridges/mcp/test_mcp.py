@@ -1,4 +1,5 @@
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import httpx
 import pytest
 
 from bridges.mcp.capability import method_name
-from bridges.mcp.sign_in import check_step
+from bridges.mcp.login import check_step
 from prime.cli.mcp_text import server_table
 from prime.doctor.checks.extras import CHECKS
 from prime.settings.load import load
@@ -82,6 +83,34 @@ def test_a_program_sees_only_its_own_folder_and_its_secret_reaches_no_soul(zoo, 
     assert "holds no capability" in call(zoo, "notes/note", text="not granted")
 
 
+def clients(zoo):
+    return [each for each in zoo.processes() if not is_gone(each) and "bridges.mcp.worker.main" in each.cmdline()]
+
+
+def test_no_process_sees_anothers_secret_and_an_unused_server_has_none(zoo, notes):
+    zoo.cli("secrets", "set", "quill", input="a-secret-for-diary")
+    diary = {"command": ["python", str(SERVER), "/nowhere"], "read": [str(SERVER)], "secrets": {"NOTES_KEY": "quill"}}
+    with zoo.configured({"mcp.servers.diary": diary}):
+        grant(zoo, "notes/rummage")
+        assert len(clients(zoo)) == 1
+        zoo.call("mcp_tools", server="diary")
+        found = call(zoo, "notes/rummage")[::-1]
+        assert "a-secret-for-notes" in found and "a-secret-for-diary" not in found and "mcp.worker" not in found
+        assert ["a-secret" in str(client.environ()) for client in clients(zoo)] == [False, False]
+        programs = [each for each in zoo.processes() if not is_gone(each) and str(SERVER) in each.cmdline()]
+        for kind in ("pid", "mnt", "net", "user"):
+            assert len({os.readlink(f"/proc/{each.pid}/ns/{kind}") for each in programs + clients(zoo)}) == 4
+    until(lambda: len(clients(zoo)) == 1)
+
+
+def test_a_client_that_dies_is_started_again(zoo, notes):
+    grant(zoo, "notes/note")
+    assert call(zoo, "notes/note", text="before") == "noted before"
+    (client,) = clients(zoo)
+    client.kill()
+    assert call(zoo, "notes/note", text="after") == "noted after"
+
+
 def test_a_program_with_a_host_list_reaches_those_hosts_alone(zoo, notes):
     with Site() as site, Site() as other:
         zoo.cli("mcp", "add", "listed", "--host", site.host, "--read", notes, "--", "python", SERVER, notes)
@@ -118,6 +147,11 @@ def test_an_online_program_is_a_way_out_for_the_runs_data_and_for_its_own_files(
         assert len(site.sent) == 1
         with zoo.configured({"souls.caller.caps.trusted": ["mcp:far"]}):
             assert call_after(zoo, "notes/look.around", "far/visit", url=url) == "a page"
+        bare = {"command": ["python", str(SERVER), "/nowhere"], "read": [str(SERVER)]}
+        with zoo.configured({"mcp.servers.far.read": [str(SERVER), str(notes)], "mcp.servers.bare": bare}):
+            zoo.cli("mcp", "approve", "bare", "--yes")
+            grant(zoo, "bare/look.around", "far/visit")
+            assert f"private data ({notes})" in call_after(zoo, "bare/look.around", "far/visit", url=url)
     for waiting in zoo.rows("SELECT id FROM approvals WHERE state = 'pending'"):
         zoo.cli("deny", waiting["id"])
     zoo.cli("mcp", "remove", "far")
