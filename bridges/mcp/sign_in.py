@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from bridges.host.sandboxes import Sandboxes
-from bridges.host.workers import run_worker
+from bridges.host.workers import run_worker, until_ready
 from bridges.mcp.calls import SHOW, SIGN_IN, SignIn
 from bridges.mcp.links import web_client
 from bridges.mcp.login import Login, check_step
@@ -21,6 +21,7 @@ async def sign_in(sandboxes: Sandboxes, asked: SignIn, show: Callable[[str], Non
         show(url)
 
     async def attend(worker: Ref) -> str:
+        await until_ready(worker)
         try:
             answers.append(await SIGN_IN.call(worker, asked))
         except ZooError as error:

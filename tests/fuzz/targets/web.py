@@ -32,7 +32,7 @@ from bridges.activitypub.store import FediverseStore
 from bridges.authority import credentials
 from bridges.host import fetch, hosts
 from bridges.mcp import capability as mcp_capability
-from bridges.mcp import client as mcp_client
+from bridges.mcp.worker import session as mcp_session
 from bridges.model import thinking, upstream
 from bridges.model.apis import DIALECTS
 from bridges.model.faults import Cause, Fault, numbers_in
@@ -262,11 +262,11 @@ def mcp_answer(value):
     except ValidationError:
         return None
     for tool in listed.tools:
-        if defined := mcp_client._definition(tool):
+        if defined := (taken := mcp_session._listed(tool)) and taken.definition:
             assert re.fullmatch(r"[A-Za-z0-9_-]{1,64}", mcp_capability.method_name(f"server/{tool.name}"))
             if isinstance(arguments := value.get("arguments"), dict):
                 found += [defined, ascii(mcp_capability._fault_in(arguments, defined["parameters"]))]
-    return [*found, mcp_client._text_of(result)]
+    return [*found, mcp_session._text_of(result)]
 
 
 @target(
