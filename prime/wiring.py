@@ -25,6 +25,9 @@ from bridges.authority.obeying import CommandRunner
 from bridges.authority.unasked import reach
 from bridges.browser.capability import Browser
 from bridges.browser.sessions import Sessions
+from bridges.changes.marks.service import Marks
+from bridges.changes.marks.store import MarkStore
+from bridges.changes.marks.upkeep import MarkUpkeep
 from bridges.changes.service import Changes
 from bridges.changes.store import store_path
 from bridges.changes.voiding import Voiding
@@ -217,6 +220,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     services, endpoint = Services(alerts, mask), Endpoint()
     add, tasks = services.add, services.tasks
     add(FolderService(lambda: settings().folders, lambda: refused_folders(home, settings()), folders, grants, alerts))
+    marks = Marks(MarkStore(db), folders)
+    add(MarkUpkeep(marks, home.cache / "homes", grants, audit, clock, lambda: runs.oldest_id() is not None))
 
     # Signals, souls and runs.
     skills = SkillLibrary(roots)
@@ -274,7 +279,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
     reviewer = add(Reviewer(learning, roots, clock, events, alerts, runs, grants, lessons, turns, helpers,
         lesson_labels))
-    briefings = Briefings(settings, roots, folders, alerts, signals, runs, flow.store, clock, grants, models,
+    briefings = Briefings(settings, roots, marks, alerts, signals, runs, flow.store, clock, grants, models,
         dataspace, lessons, turns, skills, memory, attachments, todos, lesson_labels)
 
     # Their commands.
@@ -283,7 +288,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     toolchains = add(Toolchains(lambda: settings().shell, lambda: refused_toolchains(home, settings()), alerts))
     workbench = Workbench(lambda: settings().shell, folders, skills.mounts, toolchains.folders, proxies)
     homes = add(Homes(lambda: settings().shell, settings, home.cache / "homes"))
-    changes = add(Changes(lambda: settings().changes, store_path(roots), folders, signals, grants, audit))
+    changes = add(Changes(lambda: settings().changes, store_path(roots), folders, signals, grants, audit, marks))
     terminals = Terminals(sandboxes, workbench, homes, changes, mask)
     shell = Shell(terminals, grants, clock, mask, options_of)
 
@@ -379,7 +384,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     endpoint.on_powerbox |= ATTACHMENT.handler(attachments.read) | DUTY_MEMORY.handler(labelling.duty_memory)
     labelling.of_briefings, written_skills.on_raise = briefings.certain_labels, dispatcher.label_run_of
     dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
-    soul_files = Files(folders, mask, changes.write)
+    soul_files = Files(folders, mask, changes.write, marks)
     gate.add(
         Access(grants, clock, askers, folders, web.credentials),
         ActivityPub(fediverse),
@@ -392,7 +397,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Kapnet(kapnet),
         Mcp(mcp),
         Memory(memory, partial(reach, grants), askers),
-        Messaging(operator_inbox, replies.place_of, router, folders, grants),
+        Messaging(operator_inbox, replies.place_of, router, folders, grants, marks),
         models.capability,
         Network(proxies.passes, mask),
         Objects(objects),

@@ -17,6 +17,7 @@ from pathlib import Path
 from bridges.changes import disk, room
 from bridges.changes.entry import Author, Change, Entry, Kind, above, is_folder, is_within, join, parent, same
 from bridges.changes.guard import Guard, read_only_folders
+from bridges.changes.marks.writer import Witnessed, Writer
 from bridges.changes.protected import Rules
 from bridges.changes.store import ROW_BYTES, Record, Store, note_gap
 from bridges.changes.tree import MAX_DEPTH, MOST_ENTRIES, Tree
@@ -39,6 +40,7 @@ class Work:
 
     record: Record
     tell: Tell  # Hears of its changes once they are saved, in the thread that saved them.
+    writer: Writer | None = None  # Whose labels its changes get.
     read_only: Mapping[str, int] = field(default_factory=dict)  # Folders that it cannot write, each with its inode.
     has_rested: Callable[[], bool] = lambda: False  # Whether none of its processes has run since all was last saved.
     is_cut: bool = False  # By a crash, or by an error when its record was to be closed.
@@ -60,6 +62,7 @@ class Ledger:
     def __init__(self, store: Store, limit: Callable[[], int], now: Callable[[], float] = time.time) -> None:
         """`limit` gives the bytes that the store may hold."""
         self.store, self._limit, self._now = store, limit, now
+        self.witness: Callable[[Path, Witnessed], object] = lambda root, changes: None  # Hears even of new times.
         self._trees: dict[Path, Tree] = {}
         self._open: dict[Path, list[Work]] = {}  # Each list is guarded by its tree's lock.
         self._lock = threading.Lock()
@@ -72,7 +75,15 @@ class Ledger:
 
     @contextmanager
     def writing(
-        self, author: Author, folder: str, root: Path, paths: Collection[str], tell: Tell, *, anyhow: bool = False
+        self,
+        author: Author,
+        folder: str,
+        root: Path,
+        paths: Collection[str],
+        tell: Tell,
+        *,
+        anyhow: bool = False,
+        writer: Writer | None = None,
     ) -> Iterator[None]:
         """Record what the block does to these paths. With `anyhow` it runs even if that could not be undone."""
         rules = Rules(root)
@@ -80,8 +91,10 @@ class Ledger:
             if ".git" in path.casefold().split("/") or rules.owner(path) is not None:
                 raise Denied(f"{join(folder, path)} {PROTECTED}")
         tree = self.tree(root)
-        with tree.lock, self.recording(self.begin(author, "write", folder, tree, paths, tell, anyhow=anyhow)):
-            yield
+        with tree.lock:
+            work = self.begin(author, "write", folder, tree, paths, tell, anyhow=anyhow, writer=writer)
+            with self.recording(work):
+                yield
 
     @contextmanager
     def recording(self, work: Work) -> Iterator[None]:
@@ -92,7 +105,16 @@ class Ledger:
             self._end(work)
 
     def begin(
-        self, author: Author, kind: Kind, folder: str, tree: Tree, places: Collection[str], tell: Tell, *, anyhow: bool
+        self,
+        author: Author,
+        kind: Kind,
+        folder: str,
+        tree: Tree,
+        places: Collection[str],
+        tell: Tell,
+        *,
+        anyhow: bool,
+        writer: Writer | None,
     ) -> Work:
         """Keep the places as they are, and open a record. The caller holds the tree's lock."""
         self.close_cut(tree)
@@ -103,7 +125,7 @@ class Ledger:
             raise MustAsk(f"It could not be undone: {self._why_unkept(tree, folder, [''])}")
         top_mode = os.stat(tree.root).st_mode if kind == "command" and "" in places else 0
         record = self.store.begin(author, kind, folder, tree.root, places, self._now())
-        self._open[tree.root].append(work := Work(record, tell, sees_all=not tree.is_full(), top_mode=top_mode))
+        self._open[tree.root].append(work := Work(record, tell, writer, sees_all=not tree.is_full(), top_mode=top_mode))
         return work
 
     def read_only_folders(self, root: Path, places: Collection[str]) -> dict[str, int]:
@@ -113,10 +135,18 @@ class Ledger:
             return {path: entry.inode for path in read_only_folders(tree, places) if (entry := tree.get(path))}
 
     def begin_command(
-        self, author: Author, folder: str, root: Path, places: Collection[str], tell: Tell, *, anyhow: bool = False
+        self,
+        author: Author,
+        folder: str,
+        root: Path,
+        places: Collection[str],
+        tell: Tell,
+        *,
+        anyhow: bool = False,
+        writer: Writer | None = None,
     ) -> Work:
         with (tree := self.tree(root)).lock:
-            return self.begin(author, "command", folder, tree, places, tell, anyhow=anyhow)
+            return self.begin(author, "command", folder, tree, places, tell, anyhow=anyhow, writer=writer)
 
     def guard(self, work: Work, *, anew: bool = False) -> None:
         """Put back what a running command has done to protected paths. It reads no other file."""
@@ -200,6 +230,8 @@ class Ledger:
                 self.settle(tree, record.places, record.author, record.kind)
             self.store.end(record, self._now())
         except Exception:
+            if work.writer:
+                work.writer.is_cut = True
             if not work.is_cut:
                 work.record, work.is_cut = replace(record, alive=self._now()), True
             raise
@@ -256,6 +288,7 @@ class Ledger:
                 is_shared = any(other.record.author.task != task for other in makers)
                 is_unsure = is_shared or _is_late(work, tree, change.path, UNSURE_SECONDS)
                 made.setdefault(work, []).append(replace(change, mark="unsure") if is_unsure else change)
+        self._tell_witness(tree, awake, seen)
         entries = [(change.path, change.after) for change in seen if change.before != change.after]
         if entries or made:
             rows = [(work.record.id, change) for work, changes in made.items() for change in changes]
@@ -265,6 +298,15 @@ class Ledger:
             if work.record.author.is_routine:
                 self._routine_bytes += sum(ROW_BYTES + e.size for c in changes for e in (c.before, c.after) if e)
             work.tell(changes)
+
+    def _tell_witness(self, tree: Tree, awake: Sequence[Work], seen: Sequence[Change]) -> None:
+        witnessed = [
+            (change, [work.writer for work in _makers(awake, tree, change.path) if work.writer and not work.is_cut])
+            for change in seen
+            if any(work.covers(change.path) for work in self._open[tree.root]) and _has_moved(change)
+        ]
+        if witnessed:
+            self.witness(tree.root, witnessed)
 
     def _room_for(self, author: Author, kind: Kind, sizes: list[int]) -> int:
         """Make room for files of these sizes as far as the rules allow, and give the room that there is."""
@@ -315,6 +357,12 @@ class Ledger:
 
 def _mode_refused(old: int, new: int) -> Change:
     return Change("", Entry(old), Entry(new), "refused")
+
+
+def _has_moved(change: Change) -> bool:
+    """Whether anything differs, if only a time, which can carry data too."""
+    before, after = (entry and entry._replace(changed=abs(entry.changed)) for entry in (change.before, change.after))
+    return before != after
 
 
 def _makers(awake: Sequence[Work], tree: Tree, path: str) -> list[Work]:

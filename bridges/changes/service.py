@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,8 +12,12 @@ from bridges.authority.audit import Audit
 from bridges.authority.grants import Grants
 from bridges.changes import undo
 from bridges.changes.api import ChangesApi, Undone
-from bridges.changes.entry import Author, Change, join
+from bridges.changes.entry import Author, Change, join, outermost
 from bridges.changes.ledger import Ledger, Tell
+from bridges.changes.marks.exposure import Exposure
+from bridges.changes.marks.service import Marks
+from bridges.changes.marks.survey import Place
+from bridges.changes.marks.writer import Writer
 from bridges.changes.session import Area, Session
 from bridges.changes.settings import ChangeSettings
 from bridges.changes.store import Record, Store
@@ -24,6 +28,7 @@ from bridges.host.api import Config
 from bridges.host.events import Topic
 from bridges.host.sandboxes import Mount
 from bridges.host.service import Service
+from bus.labels import Labels, private
 from bus.log import SignalLog
 from bus.signal import OPERATOR
 from zoolib.errors import ZooError
@@ -52,6 +57,7 @@ class Changes(Service, ChangesApi):
     signals: SignalLog
     grants: Grants
     audit: Audit
+    marks: Marks
 
     def __post_init__(self) -> None:
         self.changed: Topic[Changed] = Topic()  # Each change of a soul's, whatever made it.
@@ -66,6 +72,10 @@ class Changes(Service, ChangesApi):
     async def prune(self, before: float) -> None:
         if self._opening:
             await asyncio.to_thread((await self._ledger()).prune, before)
+        replacing = self.marks.store.replacing_tasks()
+        undoable = await asyncio.to_thread((await self._ledger()).store.tasks) if replacing else set()
+        for task in replacing - undoable:
+            self.marks.store.forget_replaced(task)
 
     def must_ask(self, call: Call) -> str:
         """Say why the caller's commands wait: they could do what its `approve` list holds back."""
@@ -75,9 +85,10 @@ class Changes(Service, ChangesApi):
                 return f"A command can change files, and {held[0]} needs approval."
         return ""
 
-    async def write(self, call: Call, paths: Sequence[str], act: Callable[[], R]) -> R:
+    async def write(self, call: Call, paths: Sequence[str], act: Callable[[], R], keeps: bool = False) -> R:
         """Run `act` in a thread, and record what it does to these paths, which lie in one top folder.
 
+        What it writes gets the run's labels, and with `keeps` those of the first path as well.
         It raises `Denied` for a protected path, and `MustAsk` if the change could not be undone.
         """
         ledger, author, folder = await self._ledger(), self._author(call.run), split(paths[0])[0]
@@ -86,25 +97,34 @@ class Changes(Service, ChangesApi):
             raise ZooError("that path names a folder; name a file in it")
         tell = self._from_thread(call.run, folder, is_approved=call.approved)
 
-        def record() -> R:
-            with ledger.writing(author, folder, root, inner, tell, anyhow=call.approved):
+        def record(writer: Writer) -> R:
+            with ledger.writing(author, folder, root, inner, tell, anyhow=call.approved, writer=writer):
                 return act()
 
+        async def labelled() -> R:
+            places = [self.marks.top(root, folder).at(path) for path in inner]
+            async with self.marks.writing(call.run.seen, author.task, places, keeps) as writer:
+                return await asyncio.to_thread(record, writer)
+
         await self.turns.begin(record, author, is_approved=call.approved)
-        writing = asyncio.create_task(asyncio.to_thread(record))
+        writing = asyncio.create_task(labelled())
         writing.add_done_callback(lambda _: self.turns.end(record))
         return await asyncio.shield(writing)
 
     @asynccontextmanager
-    async def session(self, call: Call, mounts: Sequence[Mount]) -> AsyncIterator[Session]:
-        """Follow a sandbox with these mounts of granted folders. It must have ended before the block does."""
+    async def session(self, call: Call, mounts: Sequence[Mount], home: Path | None = None) -> AsyncIterator[Session]:
+        """Follow a sandbox with these granted folders and this home. It must have ended before the block does."""
         ledger, areas = await self._ledger(), []
         for root in dict.fromkeys(mount.source for mount in mounts if mount.writable):
             places = {mount.beneath: mount.target for mount in mounts if mount.writable and mount.source == root}
             read_only = await asyncio.to_thread(ledger.read_only_folders, root, places)
             areas.append(Area(self._name_of(root), root, places, read_only))
         tell = partial(self._tell, call.run, is_approved=call.approved)
-        session = Session(ledger, self.turns, self._author(call.run), areas, call.approved, tell)
+        author, shown = self._author(call.run), dict[bool, list[Place]]({False: [], True: []})
+        for mount in mounts:
+            shown[mount.writable].append(self.marks.top(mount.source, self._name_of(mount.source)).at(mount.beneath))
+        exposure = Exposure(self.marks, call.run.seen, author.task, shown[False], shown[True], home)
+        session = Session(ledger, self.turns, author, areas, exposure, call.approved, tell)
         try:
             yield session
         finally:
@@ -117,11 +137,21 @@ class Changes(Service, ChangesApi):
 
     async def undo(self, task: str, keep: list[str] | None = None, force: bool = False, redo: bool = False) -> Undone:
         await self.record_changes()
-        done = await asyncio.to_thread(undo.undo, await self._ledger(), task, keep=keep or (), force=force, redo=redo)
+        ledger, earlier = await self._ledger(), self.marks.store.replaced_by(task)
+        keys = await asyncio.to_thread(self._keys_of, ledger.store, task)
+        labels = reduce(Labels.__or__, earlier.values(), private("files that were put back"))
+        with self.marks.opened(Writer(keys, labels, task, restores=earlier)) as writer:
+            act = partial(undo.undo, ledger, task, keep=keep or (), force=force, redo=redo, writer=writer)
+            done = await asyncio.to_thread(act)
         if done["undone"]:
             detail = f"task {task[:8]}: {counted(done['undone'], 'path')}{', by force' if force else ''}"
             self.audit.record(OPERATOR, "redone" if redo else "undone", "files", "", detail)
         return done
+
+    def _keys_of(self, store: Store, task: str) -> set[str]:
+        """Give the places that undoing a task could change, as labels know them."""
+        groups = [(self.marks.top(last.root), group) for last, group in undo.by_folder(store.records(task))]
+        return set(outermost(top.at(change.path).key for top, group in groups for change in store.changes(group)))
 
     async def _ledger(self) -> Ledger:
         """Give the ledger, once the records that a crash left open are closed."""
@@ -138,6 +168,7 @@ class Changes(Service, ChangesApi):
             return self._from_thread(run, record.folder, loop, is_approved=False)
 
         ledger = Ledger(Store(self.path), lambda: self.settings().max_mb << 20)
+        ledger.witness = lambda root, changes: loop.call_soon_threadsafe(self.marks.witness, root, changes)
         ledger.recover(tell_of)
         return ledger
 

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from bridges.changes.entry import Author, Change, is_within, join
 from bridges.changes.ledger import PROTECTED, Ledger, Work
+from bridges.changes.marks.exposure import Exposure
+from bridges.changes.marks.writer import Writer
 from bridges.changes.turns import Turns
 from bridges.host.sandboxes import Mount
 from zoolib.errors import ZooError
@@ -53,6 +55,7 @@ class Session:
     turns: Turns
     author: Author
     areas: Sequence[Area]
+    exposure: Exposure
     is_approved: bool
     tell: Callable[[str, Sequence[Change]], None]  # Hears of changes on the event loop, with their top folder's name.
     # Whoever opens the sandbox sets these two. See `Sandbox.activity` and `Sandbox.end`.
@@ -89,6 +92,8 @@ class Session:
                 await self._end()
             for work in self._works:
                 await asyncio.to_thread(self.ledger.catch_up, work)
+            if self._watcher:
+                await self.exposure.refresh()
 
     async def close(self) -> None:
         """Close the records, now that the sandbox has ended."""
@@ -104,22 +109,29 @@ class Session:
     async def _begin(self) -> None:
         async with self._lock:
             if self._watcher:
+                for work in self._works:  # What the operator has saved while the sandbox rested is still theirs.
+                    await asyncio.to_thread(self.ledger.catch_up, work)
                 return
             await self.turns.begin(self, self.author, self._overlaps, is_approved=self.is_approved)
             self._watcher, self._resting = asyncio.create_task(self._watch(), context=Context()), None
             try:
-                for area in self.areas:
-                    self._works.append(await asyncio.to_thread(self._open, area))
+                writer = self.exposure.prepare()
+                try:
+                    for area in self.areas:
+                        self._works.append(await asyncio.to_thread(self._open, area, writer))
+                finally:
+                    await self.exposure.label_run()  # Even a refusal names a file.
+                await self.exposure.begin()
             except BaseException:
                 await self._end()
                 raise
 
-    def _open(self, area: Area) -> Work:
+    def _open(self, area: Area, writer: Writer) -> Work:
         def tell(changes: Sequence[Change]) -> None:
             self._loop.call_soon_threadsafe(self._hear, area.folder, changes)
 
         work = self.ledger.begin_command(
-            self.author, area.folder, area.root, area.places, tell, anyhow=self.is_approved
+            self.author, area.folder, area.root, area.places, tell, anyhow=self.is_approved, writer=writer
         )
         work.read_only, work.has_rested = area.read_only, self._has_rested
         return work
@@ -128,7 +140,9 @@ class Session:
         watcher, self._watcher, works, self._works = self._watcher, None, self._works, []
         try:
             await asyncio.to_thread(self._close, works)
+            await self.exposure.refresh()
         finally:
+            self.exposure.end()
             self.turns.end(self)
             if watcher:
                 watcher.cancel()

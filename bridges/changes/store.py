@@ -208,6 +208,9 @@ class Store:
             for r in self._rows(sql, json.dumps([record.id for record in records]))
         ]
 
+    def tasks(self) -> set[str]:
+        return {row["task"] for row in self._rows("SELECT DISTINCT task FROM records")}
+
     def latest(self, limit: int) -> list[Row]:
         """List the latest tasks that have changed a file, oldest first."""
         sql = """SELECT task, max(alive) AS changed, group_concat(DISTINCT soul) AS souls,
@@ -290,6 +293,11 @@ class Store:
             except sqlite3.OperationalError as error:
                 raise ZooError(f"the record of changes cannot be written: {error}; check its disk") from None
             self._unsaved, self._unsaved_bytes = {}, 0
+
+
+def content_of(blocks: Iterable[bytes]) -> str:
+    """Give the `content` that these blocks would have in the store."""
+    return "".join(map(_name, blocks))
 
 
 def _name(block: bytes) -> str:

@@ -28,6 +28,7 @@ from bridges.changes.entry import (
     same_bytes,
 )
 from bridges.changes.ledger import Ledger
+from bridges.changes.marks.writer import Writer
 from bridges.changes.store import Record, Store, note_gap
 from bridges.changes.tree import Tree
 from bus.signal import OPERATOR
@@ -49,7 +50,15 @@ def standing(store: Store, records: Sequence[Record]) -> dict[str, list[Change]]
     return net(change for change in store.changes(records) if change.mark != "refused")
 
 
-def undo(ledger: Ledger, task: str, *, keep: Collection[str] = (), force: bool = False, redo: bool = False) -> Undone:
+def undo(
+    ledger: Ledger,
+    task: str,
+    *,
+    keep: Collection[str] = (),
+    force: bool = False,
+    redo: bool = False,
+    writer: Writer | None = None,
+) -> Undone:
     """Take a task's changes back, or with `redo` its latest undoing. The paths of `keep` are left as they are."""
     author, store = Author(task, OPERATOR), ledger.store
     keep = [posixpath.normpath(path) for path in keep]
@@ -78,7 +87,9 @@ def undo(ledger: Ledger, task: str, *, keep: Collection[str] = (), force: bool =
             return {"task": task, "undone": 0, "conflicts": obstacles, "left": []}
         for plan in filter(lambda plan: plan.targets, plans):
             places = outermost(plan.targets)
-            work = ledger.begin(author, "undo", plan.folder, plan.tree, places, lambda _: None, anyhow=True)
+            work = ledger.begin(
+                author, "undo", plan.folder, plan.tree, places, lambda _: None, anyhow=True, writer=writer
+            )
             with ledger.recording(work):
                 try:
                     plan.carry_out()

@@ -9,15 +9,15 @@ import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any, ClassVar, Protocol, Self, TypedDict, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, TypedDict, TypeVar
 
 from pydantic import Field, model_validator
 
-from bridges.declare import Arguments, Call, Capability, Method, remote, tool
+from bridges.declare import Arguments, Call, Capability, Method, Seen, remote, tool
 from bridges.files import search
 from bridges.files.scope import ROOTS, Scope, mode_of
 from bridges.files.text import Splice
-from bridges.files.tree import ANY, MAX_EDITED_BYTES, MAX_FILE_BYTES, Page, Skipped, Tree, named
+from bridges.files.tree import ANY, MAX_EDITED_BYTES, MAX_FILE_BYTES, NEW, Page, Skipped, Tree, named
 from zoolib.errors import Denied, ZooError
 from zoolib.folder import TEMPORARY_PREFIX, Entry, Folder, Missing, split
 from zoolib.text import one_line, visible
@@ -33,6 +33,7 @@ _READ_ON = re.compile(r"\[\d+ more (characters|lines); read on with offset=\d+(,
 WRITERS = ("file_write", "file_append", "file_move", "file_remove")
 
 R = TypeVar("R")
+Reach = Literal["itself", "entries", "all"]  # How much of a folder a call tells of.
 
 
 def _is_unset(value: object) -> bool:
@@ -127,8 +128,13 @@ class SkippedInfo(TypedDict):
 
 
 class Record(Protocol):
-    async def __call__(self, call: Call, paths: Sequence[str], act: Callable[[], R]) -> R:
-        """Run `act` in a thread, and record what it does to these paths."""
+    async def __call__(self, call: Call, paths: Sequence[str], act: Callable[[], R], keeps: bool) -> R:
+        """Run `act` in a thread, and record what it does to these paths. With `keeps`, the first's text stays."""
+
+
+class Labeller(Protocol):
+    async def read(self, seen: Seen, paths: Sequence[str], act: Callable[[], R], reach: Reach = "itself") -> R:
+        """Run `act` in a thread. Whatever comes of it, the run first gets the labels of these paths."""
 
 
 class Files(Capability):
@@ -143,10 +149,14 @@ class Files(Capability):
     }
 
     def __init__(
-        self, folders: Mapping[str, Folder], mask: Callable[[str], str] = str, record: Record | None = None
+        self,
+        folders: Mapping[str, Folder],
+        mask: Callable[[str], str] = str,
+        record: Record | None = None,
+        marks: Labeller | None = None,
     ) -> None:
-        """Without `record`, as for a throwaway copy of the folders, no change can be undone."""
-        self._tree, self._mask, self._record = Tree(folders, mask), mask, record
+        """A throwaway copy of the folders has no `record` to undo changes by, and no `marks`."""
+        self._tree, self._mask, self._record, self._marks = Tree(folders, mask), mask, record, marks
         self._changing = threading.Lock()
 
     @classmethod
@@ -182,7 +192,7 @@ class Files(Capability):
     async def file_read(self, call: Call, args: Read) -> str:
         """Read a text file."""
         folder, path = self._tree.locate(args.path)
-        text = await asyncio.to_thread(self._tree.text, folder, path)
+        text = await self._read(call, [args.path], partial(self._tree.text, folder, path))
         end = args.offset + min(args.limit, PAGE_CHARS)
         more = f"\n[{len(text) - end} more characters; read on with offset={end}]" if len(text) > end else ""
         return text[args.offset : end] + more
@@ -195,7 +205,9 @@ class Files(Capability):
         splices = [Splice(edit.line - 1, edit.line - 1 + edit.drop, edit.text) for edit in args.edits or ()]
         _charge(call, args.text or "".join(splice.text for splice in splices))
         write = partial(self._tree.write, args.path, splices if args.text is None else args.text, args.version or ANY)
-        version = await self._change(call, [args.path], write)
+        if args.text is None or args.version not in (None, ANY, NEW):  # Whether it succeeds tells of the old text.
+            await self._read(call, [args.path], tuple)
+        version = await self._change(call, [args.path], write, keeps=args.text is None)
         return _wrote(call, args.path) + (f"\nversion {version}" if args.version else "")
 
     @tool
@@ -204,7 +216,7 @@ class Files(Capability):
         if not split(args.path):
             return [f"{name}/ ({mode})" for name, mode in (call.holdings(self.key) or call.scope).items()]
         folder, path = self._tree.locate(args.path)
-        entries = await asyncio.to_thread(folder.entries, path)
+        entries = await self._read(call, [args.path], partial(folder.entries, path), "entries")
         names = [visible(named(args.path, entry)) + ("/" if entry.is_dir else "") for entry in entries[:MAX_LISTED]]
         if len(entries) > MAX_LISTED:
             names.append(f"… and {len(entries) - MAX_LISTED} more")
@@ -214,7 +226,7 @@ class Files(Capability):
     async def file_search(self, call: Call, args: Search) -> list[str]:
         """Find the lines that hold some text, in a file or beneath a folder."""
         found = self._tree.matches(args.path, args.query)
-        lines = await asyncio.to_thread(lambda: list(itertools.islice(found, MAX_FOUND + 1)))
+        lines = await self._read(call, [args.path], lambda: list(itertools.islice(found, MAX_FOUND + 1)), "all")
         if len(lines) > MAX_FOUND:
             lines[MAX_FOUND] = "… and more; name a smaller folder, or a longer text"
         return lines
@@ -222,12 +234,12 @@ class Files(Capability):
     @remote
     async def file_page(self, call: Call, args: Lines) -> Page | None:
         """Some `text` of a file by line, with its `lines` in all and its `version`. Null if there is no such file."""
-        return await self._if_there(args.path, self._tree.page, args.line, args.column, args.lines, args.chars)
+        return await self._if_there(call, args.path, self._tree.page, args.line, args.column, args.lines, args.chars)
 
     @remote
     async def file_bytes(self, call: Call, args: Part) -> Bytes | None:
         """A part of a file of any kind, as `base64`, with the whole `size`. Null if there is no such file."""
-        if (found := await self._if_there(args.path, self._tree.masked_bytes)) is None:
+        if (found := await self._if_there(call, args.path, self._tree.masked_bytes)) is None:
             return None
         part = base64.b64encode(found[0][args.offset : args.offset + args.limit]).decode()
         return Bytes(base64=part, size=len(found[0]), version=found[1])
@@ -238,7 +250,7 @@ class Files(Capability):
         folder, _ = self._tree.locate(args.path)
         found = await asyncio.to_thread(search.Search, folder, args, self._mask, partial(mode_of, call.scope))
         try:
-            return await asyncio.to_thread(found.run)
+            return await self._read(call, [args.path], found.run, "all")
         finally:
             found.stop()  # If the call was revoked.
 
@@ -246,7 +258,7 @@ class Files(Capability):
     async def file_load(self, call: Call, args: Place) -> str | None:
         """A whole text file, or null if there is none."""
         folder, path = self._tree.locate(args.path)
-        return await self._if_there(args.path, lambda _: folder.read_text(path, MAX_FILE_BYTES))
+        return await self._if_there(call, args.path, lambda _: folder.read_text(path, MAX_FILE_BYTES))
 
     @tool
     async def file_append(self, call: Call, args: Append) -> str:
@@ -254,13 +266,14 @@ class Files(Capability):
         folder, path = self._tree.locate(args.path)
         _charge(call, args.text)
         most = MAX_FILE_BYTES if split(args.path)[0] in ROOTS else MAX_EDITED_BYTES  # Duties load the Zoo's own whole.
-        await self._change(call, [args.path], partial(folder.append_text, path, args.text, most))
+        await self._change(call, [args.path], partial(folder.append_text, path, args.text, most), keeps=True)
         return _wrote(call, args.path)
 
     @tool
     async def file_move(self, call: Call, args: Move) -> str:
         """Rename a file within one top folder."""
-        await self._change(call, [args.path, args.to], partial(self._tree.move, args.path, args.to, args.replace))
+        move = partial(self._tree.move, args.path, args.to, args.replace)
+        await self._change(call, [args.path, args.to], move, keeps=True)
         _forget(call, args.path)
         return _wrote(call, args.to)
 
@@ -276,23 +289,31 @@ class Files(Capability):
     async def file_walk(self, call: Call, args: Walk) -> list[FileInfo | SkippedInfo]:
         """A page of the files beneath a folder, each with `path`, `size` and `modified_ns`."""
         found = (entry for entry in self._tree.files(args.path) if args.skipped or not isinstance(entry, Skipped))
-        entries = await asyncio.to_thread(list, itertools.islice(found, args.skip, args.skip + args.limit))
+        page = itertools.islice(found, args.skip, args.skip + args.limit)
+        entries = await self._read(call, [args.path], lambda: list(page), "all")
         return [_info(named(args.path, entry), entry) for entry in entries]
 
     @remote
     async def file_hash(self, call: Call, args: Place) -> str:
         """The SHA-256 of a file of any size."""
         folder, path = self._tree.locate(args.path)
-        digest = hashlib.sha256()
-        with folder.open(path) as file:
-            while block := await asyncio.to_thread(file.read, 1 << 20):
-                await asyncio.to_thread(digest.update, block)
+        digest, is_over = hashlib.sha256(), threading.Event()
+
+        def read() -> None:
+            with folder.open(path) as file:
+                while not is_over.is_set() and (block := file.read(1 << 20)):
+                    digest.update(block)
+
+        try:
+            await self._read(call, [args.path], read)
+        finally:
+            is_over.set()  # If the call was revoked.
         return digest.hexdigest()
 
     @remote
     async def file_load_each(self, call: Call, args: Batch) -> list[str | None]:
         """The first files, as many as fit in one answer. Null for one that cannot be read as text."""
-        return await asyncio.to_thread(lambda: list(self._tree.texts(args.paths)))
+        return await self._read(call, args.paths, lambda: list(self._tree.texts(args.paths)))
 
     @remote
     async def file_hash_each(self, call: Call, args: Batch) -> list[str | None]:
@@ -318,19 +339,23 @@ class Files(Capability):
             raise
         return f"{_wrote(call, path)}, {len(data):,} bytes"
 
-    async def _change(self, call: Call, paths: list[str], act: Callable[[], R]) -> R:
+    async def _read(self, call: Call, paths: list[str], act: Callable[[], R], reach: Reach = "itself") -> R:
+        """Read at these paths. All that tells of a file passes here, so that the run gets its labels."""
+        return await (self._marks.read(call.run.seen, paths, act, reach) if self._marks else asyncio.to_thread(act))
+
+    async def _change(self, call: Call, paths: list[str], act: Callable[[], R], *, keeps: bool = False) -> R:
         """Change the files at these paths. Each write, append, move and delete passes here, one at a time."""
 
         def alone() -> R:
             with self._changing:
                 return act()
 
-        return await (self._record(call, paths, alone) if self._record else asyncio.to_thread(alone))
+        return await (self._record(call, paths, alone, keeps) if self._record else asyncio.to_thread(alone))
 
-    async def _if_there(self, place: str, read: Callable[..., R], *more: object) -> R | None:
+    async def _if_there(self, call: Call, place: str, read: Callable[..., R], *more: object) -> R | None:
         """Read a file, or give None if there is none. A top folder that is away is an error."""
         try:
-            return await asyncio.to_thread(read, place, *more)
+            return await self._read(call, [place], partial(read, place, *more))
         except Missing:
             if not self._tree.locate(place)[0].root.is_dir():
                 raise

@@ -1,6 +1,5 @@
 """The `inbox` capability lets a soul write to the operator, with files that it may read, and ask them."""
 
-import asyncio
 import hashlib
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Self, TypedDict
@@ -10,7 +9,7 @@ from pydantic import Field, StringConstraints, model_validator
 from bridges.authority.grants import Grants
 from bridges.authority.unasked import open_scope
 from bridges.declare import Arguments, Call, Capability, remote, tool
-from bridges.files.capability import Files
+from bridges.files.capability import Files, Labeller
 from bridges.files.scope import mode_of
 from bridges.host.delivery import Attachment, ReplyTo
 from bridges.host.messages import Json
@@ -73,9 +72,10 @@ class Messaging(Capability):
         router: RunRouter,
         folders: Mapping[str, Folder],
         grants: Grants,
+        marks: Labeller,
     ) -> None:
         self._inbox, self._place_of, self._router = inbox, place_of, router
-        self._folders, self._grants = folders, grants
+        self._folders, self._grants, self._marks = folders, grants, marks
 
     def permit(self, call: Call, method: str, args: Arguments) -> None:
         if isinstance(args, Note):
@@ -129,7 +129,7 @@ class Messaging(Capability):
 
     async def _load(self, call: Call, path: str, room: int) -> Attachment:
         self._require_readable(call, path)
-        return await asyncio.to_thread(self._read, path, room)
+        return await self._marks.read(call.run.seen, [path], lambda: self._read(path, room))
 
     def _read(self, path: str, room: int) -> Attachment:
         root, *rest = split(path)

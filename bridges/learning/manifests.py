@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from zoolib.errors import ZooError
 from zoolib.folder import Folder
@@ -21,14 +21,19 @@ def manifests(folders: Mapping[str, Folder], granted: Collection[str], prompt: s
     """Read the manifests of the granted folders, and first of the folders directly in them that the prompt names."""
     names = list(dict.fromkeys(re.findall(r"\w[\w.-]*\w", prompt)))[:MAX_NAMES]
     places = [f"{place}/{name}" for place in granted for name in names] + list(granted)
+    return manifests_at(folders, [f"{place}/{MANIFEST}" for place in places])
+
+
+def manifests_at(folders: Mapping[str, Folder], paths: Iterable[str]) -> dict[str, str]:
+    """Read the first of these manifests that exist."""
     found: dict[str, str] = {}
-    for place in places:
-        root, _, rest = place.partition("/")
-        if root in folders and len(found) < MAX_FOUND and _seems_there(folders[root], path := f"./{rest}/{MANIFEST}"):
+    for path in paths:
+        root, _, rest = path.partition("/")
+        if root in folders and len(found) < MAX_FOUND and _seems_there(folders[root], rest):
             try:
-                found[f"{place}/{MANIFEST}"] = folders[root].read_text(path, MAX_BYTES)
+                found[path] = folders[root].read_text(rest, MAX_BYTES)
             except ZooError as error:
-                log.warning("the manifest of %s is passed over: %s", one_line(place), one_line(str(error)))
+                log.warning("the manifest %s is passed over: %s", one_line(path), one_line(str(error)))
     return found
 
 

@@ -31,6 +31,9 @@ class Provenance(Protocol):
     def marked_page(self, page: str) -> str:
         """Give the body of a wiki page, and fail unless it is marked for publishing."""
 
+    def note_reading(self, run: Run, page: str) -> None:
+        """Give a run the labels of a page that it names as a source."""
+
     def provenance(self, soul: str, post: "Post") -> str: ...
 
 
@@ -101,6 +104,7 @@ class Publish(Capability):
         if isinstance(args, Post) and args.source.startswith("wiki/"):
             if not mode_of(call.scope_of("files") or {}, args.source):
                 raise ZooError(f"{call.run.holder} may not read {args.source}, so it cannot be the source of a post")
+            self._sources.note_reading(call.run, args.source)
             self._sources.marked_page(args.source)
 
     def way_out(self, call: Call, method: str, args: Post | Direct) -> Exit:

@@ -53,6 +53,9 @@ class PostSources(Service, Provenance):
             raise Missing(f"{page} is not marked `publish: true`")
         return body
 
+    def note_reading(self, run: Run, page: str) -> None:
+        self.changes.marks.read_now(run.seen, page)
+
     def provenance(self, soul: str, post: Post) -> str:
         if post.source.startswith(SIGNAL_SOURCE):
             return self._of_signal(soul, post)

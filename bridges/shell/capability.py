@@ -36,6 +36,7 @@ from bridges.shell.messages import (
 )
 from bridges.shell.terminal import Terminal
 from bridges.shell.terminals import Terminals
+from bridges.shell.workbench import View
 from identities.secrets import Mask
 from zoolib.clock import Clock
 from zoolib.errors import Denied, ZooError
@@ -165,11 +166,13 @@ class Shell(Capability):
         """Run one of `options.recipes`. Gives `status`, `folder`, `artifacts` with SHA-256, and the `log`'s end."""
         recipe, builds = self._recipe(call, args), recipes.Builds(self._workbench.folders["store"], args.name)
         written = Mount(builds.store.root, recipes.OUT, True, f"{recipes.BUILDS}/{args.name}")
-        async with self._terminals.changes.session(call, [written]) as changes, changes.command():
-            return await self._build(call, args, recipe, builds)
-
-    async def _build(self, call: Call, args: Build, recipe: recipes.Recipe, builds: recipes.Builds) -> BuildResult:
         view = await self._workbench.view(call, read_only=True)
+        async with self._terminals.changes.session(call, [*view.folders, written]) as changes, changes.command():
+            return await self._build(call, args, recipe, builds, view)
+
+    async def _build(
+        self, call: Call, args: Build, recipe: recipes.Recipe, builds: recipes.Builds, view: View
+    ) -> BuildResult:
         build = await asyncio.to_thread(builds.begin)
         seconds = self._time_left(call.run, LONGEST)
         async with self._workbench.program(call, view) as common:

@@ -90,7 +90,8 @@ class Terminals:
             has_home = with_home and not call.run.helper
             stay = await stack.enter_async_context(self.homes.stay(call.run.soul)) if has_home else None
             program = await stack.enter_async_context(self.workbench.program(call, view, stay.mount if stay else None))
-            changes = await stack.enter_async_context(self.changes.session(call, view.folders))
+            home = stay.mount.source if stay else None
+            changes = await stack.enter_async_context(self.changes.session(call, view.folders, home))
             program = replace(program, mounts=[*program.mounts, *changes.mounts()])
             sandbox = await stack.enter_async_context(self.sandboxes.open(program))
             changes.activity, changes.end_sandbox = sandbox.activity, sandbox.end

@@ -210,6 +210,8 @@ class ApprovalService(Service, ApprovalApi):
 
     def _after_change(self, changed: Changed) -> None:
         for id, why in self.voiding.voided_by(changed):
+            approval = self.approvals.get(id)
+            self.flow.seen_by(approval["soul"], approval["thread"]).add(changed.run.seen.labels)  # It names a file.
             self._withdraw(id, why)
 
     def _withdraw(self, id: int, why: str) -> None:

@@ -1,14 +1,16 @@
 """Briefs a soul for one turn, in one round trip: who it is, what was said, and what the fleet knows that helps."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bridges.authority.grants import Grants
 from bridges.authority.unasked import open_scope
+from bridges.changes.marks.service import Marks
 from bridges.dataspace.facts import context_fact
 from bridges.dataspace.service import DataspaceService, Publisher
 from bridges.dataspace.space import Fact
@@ -21,7 +23,7 @@ from bridges.host.operations import TurnRequest
 from bridges.host.paths import Roots
 from bridges.host.persona import INDEX, labelled_persona, standing_orders
 from bridges.learning.labels import LessonLabels
-from bridges.learning.manifests import manifests
+from bridges.learning.manifests import manifests, manifests_at
 from bridges.learning.own_files import heard_ids
 from bridges.learning.search import MAX_QUERY_CHARS
 from bridges.learning.service import Lessons
@@ -31,7 +33,7 @@ from bridges.memory.service import MemoryService
 from bridges.model.service import Models
 from bridges.skills.service import SkillLibrary
 from bridges.todo.store import TodoLists
-from bus.labels import NONE, Labels, joined, private
+from bus.labels import NONE, Labels, joined
 from bus.log import SignalLog
 from prime.history.attachments import Attachments
 from prime.history.runs import Runs
@@ -39,7 +41,6 @@ from prime.runs.journal import journal_of
 from prime.settings.schema import Settings
 from zoolib.clock import Clock
 from zoolib.errors import ZooError
-from zoolib.folder import Folder
 from zoolib.wall_time import spell_time
 
 RECALLED = 3
@@ -77,7 +78,7 @@ class _Reading:
 class Briefings(Publisher):
     settings: Config[Settings]
     roots: Roots
-    folders: Mapping[str, Folder]
+    files: Marks
     alerts: Alerts
     signals: SignalLog
     runs: Runs
@@ -126,6 +127,9 @@ class Briefings(Publisher):
             shares=open_scope(self.grants, run.soul, "memory", "memory_search"),
         )
         from_files = await asyncio.to_thread(self._read, reading)
+        if paths := list(from_files["manifests"]):  # Read again, now that it is known whose labels to follow.
+            again = await self.files.read(run.seen, paths, partial(manifests_at, self.files.folders, paths))
+            from_files["manifests"] = again
         run.seen.add(self._labels_of(reading, from_files, correction))
         self._latest[run.soul] = replace(reading, history=[]), from_files["hot"]
         briefing: Briefing = {
@@ -184,8 +188,7 @@ class Briefings(Publisher):
         taught = correction and correction["id"]
         lessons = [lesson for lesson in read["hot"] + read["related"] if lesson["id"] != taught]
         of_lessons = self.lesson_labels.of(reading.soul, lessons, reading.unshared)
-        of_manifests = joined(map(private, read["manifests"]))
-        return joined([labels_of_recalled(read["memories"]), reading.of_persona, of_lessons, of_manifests])
+        return joined([labels_of_recalled(read["memories"]), reading.of_persona, of_lessons])
 
     def _marks(self, soul: str) -> list[Mark]:
         """Mark the files from which every briefing of a soul takes labelled text."""
@@ -200,7 +203,7 @@ class Briefings(Publisher):
         read: FromFiles = {
             "persona": f"{persona}\n\n{skills}".strip(),
             "orders": standing_orders(self.roots, soul),
-            "manifests": manifests(self.folders, reading.folders, topic) if is_first else {},
+            "manifests": manifests(self.files.folders, reading.folders, topic) if is_first else {},
             "hot": [],
             "related": [],
             "in_force": [],

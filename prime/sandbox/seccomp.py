@@ -51,6 +51,8 @@ _SETS_MODE = {
     "mknod": ((133, None), 1),
     "mknodat": ((259, 33), 2),
 }
+# An extended attribute of a folder would hold data that no label and no undo knows of.
+_SETS_ATTRIBUTE = {"setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7), "setxattrat": (463, 463)}
 _SET_ID = 0o6000
 _CLONE, _CLONE3, _SOCKET, _PRCTL, _OPENAT2 = (56, 220), (435, 435), (41, 198), (157, 167), (437, 437)
 _CLONE_THREAD, _CLONE_NAMESPACES, _X32 = 0x10000, 0x7E020000, 0x40000000
@@ -87,6 +89,7 @@ def program(machine: str, *, children: bool, network: bool) -> list[Instruction]
         *[(_LOAD, 0, 0, _ARCH), (_IF_EQUAL, 1, 0, _AUDIT_ARCH[machine]), _fail()],
         *[(_LOAD, 0, 0, _NUMBER), (_IF_AT_LEAST, 0, 1, _X32), _fail()],
         *(step for call in refused for step in on(call, _fail())),
+        *(step for call in _SETS_ATTRIBUTE.values() for step in on(call, _fail(errno.EOPNOTSUPP))),
         *on(_CLONE3, _fail(errno.ENOSYS)),  # A filter cannot read its flags, so libc must fall back to clone.
         *on(_OPENAT2, _fail(errno.ENOSYS)),  # Likewise.
         *(step for call, mode in _SETS_MODE.values() for step in without_set_id(call, mode)),

@@ -9,7 +9,7 @@ from bridges.host import hosts, web_rules
 from bridges.host.messages import GivenSignal
 from souls.messages import Message
 from souls.roster import markdown
-from souls.roster.habits import FINGERPRINTED, fingerprint, keep_newest, walk, write
+from souls.roster.habits import FINGERPRINTED, fingerprint, keep_newest, write
 from souls.roster.querant.reading import ENTRIES, RESEARCH, read_feed, read_page, slug
 from souls.work import Work
 from zoolib.errors import Denied, ZooError
@@ -18,14 +18,15 @@ from zoolib.text import one_line
 ANSWERS = f"{RESEARCH}/answers"
 ANSWERS_KEPT = 200
 MOST_SOURCES = 100  # In one run.
-_READERS = {"feeds": read_feed, "pages": read_page}
 # Hermes wraps what the browser gives, and a note on a failed page follows its URL.
 _READ = re.compile(r"(?:<untrusted_tool_result .*\n.*\n\n)?URL: (https?://\S+)\n(?!(?:\[.*\n)*\[\S+ answered HTTP)")
 _EXTRACTED = re.compile(r'{"url": ?"(https?://[^"\s]+)", ?"content":')  # A page's own quotation marks are escaped.
 
 
 def run(work: Work) -> str:
-    sources = list(dict.fromkeys((option, str(url).strip()) for option in _READERS for url in work.options[option]))
+    sources = list(
+        dict.fromkeys((option, str(url).strip()) for option in ("feeds", "pages") for url in work.options[option])
+    )
     if not sources:
         key = f"zoo config set souls.{work.name}"
         return (
@@ -34,17 +35,18 @@ def run(work: Work) -> str:
         )
     held = work.call("web_hosts") if work.holds("web_hosts") else []
     lines, lacking, failures, done = [], [], dict[str, str](), set[str]()
-    notes_before = {file["path"] for file in walk(work, ENTRIES)}
+    fresh = set[str]()
     for option, url in _in_turn(work, sources):
         done.add(url)
         try:
             if web_rules.decide(held, request := web_rules.Request.of("GET", hosts.parse_url(url))) == "refuse":
                 lacking.append(request.place)  # Prime refuses it, and so the audit log has the refusal.
-            lines.append(f"{url}: {_READERS[option](work, url)}")
+            said = read_feed(work, url, fresh.add) if option == "feeds" else read_page(work, url)
+            lines.append(f"{url}: {said}")
         except ZooError as error:  # One bad source does not keep the others from being read.
             failures[url] = str(error)
-    fresh = sum(file["path"] not in notes_before for file in walk(work, ENTRIES))
-    keep_newest(work, ENTRIES, max(work.options["entries_kept"], fresh), FINGERPRINTED)
+    # Only now does it look at its folder. A file of the operator's there would make each later note private.
+    keep_newest(work, ENTRIES, max(work.options["entries_kept"], len(fresh)), FINGERPRINTED)
     unread = {url for _, url in sources} - done
     _report(work, failures, unread)
     lines += [f"{url}: {error}" for url, error in failures.items()]

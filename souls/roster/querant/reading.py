@@ -34,8 +34,8 @@ _FEED_END = re.compile(rb"</(?:\w+:)?(?:rss|feed|rdf)\s*>", re.IGNORECASE)
 _NOT_ASCII = bytes(range(128, 256))
 
 
-def read_feed(work: Work, url: str) -> str:
-    """Stores a feed's new entries. A damaged feed raises an error, once its whole entries are stored."""
+def read_feed(work: Work, url: str, on_note: Callable[[str], object] = str) -> str:
+    """Store a feed's new entries, and tell the path of each note. A damaged feed raises an error after that."""
     fetched = work.call("web_download", url=url)
     body = b64decode(fetched["base64"])
     # A cut may fall inside a character, and feedparser would then take the whole feed for another encoding.
@@ -53,11 +53,14 @@ def read_feed(work: Work, url: str) -> str:
     room = max(0, work.options["per_feed"], len(earlier) + len(new) - MOST_WAITING)
     for file in earlier[:room]:
         if (note := read(work, file["path"])) is not None:
-            write(work, ENTRIES + file["path"].removeprefix(waiting).removesuffix(".txt"), note)
+            write(work, path := ENTRIES + file["path"].removeprefix(waiting).removesuffix(".txt"), note)
+            on_note(path)
             work.call("file_remove", path=file["path"])
     for place, key in enumerate(new, len(earlier)):  # The feed may drop an entry tomorrow, so each is stored today.
         name, note = _note_of(work, fetched["url"], key, entries[key])
         write(work, f"{ENTRIES}/{name}" if place < room else f"{waiting}/{name}.txt", note)
+        if place < room:
+            on_note(f"{ENTRIES}/{name}")
     if new:  # What the feed still carries is forgotten last.
         kept = [*(key for key in seen if key not in entries), *(key for key in entries if key in seen), *new]
         write(work, ledger, "".join(f"{key}\n" for key in kept[-MOST_SEEN:]))

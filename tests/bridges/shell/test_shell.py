@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+from bridges.changes.marks.service import Marks
+from bridges.changes.marks.store import MarkStore
 from bridges.changes.service import Changes
 from bridges.changes.settings import ChangeSettings
 from bridges.declare import Call, Run
@@ -35,7 +37,8 @@ def use(tmp_path):
         folders = {name: Folder(tmp_path / name) for name in ("wiki", "store", "reference")}
         options = {"recipes": {"site": recipe}}
         workbench = Workbench(ShellSettings, folders, lambda soul: [], list)
-        changes = Changes(ChangeSettings, tmp_path / "changes.db", folders, SignalLog(db), None, None)
+        marks = Marks(MarkStore(db), folders)
+        changes = Changes(ChangeSettings, tmp_path / "changes.db", folders, SignalLog(db), None, None, marks)
         terminals = Terminals(Programs(enforced=enforced), workbench, None, changes, Mask())
         shell = Shell(terminals, None, Clock(), Mask(), lambda soul: options)
         call, args = (

@@ -1,0 +1,1 @@
+"""The labels of information flow on files, and on the homes of commands."""

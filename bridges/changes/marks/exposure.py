@@ -1,0 +1,97 @@
+"""Joins the labels of a sandbox's run with those of its folders and its home, for as long as a process of it lives."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from bridges.changes.marks.service import Marks
+from bridges.changes.marks.store import Mark
+from bridges.changes.marks.survey import Place
+from bridges.changes.marks.writer import Writer
+from bridges.declare import Seen
+from bus.labels import NONE, Labels, outside, private
+
+HOMES = "~"  # Stands for their folder in keys. No top folder can have this name.
+
+
+@dataclass(eq=False)
+class Exposure:
+    marks: Marks
+    seen: Seen
+    task: str
+    read_only: Sequence[Place]
+    writable: Sequence[Place]
+    home: Path | None = None  # Named after its soul.
+
+    def __post_init__(self) -> None:
+        self._stack, self._lock = ExitStack(), asyncio.Lock()
+        self._writer = Writer(())
+
+    def prepare(self) -> Writer:
+        """Begin to hear of what others write, and give the writer for the ledger's records."""
+        homes = {self._home_key} if self.home else set()
+        self._writer = Writer({place.key for place in self.writable} | homes, self.seen.labels, self.task)
+        readable = {place.key for place in (*self.read_only, *self.writable)} | homes
+        self._stack.enter_context(self.marks.following(readable, self.seen.add))
+        return self._writer
+
+    async def label_run(self) -> None:
+        """Give the run the labels of the sandbox's folders."""
+        self.seen.add(await self.marks.labels_beneath([*self.writable, *self.read_only], self.seen.labels))
+
+    async def begin(self) -> None:
+        """Give the run the labels of its home, and pass the run's on from now. Call this before a process starts."""
+        if self.home:
+            self.seen.add(self._home_labels(await asyncio.to_thread(_is_empty, self.home)))
+        self._take_labels()
+        self._stack.enter_context(self.marks.opened(self._writer))
+        self.seen.sandboxes.append(self)
+        self._stack.callback(self.seen.sandboxes.remove, self)
+
+    def note_rise(self) -> None:
+        """Pass the run's labels on, before anything that raised them can reach the sandbox."""
+        self._take_labels()
+        self.marks.announce(self._writer)
+
+    async def refresh(self) -> None:
+        """Label the run with what the operator has put into its read-only folders, which no ledger follows."""
+        async with self._lock:
+            if self.seen.labels.private or self not in self.seen.sandboxes:
+                return
+            written, self._writer.written = self._writer.written, set()
+            found = await self.marks.labels_beneath(self.read_only, self.seen.labels)
+            self.seen.add(found)
+            if found.private:  # It may have copied from there before this look.
+                there = [key for key in written | self._writer.written if self.marks.store.get(key)]
+                self.marks.store.put(self.marks.raise_marks(there, found))
+
+    def end(self) -> None:
+        self._stack.close()
+
+    @property
+    def _home_key(self) -> str:
+        return f"{HOMES}/{self.home.name if self.home else ''}"
+
+    def _home_labels(self, is_empty: bool) -> Labels:
+        mark, name = self.marks.store.get(self._home_key), f"the home of {self._home_key.partition('/')[2]}"
+        if is_empty and not any(self._home_key in each.keys and not each.is_cut for each in self.marks.writers):
+            return NONE
+        if mark is None:
+            return private(name)
+        source = mark.labels.outside.partition(", in ")[0]
+        return (outside(f"{source}, in {name}") if source else NONE) | (private(name) if mark.labels.private else NONE)
+
+    def _take_labels(self) -> None:
+        self._writer.labels = self.seen.labels
+        mark = self.marks.store.get(self._home_key)
+        if self.home and (mark is None or mark.labels != self.seen.labels):
+            self.marks.store.put({self._home_key: Mark(self.seen.labels)})
+
+
+def _is_empty(home: Path) -> bool:
+    with suppress(OSError), os.scandir(home) as entries:
+        return next(entries, None) is None
+    return False

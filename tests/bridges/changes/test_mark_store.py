@@ -1,0 +1,135 @@
+"""The store of the labels of files, with no Zoo: restores, bounds, upgrades and the cost of looking."""
+
+import asyncio
+import os
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from bridges.authority.audit import Audit
+from bridges.authority.grants import Grants
+from bridges.changes.marks import service, survey, upkeep
+from bridges.changes.marks.service import Marks
+from bridges.changes.marks.store import MarkStore
+from bridges.changes.marks.upkeep import MarkUpkeep
+from bridges.changes.service import Changes
+from bridges.changes.settings import ChangeSettings
+from bridges.declare import Call, Run, Seen
+from bridges.files.service import TopFolders
+from bridges.host.sandboxes import Mount
+from bus.labels import NONE, outside
+from bus.log import SignalLog
+from identities.secrets import Mask
+from tests.support.trees import sh
+from zoolib.clock import Clock
+from zoolib.database import Database
+
+WEB = outside("example.org")
+
+
+class Desk:
+    """The services around one wiki. A plain shell stands where the sandbox would."""
+
+    def __init__(self, folder, has_run=False):
+        self.wiki, self.db, clock = folder / "wiki", Database(folder / "zoo.db"), Clock()
+        self.wiki.mkdir(exist_ok=True)
+        folders = TopFolders(SimpleNamespace(shared_rw=folder, shared_ro=folder / "ro"))
+        audit = Audit(self.db, clock, Mask())
+        grants, self.marks = Grants(self.db, clock, audit), Marks(MarkStore(self.db), folders)
+        grants.configure({"reader": {"files": {"wiki/read": "rw"}, "web": ["example.org"]}})
+        signals = SignalLog(self.db)
+        self.changes = Changes(ChangeSettings, folder / "changes.db", folders, signals, grants, audit, self.marks)
+        self.upkeep = MarkUpkeep(self.marks, folder / "homes", grants, audit, clock, lambda: has_run)
+        self.upkeep.commit()
+
+    async def command(self, script, labels=NONE):
+        run = Run(1, "coder", "task", seen=Seen(labels))
+        async with self.changes.session(Call(run, True), [Mount(self.wiki, "/w", True)]) as session, session.command():
+            sh(self.wiki, script)
+        return set(run.seen.labels.sources)
+
+    async def on(self, path, **options):
+        return set((await self.upkeep.file_labels(f"wiki/{path}", **options))["labels"])
+
+
+def in_a_loop(test):
+    def run(tmp_path, monkeypatch):
+        asyncio.run(test(tmp_path, monkeypatch))
+
+    return run
+
+
+@in_a_loop
+async def test_a_copy_of_the_home_has_the_same_labels_though_every_inode_and_time_is_new(tmp_path, monkeypatch):
+    (old := tmp_path / "old").mkdir()
+    await (desk := Desk(old)).command("mkdir in; echo a >in/page; echo b >edited; ln -s in link; : >empty", WEB)
+    desk.db.close()
+    shutil.copytree(old, tmp_path / "new", symlinks=True, copy_function=shutil.copy)
+    shutil.rmtree(old)
+    (desk := Desk(tmp_path / "new", has_run=True)).wiki.joinpath("edited").write_text("c\n")
+    assert [await desk.on(path) for path in ("in", "link", "empty")] == [{"outside"}] * 3
+    assert await desk.on("edited") == {"outside", "private"}
+
+
+@in_a_loop
+async def test_an_upgrade_distrusts_what_souls_could_have_copied_from_strangers(tmp_path, monkeypatch):
+    sh(tmp_path, "mkdir -p wiki/research/feeds wiki/read; cd wiki; touch research/feeds/a.md read/b.md log.md mine.md")
+    desk = Desk(tmp_path, has_run=True)
+    desk.marks.read_now(seen := Seen(), "wiki/research/feeds/a.md")  # Even before each file has its mark.
+    assert seen.labels.outside and seen.labels.private
+    for path in ("research/feeds/a.md", "read/b.md", "log.md"):
+        assert await desk.on(path) == {"outside", "private"}
+    sh(desk.wiki, "touch read/later.md")
+    assert await desk.on("mine.md") == {"private"} == await Desk(tmp_path, has_run=True).on("read/later.md")
+
+
+@in_a_loop
+async def test_past_the_bound_a_folder_bears_the_label_and_removed_files_make_room(tmp_path, monkeypatch):
+    for module in (service, upkeep):
+        monkeypatch.setattr(module, "MOST_MARKS", 6)
+    await (desk := Desk(tmp_path)).command("mkdir a; touch a/1 a/2 a/3 a/4", WEB)
+    await desk.command("mkdir b; touch b/1 b/2 b/3", WEB)
+    assert desk.marks.store.count == 6 and await Desk(tmp_path).on("b/3") == {"outside", "private"}
+    shutil.rmtree(desk.wiki / "a")
+    await desk.upkeep.prune(0)
+    assert desk.db.value("SELECT count(*) FROM marks") == 4 and not desk.marks.writers
+    assert "outside" in await desk.on("b/3")
+
+
+@in_a_loop
+async def test_a_disk_that_is_away_loses_no_label(tmp_path, monkeypatch):
+    await (desk := Desk(tmp_path)).command("touch page", WEB)
+    desk.wiki.rename(tmp_path / "away")
+    await desk.upkeep.prune(0)
+    (tmp_path / "away").rename(desk.wiki)
+    assert await desk.on("page") == {"outside"}
+
+
+@in_a_loop
+async def test_the_labels_of_replaced_files_go_with_their_task(tmp_path, monkeypatch):
+    await (desk := Desk(tmp_path)).command("echo a >page", WEB)
+    await desk.command("rm page")
+    for before, kept in ((0, 1), (float("inf"), 0)):
+        await desk.changes.prune(before)
+        assert desk.db.value("SELECT count(*) FROM marks_replaced") == kept
+
+
+@in_a_loop
+async def test_an_unchanged_repository_is_not_scanned_again_and_an_edit_shows(tmp_path, monkeypatch):
+    desk, walks, walk = Desk(tmp_path), [], survey._walk
+    await desk.command("mkdir src; cd src; seq 300 | xargs touch", WEB)
+    await desk.command("true")
+    monkeypatch.setattr(survey, "_walk", lambda *arguments: walks.append(1) or walk(*arguments))
+    assert await desk.command("true") == {"outside"} and not walks
+    (desk.wiki / "src/7").write_text("mine")
+    assert await desk.command("true") == {"outside", "private"}
+
+
+@pytest.mark.parametrize("target", ["there", "absent"])
+def test_a_link_does_not_tell_whether_its_target_exists(tmp_path, target):
+    desk = Desk(tmp_path)
+    (tmp_path / "there").touch()
+    os.symlink(tmp_path, desk.wiki / "link")
+    desk.marks.read_now(seen := Seen(), f"wiki/link/{target}")
+    assert seen.labels.sources == {"private": f"wiki/link/{target}"}
