@@ -27,6 +27,7 @@ from bridges.host.status import Report
 from bridges.nostr.post_sources import PostSources
 from bus.signal import PRIME, Signal
 from prime.authority.grants import GrantService
+from prime.broker.held_replies import REPLY, edited
 from prime.broker.router import Router
 from prime.control.api import ApprovalApi
 from prime.settings.schema import Settings
@@ -95,6 +96,8 @@ class ApprovalService(Service, ApprovalApi):
             async with steady:
                 await self._carry_out(approval)
 
+        if seconds and self._pending(id)["party"]:
+            raise UsageError("--for does not let a leak pass; use --task or --trust")
         if allow != "once":
             await self._allow(self._pending(id), allow)
         async with AsyncExitStack() as stack:
@@ -103,6 +106,8 @@ class ApprovalService(Service, ApprovalApi):
                 self._withdraw(id, void)
             approval = self._pending(id)
             self.fleet.require_unpaused(approval["soul"])
+            if approval["cap"] == REPLY:
+                return await self._send_reply(approval)
             if seconds:
                 self._preapprove(approval, seconds)
             self.approvals.move(id, "pending", "running")
@@ -121,13 +126,17 @@ class ApprovalService(Service, ApprovalApi):
     async def edit_approval(self, id: int, arguments: Json) -> Approval:
         old = self._pending(id)
         check_plain(arguments)
-        _, args = self.gate.admit(run_of(old), old["cap"], old["method"], old["arguments"] | arguments)
+        run, cap, method = run_of(old), old["cap"], old["method"]
+        about = old["provenance"].partition("\n")[0]
+        about = about and f"{about.removesuffix(f' {EDITED}')} {EDITED}"
+        if cap == REPLY:
+            arguments = edited(old, arguments)
+        else:
+            _, args = self.gate.admit(run, cap, method, old["arguments"] | arguments)
+            arguments, about = args.model_dump(mode="json"), self.gate.explain(run, cap, method, args, about)
         with self.db.transaction():
             self.approvals.move(id, "pending", "replaced")
-            about = old["provenance"].partition("\n")[0]
-            about = about and f"{about.removesuffix(f' {EDITED}')} {EDITED}"
-            about = self.gate.explain(run_of(old), old["cap"], old["method"], args, about)
-            new = self.approvals.request(run_of(old), old["cap"], old["method"], args.model_dump(mode="json"), about)
+            new = self.approvals.request(run, cap, method, arguments, about, old["party"])
             self.approvals.move(id, "replaced", "replaced", f"by approval {new}")
             self._audit(old, "edited", f", replaced by approval {new}")
         if old["helper"] and old["helper"] != self.approvals.get(new)["helper"]:  # The same call was waiting already.
@@ -233,11 +242,15 @@ class ApprovalService(Service, ApprovalApi):
         cap, method = approval["cap"], approval["method"]
         grant, args = self.gate.admit(run_of(approval), cap, method, approval["arguments"])
         always_asks = method in self.gate.capabilities[cap].always_ask
-        if approval["party"]:
-            raise UsageError("--for does not let a leak pass; use --task or --trust")
         if approval["helper"] or always_asks or self.gate.why_ask(run_of(approval), grant, method, args):
             raise UsageError(f"this call of {method} can be approved only once; leave out --for")
         self.grants.preapprove(grant, method, self.clock.now() + seconds)
+
+    async def _send_reply(self, approval: Approval) -> Approval:
+        self._audit(approval, "approved")
+        sent = self._finish(approval, "pending", "done", f"The reply was sent to {approval['arguments']['to']}.")
+        await self.db.synced()
+        return sent
 
     async def _carry_out(self, approval: Approval, *, is_repeat: bool = False) -> Approval:
         async def call() -> object:
@@ -279,7 +292,9 @@ class ApprovalService(Service, ApprovalApi):
             finished = self.approvals.move(id, old, new, result[:100_000], reason)
             text = f"Approval {id} ({approval['method']}) {ending_of(finished)}"
             data = {"text": text, "approval": id, "outcome": new} | _handed_back(finished)
-            if old == "running" or new == "denied":
+            if approval["cap"] == REPLY:  # Its soul has finished, and is not told.
+                self.router.settle(approval["serves"])
+            elif old == "running" or new == "denied":
                 self.router.pass_decision(asked, data)
             else:
                 self.router.pass_lapse(asked, data)

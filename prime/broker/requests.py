@@ -73,7 +73,13 @@ class RequestTracker:
         return signal.principal if (signal := self.signals.get(request.id)) else None
 
     def due_response(self, request: OpenRequest) -> Json | None:
-        """Give the data of the response that is now due, if one is. A failure is told at once."""
+        """Give the data of the response that is now due, if one is. One that could leak is put to the operator first."""
+        data = self._last_word(request)
+        signal = self.signals.get(request.id) if data else None
+        return self.held_replies.release(signal, request.receiver, data) if signal and data else data
+
+    def _last_word(self, request: OpenRequest) -> Json | None:
+        """Give the data of a request's response, once its work is over. A failure is told at once."""
         if request.is_answered or not request.run:
             return None
         run = self.runs.get(request.run)
