@@ -76,7 +76,7 @@ def test_an_editor_sees_text_and_tools_and_resumes_after_prime_restarts(zoo, mod
             assert len(editor.said()) > 1 and "".join(editor.said()) == answer
             assert editor.calls() == [("file_write", "in_progress"), (None, "completed"), ("file_read", "failed")]
             assert "> print(1)" in model.requests[0].last
-            assert zoo.call("task", id=editor.session)["labels"] == {"private": "a file from your editor"}
+            assert zoo.call("task", id=editor.session)["labels"] == ["private"]
             fact = {"kind": "agent", "soul": "scribe"}
             assert [each["editors"] for each in zoo.call("facts", pattern=fact)] == [1]
 

@@ -97,6 +97,7 @@ def test_a_held_fact_and_an_observation_end_with_their_calls():
         facet=lambda author, _: Facet(space, author, [TODO], [TODO]),
         refresh=lambda: asyncio.sleep(0),
         keep_fresh=lambda: None,
+        labels_for=lambda reader, facts: space.labels_of(facts),
     )
     call, capability = Call(Run(1, "sage", ""), {}, heard.append), Observing(host, lambda call, cap, method: call.scope)
 
