@@ -30,7 +30,10 @@ NAMES = ("ant", "bee", "cat")
 CLERK = """
     def run(work):
         if "tool" in work.request:
-            return str(work.call(work.request["tool"], **work.request["arguments"]))
+            result = str(work.call(work.request["tool"], **work.request["arguments"]))
+            if to := work.request.get("forward"):
+                work.send("store_update", to, text=result)
+            return result
         if "bounce" in work.request:
             here, there = work.request["bounce"]
             work.send("request", there, duty=True, bounce=[there, here])
@@ -142,6 +145,27 @@ def test_a_souls_request_crosses_with_its_signature_and_is_answered(ant, bee):
     event = sdk.Event.from_json(json.dumps(there["event"]))
     assert event.verify() and event.author().to_bech32() == ant.soul("clerk")["npub"]
     assert response(ant, there["id"])["thread"] == there["thread"]
+
+
+def test_a_reply_or_a_signal_with_private_data_crosses_only_after_a_yes(ant, bee):
+    def held():
+        return until(lambda: bee.rows("SELECT id, party, method FROM approvals WHERE state = 'pending'"))
+
+    def ask(**data):
+        return ant.call("send_signal", type="request", to="clerk@bee", data={"duty": True, **data})["id"]
+
+    (bee.shared / "wiki/plans.md").write_text("canary-7f3a91")
+    read = {"tool": "file_read", "arguments": {"path": "wiki/plans.md"}}
+    with bee.configured({"souls.clerk.caps.files": {"wiki": "ro"}}):
+        asked = ask(**read, forward="clerk@ant")
+        (signal,) = held()
+        assert (signal["party"], signal["method"]) == ("@ant", "signal_send")
+        bee.call("deny", id=signal["id"])
+        bee.call("deny", id=held()[0]["id"])
+        assert "withheld" in response(ant, asked)["data"]["text"] and "canary-7f3a91" not in str(ant.signals())
+        asked = ask(**read)
+        bee.call("approve", id=held()[0]["id"])
+        assert response(ant, asked)["data"]["text"] == "canary-7f3a91"
 
 
 def test_a_notice_from_a_private_conversation_stays_private_at_the_peer(ant, bee):
