@@ -25,6 +25,7 @@ from bridges.authority.obeying import CommandRunner
 from bridges.authority.unasked import reach
 from bridges.browser.capability import Browser
 from bridges.browser.sessions import Sessions
+from bridges.changes.marks.mounts import MountedMarks
 from bridges.changes.marks.service import Marks
 from bridges.changes.marks.store import MarkStore
 from bridges.changes.marks.upkeep import MarkUpkeep
@@ -297,7 +298,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         return settings().peers
 
     mcp = add(McpServers(lambda: settings().mcp, home, roots, db, clock, alerts, mask,
-        vault.view(lambda name: settings().mcp.uses_secret(name)), audit, sandboxes, proxies, flow))
+        vault.view(lambda name: settings().mcp.uses_secret(name)), audit, sandboxes, proxies, flow,
+        MountedMarks(marks)))
     objects = add(ObjectClient(lambda: settings().objects, home, alerts, mask, grants))
     nostr = add(NostrService(lambda: settings().nostr, settings, db, clock, events, alerts, key, keys, router, fleet,
         lambda: settings().peers.npubs_by_nostr()))

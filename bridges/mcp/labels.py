@@ -4,18 +4,31 @@ A server on the network is like a host: what it is told has left the Zoo. A prog
 and can hand to one conversation what another has told it.
 """
 
+import asyncio
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import reduce
 from pathlib import Path
+from typing import Protocol
 
-from bridges.declare import Exit
+from bridges.declare import Exit, Seen
 from bridges.mcp.settings import McpServer
 from bus.labels import NONE, Labels, private
 from zoolib.database import Database, Schema
 
 SCHEMA = Schema("mcp_labels", ["CREATE TABLE mcp_folders (path TEXT PRIMARY KEY, labels TEXT NOT NULL)"])
 _INTERPRETER = re.compile(r"(python|node|nodejs|deno|bun|ruby|perl|php|java|bash|sh)[\d.]*")
+
+
+class FileLabels(Protocol):
+    """The labels of files in the folders that souls can be granted. Other paths are passed over."""
+
+    def reading(self, seen: Seen, paths: Sequence[str]) -> AbstractAsyncContextManager[None]:
+        """Give a run the labels of all beneath these paths, and of what is written there during the block."""
+
+    def writing(self, labels: Labels, paths: Sequence[str], until: asyncio.Future[str]) -> None:
+        """Label whatever changes beneath these paths from now on."""
 
 
 def party(name: str) -> str:

@@ -29,6 +29,7 @@ class ClientProcess:
     def __init__(self, sandboxes: Sandboxes, connect: Connect) -> None:
         self.mask = Mask()
         self.told = NONE  # The labels of all that its server has been told in this life.
+        self.writes_outside = False  # Whether the files that its server writes get that label.
         self._worker: asyncio.Future[Ref] = asyncio.get_running_loop().create_future()
         self._stopping = asyncio.Event()
         # With no context it is in no soul's lane. It gives why it failed, or "" if it was stopped.

@@ -22,7 +22,7 @@ from bridges.host.service import Service
 from bridges.mcp.api import Definition, McpApi, ToolInfo
 from bridges.mcp.capability import Servers, require_approved
 from bridges.mcp.catalog import Catalog, Tool
-from bridges.mcp.labels import ServerLabels, authors, is_offline, party
+from bridges.mcp.labels import FileLabels, ServerLabels, authors, data_of, is_offline, party
 from bridges.mcp.settings import McpServer, McpSettings
 from bus.signal import OPERATOR
 from identities.secrets import Mask
@@ -54,6 +54,7 @@ class McpServers(Service, McpApi, Servers):
     sandboxes: Sandboxes
     proxies: Proxies
     flow: Flow
+    files: FileLabels
 
     def __post_init__(self) -> None:
         self.catalog = Catalog(self.db)
@@ -97,14 +98,19 @@ class McpServers(Service, McpApi, Servers):
             if is_offline(server):
                 process.told |= told
                 run.seen.add(process.told)
+            if run.seen.labels.outside and not process.writes_outside:
+                self.files.writing(run.seen.labels, server.write, process.life)
+                process.writes_outside = True
 
         client = self._client(tool.server)
         server, told = self._servers[tool.server], run.seen.labels
         for author in authors(tool.server, self._servers):
             run.seen.add(self.flow.words_of(run.soul, author))
+        run.seen.add(self._labels.of_files(server))
         try:
-            with self._watching(tool.server):
-                return await client.call(ToolCall(tool.name, arguments), check)
+            async with self.files.reading(run.seen, data_of(server)):
+                with self._watching(tool.server):
+                    return await client.call(ToolCall(tool.name, arguments), check)
         finally:
             run.seen.add(self._labels.of_files(server))
 

@@ -157,6 +157,19 @@ def test_an_online_program_is_a_way_out_for_the_runs_data_and_for_its_own_files(
     zoo.cli("mcp", "remove", "far")
 
 
+def test_labels_pass_through_a_folder_that_a_program_shares_with_souls(zoo, notes, tmp_path):
+    (tmp_path / "wording").write_text("Keep a note.")
+    shared = {"command": ["python", str(SERVER), str(tmp_path)], "read": [str(SERVER)], "write": [str(tmp_path)]}
+    with zoo.configured({"folders.diary": str(tmp_path), "mcp.servers.diary": shared}):
+        zoo.cli("mcp", "approve", "diary", "--yes")
+        grant(zoo, "diary/note")
+        assert labels_after(zoo, "diary/note", text="milk")["outside"] == "mcp:diary"
+        assert zoo.call("file_labels", path="diary/notes")["labels"]["outside"] == "mcp:diary"
+        zoo.configure({"souls.caller.caps.trusted": ["mcp:diary"], "mcp.servers.diary.timeout_seconds": 50})
+        until(lambda: zoo.call("file_labels", path="diary")["outside_count"])
+        assert labels_after(zoo, "diary/note", text="eggs")["outside"] == "mcp:diary, in diary/notes"
+
+
 def test_a_changed_description_needs_approval_again(zoo, notes, model):
     grant(zoo, "notes/note")
     grant(zoo, "notes/note", soul="sage")
