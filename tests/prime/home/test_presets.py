@@ -12,6 +12,7 @@ from prime.cli.commands.new import PRESETS
 from prime.settings.load import load
 from tests.support.forge import TOKEN, Forge, git
 from tests.support.model import Say, use
+from tests.support.site import Site
 from tests.support.zoo import Zoo, until
 
 FILLER = [f"def rate_{n}(amount):\n    return amount * {n}\n\n\n" for n in range(750)]
@@ -38,7 +39,13 @@ def zoo(tmp_path_factory, model_server, forge):
         zoo.down()
 
 
-def publish_tally(forge):
+@pytest.fixture
+def index():
+    with Site() as index:
+        yield index
+
+
+def publish_tally(index):
     info, name, wheel = "tally-1.0.dist-info", "tally-1.0-py3-none-any.whl", io.BytesIO()
     with zipfile.ZipFile(wheel, "w") as archive:
         archive.writestr("tally.py", "def same(a, b):\n    assert a == b, f'{a} is not {b}'\n")
@@ -46,18 +53,18 @@ def publish_tally(forge):
         archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         archive.writestr(f"{info}/RECORD", "")
     link = f'<a href="/{name}#sha256={hashlib.sha256(wheel.getvalue()).hexdigest()}">{name}</a>'
-    forge.pages["/simple/tally/"] = 200, {"content-type": "text/html"}, link.encode()
-    forge.pages[f"/{name}"] = 200, {}, wheel.getvalue()
+    index.pages["/simple/tally/"] = 200, {"content-type": "text/html"}, link.encode()
+    index.pages[f"/{name}"] = 200, {}, wheel.getvalue()
 
 
 def waiting(zoo):
     return zoo.rows("SELECT * FROM approvals WHERE state = 'pending'")
 
 
-def test_a_coder_fixes_a_bug_and_opens_a_pull_request_with_two_approvals(zoo, forge, model, tmp_path):
+def test_a_coder_fixes_a_bug_and_opens_a_pull_request_with_two_approvals(zoo, forge, index, model, tmp_path):
     if subprocess.run(["/usr/bin/python3", "-c", "import ensurepip"], check=False).returncode:
         pytest.skip("python3-venv is not installed")
-    publish_tally(forge)
+    publish_tally(index)
     files = {"ledger.py": LEDGER.encode(), "check.py": CHECK.encode(), ".gitignore": b"__pycache__\n"}
     bare, app, url = forge.repository("me/app", files), tmp_path / "app", f"https://{forge.host}"
     git(tmp_path, "clone", "-q", bare, app)
@@ -66,7 +73,8 @@ def test_a_coder_fixes_a_bug_and_opens_a_pull_request_with_two_approvals(zoo, fo
         zoo.cli("new", "dev", "--preset", "coder"),
         zoo.cli("folders", "add", "app", app),
         zoo.cli("grant", "dev", "files", '{app = "rw"}', "--add"),
-        zoo.cli("grant", "dev", "network", forge.host, "--add"),
+        zoo.cli("grant", "dev", "network", f"{forge.host},{index.host}", "--add"),
+        zoo.cli("grant", "dev", "trusted", index.host),  # The repository is the operator's, and so private.
         zoo.cli("grant", "dev", "web", forge.host, "--add"),
         zoo.cli("secrets", "set", "forge", "--host", forge.host, input=TOKEN),
     ]
@@ -74,7 +82,7 @@ def test_a_coder_fixes_a_bug_and_opens_a_pull_request_with_two_approvals(zoo, fo
     push = use("terminal", command="cd /tmp/work/app && git push -u origin fix-total")
     pull = {"title": "Count the first price", "head": "fix-total", "base": "main"}
     model.play(
-        use("terminal", command=f"python -m venv ~/venv && ~/venv/bin/pip install -i {url}/simple tally"),
+        use("terminal", command=f"python -m venv ~/venv && ~/venv/bin/pip install -i http://{index.host}/simple tally"),
         check,
         use("search_files", pattern="def total", path="app"),
         use("read_file", path="app/ledger.py", offset=2401, limit=3),
@@ -96,7 +104,7 @@ def test_a_coder_fixes_a_bug_and_opens_a_pull_request_with_two_approvals(zoo, fo
     expected = ["installed tally", "5 is not 6", "2401", "prices[1:]", "ledger.py", "1 passed", "1 file changed"]
     assert [(text, result) for text, result in zip(expected, results, strict=False) if text not in result] == []
     assert "fix-total" not in git(bare, "branch")
-    said += [zoo.cli("approvals"), zoo.cli("approve", waiting(zoo)[0]["id"])]
+    said += [zoo.cli("approvals"), zoo.cli("approve", waiting(zoo)[0]["id"], "--task")]
     said += [zoo.cli("approve", until(lambda: waiting(zoo))[0]["id"])]
     task = until(lambda: next((run["task"] for run in zoo.runs("dev") if run["reply"] == "Opened."), None))
 
