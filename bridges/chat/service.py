@@ -59,5 +59,7 @@ class ChatService(Chats):
         await self.events.until(lambda: not self.signals.requests.awaits_response(request.id))
         response = self.signals.response_to(request.id)
         if not response or response.data["outcome"] not in FINISHED:
-            raise ZooError(f"{request.to} could not answer: {response.text.removeprefix('failed: ') if response else ''}")
+            raise ZooError(
+                f"{request.to} could not answer: {response.text.removeprefix('failed: ') if response else ''}"
+            )
         return response.text
