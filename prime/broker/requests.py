@@ -73,7 +73,7 @@ class RequestTracker:
         return signal.principal if (signal := self.signals.get(request.id)) else None
 
     def due_response(self, request: OpenRequest) -> Json | None:
-        """Give the data of the response that is now due, if one is. One that could leak is put to the operator first."""
+        """Give the data of the response that is now due, if one is. One that could leak waits for the operator."""
         data = self._last_word(request)
         signal = self.signals.get(request.id) if data else None
         return self.held_replies.release(signal, request.receiver, data) if signal and data else data
