@@ -40,6 +40,11 @@ def standing_caps(settings: Settings) -> dict[str, Scopes]:
     return caps | {LOCAL: settings.local.caps.model_dump()}
 
 
+def _nothing_like(scope: object) -> object:
+    """Give the setting that grants nothing in the place of this one."""
+    return type(scope)() if isinstance(scope, list | dict) else False
+
+
 def _as_list(value: Any, *, numbers: bool = False) -> Any:
     """Turn words or numbers, separated by commas or spaces, into a list. `POST example.org/path` is one item."""
     if type(value) not in (str, int):
@@ -90,7 +95,7 @@ class Granting(GrantApi):
             grant = self.grants.give(holder, cap, self._scope(cap, value), limits)
         is_moot = bool(limits and before and not add and kind.narrows(grant.scope, before))
         if is_moot:  # Beside a standing grant that covers it, the limit would limit nothing.
-            await self._set(holder, cap, type(before)())
+            await self._set(holder, cap, _nothing_like(before))
         return cast(NewGrant, {**shown(grant), "replaced": before if is_moot else None})
 
     async def revoke(self, soul: str, cap: str) -> list[ShownGrant]:
@@ -102,7 +107,7 @@ class Granting(GrantApi):
         ended = self.grants.revoke(holder, cap)
         try:
             if standing:
-                await self._set(holder, cap, type(standing)())
+                await self._set(holder, cap, _nothing_like(standing))
         except (ZooError, OSError) as error:
             raise UsageError(f"{cap} is revoked only until the next reload or restart, because {error}") from None
         return [shown(grant) for grant in ended]

@@ -88,6 +88,15 @@ def test_revoking_works_at_once_also_while_the_settings_are_broken(zoo, clerk):
     assert "is revoked" in clerk("file_list", path="wiki/desk")
 
 
+def test_a_grant_that_is_a_word_is_revoked_or_limited_for_good(zoo, clerk):
+    zoo.call("grant", soul="clerk", cap="review", value="propose")
+    assert zoo.call("grant", soul="clerk", cap="review", value="propose", uses=1)["replaced"] == "propose"
+    zoo.call("grant", soul="clerk", cap="review", value="propose")
+    zoo.call("revoke", soul="clerk", cap="review")
+    zoo.call("reload_settings")
+    assert "review" not in zoo.call("caps", soul="clerk")[0]["caps"]
+
+
 def test_a_limit_on_what_a_soul_holds_for_good_takes_its_place(zoo, clerk):
     assert zoo.call("grant", soul="clerk", cap="files", value={"wiki/desk": "ro"}, uses=1)["replaced"]
     assert "spent" not in clerk("file_list", path="wiki/desk") and "spent" in clerk("file_list", path="wiki/desk")
