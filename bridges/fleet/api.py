@@ -132,6 +132,7 @@ class ThreadSignal(Route):
 
 class Holder(TypedDict):
     soul: str
+    role: str  # That of a preset is the preset's name.
     caps: Scopes
     approve: list[str]
     reach: list[Borrowable]

@@ -138,7 +138,13 @@ class FleetReports(Facts):
 
     async def authority(self) -> list[Holder]:
         holders = await self.grant_service.caps()
-        return [Holder(soul=h["soul"], caps=h["caps"], approve=h["approve"], reach=h["reach"]) for h in holders]
+        roles = {name: soul.role for name, soul in self.settings().souls.items()}
+        return [
+            Holder(
+                soul=h["soul"], role=roles.get(h["soul"], ""), caps=h["caps"], approve=h["approve"], reach=h["reach"]
+            )
+            for h in holders
+        ]
 
     async def security(self) -> Security:
         use = await self._read(figures.use_of_grants, self.clock.now() - self.settings().oversight.keep_days * DAY)

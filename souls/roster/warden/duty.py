@@ -35,7 +35,7 @@ def run(work: Work) -> str:
         f"Findings: {counts}.",
         markdown.section("Ranking", markdown.quoted(ranking)),
         *(_section(check, looked_at, found) for check, looked_at in _checks(work, security).items()),
-        idle and f"Also unused, but kept for when their duties need them: {idle}.",
+        idle and f"Also unused, but kept for when their work needs them: {idle}.",
     )
     for path in (REPORT, f"{EARLIER}/{work.now:%Y-%m-%d}.md"):
         write(work, path, text)

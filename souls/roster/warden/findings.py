@@ -4,8 +4,10 @@ import tomllib
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from string import Template
+from typing import Literal, NamedTuple, cast
 
+from bridges.declare import APPROVED_BY_DEFAULT
 from bridges.fleet.api import Holder, SandboxFacts, SecretSearch, Security
 from bridges.host.authority import Scopes
 from bridges.host.web_rules import READS, parse_rule
@@ -39,7 +41,7 @@ def examine(security: Security, holders: list[Holder]) -> list[Finding]:
 
 
 def idle_by_design(security: Security, holders: list[Holder]) -> list[str]:
-    """List the roster's own grants that have not been used. A duty will need them, so they are no findings."""
+    """List the unused grants that the roster or a preset gives. Some work will need them, so they are no findings."""
     idle = ((holder, _idle(holder, security)) for holder in holders)
     shipped = {holder["soul"]: [cap for cap in caps if _is_shipped(holder, cap)] for holder, caps in idle}
     return [f"{soul} ({', '.join(caps)})" for soul, caps in shipped.items() if caps]
@@ -87,7 +89,7 @@ def _wide(holder: Holder) -> Iterator[Finding]:
     texts = {
         f"{cap} unasked": f"{soul} uses {cap} without approval. Add it to souls.{soul}.caps.approve."
         for cap, method in _OUTWARD.items()
-        if caps.get(cap) and not {cap, method} & set(holder["approve"])
+        if caps.get(cap) and not {cap, method} & set(holder["approve"]) and not _is_shipped_unasked(holder, cap)
     }
     for cap in ("web", "network"):
         rules, which = [parse_rule(entry) for entry in caps.get(cap, ())], "" if cap == "web" else f" by {cap}"
@@ -134,10 +136,22 @@ def _idle(holder: Holder, security: Security) -> list[str]:
 
 
 def _is_shipped(holder: Holder, cap: str) -> bool:
-    return bool(holder["caps"][cap] == _roster().get(holder["soul"], {}).get(cap))
+    return bool(holder["caps"][cap] == _shipped(holder).get(cap))
+
+
+def _is_shipped_unasked(holder: Holder, cap: str) -> bool:
+    return _is_shipped(holder, cap) and cap not in _shipped(holder).get("approve", APPROVED_BY_DEFAULT)
+
+
+def _shipped(holder: Holder) -> Scopes:
+    """Give the `[caps]` that the roster has for this soul, or else those of the preset that its role names."""
+    soul, role = holder["soul"], holder.get("role", "")  # A stored recording may have none.
+    if text := _files("roster").get(soul):
+        return cast(Scopes, tomllib.loads(text)["caps"])
+    preset = Template(_files("presets").get(role, "[caps]"))
+    return cast(Scopes, tomllib.loads(preset.safe_substitute(name=soul))["caps"])
 
 
 @cache
-def _roster() -> dict[str, Scopes]:
-    files = Path(__file__).parents[1].glob("*/soul.toml")
-    return {file.parent.name: tomllib.loads(file.read_text())["caps"] for file in files}
+def _files(folder: str) -> dict[str, str]:
+    return {file.parent.name: file.read_text() for file in Path(__file__).parents[2].glob(f"{folder}/*/soul.toml")}

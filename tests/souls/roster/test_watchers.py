@@ -153,6 +153,20 @@ def test_warden_finds_what_is_planted_and_never_repeats_a_secret(zoo, model):
     ] == []
 
 
+def test_warden_finds_nothing_in_a_preset_until_it_is_widened(zoo):
+    for preset in ("coder", "researcher", "assistant"):
+        zoo.cli("new", f"my{preset}", "--preset", preset)
+
+    def findings():
+        reply(zoo, "warden")
+        return [line for line in text_of(zoo, "wiki/security/report.md").splitlines() if "**: my" in line]
+
+    assert findings() == []
+    with zoo.configured({"souls.myassistant.caps.shell": True, "souls.myassistant.caps.approve": []}):
+        unasked, unused = findings()
+    assert "myassistant uses shell without approval" in unasked and "myassistant has not used shell" in unused
+
+
 def test_sage_advises_on_a_new_trend_and_not_on_its_own_runs(zoo, model, asker):
     model.play("Buy ink.")
     reply(zoo, "sage")
