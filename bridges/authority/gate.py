@@ -302,7 +302,7 @@ class Gate:
         if heir and self._approvals.get(id)["helper"] == heir:
             self._grants.bequeath(run.helper, heir)
         self._record(run, "waiting", cap, name, f"approval {id}: {_summary(args)}")
-        note = "This call waits for the operator's approval. Do not repeat it: the result will come as a signal."
+        note = "This call waits for the operator's approval. Do not repeat it: the result comes after your turn ends."
         return {"status": "waiting for approval", "approval": id, "note": f"{self._mask(why)} {note}".strip()}
 
     async def _fly(

@@ -135,7 +135,7 @@ def _waiting(described: Described, id: int, why: str) -> Waiting:
     what = "push" if described.refs else described.method
     return Waiting(
         f"the {what} to {described.url[:300]} was not sent: it waits for the operator, as approval {id}. "
-        "Do not try it again, or in another way. The decision will come as a signal; after a yes, run the "
+        "Do not try it again, or in another way. The decision comes after your turn; after a yes, run the "
         f"same command again{why and f'. {why}'}"
     )
 

@@ -21,7 +21,7 @@ from souls.messages import Message, OfferedTool, ToolCall
 from zoolib.text import to_json
 
 LARGEST_BOUND = 1000  # In a tool's schema. llama.cpp's grammar spells a bound out, and breaks near 2,000.
-_BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")
+_BOUNDS = ("minLength", "minItems", "maxItems")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's word for another's call.
 # Grok takes a tool of this name for its own search, so Hermes would swap ours for that, which Prime refuses.
 _NAMES_AT_XAI = {"web_search": "search_the_web"}
@@ -113,8 +113,8 @@ def readable(arguments: str) -> str | None:
 
 
 def for_any_grammar(tools: list[OfferedTool]) -> list[OfferedTool]:
-    """Strip the tools of what llama.cpp cannot make a grammar of. Prime still checks all of it."""
-    stripped: list[OfferedTool] = strip_pattern_and_format(json.loads(to_json(tools), object_hook=_without_bounds))[0]
+    """Strip the tools of what no model needs, or llama.cpp can make no grammar of. Prime still checks all of it."""
+    stripped: list[OfferedTool] = strip_pattern_and_format(json.loads(to_json(tools), object_hook=_trimmed))[0]
     return stripped
 
 
@@ -130,8 +130,23 @@ def _renamed(function: Any, names: dict[str, str]) -> Any:
     return function | {"name": names.get(function["name"], function["name"])}
 
 
-def _without_bounds(node: Json) -> Json:
-    return {k: v for k, v in node.items() if not (k in _BOUNDS and isinstance(v, int) and v > LARGEST_BOUND)}
+def _trimmed(node: Json) -> Json:
+    return {key: value for key, value in node.items() if not _is_needless(key, value, node)}
+
+
+def _is_needless(key: str, value: object, node: Json) -> bool:
+    """Whether to leave a keyword out of a schema. A parameter that has a keyword's name stays: its value is a dict."""
+    if key in ("maxLength", "maxProperties"):  # A refusal names the bound, where a grammar would cut the text short.
+        return isinstance(value, int)
+    if key in _BOUNDS:
+        return isinstance(value, int) and (value > LARGEST_BOUND or (value <= 1 and key != "maxItems"))
+    if key == "default":
+        return not value and isinstance(node.get("type"), str)
+    if key == "nullable":
+        return value is True and node.get("default", True) is None
+    if key == "minimum":
+        return value in (0, 1) and "default" in node
+    return key == "additionalProperties" and value is False
 
 
 def _call_id(id: str, reply: int, is_own: bool) -> str:
