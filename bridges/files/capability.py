@@ -44,6 +44,10 @@ class Place(Arguments):
     path: str = Field(max_length=1024, description="Starts with a granted folder, such as wiki/log.md")
 
 
+class Listing(Place):
+    path: str = Field("", max_length=1024)
+
+
 class Read(Place):
     offset: int = Field(0, ge=0, description="The character to start at")
     limit: int = Field(PAGE_CHARS, ge=1, description="The most characters")
@@ -211,8 +215,8 @@ class Files(Capability):
         return _wrote(call, args.path) + (f"\nversion {version}" if args.version else "")
 
     @tool
-    async def file_list(self, call: Call, args: Place) -> list[str]:
-        """List a folder. The empty path lists the folders that you hold."""
+    async def file_list(self, call: Call, args: Listing) -> list[str]:
+        """List a folder. With no path, list the folders that you hold."""
         if not split(args.path):
             return [f"{name}/ ({mode})" for name, mode in (call.holdings(self.key) or call.scope).items()]
         folder, path = self._tree.locate(args.path)
