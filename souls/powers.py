@@ -3,7 +3,8 @@
 import asyncio
 import base64
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 from bridges.declare import Call
@@ -98,6 +99,36 @@ class Powers:
     def use(self, method: CapabilityMethod[R], arguments: Json) -> R:
         """Call a capability's method by its declaration, which gives the result its type."""
         return cast(R, self.call(method.__name__, arguments))
+
+    def use_together(self, method: CapabilityMethod[R], calls: Sequence[Json], at_once: int) -> list[R | ZooError]:
+        """Make several calls of a method that the soul holds, some at once, and give each one's result or error.
+
+        They are recorded in the order given, whichever ends first, so a replay finds them.
+        """
+        name, room = method.__name__, asyncio.Semaphore(at_once)
+
+        async def one(arguments: Json) -> object:
+            async with room:
+                self._require_live()
+                return await self._over_bridge(name, arguments, None)
+
+        async def every() -> list[object]:
+            return await asyncio.gather(*map(one, calls), return_exceptions=True)
+
+        ended = cache(lambda: self._wait(every))
+
+        def act(place: int) -> object:
+            if isinstance(outcome := ended()[place], BaseException):
+                raise outcome
+            return outcome
+
+        outcomes: list[R | ZooError] = []
+        for place, arguments in enumerate(calls):
+            try:
+                outcomes.append(self._recording.step(name, arguments, partial(act, place)))
+            except ZooError as error:
+                outcomes.append(error)
+        return outcomes
 
     def call(self, method: str, arguments: Any, on_part: Callable[[Any], None] | None = None) -> Any:
         if method == "signal_send" and not self._is_helper and (event := self._signed(arguments)):

@@ -46,6 +46,8 @@ class TurnJournal(Journal):
         self._turn: str | None = None
         self._equal_calls = Counter[str]()
         self._replies = 0
+        self._in_flight = 0
+        self._counted = Counter[str]()  # The run's counts that no call in flight may claim, so each is kept once.
         self._is_closed = False
         self._stale = StaleReads()
         self.own = OwnEffects(steps, self._signal, run, set(self._earlier))
@@ -133,7 +135,10 @@ class TurnJournal(Journal):
         self._require_room()
         self._count += 1
         self._steps.keep(self._signal, key, UNKNOWN, math.inf)
-        files, counts = set(self._run.files), dict(self._run.counts)
+        files = set(self._run.files)
+        if not self._in_flight:
+            self._counted = Counter(self._run.counts)
+        self._in_flight += 1
         try:
             result = await act()
         except Busy:  # Nothing was done, and the soul may try again.
@@ -143,7 +148,10 @@ class TurnJournal(Journal):
             if not self._is_closed:
                 self._keep(key, {"error": str(error), "kind": error.kind})
             raise
-        added = {what: count - counts.get(what, 0) for what, count in self._run.counts.items() if what not in _SPENT}
+        finally:
+            self._in_flight -= 1
+        counts, self._counted = self._counted, Counter(self._run.counts)
+        added = {what: count - counts[what] for what, count in self._run.counts.items() if what not in _SPENT}
         written = [path for path in self._run.files if path not in files]
         self._keep(key, {"result": result, "files": written, "counts": {what: n for what, n in added.items() if n}})
         return result
@@ -164,6 +172,7 @@ class TurnJournal(Journal):
             self._run.wrote(path)
         for what, count in outcome.get("counts", {}).items():
             self._run.count(what, count)
+            self._counted[what] += count
         return outcome["result"]
 
 

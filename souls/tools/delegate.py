@@ -6,11 +6,13 @@ from pydantic import Field, model_validator
 
 from bridges.declare import Arguments
 from bridges.delegate.capability import Delegate
+from bridges.host.messages import Json
 from souls.recording import Cancelled
-from souls.toolbox import Deferred, Toolbox, tool
-from zoolib.errors import ZooError
+from souls.toolbox import Toolbox, tool
+from zoolib.errors import Busy, ZooError
 
 MAX_TASKS = 8
+AT_ONCE = 3
 TOKENS = 1_000_000  # For each helper, within the soul's budget.
 # What a helper gets unless `caps` says otherwise. As in Hermes, it neither remembers, schedules nor speaks to anyone.
 FOR_WORK = ("files", "shell", "network", "web", "search", "browser", "skills", "mcp")
@@ -27,7 +29,7 @@ class Job(Arguments):
 class Delegation(Arguments):
     goal: str = ""
     context: str = Field("", description="All that it needs to know, such as paths and errors")
-    tasks: list[Job] = Field([], max_length=MAX_TASKS, description="Several, in place of goal; done one after another")
+    tasks: list[Job] = Field([], max_length=MAX_TASKS, description="In place of goal. They run at once, in any order")
     role: Role = Field("leaf", description="An orchestrator may delegate in turn")
     caps: dict[str, object] | None = Field(None, description='To pass on less, like {"files": {"wiki/notes": "ro"}}')
 
@@ -44,15 +46,29 @@ def delegate_task(box: Toolbox, args: Delegation) -> object:
     nothing of this conversation. Check what it claims."""
     held = {method["cap"] for method in box.powers.methods.values()}
     caps = {cap: True for cap in FOR_WORK if cap in held} if args.caps is None else args.caps
-    results: list[dict[str, object]] = []
-    for job in args.tasks or [Job(goal=args.goal)]:
-        task = "\n\n".join(filter(None, [job.goal, args.context, job.context]))
-        given = caps | {Delegate.key: True} if (job.role or args.role) == "orchestrator" else caps
-        try:
-            report = box.use(Delegate.helper_run, task=task, caps=given, tokens=TOKENS)
-            results.append({"status": "completed", "summary": report})
-        except ZooError as error:
-            if not args.tasks or isinstance(error, Cancelled):
-                raise
-            results.append(error.answer if isinstance(error, Deferred) else {"status": "failed", "error": str(error)})
-    return {"results": results}
+    jobs = args.tasks or [Job(goal=args.goal)]
+    leads = [(job.role or args.role) == "orchestrator" for job in jobs]
+    calls: list[Json] = [
+        {
+            "task": "\n\n".join(filter(None, [job.goal, args.context, job.context])),
+            "caps": caps | {Delegate.key: True} if is_lead else caps,
+            "tokens": TOKENS,
+        }
+        for job, is_lead in zip(jobs, leads, strict=True)
+    ]
+    if not args.tasks:
+        return {"results": [_result(box.use(Delegate.helper_run, **calls[0]))]}
+    # An orchestrator works alone, so that there is room for its own helpers.
+    outcomes = box.powers.use_together(Delegate.helper_run, calls, 1 if any(leads) else AT_ONCE)
+    for place, outcome in enumerate(outcomes):
+        if isinstance(outcome, Busy):  # The others have now made room.
+            (outcomes[place],) = box.powers.use_together(Delegate.helper_run, [calls[place]], 1)
+    return {"results": list(map(_result, outcomes))}
+
+
+def _result(outcome: object) -> object:
+    if isinstance(outcome, Cancelled):
+        raise outcome
+    if isinstance(outcome, ZooError):
+        return {"status": "failed", "error": str(outcome)}
+    return {"status": "completed", "summary": outcome} if isinstance(outcome, str) else outcome  # Or it waits.

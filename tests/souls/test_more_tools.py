@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 import time
 
 import pytest
@@ -173,6 +174,36 @@ def test_a_soul_finds_and_reads_its_own_conversations_and_only_for_its_operator(
     )
     zoo.ask("other")
     assert "Only this conversation" in json.dumps(model.requests) and "4711" not in json.dumps(model.requests)
+
+
+@pytest.mark.parametrize("room", [4, 1])
+def test_a_batch_of_helpers_runs_at_once_where_there_is_room_and_is_replayed(zoo, model, room):
+    all_have_asked = threading.Barrier(min(room, 2))
+
+    def script(request):
+        if "You are a helper" not in request.system:
+            return request.last if request.after_tool else use("delegate_task", tasks=[{"goal": "A"}, {"goal": "B"}])
+        all_have_asked.wait(90)
+        return request.last
+
+    model.script = script
+    with zoo.configured({"helpers.max_at_once": room}):
+        ran = zoo.ask("aide")
+    assert [result.get("summary") for result in json.loads(ran["reply"])["results"]] == ["A", "B"]
+    (replayed,) = zoo.lines("replay", ran["id"])
+    assert (replayed["divergences"], replayed["reply"], len(model.requests)) == ([], ran["reply"], 4)
+
+
+def test_file_list_needs_no_path(tool):
+    assert "wiki/desk/ (rw)" in tool("file_list")
+
+
+def test_schemas_keep_what_guides_a_model_and_nothing_else(model, tool):
+    assert "at most 500 characters" in tool("session_search", query="a" * 501)
+    offered = {each["function"]["name"]: each["function"]["parameters"] for each in model.requests[0]["tools"]}
+    assert not re.findall(r'minLength|maxLength|nullable|"default": (?:null|""|false)', json.dumps(offered))
+    assert offered["request_access"]["properties"]["minutes"] == {"type": "integer", "default": 60, "maximum": 480}
+    assert offered["delegate_task"]["properties"]["tasks"]["maxItems"] == 8
 
 
 def test_helpers_get_the_tools_for_work_with_what_is_on_loan_and_one_failure_stops_no_other(zoo, model):
