@@ -130,3 +130,19 @@ def test_a_duty_makes_an_effect_again_that_failed(db):
 def test_each_effect_that_is_kept_is_a_method():
     methods = {name for capability in capabilities().values() for name in capability.methods()}
     assert methods >= own_effects.ADDING | own_effects.ON_FILES
+
+
+def test_calls_that_overlap_are_counted_once_in_a_later_attempt(db):
+    async def counted_by_two_calls():
+        run, both = Run(1, "sage", "thread"), asyncio.Barrier(2)
+        kept = journal.TurnJournal(Steps(db), run, "id")
+        kept.begin_turn("turn")
+
+        async def act():
+            run.count("helpers")
+            await both.wait()
+
+        await asyncio.gather(*(kept.step("helper_run", {"task": task}, act) for task in "AB"))
+        return run.counts
+
+    assert [asyncio.run(counted_by_two_calls()) for _ in range(2)] == [{"helpers": 2}] * 2
