@@ -189,7 +189,7 @@ def test_number_and_rate_are_bounded_and_the_same_job_is_set_once(zoo, model, so
 def test_a_soul_with_its_fill_of_jobs_can_change_one_and_add_none(zoo, model, soul):
     id = remind(zoo, model, soul)["job_id"]
     copies = """INSERT INTO job_book SELECT soul, book.key || value, schedule, prompt || value, place, name, origin,
-        is_private, state, runs_left, changed FROM job_book AS book, json_each(?) WHERE soul = ?"""
+        is_private, state, runs_left, changed, labels FROM job_book AS book, json_each(?) WHERE soul = ?"""
     sql(zoo, copies, json.dumps(list(range(MAX_JOBS - 1))), soul)
     assert f"may have {MAX_JOBS} jobs" in remind(zoo, model, soul, "3d")["error"]
     assert ask_for(zoo, model, soul, action="update", job_id=id, name="Teeth")["name"] == "Teeth"

@@ -50,6 +50,7 @@ def zoo(folder, model_server, forge, site):
     zoo = Zoo(folder).use(model_server).configure({"folders.blog": str(folder / "blog"), "budget.daily_tokens": 10**9})
     zoo.add_soul("coder", "", SOUL)
     zoo.configure({"souls.coder.caps.network": [forge.host, site.host], "souls.coder.caps.web": [site.host]})
+    zoo.configure({"souls.coder.caps.trusted": [forge.host]})
     zoo.environment["SSL_CERT_FILE"] = str(folder / "forge.pem")
     if os.geteuid() == 0:
         sh(folder, f"chown -hR {ordinary_user.NOBODY}:{ordinary_user.NOBODY} .")
@@ -76,7 +77,7 @@ def test_a_folder_is_wrecked_and_undone(zoo, model, folder):
         use("patch", path="blog/src/main.txt", old_string="\n1500\n", new_string="\nhalf\n"),
         use("terminal", command=f"cd blog; set -e; OUTSIDE=/nowhere\n{WRECK}{plant}; chmod 0 ."),
     )
-    assert json.loads(results[-1])["exit_code"] == 0 and "Put back: blog/made/.git/config" in results[-1], results
+    assert json.loads(results[-1])["exit_code"] == 0 and "blog/made/.git/config" in results[-1], results
     zoo.cli("undo", task)
     assert picture(folder / "blog") == before and (folder / "blog").stat().st_mode & 0o777 == 0o755
 

@@ -77,7 +77,7 @@ def test_courier_routes_by_role_with_no_model(zoo):
 def test_no_alias_takes_the_post_of_another_soul():
     idle = {"role": "helper", "state": "idle", "queued": 0}
     souls = [idle | {"name": "scribe", "aliases": []}, idle | {"name": "mimic", "aliases": ["scribe"]}]
-    assert _directory(SimpleNamespace(name="courier", call=lambda _: {"souls": souls}))["scribe"] == "scribe"
+    assert _directory(SimpleNamespace(name="courier", call=lambda _: souls))["scribe"] == "scribe"
 
 
 @pytest.mark.parametrize(
