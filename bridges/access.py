@@ -11,6 +11,7 @@ from bridges.authority.grants import Grants
 from bridges.authority.limits import Limits
 from bridges.declare import Arguments, Call, Capability, Run, capability_named, tool
 from bridges.files.scope import Scope, mode_of
+from bridges.flow.store import FlowStore
 from bridges.host import hosts, web_rules
 from bridges.host.askers import Askers
 from zoolib.clock import Clock
@@ -64,16 +65,27 @@ class Wish(Arguments):
     def scopes(self) -> dict[str, Any]:
         return {cap: scope for cap, scope in self.model_dump(exclude={"reason", "minutes"}).items() if scope}
 
+    @property
+    def parties(self) -> list[str]:
+        """Name the hosts to which a yes also lets the task send. Each request of a command would else wait again."""
+        return [hosts.parse_entry(host).entry for host in self.network]
+
 
 class Access(Capability):
     key = "access"
     always_ask = ("request_access",)
 
     def __init__(
-        self, grants: Grants, clock: Clock, askers: Askers, folders: Collection[str], credentials: Credentials
+        self,
+        grants: Grants,
+        clock: Clock,
+        askers: Askers,
+        folders: Collection[str],
+        credentials: Credentials,
+        flow: FlowStore,
     ) -> None:
         self._grants, self._clock, self._askers = grants, clock, askers
-        self._folders, self._credentials = folders, credentials
+        self._folders, self._credentials, self._flow = folders, credentials, flow
 
     def permit(self, call: Call, method: str, args: Wish) -> None:
         if call.run.helper:
@@ -105,6 +117,8 @@ class Access(Capability):
         more. Then end your turn: the answer comes as a new message, and with a yes the tools."""
         limits = Limits(until=self._clock.now() + args.minutes * 60)
         self._grants.lend(call.run.soul, args.scopes, limits)
+        for party in args.parties:
+            self._flow.allow(call.run.thread, party, self._clock.now())
         return f"You now also hold {to_json(args.scopes)}, {limits}. Go on with the task."
 
     def _holds(self, soul: str, cap: str, scope: Any) -> bool:
@@ -140,3 +154,5 @@ class Access(Capability):
             yield f"It can send what it reads there to {where}."
         if (wish.web or wish.network) and (readable := [*(held | wish.files)]):
             yield f"It could send to the new hosts what it knows, and what is in {', '.join(readable)}."
+        if wish.parties:
+            yield f"In this task, private data may then go to {', '.join(wish.parties)} unasked."

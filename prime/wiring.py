@@ -388,7 +388,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
     soul_files = Files(folders, mask, changes.write, marks)
     gate.add(
-        Access(grants, clock, askers, folders, web.credentials),
+        Access(grants, clock, askers, folders, web.credentials, flow.store),
         ActivityPub(fediverse),
         Browser(Sessions(sandboxes, proxies)),
         Chat(ChatService(settings, clock, key, grants, router, fleet, models, task_service, events, signals, flow)),
