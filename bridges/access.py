@@ -9,11 +9,12 @@ from pydantic import AfterValidator, Field
 from bridges.authority.credentials import Credentials
 from bridges.authority.grants import Grants
 from bridges.authority.limits import Limits
-from bridges.declare import Arguments, Call, Capability, Run, capability_named, tool
+from bridges.declare import Arguments, Call, Capability, capability_named, tool
 from bridges.files.scope import Scope, mode_of
 from bridges.flow.store import FlowStore
 from bridges.host import hosts, web_rules
 from bridges.host.askers import Askers
+from bridges.run import Run
 from zoolib.clock import Clock
 from zoolib.durations import spell_duration
 from zoolib.errors import Denied, ZooError

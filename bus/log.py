@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import takewhile
-from typing import Literal, TypedDict, cast
+from typing import TypedDict, cast
 
+from bus.delivery import Delivery, Kind
 from bus.labels import Labels
-from bus.requests import Lack, OpenRequests
+from bus.requests import OpenRequests
+from bus.set_aside import SetAside
 from bus.signal import OPERATOR, Signal
 from bus.signal_json import SignalJson
 from zoolib.database import Database, Row, Schema
@@ -19,11 +20,7 @@ BATCH = 64
 BATCH_BYTES = 512 * 1024
 MAX_ATTEMPTS = 3
 
-# What a delivery is to its receiver: a request for its model or for its duty, the answer to a request
-# of its own, or anything else.
-Kind = Literal["question", "duty", "answer", "notice"]
 
-_IS_PAUSED = "(pause > 0 AND ? - last_wait BETWEEN 0 AND pause)"  # A clock that steps back ends a pause.
 _FOLLOWS_WAITING_TURN = """EXISTS (
     SELECT 1 FROM deliveries AS turn JOIN signals USING (seq)
     WHERE turn.soul = ?1 AND turn.lack IS NOT NULL AND turn.kind != 'notice' AND turn.seq < deliveries.seq
@@ -79,32 +76,6 @@ SCHEMA = Schema(
 )
 
 
-@dataclass(frozen=True)
-class Delivery:
-    """The signals that one run handles: a single one, or a batch of notices."""
-
-    soul: str
-    kind: Kind
-    signals: dict[int, Signal]
-    attempts: int
-
-    @property
-    def cause(self) -> Signal:
-        """Give the signal that has come furthest, so that joining a batch resets no hop count."""
-        return max(self.signals.values(), key=lambda signal: signal.hops)
-
-
-@dataclass(frozen=True)
-class Waiting:
-    """The signals of one soul that are set aside for one reason."""
-
-    soul: str
-    lack: Lack
-    signals: int
-    since: float
-    is_paused: bool  # Whether every one of them is.
-
-
 class BuriedSignal(TypedDict):
     """A dead letter, with its whole signal."""
 
@@ -127,10 +98,11 @@ class SignalLog:
         self._db = db
         db.migrate(SCHEMA)
         self.requests = OpenRequests(db)
+        self.set_aside = SetAside(db)
 
     def append(self, signal: Signal, routes: Mapping[str, Kind], now: float, *, refusable: bool = True) -> int:
         """Record and queue a signal. A full queue refuses it whole, or if it cannot be refused, buries it."""
-        full = [soul for soul in routes if self._waiting(soul, signal.principal) >= QUEUE_LIMIT]
+        full = [soul for soul in routes if self._count_queued(soul, signal.principal) >= QUEUE_LIMIT]
         if full and refusable:
             raise Busy(f"{full[0]} has {QUEUE_LIMIT} signals from {signal.principal} waiting; try again later")
         with self._db.transaction():
@@ -222,39 +194,6 @@ class SignalLog:
     def count_attempt(self, delivery: Delivery, step: int = 1) -> None:
         self._each("UPDATE deliveries SET attempts = attempts + ? WHERE soul = ? AND seq = ?", delivery, step)
 
-    def set_aside(
-        self, delivery: Delivery, lack: Lack, now: float, *, pause: float = 0, terms: str = "", counts: bool = False
-    ) -> None:
-        """Keep signals queued, but let others pass them until they are resumed.
-
-        They wait at least `pause` seconds. `terms` names the budget that refused them. `counts` adds to their waits.
-        """
-        sql = """UPDATE deliveries SET lack = ?, first_wait = coalesce(first_wait, ?), last_wait = ?, pause = ?,
-            terms = ?, waits = waits + ? WHERE soul = ? AND seq = ?"""
-        self._each(sql, delivery, lack, now, now, pause, terms, counts)
-
-    def waits_of(self, delivery: Delivery) -> tuple[int, float | None]:
-        """Say how many waits of these signals have counted, and when the first of any kind began."""
-        sql = """SELECT coalesce(max(waits), 0), min(first_wait) FROM deliveries
-            WHERE soul = ? AND seq IN (SELECT value FROM json_each(?))"""
-        waits, since = self._db.run(sql, delivery.soul, to_json(list(delivery.signals))).fetchone()
-        return waits, since
-
-    def waiting(self, now: float) -> list[Waiting]:
-        sql = f"""SELECT soul, lack, count(*), min(first_wait), min({_IS_PAUSED}) FROM deliveries
-            WHERE lack IS NOT NULL GROUP BY soul, lack"""
-        return [Waiting(*row) for row in self._db.run(sql, now)]
-
-    def resume_for_model(self, soul: str, now: float) -> int:
-        return self._resume(soul, f"lack = 'model' AND NOT {_IS_PAUSED}", now)
-
-    def resume_for_budget(self, soul: str, terms: str) -> int:
-        """Resume the signals that a budget on other terms than these has refused."""
-        return self._resume(soul, "lack = 'budget' AND terms != ?", terms)
-
-    def resume_overdue(self, soul: str, before: float) -> int:
-        return self._resume(soul, "lack IS NOT NULL AND first_wait <= ?", before)
-
     def acknowledge(self, delivery: Delivery) -> None:
         self._each("DELETE FROM deliveries WHERE soul = ? AND seq = ?", delivery)
 
@@ -278,10 +217,6 @@ class SignalLog:
 
     def is_queued(self, id: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM deliveries JOIN signals USING (seq) WHERE id = ?", id))
-
-    def is_set_aside(self, id: str) -> bool:
-        sql = "SELECT 1 FROM deliveries JOIN signals USING (seq) WHERE id = ? AND lack IS NOT NULL"
-        return bool(self._db.value(sql, id))
 
     def queued(self) -> dict[str, int]:
         return dict(self._db.run("SELECT soul, count(*) FROM deliveries GROUP BY soul").fetchall())
@@ -330,13 +265,10 @@ class SignalLog:
         sql = f"SELECT seq, kind, attempts, first_wait FROM deliveries WHERE {where} ORDER BY rank, seq LIMIT ?2"
         return cast(list[_Head], self._db.rows(sql, soul, limit))
 
-    def _resume(self, soul: str, condition: str, *values: object) -> int:
-        return self._db.run(f"UPDATE deliveries SET lack = NULL WHERE soul = ? AND {condition}", soul, *values).rowcount
-
     def _newest(self) -> tuple[int, int]:
         return self._db.run("SELECT seq, volume FROM signals ORDER BY seq DESC LIMIT 1").fetchone() or (0, 0)
 
-    def _waiting(self, soul: str, principal: str) -> int:
+    def _count_queued(self, soul: str, principal: str) -> int:
         return int(self._db.value("SELECT count(*) FROM deliveries WHERE soul=? AND principal=?", soul, principal))
 
     def _each(self, sql: str, delivery: Delivery, *first: object) -> None:

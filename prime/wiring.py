@@ -36,7 +36,6 @@ from bridges.chat.capability import Chat
 from bridges.chat.service import ChatService
 from bridges.dataspace.capability import Observing
 from bridges.dataspace.service import DataspaceService
-from bridges.declare import Run
 from bridges.delegate.capability import Delegate
 from bridges.delegate.service import Helpers
 from bridges.exports.service import ExportServer
@@ -94,6 +93,7 @@ from bridges.review.capability import Proposing
 from bridges.review.service import Reviewer
 from bridges.rl.capability import Environment
 from bridges.rl.service import Episodes
+from bridges.run import Run
 from bridges.schedule.capability import Scheduling
 from bridges.schedule.store import JobStore
 from bridges.search.capability import Search
@@ -119,6 +119,8 @@ from identities.vault import Vault
 from prime.authority.approvals import ApprovalService
 from prime.authority.audit import AuditService
 from prime.authority.grants import GrantService
+from prime.authority.outcomes import Outcomes
+from prime.authority.verdicts import Verdicts
 from prime.backup.service import ScheduledBackups
 from prime.broker.askers import StampedAskers
 from prime.broker.files import FileExchange
@@ -227,7 +229,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     # Signals, souls and runs.
     skills = SkillLibrary(roots)
     written_skills = WrittenSkills(db, skills.own_names)
-    labelling = add(Labelling(settings, flow, runs, signals, written_skills.labels))
+    labelling = add(Labelling(settings, clock, flow, flow.store, runs, signals, written_skills.labels))
     keys = add(Keyring(settings, KeyStore(roots.kapnet), alerts, mask))
     privacy = Privacy(db, events, alerts, signals, runs)
     channels: dict[str, ReplyChannel] = {}
@@ -258,7 +260,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         fleet, disks, orders, waits, labelling))
     job_store = JobStore(db)
     scheduler = add(Scheduler(settings, db, clock, tasks, events, alerts, signals, runs, grants, job_store, router,
-        fleet, disks, upgrades))
+        replies, fleet, disks, upgrades))
 
     def new_helper(program: str, run: Run, persona: str, history: Sequence[Json], gate: Gate) -> Helper:
         return Helper(program, run, persona, history, gate, settings, home, roots, mode, clock, supervisord, models,
@@ -328,10 +330,11 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     # The operator's hand and eye.
     reloader = Reloader(settings, home, roots, alerts, router, vault, grants, events, services.all)
     grant_service = add(GrantService(settings, home, db, clock, grants, reloader.reload_settings))
-    approval_service = add(ApprovalService(settings, db, clock, tasks, events, alerts, audit, approvals, grants, gate,
-        router, fleet, post_sources, Voiding(changes, approvals, grants, shell.home_of), flow, grant_service))
-    task_service = add(TaskService(db, events, signals, runs, task_store, tracker, router, fleet, waits, dispatcher,
-        ProgressFeed(events, gate, signals.requests), policy, approval_service.withdraw_for))
+    approval_service = add(ApprovalService(settings, db, clock, tasks, events, audit, approvals, grants, gate,
+        Outcomes(db, alerts, approvals, grants, router), Verdicts(events, approvals, gate), fleet, post_sources,
+        Voiding(changes, approvals, grants, shell.home_of), flow, grant_service))
+    task_service = add(TaskService(db, events, signals, runs, task_store, tracker, router, replies, fleet, waits,
+        dispatcher, ProgressFeed(events, gate, signals.requests), policy, approval_service.withdraw_for))
     add(Orphans(settings, signals, grants, task_service.fail))
     jobs = add(JobService(settings, db, clock, alerts, signals, runs, grants, replies, fleet, job_store, scheduler,
         task_service.cancel))

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from bridges.acp.messages import CallStatus, CallUpdate, PermissionRequest, TextUpdate
 from bridges.authority.approvals import Approvals, ending_of
-from bridges.declare import Seen
 from bridges.host import calling
 from bridges.host.api import Dispatching, Operator
 from bridges.host.events import Events
@@ -15,6 +14,7 @@ from bridges.host.messages import FINISHED, RunSummary
 from bridges.host.tasks import Progress, ToolCall, short
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Ref
+from bridges.run import Seen
 from bus.labels import private
 from bus.log import SignalLog
 from zoolib.aio import first

@@ -5,7 +5,8 @@ from typing import Annotated, Protocol, TypedDict
 from pydantic import Field, field_validator
 
 from bridges.activitypub.api import PostSummary
-from bridges.declare import Arguments, Call, Capability, Exit, Run, Verdict, remote, tool
+from bridges.declare import Arguments, Call, Capability, Exit, Verdict, remote, tool
+from bridges.run import Run
 from zoolib.errors import Denied
 
 MAX_TEXT = 5000

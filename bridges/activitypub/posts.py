@@ -12,9 +12,9 @@ from bridges.activitypub.settings import ActivityPubSettings
 from bridges.activitypub.store import FediverseStore, Question, StoredPost
 from bridges.activitypub.vocabulary import Note
 from bridges.authority.audit import Audit
-from bridges.declare import Run
 from bridges.host.api import Config, History
 from bridges.host.trajectory import conversations
+from bridges.run import Run
 from bus.signal import OPERATOR
 from identities.secrets import Mask
 from zoolib.clock import Clock

@@ -9,9 +9,9 @@ from bridges.activitypub.exchange import Actor
 from bridges.activitypub.store import FediverseStore, Question
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
-from bridges.declare import Run
 from bridges.host.api import Config, Roster, Signals
 from bridges.host.events import Events
+from bridges.run import Run
 from bus.log import SignalLog
 from bus.signal import sign_signal
 from identities.keys import Key

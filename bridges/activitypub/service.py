@@ -21,7 +21,7 @@ from bridges.activitypub.streams import Streams
 from bridges.authority.gate import Gate
 from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
-from bridges.declare import Run, Verdict
+from bridges.declare import Verdict
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Roster
 from bridges.host.events import Events
@@ -29,6 +29,7 @@ from bridges.host.sandboxes import Sandboxes
 from bridges.host.service import Service
 from bridges.host.workers import keep_running, run_worker, until_ready, worker_program
 from bridges.ocapn.vat import Ref
+from bridges.run import Run
 from identities.vault import Secrets
 from zoolib.aio import Bell, first
 from zoolib.clock import Clock

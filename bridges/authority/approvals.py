@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from bridges.declare import Run
 from bridges.host.authority import Approval, ApprovalState
+from bridges.run import Run
 from zoolib.clock import Clock
 from zoolib.database import Database, Row, Schema
 from zoolib.errors import Busy, UsageError, ZooError

@@ -5,11 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from bridges.authority.gate import Gate
-from bridges.declare import Run, capabilities
+from bridges.declare import capabilities
 from bridges.host import calling
 from bridges.host.operations import LACKS, POWERS, HeldMethod
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Broken, Ref, Vat, failure, methods
+from bridges.run import Run
 from zoolib.errors import Denied, ZooError
 
 Service = Callable[[Any], Awaitable[object]]

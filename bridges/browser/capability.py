@@ -17,11 +17,12 @@ from bridges.browser.messages import (
     Type,
 )
 from bridges.browser.sessions import Sessions
-from bridges.declare import Arguments, Call, Capability, Exit, Method, Run, remote, tool
+from bridges.declare import Arguments, Call, Capability, Exit, Method, remote, tool
 from bridges.flow.links import spelling
 from bridges.host import hosts
 from bridges.host.sandboxes import UNCONFINED
 from bridges.network.capability import Network
+from bridges.run import Run
 from bridges.web.reach import Reach
 from zoolib.errors import Denied, ZooError
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from urllib.parse import urljoin
 
 from bridges.browser.messages import ForPage
-from bridges.declare import Exit, MustAsk, Run
+from bridges.declare import Exit, MustAsk
 from bridges.flow.links import MAX_LINKS, links_in, spelling
 from bridges.flow.service import Flow
 from bridges.host import hosts
 from bridges.host.messages import Json
 from bridges.network.browsing import Told
 from bridges.network.passes import Passes
+from bridges.run import Run
 from zoolib.errors import ZooError
 
 _HREF = re.compile(r"""^\s*- /url: ["']?(\S+?)["']?$""", re.MULTILINE)

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 
 from bridges.browser.chromium import find_chromium
 from bridges.browser.messages import Reply, Step
-from bridges.declare import Call, Run
+from bridges.declare import Call
 from bridges.host.pipes import last_words
 from bridges.host.sandboxes import Program, Sandboxes
 from bridges.network.browsing import Told
 from bridges.network.service import ProxyService
+from bridges.run import Run
 from zoolib.errors import ZooError
 from zoolib.text import one_line
 

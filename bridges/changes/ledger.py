@@ -8,9 +8,9 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from bridges.changes.marks.writer import Witnessed, Writer
 from bridges.changes.protected import Rules
 from bridges.changes.store import ROW_BYTES, Record, Store, note_gap
 from bridges.changes.tree import MAX_DEPTH, MOST_ENTRIES, Tree
+from bridges.changes.work import FOREIGN_SECONDS, UNSURE_SECONDS, Tell, Work, is_late, makers_of
 from bridges.declare import MustAsk
 from zoolib.errors import Denied, ZooError
 from zoolib.folder import Missing
@@ -28,34 +29,7 @@ from zoolib.text import one_line
 
 INDEX_SECONDS = 7 * 86400  # How long a folder's index outlasts its latest command.
 IDLE_SECONDS = 600  # How long it stays in memory.
-# After a crash, what changed this long after a call's last sign of life may be the operator's, or surely is.
-UNSURE_SECONDS, FOREIGN_SECONDS = 2, 60
 PROTECTED = "holds code that the operator's own programs run, so no soul may change it"
-Tell = Callable[[Sequence[Change]], object]
-
-
-@dataclass(eq=False)
-class Work:
-    """A record that is open."""
-
-    record: Record
-    tell: Tell  # Hears of its changes once they are saved, in the thread that saved them.
-    writer: Writer | None = None  # Whose labels its changes get.
-    read_only: Mapping[str, int] = field(default_factory=dict)  # Folders that it cannot write, each with its inode.
-    has_rested: Callable[[], bool] = lambda: False  # Whether none of its processes has run since all was last saved.
-    is_cut: bool = False  # By a crash, or by an error when its record was to be closed.
-    guarded_edits: int = 0  # The tree's `edits` when its protected paths were last checked.
-    sees_all: bool = (
-        False  # Whether all its places were in the index when it began, so that no new entry may be left out.
-    )
-    top_mode: int = 0  # Of the top folder, if it can change that.
-
-    def __post_init__(self) -> None:
-        places = self.record.places
-        self._above = set() if self.record.kind == "command" else {f for place in places for f in above(place)}
-
-    def covers(self, path: str) -> bool:
-        return path in self._above or is_within(path, self.record.places)
 
 
 class Ledger:
@@ -263,10 +237,10 @@ class Ledger:
 
     def _put_back(self, tree: Tree, covers: Callable[[str], bool], *, deleted: bool) -> list[Change]:
         def is_suspect(path: str) -> bool:
-            makers = _makers(awake, tree, path) if covers(path) else []
+            makers = makers_of(awake, tree, path) if covers(path) else []
             is_rewritten = path.endswith(".git/config")  # The operator's git does that, and keeps what was planted.
             return any(
-                work.record.kind != "undo" and (is_rewritten or not _is_late(work, tree, path, FOREIGN_SECONDS))
+                work.record.kind != "undo" and (is_rewritten or not is_late(work, tree, path, FOREIGN_SECONDS))
                 for work in makers
             )
 
@@ -278,15 +252,15 @@ class Ledger:
         made: dict[Work, list[Change]] = {}
         awake = self._awake(tree)
         for change in refused:
-            for work in _makers(awake, tree, change.path) or self._open[tree.root][-1:]:
+            for work in makers_of(awake, tree, change.path) or self._open[tree.root][-1:]:
                 made.setdefault(work, []).append(change)
         for change in (change for change in seen if not same(change.before, change.after)):
-            makers = _makers(awake, tree, change.path)
+            makers = makers_of(awake, tree, change.path)
             for task, work in {work.record.author.task: work for work in makers}.items():
-                if change.before is None and _is_late(work, tree, change.path, FOREIGN_SECONDS):
+                if change.before is None and is_late(work, tree, change.path, FOREIGN_SECONDS):
                     continue
                 is_shared = any(other.record.author.task != task for other in makers)
-                is_unsure = is_shared or _is_late(work, tree, change.path, UNSURE_SECONDS)
+                is_unsure = is_shared or is_late(work, tree, change.path, UNSURE_SECONDS)
                 made.setdefault(work, []).append(replace(change, mark="unsure") if is_unsure else change)
         self._tell_witness(tree, awake, seen)
         entries = [(change.path, change.after) for change in seen if change.before != change.after]
@@ -301,7 +275,7 @@ class Ledger:
 
     def _tell_witness(self, tree: Tree, awake: Sequence[Work], seen: Sequence[Change]) -> None:
         witnessed = [
-            (change, [work.writer for work in _makers(awake, tree, change.path) if work.writer and not work.is_cut])
+            (change, [work.writer for work in makers_of(awake, tree, change.path) if work.writer and not work.is_cut])
             for change in seen
             if any(work.covers(change.path) for work in self._open[tree.root]) and _has_moved(change)
         ]
@@ -363,22 +337,3 @@ def _has_moved(change: Change) -> bool:
     """Whether anything differs, if only a time, which can carry data too."""
     before, after = (entry and entry._replace(changed=abs(entry.changed)) for entry in (change.before, change.after))
     return before != after
-
-
-def _makers(awake: Sequence[Work], tree: Tree, path: str) -> list[Work]:
-    """Give the calls that could have changed a path. A write holds the lock, so its paths are its own."""
-    works = [work for work in awake if work.covers(path)]
-    if alone := [work for work in works if work.record.kind != "command"]:
-        return alone[-1:]
-    return [work for work in works if not _is_shut_out(work, tree, path)]
-
-
-def _is_shut_out(work: Work, tree: Tree, path: str) -> bool:
-    """Whether a path lies in a folder that a command has read-only, and which is still the one that was mounted."""
-    folders = (folder for folder in (path, *above(path)) if folder in work.read_only)
-    return any((entry := tree.get(folder)) and entry.inode == work.read_only[folder] for folder in folders)
-
-
-def _is_late(work: Work, tree: Tree, path: str, seconds: float) -> bool:
-    entry = tree.get(path) if work.is_cut else None
-    return entry is not None and abs(entry.changed) > (work.record.alive + seconds) * 1e9

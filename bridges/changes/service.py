@@ -13,7 +13,7 @@ from bridges.authority.grants import Grants
 from bridges.changes import undo
 from bridges.changes.api import ChangesApi, Undone
 from bridges.changes.entry import Author, Change, join, outermost
-from bridges.changes.ledger import Ledger, Tell
+from bridges.changes.ledger import Ledger
 from bridges.changes.marks.exposure import Exposure
 from bridges.changes.marks.service import Marks
 from bridges.changes.marks.survey import Place
@@ -22,12 +22,14 @@ from bridges.changes.session import Area, Session
 from bridges.changes.settings import ChangeSettings
 from bridges.changes.store import Record, Store
 from bridges.changes.turns import Turns
-from bridges.declare import Call, Run
+from bridges.changes.work import Tell
+from bridges.declare import Call
 from bridges.files.capability import WRITERS
 from bridges.host.api import Config
 from bridges.host.events import Topic
 from bridges.host.sandboxes import Mount
 from bridges.host.service import Service
+from bridges.run import Run
 from bus.labels import Labels, private
 from bus.log import SignalLog
 from bus.signal import OPERATOR

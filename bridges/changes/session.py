@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bridges.changes.entry import Author, Change, is_within, join
-from bridges.changes.ledger import PROTECTED, Ledger, Work
+from bridges.changes.ledger import PROTECTED, Ledger
 from bridges.changes.marks.exposure import Exposure
 from bridges.changes.marks.writer import Writer
 from bridges.changes.turns import Turns
+from bridges.changes.work import Work
 from bridges.host.sandboxes import Mount
 from zoolib.errors import ZooError
 from zoolib.text import one_line

@@ -1,8 +1,8 @@
 """Makes the facts that Prime publishes about prompts and schedules."""
 
 from bridges.dataspace.space import Fact
-from bridges.declare import Run
 from bridges.host.messages import Briefing
+from bridges.run import Run
 
 
 def context_fact(run: Run, briefing: Briefing) -> Fact:

@@ -5,7 +5,8 @@ from typing import Protocol
 
 from pydantic import Field
 
-from bridges.declare import Arguments, Call, Capability, Run, tool
+from bridges.declare import Arguments, Call, Capability, tool
+from bridges.run import Run
 
 
 class Spawner(Protocol):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from bridges.authority.gate import Gate
-from bridges.declare import Run
 from bridges.host.messages import Json
 from bridges.host.result import Result
+from bridges.run import Run
 
 
 class HelperProcess(Protocol):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from bridges.authority.gate import Gate
 from bridges.authority.grants import HELPER, Grants
-from bridges.declare import Run, Share, capabilities
+from bridges.declare import capabilities
 from bridges.delegate.capability import Spawner
 from bridges.delegate.process import HelperProcess, NewHelper
 from bridges.delegate.settings import HelperSettings
@@ -17,6 +17,7 @@ from bridges.host.result import Result
 from bridges.host.service import Service
 from bridges.host.status import Report
 from bridges.model.service import Models
+from bridges.run import Run, Share
 from bus.signal import PRIME
 from identities.secrets import Mask
 from zoolib.errors import Busy, Denied, ZooError

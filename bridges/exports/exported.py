@@ -4,12 +4,12 @@ import secrets
 from collections.abc import Callable
 
 from bridges.authority.gate import Gate
-from bridges.declare import Run
 from bridges.exports.store import Export
 from bridges.host import calling
 from bridges.ocapn.patterns import Tethered
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Broken, Ref, Vat, failure
+from bridges.run import Run
 from zoolib.clock import Clock
 from zoolib.errors import Denied, ZooError
 

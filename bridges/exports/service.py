@@ -13,7 +13,7 @@ from bridges.authority.gate import Gate
 from bridges.authority.grant import shown
 from bridges.authority.grants import Grants
 from bridges.authority.limits import Seconds
-from bridges.declare import Run, capability_named
+from bridges.declare import capability_named
 from bridges.exports.api import ExportApi, ShownExport
 from bridges.exports.exported import ExportedObject
 from bridges.exports.settings import OcapnSettings
@@ -29,6 +29,7 @@ from bridges.ocapn.netlayers import Netlayer
 from bridges.ocapn.netlayers.sockets import UnixNetlayer
 from bridges.ocapn.node import Node
 from bridges.ocapn.vat import Ref, Vat
+from bridges.run import Run
 from bus.signal import NAME
 from identities.keys import Key
 from identities.secrets import Mask

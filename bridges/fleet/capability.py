@@ -4,7 +4,7 @@ from typing import Protocol
 
 from pydantic import Field
 
-from bridges.declare import Arguments, Call, Capability, Run, remote, tool
+from bridges.declare import Arguments, Call, Capability, remote, tool
 from bridges.fleet.api import (
     Activity,
     DirectoryEntry,
@@ -16,6 +16,7 @@ from bridges.fleet.api import (
     ThreadSignal,
     Traffic,
 )
+from bridges.run import Run
 from bus.labels import Labels, joined
 
 

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from bridges.declare import Exit, Run, Seen
+from bridges.declare import Exit
 from bridges.flow.capability import is_trusted
 from bridges.flow.links import links_in, links_meant_by, spelling, strings_in
 from bridges.flow.store import FlowStore
+from bridges.run import Run, Seen
 from bus.labels import NONE, Labels, outside
 from zoolib.clock import Clock
 
@@ -48,6 +49,10 @@ class Flow:
         """Remember URLs that hold nothing private, so that the task may fetch them unasked."""
         if links:
             self.store.add_links(run.thread, links, self.clock.now())
+
+    def allow(self, thread: str, party: str) -> None:
+        """Let a task send to a party unasked, as the operator has said it may."""
+        self.store.allow(thread, party, self.clock.now())
 
     def could_leak(self, run: Run, exit: Exit) -> bool:
         """Whether a stranger could have had this run put private data into a call, whoever receives it."""

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Protocol, TypeVar
 
-from bridges.declare import Run
 from bridges.host.authority import Allowance, Approval
-from bridges.host.delivery import Attachment
-from bridges.host.delivery import ReplyTo as ReplyTo
+from bridges.host.delivery import Attachment, ReplyTo
 from bridges.host.messages import ConversationSummary, Json, Passage, RunSummary
 from bridges.host.status import Status
 from bridges.host.tasks import Progress, Task
+from bridges.run import Run
 from bus.labels import NONE, Labels
 from bus.signal import Signal
 from identities.keys import Key

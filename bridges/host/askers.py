@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from bridges.declare import Run
+from bridges.run import Run
 
 
 class Askers(Protocol):

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
-from bridges.declare import Run
 from bridges.host.messages import Alert, Json, RunRecord
 from bridges.host.result import Closing
 from bridges.host.tasks import Progress
+from bridges.run import Run
 from bus.signal import Signal
 from zoolib.aio import Bell
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
-from bridges.declare import Run
 from bridges.host.messages import Json, Outcome
 from bridges.host.turn_report import MAX_TURNS, TurnReport
+from bridges.run import Run
 from bus.signal import Signal
 from zoolib.errors import ZooError
 from zoolib.text import check_plain

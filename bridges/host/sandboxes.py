@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from bridges.declare import Run
+from bridges.run import Run
 
 WORK = "/tmp/work"  # Writable, like all of /tmp, and gone with the sandbox.
 PATH = ("/usr/local/bin", "/usr/bin", "/bin")

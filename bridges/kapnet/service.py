@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Protocol, Unpack
 
 from bridges.authority.gate import Gate
-from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Keys, Roster
 from bridges.host.events import Events
@@ -21,6 +20,7 @@ from bridges.kapnet.capability import BraidAccess
 from bridges.kapnet.client import KapnetClient
 from bridges.kapnet.protocol import StatusAnswer
 from bridges.kapnet.settings import KapnetSettings
+from bridges.run import Run
 from bus.signal import OPERATOR
 from identities.keys import Key
 from identities.keystore import OPERATIONAL

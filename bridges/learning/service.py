@@ -11,7 +11,6 @@ from datetime import date, datetime, timedelta
 from functools import partial
 from typing import cast
 
-from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Dispatching, Roster
 from bridges.host.events import Events
@@ -32,6 +31,7 @@ from bridges.learning.meaning import Meaning
 from bridges.learning.own_files import file_correction
 from bridges.learning.reports import daily_report, render_patterns
 from bridges.learning.settings import Learning
+from bridges.run import Run
 from bus.labels import outside
 from bus.signal import OPERATOR, Signal
 from identities.secrets import Mask

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
-from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Roster
 from bridges.host.events import Events
@@ -24,6 +23,7 @@ from bridges.learning.own_files import violations
 from bridges.learning.records import entry
 from bridges.learning.service import Lessons
 from bridges.learning.settings import Learning
+from bridges.run import Run
 from bus.log import SignalLog
 from identities.secrets import Mask
 from zoolib.aio import Bell

@@ -8,9 +8,10 @@ from typing import Annotated, Any, ClassVar, Protocol
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
-from bridges.declare import Call, Capability, Exit, Method, Run
+from bridges.declare import Call, Capability, Exit, Method
 from bridges.host.messages import Json
 from bridges.mcp.catalog import Catalog, Tool
+from bridges.run import Run
 from zoolib.errors import Denied, ZooError
 from zoolib.text import one_line
 

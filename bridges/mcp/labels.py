@@ -12,8 +12,9 @@ from functools import reduce
 from pathlib import Path
 from typing import Protocol
 
-from bridges.declare import Exit, Seen
+from bridges.declare import Exit
 from bridges.mcp.settings import McpServer
+from bridges.run import Seen
 from bus.labels import NONE, Labels, private
 from zoolib.database import Database, Schema
 

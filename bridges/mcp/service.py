@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bridges.authority.audit import Audit
-from bridges.declare import Exit, Run
+from bridges.declare import Exit
 from bridges.flow.service import Flow
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
@@ -24,6 +24,7 @@ from bridges.mcp.capability import Servers, require_approved
 from bridges.mcp.catalog import Catalog, Tool
 from bridges.mcp.labels import FileLabels, ServerLabels, authors, data_of, is_offline, party
 from bridges.mcp.settings import McpServer, McpSettings
+from bridges.run import Run
 from bus.signal import OPERATOR
 from identities.secrets import Mask
 from identities.vault import Secrets

@@ -9,11 +9,12 @@ from typing import Annotated, ClassVar, Protocol
 from pydantic import Field, StringConstraints
 
 from bridges.authority.unasked import Reach
-from bridges.declare import Arguments, Call, Capability, Run, remote, tool
+from bridges.declare import Arguments, Call, Capability, remote, tool
 from bridges.host.askers import Askers
 from bridges.host.messages import Passage
 from bridges.host.persona import MEMORIES
 from bridges.memory.edits import Edit
+from bridges.run import Run
 from bus.labels import Labels, joined, private
 from bus.signal import NAME
 from zoolib.errors import Denied

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Protocol
 
 from bridges.authority.credentials import Lease
-from bridges.declare import Call, Capability, Run, remote
+from bridges.declare import Call, Capability, remote
 from bridges.host.messages import Shape
 from bridges.model.ceiling import Prompt
 from bridges.model.display import Display
@@ -19,6 +19,7 @@ from bridges.model.link import CUT_BY_BUDGET, Host, Link, LinkServices, Server
 from bridges.model.request import Answer, Completion, Reshape, ReshapeCause
 from bridges.model.spending import OVER_BUDGET, Spending
 from bridges.model.upstream import Clients
+from bridges.run import Run
 from identities.secrets import Mask
 from zoolib.clock import Clock
 from zoolib.errors import Denied, Unavailable, ZooError

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from bridges.authority.credentials import Lease
-from bridges.declare import Run
 from bridges.host.messages import Json
 from bridges.model import thinking, window
 from bridges.model.apis import DIALECTS
@@ -22,6 +21,7 @@ from bridges.model.prices import UNPRICED, Prices
 from bridges.model.request import Answer, ReplyMessage
 from bridges.model.spending import SMALLEST_REPLY, Need, Reservation, Spending
 from bridges.model.upstream import Clients, post
+from bridges.run import Run
 from zoolib.clock import Clock
 from zoolib.errors import Unavailable, ZooError
 from zoolib.text import to_json

@@ -9,7 +9,6 @@ from datetime import date, datetime, time, timedelta
 from bridges.authority.credentials import Lease
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
-from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
 from bridges.host.events import Events
@@ -24,6 +23,7 @@ from bridges.model.keys import MODEL, NO_MODEL
 from bridges.model.meter import BYTES_PER_TOKEN
 from bridges.model.spending import SMALL_BUDGET, Amount, Limits, Spending
 from bridges.model.subscriptions import Subscriptions
+from bridges.run import Run
 from identities.secrets import Mask
 from zoolib.aio import Bell
 from zoolib.clock import Clock

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn, TypedDict, cast
 
-from bridges.declare import Share
 from bridges.model.prices import UNPRICED, Prices
+from bridges.run import Share
 from zoolib.database import Database, Schema
 from zoolib.errors import Denied
 from zoolib.text import dollars

@@ -5,9 +5,10 @@ So a page loads its parts and follows its links unasked, for as long as nothing 
 
 from dataclasses import dataclass, replace
 
-from bridges.declare import Exit, Run, Seen
+from bridges.declare import Exit
 from bridges.network.capability import Described
 from bridges.network.policies import GrantPolicy, Send
+from bridges.run import Run, Seen
 from zoolib.errors import Denied
 
 

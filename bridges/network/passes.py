@@ -3,8 +3,8 @@
 import hashlib
 import json
 
-from bridges.declare import Run
 from bridges.host.messages import Json
+from bridges.run import Run
 from zoolib.clock import Clock
 from zoolib.database import Database, Schema
 from zoolib.errors import Denied

@@ -6,10 +6,11 @@ from typing import Protocol
 
 from bridges.authority.audit import Audit
 from bridges.authority.gate import Gate
-from bridges.declare import Call, Exit, Run
+from bridges.declare import Call, Exit
 from bridges.host import web_rules
 from bridges.network.capability import Described, Network
 from bridges.network.passes import Passes
+from bridges.run import Run
 from bridges.web.reach import Reach
 from identities.secrets import Mask
 from zoolib.errors import Denied, ZooError

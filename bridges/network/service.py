@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from bridges.authority.audit import Audit
 from bridges.authority.credentials import Credentials
 from bridges.authority.gate import Gate
-from bridges.declare import Run
 from bridges.host.paths import Home
 from bridges.host.sandboxes import Mount, Program, Proxies
 from bridges.host.service import Service
@@ -19,6 +18,7 @@ from bridges.network.browsing import BrowserPolicy, Told
 from bridges.network.passes import Passes
 from bridges.network.policies import GrantPolicy, ListPolicy, Policy
 from bridges.network.spool import Spool
+from bridges.run import Run
 from bridges.web.reach import Reach
 from identities.secrets import Mask
 from zoolib.clock import Clock

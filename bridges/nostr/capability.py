@@ -5,9 +5,10 @@ from typing import Annotated, Any, ClassVar, Protocol
 
 from pydantic import AfterValidator, Field
 
-from bridges.declare import Arguments, Call, Capability, Exit, Method, Run, Verdict, tool
+from bridges.declare import Arguments, Call, Capability, Exit, Method, Verdict, tool
 from bridges.files.scope import mode_of
 from bridges.nostr.api import Receipt
+from bridges.run import Run
 from identities.nostr import nip19
 from identities.nostr.dm import CHAT, OLD_DM
 from zoolib.errors import Denied, ZooError

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict, cast
 
-from bridges.declare import Run, Verdict
+from bridges.declare import Verdict
 from bridges.host.events import Events
 from bridges.host.service import Service
 from bridges.nostr.api import Receipt
 from bridges.nostr.capability import DirectMessages
 from bridges.nostr.outbox import MAX_WAITING
 from bridges.nostr.service import NostrService, fingerprint
+from bridges.run import Run
 from identities.nostr import dm
 from identities.secrets import Mask
 from zoolib.aio import Bell

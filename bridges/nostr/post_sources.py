@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from bridges.authority.approvals import Approvals
 from bridges.authority.gate import Gate
 from bridges.changes.service import Changed, Changes
-from bridges.declare import Run
 from bridges.files.tree import MAX_FILE_BYTES
 from bridges.host.service import Service
 from bridges.nostr.capability import SIGNAL_SOURCE, Post, Provenance
 from bridges.nostr.publish_mark import marked_body, without_heading_marks
+from bridges.run import Run
 from bus.log import SignalLog
 from bus.signal import BROADCAST
 from zoolib.database import Database, Schema

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from bridges.declare import Run, Verdict
+from bridges.declare import Verdict
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Keys, Roster, Signals, Souls
 from bridges.host.events import Events, Topic
@@ -20,6 +20,7 @@ from bridges.nostr.pool import Job, Pool
 from bridges.nostr.relay import Filter
 from bridges.nostr.sender import RelaySender
 from bridges.nostr.settings import NostrSettings
+from bridges.run import Run
 from bus.signal import PRIME
 from identities.keys import Key
 from identities.nostr import dm, nip19

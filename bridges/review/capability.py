@@ -9,8 +9,9 @@ from typing import ClassVar, Literal, Protocol
 
 from pydantic import Field
 
-from bridges.declare import Arguments, Call, Capability, Method, Run, tool
+from bridges.declare import Arguments, Call, Capability, Method, tool
 from bridges.memory.capability import MemoryHost, Note
+from bridges.run import Run
 from bus.labels import Labels
 from zoolib.errors import Denied
 

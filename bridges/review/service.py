@@ -6,7 +6,6 @@ from collections import deque
 from dataclasses import dataclass
 
 from bridges.authority.grants import Grants
-from bridges.declare import Run, Seen
 from bridges.delegate.service import Helpers
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, History
@@ -22,6 +21,7 @@ from bridges.learning.service import Lessons
 from bridges.learning.settings import Learning
 from bridges.learning.turn_reports import TurnReports
 from bridges.review.capability import PROPOSE, Reviews
+from bridges.run import Run, Seen
 from bus.labels import Labels
 from zoolib.aio import Bell
 from zoolib.clock import Clock

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from bridges.authority.grants import HELPER, Grants
 from bridges.authority.unasked import open_scope
-from bridges.declare import Run, Share
 from bridges.delegate.process import NewHelper
 from bridges.files.capability import Files
 from bridges.files.scope import ROOTS, mode_of
@@ -23,6 +22,7 @@ from bridges.rl.capability import Start, StepResult
 from bridges.rl.copy import Workspace
 from bridges.rl.settings import RlSettings
 from bridges.rl.task import Task
+from bridges.run import Run, Share
 from bus.signal import PRIME
 from identities.secrets import Mask
 from zoolib.clock import Clock

@@ -12,9 +12,10 @@ from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
 from pydantic import Field, model_validator
 
-from bridges.declare import Arguments, Call, Capability, Run, tool
+from bridges.declare import Arguments, Call, Capability, tool
 from bridges.flow.service import Flow
 from bridges.host.delivery import INBOX, ReplyTo
+from bridges.run import Run
 from bridges.schedule.api import JobState
 from bridges.schedule.job import NOWHERE, Job
 from bridges.schedule.store import JobStore

@@ -7,10 +7,11 @@ from pydantic import Field, field_validator
 
 from bridges.authority.credentials import Attempts, Credentials, origin_of
 from bridges.authority.echoes import Echoes
-from bridges.declare import Arguments, Call, Capability, Exit, Run, remote
+from bridges.declare import Arguments, Call, Capability, Exit, remote
 from bridges.flow.service import Flow
 from bridges.host import fetch, hosts
 from bridges.host.api import Config
+from bridges.run import Run
 from bridges.search.engines import Engine, engines_of
 from bridges.search.results import links_of
 from bridges.search.settings import SearchSettings

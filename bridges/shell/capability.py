@@ -17,10 +17,11 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from bridges.authority.grants import Grants
-from bridges.declare import Arguments, Call, Capability, Method, Run, Verdict, remote, tool
+from bridges.declare import Arguments, Call, Capability, Method, Verdict, remote, tool
 from bridges.files.scope import mode_of
 from bridges.host.authority import Approval
 from bridges.host.sandboxes import UNCONFINED, WORK, Mount
+from bridges.run import Run
 from bridges.shell import recipes
 from bridges.shell.homes import HOME
 from bridges.shell.messages import (

@@ -6,8 +6,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 
 from bridges.changes.service import Changes
-from bridges.declare import Call, Run
+from bridges.declare import Call
 from bridges.host.sandboxes import WORK, Sandboxes
+from bridges.run import Run
 from bridges.shell.homes import Homes, Stay
 from bridges.shell.state import State
 from bridges.shell.terminal import Terminal

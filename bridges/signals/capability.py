@@ -7,8 +7,9 @@ from typing import Annotated, Any, ClassVar, Protocol, TypedDict
 from pydantic import AfterValidator, Field
 
 from bridges.authority.grants import Grants
-from bridges.declare import Arguments, Call, Capability, Exit, Run, tool
+from bridges.declare import Arguments, Call, Capability, Exit, tool
 from bridges.host.messages import Json
+from bridges.run import Run
 from bus.signal import BROADCAST, TYPES, Signal, check_content
 from zoolib.errors import Denied
 

@@ -8,7 +8,8 @@ from typing import ClassVar, Protocol, TypedDict
 
 from pydantic import AliasChoices, Field
 
-from bridges.declare import Arguments, Call, Capability, Method, Run, capabilities, remote, tool
+from bridges.declare import Arguments, Call, Capability, Method, capabilities, remote, tool
+from bridges.run import Run
 from bridges.skills.own import Change, Manage
 from bridges.skills.written import WrittenSkills
 from zoolib.errors import ZooError

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bridges.dataspace.service import Publisher
 from bridges.dataspace.space import Fact
-from bridges.files.capability import PAGE_CHARS
+from bridges.files.messages import PAGE_CHARS
 from bridges.host.paths import Roots
 from bridges.host.sandboxes import Mount
 from bridges.skills.capability import Library, Listed

@@ -2,9 +2,9 @@
 
 import json
 
-from bridges.declare import Run
 from bridges.host.messages import TodoItem
 from bridges.host.service import Service
+from bridges.run import Run
 from bus.labels import Labels
 from zoolib.clock import Clock
 from zoolib.database import Database, Schema

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from bridges.authority.credentials import Attempts, Credentials
 from bridges.authority.echoes import Echoes
-from bridges.declare import Run
 from bridges.host import fetch, hosts, web_rules
 from bridges.host.web_rules import Request
+from bridges.run import Run
 from bridges.web.reach import Reach
 from zoolib.errors import Denied, ZooError
 

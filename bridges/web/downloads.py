@@ -19,7 +19,7 @@ class Downloads:
 
     def why_ask(self, call: Call, path: str) -> str:
         """Say why writing this path waits for the operator, if it does. Raise `Denied` if it may not be written."""
-        asks = self.gate.would_ask(call.run, _CAP, _METHOD, {"path": path, "text": ""})
+        asks = self.gate.judge.would_ask(call.run, _CAP, _METHOD, {"path": path, "text": ""})
         return "It writes a file, which needs your approval." if asks else ""
 
     async def save(self, call: Call, path: str, incoming: Incoming) -> str:

@@ -9,9 +9,10 @@ from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import urljoin
 
-from bridges.declare import Call, Exit, Seen
+from bridges.declare import Call, Exit
 from bridges.flow.links import MAX_LINKS, links_in, spelling, strings_in
 from bridges.flow.service import Flow
+from bridges.run import Seen
 from bridges.web.client import Hops, Outgoing
 from zoolib.errors import Denied
 from zoolib.text import one_line

@@ -1,34 +1,32 @@
-"""Carries out the calls that the operator approves, and tells the soul what came of them."""
+"""Takes the operator's decisions on waiting calls, and carries out those that are approved."""
 
 import asyncio
-import json
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NoReturn
 
-from bridges.authority.approvals import Approvals, ending_of, run_of
+from bridges.authority.approvals import Approvals, run_of
 from bridges.authority.audit import Audit
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
 from bridges.authority.limits import Seconds
 from bridges.changes.service import Changed
 from bridges.changes.voiding import Voiding
-from bridges.declare import Run, Verdict
 from bridges.flow.capability import Trusted
 from bridges.flow.service import Flow
-from bridges.host.alerts import Alerts
 from bridges.host.api import Config
-from bridges.host.authority import Allowance, Approval, ApprovalState
+from bridges.host.authority import Allowance, Approval
 from bridges.host.events import Events
 from bridges.host.messages import Json
 from bridges.host.result import Closing
 from bridges.host.service import Service
 from bridges.host.status import Report
 from bridges.nostr.post_sources import PostSources
-from bus.signal import PRIME, Signal
+from bridges.run import Run
 from prime.authority.grants import GrantService
+from prime.authority.outcomes import Outcomes
+from prime.authority.verdicts import Verdicts
 from prime.broker.held_replies import REPLY, edited
-from prime.broker.router import Router
 from prime.control.api import ApprovalApi
 from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
@@ -39,8 +37,6 @@ from zoolib.errors import UsageError, ZooError
 from zoolib.text import check_plain, to_json
 
 LOOK_SECONDS = 2  # Between two looks at the pages of the posts that wait.
-VERDICT_SECONDS = 5  # How long `zoo approve` waits for a server that should answer at once.
-MAX_HANDED_BACK_BYTES = 60_000  # What fits in a signal beside its text.
 EDITED = "You have edited it since."
 
 
@@ -51,12 +47,12 @@ class ApprovalService(Service, ApprovalApi):
     clock: Clock
     tasks: asyncio.TaskGroup
     events: Events
-    alerts: Alerts
     audit: Audit
     approvals: Approvals
     grants: Grants
     gate: Gate
-    router: Router
+    outcomes: Outcomes
+    verdicts: Verdicts
     fleet: Fleet
     post_sources: PostSources
     voiding: Voiding
@@ -67,16 +63,14 @@ class ApprovalService(Service, ApprovalApi):
         self._cut_short = self.approvals.in_state("running")
         self._under_way: dict[int, Run] = {}  # By approval.
         self._bell = Bell()
-        self._deliveries = Bell()
         self.approvals.on_request = self._requested
-        self.events.delivery.listen(self._deliveries.ring)
         self.events.run_closed.listen(self._after_run)
         self.events.changed.listen(self._stop_paused_commands)
         self.voiding.changes.changed.listen(self._after_change)
 
     def configure(self) -> None:
         self.approvals.lifetime = self.settings().approvals.expire_hours * 3600
-        self._deliveries.ring()  # The relays may have changed.
+        self.verdicts.look_again()  # The relays may have changed.
 
     async def serve(self) -> None:
         while self._cut_short:
@@ -85,8 +79,8 @@ class ApprovalService(Service, ApprovalApi):
             if capability and approval["method"] in capability.idempotent:
                 self.tasks.create_task(self._carry_out(approval, is_repeat=True))
             else:
-                self._give_up(approval)
-        await first(self._keep_expiring(), self._follow_deliveries())
+                self.outcomes.give_up(approval)
+        await first(self._keep_expiring(), self.verdicts.follow())
 
     def report(self) -> Report:
         return {"approvals": self.approvals.count_pending()}
@@ -114,12 +108,12 @@ class ApprovalService(Service, ApprovalApi):
             self._audit(approval, "approved")
             # The call belongs to Prime from here on: an operator who hangs up does not cut it in half.
             await asyncio.shield(self.tasks.create_task(carry_out(stack.pop_all())))
-        await self.events.until(lambda: not self._is_imminent(id), VERDICT_SECONDS)
+        await self.verdicts.wait_for(id)
         return self.approvals.get(id)
 
     async def deny(self, id: int, reason: str = "") -> Approval:
         approval = self._pending(id)
-        denied = self._finish(approval, "pending", "denied", f"The operator denied this call. {reason}".strip())
+        denied = self.outcomes.finish(approval, "pending", "denied", f"The operator denied this call. {reason}".strip())
         self._audit(approval, "refused")
         return denied
 
@@ -132,7 +126,7 @@ class ApprovalService(Service, ApprovalApi):
         if cap == REPLY:
             arguments = edited(old, arguments)
         else:
-            _, args = self.gate.admit(run, cap, method, old["arguments"] | arguments)
+            _, args = self.gate.judge.admit(run, cap, method, old["arguments"] | arguments)
             arguments, about = args.model_dump(mode="json"), self.gate.explain(run, cap, method, args, about)
         with self.db.transaction():
             self.approvals.move(id, "pending", "replaced")
@@ -160,29 +154,6 @@ class ApprovalService(Service, ApprovalApi):
             due = self.approvals.next_expiry()
             await self._bell.wait(None if due is None else min(due - self.clock.now(), LOOK_SECONDS))
 
-    async def _follow_deliveries(self) -> None:
-        """Keep the state of each call true for as long as another server may still take it."""
-        while await self._deliveries.wait():
-            for approval in self.approvals.in_state("queued") + self.approvals.in_state("refused"):
-                old, new = approval["state"], self._verdict(approval)
-                is_pruned = (old, new.state) == ("refused", "failed")  # The refusal says more.
-                if (new.state, new.reason) != (old, approval["reason"]) and not is_pruned:
-                    self.approvals.move(approval["id"], old, new.state, approval["result"], new.reason)
-                    self.events.changed.publish(None)
-            await asyncio.sleep(0.05)  # A relay that works through a backlog answers many times a second.
-
-    def _verdict(self, approval: Approval) -> Verdict:
-        return self.gate.capabilities[approval["cap"]].verdict(
-            approval["method"], json.loads(approval["result"] or "null")
-        )
-
-    def _is_imminent(self, id: int) -> bool:
-        approval = self.approvals.get(id)
-        if approval["state"] != "queued":
-            return False
-        now = self._verdict(approval)
-        return now.is_imminent or (now.state, now.reason) != ("queued", approval["reason"])
-
     def _after_run(self, closing: Closing) -> None:
         if closing.cause.type == "request":  # So that `zoo run herald` leaves no post of an unmarked page waiting.
             self._expire()
@@ -204,15 +175,13 @@ class ApprovalService(Service, ApprovalApi):
         self._expire()
         approval = self.approvals.get(id)
         if approval["state"] != "pending":
-            by = {"replaced": f" {approval['result']}", "withdrawn": f": {approval['result']}"}.get(
-                approval["state"], ""
-            )
-            raise ZooError(f"approval {id} is already {approval['state']}{by}")
+            notes = {"replaced": f" {approval['result']}", "withdrawn": f": {approval['result']}"}
+            raise ZooError(f"approval {id} is already {approval['state']}{notes.get(approval['state'], '')}")
         return approval
 
     def _expire(self) -> None:
         for approval in self.approvals.overdue():
-            self._finish(approval, "pending", "expired", "The operator did not answer in time.")
+            self.outcomes.finish(approval, "pending", "expired", "The operator did not answer in time.")
             self._audit(approval, "expired")
         for id, why in self.post_sources.withdrawn():
             self._withdraw(id, why)
@@ -224,7 +193,7 @@ class ApprovalService(Service, ApprovalApi):
             self._withdraw(id, why)
 
     def _withdraw(self, id: int, why: str) -> None:
-        self._audit(self._finish(self.approvals.get(id), "pending", "withdrawn", why), "withdrawn", f": {why}")
+        self._audit(self.outcomes.finish(self.approvals.get(id), "pending", "withdrawn", why), "withdrawn", f": {why}")
 
     async def _allow(self, approval: Approval, allow: Allowance) -> None:
         """Let later calls send to the party of this one: those of its task, or all of its soul's."""
@@ -235,20 +204,22 @@ class ApprovalService(Service, ApprovalApi):
         if allow == "always":
             await self.grant_service.grant(soul, Trusted.key, [party], add=True)
         else:
-            self.flow.store.allow(approval["thread"], party, self.clock.now())
+            self.flow.allow(approval["thread"], party)
             self._audit(approval, "allowed", f": its task may send to {party}")
 
     def _preapprove(self, approval: Approval, seconds: float) -> None:
         cap, method = approval["cap"], approval["method"]
-        grant, args = self.gate.admit(run_of(approval), cap, method, approval["arguments"])
+        grant, args = self.gate.judge.admit(run_of(approval), cap, method, approval["arguments"])
         always_asks = method in self.gate.capabilities[cap].always_ask
-        if approval["helper"] or always_asks or self.gate.why_ask(run_of(approval), grant, method, args):
+        if approval["helper"] or always_asks or self.gate.judge.why_ask(run_of(approval), grant, method, args):
             raise UsageError(f"this call of {method} can be approved only once; leave out --for")
         self.grants.preapprove(grant, method, self.clock.now() + seconds)
 
     async def _send_reply(self, approval: Approval) -> Approval:
         self._audit(approval, "approved")
-        sent = self._finish(approval, "pending", "done", f"The reply was sent to {approval['arguments']['to']}.")
+        sent = self.outcomes.finish(
+            approval, "pending", "done", f"The reply was sent to {approval['arguments']['to']}."
+        )
         await self.db.synced()
         return sent
 
@@ -268,49 +239,14 @@ class ApprovalService(Service, ApprovalApi):
             result = await first(call(), stopped())
         except ZooError as error:
             if is_repeat:  # The first call may have worked all the same.
-                return self._give_up(approval)
-            return self._finish(approval, "running", "failed", str(error))
+                return self.outcomes.give_up(approval)
+            return self.outcomes.finish(approval, "running", "failed", str(error))
         finally:
             del self._under_way[approval["id"]]
         verdict = self.gate.capabilities[approval["cap"]].verdict(approval["method"], result)
         text = result if isinstance(result, str) else to_json(result)
-        return self._finish(approval, "running", verdict.state, text, verdict.reason)
-
-    def _give_up(self, approval: Approval) -> Approval:
-        text = f"Prime ended during approved call {approval['id']}, so its outcome is unknown. It is not repeated."
-        finished = self._finish(approval, "running", "unknown", text)
-        self.alerts.hold(f"unknown:{approval['id']}", text, soul=approval["soul"], seconds=86400)
-        return finished
-
-    def _finish(
-        self, approval: Approval, old: ApprovalState, new: ApprovalState, result: str, reason: str = ""
-    ) -> Approval:
-        soul, id = approval["soul"], approval["id"]
-        asked = Signal(f"approval-{id}", "request", soul, PRIME, 0, {}, principal=soul, serves=approval["serves"])
-        asked = replace(asked, origin=approval["origin"], thread=approval["thread"], hops=approval["hops"] + 1)
-        with self.db.transaction():
-            finished = self.approvals.move(id, old, new, result[:100_000], reason)
-            text = f"Approval {id} ({approval['method']}) {ending_of(finished)}"
-            data = {"text": text, "approval": id, "outcome": new} | _handed_back(finished)
-            if approval["cap"] == REPLY:  # Its soul has finished, and is not told.
-                self.router.settle(approval["serves"])
-            elif old == "running" or new == "denied":
-                self.router.pass_decision(asked, data)
-            else:
-                self.router.pass_lapse(asked, data)
-        if approval["helper"]:
-            self.grants.revoke(approval["helper"])
-        return finished
+        return self.outcomes.finish(approval, "running", verdict.state, text, verdict.reason)
 
     def _audit(self, approval: Approval, event: str, note: str = "") -> None:
         detail = f"approval {approval['id']}{note}"
         self.audit.record(approval["soul"], event, approval["cap"], approval["method"], detail, approval["run"])
-
-
-def _handed_back(approval: Approval) -> Json:
-    """Give the soul what it needs to offer an unsent post again, with the operator's edits, or to forget it."""
-    arguments, state = approval["arguments"], approval["state"]
-    if state == "withdrawn" and "source" in arguments:
-        return {"source": arguments["source"]}
-    is_unsent = approval["method"] == "nostr_publish" and state in ("expired", "failed")
-    return {"post": arguments} if is_unsent and len(to_json(arguments).encode()) <= MAX_HANDED_BACK_BYTES else {}

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from bridges.declare import Run
 from bridges.host.api import Config
 from bridges.host.askers import Askers
+from bridges.run import Run
 from bus.log import SignalLog
 from prime.broker.router import TRUSTED
 from prime.settings.schema import Settings

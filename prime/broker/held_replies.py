@@ -9,11 +9,12 @@ from pydantic import ValidationError
 
 from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
-from bridges.declare import Arguments, Run
+from bridges.declare import Arguments
 from bridges.exports.store import PREFIX
 from bridges.flow.service import Flow
 from bridges.host.authority import Approval
 from bridges.host.messages import Json
+from bridges.run import Run
 from bus.signal import MAX_DATA_BYTES, Signal
 from identities.secrets import Mask
 from zoolib.errors import UsageError, ZooError

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from bridges.declare import Run
 from bridges.fleet.api import Activity, DeadLetter, Denial, PastAlert
 from bridges.host.alerts import Alerts
 from bridges.host.events import Events
 from bridges.host.messages import Alert, Json
 from bridges.host.result import Closing
 from bridges.host.status import SoulStatus, Status
+from bridges.run import Run
 from bus.labels import Labels
 from bus.log import SignalLog
 from prime.history.runs import Runs

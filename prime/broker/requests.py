@@ -6,11 +6,11 @@ A request's work is its own runs, the requests that those send, and the calls of
 from dataclasses import dataclass
 
 from bridges.authority.approvals import Approvals
-from bridges.declare import Run
 from bridges.host.api import Config
 from bridges.host.messages import FINISHED, Json, RunRecord, RunSummary
 from bridges.peers.envelope import peer_of
 from bridges.peers.policy import summary_of
+from bridges.run import Run
 from bus.log import SignalLog
 from bus.requests import OpenRequest
 from bus.signal import Signal

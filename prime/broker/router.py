@@ -7,18 +7,20 @@ from dataclasses import dataclass, replace
 from bridges.authority.audit import Audit
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
-from bridges.declare import Run
 from bridges.flow.store import FlowStore
 from bridges.host.alerts import Alerts
-from bridges.host.api import Config, ReplyTo, Signals
+from bridges.host.api import Config, Signals
+from bridges.host.delivery import ReplyTo
 from bridges.host.events import Events
 from bridges.host.messages import Alert, Json
 from bridges.host.service import Service
 from bridges.peers.envelope import peer_of
 from bridges.peers.queue import PeerQueue
+from bridges.run import Run
 from bridges.signals.capability import may_ask
+from bus.delivery import Kind
 from bus.labels import NONE, Labels
-from bus.log import Kind, SignalLog
+from bus.log import SignalLog
 from bus.signal import BROADCAST, LOCAL, MAX_DATA_BYTES, NAME, OPERATOR, PRIME, Signal, parse_signal, sign_signal
 from bus.signal_json import SignalJson
 from identities.keys import Key

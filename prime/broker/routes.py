@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from bridges.peers.envelope import holder, peer_of
-from bus.log import Kind
+from bus.delivery import Kind
 from bus.signal import BROADCAST, LOCAL, NAME, Signal
 from prime.settings.schema import SoulSettings
 

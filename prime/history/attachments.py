@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from itertools import count
 
 from bridges.authority.audit import Audit
-from bridges.declare import Run
 from bridges.flow.service import Flow
 from bridges.host.attachments import FORWARDED, MAX_BYTES, StagedFile, check_sizes
 from bridges.host.delivery import Attachment
 from bridges.host.messages import AttachedFile, Json
 from bridges.host.service import Service
+from bridges.run import Run
 from bus.labels import outside, private
 from bus.signal import Signal
 from identities.secrets import Mask

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, cast
 
-from bridges.declare import Run
 from bridges.fleet.api import (
     Activity,
     DirectoryEntry,
@@ -27,6 +26,7 @@ from bridges.fleet.capability import Facts
 from bridges.host.api import Config
 from bridges.host.paths import Roots
 from bridges.host.status import SoulCondition, SoulStatus
+from bridges.run import Run
 from bus.labels import joined
 from bus.log import SignalLog
 from identities.secrets import Mask

@@ -3,13 +3,13 @@
 import hashlib
 import json
 
-from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.messages import Outcome
 from bridges.host.result import Result
 from bridges.model.spending import OVER_BUDGET
+from bridges.run import Run
+from bus.delivery import Delivery
 from bus.labels import Labels
-from bus.log import Delivery
 from bus.signal import PRIME
 from prime.settings.schema import Settings
 

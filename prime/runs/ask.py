@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bridges.authority.grants import Grants
-from bridges.host.api import Config, OnProgress, ReplyTo
+from bridges.host.api import Config, OnProgress
 from bridges.host.attachments import StagedFile
-from bridges.host.delivery import INBOX, Attachment
+from bridges.host.delivery import INBOX, Attachment, ReplyTo
 from bridges.host.events import Events
 from bridges.host.messages import Json, RunSummary
 from bridges.host.service import Service

@@ -4,10 +4,10 @@ import asyncio
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from bridges.declare import Run
 from bridges.host.messages import Outcome
 from bridges.host.result import Result
-from bus.log import Delivery
+from bridges.run import Run
+from bus.delivery import Delivery
 from prime.supervision.lifecycle import Phase
 
 

@@ -14,7 +14,6 @@ from bridges.changes.marks.service import Marks
 from bridges.dataspace.facts import context_fact
 from bridges.dataspace.service import DataspaceService, Publisher
 from bridges.dataspace.space import Fact
-from bridges.declare import Run
 from bridges.flow.store import FlowStore
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
@@ -31,6 +30,7 @@ from bridges.learning.turn_reports import TurnReports
 from bridges.memory.capability import labels_of_recalled
 from bridges.memory.service import MemoryService
 from bridges.model.service import Models
+from bridges.run import Run
 from bridges.skills.service import SkillLibrary
 from bridges.todo.store import TodoLists
 from bus.labels import NONE, Labels, joined

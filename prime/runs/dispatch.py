@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 
 from bridges.authority.gate import Gate
-from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Dispatching
 from bridges.host.events import Events
@@ -19,8 +18,10 @@ from bridges.host.operations import (
 from bridges.host.result import Closing, Result
 from bridges.host.service import Service
 from bridges.model.link import NANO
+from bridges.run import Run
+from bus.delivery import Delivery
 from bus.labels import Labels
-from bus.log import BATCH, MAX_ATTEMPTS, Delivery, SignalLog
+from bus.log import BATCH, MAX_ATTEMPTS, SignalLog
 from bus.signal import OPERATOR, PRIME, Signal
 from identities.secrets import Mask
 from prime.broker.requests import RequestTracker

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from bridges.authority.gate import Gate
 from bridges.authority.powerbox import Powerbox
-from bridges.declare import Run
 from bridges.delegate.process import HelperProcess
 from bridges.host.api import Config
 from bridges.host.messages import HelperBriefing, Json
@@ -16,6 +15,7 @@ from bridges.host.paths import Home, Roots
 from bridges.host.result import Result
 from bridges.model.service import Models
 from bridges.ocapn.vat import Ref, Vat
+from bridges.run import Run
 from bus.wire import Wire
 from identities.keys import Key
 from prime.home.furnish import make_hermes_home

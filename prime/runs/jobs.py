@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 from bridges.authority.grants import Grants
-from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
 from bridges.host.delivery import INBOX, NOSTR, ReplyTo
 from bridges.host.service import Service
+from bridges.run import Run
 from bridges.schedule.api import JobApi, ShownJob
 from bridges.schedule.capability import JobHost, Occasion
 from bridges.schedule.job import Job, job_named

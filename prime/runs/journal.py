@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
-from bridges.declare import Journal, Run
 from bridges.model.capability import Model
+from bridges.run import Journal, Run
 from prime.history.steps import StepOutcome, Steps
 from prime.runs.own_effects import OwnEffects, digest
 from prime.runs.stale_reads import StaleReads

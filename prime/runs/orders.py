@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from bridges.declare import Run
 from bridges.host.api import Config
 from bridges.host.messages import GivenSignal, Kind, Order
 from bridges.model.service import Models
-from bus.log import Delivery
+from bridges.run import Run
+from bus.delivery import Delivery
 from bus.signal import PRIME, Signal
 from prime.broker.privacy import Privacy
 from prime.broker.router import is_operators

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import PurePosixPath
 from typing import Any, cast
 
-from bridges.declare import Run
+from bridges.run import Run
 from prime.history.steps import Queued, StepOutcome, Steps
 
 MAX_EFFECTS = 1000  # For one signal. Later ones are not kept, and so would repeat.

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bridges.authority.gate import Gate
-from bridges.declare import Run
 from bridges.host.events import Events
 from bridges.host.messages import RunRecord
 from bridges.host.tasks import CallStatus, RunEnded, RunStarted, RunStep, TextPiece, ToolCall
+from bridges.run import Run
 from bus.requests import OpenRequests
 from zoolib.text import to_json
 

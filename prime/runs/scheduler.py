@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TypedDict, cast
 
 from bridges.authority.grants import Grants
 from bridges.dataspace.facts import schedule_fact
@@ -13,7 +12,6 @@ from bridges.host.alerts import Alerts
 from bridges.host.api import Config
 from bridges.host.events import Events
 from bridges.host.messages import Json, RunRecord
-from bridges.host.schedule import Schedule
 from bridges.host.service import Service
 from bridges.schedule.capability import Scheduling
 from bridges.schedule.job import Job
@@ -21,61 +19,22 @@ from bridges.schedule.store import JobStore
 from bus.labels import NONE, Labels, joined
 from bus.log import SignalLog
 from bus.signal import PRIME
+from prime.broker.replies import Replies
 from prime.broker.router import Router
 from prime.health.disks import Disks
 from prime.health.upgrades import Upgrades
 from prime.history.runs import Runs
+from prime.runs.schedules import Entry, ScheduleStore, StoredEntry
 from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
 from zoolib.aio import Bell
 from zoolib.clock import Clock, until_tick
-from zoolib.database import Database, Schema
+from zoolib.database import Database
 from zoolib.wall_time import spell_time
 
 # As for cron, a longer step back is a correction, and waiting it out would stop the fleet. `slots` keeps those that
 # have fired from firing again.
 LONGEST_STEP_BACK = 3 * 3600
-
-SCHEMA = Schema(
-    "scheduler",
-    [
-        """
-        CREATE TABLE jobs (
-            soul TEXT NOT NULL, job TEXT NOT NULL, schedule TEXT NOT NULL, last REAL NOT NULL, signal TEXT,
-            PRIMARY KEY (soul, job));
-        CREATE TABLE slots (
-            soul TEXT NOT NULL, job TEXT NOT NULL, slot REAL NOT NULL, missed INTEGER NOT NULL,
-            PRIMARY KEY (soul, job, slot)) WITHOUT ROWID
-        """,
-        "ALTER TABLE jobs ADD COLUMN local_time TEXT",
-    ],
-)
-
-
-class _StoredJob(TypedDict):
-    soul: str
-    job: str
-    schedule: str
-    last: float
-    signal: str | None
-    local_time: str | None
-
-
-@dataclass
-class Entry:
-    soul: str
-    job: str  # "duty", or the key of its job.
-    written: str
-    data: Json
-    source: Job | None = None  # None for a duty.
-    last: float = 0.0  # Every slot up to here has been run or counted as missed.
-    signal: str | None = None
-    next: float | None = None
-    local_time: str | None = None  # What the operator's clock showed at the last slot that ran.
-
-    @property
-    def times(self) -> Schedule:
-        return Schedule.of_job(self.written)
 
 
 @dataclass(eq=False)
@@ -91,12 +50,13 @@ class Scheduler(Service, Publisher):
     grants: Grants
     store: JobStore
     router: Router
+    replies: Replies
     fleet: Fleet
     disks: Disks
     upgrades: Upgrades
 
     def __post_init__(self) -> None:
-        self.db.migrate(SCHEMA)
+        self._schedules = ScheduleStore(self.db)
         self.entries: list[Entry] = []
         self.bell = Bell()
         self._broken_by_upgrade: set[tuple[str, str]] = set()
@@ -116,11 +76,10 @@ class Scheduler(Service, Publisher):
         for job in self.store.written(self.settings(), self.clock.now()) + self.store.own():
             if job.soul in fleet:
                 self.entries.append(Entry(job.soul, job.key, job.schedule, _request_of(job), job))
-        stored = cast(list[_StoredJob], self.db.rows("SELECT * FROM jobs"))
-        known = {(row["soul"], row["job"]): row for row in stored}
+        known = self._schedules.entries()
         fresh = [entry for entry in self.entries if (entry.soul, entry.job) not in known]
         with self.db.transaction():
-            self.db.run("DELETE FROM jobs")
+            self._schedules.clear_entries()
             for entry in self.entries:
                 self._restore(entry, known.pop((entry.soul, entry.job), None))
             for gone in known.values():
@@ -174,19 +133,18 @@ class Scheduler(Service, Publisher):
         return joined(job.labels for job in named if job)
 
     async def prune(self, before: float) -> None:
-        self.db.run("DELETE FROM slots WHERE slot < ?", before)
+        self._schedules.prune(before)
         self.store.prune(before, self.store.written(self.settings(), self.clock.now()))
         self.plan()
 
-    def _restore(self, entry: Entry, row: _StoredJob | None) -> None:
+    def _restore(self, entry: Entry, row: StoredEntry | None) -> None:
         """Take a job up where it was left. A new, changed or resumed schedule counts from now."""
         if row:
             entry.signal = row["signal"]
         elif entry.job == "duty" and self.settings().souls[entry.soul].first_run:
             entry.signal = self.router.announce("request", entry.soul, entry.data | {"first": True}).id
-        if row and row["schedule"] == _stored_schedule(entry):
-            sql = "SELECT 1 FROM slots WHERE soul = ? AND job = ? AND slot = ?"
-            has_run = self.db.value(sql, entry.soul, entry.job, row["last"])
+        if row and row["schedule"] == entry.stored_schedule:
+            has_run = self._schedules.has_run(entry, row["last"])
             entry.local_time = row["local_time"] or (self._local_time(row["last"]) if has_run else None)
             self._advance(entry, row["last"])
         else:
@@ -194,14 +152,14 @@ class Scheduler(Service, Publisher):
 
     def _cancel_wait(self, signal: str) -> bool:
         """Cancel a slot if it waits for a model or a budget, and say whether it did."""
-        if request := self.signals.get(signal) if self.signals.is_set_aside(signal) else None:
+        if request := self.signals.get(signal) if self.signals.set_aside.has(signal) else None:
             self.signals.withdraw(signal)
             self.router.respond(PRIME, request, {"text": "cancelled", "outcome": "cancelled"})
         return request is not None
 
     def _gives_way(self, entry: Entry, signal: str) -> bool:
         """Whether only the model's part of a duty's slot waits. The rest of the duty must not stop for that."""
-        if entry.source or not self.signals.is_set_aside(signal):
+        if entry.source or not self.signals.set_aside.has(signal):
             return False
         return self.runs.outcome_for(entry.soul, signal) == "partial"
 
@@ -219,8 +177,7 @@ class Scheduler(Service, Publisher):
     def _fire(self, entry: Entry, now: float) -> None:
         slot, count = entry.times.due(self._since(entry), now, self.settings().zone)
         with self.db.transaction():
-            sql = "INSERT OR IGNORE INTO slots VALUES (?, ?, ?, ?)"
-            if self.db.run(sql, entry.soul, entry.job, slot, count - 1).rowcount:
+            if self._schedules.claim(entry, slot, missed=count - 1):
                 if entry.signal:
                     self._cancel_wait(entry.signal)
                 self._request(entry, {"slot": int(slot), "missed": count - 1})
@@ -242,7 +199,7 @@ class Scheduler(Service, Publisher):
         origin, labels = (job.origin, job.labels) if job else ("", NONE)
         entry.signal = (request := self.router.announce("request", entry.soul, data, origin, labels)).id
         if job and job.place:
-            self.router.replies.expect(request, replace(job.place, job=job.title))
+            self.replies.expect(request, replace(job.place, job=job.title))
         return request.id
 
     def _count_run(self, entry: Entry) -> None:
@@ -276,8 +233,7 @@ class Scheduler(Service, Publisher):
             self._broken_by_upgrade.add((soul, entry.job))
         with self.db.transaction():
             self._reopen(entry)
-            sql = "DELETE FROM slots WHERE soul = ? AND job = ? AND slot = ?"
-            if self.db.run(sql, soul, entry.job, entry.last).rowcount:
+            if self._schedules.release(entry, entry.last):
                 entry.local_time = None
                 self._advance(entry, entry.last - (entry.times.interval or 1))
 
@@ -292,18 +248,13 @@ class Scheduler(Service, Publisher):
         return max(entry.last, in_this_zone.timestamp())
 
     def _advance(self, entry: Entry, last: float) -> None:
-        sql = "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?)"
-        self.db.run(sql, entry.soul, entry.job, _stored_schedule(entry), last, entry.signal, entry.local_time)
+        self._schedules.save(entry, last)
         entry.last = last
         times, zone = entry.times, self.settings().zone
         if entry.source and entry.source.state != "active":
             entry.next = None
         else:
             entry.next = times.moment(zone) if times.at else times.next_after(self._since(entry), zone)
-
-
-def _stored_schedule(entry: Entry) -> str:
-    return "never" if entry.source and entry.source.state == "paused" else entry.written
 
 
 def _request_of(job: Job) -> Json:

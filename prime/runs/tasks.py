@@ -15,6 +15,7 @@ from bridges.peers.policy import TAKEN_SECONDS, PeerPolicy
 from bus.log import SignalLog
 from bus.requests import OpenRequest
 from bus.signal import PRIME, Signal
+from prime.broker.replies import Replies
 from prime.broker.requests import CANCELLED, RequestTracker
 from prime.broker.router import Router
 from prime.control.api import TaskApi
@@ -40,6 +41,7 @@ class TaskService(Service, Tasks, TaskApi):
     store: TaskStore
     tracker: RequestTracker
     router: Router
+    replies: Replies
     fleet: Fleet
     waits: Waits
     dispatcher: Dispatcher
@@ -97,7 +99,7 @@ class TaskService(Service, Tasks, TaskApi):
 
     async def retry_task(self, id: str) -> Task:
         with self.db.transaction():
-            self.router.replies.expect_again(request := self.send_again(id))
+            self.replies.expect_again(request := self.send_again(id))
         await self.db.synced()
         return await self.task(request.thread)
 
@@ -128,7 +130,7 @@ class TaskService(Service, Tasks, TaskApi):
         emit({"event": "accepted", "task": request.thread, "request": request.id})
         for missed in self.feed.so_far(request.id):
             emit(missed)
-        replies = self.router.replies
+        replies = self.replies
         try:
             with replies.following(request), self.waits.watching(is_ours), self.events.progress.listening(tell):
                 while not await self.events.until(lambda: self._is_at_rest(request), TAKEN_SECONDS):

@@ -13,7 +13,9 @@ from bridges.host.result import Result
 from bridges.host.service import Service
 from bridges.host.status import Report
 from bridges.model.service import Models
-from bus.log import Delivery, SignalLog, Waiting
+from bus.delivery import Delivery
+from bus.log import SignalLog
+from bus.set_aside import Waiting
 from bus.signal import PRIME, Signal
 from identities.secrets import Mask
 from prime.broker.router import Router
@@ -90,12 +92,12 @@ class Waits(Service):
             found = self.mask.within({"alerts": ending.result.alerts, "error": ending.result.problem})
             run_alerts.record(self.alerts, delivery, attempt.run, "partial", Result(**found), None)
         if lack == "budget":  # Only midnight or the operator brings another try, so these need no count.
-            self.signals.set_aside(delivery, lack, now, terms=self.models.budget_terms(delivery.soul))
+            self.signals.set_aside.add(delivery, lack, now, terms=self.models.budget_terms(delivery.soul))
         else:
-            waits = self.signals.waits_of(delivery)[0]
+            waits = self.signals.set_aside.waits_of(delivery)[0]
             longest = LONGEST_PAID_PAUSE if attempt.run.counts.get("tokens") else LONGEST_PAUSE
             pause = min(BACKOFF_SECONDS * 2 ** (waits - 1), longest) if waits else 0
-            self.signals.set_aside(delivery, lack, now, pause=pause, counts=True)
+            self.signals.set_aside.add(delivery, lack, now, pause=pause, counts=True)
         self._tell()
 
     def join(self, delivery: Delivery) -> bool:
@@ -108,7 +110,7 @@ class Waits(Service):
         is_out = any(group.soul == delivery.soul and _awaits_probe(group) for group in self._groups())
         if not is_out or self._has_waited_enough(delivery):
             return False
-        self.signals.set_aside(delivery, "model", self.clock.now())
+        self.signals.set_aside.add(delivery, "model", self.clock.now())
         self._tell()
         return True
 
@@ -136,14 +138,16 @@ class Waits(Service):
                 await self._bell.wait(LOOK_SECONDS if self._groups() else None)
 
     def _groups(self) -> list[Waiting]:
-        return [group for group in self.signals.waiting(self.clock.now()) if group.soul in self.settings().fleet]
+        return [
+            group for group in self.signals.set_aside.waiting(self.clock.now()) if group.soul in self.settings().fleet
+        ]
 
     def _is_watched(self, delivery: Delivery) -> bool:
         signal = delivery.cause
         return signal.urgent or any(is_watched(signal) for is_watched in self._watchers)
 
     def _has_waited_enough(self, delivery: Delivery) -> bool:
-        since = self.signals.waits_of(delivery)[1]
+        since = self.signals.set_aside.waits_of(delivery)[1]
         return since is not None and since <= self.clock.now() - LONGEST_WAIT
 
     def _can_finish_later(self, attempt: Attempt, result: Result) -> bool:
@@ -165,9 +169,9 @@ class Waits(Service):
             counts[group.soul] += group.signals
             soul, overdue = group.soul, self.clock.now() - LONGEST_WAIT
             if group.lack == "budget":
-                self._wake(soul, self.signals.resume_for_budget(soul, self.models.budget_terms(soul)))
+                self._wake(soul, self.signals.set_aside.resume_for_budget(soul, self.models.budget_terms(soul)))
             if group.since <= overdue:
-                self._wake(soul, self.signals.resume_overdue(soul, overdue))
+                self._wake(soul, self.signals.set_aside.resume_overdue(soul, overdue))
         for soul in self._counts:
             self._wake(soul, self._counts[soul] != counts[soul])
         self._counts = counts
@@ -188,7 +192,7 @@ class Waits(Service):
         still_out = await self.models.still_out(souls, PROBE_SECONDS if is_short else LATE_PROBE_SECONDS)
         for soul in souls:
             if soul not in still_out:
-                self._wake(soul, self.signals.resume_for_model(soul, self.clock.now()))
+                self._wake(soul, self.signals.set_aside.resume_for_model(soul, self.clock.now()))
 
     def _wake(self, soul: str, resumed: int) -> None:
         if resumed:

@@ -11,7 +11,6 @@ from typing import Any, Protocol
 from bridges.authority.audit import Audit
 from bridges.authority.gate import Gate
 from bridges.authority.powerbox import Powerbox
-from bridges.declare import Run
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
 from bridges.host.events import Events
@@ -19,6 +18,7 @@ from bridges.host.messages import Json
 from bridges.host.operations import HEARTBEAT, KEY, PING
 from bridges.host.paths import Home, Roots
 from bridges.ocapn.vat import Ref, Vat
+from bridges.run import Run
 from bus.labels import NONE
 from bus.wire import Wire
 from prime.home.furnish import furnish, make_hermes_home, show_duty, shown_home

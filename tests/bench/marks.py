@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bridges.declare import Seen
+from bridges.run import Seen
 from bus.labels import NONE
 from tests.bridges.changes.test_mark_store import WEB, Desk
 from tests.support.bench import report, scratch_zoo

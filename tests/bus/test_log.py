@@ -29,10 +29,10 @@ def take(log):
 def test_a_notice_that_has_waited_is_not_batched_with_fresh_ones(db):
     log = SignalLog(db)
     log.append(signal("old"), {"scribe": "notice"}, 0)
-    log.set_aside(log.next_delivery("scribe"), "model", 0)
+    log.set_aside.add(log.next_delivery("scribe"), "model", 0)
     for id in ("new", "newer"):
         log.append(signal(id), {"scribe": "notice"}, 9)
-    log.resume_overdue("scribe", 5)
+    log.set_aside.resume_overdue("scribe", 5)
     assert [take(log), take(log)] == [["old"], ["new", "newer"]]
 
 

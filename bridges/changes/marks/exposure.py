@@ -11,7 +11,7 @@ from bridges.changes.marks.service import Marks
 from bridges.changes.marks.store import Mark
 from bridges.changes.marks.survey import Place
 from bridges.changes.marks.writer import Writer
-from bridges.declare import Seen
+from bridges.run import Seen
 from bus.labels import NONE, Labels, outside, private
 
 HOMES = "~"  # Stands for their folder in keys. No top folder can have this name.

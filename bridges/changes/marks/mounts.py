@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from bridges.changes.marks.service import Marks
 from bridges.changes.marks.survey import Place
 from bridges.changes.marks.writer import Writer
-from bridges.declare import Seen
 from bridges.files.guard import real
+from bridges.run import Seen
 from bus.labels import Labels
 
 

@@ -13,10 +13,10 @@ from bridges.changes.entry import Entry, above, is_folder, is_within, outermost
 from bridges.changes.marks.store import Mark, MarkStore
 from bridges.changes.marks.survey import Place, Survey, digest_of, mark_for
 from bridges.changes.marks.writer import Witnessed, Writer, overlap
-from bridges.declare import Seen
 from bridges.files.capability import Reach
 from bridges.files.scope import ROOTS
 from bridges.files.service import TopFolders
+from bridges.run import Seen
 from bus.labels import NONE, Labels, private
 from zoolib.folder import TEMPORARY_PREFIX, split
 

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 
 from bridges.authority.approvals import MAX_CHARS, MAX_PENDING, Approvals
 from bridges.authority.audit import Audit
-from bridges.authority.gate import MAX_IN_FLIGHT, Gate
+from bridges.authority.flights import MAX_IN_FLIGHT
+from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
 from bridges.authority.limits import Limits, Rate
-from bridges.declare import Call, Run
+from bridges.declare import Call
 from bridges.files.capability import Files
+from bridges.run import Run
 from bridges.signals.capability import SendSignals, may_ask
 from identities.keys import Key
 from identities.secrets import Mask
@@ -54,7 +56,7 @@ class World:
     def admits(self, holder, method, path):
         arguments = {"path": path} | ({"text": ""} if method == "file_write" else {})
         try:
-            return self.gate.admit(Run(1, holder, "thread"), "files", method, arguments)[0]
+            return self.gate.judge.admit(Run(1, holder, "thread"), "files", method, arguments)[0]
         except Denied:
             return None
 

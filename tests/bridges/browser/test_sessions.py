@@ -9,7 +9,8 @@ import pytest
 
 from bridges.browser import sessions
 from bridges.browser.messages import Step
-from bridges.declare import Call, Run
+from bridges.declare import Call
+from bridges.run import Run
 from prime.sandbox.programs import Programs
 from zoolib.errors import ZooError
 

@@ -15,9 +15,10 @@ from bridges.changes.marks.store import MarkStore
 from bridges.changes.marks.upkeep import MarkUpkeep
 from bridges.changes.service import Changes
 from bridges.changes.settings import ChangeSettings
-from bridges.declare import Call, Run, Seen
+from bridges.declare import Call
 from bridges.files.service import TopFolders
 from bridges.host.sandboxes import Mount
+from bridges.run import Run, Seen
 from bus.labels import NONE, outside
 from bus.log import SignalLog
 from identities.secrets import Mask

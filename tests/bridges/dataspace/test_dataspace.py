@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from bridges.dataspace.capability import Named, Observing, Search
 from bridges.dataspace.service import DataspaceService
 from bridges.dataspace.space import MAX_HELD, Dataspace, Facet, matches
-from bridges.declare import Call, Run
+from bridges.declare import Call
 from bridges.host.events import Events
+from bridges.run import Run
 from bus.labels import NONE
 from zoolib.database import Database
 from zoolib.errors import Busy, Denied, ZooError

@@ -6,9 +6,10 @@ import os
 
 import pytest
 
-from bridges.declare import Call, Run
+from bridges.declare import Call
 from bridges.files import search, tree
 from bridges.files.capability import Files
+from bridges.run import Run
 from identities.secrets import Mask
 from zoolib.errors import Denied, ZooError
 from zoolib.folder import Folder

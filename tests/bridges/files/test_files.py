@@ -2,8 +2,10 @@ import asyncio
 
 import pytest
 
-from bridges.declare import Call, Run
-from bridges.files.capability import MAX_FOUND, PAGE_CHARS, Files
+from bridges.declare import Call
+from bridges.files.capability import MAX_FOUND, Files
+from bridges.files.messages import PAGE_CHARS
+from bridges.run import Run
 from zoolib.errors import Denied, ZooError
 from zoolib.folder import Folder
 

@@ -6,7 +6,8 @@ from unittest.mock import MagicMock
 import pytest
 
 from bridges.authority.commands import parse
-from bridges.declare import Call, Exit, Run, capabilities
+from bridges.declare import Call, Exit, capabilities
+from bridges.run import Run
 from zoolib.errors import UsageError
 
 URL = {"url": "https://example.org/a"}

@@ -11,8 +11,8 @@ from bridges.authority.audit import Audit
 from bridges.authority.credentials import Credential, Credentials
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
-from bridges.declare import Run
 from bridges.flow.capability import Trusted
+from bridges.run import Run
 from bridges.search import engines
 from bridges.search.capability import Query, Search
 from bridges.search.results import links_of
@@ -58,7 +58,7 @@ class World:
         return self.call("web_get", url, **more)
 
     def would_ask(self, url):
-        return self.gate.would_ask(self.run, "web", "web_get", {"url": url})
+        return self.gate.judge.would_ask(self.run, "web", "web_get", {"url": url})
 
     def search(self, query):
         def use(method, **given):
@@ -103,7 +103,7 @@ def test_a_known_url_is_free_only_with_nothing_beside_it(world, more):
     assert not world.stranger.requests and "wiki/plans.md" in waiting["provenance"]
     assert ("the grant lacks" in waiting["provenance"]) == ("body" in more)
     assert world.call("http_request", url)["status"] == 200
-    assert not world.gate.would_ask(world.run, "web", "http_request", {"url": url, "save_to": "store/a"})
+    assert not world.gate.judge.would_ask(world.run, "web", "http_request", {"url": url, "save_to": "store/a"})
 
 
 def test_the_links_of_pages_feeds_and_apis_are_free(world):

@@ -8,7 +8,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from bridges.authority.credentials import Lease
-from bridges.declare import Call, Run, Share
+from bridges.declare import Call
 from bridges.model.capability import Model
 from bridges.model.ceiling import IMAGE_BYTES, TEMPLATE_TOKENS, Counted, Prompt, ceiling
 from bridges.model.endpoint import Endpoint, Listing
@@ -16,6 +16,7 @@ from bridges.model.prices import Prices
 from bridges.model.request import Completion
 from bridges.model.spending import Amount, Limits, Need, Spending
 from bridges.model.upstream import proxy_for
+from bridges.run import Run, Share
 from identities.secrets import Mask
 from tests.support.model import Raw, Say
 from zoolib.clock import Clock

@@ -9,13 +9,13 @@ from bridges.authority.audit import Audit
 from bridges.authority.credentials import Credential, Credentials
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
-from bridges.declare import Run
 from bridges.host import fetch
 from bridges.host.paths import Home
 from bridges.host.sandboxes import Mount, Program
 from bridges.network import upstream
 from bridges.network.capability import Network
 from bridges.network.service import ProxyService
+from bridges.run import Run
 from identities.secrets import Mask
 from prime.sandbox.programs import Programs
 from tests.support.flow import flow_for

@@ -9,7 +9,8 @@ import httpx
 import pytest
 
 from bridges.authority.credentials import Credential, Credentials
-from bridges.declare import Call, Run
+from bridges.declare import Call
+from bridges.run import Run
 from bridges.search import capability, engines
 from bridges.search.capability import Query, Search
 from bridges.search.settings import SearchSettings

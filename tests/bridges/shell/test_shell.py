@@ -8,7 +8,8 @@ from bridges.changes.marks.service import Marks
 from bridges.changes.marks.store import MarkStore
 from bridges.changes.service import Changes
 from bridges.changes.settings import ChangeSettings
-from bridges.declare import Call, Run
+from bridges.declare import Call
+from bridges.run import Run
 from bridges.shell.capability import Shell
 from bridges.shell.settings import ShellSettings
 from bridges.shell.terminals import Terminals

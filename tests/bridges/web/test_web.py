@@ -12,8 +12,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from bridges.authority.credentials import Credential, Credentials
-from bridges.declare import Call, Run
+from bridges.declare import Call
 from bridges.host import fetch
+from bridges.run import Run
 from bridges.web import capability
 from bridges.web.capability import Web
 from identities.secrets import MASK, Mask

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from bridges.activitypub.listener.activities import each_of
 from bridges.dataspace.space import Dataspace, Facet, matches
-from bridges.declare import Call, Run, capabilities
+from bridges.declare import Call, capabilities
 from bridges.files.capability import Files
 from bridges.files.scope import ROOTS, mode_of
 from bridges.files.tree import MAX_FILE_BYTES
@@ -23,6 +23,7 @@ from bridges.learning.instructions import instruction_in
 from bridges.learning.records import entry
 from bridges.memory import store as memories
 from bridges.nostr.publish_mark import marked_body
+from bridges.run import Run
 from identities.secrets import Mask
 from prime.dashboard import wiki
 from prime.home import exposure

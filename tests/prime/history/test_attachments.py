@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from bridges.declare import Run
 from bridges.host.delivery import Attachment
+from bridges.run import Run
 from identities.secrets import Mask
 from prime.history import attachments
 from zoolib.clock import Clock

@@ -5,7 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from bridges.declare import Run, capabilities
+from bridges.declare import capabilities
+from bridges.run import Run
 from bus.log import SignalLog
 from bus.signal import Signal
 from prime.history.steps import Steps

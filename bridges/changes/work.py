@@ -1,0 +1,55 @@
+"""A call whose record is open, and which of several such calls could have changed a path."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from bridges.changes.entry import Change, above, is_within
+from bridges.changes.marks.writer import Writer
+from bridges.changes.store import Record
+from bridges.changes.tree import Tree
+
+# After a crash, what changed this long after a call's last sign of life may be the operator's, or surely is.
+UNSURE_SECONDS, FOREIGN_SECONDS = 2, 60
+Tell = Callable[[Sequence[Change]], object]
+
+
+@dataclass(eq=False)
+class Work:
+    """A record that is open."""
+
+    record: Record
+    tell: Tell  # Hears of its changes once they are saved, in the thread that saved them.
+    writer: Writer | None = None  # Whose labels its changes get.
+    read_only: Mapping[str, int] = field(default_factory=dict)  # Folders that it cannot write, each with its inode.
+    has_rested: Callable[[], bool] = lambda: False  # Whether none of its processes has run since all was last saved.
+    is_cut: bool = False  # By a crash, or by an error when its record was to be closed.
+    guarded_edits: int = 0  # The tree's `edits` when its protected paths were last checked.
+    sees_all: bool = False  # Whether its places were all in the index at first, so no new entry may be left out.
+    top_mode: int = 0  # Of the top folder, if it can change that.
+
+    def __post_init__(self) -> None:
+        places = self.record.places
+        self._above = set() if self.record.kind == "command" else {f for place in places for f in above(place)}
+
+    def covers(self, path: str) -> bool:
+        return path in self._above or is_within(path, self.record.places)
+
+
+def makers_of(awake: Sequence[Work], tree: Tree, path: str) -> list[Work]:
+    """Give the calls that could have changed a path. A write holds the lock, so its paths are its own."""
+    works = [work for work in awake if work.covers(path)]
+    if alone := [work for work in works if work.record.kind != "command"]:
+        return alone[-1:]
+    return [work for work in works if not _is_shut_out(work, tree, path)]
+
+
+def is_late(work: Work, tree: Tree, path: str, seconds: float) -> bool:
+    """Whether a path changed more than `seconds` after a cut call's last sign of life."""
+    entry = tree.get(path) if work.is_cut else None
+    return entry is not None and abs(entry.changed) > (work.record.alive + seconds) * 1e9
+
+
+def _is_shut_out(work: Work, tree: Tree, path: str) -> bool:
+    """Whether a path lies in a folder that a command has read-only, and which is still the one that was mounted."""
+    folders = (folder for folder in (path, *above(path)) if folder in work.read_only)
+    return any((entry := tree.get(folder)) and entry.inode == work.read_only[folder] for folder in folders)
