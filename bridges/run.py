@@ -1,4 +1,4 @@
-"""A run as the bridges know it: whom it acts for, what it has read, and what it may still spend."""
+"""Describes a run to the bridges: whom it acts for, what it has read, and what it may still spend."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field

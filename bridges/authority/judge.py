@@ -10,8 +10,8 @@ from bridges.authority.flights import RestsOn
 from bridges.authority.grant import Grant
 from bridges.authority.grants import Grants
 from bridges.declare import Call, Capability, Exit, Method
-from bridges.run import Run
 from bridges.flow.service import Flow
+from bridges.run import Run
 from bus.signal import Signal
 from identities.secrets import Mask
 from zoolib.errors import Denied

@@ -45,7 +45,7 @@ class Browser(Capability):
             hosts.parse_url(args.url)
 
     def way_out(self, call: Call, method: str, args: Arguments) -> Exit | None:
-        """A click or a scroll only chooses among what the page offers."""
+        """Name the host that a step could send to. A click or a scroll only chooses among what the page offers."""
         if isinstance(args, Navigate):
             return Exit(party_of(args.url), args.url, answers=False)
         if isinstance(args, ForPage) and args.words and (party := self._party(call.run)):

@@ -1,4 +1,4 @@
-"""A call whose record is open, and which of several such calls could have changed a path."""
+"""Describes a call whose record is open, and says which of several could have changed a path."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

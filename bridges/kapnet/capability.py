@@ -44,7 +44,7 @@ class Kapnet(Capability):
             raise Denied(f"the type {LINK_TYPE} is Prime's own; choose another")
 
     def way_out(self, call: Call, method: str, args: Arguments) -> Exit:
-        """Only a TXXM has the soul's words. A query is answered from this Zoo's copy of what others wrote."""
+        """Count only a TXXM as a way out. A query is answered from this Zoo's copy of what others wrote."""
         return Exit("kapnet", answers=isinstance(args, Query), takes_anything=not isinstance(args, Submit))
 
     @tool

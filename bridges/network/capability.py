@@ -51,7 +51,7 @@ class Network(HostCapability):
         return why
 
     def way_out(self, call: Call, method: str, args: Described) -> Exit:
-        """A program chooses its headers too, so no URL makes its request harmless."""
+        """Name the request's host. A program chooses its headers too, so no URL makes its request harmless."""
         return Exit(args.request.place.entry)
 
     @remote

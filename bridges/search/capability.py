@@ -48,7 +48,7 @@ class Search(Capability):
         self._settings, self._credentials, self._flow = settings, credentials, flow
 
     def way_out(self, call: Call, method: str, args: Query) -> Exit:
-        """Its answer is taken in the method, since strangers write the results even where the service is trusted."""
+        """Name the search service. The method labels its results, since strangers write those even if it is trusted."""
         return Exit("the search service", answers=False, takes_anything=True)
 
     @remote

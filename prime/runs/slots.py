@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from bridges.declare import Run
 from bridges.host.api import Config
 from bridges.host.events import Events
-from bus.log import Kind
+from bridges.run import Run
+from bus.delivery import Kind
 from prime.settings.schema import Settings
 from zoolib.clock import Clock
 

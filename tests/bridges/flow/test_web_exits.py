@@ -45,7 +45,7 @@ class World:
         grants, self.credentials = Grants(self.db, self.clock, audit), Credentials(self.clock)
         self.flow = flow_for(self.db, self.clock, grants)
         self.gate, self.settings = Gate(grants, audit, self.approvals, mask, self.flow), SearchSettings()
-        downloads = Downloads(SimpleNamespace(would_ask=lambda *_: False), None)
+        downloads = Downloads(SimpleNamespace(judge=SimpleNamespace(would_ask=lambda *_: False)), None)
         self.gate.add(Trusted(), Web(self.credentials, mask, Programs(), downloads, self.flow))
         self.gate.add(Search(lambda: self.settings, self.credentials, self.flow))
         grants.configure({"s": {"web": [each.host for each in sites], "search": True, "trusted": [self.ours.host]}})
