@@ -45,4 +45,6 @@ def test_anything_else_is_no_command(text):
 
 
 def test_an_approval_hides_nothing():
-    assert "a\\u202eb" in show_approval({"id": 1, "soul": "herald", "cap": "publish", "detail": "a\u202eb"})
+    assert "a\\u202eb" in show_approval(
+        {"id": 1, "soul": "herald", "cap": "publish", "party": "", "detail": "a\u202eb"}
+    )
