@@ -82,6 +82,12 @@ def remove(folder: int, name: str, entry: Entry) -> None:
     (os.rmdir if entry.is_folder else os.unlink)(name, dir_fd=folder)
 
 
+def move_folder(root: Path, path: str, target: str) -> None:
+    (folder, _, name), (new_folder, _, new_name) = path.rpartition("/"), target.rpartition("/")
+    with folder_at(root, folder, WRITE) as old, folder_at(root, new_folder, WRITE) as new, entered(old, name, WRITE):
+        os.rename(name, new_name, src_dir_fd=old, dst_dir_fd=new)
+
+
 def set_mode(folder: int, name: str, mode: int) -> None:
     handle = os.open(name, _HANDLE, dir_fd=folder)
     try:

@@ -9,23 +9,36 @@ from bridges.changes import disk
 from bridges.changes.entry import Change, Entry, above, is_folder, is_within, join, parent
 from bridges.changes.protected import FOLDERS, MAX_BYTES, Rules, is_dot_git
 from bridges.changes.store import Store
-from bridges.changes.tree import Tree
+from bridges.changes.tree import MAX_DEPTH, MOST_ENTRIES, Tree
 from zoolib.errors import ZooError
+from zoolib.folder import MAX_PATH_DEPTH
+from zoolib.text import one_line
 
 MOST_MOUNTS = 64
+LIFTED = "too-deep-"  # Starts the new name of a folder that lay deeper than the index goes.
+_MOUNT_DEPTH = MAX_PATH_DEPTH - 3  # In a sandbox, /tmp/work and the top folder's name come first.
 _OF_A_REPOSITORY = ("config", "config.worktree", "commondir", "hooks", "info")
 
 
 def read_only_folders(tree: Tree, places: Collection[str]) -> list[str]:
-    """List the protected folders of the operator's projects. A mount cannot be removed, so a clone gets none."""
-    found = []
+    """List the protected folders of the operator's projects. A mount cannot be removed, so a clone gets none.
+
+    First come those that hold what lies too deep for the index, since nothing there could be put back.
+    """
+    deep = (path for path in tree.unkept if _is_too_deep(tree, path) and is_within(path, places))
+    found = sorted({"/".join(path.split("/")[:_MOUNT_DEPTH]) for path in deep})
+    if len(found) > MOST_MOUNTS:
+        raise ZooError(
+            f"{len(found):,} folders in {tree.root.name} go more than {MAX_DEPTH} levels deep, too many to protect;"
+            f" the operator can move them up, or grant a folder without them. One is {one_line(found[0])}"
+        )
     for project in sorted({*places, *(folder for folder, names in tree.folders.items() if ".git" in names)}):
         if is_within(project, places):
             hooks = join(project, ".git/hooks")
             has_own = any(not name.endswith(".sample") for name in tree.folders.get(hooks, ()))
             found += [hooks] if is_folder(tree.get(hooks)) and (has_own or project in places) else []
             found += [path for name in sorted(FOLDERS) if tree.folders.get(path := join(project, name))]
-    return found[:MOST_MOUNTS]
+    return [path for path in found if path.count("/") < _MOUNT_DEPTH][:MOST_MOUNTS]
 
 
 class Guard:
@@ -42,7 +55,7 @@ class Guard:
 
         What is `deleted` is best left to the end of a command, which may be removing the whole project.
         """
-        refused: list[Change] = []
+        refused = self._lift_deep_folders()
         for _ in range(4):  # Settings that are back may name more paths.
             self._rules, suspects = Rules(self._tree.root), sorted(filter(self._is_suspect, self._tree.was))
             found = [change for path in suspects if self._awakens(path) and (change := self._take_out(path))]
@@ -54,6 +67,31 @@ class Guard:
         if self._failure:
             raise ZooError(f"a protected file could not be put back, so it was removed: {self._failure.strerror}")
         return refused
+
+    def _lift_deep_folders(self) -> list[Change]:
+        """Move each new folder that lies too deep up into the index, where its files are guarded and can be undone."""
+        tree, refused, paths = self._tree, list[Change](), list(self._tree.was)
+        for _ in range(MOST_ENTRIES // MAX_DEPTH):  # What comes up may be too deep in its turn.
+            deep, paths = [path for path in paths if _is_too_deep(tree, path) and self._is_suspect(path)], []
+            for path in deep:
+                old, new = tree.was.get(path), tree.get(path)
+                if new and not (old and old.is_folder and old.inode == new.inode) and (target := self._lift(path)):
+                    refused.append(Change(path, None, new, "refused"))
+                    tree.look([path, target])
+                    paths += tree.beneath(target)
+            if not paths:
+                break
+        return refused
+
+    def _lift(self, path: str) -> str | None:
+        """Move a folder as far up as its maker may write, and give its new path."""
+        name = LIFTED + os.urandom(4).hex()
+        for folder in sorted(above(parent(path)), key=len):
+            if self._is_suspect(target := join(folder, name)):
+                with suppress(OSError):  # That folder is on another disk, or a running command has moved on.
+                    disk.move_folder(self._tree.root, path, target)
+                    return target
+        return None
 
     def _awakens(self, path: str) -> bool:
         """Whether a new path makes a repository of a folder in which earlier files would then run as code."""
@@ -143,6 +181,10 @@ class Guard:
         self._room -= len(data)
         kept = self._store.put([data] if data else []) if len(data) <= MAX_BYTES and self._room >= 0 else None
         return Change(path, old, new and new._replace(content=kept, size=len(data)), "refused")
+
+
+def _is_too_deep(tree: Tree, path: str) -> bool:
+    return path.count("/") >= MAX_DEPTH and is_folder(tree.get(path))
 
 
 def _is_of_branches(folder: str) -> bool:

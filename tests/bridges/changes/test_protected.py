@@ -169,6 +169,37 @@ def test_a_flood_of_files_hides_no_planted_one(project, monkeypatch):
     assert picture(project.root) == before
 
 
+@pytest.mark.parametrize("levels", [99, 100, 250])
+def test_nothing_is_planted_or_lost_at_any_depth(bench, bound_by_modes, levels):
+    bench.sh("mkdir desk; echo mine > desk/diary")
+    before, deep = picture(bench.root), "desk" + "/d" * (levels - 1)
+    with bound_by_modes():
+        bench.command(
+            f"mkdir -p {deep}; mv desk/diary {deep}; cd {deep}; git init -q; {PLANT} .git/config; echo x > .envrc;"
+            "chmod 0 .git .",
+            places=["desk"],
+        )
+    after = picture(bench.root)
+    assert not [path for path, (_, data) in after.items() if ".envrc" in path or b"fsmonitor = " in (data or b"")]
+    assert [data for path, (_, data) in after.items() if path.endswith("/diary")] == [b"mine\n"]
+    assert os.listdir(bench.root) == ["desk"] and bench.shown()
+    bench.command("true", "later")  # It need not ask.
+    bench.undo()
+    assert picture(bench.root) == before
+
+
+def test_the_operators_deep_folders_stay_and_are_read_only(bench):
+    deep = "d/" * tree.MAX_DEPTH
+    bench.sh(f"mkdir -p {deep}mine/inner")
+    bench.sh(f"cd {'d/' * 40}; git init -q; touch .git/hooks/pre-commit")  # No mount reaches these hooks.
+    assert list(bench.ledger.read_only_folders(bench.root, [""])) == ["d/" * 28 + "d"]
+    bench.command(f"chmod 700 {deep}mine", anyhow=True)
+    assert (bench.root / deep / "mine/inner").is_dir()
+    bench.sh(f"for n in $(seq 64); do mkdir -p $n/{deep}; done")
+    with pytest.raises(ZooError, match="too many to protect"):
+        bench.ledger.read_only_folders(bench.root, [""])
+
+
 def test_a_full_disk_leaves_nothing_planted(project, monkeypatch):
     def make(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")

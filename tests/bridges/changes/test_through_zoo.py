@@ -195,6 +195,17 @@ def test_protected_paths_stay_and_the_model_is_told(zoo, desk, play):
     assert not [*desk.glob("**/pre-commit"), *desk.glob(".envrc")]
 
 
+def test_a_command_plants_nothing_past_the_deepest_level(zoo, desk, play):
+    deep = "d/" * 105
+    _, results = play(terminal(f"mkdir -p {deep}; cd {deep}; touch .envrc note"))
+    assert "were moved up, as too-deep-*" in results[0]
+    assert [path.name for path in desk.rglob("*") if path.is_file()] == ["note"]
+    sh(desk, f"mkdir -p {deep}")
+    play(terminal(f"touch ran {deep}.envrc"))
+    zoo.cli("approve", zoo.lines("approvals")[0]["id"], status=None)
+    assert (desk / "ran").exists() and not os.listdir(desk / deep)
+
+
 def test_a_command_waits_where_a_write_would(zoo, desk, play):
     with zoo.configured({"souls.coder.caps.approve": ["file_remove"]}):
         task, results = play(terminal("echo x > made"))
