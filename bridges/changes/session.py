@@ -10,10 +10,12 @@ from contextvars import Context
 from dataclasses import dataclass
 from pathlib import Path
 
-from bridges.changes.entry import Author, Change, is_within, join
+from bridges.changes.entry import Author, Change, is_folder, is_within, join
+from bridges.changes.guard import LIFTED
 from bridges.changes.ledger import PROTECTED, Ledger
 from bridges.changes.marks.exposure import Exposure
 from bridges.changes.marks.writer import Writer
+from bridges.changes.tree import MAX_DEPTH
 from bridges.changes.turns import Turns
 from bridges.changes.work import Work
 from bridges.host.sandboxes import Mount
@@ -70,6 +72,7 @@ class Session:
         self._resting: object = None  # The sandbox's activity at a moment since which all its changes were saved.
         self._works: list[Work] = []
         self._put_back, self._news = Counter[str](), dict[str, None]()
+        self._has_lifted = False
 
     def mounts(self) -> list[Mount]:
         """Give the mounts that the sandbox needs after its folders, which keep protected ones read-only."""
@@ -102,10 +105,14 @@ class Session:
             await self._end()
 
     def news(self) -> str:
-        """Tell the model which paths were put back since it last asked."""
+        """Tell the model which paths were put back or moved up since it last asked."""
         paths, self._news = list(self._news), {}
         named = ", ".join(paths[:5]) + (f" and {len(paths) - 5:,} more" if paths[5:] else "")
-        return f"Put back: {named}. Such a path {PROTECTED}." if paths else ""
+        notes = [f"Put back: {named}. Such a path {PROTECTED}."] if paths else []
+        if self._has_lifted:
+            self._has_lifted = False
+            notes.append(f"No folder may lie more than {MAX_DEPTH} levels deep, so such were moved up, as {LIFTED}*.")
+        return " ".join(notes)
 
     async def _begin(self) -> None:
         async with self._lock:
@@ -194,6 +201,9 @@ class Session:
 
     def _hear(self, folder: str, changes: Sequence[Change]) -> None:
         for change in (change for change in changes if change.mark == "refused"):
+            if change.before is None and is_folder(change.after):
+                self._has_lifted = True
+                continue
             self._news[path := one_line(join(folder, change.path))] = None
             self._put_back[path] += 1
             if self._put_back[path] >= MOST_PUT_BACK:
