@@ -36,6 +36,15 @@ class _Commands(click.Group):
             ctx.fail(f"There is no command {cmd_name!r}. {suggestion(cmd_name, COMMANDS)}")
         return found
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from prime.cli.sections import by_section
+
+        names = self.list_commands(ctx)
+        width = max(map(len, names))
+        for title, section in by_section(names).items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), COMMANDS[name].get_short_help_str()) for name in section])
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="zoo-of-souls")

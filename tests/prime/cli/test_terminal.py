@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import pytest
 
 from prime.cli.main import zoo as root
 from prime.cli.output import paint, say
+from prime.cli.sections import OTHERS, by_section
 from prime.control import progress
 from tests.support.zoo import ZOO
 
@@ -42,6 +44,19 @@ def terminal():
 def test_every_help_has_an_example_of_its_command():
     lacking = [path for path, found in commands() if path.split()[-1] not in found.help.partition("Examples:")[2]]
     assert lacking == []
+
+
+def test_the_help_lists_each_command_once_under_its_purpose():
+    context = click.Context(root)
+    text = root.get_help(context).partition("\nEvery day:\n")[2]
+    listed = re.findall(r"^  (\S+)", text, re.MULTILINE)
+    assert listed[:2] == ["status", "ask"]
+    assert sorted(listed) == root.list_commands(context)
+    assert OTHERS not in by_section(listed), "give the new command a section in prime/cli/sections.py"
+
+
+def test_a_command_with_no_section_is_still_listed():
+    assert by_section(["novel", "ask"]) == {"Every day": ["ask"], OTHERS: ["novel"]}
 
 
 def test_bash_completes_commands_and_souls(new_zoo):
