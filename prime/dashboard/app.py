@@ -1,4 +1,4 @@
-"""The routes. Reading goes through `History`, off the event loop; acting goes through Prime's control methods."""
+"""The routes. Reading goes through the queries, off the event loop; acting goes through Prime's control methods."""
 
 import asyncio
 import json
@@ -19,13 +19,13 @@ from starlette.types import ASGIApp
 from bridges.host.messages import Json
 from bridges.host.status import Status
 from bridges.host.web_server import read_body
-from bridges.learning.api import LessonApi
-from prime.control.api import ApprovalApi, FleetApi, GrantApi, RunApi, TaskApi
+from prime.control.api import RunApi
 from prime.control.server import MAX_REQUEST
 from prime.dashboard import metrics
 from prime.dashboard.guard import guarded, has_cookie, matches
-from prime.dashboard.history import QUERIES, History
 from prime.dashboard.memory import Memory
+from prime.dashboard.routes import every_route, overview
+from prime.dashboard.routing import Reader
 from prime.dashboard.source import Source
 from prime.dashboard.views import MeasuredSoul
 from zoolib.errors import Denied, UsageError, ZooError
@@ -35,27 +35,6 @@ from zoolib.validation import first_fault
 STATIC = Path(__file__).with_name("static")
 COOKIE_SECONDS = 90 * 86400
 MOST_READERS = 2  # Threads, so that a busy page cannot take those that Prime needs.
-
-# What a page may do. It can take a capability away, but give none.
-ACTIONS = frozenset(
-    method.__name__
-    for method in (
-        FleetApi.start,
-        FleetApi.stop,
-        FleetApi.restart,
-        FleetApi.pause,
-        FleetApi.resume,
-        RunApi.run_duty,
-        RunApi.ask,
-        TaskApi.task,
-        GrantApi.revoke,
-        ApprovalApi.approve,
-        ApprovalApi.deny,
-        ApprovalApi.edit_approval,
-        LessonApi.lessons,
-        LessonApi.retract_lesson,
-    )
-)
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +49,7 @@ def make_app(source: Source) -> ASGIApp:
         Route("/api/status", site.status),
         Route("/api/read/{query}", site.read),
         Route("/api/call/{method}", site.call, methods=["POST"]),
+        Route("/static/all.css", site.styles),
         Mount("/static", StaticFiles(directory=STATIC)),
     ]
     return guarded(Starlette(routes=routes, exception_handlers={ZooError: _explain}), lambda: source.token)
@@ -79,6 +59,8 @@ class _Site:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._shell = (STATIC / "index.html").read_text()
+        self._styles = "".join(file.read_text() for file in (STATIC / "base.css", *sorted(STATIC.glob("views/*.css"))))
+        self._routes = every_route()
         self._memory = Memory()
         self._readers = asyncio.Semaphore(MOST_READERS)
         self._calls: set[asyncio.Task[None]] = set()
@@ -92,13 +74,16 @@ class _Site:
         response.set_cookie(token.cookie_name, token.cookie, COOKIE_SECONDS, httponly=True, samesite="strict")
         return response
 
+    async def styles(self, request: Request) -> Response:
+        return Response(self._styles, media_type="text/css")
+
     async def health(self, request: Request) -> Response:
         status = self._source.status()
         return JSONResponse({key: status[key] for key in ("healthy", "running")}, 200 if status["healthy"] else 503)
 
     async def metrics(self, request: Request) -> Response:
         status = self._source.status()
-        souls, totals = await self._measured(status), await self._read(History.totals.__name__, {})
+        souls, totals = await self._measured(status), await self._read(overview.totals.__name__, {})
         return Response(await asyncio.to_thread(metrics.render, status, souls, totals), media_type=metrics.CONTENT_TYPE)
 
     async def status(self, request: Request) -> Response:
@@ -114,7 +99,7 @@ class _Site:
 
     async def call(self, request: Request) -> Response:
         method = request.path_params["method"]
-        if method not in ACTIONS:
+        if method not in self._routes.actions:
             raise Denied(f"the dashboard may not call {method[:40]!r}; use the `zoo` command")
         return StreamingResponse(self._lines(method, await _params(request)), media_type="application/x-ndjson")
 
@@ -124,10 +109,10 @@ class _Site:
 
     async def _read(self, query: str, params: dict[str, str]) -> Any:
         def in_thread() -> Any:
-            with closing(History(self._source.roots, self._source.settings())) as history:
-                return QUERIES[query](history, **params)
+            with closing(Reader(self._source.roots, self._source.settings())) as reader:
+                return self._routes.queries[query](reader, **params)
 
-        if query not in QUERIES or "self" in params:
+        if query not in self._routes.queries or "zoo" in params:
             raise UsageError(f"the dashboard has no query {query[:40]!r}; reload the page after an upgrade")
         try:
             async with self._readers:

@@ -1,5 +1,4 @@
 // The frame around the views, and the loop that keeps them live.
-// A view is a function of the route. It gives `render(data)` and, if it needs more than the status, `load()`.
 
 import { nextStatus, signIn, SignedOut } from "./api.js";
 import { h, patch } from "./dom.js";
@@ -7,30 +6,27 @@ import { capitalised, clock, relative } from "./format.js";
 import { listenForKeys, showKeys } from "./keys.js";
 import { href, isLive, route, state } from "./state.js";
 import { empty, pill, withCode } from "./ui.js";
-import approvals from "./views/approvals.js";
-import authority from "./views/authority.js";
-import lessons from "./views/lessons.js";
-import overview from "./views/overview.js";
-import run from "./views/run.js";
-import signals from "./views/signals.js";
-import soul from "./views/soul.js";
-import wiki from "./views/wiki.js";
+import { MENU, VIEWS } from "./views.js";
 
-const MENU = { overview, approvals, signals, authority, wiki, lessons };
-const VIEWS = new Map(Object.entries({ ...MENU, soul, run }));
 const THEMES = ["auto", "light", "dark"];
 const PAUSE_MS = { shown: 250, lost: 1000, hidden: 20_000 };
 
 let opening = null; // The page that the address names.
 let shown = null; // The page on screen, which stays until the next one has its data.
+let unfolded = false; // The menu, in a narrow window.
 let wake = () => {};
 
 function navigate() {
   const address = route();
   const name = address.path[0] ?? "overview";
-  const lost = () => ({ render: () => empty("There is no such page", "Choose one from the menu.") });
-  opening = { name, key: address.path.join("/"), view: (VIEWS.get(name) ?? lost)(address) };
+  opening = { name, address, key: address.path.join("/") };
+  unfolded = false;
   return refresh();
+}
+
+async function viewNamed(name) {
+  const lost = () => ({ render: () => empty("There is no such page", "Choose one from the menu.") });
+  return VIEWS.has(name) ? (await import(`./views/${name}.js`)).default : lost;
 }
 
 /** One load at a time for each page. A call during a load is answered by another after it. */
@@ -44,21 +40,27 @@ function refresh() {
 }
 
 async function load(page) {
+  const making = viewNamed(page.name);
   if (!state.status || page !== opening) return draw();
   try {
+    page.view ??= (await making)(page.address);
     Object.assign(page, { data: await page.view.load?.(), error: null, loaded: true });
   } catch (error) {
     page.error = error instanceof TypeError ? "Prime does not answer." : capitalised(error.message);
   }
   if (page !== opening) return;
   if (shown?.key !== page.key) scrollTo(0, 0);
+  // Fetch the other views now, since they cannot be fetched once the Zoo is down.
+  if (!shown) setTimeout(() => Promise.allSettled([...VIEWS.keys()].map(viewNamed)), 100);
   shown = page;
   draw();
 }
 
+const waiting = () => MENU.reduce((sum, view) => sum + (view.badge?.(state.status) ?? 0), 0);
+
 function draw() {
   const { status, link } = state;
-  const needs = status ? status.alerts.length + (status.approvals ?? 0) : 0;
+  const needs = status ? waiting() : 0;
   document.title = `${needs ? `(${needs}) ` : ""}Zoo of Souls`;
   document.documentElement.dataset.theme = theme();
   const body = link === "signed-out" || !shown ? [gate()] : [menu(), main()];
@@ -91,18 +93,21 @@ function banner() {
 
 function menu() {
   const { status } = state;
-  const badges = { overview: status.alerts.length, approvals: status.approvals };
-  const current = shown.name in MENU ? shown.name : "overview";
+  const current = VIEWS.get(shown.name)?.under ?? shown.name;
+  const badge = (number) => number > 0 && h("span.badge", number);
+  const entry = ({ name, badge: counted }) =>
+    h("a", { href: href([name]), "aria-current": name === current && "page" }, capitalised(name), badge(counted?.(status)));
+  const toggle = () => ((unfolded = !unfolded), draw());
   const health = !isLive() ? "stale" : status.healthy ? "healthy" : "unhealthy";
-  return h("aside",
+  return h("aside", { class: unfolded && "unfolded" },
     h("a.brand", { href: "#/" }, h("img", { src: "/static/icon.svg", alt: "" }), "Zoo of Souls"),
-    h("nav", { "aria-label": "Views" }, Object.keys(MENU).map((name) =>
-      h("a", { href: href([name]), "aria-current": name === current && "page" },
-        capitalised(name), badges[name] > 0 && h("span.badge", badges[name])))),
+    h("button.unfold", { "aria-expanded": String(unfolded), onclick: toggle }, "Menu", badge(waiting())),
+    h("nav", { "aria-label": "Views" }, [...Map.groupBy(MENU, (view) => view.group)].map(([group, views]) =>
+      h("div", h("h2", { "aria-hidden": "true" }, group), views.map(entry)))),
     h("div.health", pill(health === "stale" ? "paused" : health, health)),
     h("div.options",
       h("button.quiet", { onclick: nextTheme }, `Theme: ${theme()}`),
-      h("button.quiet.wide-only", { onclick: () => showKeys(Object.keys(MENU)) }, "Keys")));
+      h("button.quiet.wide-only", { onclick: showKeys }, "Keys")));
 }
 
 const theme = () => localStorage.getItem("theme") ?? "auto";
@@ -133,7 +138,7 @@ state.refresh = refresh;
 addEventListener("hashchange", navigate);
 addEventListener("resize", state.redraw);
 document.addEventListener("visibilitychange", () => wake());
-listenForKeys(Object.keys(MENU));
+listenForKeys();
 signIn();
 navigate();
 stayLive();

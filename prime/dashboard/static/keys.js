@@ -4,10 +4,11 @@ import { h } from "./dom.js";
 import { capitalised } from "./format.js";
 import { href } from "./state.js";
 import { dialog } from "./ui.js";
+import { MENU } from "./views.js";
 
-export function showKeys(views) {
+export function showKeys() {
   const keys = [
-    ...views.map((name, index) => [index + 1, capitalised(name)]),
+    ...MENU.map(({ name, key }) => [`g ${key}`, capitalised(name)]),
     ["j", "Next row"],
     ["k", "Previous row"],
     ["Enter", "Open the row"],
@@ -18,22 +19,25 @@ export function showKeys(views) {
   dialog("Keys", h("dl.keys", keys.map(([key, does]) => [h("dt", h("kbd", key)), h("dd", does)])));
 }
 
-export function listenForKeys(views) {
+export function listenForKeys() {
+  let last = null;
   const keys = new Map([
-    ...views.map((name, index) => [String(index + 1), () => (location.hash = href([name]))]),
+    ...MENU.map(({ name, key }) => [`g ${key}`, () => (location.hash = href([name]))]),
     ["j", () => step(1)],
     ["k", () => step(-1)],
     ["/", () => document.querySelector("main :is(input[type=search], textarea)")?.focus()],
-    ["?", () => showKeys(views)],
+    ["?", showKeys],
   ]);
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+    const pressed = last === "g" ? `g ${event.key}` : event.key;
+    last = null;
     if (event.target.matches("input, textarea, select")) {
       if (event.key === "Escape") event.target.blur();
-    } else if (keys.has(event.key)) {
+    } else if (keys.has(pressed)) {
       event.preventDefault();
-      keys.get(event.key)();
-    }
+      keys.get(pressed)();
+    } else last = event.key;
   });
 }
 

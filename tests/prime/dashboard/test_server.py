@@ -123,7 +123,7 @@ def test_the_page_can_call_only_what_is_listed(web, method):
         ("call/restart", "{", "not valid JSON"),
         ("call/approve", '{"id": "one"}', "integer"),
         ("read/run?id=99999999999999999999", None, "id:"),
-        ("read/run?id=1&self=2", None, "no query"),
+        ("read/run?id=1&zoo=2", None, "no query"),
         ("read/runs", None, "soul:"),
         ("read/close", None, "no query"),
         ("read/log?soul=../zoo", None, "no soul"),

@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 
 from bus.log import SignalLog
-from prime.dashboard.history import QUERIES, History
+from prime.dashboard.routes import every_route
+from prime.dashboard.routing import Reader
 from prime.home.setup import initialise
 from prime.settings.load import load
 from tests.prime.upgrades.stored import HERE, PASSPHRASE, facts, unpack
@@ -52,8 +53,8 @@ def test_a_stored_home_is_read_and_left_unchanged_before_its_first_start(new_zoo
         new_zoo.cli(*words.split())
     arguments = {"soul": {"name": "scribe"}, "runs": {"soul": "scribe"}, "run": {"id": 1}}
     for name in ("activity", "soul", "runs", "run", "signals", "audit", "caps", "approvals", "totals"):
-        with closing(History(new_zoo.roots, load(new_zoo.home))) as history:
-            assert QUERIES[name](history, **arguments.get(name, {}))
+        with closing(Reader(new_zoo.roots, load(new_zoo.home))) as history:
+            assert every_route().queries[name](history, **arguments.get(name, {}))
     assert query(new_zoo.roots.database, "SELECT * FROM formats") == formats
 
 

@@ -1,0 +1,59 @@
+"""What every view shares, in Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from prime.dashboard.access import stop_viewer
+from tests.support.dashboard import MARKUP, visit
+from tests.support.model import use
+
+
+def test_hostile_text_stays_text(zoo, model, page):
+    def shows_as_text(place, text=MARKUP):
+        visit(page, place)
+        expect(page.locator("main")).to_contain_text(text)
+        assert page.locator("main :is(img, script, #bold, [href^=javascript])").count() == 0
+
+    model.play(use("file_read", path=MARKUP), f"{MARKUP}\x1b[2J\u202e")
+    run = zoo.ask("scribe")
+    shows_as_text(f"run/{run['id']}", rf"{MARKUP}\u001b[2J\u202e")
+    shows_as_text("authority/audit?soul=scribe", "<img src=x")
+    shows_as_text("soul/scribe/runs")
+    with (zoo.roots.logs / "warden.log").open("a") as log:
+        log.write(f"{MARKUP}\n")
+    shows_as_text("soul/warden/log")
+    (zoo.shared / "wiki/odd.md").write_text(f"{MARKUP}\n\n[a](javascript:alert(3)) ![b](/static/icon.svg)")
+    shows_as_text("wiki/odd.md")
+    zoo.send("heartbeat", constructor={"tag": "img"}, toString=MARKUP)
+    shows_as_text("signals?type=heartbeat", f"constructor: tag: img, toString: {MARKUP}")
+    with pytest.raises(Exception, match="TrustedHTML"):
+        page.evaluate("document.createElement('p').innerHTML = '<b>'")
+
+
+def test_no_view_is_wider_than_a_phone(page):
+    page.set_viewport_size({"width": 380, "height": 700})
+    titles = {"overview": "Overview", "soul/scribe": "scribe", "approvals": "Approvals", "signals": "Signals"}
+    for place, title in (titles | {"authority": "Authority", "wiki/log.md": "Wiki"}).items():
+        visit(page, place)
+        expect(page.locator(".heading h1")).to_contain_text(title)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 380, place
+    page.set_viewport_size({"width": 1280, "height": 720})
+
+
+def test_a_stopped_zoo_is_stale_and_read_only_until_it_is_back(zoo, page):
+    visit(page, "soul/scribe/capabilities")
+    restart = page.get_by_role("button", name="Restart")
+    expect(restart).to_be_enabled()
+    zoo.down()
+    try:
+        expect(page.get_by_text("Stale: the Zoo does not answer.")).to_be_visible()
+        expect(restart).to_be_disabled()
+        assert "read-only" in zoo.cli("dashboard", "--print-url").stderr
+        expect(page.get_by_text("Stale: the Zoo is not running.")).to_be_visible()
+        page.reload()
+        expect(page.get_by_role("button", name="Revoke files")).to_be_disabled()
+        zoo.up()
+        expect(restart).to_be_enabled()
+        expect(page.get_by_text("Stale")).to_have_count(0)
+    finally:
+        stop_viewer(zoo.home)

@@ -1,0 +1,23 @@
+"""The signals view, in Chromium."""
+
+import json
+
+from playwright.sync_api import expect
+
+from tests.support.dashboard import MARKUP, visit
+
+
+def test_signals_arrive_live_and_a_dropped_file_is_marked(zoo, page):
+    visit(page, "signals?type=store_update&text=fresh")
+    expect(page.get_by_text("No signal matches")).to_be_visible()
+    zoo.send("store_update", text="fresh and signed")
+    dropped = {"signal": "store_update", "from": "sage", "to": "broadcast", "data": {"text": f"fresh {MARKUP}"}}
+    zoo.shared.joinpath("signals/drop.json").write_text(json.dumps(dropped | {"timestamp": 1}))
+    rows = page.locator(".signals li")
+    expect(rows).to_contain_text([f"unverifiedsage→broadcastfresh {MARKUP}", "✓operator→broadcastfresh and signed"])
+    page.get_by_label("Verified or not").select_option("Verified")
+    expect(rows).to_have_count(1)
+    rows.locator("summary").click()
+    page.get_by_role("link", name="Show its thread").click()
+    expect(page.get_by_role("heading", name="Thread")).to_be_visible()
+    expect(rows.first).to_contain_text("fresh and signed")
