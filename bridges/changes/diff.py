@@ -139,7 +139,7 @@ def _lines(store: Store, old: str, new: str, change: Change, mask: Callable[[str
         sizes = " -> ".join(f"{e.size:,}" + " (not kept)" * (e.content is None) for e in (before, after) if e)
         yield from (f"Binary files {a} and {b} differ", f"# {sizes} bytes")
     elif any(texts):
-        yield from (f"--- {a}", f"+++ {b}", *_hunks(_split(mask(texts[0])), _split(mask(texts[1]))))
+        yield from (f"--- {a}", f"+++ {b}", *hunks(mask(texts[0]), mask(texts[1])))
 
 
 def _mode(entry: Entry | None) -> str:
@@ -168,7 +168,9 @@ def _split(text: str) -> list[str]:
     return [f"{line}\n" for line in whole] + ([rest] if rest else [])
 
 
-def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
+def hunks(before: str, after: str) -> Iterator[str]:
+    """Give the lines of a unified diff of two texts, without its heading."""
+    old, new = _split(before), _split(after)
     if len(old) + len(new) <= MAX_COMPARED_LINES:
         groups = list(difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT))
         start = 0

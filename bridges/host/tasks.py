@@ -26,7 +26,7 @@ class Standing(TypedDict):
     question: str | None  # What a soul has asked the operator.
 
 
-class Task(Standing):
+class TaskSummary(Standing):
     id: str
     soul: str
     asker: str
@@ -38,9 +38,21 @@ class Task(Standing):
     error: str | None
     tokens: int
     cost: float
-    runs: list[TaskRun]
     labels: list[str]  # `outside` and `private`, if any of its conversations has them.
     label_sources: dict[str, str]
+
+
+class Task(TaskSummary):
+    runs: list[TaskRun]
+
+
+class LiveRun(TypedDict):
+    """How far a run that is under way has come."""
+
+    run: int
+    soul: str
+    said: str  # Its reply so far, if its soul is the one that was asked.
+    call: str  # The method of the tool call that it is in, if any.
 
 
 class _Step(TypedDict):

@@ -17,7 +17,7 @@ from bridges.host.authority import (
 from bridges.host.control import ControlApi
 from bridges.host.messages import Json, ModelAccount, RunRecord, RunSummary
 from bridges.host.status import SoulStatus, Status
-from bridges.host.tasks import Progress, Task
+from bridges.host.tasks import LiveRun, Progress, Task
 from bus.signal_json import SignalJson
 
 
@@ -150,6 +150,9 @@ class RunApi(ControlApi, Protocol):
     async def detach(self, soul: str, text: str, thread: str | None = None, files: Sequence[StagedFile] = ()) -> Task:
         """Ask, and return as soon as the request is stored."""
 
+    async def answer_question(self, id: int, text: str) -> None:
+        """Answer a question of the inbox. Unlike `detach` in its task, this asks nothing new if it is closed."""
+
     async def test_model(self, soul: str | None = None) -> ModelTest:
         """One round trip with a tool, as a run of that soul, or of the first that uses the fleet's model."""
 
@@ -160,6 +163,9 @@ class TaskApi(ControlApi, Protocol):
     async def task(self, id: str) -> Task: ...
 
     async def list_tasks(self, soul: str | None = None, limit: int = 100, finished: bool = False) -> list[Task]: ...
+
+    async def live_runs(self, id: str) -> list[LiveRun]:
+        """Say how far a task's runs have come, for whoever looks now and then instead of following."""
 
     async def cancel_task(self, id: str) -> Task: ...
 

@@ -8,12 +8,13 @@ from typing import cast
 from bridges.authority.approvals import Approvals
 from bridges.flow.store import FlowStore
 from bridges.host.messages import FINISHED, RunRecord, RunSummary
-from bridges.host.tasks import Standing, Task, TaskRun, TaskState, short
+from bridges.host.tasks import Standing, Task, TaskRun, TaskState, TaskSummary, short
 from bridges.inbox.wording import choices_in, with_choices
 from bus.log import SignalLog
 from bus.requests import OpenRequest
 from bus.signal import OPERATOR, Signal
 from prime.history.runs import Runs
+from zoolib.clock import Clock
 from zoolib.database import Database, Row, Schema
 from zoolib.errors import UsageError, ZooError
 from zoolib.text import one_line
@@ -56,6 +57,11 @@ class TaskStore:
 
     def __post_init__(self) -> None:
         self.db.migrate(SCHEMA)
+
+    @classmethod
+    def reading(cls, db: Database) -> "TaskStore":
+        """Open the record for a reader, which needs no Prime."""
+        return cls(db, SignalLog(db), Runs(db), Approvals(db, Clock()), FlowStore(db))
 
     def begin(self, request: Signal, soul: str, now: float) -> None:
         """Record a request that serves no other.
@@ -143,7 +149,8 @@ class TaskStore:
             SELECT id FROM tasks WHERE updated < ? AND id NOT IN (SELECT thread FROM open_requests) LIMIT ?)"""
         return self.db.run(sql, max(before, surplus), step).rowcount
 
-    def _shown(self, row: Row, hold_on: HoldOn) -> Task:
+    def summary_of(self, row: Row, hold_on: HoldOn) -> TaskSummary:
+        """Add to a row of `tasks` where the task stands, its labels and what it has spent."""
         id = row["id"]
         task: Row = row | {"waiting_for": None, "approvals": [], "question": None}
         sources = self.flow.labels_of_task(id).sources
@@ -151,8 +158,11 @@ class TaskStore:
         if requests := self.signals.requests.in_thread(id):
             task |= self.standing(requests, hold_on)
         tokens, cost = self.runs.spent_on(id)
-        runs = list(self._as_tree(self.runs.of_task(id, MOST_RUNS_SHOWN)))
-        return cast(Task, task | {"tokens": tokens, "cost": cost, "runs": runs})
+        return cast(TaskSummary, task | {"tokens": tokens, "cost": cost})
+
+    def _shown(self, row: Row, hold_on: HoldOn) -> Task:
+        runs = list(self._as_tree(self.runs.of_task(row["id"], MOST_RUNS_SHOWN)))
+        return {**self.summary_of(row, hold_on), "runs": runs}
 
     def _as_tree(self, runs: list[RunRecord]) -> Iterator[TaskRun]:
         """Order runs depth first: each request's own, with those of the requests that it sent in between."""

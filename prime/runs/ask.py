@@ -59,6 +59,10 @@ class Requests(Service, RunApi):
         await self.db.synced()
         return await self.tasks.task(request.thread)
 
+    async def answer_question(self, id: int, text: str) -> None:
+        self.questions.answer(id, text)
+        await self.db.synced()
+
     def submit(
         self, soul: str, text: str | None, thread: str | None, reply_to: ReplyTo, files: Sequence[Attachment] = ()
     ) -> Signal:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bridges.authority.gate import Gate
 from bridges.host.events import Events
 from bridges.host.messages import RunRecord
-from bridges.host.tasks import CallStatus, RunEnded, RunStarted, RunStep, TextPiece, ToolCall
+from bridges.host.tasks import CallStatus, LiveRun, RunEnded, RunStarted, RunStep, TextPiece, ToolCall
 from bridges.run import Run
 from bus.requests import OpenRequests
 from zoolib.text import to_json
@@ -21,6 +21,7 @@ _STATUS: dict[str, CallStatus] = {"call": "started", "waiting": "waiting", "done
 class _Live:
     started: RunStarted
     said: str = ""
+    call: str = ""
 
 
 @dataclass(eq=False)
@@ -43,6 +44,12 @@ class ProgressFeed:
                 yield live.started
                 if live.said:
                     yield _piece(live.started, live.said)
+
+    def live_runs(self, task: str) -> list[LiveRun]:
+        found = (live for live in self._live.values() if live.started["task"] == task)
+        return [
+            LiveRun(run=its.started["run"], soul=its.started["soul"], said=its.said, call=its.call) for its in found
+        ]
 
     def _on_start(self, run: RunRecord) -> None:
         if root := self.requests.root_of(run["serves"]):
@@ -76,6 +83,7 @@ class ProgressFeed:
         if live and cap not in _UNSHOWN and (live.started["kind"] != "duty" or event == "waiting"):
             shown = (detail if isinstance(detail, str) else to_json(detail))[:MAX_DETAIL_CHARS]
             status = _STATUS.get(event, "failed")
+            live.call = method if status == "started" else ""
             call = ToolCall(**_step(live.started), event="call", method=method, status=status, detail=shown)
             self.events.progress.publish(call)
 

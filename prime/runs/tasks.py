@@ -9,7 +9,7 @@ from bridges.host.events import Events
 from bridges.host.messages import Json, RunSummary
 from bridges.host.result import Closing
 from bridges.host.service import Service
-from bridges.host.tasks import OPEN, Progress, Standing, Task, short
+from bridges.host.tasks import OPEN, LiveRun, Progress, Standing, Task, short
 from bridges.peers.envelope import peer_of
 from bridges.peers.policy import TAKEN_SECONDS, PeerPolicy
 from bus.log import SignalLog
@@ -69,6 +69,9 @@ class TaskService(Service, Tasks, TaskApi):
 
     async def list_tasks(self, soul: str | None = None, limit: int = 100, finished: bool = False) -> list[Task]:
         return self.store.latest(self.fleet.hold_on, soul, limit, finished=finished)
+
+    async def live_runs(self, id: str) -> list[LiveRun]:
+        return self.feed.live_runs(self.store.named(id))
 
     async def cancel_task(self, id: str) -> Task:
         task = await self.task(id)

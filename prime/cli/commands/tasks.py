@@ -97,17 +97,12 @@ def show_detached(task: Task, as_json: bool) -> None:
 
 def read_tasks(home: Home) -> tuple["TaskStore", "HoldOn"]:
     """Open the record of tasks, which needs no Prime."""
-    from bridges.authority.approvals import Approvals
     from bridges.flow import store as flow
-    from bus.log import SignalLog
-    from prime.history.runs import Runs
     from prime.history.tasks import SCHEMA, TaskStore, stored_holds
-    from zoolib.clock import Clock
 
     if not ((db := database(home)).has(SCHEMA) and db.has(flow.SCHEMA)):
         raise ZooError("the Zoo has not run since it was upgraded; `zoo up` makes tasks of its history")
-    store = TaskStore(db, SignalLog(db), Runs(db), Approvals(db, Clock()), flow.FlowStore(db))
-    return store, stored_holds(db) if supervisor_pid(home) else lambda soul: "down"
+    return TaskStore.reading(db), stored_holds(db) if supervisor_pid(home) else lambda soul: "down"
 
 
 def _cells(task: Task) -> list[object]:
