@@ -227,7 +227,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     add(MarkUpkeep(marks, home.cache / "homes", grants, audit, clock, lambda: runs.oldest_id() is not None))
 
     # Signals, souls and runs.
-    skills = SkillLibrary(roots)
+    skills = SkillLibrary(roots, lambda soul: found.skills_off if (found := settings().souls.get(soul)) else [])
     written_skills = WrittenSkills(db, skills.own_names)
     labelling = add(Labelling(settings, clock, flow, flow.store, runs, signals, written_skills.labels))
     keys = add(Keyring(settings, KeyStore(roots.kapnet), alerts, mask))

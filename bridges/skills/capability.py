@@ -36,7 +36,7 @@ class Library(Protocol):
 
 
 class View(Arguments):
-    name: str = Field(max_length=64)
+    name: str = Field(max_length=1024)
     file_path: str = Field(
         "", max_length=1024, validation_alias=AliasChoices("file_path", "path"), description="One of its other files"
     )

@@ -2,22 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
 from bridges.declare import capabilities
-from zoolib.errors import ZooError, suggestion
+from zoolib.errors import UsageError, ZooError, suggestion
 from zoolib.folder import Folder, is_misnamed
 from zoolib.front_matter import FRONT_MATTER, OPENING
 from zoolib.text import check_plain, one_line, visible
 
 SKILL_FILE = "SKILL.md"
 MAX_FILE_BYTES = 256 << 10
-MAX_DEPTH = 4
-MAX_FOLDERS = 2000
-NAME = re.compile(r"\w[\w .-]{0,63}")
+MAX_DEPTH = 16
+MAX_FOLDERS = 5000
+STAGE = ".adding-"  # Starts the name of a folder in which a skill is being put together.
+NAME = re.compile(r"\w[\w .:,+&#@()'-]{0,63}")
 
 
 class SkillInfo(TypedDict):
@@ -32,31 +34,53 @@ class Skill:
     description: str
     needs: dict[str, object]  # Each capability, and the scope that it asks for or True.
     folder: Folder
-    path: str  # Within `folder`.
+    file: str  # Its SKILL.md, within `folder`.
+
+    @property
+    def path(self) -> str:
+        return os.path.dirname(self.file)
+
+    def is_among(self, names: Collection[str]) -> bool:
+        """Whether one of these means the skill: its name, its folder's name or its path, in any letter case."""
+        own = {self.name, os.path.basename(self.path), self.path, self.path.replace("/", ":")}
+        return not {name.casefold() for name in own}.isdisjoint(name.strip().casefold() for name in names)
+
+    def holds(self, other: "Skill") -> bool:
+        return other.file != self.file and Path(other.path).is_relative_to(self.path)
 
     def as_json(self) -> SkillInfo:
         return {"name": self.name, "description": self.description, "needs": self.needs}
 
 
-def read_skill(folder: Folder, path: str, fallback_name: str) -> Skill:
-    return parse_skill(folder.read_text(os.path.join(path, SKILL_FILE), MAX_FILE_BYTES), folder, path, fallback_name)
+def named(name: str, skills: Mapping[str, Skill]) -> Skill:
+    """Find a skill by any name that Hermes would take for it."""
+    fitting = [skills[name]] if name in skills else [skill for skill in skills.values() if skill.is_among([name])]
+    if not fitting:
+        raise UsageError(f"there is no skill {name[:64]!r}. {suggestion(name[:64], skills)}".strip())
+    if len(fitting) > 1:
+        raise UsageError(f"{name!r} could mean {' or '.join(skill.name for skill in fitting)}; name one of them")
+    return fitting[0]
 
 
-def parse_skill(text: str, folder: Folder, path: str, fallback_name: str) -> Skill:
+def read_skill(folder: Folder, file: str) -> Skill:
+    return parse_skill(folder.read_text(file, MAX_FILE_BYTES), folder, file)
+
+
+def parse_skill(text: str, folder: Folder, file: str) -> Skill:
     front = _front_matter(text)
     name, description = (front.get(key) for key in ("name", "description"))
-    name = (str(name).strip() if type(name) in (str, int) else "") or fallback_name
+    name = (str(name).strip() if type(name) in (str, int) else "") or (folder.root / file).parent.name
     if not NAME.fullmatch(name):
         raise ZooError(f"{one_line(name, 70)!r} cannot name a skill; use up to 64 letters, digits and hyphens")
     about = one_line(description, 200) if isinstance(description, str) else ""
-    return Skill(name, about, _needs(front.get("capabilities")), folder, path)
+    return Skill(name, about, _needs(front.get("capabilities")), folder, file)
 
 
 class SkillDirectory:
     """The skills beneath one folder. It looks again only when a folder or a SKILL.md there has changed."""
 
-    def __init__(self, root: Path) -> None:
-        self._folder = Folder(root)
+    def __init__(self, root: Path, *, may_be_a_skill: bool = False) -> None:
+        self._folder, self._may_be_a_skill = Folder(root), may_be_a_skill
         self._seen: Mapping[str, object] = {str(root): "never"}
         self.skills: dict[str, Skill] = {}
         self.faults: dict[str, str] = {}
@@ -67,38 +91,52 @@ class SkillDirectory:
         seen: dict[str, object] = {}
         skills: dict[str, Skill] = {}
         faults: dict[str, str] = {}
-        for path in self._find("", seen, faults):
+        for file in sorted(self._find(seen, faults), key=lambda file: (_is_hidden(file), file.split("/")[:-1])):
             try:
-                skill = read_skill(self._folder, path, os.path.basename(path))
-                if skills.setdefault(skill.name, skill) is not skill:
+                skill = read_skill(self._folder, file)
+                if skills.setdefault(skill.name, skill) is not skill and not _is_hidden(file):  # Else a mere copy.
                     raise ZooError(f"{skills[skill.name].path} has the name {skill.name!r} already; rename one")
             except ZooError as error:
-                faults[str(self._folder.root / path)] = str(error)
+                faults[str((self._folder.root / file).parent)] = str(error)
         self.skills, self.faults, self._seen = skills, faults, seen
         return self
 
-    def _find(self, path: str, seen: dict[str, object], faults: dict[str, str]) -> Iterator[str]:
-        place = str(self._folder.root / path)
-        seen[place] = _mark(place)
-        try:
-            entries = self._folder.entries(path)
-        except ZooError:
-            return
-        if path and any(entry.path == f"{path}/{SKILL_FILE}" for entry in entries):
-            seen[f"{place}/{SKILL_FILE}"] = _mark(f"{place}/{SKILL_FILE}")
-            yield path
-            return
-        for entry in entries:
-            is_plain = visible(entry.path) == entry.path and "/." not in f"/{entry.path}"
-            if not (entry.is_dir and is_plain):
-                if path and is_misnamed(name := os.path.basename(entry.path), SKILL_FILE):
-                    faults[place] = f"rename {name} to {SKILL_FILE}"
-            elif entry.path.count("/") >= MAX_DEPTH:
-                faults[place] = f"no skill is looked for more than {MAX_DEPTH} folders deep; move it up"
-            elif len(seen) >= MAX_FOLDERS:
-                faults[str(self._folder.root)] = f"only {MAX_FOLDERS:,} folders and skills are looked at; remove some"
-            else:
-                yield from self._find(entry.path, seen, faults)
+    def _find(self, seen: dict[str, object], faults: dict[str, str]) -> Iterator[str]:
+        """Yield each SKILL.md by Hermes' rules, level by level, so that one huge folder cannot hide its neighbours."""
+        from agent.skill_utils import EXCLUDED_SKILL_DIRS, SKILL_SUPPORT_DIRS
+
+        waiting = deque([""])
+        while waiting and len(seen) < MAX_FOLDERS:
+            place = str(self._folder.root / (path := waiting.popleft()))
+            seen[place] = _mark(place)
+            try:
+                names, entries = self._folder.names(path), self._folder.entries(path)
+            except ZooError:
+                continue
+            file = min((name for name in names if name.lower() == SKILL_FILE.lower()), default=None)
+            if file and (path or self._may_be_a_skill):
+                seen[f"{place}/{file}"] = _mark(f"{place}/{file}")
+                yield os.path.join(path, file)
+            elif file:
+                faults[place] = f"move {file} into a folder of its own, with the files that belong to it"
+            elif misnamed := [name for name in names if is_misnamed(name, SKILL_FILE)]:
+                faults[place] = f"rename {misnamed[0]} to {SKILL_FILE}"
+            closed = EXCLUDED_SKILL_DIRS | SKILL_SUPPORT_DIRS if file else EXCLUDED_SKILL_DIRS
+            real = {os.path.basename(entry.path): entry for entry in entries}
+            for name in sorted(name for name in names if name not in closed and not name.startswith(STAGE)):
+                if name not in real:
+                    if os.path.isdir(link := f"{place}/{name}") and (not file or Path(link, SKILL_FILE).exists()):
+                        faults[link] = "no link is followed; `zoo skills add` copies the folder that it leads to"
+                elif real[name].is_dir and path.count("/") + 1 >= MAX_DEPTH:
+                    faults[place] = f"no skill is looked for more than {MAX_DEPTH} folders deep; move it up"
+                elif real[name].is_dir and visible(name) == name:
+                    waiting.append(real[name].path)
+        if waiting:
+            faults[str(self._folder.root)] = f"only {MAX_FOLDERS:,} folders and skills are looked at; remove some"
+
+
+def _is_hidden(path: str) -> bool:
+    return "/." in f"/{path}"
 
 
 def _mark(path: str) -> tuple[int, int] | None:

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bridges.skills.directory import SKILL_FILE, Skill, SkillDirectory, read_skill
+from bridges.skills.directory import SKILL_FILE, STAGE, Skill, SkillDirectory, named
 from zoolib.errors import UsageError, ZooError
 from zoolib.folder import Folder
 from zoolib.text import one_line
@@ -20,40 +20,47 @@ _GIT_URL = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+")
 
 
 def install(source: str, fleet_skills: Path, *, replace: bool) -> list[Skill]:
-    """Install the skill at `source`, or all the skills beneath it if it has no SKILL.md of its own."""
+    """Install all the skills at or beneath `source`. One that lies in another stays there."""
     with tempfile.TemporaryDirectory(prefix="zoo-skill-") as scratch:
         root = _clone(source, Path(scratch)) if _GIT_URL.fullmatch(source) else Path(source).expanduser().resolve()
-        skills = _skills_in(root.parent if root.name == SKILL_FILE else root, source)
+        skills = _skills_in(root.parent if root.is_file() and root.name.upper() == SKILL_FILE.upper() else root, source)
         present = SkillDirectory(fleet_skills).refresh().skills
-        places = [fleet_skills / (present[s.name].path if s.name in present else s.name) for s in skills]
-        for skill, place in zip(skills, places, strict=True):
+        outer = [skill for skill in skills if not any(other.holds(skill) for other in skills)]
+        places = [fleet_skills / (present[s.name].path if s.name in present else s.name) for s in outer]
+        for skill, place in zip(outer, places, strict=True):
+            brought = {each.name for each in skills if each is skill or skill.holds(each)}
             for other in present.values():
-                if other.name != skill.name and (fleet_skills / other.path).is_relative_to(place):
+                is_there = (fleet_skills / other.path).is_relative_to(place)
+                if is_there and other.name not in brought:
                     raise UsageError(f"{place} holds the skill {other.name}; rename that folder, or {skill.name}")
+                if other.name in brought and not is_there:
+                    raise UsageError(f"{skill.name} brings its own {other.name}; first `zoo skills remove` yours")
             if os.path.lexists(place) and not replace:
                 raise UsageError(f"{place} is there already; add --replace to take its place")
-        for skill, place in zip(skills, places, strict=True):
+        for skill, place in zip(outer, places, strict=True):
             _copy(skill, fleet_skills, place)
     return skills
 
 
 def remove(name: str, fleet_skills: Path) -> None:
-    skill = SkillDirectory(fleet_skills).refresh().skills.get(name)
-    if skill is None:
-        raise UsageError(f"{fleet_skills} holds no skill named {name[:64]!r}; `zoo skills list` shows them")
+    present = SkillDirectory(fleet_skills).refresh().skills
+    try:
+        skill = named(name, present)
+    except UsageError as error:
+        raise UsageError(f"{fleet_skills}: {error} `zoo skills off` turns off one that lies elsewhere.") from None
+    if inner := [other.name for other in present.values() if skill.holds(other)]:
+        raise UsageError(f"{skill.name} holds the skill {inner[0]}; remove that first, or use `zoo skills off`")
     shutil.rmtree(fleet_skills / skill.path)
 
 
 def _skills_in(root: Path, source: str) -> list[Skill]:
-    try:
-        if Folder(root).exists(SKILL_FILE):
-            return [read_skill(Folder(root), "", root.name)]
-    except ZooError as error:
-        raise UsageError(f"{source}: {error}") from None
-    directory = SkillDirectory(root).refresh()
+    directory = SkillDirectory(root, may_be_a_skill=True).refresh()
+    is_one = any(not skill.path for skill in directory.skills.values())
     for path, fault in directory.faults.items():
-        if not directory.skills or Path(path) == root or Path(path, SKILL_FILE).exists():  # Other folders may be code.
-            raise UsageError(f"{os.path.relpath(path, root)} in {source}: {fault}")
+        is_skill = Path(path, SKILL_FILE).exists() and not os.path.islink(path)  # Other folders may be code.
+        if not directory.skills or (not is_one and (is_skill or Path(path) == root)):
+            where = "" if Path(path) == root else f"{os.path.relpath(path, root)} in "
+            raise UsageError(f"{where}{source}: {fault}")
     if not directory.skills:
         raise UsageError(f"{source} holds no {SKILL_FILE}; name a skill's folder or a git URL")
     return list(directory.skills.values())
@@ -79,7 +86,7 @@ def _copy(skill: Skill, fleet_skills: Path, place: Path) -> None:
     entries = [entry for entry in skill.folder.walk(skill.path) if "/.git/" not in f"/{entry.path}"]
     if len(entries) > MAX_FILES or sum(entry.size for entry in entries) > MAX_BYTES:
         raise UsageError(f"{skill.name} is too large; a skill may have {MAX_FILES:,} files and {MAX_BYTES >> 20} MiB")
-    stage = fleet_skills / f".adding-{secrets.token_hex(4)}"
+    stage = fleet_skills / f"{STAGE}{secrets.token_hex(4)}"
     (stage / "new").mkdir(parents=True)
     try:
         for entry in entries:

@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import os
 import re
 import shutil
 from collections.abc import Collection, Iterator
@@ -62,6 +63,7 @@ class Change:
     folder: Folder
     skill: str  # Its path in the folder.
     files: dict[str, tuple[bytes | None, bytes | None]]
+    is_deletion: bool = False
 
     @property
     def base(self) -> str:
@@ -77,7 +79,7 @@ class Change:
                 self.folder.remove(path)
             else:
                 self.folder.write(path, new)
-        if not self.folder.exists(f"{self.skill}/{SKILL_FILE}"):
+        if self.is_deletion:
             shutil.rmtree(self.folder.root / self.skill)
 
 
@@ -87,15 +89,18 @@ def plan(root: Path, others: Collection[str], args: Manage) -> Change:
     if args.name in others and args.name not in own:
         raise Denied(f"{args.name} is not your own skill, so you can neither change nor hide it; pick another name")
     if args.action == "create":
-        skill = _new_place(folder, {name: each.path for name, each in own.items()}, args)
+        skill, main = _new_place(folder, own, args), SKILL_FILE
     elif args.name in own:
-        skill = own[args.name].path
+        skill, main = os.path.split(own[args.name].file)
     else:
         raise ZooError(f"you have no skill {args.name!r}. {suggestion(args.name, own)}".strip())
     present = [] if args.action == "create" else [entry.path for entry in folder.walk(skill)]
     if args.action == "delete":
-        return _bounded(Change(folder, skill, {path: (folder.read(path, MAX_FILE_BYTES), None) for path in present}))
-    path = f"{skill}/{(file := _file(args))}"
+        if inner := [name for name, other in own.items() if own[args.name].holds(other)]:
+            raise ZooError(f"{args.name} holds the skill {inner[0]}; delete that first")
+        files = {path: (folder.read(path, MAX_FILE_BYTES), None) for path in present}
+        return _bounded(Change(folder, skill, dict(files), is_deletion=True))
+    path = f"{skill}/{(file := _file(args, main))}"
     old = folder.read(path, MAX_FILE_BYTES) if path in present else None
     if old is None and args.action in ("patch", "remove_file"):
         raise ZooError(f"{args.name} has no file {file}")
@@ -104,8 +109,8 @@ def plan(root: Path, others: Collection[str], args: Manage) -> Change:
     if old is None and any(f"{a}/".startswith(f"{b}/") for p in present for a, b in ((p, path), (path, p))):
         raise ZooError(f"{file} is a folder, or lies beneath a file; pick another path")
     text = _text(args, old)
-    if file == SKILL_FILE:
-        _check(args.name, text or "", folder, skill)
+    if file == main:
+        _check(args.name, text or "", folder, path)
     if text is not None and old and b"\r\n" in old:
         text = plain_lines(text).replace("\n", "\r\n")
     if (new := None if text is None else text.encode()) == old:
@@ -113,22 +118,25 @@ def plan(root: Path, others: Collection[str], args: Manage) -> Change:
     return _bounded(Change(folder, skill, {path: (old, new)}))
 
 
-def _new_place(folder: Folder, own: dict[str, str], args: Manage) -> str:
+def _new_place(folder: Folder, own: Collection[str], args: Manage) -> str:
+    from agent.skill_utils import EXCLUDED_SKILL_DIRS
+
     path = f"{args.category}/{args.name}".lstrip("/")
     if not re.fullmatch(_SLUG, args.name):
         raise ZooError("a new skill's name has lower-case letters, digits, - and _")
     if args.name in own:
         raise ZooError(f"you have the skill {args.name} already; patch or edit it")
-    if args.category in own.values() or folder.exists(path):
+    is_unseen = {args.category, args.name} & EXCLUDED_SKILL_DIRS or (args.category and args.name in SUPPORTING)
+    if is_unseen or folder.exists(path):
         raise ZooError(f"the place {path} is taken; pick another name or category")
     if len(own) >= MAX_SKILLS:
         raise ZooError(f"a soul may write {MAX_SKILLS} skills; delete one first")
     return path
 
 
-def _file(args: Manage) -> str:
-    if args.action in ("create", "edit") or (args.action == "patch" and args.file_path in (None, "", SKILL_FILE)):
-        return SKILL_FILE
+def _file(args: Manage, main: str) -> str:
+    if args.action in ("create", "edit") or (args.action == "patch" and args.file_path in (None, "", SKILL_FILE, main)):
+        return main
     steps = split(args.file_path or "")
     if len(steps) < 2 or steps[0] not in SUPPORTING or not all(re.fullmatch(r"\w[\w .-]*", step) for step in steps):
         raise ZooError(f"file_path is a plain path beneath {', '.join(SUPPORTING)}, such as references/api.md")
@@ -146,7 +154,7 @@ def _text(args: Manage, old: bytes | None) -> str | None:
 
 
 def _check(name: str, text: str, folder: Folder, path: str) -> None:
-    skill = parse_skill(plain_lines(text), folder, path, path.rpartition("/")[2])
+    skill = parse_skill(plain_lines(text), folder, path)
     if skill.name != name or not skill.description:
         raise ZooError(f"{SKILL_FILE} must start with the lines ---, name: {name}, description: WHEN TO USE IT, ---")
 

@@ -1,7 +1,7 @@
 """Finds a soul's skills, for the `skills` capability and for the list in each prompt."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from bridges.dataspace.service import Publisher
@@ -10,9 +10,8 @@ from bridges.files.messages import PAGE_CHARS
 from bridges.host.paths import Roots
 from bridges.host.sandboxes import Mount
 from bridges.skills.capability import Library, Listed
-from bridges.skills.directory import MAX_FILE_BYTES, SKILL_FILE, Skill, SkillDirectory
+from bridges.skills.directory import MAX_FILE_BYTES, SKILL_FILE, Skill, SkillDirectory, named
 from bridges.skills.own import Change, Manage, plan
-from zoolib.errors import ZooError, suggestion
 from zoolib.folder import Folder, split
 from zoolib.front_matter import FRONT_MATTER
 
@@ -23,6 +22,7 @@ MAX_FILES_LISTED = 50
 @dataclass(eq=False)
 class SkillLibrary(Library, Publisher):
     roots: Roots
+    off: Callable[[str], Collection[str]]  # The skills that are turned off for a soul.
 
     def __post_init__(self) -> None:
         self._common = {
@@ -44,7 +44,7 @@ class SkillLibrary(Library, Publisher):
 
     def listing(self, soul: str, held: Collection[str]) -> str:
         """List the skills for the system prompt: with descriptions, and past a limit by name alone. It blocks."""
-        if "skills" not in held or not (skills := self._skills(soul)):
+        if "skills" not in held or not (skills := self._on(soul)):
             return ""
         lines, room = [], MAX_LISTING_CHARS
         for skill, _ in skills.values():
@@ -53,11 +53,10 @@ class SkillLibrary(Library, Publisher):
         return "\n".join(["## Skills", "When one fits the task, read it first with skill_view.", *lines])
 
     def view(self, soul: str, held: Collection[str], name: str, path: str, offset: int) -> str:
-        skills = self._skills(soul)
-        if name not in skills:
-            raise ZooError(f"there is no skill {name!r}. {suggestion(name, skills)}")
-        skill, mount = skills[name]
-        text = skill.folder.read_text("/".join([skill.path, *(split(path) or [SKILL_FILE])]), MAX_FILE_BYTES)
+        skills = self._on(soul)
+        skill, mount = skills[named(name, {name: skill for name, (skill, _) in skills.items()}).name]
+        file = "/".join([skill.path, *split(path)]) if split(path) else skill.file
+        text = skill.folder.read_text(file, MAX_FILE_BYTES)
         if not split(path):
             place = f"{mount}/{skill.path}"
             text = FRONT_MATTER.sub("", text).replace("${HERMES_SKILL_DIR}", place).strip()
@@ -73,7 +72,7 @@ class SkillLibrary(Library, Publisher):
                 "category": skill.path.rpartition("/")[0],
                 "own": mount not in self._common,
             }
-            for name, (skill, mount) in self._skills(soul).items()
+            for name, (skill, mount) in self._on(soul).items()
         ]
 
     def own_names(self, soul: str) -> set[str]:
@@ -85,6 +84,10 @@ class SkillLibrary(Library, Publisher):
     async def published(self) -> list[Fact]:
         skills = await asyncio.to_thread(self._skills, None)
         return [{"kind": "skill", **skill.as_json()} for skill, _ in skills.values()]
+
+    def _on(self, soul: str) -> dict[str, tuple[Skill, str]]:
+        off = self.off(soul)
+        return {name: found for name, found in self._skills(soul).items() if not found[0].is_among(off)}
 
     def _skills(self, soul: str | None) -> dict[str, tuple[Skill, str]]:
         directories = dict(self._common)
@@ -106,5 +109,5 @@ def _lack(skill: Skill, held: Collection[str]) -> str:
 
 def _contents(folder: Folder, path: str, place: str) -> str:
     files = [entry.path.removeprefix(f"{path}/") for entry in folder.walk(path)]
-    others = [file for file in files if file != SKILL_FILE][:MAX_FILES_LISTED]
+    others = [file for file in files if file.upper() != SKILL_FILE.upper()][:MAX_FILES_LISTED]
     return f"\n\nIts other files, which a command finds in {place}: {', '.join(others)}." if others else ""

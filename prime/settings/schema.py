@@ -141,6 +141,7 @@ class SoulSettings(Table):
     identity: Name
     model: ModelSettings = ModelSettings()
     caps: Caps = Caps()
+    skills_off: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field([], max_length=5000)
     jobs: list[Job] = Field([], max_length=50)
     options: Json = {}  # For its duty. Its soul.toml names the keys that exist.
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import click
 
 from bridges.host.paths import Home
+from prime.cli.commands.config import change_settings
 from prime.cli.decorators import command, group, json_option
-from prime.cli.home import present_root, roots_of
+from prime.cli.home import present_root, roots_of, settings_of
 from prime.cli.output import say, show, show_json, show_list
 
 if TYPE_CHECKING:
@@ -65,6 +66,44 @@ def remove(home: Home, name: str) -> None:
 
     remove(name, roots_of(home).fleet_skills)
     say(f"Removed {name}.")
+
+
+@command("zoo skills off release-notes --soul sage", "zoo skills off release-notes", under=skills)
+@click.argument("name")
+@click.option("--soul", metavar="SOUL", help="For this soul only, not for each that there is now.")
+def off(home: Home, name: str, soul: str | None) -> None:
+    """Stop offering a skill. Its files stay."""
+    _switch(home, name, soul, is_on=False)
+
+
+@command("zoo skills on release-notes --soul sage", under=skills)
+@click.argument("name")
+@click.option("--soul", metavar="SOUL", help="For this soul only.")
+def on(home: Home, name: str, soul: str | None) -> None:
+    """Offer a skill again."""
+    _switch(home, name, soul, is_on=True)
+
+
+def _switch(home: Home, name: str, given: str | None, *, is_on: bool) -> None:
+    from bridges.skills.directory import SkillDirectory, named
+
+    settings, roots = settings_of(home), roots_of(home)
+    souls = [settings.soul_named(given)] if given else list(settings.souls)
+    own = [roots.hermes_home(soul) / "skills" for soul in souls]
+    directories = [
+        SkillDirectory(root).refresh() for root in (roots.skills / "souls/_shared", roots.fleet_skills, *own)
+    ]
+    skill = named(name, {name: skill for each in directories for name, skill in each.skills.items()})
+    changes: dict[tuple[str, ...], object] = {}
+    for soul, directory in zip(souls, directories[2:], strict=True):
+        before = settings.souls[soul].skills_off
+        has_it = any(skill.name in each.skills for each in (*directories[:2], directory))
+        if is_on and skill.is_among(before):
+            changes["souls", soul, "skills_off"] = [each for each in before if not skill.is_among([each])]
+        elif not is_on and has_it and not skill.is_among(before):
+            changes["souls", soul, "skills_off"] = [*before, skill.name]
+    change_settings(home, changes)
+    show(f"{skill.name} is {'on' if is_on else 'off'} for {souls[0] if given else 'every soul'}.")
 
 
 def _as_argument(cap: str, scope: object) -> str:

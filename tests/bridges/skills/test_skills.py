@@ -2,8 +2,9 @@ import subprocess
 
 import pytest
 
-from bridges.skills.directory import SkillDirectory
+from bridges.skills.directory import SkillDirectory, named
 from bridges.skills.install import install, remove
+from bridges.skills.own import Manage, plan
 from zoolib.errors import UsageError, ZooError
 
 HERMES_SKILL = """\
@@ -33,7 +34,7 @@ def make(folder, text="Just words."):
 
 def test_a_shelf_sees_each_change_and_passes_over_a_broken_skill(fleet):
     directory = SkillDirectory(fleet).refresh()
-    make(fleet / "research/papers", HERMES_SKILL), make(fleet / "plain"), make(fleet / ".hidden")
+    make(fleet / "research/papers", HERMES_SKILL), make(fleet / "plain"), make(fleet / ".archive/old")
     make(fleet / "broken", "---\ncapabilities: [shel]\n---\n")
     assert directory.refresh().skills["arxiv"].description == "Search papers: by keyword or author."
     assert set(directory.skills) == {"arxiv", "plain"} and "Did you mean 'shell'" in str(directory.faults)
@@ -93,7 +94,7 @@ def test_front_matter_reads_the_same_however_it_is_typed(fleet, closing):
 
 
 def test_deep_folders_beside_a_skill_do_not_keep_it_from_being_added(fleet, tmp_path):
-    make(tmp_path / "repository/tides"), (tmp_path / "repository/src/a/b/c/d").mkdir(parents=True)
+    make(tmp_path / "repository/tides"), (tmp_path / "repository" / ("a/" * 17)).mkdir(parents=True)
     assert [skill.name for skill in install(str(tmp_path / "repository"), fleet, replace=False)] == ["tides"]
 
 
@@ -101,7 +102,45 @@ def test_a_skill_that_is_not_found_is_named(fleet):
     make(fleet / "open", "---\nname: open\ncapabilities: [shell]\n# Open")
     make(fleet / "colon", "---\ncapabilities: [web]\ndescription: a: b\n---\n")
     (make(fleet / "small") / "SKILL.md").rename(fleet / "small/skill.md.txt")
-    make(fleet / "a/b/c/d/e")
+    make(fleet / ("a/" * 17))
+    (fleet / "linked").symlink_to(make(fleet.parent / "elsewhere"))
     directory = SkillDirectory(fleet).refresh()
-    says = {"open": "has no end", "colon": "line 3", "small": "rename skill.md.txt", "a/b/c/d": "4 folders deep"}
+    says = {"open": "has no end", "colon": "line 3", "small": "rename skill.md.txt", "a/" * 16: "16 folders deep"}
+    says["linked"] = "no link is followed"
     assert not directory.skills and all(fault in directory.faults[str(fleet / place)] for place, fault in says.items())
+
+
+def test_skills_are_found_where_hermes_finds_them(fleet):
+    from agent.skill_utils import iter_skill_index_files
+
+    loaded = ["garden", "garden/pruning", "garden/beds/raised", "a/b/c/d/e/deep", ".system/quiet", "scripts/tidy"]
+    for path in [*loaded, "garden/references/old", "garden/node_modules/x", ".hub/quarantine/y"]:
+        make(fleet / path)
+    directory = SkillDirectory(fleet).refresh()
+    assert {skill.path for skill in directory.skills.values()} == set(loaded) and not directory.faults
+    assert {fleet / s.file for s in directory.skills.values()} == set(iter_skill_index_files(fleet, "SKILL.md"))
+
+
+@pytest.mark.parametrize("name", ["arxiv", "ArXiv", "Papers", "research/papers", "research:papers"])
+def test_a_skill_is_found_by_each_name_and_in_any_letter_case(fleet, name):
+    (make(fleet / "research/papers", HERMES_SKILL) / "SKILL.md").rename(fleet / "research/papers/skill.md")
+    assert named(name, SkillDirectory(fleet).refresh().skills).file == "research/papers/skill.md"
+
+
+def test_a_soul_mends_a_skill_in_the_file_that_it_has(fleet):
+    (fleet / "tides").mkdir()
+    (fleet / "tides/Skill.md").write_text("---\nname: tides\ndescription: Tides.\n---\nOld.")
+    plan(fleet, [], Manage(action="patch", name="tides", old_string="Old", new_string="New")).apply()
+    assert [file.read_text()[-4:] for file in (fleet / "tides").iterdir()] == ["New."]
+
+
+def test_a_skill_within_another_is_added_with_it_and_never_deleted_with_it(fleet, tmp_path):
+    make(tmp_path / "garden"), make(tmp_path / "garden/pruning")
+    for _ in range(2):
+        assert [s.name for s in install(str(tmp_path / "garden"), fleet, replace=True)] == ["garden", "pruning"]
+    with pytest.raises(UsageError, match="holds the skill pruning"):
+        remove("garden", fleet)
+    with pytest.raises(ZooError, match="holds the skill pruning"):
+        plan(fleet, [], Manage(action="delete", name="garden"))
+    remove("pruning", fleet)
+    assert list(SkillDirectory(fleet).refresh().skills) == ["garden"]

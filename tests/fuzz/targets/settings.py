@@ -161,7 +161,7 @@ def rate(written):
     size=skills.MAX_FILE_BYTES,
 )
 def skill_file(data):
-    return skills.read_skill(Folder(scratch("skills", {"a/SKILL.md": data})), "a", "a").as_json()
+    return skills.read_skill(Folder(scratch("skills", {"a/SKILL.md": data})), "a/SKILL.md").as_json()
 
 
 @target(bytes, "---\nname: a\n---\n<!-- Not sent. -->\nSent.", words="<!-- --> ---", size=persona.MAX_FILE_BYTES)
