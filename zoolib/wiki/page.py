@@ -1,0 +1,144 @@
+"""What a Markdown page says of itself: its title, its other names and its links."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from markdown_it.token import Token
+
+from zoolib.errors import ZooError
+from zoolib.front_matter import FRONT_MATTER
+from zoolib.text import lines_of, plain_lines
+from zoolib.wiki.syntax import WIKI_LINK, Document, comment_end, words_of
+from zoolib.yaml_text import parse_yaml
+
+MAX_FRONT_MATTER_CHARS = 64 << 10
+_OUTWARD = re.compile(r"[a-z][a-z0-9+.-]*:|//", re.IGNORECASE)
+_OPENER = re.compile(r"[\[!%<^]")  # No mark of a list, quote, heading or table has one of these.
+
+
+class Link(NamedTuple):
+    """A link to a file of the same wiki."""
+
+    target: str  # With its `#heading` or `#^block`, since only the resolver can tell those from a name like `C#`.
+    is_path: bool = False  # It is `[a](path)`, which starts at its page, and not `[[name]]`.
+    defined_as: str = ""  # The path that Foam's `[name]: path` gives it.
+
+
+def link_of(token: Token) -> Link | None:
+    """Give the link that an inline token makes, unless it makes none or leads out of the wiki."""
+    if token.type == "wiki_link":
+        defined_as = (token.meta["definition"] or {}).get("href", "")
+        return None if _OUTWARD.match(defined_as) else Link(token.meta["target"], defined_as=unquote(defined_as))
+    address = address_of(token)
+    return Link(unquote(address), is_path=True) if address and not _OUTWARD.match(address) else None
+
+
+def address_of(token: Token) -> str:
+    """Give the address of a link or image, or that which a `[[link]]` is defined as."""
+    found = token.attrs.get("href") or token.attrs.get("src") or (token.meta.get("definition") or {}).get("href")
+    return str(found or "")
+
+
+class Page:
+    """A page's text, read only as far as it is asked about."""
+
+    def __init__(self, text: str) -> None:
+        text = plain_lines(text)
+        found = FRONT_MATTER.match(text[:MAX_FRONT_MATTER_CHARS])
+        self.front_matter, self.body = (found[1], text[found.end() :]) if found else ("", text)
+
+    @cached_property
+    def document(self) -> Document:
+        return Document(self.body)
+
+    @cached_property
+    def properties(self) -> dict[Any, Any]:
+        """The front matter's values. There are none if it is no YAML table, as in a template with `{{date}}`."""
+        try:
+            found = parse_yaml(self.front_matter) if self.front_matter else {}
+        except ZooError:
+            return {}
+        return found if isinstance(found, dict) else {}
+
+    @property
+    def title(self) -> str:
+        """The `title` property, or else the first `# Heading` outside a quote or list. It may be empty."""
+        if titles := _texts(self.properties.get("title")):
+            return titles[0]
+        for opening, content in itertools.pairwise(self.document.blocks):
+            if (opening.type, opening.tag, opening.level) == ("heading_open", "h1", 0):
+                return words_of(self.document.inline(content.content))
+        return ""
+
+    @property
+    def aliases(self) -> list[str]:
+        """Its other names: Obsidian's list `aliases`, or Foam's `alias: one, two`."""
+        if "alias" not in self.front_matter:
+            return []
+        given = self.properties.get("aliases") or self.properties.get("alias")
+        return _texts(given.split(",") if isinstance(given, str) else given)
+
+    @property
+    def links(self) -> list[Link]:
+        """Its links and embeds, each once, with those that are a property's value. Code and comments hold none."""
+        values = self.properties.values() if "[[" in self.front_matter else ()
+        sources = [text for value in values for text in _texts(value) if WIKI_LINK.fullmatch(text)]
+        sources += [block.content for block in self.document.blocks if block.type == "inline" and "[" in block.content]
+        links = (link_of(token) for source in sources for token in self.document.inline(source))
+        return list(dict.fromkeys(filter(None, links)))
+
+
+def for_readers(markdown: str) -> str:
+    """Rewrite a note's body for those who lack the wiki, and leave the rest of its Markdown as it was typed.
+
+    A `[[link]]` becomes its words. Embeds, comments, block ids and Foam's link definitions go.
+    """
+    document, kept, done = Document(plain_lines(markdown)), [], 0
+    for start, end, words in sorted(set(_edits(document))):
+        before = document.text[done:start]
+        kept += [before.rstrip(" ") if not words and document.text[end : end + 1] in " \n" else before, words]
+        done = max(done, end)
+        if not words and (start == 0 or document.text.endswith("\n\n", 0, start)):
+            while document.text.startswith("\n", done):  # A whole block went, and so does the gap after it.
+                done += 1
+    return ("".join(kept) + document.text[done:]).strip()
+
+
+def _edits(document: Document) -> Iterator[tuple[int, int, str]]:
+    """Yield the start, the end and the replacement of each piece that only a wiki understands."""
+    text, cursor = document.text, 0
+    starts = [0, *itertools.accumulate(map(len, lines_of(text)))]
+    for definition in document.env.get("references", {}).values():
+        if not _OUTWARD.match(definition["href"]):
+            yield starts[definition["map"][0]], starts[definition["map"][1]], ""
+    for block in document.blocks:
+        if block.type == "comment":
+            start, cursor = block.meta["span"]
+            yield start, cursor, ""
+        elif block.type == "inline" and block.map:
+            # A token knows its place in the block's content, whose nth opener is also the nth in the block's source.
+            in_text = _OPENER.finditer(text, max(cursor, starts[block.map[0]]))
+            places = {a.start(): b.start() for a, b in zip(_OPENER.finditer(block.content), in_text, strict=False)}
+            cursor = max([cursor, *(place + 1 for place in places.values())])
+            for token in document.inline(block.content):
+                if "start" in token.meta:
+                    yield _edit(token, text, places[token.meta["start"]])
+
+
+def _edit(token: Token, text: str, start: int) -> tuple[int, int, str]:
+    if token.type == "wiki_link":
+        return start, text.index("]]", start) + 2, "" if token.meta["is_embed"] else token.content
+    if token.type == "block_id":
+        return start, start + len(token.content), ""
+    return start, comment_end(text, start, len(text)) or start, ""
+
+
+def _texts(value: object) -> list[str]:
+    """Give a property's value, or each item of its list, as text."""
+    items = value if isinstance(value, list) else [value]
+    texts = (str(item).strip() for item in items if item is not None and not isinstance(item, list | dict))
+    return list(filter(None, texts))
