@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from zoolib.wiki.page import Page, for_readers
 from zoolib.wiki.resolver import Resolver
 
-FILES = """top.md|notes/top.md|notes/here.md|notes/Big_Idea.md|projects/alpha/plan.md|projects/README.md|C# notes.md|C.md
-|files/Figure 1.png|Cafe\u0301.md|v1.2.md|a b.md|a-b.md|.trash/gone.md|.obsidian/app.json""".replace("\n", "")
+FILES = """top.md|notes/top.md|notes/here.md|notes/Big_Idea.md|projects/alpha/plan.md|projects/README.md|C# notes.md
+|C.md|files/Figure 1.png|Cafe\u0301.md|v1.2.md|a b.md|a-b.md|.trash/gone.md|.obsidian/app.json""".replace("\n", "")
 RESOLVER = Resolver(FILES.split("|"), lambda: {"top.md": ["Summit"]}, "wiki")
 
 

@@ -69,7 +69,10 @@ class Resolver:
         spelled = {spelling(path): path for path in reversed(namesakes)}
         beside, from_root = posixpath.join(posixpath.dirname(page), name), name.lstrip("/")
         starts_here = is_path or name.startswith(".")
-        for whole in (*((beside, from_root) if starts_here else (from_root, beside)), from_root.removeprefix(self._root)):
+        for whole in (
+            *((beside, from_root) if starts_here else (from_root, beside)),
+            from_root.removeprefix(self._root),
+        ):
             if path := spelled.get(spelling(posixpath.normpath(whole))):
                 yield path
         tail = f"/{spelling(name)}"

@@ -30,12 +30,13 @@ from prime.home import exposure
 from souls import hooks, recording, untrusted
 from souls.roster import markdown
 from souls.roster.archivist.catalogue import HASHES, Catalogue
-from souls.roster.scribe import index
 from souls.turn_state import TurnState
 from tests.fuzz.harness import NOW, any_json, plain_json, run, scratch, target, text
 from tests.fuzz.targets.nostr import YAML_WORDS
 from zoolib.errors import Denied
 from zoolib.folder import Folder, split
+from zoolib.wiki.page import Page, for_readers
+from zoolib.wiki.resolver import Resolver
 
 METHODS = {name: method for cls in capabilities().values() for name, method in cls.methods().items()}
 FIELDS = {field for method in METHODS.values() for field in method.arguments.model_fields}
@@ -140,8 +141,9 @@ def wiki_page(data):
 
 @target(text, PAGE, words=[*MARKDOWN_WORDS, "publish:", " "], raises=(), size=MAX_FILE_BYTES)
 def wiki_duties(page):
-    broken = [link for link in index._links(page) if not index._leads_somewhere("wiki/a.md", link, set())]
-    return [broken, index._title("wiki/a.md", page), marked_body(page)]
+    read, resolver = Page(page), Resolver(["a.md", "other.md"])
+    places = [resolver.resolve(link, "a.md") for link in read.links]
+    return [places, read.title, read.aliases, for_readers(page), marked_body(page)]
 
 
 @target(text, "a_b *c* [d](e) <f> `zoo up` &lt;", words=[*MARKDOWN_WORDS, "`zoo a`"], raises=(), size=8000)
