@@ -125,6 +125,14 @@ class Grants:
     def needs_approval(self, grant: Grant, method: str) -> bool:
         return not grant.preapproved and bool({grant.cap, method} & self.approvals_on(grant))
 
+    def waiting_under(self, grant: Grant) -> list[str]:
+        """Name the methods of which every call by a model waits for the operator, or if all do the capability."""
+        kind = capability_named(grant.cap)
+        methods = [name for name in kind.methods() if grant.has_method(name) and name not in kind.never_ask]
+        asked = frozenset() if grant.preapproved else self.approvals_on(grant)
+        waiting = [name for name in methods if name in kind.always_ask or {name, kind.asks_like.get(name)} & asked]
+        return [grant.cap] if grant.cap in asked or (waiting and waiting == methods) else waiting
+
     def fate(self, holder: str, cap: str) -> str | None:
         """Say what became of the latest grant of something that is held no more."""
         row = self._db.row("SELECT ended FROM grants WHERE holder = ? AND cap = ? ORDER BY id DESC", holder, cap)
@@ -185,9 +193,9 @@ class Grants:
     async def synced(self) -> None:
         await self._db.synced()
 
-    def revoke(self, holder: str, cap: str | None = None) -> list[Grant]:
+    def revoke(self, holder: str, cap: str | None = None, id: int | None = None) -> list[Grant]:
         """End the holder's grants and all that came from them. A standing one returns with the next `configure`."""
-        doomed = [grant for grant in self.all() if grant.holder == holder and cap in (None, grant.cap)]
+        doomed = [g for g in self.all() if g.holder == holder and cap in (None, g.cap) and id in (None, g.id)]
         return [ended for grant in doomed for ended in self.end(grant)]
 
     def end(self, grant: Grant, why: str = "revoked") -> list[Grant]:

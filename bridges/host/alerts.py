@@ -24,6 +24,10 @@ SCHEMA = Schema(
         "ALTER TABLE alerts ADD COLUMN work TEXT",
         "ALTER TABLE alerts ADD COLUMN private INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE alerts ADD COLUMN labels TEXT NOT NULL DEFAULT ''",
+        """
+        ALTER TABLE alerts ADD COLUMN run INTEGER;
+        UPDATE alerts SET run = CAST(substr(text, 5) AS INTEGER) WHERE cause LIKE 'failing:%' AND text LIKE 'Run %'
+        """,
     ],
 )
 
@@ -44,12 +48,14 @@ class Alerts:
         fault: bool = False,
         seconds: float | None = None,
         work: str | None = None,
+        run: int | None = None,
         private: bool = False,
         labels: Labels = NONE,
     ) -> None:
         """Raise an alert, or update the open one. A `fault` makes the Zoo unhealthy. `seconds` lets it lapse.
 
-        The text is all that most readers see, so it is made to name the soul. `work` is kept for `raised_by`.
+        The text is all that most readers see, so it is made to name the soul. `work` is kept for `raised_by`,
+        and `run` for `runs`.
         A `private` text may quote a conversation, and is shown only to the operator. A soul that reads the text gets
         its `labels`, which only rise while the alert is open.
         """
@@ -58,10 +64,10 @@ class Alerts:
         expires = seconds and now + seconds
         is_open = "cause = ? AND cleared IS NULL"
         dumped = (Labels.load(self._db.value(f"SELECT labels FROM alerts WHERE {is_open}", cause)) | labels).dump()
-        sql = f"UPDATE alerts SET text = ?, expires = ?, work = ?, private = ?, labels = ? WHERE {is_open}"
-        if not self._db.run(sql, text, expires, work, private, dumped, cause).rowcount:
+        sql = f"UPDATE alerts SET text = ?, expires = ?, work = ?, run = ?, private = ?, labels = ? WHERE {is_open}"
+        if not self._db.run(sql, text, expires, work, run, private, dumped, cause).rowcount:
             alert: Alert = {"cause": cause, "soul": soul, "text": text, "fault": fault, "since": now}
-            self._db.insert("alerts", **alert, expires=expires, work=work, private=private, labels=dumped)
+            self._db.insert("alerts", **alert, expires=expires, work=work, run=run, private=private, labels=dumped)
             log.warning("alert %s: %s", cause, text)
             self._db.after_commit(lambda: self._events.alert.publish(alert))
             self._changed()
@@ -104,6 +110,10 @@ class Alerts:
         """Maps each open cause that starts with `prefix` to the work that raised it."""
         rows = self._db.run("SELECT cause, work FROM alerts WHERE cleared IS NULL")
         return {cause: work for cause, work in rows if cause.startswith(prefix)}
+
+    def runs(self) -> dict[str, int]:
+        """Maps each open cause that a run raised to the latest such run."""
+        return dict(self._db.run("SELECT cause, run FROM alerts WHERE cleared IS NULL AND run"))
 
     def prune(self, before: float) -> None:
         self._db.run("DELETE FROM alerts WHERE cleared < ?", before)

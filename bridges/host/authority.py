@@ -85,6 +85,10 @@ class ShownGrant(GrantTerms):
     preapproved: bool
 
 
+class HeldGrant(ShownGrant):
+    waits: list[str]  # The methods of which every call waits for the operator, or if all do the capability.
+
+
 class NewGrant(GrantTerms):
     """The result of `zoo grant`. A grant that lives in the database also has the keys of a `ShownGrant`."""
 
@@ -97,7 +101,7 @@ class Holdings(TypedDict):
     soul: str
     caps: Scopes
     approve: list[str]  # The capabilities and methods whose calls wait for the operator.
-    grants: list[ShownGrant]
+    grants: list[HeldGrant]
 
 
 class Borrowable(TypedDict):

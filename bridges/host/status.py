@@ -28,6 +28,7 @@ class SoulCondition(SoulSpending):
 
 
 class SoulStatus(SoulCondition):
+    holds: list[str]  # Its own: `failed`, `stopped` or `paused`. Each outlasts a pause of the whole Zoo.
     pid: int | None
     npub: str | None
 

@@ -4,11 +4,11 @@ import asyncio
 import logging
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
-from starlette.requests import Request
-from starlette.types import ASGIApp
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 MOST_CONNECTIONS = 200
 
@@ -26,12 +26,17 @@ class _Guest(uvicorn.Server):
             for server in self.servers:
                 server.close()
             for connection in list(self.server_state.connections):
-                connection.shutdown()
+                connection.transport.abort()
 
 
 async def serve_app(app: ASGIApp, listener: socket.socket) -> None:
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        """Let a request end quietly with the process, or with its client. Uvicorn would log either as a fault."""
+        with suppress(asyncio.CancelledError, ClientDisconnect):
+            await app(scope, receive, send)
+
     config = uvicorn.Config(
-        app,
+        answer,
         http="h11",
         ws="none",
         lifespan="off",

@@ -139,7 +139,7 @@ class McpServers(Service, McpApi, Servers):
 
     def _report_changes(self, name: str) -> None:
         if changed := ", ".join(tool.name for tool in self.catalog.of(name) if tool.state == "changed"):
-            text = f"Read and accept it with `zoo mcp approve {name}`. Until then these are refused: {changed}"
+            text = f"Read and accept it with `zoo mcp approve {name}`. Until then these are denied: {changed}"
             self.alerts.hold(f"mcp:{name}:changed", f"The MCP server {name} has changed what it says. {text}")
         else:
             self.alerts.clear(f"mcp:{name}:changed")

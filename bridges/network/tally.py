@@ -27,7 +27,7 @@ class Tally:
         if self._failures <= MAX_AUDITED_FAILURES:
             self._policy.record(error)
         elif self._failures == MAX_AUDITED_FAILURES + 1:
-            self._policy.record(Denied("this sandbox's further refusals within the hour are not recorded"))
+            self._policy.record(Denied("this sandbox's further denials within the hour are not recorded"))
         if len(self._news) < MAX_NEWS:
             self._news[f"network: {error}"] = None
 

@@ -114,7 +114,8 @@ class ApprovalService(Service, ApprovalApi):
     async def deny(self, id: int, reason: str = "") -> Approval:
         approval = self._pending(id)
         denied = self.outcomes.finish(approval, "pending", "denied", f"The operator denied this call. {reason}".strip())
-        self._audit(approval, "refused")
+        detail = f"approval {id}, by the operator"  # Under `approve`, since the soul has gone beyond no grant.
+        self.audit.record(approval["soul"], "denied", "approve", approval["method"], detail, approval["run"])
         return denied
 
     async def edit_approval(self, id: int, arguments: Json) -> Approval:

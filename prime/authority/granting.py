@@ -98,15 +98,15 @@ class Granting(GrantApi):
             await self._set(holder, cap, _nothing_like(before))
         return cast(NewGrant, {**shown(grant), "replaced": before if is_moot else None})
 
-    async def revoke(self, soul: str, cap: str) -> list[ShownGrant]:
+    async def revoke(self, soul: str, cap: str, id: int | None = None) -> list[ShownGrant]:
         holder = self._holder(soul)
         if cap == "approve":
             raise UsageError(f"approve is no power; set the list with `zoo grant {holder} approve '[\"publish\"]'`")
         capability_named(cap)
         standing = self.grants.standing(holder).get(cap)
-        ended = self.grants.revoke(holder, cap)
+        ended = self.grants.revoke(holder, cap, id)
         try:
-            if standing:
+            if standing and any(grant.giver == SETTINGS for grant in ended):
                 await self._set(holder, cap, _nothing_like(standing))
         except (ZooError, OSError) as error:
             raise UsageError(f"{cap} is revoked only until the next reload or restart, because {error}") from None

@@ -63,9 +63,9 @@ class GrantService(Service, GrantApi):
         await self.db.synced()
         return given
 
-    async def revoke(self, soul: str, cap: str) -> list[ShownGrant]:
+    async def revoke(self, soul: str, cap: str, id: int | None = None) -> list[ShownGrant]:
         async with self._turn:
-            ended = await self._granting().revoke(soul, cap)
+            ended = await self._granting().revoke(soul, cap, id)
         await self.db.synced()
         return ended
 

@@ -32,7 +32,7 @@ def holdings(grants: Grants, souls: Sequence[str]) -> list[Holdings]:
             "soul": holder,
             "caps": {cap: grant.scope for cap, grant in grants.held(holder).items()},
             "approve": sorted(_waiting(grants, holder)),
-            "grants": list(map(shown, held)),
+            "grants": [{**shown(grant), "waits": grants.waiting_under(grant)} for grant in held],
         }
         for holder, held in by_holder.items()
     ]

@@ -97,8 +97,8 @@ class GrantApi(ControlApi, Protocol):
         add: bool = False,
     ) -> NewGrant: ...
 
-    async def revoke(self, soul: str, cap: str) -> list[ShownGrant]:
-        """End a holder's grants of a capability. Give those that ended, with all that were derived from them."""
+    async def revoke(self, soul: str, cap: str, id: int | None = None) -> list[ShownGrant]:
+        """End a holder's grants of a capability, or only the one with this id. Give all that ended with them."""
 
     async def revoke_tools(self, server: str) -> list[str]: ...
 
@@ -193,4 +193,5 @@ class FleetApi(ControlApi, Protocol):
 
     async def pause(self, soul: str | None = None) -> None: ...
 
-    async def resume(self, soul: str | None = None) -> None: ...
+    async def resume(self, soul: str | None = None) -> list[str]:
+        """End the pause of one soul, or that of the whole Zoo. Give the souls that the other kind still holds."""

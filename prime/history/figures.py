@@ -25,6 +25,7 @@ from zoolib.text import one_line
 MOST_LISTED = 50
 DAY = 86400
 PEERS_SECONDS = DAY  # How long a request to another Zoo counts as unanswered.
+_BEYOND_GRANT = "event = 'denied' AND cap != 'approve'"  # To ask, and be told no, is no fault of a soul's.
 _COUNTS = ("runs", "failed", "missed", "tokens", "cost", "denied")
 
 
@@ -40,7 +41,7 @@ def activity(db: Database, since: float, until: float) -> Activity:
         *span,
     )
     denied = db.rows(
-        "SELECT soul, count(*) AS denied FROM audit WHERE event = 'denied' AND at >= ? AND at < ? GROUP BY soul", *span
+        f"SELECT soul, count(*) AS denied FROM audit WHERE {_BEYOND_GRANT} AND at >= ? AND at < ? GROUP BY soul", *span
     )
     merged: dict[str, Row] = {}
     for row in sorted(worked + denied, key=lambda row: row["soul"]):
@@ -106,8 +107,8 @@ def mail(db: Database, now: float, after_letter: int) -> Mail:
 def use_of_grants(db: Database, since: float) -> GrantUse:
     used = db.rows("SELECT DISTINCT soul, cap FROM audit WHERE event IN ('call', 'waiting') AND at >= ?", since)
     denials = db.rows(
-        """SELECT soul, cap, count(*) AS count, max(at) AS at, detail, run FROM audit
-        WHERE event = 'denied' AND at >= ? GROUP BY soul, cap ORDER BY count DESC LIMIT ?""",
+        f"""SELECT soul, cap, count(*) AS count, max(at) AS at, detail, run FROM audit
+        WHERE {_BEYOND_GRANT} AND at >= ? GROUP BY soul, cap ORDER BY count DESC LIMIT ?""",
         *(since, MOST_LISTED),
     )
     return {

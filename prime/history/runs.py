@@ -38,6 +38,7 @@ SCHEMA = Schema(
         UPDATE runs SET serves = CASE kind WHEN 'answer' THEN thread ELSE signal END WHERE kind != 'notice';
         CREATE INDEX runs_by_task ON runs (thread) WHERE serves != ''
         """,
+        "CREATE INDEX model_runs ON runs (soul, id) WHERE kind IN ('question', 'answer')",
     ],
 )
 

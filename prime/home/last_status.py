@@ -29,7 +29,7 @@ def stopped(status: Status) -> Status:
         "running": False,
         "healthy": False,
         "prime": status["prime"] | {"pid": None, "supervisor_pid": None},
-        "souls": [soul | {"state": "stopped", "pid": None} for soul in status["souls"]],
+        "souls": [soul | {"state": "stopped", "pid": None, "next_run": None} for soul in status["souls"]],
     }
 
 

@@ -157,7 +157,7 @@ class FleetReports(Facts):
         }
 
     def _overview(self, soul: SoulStatus) -> SoulOverview:
-        condition = cast(SoulCondition, {key: value for key, value in soul.items() if key not in ("pid", "npub")})
+        condition = cast(SoulCondition, {k: v for k, v in soul.items() if k in SoulCondition.__annotations__})
         settings = self.settings().souls[soul["name"]]
         return {**condition, "about": settings.about, "aliases": list(settings.aliases)}
 

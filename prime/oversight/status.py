@@ -76,6 +76,7 @@ class StatusService(Service, StatusApi):
             "role": self.settings().souls[name].role,
             "tier": self.settings().souls[name].tier,
             "state": self.fleet.state(name),
+            "holds": self.fleet.own_holds(name),
             "pid": self.fleet.members[name].pid,
             "npub": npub,
             "restarts": self.fleet.members[name].restarts,

@@ -9,7 +9,6 @@ from bridges.host.result import Result
 from bridges.model.spending import OVER_BUDGET
 from bridges.run import Run
 from bus.delivery import Delivery
-from bus.labels import Labels
 from bus.signal import PRIME
 from prime.settings.schema import Settings
 
@@ -34,7 +33,7 @@ def record(alerts: Alerts, delivery: Delivery, run: Run, outcome: Outcome, resul
     """Bring the alerts up to date with a run whose signal will not be tried again. `asker` awaits its result."""
     soul, work = delivery.soul, work_of(delivery)
     if delivery.kind == "duty" and outcome in ("ok", "partial"):
-        _replace_duty_alerts(alerts, soul, work, result.alerts or {}, delivery.cause.private, run.seen.labels)
+        _replace_duty_alerts(alerts, run, work, result.alerts or {}, delivery.cause.private)
     cause, error = f"failing:{soul}:{work}", result.error or ""
     is_scheduled = delivery.cause.principal == PRIME and delivery.cause.type == "request"
     is_awaited = asker not in (None, PRIME)  # Then the response names the failure.
@@ -45,7 +44,8 @@ def record(alerts: Alerts, delivery: Delivery, run: Run, outcome: Outcome, resul
         text = f"Run {run.id} of {soul} {'partly failed' if outcome == 'partial' else 'failed'}: {error}"
         will_recur = is_scheduled and not {"due", "job"} & delivery.cause.data.keys()  # A soul may drop its own job.
         seconds = None if will_recur or work == DUTY else ONE_OFF_SECONDS
-        alerts.hold(cause, text, soul=soul, seconds=seconds, private=delivery.cause.private, labels=run.seen.labels)
+        private = delivery.cause.private
+        alerts.hold(cause, text, soul=soul, seconds=seconds, run=run.id, private=private, labels=run.seen.labels)
 
 
 def clear_moot(alerts: Alerts, settings: Settings) -> None:
@@ -61,18 +61,16 @@ def clear_moot(alerts: Alerts, settings: Settings) -> None:
             alerts.clear(cause)
 
 
-def _replace_duty_alerts(
-    alerts: Alerts, soul: str, work: str, texts: dict[str, str], private: bool, labels: Labels
-) -> None:
+def _replace_duty_alerts(alerts: Alerts, run: Run, work: str, texts: dict[str, str], private: bool) -> None:
     """Replace the alerts that this work raised before. The plain duty replaces all of the soul's."""
-    prefix = f"duty:{soul}:"
+    prefix = f"duty:{run.soul}:"
     raised_by = {cause.removeprefix(prefix): by or DUTY for cause, by in alerts.raised_by(prefix).items()}
     for cause, by in raised_by.items():
         if cause not in texts and work in (by, DUTY):
             alerts.clear(prefix + cause)
     for cause, text in texts.items():
         by = DUTY if raised_by.get(cause) == DUTY else work
-        alerts.hold(prefix + cause, text, soul=soul, work=by, private=private, labels=labels)
+        alerts.hold(prefix + cause, text, soul=run.soul, work=by, run=run.id, private=private, labels=run.seen.labels)
 
 
 def _is_reported(alerts: Alerts, soul: str, error: str) -> bool:

@@ -92,7 +92,7 @@ class JobService(Service, JobHost, JobApi):
 
     def next_time(self, job: Job) -> float | None:
         entry = self.scheduler.entry_of(job)
-        return entry.next if entry else None
+        return self.scheduler.next_run(entry) if entry else None
 
     def save(self, job: Job) -> None:
         with self.db.transaction():

@@ -121,8 +121,12 @@ class Scheduler(Service, Publisher):
             self._advance(entry, entry.last)
         return request
 
+    def next_run(self, entry: Entry) -> float | None:
+        """Say when an entry will next run. Nobody knows while its soul is paused, stopped or failed."""
+        return None if self.fleet.hold_on(entry.soul) else entry.next
+
     def next_runs(self) -> dict[str, int]:
-        latest_first = sorted(((entry.next, entry.soul) for entry in self.entries if entry.next), reverse=True)
+        latest_first = sorted(((at, e.soul) for e in self.entries if (at := self.next_run(e))), reverse=True)
         return {soul: int(moment) for moment, soul in latest_first}
 
     async def published(self) -> list[Fact]:

@@ -60,11 +60,14 @@ class Fleet(Service, Souls, FleetApi):
     def paused(self) -> bool:
         return (EVERYONE, "paused") in self._holds
 
+    def own_holds(self, name: str) -> list[str]:
+        """List what holds this soul alone. A pause of the whole Zoo neither adds to these nor ends them."""
+        return [hold for hold in HOLDS if (name, hold) in self._holds]
+
     def hold_on(self, name: str) -> str | None:
         """Say why this soul takes no work, if so."""
-        for hold in HOLDS:
-            if (name, hold) in self._holds:
-                return hold
+        if holds := self.own_holds(name):
+            return holds[0]
         if self.paused:
             return "paused"
         return None if name in self.settings().fleet else "stopped"
@@ -75,8 +78,9 @@ class Fleet(Service, Souls, FleetApi):
             raise ZooError(f"{name} is {hold}; run `zoo start {name}`")
 
     def require_unpaused(self, name: str) -> None:
-        if self.paused or (name, "paused") in self._holds:
-            raise ZooError(f"{name} is paused; run `zoo resume{'' if self.paused else ' ' + name}`")
+        pauses = {EVERYONE: "`zoo resume`", name: f"`zoo resume {name}`"}
+        if cures := [cure for paused, cure in pauses.items() if (paused, "paused") in self._holds]:
+            raise ZooError(f"{name} is paused; run {' and '.join(cures)}")
 
     def pid_of(self, name: str) -> int | None:
         return self.members[name].pid if name in self.members else None
@@ -147,7 +151,7 @@ class Fleet(Service, Souls, FleetApi):
             await self._bell.wait(min([until_tick(), *(member.life.due - now for member in self.members.values())]))
 
     async def start(self, soul: str) -> SoulState:
-        name = self.settings().soul_named(soul)
+        name = self._startable(soul)
         if self.members[name].life.phase in (Phase.FAILED, Phase.BACKOFF):
             self.members[name].feed(Event.RESET)
         for hold in ("stopped", "failed"):
@@ -155,7 +159,8 @@ class Fleet(Service, Souls, FleetApi):
         self.alerts.clear(f"failed:{name}")
         self.keep_awake(name, max(self.settings().oversight.idle_seconds, 2))
         found = await self._settled(name)
-        self.require_free(name)
+        if found["state"] != "paused":
+            self.require_free(name)
         return found
 
     async def stop(self, soul: str) -> SoulState:
@@ -164,7 +169,7 @@ class Fleet(Service, Souls, FleetApi):
         return await self._settled(name)
 
     async def restart(self, soul: str) -> SoulState:
-        member = self.members[self.settings().soul_named(soul)]
+        member = self.members[self._startable(soul)]
         if member.has_process:
             member.restarts += 1
         member.feed(Event.RESET)
@@ -173,13 +178,20 @@ class Fleet(Service, Souls, FleetApi):
     async def pause(self, soul: str | None = None) -> None:
         await self._pause(soul, True)
 
-    async def resume(self, soul: str | None = None) -> None:
-        if soul and self.paused:
+    async def resume(self, soul: str | None = None) -> list[str]:
+        name = self.settings().soul_named(soul) if soul else None
+        if name and self.paused and "paused" not in self.own_holds(name):
             raise ZooError("the whole Zoo is paused; run `zoo resume` with no name")
-        if not soul:
-            for name in self.members:
-                self._set(name, "paused", False)
-        await self._pause(soul, False)
+        await self._pause(name, False)
+        names = [name] if name else self.settings().fleet
+        return [name for name in names if self.paused or "paused" in self.own_holds(name)]
+
+    def _startable(self, soul: str) -> str:
+        """Give a soul's proper name. A paused one can be started only out of a stop or a failure, and stays paused."""
+        name = self.settings().soul_named(soul)
+        if not {"stopped", "failed"} & set(self.own_holds(name)):
+            self.require_unpaused(name)
+        return name
 
     async def _pause(self, soul: str | None, on: bool) -> None:
         name = self.settings().soul_named(soul) if soul else EVERYONE

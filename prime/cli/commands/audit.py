@@ -10,7 +10,7 @@ from prime.cli.decorators import command, json_option
 from prime.cli.home import database, roots_of, soul_named
 from prime.cli.output import Word, clock_time, show, show_json, show_list, table
 
-_EVENTS = ("call", "denied", "failed", "waiting", "approved", "refused", "edited", "granted", "revoked", "expired")
+_EVENTS = ("call", "denied", "failed", "waiting", "approved", "withdrawn", "edited", "granted", "revoked", "expired")
 
 
 @command("zoo audit", "zoo audit querant --event denied", "zoo audit --verify")

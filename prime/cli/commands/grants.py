@@ -6,7 +6,7 @@ from typing import Any, Concatenate
 
 import click
 
-from bridges.host.authority import HolderEntry, ShownGrant
+from bridges.host.authority import HeldGrant, HolderEntry
 from bridges.host.paths import Home
 from prime.cli.decorators import command, json_option, options
 from prime.cli.output import Whole, relative, say, show, show_json, show_list, table
@@ -64,7 +64,7 @@ def caps(home: Home, soul: str | None, as_json: bool) -> None:
         for holder in holders:
             show_json(holder)
         return
-    rows = [[h["soul"], g["cap"], g["from"], Whole(_terms(g, h["approve"]))] for h in holders for g in h["grants"]]
+    rows = [[h["soul"], g["cap"], g["from"], Whole(_terms(g))] for h in holders for g in h["grants"]]
     click.echo("\n".join(table(["HOLDER", "CAP", "FROM", "SCOPE"], rows)) if rows else "Nothing is held.")
     if borrowed := [row for holder in holders for row in _borrowed(holder, in_full=soul is not None)]:
         click.echo("\n" + "\n".join(table(["HOLDER", "HOW", "COULD BORROW FROM"], borrowed)))
@@ -153,14 +153,15 @@ def _spelled(scope: object) -> str:
     return json.dumps(scope, ensure_ascii=False)
 
 
-def _terms(grant: ShownGrant, approve: list[str]) -> str:
+def _terms(grant: HeldGrant) -> str:
+    some = "" if grant["waits"] == [grant["cap"]] else f" for {', '.join(grant['waits'])}"
     notes = [
         grant["methods"] and f"only {', '.join(grant['methods'])}",
         grant["uses_left"] is not None and (f"{grant['uses_left']} left" if grant["uses_left"] else "spent"),
         grant["expires"] and f"ends {relative(grant['expires'])}",
         grant["rate"] and f"at most {grant['rate']}",
         grant["cap"] == "trusted" and "private data may go there unasked",
-        "approved beforehand" if grant["preapproved"] else grant["cap"] in approve and "needs approval",
+        "approved beforehand" if grant["preapproved"] else grant["waits"] and f"needs approval{some}",
     ]
     return "; ".join([_spelled(grant["scope"]), *(str(note) for note in notes if note)])
 

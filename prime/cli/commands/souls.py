@@ -81,9 +81,14 @@ def pause(home: Home, soul: str | None) -> None:
 @command("zoo resume", "zoo resume herald")
 @click.argument("soul", required=False)
 def resume(home: Home, soul: str | None) -> None:
-    """Undo `zoo pause`: for one soul, or for the Zoo and every soul."""
-    call(home, FleetApi.resume, soul=soul)
+    """Undo `zoo pause`: for one soul, or for the Zoo. A soul that was paused by name stays paused."""
+    held = call(home, FleetApi.resume, soul=soul)
+    if soul and held:
+        show(f"{held[0]} is paused with the whole Zoo, and goes on after `zoo resume`.")
+        return
     show(f"{soul or 'The Zoo'} is resumed.")
+    for name in held:
+        show(f"{name} stays paused until `zoo resume {name}`.")
 
 
 def _require(soul: str, otherwise: str) -> None:
