@@ -59,6 +59,7 @@ def perform(name: str, powers: Powers, order: Order) -> Result:
         result.memory, result.alerts = memory, work.alerts
         if work.problems:
             result.problem = _clean("\n".join(dict.fromkeys(work.problems)))
+    result.summary = _clean(str(work.summary))
     result.transcript, result.turns = cast(list[Json], _abridged(work.transcript)), work.turns[:MAX_TURNS]
     if work.tools and order.get("helper") and len(to_json(work.tools)) <= MAX_TOOLS_CHARS:
         result.tools = cast(list[Json], work.tools)

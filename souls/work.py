@@ -45,6 +45,7 @@ class Work:
         if order["memory"] is not None:
             self.memory = order["memory"]
         self.request = order["signals"][0]["data"]
+        self.summary = ""  # One line on what a duty has done, for Scribe's log.
         self.alerts: dict[str, str] = {}
         self.notes: list[str] = []
         self.problems: list[str] = []

@@ -19,6 +19,7 @@ class Result(BaseModel):
     reply: str = Field("", max_length=100_000)
     error: str | None = Field(None, max_length=100_000)
     problem: str | None = Field(None, max_length=100_000)  # Why a part of the work failed, if the rest was done.
+    summary: str = Field("", max_length=100_000)  # What a duty has done, for the log.
     memory: Json | None = None
     alerts: dict[Annotated[str, Field(pattern=r"^[ -~]{1,80}$")], str] | None = Field(None, max_length=32)
     conversation: list[Json] | None = None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from bridges.authority.audit import Audit
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
+from bridges.fleet.account import Account
 from bridges.flow.store import FlowStore
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config, Signals
@@ -229,10 +230,15 @@ class Router(Service, Signals, SignalApi):
             self.tracker.note_limit(request.serves, text)
         return response.hops <= most
 
-    def report_done(self, soul: str, cause: Signal, data: Json) -> None:
-        """Broadcast that a run has ended. That says nothing of its subject, so it is never private."""
-        signal = self._following(cause, self._sign(soul, "task_complete", BROADCAST, data))
-        self._append(signal, dict.fromkeys(listeners_of(signal, self.settings().fleet), "notice"), refusable=False)
+    def report_done(self, soul: str, cause: Signal, account: Account, labels: Labels) -> None:
+        """Broadcast that a run has ended. That says nothing of its subject, so it is never private.
+
+        The soul itself hears of a conversation that wrote files, or Scribe's log would lack Scribe's edits.
+        """
+        signal = self._sign(soul, "task_complete", BROADCAST, account.model_dump(exclude_defaults=True))
+        signal, fleet = replace(self._following(cause, signal), labels=labels), self.settings().fleet
+        heard = replace(signal, principal=PRIME) if account.files and account.kind != "duty" else signal
+        self._append(signal, dict.fromkeys(listeners_of(heard, fleet), "notice"), refusable=False)
 
     def report_post(self, run: Run, data: Json) -> None:
         """Record a published post among the soul's sent signals. It wakes nobody."""

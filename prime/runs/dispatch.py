@@ -29,6 +29,7 @@ from prime.broker.router import Router
 from prime.health.disks import Disks
 from prime.history.runs import Runs
 from prime.runs import alerts as run_alerts
+from prime.runs.accounts import account_of
 from prime.runs.attempt import Attempt, Ending, Then
 from prime.runs.labelling import Labelling
 from prime.runs.orders import Orders
@@ -287,7 +288,8 @@ class Dispatcher(Service, Dispatching):
             self.tracker.note_run(self.runs[run.id])
             self.router.settle(run.serves)
         if delivery.kind != "notice":
-            self.router.report_done(run.soul, delivery.cause, {"run": run.id, "outcome": outcome})
+            account, labels = account_of(run, delivery, outcome, result, self.settings().souls)
+            self.router.report_done(run.soul, delivery.cause, account, labels)
 
 
 def _spent(run: Run) -> tuple[int, float]:

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from zoolib.text import counted as counted
 from zoolib.text import one_line
 
+WEB = ("http://", "https://")
 # An underscore inside a word is no markup, and names are full of them. A plain command of ours stays code.
 _MARKUP = re.compile(
     r"(?P<command>(?<!`)`zoo [\w ./-]+`(?!`))|[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|^[#>]|%(?=%)|&(?=#?\w+;)"
@@ -15,7 +16,10 @@ _MARKUP = re.compile(
 
 def inert(untrusted: object, limit: int = 300) -> str:
     """Escape a value as one line of plain text."""
-    line = one_line(str(untrusted), limit)
+    return escaped(one_line(str(untrusted), limit))
+
+
+def escaped(line: str) -> str:
     return _MARKUP.sub(lambda found: found["command"] or f"\\{found[0]}", line).replace("<", "&lt;")
 
 
@@ -27,9 +31,11 @@ def quoted(untrusted: str, limit: int = 8000) -> str:
 
 def link(untrusted_text: str, untrusted_target: str) -> str:
     """Write a link to a web address, or else to a path relative to the page."""
-    is_web = untrusted_target.startswith(("http://", "https://"))
-    target = quote(untrusted_target[:2048], safe="/:?#=&%+@,;" if is_web else "/", errors="replace")
-    return f"[{inert(untrusted_text)}]({target})"
+    return f"[{inert(untrusted_text)}]({address(untrusted_target)})"
+
+
+def address(untrusted: str) -> str:
+    return quote(untrusted[:2048], safe="/:?#=&%+@,;" if untrusted.startswith(WEB) else "/", errors="replace")
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -30,6 +30,7 @@ def run(work: Work) -> str:
     before = set((read(work, SURVEY) or "").splitlines())
     news = [*(f"gone: {line}" for line in sorted(before - lines)), *(f"new: {line}" for line in sorted(lines - before))]
     if news:
+        work.summary = f"{counted(len(news), 'change')} in the map." if before else "Drew the first map."
         work.memory["changes"] = {"on": f"{work.now:%Y-%m-%d}", "lines": news[:MOST_CHANGES], "count": len(news)}
     changes = work.memory.get("changes", {"on": "", "lines": [], "count": 0})
     description = judge(work, changes["lines"], DESCRIBE, "\n".join(changes["lines"]))

@@ -10,13 +10,17 @@ from bridges.host.messages import GivenSignal
 from souls.messages import Message
 from souls.roster import markdown
 from souls.roster.habits import FINGERPRINTED, fingerprint, keep_newest, write
+from souls.roster.querant import news
+from souls.roster.querant.failing import ALERT, Streak
 from souls.roster.querant.reading import ENTRIES, RESEARCH, read_feed, read_page, slug
+from souls.roster.readable import readable
 from souls.work import Work
 from zoolib.errors import Denied, ZooError
 from zoolib.text import one_line
 
 ANSWERS = f"{RESEARCH}/answers"
 ANSWERS_KEPT = 200
+ANSWER_CHARS = 48_000
 MOST_SOURCES = 100  # In one run.
 # Hermes wraps what the browser gives, and a note on a failed page follows its URL.
 _READ = re.compile(r"(?:<untrusted_tool_result .*\n.*\n\n)?URL: (https?://\S+)\n(?!(?:\[.*\n)*\[\S+ answered HTTP)")
@@ -34,38 +38,45 @@ def run(work: Work) -> str:
             f"""  {key}.options.feeds '["https://example.org/feed.xml"]'\n  {key}.caps.web '["example.org"]'"""
         )
     held = work.call("web_hosts") if work.holds("web_hosts") else []
-    lines, lacking, failures, done = [], [], dict[str, str](), set[str]()
-    fresh = set[str]()
+    lines, lacking, failures, done, fresh = [], {}, dict[str, str](), set[str](), set[str]()
     for option, url in _in_turn(work, sources):
         done.add(url)
         try:
             if web_rules.decide(held, request := web_rules.Request.of("GET", hosts.parse_url(url))) == "refuse":
-                lacking.append(request.place)  # Prime refuses it, and so the audit log has the refusal.
+                lacking[url] = request.place  # Prime refuses it, and so the audit log has the refusal.
             said = read_feed(work, url, fresh.add) if option == "feeds" else read_page(work, url)
             lines.append(f"{url}: {said}")
         except ZooError as error:  # One bad source does not keep the others from being read.
             failures[url] = str(error)
+    unread_now = failures and f"{markdown.counted(len(failures), 'source')} could not be read; see `zoo status`."
+    work.summary = news.deliver(work, unread_now or "") or "Nothing is new."
     # Only now does it look at its folder. A file of the operator's there would make each later note private.
     keep_newest(work, ENTRIES, max(work.options["entries_kept"], len(fresh)), FINGERPRINTED)
     unread = {url for _, url in sources} - done
-    _report(work, failures, unread)
+    _report(work, sources, failures, unread, set(lacking))
     lines += [f"{url}: {error}" for url, error in failures.items()]
     if unread:
         lines.append(f"Left for the next run: {markdown.counted(len(unread), 'source')}.")
     if lacking:
-        lines.append(f"To allow it: {hosts.widening(work.name, held, lacking)}")
+        lines.append(f"To allow it: {hosts.widening(work.name, held, list(lacking.values()))}")
     return "\n".join(lines)
 
 
-def _report(work: Work, failures: dict[str, str], unread: set[str]) -> None:
+def _report(
+    work: Work, sources: list[tuple[str, str]], failures: dict[str, str], unread: set[str], refused: set[str]
+) -> None:
     """Keeps the alert up until each source that failed has been read, which may be some runs later."""
-    earlier = [url for url in sorted(unread) if fingerprint(url) in work.memory.get("failing", [])]
-    failing = failures | dict.fromkeys(earlier, "it failed in an earlier run, and has not been tried since")
-    work.memory["failing"] = list(map(fingerprint, failing))
-    if failing:
-        url, error = next(iter(failing.items()))
-        text = one_line(f"{markdown.counted(len(failing), 'source')} could not be read. {url}: {error}", 500)
-        work.alert("sources", text)
+    before, streaks = work.memory.get("streaks", {}), []
+    for option, url in sources:
+        runs, since = before.get(fingerprint(url), (0, f"{work.now:%Y-%m-%d}"))
+        if url in failures or (runs and url in unread):  # One that the grant refuses has not been tried.
+            streaks.append(Streak(url, option, 1 if url in refused else runs + (url in failures), since))
+    work.memory["streaks"] = {fingerprint(streak.url): [streak.runs, streak.since] for streak in streaks}
+    if streaks:
+        worst = max(streaks, key=lambda streak: streak.runs)
+        error = failures.get(worst.url, "it failed in an earlier run, and has not been tried since")
+        text = one_line(f"{markdown.counted(len(streaks), 'source')} could not be read. {worst}: {error}", 500)
+        work.alert(ALERT, text)
         if failures:
             work.partly_failed(text)
 
@@ -104,7 +115,7 @@ def _file_answer(work: Work, signal: GivenSignal, answer: str, read: list[str]) 
     with suppress(Denied):  # The answer stands, also where it cannot be filed.
         sources = markdown.section("Sources", markdown.bullets(markdown.link(url, url) for url in read))
         text = markdown.page(
-            one_line(question, 120), f"Asked on {work.now:%Y-%m-%d}.", markdown.quoted(answer), sources
+            one_line(question, 120), f"Asked on {work.now:%Y-%m-%d}.", readable(answer, ANSWER_CHARS), sources
         )
         write(work, f"{ANSWERS}/{slug(question)}-{fingerprint(signal['id'])}.md", text)
         keep_newest(work, ANSWERS, ANSWERS_KEPT, FINGERPRINTED)

@@ -15,8 +15,11 @@ from bridges.host.fetch import MAX_BODY_BYTES
 from souls.markup import to_excerpt, to_plain
 from souls.roster import markdown
 from souls.roster.habits import fingerprint, read, walk, write
+from souls.roster.querant import json_feed, news
+from souls.roster.readable import as_quote, readable
 from souls.work import Work
 from zoolib.errors import ZooError
+from zoolib.text import one_line
 
 RESEARCH = "wiki/research"
 ENTRIES = f"{RESEARCH}/feeds"
@@ -31,6 +34,7 @@ _LONG_BLANK = re.compile(rb"(?<!\s)\s{200,}")
 _ENTRY_START = re.compile(rb"<(?:\w+:)?(?:item|entry)[\s>]", re.IGNORECASE)
 _ENTRY_END = re.compile(rb"</(?:\w+:)?(?:item|entry)\s*>", re.IGNORECASE)
 _FEED_END = re.compile(rb"</(?:\w+:)?(?:rss|feed|rdf)\s*>", re.IGNORECASE)
+_CUT = f"the feed was cut at the size limit of {MAX_BODY_BYTES:,} bytes"
 _NOT_ASCII = bytes(range(128, 256))
 
 
@@ -39,14 +43,14 @@ def read_feed(work: Work, url: str, on_note: Callable[[str], object] = str) -> s
     fetched = work.call("web_download", url=url)
     body = b64decode(fetched["base64"])
     # A cut may fall inside a character, and feedparser would then take the whole feed for another encoding.
-    feed = _parse(body.rstrip(_NOT_ASCII), fetched["content_type"])
+    feed: Any = _as_json(body, is_cut=fetched["cut"]) or _parse(body.rstrip(_NOT_ASCII), fetched["content_type"])
     if not feed.get("version"):
-        raise ZooError(f"it is no RSS or Atom feed; a plain page belongs in souls.{work.name}.options.pages")
+        raise ZooError(f"it is no RSS, Atom or JSON feed; a plain page belongs in souls.{work.name}.options.pages")
     ledger = f"{RESEARCH}/seen/{fingerprint(url)}.txt"
     seen = dict.fromkeys((read(work, ledger) or "").split())
     damage = _damage(feed, is_cut=fetched["cut"])
     # An entry that the damage has emptied is not marked as seen, so it is read once the feed is mended.
-    entries = {_key(url, entry): entry for entry in feed.entries[:MOST_SEEN] if not damage or _has_words(entry)}
+    entries = {_key(url, entry): entry for entry in feed["entries"][:MOST_SEEN] if not damage or _has_words(entry)}
     new = [key for key in entries if key not in seen]
     waiting = f"{WAITING}/{fingerprint(url)}"
     earlier = sorted(walk(work, waiting), key=lambda file: file["modified_ns"])
@@ -61,11 +65,14 @@ def read_feed(work: Work, url: str, on_note: Callable[[str], object] = str) -> s
         write(work, f"{ENTRIES}/{name}" if place < room else f"{waiting}/{name}.txt", note)
         if place < room:
             on_note(f"{ENTRIES}/{name}")
+    title = _text(feed["feed"].get("title_detail")) or urlsplit(url).hostname
+    headlines = [_headline(fetched["url"], entries[key]) for key in new[: news.MOST_OF_SOURCE]]
+    news.add(work, markdown.inert(title, 80), len(new), headlines)
     if new:  # What the feed still carries is forgotten last.
         kept = [*(key for key in seen if key not in entries), *(key for key in entries if key in seen), *new]
         write(work, ledger, "".join(f"{key}\n" for key in kept[-MOST_SEEN:]))
     said = f"{len(new)} new of {len(entries)}"
-    if len(feed.entries) > MOST_SEEN:
+    if len(feed["entries"]) > MOST_SEEN:
         said += f"; only its first {MOST_SEEN:,} entries were read"
     if (left := len(earlier) + len(new) - room) > 0:
         said += f"; kept for later runs: {left:,}"
@@ -77,16 +84,37 @@ def read_feed(work: Work, url: str, on_note: Callable[[str], object] = str) -> s
 def read_page(work: Work, url: str) -> str:
     fetched = work.call("web_fetch", url=url)
     path = f"{RESEARCH}/pages/{slug(url.partition('://')[2])}-{fingerprint(url)}.md"
-    body, before = markdown.quoted(fetched["text"], PAGE_CHARS), read(work, path)
+    body, before = as_quote(readable(fetched["text"], PAGE_CHARS)), read(work, path)
     if before and before.split("\n\n", 2)[2:] == ([f"{body}\n"] if body else []):
         return "unchanged"
     source = f"Source: {markdown.link(url, url)}, read on {work.now:%Y-%m-%d}."
-    write(work, path, markdown.page(fetched["title"] or url, source, body))
+    title, name = fetched["title"] or url, markdown.inert(urlsplit(url).hostname, 80)
+    news.add(
+        work, name, 1, [f"{markdown.link(title, url)}{_gain(before, body) if before else ', read for the first time'}"]
+    )
+    write(work, path, markdown.page(title, source, body))
     return "changed" if before else "new"
+
+
+def _gain(before: str, body: str) -> str:
+    """Quote the first words that a page's note lacks."""
+    old = set(before.split("\n"))
+    gained = " ".join(line.lstrip("> #") for line in body.split("\n") if line not in old)
+    words = re.sub(r"\]\(http[^)]*\)|\\(.)|[\[*`]", r"\1", gained[:2000]).replace("&lt;", "<").strip()
+    return f" has changed: {markdown.inert(words, 200)}" if words else " has lost some text"
 
 
 def slug(untrusted: str) -> str:
     return "-".join(re.findall(r"[^\W_]+", untrusted[:200].lower()))[:50].strip("-") or "untitled"
+
+
+def _as_json(untrusted: bytes, *, is_cut: bool) -> dict[str, Any] | None:
+    try:
+        return json_feed.parse(untrusted)
+    except ZooError:
+        if is_cut:
+            raise ZooError(f"{_CUT}, and JSON can only be read whole") from None
+        raise
 
 
 def _parse(untrusted: bytes, content_type: str) -> Any:
@@ -117,14 +145,14 @@ def _without_unfinished_entry(feed: bytes) -> bytes:
 
 def _damage(feed: Any, *, is_cut: bool) -> str | None:
     if is_cut:
-        return f"the feed was cut at the size limit of {MAX_BODY_BYTES:,} bytes"
+        return _CUT
     if isinstance(error := feed.get("bozo_exception"), SAXException):
         return f"the feed is malformed or cut off ({error.getMessage()})"
     return None
 
 
 def _has_words(entry: Any) -> bool:
-    return any(map(_text, [entry.get("title_detail"), entry.get("summary_detail"), *(entry.get("content") or ())]))
+    return any(map(_text, [entry.get("title_detail"), *_bodies(entry)]))
 
 
 @contextmanager
@@ -149,16 +177,29 @@ def _key(url: str, entry: Any) -> str:
 
 def _note_of(work: Work, url: str, key: str, entry: Any) -> tuple[str, str]:
     """Gives the name and the text of an entry's note."""
-    title = _text(entry.get("title_detail")) or "Untitled"
-    parts = [entry.get("summary_detail"), *(entry.get("content") or ())]
-    body = max((_text(part, lambda html: to_excerpt(html, url)) for part in parts), key=len)
+    title = _title(entry)
+    body = max((_text(part, lambda html: to_excerpt(html, url)) for part in _bodies(entry)), key=len)
     link, date = _absolute(url, str(entry.get("link") or "")), entry.get("published") or dict(entry).get("updated")
     facts = [f"Source: {markdown.link(link, link)}", f"Feed: {markdown.link(url, url)}"]
     if date:
         facts.append(f"Published: {markdown.inert(date, 60)}")
     facts.append(f"Read: {work.now:%Y-%m-%d}")
     name = f"{slug(urlsplit(url).hostname or '')}/{slug(title)}-{key}.md"
-    return name, markdown.page(title, markdown.bullets(facts), markdown.quoted(body, ENTRY_CHARS))
+    return name, markdown.page(title, markdown.bullets(facts), as_quote(readable(body, ENTRY_CHARS)))
+
+
+def _headline(url: str, entry: Any) -> str:
+    return markdown.link(one_line(_title(entry), 150), _absolute(url, str(entry.get("link") or "")))
+
+
+def _title(entry: Any) -> str:
+    """Give an entry's title, or for the post of a microblog its first words."""
+    openings = (one_line(_text(part), 80) for part in _bodies(entry))
+    return _text(entry.get("title_detail")) or next(filter(None, openings), "Untitled")
+
+
+def _bodies(entry: Any) -> list[Any]:
+    return [entry.get("summary_detail"), *(entry.get("content") or ())]
 
 
 def _absolute(feed: str, untrusted_link: str) -> str:
@@ -166,7 +207,7 @@ def _absolute(feed: str, untrusted_link: str) -> str:
         link = urljoin(feed, untrusted_link.strip())
     except ValueError:
         return feed
-    return link if link.startswith(("http://", "https://")) else feed
+    return link if link.startswith(markdown.WEB) else feed
 
 
 def _text(detail: Any, convert: Callable[[str], str] = to_plain) -> str:

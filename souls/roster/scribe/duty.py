@@ -4,6 +4,7 @@ from bridges.host.messages import GivenSignal
 from souls.roster import markdown
 from souls.roster.habits import DATED, PLAINLY, keep_newest, read
 from souls.roster.scribe import index, log
+from souls.roster.scribe.entries import is_routine
 from souls.work import Work
 
 SUMMARIES = "wiki/summaries"
@@ -27,10 +28,10 @@ def on_signals(work: Work, signals: list[GivenSignal]) -> str:
 
 
 def _sum_up(work: Work, text: str) -> str:
-    """Have the model sum up the new entries. Runs that ended well count only in the very first summary."""
+    """Have the model sum up the new entries. Good runs that wrote nothing count only in the very first summary."""
     last = work.memory.get("summed_up")
     entries = log.entries_after(work, text, last)
-    news = [entry for entry in entries if not log.is_routine(entry)] or ([] if last else entries)
+    news = [entry for entry in entries if not is_routine(entry)] or ([] if last else entries)
     if not news:
         return "The log holds nothing new to sum up."
     path, mark = f"{SUMMARIES}/{work.now:%Y-%m}.md", log.mark_in(entries[-1])
@@ -38,7 +39,7 @@ def _sum_up(work: Work, text: str) -> str:
     if mark in (month or ""):  # A retried run.
         work.memory["summed_up"] = mark
         return f"The summary is in {path}."
-    counts = f"{markdown.counted(len(entries), 'signal')} logged, {sum(map(log.is_routine, entries)):,} of them routine"
+    counts = f"{markdown.counted(len(entries), 'event')} logged, {sum(map(is_routine, entries)):,} of them routine"
     summary = work.think(
         f"{SUM_UP} {PLAINLY}", "\n".join([counts, *reversed(news[-MOST_SUMMED_UP:])]), source="the log, newest first"
     )

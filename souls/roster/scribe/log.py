@@ -1,19 +1,17 @@
-"""wiki/log.md: one line for each signal, ending in a mark by which a retried run knows it."""
+"""wiki/log.md: one line for each thing that happened, ending in a mark by which a retried run knows it."""
 
 import re
 from datetime import datetime
 
 from bridges.host.messages import GivenSignal
-from souls.roster import markdown
 from souls.roster.habits import fingerprint, keep_newest, read, walk, write
+from souls.roster.scribe import entries
 from souls.work import Work
-from zoolib.text import to_json
 
 LOG, OLD_LOGS = "wiki/log.md", "wiki/log"
 MOST_KB = 1024  # With one more batch, the log must still be a file that a soul may append to.
 HEADING = "# Log\n\nWhat the fleet has said and done, oldest first. Earlier parts are in `log/`.\n\n"
 _ENTRY = re.compile(r"^- .* (`[0-9a-f]{12}`)$", re.MULTILINE)
-_ROUTINE = re.compile(r"- \S+ \S+ \*\*task_complete\*\* from [\w-]+: run \d+ ok `\w+`")
 _OLD_LOG = r"\d{4}-\d\d-\d\d-\d{6}-run\d+\.md"
 
 
@@ -28,13 +26,15 @@ def current(work: Work) -> str:
 
 
 def add(work: Work, signals: list[GivenSignal]) -> int:
+    if not (told := [(signal, words) for signal in signals if (words := entries.words_for(signal))]):
+        return 0
     size, unknown = _survey(work)
-    new = [signal for signal in signals if _mark(signal) not in unknown]
+    new = [_entry(work, signal, words) for signal, words in told if _mark(signal) not in unknown]
     if new and size > min(work.options["log_kb"], MOST_KB) * 1024:
         _rotate(work)
         size, unknown = _survey(work)
     if new:
-        added = ("" if unknown[-1:] in ("", "\n") else "\n") + "".join(_entry(work, signal) for signal in new)
+        added = ("" if unknown[-1:] in ("", "\n") else "\n") + "".join(new)
         work.call("file_append", path=LOG, text=added)
         work.memory["log_bytes"] = size + len(added.encode())
     return len(new)
@@ -44,17 +44,13 @@ def entries_after(work: Work, text: str, mark: str | None) -> list[str]:
     if mark and mark not in text and (old := walk(work, OLD_LOGS)):
         latest = max(old, key=lambda file: file["modified_ns"])["path"]
         text = f"{read(work, latest) or ''}\n{text}"
-    entries = [found[0] for found in _ENTRY.finditer(text)]
-    marks = [mark_in(entry) for entry in entries]
-    return entries[marks.index(mark) + 1 :] if mark in marks else entries
+    lines = [found[0] for found in _ENTRY.finditer(text)]
+    marks = [mark_in(line) for line in lines]
+    return lines[marks.index(mark) + 1 :] if mark in marks else lines
 
 
 def mark_in(entry: str) -> str:
     return entry.rsplit(" ", 1)[1]
-
-
-def is_routine(entry: str) -> bool:
-    return bool(_ROUTINE.fullmatch(entry))
 
 
 def _survey(work: Work) -> tuple[int, str]:
@@ -76,14 +72,7 @@ def _mark(signal: GivenSignal) -> str:
     return f"`{signal['id'][:12] if signal['verified'] else fingerprint(signal['id'])}`"
 
 
-def _entry(work: Work, signal: GivenSignal) -> str:
-    data = signal["data"]
-    is_report = signal["signal"] == "task_complete" and data.keys() == {"run", "outcome"}
-    text = f"run {data['run']} {data['outcome']}" if is_report else data.get("text") or to_json(data)
-    text = "(in a private conversation)" if signal.get("private") else text
-    sender = markdown.inert(signal["from"], 64) + ("" if signal["verified"] else " (unverified)")
+def _entry(work: Work, signal: GivenSignal, words: str) -> str:
     is_believed = signal["verified"] and 0 < signal["timestamp"] < work.now.timestamp()
     when = datetime.fromtimestamp(signal["timestamp"], work.now.tzinfo) if is_believed else work.now
-    return (
-        f"- {when:%Y-%m-%d %H:%M} **{signal['signal']}** from {sender}: {markdown.inert(text, 500)} {_mark(signal)}\n"
-    )
+    return f"- {when:%Y-%m-%d %H:%M} {words} {_mark(signal)}\n"

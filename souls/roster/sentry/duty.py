@@ -28,6 +28,7 @@ def run(work: Work) -> str:
         f"Host: {disk:,} MiB of disk and {host['memory']['free'] // checks.MIB:,} MiB of memory free.",
         *anomalies.values(),
     ]
+    work.summary = lines[0]
     return "\n".join([*lines, _explain(work, anomalies, "\n".join([*lines, to_json(host)]))]).strip()
 
 

@@ -1,0 +1,51 @@
+"""The one digest of a run. Its parts wait in a file until it is sent, so a run that is cut loses none."""
+
+from contextlib import suppress
+
+from souls.roster import markdown
+from souls.roster.habits import read
+from souls.work import Work
+from zoolib.errors import ZooError
+from zoolib.text import counted, parse_json, to_json
+
+UNTOLD = "wiki/research/untold.jsonl"
+MOST_OF_SOURCE = 10
+MOST_LISTED = 40  # Of all sources, though each gets a line.
+MOST_CHARS = 40_000
+
+
+def add(work: Work, source: str, count: int, lines: list[str]) -> None:
+    """Keep a source's news. Its name and the lines are Markdown already."""
+    if count:
+        work.call("file_append", path=UNTOLD, text=to_json([source, count, lines[:MOST_OF_SOURCE]]) + "\n")
+
+
+def deliver(work: Work, trouble: str) -> str:
+    """Send what is new as one message, if anything is, and give its first line."""
+    if (text := read(work, UNTOLD)) is None:
+        return ""
+    parts = []
+    for line in dict.fromkeys(text.split("\n")):
+        with suppress(ZooError, ValueError, TypeError):
+            source, count, lines = parse_json(line)
+            parts.append((str(source), int(count), list(map(str, lines))))
+    headline = (
+        f"{sum(count for _, count, _ in parts):,} new from {counted(len({part[0] for part in parts}), 'source')}."
+    )
+    if parts and work.holds("message_operator"):
+        try:
+            work.call("message_operator", text="\n\n".join(filter(None, [headline, _listing(parts), trouble])))
+        except ZooError as error:
+            work.partly_failed(f"The digest was not delivered: {error}")
+    work.call("file_remove", path=UNTOLD)
+    return headline
+
+
+def _listing(parts: list[tuple[str, int, list[str]]]) -> str:
+    share, blocks = max(1, MOST_LISTED // len(parts)), []
+    for source, count, lines in parts:
+        rest = count - len(shown := lines[:share])
+        more = [f"… and {rest:,} more, in wiki/research"] if rest else []
+        blocks.append(f"**{source}**\n{markdown.bullets(shown + more)}")
+    text = "\n\n".join(blocks)
+    return text if len(text) <= MOST_CHARS else text[:MOST_CHARS].rpartition("\n")[0] + "\n\n… and more."
