@@ -145,6 +145,7 @@ from prime.history.traces import erase_traces
 from prime.home.secrets import secret_store
 from prime.home.setup import prime_key
 from prime.oversight.inspection import Inspector
+from prime.oversight.morning import MorningMessage
 from prime.oversight.quotes import ReportQuotes
 from prime.oversight.reload import LiveSettings, Reloader
 from prime.oversight.reports import FleetReports
@@ -371,6 +372,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     commands = ChatCommands(settings, clock, mask, audit, approvals, operator, chats, platforms, runner)
     gateway = add(Gateway(lambda: settings().gateway, db, clock, tasks, events, mask, audit, chats, platforms,
         commands))
+    add(MorningMessage(settings, db, clock, operator_inbox, lambda platform: bool(chats.pairs(platform))))
 
     # What carries alerts is configured first, so that it carries those that the others raise then.
     add(EventHooks(settings, home, roots, clock, tasks, events, alerts, mask, vault.under("env "), key, runs),

@@ -63,6 +63,8 @@ class OperatorInbox(Service, InboxApi):
         if draft.soul != OPERATOR and self.store.count_sent(draft.soul, draft.origin, now - seconds, now) >= most:
             rate = f"a day on the requests of {draft.origin}" if draft.origin else f"an hour from {draft.soul}"
             raise Denied(f"this was not sent: the operator gets at most {most} messages {rate}")
+        if (soul := self.roster().souls.get(draft.soul)) and place in (None, ReplyTo(INBOX)):
+            place = ReplyTo(soul.deliver)
         return self._post(draft, files, place)
 
     def take_signal(self, signal: Signal, place: ReplyTo | None) -> None:

@@ -115,11 +115,13 @@ def _check_deliveries(settings: Settings, file: Path) -> None:
     lacking = {name: f"run `zoo gateway add {name}`" for name, chat in settings.gateway if not chat}
     if not (settings.nostr.operator and settings.nostr.relays):
         lacking[NOSTR] = "set nostr.operator and nostr.relays"
+    places = {"morning": settings.morning.deliver}
     for name, soul in settings.fleet.items():
-        for number, job in enumerate(soul.jobs):
-            if fix := lacking.get(job.deliver):
-                fault = f'{job.deliver} is not set up; {fix}, or write "inbox" here'
-                raise UsageError(f"{file}: souls.{name}.jobs.{number}.deliver: {fault}")
+        places[f"souls.{name}"] = soul.deliver
+        places |= {f"souls.{name}.jobs.{number}": job.deliver for number, job in enumerate(soul.jobs)}
+    for key, place in places.items():
+        if fix := lacking.get(place):
+            raise UsageError(f'{file}: {key}.deliver: {place} is not set up; {fix}, or write "inbox" here')
 
 
 def _check_folders(home: Home, settings: Settings) -> None:

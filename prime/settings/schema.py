@@ -39,6 +39,7 @@ from bus.signal import NAME, TYPES
 from prime.settings.backup import Backup
 from prime.settings.dashboard import DashboardSettings
 from prime.settings.hooks import EventHook
+from prime.settings.morning import Morning
 from prime.settings.paths import roots_under
 from zoolib.errors import UsageError, suggestion
 
@@ -142,6 +143,7 @@ class SoulSettings(Table):
     model: ModelSettings = ModelSettings()
     caps: Caps = Caps()
     skills_off: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field([], max_length=5000)
+    deliver: Annotated[str, _one_of([INBOX, *PLATFORMS, NOSTR])] = INBOX  # Its messages, where a task has no place.
     jobs: list[Job] = Field([], max_length=50)
     options: Json = {}  # For its duty. Its soul.toml names the keys that exist.
 
@@ -176,6 +178,7 @@ class Settings(Table):
     kapnet: KapnetSettings = KapnetSettings()
     learning: Learning = Learning()
     mcp: McpSettings = McpSettings()
+    morning: Morning = Morning()
     nostr: NostrSettings = NostrSettings()
     objects: list[ForeignObject] = []
     ocapn: OcapnSettings = OcapnSettings()
