@@ -1,10 +1,10 @@
 """Which file of a wiki a link means. It accepts what Obsidian or Foam does, and then near spellings."""
 
+import itertools
 import posixpath
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,10 +38,8 @@ class Resolver:
         self, paths: Iterable[str], aliases: Callable[[], Mapping[str, Iterable[str]]] = dict, root: str = ""
     ) -> None:
         self._root, self._aliases = f"{root}/", aliases
-        self._by_name: dict[str, list[str]] = defaultdict(list)
-        for path in sorted(paths, key=lambda path: (path.count("/"), path)):
-            if not is_hidden(path):
-                self._by_name[_loosely(posixpath.basename(path))].append(path)
+        shown = sorted((path for path in paths if not is_hidden(path)), key=lambda path: (path.count("/"), path))
+        self._spellings = [(spelling, _by_tail(shown, spelling)) for spelling in (_as_typed, _plainly, _loosely)]
 
     def resolve(self, link: Link, page: str) -> Place | None:
         """Give the place that a link on `page` leads to, if its file exists."""
@@ -56,31 +54,30 @@ class Resolver:
 
     def _find(self, name: str, page: str, is_path: bool) -> str | None:
         for wanted in (name.rstrip("/"), *(f"{name.rstrip('/')}/{inside}" for inside in _FOLDER_PAGES)):
-            namesakes = self._by_name.get(_loosely(posixpath.basename(wanted)), [])
-            for spelling in (_as_typed, _plainly, _loosely):
-                if path := next(self._matches(wanted, page, is_path, namesakes, spelling), None):
+            for (spelling, paths), meaning in itertools.product(self._spellings, self._meanings(wanted, page, is_path)):
+                if path := paths.get(spelling(meaning)):
                     return path
         return None if is_path else self._by_alias.get(_plainly(name))
 
-    def _matches(
-        self, name: str, page: str, is_path: bool, namesakes: list[str], spelling: Callable[[str], str]
-    ) -> Iterator[str]:
-        """Yield the files that a name may mean, the likeliest first."""
-        spelled = {spelling(path): path for path in reversed(namesakes)}
-        beside, from_root = posixpath.join(posixpath.dirname(page), name), name.lstrip("/")
-        starts_here = is_path or name.startswith(".")
-        for whole in (
-            *((beside, from_root) if starts_here else (from_root, beside)),
-            from_root.removeprefix(self._root),
-        ):
-            if path := spelled.get(spelling(posixpath.normpath(whole))):
-                yield path
-        tail = f"/{spelling(name)}"
-        yield from (path for path in namesakes if spelling(path).endswith(tail))
+    def _meanings(self, name: str, page: str, is_path: bool) -> list[str]:
+        """List the whole paths that a name may mean, the likeliest first, and then the name as the tail of a path."""
+        beside, from_root = posixpath.join(posixpath.dirname(page), name).lstrip("/"), name.lstrip("/")
+        wholes = [beside, from_root] if is_path or name.startswith(".") else [from_root, beside]
+        return [*(f"/{posixpath.normpath(path)}" for path in (*wholes, from_root.removeprefix(self._root))), name]
 
     @cached_property
     def _by_alias(self) -> dict[str, str]:
         return {_plainly(name): path for path, names in sorted(self._aliases().items(), reverse=True) for name in names}
+
+
+def _by_tail(paths: list[str], spelling: Callable[[str], str]) -> dict[str, str]:
+    """Map `/a/b`, `a/b` and `b` to the first of the paths that they could name."""
+    found: dict[str, str] = {}
+    for path in paths:
+        steps = spelling(f"/{path}").split("/")
+        for start in range(len(steps)):
+            found.setdefault("/".join(steps[start:]), path)
+    return found
 
 
 def _as_typed(name: str) -> str:

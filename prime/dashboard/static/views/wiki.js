@@ -1,49 +1,117 @@
-// The wiki's pages. The server sends each as a tree of known tags.
+// The wiki: its pages by folder or by a search, beside the one that is open.
+// In the address, `find` is the search, `part` a part of a long page, and `at` or `show` the place to scroll to.
 
 import { read, sparing } from "../api.js";
 import { h } from "../dom.js";
-import { count } from "../format.js";
-import { href } from "../state.js";
+import { capitalised, count, whole } from "../format.js";
+import { prose } from "../prose.js";
+import { href, state } from "../state.js";
 import { ago, card, empty, heading, searchBox } from "../ui.js";
 
 const FIRST_PAGES = ["index.md", "README.md", "log.md"];
-const LISTED = 300;
-const loadPages = sparing(() => read("wiki_pages"));
+const FEW_PAGES = 40; // Up to so many, every folder starts open.
+const TYPING_MS = 150;
+const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 
-export default function wiki({ path: [, ...steps], query: { find = "" } }) {
-  if (!find) loadPages.expire();
-  const load = sparing(async (known) => {
+// These outlast a change of the address, which each letter of a search makes.
+const loadPages = sparing(async () => (await read("wiki_pages")).sort(byName));
+const folds = new Map(); // Whether the operator left a folder open.
+let open = {};
+let search = {};
+let current = null;
+
+export default function wiki({ path: [, ...steps], query: { find = "", part, at, show } }) {
+  const view = (current = { find, isUnfolded: Boolean(find) && (find !== search.find || !steps.length), isNew: true });
+  const isTyping = find !== (search.find ?? "");
+  if (!isTyping) loadPages.expire();
+
+  const load = sparing(async () => {
+    if (isTyping && view.isNew) await new Promise((resolve) => setTimeout(resolve, TYPING_MS));
+    if (view !== current) return null;
     const pages = await loadPages();
     const path = steps.join("/") || (FIRST_PAGES.find((name) => pages.includes(name)) ?? pages[0]);
-    const page = path && (await read("wiki_page", { path, seen: known?.path === path ? known.modified : null }));
-    return page?.tree ? { ...page, pages, article: h("article.prose", page.tree.map(drawn)) } : { ...(page && known), pages };
+    const [page, found] = await Promise.all([path && loadPage({ path, part, at, show }), loadHits(find)]);
+    if (view.isNew && !isTyping) requestAnimationFrame(reveal);
+    view.isNew = false;
+    return { pages, path, page, found };
   });
-  const render = ({ pages, path, modified, cut, article }) => [
-    heading("Wiki", `${count(pages.length, "page")} that the souls keep.`),
-    article
-      ? h("div.wiki",
-        card(path, h("span.dim", "changed ", ago(modified)), cut && h("p.banner", "This page is long, so only its end is shown."), article),
-        index(pages, path, find))
+  const render = ({ pages, path, page, found }) => [
+    heading("Wiki", `${count(pages.length, "page")} that you and the souls keep.`),
+    page
+      ? h("div.wiki", navigation(view, found.hits ? hits(found, path) : folders(pages, path)), article(path, page, find))
       : card(null, null, empty("The wiki is empty", "Scribe writes the first page. Try `zoo run scribe`.")),
   ];
   return { load, render };
 }
 
-function drawn(node) {
-  if (typeof node === "string") return node;
-  const [tag, attributes, ...children] = node;
-  return h(tag, attributes, children.map(drawn));
+async function loadPage(place) {
+  const key = JSON.stringify(place);
+  const known = open.key === key ? open : {};
+  try {
+    const { modified, article } = await read("wiki_page", { ...place, seen: known.modified });
+    return article ? (open = { key, modified, ...article, body: prose(article.tree) }) : known;
+  } catch (error) {
+    if (state.link !== "live") throw error;
+    return { body: empty("This page cannot be shown", `${capitalised(error.message)}.`) };
+  }
 }
 
-function index(pages, current, find) {
-  const found = pages.filter((path) => path.toLowerCase().includes(find.toLowerCase()));
-  const folderOf = (path) => path.slice(0, path.lastIndexOf("/") + 1);
-  const link = (path) => h("a", { href: href(["wiki", ...path.split("/")], { find }), "aria-current": path === current && "page", "data-row": true },
-    path.slice(folderOf(path).length, -".md".length));
-  const folders = [...Map.groupBy(found.slice(0, LISTED), folderOf)].sort(([a], [b]) => a.localeCompare(b));
-  return h("nav.card.pages", { "aria-label": "Pages" },
-    searchBox("find", "Filter pages"),
-    folders.map(([folder, paths]) => [folder && h("h3", folder), paths.map(link)]),
-    found.length > LISTED && h("p.dim", `${found.length - LISTED} more; filter to find them.`),
-    !found.length && h("p.dim", "No page matches."));
+async function loadHits(find) {
+  if (find === search.find) return search;
+  return (search = { find, ...(find.trim() && (await read("wiki_search", { find }))) });
+}
+
+/** Scroll to the place that the address names, and the list to the open page. */
+function reveal() {
+  const [listing, entry, target] = [".listing", ".pages [aria-current]", "article .target"].map((selector) => document.querySelector(`.wiki ${selector}`));
+  if (entry && Math.abs(entry.offsetTop - listing.scrollTop - listing.clientHeight / 2) > listing.clientHeight / 2) {
+    listing.scrollTop = entry.offsetTop - listing.clientHeight / 2;
+  }
+  target ? target.scrollIntoView({ block: "center" }) : scrollTo(0, 0);
+}
+
+const addressOf = (path, query) => href(["wiki", ...path.split("/")], query);
+const folderOf = (path) => path.slice(0, path.lastIndexOf("/") + 1);
+
+function article(path, { modified, body, part, parts }, find) {
+  const step = (label, to) => (to === part || to < 1 || to > parts ? h("span.dim", label) : h("a", { href: addressOf(path, { find, part: to }) }, label));
+  const pager = parts > 1 && h("nav.pager.parts", { "aria-label": "Parts" },
+    step("First", 1), step("← Previous", part - 1), h("span", `Part ${part} of ${parts}`), step("Next →", part + 1), step("Last", parts));
+  return card(path, modified && h("span.dim", "changed ", ago(modified)), pager, h("article", body), pager);
+}
+
+function navigation(view, listing) {
+  function onclick() {
+    view.isUnfolded = !view.isUnfolded;
+    state.redraw();
+  }
+  return h("nav.card.pages", { "aria-label": "Pages", class: view.isUnfolded && "unfolded" },
+    h("div.finder", searchBox("find", "Search pages"), h("button", { "aria-expanded": String(view.isUnfolded), onclick }, view.find ? "Matches" : "All pages")),
+    h("div.listing", listing));
+}
+
+function entry(path, openPath, query, ...notes) {
+  return h("a", { key: path, href: addressOf(path, query), "aria-current": path === openPath && "page", "data-row": true },
+    path.slice(folderOf(path).length, -".md".length), notes.filter(Boolean).map((note) => h("small", note)));
+}
+
+function folders(pages, openPath) {
+  return [...Map.groupBy(pages, folderOf)].sort(([a], [b]) => byName(a, b)).map(([folder, paths]) => {
+    const entries = () => paths.map((path) => entry(path, openPath));
+    const isOpen = folds.get(folder) ?? (pages.length <= FEW_PAGES || folder === folderOf(openPath));
+    function ontoggle(event) {
+      if (event.target.open !== isOpen) folds.set(folder, event.target.open);
+      state.redraw();
+    }
+    return folder
+      ? h("details", { key: folder, open: isOpen, ontoggle }, h("summary", { "data-row": true }, folder, h("small", whole(paths.length))), isOpen && entries())
+      : entries();
+  });
+}
+
+function hits({ find, hits, unread }, openPath) {
+  return [
+    h("p.dim", { role: "status" }, hits.length ? count(hits.length, "page") : "No page matches.", unread > 0 && ` ${count(unread, "page")} could not be searched.`),
+    hits.map(({ path, excerpt }) => entry(path, openPath, { find, show: find }, folderOf(path), excerpt)),
+  ];
 }
