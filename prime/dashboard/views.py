@@ -1,12 +1,10 @@
 """The JSON that the dashboard's queries give to its page and to the metrics."""
 
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from bridges.host.authority import HolderEntry
 from bridges.host.messages import Outcome
 from bridges.host.status import SoulStatus
-
-Node = str | list[Any]  # A piece of a wiki page: text, or `[tag, attributes, *children]`.
 
 
 class MeasuredSoul(SoulStatus):
@@ -18,15 +16,6 @@ class Holders(TypedDict, total=False):
 
     version: str
     holders: list[HolderEntry]
-
-
-class WikiPage(TypedDict, total=False):
-    """A parsed page. It is empty if the file has not changed since the page last read it."""
-
-    path: str
-    modified: float
-    cut: bool
-    tree: list[Node]
 
 
 class RunCount(TypedDict):

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from markdown_it.token import Token
 
 from prime.dashboard.matching import folded, words_in
-from prime.dashboard.prose import Element, Node, TreeMaker
+from prime.dashboard.markdown import Element, Node, TreeMaker
 from prime.dashboard.wiki.files import Wiki
 from zoolib.text import lines_of
 from zoolib.wiki.page import Link, Page

@@ -25,7 +25,9 @@ from bridges.memory import store as memories
 from bridges.nostr.publish_mark import marked_body
 from bridges.run import Run
 from identities.secrets import Mask
-from prime.dashboard import wiki
+from prime.dashboard.markdown import PLAIN_TAGS, to_tree
+from prime.dashboard.wiki.article import PART_CHARS, article
+from prime.dashboard.wiki.files import Wiki
 from prime.home import exposure
 from souls import hooks, recording, untrusted
 from souls.roster import markdown
@@ -126,16 +128,16 @@ def dataspace_fact(value):
 
 def _check_nodes(nodes):
     for tag, attributes, *children in (node for node in nodes if not isinstance(node, str)):
-        assert tag in {*wiki._PLAIN_TAGS, "a", "span", "code", "pre"}
+        assert tag in {*PLAIN_TAGS, "a", "span", "code", "pre", "br", "hr"}
         assert re.match(r"#/wiki/|https?://", attributes.get("href", "#/wiki/"), re.IGNORECASE)
         _check_nodes(children)
 
 
-@target(bytes, PAGE, words=MARKDOWN_WORDS, raises=(), size=wiki.SHOWN_BYTES)
+@target(bytes, PAGE, words=MARKDOWN_WORDS, raises=(), size=2 * PART_CHARS)
 def wiki_page(data):
     shared = scratch("shared", {"wiki/a.md": data, "wiki/other.md": b""})
-    _check_nodes(tree := wiki.Wiki(SimpleNamespace(shared_rw=shared)).page("a.md")["tree"])
-    assert len(json.dumps(tree)) < 80 * wiki.SHOWN_BYTES
+    _check_nodes(tree := article(Wiki(shared), "a.md")["tree"] + to_tree(data.decode(errors="replace")))
+    assert len(json.dumps(tree)) < 400 * PART_CHARS
     return tree
 
 

@@ -20,7 +20,7 @@ _CHECKBOX = re.compile(r"\[([ xX])\] ")
 _CALLOUT = re.compile(r"\[!([\w-]{1,40})\][+-]?")
 
 
-def safe_tree(markdown: str) -> list[Node]:
+def to_tree(markdown: str) -> list[Node]:
     """Turn any Markdown, such as a reply, into nodes. Only web addresses become links, and no image is loaded."""
     document = Document(plain_lines(markdown), is_note=False)
     return TreeMaker(document).tree(document.blocks) if document.whole else [["pre", {}, document.text]]
