@@ -91,5 +91,8 @@ class TreeMaker:
         if self._address_chars > MOST_ADDRESS_CHARS:
             return ["span", {}]
         if _WEB.match(address):
-            return ["a", {"href": address, "title": address, "class": "outward", "target": "_blank", "rel": "noreferrer"}]
+            return [
+                "a",
+                {"href": address, "title": address, "class": "outward", "target": "_blank", "rel": "noreferrer"},
+            ]
         return self._inward(link) if (link := link_of(token)) else ["span", {"title": address}]

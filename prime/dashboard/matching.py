@@ -1,4 +1,4 @@
-"""What a search box matches: each of its words, anywhere and even inside a word, in any case, with or without accents."""
+"""What a search box matches: each of its words, even inside a word, in any case, with or without accents."""
 
 import re
 import unicodedata

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from markdown_it.token import Token
 
-from prime.dashboard.matching import folded, words_in
 from prime.dashboard.markdown import Element, Node, TreeMaker
+from prime.dashboard.matching import folded, words_in
 from prime.dashboard.wiki.files import Wiki
 from zoolib.text import lines_of
 from zoolib.wiki.page import Link, Page

@@ -58,7 +58,9 @@ def _excerpt(text: str, words: list[str]) -> str:
     body = page.body
     if "<!--" in body or "%%" in body:
         body = for_readers(body) if len(body) <= MAX_CLEANED_CHARS else ""
-    line = next((line for line in f"{body}\n{page.front_matter}".split("\n") if word in folded(_ESCAPE.sub("", line))), "")
+    line = next(
+        (line for line in f"{body}\n{page.front_matter}".split("\n") if word in folded(_ESCAPE.sub("", line))), ""
+    )
     seen = words_of(Document("").inline(_LINE_MARKS.sub("", line))).split()
     place = next((index for index, each in enumerate(seen) if word in folded(each)), 0)
     start = max(0, place - 4)
