@@ -14,7 +14,7 @@ from zoolib.wiki.resolver import Resolver
 
 INDEX = "wiki/index.md"
 BEGIN, END = "<!-- Scribe rewrites what follows. -->", "<!-- Scribe stops here. -->"
-MOST_IN_FOLDER = 200
+MOST_IN_FOLDER = 2000
 MOST_BROKEN = 200  # Of one page.
 MOST_CHARS = 400_000
 
