@@ -354,7 +354,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     add(ExportServer(lambda: settings().ocapn, settings, home, db, clock, alerts, mask, key, grants, gate, fleet,
         grant_service))
     control = add(ControlServer(home, roots, mask))
-    add(Dashboard(settings, home, roots, events, alerts, mask, status_service, control))
+    add(Dashboard(settings, home, roots, db, clock, events, alerts, mask, status_service, control))
 
     # The operator, from afar.
     operator = Operator(requests, task_service, approval_service, lambda: approvals.in_state("pending"),

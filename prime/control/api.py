@@ -173,7 +173,7 @@ class TaskApi(ControlApi, Protocol):
         """End one request with all that serves it. The task's other requests go on."""
 
     async def retry_task(self, id: str) -> Task:
-        """Send a finished task's latest request again."""
+        """Send a finished task's latest request again. One that waits for the model is tried at once."""
 
     async def follow_request(self, request: str, emit: Callable[[Progress], None]) -> RunSummary:
         """Wait until a request is answered or must wait, and give the asked soul's last run. Leaving cancels it."""

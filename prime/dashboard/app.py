@@ -28,6 +28,7 @@ from prime.dashboard.routes import every_route, overview
 from prime.dashboard.routing import Reader
 from prime.dashboard.source import Source
 from prime.dashboard.views import MeasuredSoul
+from prime.dashboard.wording import plainly
 from zoolib.errors import Denied, UsageError, ZooError
 from zoolib.text import parse_json
 from zoolib.validation import first_fault
@@ -91,7 +92,8 @@ class _Site:
         seen = request.query_params.get("seen", "")[:18]
         version = await self._source.changed(int(seen) if seen.isdecimal() else -1)
         status = self._source.status()
-        return JSONResponse({**status, "souls": await self._measured(status), "version": version})
+        added = {"failures": self._source.failures(), "version": version}
+        return JSONResponse({**status, **added, "souls": await self._measured(status)})
 
     async def read(self, request: Request) -> Response:
         found = await self._read(request.path_params["query"], dict(request.query_params))
@@ -118,7 +120,7 @@ class _Site:
             async with self._readers:
                 return await asyncio.to_thread(in_thread)
         except ValidationError as error:
-            raise UsageError(first_fault(error)) from None
+            raise UsageError(f"this address is wrong: {plainly(first_fault(error))}") from None
 
     async def _lines(self, method: str, params: Json) -> AsyncIterator[str]:
         """Call a control method, and stream its lines as the control socket does.
@@ -141,7 +143,7 @@ class _Site:
             result = await self._source.call(method, params, lambda event: lines.put_nowait({"event": event}))
             lines.put_nowait({"result": result})
         except ZooError as error:
-            lines.put_nowait({"error": str(error)})
+            lines.put_nowait({"error": plainly(str(error))})
         except Exception:
             log.exception("an action of the dashboard failed")
             lines.put_nowait({"error": "Prime failed on this command; see `zoo logs`"})

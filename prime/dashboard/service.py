@@ -19,11 +19,13 @@ from identities.secrets import Mask
 from prime.control.api import DashboardApi
 from prime.control.server import ControlServer
 from prime.dashboard import access
+from prime.dashboard.failures import Failure, failures
 from prime.dashboard.source import PATIENCE_SECONDS
 from prime.oversight.status import StatusService
 from prime.settings.schema import Settings
 from zoolib.aio import Bell, first
-from zoolib.clock import until_tick
+from zoolib.clock import Clock, until_tick
+from zoolib.database import Database
 from zoolib.errors import ZooError
 
 RETRY_SECONDS = 5
@@ -34,6 +36,8 @@ class Dashboard(Service, DashboardApi):
     settings: Config[Settings]
     home: Home
     roots: Roots
+    db: Database
+    clock: Clock
     events: Events
     alerts: Alerts
     mask: Mask
@@ -54,6 +58,9 @@ class Dashboard(Service, DashboardApi):
 
     def status(self) -> Status:
         return self.status_service.snapshot()
+
+    def failures(self) -> list[Failure]:
+        return failures(self.db, self.settings().fleet, self.alerts.runs(), self.clock.now())
 
     async def changed(self, seen: int) -> int:
         await self.events.until(lambda: self._version != seen, PATIENCE_SECONDS)

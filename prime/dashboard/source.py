@@ -7,6 +7,7 @@ from bridges.host.messages import Json
 from bridges.host.paths import Roots
 from bridges.host.status import Status
 from prime.dashboard.access import Token
+from prime.dashboard.failures import Failure
 from prime.settings.schema import Settings
 
 PATIENCE_SECONDS = 2  # How long a page waits for a change before it is answered anyway.
@@ -23,6 +24,8 @@ class Source(Protocol):
     def settings(self) -> Callable[[], Settings]: ...
 
     def status(self) -> Status: ...
+
+    def failures(self) -> list[Failure]: ...
 
     async def changed(self, seen: int) -> int:
         """Give the state's version, once it is no longer `seen` or `PATIENCE_SECONDS` have passed."""

@@ -11,6 +11,7 @@ from bridges.host.messages import Json
 from bridges.host.paths import Home
 from bridges.host.status import Status
 from prime.dashboard import access, server
+from prime.dashboard.failures import Failure
 from prime.dashboard.source import PATIENCE_SECONDS
 from prime.home import locks
 from prime.home.last_status import last_status, stopped
@@ -33,6 +34,9 @@ class Stopped:
 
     def status(self) -> Status:
         return stopped(last_status(self._home))
+
+    def failures(self) -> list[Failure]:
+        return []  # Nothing can be retried, and the alerts say what failed.
 
     async def changed(self, seen: int) -> int:
         self._seen_at = time.monotonic()

@@ -101,6 +101,14 @@ class TaskService(Service, Tasks, TaskApi):
             self._end(tree, {"text": f"failed: {why}", "outcome": "failed"})
 
     async def retry_task(self, id: str) -> Task:
+        queued = (
+            item for open in self._open.in_thread(self.store.named(id)) for item in self._open.queued_for(open.id)
+        )
+        if waiting := {item.soul for item in queued if item.lack == "model"}:
+            for soul in waiting:
+                self.fleet.require_free(soul)
+                self.waits.try_now(soul)
+            return await self.task(id)
         with self.db.transaction():
             self.replies.expect_again(request := self.send_again(id))
         await self.db.synced()

@@ -1,6 +1,7 @@
 """Sets work that nobody watches aside while its model is out or its budget is spent, and lets it go on afterwards."""
 
 import asyncio
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -99,6 +100,10 @@ class Waits(Service):
             pause = min(BACKOFF_SECONDS * 2 ** (waits - 1), longest) if waits else 0
             self.signals.set_aside.add(delivery, lack, now, pause=pause, counts=True)
         self._tell()
+
+    def try_now(self, soul: str) -> None:
+        """Queue again what of a soul's waits for the model, without a probe and whatever its pause."""
+        self._wake(soul, self.signals.set_aside.resume_for_model(soul, math.inf))
 
     def join(self, delivery: Delivery) -> bool:
         """Set a turn aside untried if its soul already waits for the model, and say whether that was done.

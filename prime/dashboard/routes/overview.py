@@ -4,14 +4,14 @@ import time
 from datetime import datetime, timedelta
 from typing import TypedDict, cast
 
-from prime.control.api import FleetApi
+from prime.control.api import FleetApi, TaskApi
 from prime.dashboard.routing import Number, Reader, Routes
 from prime.dashboard.views import RunCount, Totals
 
 SLOT_SECONDS = 600  # The timeline's grain.
 CHART_DAYS = 14
 
-routes = Routes(FleetApi.pause, FleetApi.resume)
+routes = Routes(FleetApi.pause, FleetApi.resume, TaskApi.retry_task)
 
 
 class Slot(TypedDict):

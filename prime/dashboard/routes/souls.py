@@ -5,6 +5,7 @@ from typing import TypedDict, cast
 
 from bridges.host.authority import AuditEntry
 from bridges.host.messages import Json, Outcome, RunRecord
+from bus.log import SignalLog
 from prime.control.api import FleetApi, RunApi
 from prime.dashboard.routing import Number, Reader, Routes, Words
 from prime.history.runs import Runs
@@ -30,10 +31,13 @@ class RunLine(TypedDict):
     ended: float | None
     outcome: Outcome | None
     tokens: int
+    cost: float
+    question: str | None  # Its start.
     result: str | None  # The start of its error or its reply.
 
 
 class RunDetails(RunRecord):
+    prompt: str  # What it was asked or told, as Prime handed it over.
     transcript: list[Json]
     calls: list[AuditEntry]
 
@@ -47,7 +51,10 @@ def soul(zoo: Reader, name: Words) -> SoulAbout:
 
 @routes.query
 def runs(zoo: Reader, soul: Words, before: Number | None = None) -> list[RunLine]:
-    columns = "id, trigger, kind, started, ended, outcome, tokens, substr(coalesce(error, reply), 1, 200) AS result"
+    columns = """id, trigger, kind, started, ended, outcome, tokens, cost,
+        (SELECT substr(json_extract(data, '$.text'), 1, 200) FROM signals WHERE id = runs.signal) AS question,
+        substr(coalesce(error, reply), 1, 200) AS result"""
+    Runs(zoo.db)  # A home of an older release lacks the cost.
     return cast(list[RunLine], zoo.newest("runs", columns, "id", {"soul = ?": soul, "id < ?": before}))
 
 
@@ -58,7 +65,8 @@ def run(zoo: Reader, id: Number) -> RunDetails:
         raise UsageError(f"there is no run {id}; old runs are forgotten after oversight.keep_days")
     sql = "SELECT * FROM audit WHERE soul = ? AND run = ? ORDER BY id LIMIT 500"
     calls = cast(list[AuditEntry], zoo.db.rows(sql, found["soul"], id))
-    return {**found, "transcript": runs.transcript(id), "calls": calls}
+    signal = SignalLog(zoo.db).get(found["signal"])
+    return {**found, "prompt": signal.text if signal else "", "transcript": runs.transcript(id), "calls": calls}
 
 
 @routes.query

@@ -1,32 +1,36 @@
 // The frame around the views, and the loop that keeps them live.
 
-import { nextStatus, signIn, SignedOut } from "./api.js";
+import { nextStatus, signIn, SignedOut, Unreachable } from "./api.js";
 import { h, patch } from "./dom.js";
 import { capitalised, clock, relative } from "./format.js";
 import { listenForKeys, showKeys } from "./keys.js";
 import { href, isLive, route, state } from "./state.js";
-import { empty, pill, withCode } from "./ui.js";
+import { health } from "./troubles.js";
+import { empty, notLoaded, pill, withCode } from "./ui.js";
 import { MENU, VIEWS } from "./views.js";
 
 const THEMES = ["auto", "light", "dark"];
+const MOST_VISITED = 30;
 const PAUSE_MS = { shown: 250, lost: 1000, hidden: 20_000 };
 
 let opening = null; // The page that the address names.
 let shown = null; // The page on screen, which stays until the next one has its data.
+const visited = new Map(); // The latest pages that had their data, by address, for when the Zoo is down.
 let unfolded = false; // The menu, in a narrow window.
 let wake = () => {};
 
 function navigate() {
   const address = route();
   const name = address.path[0] ?? "overview";
-  opening = { name, address, key: address.path.join("/") };
+  opening = { name, address, hash: location.hash, key: address.path.join("/") };
   unfolded = false;
   return refresh();
 }
 
 async function viewNamed(name) {
   const lost = () => ({ render: () => empty("There is no such page", "Choose one from the menu.") });
-  return VIEWS.has(name) ? (await import(`./views/${name}.js`)).default : lost;
+  if (!VIEWS.has(name)) return lost;
+  return (await import(`./views/${name}.js`).catch(() => ({}))).default;
 }
 
 /** One load at a time for each page. A call during a load is answered by another after it. */
@@ -40,20 +44,38 @@ function refresh() {
 }
 
 async function load(page) {
-  const making = viewNamed(page.name);
+  const make = page.view || (await viewNamed(page.name));
   if (!state.status || page !== opening) return draw();
   try {
-    page.view ??= (await making)(page.address);
+    if (!make) throw new Unreachable("This page's script could not be fetched. Reload the page.");
+    page.view ??= make(page.address);
     Object.assign(page, { data: await page.view.load?.(), error: null, loaded: true });
+    remember(page);
   } catch (error) {
-    page.error = error instanceof TypeError ? "Prime does not answer." : capitalised(error.message);
+    if (error instanceof TypeError) reportError(error);
+    page.error = error instanceof TypeError ? "This page has failed. Reload it." : capitalised(error.message);
+    const last = error instanceof Unreachable && !page.loaded && visited.get(page.hash);
+    if (last) Object.assign(page, { view: last.view, data: last.data, loaded: true });
   }
-  if (page !== opening) return;
-  if (shown?.key !== page.key) scrollTo(0, 0);
-  // Fetch the other views now, since they cannot be fetched once the Zoo is down.
-  if (!shown) setTimeout(() => Promise.allSettled([...VIEWS.keys()].map(viewNamed)), 100);
+  if (page === opening) show(page);
+}
+
+function remember(page) {
+  visited.delete(page.hash);
+  visited.set(page.hash, page);
+  if (visited.size > MOST_VISITED) visited.delete(visited.keys().next().value);
+}
+
+function show(page) {
+  const before = shown;
   shown = page;
   draw();
+  if (!before) {
+    setTimeout(() => [...VIEWS.keys()].forEach(viewNamed), 50); // They cannot be fetched once the Zoo is down.
+  } else if (before.key !== page.key) {
+    scrollTo(0, 0);
+    if (!document.querySelector("main")?.contains(document.activeElement)) focusMain();
+  }
 }
 
 const waiting = () => MENU.reduce((sum, view) => sum + (view.badge?.(state.status) ?? 0), 0);
@@ -77,8 +99,13 @@ function gate() {
 
 function main() {
   const error = shown.error && state.link === "live" && h("p.banner.bad", { role: "alert" }, withCode(shown.error));
-  return h("main", { class: isLive() ? null : "stale" },
-    banner(), error, h("div.view", { key: shown.key }, shown.loaded && shown.view.render(shown.data)));
+  return h("main", { class: isLive() ? null : "stale", tabindex: -1 }, banner(), error, h("div.view", { key: shown.key }, content()));
+}
+
+function content() {
+  if (shown.loaded) return shown.view.render(shown.data);
+  if (state.link === "live") return null;
+  return shown.view?.renderBare?.() ?? notLoaded();
 }
 
 function banner() {
@@ -98,18 +125,19 @@ function menu() {
   const entry = ({ name, badge: counted }) =>
     h("a", { href: href([name]), "aria-current": name === current && "page" }, capitalised(name), badge(counted?.(status)));
   const toggle = () => ((unfolded = !unfolded), draw());
-  const health = !isLive() ? "stale" : status.healthy ? "healthy" : "unhealthy";
   return h("aside", { class: unfolded && "unfolded" },
+    h("button.skip", { onclick: focusMain }, "Skip to the content"),
     h("a.brand", { href: "#/" }, h("img", { src: "/static/icon.svg", alt: "" }), "Zoo of Souls"),
     h("button.unfold", { "aria-expanded": String(unfolded), onclick: toggle }, "Menu", badge(waiting())),
     h("nav", { "aria-label": "Views" }, [...Map.groupBy(MENU, (view) => view.group)].map(([group, views]) =>
       h("div", h("h2", { "aria-hidden": "true" }, group), views.map(entry)))),
-    h("div.health", pill(health === "stale" ? "paused" : health, health)),
+    h("div.health", isLive() ? pill(...health(status)) : pill("paused", "stale")),
     h("div.options",
       h("button.quiet", { onclick: nextTheme }, `Theme: ${theme()}`),
       h("button.quiet.wide-only", { onclick: showKeys }, "Keys")));
 }
 
+const focusMain = () => document.querySelector("main")?.focus({ preventScroll: true });
 const theme = () => localStorage.getItem("theme") ?? "auto";
 
 function nextTheme() {

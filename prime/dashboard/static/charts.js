@@ -1,7 +1,7 @@
 // The overview's drawings: a day of runs, and two weeks of tokens.
 
 import { h } from "./dom.js";
-import { clock, compact, count, day, whole } from "./format.js";
+import { clock, compact, count, day, dollars, whole } from "./format.js";
 import { href } from "./state.js";
 
 const DAY = 86400;
@@ -23,6 +23,11 @@ export function hourLabels(now) {
   return h("svg.hours", { "aria-hidden": "true" },
     labels.filter(([x]) => x > 6 && x < 84).map(([x, hour]) => h("text", { x: `${x}%`, y: 11 }, `${hour}:00`)),
     h("text.now", { x: "100%", y: 11 }, "now"));
+}
+
+export function timelineLegend() {
+  const tones = { good: "ok", work: "running", wait: "partly failed or cancelled", bad: "failed" };
+  return h("footer.legend.marks", "Runs:", Object.entries(tones).map(([tone, words]) => h("span", { class: tone }, words)));
 }
 
 /** One path for each tone, however many runs there were. A click opens the nearest run. */
@@ -54,6 +59,7 @@ export function timeline(slots, now) {
 /** Stacked bars, by day and by soul. */
 export function tokenChart({ days, spent }) {
   const total = (rows) => rows.reduce((sum, row) => sum + row.tokens, 0);
+  const cost = (rows) => rows.reduce((sum, row) => sum + row.cost, 0);
   const bySoul = [...Map.groupBy(spent, (row) => row.soul)].sort((a, b) => total(b[1]) - total(a[1]));
   const series = bySoul.slice(0, NAMED_SOULS);
   if (bySoul.length > NAMED_SOULS) series.push(["others", bySoul.slice(NAMED_SOULS).flatMap(([, rows]) => rows)]);
@@ -67,7 +73,7 @@ export function tokenChart({ days, spent }) {
     let below = 0;
     return stack.map((tokens, rank) => tokens > 0 &&
       h("rect", { class: `series-${rank}`, x: x(index), width: "4.8%", y: y((below += tokens)), height: y(0) - y(tokens) },
-        h("title", `${named(days[index])}, ${series[rank][0]}: ${whole(tokens)} tokens`)));
+        h("title", `${named(days[index])}, ${series[rank][0]}: ${whole(tokens)} tokens, ${dollars(cost(series[rank][1].filter((row) => row.day === days[index])))}`)));
   }
   return h("figure.chart",
     h("svg", { role: "img", "aria-label": `${whole(total(spent))} tokens in ${days.length} days` },
@@ -76,9 +82,10 @@ export function tokenChart({ days, spent }) {
         h("text.end", { x: "8.5%", y: y(tokens) + 4 }, compact(tokens)),
       ]),
       stacks.map(bar),
-      h("text", { x: x(0), y: 120 }, named(days[0])),
+      [0, 4, 8].map((index) => h("text", { x: x(index), y: 120 }, named(days[index]))),
       h("text.end", { x: "99%", y: 120 }, "today")),
-    h("figcaption.legend", series.map(([name], rank) => h("span", { class: `series-${rank}` }, name))));
+    h("figcaption.legend", `Tokens by day, and the cost of ${days.length} days:`,
+      series.map(([name, rows], rank) => h("span", { class: `series-${rank}` }, `${name} ${dollars(cost(rows))}`))));
 }
 
 function roundedUp(number) {

@@ -8,6 +8,7 @@ const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" 
 export const compact = (number) => COMPACT.format(number);
 export const whole = (number) => number.toLocaleString("en");
 export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const dollars = (amount) => `$${amount >= 0.1 || !amount ? (amount ?? 0).toFixed(2) : Math.max(amount, 0.0001).toFixed(4)}`;
 export const megabytes = (bytes) => (bytes == null ? "–" : `${Math.round(bytes / 2 ** 20)} MB`);
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const day = (date) => DAY.format(date);

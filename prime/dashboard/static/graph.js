@@ -9,26 +9,35 @@ const WIDE = { width: 960, left: 190, right: 690 };
 const NARROW = { width: 380, left: 112, right: 205 };
 const GROUP_ABOVE = 16; // With more holders than this, those that hold the same share a row.
 const KINDS = { files: "folder", web: "host", ask: "" };
-const LEGEND = { use: "may use or read", write: "may write", approval: "each call waits for you" };
+const LEGEND = { use: "may use or read", write: "may write", partly: "some calls wait for you", approval: "each call waits for you" };
+const FILE_WRITES = ["file_write", "file_append", "file_move", "file_remove"];
 
 let lit = null; // The node under the pointer or the focus.
 
-/** What a holder has, one thing at a time. */
-function edgesOf({ caps, approve }) {
-  return Object.entries(caps).flatMap(([cap, scope]) => {
+/** What a holder has, one thing at a time. Where two grants cover one thing, the one that allows more unasked is drawn. */
+function edgesOf({ grants }) {
+  const edges = grants.filter((grant) => grant.state === "live" && !grant.preapproved).flatMap(({ cap, scope, waits }) => {
     const items = Array.isArray(scope) ? scope.map((item) => [brief(item)]) : typeof scope === "object" ? Object.entries(scope) : [[""]];
     const labelOf = (item) => ({ ask: `ask ${item === "*" ? "any soul" : item}`, publish: `kind ${item}` })[cap] ?? item;
     return items.map(([item, mode]) => ({
       id: `${cap} ${item}`,
       kind: item && (KINDS[cap] ?? cap),
       label: labelOf(item) || cap,
-      style: approve.includes(cap) ? "approval" : mode === "rw" ? "write" : "use",
+      style: styleOf(cap, mode, waits),
     }));
   });
+  const freedom = (edge) => ["approval", "use", "partly", "write"].indexOf(edge.style);
+  return [...Map.groupBy(edges, (edge) => edge.id).values()].map((same) => same.sort((a, b) => freedom(b) - freedom(a))[0]);
+}
+
+function styleOf(cap, mode, waits) {
+  if (waits.includes(cap)) return "approval";
+  if (waits.some((method) => mode !== "ro" || !FILE_WRITES.includes(method))) return "partly";
+  return mode === "rw" ? "write" : "use";
 }
 
 function holdersOf(holdings) {
-  const sameness = (held) => (holdings.length > GROUP_ABOVE && soulNamed(held.soul) ? JSON.stringify([held.caps, held.approve]) : held.soul);
+  const sameness = (held) => (holdings.length > GROUP_ABOVE && soulNamed(held.soul) ? JSON.stringify(edgesOf(held)) : held.soul);
   return [...Map.groupBy(holdings, sameness).values()].map((alike) => ({
     id: alike[0].soul,
     names: alike.map((held) => held.soul),
@@ -70,7 +79,7 @@ export function graph(holdings) {
       things.map((thing) => box(place(thing.id, right, width - right - 1), aboutThing(thing))))),
     h("figcaption",
       Object.entries(LEGEND).map(([style, text]) => h("span", h("svg", h("path.edge.lit", { class: style, d: "M0 5h26" })), text)),
-      h("span.dim", "Point at a box to follow its lines. Open a holder to revoke.")));
+      h("span.dim", "A write to a host, or a call that could leak, may wait too. Open a holder to revoke.")));
 }
 
 function aboutHolder({ id, names, edges }) {

@@ -1,13 +1,13 @@
 // The pieces that views are made of.
 
 import { h, patch } from "./dom.js";
-import { capitalised, clock, compact, relative, whole } from "./format.js";
+import { capitalised, clock, compact, dollars, relative } from "./format.js";
 import { href, isLive, route, setFilter, soulNamed, state } from "./state.js";
 
 const TONES = {
   good: "idle ok done healthy approved granted",
   work: "busy starting running request",
-  wait: "paused stopped backoff cancelled waiting pending unverified unknown alert expired partial queued withdrawn",
+  wait: "paused stopped backoff cancelled waiting pending unverified unknown alert failing expired partial queued withdrawn",
   bad: "failed hung denied unhealthy refused revoked",
 };
 const TONE = new Map(Object.entries(TONES).flatMap(([tone, words]) => words.split(" ").map((word) => [word, tone])));
@@ -17,6 +17,7 @@ export const toneOf = (word) => TONE.get(word) ?? "plain";
 export const pill = (word, label = word) => h("span.pill", { class: toneOf(word) }, label);
 export const ago = (moment) => (moment ? h("time", { title: clock(moment) }, relative(moment)) : h("span.dim", "–"));
 export const empty = (title, advice) => h("div.empty", h("strong", title), h("p", withCode(advice)));
+export const notLoaded = () => empty("This was not open while the Zoo ran", "`zoo dashboard` shows it read-only, and `zoo up` starts the Zoo.");
 
 /** Prime's messages set commands in backticks. */
 export function withCode(text) {
@@ -40,12 +41,18 @@ export function soulLink(name) {
   return soulNamed(name) ? h("a.name", { href: href(["soul", name]) }, name) : h("span.name", name);
 }
 
-export function budget(spent = 0, limit = 0) {
-  const share = limit ? spent / limit : 0;
-  return h("span.budget", { title: `${whole(spent)} of ${whole(limit)} tokens` },
-    h("progress", { value: Math.min(share, 1), class: share >= 0.95 ? "bad" : share >= 0.75 ? "wait" : null }),
-    h("span", compact(spent), h("span.dim", ` / ${compact(limit)}`)));
+/** What is spent of a budget, as a bar and in figures. `spell` gives an amount with its unit. */
+function meter(spent, limit, spell, unit = "") {
+  if (!limit) return h("span.budget", spell(spent));
+  const share = spent / limit;
+  const label = `${spell(spent)} of ${spell(limit)}${unit} spent today`;
+  return h("span.budget", { title: label },
+    h("progress", { value: Math.min(share, 1), "aria-label": label, class: share >= 0.95 ? "bad" : share >= 0.75 ? "wait" : null }),
+    h("span", spell(spent), h("span.dim", ` / ${spell(limit)}`)));
 }
+
+export const budget = (spent = 0, limit = 0) => meter(spent, limit, compact, " tokens");
+export const costBudget = (spent = 0, limit = 0) => meter(spent, limit, dollars);
 
 /** A heading is `"Label"` or `"Label.class"`. */
 export function table(kind, headings, rows) {

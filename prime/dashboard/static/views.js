@@ -1,11 +1,14 @@
 // Every view. Its code is the default export of `views/NAME.js`, and its styles are in `views/NAME.css`.
 // A view is a function of the route. It gives `render(data)` and, if it needs more than the status, `load()`.
+// It may give `renderBare()`, for when the Zoo is down and there is no data.
 //
 // `group` puts a view in the menu, and `under` names the entry that stands for one that is not there.
 // `key` follows `g` on the keyboard. `badge` counts, from the status, what waits there for the operator.
 
+import { troubles } from "./troubles.js";
+
 export const VIEWS = new Map(Object.entries({
-  overview: { group: "Work", key: "o", badge: (status) => status.alerts.length },
+  overview: { group: "Work", key: "o", badge: (status) => troubles(status).length },
   approvals: { group: "Work", key: "a", badge: (status) => status.approvals },
 
   wiki: { group: "Knowledge", key: "w" },

@@ -1,9 +1,12 @@
 """The overview, a soul, a run and authority, in Chromium."""
 
+from functools import partial
+
+import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import press, visit
-from tests.support.model import Raw, use
+from tests.support.dashboard import draft, press, visit
+from tests.support.model import Raw, Say, use
 from tests.support.zoo import until
 
 
@@ -21,7 +24,7 @@ def test_a_run_reaches_the_timeline_and_the_chart(zoo, model, page):
     expect(day).to_have_accessible_name("0 runs in 24 hours, 0 failed")
     run = zoo.ask("cartographer")
     expect(day).to_have_accessible_name("1 run in 24 hours, 0 failed")
-    expect(page.locator(".legend")).to_contain_text("cartographer")
+    expect(page.locator(".chart .legend")).to_contain_text("cartographer")
     day.click(position={"x": day.bounding_box()["width"] - 2, "y": 8})
     expect(page.locator(".heading h1")).to_contain_text(f"Run {run['id']}")
 
@@ -62,9 +65,142 @@ def test_a_partly_failed_duty_shows_its_cause_and_its_post_names_its_page(zoo, m
     model.play(Raw(404, '{"error": {"message": "no such model"}}'))
     visit(page, "soul/herald")
     press(page, "Run now")
-    expect(page.get_by_text("of herald partly failed").first).to_contain_text("no such model")
+    expect(page.locator(".toast").filter(has_text="of herald partly failed")).to_contain_text("no such model")
     expect(page.get_by_text("partial", exact=True)).to_be_visible()
     visit(page, "overview")
     expect(page.locator("strong.failed[title*='no such model']")).to_be_visible()
     visit(page, "approvals")
     expect(page.get_by_text("From wiki/orchard.md, written by you or by a program")).to_be_visible()
+
+
+NO_SUCH_MODEL = Raw(404, '{"error": {"message": "no such model"}}')
+
+
+def trouble(page, soul):
+    return page.locator(".needs li").filter(has_text=f"of {soul} failed")
+
+
+def test_a_failed_question_leads_to_its_run_and_a_retry_clears_it(zoo, model, page):
+    model.play(NO_SUCH_MODEL)
+    run = zoo.ask("scribe", "What is a quince?")
+    visit(page, "overview")
+    expect(trouble(page, "scribe")).to_contain_text("no such model")
+    expect(page.locator(".health")).to_contain_text("failing")
+    trouble(page, "scribe").get_by_role("link", name=f"Run {run['id']}").click()
+    expect(page.locator(".heading h1")).to_contain_text(f"Run {run['id']}failed")
+    model.play("A fruit.")
+    visit(page, "overview")
+    press(page, f"Retry run {run['id']}")
+    expect(trouble(page, "scribe")).to_have_count(0)
+    assert model.requests[-1].last == "What is a quince?"
+
+
+@pytest.mark.parametrize("fault", [Raw(400, NO_SUCH_MODEL.body), Raw(401)], ids=["it fails", "it waits"])
+def test_a_retry_does_a_scheduled_prompt_again_and_clears_its_alert(zoo, model, page, fault):
+    def own_alerts():
+        return [cause for cause in zoo.alerts() if cause.startswith(("failing:scribe", "waiting:scribe"))]
+
+    model.play(*[fault] * 20)
+    with zoo.configured({"souls.scribe.jobs": [{"schedule": "0 0 1 1 *", "prompt": "Count the geese."}]}):
+        (job,) = zoo.lines("jobs")
+        zoo.cli("jobs", "run", job["id"], status=None)
+        until(own_alerts)
+        visit(page, "soul/scribe")
+        expect(page.locator(".needs li")).to_have_count(1)
+        retry = trouble(page, "scribe").get_by_role("button", name="Retry")
+        expect(retry).to_be_visible()
+        model.reset()
+        retry.click()
+        expect(page.locator(".needs li")).to_have_count(0)
+        assert not own_alerts() and "Count the geese." in model.requests[-1].last
+
+
+def test_a_souls_pause_outlasts_the_zoos_and_its_buttons_tell_the_truth(zoo, page):
+    next_run = page.locator(".facts div").filter(has_text="Next run").locator("dd")
+    visit(page, "soul/sage")
+    expect(next_run).to_contain_text("in ")
+    press(page, "Pause")
+    expect(next_run).to_have_text("–")
+    zoo.call("stop", soul="warden")
+    visit(page, "overview")
+    press(page, "Pause the Zoo")
+    expect(page.get_by_role("button", name="Resume the Zoo")).to_be_visible()
+    visit(page, "soul/warden")
+    press(page, "Start")
+    expect(page.get_by_text("warden is no longer stopped, but is still paused.")).to_be_visible()
+    for button, said in (("Pause", "is paused until you resume it"), ("Resume", "goes on once you resume the Zoo")):
+        press(page, button)
+        expect(page.get_by_text(f"warden {said}.")).to_be_visible()
+    visit(page, "overview")
+    press(page, "Resume the Zoo")
+    expect(page.get_by_text("Still paused by name: sage.")).to_be_visible()
+    expect(page.locator(".souls tr").filter(has_text="paused").locator(".name")).to_have_text(["sage"])
+    zoo.call("resume", soul="sage")
+
+
+def test_cost_is_shown_in_dollars_and_every_bar_has_a_label(zoo, model, page):
+    with zoo.configured({"model.input_price": 1000, "model.output_price": 1000, "budget.daily_cost": 50}):
+        run = zoo.ask("courier")
+        visit(page, "overview")
+        expect(page.get_by_role("row").filter(has_text="courier")).to_contain_text("$0.42")
+        expect(page.get_by_role("progressbar", name="$0.42 of $50.00 spent today")).to_be_visible()
+    expect(page.locator(".chart .legend")).to_contain_text("courier $0.42")
+    expect(page.get_by_role("progressbar", name="spent today")).to_have_count(page.locator("progress").count())
+    for place in ("soul/courier", f"run/{run['id']}"):
+        visit(page, place)
+        expect(page.locator(".facts")).to_contain_text("$0.42")
+
+
+def test_a_cancelled_run_shows_its_question(zoo, model, page):
+    model.play(Say("Let me see", then="stall"))
+    task = zoo.call("detach", soul="scribe", text="Why is the sea salt?")
+    until(lambda: model.requests)
+    zoo.call("cancel_task", id=task["id"])
+    visit(page, "soul/scribe")
+    page.get_by_role("row").filter(has_text="cancelled").filter(has_text="sea salt").get_by_role("link").first.click()
+    expect(page.locator(".card").filter(has=page.get_by_role("heading", name="Question"))).to_contain_text("sea salt?")
+
+
+def test_a_loan_counts_down_and_is_revoked_apart_from_the_grant(zoo, model, page):
+    def held():
+        (scribe,) = zoo.call("caps", soul="scribe")
+        return [grant["from"] for grant in scribe["grants"] if grant["cap"] == "files"]
+
+    lend = partial(zoo.call, "grant", soul="scribe", cap="files", value={"store": "ro"}, uses=3, add=True)
+    loan = page.get_by_role("row").filter(has_text="lent by operator")
+    lend()
+    visit(page, "soul/scribe/capabilities")
+    expect(loan).to_contain_text("3 left")
+    model.play(use("file_list", path="store"), "Listed.")
+    zoo.ask("scribe")
+    expect(loan).to_contain_text("2 left")
+    with zoo.configured({}):
+        for button, left in (("Revoke the loan of files", ["zoo.toml"]), ("Revoke files", ["operator"])):
+            press(page, button)
+            press(page.get_by_role("dialog"), "Revoke")
+            expect(page.get_by_role("button", name=button, exact=True)).to_have_count(0)
+            assert held() == left
+            if left == ["zoo.toml"]:
+                lend()
+        zoo.call("reload_settings")
+        assert held() == ["operator"]
+
+
+def test_a_call_that_waits_is_not_drawn_as_free(zoo, page):
+    caps = {"files": {"wiki": "rw", "store": "ro"}, "approve": ["file_write"], "own_skills": True}
+    with zoo.configured({f"souls.forger.caps.{cap}": scope for cap, scope in caps.items()}):
+        visit(page, "authority?soul=forger")
+        expect(page.locator(".caps tr").filter(has_text="wiki: rw")).to_contain_text("file_remove file_write")
+        expect(page.locator(".caps tr").filter(has_text="own_skills")).to_contain_text("skill_change")
+        expect(page.locator(".graph g .edge.partly")).to_have_count(2)
+        expect(page.locator(".graph g .edge.write")).to_have_count(0)
+        assert "needs approval for file_append" in zoo.cli("caps", "forger").stdout
+
+
+def test_a_call_that_the_operator_denies_is_audited_as_denied(zoo, model, page):
+    id = draft(zoo, model, "Too soon.")
+    model.reset()
+    zoo.call("deny", id=id)
+    visit(page, "authority/audit?soul=herald&event=denied")
+    expect(page.locator(".audit")).to_contain_text(f"approval {id}, by the operator")
+    assert zoo.lines("audit", "herald", "--event", "denied")[-1]["method"] == "nostr_publish"

@@ -1,10 +1,12 @@
 """What every view shares, in Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from prime.dashboard.access import stop_viewer
-from tests.support.dashboard import MARKUP, visit
+from tests.support.dashboard import MARKUP, press, visit
 from tests.support.model import use
 
 
@@ -30,24 +32,54 @@ def test_hostile_text_stays_text(zoo, model, page):
         page.evaluate("document.createElement('p').innerHTML = '<b>'")
 
 
-def test_no_view_is_wider_than_a_phone(page):
-    page.set_viewport_size({"width": 380, "height": 700})
-    titles = {"overview": "Overview", "soul/scribe": "scribe", "approvals": "Approvals", "signals": "Signals"}
-    for place, title in (titles | {"authority": "Authority", "wiki/log.md": "Wiki"}).items():
-        visit(page, place)
+def test_the_menu_leads_to_every_view_on_a_phone_and_none_is_wider(page):
+    def fits(title):
         expect(page.locator(".heading h1")).to_contain_text(title)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 380, place
+        assert page.evaluate("document.documentElement.scrollWidth") <= 380, title
+
+    names = [re.sub(r"\d", "", name) for name in page.locator("aside nav a").all_text_contents()]
+    assert {"Overview", "Wiki"} < set(names)
+    page.set_viewport_size({"width": 380, "height": 700})
+    for name in names:
+        page.get_by_role("button", name="Menu").click()
+        page.locator("aside nav").get_by_role("link", name=name).click()
+        fits(name)
+        expect(page.locator("aside nav")).to_be_hidden()
+    visit(page, "soul/scribe")
+    fits("scribe")
     page.set_viewport_size({"width": 1280, "height": 720})
 
 
+def test_a_wrong_address_and_a_lost_call_are_explained_in_plain_words(page):
+    visit(page, "run/seven")
+    expect(page.get_by_role("alert")).to_have_text("This address is wrong: id must be a whole number")
+    visit(page, "soul/scribe")
+    page.route("**/api/call/restart", lambda route: route.abort(), times=1)
+    press(page, "Restart")
+    expect(page.locator(".toast.bad")).to_contain_text("Prime does not answer.")
+
+
 def test_a_stopped_zoo_is_stale_and_read_only_until_it_is_back(zoo, page):
+    visit(page, "overview")
+    expect(page.locator(".souls")).to_be_visible()
     visit(page, "soul/scribe/capabilities")
+    expect(page.locator(".caps")).to_be_visible()
     restart = page.get_by_role("button", name="Restart")
     expect(restart).to_be_enabled()
+    npub = zoo.soul("warden")["npub"]
     zoo.down()
     try:
         expect(page.get_by_text("Stale: the Zoo does not answer.")).to_be_visible()
         expect(restart).to_be_disabled()
+        log = (zoo.roots.logs / "prime.log").read_text()
+        assert "Prime is up" in log and "Traceback" not in log and "ERROR" not in log
+        visit(page, "overview")
+        page.get_by_role("link", name="warden").first.click()
+        expect(page.locator(".facts")).to_contain_text(npub)
+        page.go_back()
+        expect(page.locator(".timeline")).to_have_count(10)
+        page.go_back()
+        expect(page.get_by_role("button", name="Revoke files")).to_be_disabled()
         assert "read-only" in zoo.cli("dashboard", "--print-url").stderr
         expect(page.get_by_text("Stale: the Zoo is not running.")).to_be_visible()
         page.reload()

@@ -8,7 +8,7 @@ import { href, state } from "../state.js";
 import { card, chooser, empty, heading, pager, pill, soulLink, table } from "../ui.js";
 import capabilities, { holdings } from "./capabilities.js";
 
-const EVENTS = ["denied", "call", "failed", "waiting", "approved", "edited", "refused", "granted", "revoked", "expired", "withdrawn"];
+const EVENTS = ["denied", "call", "failed", "waiting", "approved", "edited", "granted", "revoked", "expired", "withdrawn"];
 
 export default function authority({ path: [, tab], query: { soul, event, before } }) {
   const page = (body, ...tools) => [
@@ -32,7 +32,7 @@ export default function authority({ path: [, tab], query: { soul, event, before 
     card(null, null, graph(holders)),
     soul && capabilities(soul).render(holders),
     card("Latest denials", h("a", { href: href(["authority", "audit"], { soul, event: "denied" }) }, "All denials →"),
-      denials.length ? auditTable(denials.slice(0, 5)) : empty("Nothing was denied", "A call that goes beyond its grant is refused, and appears here.")),
+      denials.length ? auditTable(denials.slice(0, 5)) : empty("Nothing was denied", "A call that goes beyond its grant, or that you deny, appears here.")),
   ]);
   return { load, render };
 }

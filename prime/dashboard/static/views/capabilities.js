@@ -1,8 +1,8 @@
-// What one holder has, each with its revoke button.
+// What one holder has, each grant with its own revoke button.
 
 import { call, read } from "../api.js";
 import { h } from "../dom.js";
-import { brief } from "../format.js";
+import { brief, relative } from "../format.js";
 import { action, card, dialog, empty, pill, soulLink, table, withCode } from "../ui.js";
 
 /** Loads what `soul` holds, or with none what everyone does. */
@@ -12,32 +12,44 @@ export function holdings(soul) {
 }
 
 export default function capabilities(soul) {
-  const render = ([held = { caps: {}, approve: [], reach: [] }]) => [
-    card(null, null, Object.keys(held.caps).length
-      ? table("caps", ["Capability", "Grants", "", ""], Object.keys(held.caps).map((cap) => row(held, cap)))
-      : empty("It holds nothing", `Give it a capability with \`zoo grant ${soul} CAP VALUE\`.`),
-      held.approve.some((name) => !(name in held.caps)) && h("footer.pager.dim", `These wait for your approval: ${held.approve.join(", ")}`)),
+  const render = ([held = { grants: [], reach: [] }]) => [
+    card(null, null, held.grants.length
+      ? table("caps", ["Capability", "Covers", "From", "Waits for you", ""], held.grants.toSorted((a, b) => a.cap.localeCompare(b.cap)).map(row))
+      : empty("It holds nothing", `Give it a capability with \`zoo grant ${soul} CAP VALUE\`.`)),
     held.reach.length > 0 && card("Within its reach", h("span.dim", "It can borrow these from other souls"), reach(held.reach)),
   ];
   return { load: holdings(soul), render };
 }
 
-function row({ soul, approve, grants }, cap) {
+function row(grant) {
+  const { id, soul, cap, scope, waits } = grant;
+  const isStanding = grant.from === "zoo.toml";
+  const name = isStanding ? cap : grant.preapproved ? `the approval of ${cap}` : `the loan of ${cap}`;
+  const covers = scope !== true && h("code", brief(scope));
+
   async function revoke() {
-    const undo = `zoo grant ${soul} ${cap} VALUE`;
-    const text = `Its calls stop at once, and all that it handed on is revoked too. Only \`${undo}\` gives it back.`;
-    if (!(await dialog(`Revoke ${cap} from ${soul}?`, h("p", withCode(text)), "Revoke"))) return null;
-    await call("revoke", { soul, cap });
-    return `${soul} no longer holds ${cap}.`;
+    const text = `Its calls stop at once, and all that was handed on from it is revoked too. Other grants of ${cap} stay.`;
+    const body = [h("p", covers), h("p", withCode(`${text} Only \`zoo ${grant.preapproved ? "approve" : "grant"}\` gives it back.`))];
+    if (!(await dialog(`Revoke ${name} from ${soul}?`, body, "Revoke"))) return null;
+    const ended = await call("revoke", { soul, cap, id });
+    return ended.length ? `${soul} has lost ${name}.` : "That grant had already ended.";
   }
-  const terms = (grant) => h("div",
-    grant.scope !== true && [h("code", brief(grant.scope)), " "],
-    h("span.dim", [`from ${grant.from}`, grant.limits, grant.preapproved && "approved beforehand"].filter(Boolean).join(" · ")));
-  return h("tr", { key: cap },
+  return h("tr", { key: id },
     h("td", h("span.name", cap)),
-    h("td.wrap", grants.filter((grant) => grant.cap === cap && grant.state === "live").map(terms)),
-    h("td", approve.includes(cap) && pill("waiting", "needs approval")),
-    h("td.number", action("Revoke", revoke, { id: `revoke ${soul} ${cap}`, kind: "danger", name: `Revoke ${cap}` })));
+    h("td.wrap", covers, " ", h("span.dim", limitsOf(grant).join(" · "))),
+    h("td.dim", isStanding ? grant.from : `lent by ${grant.from}`),
+    h("td.waits", waits.length > 0 && (waits[0] === cap ? pill("waiting", "every call") : waits.map((method) => [pill("waiting", method), " "]))),
+    h("td.number", action("Revoke", revoke, { id: `revoke ${id}`, kind: "danger", name: `Revoke ${name}` })));
+}
+
+function limitsOf({ methods, uses_left: left, expires, rate, preapproved }) {
+  return [
+    methods && `only ${methods.join(", ")}`,
+    left !== null && (left ? `${left} left` : "spent"),
+    expires && `ends ${relative(expires)}`,
+    rate && `at most ${rate}`,
+    preapproved && "approved beforehand",
+  ].filter(Boolean);
 }
 
 function reach(others) {

@@ -1,11 +1,12 @@
 // First what needs the operator, then every soul.
 
 import { call, read, sparing } from "../api.js";
-import { hourLabels, timeline, tokenChart } from "../charts.js";
+import { hourLabels, timeline, timelineLegend, tokenChart } from "../charts.js";
 import { h } from "../dom.js";
-import { brief, count, megabytes } from "../format.js";
+import { brief, count, dollars, megabytes } from "../format.js";
 import { href, isLive, soulNamed, state } from "../state.js";
-import { action, ago, avatar, budget, card, empty, heading, pill, searchBox, soulLink, withCode } from "../ui.js";
+import { hasFailed, troubles } from "../troubles.js";
+import { action, ago, avatar, budget, card, costBudget, empty, heading, notLoaded, pill, searchBox, soulLink, withCode } from "../ui.js";
 
 const TIERS = { 1: "always awake", 2: "wake when needed", 3: "wake when needed" };
 const SHOWN_APPROVALS = 4;
@@ -23,10 +24,10 @@ export default function overview({ query }) {
   const load = () => Promise.all([loadActivity(), state.status.approvals ? read("approvals") : { pending: [] }]);
   const render = ([activity, { pending }]) => [
     heading("Overview", summary(state.status), pauseButton(state.status)),
-    h("div.split", needs(state.status.alerts, pending), tokens(state.status, activity)),
+    h("div.split", needs(troubles(state.status), pending), tokens(state.status, activity)),
     souls(query.find?.trim().toLowerCase() ?? "", activity),
   ];
-  return { load, render };
+  return { load, render, renderBare: () => render([loadActivity.known(), { pending: [] }]) };
 }
 
 function summary({ souls, model, sandbox, running, nostr, peers }) {
@@ -42,29 +43,43 @@ function summary({ souls, model, sandbox, running, nostr, peers }) {
 }
 
 function pauseButton({ paused }) {
+  const resumed = (held) => `The Zoo is resumed.${held.length ? ` Still paused by name: ${held.join(", ")}.` : ""}`;
   return paused
-    ? action("Resume the Zoo", () => call("resume").then(() => "The Zoo is resumed."), { kind: "solid" })
+    ? action("Resume the Zoo", () => call("resume").then(resumed), { kind: "solid" })
     : action("Pause the Zoo", () => call("pause").then(() => "The Zoo is paused."));
 }
 
 function needs(alerts, pending) {
+  const isUrgent = (alert) => alert.fault || hasFailed(alert);
   const more = pending.length - SHOWN_APPROVALS;
   const items = [
-    ...alerts.filter((alert) => alert.fault).map(alertItem),
+    ...alerts.filter(isUrgent).map(alertItem),
     ...pending.slice(0, SHOWN_APPROVALS).map(approvalItem),
     ...(more > 0 ? [h("li", h("a", { href: href(["approvals"]) }, `${count(more, "more approval")} →`))] : []),
-    ...alerts.filter((alert) => !alert.fault).map(alertItem),
+    ...alerts.filter((alert) => !isUrgent(alert)).map(alertItem),
   ];
   const total = alerts.length + pending.length;
   return card("Needs you", total > 0 && h("span.badge", total),
-    total ? h("ul.needs", items) : empty("Nothing needs you", "Alerts, and calls that wait for your approval, appear here."));
+    total ? h("ul.needs", items) : empty("Nothing needs you", "Failures, alerts and calls that wait for your approval, appear here."));
 }
 
-function alertItem({ cause, text, fault, since, soul }) {
+export function alertItem(alert) {
+  const { cause, text, fault, since, soul, failure } = alert;
+  const open = (label, path) => h("a.button", { href: href(path), "data-row": true }, label);
   return h("li", { key: cause },
-    fault ? pill("failed", "fault") : pill("alert"),
+    fault ? pill("failed", "fault") : pill(hasFailed(alert) ? "failed" : "alert"),
     h("p", withCode(text), " ", h("span.dim", ago(since))),
-    soulNamed(soul) && h("a.button", { href: href(["soul", soul]), "data-row": true }, "Open"));
+    h("div.tools",
+      failure ? open(`Run ${failure.run}`, ["run", failure.run]) : soulNamed(soul) && open("Open", ["soul", soul]),
+      failure && retryButton(failure)));
+}
+
+/** It does the same work again, so a success clears the alert. */
+function retryButton({ task, soul, run, is_open }) {
+  const retry = () => call("retry_task", { id: task }).then(() => `${soul} is trying again.`);
+  const awaitsModel = state.status.waiting?.some((group) => group.soul === soul && group.waiting_for === "model");
+  if (is_open && !awaitsModel) return pill("pending", "not over yet");
+  return task && action("Retry", retry, { id: `retry ${task}`, kind: "solid", name: `Retry run ${run}` });
 }
 
 function approvalItem({ id, soul, method, arguments: given }) {
@@ -74,37 +89,40 @@ function approvalItem({ id, soul, method, arguments: given }) {
     h("a.button.solid", { href: href(["approvals"], { id }), "data-row": true }, "Review"));
 }
 
-function tokens({ model, tokens_today, daily_tokens, cost_today }, activity) {
+function tokens({ model, tokens_today, daily_tokens, cost_today, daily_cost }, activity) {
   const advice = model ? "Each day's spending appears here, by soul." : "No model is set. Set one with `zoo model set`.";
-  const today = [h("span.dim", cost_today ? `today, costing ${cost_today.toFixed(2)}` : "today"), budget(tokens_today, daily_tokens)];
-  return card("Tokens", today, activity.spent.length ? tokenChart(activity) : empty("None spent in two weeks", advice));
+  return card("Spending", null,
+    h("dl.today", h("dt", "Tokens today"), h("dd", budget(tokens_today, daily_tokens)), h("dt", "Cost today"), h("dd", costBudget(cost_today, daily_cost))),
+    !activity ? notLoaded() : activity.spent.length ? tokenChart(activity) : empty("None spent in two weeks", advice));
 }
 
 function souls(wanted, activity) {
   const found = state.status.souls.filter((soul) => `${soul.name} ${soul.role} ${soul.state}`.includes(wanted));
   const head = h("tr",
     h("th", "Soul"), h("th", "State"), h("th.day", "Runs in 24 hours"), h("th.number", "Last run"), h("th.number", "Next"),
-    h("th.number.extra", "Queue"), h("th.number.extra", "Memory"), h("th.spend", "Tokens today"));
+    h("th.number.extra", "Queue"), h("th.number.extra", "Memory"), h("th.spend", "Tokens today"), h("th.number", "Cost today"));
   const tiers = [...Map.groupBy(found, (soul) => soul.tier)].map(([tier, members], index) =>
     h("tbody", { key: tier },
       h("tr.tier",
         h("th", { colspan: 2, scope: "rowgroup" }, `Tier ${tier}`, h("span.dim", ` · ${TIERS[tier]}`)),
-        h("td.day", index === 0 && hourLabels(activity.now)),
-        h("td", { colspan: 5 })),
+        h("td.day", index === 0 && activity && hourLabels(activity.now)),
+        h("td", { colspan: 6 })),
       members.map((soul) => soulRow(soul, activity))));
   return card("Souls", searchBox("find", "Filter souls"),
-    found.length ? h("table.rows.souls", h("thead", head), tiers) : empty("No soul matches", "Filter by name, role or state."));
+    found.length ? h("table.rows.souls", h("thead", head), tiers) : empty("No soul matches", "Filter by name, role or state."),
+    activity && timelineLegend());
 }
 
-function soulRow(soul, { timelines, now }) {
+function soulRow(soul, activity) {
   const cell = (kind, label, ...content) => h(`td.${kind}`, { "data-label": label }, content);
   return h("tr", { key: soul.name },
     h("td.who", h("a", { href: href(["soul", soul.name]), "data-row": true }, avatar(soul.name), h("span.name", soul.name), h("span.dim", soul.role))),
     h("td.state", pill(soul.state)),
-    h("td.day", timelines.get(soul.name) ?? timeline([], now)),
-    cell("number", "last", ago(soul.last_run), ["failed", "partial"].includes(soul.last_outcome) && h("strong.failed", { title: soul.last_error }, " !")),
+    h("td.day", activity && (activity.timelines.get(soul.name) ?? timeline([], activity.now))),
+    cell("number", "last", ago(soul.last_run), ["failed", "partial"].includes(soul.last_outcome) && h("strong.failed", { title: soul.last_error }, ` ${soul.last_outcome}`)),
     cell("number", "next", ago(isLive() && soul.next_run)),
     cell("number.extra", "queue", h("span", { class: soul.queued ? null : "dim" }, soul.queued)),
     cell("number.extra", "memory", h("span", { class: soul.memory_bytes ? null : "dim" }, megabytes(soul.memory_bytes))),
-    h("td.spend", budget(soul.tokens_today, soul.daily_tokens)));
+    h("td.spend", { "data-label": "tokens" }, budget(soul.tokens_today, soul.daily_tokens)),
+    cell("number", "cost", h("span", { class: soul.cost_today ? null : "dim" }, dollars(soul.cost_today))));
 }

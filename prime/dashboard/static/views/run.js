@@ -2,9 +2,9 @@
 
 import { read } from "../api.js";
 import { h } from "../dom.js";
-import { capitalised, clock, duration, whole } from "../format.js";
+import { capitalised, clock, dollars, duration, whole } from "../format.js";
 import { href } from "../state.js";
-import { card, heading, pill, soulLink } from "../ui.js";
+import { card, heading, pill, soulLink, withCode } from "../ui.js";
 import { auditTable } from "./authority.js";
 
 const FOLDED_CHARS = 600;
@@ -26,8 +26,10 @@ function render(run) {
       fact("Attempt", run.attempt),
       fact("Took", run.ended ? duration(Math.max(0, run.ended - run.started)) : "–"),
       fact("Tokens", whole(run.tokens)),
+      fact("Cost", dollars(run.cost)),
       run.files.length > 0 && h("div.npub", h("dt", "Wrote"), h("dd", run.files.map(fileLink)))),
-    run.error && card("Error", null, h("p.said.failed", run.error)),
+    run.prompt && card(run.kind === "question" ? "Question" : "It was told", null, h("p.said", run.prompt)),
+    run.error && card(run.outcome === "cancelled" ? "Why it ended" : "Error", null, h("p.said.failed", withCode(run.error))),
     run.reply && run.reply !== run.transcript.at(-1)?.content && card("Reply", null, h("p.said", run.reply)),
     run.transcript.length > 0 && card("Transcript", h("span.dim", "As the soul reported it"), h("ol.transcript", run.transcript.map(message))),
     run.calls.length > 0 && card("Calls", h("span.dim", "As Prime recorded them"), auditTable(run.calls)),
