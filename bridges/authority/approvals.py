@@ -158,12 +158,11 @@ def ending_of(approval: Approval) -> str:
 
 
 def _shown(row: Row) -> Approval:
-    detail = "\n".join(
-        filter(
-            None, [f"{row['method']} {_plain(row['arguments'])}", *map(_plain, row.get("provenance", "").split("\n"))]
-        )
-    )
-    return cast(Approval, row | {"arguments": json.loads(row["arguments"]), "detail": detail})
+    """Add what the operator reads. A null argument is one that was left out, but an MCP tool may give it a meaning."""
+    arguments = json.loads(row["arguments"])
+    given = {name: value for name, value in arguments.items() if value is not None or row["cap"] == "mcp"}
+    lines = [f"{row['method']} {to_json(given)}", *row.get("provenance", "").split("\n")]
+    return cast(Approval, row | {"arguments": arguments, "detail": "\n".join(map(_plain, filter(None, lines)))})
 
 
 def _plain(text: str) -> str:

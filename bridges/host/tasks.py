@@ -52,7 +52,7 @@ class LiveRun(TypedDict):
     run: int
     soul: str
     said: str  # Its reply so far, if its soul is the one that was asked.
-    call: str  # The method of the tool call that it is in, if any.
+    call: str  # The tool that it is in, if any.
 
 
 class _Step(TypedDict):
@@ -88,14 +88,25 @@ class TextPiece(RunStep):
     text: str
 
 
+class ToolUse(RunStep):
+    """A tool that the model has called for, under the name that it knows. The calls that this makes follow."""
+
+    event: Literal["tool"]
+    tool: str
+    arguments: str  # Their start.
+
+
 class ToolCall(RunStep):
+    """A call of a capability."""
+
     event: Literal["call"]
     method: str
+    tool: str  # The model's tool that it is made for. Empty if a soul's code made it.
     status: CallStatus
     detail: str  # The start of the arguments, the result or the error.
 
 
-Progress = Accepted | RunStarted | RunEnded | TextPiece | ToolCall
+Progress = Accepted | RunStarted | RunEnded | TextPiece | ToolUse | ToolCall
 
 
 def short(id: str) -> str:

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import click
 
@@ -13,7 +14,7 @@ from bridges.host.messages import RunSummary, failure_of
 from bridges.host.paths import Home
 from bridges.host.tasks import Progress, short
 from prime.cli.home import database
-from prime.cli.output import say, show, show_json
+from prime.cli.output import ReplyStream, reply_stream, say, show_json
 from prime.control.api import ApprovalApi, RunApi, TaskApi
 from prime.control.client import Client, HungUp, call
 from zoolib.errors import ZooError
@@ -39,7 +40,10 @@ class Following:
     request: str = ""
     _streamed: dict[int, str] = field(default_factory=dict)  # By run.
     _runs: set[int] = field(default_factory=set)
-    _is_in_line: bool = False  # Whether the streamed text has left the cursor in mid-line.
+
+    @cached_property
+    def _reply(self) -> ReplyStream:
+        return reply_stream()
 
     def ask(self, soul: str, text: str, thread: str | None, files: Sequence[StagedFile] = ()) -> RunSummary:
         return self.to_its_end(self._asking(soul, text, thread, files))
@@ -74,16 +78,18 @@ class Following:
             return
         if step["event"] == "text":
             self._streamed[step["run"]] = self._streamed.get(step["run"], "") + step["text"]
-            self._is_in_line = not step["text"].endswith("\n")
-            show(step["text"], end="")
+            self._reply.add(step["text"])
         elif step["event"] == "started":
             self._runs.add(step["run"])
             self._end_line()
             if not step["is_asked"] and step["kind"] != "answer":
                 self._say(f"  {step['soul']} takes it up (run {step['run']})")
-        elif step["event"] == "call" and step["status"] in ("started", "failed"):
-            failed = " failed:" if step["status"] == "failed" else ""
-            self._say(one_line(f"{step['soul']}: {step['method']}{failed} {step['detail']}", STEP_CHARS), "  ")
+        elif step["event"] == "tool":
+            self._say_step(step["soul"], step["tool"], step["arguments"])
+        elif step["event"] == "call" and step["status"] == "started" and not step.get("tool"):
+            self._say_step(step["soul"], step["method"], step["detail"])
+        elif step["event"] == "call" and step["status"] == "failed":
+            self._say_step(step["soul"], f"{step.get('tool') or step['method']} failed:", step["detail"])
         elif step["event"] == "ended" and step["error"] and (len(self._runs) > 1 or "tried again" in step["error"]):
             self._say(f"  run {step['run']} of {step['soul']}: {one_line(step['error'], 400)}")
 
@@ -104,6 +110,8 @@ class Following:
                     raise
                 self._say(f"(Prime ended; task {short(self.task)} goes on when it is back)")
                 begin = self._take_up
+            finally:
+                self._end_line()
 
     def _put_to_operator(self, run: RunSummary) -> Callable[[Client], RunSummary] | None:
         """Have the operator decide or answer, and give the way to follow on. None if they leave it for later."""
@@ -143,8 +151,9 @@ class Following:
         streamed = self._streamed.get(run["id"], "")
         self._end_line()
         if rest := not_yet_shown(run["reply"] or "", streamed):
-            show(rest, end="" if rest.endswith("\n") else "\n")
             self._streamed[run["id"]] = streamed + rest
+            self._reply.add(rest)
+            self._end_line()
 
     def _sum_up(self, run: RunSummary) -> None:
         id = short(run["thread"])
@@ -163,14 +172,16 @@ class Following:
             wrote = f"; wrote {', '.join(files[:5])}" if files else ""
             say(f"(run {run['id']}: ok, {spent}{wrote}; task {id})")
 
+    def _say_step(self, soul: str, name: str, detail: str) -> None:
+        self._say(one_line(f"{soul}: {name} {detail}", STEP_CHARS), "  ")
+
     def _say(self, text: str, indent: str = "") -> None:
         self._end_line()
         say(indent + text)
 
     def _end_line(self) -> None:
-        if self._is_in_line:
-            self._is_in_line = False
-            show("")
+        if self._streamed:
+            self._reply.end()
 
 
 def advice(id: str, soul: str, waiting_for: str, approvals: list[int], question: str | None) -> str:

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import click
 
@@ -60,6 +60,50 @@ def show(text: str, *, end: str = "\n") -> None:
     write(visible(text) + end)
 
 
+class ReplyStream(Protocol):
+    """Prints a reply piece by piece."""
+
+    def add(self, untrusted: str) -> None: ...
+
+    def end(self) -> None:
+        """Finish what has come, so that other output starts on a new line."""
+
+
+class _PlainStream:
+    _is_in_line = False
+
+    def add(self, untrusted: str) -> None:
+        self._is_in_line = not untrusted.endswith("\n")
+        show(untrusted, end="")
+
+    def end(self) -> None:
+        if self._is_in_line:
+            self.add("\n")
+
+
+def reply_stream() -> ReplyStream:
+    if not _renders_markdown():
+        return _PlainStream()
+    from prime.cli.markdown import MarkdownStream
+
+    return MarkdownStream()
+
+
+def show_reply(untrusted: str, indent: str = "") -> None:
+    """Print what a soul wrote: rendered on a terminal, and elsewhere as it is."""
+    if _renders_markdown():
+        from prime.cli.markdown import render
+
+        lines = render(untrusted, screen_size()[0] - len(indent))
+    else:
+        lines = list(map(visible, untrusted.splitlines()))
+    write("".join(f"{indent}{line}\n" if line else "\n" for line in lines))
+
+
+def _renders_markdown() -> bool:
+    return is_terminal(sys.stdout) and sys.stdout.encoding.lower() == "utf-8"
+
+
 def show_json(value: object) -> None:
     write(json.dumps(value) + "\n")
 
@@ -83,18 +127,38 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str
     """
     body = [list(row) for row in rows]
     texts = [[h.lstrip(">") for h in headings], *([_text(cell) for cell in row] for row in body)]
-    widths = [max(len(row[column]) for row in texts) for column in range(len(headings))]
+    widths = [max(width_of(row[column]) for row in texts) for column in range(len(headings))]
     if sys.stdout.isatty():
         widths[-1] = min(widths[-1], max(20, screen_size()[0] - sum(w + 2 for w in widths[:-1])))
     lines = []
     for cells, row in zip([headings, *body], texts, strict=True):
         padded = []
         for heading, cell, text, width in zip(headings, cells, row, widths, strict=True):
-            fitted = text if isinstance(cell, Whole) else one_line(text, width)
-            fitted = fitted.rjust(width) if heading[:1] == ">" else fitted.ljust(width)
+            fitted = text if isinstance(cell, Whole) else _cut(text, width)
+            room = " " * (width - width_of(fitted))
+            fitted = room + fitted if heading[:1] == ">" else fitted + room
             padded.append(paint(fitted, cell.text) if isinstance(cell, Word) else fitted)
         lines.append("  ".join(padded).rstrip())
     return [paint(lines[0], dim=True), *lines[1:]]
+
+
+def width_of(text: str) -> int:
+    """Count the columns that a text fills. Only one that may hold wide characters or accents loads rich."""
+    if text.replace("…", "").isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _cut(text: str, width: int) -> str:
+    if width_of(text) <= width:
+        return text
+    if text[:width].isascii():
+        return text[: width - 1] + "…"
+    from rich.cells import set_cell_size
+
+    return set_cell_size(text, width - 1) + "…"
 
 
 def _text(cell: object) -> str:

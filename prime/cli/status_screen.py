@@ -7,7 +7,7 @@ import click
 
 from bridges.host.messages import Alert
 from bridges.host.status import SoulStatus, Status
-from prime.cli.output import Word, paint, relative, table
+from prime.cli.output import Word, paint, relative, table, width_of
 from zoolib.text import counted, dollars, one_line
 
 FEWEST_SOULS = 10  # Alerts push the table down to this many rows, and no further.
@@ -102,4 +102,4 @@ def _cells(soul: SoulStatus) -> list[object]:
 
 
 def _width(line: str) -> int:
-    return len(click.unstyle(line))
+    return width_of(click.unstyle(line))

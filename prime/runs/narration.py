@@ -43,9 +43,14 @@ class Story:
         """Take a hand-off or a tool call. A call's arguments are left out, since the platform reads all."""
         if progress["event"] == "started" and progress["kind"] in ("question", "duty") and not progress["is_asked"]:
             self._add(f"Handed to {progress['soul']}")
-        elif progress["event"] == "call" and progress["status"] != "done" and self.shows_calls:
-            verb = {"started": "uses", "waiting": "asks to use", "failed": "failed at"}[progress["status"]]
-            self._add(f"{progress['soul']} {verb} {one_line(progress['method'], 60)}")
+        elif progress["event"] == "tool" and self.shows_calls:
+            self._add(f"{progress['soul']} uses {one_line(progress['tool'], 60)}")
+        elif progress["event"] == "call" and self.shows_calls:
+            verbs = {"waiting": "asks to use", "failed": "failed at"} | (
+                {} if progress["tool"] else {"started": "uses"}
+            )
+            if verb := verbs.get(progress["status"]):
+                self._add(f"{progress['soul']} {verb} {one_line(progress['tool'] or progress['method'], 60)}")
 
     def note_wait(self, standing: Standing) -> None:
         """Take a wait, unless it is for an approval or an answer: those have messages of their own."""

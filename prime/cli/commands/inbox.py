@@ -12,7 +12,7 @@ from bridges.inbox.api import InboxApi, Message
 from bridges.inbox.wording import body_of, heading_of
 from prime.cli.decorators import command, json_option
 from prime.cli.home import database
-from prime.cli.output import paint, relative, say, show, show_json, write
+from prime.cli.output import paint, relative, say, show, show_json, show_reply, write
 from prime.control.client import call
 from prime.control.progress import is_terminal
 from zoolib.errors import NotRunning, UsageError
@@ -61,8 +61,7 @@ def _show(message: Message, *, is_saved: bool) -> None:
     """Print a message. Its text is indented, so that no line of it can pass for a heading."""
     id, task = message["id"], message["task"][:8]
     write(paint(visible(f"{id}: {heading_of(message)} ({relative(message['at'])}, task {task})"), bold=True) + "\n")
-    for line in body_of(message).splitlines():
-        show(f"    {line}".rstrip())
+    show_reply(body_of(message), indent="    ")
     for file in message["files"]:
         show(f"  File: {file['name']} ({file['size']:,} bytes{'' if file['kept'] else ', no longer kept'})")
     if not is_saved and any(file["kept"] for file in message["files"]):

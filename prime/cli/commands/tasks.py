@@ -9,7 +9,7 @@ from bridges.host.tasks import OPEN, Task, TaskRun, short
 from prime.cli.decorators import command, json_option
 from prime.cli.following import Following, advice
 from prime.cli.home import database, soul_named
-from prime.cli.output import Word, clock_time, relative, say, show, show_json, show_list, table, write
+from prime.cli.output import Word, clock_time, relative, say, show, show_json, show_list, show_reply, table, write
 from prime.control.api import TaskApi
 from prime.control.client import call
 from prime.home.locks import supervisor_pid
@@ -56,8 +56,11 @@ def task(home: Home, id: str, as_json: bool) -> None:
         show(f"Labelled {label}: it has read {source}")
     if found["runs"]:
         write("\n".join(["", *table(_RUN_HEADINGS, map(_run_cells, found["runs"])), ""]))
-    for text in filter(None, [found["result"], found["error"] and f"Error: {found['error']}"]):
-        show(f"\n{text}")
+    if found["result"]:
+        show("")
+        show_reply(found["result"])
+    if found["error"]:
+        show(f"\nError: {found['error']}")
     if found["waiting_for"]:
         say(advice(short(found["id"]), found["soul"], found["waiting_for"], found["approvals"], found["question"]))
 
