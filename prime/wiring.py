@@ -280,11 +280,11 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         partial(erase_traces, db, runs, recordings, steps), sandboxes))
     turns = add(TurnReports(learning, settings, roots, db, clock, events, alerts, mask, signals, lessons))
     lesson_labels, todos, askers = LessonLabels(db, flow), add(TodoLists(db, clock)), StampedAskers(settings, signals)
-    memory = add(MemoryService(settings, roots, mask, grants, lessons, runs))
+    memory = add(MemoryService(settings, roots, mask, grants, lessons, runs, db, clock))
     reviewer = add(Reviewer(learning, roots, clock, events, alerts, runs, grants, lessons, turns, helpers,
         lesson_labels))
     briefings = Briefings(settings, roots, marks, alerts, signals, runs, flow.store, clock, grants, models,
-        dataspace, lessons, turns, skills, memory, attachments, todos, lesson_labels)
+        dataspace, lessons, turns, skills, memory, attachments, todos, lesson_labels, askers)
 
     # Their commands.
     web = add(WebCredentials(clock, vault.view(is_for_web)))

@@ -26,10 +26,12 @@ from zoolib.yaml_text import parse_yaml
 Hook = Callable[[Briefing, TurnState], Iterator[None] | None]
 
 ORDERS_KEY, REMINDER_KEY, LESSON_PREFIX, MANIFEST_PREFIX = "orders", "reminder", "lesson:", "manifest:"  # Of notes.
+KNOWN_KEY = "known"
 REMIND_EVERY = 5  # Turns. A reminder stays where it is, so that the start of the prompt stays cached.
 MAX_MANIFEST_CHARS = 3000
 
 REMINDER = "Reminder: your standing orders, given earlier in this conversation, still hold."
+KNOWN_HEADING = "What you remember as of now, in place of any earlier such note. Take it into account:"
 CORRECTED = (
     "Your operator may be correcting you. If so, put it right now. No lesson was kept from this message; "
     "they can make a lasting rule with `zoo correct`."
@@ -174,10 +176,7 @@ def around(briefing: Briefing, turn: TurnState) -> Iterator[None]:
     """Run the hooks around a turn. They start from notes of what the soul observes and what Prime recalled for it."""
     if facts := context.observed(briefing["facts"]):
         turn.passing.append(facts)
-    for memory in briefing["memories"]:
-        key = f"memory:{hashlib.sha256(memory['text'].encode()).hexdigest()[:12]}"
-        if key not in turn.earlier_notes():
-            turn.lasting[key] = f"You recall:\n{quote('memory ' + memory['name'], memory['text'])}"
+    _add_memories(briefing, turn)
     suspended: dict[Hook, Iterator[None]] = {}
     for hook in HOOKS:
         with _contained(hook, turn):
@@ -188,6 +187,22 @@ def around(briefing: Briefing, turn: TurnState) -> Iterator[None]:
     for hook, steps in suspended.items():
         with _contained(hook, turn):
             next(steps, None)
+
+
+def _add_memories(briefing: Briefing, turn: TurnState) -> None:
+    """Add what the soul knows, again whenever that has changed, and what it recalls for this prompt.
+
+    An earlier note stays where it is, so that the start of the prompt stays cached. Compaction keeps the latest alone.
+    """
+    earlier, known = turn.earlier_notes(), briefing.get("known")
+    if known or (known == "" and KNOWN_KEY in earlier):
+        note = f"{KNOWN_HEADING}\n{quote('your memory', known) if known else 'Nothing.'}"
+        if note != earlier.get(KNOWN_KEY):
+            turn.lasting[KNOWN_KEY] = note
+    for memory in briefing["memories"]:
+        key = f"memory:{hashlib.sha256(memory['text'].encode()).hexdigest()[:12]}"
+        if key not in earlier:
+            turn.lasting[key] = f"You recall:\n{quote('memory ' + memory['name'], memory['text'])}"
 
 
 @contextmanager

@@ -126,6 +126,7 @@ class FromFiles(TurnLessons):
     orders: str
     manifests: dict[str, str]
     memories: list[Passage]
+    known: NotRequired[str]  # Of its memories, what is in every conversation with its operator.
 
 
 class AttachedFile(TypedDict):

@@ -4,16 +4,18 @@ The grant is `true` for a soul's own, or a list that also shares others': "sage"
 """
 
 import asyncio
+from collections.abc import Callable
 from typing import Annotated, ClassVar, Protocol
 
 from pydantic import Field, StringConstraints
 
 from bridges.authority.unasked import Reach
-from bridges.declare import Arguments, Call, Capability, remote, tool
+from bridges.declare import Arguments, Call, Capability, MustAsk, remote, tool
 from bridges.host.askers import Askers
 from bridges.host.messages import Passage
 from bridges.host.persona import MEMORIES
-from bridges.memory.edits import Edit
+from bridges.memory.edits import Change, Edit
+from bridges.memory.known import KNOWN, MAX_KNOWN_CHARS
 from bridges.run import Run
 from bus.labels import Labels, joined, private
 from bus.signal import NAME
@@ -21,18 +23,22 @@ from zoolib.errors import Denied
 from zoolib.text import cut
 
 MAX_SAVES = 32  # In one run.
+_FULL = (
+    f"done, but only the first {MAX_KNOWN_CHARS:,} characters of this target are in every conversation, "
+    "and it is longer: merge, shorten or remove entries"
+)
 
 Share = Annotated[str, StringConstraints(pattern=rf"^{NAME.pattern}(/[^/]{{1,100}})?$")]
 MemoryScope = bool | list[str]
 
 
 class MemoryHost(Protocol):
-    async def save(self, soul: str, name: str, text: str) -> None: ...
+    async def save(self, run: Run, name: str, text: str) -> None: ...
 
-    async def edit(self, soul: str, edit: Edit, *, is_approved: bool, is_asked: bool) -> None: ...
+    async def edit(self, run: Run, edit: Edit, allow: Callable[[list[Change]], None]) -> bool:
+        """Apply all of the operations, or none, once `allow` has seen the losses. Say if the target fits a prompt."""
 
-    def would_lose(self, soul: str, edit: Edit) -> list[tuple[str, str]]:
-        """List each entry that the edit would replace or remove, after its memory's name."""
+    def would_lose(self, soul: str, edit: Edit) -> list[Change]: ...
 
     def recall(self, soul: str, scope: MemoryScope | None, query: str, limit: int) -> list[Passage]:
         """Search the memories that `scope` lets this soul read. It blocks."""
@@ -71,14 +77,14 @@ class Memory(Capability):
         if not isinstance(args, Edit) or args.only_adds:
             return []
         run.seen.add(MEMORIES)
-        return [f"{name} loses: {cut(entry, 3000)}" for name, entry in self._host.would_lose(run.soul, args)]
+        return [f"{loss.name} loses: {cut(loss.old, 3000)}" for loss in self._host.would_lose(run.soul, args)]
 
     @tool
     async def memory_save(self, call: Call, args: Note) -> str:
         """Remember something for later conversations."""
         if call.run.count("memories") > MAX_SAVES:
             raise Denied(f"one run may save {MAX_SAVES} memories")
-        await self._host.save(call.run.soul, args.name, args.text)
+        await self._host.save(call.run, args.name, args.text)
         return f"saved in {args.name}"
 
     @remote
@@ -88,9 +94,15 @@ class Memory(Capability):
             raise Denied(f"one run may save {MAX_SAVES} memories")
         if not args.only_adds:
             call.run.seen.add(MEMORIES)  # An edit that finds several entries quotes them.
-        is_asked = self._askers.is_operators_talk(call.run)
-        await self._host.edit(call.run.soul, args, is_approved=call.approved, is_asked=is_asked)
-        return "done"
+
+        def allow(losses: list[Change]) -> None:
+            if losses and not call.approved:
+                if not self._askers.is_operators_talk(call.run):
+                    raise MustAsk("A memory would be lost, and you did not ask this soul.")
+                if any(loss.name not in KNOWN for loss in losses):
+                    raise MustAsk("A memory would be lost that you may have written.")
+
+        return "done" if await self._host.edit(call.run, args, allow) else _FULL
 
     @tool
     async def memory_search(self, call: Call, args: Query) -> list[Passage]:

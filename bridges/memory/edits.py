@@ -1,9 +1,8 @@
 """Adds, replaces and removes entries in the texts of a soul's memories. No I/O."""
 
-import hashlib
 import re
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -12,8 +11,9 @@ from zoolib.errors import ZooError
 from zoolib.text import one_line
 
 MAX_OPERATIONS = 32
-# A blank line, Hermes' own separator, or the start of a list's next item.
-BREAK = re.compile(r"\n\s*\n|\n§\n|\n(?=[-*] )")
+MAX_ENTRY_CHARS = 2000
+# Hermes' own separator, a blank line, or the start of a list's next item.
+BREAK = re.compile(r"\n(?:\s*\n)?§\n(?:\s*\n)?|\n\s*\n|\n(?=[-*] )")
 _SPLIT = re.compile(f"({BREAK.pattern})")
 _BULLET = re.compile(r"[-*] ")
 
@@ -22,8 +22,8 @@ Action = Literal["add", "replace", "remove"]
 
 class Operation(Arguments):
     action: Action
-    content: str = Field("", max_length=2000)
-    old_text: str = Field("", max_length=2000)
+    content: str = Field("", max_length=MAX_ENTRY_CHARS)
+    old_text: str = Field("", max_length=MAX_ENTRY_CHARS)
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -43,59 +43,100 @@ class Edit(Arguments):
         return all(operation.action == "add" for operation in self.operations)
 
 
+class Change(NamedTuple):
+    """What became of the entry at a place in a memory. An added one has no `old`, and a removed one no `new`."""
+
+    name: str
+    place: int
+    old: str
+    new: str
+
+
 @dataclass
 class Editing:
-    """Holds the memories' texts by name, while a call's operations are applied to them."""
+    """Holds the memories' texts by name, while operations are applied to them."""
 
     texts: dict[str, str]
-    written: list[str] = field(default_factory=list)
-    lost: list[tuple[str, str]] = field(
-        default_factory=list
-    )  # Each replaced or removed entry, after its memory's name.
+    changes: list[Change] = field(default_factory=list)
 
-    def apply(self, target: str, operation: Operation) -> None:
-        entry = _flat(operation.content)
-        entry = f"- {entry}" if entry.startswith("#") else entry  # A heading alone would never be recalled.
-        if operation.action == "add":
-            if entry not in entries_of(text := self.texts.get(target, "").strip()):
-                self.texts[target] = f"{text}\n§\n{entry}\n" if text else f"{entry}\n"
-                self.written.append(entry)
+    @property
+    def losses(self) -> list[Change]:
+        return [change for change in self.changes if change.old]
+
+    def apply(self, target: str, operations: list[Operation]) -> None:
+        for operation in operations:
+            entry = "" if operation.action == "remove" else flat(operation.content)
+            entry = f"- {entry}" if entry.startswith("#") else entry  # A heading alone would never be recalled.
+            if operation.action == "add":
+                self._insert(target, len(self._entries(target)), entry)
+                continue
+            name, place = self._find(target, operation.old_text)
+            old = self._entries(name)[place]
+            is_item = entry and _BULLET.match(old) and not _BULLET.match(entry)
+            self._put(name, place, old[:2] + entry if is_item else entry)
+
+    def undo(self, change: Change) -> None:
+        """Take a change back, and leave what has happened to the other entries since."""
+        entries = self._entries(change.name)
+        if not change.new:
+            self._insert(change.name, min(change.place, len(entries)), change.old)
+        elif change.new in entries:
+            self._put(change.name, entries.index(change.new), change.old)
+        else:
+            raise ZooError("that entry has been changed or removed since; undo the later change first")
+
+    def _entries(self, name: str) -> list[str]:
+        return entries_of(self.texts.get(name, ""))
+
+    def _parts(self, name: str) -> list[str]:
+        """Give a memory's entries, with what parts them in between."""
+        return _SPLIT.split(text) if (text := self.texts.get(name, "").strip()) else []
+
+    def _insert(self, name: str, place: int, entry: str) -> None:
+        entries, parts = self._entries(name), self._parts(name)
+        if entry in entries:
             return
-        name, at = self._find(operation.old_text)
-        parts = _SPLIT.split(self.texts[name].strip())  # Entries, with what parts them in between.
-        self.lost.append((name, parts[at]))
-        if operation.action == "replace":
-            parts[at] = parts[at][:2] + entry if _BULLET.match(parts[at]) and not _BULLET.match(entry) else entry
-            self.written.append(parts[at])
+        is_last = place == len(entries)
+        in_list = entries and _BULLET.match(entry) and _BULLET.match(entries[-1 if is_last else place])
+        gap = "\n" if in_list else "\n\n" if entries[1:] and "§" not in "".join(parts[1::2]) else "\n§\n"
+        parts[2 * place : 2 * place] = [entry] if not entries else [gap, entry] if is_last else [entry, gap]
+        self._keep(parts, Change(name, place, "", entry))
+
+    def _put(self, name: str, place: int, entry: str) -> None:
+        parts, at = self._parts(name), 2 * place
+        change = Change(name, place, parts[at], entry)
+        if entry:
+            parts[at] = entry
         else:  # Of the two breaks around it, the wider stays.
             is_first = at == 0 or (at + 1 < len(parts) and len(parts[at - 1]) > len(parts[at + 1]))
             del parts[slice(at, at + 2) if is_first else slice(at - 1, at + 1)]
-        self.texts[name] = "".join(parts) + "\n" if parts else ""
+        self._keep(parts, change)
 
-    def _find(self, old_text: str) -> tuple[str, int]:
-        sought = _flat(old_text)
+    def _keep(self, parts: list[str], change: Change) -> None:
+        self.texts[change.name] = "".join(parts) + "\n" if parts else ""
+        self.changes.append(change)
+
+    def _find(self, target: str, words: str) -> tuple[str, int]:
+        """Find the one entry with these words. One that has no others wins, and of those the target's."""
+        sought = flat(words)
         found = {
-            (name, 2 * place): _flat(entry)
-            for name, text in self.texts.items()
-            for place, entry in enumerate(entries_of(text))
-            if sought in _flat(entry)
+            (name, place): flat(entry)
+            for name in sorted(self.texts, key=lambda name: name != target)
+            for place, entry in enumerate(self._entries(name))
+            if sought in flat(entry)
         }
         places = [place for place, entry in found.items() if entry == sought][:1] or list(found)
         if not places:
-            raise ZooError(f"no entry of your own has {one_line(sought, 80)!r}; memory_search shows their words")
+            raise ZooError(f"no entry has the words {one_line(sought, 80)!r}; give them exactly as they stand")
         if len(places) > 1:
             some = "; ".join(repr(one_line(found[place], 80)) for place in places[:3])
-            raise ZooError(f"{len(places)} entries have that old_text, such as {some}; give more of the one you mean")
+            raise ZooError(f"{len(places)} entries have those words, such as {some}; give more of the one you mean")
         return places[0]
 
 
 def entries_of(text: str) -> list[str]:
-    return BREAK.split(text.strip())
+    return BREAK.split(text.strip()) if text.strip() else []
 
 
-def digest(entry: str) -> str:
-    return hashlib.sha256(entry.strip().encode()).hexdigest()[:16]
-
-
-def _flat(text: str) -> str:
+def flat(text: str) -> str:
     return " ".join(text.split())

@@ -2,14 +2,14 @@
 
 import logging
 import textwrap
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from bridges.declare import MustAsk
 from bridges.host.messages import Passage
 from bridges.learning.search import NEAR, PLAUSIBLE, Index
-from bridges.memory.edits import BREAK, Edit, Editing, digest, entries_of
+from bridges.memory.edits import Change, entries_of
+from bridges.memory.known import KNOWN
 from zoolib.errors import ZooError
 from zoolib.folder import Folder, Missing
 from zoolib.text import visible
@@ -18,8 +18,6 @@ MAX_FILES = 2000
 MAX_FILE_BYTES = 256 << 10
 MAX_PASSAGE_CHARS = 800
 MAX_INDEX_BYTES = 60 << 10
-MAX_OWN = 20_000
-_OWN = "memories/.own"  # The digests of the entries that `edit` has written.
 
 log = logging.getLogger(__name__)
 
@@ -60,72 +58,52 @@ class Memories(Index):
 
         return self.fresh(look) if self.files() else []
 
-    def save(self, name: str, text: str) -> None:
+    def texts(self, names: Iterable[str] | None = None) -> dict[str, str]:
+        """Read those of the named memories that exist. With no names, read all that can be read, as a search does."""
+        if names is not None:
+            return {name: self._read(name) for name in names if self._home.exists(f"memories/{name}.md")}
+        texts = {}
+        for name in self.files():
+            with suppress(ZooError):
+                texts[name] = self._read(name)
+        return texts
+
+    def save(self, name: str, text: str) -> list[Change]:
         """Append to the memory of that name, so that nothing which the operator wrote is lost."""
-        path, files = f"memories/{name}.md", self.files()
-        if name not in files and len(files) >= MAX_FILES:
-            raise ZooError(f"a soul may have {MAX_FILES:,} memories; add to one that exists")
         with self._lock:
-            if name in files:
-                if text.strip() not in entries_of(self._home.read_text(path, MAX_FILE_BYTES)):
-                    self._home.append_text(path, f"\n{text.strip()}\n", MAX_FILE_BYTES)
-            else:
-                self._home.append_text(path, f"{text.strip()}\n", MAX_FILE_BYTES)
-                self._list(name)
-            self.fresh(lambda: None)
-
-    def edit(self, edit: Edit, *, is_approved: bool, is_asked: bool) -> None:
-        """Apply all of the operations, or none. New entries go to the files that Hermes keeps them in.
-
-        Unless it `is_approved`, a call may lose only entries that came this way, and only if it `is_asked` for.
-        """
-        with self._lock:
-            files = self.files()
-            before, editing = self._work_out(edit, files)
-            own = {*self._own(), *map(digest, editing.written)}
-            if editing.lost and not is_approved:
-                if not is_asked:
-                    raise MustAsk("A memory would be lost, and you did not ask this soul.")
-                if any(digest(entry) not in own for _, entry in editing.lost):
-                    raise MustAsk("A memory would be lost that you may have written.")
-            self._write({name: text for name, text in editing.texts.items() if text != before.get(name)}, files)
-            own -= {digest(entry) for _, entry in editing.lost} - set(map(digest, editing.written))
-            self._home.write(_OWN, " ".join(sorted(own)[:MAX_OWN]).encode())
-            self.fresh(lambda: None)
-
-    def would_lose(self, edit: Edit) -> list[tuple[str, str]]:
-        return self._work_out(edit, self.files())[1].lost
-
-    def _work_out(self, edit: Edit, files: Collection[str]) -> tuple[dict[str, str], Editing]:
-        """Give the texts that an edit bears on, and what it makes of them."""
-        target, before = edit.target.upper(), dict[str, str]()
-        for name in {target}.intersection(files) if edit.only_adds else files:
-            try:
-                before[name] = self._home.read_text(f"memories/{name}.md", MAX_FILE_BYTES)
-            except ZooError:  # Search passes over such a file too.
-                if name == target:
-                    raise
-        editing = Editing(dict(before))
-        for operation in edit.operations:
-            editing.apply(target, operation)
-        return before, editing
-
-    def _write(self, texts: dict[str, str], files: Collection[str]) -> None:
-        if len({*files, *texts}) > max(MAX_FILES, len(files)):
-            raise ZooError(f"a soul may have {MAX_FILES:,} memories")
-        saved = {}
-        for name, text in texts.items():
-            is_crlf = name in files and b"\r\n" in self._home.read(f"memories/{name}.md", MAX_FILE_BYTES)
-            saved[name] = (text.replace("\n", "\r\n") if is_crlf else text).encode()
-            if len(saved[name]) > MAX_FILE_BYTES:
-                raise ZooError(f"the memory {name} may have {MAX_FILE_BYTES:,} bytes; remove or shorten entries")
-        for name, data in saved.items():
-            self._home.write(f"memories/{name}.md", data)
+            self._check_room([name], files := self.files())
+            entries = entries_of(self._read(name)) if name in files else []
+            if text.strip() in entries:
+                return []
+            self._home.append_text(
+                f"memories/{name}.md", ("\n" if entries else "") + f"{text.strip()}\n", MAX_FILE_BYTES
+            )
             if name not in files:
                 self._list(name)
+            self.fresh(lambda: None)
+        return [Change(name, place, "", entry) for place, entry in enumerate(entries_of(text), len(entries))]
 
-    def _own(self) -> list[str]:
-        return self._home.read_text(_OWN, 32 * MAX_OWN).split() if self._home.exists(_OWN) else []
+    def write(self, texts: dict[str, str]) -> None:
+        """Give memories new texts, with the line ends that they had. If one is too large, none is written."""
+        with self._lock:
+            self._check_room(texts, files := self.files())
+            saved = {}
+            for name, text in texts.items():
+                is_crlf = name in files and b"\r\n" in self._home.read(f"memories/{name}.md", MAX_FILE_BYTES)
+                saved[name] = (text.replace("\n", "\r\n") if is_crlf else text).encode()
+                if len(saved[name]) > MAX_FILE_BYTES:
+                    raise ZooError(f"the memory {name} may have {MAX_FILE_BYTES:,} bytes; remove or shorten entries")
+            for name, data in saved.items():
+                self._home.write(f"memories/{name}.md", data)
+                if name not in files and name not in KNOWN:  # The index is in the system prompt, which should stay.
+                    self._list(name)
+
+    def _read(self, name: str) -> str:
+        return self._home.read_text(f"memories/{name}.md", MAX_FILE_BYTES)
+
+    def _check_room(self, names: Iterable[str], files: Collection[str]) -> None:
+        if len({*files, *names}) > max(MAX_FILES, len(files)):
+            raise ZooError(f"a soul may have {MAX_FILES:,} memories; add to one that exists")
 
     def _list(self, name: str) -> None:
         with suppress(ZooError):  # A full index hides nothing from search.
@@ -146,12 +124,12 @@ class Memories(Index):
 
     def _passages(self, name: str) -> Iterator[tuple[str, str]]:
         try:
-            whole = self._home.read_text(f"memories/{name}.md", MAX_FILE_BYTES)
+            whole = self._read(name)
         except ZooError as error:
             log.warning("a memory in %s is passed over: %s", self._home.root, error)
             return
         heading = ""
-        for block in map(str.strip, blocks := BREAK.split(whole.strip())):
+        for block in map(str.strip, blocks := entries_of(whole)):
             if block.startswith("#"):
                 title, _, rest = block.partition("\n")
                 heading, text = f"{title.lstrip('# ')[:100]}: ", rest or (title if len(blocks) == 1 else "")

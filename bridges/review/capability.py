@@ -58,7 +58,7 @@ class Proposing(Capability):
     @tool
     async def memory_propose(self, call: Call, args: Note) -> str:
         """Propose a fact that this soul should remember."""
-        await self._memories.save(call.run.soul, args.name, args.text)
+        await self._memories.save(call.run, args.name, args.text)
         await self._reviews.note_memory(call.run.soul, args.name)
         return f"saved in {args.name}"
 

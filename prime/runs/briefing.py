@@ -17,17 +17,19 @@ from bridges.dataspace.space import Fact
 from bridges.flow.store import FlowStore
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
+from bridges.host.askers import Askers
 from bridges.host.messages import Briefing, Correction, FromFiles, Json, Lesson, Passage
 from bridges.host.operations import TurnRequest
 from bridges.host.paths import Roots
-from bridges.host.persona import INDEX, labelled_persona, standing_orders
+from bridges.host.persona import INDEX, MEMORIES, labelled_persona, standing_orders
 from bridges.learning.labels import LessonLabels
 from bridges.learning.manifests import manifests, manifests_at
 from bridges.learning.own_files import heard_ids
-from bridges.learning.search import MAX_QUERY_CHARS
+from bridges.learning.search import CANDIDATES, MAX_QUERY_CHARS
 from bridges.learning.service import Lessons
 from bridges.learning.turn_reports import TurnReports
 from bridges.memory.capability import labels_of_recalled
+from bridges.memory.known import KNOWN
 from bridges.memory.service import MemoryService
 from bridges.model.service import Models
 from bridges.run import Run
@@ -58,11 +60,13 @@ class _Reading:
     topic: str
     history: list[Json]
     is_scheduled: bool
+    is_for_operator: bool  # A conversation on their behalf, and no duty's judgement.
     held: set[str]
     folders: dict[str, str]
     shares: Any
     marks: list[Mark] = field(default_factory=list)  # From before the files were read.
     of_persona: Labels = NONE
+    of_known: Labels = NONE
     unshared: set[str] = field(default_factory=set)  # The ids of the lessons that are the soul's alone.
     faults: list[ZooError] = field(default_factory=list)
 
@@ -94,17 +98,20 @@ class Briefings(Publisher):
     attachments: Attachments
     todos: TodoLists
     lesson_labels: LessonLabels
+    askers: Askers
 
     def __post_init__(self) -> None:
         self._contexts: dict[str, Fact] = {}
         self._latest: dict[str, tuple[_Reading, list[Lesson]]] = {}  # Each soul's, with its hot lessons.
 
-    def certain_labels(self, soul: str) -> Labels:
+    def certain_labels(self, soul: str, by_operator: bool) -> Labels:
         """Give the labels that a soul's next briefing adds whatever its topic, as far as the last one tells."""
         labels = self.dataspace.labels_for(soul, self.dataspace.standing_for(soul)[:MAX_FACTS])
         reading, hot = self._latest.get(soul, (None, []))
-        if reading and (lasting := reading.of_persona | self.lesson_labels.of(soul, hot, reading.unshared)):
-            labels |= lasting if reading.marks == self._marks(soul) else NONE
+        if reading:
+            lasting = reading.of_persona | self.lesson_labels.of(soul, hot, reading.unshared)
+            lasting |= reading.of_known if by_operator else NONE
+            labels |= lasting if lasting and reading.marks == self._marks(soul) else NONE
         return labels
 
     async def conversation(self, run: Run, untrusted: object) -> Briefing:
@@ -122,6 +129,7 @@ class Briefings(Publisher):
             topic=asked["topic"],
             history=history,
             is_scheduled=record["trigger"] == "schedule" or record["kind"] == "duty",
+            is_for_operator=not asked["alone"] and self.askers.is_for_operator(run),
             held={grant.cap for grant in self.grants.live(run.soul)},
             folders=open_scope(self.grants, run.soul, "files", "file_read") or {},
             shares=open_scope(self.grants, run.soul, "memory", "memory_search"),
@@ -188,11 +196,12 @@ class Briefings(Publisher):
         taught = correction and correction["id"]
         lessons = [lesson for lesson in read["hot"] + read["related"] if lesson["id"] != taught]
         of_lessons = self.lesson_labels.of(reading.soul, lessons, reading.unshared)
-        return joined([labels_of_recalled(read["memories"]), reading.of_persona, of_lessons])
+        return joined([labels_of_recalled(read["memories"]), reading.of_persona, reading.of_known, of_lessons])
 
     def _marks(self, soul: str) -> list[Mark]:
         """Mark the files from which every briefing of a soul takes labelled text."""
-        return [_mark(path) for path in (self.roots.hermes_home(soul) / INDEX, *self.lessons.banks.sources(soul))]
+        own = [self.roots.hermes_home(soul) / path for path in (INDEX, *(f"memories/{name}.md" for name in KNOWN))]
+        return [_mark(path) for path in (*own, *self.lessons.banks.sources(soul))]
 
     def _read(self, reading: _Reading) -> FromFiles:
         """Read all that comes from files. A soul can work without its lessons, but not without its orders."""
@@ -213,8 +222,13 @@ class Briefings(Publisher):
             shown = _lessons_in(reading.history)
             found, reading.unshared = self.lessons.banks.for_turn(soul, topic if is_first else None, shown)
             read = {**read, **found}
+        if reading.is_for_operator:
+            with reading.forgiving():
+                read["known"] = self.memory.known(soul)
+                reading.of_known = MEMORIES if read["known"] else NONE
         with reading.forgiving():
-            read["memories"] = self.memory.recall(soul, reading.shares, topic, RECALLED, unasked=True)
+            recalled = self.memory.recall(soul, reading.shares, topic, CANDIDATES, unasked=True)
+            read["memories"] = [each for each in recalled if each["text"] not in read.get("known", "")][:RECALLED]
         return read
 
 

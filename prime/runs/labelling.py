@@ -36,7 +36,8 @@ class Labelling(Service):
 
     def __post_init__(self) -> None:
         self.requests = self.signals.requests
-        self.of_briefings: Callable[[str], Labels] = lambda soul: NONE  # What a soul's next briefing is sure to add.
+        # What a soul's next briefing is sure to add, if the operator asks or if another does.
+        self.of_briefings: Callable[[str, bool], Labels] = lambda soul, by_operator: NONE
         self._conversing: set[str] = set()  # The souls that give every question to their model.
         self.store.begin(self.runs.all_conversations, self.clock.now())
 
@@ -59,7 +60,8 @@ class Labelling(Service):
         if delivery.kind in ("duty", "notice"):
             given.append(self._of_memory(soul))
         if delivery.kind == "question" and soul in self._conversing:
-            given.append(self.of_briefings(soul))  # So that the process which had the last one can stay.
+            # So that the process which had the last one can stay.
+            given.append(self.of_briefings(soul, is_operators(delivery.cause)))
         return joined([*given, self.of_skills(soul)])
 
     def begin(self, run: Run, delivery: Delivery, labels: Labels) -> None:

@@ -26,7 +26,7 @@ class Remember(Arguments):
 
 @tool(needs=[Memory.memory_edit], covers=[Memory.memory_save])
 def memory(box: Toolbox, args: Remember) -> str:
-    """Keep a lasting fact for later conversations, or correct or drop one. Each entry must stand alone."""
+    """Keep a lasting fact, or correct or drop one. Every later conversation shows it, so be brief and stand alone."""
     single = args.model_dump(include={"action", "content", "old_text"})
     operations = [operation.model_dump() for operation in args.operations] or [single]
     return box.use(Memory.memory_edit, target=args.target, operations=operations)

@@ -1,7 +1,13 @@
+from contextlib import closing
+
 import pytest
 
 from bridges.memory.capability import Memory, readable
+from bridges.memory.changes import ChangeLog
+from bridges.memory.edits import Change, Editing, Operation, entries_of
+from bridges.memory.known import MAX_KNOWN_CHARS, known_text
 from bridges.memory.store import Memories
+from zoolib.database import Database
 
 
 @pytest.fixture
@@ -52,3 +58,31 @@ def test_shares_only_narrow():
     assert readable("a", ["b/x", "b/y.md", "c", "c/z"]) == {"a": None, "b": ["x", "y"], "c": None}
     assert Memory.narrows(["b/x"], ["b"]) and Memory.narrows(True, ["b"])
     assert not Memory.narrows(["b"], ["b/x"]) and not Memory.narrows(["b"], True)
+
+
+@pytest.mark.parametrize("gap", ["\n§\n", "\n\n", "\n\n§\n\n"])
+@pytest.mark.parametrize("action", ["remove", "replace"])
+@pytest.mark.parametrize("words", ["Ash", "Birch", "Cedar"])
+def test_an_undone_change_leaves_the_entries_as_they_were(gap, action, words):
+    entries = ["Ash.", "Birch,\nin two lines.", "Cedar."]
+    editing = Editing({"trees": gap.join(entries)})
+    editing.apply("USER", [Operation(action=action, old_text=words, content="Oak.")])
+    assert words not in editing.texts["trees"]
+    editing.undo(editing.changes[0])
+    assert entries_of(editing.texts["trees"]) == entries
+
+
+def test_what_is_always_shown_is_bounded_even_in_one_paragraph():
+    shown = known_text({"USER": "a" * 100_000, "MEMORY": "\n§\n".join(map(str, range(10_000))), "other": "Hidden."})
+    assert "aaa…" in shown and "\n0\n1\n" in shown and "Hidden" not in shown
+    assert len(shown) < 2 * MAX_KNOWN_CHARS + 100
+    assert known_text({"USER": " \n"}) == ""
+
+
+def test_old_changes_are_forgotten(tmp_path):
+    with closing(Database(tmp_path / "zoo.db")) as db:
+        log = ChangeLog(db)
+        for time in (1, 3):
+            log.record("sage", None, time, [Change("USER", 0, "", "Tea.")])
+        log.prune(2)
+        assert [change["time"] for change in log.latest("", 9)] == [3]
