@@ -10,10 +10,10 @@ from bridges.learning import cues
 from bridges.learning.ledger import Ledger
 from bridges.learning.patterns import ERASED, HARNESS, MAX_LESSON_CHARS, Patterns, subject_of
 from bridges.learning.records import LEDGERS, entry
-from bridges.learning.search import terms
 from zoolib.errors import UsageError
 from zoolib.folder import Folder
 from zoolib.text import one_line
+from zoolib.words import terms
 
 MAX_HOT = 20
 MAX_RELATED = 5
@@ -116,7 +116,7 @@ class Bank:
         too.
         """
         found = self.index.fresh(lambda: self.index.where("signature = ? ORDER BY number DESC", signature))
-        return [lesson for lesson in found if not lesson["own"] or set(terms(lesson["text"])) == set(terms(text))]
+        return [lesson for lesson in found if not lesson["own"] or _about(lesson["text"]) == _about(text)]
 
     def _add(
         self,
@@ -150,6 +150,11 @@ class Bank:
 def said(text: str) -> tuple[str, ...]:
     """Give the words that two wordings of one lesson have in common."""
     return tuple(word for word in re.findall(r"[^\s.,;:!?]+", text.lower()) if word not in _FILLERS)
+
+
+def _about(text: str) -> tuple[str, set[str]]:
+    """Give what two lessons of one subject have in common. The digest alone sees few of Hindi's or Thai's words."""
+    return subject_of(text), set(terms(text))
 
 
 def _checked(text: str) -> str:

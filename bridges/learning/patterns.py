@@ -3,12 +3,14 @@
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Mapping
 
 from bridges.host.messages import Json, Lesson, StoredLesson
 from bridges.learning.ledger import Ledger
-from bridges.learning.search import Index, terms
+from bridges.learning.search import MAX_QUERY_CHARS, Index
 from zoolib.folder import Missing
+from zoolib.stop_words import ENGLISH
 from zoolib.text import one_line, to_json
 
 HARNESS = "zoo"
@@ -146,8 +148,12 @@ class Patterns(Index):
 
 
 def subject_of(text: str) -> str:
-    """Give a short digest of all the words of a lesson that say something, also of those that no signature sees."""
-    return hashlib.sha256(" ".join(sorted(terms(text))).encode()).hexdigest()[:4]
+    """Give a short digest of all the words of a lesson that say something, also of those that no signature sees.
+
+    Strikes are stored with it, so what counts as a word here cannot follow the search.
+    """
+    words = set(re.findall(r"[^\W_]{2,}", text[:MAX_QUERY_CHARS].lower())) - ENGLISH
+    return hashlib.sha256(" ".join(sorted(words)).encode()).hexdigest()[:4]
 
 
 def lesson_of(record: Json) -> StoredLesson:

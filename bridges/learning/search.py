@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from zoolib import words
 from zoolib.errors import Busy, ZooError
 
 if TYPE_CHECKING:
@@ -19,44 +20,32 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 MAX_QUERY_CHARS = 2000
 MAX_TERMS = 32
+MAX_FRAGMENTS = 128  # Of text without spaces, which gives one for almost every letter.
 MAX_RANKED = 300  # Matches that one search scores. It bounds the time, however large the index grows.
 CANDIDATES = 20
 EMBEDDED_AT_ONCE = 16
 # The least cosine at which a text counts though it shares no word: to be shown unasked, and in answer to a search.
 NEAR, PLAUSIBLE = 0.3, 0.15
 
-# Words that say nothing of a subject: those of grammar, and those with which people ask and correct.
-_EMPTY = frozenset(
-    """a about above actually after again all also always am an and another answer any anything are as ask asked at be
-    because been before being below both but by can come could did didn do does doesn doing don done down each else ever
-    every few for forgot from future get give go going good got had has have having he hello help her here hi him his
-    how i if in incorrect instead into is isn it its just keep know let like ll make many may me might more most much
-    must my need never new next no nope nor not now of off ok okay on once one only onto or other our out over own
-    please put rather re remember reply right said same say see shall she should shouldn show so some something stop
-    such sure take tell than thank thanks that the their them then there these they thing things think this those time
-    to today told too try under up us use used uses using ve very want was way we well were what when whenever where
-    which while who whom whose why will with without would write writes writing written wrong wrote yes you
-    your
-    add adding answers asking asks avoid comes coming gets getting given gives giving goes helps include includes
-    including keeping keeps knows made makes making mention needed needs prefer says saying showing shows takes taking
-    telling tells tries trying wanted wants""".split()
-)
 # The stemmer gives "deploy" and "deployment" different stems, so a search for one is a search for both.
 _SPLIT_STEM = re.compile(r"(\w+[aeo]y)(?:s|ed|ing|ments?)?")
-_TOKENIZER = "porter unicode61 remove_diacritics 2"
+_TOKENIZER = "porter ascii"  # It only stems English: `words.spaced` has split and folded the text.
+_TEXTS = f"fts5(text UNINDEXED, words, tokenize = '{_TOKENIZER}')"
 # Prefixed, because another fleet may keep tables of its own in a file of the same name.
 _SCHEMA = f"""
-    CREATE VIRTUAL TABLE IF NOT EXISTS zoo_texts USING fts5(text, tokenize = '{_TOKENIZER}');
+    CREATE VIRTUAL TABLE IF NOT EXISTS zoo_texts USING {_TEXTS};
     CREATE TABLE IF NOT EXISTS zoo_vectors (text INTEGER PRIMARY KEY, model TEXT NOT NULL, vector BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS zoo_sources (name TEXT PRIMARY KEY, mark TEXT NOT NULL);
 """
+# The index that was first released held no `words`. Its texts keep their ids, and so their vectors.
+_ADD_WORDS = f"""
+    CREATE VIRTUAL TABLE zoo_new_texts USING {_TEXTS};
+    INSERT INTO zoo_new_texts (rowid, text, words) SELECT rowid, text, spaced(text) FROM zoo_texts;
+    DROP TABLE zoo_texts;
+    ALTER TABLE zoo_new_texts RENAME TO zoo_texts;
+"""
 
 log = logging.getLogger(__name__)
-
-
-def terms(text: str) -> list[str]:
-    words = re.findall(r"[^\W_]{2,}", text[:MAX_QUERY_CHARS].lower())
-    return [word for word in dict.fromkeys(words) if word not in _EMPTY]
 
 
 def _forms(term: str) -> list[str]:
@@ -75,7 +64,7 @@ class _Stemmer:
         self._stem = lru_cache(8192)(self._look_up)
 
     def stems(self, text: str) -> set[str]:
-        return set(map(self._stem, terms(text)))
+        return set(map(self._stem, words.whole_words(text[:MAX_QUERY_CHARS])))
 
     def _look_up(self, term: str) -> str:
         self._db.execute("INSERT INTO words VALUES (?)", (_forms(term)[0],))
@@ -127,7 +116,7 @@ class Index:
             self._left_as = None
 
     def add_text(self, id: int, text: str) -> None:
-        self.db.execute("INSERT INTO zoo_texts (rowid, text) VALUES (?, ?)", (id, text))
+        self.db.execute("INSERT INTO zoo_texts (rowid, text, words) VALUES (?, ?, ?)", (id, text, words.spaced(text)))
         self.forget()
 
     def drop_text(self, id: int) -> None:
@@ -142,12 +131,12 @@ class Index:
 
     def rank(self, query: str, among: list[int] | None = None, near: float = NEAR, shared: int = 1) -> list[int]:
         """Give the ids of the texts that are `near` to `query` or have `shared` of its words, best first."""
-        scores = self._by_words(query, among)
+        scores = self._by_words(query := query[:MAX_QUERY_CHARS], among)
         if shared > 1:
             asked = self._stemmer.stems(query)
-            scores = {id: score for id, score in scores.items() if len(asked & self._stems_of(id)) >= shared}
+            scores = {id: score for id, score in scores.items() if self._shared(query, asked, id) >= shared}
         if (meaning := self.meaning) and meaning.is_ready:
-            scores = meaning.blend(query[:MAX_QUERY_CHARS], self._gathered(meaning), scores, among, near)
+            scores = meaning.blend(query, self._gathered(meaning), scores, among, near)
         return sorted(scores, key=lambda id: (-scores[id], -id))[:CANDIDATES]
 
     def embed_some(self) -> bool:
@@ -178,9 +167,10 @@ class Index:
     def _stemmer(self) -> _Stemmer:
         return _Stemmer()
 
-    def _stems_of(self, id: int) -> set[str]:
+    def _shared(self, query: str, its_stems: set[str], id: int) -> float:
+        """Count the words that a query shares with a text."""
         (text,) = self.db.execute("SELECT text FROM zoo_texts WHERE rowid = ?", (id,)).fetchone()
-        return self._stemmer.stems(text)
+        return len(its_stems & self._stemmer.stems(text)) + words.shared_without_spaces(query, text)
 
     def _count_matches(self, term: str) -> int:
         sql = "SELECT count(*) FROM (SELECT 1 FROM zoo_texts WHERE zoo_texts MATCH ? LIMIT ?)"
@@ -188,7 +178,8 @@ class Index:
 
     def _by_words(self, query: str, among: list[int] | None) -> dict[int, float]:
         """Score the texts by the query's rarest words. A common word would cost the most and say the least."""
-        quoted = [f'"{form}"' for term in terms(query)[:MAX_TERMS] for form in _forms(term)]
+        terms = words.whole_words(query)[:MAX_TERMS] + words.fragments(query)[:MAX_FRAGMENTS]
+        quoted = [f'"{words.spaced(form)}"' for term in terms for form in _forms(term)]
         matches = Counter({term: self._matches(term) for term in quoted})
         chosen, room = [], MAX_RANKED
         for term, found in reversed((+matches).most_common()):
@@ -228,6 +219,9 @@ class Index:
         if present and present != names:
             raise sqlite3.DatabaseError("it lacks a table")
         self.db.executescript("PRAGMA synchronous = OFF;" + ("" if present else f"BEGIN IMMEDIATE; {schema} COMMIT"))
+        if not self.db.execute("SELECT 1 FROM pragma_table_info('zoo_texts') WHERE name = 'words'").fetchall():
+            self.db.create_function("spaced", 1, words.spaced)
+            self.db.executescript(f"BEGIN IMMEDIATE; {_ADD_WORDS} COMMIT")
 
     def _identity(self) -> tuple[int, ...]:
         try:

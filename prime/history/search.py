@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from contextlib import closing
 
 from bridges.host.messages import Passage
+from zoolib import words
 from zoolib.database import Database
 
 MAX_FOUND = 8
 MAX_RUNS = 500  # The latest that are searched.
 MAX_CHARS = 16 << 20  # Of their transcripts, all of which Prime then holds in its memory.
-MAX_WORDS = 16
+MAX_TERMS = 32
 PASSAGE_CHARS = 600
 
 
@@ -26,7 +27,7 @@ def in_compacted(db: Database, soul: str) -> list[tuple[int, str]]:
 
 def search(transcripts: Iterable[tuple[int, str]], query: str) -> list[Passage]:
     """Find the passages with the most words of the query, rare ones counting more. This blocks."""
-    words = list(dict.fromkeys(re.findall(r"\w+", query.casefold())))[:MAX_WORDS]
+    terms = list(dict.fromkeys(term for word in re.findall(words.WORD, query) for term in words.substrings(word)))
     passages = [
         (f"run {run}, {message.get('role')}", text[start : start + PASSAGE_CHARS])
         for run, messages in transcripts
@@ -34,10 +35,10 @@ def search(transcripts: Iterable[tuple[int, str]], query: str) -> list[Passage]:
         if isinstance(text := message.get("content"), str)
         for start in range(0, len(text), PASSAGE_CHARS * 3 // 4)
     ]
-    folded = [text.casefold() for _, text in passages]
+    folded = [words.fold(text) for _, text in passages]
     scores: dict[int, float] = {}
-    for word in words:
-        for index in (having := [index for index, text in enumerate(folded) if word in text]):
+    for term in terms[:MAX_TERMS]:
+        for index in (having := [index for index, text in enumerate(folded) if term in text]):
             scores[index] = scores.get(index, 0) + 1 / len(having)
     best = sorted(scores, key=lambda index: -scores[index])[:MAX_FOUND]
     return [{"name": passages[index][0], "text": passages[index][1]} for index in best]

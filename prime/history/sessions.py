@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 from bridges.host.messages import Json
 from bridges.sessions import Archive, Found, Lookup, Said, Session, View
+from zoolib import words
 from zoolib.database import Database
 from zoolib.errors import ZooError
 from zoolib.text import to_json
@@ -19,12 +21,12 @@ from zoolib.wall_time import spell_time
 
 MAX_RUNS = 5000  # The latest that are looked at.
 MAX_CHARS = 128 << 20  # Of their transcripts.
-MAX_TERMS = 16
+MAX_TERMS = 32
 MATCH_CHARS = 600
 READ_CHARS = 20_000  # Of the messages of one window together.
 ID_CHARS = 16
 _PER_RUN = 100_000  # A message's id is its run's times this, and its place in the transcript.
-_TERM = re.compile(r'(\bNOT\s+)?(?:"([^"]+)"|(\w+))')
+_TERM = re.compile(rf'(\bNOT\s+)?(?:"([^"]+)"|({words.WORD}))')
 
 
 class _Turn(NamedTuple):
@@ -105,7 +107,7 @@ class _Reading:
                 return
             for said in self._said(turn):
                 room -= len(said["content"])
-                text = said["content"].casefold() if said["role"] in roles else ""
+                text = words.fold(said["content"]) if said["role"] in roles else ""
                 if (terms := [term for term in wanted if term in text]) and not any(term in text for term in unwanted):
                     yield _Match(turn, said["id"], terms)
 
@@ -141,8 +143,13 @@ class _Reading:
 
 def _terms(query: str) -> tuple[list[str], list[str]]:
     """Give the words and phrases that a query wants, and those that it rules out."""
-    found = [each for each in _TERM.findall(query) if each[2] not in ("AND", "OR")][:MAX_TERMS]
-    terms = {(phrase or word).casefold(): bool(negated) for negated, phrase, word in found}
+    found = [
+        (term, bool(negated))
+        for negated, phrase, word in _TERM.findall(query)
+        for term in ([words.fold(phrase or word)] if negated or phrase else words.substrings(word))
+        if term and word not in ("AND", "OR")
+    ]
+    terms = dict(found[:MAX_TERMS])
     if all(terms.values()):
         raise ZooError("the query has no word to look for")
     return [term for term in terms if not terms[term]], [term for term in terms if terms[term]]
@@ -157,7 +164,10 @@ def _text(message: Json) -> str:
 
 def _excerpt(said: Said, chars: int, around: str = "") -> Said:
     text = said["content"]
-    start = max(0, min(text.casefold().find(around) - chars // 3, len(text) - chars))
+    at = words.fold(text).find(around)
+    if at > 0:  # Folding changes a text's length.
+        at = bisect_right(range(len(text)), at, key=lambda end: len(words.fold(text[:end])))
+    start = max(0, min(at - chars // 3, len(text) - chars))
     return said | {
         "content": ("…" if start else "") + text[start : start + chars] + ("…" if text[start + chars :] else "")
     }
