@@ -83,7 +83,7 @@ def test_grammar_and_single_letters_in_common_find_no_memory(memories):
 @pytest.mark.parametrize("text", LESSONS)
 def test_a_lesson_reaches_only_a_prompt_that_shares_two_words_with_it(bank, text):
     given = {prompt: [each["text"] for each in bank.for_turn(prompt, [])["related"]] for prompt in LESSONS[text]}
-    assert given == dict.fromkeys(LESSONS[text], []) | {LESSONS[text][0]: [text]}
+    assert given == {prompt: [] for prompt in given} | {LESSONS[text][0]: [text]}
 
 
 def test_lessons_that_differ_only_in_words_with_vowel_signs_stay_apart(tmp_path):
