@@ -10,6 +10,7 @@ from typing import Literal
 
 from bridges.host.paths import Home
 from prime.doctor import checks
+from prime.doctor.memory import check_memory
 from prime.event_hooks.find import find_hooks
 from prime.home import installed
 from prime.home.locks import supervisor_pid
@@ -46,6 +47,7 @@ def examine(home: Home) -> Iterator[Finding]:
         yield Finding("settings", "warning", f"there is no Zoo in {home.root} yet; run `zoo up`")
         return
     yield Finding("settings", "ok", str(home.settings_file))
+    yield from _named("memory", check_memory(settings, supervisor_pid(home)))
     roots = settings.paths.under(home)
     for module in modules_of(checks):
         for name, check in module.CHECKS.items():
