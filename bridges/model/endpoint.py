@@ -64,6 +64,11 @@ class Endpoint:
             return is_local(self.listing.provider_url)
         return self.listing.api == "chat" or is_local(self.url)
 
+    @property
+    def is_free(self) -> bool:
+        """Whether a call costs nothing more, on a subscription or the operator's own server."""
+        return self.listing.provider == CHATGPT or (self.is_self_hosted and is_local(self.url))
+
     def shape(self, window: int) -> Shape:
         """Describe the model for a soul.
 

@@ -17,7 +17,7 @@ from bridges.host.service import Service
 from bridges.host.status import Report, SoulSpending
 from bridges.model.capability import Model, ModelHost
 from bridges.model.chain import ModelConfig, endpoints_of, key_headers
-from bridges.model.endpoint import CHATGPT, Endpoint, is_local
+from bridges.model.endpoint import Endpoint
 from bridges.model.faults import Cause, Fault
 from bridges.model.keys import MODEL, NO_MODEL
 from bridges.model.meter import BYTES_PER_TOKEN
@@ -117,9 +117,8 @@ class Models(Service, ModelHost):
         endpoints, answering = await self.endpoints(soul), await self.capability.shape(soul)
         endpoint = next((each for each in endpoints if each.id == answering["id"]), endpoints[0])
         source = "settings" if endpoint.prices else "list" if endpoint.listing.prices else None
-        is_free = endpoint.listing.provider == CHATGPT or (endpoint.is_self_hosted and is_local(endpoint.url))
         alerts = {alert["cause"]: alert["text"] for alert in self.alerts.open()}
-        return {"prices": source or ("free" if is_free else None), "fallback": alerts.get(f"fallback:{soul}")}
+        return {"prices": source or ("free" if endpoint.is_free else None), "fallback": alerts.get(f"fallback:{soul}")}
 
     async def still_out(self, souls: Sequence[str], seconds: float) -> set[str]:
         """Probe the models of these souls, and give the souls whose outage goes on. No call is made without a grant."""

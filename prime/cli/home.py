@@ -59,3 +59,12 @@ def database(home: Home, *, follows: bool = False) -> "Database":
     if not path.exists():
         raise NotRunning(f"no Zoo has run in {home.root} yet; start one with `zoo up`")
     return Database(path, readonly=True, follows=follows)
+
+
+def database_if_any(home: Home) -> "Database | None":
+    from zoolib.errors import NotRunning
+
+    try:
+        return database(home)
+    except NotRunning:
+        return None
