@@ -9,6 +9,7 @@ from typing import Any
 
 from bridges.authority.grants import Grants
 from bridges.host.alerts import Alerts
+from bridges.host.authority import Scopes
 from bridges.host.events import Events
 from bridges.host.paths import Home, Roots
 from bridges.host.service import Service
@@ -68,7 +69,7 @@ class Reloader(SettingsApi):
         except UsageError as error:
             stop = "" if str(error).endswith((".", "?")) else "."
             raise UsageError(f"{error}{stop} The Zoo runs on with its last good settings.") from None
-        changed = _differences(self.settings().model_dump(), settings.model_dump())
+        changed = list(differences(self.settings().model_dump(), settings.model_dump()))
         self._switch_to(settings)
         keep_copy(self.home, text)
         self.alerts.clear("settings")
@@ -80,8 +81,7 @@ class Reloader(SettingsApi):
     def _switch_to(self, settings: Settings) -> None:
         """Apply new settings to every service, or else to none."""
         former = self.settings()
-        if settings.paths != former.paths:
-            raise UsageError("[paths] cannot change while the Zoo runs; it applies after `zoo down` and `zoo up`")
+        require_same_paths(former, settings)
         self.vault.refresh()
         try:
             self._configure(settings)
@@ -99,7 +99,7 @@ class Reloader(SettingsApi):
         for service in self.services:
             service.configure()
         # Only now is anything revoked or dropped, since going back to the former settings would not restore it.
-        self.grants.configure(standing_caps(settings) | settings.peer_caps())
+        self.grants.configure(all_caps(settings))
         for service in self.services:
             service.commit()
         text = settings.model_dump_json(exclude_unset=True)
@@ -111,7 +111,18 @@ def last_good_settings(home: Home) -> Settings:
     return Settings.model_validate_json(home.last_good_settings.read_bytes())
 
 
-def _differences(old: Any, new: Any, place: str = "") -> list[str]:
+def require_same_paths(former: Settings, settings: Settings) -> None:
+    if settings.paths != former.paths:
+        raise UsageError("[paths] cannot change while the Zoo runs; it applies after `zoo down` and `zoo up`")
+
+
+def all_caps(settings: Settings) -> dict[str, Scopes]:
+    return standing_caps(settings) | settings.peer_caps()
+
+
+def differences(old: Any, new: Any, place: str = "") -> dict[str, tuple[Any, Any]]:
+    """Give the old and the new value of each dotted key that differs."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
-        return [place.lstrip(".")] if old != new else []
-    return [found for key in old | new for found in _differences(old.get(key), new.get(key), f"{place}.{key}")]
+        return {place.lstrip("."): (old, new)} if old != new else {}
+    found = (differences(old.get(key), new.get(key), f"{place}.{key}") for key in old | new)
+    return {key: values for each in found for key, values in each.items()}

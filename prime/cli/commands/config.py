@@ -55,11 +55,21 @@ def unset(home: Home, key: str) -> None:
     show(f"{key} has its default.")
 
 
-@command("zoo reload")
-def reload(home: Home) -> None:
+@command("zoo reload", "zoo reload --dry-run")
+@click.option("--dry-run", is_flag=True, help="Show what it would do to settings, grants, jobs, souls and stored data.")
+@json_option
+def reload(home: Home, dry_run: bool, as_json: bool) -> None:
     """Apply an edit of zoo.toml, or a new soul, without disturbing the rest."""
+    if dry_run:
+        from prime.cli.dry_run import show_preview
+
+        show_preview(home, as_json)
+        return
     changed = call(home, SettingsApi.reload_settings)
-    show(f"Changed: {', '.join(changed)}" if changed else "No setting has changed.")
+    if as_json:
+        show_json({"changed": changed})
+    else:
+        show(f"Changed: {', '.join(changed)}" if changed else "No setting has changed.")
 
 
 def change_settings(home: Home, changes: dict[tuple[str, ...], object]) -> None:
