@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from prime.deploy.plan import File
     from prime.deploy.systemd import Install
 
-_QUBES_MARKER = Path("/usr/share/qubes/marker-vm")
+QUBES_MARKER = Path("/usr/share/qubes/marker-vm")
 
 deploy = group("deploy", "Start the Zoo at boot.", "zoo deploy qubes --dry-run", "zoo deploy systemd")
 _FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
@@ -55,7 +55,7 @@ def qubes(
     from prime.deploy import qubes as plan
     from prime.deploy.firewall import Firewall
 
-    on_qubes = _QUBES_MARKER.exists()
+    on_qubes = QUBES_MARKER.exists()
     if root == Path("/") and not (on_qubes or dry_run):
         raise UsageError("this machine is no qube; use `zoo deploy systemd`, or try it with --dry-run or --root DIR")
     install = _install(
