@@ -41,7 +41,7 @@ ARRIVAL = """async (selector) => {
     while (!document.querySelector(selector)) await new Promise(requestAnimationFrame);
     return performance.now();
 }"""
-ROUNDS = 5
+ROUNDS = 7
 WATCH_SECONDS = 10
 HERMES_PORT = 9119  # In a network namespace of this script's own.
 
@@ -122,10 +122,11 @@ def main():
     go_offline()
     with chromium() as browser, filled_zoo(100, 100_000) as large, filled_zoo(10, 1000) as small:
         with hermes_dashboard() as hermes:
-            places = [(large.url, ".souls"), (small.url, ".souls"), (hermes, "nav a")]
-            many, few, menu = in_turns(*(partial(load, browser, *place) for place in places))
-        report("First load of the small Zoo, against Hermes' dashboard showing its menu", few, menu, "ms", most=1)
-        report("First load of the large Zoo, against the same", many, menu, "ms", most=1)
+            places = [(zoo.url, part) for zoo in (small, large) for part in (".souls", ".timeline")]
+            *ours, menu = in_turns(*(partial(load, browser, *place) for place in [*places, (hermes, "nav a")]))
+        for name, first, whole in (("small", *ours[:2]), ("large", *ours[2:])):
+            report(f"First screen of the {name} Zoo, against Hermes' dashboard showing its menu", first, menu, "ms", 1)
+            report("  With every soul and its day of runs, against the same", whole, menu, "ms", 1)
         pages = {browser.new_page(): zoo for zoo in (large, small)}
         for page, zoo in pages.items():
             page.goto(zoo.url)

@@ -2,24 +2,23 @@
 
 import time
 from datetime import datetime, timedelta
-from typing import TypedDict, cast
+from typing import NamedTuple, TypedDict, cast
 
 from prime.control.api import FleetApi, TaskApi
 from prime.dashboard.routing import Number, Reader, Routes
 from prime.dashboard.views import RunCount, Totals
 
-SLOT_SECONDS = 600  # The timeline's grain.
+SLOT_SECONDS = 1800  # The timeline's grain.
 CHART_DAYS = 14
 
 routes = Routes(FleetApi.pause, FleetApi.resume, TaskApi.retry_task)
 
 
-class Slot(TypedDict):
-    """The runs that one soul began in one slot of the timeline."""
+class Slot(NamedTuple):
+    """The runs that one soul began in one slot of the timeline. A day of a large Zoo has thousands, so it is a list."""
 
     soul: str
     start: int
-    end: int
     runs: int
     running: int
     ok: int
@@ -50,18 +49,16 @@ def activity(zoo: Reader, since: Number = 0) -> Activity:
     No slot before `settled` will change, so the next call passes that as `since`.
     """
     now = time.time()
-    rows = zoo.db.rows(
-        f"""SELECT soul, CAST(started / {SLOT_SECONDS} AS INTEGER) * {SLOT_SECONDS} AS start, count(*) AS runs,
-            CAST(max(coalesce(ended, ?1)) AS INTEGER) AS end, sum(outcome IS 'failed') AS failed,
-            sum(outcome IS NULL) AS running, sum(outcome IS 'ok') AS ok, sum(outcome IS 'partial') AS partial,
-            coalesce(max(iif(outcome IN ('failed', 'partial'), id, NULL)), max(id)) AS run
-        FROM runs INDEXED BY runs_by_start WHERE started >= max(?1 - 86400, ?2) GROUP BY 1, 2""",
-        now,
-        since,
+    rows = zoo.db.run(
+        f"""SELECT soul, CAST(started / {SLOT_SECONDS} AS INTEGER) * {SLOT_SECONDS}, count(*),
+            sum(outcome IS NULL), sum(outcome IS 'ok'), sum(outcome IS 'partial'), sum(outcome IS 'failed'),
+            coalesce(max(id) FILTER (WHERE outcome IN ('failed', 'partial')), max(id))
+        FROM runs INDEXED BY runs_by_start WHERE started >= ? GROUP BY 2, 1""",
+        max(now - 86400, since),
     )
-    slots = cast(list[Slot], rows)
-    previous = (int(now) // SLOT_SECONDS - 1) * SLOT_SECONDS
-    settled = min([previous, *(slot["start"] for slot in slots if slot["running"])])
+    slots = list(map(Slot._make, rows))
+    recent = int(now - 60) // SLOT_SECONDS * SLOT_SECONDS  # A run's row may be committed a moment after its start.
+    settled = min([recent, *(slot.start for slot in slots if slot.running)])
     today = datetime.fromtimestamp(now, zoo.settings.zone).date()
     days = [str(today - timedelta(back)) for back in reversed(range(CHART_DAYS))]
     spent = zoo.db.rows("SELECT day, soul, tokens, cost FROM spending WHERE day >= ? AND tokens", days[0])

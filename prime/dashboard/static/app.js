@@ -16,6 +16,7 @@ const PAUSE_MS = { shown: 250, lost: 1000, hidden: 20_000 };
 let opening = null; // The page that the address names.
 let shown = null; // The page on screen, which stays until the next one has its data.
 const visited = new Map(); // The latest pages that had their data, by address, for when the Zoo is down.
+let fetching = null; // The other views, which could not be fetched once the Zoo is down.
 let unfolded = false; // The menu, in a narrow window.
 let wake = () => {};
 
@@ -49,7 +50,9 @@ async function load(page) {
   try {
     if (!make) throw new Unreachable("This page's script could not be fetched. Reload the page.");
     page.view ??= make(page.address);
-    Object.assign(page, { data: await page.view.load?.(), error: null, loaded: true });
+    const loading = page.view.load?.();
+    if (!shown && page.view.renderBare) show(page);
+    Object.assign(page, { data: await loading, error: null, loaded: true });
     remember(page);
   } catch (error) {
     if (error instanceof TypeError) reportError(error);
@@ -58,6 +61,7 @@ async function load(page) {
     if (last) Object.assign(page, { view: last.view, data: last.data, loaded: true });
   }
   if (page === opening) show(page);
+  fetching ??= Promise.all([...VIEWS.keys()].map(viewNamed));
 }
 
 function remember(page) {
@@ -70,9 +74,7 @@ function show(page) {
   const before = shown;
   shown = page;
   draw();
-  if (!before) {
-    setTimeout(() => [...VIEWS.keys()].forEach(viewNamed), 50); // They cannot be fetched once the Zoo is down.
-  } else if (before.key !== page.key) {
+  if (before && before.key !== page.key) {
     scrollTo(0, 0);
     if (!document.querySelector("main")?.contains(document.activeElement)) focusMain();
   }
@@ -104,7 +106,7 @@ function main() {
 
 function content() {
   if (shown.loaded) return shown.view.render(shown.data);
-  if (state.link === "live") return null;
+  if (state.link === "live" && shown.error) return null;
   return shown.view?.renderBare?.() ?? notLoaded();
 }
 

@@ -6,7 +6,7 @@ import { href } from "./state.js";
 
 const DAY = 86400;
 const WIDTH = 1440; // Of a timeline, in its own units: one for each minute.
-const MARK = 14; // The narrowest that a slot is drawn.
+const MARK = 24; // A slot of 30 minutes, less a gap.
 const NAMED_SOULS = 4; // In the chart of tokens. The others share a colour.
 
 const placeOf = (moment, now) => ((moment - now + DAY) / DAY) * WIDTH;
@@ -35,13 +35,13 @@ export function timeline(slots, now) {
   const partly = (runs) => (runs ? `, ${runs} partly failed` : "");
   const toneOf = (slot) => (slot.failed ? "bad" : slot.partial ? "wait" : slot.running ? "work" : slot.ok ? "good" : "wait");
   const left = (slot) => Math.round(Math.min(placeOf(slot.start, now), WIDTH - MARK));
-  const mark = (slot) => `M${left(slot)} 2h${Math.max(MARK, Math.round((slot.end - slot.start) / 60))}v14H${left(slot)}z`;
+  const mark = (slot) => `M${left(slot)} 2h${MARK}v14H${left(slot)}z`;
   const sum = (key) => slots.reduce((total, slot) => total + slot[key], 0);
 
   function nearest(event) {
     const box = event.currentTarget.getBoundingClientRect();
     const gap = (slot) => Math.abs(left(slot) + MARK / 2 - ((event.clientX - box.left) / box.width) * WIDTH);
-    return slots.filter((slot) => gap(slot) < 40).sort((a, b) => gap(a) - gap(b))[0];
+    return slots.filter((slot) => gap(slot) < 60).sort((a, b) => gap(a) - gap(b))[0];
   }
   function onpointermove(event) {
     const slot = nearest(event);
@@ -52,8 +52,7 @@ export function timeline(slots, now) {
   return h("div.timeline", { onpointermove, onclick },
     h("svg", { viewBox: `0 0 ${WIDTH} 18`, preserveAspectRatio: "none", role: "img", "aria-label": label },
       h("path.grid", { d: quarters(now).map((moment) => `M${placeOf(moment, now).toFixed()} 0v18`).join("") }),
-      ["wait", "good", "work", "bad"].map((tone) =>
-        h("path.mark", { class: tone, d: slots.filter((slot) => toneOf(slot) === tone).map(mark).join("") }))));
+      [...Map.groupBy(slots, toneOf)].map(([tone, alike]) => h("path.mark", { class: tone, d: alike.map(mark).join("") }))));
 }
 
 /** Stacked bars, by day and by soul. */

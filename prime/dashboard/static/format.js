@@ -2,8 +2,7 @@
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const UNITS = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];
-const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
-const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+let times, days; // Made when first needed, since that is slow.
 
 export const compact = (number) => COMPACT.format(number);
 export const whole = (number) => number.toLocaleString("en");
@@ -11,7 +10,7 @@ export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ?
 export const dollars = (amount) => `$${amount >= 0.1 || !amount ? (amount ?? 0).toFixed(2) : Math.max(amount, 0.0001).toFixed(4)}`;
 export const megabytes = (bytes) => (bytes == null ? "–" : `${Math.round(bytes / 2 ** 20)} MB`);
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const day = (date) => DAY.format(date);
+export const day = (date) => (days ??= new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" })).format(date);
 
 export function duration(seconds) {
   if (seconds < 1) return `${Math.round(seconds * 1000)}ms`;
@@ -27,7 +26,8 @@ export function relative(moment) {
 
 export function clock(moment) {
   const date = new Date(moment * 1000);
-  return `${date.toDateString() === new Date().toDateString() ? "" : `${day(date)} `}${TIME.format(date)}`;
+  times ??= new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+  return `${date.toDateString() === new Date().toDateString() ? "" : `${day(date)} `}${times.format(date)}`;
 }
 
 /** A JSON value on one line: `wiki: rw, reference: ro`. */

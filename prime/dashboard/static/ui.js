@@ -15,9 +15,9 @@ const working = new Set(); // The actions under way, by id.
 
 export const toneOf = (word) => TONE.get(word) ?? "plain";
 export const pill = (word, label = word) => h("span.pill", { class: toneOf(word) }, label);
-export const ago = (moment) => (moment ? h("time", { title: clock(moment) }, relative(moment)) : h("span.dim", "–"));
+export const ago = (moment) => (moment ? h("time", { onpointerenter: ({ target }) => (target.title = clock(moment)) }, relative(moment)) : h("span.dim", "–"));
 export const empty = (title, advice) => h("div.empty", h("strong", title), h("p", withCode(advice)));
-export const notLoaded = () => empty("This was not open while the Zoo ran", "`zoo dashboard` shows it read-only, and `zoo up` starts the Zoo.");
+export const notLoaded = () => state.link !== "live" && empty("This was not open while the Zoo ran", "`zoo dashboard` shows it read-only, and `zoo up` starts the Zoo.");
 
 /** Prime's messages set commands in backticks. */
 export function withCode(text) {

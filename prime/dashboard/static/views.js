@@ -1,6 +1,6 @@
 // Every view. Its code is the default export of `views/NAME.js`, and its styles are in `views/NAME.css`.
 // A view is a function of the route. It gives `render(data)` and, if it needs more than the status, `load()`.
-// It may give `renderBare()`, for when the Zoo is down and there is no data.
+// It may give `renderBare()`, which stands in while there is no data: at the first load, or with the Zoo down.
 //
 // `group` puts a view in the menu, and `under` names the entry that stands for one that is not there.
 // `key` follows `g` on the keyboard. `badge` counts, from the status, what waits there for the operator.

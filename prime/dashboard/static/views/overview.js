@@ -10,12 +10,14 @@ import { action, ago, avatar, budget, card, costBudget, empty, heading, notLoade
 
 const TIERS = { 1: "always awake", 2: "wake when needed", 3: "wake when needed" };
 const SHOWN_APPROVALS = 4;
+const SCREENFUL = 16; // The souls that are drawn at once. The rest come with the timelines.
 
 /** Only the newest slots are read again, and each timeline is described once for each reading. */
 const loadActivity = sparing(async (known) => {
   const news = await read("activity", { since: known?.settled });
-  const kept = known?.slots.filter((slot) => slot.start < known.settled && slot.end > news.now - 86400) ?? [];
-  const slots = [...kept, ...news.slots];
+  const kept = known?.slots.filter((slot) => slot.start < known.settled && slot.start > news.now - 86400) ?? [];
+  const named = ([soul, start, runs, running, ok, partial, failed, run]) => ({ soul, start, runs, running, ok, partial, failed, run });
+  const slots = [...kept, ...news.slots.map(named)];
   const timelines = new Map([...Map.groupBy(slots, (slot) => slot.soul)].map(([soul, own]) => [soul, timeline(own, news.now)]));
   return { ...news, slots, timelines };
 });
@@ -51,14 +53,14 @@ function pauseButton({ paused }) {
 
 function needs(alerts, pending) {
   const isUrgent = (alert) => alert.fault || hasFailed(alert);
-  const more = pending.length - SHOWN_APPROVALS;
+  const more = (state.status.approvals ?? 0) - Math.min(pending.length, SHOWN_APPROVALS);
   const items = [
     ...alerts.filter(isUrgent).map(alertItem),
     ...pending.slice(0, SHOWN_APPROVALS).map(approvalItem),
     ...(more > 0 ? [h("li", h("a", { href: href(["approvals"]) }, `${count(more, "more approval")} →`))] : []),
     ...alerts.filter((alert) => !isUrgent(alert)).map(alertItem),
   ];
-  const total = alerts.length + pending.length;
+  const total = alerts.length + (state.status.approvals ?? 0);
   return card("Needs you", total > 0 && h("span.badge", total),
     total ? h("ul.needs", items) : empty("Nothing needs you", "Failures, alerts and calls that wait for your approval, appear here."));
 }
@@ -98,10 +100,11 @@ function tokens({ model, tokens_today, daily_tokens, cost_today, daily_cost }, a
 
 function souls(wanted, activity) {
   const found = state.status.souls.filter((soul) => `${soul.name} ${soul.role} ${soul.state}`.includes(wanted));
+  const drawn = activity || state.link !== "live" ? found : found.slice(0, SCREENFUL);
   const head = h("tr",
     h("th", "Soul"), h("th", "State"), h("th.day", "Runs in 24 hours"), h("th.number", "Last run"), h("th.number", "Next"),
     h("th.number.extra", "Queue"), h("th.number.extra", "Memory"), h("th.spend", "Tokens today"), h("th.number", "Cost today"));
-  const tiers = [...Map.groupBy(found, (soul) => soul.tier)].map(([tier, members], index) =>
+  const tiers = [...Map.groupBy(drawn, (soul) => soul.tier)].map(([tier, members], index) =>
     h("tbody", { key: tier },
       h("tr.tier",
         h("th", { colspan: 2, scope: "rowgroup" }, `Tier ${tier}`, h("span.dim", ` · ${TIERS[tier]}`)),
