@@ -347,7 +347,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     add(StatusFiles(settings, home, shared, events, privacy, router, fleet, status_service))
     add(Inspector(settings, roots, runs, audit, grants, gate, status_service))
     reports = FleetReports(settings, roots, mode, clock, mask, signals, fleet, privacy, status_service,
-        grant_service, audit_service, labelling)
+        grant_service, audit_service, labelling, job_store)
     add(Upkeep(settings, home, db, clock, events, alerts, signals, runs, approvals, supervisord, fleet, services.all))
     add(Replays(settings, events, mask, runs, recordings, fleet))  # After Upkeep: a recording is pruned with its run.
     add(ScheduledBackups(settings, home, clock, alerts, mask, fleet))

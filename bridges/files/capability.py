@@ -209,7 +209,8 @@ class Files(Capability):
     @remote
     async def file_walk(self, call: Call, args: Walk) -> list[FileInfo | SkippedInfo]:
         """A page of the files beneath a folder, each with `path`, `size` and `modified_ns`."""
-        found = (entry for entry in self._tree.files(args.path) if args.skipped or not isinstance(entry, Skipped))
+        files = self._tree.files(args.path, args.ignore)
+        found = (entry for entry in files if args.skipped or not isinstance(entry, Skipped))
         page = itertools.islice(found, args.skip, args.skip + args.limit)
         entries = await self._read(call, [args.path], lambda: list(page), "all")
         return [_info(named(args.path, entry), entry) for entry in entries]

@@ -90,6 +90,9 @@ class Walk(Place):
     skip: int = Field(0, ge=0, le=10**9)
     limit: int = Field(5000, ge=1, le=5000)
     skipped: bool = Field(False, description="Also list what cannot be opened, as `path` and `skipped`, the reason")
+    ignore: list[Annotated[str, Field(max_length=100)]] = Field(
+        [], max_length=200, description="Patterns for names of files and folders to pass over, such as *.pyc"
+    )
 
 
 class FileInfo(TypedDict):

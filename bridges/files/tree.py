@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import TypedDict
 
 from bridges.files.text import NotText, SavedText, Splice, version_of
@@ -122,7 +123,7 @@ class Tree:
         except NotText as error:
             raise NotText(f"{place}: {error}") from None
 
-    def files(self, place: str) -> Iterator[Entry | Skipped]:
+    def files(self, place: str, ignored: Sequence[str] = ()) -> Iterator[Entry | Skipped]:
         """Yield the file at this path or those beneath it, and each file and folder that no soul can open."""
         folder, path = self.locate(place)
         if path and not folder.exists(path) and folder.root.is_dir():
@@ -131,7 +132,7 @@ class Tree:
             info = folder.stat(path)
             yield Entry(path, False, info.st_size, info.st_mtime_ns)
             return
-        yield from _beneath(folder, folder.entries(path))
+        yield from _beneath(folder, folder.entries(path), ignored)
 
     def matches(self, beneath: str, query: str) -> Iterator[str]:
         folder, _ = self.locate(beneath)
@@ -186,15 +187,17 @@ def _stamp(info: os.stat_result | None) -> object:
     return info and (info.st_ino, info.st_size, info.st_mtime_ns)
 
 
-def _beneath(folder: Folder, entries: list[Entry]) -> Iterator[Entry | Skipped]:
+def _beneath(folder: Folder, entries: list[Entry], ignored: Sequence[str]) -> Iterator[Entry | Skipped]:
     for entry in entries:
+        if any(fnmatchcase(entry.path.rpartition("/")[2], pattern) for pattern in ignored):
+            continue
         if visible(entry.path) != entry.path:
             yield Skipped(visible(entry.path), "its name is not plain UTF-8; rename it")
         elif not entry.is_dir:
             yield entry
         else:
             try:
-                yield from _beneath(folder, folder.entries(entry.path))
+                yield from _beneath(folder, folder.entries(entry.path), ignored)
             except Missing:  # It was removed meanwhile.
                 continue
             except ZooError:

@@ -33,6 +33,7 @@ class FleetStatus(TypedDict):
     alerts: list[Alert]
     tokens_today: int
     daily_tokens: int
+    daily_cost: float
     souls: list[SoulOverview]
 
 
@@ -98,6 +99,22 @@ class Activity(TypedDict):
     alerts: list[PastAlert]
     dead_letters: int
     approvals: int
+
+
+class Routine(TypedDict):
+    """Sums up the runs of a duty's schedule or of a job that repeats, with all that followed from them."""
+
+    soul: str
+    job: str  # Its id, and never its words. Empty for a duty.
+    schedule: str
+    is_yours: bool  # It is in the settings, and no soul has set it.
+    runs: int
+    silent: int  # Those that had nothing to report.
+    failing: int  # How many of the latest have failed.
+    too_slow_for: float  # The soul's `timeout_seconds`, if the latest failed by passing that. Else 0.
+    task: str  # The latest.
+    tokens: int
+    cost: float
 
 
 class Traffic(Route):
@@ -173,6 +190,7 @@ class GrantUse(TypedDict):
     since: float
     used: list[UsedGrant]
     denials: list[Denial]
+    missing_tools: NotRequired[dict[str, int]]  # By soul, its model's calls of tools that it was not offered.
 
 
 class SandboxFacts(TypedDict):

@@ -12,6 +12,7 @@ from bridges.fleet.api import (
     Holder,
     HostFacts,
     Mail,
+    Routine,
     Security,
     ThreadSignal,
     Traffic,
@@ -32,6 +33,8 @@ class Facts(Protocol):
     async def activity(self, days: float, until: float | None) -> Activity: ...
 
     async def day_by_day(self, days: int) -> list[Activity]: ...
+
+    async def routines(self, days: int) -> list[Routine]: ...
 
     async def traffic(self, days: float, until: float | None) -> list[Traffic]: ...
 
@@ -115,6 +118,11 @@ class FleetFacts(Capability):
         days = await self._facts.day_by_day(args.days)
         call.run.seen.add(joined(map(self._quotes.in_activity, days)))
         return days
+
+    @remote
+    async def fleet_routines(self, call: Call, args: Days) -> list[Routine]:
+        """The runs, failures and cost of each schedule over the last days. Never what a job says."""
+        return await self._facts.routines(args.days)
 
     @remote
     async def fleet_traffic(self, call: Call, args: Span) -> list[Traffic]:

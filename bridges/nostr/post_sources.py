@@ -10,7 +10,7 @@ from bridges.changes.service import Changed, Changes
 from bridges.files.tree import MAX_FILE_BYTES
 from bridges.host.service import Service
 from bridges.nostr.capability import SIGNAL_SOURCE, Post, Provenance
-from bridges.nostr.publish_mark import marked_body, without_heading_marks
+from bridges.nostr.publish_mark import as_post, marked_body
 from bridges.run import Run
 from bus.log import SignalLog
 from bus.signal import BROADCAST
@@ -62,7 +62,7 @@ class PostSources(Service, Provenance):
         if not post.source:
             return ""
         opening = post.text.removesuffix(" …").strip()
-        is_quoted = opening in without_heading_marks(self.marked_page(post.source))
+        is_quoted = opening in as_post(self.marked_page(post.source))
         words = "The words are the page's own." if is_quoted else f"The words are not the page's; {soul} offers them."
         return f"From {post.source}, {self._writer_of(post.source)}. {words}"
 

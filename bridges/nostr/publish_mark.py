@@ -16,5 +16,8 @@ def marked_body(text: str) -> str | None:
     return text[mark.end() :].strip() if mark else None
 
 
-def without_heading_marks(body: str) -> str:
-    return re.sub(r"^#+ +", "", body, flags=re.MULTILINE)
+def as_post(body: str) -> str:
+    """Give a page's words for those who lack the wiki: with no `[[link]]`, embed, comment or heading mark."""
+    from zoolib.wiki.page import for_readers  # Here, since Prime seldom needs a Markdown parser.
+
+    return re.sub(r"^#+ +", "", for_readers(body), flags=re.MULTILINE)

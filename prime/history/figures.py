@@ -27,6 +27,10 @@ DAY = 86400
 PEERS_SECONDS = DAY  # How long a request to another Zoo counts as unanswered.
 _BEYOND_GRANT = "event = 'denied' AND cap != 'approve'"  # To ask, and be told no, is no fault of a soul's.
 _COUNTS = ("runs", "failed", "missed", "tokens", "cost", "denied")
+# The gate's refusal of a method that no grant offers, in a run in which a model took part.
+_MISSING_TOOL = """(
+    (detail GLOB soul || ' holds no capability with *' OR detail GLOB 'by *: * holds no capability with *')
+    AND EXISTS (SELECT 1 FROM transcripts WHERE transcripts.run = audit.run))"""
 
 
 def activity(db: Database, since: float, until: float) -> Activity:
@@ -108,13 +112,15 @@ def use_of_grants(db: Database, since: float) -> GrantUse:
     used = db.rows("SELECT DISTINCT soul, cap FROM audit WHERE event IN ('call', 'waiting') AND at >= ?", since)
     denials = db.rows(
         f"""SELECT soul, cap, count(*) AS count, max(at) AS at, detail, run FROM audit
-        WHERE {_BEYOND_GRANT} AND at >= ? GROUP BY soul, cap ORDER BY count DESC LIMIT ?""",
+        WHERE {_BEYOND_GRANT} AND at >= ? AND NOT {_MISSING_TOOL} GROUP BY soul, cap ORDER BY count DESC LIMIT ?""",
         *(since, MOST_LISTED),
     )
+    sql = f"SELECT soul, count(*) FROM audit WHERE {_BEYOND_GRANT} AND at >= ? AND {_MISSING_TOOL} GROUP BY soul"
     return {
         "since": max(since, db.value("SELECT min(at) FROM audit") or since),
         "used": cast(list[UsedGrant], used),
         "denials": cast(list[Denial], denials),
+        "missing_tools": dict(db.run(sql, since).fetchall()),
     }
 
 

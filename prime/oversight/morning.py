@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, time, tzinfo
 
+from bridges.fleet.api import SoulActivity
 from bridges.host.api import Config
 from bridges.host.delivery import NOSTR, ReplyTo
 from bridges.host.schedule import Schedule
@@ -87,12 +88,10 @@ def is_due(at: str, last_day: str, last: float, now: float, zone: tzinfo) -> boo
 
 
 def worded(found: digest.Digest, zone: tzinfo) -> str:
-    spenders = sorted(found["souls"], key=lambda soul: (-soul["cost"], -soul["tokens"]))
-    costs = [
-        f"{soul['soul']}: {dollars(soul['cost'])} for {soul['tokens']:,} tokens in {counted(soul['runs'], 'run')}"
-        for soul in spenders
-        if soul["tokens"]
-    ]
+    souls = sorted(found["souls"], key=lambda soul: (-soul["cost"], -soul["tokens"]))
+    costs = [f"{soul['soul']}: {_spending(soul)}" for soul in souls if soul["tokens"]]
+    if free := [f"{soul['soul']} {soul['runs']:,}" for soul in souls if soul["runs"] and not soul["tokens"]]:
+        costs.append(f"Runs with no model: {one_line(', '.join(free), 600)}")
     waiting, *others = digest.sections(found, _quoted)
     blocks = [digest.headline(found, f"{datetime.fromtimestamp(found['since'], zone):%a %d %b %H:%M}")]
     if not waiting.lines:
@@ -101,6 +100,11 @@ def worded(found: digest.Digest, zone: tzinfo) -> str:
         if section.lines:
             blocks.append("\n- ".join([f"**{section.title}**", *section.shown]))
     return "\n\n".join(blocks)
+
+
+def _spending(soul: SoulActivity) -> str:
+    price = f"{dollars(soul['cost'])} for " if soul["cost"] else ""
+    return f"{price}{soul['tokens']:,} tokens in {counted(soul['runs'], 'run')}"
 
 
 def _quoted(untrusted: str) -> str:

@@ -17,6 +17,7 @@ from bridges.fleet.api import (
     Holder,
     HostFacts,
     Mail,
+    Routine,
     Security,
     SoulOverview,
     ThreadSignal,
@@ -27,13 +28,14 @@ from bridges.host.api import Config
 from bridges.host.paths import Roots
 from bridges.host.status import SoulCondition, SoulStatus
 from bridges.run import Run
+from bridges.schedule.store import JobStore
 from bus.labels import joined
 from bus.log import SignalLog
 from identities.secrets import Mask
 from prime.authority.audit import AuditService
 from prime.authority.grants import GrantService
 from prime.broker.privacy import Privacy
-from prime.history import figures
+from prime.history import figures, routines
 from prime.history.figures import DAY
 from prime.home import exposure
 from prime.oversight.status import StatusService
@@ -63,6 +65,7 @@ class FleetReports(Facts):
     grant_service: GrantService
     audit_service: AuditService
     labelling: Labelling
+    jobs: JobStore
 
     def fleet_status(self) -> FleetStatus:
         status = self.privacy.status(self.status_service.snapshot())
@@ -72,6 +75,7 @@ class FleetReports(Facts):
             "alerts": status["alerts"],
             "tokens_today": status["tokens_today"],
             "daily_tokens": status["daily_tokens"],
+            "daily_cost": status["daily_cost"],
             "souls": [self._overview(soul) for soul in status["souls"]],
         }
 
@@ -109,6 +113,11 @@ class FleetReports(Facts):
 
     async def day_by_day(self, days: int) -> list[Activity]:
         return list(map(self.privacy.activity, await self._read(figures.day_by_day, self.clock.now(), days)))
+
+    async def routines(self, days: int) -> list[Routine]:
+        settings, now = self.settings(), self.clock.now()
+        jobs = self.jobs.written(settings, now) + self.jobs.own()
+        return await self._read(routines.sum_up, settings, jobs, now - days * DAY)
 
     async def traffic(self, days: float, until: float | None) -> list[Traffic]:
         return await self._read(figures.traffic, *self._span(days, until))
@@ -165,7 +174,7 @@ class FleetReports(Facts):
         end = self.clock.now() if until is None else until
         return end - days * DAY, end
 
-    async def _read(self, query: Callable[..., T], *arguments: float) -> T:
+    async def _read(self, query: Callable[..., T], *arguments: object) -> T:
         """Run a query in a thread, on a connection of its own: a month of history is too slow for the event loop."""
 
         def read() -> T:

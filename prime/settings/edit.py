@@ -29,6 +29,15 @@ class Without:
     places: frozenset[int]
 
 
+@dataclass(frozen=True)
+class Within:
+    """As the value of a change, sets one key of the tables at these places of a list."""
+
+    places: frozenset[int]
+    key: str
+    value: object
+
+
 def parse_key(dotted: str) -> Key:
     try:
         nested: Any = parse_toml(f"{dotted} = 0")
@@ -131,10 +140,13 @@ def _put(document: tomlkit.TOMLDocument, before: Settings, key: Key, value: Any,
             raise UsageError(f"{'.'.join(key[:depth])} is not a table, so set it as a whole")
     if value is None:
         table.pop(key[-1], None)
-    elif isinstance(value, Without):
+    elif isinstance(value, Without | Within):
         if key[-1] not in table:
             table[key[-1]] = [_inline(item) for item in get(before, key)]
-        if len(value.places) == len(table[key[-1]]):  # With no key, the default would come back.
+        if isinstance(value, Within):
+            for place in value.places:
+                table[key[-1]][place][value.key] = value.value
+        elif len(value.places) == len(table[key[-1]]):  # With no key, the default would come back.
             del table[key[-1]]
             table[key[-1]] = []
         else:

@@ -59,11 +59,14 @@ def walk(work: Work, folder: str) -> list[File]:
     return walk_with_skipped(work, folder)[0]
 
 
-def walk_with_skipped(work: Work, folder: str) -> tuple[list[File], list[str]]:
-    """Gives what `walk` does, and the paths of the files and folders that it could not open."""
+def walk_with_skipped(work: Work, folder: str, **more: object) -> tuple[list[File], list[str]]:
+    """Gives what `walk` does, and the paths of the files and folders that it could not open.
+
+    `more` has further arguments for `file_walk`.
+    """
     found = []
     for skip in range(0, MAX_WALKED, _WALK_STEP):
-        found += work.call("file_walk", path=folder, skip=skip, limit=_WALK_STEP, skipped=True)
+        found += work.call("file_walk", path=folder, skip=skip, limit=_WALK_STEP, skipped=True, **more)
         if len(found) < skip + _WALK_STEP:
             break
     else:

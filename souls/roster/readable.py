@@ -6,15 +6,12 @@ viewer with other rules finds no image, embed or HTML in it either.
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
-from typing import TYPE_CHECKING
+
+from markdown_it.token import Token
 
 from souls.roster import markdown
 from zoolib.text import plain_lines, visible
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-    from markdown_it.token import Token
+from zoolib.wiki.syntax import Document
 
 _OPENS_A_BLOCK = re.compile(r"^(\d*)(?=[-+=]|(?<=\d)[.)])")
 _PLAIN_CODE = re.compile(r"(?![\s=$])[^`<\[\]|\\]+")  # Harmless even if taken for text. Some editors run `= …`.
@@ -22,9 +19,9 @@ _PLAIN_CODE = re.compile(r"(?![\s=$])[^`<\[\]|\\]+")  # Harmless even if taken f
 
 def readable(untrusted: str, limit: int) -> str:
     """Keep headings, lists, tables, quotes, code, emphasis and links to the web. An image becomes a link."""
-    tokens = _parser().parse(visible(plain_lines(untrusted[:limit])))
-    text = "\n\n".join(_blocks(iter(tokens)))
-    is_cut = len(untrusted) > limit or len(text) > 4 * limit  # One long address can stand behind many links.
+    document = Document(visible(plain_lines(untrusted[:limit])), is_note=False)
+    text = "\n\n".join(_blocks(document, iter(document.blocks)))
+    is_cut = len(untrusted) > limit or not document.whole or len(text) > 4 * limit  # Links can share an address.
     return (text if len(text) <= 4 * limit else text[: 4 * limit].rpartition("\n")[0]) + ("\n\n…" if is_cut else "")
 
 
@@ -32,27 +29,21 @@ def as_quote(text: str) -> str:
     return "\n".join(f"> {line}".rstrip() for line in text.split("\n")) if text else ""
 
 
-@cache
-def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt  # Here, since few runs need it.
-
-    return MarkdownIt("commonmark", {"html": False}).enable("table")
-
-
-def _blocks(tokens: Iterator["Token"]) -> list[str]:
+def _blocks(document: Document, tokens: Iterator[Token]) -> list[str]:
     """Write each block, up to the token that closes the one around them."""
     blocks = []
     for token in tokens:
         if token.nesting < 0:
             break
-        blocks.append(_block(token, _blocks(tokens) if token.nesting else []))
+        if token.type == "inline":
+            blocks.append("\n".join(map(_as_text, _inline(document.inline(token.content)).split("\n"))).strip())
+        else:
+            blocks.append(_block(token, _blocks(document, tokens) if token.nesting else []))
     return [block for block in blocks if block]
 
 
-def _block(token: "Token", parts: list[str]) -> str:
+def _block(token: Token, parts: list[str]) -> str:
     match token.type.removesuffix("_open"):
-        case "inline":
-            return "\n".join(map(_as_text, _inline(token.children or ()).split("\n"))).strip()
         case "heading":  # The page has its own title.
             return "".join(f"{'#' * max(2, int(token.tag[1]))} {' '.join(part.split())}" for part in parts)
         case "fence" | "code_block":  # With no language, since viewers run or draw some.
@@ -70,7 +61,7 @@ def _block(token: "Token", parts: list[str]) -> str:
         case "tr":
             return "|" + "".join(parts)
         case "thead":
-            return f"{parts[0]}\n|" + " --- |" * parts[0].count(" |")
+            return "".join(f"{row}\n|" + " --- |" * row.count(" |") for row in parts)
         case "tbody" | "table":
             return "\n".join(parts)
         case "hr":
@@ -86,7 +77,7 @@ def _as_text(line: str) -> str:
     return _OPENS_A_BLOCK.sub(r"\1\\", line.strip())
 
 
-def _inline(tokens: Sequence["Token"]) -> str:
+def _inline(tokens: Sequence[Token]) -> str:
     pieces, target = list[str](), ""
     for token in tokens:
         if token.type == "link_open" and (target := _web_address(token, "href")):
@@ -104,10 +95,12 @@ def _inline(tokens: Sequence["Token"]) -> str:
         elif token.tag in ("em", "strong"):
             pieces.append("*" * len(token.markup))
         else:
-            pieces.append(markdown.escaped(re.sub(r"\s+", " ", visible(token.content))))
+            pieces.append(
+                markdown.escaped(re.sub(r"\s+", " ", visible(token.markup if token.tag == "s" else token.content)))
+            )
     return re.sub(r"!(?=\[)|(?<=^ )[#>]", r"\\\g<0>", "".join(pieces), flags=re.MULTILINE)
 
 
-def _web_address(token: "Token", attribute: str) -> str:
+def _web_address(token: Token, attribute: str) -> str:
     address = str(token.attrs[attribute])
     return markdown.address(address) if address.startswith(markdown.WEB) else ""

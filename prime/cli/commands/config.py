@@ -43,12 +43,22 @@ def set_value(home: Home, key: str, value: str) -> None:
 set_value.context_settings["ignore_unknown_options"] = True  # VALUE may be a negative number.
 
 
-@command("zoo config unset souls.sage.schedule", under=config)
+@command("zoo config unset souls.sage.schedule", "zoo config unset souls.querant.options.feeds URL", under=config)
 @click.argument("key")
-def unset(home: Home, key: str) -> None:
-    """Return one setting to its default."""
+@click.argument("item", required=False)
+def unset(home: Home, key: str, item: str | None) -> None:
+    """Return one setting to its default, or take one ITEM out of a list."""
     from prime.settings import edit
+    from zoolib.errors import UsageError
 
+    if item is not None:
+        items = edit.get(settings_of(home), edit.parse_key(key))
+        listed = enumerate(items) if isinstance(items, list) else ()
+        if not (places := frozenset(place for place, each in listed if str(each).strip() == item.strip())):
+            raise UsageError(f"{key} is no list that holds {item[:200]!r}; see `zoo config get {key}`")
+        change_settings(home, {edit.parse_key(key): edit.Without(places)})
+        show(f"{item} is taken out of {key}.")
+        return
     if not edit.is_written(home, edit.parse_key(key)):
         edit.get(settings_of(home), edit.parse_key(key))  # A misspelt key must not pass for done.
     change_settings(home, {edit.parse_key(key): None})

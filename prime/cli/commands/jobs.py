@@ -10,7 +10,7 @@ from prime.cli.decorators import command, group, json_option
 from prime.cli.home import database, settings_of
 from prime.cli.output import Word, relative, show, show_json, show_list
 from prime.control.client import apply_live, call
-from zoolib.errors import NotRunning
+from zoolib.errors import NotRunning, UsageError
 
 HEADINGS = ["JOB", "SOUL", "SET BY", "SCHEDULE", "STATE", "NEXT", "DELIVER", "PROMPT"]
 
@@ -50,18 +50,41 @@ def run(home: Home, id: str, as_json: bool) -> None:
 @click.argument("id")
 def remove(home: Home, id: str) -> None:
     """Remove a job. One of your own is taken out of zoo.toml."""
-    from bridges.schedule.job import Job, job_named
+    from bridges.schedule.job import job_named
     from prime.settings import edit
 
     job = job_named(_all(home), id)
     if job["by"] == "soul":
         call(home, JobApi.remove_job, id=job["id"])
     else:
-        written = enumerate(settings_of(home).souls[job["soul"]].jobs)
-        if places := frozenset(place for place, each in written if Job.written(job["soul"], each).id == job["id"]):
+        if places := _places(home, job):
             edit.change(home, {("souls", job["soul"], "jobs"): edit.Without(places)})
         apply_live(home)
     show(f"Job {job['id']} of {job['soul']} is removed.")
+
+
+@command('zoo jobs reschedule 3f2a "every 6h"', "zoo jobs reschedule 3f2a never", under=jobs)
+@click.argument("id")
+@click.argument("schedule")
+def reschedule(home: Home, id: str, schedule: str) -> None:
+    """Change when a job of yours repeats. With `never` it stays in zoo.toml, and does not run."""
+    from bridges.schedule.job import job_named
+    from prime.settings import edit
+
+    job = job_named(_all(home), id)
+    if job["by"] == "soul":
+        raise UsageError(f"{job['soul']} has set this job; ask it for the change, or run `zoo jobs remove {job['id']}`")
+    edit.change(home, {("souls", job["soul"], "jobs"): edit.Within(_places(home, job), "schedule", schedule)})
+    apply_live(home)
+    show(f"The job of {job['soul']} now has the schedule {schedule!r}, and a new id.")
+
+
+def _places(home: Home, job: ShownJob) -> frozenset[int]:
+    """Find a job among its soul's in zoo.toml."""
+    from bridges.schedule.job import Job
+
+    written = enumerate(settings_of(home).souls[job["soul"]].jobs)
+    return frozenset(place for place, each in written if Job.written(job["soul"], each).id == job["id"])
 
 
 def _all(home: Home) -> list[ShownJob]:

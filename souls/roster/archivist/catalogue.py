@@ -1,5 +1,6 @@
 """The catalogue of the store. It is kept in sixteen files, so that a small change rewrites little."""
 
+import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import astuple, dataclass
@@ -10,6 +11,7 @@ from zoolib.errors import ZooError
 from zoolib.text import parse_json, to_json
 
 HASHES = "wiki/archive/hashes"
+_BUILD = re.compile(r"(?<=^store/builds/)([^/]+)/\d+/")
 
 
 @dataclass
@@ -42,9 +44,10 @@ class Catalogue:
                 write(self._work, path, text)
 
     def duplicates(self) -> list[list[Entry]]:
-        """Group the files that have the same content, the largest first."""
+        """Group the files that have the same content, the largest first. Two builds of one file are no twins."""
         alike = defaultdict(list)
         for _, entry in sorted(self.entries.items()):
             if entry.size and not entry.corrupt:
                 alike[entry.sha256].append(entry)
-        return sorted((entries for entries in alike.values() if len(entries) > 1), key=lambda entries: -entries[0].size)
+        twins = (same for same in alike.values() if len({_BUILD.sub(r"\1/", entry.path) for entry in same}) > 1)
+        return sorted(twins, key=lambda entries: -entries[0].size)

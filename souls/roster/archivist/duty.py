@@ -40,6 +40,7 @@ def run(work: Work) -> str:
     if survey.unreadable:
         work.alert("unreadable", f"{_some(survey.unreadable)} cannot be read. Check its name, owner, mode and disk.")
     summary = _summary(catalogue, survey)
+    work.summary = summary.partition("\n")[0]
     if (text := _page(catalogue, corrupt)) != read(work, PAGE):
         write(work, PAGE, text)
     return "\n".join([summary, *work.alerts.values(), described]).strip()

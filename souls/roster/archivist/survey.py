@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 from souls.roster.archivist.catalogue import Entry
+from souls.roster.archivist.litter import litter_among
 from souls.roster.habits import BATCH, File, walk, walk_with_skipped
 from souls.work import Work
 
@@ -16,12 +17,17 @@ class Survey:
         self._work, self._entries = work, entries
         self._deadline = time.monotonic() + work.options["hash_seconds"]
         self.changes: dict[str, list[str]] = {"added": [], "changed": [], "removed": []}
+        self._ignored = [".*", *map(str, work.options["ignore"])]
         self.unreadable: list[str] = []
         self.postponed = self.rechecked = 0
 
     def take(self) -> None:
-        found, skipped = walk_with_skipped(self._work, "store")
-        files, closed = {file["path"]: file for file in found}, tuple(f"{path}/" for path in skipped)
+        found, skipped = self._walk()
+        is_litter = litter_among([file["path"] for file in found], self._ignored)
+        files = {file["path"]: file for file in found if not is_litter(file["path"])}
+        closed = tuple(f"{path}/" for path in skipped)
+        for path in list(filter(is_litter, self._entries)):  # It is no longer catalogued, but was not removed.
+            del self._entries[path]
         # What lies in a folder that cannot be entered is not gone, and its hash is needed once it can.
         self.changes["removed"] = sorted(
             path for path in self._entries.keys() - files.keys() if not path.startswith(closed)
@@ -37,8 +43,11 @@ class Survey:
                 self._enter(file, digest)
         self._recheck(files, self._due(sorted(unchanged)))
         if self.unreadable:  # Some may merely have been removed meanwhile.
-            self.unreadable = sorted(set(self.unreadable) & {file["path"] for file in walk(self._work, "store")})
-        self.unreadable += skipped
+            self.unreadable = sorted(set(self.unreadable) & {file["path"] for file in self._walk()[0]})
+        self.unreadable += [path for path in skipped if not is_litter(path)]
+
+    def _walk(self) -> tuple[list[File], list[str]]:
+        return walk_with_skipped(self._work, "store", ignore=self._ignored)
 
     def _enter(self, file: File, digest: str) -> None:
         path, old = file["path"], self._entries.get(file["path"])

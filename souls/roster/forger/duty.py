@@ -1,5 +1,7 @@
 """Builds the recipe that the request names, or else every recipe."""
 
+import re
+
 from souls.roster import markdown
 from souls.roster.habits import PLAINLY, may_use, write
 from souls.work import Work
@@ -20,6 +22,7 @@ def run(work: Work) -> str:
         raise ZooError(f"nothing was built, since {work.name} holds no shell. To grant it: {key}.caps.shell true")
     results = [_build(work, name) for name in names]
     report = "\n".join(text for _, text in results)
+    work.summary = " ".join(re.split(r"[:;\n]|\.$", text)[0] + "." for _, text in results)
     if not all(is_good for is_good, _ in results):
         raise ZooError("\n".join([report, *dict.fromkeys(work.notes + work.problems)]))
     return report

@@ -3,7 +3,7 @@
 from bridges.fleet.capability import FleetFacts
 from bridges.host.messages import GivenSignal, Json
 from bridges.nostr.capability import SIGNAL_SOURCE
-from bridges.nostr.publish_mark import marked_body, without_heading_marks
+from bridges.nostr.publish_mark import as_post, marked_body
 from bus.signal import PRIME
 from souls.roster.habits import PLAINLY, fingerprint, may_use, use, walk, wiki_pages
 from souls.roster.herald.drafts import NOTE, Drafts
@@ -26,7 +26,7 @@ def run(work: Work) -> str:
     drafts, new, left, lines = Drafts(work), 0, 0, []
     for path, text in wiki_pages(work, walk(work, "wiki")):
         key, body = fingerprint(path), text and marked_body(text)
-        if body and not drafts.knows(key):
+        if body and not drafts.knows(key) and as_post(body):
             if drafts.count_waiting() >= MOST_WAITING_FOR_PAGES or new >= MOST_IN_A_RUN:
                 left += 1
                 continue
@@ -37,6 +37,7 @@ def run(work: Work) -> str:
             drafts.keep(key)
         elif text is not None and body is None and drafts.knows(key):  # Marking it again drafts it again.
             drafts.forget(key)
+    work.summary = f"Drafted {counted(new, 'post')}." if new else ""
     if left:
         lines.append(f"Left for a later run: {counted(left, 'marked page')}.")
     return "\n".join(lines + drafts.submit()) or "Nothing new to publish. Mark a wiki page with `publish: true`."
@@ -78,8 +79,9 @@ def _take_back(drafts: Drafts, answer: Json) -> str:
 
 
 def _post(work: Work, path: str, body: str) -> str:
-    written = (work.think(f"{WRITE} {PLAINLY}", body, source=path) or "").strip()
-    plain = written or without_heading_marks(body)
+    """Word a post. The model is not shown what no reader may see, such as a comment."""
+    page = as_post(body)
+    plain = as_post(work.think(f"{WRITE} {PLAINLY}", page, source=path) or "") or page
     return plain if len(plain) <= EXCERPT_CHARS else plain[:EXCERPT_CHARS].rsplit(None, 1)[0] + " …"
 
 

@@ -47,7 +47,7 @@ def run(work: Work) -> str:
             said = read_feed(work, url, fresh.add) if option == "feeds" else read_page(work, url)
             lines.append(f"{url}: {said}")
         except ZooError as error:  # One bad source does not keep the others from being read.
-            failures[url] = str(error)
+            failures[url] = str(error).removeprefix(f"{url} ")
     unread_now = failures and f"{markdown.counted(len(failures), 'source')} could not be read; see `zoo status`."
     work.summary = news.deliver(work, unread_now or "") or "Nothing is new."
     # Only now does it look at its folder. A file of the operator's there would make each later note private.
@@ -75,8 +75,8 @@ def _report(
     if streaks:
         worst = max(streaks, key=lambda streak: streak.runs)
         error = failures.get(worst.url, "it failed in an earlier run, and has not been tried since")
-        text = one_line(f"{markdown.counted(len(streaks), 'source')} could not be read. {worst}: {error}", 500)
-        work.alert(ALERT, text)
+        text = one_line(f"{markdown.counted(len(streaks), 'source')} could not be read. {worst.url}: {error}", 500)
+        work.alert(ALERT, text + worst.remark)
         if failures:
             work.partly_failed(text)
 

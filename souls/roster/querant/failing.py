@@ -4,9 +4,7 @@ import re
 from typing import NamedTuple
 
 ALERT = "sources"
-_WORDED = re.compile(
-    r"could not be read\. ([^\s`]+), one of its (feeds|pages), has failed in (\d{1,9}) runs since ([\d-]+):"
-)
+_WORDED = re.compile(r"be read\. ([^\s`]+): .* \(One of its (feeds|pages); (\d{1,9}) runs in a row since ([\d-]+)\.\)$")
 
 
 class Streak(NamedTuple):
@@ -15,9 +13,9 @@ class Streak(NamedTuple):
     runs: int
     since: str
 
-    def __str__(self) -> str:
-        more = f", one of its {self.option}, has failed in {self.runs} runs since {self.since}"
-        return self.url + (more if self.runs > 1 else "")
+    @property
+    def remark(self) -> str:
+        return f" (One of its {self.option}; {self.runs} runs in a row since {self.since}.)" if self.runs > 1 else ""
 
 
 def streak_in(alert: str) -> Streak | None:

@@ -1,53 +1,44 @@
-"""Writes the trends in runs, failures and spending into the wiki, and each week a summary."""
+"""Tells the operator once of each change that is worth making, and sums up each week. It needs no model."""
 
-from bridges.fleet.api import (
-    Activity,
-    total_of,
-)
+import re
+
 from bridges.fleet.capability import FleetFacts
 from souls.roster import markdown
-from souls.roster.habits import judge, use, write
-from souls.roster.markdown import counted
-from souls.roster.sage import trends, weekly
+from souls.roster.habits import fingerprint, read, use, write
+from souls.roster.sage import advice, weekly
 from souls.work import Work
 
 PAGE = "wiki/advice/trends.md"
-ADVISE = "Give the operator at most three pieces of advice on these figures, each with the setting or command to use."
+MOST_GIVEN = 10
+QUIET_SECONDS = 7 * 86400  # Advice must have been gone for so long before it is told again.
 
 
 def run(work: Work) -> str:
-    today, *days_before = days = [_of_others(work, day) for day in use(work, FleetFacts.fleet_days, days=8)]
-    found = _trends(work, today, days_before)
-    totals = today["totals"]
-    summary = (
-        f"In the last day: {counted(totals['runs'], 'run')}, {totals['failed']:,} failed, {totals['tokens']:,} tokens."
-    )
-    lines = [summary, *(found.values() or ["No trend stands out."])]
-    at_work = ["the fleet is at work"] if totals["runs"] else []  # So that a quiet fleet is advised once.
-    advice = judge(work, [*at_work, *found], ADVISE, "\n".join([*lines, weekly.figures(today)]))
-    history = ([back, *(day["totals"][count] for count in weekly.COUNTS)] for back, day in enumerate(days))
-    text = markdown.page(
-        "Trends",
-        f"As of {work.now:%Y-%m-%d %H:%M}, leaving out Sage's own runs. {summary}",
-        markdown.bullets(markdown.inert(line, 500) for line in lines[1:]),
-        markdown.section("Advice", markdown.quoted(advice)),
-        markdown.section("The last day", weekly.figures(today)),
-        markdown.section("Day by day", markdown.table(["Days ago", *map(str.capitalize, weekly.COUNTS)], history)),
-    )
-    write(work, PAGE, text)
-    return "\n".join(filter(None, [*lines, advice, weekly.when_due(work)]))
+    routines = use(work, FleetFacts.fleet_routines, days=advice.DAYS)
+    days = use(work, FleetFacts.fleet_days, days=advice.DAYS)
+    found = advice.find(routines, use(work, FleetFacts.fleet_status), days, work.now)[:MOST_GIVEN]
+    _keep_page(work, found)
+    _tell(work, found)
+    work.summary = f"{markdown.counted(len(found), 'change')} advised." if found else "No advice."
+    lines = [f"{each.why}:\n  {each.command}" for each in found] or [work.summary]
+    return "\n".join(filter(None, [*lines, weekly.when_due(work)]))
 
 
-def _of_others(work: Work, day: Activity) -> Activity:
-    """Leave Sage's own runs out of a day, or it would end up advising on its advice."""
-    others = [soul for soul in day["souls"] if soul["soul"] != work.name]
-    return day | {"souls": others, "totals": total_of(others)}
+def _keep_page(work: Work, found: list[advice.Advice]) -> None:
+    """Write the page only when a command has come or gone, so that it is no news in the log before then."""
+    page = read(work, PAGE) or ""
+    if not page.startswith("# Advice") or re.findall(r"^```\n(.*)\n```$", page, re.M) != [a.command for a in found]:
+        body = f"As of {work.now:%Y-%m-%d}.\n\n{_worded(found)}" if found else "Nothing needs changing."
+        write(work, PAGE, markdown.page("Advice", body))
 
 
-def _trends(work: Work, today: Activity, days_before: list[Activity]) -> dict[str, str]:
-    status = use(work, FleetFacts.fleet_status)
-    found = [trend for row in today["souls"] for trend in trends.of_soul(row, today, days_before)]
-    for soul in status["souls"]:
-        if soul["name"] != work.name:
-            found += trends.of_budget(soul["name"], soul)
-    return dict([*found, *trends.of_budget("The fleet", status)])
+def _tell(work: Work, found: list[advice.Advice]) -> None:
+    now = work.now.timestamp()
+    told = {mark: at for mark, at in work.memory.get("told", {}).items() if at > now - QUIET_SECONDS}
+    if (new := [each for each in found if fingerprint(each.subject) not in told]) and work.holds("message_operator"):
+        work.call("message_operator", text=_worded(new))
+    work.memory["told"] = told | {fingerprint(each.subject): now for each in found}
+
+
+def _worded(found: list[advice.Advice]) -> str:
+    return "\n\n".join(f"{markdown.inert(each.why, 800)}:\n\n```\n{each.command}\n```" for each in found)

@@ -50,7 +50,8 @@ def _of_run(account: Account, thread: str) -> str:
     words = [f"{_ENDED[account.outcome]} {_work(account)}{ending}"]
     if written := _written(account):
         words.append(f"Wrote {written}.")
-    if _TASK.fullmatch(thread) and (written or account.outcome != "ok" or account.kind != "duty"):
+    is_told = account.outcome == "ok" and account.kind == "duty" and (account.summary or not written)
+    if _TASK.fullmatch(thread) and not is_told:
         words.append(f"See `zoo {'changes' if written and account.outcome == 'ok' else 'task'} {thread[:8]}`.")
     return " ".join(words)
 
@@ -62,15 +63,13 @@ def _work(account: Account) -> str:
 
 
 def _written(account: Account) -> str:
-    """Name the files. A duty with a summary has said what matters, so its own records are only counted."""
-    pages = [path for path in account.files if not account.summary or path.endswith(".md")][:MOST_NAMED]
-    others = dict(list(account.others.items())[:MOST_NAMED])
-    for folder in (path.partition("/")[0] for path in account.files if path not in pages):
-        others[folder] = others.get(folder, 0) + 1
-    named = [
-        markdown.link(path, path.removeprefix("wiki/")) if path.startswith("wiki/") else inert(path) for path in pages
-    ]
-    return ", ".join(named + [f"{counted(count, 'file')} in {inert(folder, 64)}" for folder, count in others.items()])
+    """Name the files. A duty's summary has said what matters, so only the page or two that it keeps are added."""
+    files, others = account.files, list(account.others.items())[:MOST_NAMED]
+    if account.summary:
+        pages = [path for path in files if path.endswith(".md")]
+        files, others = pages if pages[2:] == [] else [], []
+    named = [markdown.link(p, p.removeprefix("wiki/")) if p.startswith("wiki/") else inert(p) for p in files]
+    return ", ".join(named + [f"{counted(count, 'file')} in {inert(folder, 64)}" for folder, count in others])
 
 
 def _of_lists(type: str, data: Json) -> str:

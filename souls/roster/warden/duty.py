@@ -30,9 +30,10 @@ def run(work: Work) -> str:
     counts = ", ".join(
         f"{sum(finding.severity == severity for finding in found)} {severity}" for severity in SEVERITIES
     )
+    work.summary = f"Findings: {counts}."
     text = markdown.page(
         f"Security report of {work.now:%Y-%m-%d}",
-        f"Findings: {counts}.",
+        work.summary,
         markdown.section("Ranking", markdown.quoted(ranking)),
         *(_section(check, looked_at, found) for check, looked_at in _checks(work, security).items()),
         idle and f"Also unused, but kept for when their work needs them: {idle}.",
@@ -41,18 +42,20 @@ def run(work: Work) -> str:
         write(work, path, text)
     keep_newest(work, EARLIER, REPORTS_KEPT, DATED)
     weighty = [line for line in lines if not line.startswith("low")][:20]
-    return "\n".join([f"Findings: {counts}. See {REPORT}.", *weighty, ranking]).strip()
+    return "\n".join([f"{work.summary} See {REPORT}.", *weighty, ranking]).strip()
 
 
 def _checks(work: Work, security: Security) -> dict[str, str]:
     """Say what each check looked at, so that an empty section still says something."""
     since = f"{datetime.fromtimestamp(security['use']['since'], work.now.tzinfo):%Y-%m-%d}"
+    missing = ", ".join(f"{inert(soul)} {count:,}" for soul, count in security["use"].get("missing_tools", {}).items())
+    harmless = missing and f" A model's calls of a tool that it lacks do nothing, and are no findings: {missing}."
     return {
         "key modes": "Looked at the files that hold keys and secrets.",
         "secrets": f"Searched {counted(security['secrets']['looked_at'], 'shared file')}.",
         "audit chain": f"Entries that hold: {security['audit']['entries']:,}.",
         "sandbox": f"The sandbox is {'enforced' if security['sandbox']['enforced'] else 'off'}.",
-        "denials": f"Since {since}.",
+        "denials": f"Since {since}.{harmless}",
         "wide grants": "Looked at every grant in force.",
         "unused grants": f"Since {since}.",
     }

@@ -13,7 +13,7 @@ from prime.home.scaffold import scaffold
 from prime.settings.load import load
 from prime.settings.roster import BUILT_IN
 from souls.roster.courier.duty import _directory
-from tests.support.duties import NO_MODEL, SKIPPED, calls_of, lose_memory, put, reply, sql, text_of
+from tests.support.duties import NO_MODEL, calls_of, lose_memory, put, reply, sql, text_of
 from tests.support.model import use
 from tests.support.zoo import until
 from zoolib.errors import UsageError
@@ -167,19 +167,6 @@ def test_warden_finds_nothing_in_a_preset_until_it_is_widened(zoo):
     assert "myassistant uses shell without approval" in unasked and "myassistant has not used shell" in unused
 
 
-def test_sage_advises_on_a_new_trend_and_not_on_its_own_runs(zoo, model, asker):
-    model.play("Buy ink.")
-    reply(zoo, "sage")
-    reply(zoo, "sage")
-    assert len(calls_of(model, "sage")) == 1
-    for _ in range(2):
-        zoo.run("asker", fail=True)
-        reply(zoo, "sage")
-    page = text_of(zoo, "wiki/advice/trends.md")
-    assert "asker failed 2 of" in page and "out of ink" in page and "> Buy ink." in page and "| sage |" not in page
-    assert len(calls_of(model, "sage")) == 2
-
-
 def test_the_weekly_summary_goes_to_the_wiki_and_to_herald_once_with_no_model(zoo):
     columns = "soul, trigger, kind, signal, thread, attempt, missed, started, outcome, error"
     sql(
@@ -190,13 +177,14 @@ def test_the_weekly_summary_goes_to_the_wiki_and_to_herald_once_with_no_model(zo
     with zoo.configured(NO_MODEL):
         for _ in range(2):
             lose_memory(zoo, "sage")
-            assert SKIPPED in reply(zoo, "sage")
+            assert "week to" in reply(zoo, "sage")
         assert "week" not in reply(zoo, "sage")
         zoo.settle()
     (page,) = (zoo.shared / "wiki/advice/weekly").iterdir()
     (draft,) = (row["arguments"] for row in zoo.rows("SELECT arguments FROM approvals WHERE soul = 'herald'"))
     assert "old, 1 time: private" in page.read_text()
     assert "1 soul made 1 run, of which 1 failed" in draft and "private" not in draft
+    assert "tokens" in page.read_text() and "tokens" not in draft
 
 
 def test_cartographer_draws_the_live_grants_and_describes_only_a_change(zoo, model):
