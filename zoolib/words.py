@@ -15,9 +15,9 @@ MAX_WORD_CHARS = 500
 
 # Vowel signs and accents, which `\w` leaves out.
 _MARKS = "".join(sign for sign in map(chr, range(0x300, 0x2000)) if unicodedata.category(sign).startswith("M"))
-# Signs that writers use or leave out: accents on Latin and Greek letters, the points of Hebrew and Arabic, the nukta.
-_OPTIONAL = re.compile("(?<=[a-z\u03b1-\u03c9])[\u0300-\u036f]+|[\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u0652\u093c]")
-_UNSEEN = re.compile("[\u00ad\u200b-\u200d\u2060\ufe00-\ufe0f]")
+_ACCENTS = re.compile("[\u0300-\u036f](?<=[a-z\u03b1-\u03c9].)[\u0300-\u036f]*")  # On Latin and Greek letters.
+# What writers use or leave out: the points of Hebrew and Arabic, the nukta, and characters with no shape.
+_OPTIONAL = re.compile("[\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u0652\u093c\u00ad\u200b-\u200d\u2060\ufe00-\ufe0f]")
 _PLAINER = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "ё": "е", "\u0901": "\u0902"}
 _HINDI_ENDING = re.compile("(?<=[\u0900-\u097f]{3})(?:य?[\u0902\u090f\u0913\u093e-\u094c]){1,4}$")
 
@@ -58,7 +58,7 @@ def fold(text: str) -> str:
     text = _lower(text)
     for letter, plain in _PLAINER.items():
         text = text.replace(letter, plain)
-    return unicodedata.normalize("NFC", _OPTIONAL.sub("", unicodedata.normalize("NFD", text)))
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", text)))
 
 
 def spaced(text: str) -> str:
@@ -115,7 +115,7 @@ def shared_without_spaces(query: str, text: str) -> float:
 
 
 def _lower(text: str) -> str:
-    return _UNSEEN.sub("", unicodedata.normalize("NFKC", text).casefold())
+    return _OPTIONAL.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 
 def _stretches(text: str) -> Iterator[tuple[_Script, list[str]]]:

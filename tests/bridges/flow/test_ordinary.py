@@ -225,7 +225,8 @@ def do(zoo, model, job):
 def test_four_jobs_in_five_need_no_added_approval_and_none_needs_two(zoo, model, web):
     put(zoo, "wiki/plans.md", "A heat pump for the cellar.")
     for soul, lesson in LESSONS.items():
-        (zoo.roots.hermes_home(soul) / "MEMORY.md").write_text("- The operator lives by the sea.")
+        zoo.call("change_memory", soul=soul, old="", new="The operator lives by the sea.", name="USER")
+        (zoo.roots.hermes_home(soul) / "MEMORY.md").write_text("- Nothing is filed yet.")
         assert "Kept as lesson" in zoo.ask(soul, lesson)["reply"]
     for day in ("monday", "tuesday"):
         item = f"<item><title>A pump on {day}</title><link>/{day}</link></item>"

@@ -61,6 +61,23 @@ def test_a_change_reaches_a_conversation_and_leaves_its_start_as_it_was(zoo, mod
     assert not labels(zoo, zoo.ask(soul))
 
 
+def test_compaction_keeps_the_latest_alone(zoo, model, soul):
+    thread = zoo.ask(soul)["thread"]
+    zoo.call("change_memory", soul=soul, old="Dover", new="Lives in Hull.", name="USER")
+    with zoo.configured({"learning.context_tokens": 2000}):
+        replies = [zoo.ask(soul, "Go on. " * 700, thread=thread)["reply"] for _ in range(2)]
+    assert "summed up" in replies[-1]
+    assert [sent(model).count(words) for words in ("peanut", "Hull", "Dover")] == [1, 1, 0]
+
+
+def test_an_earlier_conversation_is_found_by_a_sentence_without_spaces(zoo, model, soul):
+    zoo.ask(soul, "… " * 1000 + "温室的水泵每周四启动。Über किराया" + " …" * 1000)
+    with zoo.configured({f"souls.{soul}.caps.sessions": True}):
+        for query, is_found in (("水泵什么时候启动", True), ("uber", True), ("करार", False)):
+            model.try_tool("session_search", query=query)
+            assert ("温室的水泵" in zoo.ask(soul, "Look it up.")["reply"]) == is_found, query
+
+
 def test_what_does_not_fit_is_said_and_still_found(zoo, model, soul):
     (zoo.roots.hermes_home(soul) / "memories/USER.md").write_text("x" * (MAX_KNOWN_CHARS - 5))
     model.try_tool("memory", target="user", action="add", content="Keeps bees.")
