@@ -107,6 +107,8 @@ class Conversation:
         summary = summarise("\n\n".join(filter(None, map(_as_text, old))), min(room.aim // 5, MAX_SUMMARY_CHARS))
         text = f"This conversation was compacted; {SEARCH_TOOL} finds its exact words. How it began, and a summary:\n"
         notes = {key: note for m in old for key, note in m.get("notes", {}).items() if not is_incidental(key)}
+        for key in (key for message in self.messages[end:] for key in message.get("notes", {})):
+            notes.pop(key, None)  # A later note has taken its place.
         text += quote("summary", f"{first}\n{summary}")
         self.history[:end] = [
             {"role": "user", "content": text, "digest": [first, summary], "notes": notes},
