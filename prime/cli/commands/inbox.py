@@ -60,7 +60,8 @@ def inbox(
 def _show(message: Message, *, is_saved: bool) -> None:
     """Print a message. Its text is indented, so that no line of it can pass for a heading."""
     id, task = message["id"], message["task"][:8]
-    write(paint(visible(f"{id}: {heading_of(message)} ({relative(message['at'])}, task {task})"), bold=True) + "\n")
+    when = relative(message["at"]) + (task and f", task {task}")
+    write(paint(visible(f"{id}: {heading_of(message)} ({when})"), bold=True) + "\n")
     show_reply(body_of(message), indent="    ")
     for file in message["files"]:
         show(f"  File: {file['name']} ({file['size']:,} bytes{'' if file['kept'] else ', no longer kept'})")

@@ -52,6 +52,8 @@ from zoolib.folder import split
 from zoolib.text import visible
 
 URL = "https://example.org/a/b"
+JSON_FEED = '{"version": "https://jsonfeed.org/version/1", "items": [{"id": 1, "url": "/a", "content_html": "<p>A"}]}'
+CODE = re.compile(r"(`{3,})\n.*?\1", re.DOTALL)
 URL_WORDS = "http:// https:// *. * : :0 :80 :65536 [ ] [::1] @ xn-- . %2e %25 # ? \\ 127.0.0.1 0x7f ::ffff: ß 。"
 HTML = """<!doctype html><html><meta charset="latin1"><title>T</title><script>a<b</script><h1>A &amp; &#233;</h1>
 <ul><li><a href="../c?d#e" class=x>link</a></ul><pre> a\n b</pre><!-- c --><svg><p>no</svg><br/>end"""
@@ -157,14 +159,14 @@ def web_response(data):
     return pages._plain_text(URL, answer.content_type, answer.body)
 
 
-@target(bytes, RSS, ATOM, words=FEED_WORDS, size=fetch.MAX_BODY_BYTES)
+@target(bytes, RSS, ATOM, JSON_FEED, words=FEED_WORDS, size=fetch.MAX_BODY_BYTES)
 def feed(untrusted):
     written, fetched = {}, {"url": URL, "content_type": "", "base64": b64encode(untrusted), "cut": False}
 
     def call(method, **arguments):
         if method == "file_write":
             assert all(len(step.encode()) <= 255 for step in split(arguments["path"]))
-            assert arguments["path"].startswith(reading.RESEARCH) and "<" not in arguments["text"]
+            assert arguments["path"].startswith(reading.RESEARCH) and "<" not in CODE.sub("", arguments["text"])
             written[arguments["path"]] = arguments["text"]
         return {"web_download": fetched, "file_walk": []}.get(method)
 
