@@ -98,6 +98,7 @@ from bridges.schedule.capability import Scheduling
 from bridges.schedule.store import JobStore
 from bridges.search.capability import Search
 from bridges.sessions import PastSessions
+from bridges.shell import scripts
 from bridges.shell.capability import Shell
 from bridges.shell.homes import Homes
 from bridges.shell.terminals import Terminals
@@ -156,12 +157,13 @@ from prime.runs.ask import Requests
 from prime.runs.briefing import Briefings
 from prime.runs.dispatch import Dispatcher
 from prime.runs.helper import Helper
-from prime.runs.jobs import JobService
+from prime.runs.jobs import JobService, job_served_by
 from prime.runs.labelling import Labelling
 from prime.runs.narration import Narrator
 from prime.runs.orders import Orders
 from prime.runs.orphans import Orphans
 from prime.runs.progress import ProgressFeed
+from prime.runs.readiness import Readiness
 from prime.runs.replay import Replays
 from prime.runs.scheduler import Scheduler
 from prime.runs.tasks import TaskService
@@ -261,7 +263,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         fleet, disks, orders, waits, labelling))
     job_store = JobStore(db)
     scheduler = add(Scheduler(settings, db, clock, tasks, events, alerts, signals, runs, grants, job_store, router,
-        replies, fleet, disks, upgrades))
+        replies, fleet, disks, upgrades, Readiness(settings, roots, db, skills, grants.scope)))
 
     def new_helper(program: str, run: Run, persona: str, history: Sequence[Json], gate: Gate) -> Helper:
         return Helper(program, run, persona, history, gate, settings, home, roots, mode, clock, supervisord, models,
@@ -290,11 +292,12 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     web = add(WebCredentials(clock, vault.view(is_for_web)))
     proxies = add(ProxyService(home, db, clock, mask, audit, gate, web.credentials))
     toolchains = add(Toolchains(lambda: settings().shell, lambda: refused_toolchains(home, settings()), alerts))
-    workbench = Workbench(lambda: settings().shell, folders, skills.mounts, toolchains.folders, proxies)
+    workbench = Workbench(lambda: settings().shell, folders,
+        lambda soul: [*skills.mounts(soul), scripts.mount(roots.hermes_home(soul))], toolchains.folders, proxies)
     homes = add(Homes(lambda: settings().shell, settings, home.cache / "homes"))
     changes = add(Changes(lambda: settings().changes, store_path(roots), folders, signals, grants, audit, marks))
     terminals = Terminals(sandboxes, workbench, homes, changes, mask)
-    shell = Shell(terminals, grants, clock, mask, options_of)
+    shell = Shell(terminals, grants, clock, mask, options_of, partial(job_served_by, signals))
 
     # The world outside.
     def peers() -> PeerSettings:

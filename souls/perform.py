@@ -16,7 +16,7 @@ from bridges.host.messages import Json, Order
 from bridges.host.result import Result
 from bridges.host.turn_report import MAX_TURNS
 from souls.attachments import attach_files
-from souls.jobs import lateness
+from souls.jobs import has_means, lateness, run_with_means
 from souls.messages import Message
 from souls.model_test import test_model
 from souls.powers import Powers
@@ -72,6 +72,8 @@ def _choose(duty: Mapping[str, Callable[..., object]], work: Work, order: Order)
         return duty["run"](work) if "run" in duty else f"{work.name} has no duty: its duty.py defines no run(work)."
     if kind == "question" and signals[0]["by_operator"] and work.request.get("model_test"):
         return test_model(work)
+    if kind == "question" and has_means(signals[0]):
+        return run_with_means(work, signals[0])
     if kind == "question":
         return duty["on_request"](work, signals[0]) if "on_request" in duty else work.converse(signals[0])
     if kind == "answer" and "on_response" in duty:

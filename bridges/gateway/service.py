@@ -37,6 +37,7 @@ from zoolib.text import to_json
 CODE_SECONDS = 600
 MAX_AT_ONCE = 16
 STRANGER_SECONDS = 60  # Strangers get one entry of the audit log in this time, so that they cannot fill it.
+_IN_SETTINGS = "named in zoo.toml"  # In place of the name of a sender whom the settings pair.
 _PAIRING = re.compile(r"\s*/?(?:pair|start)\s+([0-9a-f]{16})[\s.]*", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,16 @@ class Gateway(Service, GatewayApi, Publisher, Listener):
         self._chats = self.settings().platforms
         self.platforms.clear_alerts(PLATFORMS.keys() - self._chats.keys())
         self.platforms.connect(self._chats, self)
+
+    def commit(self) -> None:
+        """Pair each `operator` of the settings, and unpair one that they name no longer."""
+        named = {(platform, chat.operator) for platform, chat in self._chats.items() if chat.operator}
+        for pair in self.store.pairs():
+            if pair["name"] == _IN_SETTINGS and (pair["platform"], pair["sender"]) not in named:
+                self._unpair(pair)
+        for platform, user in named:
+            if not self.store.pair_of(platform, user):
+                self._admit(platform, Heard(id="0", sender=user, chat=user, name=_IN_SETTINGS, text="", written=0))
 
     async def serve(self) -> None:
         """Take up the commands that were cut by the end of the last Prime."""
@@ -103,14 +114,19 @@ class Gateway(Service, GatewayApi, Publisher, Listener):
         pairs = {pair["sender"]: pair for pair in self.store.pairs(platform)}
         if sender is not None and sender not in pairs:
             raise UsageError(f"{sender[:60]!r} is not paired on {platform}. {suggestion(sender[:60], pairs)}")
+        if platform in self._chats and sender == self._chats[platform].operator:
+            raise UsageError(f"zoo.toml pairs {sender}; run `zoo config unset gateway.{platform}.operator`")
         for name in pairs if sender is None else [sender]:
-            with self.db.transaction():
-                self.store.unpair(pairs[name])
-                self.commands.withdraw(pairs[name])
-            self.audit.record(OPERATOR, "revoked", "gateway", detail=f"{platform} sender {name}")
-            for task in [task for task, by in self._obeying.items() if by == (platform, name)]:
-                task.cancel()
+            self._unpair(pairs[name])
         await self.db.synced()
+
+    def _unpair(self, pair: Pair) -> None:
+        with self.db.transaction():
+            self.store.unpair(pair)
+            self.commands.withdraw(pair)
+        self.audit.record(OPERATOR, "revoked", "gateway", detail=f"{pair['platform']} sender {pair['sender']}")
+        for task in [task for task, by in self._obeying.items() if by == (pair["platform"], pair["sender"])]:
+            task.cancel()
 
     def _presence(self, platform: str) -> Presence:
         paired = len(self.store.pairs(platform))
@@ -151,9 +167,12 @@ class Gateway(Service, GatewayApi, Publisher, Listener):
         code, until = self._codes.get(platform, ("", 0.0))
         return self.clock.steady() < until and hmac.compare_digest(given, code) and bool(self._codes.pop(platform))
 
-    def _pair(self, platform: str, heard: Heard) -> None:
+    def _admit(self, platform: str, heard: Heard) -> None:
         self.store.pair(platform, heard)
         self.audit.record(OPERATOR, "granted", "gateway", detail=f"{platform} sender {heard.sender} ({heard.name})")
+
+    def _pair(self, platform: str, heard: Heard) -> None:
+        self._admit(platform, heard)
         welcome = f"You are paired with the Zoo.\n{help_for(self._chats[platform].soul)}"
         self.platforms.send({"platform": platform, "chat": heard.chat}, [welcome], heard.id)
         self.events.changed.publish(None)

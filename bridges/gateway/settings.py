@@ -13,6 +13,7 @@ class ChatSettings(Table):
     soul: str = "courier"  # Who answers a message that is no command.
     alerts: bool = True  # And approvals.
     account: str = Field("", pattern=r"^[0-9A-Za-z]{0,64}$")
+    operator: str = Field("", pattern=r"^[0-9]{0,19}$")  # A Telegram user who is paired with no code.
     port: int = Field(8090, ge=1, le=65535)  # Of WhatsApp's webhook, on loopback.
     url: Annotated[HttpUrl, AfterValidator(check_private), AfterValidator(lambda url: url.rstrip("/"))] | None = None
 
@@ -32,4 +33,6 @@ class GatewaySettings(Table):
         for name, chat in self.platforms.items():
             if PLATFORMS[name].account and not chat.account:
                 raise ValueError(f"{name} needs `account`, which is {PLATFORMS[name].account}")
+            if chat.operator and name != "telegram":
+                raise ValueError(f"`operator` is for telegram alone; run `zoo gateway pair {name}`")
         return self

@@ -70,6 +70,11 @@ class Outgoing(Chat):
     fallback: str | None
 
 
+def paired_platforms(db: Database) -> set[str]:
+    """Name the platforms on which someone is paired. It writes nothing."""
+    return {name for (name,) in db.run("SELECT platform FROM chat_pairs")} if db.has(SCHEMA) else set()
+
+
 class ChatStore:
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db, self._clock = db, clock

@@ -47,6 +47,12 @@ class Tool:
         }
 
 
+def approved_tools(db: Database) -> set[str]:
+    """Name the tools that may be called, as grants name them. It writes nothing."""
+    tools = Catalog(db).tools if db.has(SCHEMA) else {}
+    return {path for path, tool in tools.items() if tool.state == "approved"}
+
+
 class Catalog:
     def __init__(self, db: Database) -> None:
         self._db = db

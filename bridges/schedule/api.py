@@ -15,7 +15,8 @@ class ShownJob(TypedDict):
     schedule: str  # For a job that runs once, `at` and its time.
     prompt: str
     deliver: str
-    state: JobState
+    state: JobState | Literal["waiting"]
+    lacks: list[str]  # What a waiting job waits for.
     next: float | None
     runs_left: int | None
 

@@ -27,6 +27,20 @@ class WrittenJob(Protocol):
     def prompt(self) -> str: ...
     @property
     def deliver(self) -> str: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def enabled(self) -> bool: ...
+    @property
+    def skills(self) -> Sequence[str]: ...
+    @property
+    def script(self) -> str: ...
+    @property
+    def workdir(self) -> str: ...
+    @property
+    def needs(self) -> Sequence[str]: ...
 
 
 @dataclass(frozen=True)
@@ -44,12 +58,15 @@ class Job:
     labels: Labels = field(
         default=NONE, compare=False
     )  # Of the conversations that worded it. Its runs start with them.
+    given: WrittenJob | None = field(default=None, compare=False)  # For a job of zoo.toml. It is not stored.
 
     @classmethod
     def written(cls, soul: str, job: WrittenJob) -> "Job":
         schedule, elsewhere = job.schedule or AT + job.at, "" if job.deliver == INBOX else f"\n{job.deliver}"
-        key = hashlib.sha256(f"{schedule}\n{job.prompt}{elsewhere}".encode()).hexdigest()[:12]
-        return cls(soul, key, schedule, job.prompt, None if job.deliver == NOWHERE else ReplyTo(job.deliver))
+        means = "".join(f"\0{part}" for part in (job.script, job.workdir, *job.skills) if part)
+        key = hashlib.sha256(f"{schedule}\n{job.prompt}{elsewhere}{means}".encode()).hexdigest()[:12]
+        place = None if job.deliver == NOWHERE else ReplyTo(job.deliver)
+        return cls(soul, key, schedule, job.text, place, job.name, given=job)
 
     @property
     def id(self) -> str:
@@ -63,12 +80,18 @@ class Job:
     def title(self) -> str:
         return one_line(self.name or self.prompt, 60) or "job"
 
+    @property
+    def is_off(self) -> bool:
+        return self.given is not None and not self.given.enabled
+
     def after_run(self) -> "Job":
         """Give the job as it is once one of its times has come."""
         left = self.runs_left and self.runs_left - 1
         return replace(self, runs_left=left, state="done" if self.times.at or left == 0 else self.state)
 
-    def shown(self, next: float | None) -> ShownJob:
+    def shown(self, next: float | None, lacks: Sequence[str] = ()) -> ShownJob:
+        state = "paused" if self.is_off and self.state == "active" else self.state
+        lacks = lacks if state == "active" else ()
         return {
             "id": self.id,
             "soul": self.soul,
@@ -77,8 +100,9 @@ class Job:
             "schedule": self.schedule,
             "prompt": self.prompt,
             "deliver": self.place.channel if self.place else NOWHERE,
-            "state": self.state,
-            "next": next if self.state == "active" else None,
+            "state": "waiting" if lacks else state,
+            "lacks": list(lacks),
+            "next": next if state == "active" and not lacks else None,
             "runs_left": self.runs_left,
         }
 

@@ -80,7 +80,8 @@ class JobStore:
         """Store a job. Of one in zoo.toml only the state is needed, and only if it runs once."""
         if not (job.origin or job.times.at):
             return
-        row = asdict(job if job.origin else replace(job, prompt=""))
+        row = asdict(job if job.origin else replace(job, prompt="", given=None))
+        del row["given"]
         with self._db.transaction():
             self.remove(job)
             self._db.insert(

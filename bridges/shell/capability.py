@@ -2,6 +2,7 @@
 
 `shell_run` takes a command from the soul, so by default it waits for approval. All code enters a sandbox through it.
 `shell_recipe` takes only a name, and Prime reads the command from the operator's settings.
+`shell_script` takes nothing, and runs the script of the operator's job that the run serves.
 """
 
 import asyncio
@@ -22,7 +23,7 @@ from bridges.files.scope import mode_of
 from bridges.host.authority import Approval
 from bridges.host.sandboxes import UNCONFINED, WORK, Mount
 from bridges.run import Run
-from bridges.shell import recipes
+from bridges.shell import recipes, scripts
 from bridges.shell.homes import HOME
 from bridges.shell.messages import (
     LONGEST,
@@ -56,7 +57,7 @@ _ALONE = (
 
 class Shell(Capability):
     key = "shell"
-    never_ask = ("shell_process", "shell_answer")
+    never_ask = ("shell_process", "shell_answer", "shell_script")
 
     def __init__(
         self,
@@ -65,7 +66,9 @@ class Shell(Capability):
         clock: Clock,
         mask: Mask,
         options_of: Callable[[str], Mapping[str, object]],
+        job_of: Callable[[Run], Mapping[str, object]] = lambda run: {},
     ) -> None:
+        self._job_of = job_of
         self._terminals, self._sandboxes, self._workbench = terminals, terminals.sandboxes, terminals.workbench
         self._grants, self._clock, self._mask, self._options_of = grants, clock, mask, options_of
         self._rooms = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(MOST_ALONE))
@@ -170,6 +173,14 @@ class Shell(Capability):
         view = await self._workbench.view(call, read_only=True)
         async with self._terminals.changes.session(call, [*view.folders, written]) as changes, changes.command():
             return await self._build(call, args, recipe, builds, view)
+
+    @remote
+    async def shell_script(self, call: Call, args: Arguments) -> CommandResult:
+        """Run the script of the job that this run is for."""
+        job = self._job_of(call.run)
+        if not job.get("script"):
+            raise Denied("this run is for no job that has a script")
+        return await self._run_alone(call, scripts.command(str(job["script"]), str(job.get("workdir", ""))))
 
     async def _build(
         self, call: Call, args: Build, recipe: recipes.Recipe, builds: recipes.Builds, view: View

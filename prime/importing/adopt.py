@@ -1,127 +1,133 @@
 """Puts what a profile holds into the Zoo. Whatever the Zoo has already is kept, so it is harmless to repeat."""
 
-import os
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from bridges.host.paths import Home
-from prime.home.secrets import secret_store
+from bridges.skills.directory import SkillDirectory
+from prime.importing import connections, grants
+from prime.importing.folders import Folders
 from prime.importing.model import ImportedModel
-from prime.importing.profile import MAX_FILE_BYTES, Profile, read_profile
-from prime.settings import edit
-from prime.settings.load import load
-from prime.settings.roster import BUILT_IN, check_name
-from prime.settings.schema import Job
-from zoolib.errors import UsageError, ZooError
+from prime.importing.profile import JOBS, MAX_FILE_BYTES, read_profile
+from prime.importing.soul import Report, Target
+from prime.importing.tree import Source
+from prime.settings.roster import BUILT_IN
+from prime.settings.schema import MAX_JOBS, Job
+from zoolib.errors import ZooError
 from zoolib.folder import Folder
 
 _PLACEHOLDER = re.compile(rb"<!--[^\n>]*-->\n|You are [\w-]+, a soul of the Zoo\.\n")
-
-
-@dataclass
-class Report:
-    profile: str
-    soul: str | None = None
-    new: bool = False
-    files: list[str] = field(default_factory=list)
-    jobs: int = 0
-    secrets: list[str] = field(default_factory=list)
-    model: str | None = None
-    left: dict[str, str] = field(default_factory=dict)
-
-
-def find_profiles(hermes_home: Path) -> dict[str, Path]:
-    """Find the profiles of a Hermes home, or of its `profiles` folder.
-
-    A folder that is itself a profile gives that one.
-    """
-    folder = hermes_home if hermes_home.name == "profiles" else hermes_home / "profiles"
-    names = sorted(os.listdir(folder)) if folder.is_dir() else []
-    if found := {name: folder / name for name in names if (folder / name).is_dir() and not name.startswith(".")}:
-        return found
-    if any((hermes_home / name).is_file() for name in ("SOUL.md", "config.yaml")):
-        return {hermes_home.name.lstrip("."): hermes_home}
-    raise UsageError(f"{hermes_home} holds no Hermes profile; name a folder that has profiles/NAME/, or one profile")
-
-
-def soul_name(home: Home, profile: str) -> str:
-    """Name the soul for a profile. A profile that is named like a soul, or like its alias, becomes that soul."""
-    name = re.sub(r"[ .]+", "-", profile.lower())
-    name = next((proper for proper, soul in load(home).souls.items() if name in (proper, *soul.aliases)), name)
-    check_name(name)
-    return name
+_SOUL_TOML = b"""\
+about = "Imported from a Hermes profile."
+max_iterations = 90        # model calls in one turn
+timeout_seconds = 3600
+daily_tokens = 3_000_000   # each step sends the conversation again; daily_cost bounds the bill
+"""
 
 
 class Adoption:
     def __init__(self, home: Home, place: Path, soul: str, *, dry_run: bool) -> None:
-        self._home, self._source, self._soul, self._dry_run = home, Folder(place), soul, dry_run
-        self._settings = load(home)
-        self._roots = self._settings.paths.under(home)
-        self._target = Folder(self._roots.hermes_home(soul), 0o600)
-        self._store = secret_store(self._roots)
+        self._to, self._profile = Target(home, soul, dry_run=dry_run), read_profile(place)
+        self._soul = self._to.settings.souls.get(soul)  # As it was before.
+        self._report = Report(place.name, soul, self._soul is None)
 
     def run(self) -> Report:
-        profile = read_profile(self._source.root)
-        report = Report(self._source.root.name, self._soul, self._soul not in self._settings.souls, left=profile.left)
-        if report.new and not self._dry_run:
-            toml = b'about = "Imported from a Hermes profile."\n'
-            Folder(self._roots.private, 0o600).write(f"souls/{self._soul}/soul.toml", toml)
-        for path, mode in profile.files.items():
-            with profile.leaving(path):
-                self._copy(path, mode)
+        to, profile, report = self._to, self._profile, self._report
+        if report.new and not to.dry_run:
+            Folder(to.roots.private, 0o600).write(f"souls/{to.soul}/soul.toml", _SOUL_TOML)
+        for path, source in profile.files.items():
+            with profile.left.leaving(path):
+                self._copy(path, source)
                 report.files.append(path)
-        report.secrets = self._keep_secrets(profile)
-        with profile.leaving("cron/jobs.json"):
-            self._add_jobs(profile.jobs)
-            report.jobs = len(profile.jobs)
+        for place, fault in SkillDirectory(to.folder.root / "skills").refresh().faults.items():
+            report.notes.append(f"The skill in {place} does not load: {fault}")
+        secrets = {f"{kind} {to.soul} {name}": value for (kind, name), value in profile.secrets.items() if value}
+        to.keep_secrets(secrets)
+        report.secrets = list(secrets)
         if report.new and profile.max_iterations:
-            self._set({("max_iterations",): profile.max_iterations})
+            to.set_own({("max_iterations",): profile.max_iterations})
         if profile.model:
-            with profile.leaving("config.yaml: model"):
+            with profile.left.leaving("config.yaml: model"):
                 self._use_model(profile.model)
-                report.model = profile.model.choice.name
+        with profile.left.leaving("config.yaml: timezone"):
+            self._use_timezone(profile.timezone)
+        with profile.left.leaving("config.yaml: skills.disabled"):
+            self._turn_skills_off(profile.skills_off)
+        folders = Folders(to, profile)
+        tools = connections.add_servers(to, profile, report)
+        connections.add_chats(to, profile, report)
+        with profile.left.leaving(JOBS):
+            self._add_jobs(folders)
+        report.grants[:0] = grants.offer(to, profile, folders.granted, tools)
+        to.save_record()
+        report.left = dict(profile.left)
         return report
 
-    def _copy(self, path: str, mode: int) -> None:
-        data = self._source.read(path, MAX_FILE_BYTES)
-        if self._target.exists(path):
-            present = self._target.read(path, MAX_FILE_BYTES)
-            if present == data:
-                return
-            if not self._is_as_furnished(path, present):
-                raise ZooError(f"{self._soul} has another already, which is kept")
-        if not self._dry_run:
-            Folder(self._target.root, 0o700 if mode & 0o100 else 0o600).write(path, data, sync=False)
+    def _copy(self, path: str, source: Source) -> None:
+        data, folder = source.folder.read(source.path, MAX_FILE_BYTES), self._to.folder
+        if folder.exists(path):
+            present = folder.read(path, MAX_FILE_BYTES)
+            if present != data and not self._is_as_furnished(path, present):
+                raise ZooError(f"{self._to.soul} has another already, which is kept")
+        elif f"file {path}" in self._to.carried:
+            raise ZooError("it was imported before, and has been removed since")
+        else:
+            present = None
+        if present != data and not self._to.dry_run:
+            Folder(folder.root, 0o700 if source.mode & 0o100 else 0o600).write(path, data, sync=False)
+        self._to.carried[f"file {path}"] = ""
 
     def _is_as_furnished(self, path: str, present: bytes) -> bool:
         """Whether it is still the file that the Zoo put there: a shipped one, or a comment that holds its place."""
-        shipped = BUILT_IN / self._soul / path
+        shipped = BUILT_IN / self._to.soul / path
         return bool(_PLACEHOLDER.fullmatch(present)) or (shipped.is_file() and shipped.read_bytes() == present)
 
-    def _keep_secrets(self, profile: Profile) -> list[str]:
-        entries = {f"{kind} {self._soul} {name}": value for (kind, name), value in profile.secrets.items() if value}
-        if entries and not self._dry_run:
-            self._store.replace(entries.__contains__, entries)
-        return list(entries)
-
-    def _add_jobs(self, jobs: list[Job]) -> None:
-        soul = self._settings.souls.get(self._soul)
-        present = soul.jobs if soul else []
-        if new := [job for job in jobs if job not in present]:
-            self._set({("jobs",): [job.model_dump(exclude_defaults=True) for job in present + new]})
-
     def _use_model(self, model: ImportedModel) -> None:
-        soul = self._settings.souls.get(self._soul)
+        to, soul = self._to, self._soul
         if soul and (soul.model.url or soul.model.provider):
             if (soul.model.url, soul.model.name) != (model.choice.url, model.choice.name):
-                raise ZooError(f"{self._soul} has a model of its own already, which is kept")
-            return
-        if not self._dry_run:
-            model.store_keys(self._store, self._soul)
-        self._set({("model", key): value for key, value in model.changes().items()})
+                raise ZooError(f"{to.soul} has a model of its own already, which is kept")
+        elif "model" in to.carried:
+            raise ZooError("it was imported before, and has been removed since")
+        else:
+            if not to.dry_run:
+                model.store_keys(to.store, to.soul)
+            to.set_own({("model", key): value for key, value in model.changes().items()})
+        to.carried["model"] = self._report.model = model.choice.name or ""
 
-    def _set(self, changes: dict[tuple[str, ...], Any]) -> None:
-        if not self._dry_run:
-            edit.change(self._home, {("souls", self._soul, *key): value for key, value in changes.items()})
+    def _use_timezone(self, zone: str) -> None:
+        """Give the Zoo the profile's zone, unless that would move a job that is there already."""
+        settings = self._to.settings
+        if zone in ("", str(settings.zone)):
+            return
+        if settings.timezone or any(soul.jobs for soul in settings.souls.values()):
+            raise ZooError(f"jobs run in the Zoo's time zone, which is not {zone[:60]}; see `zoo config set timezone`")
+        self._to.set({("timezone",): zone})
+        self._report.notes.append(f"The Zoo takes its time zone, {zone[:60]}.")
+
+    def _turn_skills_off(self, names: list[str]) -> None:
+        off = self._soul.skills_off if self._soul else []
+        if new := [name for name in dict.fromkeys(names) if name not in off and f"off {name}" not in self._to.carried]:
+            self._to.set_own({("skills_off",): off + new})
+        self._to.carried |= {f"off {name}": "" for name in names}
+        self._report.skills_off = [name for name in off + new if name in names]
+
+    def _add_jobs(self, folders: Folders) -> None:
+        present = self._soul.jobs if self._soul else []
+        jobs, carried = list(present), {}
+        for each in self._profile.jobs:
+            with self._profile.left.leaving(f"{JOBS}: {each.label}"):
+                job = each.job.model_copy(update={"workdir": folders.of_job(each)})
+                if f"job {each.key}" not in self._to.carried and not any(_is_like(job, other) for other in present):
+                    if len(jobs) == MAX_JOBS:
+                        raise ZooError(f"a soul may have {MAX_JOBS} jobs")
+                    jobs.append(job)
+                carried[f"job {each.key}"] = job.name
+        if jobs != present:
+            self._to.set_own({("jobs",): [job.model_dump(exclude_defaults=True) for job in jobs]})
+        self._to.carried |= carried
+        self._report.jobs = len(carried)
+
+
+def _is_like(job: Job, other: Job) -> bool:
+    return (job.schedule, job.at, job.text, job.script) == (other.schedule, other.at, other.text, other.script)

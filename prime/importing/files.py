@@ -30,6 +30,14 @@ def read_yaml(file: Path) -> object:
         raise UsageError(f"{file}: {error}") from None
 
 
+def read_json(file: Path) -> Json:
+    """Read a table, which is empty if there is no such file."""
+    try:
+        return table(json.loads(read(file).strip() or "{}"))
+    except (ValueError, RecursionError):
+        raise UsageError(f"{file} is not JSON; mend it") from None
+
+
 def read_config(hermes_home: Path) -> Json:
     found = read_yaml(file := hermes_home / "config.yaml")
     if not isinstance(found, dict):
@@ -50,10 +58,7 @@ def read_auth(hermes_home: Path) -> Auth:
     homes = [hermes_home.parents[1], hermes_home] if hermes_home.parent.name == "profiles" else [hermes_home]
     merged = Auth(credential_pool={}, providers={}, active_provider=None)
     for file in (home / "auth.json" for home in homes):
-        try:
-            found = table(json.loads(read(file).strip() or "{}"))
-        except (ValueError, RecursionError):
-            raise UsageError(f"{file} is not JSON; mend it, or use `zoo model set`") from None
+        found = read_json(file)
         for key in ("credential_pool", "providers"):
             merged[key] |= {name: its for name, its in table(found.get(key)).items() if its}
         merged["active_provider"] = found.get("active_provider") or merged["active_provider"]

@@ -1,62 +1,138 @@
 """Hermes' `cron/jobs.json`, as a soul's `jobs`. No I/O."""
 
+import json
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
 from pydantic import ValidationError
 
+from bridges.host.delivery import INBOX
 from bridges.host.messages import Json
+from prime.importing.chats import OURS
+from prime.importing.config import is_off, names
+from prime.importing.files import table
+from prime.importing.toolsets import Toolsets
 from prime.settings.schema import Job
 from zoolib.errors import ZooError
-from zoolib.text import one_line, parse_json
+from zoolib.text import check_plain, one_line
 from zoolib.validation import first_fault
 
-_NOT_KEPT = ("deliver", "skills", "model", "workdir", "context_from", "enabled_toolsets")
+_CARRIED = "name prompt schedule repeat skill skills script no_agent deliver origin enabled enabled_toolsets workdir"
+_BOOKKEEPING = ("id", "state", "schedule_display", "created_", "updated_", "paused_", "last_", "next_")
+_OF_HERMES = (".hermes/", "HERMES_HOME")
 
 
-def translate(untrusted_text: str) -> tuple[list[Job], dict[str, str]]:
-    """Give the jobs that carry over, and the reason for each other job and each lost detail."""
-    found = parse_json(untrusted_text)
-    found = found.get("jobs") if isinstance(found, dict) else found
-    if not isinstance(found, list):
-        raise ZooError('expected {"jobs": […]}')
+@dataclass
+class ImportedJob:
+    label: str
+    key: str  # The same in each import.
+    job: Job
+    workdir: str  # A path of this machine.
+    toolsets: list[str]
+
+
+def translate(
+    untrusted_text: str, toolsets: Toolsets, home_platform: str = ""
+) -> tuple[list[ImportedJob], dict[str, str]]:
+    """Give the jobs that carry over, and the reason for each other job and each lost detail.
+
+    `home_platform` is where Hermes delivers what has no chat of its own.
+    """
     jobs, left = [], {}
-    for number, given in enumerate(found, 1):
-        job = given if isinstance(given, dict) else {}
-        label = f"job {number}" + (f" ({one_line(str(job['name']), 50)})" if job.get("name") else "")
+    for number, entry in enumerate(_entries(untrusted_text), 1):
+        given = table(entry)
+        label = f"job {number}" + (f" ({one_line(str(given['name']), 50)})" if given.get("name") else "")
+        lost = _lost(given)
         try:
-            jobs.append(_job(job))
+            job = _job(given, toolsets, _platform(given, home_platform, lost))
         except ZooError as error:
             left[label] = str(error)
             continue
-        if lost := [key for key in _NOT_KEPT if job.get(key) and job[key] != "local"]:
-            left[label] = f"it runs, but without its {', '.join(lost)}"
+        key = str(given.get("id") or [job.name, job.schedule, job.at, job.text])
+        jobs.append(ImportedJob(label, key, job, str(given.get("workdir") or ""), names(given.get("enabled_toolsets"))))
+        left |= {f"{label}'s {what}": why for what, why in lost.items()}
     return jobs, left
 
 
-def _job(job: Json) -> Job:
-    if job.get("enabled", True) is not True or str(job.get("state")).strip().lower() in ("paused", "completed"):
-        raise ZooError("it is paused or finished")
-    if job.get("script") or job.get("no_agent"):
-        raise ZooError("it runs a script; write a duty for that")
-    match job:
-        case {"schedule": {"kind": "once", "run_at": at}} if not job.get("last_run_at"):
-            when = {"at": at}
-        case {"repeat": {"times": times}} if times:
-            raise ZooError("it runs a fixed number of times, and the jobs of zoo.toml run once or for ever")
-        case _:
-            when = {"schedule": _schedule(job.get("schedule"))}
+def _entries(untrusted_text: str) -> list[object]:
     try:
-        return Job.model_validate(when | {"prompt": job.get("prompt")})
+        found = json.loads(untrusted_text, strict=False)  # Like Hermes, it takes a raw line break in a string.
+    except (ValueError, RecursionError) as error:
+        raise ZooError(f"not valid JSON: {error}") from None
+    check_plain(found)
+    found = found.get("jobs") if isinstance(found, dict) else found
+    if not isinstance(found, list):
+        raise ZooError('expected {"jobs": […]}')
+    return found
+
+
+def _lost(given: Json) -> dict[str, str]:
+    others = [key for key, value in given.items() if value and key not in _CARRIED.split()]
+    others = [key for key in others if not key.startswith(_BOOKKEEPING) and not key.endswith(("_snapshot", "_claim"))]
+    lost = dict.fromkeys(others, "a job has its soul's model, and a conversation of its own")
+    if not given.get("no_agent") and any(word in str(given.get("prompt")) for word in _OF_HERMES):
+        lost["paths"] = "no soul sees Hermes' home; in the prompt, write /scripts/…, /skills/own/… or a granted folder"
+    return lost
+
+
+def _job(given: Json, toolsets: Toolsets, platform: str) -> Job:
+    state, script = str(given.get("state")).strip().lower(), _script(str(given.get("script") or "").strip())
+    if state == "completed":
+        raise ZooError("it is finished")
+    fields: Json = {"name": one_line(str(given.get("name") or ""), 200), "script": script, "deliver": platform or INBOX}
+    fields["enabled"] = state != "paused" and bool(given.get("enabled", True)) and not is_off(given.get("enabled"))
+    needs = {platform} - {""} | ({"network"} if script else set())
+    if not given.get("no_agent"):
+        fields["skills"] = names(given.get("skill") if given.get("skills") is None else given["skills"])
+        fields["prompt"] = given.get("prompt") or ("Report on the script's output." if script else "")
+        needs |= {"model"} | toolsets.needs(names(given.get("enabled_toolsets")))
+    try:
+        return Job.model_validate(fields | _timing(given) | {"needs": sorted(needs)})
     except ValidationError as error:
         raise ZooError(first_fault(error)) from None
 
 
-def _schedule(schedule: object) -> object:
-    match schedule:
-        case {"kind": "interval", "minutes": int(minutes)}:
-            return f"every {minutes}m" if minutes % 60 else f"every {minutes // 60}h"
-        case {"kind": "cron", "expr": expression}:
-            return expression
-        case {"kind": "once"}:
+def _script(written: str) -> str:
+    """Give a script's place in `scripts/`, the only folder from which Hermes runs one."""
+    if not written.startswith(("/", "~")):
+        return written and str(PurePosixPath(written))
+    if "/scripts/" not in written:
+        raise ZooError("its script lies outside scripts/, where Hermes does not run it either")
+    return written.rpartition("/scripts/")[2]
+
+
+def _timing(given: Json) -> Json:
+    match given:
+        case {"schedule": {"kind": "once", "run_at": at}} if not given.get("last_run_at"):
+            return {"at": at}
+        case {"schedule": {"kind": "once"}}:
             raise ZooError("it was to run once, and has run or names no time")
-        case str():
-            return schedule
-    raise ZooError(f"its schedule is no interval in whole minutes and no cron line: {one_line(repr(schedule), 80)}")
+        case {"repeat": {"times": int(times), "completed": done}, "next_run_at": str(at)} if done == times - 1:
+            return {"at": at}
+        case {"repeat": {"times": times}} if times:
+            raise ZooError("it runs a fixed number of times, and the jobs of zoo.toml run once or for ever")
+        case {"schedule": {"kind": "interval", "minutes": int(minutes)}}:
+            return {"schedule": f"every {minutes}m" if minutes % 60 else f"every {minutes // 60}h"}
+        case {"schedule": {"kind": "cron", "expr": schedule}} | {"schedule": str(schedule)}:
+            return {"schedule": schedule}
+    shown = one_line(repr(given.get("schedule")), 80)
+    raise ZooError(f"its schedule is no interval in whole minutes and no cron line: {shown}")
+
+
+def _platform(given: Json, home_platform: str, lost: dict[str, str]) -> str:
+    """Give the first of a job's platforms that the Zoo has, if any. What it cannot deliver to is added to `lost`."""
+    origin, chosen = table(given.get("origin")), ""
+    for target in names(",".join(names(given.get("deliver"))).split(",")):
+        name, _, chat = target.partition(":")
+        if (name := name.lower()) == "origin" and origin.get("platform"):
+            name, chat = str(origin["platform"]).lower(), str(origin.get("chat_id") or "")
+        elif name in ("origin", "all"):
+            name = home_platform or "local"
+        what = f"delivery to {one_line(name, 30)}"
+        if name in OURS and chosen in ("", OURS[name]):
+            chosen = OURS[name]
+            if chat and not (name == "telegram" and chat.isdigit()):
+                lost[f"{what}:{one_line(chat, 40)}"] = "a result goes to whoever is paired, and to no group or channel"
+        elif name != "local":
+            lost[what] = "a result goes to `zoo inbox`, and to at most one of the Zoo's chat platforms"
+    return chosen

@@ -23,6 +23,11 @@ from zoolib.text import one_line
 
 _OLD_KEYS = ("provider", "base_url", "api_base", "context_length")  # Older homes have them outside `model`.
 CONFIG_KEYS = (*_OLD_KEYS, "providers", "custom_providers", "fallback_providers", "fallback_model")
+ENTRY_KEYS = (  # Those of `model` that are read.
+    *_OLD_KEYS,
+    *"default model name api_key key_env api_key_env api_mode transport max_tokens max_output_tokens".split(),
+    *("extra_body", "extra_headers", "default_headers"),
+)
 _FIXED_API = ("anthropic", "xai", "opencode-zen", "opencode-go", *FLOWS)  # Hermes ignores their `api_mode`.
 _EFFORTS = {"false": "none", "disabled": "none", "ultra": "max", "true": ""}
 

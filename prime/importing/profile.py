@@ -1,144 +1,181 @@
 """Reads one Hermes profile, and accounts for everything in it: carried over, or left with a reason."""
 
-import re
-import stat
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bridges.host import persona
 from prime.event_hooks.find import read_hook
-from prime.home.furnish import IDENTITY_FILES
-from prime.importing import jobs
-from prime.importing.files import read_config, read_environment, read_yaml
-from prime.importing.model import CONFIG_KEYS, ImportedModel, read_model
-from prime.settings.schema import Job
+from prime.importing.chats import OURS, ImportedChat, home_platform, read_chat
+from prime.importing.config import Config, is_off, is_secret, names
+from prime.importing.files import read_config, read_environment, read_yaml, table
+from prime.importing.jobs import ImportedJob, translate
+from prime.importing.model import CONFIG_KEYS, ENTRY_KEYS, ImportedModel, read_model
+from prime.importing.servers import ImportedServer, read_server
+from prime.importing.toolsets import Toolsets, read_toolsets
+from prime.importing.tree import Left, Source, Tree
 from zoolib.errors import ZooError
 from zoolib.folder import Folder
-from zoolib.text import one_line
 
 MAX_FILE_BYTES = 16 << 20
 MAX_SECRET_FILE_BYTES = 256 << 10
-_COPIED = re.compile(r"(memories|self-improving|skills)/.+|hooks/[^/]+\.ya?ml", re.DOTALL)
-_ENTERED = ("memories", "self-improving", "skills", "hooks", "cron")
-_CHAFF = re.compile(r"\..*|.*\.lock|__pycache__|logs|.*cache|.*-wal|.*-shm|.*\.pid")
-_REASONS = {
-    "sessions": "conversations stay with Hermes",
-    "state.db": "conversations stay with Hermes",
-    "auth.json": "only the model's API keys carry over; sign-ins stay with Hermes, so see `zoo model login`",
-    "plugins": "a soul loads no plugins",
-    "hooks": "only event hooks in YAML carry over, not handlers in Python",
-}
-# The Zoo blanks every stored secret wherever it appears, so a plain setting such as `docker` must not become one.
-_SECRET_NAME = re.compile(r"key|token|secret|pass|auth|credential|webhook|nsec|cookie|dsn|(\b|_)pat\b", re.IGNORECASE)
-_SECRET_VALUE = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+=-]{32,}|\w+://[^/:]*:[^/@]*@(?s:.*)")
+JOBS = "cron/jobs.json"
+_READ = ("config.yaml", ".env", "agent-config.yaml", JOBS, "profiles")
+_NO_COUNTERPART = "the Zoo has its own settings for that, or none; see docs/settings.md"
+_ADVICE = {"web": "see `[search]` in docs/workbench.md", "approvals": "see `approve` in docs/capabilities.md"}
 
 
 @dataclass
 class Profile:
-    files: dict[str, int] = field(default_factory=dict)  # Path: mode.
+    place: Path
+    left: Left = field(default_factory=Left)
+    files: dict[str, Source] = field(default_factory=dict)
     secrets: dict[tuple[str, str], str] = field(default_factory=dict, repr=False)  # (kind, name): value.
-    jobs: list[Job] = field(default_factory=list)
+    jobs: list[ImportedJob] = field(default_factory=list)
     max_iterations: int | None = None
     model: ImportedModel | None = None
-    left: dict[str, str] = field(default_factory=dict)
+    timezone: str = ""
+    workdir: str = ""
+    skills_off: list[str] = field(default_factory=list)
+    chats: dict[str, ImportedChat] = field(default_factory=dict)  # By Hermes' name for the platform.
+    servers: dict[str, ImportedServer] = field(default_factory=dict)
+    toolsets: Toolsets = field(default_factory=lambda: Toolsets([], [], [], []))
 
-    @contextmanager
-    def leaving(self, what: str) -> Iterator[None]:
-        """Note a failure of the block as a reason for leaving `what`, so that one bad file costs only itself."""
-        try:
-            yield
-        except ZooError as error:
-            self.left[what] = str(error)
+    @property
+    def all_toolsets(self) -> list[list[str]]:
+        """Give the agent's toolsets, and those of each job that has a model."""
+        of_jobs = [each.toolsets or self.toolsets.of_jobs for each in self.jobs if "model" in each.job.needs]
+        return [self.toolsets.own, *of_jobs]
 
 
 def read_profile(place: Path) -> Profile:
-    profile, folder = Profile(), Folder(place)
-    readers = {
-        "config.yaml": _config,
-        ".env": _environment,
-        "agent-config.yaml": _agent_config,
-        "cron/jobs.json": _jobs,
-    }
-    paths = dict(_walk(folder, "", profile))
-    for path, mode in paths.items():
-        if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):
-            profile.left[path] = "it is a link or a special file; copy what it points to by hand"
-        elif path in IDENTITY_FILES:
-            with profile.leaving(path):  # One that cannot go into a prompt would fail every turn.
-                folder.read_text(path, persona.MAX_FILE_BYTES)
-                profile.files[path] = mode
-        elif stat.S_ISREG(mode) and _COPIED.fullmatch(path):
-            profile.files[path] = mode
-        elif path not in readers:
-            profile.left[path] = _REASONS.get(path.split("/")[0], "the Zoo has no use for it")
-    for path in [path for path in profile.files if path.startswith("hooks/")]:
-        try:
-            read_hook(place / path)
-        except ZooError as error:
-            profile.left[path] = f"it is copied, but stays off until it is mended: {error}"
-    for path, reader in readers.items():
-        if path in paths and path not in profile.left:
-            with profile.leaving(path):
-                reader(folder, profile)
+    profile, config = Profile(place), Config()
+    left, tree = profile.left, Tree(place, profile.left, profile.files)
+    tree.sort(_READ)
+    if ".env" in tree.present:
+        with left.leaving(".env"):
+            profile.secrets["file", ".env"] = _text(place / ".env", MAX_SECRET_FILE_BYTES)
+            config.environment = read_environment(place)
+    if "config.yaml" in tree.present:
+        with left.leaving("config.yaml"):
+            config.values = read_config(place)
+    _model(profile, config)
+    _agent(profile, config)
+    _skills(profile, config, tree)
+    _chats_and_servers(profile, config)
+    if "config.yaml" not in left:  # Or a slip in that file would offer every tool.
+        profile.toolsets = read_toolsets(config, profile.chats, list(profile.servers))
+    if JOBS in tree.present:
+        with left.leaving(JOBS):
+            _jobs(profile, config)
+    for name in profile.toolsets.unknown(name for each in profile.all_toolsets for name in each):
+        left[f"toolset: {name}"] = "no soul has such tools"
+    if "agent-config.yaml" in tree.present:
+        with left.leaving("agent-config.yaml"):
+            _agent_config(profile)
+    _hooks(profile, config)
+    _the_rest(profile, config)
     return profile
 
 
-def _walk(folder: Folder, path: str, profile: Profile) -> Iterator[tuple[str, int]]:
-    for name in sorted(folder.names(path)):
-        child = f"{path}/{name}".lstrip("/")
-        is_chaff = _CHAFF.fullmatch(name) if not path else name.startswith(".") or name.endswith((".lock", "pycache__"))
-        if child == ".env" or not is_chaff:
-            with profile.leaving(child):
-                mode = folder.stat(child).st_mode
-                if stat.S_ISDIR(mode) and (child in _ENTERED or _COPIED.fullmatch(child)):
-                    yield from _walk(folder, child, profile)
-                elif not stat.S_ISDIR(mode) or folder.names(child):
-                    yield child, mode
+def _text(file: Path, limit: int) -> str:
+    """Read a file of settings, which may be a link into a folder of dotfiles."""
+    real = Path(os.path.realpath(file))
+    return Folder(real.parent).read_text(real.name, limit)
 
 
-def _config(folder: Folder, profile: Profile) -> None:
-    config = read_config(folder.root)
-    if config.pop("model", None):
-        with profile.leaving("config.yaml: model"):
-            profile.model = read_model(folder.root)
-            profile.left |= {f"config.yaml: {what}": why for what, why in profile.model.left.items()}
-            config = {key: value for key, value in config.items() if key not in CONFIG_KEYS}
-    agent = config.get("agent")
-    if isinstance(agent, dict) and type(agent.get("max_turns")) is int and 1 <= agent["max_turns"] <= 500:
-        profile.max_iterations = agent.pop("max_turns")
-    if isinstance(agent, dict) and profile.model:
-        config["agent"] = {key: value for key, value in agent.items() if not str(key).startswith("reasoning_")}
-    if zone := config.pop("timezone", None):
-        advice = f"jobs run in the Zoo's time zone; see that `zoo config get timezone` is {one_line(str(zone), 60)}"
-        profile.left["config.yaml: timezone"] = advice
-    if unused := [str(key) for key, value in config.items() if value and not str(key).startswith("_")]:
-        profile.left[f"config.yaml: {', '.join(unused)}"] = "a soul's tools come from its grants; see `zoo grant`"
+def _model(profile: Profile, config: Config) -> None:
+    if not config.peek("model"):
+        return
+    with profile.left.leaving("config.yaml: model"):
+        profile.model = read_model(profile.place)
+        profile.left |= {f"config.yaml: {what}": why for what, why in profile.model.left.items()}
+        keys = {key for pool in profile.model.keys.values() for key in pool}
+        config.used_variables |= {name for name, value in config.environment.items() if value in keys}
+        for key in (*CONFIG_KEYS, "agent.reasoning_effort", "agent.reasoning_overrides"):
+            config.take(*key.split("."))
+    if profile.model and table(config.peek("model")):
+        for key in ENTRY_KEYS:
+            config.take("model", key)
+    else:
+        config.take("model")
 
 
-def _environment(folder: Folder, profile: Profile) -> None:
-    profile.secrets["file", ".env"] = folder.read_text(".env", MAX_SECRET_FILE_BYTES)
-    hooks = b"".join(folder.read(path, MAX_FILE_BYTES) for path in profile.files if path.startswith("hooks/"))
-    for name, value in read_environment(folder.root).items():
-        if _is_secret(name, value) or f"${{{name}}}".encode() in hooks:
+def _agent(profile: Profile, config: Config) -> None:
+    if type(turns := config.peek("agent", "max_turns")) is int and 1 <= turns <= 500:
+        profile.max_iterations = config.take("agent", "max_turns")
+    with profile.left.leaving("config.yaml: timezone"):
+        profile.timezone = config.variable("HERMES_TIMEZONE") or config.text("timezone")
+    with profile.left.leaving("config.yaml: terminal.cwd"):
+        written = [config.text("terminal", "cwd"), config.variable("TERMINAL_CWD"), config.variable("MESSAGING_CWD")]
+        workdir = next((path for path in written if path not in ("", ".", "auto", "cwd")), "")
+        if workdir and config.peek("terminal", "backend") not in (None, "", "local"):
+            raise ZooError("it is a folder of a container or of another machine; see `zoo folders add`")
+        profile.workdir = workdir
+    for key, file in {"memory_enabled": "memories/MEMORY.md", "user_profile_enabled": "memories/USER.md"}.items():
+        if is_off(config.take("memory", key)) and file in profile.files:
+            del profile.files[file]
+            profile.left[file] = f"memory.{key} switches it off in Hermes"
+
+
+def _skills(profile: Profile, config: Config, tree: Tree) -> None:
+    profile.skills_off = names(config.take("skills", "disabled"))
+    profile.skills_off += names(config.take("skills", "platform_disabled", "cli"))
+    for number, written in enumerate(names(config.take("skills", "external_dirs")), 1):
+        with profile.left.leaving(f"config.yaml: skills.external_dirs {number}"):
+            folder = profile.place / os.path.expanduser(config.filled(written.replace("${HOME}", "~")))
+            tree.add_skills(Path(os.path.realpath(str(folder).replace("\0", ""))))
+
+
+def _chats_and_servers(profile: Profile, config: Config) -> None:
+    for name in OURS:
+        with profile.left.leaving(f"chat: {name}"):
+            if chat := read_chat(config, profile.place, name):
+                profile.chats[name] = chat
+    for name in map(str, table(config.peek("mcp_servers"))):
+        with profile.left.leaving(f"MCP server: {name}"):
+            profile.servers[name] = read_server(config, name)
+        if name not in profile.servers:
+            config.take("mcp_servers", name)
+
+
+def _jobs(profile: Profile, config: Config) -> None:
+    text = _text(profile.place / JOBS, MAX_FILE_BYTES)
+    if "config.yaml" in profile.left:
+        raise ZooError("config.yaml says which tools its jobs need; mend that, and import again")
+    profile.jobs, left = translate(text, profile.toolsets, home_platform(config))
+    profile.left |= {f"{JOBS}: {label}": why for label, why in left.items()}
+
+
+def _hooks(profile: Profile, config: Config) -> None:
+    for path in [path for path in profile.files if path.startswith("hooks/")]:
+        try:
+            text = profile.files[path].folder.read(path, MAX_FILE_BYTES)
+            for name in [name for name in config.environment if f"${{{name}}}".encode() in text]:
+                profile.secrets["env", name] = config.variable(name)
+            read_hook(profile.place / path)
+        except ZooError as error:
+            profile.left[path] = f"it is copied, but stays off until it is mended: {error}"
+
+
+def _the_rest(profile: Profile, config: Config) -> None:
+    for key in config.unused():
+        profile.left.setdefault(f"config.yaml: {key}", _ADVICE.get(key, _NO_COUNTERPART))
+    for name, value in config.environment.items():
+        why = "commands and scripts get no variables of .env"
+        if is_secret(name, value):
             profile.secrets["env", name] = value
+            why = "it is stored, but no command or script gets it; `zoo secrets set --host` lets a soul use it"
+        if name not in config.used_variables:
+            profile.left[f".env: {name}"] = why
 
 
-def _agent_config(folder: Folder, profile: Profile) -> None:
-    profile.secrets["file", "agent-config.yaml"] = folder.read_text("agent-config.yaml", MAX_SECRET_FILE_BYTES)
-    for name, value in _leaves(read_yaml(folder.root / "agent-config.yaml"), "", seen=set()):
-        if _is_secret(name, value):
+def _agent_config(profile: Profile) -> None:
+    file = profile.place / "agent-config.yaml"
+    profile.secrets["file", file.name] = _text(file, MAX_SECRET_FILE_BYTES)
+    for name, value in _leaves(read_yaml(file), "", seen=set()):
+        if is_secret(name, value):
             profile.secrets["config", name] = value
-
-
-def _jobs(folder: Folder, profile: Profile) -> None:
-    profile.jobs, left = jobs.translate(folder.read_text("cron/jobs.json", MAX_FILE_BYTES))
-    profile.left |= {f"cron/jobs.json: {label}": why for label, why in left.items()}
-
-
-def _is_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name.rpartition(".")[2]) or _SECRET_VALUE.fullmatch(value))
 
 
 def _leaves(value: object, name: str, seen: set[int]) -> Iterator[tuple[str, str]]:

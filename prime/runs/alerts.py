@@ -53,7 +53,7 @@ def clear_moot(alerts: Alerts, settings: Settings) -> None:
     for alert in alerts.open():
         cause, name = alert["cause"], alert["soul"] or ""
         if soul := settings.fleet.get(name):
-            jobs = {f"failing:{name}:{_job(job.prompt)}" for job in soul.jobs}
+            jobs = {f"failing:{name}:{_job(job.text)}" for job in soul.jobs}
             is_moot = cause.startswith(f"failing:{name}:question") and cause not in jobs
         else:
             is_moot = cause.startswith(("failed:", "failing:", "duty:"))

@@ -8,6 +8,7 @@ from bridges.authority.grants import Grants
 from bridges.host.alerts import Alerts
 from bridges.host.api import Config
 from bridges.host.delivery import INBOX, NOSTR, ReplyTo
+from bridges.host.messages import Json
 from bridges.host.service import Service
 from bridges.run import Run
 from bridges.schedule.api import JobApi, ShownJob
@@ -26,6 +27,13 @@ from zoolib.clock import Clock
 from zoolib.database import Database
 from zoolib.errors import Denied, UsageError, ZooError
 from zoolib.text import counted
+
+
+def job_served_by(signals: SignalLog, run: Run) -> Json:
+    """Give the data of the job of zoo.toml that this run serves, or nothing for any other run."""
+    request = signals.get(run.serves)
+    is_job = request and (request.principal, request.origin, request.to) == (PRIME, "", run.soul) and not run.helper
+    return request.data if request and is_job else {}
 
 
 @dataclass(eq=False)
@@ -53,13 +61,15 @@ class JobService(Service, JobHost, JobApi):
             await self._bell.wait()
 
     async def jobs(self) -> list[ShownJob]:
-        return [job.shown(self.next_time(job)) for job in self._all()]
+        return [job.shown(self.next_time(job), self._lacks(job)) for job in self._all()]
 
     async def run_job(self, id: str) -> str:
         job = await self._named(id)
         self.fleet.require_free(self.settings().soul_named(job.soul))
         if job.origin and not self.scheduler.may_schedule(job.soul):
             raise Denied(f"{job.soul} no longer holds `schedule`; run `zoo grant {job.soul} schedule true`")
+        if lacks := self._lacks(job):
+            raise Denied(f"job {job.id} waits for {', '.join(lacks)}")
         task = self.run_now(job)
         await self.db.synced()
         return task
@@ -116,6 +126,9 @@ class JobService(Service, JobHost, JobApi):
 
     async def synced(self) -> None:
         await self.db.synced()
+
+    def _lacks(self, job: Job) -> list[str]:
+        return self.scheduler.readiness.lacks(job.soul, job.given)
 
     def _all(self) -> list[Job]:
         return self.store.written(self.settings(), self.clock.now()) + self.store.own()

@@ -24,6 +24,7 @@ from prime.broker.router import Router
 from prime.health.disks import Disks
 from prime.health.upgrades import Upgrades
 from prime.history.runs import Runs
+from prime.runs.readiness import Readiness
 from prime.runs.schedules import Entry, ScheduleStore, StoredEntry
 from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
@@ -54,12 +55,14 @@ class Scheduler(Service, Publisher):
     fleet: Fleet
     disks: Disks
     upgrades: Upgrades
+    readiness: Readiness
 
     def __post_init__(self) -> None:
         self._schedules = ScheduleStore(self.db)
         self.entries: list[Entry] = []
         self.bell = Bell()
         self._broken_by_upgrade: set[tuple[str, str]] = set()
+        self._waiting: dict[str, list[str]] = {}  # What the operator was told that each job lacks.
         self.events.run_ended.listen(self._on_run_ended)
 
     def commit(self) -> None:
@@ -104,8 +107,12 @@ class Scheduler(Service, Publisher):
                 interval = entry.times.interval  # Its slots stay where they were.
                 entry.local_time = None
                 self._advance(entry, entry.last + (now - entry.last) // interval * interval if interval else now)
-            elif self._is_due(entry, now):
+            elif not self._is_due(entry, now):
+                continue
+            elif not (entry.source and self._waits(entry.source)):
                 (self._fire_once if entry.times.at else self._fire)(entry, now)
+            elif not entry.times.at:  # A one-off job runs late, and any other at its next time.
+                self._advance(entry, entry.times.due(self._since(entry), now, self.settings().zone)[0])
 
     def entry_of(self, job: Job) -> Entry | None:
         return next((entry for entry in self.entries if (entry.soul, entry.job) == (job.soul, job.key)), None)
@@ -177,6 +184,18 @@ class Scheduler(Service, Publisher):
             return False
         overlaps = entry.signal and self.signals.is_queued(entry.signal) and not self._gives_way(entry, entry.signal)
         return not (overlaps or self.fleet.hold_on(entry.soul) or self.disks.keep_waiting(entry.soul))
+
+    def _waits(self, job: Job) -> bool:
+        """Whether a job that is due lacks something. An alert says what."""
+        lacks = self.readiness.lacks(job.soul, job.given)
+        if lacks != self._waiting.get(job.id, []):
+            self._waiting[job.id], cause = lacks, f"jobs:{job.id}:waiting"
+            if lacks:
+                text = f"The job “{job.title}” of {job.soul} is due, but waits for {', '.join(lacks)}."
+                self.alerts.hold(cause, text, soul=job.soul, seconds=86400, private=True)
+            else:
+                self.alerts.clear(cause)
+        return bool(lacks)
 
     def _fire(self, entry: Entry, now: float) -> None:
         slot, count = entry.times.due(self._since(entry), now, self.settings().zone)
@@ -255,7 +274,7 @@ class Scheduler(Service, Publisher):
         self._schedules.save(entry, last)
         entry.last = last
         times, zone = entry.times, self.settings().zone
-        if entry.source and entry.source.state != "active":
+        if entry.source and (entry.source.state != "active" or entry.source.is_off):
             entry.next = None
         else:
             entry.next = times.moment(zone) if times.at else times.next_after(self._since(entry), zone)
@@ -263,4 +282,8 @@ class Scheduler(Service, Publisher):
 
 def _request_of(job: Job) -> Json:
     """Give the data of a job's requests. The soul is told whether the job is its own, and the result delivered."""
-    return {"text": job.prompt} | ({"job": job.id} if job.origin else {}) | ({"delivered": True} if job.place else {})
+    data: Json = {"job": job.origin and job.id, "delivered": bool(job.place)}
+    if given := job.given:
+        data |= {"skills": list(given.skills), "script": given.script, "workdir": given.workdir}
+        data |= {"script_only": not (given.prompt or given.skills)}
+    return {"text": job.prompt} | {key: value for key, value in data.items() if value}

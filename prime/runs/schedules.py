@@ -52,7 +52,7 @@ class Entry:
     @property
     def stored_schedule(self) -> str:
         """Give the schedule as it is stored, so that resuming a paused job counts as a change."""
-        return "never" if self.source and self.source.state == "paused" else self.written
+        return "never" if self.source and (self.source.state == "paused" or self.source.is_off) else self.written
 
 
 class ScheduleStore:

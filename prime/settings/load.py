@@ -118,7 +118,9 @@ def _check_deliveries(settings: Settings, file: Path) -> None:
     places = {"morning": settings.morning.deliver}
     for name, soul in settings.fleet.items():
         places[f"souls.{name}"] = soul.deliver
-        places |= {f"souls.{name}.jobs.{number}": job.deliver for number, job in enumerate(soul.jobs)}
+        for number, job in enumerate(soul.jobs):
+            if job.deliver not in job.needs:  # Else it waits for that chat.
+                places[f"souls.{name}.jobs.{number}"] = job.deliver
     for key, place in places.items():
         if fix := lacking.get(place):
             raise UsageError(f'{file}: {key}.deliver: {place} is not set up; {fix}, or write "inbox" here')

@@ -44,6 +44,7 @@ from prime.settings.paths import roots_under
 from zoolib.errors import UsageError, suggestion
 
 FORMAT = 1
+MAX_JOBS = 200  # Of one soul.
 
 
 def _check_zone(name: str) -> str:
@@ -65,6 +66,13 @@ def _one_of(choices: list[str]) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _check_beneath(path: str) -> str:
+    if path.startswith(("/", "~")) or ".." in path.split("/") or not path.isprintable():
+        raise ValueError("expected a relative path with no `..`, such as check.sh or wiki/notes")
+    return path
+
+
+Beneath = Annotated[str, Field(max_length=1024), AfterValidator(_check_beneath)]
 Root = Annotated[str, Field(min_length=1), AfterValidator(check_path)]
 Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
 
@@ -115,8 +123,25 @@ class Oversight(Table):
 class Job(Table):
     schedule: Annotated[str, AfterValidator(lambda text: text and check_schedule(text))] = ""
     at: Annotated[str, BeforeValidator(lambda time: "" if time == "" else parse_time(time))] = ""
-    prompt: str = Field(min_length=1, max_length=10_000)
+    prompt: str = Field("", max_length=10_000)
     deliver: Annotated[str, _one_of([INBOX, *PLATFORMS, NOSTR, "none"])] = INBOX
+    name: str = Field("", max_length=200)
+    enabled: bool = True
+    skills: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field([], max_length=20)
+    script: Beneath = ""  # In the soul's `scripts/`.
+    workdir: Beneath = ""  # A granted folder.
+    needs: list[Annotated[str, _one_of([*capabilities(), *PLATFORMS])]] = []
+
+    @property
+    def text(self) -> str:
+        """What its requests say."""
+        return self.prompt or (f"Follow {', '.join(self.skills)}." if self.skills else f"Run {self.script}.")
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if not (self.prompt or self.skills or self.script):
+            raise ValueError("a job needs a prompt, skills or a script")
+        return self
 
     @model_validator(mode="after")
     def _has_one_timing(self) -> Self:
@@ -144,7 +169,7 @@ class SoulSettings(Table):
     caps: Caps = Caps()
     skills_off: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field([], max_length=5000)
     deliver: Annotated[str, _one_of([INBOX, *PLATFORMS, NOSTR])] = INBOX  # Its messages, where a task has no place.
-    jobs: list[Job] = Field([], max_length=50)
+    jobs: list[Job] = Field([], max_length=MAX_JOBS)
     options: Json = {}  # For its duty. Its soul.toml names the keys that exist.
 
 

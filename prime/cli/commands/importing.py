@@ -1,6 +1,9 @@
 """Bringing agents in from elsewhere."""
 
 import os
+import sys
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,66 +14,71 @@ from bridges.host.paths import Home
 from prime.cli.decorators import command, group, json_option
 from prime.cli.output import say, show, show_json
 from prime.control.client import apply_live
-from zoolib.errors import UsageError, suggestion
 
 if TYPE_CHECKING:
-    from prime.importing.adopt import Report
+    from prime.importing.soul import Report
 
 imports = group("import", "Turn agents that you already have into souls.", "zoo import hermes --dry-run")
 
 
-@command("zoo import hermes", "zoo import hermes --only work --as clerk", under=imports)
+@command("zoo import hermes", "zoo import hermes --grant", "zoo import hermes --only work --as clerk", under=imports)
 @click.argument("hermes_home", required=False, type=click.Path(path_type=Path))
-@click.option("--only", multiple=True, metavar="PROFILE", help="This profile, and not all.")
+@click.option(
+    "--only", multiple=True, metavar="PROFILE", help="This profile, and not all. `default` is the main agent."
+)
 @click.option("--as", "new_name", metavar="SOUL", help="The soul's name, for a single profile.")
+@click.option("--grant", is_flag=True, help="Give the grants that it shows, without asking.")
 @click.option("--dry-run", is_flag=True, help="Say what would carry over, and change nothing.")
 @json_option
 def hermes(
-    home: Home, hermes_home: Path | None, only: tuple[str, ...], new_name: str | None, dry_run: bool, as_json: bool
+    home: Home,
+    hermes_home: Path | None,
+    only: tuple[str, ...],
+    new_name: str | None,
+    dry_run: bool,
+    as_json: bool,
+    grant: bool = False,
 ) -> int:
-    """Make a soul of each profile in $HERMES_HOME, or ~/.hermes. The originals are only read."""
-    from prime.home.setup import initialise
-    from prime.importing.adopt import find_profiles
-    from prime.supervision.launch import exclusively
+    """Make a soul of the main agent and each profile in $HERMES_HOME, or ~/.hermes. The originals are only read."""
+    reports = import_hermes(home, hermes_home, only, new_name, grant=grant, dry_run=dry_run, as_json=as_json)
+    return int(any(report.soul is None for report in reports))
 
-    profiles = find_profiles((hermes_home or Path(os.environ.get("HERMES_HOME") or "~/.hermes")).expanduser().resolve())
-    if unknown := set(only) - set(profiles):
-        name = min(unknown)[:40]
-        raise UsageError(f"there is no profile named {name!r}. {suggestion(name, profiles)}")
-    profiles = {name: place for name, place in profiles.items() if name in only or not only}
-    if new_name and len(profiles) > 1:
-        raise UsageError("--as names one soul; choose its profile with --only PROFILE")
-    if dry_run:
-        reports = _adopt_all(home, profiles, new_name, dry_run)
-    else:
-        with exclusively(home):
-            initialise(home, say)
-            reports = _adopt_all(home, profiles, new_name, dry_run)
-            initialise(home, say)  # The new souls get their keys and folders.
-        apply_live(home)
+
+def import_hermes(
+    home: Home,
+    hermes_home: Path | None = None,
+    only: Collection[str] = (),
+    new_name: str | None = None,
+    *,
+    grant: bool = False,
+    dry_run: bool = False,
+    as_json: bool = False,
+) -> list["Report"]:
+    """Import a Hermes home, and show what came of it. On a terminal it asks for each soul's grants, unless `grant`."""
+    from prime.importing import grants
+    from prime.importing.hermes import carry_over, note_waiting
+
+    place = (hermes_home or Path(os.environ.get("HERMES_HOME") or "~/.hermes")).expanduser().resolve()
+    reports = carry_over(home, place, say, only=only, new_name=new_name, dry_run=dry_run)
+    asks = sys.stdin.isatty() and not as_json
+    try:
+        for report in reports:
+            if not as_json:
+                _show(report, dry_run)
+            if report.grants and not dry_run and (grant or (asks and click.confirm("Grant these?", err=True))):
+                grants.apply(home, report)
+    finally:
+        if not dry_run:
+            apply_live(home)
+    if not dry_run:
+        note_waiting(home, reports)
     for report in reports:
         if as_json:
             show_json(asdict(report))
         else:
-            _show(report, dry_run)
-    if not dry_run and any(report.jobs for report in reports):
-        say("The jobs now run here as well; stop them in Hermes.")
-    return int(any(report.soul is None for report in reports))
-
-
-def _adopt_all(home: Home, profiles: dict[str, Path], new_name: str | None, dry_run: bool) -> list["Report"]:
-    from prime.importing.adopt import Adoption, Report, soul_name
-    from zoolib.errors import ZooError
-
-    reports: list[Report] = []
-    for name, place in profiles.items():
-        try:
-            soul = soul_name(home, new_name or name)
-            if any(report.soul == soul for report in reports):
-                raise UsageError(f"another profile has become {soul}.")
-            reports.append(Adoption(home, place, soul, dry_run=dry_run).run())
-        except ZooError as error:
-            reports.append(Report(name, left={"the whole profile": f"{error} Try --only {name} --as NAME."}))
+            _show_next_steps(report, dry_run)
+    if not dry_run and any(report.jobs or report.chats for report in reports):
+        say("Stop Hermes' gateway (`hermes gateway stop`), or both will run the jobs and read the chats.")
     return reports
 
 
@@ -79,8 +87,30 @@ def _show(report: "Report", dry_run: bool) -> None:
         show(f"{report.profile}: not imported")
     else:
         verb = "would become" if dry_run else "is now"
-        model = f", model: {report.model}" if report.model else ""
-        counts = f"files: {len(report.files)}, jobs: {report.jobs}, secrets: {len(report.secrets)}{model}"
+        facts = {"files": len(report.files), "jobs": report.jobs, "secrets": len(report.secrets)}
+        more = {
+            "model": report.model,
+            "chats": " ".join(report.chats),
+            "MCP servers": " ".join(report.servers),
+            "skills off": len(report.skills_off),
+        }
+        counts = ", ".join(f"{name}: {value}" for name, value in (facts | more).items() if value or name in facts)
         show(f"{report.profile} {verb} the {'new ' if report.new else ''}soul {report.soul} ({counts})")
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for what, why in report.left.items():
-        show(f"  not carried over: {what}: {why}")
+        kind, colon, name = what.partition(": ")
+        groups[kind + colon if colon else "", why].append(name or what)
+    for (kind, why), names in groups.items():
+        show(f"  not carried over: {kind}{', '.join(names)}: {why}")
+    if report.grants:
+        show(f"  To work as it did in Hermes, {report.soul} needs these grants:")
+    for each in report.grants:
+        show(f"    {each.setting[-1]:<11}{each.meaning}")
+
+
+def _show_next_steps(report: "Report", dry_run: bool) -> None:
+    lines = [*report.notes, *(f"job {job} waits for {', '.join(lacks)}." for job, lacks in report.waiting.items())]
+    if report.grants and not dry_run:
+        lines.insert(0, "It has the grants." if report.granted else "Nothing is granted; import again with --grant.")
+    for line in lines:
+        show(f"{report.soul}: {line}")

@@ -1,13 +1,11 @@
 """The jobs of zoo.toml, and those that souls have set."""
 
-import time
-
 import click
 
 from bridges.host.paths import Home
 from bridges.schedule.api import JobApi, ShownJob
 from prime.cli.decorators import command, group, json_option
-from prime.cli.home import database, settings_of
+from prime.cli.home import settings_of
 from prime.cli.output import Word, relative, show, show_json, show_list
 from prime.control.client import apply_live, call
 from zoolib.errors import NotRunning, UsageError
@@ -21,7 +19,11 @@ jobs = group("jobs", "List, run and remove jobs and reminders.", "zoo jobs", "zo
 @json_option
 def list_jobs(home: Home, as_json: bool) -> None:
     """List your jobs, and those that souls have set for themselves."""
-    show_list(_all(home), as_json, HEADINGS, _cells, 'No jobs. Try `zoo ask courier "Remind me at nine to call home"`.')
+    found = _all(home)
+    show_list(found, as_json, HEADINGS, _cells, 'No jobs. Try `zoo ask courier "Remind me at nine to call home"`.')
+    for job in found:
+        if job["lacks"] and not as_json:
+            show(f"{job['id']} waits for {', '.join(job['lacks'])}.")
 
 
 @click.pass_context
@@ -92,10 +94,9 @@ def _all(home: Home) -> list[ShownJob]:
     try:
         return call(home, JobApi.jobs)
     except NotRunning:
-        from bridges.schedule.store import JobStore
+        from prime.runs.readiness import jobs_in_files
 
-        store = JobStore(database(home))
-        return [job.shown(None) for job in store.written(settings_of(home), time.time()) + store.own()]
+        return jobs_in_files(home, settings_of(home))
 
 
 def _cells(job: ShownJob) -> list[object]:

@@ -19,6 +19,7 @@ from prime.cli.commands.grants import value_of
 from prime.deploy import firewall
 from prime.event_hooks import find
 from prime.importing import jobs, profile
+from prime.importing.toolsets import Toolsets
 from prime.settings import edit, paths
 from prime.settings import load as settings_load
 from prime.settings.load import load
@@ -208,8 +209,8 @@ def build_recipe(options):
     size=1 << 20,
 )
 def hermes_jobs(untrusted):
-    carried, left = jobs.translate(untrusted)
-    return [job.model_dump() for job in carried], left
+    carried, left = jobs.translate(untrusted, Toolsets([], ["hermes-cli"], [], ["notes"]))
+    return [each.job.model_dump() for each in carried], left
 
 
 CONFIG = f"model:\n  default: m\n  base_url: {URL}\n  api_key: ${{KEY}}\nagent: {{max_turns: 9}}\nother: 1\n"

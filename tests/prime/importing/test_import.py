@@ -6,7 +6,9 @@ from bridges.model.keys import key_for
 from identities.secrets import SecretStore
 from prime.home.setup import initialise
 from prime.importing import jobs
-from prime.importing.adopt import Adoption, find_profiles
+from prime.importing.adopt import Adoption
+from prime.importing.hermes import find_profiles
+from prime.importing.toolsets import Toolsets
 from prime.settings.load import load
 from tests.support.backups import tree, write
 
@@ -30,6 +32,7 @@ READ = {
     "agent-config.yaml": "name: clerical\nforge: &f {token: made-up-forge-token, again: *f}\n",
     "cron/jobs.json": json.dumps({"jobs": JOBS}),
 }
+NO_TOOLS = Toolsets([], [], [], [])
 UNUSED = {"state.db": "", "hooks/old/handler.py": "", "workspace/draft.txt": "", "logs/agent.log": ""}
 
 
@@ -59,15 +62,16 @@ def test_a_profile_becomes_a_soul_and_the_rest_is_listed(new_zoo, profile):
         "workspace",
         "hooks/old",
         "memories/link.md",
-        "config.yaml: terminal",
-        "config.yaml: timezone",
-        "cron/jobs.json: job 1 (News)",
+        "logs",
+        ".env: TERMINAL_ENV",
+        "cron/jobs.json: job 1 (News)'s delivery to chat",
     }
     assert tree(profile.parents[1]) == originals
     assert {name: (new_zoo.roots.hermes_home("clerk") / name).read_text() for name in COPIED} == COPIED
     clerk = load(new_zoo.home).souls["clerk"]
     assert [job.schedule or job.at for job in clerk.jobs] == ["0 9 * * *", "every 4h", "2030-01-01 09:00"]
     assert [job.prompt[:4] for job in clerk.jobs] == ["Read", "Look", "Call"]
+    assert load(new_zoo.home).timezone == "Asia/Tokyo"
     assert (clerk.model.name, clerk.max_iterations) == ("some/model", 40)
     assert (new_zoo.roots.kapnet / "identities/clerk/npub").exists()
 
@@ -114,10 +118,47 @@ def test_one_profile_can_be_named(profile):
 @pytest.mark.parametrize(
     "change",
     [
-        *({"enabled": False}, {"enabled": 0}, {"enabled": "false"}, {"state": "Paused"}),
-        *({"script": "x.sh"}, {"repeat": {"times": 3}}, {"schedule": "0 9 * * * 2030"}, {"prompt": ""}),
+        *({"state": "completed"}, {"script": "../x.sh"}, {"script": "/bin/true"}, {"no_agent": True}),
+        *({"repeat": {"times": 3}}, {"schedule": "0 9 * * * 2030"}, {"prompt": ""}),
     ],
 )
 def test_a_job_that_would_mean_something_else_is_left(change):
-    carried, left = jobs.translate(json.dumps([JOBS[1] | change, 7]))
+    carried, left = jobs.translate(json.dumps([JOBS[1] | change, 7]), NO_TOOLS)
     assert (carried, list(left)) == ([], ["job 1", "job 2"])
+
+
+def one_job(change, toolsets=NO_TOOLS, home_platform=""):
+    (carried,), left = jobs.translate(json.dumps([JOBS[1] | change]), toolsets, home_platform)
+    return carried.job, left
+
+
+@pytest.mark.parametrize("change", [{"enabled": False}, {"enabled": 0}, {"enabled": "false"}, {"state": "Paused"}])
+def test_a_paused_job_arrives_paused(change):
+    assert (one_job({})[0].enabled, one_job(change)[0].enabled) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("change", "deliver", "lost"),
+    [
+        ({"deliver": "local"}, "inbox", 0),
+        ({"deliver": "origin"}, "discord", 0),
+        ({"deliver": "origin", "origin": {"platform": "telegram", "chat_id": 7}}, "telegram", 0),
+        ({"deliver": "Telegram:-100:17"}, "telegram", 1),
+        ({"deliver": ["slack", "qqbot,telegram"]}, "qq", 2),
+        ({"deliver": "whatsapp"}, "inbox", 1),
+    ],
+)
+def test_a_job_keeps_its_platform_and_waits_for_it(change, deliver, lost):
+    job, left = one_job(change, home_platform="discord")
+    assert (job.deliver, len(left), deliver in job.needs) == (deliver, lost, deliver != "inbox")
+
+
+def test_a_job_needs_its_own_toolsets_or_else_the_working_ones_of_its_profile():
+    toolsets = Toolsets([], ["hermes-cli"], ["terminal", "code_execution"], ["notes"])
+    assert one_job({}, toolsets)[0].needs == ["files", "model", "network", "search", "web"]
+    assert one_job({"enabled_toolsets": ["search", "todo", "notes"]}, toolsets)[0].needs == ["mcp", "model", "search"]
+
+
+def test_the_last_run_of_a_counted_job_is_a_one_off():
+    job, _ = one_job({"repeat": {"times": 3, "completed": 2}, "next_run_at": "2030-01-01T09:00:00+01:00"})
+    assert (job.schedule, job.at) == ("", "2030-01-01 09:00+01:00")

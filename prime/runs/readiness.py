@@ -1,0 +1,79 @@
+"""Says what a job of zoo.toml still lacks. It runs only once that is nothing."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from bridges.files.scope import mode_of
+from bridges.gateway.platforms import PLATFORMS
+from bridges.gateway.store import paired_platforms
+from bridges.host.paths import Home, Roots
+from bridges.mcp.catalog import approved_tools
+from bridges.schedule.api import ShownJob
+from bridges.schedule.job import Job, WrittenJob
+from bridges.schedule.store import JobStore
+from bridges.shell import scripts
+from bridges.skills.service import SkillLibrary
+from prime.home.losses import require_whole
+from prime.settings.schema import Settings
+from zoolib.database import Database
+from zoolib.errors import ZooError
+
+
+@dataclass(eq=False)
+class Readiness:
+    settings: Callable[[], Settings]
+    roots: Roots
+    db: Database | None  # None before the first start.
+    skills: SkillLibrary
+    scope: Callable[[str, str], Any]  # What a soul holds of a capability.
+
+    def lacks(self, soul: str, job: WrittenJob | None) -> list[str]:
+        return list(dict.fromkeys(self._lacks(soul, job))) if job else []
+
+    def _lacks(self, soul: str, job: WrittenJob) -> Iterator[str]:
+        implied = {"shell": job.script, "skills": job.skills}
+        for need in [*job.needs, *filter(implied.get, implied)]:
+            if lack := self._of_chat(need) if need in PLATFORMS else self._of_grant(soul, need):
+                yield lack
+        if job.workdir and not mode_of(self.scope(soul, "files") or {}, job.workdir):
+            yield f"the folder {job.workdir}"
+        if job.script and not (self.roots.hermes_home(soul) / scripts.FOLDER / job.script).is_file():
+            yield f"the script {job.script}"
+        for name in job.skills:
+            try:
+                self.skills.view(soul, (), name, "", 0)
+            except ZooError:
+                yield f"the skill {name} (`zoo skills list`)"
+
+    def _of_grant(self, soul: str, cap: str) -> str:
+        if not (scope := self.scope(soul, cap)):
+            return f"a grant of {cap}"
+        if cap == "model" and not self.settings().model_for(soul).is_set:
+            return "a model (`zoo model set`)"
+        if cap == "mcp" and not (self.db and approved_tools(self.db) & set(scope)):
+            return "an approved MCP tool (`zoo mcp approve`)"
+        return ""
+
+    def _of_chat(self, platform: str) -> str:
+        if not (chat := self.settings().gateway.platforms.get(platform)):
+            return f"a chat (`zoo gateway add {platform}`)"
+        is_paired = chat.operator or (self.db and platform in paired_platforms(self.db))
+        return "" if is_paired else f"a paired chat (`zoo gateway pair {platform}`)"
+
+
+def jobs_in_files(home: Home, settings: Settings) -> list[ShownJob]:
+    """List the jobs without Prime. None has a next time then, and only the standing grants count."""
+    require_whole(roots := settings.paths.under(home))
+    skills = SkillLibrary(roots, lambda soul: settings.souls[soul].skills_off)
+    with closing(Database(roots.database, readonly=True)) if roots.database.exists() else nullcontext() as db:
+        ready = Readiness(
+            lambda: settings, roots, db, skills, lambda soul, cap: getattr(settings.souls[soul].caps, cap)
+        )
+        if store := db and JobStore(db):
+            jobs = store.written(settings, time.time()) + store.own()
+        else:
+            jobs = [Job.written(name, job) for name, soul in settings.fleet.items() for job in soul.jobs]
+        return [job.shown(None, ready.lacks(job.soul, job.given)) for job in jobs]
