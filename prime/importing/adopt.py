@@ -7,6 +7,7 @@ from bridges.host.paths import Home
 from bridges.skills.directory import SkillDirectory
 from prime.importing import connections, grants
 from prime.importing.folders import Folders
+from prime.importing.jobs import with_our_paths
 from prime.importing.model import ImportedModel
 from prime.importing.profile import JOBS, MAX_FILE_BYTES, read_profile
 from prime.importing.soul import Report, Target
@@ -44,8 +45,9 @@ class Adoption:
         secrets = {f"{kind} {to.soul} {name}": value for (kind, name), value in profile.secrets.items() if value}
         to.keep_secrets(secrets)
         report.secrets = list(secrets)
-        if report.new and profile.max_iterations:
-            to.set_own({("max_iterations",): profile.max_iterations})
+        if report.new:
+            own = {"about": profile.about, "max_iterations": profile.max_iterations}
+            to.set_own({(key,): value for key, value in own.items() if value})
         if profile.model:
             with profile.left.leaving("config.yaml: model"):
                 self._use_model(profile.model)
@@ -130,4 +132,5 @@ class Adoption:
 
 
 def _is_like(job: Job, other: Job) -> bool:
-    return (job.schedule, job.at, job.text, job.script) == (other.schedule, other.at, other.text, other.script)
+    has = (other.schedule, other.at, with_our_paths(other.text), other.script)
+    return has == (job.schedule, job.at, job.text, job.script)

@@ -1,6 +1,7 @@
 """Adds a profile's chat bots and MCP servers. Who is paired, and what a server reaches, are only offered."""
 
 from contextlib import closing
+from itertools import chain, count
 
 from bridges.files.guard import refusals
 from bridges.mcp.catalog import approved_tools
@@ -27,6 +28,9 @@ def add_servers(to: Target, profile: Profile, report: Report) -> list[str]:
     for server in profile.servers.values():
         with profile.left.leaving(f"MCP server: {server.name}"):
             report.servers.append(name := _add_server(to, server))
+            if server.missing_program:
+                place = f"`command` and `read` in [mcp.servers.{name}]"
+                report.notes.append(f"{server.missing_program} is not installed system-wide; check {place}.")
             _offer_reach(to, profile, name, server, report)
             found = _tools(to, name, server, report)
             tools += found if server.name in used else []
@@ -62,10 +66,8 @@ def _add_server(to: Target, server: ImportedServer) -> str:
         if to.carried[record] not in known:
             raise ZooError("it was imported before, and has been removed since")
         return to.carried[record]
-    choices = (server.slug, f"{server.slug[:11]}-{to.soul[:12]}".replace("_", "-"))
-    name = next((name for name in choices if name not in known or _is_same(to, name, known[name], server)), None)
-    if name is None:
-        raise ZooError(f"the Zoo has another server named {server.slug}; see `zoo mcp add`")
+    choices = chain([server.slug], (f"{server.slug[: 23 - len(str(number))]}-{number}" for number in count(2)))
+    name = next(name for name in choices if name not in known or _is_same(to, name, known[name], server))
     if name not in known:
         names = {variable: f"{secret_name(name)}.{variable}" for variable in server.secrets}
         fields = server.settings.model_dump(exclude_defaults=True) | ({"secrets": names} if names else {})

@@ -60,11 +60,15 @@ def carry_over(
 
 
 def note_waiting(home: Home, reports: list[Report]) -> None:
-    """Add to each report what its soul's jobs still lack."""
+    """Add to each report what its soul's jobs still lack, and which of them will not run."""
     for job in jobs_in_files(home, load(home)):
-        for report in reports:
-            if job["lacks"] and job["soul"] == report.soul:
-                report.waiting[f"{job['id']} ({one_line(job['name'] or job['prompt'], 50)})"] = job["lacks"]
+        title = f"{job['id']} ({one_line(job['name'] or job['prompt'], 50)})"
+        for report in (report for report in reports if report.soul == job["soul"]):
+            if job["lacks"]:
+                report.waiting[title] = job["lacks"]
+            elif job["state"] in ("paused", "missed"):
+                why = "`enabled = true` in zoo.toml starts it" if job["state"] == "paused" else "its time has passed"
+                report.notes.append(f"job {title} is {job['state']}; {why}.")
 
 
 def _chosen(profiles: dict[str, Path], only: Collection[str]) -> dict[str, Path]:

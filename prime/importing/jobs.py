@@ -1,6 +1,7 @@
 """Hermes' `cron/jobs.json`, as a soul's `jobs`. No I/O."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -20,6 +21,10 @@ from zoolib.validation import first_fault
 _CARRIED = "name prompt schedule repeat skill skills script no_agent deliver origin enabled enabled_toolsets workdir"
 _BOOKKEEPING = ("id", "state", "schedule_display", "created_", "updated_", "paused_", "last_", "next_")
 _OF_HERMES = (".hermes/", "HERMES_HOME")
+_MOVED = re.compile(
+    r"(?:(?:~|\$HOME|/root|/(?:home|Users)/[\w.-]{1,64})/\.hermes(?:/profiles/[\w.-]{1,64})?|\$\{?HERMES_HOME\}?)"
+    r"/(scripts|skills)/"
+)
 
 
 @dataclass
@@ -54,6 +59,11 @@ def translate(
     return jobs, left
 
 
+def with_our_paths(prompt: str) -> str:
+    """Point a prompt's paths to where a command finds the profile's scripts and skills now."""
+    return _MOVED.sub(lambda found: "/scripts/" if found[1] == "scripts" else "/skills/own/", prompt)
+
+
 def _entries(untrusted_text: str) -> list[object]:
     try:
         found = json.loads(untrusted_text, strict=False)  # Like Hermes, it takes a raw line break in a string.
@@ -70,8 +80,8 @@ def _lost(given: Json) -> dict[str, str]:
     others = [key for key, value in given.items() if value and key not in _CARRIED.split()]
     others = [key for key in others if not key.startswith(_BOOKKEEPING) and not key.endswith(("_snapshot", "_claim"))]
     lost = dict.fromkeys(others, "a job has its soul's model, and a conversation of its own")
-    if not given.get("no_agent") and any(word in str(given.get("prompt")) for word in _OF_HERMES):
-        lost["paths"] = "no soul sees Hermes' home; in the prompt, write /scripts/…, /skills/own/… or a granted folder"
+    if not given.get("no_agent") and any(word in with_our_paths(str(given.get("prompt"))) for word in _OF_HERMES):
+        lost["paths"] = "no soul sees Hermes' home; name a granted folder in its prompt"
     return lost
 
 
@@ -84,7 +94,7 @@ def _job(given: Json, toolsets: Toolsets, platform: str) -> Job:
     needs = {platform} - {""} | ({"network"} if script else set())
     if not given.get("no_agent"):
         fields["skills"] = names(given.get("skill") if given.get("skills") is None else given["skills"])
-        fields["prompt"] = given.get("prompt") or ("Report on the script's output." if script else "")
+        fields["prompt"] = with_our_paths(str(given.get("prompt") or (script and "Report on the script's output.")))
         needs |= {"model"} | toolsets.needs(names(given.get("enabled_toolsets")))
     try:
         return Job.model_validate(fields | _timing(given) | {"needs": sorted(needs)})

@@ -16,11 +16,12 @@ from prime.importing.toolsets import Toolsets, read_toolsets
 from prime.importing.tree import Left, Source, Tree
 from zoolib.errors import ZooError
 from zoolib.folder import Folder
+from zoolib.text import one_line
 
 MAX_FILE_BYTES = 16 << 20
 MAX_SECRET_FILE_BYTES = 256 << 10
 JOBS = "cron/jobs.json"
-_READ = ("config.yaml", ".env", "agent-config.yaml", JOBS, "profiles")
+_READ = ("config.yaml", ".env", "agent-config.yaml", "profile.yaml", JOBS, "profiles")
 _NO_COUNTERPART = "the Zoo has its own settings for that, or none; see docs/settings.md"
 _ADVICE = {"web": "see `[search]` in docs/workbench.md", "approvals": "see `approve` in docs/capabilities.md"}
 
@@ -32,6 +33,7 @@ class Profile:
     files: dict[str, Source] = field(default_factory=dict)
     secrets: dict[tuple[str, str], str] = field(default_factory=dict, repr=False)  # (kind, name): value.
     jobs: list[ImportedJob] = field(default_factory=list)
+    about: str = ""
     max_iterations: int | None = None
     model: ImportedModel | None = None
     timezone: str = ""
@@ -73,6 +75,9 @@ def read_profile(place: Path) -> Profile:
     if "agent-config.yaml" in tree.present:
         with left.leaving("agent-config.yaml"):
             _agent_config(profile)
+    if "profile.yaml" in tree.present:
+        with left.leaving("profile.yaml"):
+            profile.about = one_line(str(table(read_yaml(place / "profile.yaml")).get("description") or ""), 200)
     _hooks(profile, config)
     _the_rest(profile, config)
     return profile
@@ -92,8 +97,9 @@ def _model(profile: Profile, config: Config) -> None:
         profile.left |= {f"config.yaml: {what}": why for what, why in profile.model.left.items()}
         keys = {key for pool in profile.model.keys.values() for key in pool}
         config.used_variables |= {name for name, value in config.environment.items() if value in keys}
-        for key in (*CONFIG_KEYS, "agent.reasoning_effort", "agent.reasoning_overrides"):
-            config.take(*key.split("."))
+    for key in (*CONFIG_KEYS, "agent.reasoning_effort", "agent.reasoning_overrides"):
+        if config.take(*key.split(".")) and not profile.model:
+            profile.left[f"config.yaml: {key}"] = "it carries over only with the model"
     if profile.model and table(config.peek("model")):
         for key in ENTRY_KEYS:
             config.take("model", key)

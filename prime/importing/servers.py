@@ -3,12 +3,14 @@
 import os
 import re
 import shlex
+import shutil
 import sys
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
+from bridges.host.sandboxes import PATH
 from bridges.mcp.capability import TOOL
 from bridges.mcp.settings import McpServer
 from prime.importing.config import Config, is_off, is_secret, names
@@ -30,6 +32,7 @@ class ImportedServer:
     folders: list[str]  # Those that its command names.
     include: list[str]
     exclude: list[str]
+    missing_program: str  # Its program, if that lies where no sandbox looks.
 
     @property
     def slug(self) -> str:
@@ -43,7 +46,7 @@ def read_server(config: Config, name: str) -> ImportedServer:
     timeout = config.take(*key, "timeout")
     fields: dict[str, object] = {"timeout_seconds": min(timeout, 3600) if type(timeout) is int else HERMES_TIMEOUT}
     secrets: dict[str, str] = {}
-    token, folders = "", []
+    token, folders, missing = "", [], ""
     if url := config.text(*key, "url"):
         fields["url"], token = _without_secret(url, config), _bearer(config, name)
     else:
@@ -53,6 +56,7 @@ def read_server(config: Config, name: str) -> ImportedServer:
         variables = {str(each): config.filled(value) for each, value in table(config.take(*key, "env")).items()}
         secrets = {each: value for each, value in variables.items() if value and _holds_secret(each, value, config)}
         paths = [word for word in words if word.startswith("/") and word.strip("/.") and not word.startswith(_SYSTEM)]
+        missing = "" if _is_found(words[0]) else words[0][:200]
         folders = list(filter(os.path.isdir, paths))
         fields["env"] = {each: value for each, value in variables.items() if each not in secrets}
         fields["command"], fields["read"] = _command(words, secrets, config), list(filter(os.path.isfile, paths))
@@ -63,8 +67,14 @@ def read_server(config: Config, name: str) -> ImportedServer:
     include, exclude = (names(config.take(*key, "tools", which)) for which in ("include", "exclude"))
     signs_in = config.text(*key, "auth").lower() == "oauth"
     return ImportedServer(
-        name, settings, secrets, token, signs_in, folders, list(filter(TOOL.fullmatch, include)), exclude
+        name, settings, secrets, token, signs_in, folders, list(filter(TOOL.fullmatch, include)), exclude, missing
     )
+
+
+def _is_found(program: str) -> bool:
+    """Whether a sandbox can start this program. One in a virtual environment or under nvm needs its folder too."""
+    found = program.isprintable() and shutil.which(program, path=":".join([*PATH, os.path.dirname(sys.executable)]))
+    return bool(found and found.startswith(_SYSTEM))
 
 
 def _command(words: list[str], secrets: dict[str, str], config: Config) -> list[str]:

@@ -12,8 +12,8 @@ from bridges.gateway.store import paired_platforms
 from bridges.host.paths import Home, Roots
 from bridges.mcp.catalog import approved_tools
 from bridges.schedule.api import ShownJob
-from bridges.schedule.job import Job, WrittenJob
-from bridges.schedule.store import JobStore
+from bridges.schedule.job import Job, WrittenJob, with_states
+from bridges.schedule.store import GRACE_SECONDS, JobStore
 from bridges.shell import scripts
 from bridges.skills.service import SkillLibrary
 from prime.home.losses import require_whole
@@ -35,9 +35,14 @@ class Readiness:
 
     def _lacks(self, soul: str, job: WrittenJob) -> Iterator[str]:
         implied = {"shell": job.script, "skills": job.skills}
-        for need in [*job.needs, *filter(implied.get, implied)]:
-            if lack := self._of_chat(need) if need in PLATFORMS else self._of_grant(soul, need):
-                yield lack
+        needs = sorted({*job.needs, *filter(implied.get, implied)})
+        if caps := [need for need in needs if need not in PLATFORMS and not self.scope(soul, need)]:
+            yield f"a grant of {' + '.join(caps)}"
+        if "model" in needs and not self.settings().model_for(soul).is_set:
+            yield "a model (`zoo model set`)"
+        if "mcp" in needs and not (self.db and approved_tools(self.db) & set(self.scope(soul, "mcp") or ())):
+            yield "an approved MCP tool (`zoo mcp approve`)"
+        yield from filter(None, (self._of_chat(need) for need in needs if need in PLATFORMS))
         if job.workdir and not mode_of(self.scope(soul, "files") or {}, job.workdir):
             yield f"the folder {job.workdir}"
         if job.script and not (self.roots.hermes_home(soul) / scripts.FOLDER / job.script).is_file():
@@ -47,15 +52,6 @@ class Readiness:
                 self.skills.view(soul, (), name, "", 0)
             except ZooError:
                 yield f"the skill {name} (`zoo skills list`)"
-
-    def _of_grant(self, soul: str, cap: str) -> str:
-        if not (scope := self.scope(soul, cap)):
-            return f"a grant of {cap}"
-        if cap == "model" and not self.settings().model_for(soul).is_set:
-            return "a model (`zoo model set`)"
-        if cap == "mcp" and not (self.db and approved_tools(self.db) & set(scope)):
-            return "an approved MCP tool (`zoo mcp approve`)"
-        return ""
 
     def _of_chat(self, platform: str) -> str:
         if not (chat := self.settings().gateway.platforms.get(platform)):
@@ -76,4 +72,5 @@ def jobs_in_files(home: Home, settings: Settings) -> list[ShownJob]:
             jobs = store.written(settings, time.time()) + store.own()
         else:
             jobs = [Job.written(name, job) for name, soul in settings.fleet.items() for job in soul.jobs]
+            jobs = with_states(jobs, [], settings.zone, time.time() - GRACE_SECONDS)
         return [job.shown(None, ready.lacks(job.soul, job.given)) for job in jobs]

@@ -162,3 +162,17 @@ def test_a_job_needs_its_own_toolsets_or_else_the_working_ones_of_its_profile():
 def test_the_last_run_of_a_counted_job_is_a_one_off():
     job, _ = one_job({"repeat": {"times": 3, "completed": 2}, "next_run_at": "2030-01-01T09:00:00+01:00"})
     assert (job.schedule, job.at) == ("", "2030-01-01 09:00+01:00")
+
+
+def test_a_prompt_finds_its_scripts_and_skills_and_any_other_path_of_hermes_is_named():
+    job, left = one_job({"prompt": "Run ~/.hermes/scripts/a.py and /home/me/.hermes/profiles/x/skills/b/c.sh."})
+    assert (job.prompt, left) == ("Run /scripts/a.py and /skills/own/b/c.sh.", {})
+    assert list(one_job({"prompt": "Read ~/.hermes/notes.md."})[1]) == ["job 1's paths"]
+
+
+def test_servers_of_one_name_are_shared_only_with_the_same_secrets(new_zoo, tmp_path):
+    found = []
+    for soul, token in {"one": "made-up-1", "two": "made-up-2", "three": "made-up-1"}.items():
+        write(tmp_path / soul / "config.yaml", f"mcp_servers: {{db: {{command: cat, env: {{TOKEN: {token}}}}}}}")
+        found += adopt(new_zoo, tmp_path / soul, soul).servers
+    assert found == ["db", "db-2", "db"]

@@ -96,7 +96,7 @@ def test_the_morning_job_waits_for_its_grants_and_then_arrives_in_the_chat(new_z
         a_day_passes(zoo)
         until(lambda: sum("is due, but waits for" in text for text in zoo.alerts().values()) == 2)
         morning = jobs_of(zoo)["Morning"]
-        assert morning["state"] == "waiting" and "a grant of shell" in morning["lacks"]
+        assert morning["state"] == "waiting" and morning["lacks"][0] == "a grant of files + network + shell"
         assert "waits for" in zoo.cli("jobs", "run", morning["id"], status=1).stderr
         assert not zoo.runs("hermes") and not telegram.sent
 
