@@ -46,7 +46,7 @@ INSIDE = {
         fleet_activity fleet_days fleet_grants fleet_host fleet_mail fleet_roll_call fleet_security fleet_status
         fleet_directory fleet_thread fleet_traffic""",
     "It goes to the operator, or to the model": "clarify message_operator reply_attach request_access model_complete",
-    "A command has no network but the proxy": "shell_answer shell_process shell_recipe shell_run",
+    "A command has no network but the proxy": "shell_answer shell_process shell_recipe shell_run shell_script",
     "It hands the page nothing but a choice": """
         browser_back browser_click browser_get_images browser_screenshot browser_scroll browser_snapshot""",
 }
