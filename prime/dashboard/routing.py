@@ -7,6 +7,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import ConfigDict, Field, validate_call
 
 from bridges.host.paths import Roots
+from identities.secrets import Mask
+from prime.home.secrets import secret_store
 from prime.settings.schema import Settings
 from zoolib.database import Database, Row
 
@@ -27,6 +29,11 @@ class Reader:
     @cached_property
     def db(self) -> Database:
         return Database(self.roots.database, readonly=True)
+
+    @cached_property
+    def mask(self) -> Mask:
+        (mask := Mask()).learn(secret_store(self.roots).read().values())
+        return mask
 
     def close(self) -> None:
         if "db" in vars(self):

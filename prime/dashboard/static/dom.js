@@ -77,6 +77,7 @@ function setProp(node, name, value) {
   if (name === "key" || name === "follow") return;
   if (name.startsWith("on")) node[name] = value;
   else if (name === "value") node.value = value ?? "";
+  else if (name === "checked") node.checked = Boolean(value);
   else if (value === false || value == null) node.removeAttribute(name);
   else node.setAttribute(name, value === true ? "" : value);
 }

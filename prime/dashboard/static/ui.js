@@ -81,8 +81,8 @@ export function chooser(name, label, choices) {
     [...options].map(([value, text]) => h("option", { value }, text)));
 }
 
-/** A button that changes the Zoo. What `act` returns or throws is shown as a toast. */
-export function action(label, act, { id = label, kind = null, name = null, disabled = false } = {}) {
+/** A button that changes the Zoo. What `act` returns or throws is shown as a toast. One that only `reads` needs no Prime. */
+export function action(label, act, { id = label, kind = null, name = null, disabled = false, reads = false } = {}) {
   async function onclick(event) {
     // The second half of a double click could land on the next item, which has just moved up.
     if (working.has(id) || event.detail > 1) return;
@@ -98,7 +98,7 @@ export function action(label, act, { id = label, kind = null, name = null, disab
     await state.refresh();
   }
   const busy = working.has(id) && "true";
-  return h("button", { class: kind, "aria-label": name, "aria-busy": busy, disabled: disabled || !isLive(), onclick }, label);
+  return h("button", { class: kind, "aria-label": name, "aria-busy": busy, disabled: disabled || !(reads || isLive()), onclick }, label);
 }
 
 let toasts = [];

@@ -10,6 +10,9 @@ import { troubles } from "./troubles.js";
 export const VIEWS = new Map(Object.entries({
   overview: { group: "Work", key: "o", badge: (status) => troubles(status).length },
   approvals: { group: "Work", key: "a", badge: (status) => status.approvals },
+  inbox: { group: "Work", key: "i", badge: (status) => Math.max(status.inbox ?? 0, status.questions ?? 0) },
+  tasks: { group: "Work", key: "t" },
+  jobs: { group: "Work", key: "j" },
 
   wiki: { group: "Knowledge", key: "w" },
   lessons: { group: "Knowledge", key: "l" },
@@ -19,6 +22,7 @@ export const VIEWS = new Map(Object.entries({
 
   soul: { under: "overview" },
   run: { under: "overview" },
+  task: { under: "tasks" },
 }));
 
 export const MENU = [...VIEWS].filter(([, view]) => view.group).map(([name, view]) => ({ name, ...view }));

@@ -1,10 +1,39 @@
 """The approvals view, in Chromium."""
 
 import json
+import sqlite3
+from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.dashboard import MARKUP, draft, press, visit
+from tests.support.model import use
+from tests.support.zoo import until
+
+
+@pytest.fixture(autouse=True)
+def _nothing_is_left_waiting(zoo, page):
+    visit(page, "jobs")
+    yield
+    for task in zoo.call("list_tasks"):
+        zoo.call("cancel_task", id=task["id"])
+
+
+def card_of(page, id):
+    return page.get_by_label(f"Approval {id}", exact=True)
+
+
+def held(zoo, model, page, soul, *steps):
+    """Have a soul take these steps, and open the card of the call that waits."""
+    model.play(*steps, "It waits.")
+    (id,) = zoo.ask(soul, "See to it.")["approvals"]
+    visit(page, f"approvals?id={id}")
+    return page.locator(".approval").first
+
+
+def posts(zoo):
+    return [json.loads(row["event"])["content"] for row in zoo.rows("SELECT event FROM outbox")]
 
 
 def test_a_draft_is_edited_and_approved(zoo, model, page):
@@ -17,8 +46,8 @@ def test_a_draft_is_edited_and_approved(zoo, model, page):
     model.reset()
     press(page, "Approve as edited")
     expect(page.get_by_text("is queued. No relay is set")).to_be_visible()
-    posts = [json.loads(row["event"])["content"] for row in zoo.rows("SELECT event FROM outbox")]
-    assert "A second draft" in posts and "A frist draft" not in posts
+    assert "A second draft" in posts(zoo) and "A frist draft" not in posts(zoo)
+    expect(page.locator(".approval")).to_have_count(1)
     zoo.settle()
 
 
@@ -26,7 +55,7 @@ def test_a_draft_shows_its_hidden_characters_and_is_denied_with_a_reason(zoo, mo
     id = draft(zoo, model, f"pay\u202eevil\u200b {MARKUP}")
     bystander = draft(zoo, model, f"pay\u202egood\u200b {MARKUP}")
     visit(page, "approvals")
-    card = page.get_by_label(f"Approval {id}")
+    card = card_of(page, id)
     expect(card).to_contain_text(rf"pay\u202eevil\u200b {MARKUP}")
     model.reset()
     card.get_by_label("Reason for a denial").fill("Too odd.")
@@ -36,3 +65,101 @@ def test_a_draft_shows_its_hidden_characters_and_is_denied_with_a_reason(zoo, mo
     assert row["state"] == "denied" and "Too odd." in row["result"]
     assert zoo.call("deny", id=bystander)["state"] == "denied"  # It still waited, despite the double click.
     zoo.settle()
+
+
+@pytest.mark.parametrize("is_by_operator", [True, False], ids=["a second click", "decided elsewhere"])
+def test_no_card_slides_under_the_pointer(zoo, model, page, is_by_operator):
+    first, second = (draft(zoo, model, f"Post {number} {is_by_operator}") for number in (1, 2))
+    model.reset()
+    visit(page, "approvals")
+    button = card_of(page, first).get_by_role("button", name="Approve", exact=True).bounding_box()
+    spot, place = (button["x"] + 9, button["y"] + 9), card_of(page, second).bounding_box()
+    if is_by_operator:
+        page.mouse.click(*spot)
+    else:
+        zoo.call("approve", id=first)
+    expect(page.locator(".outcome")).to_contain_text("queued")
+    assert card_of(page, second).bounding_box() == place
+    page.mouse.click(*spot)
+    press(page, "Clear the decided")
+    expect(page.locator(".approval")).to_have_count(1)
+    assert [post for post in posts(zoo) if post.endswith(str(is_by_operator))] == [f"Post 1 {is_by_operator}"]
+    assert zoo.call("deny", id=second)["state"] == "denied"
+
+
+def test_an_edit_outlasts_a_reload_and_a_lapse(zoo, model, page):
+    id = draft(zoo, model, "Too hasty")
+    model.reset()
+    visit(page, "approvals")
+    text = page.get_by_label("text", exact=True)
+    text.fill("Well considered")
+    page.reload()
+    expect(text).to_have_value("Well considered")
+    with closing(sqlite3.connect(zoo.roots.database, timeout=60)) as db, db:
+        db.execute("UPDATE approvals SET expires = 1 WHERE id = ?", [id])
+    expect(page.locator(".outcome")).to_contain_text("Your edit is kept")
+    page.reload()
+    expect(page.get_by_text("That call no longer waits")).to_be_visible()
+    expect(text).to_have_value("Well considered")
+    zoo.settle()
+    again = draft(zoo, model, "Too hasty")
+    model.reset()
+    expect(card_of(page, again).get_by_label("text", exact=True)).to_have_value("Well considered")
+    press(page, "Save the edit")
+    expect(card_of(page, again + 1)).to_be_visible()
+    assert zoo.call("deny", id=again + 1)["arguments"]["text"] == "Well considered"
+
+
+def test_a_command_shows_its_source_and_why_and_is_allowed_for_a_time_by_keyboard(zoo, model, page):
+    zoo.call("grant", soul="scribe", cap="shell")
+    card = held(zoo, model, page, "scribe", use("shell_run", command="echo one\necho two"))
+    expect(card.get_by_label("command")).to_have_value("echo one\necho two")
+    expect(card.locator("dd")).to_contain_text(["You asked: See to it.", "shell is on scribe's approve list."])
+    card.get_by_role("button", name="Allow for a time").press("Enter")
+    page.get_by_role("dialog").get_by_role("combobox").select_option("10 minutes")
+    page.get_by_role("dialog").get_by_role("button", name="Approve").press("Enter")
+    expect(card.locator(".outcome")).to_have_text("done")
+    expect(card).to_be_focused()
+    (passing,) = [grant for grant in zoo.call("caps", soul="scribe")[0]["grants"] if grant["preapproved"]]
+    assert passing["expires"] - zoo.status()["updated"] == pytest.approx(600, abs=120)
+
+
+def test_a_write_shows_its_diff_and_an_edit_of_it_is_read_first(zoo, model, page):
+    (file := zoo.shared / "wiki/pears.md").write_text("Pears\nare green\n")
+    zoo.call("grant", soul="scribe", cap="approve", value=["file_write"], add=True)
+    card = held(zoo, model, page, "scribe", use("file_write", path="wiki/pears.md", text="Pears\nare ripe\n"))
+    expect(card.locator(".diff :is(.good, .bad)")).to_have_text(["-are green", "+are ripe"])
+    card.get_by_label("text", exact=True).fill("Pears\nare sweet\n")
+    expect(card.get_by_role("button", name="Approve", exact=True)).to_be_disabled()
+    press(card, "Save and review")
+    expect(card.locator(".diff .good")).to_have_text("+are sweet")
+    press(card, "Approve")
+    until(lambda: file.read_text() == "Pears\nare sweet\n")
+
+
+def test_a_loan_is_narrowed_and_granted(zoo, model, page):
+    zoo.call("grant", soul="sage", cap="access")
+    wish = use("request_access", reason="To look it up.", web=["example.org"], shell=True, minutes=30)
+    card = held(zoo, model, page, "sage", wish)
+    expect(card.locator(".effect")).to_contain_text("run commands in its sandbox")
+    card.get_by_label("shell").uncheck()
+    press(card, "Save and review")
+    expect(card.locator(".effect")).not_to_contain_text("run commands")
+    press(card, "Grant")
+    expect(card.locator(".outcome")).to_have_text("done")
+    lent = [grant for grant in zoo.call("caps", soul="sage")[0]["grants"] if grant["expires"]]
+    assert [(grant["cap"], grant["scope"]) for grant in lent] == [("web", ["example.org"])]
+
+
+def test_a_leak_names_what_was_read_and_is_allowed_for_the_task(zoo, model, page):
+    party = model.url.split("/")[2]
+    (zoo.shared / "wiki/diary.md").write_text("Dear diary")
+    zoo.call("grant", soul="scribe", cap="web", value=[party])
+    fetch = [use("web_get", url=f"{model.url}/models?{number}") for number in range(3)]
+    card = held(zoo, model, page, "scribe", fetch[0], use("file_read", path="wiki/diary.md"), fetch[1])
+    expect(card.locator("dd").last).to_contain_text("has read private data")
+    expect(card.get_by_role("button", name=f"Trust {party}")).to_be_visible()
+    model.play(fetch[2], "Both went.")
+    press(card, f"Allow {party} for the task")
+    until(lambda: zoo.runs("scribe")[-1]["reply"] == "Both went.")
+    assert zoo.status()["approvals"] == 0

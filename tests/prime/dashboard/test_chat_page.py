@@ -1,34 +1,150 @@
 """The chat, in Chromium."""
 
 import json
+import threading
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import press, visit
-from tests.support.model import Say, use
+from tests.support.dashboard import MARKUP, press, visit
+from tests.support.model import Raw, Say, use
 from tests.support.zoo import until
 
+STALLS = Say("Half of an answer, which then stalls", then="stall")
 
-def test_chat_streams_is_cancelled_and_keeps_its_conversation(zoo, model, page):
-    model.play("The first answer.", Say("Half of an answer, which then stalls", then="stall"))
-    visit(page, "soul/scribe/chat")
-    for question, answer in (("One?", "420 tokens"), ("Two?", "Half of an answer")):
-        page.get_by_label("Message").fill(question)
-        page.keyboard.press("Enter")
-        expect(page.locator(".bubble").last).to_contain_text(answer)
+
+@pytest.fixture(autouse=True)
+def _no_task_is_left(zoo):
+    yield
+    for task in zoo.call("list_tasks"):
+        zoo.call("cancel_task", id=task["id"])
+
+
+def begin(page, soul):
+    visit(page, f"soul/{soul}/chat?task=new")
+    expect(page.get_by_text(f"Ask {soul} something")).to_be_visible()
+
+
+def say(page, text):
+    page.get_by_label("Message").fill(text)
+    page.keyboard.press("Enter")
+    expect(page.locator(".bubble.mine").last).to_have_text(text)
+    expect(page.get_by_label("Message")).to_have_value("")
+
+
+def last(page):
+    return page.locator(".bubble").last
+
+
+def test_a_conversation_outlasts_a_reload_and_earlier_ones_are_listed(zoo, model, page):
+    model.play("Of another day.", "The first answer.", "The second answer.")
+    zoo.ask("scribe", "An earlier one?")
+    begin(page, "scribe")
+    say(page, "One?")
+    expect(last(page)).to_contain_text("420 tokens")
+    page.get_by_label("Message").fill("Unsent")
+    page.reload()
+    expect(page.get_by_label("Message")).to_have_value("Unsent")
+    say(page, "Two?")
+    expect(page.locator(".bubble")).to_contain_text(["One?", "The first answer.", "Two?", "The second answer."])
     assert "The first answer." in json.dumps(model.requests[-1])
+    until(lambda: zoo.status()["inbox"] == 0)  # What was read here is not unread there.
+    expect(page.locator(".conversations .clamp")).to_have_text(["One?", "An earlier one?"])
+    page.get_by_role("link", name="An earlier one?").press("Enter")
+    expect(page.locator(".bubble")).to_contain_text(["An earlier one?", "Of another day."])
+
+
+def test_a_reply_streams_through_a_reload_and_is_cancelled_and_retried(zoo, model, page):
+    model.play(STALLS, "All of it.")
+    begin(page, "scribe")
+    say(page, "Slowly?")
+    expect(last(page)).to_contain_text("Half of an answer")
+    page.reload()
+    expect(last(page)).to_contain_text("Half of an answer")
+    assert len(model.requests) == 1
     press(page, "Cancel")
-    until(lambda: any(run["outcome"] == "cancelled" for run in zoo.runs("scribe")))
+    expect(last(page)).to_have_text("Cancelled.")
+    assert zoo.runs("scribe")[-1]["outcome"] == "cancelled"
+    press(page, "Retry")
+    expect(last(page)).to_contain_text("All of it.")
 
 
-def test_chat_shows_what_a_task_waits_for_and_then_its_result(zoo, model, page):
+def test_the_answer_arrives_after_a_pause_and_a_restart(zoo, model, page):
+    model.play(STALLS, STALLS, "Here at last.")
+    begin(page, "scribe")
+    say(page, "Patiently?")
+    expect(last(page)).to_contain_text("Half of an answer")
+    press(page, "Pause")
+    expect(last(page)).to_have_text("This waits for scribe, which is paused.")
+    press(page, "Resume")
+    until(lambda: len(model.requests) == 2)
+    press(page, "Restart")
+    expect(last(page)).to_contain_text("Here at last.")
+    expect(page.locator(".bubble")).to_have_count(2)
+
+
+def test_the_answer_that_courier_fetches_arrives(zoo, model, page):
+    model.play("Sage's own answer.")
+    begin(page, "courier")
+    say(page, "sage: what do you think?")
+    expect(page.locator(".bubble")).to_contain_text(["what do you think?", "Passed to sage.", "Sage's own answer."])
+
+
+def test_a_double_click_sends_once_and_a_refused_message_is_kept(zoo, model, page):
+    answering = threading.Event()
+    model.script = lambda request: answering.wait(60) and "Just once."
+    begin(page, "warden")
+    zoo.call("pause", soul="warden")
+    page.get_by_label("Message").fill("Mind this.")
+    press(page, "Send")
+    expect(page.get_by_text("is paused; run")).to_be_visible()
+    expect(page.get_by_label("Message")).to_have_value("Mind this.")
+    zoo.call("resume", soul="warden")
+    page.get_by_role("button", name="Send").dblclick(delay=150)
+    expect(page.get_by_role("button", name="Cancel")).to_be_visible()
+    answering.set()
+    expect(page.locator(".bubble")).to_contain_text(["Mind this.", "Just once."])
+    assert len(zoo.rows("SELECT 1 FROM signals WHERE type = 'request' AND data LIKE '%Mind this.%'")) == 1
+
+
+def test_six_slow_chats_leave_the_page_live(zoo, model, page):
+    model.play(STALLS)
+    for soul in ("scribe", "sage", "warden", "herald", "sentry", "cartographer"):
+        begin(page, soul)
+        say(page, f"Slowly, {soul}?")
+    assert len(zoo.call("list_tasks")) == 6
+    visit(page, "tasks")
+    expect(page.get_by_role("link", name="Slowly,")).to_have_count(6)
+    visit(page, "soul/scribe/chat")
+    expect(last(page)).to_contain_text("Half of an answer")
+    press(page, "Cancel")
+    expect(last(page)).to_have_text("Cancelled.")
+    expect(page.get_by_text("Stale")).to_have_count(0)
+
+
+def test_a_question_is_answered_and_an_approval_is_awaited(zoo, model, page):
     asks = use("clarify", question="Which colour?", choices=["red", "teal"])
     model.play(asks, "I have asked.", use("nostr_publish", text="Teal."), "It is drafted.", "Then I leave it.")
-    visit(page, "soul/herald/chat")
-    for said, shown in (("Post a colour.", "2. teal"), ("2", "This waits for approval")):
-        page.get_by_label("Message").fill(said)
-        page.keyboard.press("Enter")
-        expect(page.locator(".bubble").last).to_contain_text(shown)
-    zoo.call("deny", id=zoo.lines("tasks", "herald")[-1]["approvals"][0])
-    expect(page.locator(".bubble").last).to_contain_text("Then I leave it.")
+    begin(page, "herald")
+    say(page, "Post a colour.")
+    expect(page.locator(".talk")).to_contain_text("2. teal")
+    expect(last(page)).to_have_text("This waits for your answer.")
+    press(page, "teal")
+    press(page, "Send")
+    expect(last(page).get_by_role("link", name="Review approval")).to_be_visible()
+    expect(page.locator(".bubble.mine")).to_have_text(["Post a colour.", "teal"])
+    zoo.call("deny", id=zoo.call("list_tasks")[-1]["approvals"][0])
+    expect(last(page)).to_contain_text("Then I leave it.")
     expect(page.locator(".talk")).not_to_contain_text("This waits")
+
+
+def test_a_reply_is_safe_markdown_and_a_failure_names_its_cause(zoo, model, page):
+    text = f"**Bold**\n\n- one\n- two\n\n{MARKUP} [a](javascript:alert(3)) ![b](/static/icon.svg)"
+    model.play(text, Raw(400, '{"error": {"message": "too odd a request"}}'))
+    begin(page, "sage")
+    say(page, "Show off.")
+    expect(last(page).locator("strong, li")).to_have_text(["Bold", "one", "two"])
+    expect(last(page)).to_contain_text(MARKUP)
+    assert page.locator("main :is(img, script, #bold, [href^=javascript])").count() == 0
+    say(page, "Again.")
+    expect(last(page)).to_contain_text("too odd a request")

@@ -1,106 +1,98 @@
-// A conversation with one soul. It lasts until the page is reloaded; each turn stays among the soul's runs.
+// Conversations with one soul. Each is a task, so it goes on through a reload, a pause or a restart.
 
-import { call } from "../api.js";
+import { call, read } from "../api.js";
 import { h } from "../dom.js";
-import { count } from "../format.js";
+import { prose } from "../prose.js";
 import { href, isLive, state } from "../state.js";
-import { card, empty, withCode } from "../ui.js";
+import { ago, card, empty, withCode } from "../ui.js";
+import { versioned } from "../versions.js";
+import { askerOf, cancelButton, carriedFiles, chatAddress, composer, isOpen, labels, liveRuns, retryButton, short, spent, waitOf } from "../work.js";
 
-const LOOK_MS = 1500;
-const OPEN = ["queued", "running", "waiting"];
-const chats = new Map();
-const fresh = () => ({ thread: null, turns: [], draft: "", cancel: null });
+const NEW = "new";
+const ENTRIES = 100;
 
-export default function chat(soul) {
-  if (!chats.has(soul)) chats.set(soul, fresh());
-  const talk = chats.get(soul);
+export default function chat(soul, query) {
+  const live = liveRuns();
+  const loadTalk = versioned("conversation", (talk) => ({ ...talk, bubbles: talk.entries.map((entry) => bubble(entry, soul)) }));
+  let [id, last] = [query.task, ENTRIES];
 
-  function onkeydown(event) {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    send(soul, talk);
+  async function load() {
+    const listed = await read("conversations", { soul });
+    id ??= listed.find((other) => other.id === sessionStorage.getItem(`chat ${soul}`))?.id ?? NEW;
+    const talk = id === NEW ? null : await loadTalk({ id, last });
+    sessionStorage.setItem(`chat ${soul}`, talk?.task.id ?? NEW);
+    if (talk?.unread.length && isLive() && !document.hidden) await call("mark_read", { ids: talk.unread });
+    return { listed, talk };
   }
-  function oninput(event) {
-    talk.draft = event.target.value;
-    state.redraw();
+
+  async function send(text, thread) {
+    const address = location.hash;
+    const task = await call("detach", { soul, text, thread });
+    if (thread) return;
+    id = task.id;
+    sessionStorage.setItem(`chat ${soul}`, id);
+    if (location.hash === address) history.replaceState(null, "", chatAddress(soul, id));
   }
-  function forget() {
-    Object.assign(talk, fresh());
-    state.redraw();
+
+  function earlier({ earlier: number }) {
+    const onclick = () => ((last += ENTRIES), state.refresh());
+    return number > 0 && h("button.quiet", { onclick }, `Show earlier messages (${number})`);
   }
-  const advice = () => (state.status.model ? "It answers with its own tools and budget." : "No model is set. Set one with `zoo model set`.");
-  const render = () => card(null, null,
-    h("div.talk", { follow: true }, talk.turns.length ? talk.turns.map(turn) : empty(`Ask ${soul} something`, advice())),
-    h("div.composer",
-      h("textarea", { rows: 2, "aria-label": "Message", placeholder: "Enter sends; Shift+Enter starts a new line", value: talk.draft, oninput, onkeydown }),
-      h("div.tools",
-        h("button", { disabled: !talk.turns.length || Boolean(talk.cancel), onclick: forget }, "New conversation"),
-        talk.cancel
-          ? h("button.danger", { onclick: talk.cancel }, "Cancel")
-          : h("button.solid", { disabled: !isLive(), onclick: () => send(soul, talk) }, "Send"))));
-  return { render };
+
+  function ending(talk) {
+    const { task, running } = talk;
+    return isOpen(task) ? pending(talk, live(task.id, running), soul) : task.state !== "done" && h("div", retryButton(task));
+  }
+
+  function render({ listed, talk }) {
+    const task = talk?.task;
+    const advice = state.status.model ? "It answers with its own tools and budget." : "No model is set. Set one with `zoo model set`.";
+    const choices = task?.question ? talk.entries.findLast((entry) => entry.choices.length && entry.is_open)?.choices : [];
+    return h("div.chat",
+      card(null, null,
+        h("header", task ? summary(task) : h("h2", "New conversation"), task && isOpen(task) && cancelButton(task)),
+        h("div.talk", { key: task?.id ?? NEW, follow: true, tabindex: 0, role: "log", "aria-label": "Conversation" },
+          talk ? [earlier(talk), talk.bubbles, ending(talk)] : empty(`Ask ${soul} something`, advice)),
+        composer(`chat-${soul}`, (text) => send(text, task?.id ?? (id === NEW ? null : id)), { label: "Message", button: "Send", choices })),
+      list(soul, listed, task?.id));
+  }
+  return { load, render };
 }
 
-async function send(soul, talk) {
-  const text = talk.draft.trim();
-  if (!text || talk.cancel || !isLive()) return;
-  const asked = { text, reply: "", run: null, done: false };
-  const control = new AbortController();
-  Object.assign(talk, { draft: "", turns: [...talk.turns, asked], cancel: () => control.abort() });
-  document.querySelector(".composer textarea").value = "";
-  state.redraw();
-
-  function onEvent(piece) {
-    talk.thread = piece.task;
-    if (piece.event !== "text") return;
-    asked.reply = (piece.run === asked.run ? asked.reply : "") + piece.text; // A new run starts the answer again.
-    asked.run = piece.run;
-    state.redraw();
-  }
-  try {
-    const run = await call("ask", { soul, text, thread: talk.thread }, { onEvent, signal: control.signal });
-    Object.assign(asked, { run: run.id, reply: run.reply || asked.reply, error: run.error, tokens: run.tokens });
-    asked.wait = run.waiting_for ? run : null;
-  } catch (error) {
-    asked.error = control.signal.aborted ? "Cancelled." : error.message;
-  }
-  asked.done = true;
-  talk.cancel = null;
-  state.redraw();
-  await watch(talk, asked);
+function summary(task) {
+  return h("p.summary", h("a", { href: href(["task", task.id]) }, `Task ${short(task.id)}`), h("span.dim", spent(task)), labels(task));
 }
 
-/** Keep the latest turn up to date while its task waits or goes on, and show the result. */
-async function watch(talk, asked) {
-  const isLatest = () => talk.turns.at(-1) === asked;
-  while (asked.wait && isLatest()) {
-    await new Promise((resolve) => setTimeout(resolve, LOOK_MS));
-    const task = isLatest() && isLive() && (await call("task", { id: talk.thread }).catch(() => null));
-    if (!task || !isLatest()) continue;
-    asked.wait = OPEN.includes(task.state) ? task : null;
-    if (!asked.wait) {
-      const error = task.state === "cancelled" ? "Cancelled." : task.error;
-      Object.assign(asked, { reply: task.result ?? asked.reply, error, run: task.runs.at(-1)?.id, tokens: task.runs.at(-1)?.tokens });
-    }
-    state.redraw();
-  }
+function list(soul, listed, current) {
+  const link = ({ id, opening, updated }) =>
+    h("a", { key: id, href: chatAddress(soul, id), "aria-current": id === current && "page", "data-row": true }, h("span.clamp", opening), ago(updated));
+  return h("nav.card.conversations", { "aria-label": "Conversations" },
+    h("a.button", { href: chatAddress(soul, NEW) }, "New conversation"),
+    listed.map(link),
+    listed.length >= ENTRIES && h("a", { href: href(["tasks"], { soul }) }, "Older ones are among the tasks"));
 }
 
-/** A question stays in view. Any other wait is told only for the latest turn, as no other is kept up to date. */
-function waiting({ waiting_for, approvals, question }, isLatest) {
-  return [
-    question && h("p", question),
-    isLatest && h("footer", waiting_for ? `This waits for ${waiting_for}. ` : "This goes on. ",
-      approvals.length > 0 && h("a", { href: href(["approvals"]) }, "See the approvals")),
-  ];
+function bubble(entry, soul) {
+  const { kind, text, tree, by, error, run, message, files, choices } = entry;
+  if (kind === "mine") return h("div.bubble.mine", text);
+  if (kind === "asked") return h("div.bubble.mine", text, h("footer", `Asked by ${askerOf({ asker: by })}`));
+  return h("div.bubble",
+    kind === "message" && by && h("header", by),
+    tree?.length > 0 && prose(tree),
+    choices.length > 0 && h("p.dim", choices.map((choice, index) => `${index + 1}. ${choice}`).join("\n")),
+    kind === "reply" && !tree.length && !error && h("p.dim", "It ended well, with nothing to say."),
+    kind === "cancelled" && h("p.dim", "Cancelled."),
+    error && h("p.failed", withCode(error)),
+    carriedFiles(message, files),
+    run && h("footer", kind === "reply" && by !== soul && `${by} · `, h("a", { href: href(["run", run]) }, `Run ${run}`), kind === "reply" && ` · ${spent(entry)}`));
 }
 
-function turn({ text, reply, run, done, error, tokens, wait }, index, turns) {
-  return [
-    h("div.bubble.mine", text),
-    h("div.bubble", { class: done ? null : "writing" }, reply,
-      error && h("p.failed", withCode(error)),
-      wait && waiting(wait, index === turns.length - 1),
-      done && run && h("footer", h("a", { href: href(["run", run]) }, `Run ${run}`), tokens != null && ` · ${count(tokens, "token")}`)),
-  ];
+/** The reply as it is being written, or what the task waits for. */
+function pending({ task, fault }, runs, soul) {
+  const doing = runs.filter((run) => run.call || run.soul !== soul).map((run) => `${run.soul} ${run.call ? `is using ${run.call}` : "is at work"}`);
+  const notes = [task.state === "queued" && "This is queued.", doing.join("; "), waitOf(task)].filter(Boolean);
+  return h("div.bubble", { class: task.state === "waiting" ? "waits" : null, "aria-busy": String(task.state !== "waiting") },
+    task.state !== "waiting" && h("p.writing", runs.map((run) => run.said).join("")),
+    fault && h("p.failed", withCode(fault)),
+    notes.map((note) => h("footer", note)));
 }
