@@ -182,7 +182,7 @@ def test_each_other_platform_pairs_and_answers_only_the_paired(zoo, model, kind)
 
 def test_an_approval_is_shown_whole_and_cannot_leave_its_code_block():
     detail = 'file_write {"text":"``` [a](https://example.org) ||hidden|| ' + "x" * 5000 + '"}'
-    pieces = show_approval({"id": 3, "soul": "sage", "cap": "files", "detail": detail})
+    pieces = show_approval({"id": 3, "soul": "sage", "cap": "files", "detail": detail, "party": ""})
     assert all(len(piece) < 2000 and piece.count("```") == 2 for piece in pieces)
     assert "".join(piece.split("```")[1][1:-1] for piece in pieces) == detail.replace("`", "\\u0060")
 

@@ -50,7 +50,8 @@ CLERK = """
         work.memory["answer"] = [signal["from"], signal["data"]["text"]]
 
     def on_signals(work, signals):
-        work.memory["got"] = work.memory.get("got", []) + [s["data"]["n"] for s in signals if "n" in s["data"]]
+        if got := [s["data"]["n"] for s in signals if "n" in s["data"]]:  # A private notice would label the memory.
+            work.memory["got"] = work.memory.get("got", []) + got
 """
 # What dom0 does: start the service in the target, and tell it who calls.
 QREXEC = """#!/bin/sh
