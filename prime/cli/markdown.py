@@ -119,9 +119,11 @@ def _letters(text: str) -> Counter[str]:
 
 def _styled(console: Console, line: list[Segment]) -> str:
     """Spell a line with its styles, less the spaces with which rich fills it up."""
-    length = Segment(("".join(segment.text for segment in line)).rstrip()).cell_length
+    while line and not line[-1].text.strip(" "):
+        line = line[:-1]
+    last = [Segment(segment.text.rstrip(" "), segment.style) for segment in line[-1:]]
     with console.capture() as captured:
-        console.print(Segments(Segment.adjust_line_length(line, length, pad=False)), crop=False, end="")
+        console.print(Segments(line[:-1] + last), crop=False, end="")
     return captured.get()
 
 

@@ -81,6 +81,13 @@ def test_a_reply_emits_no_escape_sequence(form, code):
     assert re.sub(r"\x1b\[(0|36)m", "", styled).isprintable()
 
 
+def test_no_mix_of_markup_loses_a_letter():
+    pieces = ["> ", "- ", "1. ", "\n", "|", "|a|\n|-|\n", "# ", "**", "`", "[", "](", "![", ")", "<", "\t", "\u200d", "東"]
+    chance = random.Random(0)
+    for text in ("".join(chance.choices(pieces, k=20)) for _ in range(200)):
+        assert shown(text, 36).count("東") == text.count("東"), text
+
+
 def test_numbers_stay_as_they_were_written():
     assert shown("1. a\n5. b") == "1. a\n5. b"
 
