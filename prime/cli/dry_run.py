@@ -1,6 +1,5 @@
 """Prints what `zoo reload` would change."""
 
-import re
 import time
 from collections.abc import Iterator
 
@@ -16,7 +15,6 @@ from zoolib.errors import NotRunning
 from zoolib.text import one_line, to_json
 
 VALUE_CHARS = 100
-_HAS_OWN_SECTION = re.compile(r"souls\.[^.]+($|\.(caps|jobs)\b)")
 
 
 def show_preview(home: Home, as_json: bool) -> None:
@@ -45,7 +43,12 @@ def show_preview(home: Home, as_json: bool) -> None:
 
 
 def _sections(found: Preview) -> Iterator[tuple[str, list[str]]]:
-    settings = (each for each in found["settings"] if not _HAS_OWN_SECTION.match(each["key"]))
+    told_below = {
+        *(f"souls.{grant['holder']}.caps" for grant in found["grants"]),
+        *(f"souls.{job['soul']}.jobs" for job in found["jobs"]),
+        *(f"souls.{soul['soul']}" for soul in found["souls"]),
+    }
+    settings = (each for each in found["settings"] if ".".join(each["key"].split(".")[:3]) not in told_below)
     yield "Settings", [f"{each['key']}: {_value(each['old'])} -> {_value(each['new'])}" for each in settings]
     yield "Grants", list(map(_grant, found["grants"]))
     yield "Jobs", [f"{job['soul']}, {job['change']}: {job['schedule']}: {job['title']}" for job in found["jobs"]]

@@ -37,6 +37,9 @@ def losses(old: Settings, new: Settings, db: Database, grants: Grants, now: floa
     before, after = (each.nostr.operator and nip19.parse_public(each.nostr.operator) for each in (old, new))
     if before and before != after:
         yield "the waiting commands of the former Nostr operator, and the unsent messages to them"
+    for platform, chat in old.gateway.platforms.items():
+        if chat.operator and chat.operator != getattr(new.gateway.platforms.get(platform), "operator", None):
+            yield f"the pairing of {chat.operator} on {platform}, with its waiting commands and unsent messages"
     if (days := new.oversight.keep_days) < old.oversight.keep_days:
         runs = db.value("SELECT count(*) FROM runs WHERE started < ?", now - days * DAY)
         yield f"within the hour, all history older than {counted(days, 'day')}: now {counted(runs, 'run')}"

@@ -36,7 +36,7 @@ class GrantChange(TypedDict):
 
 class JobChange(TypedDict):
     soul: str
-    change: Literal["added", "removed"]
+    change: Literal["added", "removed", "changed"]
     schedule: str
     title: str
 
@@ -114,11 +114,13 @@ def _jobs(old: Settings, new: Settings) -> Iterator[JobChange]:
     for id, job in (before | after).items():
         if (id in before) != (id in after):
             yield JobChange(soul=job.soul, change=_fate(id in after), schedule=job.schedule, title=job.title)
+        elif job.given != before[id].given:
+            yield JobChange(soul=job.soul, change="changed", schedule=job.schedule, title=job.title)
 
 
 def _written_jobs(settings: Settings) -> dict[str, Job]:
     jobs = (Job.written(name, job) for name, soul in settings.fleet.items() for job in soul.jobs)
-    return {job.id: job for job in jobs}
+    return {job.id: job for job in jobs if not job.is_off}
 
 
 def _fate(is_in_new: bool) -> Literal["added", "removed"]:

@@ -10,7 +10,6 @@ import prime
 from bridges.activitypub.store import FediverseStore
 from bridges.mcp.catalog import Catalog
 from prime.oversight.preview import preview
-from prime.oversight.reload import last_good_settings
 from prime.settings import edit
 from prime.settings.load import load
 from tests.prime.upgrades.stored import HERE, unpack
@@ -19,10 +18,11 @@ from tests.support.zoo import until
 from zoolib.database import Database
 
 FACTS = {"assert": [{"kind": "hive"}]}
+JOB = {"schedule": "every 30d", "prompt": "Same."}
 WEIGHED = {  # Each service with a `commit`. Those that drop what an operator would miss are in oversight/losses.py.
     *("prime/runs/orphans.py", "prime/runs/scheduler.py", "bridges/activitypub/service.py"),
     *("bridges/dataspace/service.py", "bridges/files/service.py", "bridges/mcp/service.py"),
-    *("bridges/nostr/operator_dms.py", "bridges/peers/policy.py"),
+    *("bridges/nostr/operator_dms.py", "bridges/peers/policy.py", "bridges/gateway/service.py"),
     *("bridges/changes/marks/upkeep.py", "bridges/host/service.py", "bridges/objects/service.py"),
 }
 
@@ -45,6 +45,8 @@ def test_a_dry_run_changes_nothing_and_the_reload_does_what_it_said(zoo, model):
             "souls.sage.caps.dataspace": FACTS,
             "souls.sage.caps.schedule": True,
             "souls.sage.jobs": [{"schedule": "daily 07:00", "prompt": "Old."}],
+            "souls.herald.jobs": [JOB],
+            "souls.forger.jobs": [JOB],
         }
     )
     zoo.call("grant", soul="herald", cap="web", value=["a.example"], source="sage")
@@ -71,6 +73,8 @@ def test_a_dry_run_changes_nothing_and_the_reload_does_what_it_said(zoo, model):
             "budget.daily_cost": 2,
             "souls.sage.caps": {"web": ["b.example", "c.example"], "approve": []},
             "souls.sage.jobs": [{"schedule": "daily 08:00", "prompt": "New."}],
+            "souls.herald.jobs": [JOB | {"enabled": False}],
+            "souls.forger.jobs": [JOB | {"needs": ["web"]}],
             "souls.scribe.memory_mb": 3000,
             "souls.warden.tier": 1,
             "souls.sentry.enabled": False,
@@ -85,6 +89,8 @@ def test_a_dry_run_changes_nothing_and_the_reload_does_what_it_said(zoo, model):
         "sage need no longer ask you for [",
         "sage, removed: daily 07:00: Old.",
         "sage, added: daily 08:00: New.",
+        "herald, removed: every 30d: Same.",
+        "forger, changed: every 30d: Same.",
         "1 open request to ant",
         "1 durable fact of sage",
         "the runs of 1 job that sage has set",
@@ -124,9 +130,11 @@ def test_it_names_the_data_that_the_bridges_would_drop(zoo, tmp_path):
         changes.max_mb = 10
         activitypub = { url = "https://zoo.example", blocked = ["https://spam.example"], actors.herald.summary = "Posts." }
     """
-    dropped = "\n".join(preview(last_good_settings(zoo.home), load(zoo.home, text), db, 2e10)["dropped"])
+    old = load(zoo.home, 'gateway.telegram.operator = "41"')
+    dropped = "\n".join(preview(old, load(zoo.home, text), db, 2e10)["dropped"])
     for words in ("1 blocked follower of herald", "1 tool of the MCP server notes", "peer desk", "than 1 day", "10 MB"):
         assert words in dropped
+    assert "pairing of 41 on telegram" in dropped
     db.close()
 
 
