@@ -7,6 +7,7 @@ from bridges.host.authority import AuditEntry
 from bridges.host.messages import Json, Outcome, RunRecord
 from bus.log import SignalLog
 from prime.control.api import FleetApi, RunApi
+from prime.dashboard.markdown import Node, to_tree
 from prime.dashboard.routing import Number, Reader, Routes, Words
 from prime.history.runs import Runs
 from zoolib.errors import UsageError
@@ -40,6 +41,7 @@ class RunDetails(RunRecord):
     prompt: str  # What it was asked or told, as Prime handed it over.
     transcript: list[Json]
     calls: list[AuditEntry]
+    reply_tree: list[Node]
 
 
 @routes.query
@@ -66,7 +68,13 @@ def run(zoo: Reader, id: Number) -> RunDetails:
     sql = "SELECT * FROM audit WHERE soul = ? AND run = ? ORDER BY id LIMIT 500"
     calls = cast(list[AuditEntry], zoo.db.rows(sql, found["soul"], id))
     signal = SignalLog(zoo.db).get(found["signal"])
-    return {**found, "prompt": signal.text if signal else "", "transcript": runs.transcript(id), "calls": calls}
+    return {
+        **found,
+        "prompt": signal.text if signal else "",
+        "transcript": runs.transcript(id),
+        "calls": calls,
+        "reply_tree": to_tree(found["reply"] or ""),
+    }
 
 
 @routes.query

@@ -6,15 +6,20 @@ from tests.support.browser import CHROMIUM, chromium
 
 
 @pytest.fixture(scope="module")
-def tab(zoo):
+def browser():
     if not CHROMIUM:
         pytest.skip("chromium is not installed")
-    zoo.configure({"souls.herald.caps.publish": [1], "souls.herald.daily_tokens": 10**8})
     with chromium() as browser:
-        tab = browser.new_page(reduced_motion="reduce")
-        tab.set_default_timeout(60_000)
-        tab.goto(zoo.cli("dashboard", "--print-url").stdout.strip())
-        yield tab
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def tab(browser, zoo):
+    zoo.configure({"souls.herald.caps.publish": [1], "souls.herald.daily_tokens": 10**8})
+    tab = browser.new_page(reduced_motion="reduce" if browser.browser_type.name == "chromium" else None)
+    tab.set_default_timeout(60_000)
+    tab.goto(zoo.cli("dashboard", "--print-url").stdout.strip())
+    return tab
 
 
 @pytest.fixture

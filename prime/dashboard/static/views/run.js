@@ -3,6 +3,7 @@
 import { read } from "../api.js";
 import { h } from "../dom.js";
 import { capitalised, clock, dollars, duration, whole } from "../format.js";
+import { prose } from "../prose.js";
 import { href } from "../state.js";
 import { card, heading, pill, soulLink, withCode } from "../ui.js";
 import { auditTable } from "./authority.js";
@@ -19,6 +20,7 @@ function render(run) {
   const fact = (label, ...value) => h("div", h("dt", label), h("dd", value));
   return [
     heading([`Run ${run.id}`, pill(run.outcome ?? "running")], ["Of ", soulLink(run.soul), `, at ${clock(run.started)}.`],
+      run.task && h("a.button", { href: href(["task", run.task]) }, "Its task"),
       h("a.button", { href: href(["signals"], { thread: run.thread }) }, "Its thread of signals")),
     h("dl.card.facts",
       fact("Trigger", run.trigger),
@@ -30,7 +32,7 @@ function render(run) {
       run.files.length > 0 && h("div.npub", h("dt", "Wrote"), h("dd", run.files.map(fileLink)))),
     run.prompt && card(run.kind === "question" ? "Question" : "It was told", null, h("p.said", run.prompt)),
     run.error && card(run.outcome === "cancelled" ? "Why it ended" : "Error", null, h("p.said.failed", withCode(run.error))),
-    run.reply && run.reply !== run.transcript.at(-1)?.content && card("Reply", null, h("p.said", run.reply)),
+    run.reply && card("Reply", null, h("div.said", prose(run.reply_tree))),
     run.transcript.length > 0 && card("Transcript", h("span.dim", "As the soul reported it"), h("ol.transcript", run.transcript.map(message))),
     run.calls.length > 0 && card("Calls", h("span.dim", "As Prime recorded them"), auditTable(run.calls)),
   ];
