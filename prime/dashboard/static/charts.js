@@ -21,7 +21,7 @@ function quarters(now) {
 export function hourLabels(now) {
   const labels = quarters(now).map((moment) => [(placeOf(moment, now) / WIDTH) * 100, new Date(moment * 1000).getHours()]);
   return h("svg.hours", { "aria-hidden": "true" },
-    labels.filter(([x]) => x > 6 && x < 84).map(([x, hour]) => h("text", { x: `${x}%`, y: 11 }, `${hour}:00`)),
+    labels.filter(([x]) => x > 9 && x < 80).map(([x, hour]) => h("text", { x: `${x}%`, y: 11 }, `${hour}:00`)),
     h("text.now", { x: "100%", y: 11 }, "now"));
 }
 

@@ -87,7 +87,7 @@ function retryButton({ task, soul, run, is_open }) {
 function approvalItem({ id, soul, method, arguments: given }) {
   return h("li", { key: id },
     pill("busy", "approval"),
-    h("p.clamp", soulLink(soul), " asks for ", h("code", method), " ", h("span.dim", brief(given.text ?? given).slice(0, 300))),
+    h("p.clamp", soulLink(soul), " asks for ", h("code", method), " ", h("span.dim", brief(given.path ?? given.command ?? given.url ?? given.text ?? given).slice(0, 300))),
     h("a.button.solid", { href: href(["approvals"], { id }), "data-row": true }, "Review"));
 }
 
