@@ -15,7 +15,7 @@ from zoolib.text import visible
 MAX_TEXT_BYTES = 8 << 20
 MAX_COMPARED_LINES = 20_000  # Between the first and the last that differ. Of more, all are shown as replaced.
 CONTEXT = 3
-Action = Literal["added", "changed", "removed", "moved", "refused"]
+Action = Literal["added", "changed", "removed", "moved", "denied"]
 
 
 class Version(TypedDict):
@@ -92,7 +92,7 @@ def _likeness(path: str, entry: Entry) -> tuple[object, ...]:
 
 def _action(source: str, change: Change) -> Action:
     if change.mark == "refused":
-        return "refused"
+        return "denied"
     if source != change.path:
         return "moved"
     return "added" if change.before is None else "removed" if change.after is None else "changed"

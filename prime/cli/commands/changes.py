@@ -136,12 +136,12 @@ def _print(found: Iterable["Shown"], with_git: bool, as_json: bool) -> None:
             continue
         undone += change["undone"]
         souls |= {f"{maker['soul']} in run {maker['run']}": None for maker in change["made_by"]}
-        if "/.git/" in change["path"] and change["action"] != "refused" and not with_git:
+        if "/.git/" in change["path"] and change["action"] != "denied" and not with_git:
             in_git += 1
             continue
         actions[change["action"]] += 1
-        if change["action"] == "refused":
-            write("# The next change was refused and put back, since its path is protected.\n")
+        if change["action"] == "denied":
+            write("# The next change was denied and put back, since its path is protected.\n")
         elif change["unsure"]:
             write("# Another task, or you, may have made the next change.\n")
         write("".join(paint(line, _COLOURS.get(line[:1])) + "\n" for line in change["diff"].split("\n")[:-1]))

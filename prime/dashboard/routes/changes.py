@@ -38,9 +38,9 @@ def changes(zoo: Reader, task: Words, seen: Words = "") -> Versioned[Changes]:
     def gathered() -> Changes:
         room = MOST_CHARS
         for change in shown(store, task, zoo.mask):
-            if change["action"] != "refused":
+            if change["action"] != "denied":
                 found["undone" if change["undone"] else "standing"] += 1
-            if "/.git/" in change["path"] and change["action"] != "refused":
+            if "/.git/" in change["path"] and change["action"] != "denied":
                 found["in_git"] += 1
             elif len(found["files"]) == MOST_FILES:
                 found["unshown_files"] += 1

@@ -232,4 +232,4 @@ def test_the_top_folder_keeps_its_mode(project):
     project.root.chmod(0o750)
     project.command("chmod 777 .")
     assert project.root.stat().st_mode & 0o777 == 0o750
-    assert project.shown()["blog"]["diff"] == "# refused folder blog (0750 -> 0777)\n"
+    assert project.shown()["blog"]["diff"] == "# denied folder blog (0750 -> 0777)\n"

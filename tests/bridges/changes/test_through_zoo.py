@@ -190,7 +190,7 @@ def test_protected_paths_stay_and_the_model_is_told(zoo, desk, play):
     assert "Put back: store/desk/.git/config, store/desk/nested/.git/hooks/pre-commit." in results[1]
     assert "it went" in results[2]
     assert "it kept changing store/desk/.envrc" in results[3]
-    assert set(changed(zoo, task).values()) == {"refused"}
+    assert set(changed(zoo, task).values()) == {"denied"}
     assert (desk / ".git/config").read_text() == config
     assert not [*desk.glob("**/pre-commit"), *desk.glob(".envrc")]
 

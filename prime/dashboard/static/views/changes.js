@@ -57,11 +57,11 @@ export default function changes() {
           h("code", from ? `${from} → ${path}` : path), h("span.dim", did),
           added > 0 && h("span.good", `+${added}`), removed > 0 && h("span.bad", `−${removed}`),
           undone && h("span.pill.wait", "undone"), unsure && h("span.pill.wait", "unsure")),
-        did === "refused" && h("p.dim", "This change was refused and put back, since its path is protected."),
+        did === "denied" && h("p.dim", "This change was denied and put back, since its path is protected."),
         unsure && h("p.dim", "Another task, or you, may have made this change."),
         open && lines,
         unshown > 0 && h("p.dim", withCode(`${count(unshown, "more line")}; \`zoo changes ${short(task)}\` shows all.`))),
-      !undone && did !== "refused" && h("label.dim", h("input", { type: "checkbox", "aria-label": `Keep ${path}`, checked: kept.has(path), onchange }), "Keep"));
+      !undone && did !== "denied" && h("label.dim", h("input", { type: "checkbox", "aria-label": `Keep ${path}`, checked: kept.has(path), onchange }), "Keep"));
   }
 
   function render(found, task) {
