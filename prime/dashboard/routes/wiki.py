@@ -11,7 +11,7 @@ routes = Routes()
 
 
 class WikiPage(TypedDict):
-    modified: float
+    modified: float | None  # None if there is no such page.
     article: Article | None  # None if the file is as the page has `seen` it.
 
 
@@ -26,7 +26,7 @@ def wiki_page(
 ) -> WikiPage:
     wiki = Wiki(zoo.roots.shared_rw)
     modified = wiki.modified(path)
-    return {"modified": modified, "article": None if modified == seen else article(wiki, path, part, at, show)}
+    return {"modified": modified, "article": None if modified in (seen, None) else article(wiki, path, part, at, show)}
 
 
 @routes.query

@@ -48,7 +48,7 @@ def article(wiki: Wiki, path: str, part: int | None = None, at: str = "", show: 
         shown = range(starts[part - 1], starts[part] if part < parts else len(document.text) + 1)
         tree = TreeMaker(document, partial(_link, wiki, path)).tree(list(_within(document.blocks, shown)))
     if part == 1 and page.front_matter:
-        tree.insert(0, ["pre", {"class": "properties"}, page.front_matter])
+        tree.insert(0, ["details", {}, ["summary", {}, "Properties"], ["pre", {}, page.front_matter]])
     return {"tree": tree, "part": part, "parts": parts}
 
 

@@ -38,11 +38,11 @@ class Wiki:
 
         return Resolver(self.files, aliases, "wiki")
 
-    def modified(self, path: str) -> float:
+    def modified(self, path: str) -> float | None:
         try:
             return self._shared.stat(f"wiki/{path}").st_mtime
         except Missing:
-            raise Missing(f"the wiki has no page {path}; it may have been moved or renamed") from None
+            return None
 
     def text(self, path: str) -> str:
         return _text(self._shared, f"wiki/{path}")

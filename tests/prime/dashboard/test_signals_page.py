@@ -21,3 +21,28 @@ def test_signals_arrive_live_and_a_dropped_file_is_marked(zoo, page):
     page.get_by_role("link", name="Show its thread").click()
     expect(page.get_by_role("heading", name="Thread")).to_be_visible()
     expect(rows.first).to_contain_text("fresh and signed")
+
+
+def test_a_signal_is_found_by_what_its_row_shows(zoo, page):
+    zoo.send("heartbeat", text="Über **den** Wolken")
+    zoo.send("heartbeat", disk="sda", free=[7, 8])
+    visit(page, "signals?type=heartbeat")
+    clouds, disk = "Über den Wolken", "disk: sda, free: 7, 8"
+    for typed, shown in {
+        "über": clouds,
+        disk: disk,
+        clouds: clouds,
+        "operator → broadcast sd": disk,
+        "olk": clouds,
+    }.items():
+        page.get_by_label("Search signals").fill(typed)
+        expect(page.locator(".gist")).to_have_text([shown])
+
+
+def test_a_long_signal_opens_as_markdown(zoo, page):
+    zoo.send("heartbeat", text=f"# Report\n\n<!-- aside -->\n- **one**\n- {MARKUP}", files=["a/__init__.py"])
+    visit(page, "signals?type=heartbeat&text=report")
+    page.get_by_text("Report one").click()
+    expect(page.locator(".more li")).to_have_text(["one", MARKUP, "a/__init__.py"])
+    expect(page.get_by_role("heading", name="Report")).to_be_visible()
+    expect(page.locator(".signals")).not_to_contain_text("aside")

@@ -3,18 +3,32 @@
 import { call, sparing } from "../api.js";
 import { h } from "../dom.js";
 import { brief, count } from "../format.js";
+import { matcher } from "../matching.js";
 import { isLive } from "../state.js";
 import { action, ago, card, dialog, empty, heading, pill, searchBox } from "../ui.js";
 
 const SHOWN = 200;
+const SEARCHED = 5000; // The newest. Of older ones, the bank's own search finds whole words.
+
+const fetched = (limit) => sparing((known) => (isLive() ? call("lessons", { limit }) : known));
+const [loadNewest, loadMany] = [fetched(SHOWN), fetched(SEARCHED)];
+const notes = ({ strikes, only }) => [strikes > 0 && count(strikes, "strike"), only && `for ${only} alone`].filter(Boolean).map((note) => ` · ${note}`).join("");
+const wordsOf = (lesson) => `${lesson.text} Source: ${brief(lesson.source)}${notes(lesson)} ${lesson.hot ? "hot" : ""}`;
 
 export default function lessons({ query: { find = "" } }) {
-  const load = sparing((known) => (isLive() ? call("lessons", { query: find, limit: SHOWN }) : known));
+  const load = sparing(async () => {
+    if (!find) return loadNewest();
+    const newest = await loadMany();
+    const older = newest?.length >= SEARCHED && isLive() ? await call("lessons", { query: find, limit: SHOWN }) : [];
+    const matches = matcher(find);
+    return newest && [...new Map([...newest, ...older].map((lesson) => [lesson.id, lesson])).values()].filter((lesson) => matches(wordsOf(lesson))).slice(0, SHOWN);
+  });
+  if (!find) for (const loader of [loadNewest, loadMany]) loader.expire();
 
   async function retract({ id, text }) {
     if (!(await dialog("Retract this lesson?", [h("p.clamp", text), h("p.dim", "It will be in no new prompt of any soul.")], "Retract"))) return null;
     await call("retract_lesson", { id });
-    load.expire();
+    for (const loader of [load, loadNewest, loadMany]) loader.expire();
     return "The lesson is retracted.";
   }
   const item = (lesson) => h("li", { key: lesson.id, tabindex: -1, "data-row": true },
@@ -22,7 +36,7 @@ export default function lessons({ query: { find = "" } }) {
       h("p.said", lesson.text),
       h("p.dim",
         `Source: ${brief(lesson.source)}`, " · ", ago(Date.parse(lesson.ts) / 1000),
-        lesson.strikes > 0 && ` · ${count(lesson.strikes, "strike")}`, lesson.only && ` · for ${lesson.only} alone`, " ", lesson.hot && pill("alert", "hot"))),
+        notes(lesson), " ", lesson.hot && pill("alert", "hot"))),
     action("Retract", () => retract(lesson), { id: `retract ${lesson.id}`, kind: "danger" }));
 
   function nothing(found) {

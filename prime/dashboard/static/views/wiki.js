@@ -3,14 +3,15 @@
 
 import { read, sparing } from "../api.js";
 import { h } from "../dom.js";
-import { capitalised, count, whole } from "../format.js";
+import { count, whole } from "../format.js";
 import { prose } from "../prose.js";
 import { href, state } from "../state.js";
 import { ago, card, empty, heading, searchBox } from "../ui.js";
 
 const FIRST_PAGES = ["index.md", "README.md", "log.md"];
-const FEW_PAGES = 40; // Up to so many, every folder starts open.
+const FEW_PAGES = 40; // Up to so many, the top folders start open.
 const TYPING_MS = 150;
+const HITS_KEPT_MS = 20_000; // So that opening one match after another searches once.
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 
 // These outlast a change of the address, which each letter of a search makes.
@@ -21,18 +22,18 @@ let search = {};
 let current = null;
 
 export default function wiki({ path: [, ...steps], query: { find = "", part, at, show } }) {
-  const view = (current = { find, isUnfolded: Boolean(find) && (find !== search.find || !steps.length), isNew: true });
-  const isTyping = find !== (search.find ?? "");
+  const place = JSON.stringify([steps, part, at, show]);
+  const isTyping = current?.place === place && current.find !== find;
+  const view = (current = { place, find, isUnfolded: Boolean(find) && (isTyping || !steps.length) });
   if (!isTyping) loadPages.expire();
 
-  const load = sparing(async () => {
-    if (isTyping && view.isNew) await new Promise((resolve) => setTimeout(resolve, TYPING_MS));
-    if (view !== current) return null;
+  const load = sparing(async (known) => {
+    if (isTyping && !known) await new Promise((resolve) => setTimeout(resolve, TYPING_MS));
+    if (view !== current) return known;
     const pages = await loadPages();
     const path = steps.join("/") || (FIRST_PAGES.find((name) => pages.includes(name)) ?? pages[0]);
-    const [page, found] = await Promise.all([path && loadPage({ path, part, at, show }), loadHits(find)]);
-    if (view.isNew && !isTyping) requestAnimationFrame(reveal);
-    view.isNew = false;
+    const [page, found] = await Promise.all([path && loadPage({ path, part, at, show }), known?.found ?? loadHits(find)]);
+    if (!known && !isTyping) requestAnimationFrame(reveal);
     return { pages, path, page, found };
   });
   const render = ({ pages, path, page, found }) => [
@@ -47,18 +48,14 @@ export default function wiki({ path: [, ...steps], query: { find = "", part, at,
 async function loadPage(place) {
   const key = JSON.stringify(place);
   const known = open.key === key ? open : {};
-  try {
-    const { modified, article } = await read("wiki_page", { ...place, seen: known.modified });
-    return article ? (open = { key, modified, ...article, body: prose(article.tree) }) : known;
-  } catch (error) {
-    if (state.link !== "live") throw error;
-    return { body: empty("This page cannot be shown", `${capitalised(error.message)}.`) };
-  }
+  const { modified, article } = await read("wiki_page", { ...place, seen: known.modified });
+  if (modified === null) return { body: empty("There is no such page", "It may have been moved or renamed. Search for it.") };
+  return article ? (open = { key, modified, ...article, body: prose(article.tree) }) : known;
 }
 
 async function loadHits(find) {
-  if (find === search.find) return search;
-  return (search = { find, ...(find.trim() && (await read("wiki_search", { find }))) });
+  if (find === search.find && performance.now() < search.until) return search;
+  return (search = { find, ...(find.trim() && (await read("wiki_search", { find }))), until: performance.now() + HITS_KEPT_MS });
 }
 
 /** Scroll to the place that the address names, and the list to the open page. */
@@ -95,17 +92,19 @@ function entry(path, openPath, query, ...notes) {
     path.slice(folderOf(path).length, -".md".length), notes.filter(Boolean).map((note) => h("small", note)));
 }
 
-function folders(pages, openPath) {
-  return [...Map.groupBy(pages, folderOf)].sort(([a], [b]) => byName(a, b)).map(([folder, paths]) => {
-    const entries = () => paths.map((path) => entry(path, openPath));
-    const isOpen = folds.get(folder) ?? (pages.length <= FEW_PAGES || folder === folderOf(openPath));
+/** List the pages in a folder, and then its folders. What a closed folder holds is not drawn. */
+function folders(pages, openPath, parent = "") {
+  const inside = Map.groupBy(pages, (path) => path.slice(0, path.indexOf("/", parent.length) + 1));
+  return [...inside].sort(([a], [b]) => byName(a, b)).map(([folder, paths]) => {
+    if (!folder) return paths.map((path) => entry(path, openPath));
+    const isOpen = folds.get(folder) ?? ((!parent && pages.length <= FEW_PAGES) || openPath.startsWith(folder));
     function ontoggle(event) {
       if (event.target.open !== isOpen) folds.set(folder, event.target.open);
       state.redraw();
     }
-    return folder
-      ? h("details", { key: folder, open: isOpen, ontoggle }, h("summary", { "data-row": true }, folder, h("small", whole(paths.length))), isOpen && entries())
-      : entries();
+    return h("details", { key: folder, open: isOpen, ontoggle },
+      h("summary", { "data-row": true }, folder.slice(parent.length, -1), h("small", whole(paths.length))),
+      isOpen && folders(paths, openPath, folder));
   });
 }
 
