@@ -128,7 +128,7 @@ def dataspace_fact(value):
 
 def _check_nodes(nodes):
     for tag, attributes, *children in (node for node in nodes if not isinstance(node, str)):
-        assert tag in {*PLAIN_TAGS, "a", "span", "code", "pre", "br", "hr"}
+        assert tag in {*PLAIN_TAGS, "a", "span", "code", "pre", "br", "hr", "details", "summary"}
         assert re.match(r"#/wiki/|https?://", attributes.get("href", "#/wiki/"), re.IGNORECASE)
         _check_nodes(children)
 

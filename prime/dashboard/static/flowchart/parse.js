@@ -3,7 +3,7 @@
 const MOST = 600; // Of boxes, and of lines.
 const MAX_CHARS = 100_000;
 const HEADER = /(?:flowchart|graph)(?:-elk)?(?:[ \t]+(TB|TD|BT|LR|RL))?(?=[\s;]|$)/y;
-const IGNORED = /(?:classDef|class|style|linkStyle|click|direction)[ \t]+(?![-=&~<])[^\n;]*|acc(?:Title|Descr)[ \t]*(?::.*|\{[^}]*\})/y;
+const IGNORED = /%%.*|(?:classDef|class|style|linkStyle|click|direction)[ \t]+(?![-=&~<])[^\n;]*|acc(?:Title|Descr)[ \t]*(?::.*|\{[^}]*\})/y;
 const ID = /[\p{L}\p{M}\p{N}_]+(?:[-./][\p{L}\p{M}\p{N}_]+)*/uy;
 const LINE = /([<ox]?)(-{2,}[>ox]|-{3,}|={2,}[>ox]|={3,}|-\.+-[>ox]?|~{3,})/y;
 const WORDED_LINE = /([<ox]?)(?:--|==|-\.)("[^"]*"|[^\n]{1,500}?)[ \t]*(-{2,}[>ox]|-{3,}|={2,}[>ox]|={3,}|\.+-[>ox]?)/y;
