@@ -145,6 +145,7 @@ from prime.history.tasks import TaskStore
 from prime.history.traces import erase_traces
 from prime.home.secrets import secret_store
 from prime.home.setup import prime_key
+from prime.home.skills import supplies_of
 from prime.oversight.inspection import Inspector
 from prime.oversight.morning import MorningMessage
 from prime.oversight.quotes import ReportQuotes
@@ -291,9 +292,12 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     # Their commands.
     web = add(WebCredentials(clock, vault.view(is_for_web)))
     proxies = add(ProxyService(home, db, clock, mask, audit, gate, web.credentials))
+    skills.scaffolds = home.cache / "skill-paths"
+    skills.supplies = lambda soul: supplies_of(settings(), soul, web.credentials.of(soul))
     toolchains = add(Toolchains(lambda: settings().shell, lambda: refused_toolchains(home, settings()), alerts))
     workbench = Workbench(lambda: settings().shell, folders,
-        lambda soul: [*skills.mounts(soul), scripts.mount(roots.hermes_home(soul))], toolchains.folders, proxies)
+        lambda soul: [*skills.mounts(soul), scripts.mount(roots.hermes_home(soul))], toolchains.folders, proxies,
+        lambda soul: skills.supplies(soul).variables)
     homes = add(Homes(lambda: settings().shell, settings, home.cache / "homes"))
     changes = add(Changes(lambda: settings().changes, store_path(roots), folders, signals, grants, audit, marks))
     terminals = Terminals(sandboxes, workbench, homes, changes, mask)

@@ -6,11 +6,15 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote, urlsplit
 
 from identities.secrets import SecretStore
 from zoolib.clock import Clock
 from zoolib.errors import UsageError
+
+if TYPE_CHECKING:
+    import httpx
 
 BEARER = "Authorization: Bearer {}"
 TOKEN_AS_PASSWORD = "Authorization: Basic x-access-token:{}"  # Git hosts take a token so, under any name.
@@ -18,7 +22,8 @@ MAX_POOL = 32
 REST_SECONDS = {401: 3600.0, 429: 60.0}
 _LABEL = "credential "
 _PORTS = {"http": 80, "https": 443}
-_HEADER = re.compile(r"[A-Za-z0-9-]{1,64}: [ -z|~]*\{\}[ -z|~]*")
+_HEADER = re.compile(r"[A-Za-z0-9-]{1,64}: [ -z|~]*\{\}[ -z|~]*|\?[\w.-]{1,64}=\{\}", re.ASCII)
+_VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Credential:
     origin: str
     cap: str = "web"  # A model's key goes with no other request, or a soul could spend it unmetered.
     soul: str = ""  # Empty for every soul that may reach the origin.
-    header: str = BEARER
+    header: str = BEARER  # Or a parameter of the query, as in `?key={}`.
 
     def __post_init__(self) -> None:
         if not _HEADER.fullmatch(self.header):
@@ -38,6 +43,15 @@ class Credential:
     @property
     def place(self) -> tuple[str, str, str]:
         return self.origin, self.cap, self.soul
+
+    @property
+    def variable(self) -> str:
+        """Name the variable that holds a placeholder: the secret's name up to a dot, if that is in capitals."""
+        return name if _VARIABLE.fullmatch(name := self.name.partition(".")[0]) else ""
+
+    @property
+    def parameter(self) -> str:
+        return self.header[1:].partition("=")[0] if self.header.startswith("?") else ""
 
     def entries(self, pool: Sequence[str]) -> dict[str, str]:
         """Give the pool as entries of the secret store."""
@@ -109,7 +123,7 @@ class Lease:
 
     @property
     def headers(self) -> dict[str, str]:
-        return _filled(self.credential.header, self.secret) if self.credential else {}
+        return _filled(self.credential.header, self.secret) if self.credential and not self.credential.parameter else {}
 
 
 def _filled(header: str, secret: str) -> dict[str, str]:
@@ -170,6 +184,9 @@ class Credentials:
             for text in _revealing(TOKEN_AS_PASSWORD if credential.header == BEARER else credential.header, secret)
         }
 
+    def of(self, soul: str) -> list[Credential]:
+        return [credential for credential in self._pools if credential.soul in ("", soul)]
+
     def _leases(self, credential: Credential | None) -> list[Lease]:
         return [Lease(credential, secret) for secret in self._pools.get(credential, ())] if credential else []
 
@@ -190,6 +207,17 @@ class Attempts:
     @property
     def headers(self) -> dict[str, str]:
         return _filled(TOKEN_AS_PASSWORD, self._lease.secret) if self._as_password else self._lease.headers
+
+    @property
+    def has_secret(self) -> bool:
+        return self._lease.credential is not None
+
+    def url(self, url: "httpx.URL") -> "httpx.URL":
+        """Give the URL to send. A secret that goes in the query takes the place of any parameter of its name."""
+        if not (name := self._lease.credential.parameter if self._lease.credential else ""):
+            return url
+        kept = [pair for pair in url.query.decode().split("&") if pair and unquote(pair.partition("=")[0]) != name]
+        return url.copy_with(query="&".join([*kept, f"{name}={quote(self._lease.secret, safe='')}"]).encode())
 
     def again(self, status: int, challenge: str) -> bool:
         """Note an answer's status and its WWW-Authenticate, and say whether to send the request with new `headers`."""

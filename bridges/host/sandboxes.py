@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 from bridges.run import Run
 
 WORK = "/tmp/work"  # Writable, like all of /tmp, and gone with the sandbox.
+HERMES_SKILLS = ".hermes/skills"  # Beneath a command's home, where published skills expect to lie.
 PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 UNCONFINED = "the Zoo was started with --no-sandbox, so it runs no programs; start it again without that flag"
 

@@ -151,7 +151,7 @@ class Connection:
         await commit()
         while True:
             secrets |= credentials.secrets_for(url)
-            response = await self._upstream.ask(_head_of(asked, attempts.headers, bool(secrets)), asked.body)
+            response = await self._upstream.ask(_head_of(asked, attempts, bool(secrets)), asked.body)
             if response and not attempts.again(response.status_code, header(response, b"www-authenticate")):
                 break
             await self._upstream.connect(reach, asked.url, request)
@@ -202,9 +202,9 @@ def _only_shown(headers: Headers) -> Headers:
     return own + [(name, value) for name, value in headers if name.decode().lower() not in PASSING]
 
 
-def _head_of(asked: _Asked, credential: dict[str, str], could_echo: bool) -> h11.Request:
+def _head_of(asked: _Asked, attempts: Attempts, could_echo: bool) -> h11.Request:
     """Give the request that the server gets. If it could echo a secret, it must do so whole and legibly."""
-    method, own = asked.described.method, dict(credential)
+    method, own = asked.described.method, attempts.headers
     if asked.body.size or method not in web_rules.READS:
         own["Content-Length"] = str(asked.body.size)
     if could_echo:
@@ -213,4 +213,4 @@ def _head_of(asked: _Asked, credential: dict[str, str], could_echo: bool) -> h11
     replaced = {name.lower().encode() for name in own} | (_RANGES if could_echo else set())
     kept = [(name, value) for name, value in asked.headers if name.lower().replace(b"_", b"-") not in replaced]
     headers = [(b"Host", asked.url.netloc), *kept, *((name.encode(), value.encode()) for name, value in own.items())]
-    return h11.Request(method=method, target=asked.url.raw_path, headers=headers)
+    return h11.Request(method=method, target=attempts.url(asked.url).raw_path, headers=headers)

@@ -4,9 +4,11 @@ Some programs ignore the proxy variables, and none uses a proxy for loopback. So
 host seems to be: at a loopback address itself, and for a name at the address that the sandbox's /etc/hosts gives it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from ipaddress import ip_address
+from urllib.parse import urlsplit
 
+from bridges.authority.credentials import Credential
 from bridges.host import hosts, web_rules
 
 ADDRESS, PORT = "127.77.0.1", 3128
@@ -43,6 +45,14 @@ def variables(own: Mapping[str, str]) -> dict[str, str]:
         "NODE_USE_ENV_PROXY": "1",
         "JAVA_TOOL_OPTIONS": " ".join(java).strip(),
     }
+
+
+def placeholders(credentials: Iterable[Credential], scope: Sequence[str]) -> dict[str, str]:
+    """Give a variable for each secret that is named like one and whose host is held. Programs insist on a token."""
+    held = web_rules.places(scope)
+    named = ((each.variable, urlsplit(each.origin)) for each in credentials if each.variable)
+    places = ((name, hosts.Place(url.hostname or "", url.port or hosts.USUAL_PORTS[url.scheme])) for name, url in named)
+    return {name: PLACEHOLDER for name, place in places if any(entry.covers(place) for entry in held)}
 
 
 def addresses(scope: Iterable[str]) -> list[tuple[str, int]]:

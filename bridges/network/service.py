@@ -47,7 +47,10 @@ class ProxyService(Service, Proxies):
 
     async def for_run(self, program: Program, run: Run) -> Program:
         policy = GrantPolicy(run, self.gate, self.audit, self.passes, self.mask)
-        return await self._connect(program, policy) if policy.reach().scope else program
+        if not policy.reach().scope:
+            return program
+        tokens = environment.placeholders(self.credentials.of(run.soul), policy.reach().scope)
+        return await self._connect(replace(program, environment={**tokens, **program.environment}), policy)
 
     async def for_browser(self, program: Program, run: Run, told: Told) -> Program:
         """Connect a browser, and attach no secret. With one, any page could act as the operator at the other hosts."""

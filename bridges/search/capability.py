@@ -80,7 +80,7 @@ class Search(Capability):
             raise ZooError(f"{engine.name} needs a key. {_key_cure(engine)}")
         addresses = await fetch.resolve(url.raw_host.decode())
         while True:
-            async with fetch.send(method, url, addresses, headers | attempts.headers, body) as response:
+            async with fetch.send(method, attempts.url(url), addresses, headers | attempts.headers, body) as response:
                 if attempts.again(status := response.status_code, response.headers.get("www-authenticate", "")):
                     continue
                 if status != 200:

@@ -2,11 +2,17 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from bridges.host.table import Table, check_path
 
 GitName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f<>]*[^\x00-\x20<>]$")]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=200)]
+Value = Annotated[  # `zoo config set` reads 30 and true as TOML does.
+    str,
+    Field(pattern=r"^[^\x00]*$", max_length=4000),
+    BeforeValidator(lambda value: str(value).lower() if isinstance(value, int) else value),
+]
 
 
 class ShellSettings(Table):

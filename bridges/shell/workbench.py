@@ -4,7 +4,7 @@ import asyncio
 import json
 import stat
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files as package_files
 from pathlib import Path
@@ -13,11 +13,11 @@ from bridges.changes import protected
 from bridges.declare import Call
 from bridges.files.scope import mode_of
 from bridges.host.api import Config
-from bridges.host.sandboxes import PATH, WORK, Mount, Program, Proxies
+from bridges.host.sandboxes import HERMES_SKILLS, PATH, WORK, Mount, Program, Proxies
 from bridges.shell.homes import HOME
 from bridges.shell.settings import ShellSettings
 from bridges.shell.toolchains import programs_in
-from zoolib.errors import Denied
+from zoolib.errors import Denied, ZooError
 from zoolib.folder import Folder, Missing, split
 
 OWN = "/zoo"  # The few files that the Zoo adds.
@@ -51,9 +51,10 @@ class View:
 class Workbench:
     settings: Config[ShellSettings]
     folders: Mapping[str, Folder]
-    skills: Callable[[str], Sequence[Mount]]
+    skills: Callable[[str], Sequence[Mount]]  # It blocks. A target that starts with `~` lies in HERMES_SKILLS.
     toolchains: Callable[[], Sequence[Path]]
     proxies: Proxies | None = None  # Without it every command is offline.
+    variables: Callable[[str], Mapping[str, str]] = lambda soul: {}  # Those that the operator has set for a soul.
 
     async def view(self, call: Call, *, read_only: bool = False) -> View:
         """Find what the caller's commands see now. A single file or a missing folder gets no mount."""
@@ -64,7 +65,7 @@ class Workbench:
             writable = mode_of(files, name) == "rw" and not read_only
             if root in self.folders:
                 granted.append(Mount(self.folders[root].root, f"{WORK}/{name}", writable, beneath))
-        return await asyncio.to_thread(self._look, granted, self.skills(call.run.soul))
+        return await asyncio.to_thread(lambda: self._look(granted, self.skills(call.run.soul)))
 
     @asynccontextmanager
     async def program(self, call: Call, view: View, home: Mount | None = None) -> AsyncIterator[Program]:
@@ -79,9 +80,16 @@ class Workbench:
         environment = _UNATTENDED | {"PATH": ":".join(path), "HOME": HOME if is_at_home else "/tmp", "USER": "soul"}
         for role in ("AUTHOR", "COMMITTER"):  # Unlike a file, these also hold where a repository names the operator.
             environment |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": email}
+        environment |= {"HERMES_HOME": f"{environment['HOME']}/.hermes", **self.variables(soul)}
+        in_homes = [mount for mount in view.extras if mount.target.startswith("~")]
+        mounts = [*(mount for mount in view.extras if mount not in in_homes), *view.folders]
+        mounts += [] if is_at_home else [_beneath("/tmp", mount) for mount in in_homes]
+        if home:
+            has_room = bool(in_homes) and await asyncio.to_thread(_has_room, home)
+            mounts += [home, *(_beneath(HOME, mount) for mount in in_homes if has_room)]
         program = Program(
             (),
-            [*view.extras, *view.folders, *([home] if home else [])],
+            mounts,
             environment | {"GIT_CONFIG_SYSTEM": f"{OWN}/gitconfig"},
             memory_mb=settings.memory_mb,
             memory_setting="shell.memory_mb",
@@ -99,6 +107,17 @@ class Workbench:
             [str(found) for folder in toolchains for found in programs_in(folder)],
             list(filter(None, inodes)),
         )
+
+
+def _beneath(home: str, mount: Mount) -> Mount:
+    return mount._replace(target=home + mount.target[1:])
+
+
+def _has_room(home: Mount) -> bool:
+    """Make the mount point for skills in a soul's home, unless the soul has put a file or a link in its way."""
+    with suppress(ZooError), Folder(home.source).directory(HERMES_SKILLS, create=True):
+        return True
+    return False
 
 
 def _git_settings(name: str, email: str) -> str:

@@ -4,7 +4,8 @@ With `own_skills` a soul also writes skills for itself, and each change waits fo
 """
 
 import asyncio
-from typing import ClassVar, Protocol, TypedDict
+from collections.abc import Mapping
+from typing import Any, ClassVar, Protocol, TypedDict
 
 from pydantic import AliasChoices, Field
 
@@ -22,25 +23,25 @@ class Listed(TypedDict):
     own: bool
 
 
-class Library(Protocol):
-    def has_skills(self) -> bool: ...
-
-    def view(self, soul: str, held: set[str], name: str, path: str, offset: int) -> str:
-        """Return a page of a skill's instructions, or of another of its files. It blocks."""
-
-    def index(self, soul: str, held: set[str]) -> list[Listed]:
-        """List the skills that the soul can read. It blocks."""
-
-    def plan(self, soul: str, args: Manage) -> Change:
-        """Work out a change to the soul's own skills, and write nothing."""
-
-
 class View(Arguments):
     name: str = Field(max_length=1024)
     file_path: str = Field(
         "", max_length=1024, validation_alias=AliasChoices("file_path", "path"), description="One of its other files"
     )
     offset: int = Field(0, ge=0)
+
+
+class Library(Protocol):
+    def has_skills(self) -> bool: ...
+
+    def view(self, run: Run, caps: Mapping[str, Any], args: View) -> str:
+        """Return a page of a skill's instructions, or of another of its files. It blocks."""
+
+    def index(self, soul: str, held: set[str]) -> list[Listed]:
+        """List the skills that the soul is offered. It blocks."""
+
+    def plan(self, soul: str, args: Manage) -> Change:
+        """Work out a change to the soul's own skills, and write nothing."""
 
 
 class Category(Arguments):
@@ -60,8 +61,8 @@ class Skills(Capability):
     @tool
     async def skill_view(self, call: Call, args: View) -> str:
         """Read a skill's instructions."""
-        held = set(filter(call.holdings, capabilities()))
-        return await asyncio.to_thread(self._library.view, call.run.soul, held, args.name, args.file_path, args.offset)
+        caps = {cap: scope for cap in capabilities() if (scope := call.holdings(cap))}
+        return await asyncio.to_thread(self._library.view, call.run, caps, args)
 
 
 class OwnSkills(Capability):

@@ -4,11 +4,13 @@ import os
 import re
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
 from bridges.declare import capabilities
+from bridges.skills.wants import Wants, read_wants
 from zoolib.errors import UsageError, ZooError, suggestion
 from zoolib.folder import Folder, is_misnamed
 from zoolib.front_matter import FRONT_MATTER, OPENING
@@ -20,6 +22,7 @@ MAX_DEPTH = 16
 MAX_FOLDERS = 5000
 STAGE = ".adding-"  # Starts the name of a folder in which a skill is being put together.
 NAME = re.compile(r"\w[\w .:,+&#@()'-]{0,63}")
+_PLAIN_FIELD = re.compile(r"^(name|description):[ \t]*(.*)", re.MULTILINE | re.IGNORECASE)
 
 
 class SkillInfo(TypedDict):
@@ -35,6 +38,7 @@ class Skill:
     needs: dict[str, object]  # Each capability, and the scope that it asks for or True.
     folder: Folder
     file: str  # Its SKILL.md, within `folder`.
+    wants: Wants
 
     @property
     def path(self) -> str:
@@ -73,7 +77,7 @@ def parse_skill(text: str, folder: Folder, file: str) -> Skill:
     if not NAME.fullmatch(name):
         raise ZooError(f"{one_line(name, 70)!r} cannot name a skill; use up to 64 letters, digits and hyphens")
     about = one_line(description, 200) if isinstance(description, str) else ""
-    return Skill(name, about, _needs(front.get("capabilities")), folder, file)
+    return Skill(name, about, _needs(front.get("capabilities")), folder, file, read_wants(front, text))
 
 
 class SkillDirectory:
@@ -160,7 +164,9 @@ def _front_matter(text: str) -> dict[str, object]:
         if re.search(r"^capabilities\s*:", block, re.MULTILINE | re.IGNORECASE):
             raise ZooError(f"the front matter of {SKILL_FILE} is {error}") from None
         # Hermes forgives this too. The usual cause is a colon in a description.
-        front = dict(re.findall(r"^(name|description):[ \t]*(.*)", block, re.MULTILINE | re.IGNORECASE))
+        front = dict(_PLAIN_FIELD.findall(block))
+        with suppress(ZooError):
+            front = rest | front if isinstance(rest := parse_yaml(_PLAIN_FIELD.sub("", block)), dict) else front
     return {str(key).lower(): value for key, value in front.items()} if isinstance(front, dict) else {}
 
 

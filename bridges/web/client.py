@@ -124,12 +124,12 @@ class WebClient:
         attempts = Attempts(
             self._credentials, str(outgoing.url), run.soul, own_only=not reach.names(outgoing.request.place)
         )
-        if attempts.headers:  # Part by part, an echo of the secret would pass the mask.
+        if attempts.has_secret:  # Part by part, an echo of the secret would pass the mask.
             outgoing = outgoing.without("range", "if-range", "request-range")
         while run.count("web requests") <= MAX_REQUESTS:
-            headers = {**outgoing.headers, **attempts.headers}
+            url, headers = attempts.url(outgoing.url), {**outgoing.headers, **attempts.headers}
             try:
-                async with fetch.send(outgoing.method, outgoing.url, addresses, headers, outgoing.body) as response:
+                async with fetch.send(outgoing.method, url, addresses, headers, outgoing.body) as response:
                     if not attempts.again(response.status_code, response.headers.get("www-authenticate", "")):
                         yield response
                         return

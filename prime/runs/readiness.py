@@ -19,7 +19,6 @@ from bridges.skills.service import SkillLibrary
 from prime.home.losses import require_whole
 from prime.settings.schema import Settings
 from zoolib.database import Database
-from zoolib.errors import ZooError
 
 
 @dataclass(eq=False)
@@ -48,9 +47,7 @@ class Readiness:
         if job.script and not (self.roots.hermes_home(soul) / scripts.FOLDER / job.script).is_file():
             yield f"the script {job.script}"
         for name in job.skills:
-            try:
-                self.skills.view(soul, (), name, "", 0)
-            except ZooError:
+            if not self.skills.is_on(soul, name):
                 yield f"the skill {name} (`zoo skills list`)"
 
     def _of_chat(self, platform: str) -> str:

@@ -34,7 +34,7 @@ from bridges.peers.envelope import holder
 from bridges.peers.settings import PeerSettings
 from bridges.rl.settings import RlSettings
 from bridges.search.settings import SearchSettings
-from bridges.shell.settings import ShellSettings
+from bridges.shell.settings import ShellSettings, Value, Variable
 from bus.signal import NAME, TYPES
 from prime.settings.backup import Backup
 from prime.settings.dashboard import DashboardSettings
@@ -167,6 +167,7 @@ class SoulSettings(Table):
     identity: Name
     model: ModelSettings = ModelSettings()
     caps: Caps = Caps()
+    env: dict[Variable, Value] = Field({}, max_length=200)  # For its commands.
     skills_off: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field([], max_length=5000)
     deliver: Annotated[str, _one_of([INBOX, *PLATFORMS, NOSTR])] = INBOX  # Its messages, where a task has no place.
     jobs: list[Job] = Field([], max_length=MAX_JOBS)

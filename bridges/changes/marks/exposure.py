@@ -11,6 +11,7 @@ from bridges.changes.marks.service import Marks
 from bridges.changes.marks.store import Mark
 from bridges.changes.marks.survey import Place
 from bridges.changes.marks.writer import Writer
+from bridges.host.sandboxes import HERMES_SKILLS
 from bridges.run import Seen
 from bus.labels import NONE, Labels, outside, private
 
@@ -91,7 +92,11 @@ class Exposure:
             self.marks.store.put({self._home_key: Mark(self.seen.labels)})
 
 
-def _is_empty(home: Path) -> bool:
+def _is_empty(home: Path, ignoring: Sequence[str] = HERMES_SKILLS.split("/")) -> bool:
+    """Whether a home holds nothing, but for the empty folder on which Prime mounts skills."""
     with suppress(OSError), os.scandir(home) as entries:
-        return next(entries, None) is None
+        return all(
+            entry.name in ignoring[:1] and entry.is_dir(follow_symlinks=False) and _is_empty(Path(entry), ignoring[1:])
+            for entry in entries
+        )
     return False

@@ -34,9 +34,12 @@ class _Listed(TypedDict):
 @click.argument("name")
 @click.option("--host", metavar="HOST", help="Attach it to requests for this host. Plain HTTP needs http://.")
 @click.option("--header", metavar="HEADER", help="How to send it.  [default: 'Authorization: Bearer {}']")
+@click.option("--query", metavar="NAME", help="Send it as this parameter of the URL.")
 @click.option("--user", metavar="NAME", help="Send it as this user's password, by Basic authentication.")
 @click.option("--soul", metavar="SOUL", help="For this soul only, not for all that may reach the host.")
-def set_secret(home: Home, name: str, host: str | None, header: str | None, user: str | None, soul: str | None) -> None:
+def set_secret(
+    home: Home, name: str, host: str | None, header: str | None, query: str | None, user: str | None, soul: str | None
+) -> None:
     """Store or replace a secret, encrypted. With --host, several lines make a pool that rotates on 401 and 429."""
     from bridges.authority.credentials import BEARER, Credential, origin_of, store_pool
     from bridges.model.keys import MODEL
@@ -45,8 +48,12 @@ def set_secret(home: Home, name: str, host: str | None, header: str | None, user
         raise UsageError("a secret's name has up to 64 letters, digits, dots, dashes and underscores")
     if name == MODEL:
         raise UsageError("the model's key goes in with `zoo model set --url URL --name NAME --key-stdin`")
-    if host is None and (header or user or soul):
-        raise UsageError("--header, --user and --soul need --host")
+    if host is None and (header or query or user or soul):
+        raise UsageError("--header, --query, --user and --soul need --host")
+    if query is not None:
+        if header or user or not re.fullmatch(r"[\w.-]{1,64}", query, re.ASCII):
+            raise UsageError("--query takes a parameter's name, such as key, and goes in place of --header and --user")
+        header = f"?{query}={{}}"
     if user is not None:
         if header or not re.fullmatch(r"[!-9;-z]{1,200}", user):
             raise UsageError("--user takes one word with no colon, and goes in place of --header")

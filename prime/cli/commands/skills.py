@@ -1,6 +1,5 @@
 """The commands that install, list and remove the fleet's skills."""
 
-import shlex
 from typing import TYPE_CHECKING
 
 import click
@@ -12,30 +11,32 @@ from prime.cli.home import present_root, roots_of, settings_of
 from prime.cli.output import say, show, show_json, show_list
 
 if TYPE_CHECKING:
-    from bridges.skills.directory import SkillInfo
+    from bridges.skills.fit import Lack
+    from prime.home.skills import Standing
 
-    class _Listed(SkillInfo):
-        path: str
-
-
-skills = group("skills", "Skills that every soul can read.", "zoo skills list", "zoo skills add ./release-notes")
+skills = group("skills", "Skills that souls can read.", "zoo skills list", "zoo skills add ./release-notes")
 
 
-@command("zoo skills list", name="list", under=skills)
+@command("zoo skills list", "zoo skills list --soul sage", name="list", under=skills)
+@click.option("--soul", metavar="SOUL", help="As this soul has them, not the soul that lacks least.")
 @json_option
-def list_skills(home: Home, as_json: bool) -> None:
-    """List the skills, and what each needs."""
-    from bridges.skills.directory import SkillDirectory
+def list_skills(home: Home, soul: str | None, as_json: bool) -> None:
+    """List the skills, who is offered each, what it still lacks, and the commands that supply that."""
+    from prime.home.skills import Survey
 
-    roots = roots_of(home)
-    directories = [SkillDirectory(root).refresh() for root in (roots.skills / "souls/_shared", roots.fleet_skills)]
-    found: dict[str, _Listed] = {
-        name: {**s.as_json(), "path": str(s.folder.root / s.path)}
-        for at in directories
-        for name, s in at.skills.items()
-    }
-    show_list(list(found.values()), as_json, ["NAME", "NEEDS", "ABOUT"], _cells, "No skills yet. Try `zoo skills add`.")
-    for path, fault in (fault for directory in directories for fault in directory.faults.items()):
+    settings = settings_of(home)
+    survey = Survey(home, settings, [settings.soul_named(soul)] if soul else list(settings.fleet))
+
+    def cells(skill: "Standing") -> list[object]:
+        is_for_all = len(skill["offered_to"]) == len(survey.souls) > 1
+        return [skill["name"], "all" if is_for_all else ",".join(skill["offered_to"]) or None, skill["description"]]
+
+    standings = survey.standings()
+    show_list(standings, as_json, ["NAME", "OFFERED TO", "ABOUT"], cells, "No skills yet. Try `zoo skills add`.")
+    for skill in [] if as_json else standings:
+        if skill["barred"] or skill["lacks"]:
+            show(f"\n{_state(skill)}")
+    for path, fault in survey.faults().items():
         say(f"Passed over {path}: {fault}")
 
 
@@ -44,18 +45,19 @@ def list_skills(home: Home, as_json: bool) -> None:
 @click.option("--replace", is_flag=True, help="Take the place of a skill of the same name.")
 @json_option
 def add(home: Home, source: str, replace: bool, as_json: bool) -> None:
-    """Install a skill from a folder or a git URL. It shows what the skill needs, and grants nothing."""
+    """Install a skill from a folder or a git URL. It shows what the skill lacks, and grants nothing."""
     from bridges.skills.install import install
+    from prime.home.skills import Survey
 
-    for skill in install(source, present_root(home, "fleet_skills"), replace=replace):
-        if as_json:
-            show_json(skill.as_json())
+    settings = settings_of(home)
+    added = {skill.name for skill in install(source, present_root(home, "fleet_skills"), replace=replace)}
+    for skill in Survey(home, settings, list(settings.fleet)).standings():
+        if skill["name"] not in added or skill["own"]:
             continue
-        show(f"Added {skill.name}. " + (f"It needs {', '.join(skill.needs)}." if skill.needs else "It needs nothing."))
-        if skill.needs:
-            show("Nothing was granted. To let a soul use it:")
-        for cap, scope in skill.needs.items():
-            show(f"  zoo grant SOUL {cap} {_as_argument(cap, scope)}")
+        if as_json:
+            show_json(skill)
+        else:
+            show(f"Added {skill['name']}." + (f" {_state(skill)}" if skill["barred"] or skill["lacks"] else ""))
 
 
 @command("zoo skills remove release-notes", under=skills)
@@ -85,41 +87,32 @@ def on(home: Home, name: str, soul: str | None) -> None:
 
 
 def _switch(home: Home, name: str, given: str | None, *, is_on: bool) -> None:
-    from bridges.skills.directory import SkillDirectory, named
+    from bridges.skills.directory import named
+    from bridges.skills.shelf import Shelves
 
-    settings, roots = settings_of(home), roots_of(home)
-    souls = [settings.soul_named(given)] if given else list(settings.souls)
-    own = [roots.hermes_home(soul) / "skills" for soul in souls]
-    directories = [
-        SkillDirectory(root).refresh() for root in (roots.skills / "souls/_shared", roots.fleet_skills, *own)
-    ]
-    skill = named(name, {name: skill for each in directories for name, skill in each.skills.items()})
+    settings, shelves = settings_of(home), Shelves(roots_of(home))
+    souls = {soul: shelves.of(soul) for soul in ([settings.soul_named(given)] if given else settings.souls)}
+    skill = named(name, {name: each.skill for found in souls.values() for name, each in found.items()})
     changes: dict[tuple[str, ...], object] = {}
-    for soul, directory in zip(souls, directories[2:], strict=True):
-        before = settings.souls[soul].skills_off
-        has_it = any(skill.name in each.skills for each in (*directories[:2], directory))
-        if is_on and skill.is_among(before):
-            changes["souls", soul, "skills_off"] = [each for each in before if not skill.is_among([each])]
-        elif not is_on and has_it and not skill.is_among(before):
-            changes["souls", soul, "skills_off"] = [*before, skill.name]
+    for soul in (soul for soul, found in souls.items() if skill.name in found):
+        before, own = settings.souls[soul].skills_off, souls[soul][skill.name].skill
+        if is_on == own.is_among(before):
+            after = [each for each in before if not own.is_among([each])] if is_on else [*before, own.name]
+            changes["souls", soul, "skills_off"] = after
     change_settings(home, changes)
-    show(f"{skill.name} is {'on' if is_on else 'off'} for {souls[0] if given else 'every soul'}.")
+    show(f"{skill.name} is {'on' if is_on else 'off'} for {next(iter(souls)) if given else 'every soul'}.")
 
 
-def _as_argument(cap: str, scope: object) -> str:
-    import tomlkit
-
-    from bridges.declare import capabilities
-
-    if scope is True and not isinstance(capabilities()[cap].default, bool):
-        return "VALUE"  # The skill does not say which folders or hosts.
-    holder = tomlkit.array()
-    try:
-        holder.append(scope)
-    except ValueError:
-        return "VALUE"
-    return shlex.quote(holder.as_string()[1:-1])
+def _state(skill: "Standing") -> str:
+    if skill["barred"]:
+        return f"{skill['name']} is not offered: {skill['barred']}."
+    whose = f"For {skill['soul']}, " if skill["soul"] else ""
+    width = max(len(_lacked(lack)) for lack in skill["lacks"])
+    lines = (
+        f"  {_lacked(lack):{width}}  {lack['fix'] or 'No command is given a file of keys.'}" for lack in skill["lacks"]
+    )
+    return "\n".join([f"{whose}{skill['name']} lacks:", *lines])
 
 
-def _cells(skill: "SkillInfo") -> list[object]:
-    return [skill["name"], ", ".join(skill["needs"]) or None, skill["description"]]
+def _lacked(lack: "Lack") -> str:
+    return f"{lack['kind']} {lack['name']}"

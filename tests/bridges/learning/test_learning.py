@@ -249,8 +249,8 @@ def test_a_skill_is_there_at_once_and_grants_nothing(zoo, model, tmp_path):
     front = "---\nname: tides\ndescription: Reads tide tables.\ncapabilities: {web: [example.org]}\n---\n"
     (tmp_path / "tides/SKILL.md").write_text(front + "Look at the moon.")
     (tmp_path / "tides/references/ports.md").write_text("Hull")
-    assert "zoo grant SOUL web '[\"example.org\"]'" in zoo.cli("skills", "add", tmp_path / "tides").stdout
-    assert "- tides: Reads tide tables. (It needs web" in prompt_of(zoo, model, "scribe", "Hello.")
+    assert """ web '["example.org"]' --add""" in zoo.cli("skills", "add", tmp_path / "tides").stdout
+    assert "- tides" not in prompt_of(zoo, model, "scribe", "Hello.")
     assert "web_extract" not in model.requests[-1].tools
     for path, expected in (("", "Look at the moon."), ("references/ports.md", "Hull"), ("../../zoo.toml", "denied")):
         model.try_tool("skill_view", name="tides", path=path)
