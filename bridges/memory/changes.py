@@ -7,7 +7,6 @@ from bridges.memory.api import MemoryChange
 from bridges.memory.edits import Change
 from zoolib.database import Database, Schema
 from zoolib.errors import UsageError
-from zoolib.text import fits_64_bits
 
 MAX_CHANGES = 20_000  # Of one soul.
 SCHEMA = Schema(
@@ -38,7 +37,7 @@ class ChangeLog:
             self._db.run("DELETE FROM memory_changes WHERE id = ?", change["id"])
 
     def __getitem__(self, id: int) -> MemoryChange:
-        if fits_64_bits(id) and (row := self._db.row("SELECT * FROM memory_changes WHERE id = ?", id)):
+        if row := self._db.row("SELECT * FROM memory_changes WHERE id = ?", id):
             return cast(MemoryChange, row)
         raise UsageError(f"there is no change {id} to a memory; `zoo memory log` lists them")
 

@@ -13,7 +13,7 @@ from zoolib.text import one_line
 MAX_OPERATIONS = 32
 MAX_ENTRY_CHARS = 2000
 # Hermes' own separator, a blank line, or the start of a list's next item.
-BREAK = re.compile(r"\n(?:\s*\n)?§\n(?:\s*\n)?|\n\s*\n|\n(?=[-*] )")
+BREAK = re.compile(r"\n(?:\s*\n)?§[ \t]*\n(?:\s*\n)?|\n\s*\n|\n(?=[-*] )")
 _SPLIT = re.compile(f"({BREAK.pattern})")
 _BULLET = re.compile(r"[-*] ")
 

@@ -60,7 +60,7 @@ def test_shares_only_narrow():
     assert not Memory.narrows(["b"], ["b/x"]) and not Memory.narrows(["b"], True)
 
 
-@pytest.mark.parametrize("gap", ["\n§\n", "\n\n", "\n\n§\n\n"])
+@pytest.mark.parametrize("gap", ["\n§\n", "\n\n", "\n\n§ \n\n"])
 @pytest.mark.parametrize("action", ["remove", "replace"])
 @pytest.mark.parametrize("words", ["Ash", "Birch", "Cedar"])
 def test_an_undone_change_leaves_the_entries_as_they_were(gap, action, words):
