@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import { brief } from "./format.js";
 import { href, soulNamed, state } from "./state.js";
+import { waitsWithin } from "./views/capabilities.js";
 
 const ROW = 32;
 const WIDE = { width: 960, left: 190, right: 690 };
@@ -10,7 +11,6 @@ const NARROW = { width: 380, left: 112, right: 205 };
 const GROUP_ABOVE = 16; // With more holders than this, those that hold the same share a row.
 const KINDS = { files: "folder", web: "host", ask: "" };
 const LEGEND = { use: "may use or read", write: "may write", partly: "some calls wait for you", approval: "each call waits for you" };
-const FILE_WRITES = ["file_write", "file_append", "file_move", "file_remove"];
 
 let lit = null; // The node under the pointer or the focus.
 
@@ -32,7 +32,7 @@ function edgesOf({ grants }) {
 
 function styleOf(cap, mode, waits) {
   if (waits.includes(cap)) return "approval";
-  if (waits.some((method) => mode !== "ro" || !FILE_WRITES.includes(method))) return "partly";
+  if (waitsWithin([mode], waits).length) return "partly";
   return mode === "rw" ? "write" : "use";
 }
 

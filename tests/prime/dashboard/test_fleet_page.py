@@ -190,7 +190,7 @@ def test_a_call_that_waits_is_not_drawn_as_free(zoo, page):
     caps = {"files": {"wiki": "rw", "store": "ro"}, "approve": ["file_write"], "own_skills": True}
     with zoo.configured({f"souls.forger.caps.{cap}": scope for cap, scope in caps.items()}):
         visit(page, "authority?soul=forger")
-        expect(page.locator(".caps tr").filter(has_text="wiki: rw")).to_contain_text("file_remove file_write")
+        expect(page.locator(".caps tr").filter(has_text="wiki: rw")).to_contain_text("file_remove, file_write")
         expect(page.locator(".caps tr").filter(has_text="own_skills")).to_contain_text("skill_change")
         expect(page.locator(".graph g .edge.partly")).to_have_count(2)
         expect(page.locator(".graph g .edge.write")).to_have_count(0)

@@ -5,6 +5,11 @@ import { h } from "../dom.js";
 import { brief, relative } from "../format.js";
 import { action, card, dialog, empty, pill, soulLink, table, withCode } from "../ui.js";
 
+const FILE_WRITES = ["file_write", "file_append", "file_move", "file_remove"];
+
+/** The waiting methods that matter to folders of these modes. Where all are read-only, a write is denied unasked. */
+export const waitsWithin = (modes, waits) => waits.filter((method) => modes.includes("rw") || !FILE_WRITES.includes(method));
+
 /** Loads what `soul` holds, or with none what everyone does. */
 export function holdings(soul) {
   let known = {};
@@ -14,7 +19,7 @@ export function holdings(soul) {
 export default function capabilities(soul) {
   const render = ([held = { grants: [], reach: [] }]) => [
     card(null, null, held.grants.length
-      ? table("caps", ["Capability", "Covers", "From", "Waits for you", ""], held.grants.toSorted((a, b) => a.cap.localeCompare(b.cap)).map(row))
+      ? table("caps", ["Capability", "Covers", "From", "Approval", ""], held.grants.toSorted((a, b) => a.cap.localeCompare(b.cap)).map(row))
       : empty("It holds nothing", `Give it a capability with \`zoo grant ${soul} CAP VALUE\`.`)),
     held.reach.length > 0 && card("Within its reach", h("span.dim", "It can borrow these from other souls"), reach(held.reach)),
   ];
@@ -22,7 +27,8 @@ export default function capabilities(soul) {
 }
 
 function row(grant) {
-  const { id, soul, cap, scope, waits } = grant;
+  const { id, soul, cap, scope } = grant;
+  const waits = waitsWithin(Object.values(scope), grant.waits);
   const isStanding = grant.from === "zoo.toml";
   const name = isStanding ? cap : grant.preapproved ? `the approval of ${cap}` : `the loan of ${cap}`;
   const covers = scope !== true && h("code", brief(scope));
@@ -38,7 +44,7 @@ function row(grant) {
     h("td", h("span.name", cap)),
     h("td.wrap", covers, " ", h("span.dim", limitsOf(grant).join(" · "))),
     h("td.dim", isStanding ? grant.from : `lent by ${grant.from}`),
-    h("td.waits", waits.length > 0 && (waits[0] === cap ? pill("waiting", "every call") : waits.map((method) => [pill("waiting", method), " "]))),
+    h("td.waits", waits.length > 0 && [pill("waiting", "needs approval"), waits[0] !== cap && h("span.dim", ` for ${waits.join(", ")}`)]),
     h("td.number", action("Revoke", revoke, { id: `revoke ${id}`, kind: "danger", name: `Revoke ${name}` })));
 }
 
