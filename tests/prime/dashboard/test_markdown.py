@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prime.dashboard.markdown import PLAIN_TAGS, to_tree
-from tests.support.trees import elements, text_of
+from tests.support.prose import elements, text_of
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from prime.dashboard.wiki import search as searching
 from prime.dashboard.wiki.article import article
 from prime.dashboard.wiki.files import Wiki
 from prime.dashboard.wiki.search import search
-from tests.support.trees import elements, text_of
+from tests.support.prose import elements, text_of
 from zoolib.errors import Denied
 
 OTHERS = {"top.md": "---\naliases: [Summit]\n---\n", "work/alpha/plan.md": "", "C# notes.md": "", "a.png": ""}
