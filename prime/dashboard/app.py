@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import logging
-from collections.abc import AsyncIterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -11,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -19,9 +17,9 @@ from starlette.types import ASGIApp
 from bridges.host.messages import Json
 from bridges.host.status import Status
 from bridges.host.web_server import read_body
-from prime.control.api import RunApi
 from prime.control.server import MAX_REQUEST
 from prime.dashboard import metrics
+from prime.dashboard.calls import Calls
 from prime.dashboard.guard import guarded, has_cookie, matches
 from prime.dashboard.memory import Memory
 from prime.dashboard.routes import every_route, overview
@@ -37,8 +35,6 @@ STATIC = Path(__file__).with_name("static")
 COOKIE_SECONDS = 90 * 86400
 MOST_READERS = 2  # Threads, so that a busy page cannot take those that Prime needs.
 
-log = logging.getLogger(__name__)
-
 
 def make_app(source: Source) -> ASGIApp:
     site = _Site(source)
@@ -50,6 +46,7 @@ def make_app(source: Source) -> ASGIApp:
         Route("/api/status", site.status),
         Route("/api/read/{query}", site.read),
         Route("/api/call/{method}", site.call, methods=["POST"]),
+        Route("/api/outcome/{ticket}", site.outcome),
         Route("/static/all.css", site.styles),
         Mount("/static", StaticFiles(directory=STATIC)),
     ]
@@ -64,7 +61,7 @@ class _Site:
         self._routes = every_route()
         self._memory = Memory()
         self._readers = asyncio.Semaphore(MOST_READERS)
-        self._calls: set[asyncio.Task[None]] = set()
+        self._calls = Calls(source)
 
     async def page(self, request: Request) -> Response:
         """Serve the same empty shell for all. The token in the address is traded for the cookie and the page's key."""
@@ -97,13 +94,16 @@ class _Site:
 
     async def read(self, request: Request) -> Response:
         found = await self._read(request.path_params["query"], dict(request.query_params))
-        return Response(await asyncio.to_thread(json.dumps, found), media_type="application/json")
+        return await asyncio.to_thread(_json, found)
 
     async def call(self, request: Request) -> Response:
         method = request.path_params["method"]
         if method not in self._routes.actions:
             raise Denied(f"the dashboard may not call {method[:40]!r}; use the `zoo` command")
-        return StreamingResponse(self._lines(method, await _params(request)), media_type="application/x-ndjson")
+        return _json(await self._calls.begin(method, await _params(request)))
+
+    async def outcome(self, request: Request) -> Response:
+        return _json(self._calls.outcome(request.path_params["ticket"]))
 
     async def _measured(self, status: Status) -> list[MeasuredSoul]:
         used = await self._memory.of({soul["pid"] for soul in status["souls"] if soul["pid"]})
@@ -122,31 +122,10 @@ class _Site:
         except ValidationError as error:
             raise UsageError(f"this address is wrong: {plainly(first_fault(error))}") from None
 
-    async def _lines(self, method: str, params: Json) -> AsyncIterator[str]:
-        """Call a control method, and stream its lines as the control socket does.
 
-        Hanging up cancels a question; any other action is carried through.
-        """
-        lines: asyncio.Queue[dict[str, object]] = asyncio.Queue()  # A reply's `max_tokens` bounds it.
-        self._calls.add(task := asyncio.create_task(self._act(method, params, lines)))
-        task.add_done_callback(self._calls.discard)
-        try:
-            while "event" in (line := await lines.get()):
-                yield json.dumps(line) + "\n"
-            yield json.dumps(line) + "\n"
-        finally:
-            if method == RunApi.ask.__name__:
-                task.cancel()
-
-    async def _act(self, method: str, params: Json, lines: asyncio.Queue[dict[str, object]]) -> None:
-        try:
-            result = await self._source.call(method, params, lambda event: lines.put_nowait({"event": event}))
-            lines.put_nowait({"result": result})
-        except ZooError as error:
-            lines.put_nowait({"error": plainly(str(error))})
-        except Exception:
-            log.exception("an action of the dashboard failed")
-            lines.put_nowait({"error": "Prime failed on this command; see `zoo logs`"})
+def _json(value: object) -> Response:
+    """Answer in ASCII, since a file's name can hold what UTF-8 cannot."""
+    return Response(json.dumps(value), media_type="application/json")
 
 
 async def _params(request: Request) -> Json:

@@ -3,7 +3,6 @@
 import asyncio
 import importlib
 import socket
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -66,9 +65,9 @@ class Dashboard(Service, DashboardApi):
         await self.events.until(lambda: self._version != seen, PATIENCE_SECONDS)
         return self._version
 
-    async def call(self, method: str, params: Json, emit: Callable[[Any], None]) -> Any:
+    async def call(self, method: str, params: Json) -> Any:
         try:
-            return await self.control.call(method, params, emit)
+            return await self.control.call(method, params)
         except ZooError as error:
             raise ZooError(self.mask(str(error))) from None
 

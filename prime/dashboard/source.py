@@ -30,5 +30,5 @@ class Source(Protocol):
     async def changed(self, seen: int) -> int:
         """Give the state's version, once it is no longer `seen` or `PATIENCE_SECONDS` have passed."""
 
-    async def call(self, method: str, params: Json, emit: Callable[[Any], None]) -> Any:
+    async def call(self, method: str, params: Json) -> Any:
         """Call a control method as the operator."""

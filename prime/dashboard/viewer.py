@@ -43,7 +43,7 @@ class Stopped:
         await asyncio.sleep(PATIENCE_SECONDS if seen == 0 else 0)
         return 0
 
-    async def call(self, method: str, params: Json, emit: Callable[[Any], None]) -> Any:
+    async def call(self, method: str, params: Json) -> Any:
         raise NotRunning("the Zoo is not running; start it with `zoo up`")
 
     async def unwanted(self) -> None:

@@ -50,7 +50,7 @@ def changes(zoo: Reader, task: Words, seen: Words = "") -> Versioned[Changes]:
         return found
 
     with closing(Store(path, readonly=True)) as store:
-        return unless_seen(seen, store.changes(store.records(task)), gathered)
+        return unless_seen(seen, store.records(task), gathered)
 
 
 def _cut(change: Shown, room: int) -> FileChange:

@@ -3,9 +3,9 @@
 export class SignedOut extends Error {}
 export class Unreachable extends Error {}
 
-/** Each browser has words of its own for a lost connection. A request that its caller aborted is left as it is. */
-function lost(error) {
-  throw error.name === "AbortError" ? error : new Unreachable("Prime does not answer. `zoo status` says whether the Zoo runs.");
+/** Each browser has words of its own for a lost connection. */
+function lost() {
+  throw new Unreachable("Prime does not answer. `zoo status` says whether the Zoo runs.");
 }
 
 /** Keep the key that the server gave for the token, and take the token out of the address. */
@@ -34,21 +34,16 @@ export async function read(query, params = {}) {
   return (await request(`read/${query}?${new URLSearchParams(given)}`, { signal })).json().catch(lost);
 }
 
-/** A control method of Prime. */
-export async function call(method, params = {}, { onEvent, signal } = {}) {
-  const response = await request(`call/${method}`, { method: "POST", body: JSON.stringify(params), signal });
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let piece; !(piece = await reader.read().catch(lost)).done; ) {
-    const lines = (rest + piece.value).split("\n");
-    rest = lines.pop();
-    for (const line of lines.map((text) => JSON.parse(text))) {
-      if ("error" in line) throw new Error(line.error);
-      if ("result" in line) return line.result;
-      onEvent?.(line.event);
-    }
+/** A control method of Prime. A slow one is asked after, so that it holds no connection. */
+export async function call(method, params = {}) {
+  const answerOf = async (path, options) => (await request(path, options)).json().catch(lost);
+  let answer = await answerOf(`call/${method}`, { method: "POST", body: JSON.stringify(params) });
+  while (answer.ticket) {
+    await new Promise((resolve) => setTimeout(resolve, 400));
+    answer = await answerOf(`outcome/${answer.ticket}`);
   }
-  throw new Unreachable("Prime ended before it answered");
+  if ("error" in answer) throw new Error(answer.error);
+  return answer.result;
 }
 
 /** For a `load` that is too costly to repeat at every change. `expire` makes the next call load again. */
