@@ -1,6 +1,7 @@
 """What a task has changed in the granted folders."""
 
 from contextlib import closing
+from itertools import accumulate
 from typing import TypedDict
 
 from bridges.changes.api import ChangesApi
@@ -55,5 +56,6 @@ def changes(zoo: Reader, task: Words, seen: Words = "") -> Versioned[Changes]:
 
 def _cut(change: Shown, room: int) -> FileChange:
     lines = lines_of(change["diff"])
-    kept = [line for line in lines[:MOST_FILE_LINES] if (room := room - len(line)) >= 0]
+    ends = accumulate(map(len, lines[:MOST_FILE_LINES]))
+    kept = lines[: sum(end <= room for end in ends)]
     return {**change, "diff": "".join(kept), "unshown_lines": len(lines) - len(kept)}

@@ -82,7 +82,25 @@ def test_a_reply_emits_no_escape_sequence(form, code):
 
 
 def test_no_mix_of_markup_loses_a_letter():
-    pieces = ["> ", "- ", "1. ", "\n", "|", "|a|\n|-|\n", "# ", "**", "`", "[", "](", "![", ")", "<", "\t", "\u200d", "東"]
+    pieces = [
+        "> ",
+        "- ",
+        "1. ",
+        "\n",
+        "|",
+        "|a|\n|-|\n",
+        "# ",
+        "**",
+        "`",
+        "[",
+        "](",
+        "![",
+        ")",
+        "<",
+        "\t",
+        "\u200d",
+        "東",
+    ]
     chance = random.Random(0)
     for text in ("".join(chance.choices(pieces, k=20)) for _ in range(200)):
         assert shown(text, 36).count("東") == text.count("東"), text

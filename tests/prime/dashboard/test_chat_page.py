@@ -69,8 +69,8 @@ def test_a_reply_streams_through_a_reload_and_is_cancelled_and_retried(zoo, mode
     expect(last(page)).to_contain_text("All of it.")
 
 
-def test_the_answer_arrives_after_a_pause_and_a_restart(zoo, model, page):
-    model.play(STALLS, STALLS, "Here at last.")
+def test_the_answer_arrives_after_a_pause_and_restarts_of_the_soul_and_the_zoo(zoo, model, page):
+    model.play(STALLS, STALLS, STALLS, "Here at last.")
     begin(page, "scribe")
     say(page, "Patiently?")
     expect(last(page)).to_contain_text("Half of an answer")
@@ -79,6 +79,9 @@ def test_the_answer_arrives_after_a_pause_and_a_restart(zoo, model, page):
     press(page, "Resume")
     until(lambda: len(model.requests) == 2)
     press(page, "Restart")
+    until(lambda: len(model.requests) == 3)
+    zoo.down()
+    zoo.up()
     expect(last(page)).to_contain_text("Here at last.")
     expect(page.locator(".bubble")).to_have_count(2)
 
@@ -120,6 +123,22 @@ def test_six_slow_chats_leave_the_page_live(zoo, model, page):
     press(page, "Cancel")
     expect(last(page)).to_have_text("Cancelled.")
     expect(page.get_by_text("Stale")).to_have_count(0)
+
+
+def test_six_slow_actions_leave_the_page_live_and_get_their_outcomes(zoo, page):
+    zoo.add_soul("slow", "import time\n\ndef run(work):\n    time.sleep(600)\n")
+    begin(page, "scribe")
+    page.evaluate("""async () => {
+        const { call } = await import("/static/api.js");
+        window.outcomes = Promise.allSettled(Array.from({ length: 6 }, () => call("run_duty", { soul: "slow" })));
+    }""")
+    until(lambda: len(zoo.call("list_tasks")) == 6)
+    visit(page, "tasks?soul=slow")
+    expect(page.get_by_role("link", name="Its duty")).to_have_count(6)
+    for task in reversed(zoo.call("list_tasks")):
+        zoo.call("cancel_task", id=task["id"])
+    reasons = page.evaluate("outcomes.then((all) => all.map((its) => its.reason?.message ?? its.value.outcome))")
+    assert len(reasons) == 6 and all("cancelled" in reason for reason in reasons)
 
 
 def test_a_question_is_answered_and_an_approval_is_awaited(zoo, model, page):

@@ -29,11 +29,14 @@ def test_a_task_grows_as_a_tree_and_is_cancelled_and_retried(zoo, model, page):
     expect(page.locator(".card", has_text="Result").locator("strong")).to_have_text("Yes.")
     found = zoo.call("task", id=task)
     expect(page.locator(".run")).to_have_count(len(found["runs"]))
+    expect(page.locator(".run .clamp").last).to_have_text("Yes.")
     expect(page.locator(".facts")).to_contain_text(f"Tokens{found['tokens']:,}")
     visit(page, "tasks?state=failed")
     expect(page.get_by_text("No such task has finished")).to_be_visible()
     page.get_by_label("Any ending").select_option("Done")
-    expect(page.get_by_role("link", name="is it wise?")).to_be_visible()
+    for words, rows in (("WIS cour", 1), ("unwise", 0)):
+        page.get_by_label("Search tasks").fill(words)
+        expect(page.get_by_role("link", name="is it wise?")).to_have_count(rows)
 
 
 def test_a_task_shows_its_cost_and_labels(zoo, model, page):

@@ -11,8 +11,11 @@ import { askerOf, titleOf } from "../work.js";
 import { editedArguments, editsOf, fields, keepEdits, passOnEdits, strayEdits, UNSEEN } from "./edits.js";
 
 const TIMES = [["10 minutes", 600], ["1 hour", 3600], ["8 hours", 28_800]];
+const COMPARE_MS = 10_000;
 const reasons = new Map(); // For a denial, by approval.
 let editedAt = 0; // An edit gives a card a new approval, of which a list that was read meanwhile may not know.
+
+addEventListener("resize", () => document.querySelectorAll(".approval").forEach((element) => (element.style.minHeight = "")));
 
 export default function approvals({ query }) {
   let places = []; // The cards on the screen. Each has its `approval`, and may have a `diff`.
@@ -51,13 +54,14 @@ export default function approvals({ query }) {
   return { load, render };
 }
 
-/** Give a waiting write its diff, once. */
+/** Give a waiting write its diff, and now and then a new one, since the file may change. */
 async function compare(place) {
-  const { id, method } = place.approval;
-  if (method !== "file_write" || place.compared === id) return;
+  const { id, method, state: standing } = place.approval;
+  const isFresh = place.compared?.id === id && performance.now() - place.compared.at < COMPARE_MS;
+  if (method !== "file_write" || standing !== "pending" || isFresh) return;
   const drawn = (lines) => (lines.length ? diff(lines.map((line) => visible(line, UNSEEN)), "What it would change") : h("p.dim", "It would change nothing."));
   place.diff = await read("approval_diff", { id }).then(drawn, (error) => h("p.dim", `No diff can be shown: ${error.message}`));
-  place.compared = id;
+  place.compared = { id, at: performance.now() };
 }
 
 function waiting(place) {

@@ -11,7 +11,7 @@ import { short } from "../work.js";
 
 const UNFOLDED_LINES = 600; // Files start folded once so many lines are in view.
 const MOST_NAMED = 50;
-const HEADING = /^(diff --git |--- |\+\+\+ |similarity index |rename (from|to) )/;
+const HEADING = /^(diff --git |--- |\+\+\+ |similarity index |(new|deleted) file mode 1006|rename (from|to) )/;
 
 export default function changes() {
   const loadChanges = versioned("changes", prepared);
@@ -54,9 +54,9 @@ export default function changes() {
     return h("div.change", { key: path },
       h("details", { open, ontoggle },
         h("summary", { "data-row": true },
-          h("code", from ? `${from} → ${path}` : path), h("span.dim", did),
-          added > 0 && h("span.good", `+${added}`), removed > 0 && h("span.bad", `−${removed}`),
-          undone && h("span.pill.wait", "undone"), unsure && h("span.pill.wait", "unsure")),
+          h("code", from ? `${from} → ${path}` : path),
+          [h("span.dim", did), added > 0 && h("span.good", `+${added}`), removed > 0 && h("span.bad", `−${removed}`),
+            undone && h("span.pill.wait", "undone"), unsure && h("span.pill.wait", "unsure")].map((note) => [" ", note])),
         did === "denied" && h("p.dim", "This change was denied and put back, since its path is protected."),
         unsure && h("p.dim", "Another task, or you, may have made this change."),
         open && lines,

@@ -28,6 +28,7 @@ export default function chat(soul, query) {
   async function send(text, thread) {
     const address = location.hash;
     const task = await call("detach", { soul, text, thread });
+    document.querySelector(".talk")?.scrollTo(0, 1e9);
     if (thread) return;
     id = task.id;
     sessionStorage.setItem(`chat ${soul}`, id);

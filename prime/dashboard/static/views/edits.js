@@ -59,7 +59,8 @@ export function strayEdits(shown) {
 /** Each argument of a call, in full. */
 export function fields(approval, isEditable) {
   const edits = editsOf(approval);
-  return h("div.fields", Object.entries(approval.arguments).map(([name, original]) => {
+  const isSwitch = ([, value]) => typeof value === "boolean";
+  return h("div.fields", Object.entries(approval.arguments).sort((a, b) => isSwitch(a) - isSwitch(b)).map(([name, original]) => {
     const text = edits.get(name) ?? asText(original);
     function edit(value) {
       const now = editsOf(approval);
