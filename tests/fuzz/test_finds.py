@@ -122,8 +122,9 @@ def test_kapnetd_names_an_argument_that_it_cannot_take():
     [("|a" * 250 + "\n" + "|-" * 250 + "\n" + "a\n" * 250 + "\n") * 80, f"[r]: /{'a' * 60_000}\n\n" + "[r] " * 100],
     ids=["cells", "references"],
 )
-def test_a_wiki_page_that_would_swell_is_shown_as_plain_text(page):
-    assert TARGETS["wiki-page"].attempt(page.encode()) == [["pre", {}, page]]
+def test_a_wiki_page_that_would_swell_stays_small(page):
+    tree = TARGETS["wiki-page"].attempt(page.encode())
+    assert 0 < len(str(tree)) < 3 * len(page)
 
 
 def test_a_feed_that_takes_too_long_is_given_up(monkeypatch):

@@ -16,6 +16,7 @@ from zoolib.wiki.syntax import WIKI_LINK, Document, comment_end, words_of
 from zoolib.yaml_text import parse_yaml
 
 MAX_FRONT_MATTER_CHARS = 64 << 10
+MAX_PATH_CHARS = 4096  # No file has a longer one.
 _OUTWARD = re.compile(r"[a-z][a-z0-9+.-]*:|//", re.IGNORECASE)
 _OPENER = re.compile(r"[\[!%<^]")  # No mark of a list, quote, heading or table has one of these.
 
@@ -30,11 +31,12 @@ class Link(NamedTuple):
 
 def link_of(token: Token) -> Link | None:
     """Give the link that an inline token makes, unless it makes none or leads out of the wiki."""
+    address = address_of(token)[:MAX_PATH_CHARS]
+    if _OUTWARD.match(address):
+        return None
     if token.type == "wiki_link":
-        defined_as = (token.meta["definition"] or {}).get("href", "")
-        return None if _OUTWARD.match(defined_as) else Link(token.meta["target"], defined_as=unquote(defined_as))
-    address = address_of(token)
-    return Link(unquote(address), is_path=True) if address and not _OUTWARD.match(address) else None
+        return Link(token.meta["target"], defined_as=unquote(address))
+    return Link(unquote(address), is_path=True) if address else None
 
 
 def address_of(token: Token) -> str:
