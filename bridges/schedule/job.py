@@ -84,6 +84,10 @@ class Job:
     def is_off(self) -> bool:
         return self.given is not None and not self.given.enabled
 
+    @property
+    def is_script_only(self) -> bool:
+        return self.given is not None and not (self.given.prompt or self.given.skills)
+
     def after_run(self) -> "Job":
         """Give the job as it is once one of its times has come."""
         left = self.runs_left and self.runs_left - 1

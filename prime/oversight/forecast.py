@@ -109,7 +109,7 @@ class _Forecaster:
                 is_first = soul.first_run and (name, "duty") not in self._entries
                 yield self._work(name, None, soul.schedule, self._slots(name, "duty", soul.schedule) + is_first)
         for job in self._jobs:
-            if job.state == "active" and job.soul in self.settings.fleet:
+            if job.state == "active" and not job.is_off and job.soul in self.settings.fleet:
                 slots = self._slots(job.soul, job.key, job.schedule)
                 yield self._work(job.soul, job, job.schedule, min(slots, job.runs_left or slots))
 
@@ -127,7 +127,7 @@ class _Forecaster:
         past = self._past.get((soul, job.prompt if job else None), [])[:SAMPLES]
         tokens: int | None = None
         cost: float | None = None
-        if not runs or soul not in self._models:
+        if not runs or soul not in self._models or (job and job.is_script_only):
             tokens, cost = 0, 0.0
         elif past:
             tokens = round(runs * fmean(its for its, _ in past))

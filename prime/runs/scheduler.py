@@ -282,8 +282,7 @@ class Scheduler(Service, Publisher):
 
 def _request_of(job: Job) -> Json:
     """Give the data of a job's requests. The soul is told whether the job is its own, and the result delivered."""
-    data: Json = {"job": job.origin and job.id, "delivered": bool(job.place)}
+    data: Json = {"job": job.origin and job.id, "delivered": bool(job.place), "script_only": job.is_script_only}
     if given := job.given:
         data |= {"skills": list(given.skills), "script": given.script, "workdir": given.workdir}
-        data |= {"script_only": not (given.prompt or given.skills)}
     return {"text": job.prompt} | {key: value for key, value in data.items() if value}

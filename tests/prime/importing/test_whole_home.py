@@ -109,12 +109,18 @@ def test_the_morning_job_waits_for_its_grants_and_then_arrives_in_the_chat(new_z
         (request,) = model.requests
         assert all(text in request.last for text in ("Write my brief.", "Open with the weather.", "Rain. Three beds."))
         assert "noise" not in request.last and "gossip" not in request.system
+        assert "cycles to work" in request.system and "boiler" in request.system
         assert request["model"] == "main" and any(name.startswith("mcp__my-notes__") for name in request.tools)
 
         zoo.settle()
         zoo.cli("jobs", "run", jobs_of(zoo)["Watch"]["id"])
         until(lambda: {"Look 1.", "Look 2."} <= {message["text"] for message in zoo.lines("inbox", "--all")})
         assert len(model.requests) == 1
+        write(zoo.roots.hermes_home("hermes") / "scripts/watch.sh", "echo 'No route.' >&2; exit 3")
+        zoo.settle()
+        zoo.cli("jobs", "run", jobs_of(zoo)["Watch"]["id"])
+        (failure,) = until(lambda: [each for each in zoo.lines("inbox", "--all") if each["kind"] == "failure"])
+        assert "exited with status 3" in failure["text"] and "No route." in failure["text"]
 
         assert "config unset" in zoo.cli("gateway", "unpair", "telegram", ME, status=2).stderr
         zoo.cli("config", "unset", "gateway.telegram.operator")
