@@ -109,7 +109,7 @@ def test_the_morning_job_waits_for_its_grants_and_then_arrives_in_the_chat(new_z
         (request,) = model.requests
         assert all(text in request.last for text in ("Write my brief.", "Open with the weather.", "Rain. Three beds."))
         assert "noise" not in request.last and "gossip" not in request.system
-        assert "cycles to work" in request.system and "boiler" in request.system
+        assert "cycles to work" in request.last and "boiler" in request.last
         assert request["model"] == "main" and any(name.startswith("mcp__my-notes__") for name in request.tools)
 
         zoo.settle()
