@@ -1,6 +1,7 @@
 """Puts what a profile holds into the Zoo. Whatever the Zoo has already is kept, so it is harmless to repeat."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from bridges.host.paths import Home
@@ -32,7 +33,7 @@ class Adoption:
         self._soul = self._to.settings.souls.get(soul)  # As it was before.
         self._report = Report(place.name, soul, self._soul is None)
 
-    def run(self) -> Report:
+    def run(self, earlier: Sequence[Report] = ()) -> Report:
         to, profile, report = self._to, self._profile, self._report
         if report.new and not to.dry_run:
             Folder(to.roots.private, 0o600).write(f"souls/{to.soul}/soul.toml", _SOUL_TOML)
@@ -57,7 +58,7 @@ class Adoption:
             self._turn_skills_off(profile.skills_off)
         folders = Folders(to, profile)
         tools = connections.add_servers(to, profile, report)
-        connections.add_chats(to, profile, report)
+        connections.add_chats(to, profile, report, {chat: str(each.soul) for each in earlier for chat in each.chats})
         with profile.left.leaving(JOBS):
             self._add_jobs(folders)
         report.grants[:0] = grants.offer(to, profile, folders.granted, tools)

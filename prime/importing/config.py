@@ -22,15 +22,17 @@ class Config:
     environment: dict[str, str] = field(default_factory=dict, repr=False)
     used_variables: set[str] = field(default_factory=set)
     _used: set[Key] = field(default_factory=set)
+    _entered: set[Key] = field(default_factory=set)  # The tables of which something was taken.
 
     def peek(self, *key: str) -> Any:
         found: Any = self.values
         for step in key:
-            found = {str(name): value for name, value in table(found).items()}.get(step)
+            found = table(found).get(step)
         return found
 
     def take(self, *key: str) -> Any:
         self._used.add(key)
+        self._entered.update(key[:depth] for depth in range(len(key)))
         return self.peek(*key)
 
     def text(self, *key: str) -> str:
@@ -57,7 +59,7 @@ class Config:
         for key in ((*within, str(name)) for name in table(self.peek(*within))):
             if key in self._used:
                 continue
-            if isinstance(self.peek(*key), dict) and any(used[: len(key)] == key for used in self._used):
+            if isinstance(self.peek(*key), dict) and key in self._entered:
                 yield from self.unused(*key)
             else:
                 yield ".".join(key)
@@ -69,6 +71,12 @@ def is_secret(name: str, value: str) -> bool:
 
 def is_off(value: object) -> bool:
     return str(value).strip().lower() in ("false", "0", "no", "off")
+
+
+def whole_number(value: object) -> int | None:
+    """Read a count however it was typed: 30, 30.0 or "30"."""
+    found = re.fullmatch(r"([0-9]{1,9})(\.0*)?", str(value).strip()) if isinstance(value, str | int | float) else None
+    return int(found[1]) if found else None
 
 
 def names(value: object) -> list[str]:

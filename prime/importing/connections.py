@@ -1,5 +1,6 @@
 """Adds a profile's chat bots and MCP servers. Who is paired, and what a server reaches, are only offered."""
 
+from collections.abc import Mapping
 from contextlib import closing
 from itertools import chain, count
 
@@ -15,9 +16,12 @@ from zoolib.database import Database
 from zoolib.errors import ZooError
 
 
-def add_chats(to: Target, profile: Profile, report: Report) -> None:
+def add_chats(to: Target, profile: Profile, report: Report, taken: Mapping[str, str]) -> None:
+    """Add the bots. `taken` has the platforms of this import's earlier souls, which a dry run does not write down."""
     for name, chat in profile.chats.items():
         with profile.left.leaving(f"chat: {name}"):
+            if chat.platform in taken:
+                raise _one_bot(chat.platform, taken[chat.platform])
             _add_chat(to, chat, report)
             report.chats.append(chat.platform)
 
@@ -41,9 +45,7 @@ def _add_chat(to: Target, chat: ImportedChat, report: Report) -> None:
     platform, key = chat.platform, ("gateway", chat.platform)
     if present := to.settings.gateway.platforms.get(platform):
         if not chat.secrets.items() <= to.store.read().items():
-            raise ZooError(
-                f"the Zoo has one bot on {platform}, which is {present.soul}'s; its jobs deliver by that one"
-            )
+            raise _one_bot(platform, present.soul)
     elif f"chat {platform}" in to.carried:
         raise ZooError("it was imported before, and has been removed since")
     else:
@@ -57,6 +59,10 @@ def _add_chat(to: Target, chat: ImportedChat, report: Report) -> None:
         report.grants.append(Grant((*key, "operator"), chat.operator, meaning))
     elif not present:
         report.notes.append(f"After `zoo up`, pair your own account: zoo gateway pair {platform}")
+
+
+def _one_bot(platform: str, soul: str) -> ZooError:
+    return ZooError(f"the Zoo has one bot on {platform}, which is {soul}'s; this soul's jobs deliver by that one")
 
 
 def _add_server(to: Target, server: ImportedServer) -> str:

@@ -93,7 +93,7 @@ def _adopt_all(home: Home, profiles: dict[str, Path], new_name: str | None, dry_
             soul = _soul_name(home, new_name or name)
             if any(report.soul == soul for report in reports):
                 raise UsageError(f"another profile has become {soul}.")
-            report = Adoption(home, place, soul, dry_run=dry_run).run()
+            report = Adoption(home, place, soul, dry_run=dry_run).run(reports)
         except ZooError as error:
             report = Report(name, left={"the whole profile": f"{error} Try --only {name} --as NAME."})
         report.profile = name

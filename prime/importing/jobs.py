@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from bridges.host.delivery import INBOX
 from bridges.host.messages import Json
 from prime.importing.chats import OURS
-from prime.importing.config import is_off, names
+from prime.importing.config import is_off, names, whole_number
 from prime.importing.files import table
 from prime.importing.toolsets import Toolsets
 from prime.settings.schema import Job
@@ -79,7 +79,7 @@ def _entries(untrusted_text: str) -> list[object]:
 def _lost(given: Json) -> dict[str, str]:
     others = [key for key, value in given.items() if value and key not in _CARRIED.split()]
     others = [key for key in others if not key.startswith(_BOOKKEEPING) and not key.endswith(("_snapshot", "_claim"))]
-    lost = dict.fromkeys(others, "a job has its soul's model, and a conversation of its own")
+    lost = dict.fromkeys(others, "a job of the Zoo has no such setting, and uses its soul's model")
     if not given.get("no_agent") and any(word in with_our_paths(str(given.get("prompt"))) for word in _OF_HERMES):
         lost["paths"] = "no soul sees Hermes' home; name a granted folder in its prompt"
     return lost
@@ -121,7 +121,7 @@ def _timing(given: Json) -> Json:
             return {"at": at}
         case {"repeat": {"times": times}} if times:
             raise ZooError("it runs a fixed number of times, and the jobs of zoo.toml run once or for ever")
-        case {"schedule": {"kind": "interval", "minutes": int(minutes)}}:
+        case {"schedule": {"kind": "interval", "minutes": written}} if minutes := whole_number(written):
             return {"schedule": f"every {minutes}m" if minutes % 60 else f"every {minutes // 60}h"}
         case {"schedule": {"kind": "cron", "expr": schedule}} | {"schedule": str(schedule)}:
             return {"schedule": schedule}

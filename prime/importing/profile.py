@@ -7,8 +7,8 @@ from pathlib import Path
 
 from prime.event_hooks.find import read_hook
 from prime.importing.chats import OURS, ImportedChat, home_platform, read_chat
-from prime.importing.config import Config, is_off, is_secret, names
-from prime.importing.files import read_config, read_environment, read_yaml, table
+from prime.importing.config import Config, is_off, is_secret, names, whole_number
+from prime.importing.files import read_environment, read_yaml, table
 from prime.importing.jobs import ImportedJob, translate
 from prime.importing.model import CONFIG_KEYS, ENTRY_KEYS, ImportedModel, read_model
 from prime.importing.servers import ImportedServer, read_server
@@ -60,12 +60,14 @@ def read_profile(place: Path) -> Profile:
             config.environment = read_environment(place)
     if "config.yaml" in tree.present:
         with left.leaving("config.yaml"):
-            config.values = read_config(place)
+            if not isinstance(values := read_yaml(place / "config.yaml") or {}, dict):
+                raise ZooError("it holds no table of settings")
+            config.values = values
     _model(profile, config)
     _agent(profile, config)
     _skills(profile, config, tree)
-    _chats_and_servers(profile, config)
-    if "config.yaml" not in left:  # Or a slip in that file would offer every tool.
+    if "config.yaml" not in left:  # Or a slip in that file would offer every tool, and start a bot that is off.
+        _chats_and_servers(profile, config)
         profile.toolsets = read_toolsets(config, profile.chats, list(profile.servers))
     if JOBS in tree.present:
         with left.leaving(JOBS):
@@ -78,6 +80,7 @@ def read_profile(place: Path) -> Profile:
     if "profile.yaml" in tree.present:
         with left.leaving("profile.yaml"):
             profile.about = one_line(str(table(read_yaml(place / "profile.yaml")).get("description") or ""), 200)
+    _check_memories(profile)
     _hooks(profile, config)
     _the_rest(profile, config)
     return profile
@@ -108,8 +111,8 @@ def _model(profile: Profile, config: Config) -> None:
 
 
 def _agent(profile: Profile, config: Config) -> None:
-    if type(turns := config.peek("agent", "max_turns")) is int and 1 <= turns <= 500:
-        profile.max_iterations = config.take("agent", "max_turns")
+    if 1 <= (whole_number(config.peek("agent", "max_turns")) or 0) <= 500:
+        profile.max_iterations = whole_number(config.take("agent", "max_turns"))
     with profile.left.leaving("config.yaml: timezone"):
         profile.timezone = config.variable("HERMES_TIMEZONE") or config.text("timezone")
     with profile.left.leaving("config.yaml: terminal.cwd"):
@@ -138,7 +141,9 @@ def _chats_and_servers(profile: Profile, config: Config) -> None:
         with profile.left.leaving(f"chat: {name}"):
             if chat := read_chat(config, profile.place, name):
                 profile.chats[name] = chat
-    for name in map(str, table(config.peek("mcp_servers"))):
+    if servers := {str(name): server for name, server in table(config.peek("mcp_servers")).items()}:
+        config.values["mcp_servers"] = servers  # YAML reads a name like 12306 as a number.
+    for name in servers:
         with profile.left.leaving(f"MCP server: {name}"):
             profile.servers[name] = read_server(config, name)
         if name not in profile.servers:
@@ -151,6 +156,15 @@ def _jobs(profile: Profile, config: Config) -> None:
         raise ZooError("config.yaml says which tools its jobs need; mend that, and import again")
     profile.jobs, left = translate(text, profile.toolsets, home_platform(config))
     profile.left |= {f"{JOBS}: {label}": why for label, why in left.items()}
+
+
+def _check_memories(profile: Profile) -> None:
+    for path, source in profile.files.items():
+        if path.startswith("memories/") and path.endswith(".md"):
+            try:
+                source.folder.read_text(source.path, MAX_FILE_BYTES)
+            except ZooError as error:
+                profile.left[path] = f"it is copied, but reaches no prompt until it is mended: {error}"
 
 
 def _hooks(profile: Profile, config: Config) -> None:

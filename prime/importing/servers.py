@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from bridges.host.sandboxes import PATH
 from bridges.mcp.capability import TOOL
 from bridges.mcp.settings import McpServer
-from prime.importing.config import Config, is_off, is_secret, names
+from prime.importing.config import Config, is_off, is_secret, names, whole_number
 from prime.importing.files import table
 from zoolib.errors import ZooError
 from zoolib.validation import first_fault
@@ -43,8 +43,8 @@ def read_server(config: Config, name: str) -> ImportedServer:
     key = ("mcp_servers", name)
     if is_off(config.take(*key, "enabled")):
         raise ZooError("it is switched off in Hermes")
-    timeout = config.take(*key, "timeout")
-    fields: dict[str, object] = {"timeout_seconds": min(timeout, 3600) if type(timeout) is int else HERMES_TIMEOUT}
+    timeout = whole_number(config.take(*key, "timeout")) or HERMES_TIMEOUT
+    fields: dict[str, object] = {"timeout_seconds": min(timeout, 3600)}
     secrets: dict[str, str] = {}
     token, folders, missing = "", [], ""
     if url := config.text(*key, "url"):

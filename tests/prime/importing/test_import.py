@@ -103,11 +103,11 @@ def test_a_built_in_soul_takes_the_identity_and_keeps_its_duty(new_zoo, profile)
 def test_one_bad_file_costs_only_itself(new_zoo, profile):
     for name in ("config.yaml", "agent-config.yaml", "cron/jobs.json", "hooks/notify.yaml"):
         write(profile / name, "{made-up: [")
+    write(profile / "memories/MEMORY.md", "Cut short.\0")
     write(profile / "IDENTITY.md", "Too long. " * 10_000)
     report = adopt(new_zoo, profile)
-    assert {"IDENTITY.md", "config.yaml", "agent-config.yaml", "cron/jobs.json", "hooks/notify.yaml"} <= set(
-        report.left
-    )
+    broken = {"IDENTITY.md", "config.yaml", "agent-config.yaml", "cron/jobs.json", "hooks/notify.yaml"}
+    assert broken | {"memories/MEMORY.md"} <= set(report.left)
     assert (set(report.files), "made-up" in repr(report)) == (set(COPIED), False)
 
 
@@ -176,3 +176,15 @@ def test_servers_of_one_name_are_shared_only_with_the_same_secrets(new_zoo, tmp_
         write(tmp_path / soul / "config.yaml", f"mcp_servers: {{db: {{command: cat, env: {{TOKEN: {token}}}}}}}")
         found += adopt(new_zoo, tmp_path / soul, soul).servers
     assert found == ["db", "db-2", "db"]
+
+
+@pytest.mark.parametrize("minutes", [30, 30.0, "30"])
+def test_an_interval_is_read_however_its_number_was_typed(minutes):
+    assert one_job({"schedule": {"kind": "interval", "minutes": minutes}})[0].schedule == "every 30m"
+
+
+def test_an_empty_config_has_the_defaults_of_hermes(new_zoo, profile):
+    write(profile / "config.yaml", "# Nothing yet.\n")
+    report = adopt(new_zoo, profile)
+    assert (report.jobs, "config.yaml" in report.left) == (3, False)
+    assert {"shell", "web", "memory"} <= {grant.setting[-1] for grant in report.grants}

@@ -129,7 +129,9 @@ def test_the_morning_job_waits_for_its_grants_and_then_arrives_in_the_chat(new_z
 
 
 def test_all_is_carried_or_named_and_nothing_is_granted_unasked(new_zoo, tmp_path):
-    main, coder = carry_over(new_zoo.home, hermes_home(tmp_path), print)
+    foreseen = carry_over(new_zoo.home, source := hermes_home(tmp_path), print, dry_run=True)
+    main, coder = carry_over(new_zoo.home, source, print)
+    assert foreseen == [main, coder]
     assert set(main.left) == {
         "cron/output",
         "toolset: tts",
