@@ -1,4 +1,4 @@
-"""A job waits for what it lacks, and brings its script and skills. Prime starts anew at every step, and no soul runs."""
+"""A job waits for what it lacks, and brings its script. Prime starts anew at every step, and no soul runs."""
 
 import asyncio
 from contextlib import closing
