@@ -1,6 +1,6 @@
 """Forecasts the next day's runs and their cost, from the schedules, the prices and past runs. It needs no Prime."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import TypedDict
@@ -9,6 +9,7 @@ from bridges.host.schedule import Schedule
 from bridges.model.chain import Budget, endpoints_of
 from bridges.model.endpoint import Endpoint
 from bridges.model.prices import Prices, Usage
+from bridges.schedule.api import ShownJob
 from bridges.schedule.job import Job
 from bridges.schedule.store import JobStore
 from prime.history.figures import DAY
@@ -51,9 +52,9 @@ class Forecast(TypedDict):
     notes: list[str]
 
 
-def forecast(settings: Settings, db: Database | None, now: float) -> Forecast:
-    """Forecast the 24 hours from `now`. There is no database before the first start."""
-    return _Forecaster(settings, db, now).forecast()
+def forecast(settings: Settings, db: Database | None, now: float, listed: Sequence[ShownJob] = ()) -> Forecast:
+    """Forecast the 24 hours from `now`. There is no database before the first start. `listed` says which jobs wait."""
+    return _Forecaster(settings, db, now, {job["id"]: job for job in listed if job["lacks"]}).forecast()
 
 
 @dataclass
@@ -61,6 +62,7 @@ class _Forecaster:
     settings: Settings
     db: Database | None
     now: float
+    waiting: dict[str, ShownJob]  # By id.
 
     def __post_init__(self) -> None:
         self._models = {
@@ -89,7 +91,11 @@ class _Forecaster:
             self._past.setdefault((soul, prompt), []).append((tokens, cost))
 
     def forecast(self) -> Forecast:
-        work = [each for each in (*self._scheduled(), *self._other_work()) if each["soul"] not in self._holds]
+        work = [
+            each
+            for each in (*self._scheduled(), *self._other_work())
+            if each["soul"] not in self._holds and each["job"] not in self.waiting
+        ]
         return {
             "since": self.now,
             "until": self.now + DAY,
@@ -177,9 +183,9 @@ class _Forecaster:
 
     def _notes(self, work: list[Work]) -> Iterator[str]:
         if not self._models:
-            yield "No model is set, so nothing is spent, and no job can run. See `zoo model set`."
+            yield "No model is set, so nothing is spent, and no job with a prompt can run. See `zoo model set`."
         elif lacking := sorted({each["soul"] for each in work if each["job"]} - self._models.keys()):
-            yield f"The jobs of {', '.join(lacking)} cannot run without a model. See `zoo model set`."
+            yield f"Without a model, no job of {', '.join(lacking)} can run its prompt. See `zoo model set`."
         if new := [each for each in work if each["tokens"] is None]:
             runs = counted(sum(each["runs"] for each in new), "run")
             yield f"Not known: the tokens of {runs} with no past run to go by. Many duties use none."
@@ -192,6 +198,8 @@ class _Forecaster:
                 yield f"With {model.name}, 10,000 tokens cost about {dollars(cost)}."
         if self._models and not any(each["work"] == OTHER_WORK for each in work):
             yield "What you ask of the souls comes on top."
+        for job in self.waiting.values():
+            yield f"Left out: job {job['id']} of {job['soul']}, which waits for {', '.join(job['lacks'])}."
         for hold in sorted(set(self._holds.values())):
             held = [soul for soul, its in self._holds.items() if its == hold]
             yield f"Left out, as {hold}: {', '.join(held)}."

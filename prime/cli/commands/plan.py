@@ -24,8 +24,10 @@ def plan(home: Home, as_json: bool) -> None:
     Each schedule's tokens are the mean of its latest runs. A ? stands for what is not known.
     """
     from prime.oversight.forecast import forecast
+    from prime.runs.readiness import jobs_in_files
 
-    found = forecast(settings_of(home), database_if_any(home), time.time())
+    settings = settings_of(home)
+    found = forecast(settings, database_if_any(home), time.time(), jobs_in_files(home, settings))
     if as_json:
         show_json(found)
         return

@@ -82,6 +82,13 @@ def test_an_edited_schedule_keeps_its_past_and_meets_the_budget(zoo):
     assert any(note.startswith("$1.44 would pass budget.daily_cost") for note in found["notes"])
 
 
+def test_a_job_that_waits_is_left_out(zoo):
+    with zoo.configured({"souls.sage.jobs": [JOB | {"needs": ["web"]}]}):
+        (found,) = zoo.lines("plan")
+    assert not any(each["job"] for each in found["work"])
+    assert any(note.endswith("of sage, which waits for a grant of web.") for note in found["notes"])
+
+
 def test_missed_slots_make_one_run(zoo):
     assert row(planned(zoo, {}, later=10 * 86400))["runs"] == 5
 
