@@ -128,7 +128,7 @@ def test_it_names_the_data_that_the_bridges_would_drop(zoo, tmp_path):
     text = """
         oversight.keep_days = 1
         changes.max_mb = 10
-        activitypub = { url = "https://zoo.example", blocked = ["https://spam.example"], actors.herald.summary = "Posts." }
+        activitypub = { url = "https://zoo.example", blocked = ["https://spam.example"], actors.herald = {} }
     """
     old = load(zoo.home, 'gateway.telegram.operator = "41"')
     dropped = "\n".join(preview(old, load(zoo.home, text), db, 2e10)["dropped"])
