@@ -84,25 +84,27 @@ class SkillDirectory:
     """The skills beneath one folder. It looks again only when a folder or a SKILL.md there has changed."""
 
     def __init__(self, root: Path, *, may_be_a_skill: bool = False) -> None:
-        self._folder, self._may_be_a_skill = Folder(root), may_be_a_skill
-        self._seen: Mapping[str, object] = {str(root): "never"}
+        self.root, self._folder, self._may_be_a_skill = root, Folder(root), may_be_a_skill
+        self._known: tuple[Mapping[str, object], list[Skill]] = {str(root): "never"}, []  # Marks, and what was read.
         self.skills: dict[str, Skill] = {}
         self.faults: dict[str, str] = {}
 
     def refresh(self) -> "SkillDirectory":
-        if all(_mark(path) == mark for path, mark in self._seen.items()):
+        if all(_mark(path) == mark for path, mark in self._known[0].items()):
             return self
         seen: dict[str, object] = {}
         skills: dict[str, Skill] = {}
         faults: dict[str, str] = {}
-        for file in sorted(self._find(seen, faults), key=lambda file: (_is_hidden(file), file.split("/")[:-1])):
+        files, (before, known) = list(self._find(seen, faults)), self._known
+        unchanged = {s.file: s for s in known if before[place := str(self.root / s.file)] == seen.get(place)}
+        for file in sorted(files, key=lambda file: (_is_hidden(file), file.split("/")[:-1])):
             try:
-                skill = read_skill(self._folder, file)
+                skill = unchanged.get(file) or read_skill(self._folder, file)
                 if skills.setdefault(skill.name, skill) is not skill and not _is_hidden(file):  # Else a mere copy.
                     raise ZooError(f"{skills[skill.name].path} has the name {skill.name!r} already; rename one")
             except ZooError as error:
                 faults[str((self._folder.root / file).parent)] = str(error)
-        self.skills, self.faults, self._seen = skills, faults, seen
+        self.skills, self.faults, self._known = skills, faults, (seen, list(skills.values()))
         return self
 
     def _find(self, seen: dict[str, object], faults: dict[str, str]) -> Iterator[str]:
@@ -119,7 +121,7 @@ class SkillDirectory:
                 continue
             file = min((name for name in names if name.lower() == SKILL_FILE.lower()), default=None)
             if file and (path or self._may_be_a_skill):
-                seen[f"{place}/{file}"] = _mark(f"{place}/{file}")
+                seen[str(Path(place, file))] = _mark(f"{place}/{file}")
                 yield os.path.join(path, file)
             elif file:
                 faults[place] = f"move {file} into a folder of its own, with the files that belong to it"

@@ -190,4 +190,6 @@ def _secret(name: str, token: Token, origin: str, has: Supplies) -> Lack:
         words += ["--query", token.form[1:].partition("=")[0]]
     elif token.form not in ("", BEARER):
         words += ["--header", token.form]
-    return {"kind": "secret", "name": name, "fix": shlex.join(words if is_shared else [*words, "--soul", has.soul])}
+    fix = shlex.join(words if is_shared else [*words, "--soul", has.soul])
+    doubt = "" if token.form else "  # with --header or --query, unless it is a bearer token"
+    return {"kind": "secret", "name": name, "fix": fix + doubt}

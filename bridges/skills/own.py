@@ -7,7 +7,6 @@ import re
 import shutil
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -83,9 +82,9 @@ class Change:
             shutil.rmtree(self.folder.root / self.skill)
 
 
-def plan(root: Path, others: Collection[str], args: Manage) -> Change:
-    """Work out the change to the skills in `root`. `others` are the names of those that the soul may only read."""
-    folder, own = Folder(root, 0o600), SkillDirectory(root).refresh().skills
+def plan(directory: SkillDirectory, others: Collection[str], args: Manage) -> Change:
+    """Work out the change to a soul's own skills. `others` are the names of those that the soul may only read."""
+    folder, own = Folder(directory.root, 0o600), directory.refresh().skills
     if args.name in others and args.name not in own:
         raise Denied(f"{args.name} is not your own skill, so you can neither change nor hide it; pick another name")
     if args.action == "create":

@@ -90,7 +90,7 @@ class SkillLibrary(Library, Publisher):
         return {name for name, each in self._shelves.of(soul).items() if each.owner}
 
     def plan(self, soul: str, args: Manage) -> Change:
-        return plan(self.roots.hermes_home(soul) / "skills", self._shelves.of(None), args)
+        return plan(self._shelves.directory(self._shelves.folders(soul)[-1]), self._shelves.of(None), args)
 
     async def published(self) -> list[Fact]:
         skills = await asyncio.to_thread(self._shelves.of, None)

@@ -35,10 +35,11 @@ class Shelves:
         """Give a soul's skills, or those that all souls have. A later folder hides an earlier's. It blocks."""
         found: dict[str, Placed] = {}
         for root, owner in zip(self.folders(soul), ("", "", soul or ""), strict=False):
-            if root not in self.directories:
-                self.directories[root] = SkillDirectory(root.source / root.beneath)
-            found |= {name: Placed(s, root, owner) for name, s in self.directories[root].refresh().skills.items()}
+            found |= {name: Placed(s, root, owner) for name, s in self.directory(root).refresh().skills.items()}
         return found
+
+    def directory(self, root: Mount) -> SkillDirectory:
+        return self.directories.setdefault(root, SkillDirectory(root.source / root.beneath))
 
     def folders(self, soul: str | None) -> list[Mount]:
         return [

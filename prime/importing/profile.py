@@ -182,10 +182,10 @@ def _the_rest(profile: Profile, config: Config) -> None:
     for key in config.unused():
         profile.left.setdefault(f"config.yaml: {key}", _ADVICE.get(key, _NO_COUNTERPART))
     for name, value in config.environment.items():
-        why = "commands and scripts get no variables of .env"
+        why = "commands and scripts get only the variables of `zoo config set souls.NAME.env.VARIABLE`"
         if is_secret(name, value):
             profile.secrets["env", name] = value
-            why = "it is stored, but no command or script gets it; `zoo secrets set --host` lets a soul use it"
+            why = "it is stored, but no command or script gets it; see `zoo skills list`, or `zoo secrets set --host`"
         if name not in config.used_variables:
             profile.left[f".env: {name}"] = why
 

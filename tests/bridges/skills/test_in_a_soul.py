@@ -68,7 +68,7 @@ def test_a_published_skill_works_after_the_listed_commands_and_never_sees_its_to
         for kind in ("grant", "variable", "secret", "host"):
             lack = lacks()[0]
             assert lack["kind"] == kind
-            words = shlex.split(lack["fix"].replace("VALUE", f"http://{site.host}"))[1:]
+            words = shlex.split(lack["fix"].replace("VALUE", f"http://{site.host}"), comments=True)[1:]
             zoo.cli(*words, *["--query", "key"] * (kind == "secret"), input=TOKEN)
         assert not lacks()
         command = tool("skill_view", soul="pilot", name="harbour").splitlines()[0]

@@ -130,7 +130,7 @@ def test_a_skill_is_found_by_each_name_and_in_any_letter_case(fleet, name):
 def test_a_soul_mends_a_skill_in_the_file_that_it_has(fleet):
     (fleet / "tides").mkdir()
     (fleet / "tides/Skill.md").write_text("---\nname: tides\ndescription: Tides.\n---\nOld.")
-    plan(fleet, [], Manage(action="patch", name="tides", old_string="Old", new_string="New")).apply()
+    plan(SkillDirectory(fleet), [], Manage(action="patch", name="tides", old_string="Old", new_string="New")).apply()
     assert [file.read_text()[-4:] for file in (fleet / "tides").iterdir()] == ["New."]
 
 
@@ -141,6 +141,6 @@ def test_a_skill_within_another_is_added_with_it_and_never_deleted_with_it(fleet
     with pytest.raises(UsageError, match="holds the skill pruning"):
         remove("garden", fleet)
     with pytest.raises(ZooError, match="holds the skill pruning"):
-        plan(fleet, [], Manage(action="delete", name="garden"))
+        plan(SkillDirectory(fleet), [], Manage(action="delete", name="garden"))
     remove("pruning", fleet)
     assert list(SkillDirectory(fleet).refresh().skills) == ["garden"]
