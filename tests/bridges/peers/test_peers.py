@@ -39,6 +39,8 @@ CLERK = """
             work.send("request", there, duty=True, bounce=[there, here])
         if "trouble" in work.request:
             work.partly_failed(work.request["trouble"])
+        if "forget" in work.request:
+            work.memory.clear()
         return "Done."
 
     def on_request(work, signal):
@@ -167,6 +169,7 @@ def test_a_reply_or_a_signal_with_private_data_crosses_only_after_a_yes(ant, bee
         asked = ask(**read)
         bee.call("approve", id=held()[0]["id"])
         assert response(ant, asked)["data"]["text"] == "canary-7f3a91"
+    bee.run("clerk", forget=True)  # It noted the denial, and so its memory would hold back each later reply.
 
 
 def test_a_notice_from_a_private_conversation_stays_private_at_the_peer(ant, bee):
