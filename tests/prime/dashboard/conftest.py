@@ -4,25 +4,17 @@ import pytest
 
 from tests.support.browser import CHROMIUM, chromium
 
-# Firefox cannot be told to emulate these, as Playwright does by default.
-AS_THE_BROWSER_IS = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
-
 
 @pytest.fixture(scope="module")
-def browser():
+def tab(zoo):
     if not CHROMIUM:
         pytest.skip("chromium is not installed")
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
-def tab(browser, zoo):
     zoo.configure({"souls.herald.caps.publish": [1], "souls.herald.daily_tokens": 10**8})
-    tab = browser.new_page(**AS_THE_BROWSER_IS)
-    tab.set_default_timeout(60_000)
-    tab.goto(zoo.cli("dashboard", "--print-url").stdout.strip())
-    return tab
+    with chromium() as browser:
+        tab = browser.new_page(reduced_motion="reduce")
+        tab.set_default_timeout(60_000)
+        tab.goto(zoo.cli("dashboard", "--print-url").stdout.strip())
+        yield tab
 
 
 @pytest.fixture
