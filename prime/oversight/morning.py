@@ -91,12 +91,12 @@ def worded(found: digest.Digest, zone: tzinfo) -> str:
     souls = sorted(found["souls"], key=lambda soul: (-soul["cost"], -soul["tokens"]))
     costs = [f"{soul['soul']}: {_spending(soul)}" for soul in souls if soul["tokens"]]
     if free := [f"{soul['soul']} {soul['runs']:,}" for soul in souls if soul["runs"] and not soul["tokens"]]:
-        costs.append(f"Runs with no model: {one_line(', '.join(free), 600)}")
+        costs.append(f"With no model: {one_line(', '.join(free), 600)}")
     waiting, *others = digest.sections(found, _quoted)
     blocks = [digest.headline(found, f"{datetime.fromtimestamp(found['since'], zone):%a %d %b %H:%M}")]
     if not waiting.lines:
         blocks[0] += " Nothing waits for you."
-    for section in (waiting, *others, digest.Section("Cost", costs, "zoo digest")):
+    for section in (waiting, *others, digest.Section("Runs and cost", costs, "zoo digest")):
         if section.lines:
             blocks.append("\n- ".join([f"**{section.title}**", *section.shown]))
     return "\n\n".join(blocks)

@@ -8,6 +8,7 @@ from base64 import b64decode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from unicodedata import normalize
 from urllib.parse import urljoin, urlsplit
 from xml.sax import SAXException
 
@@ -105,7 +106,7 @@ def _gain(before: str, body: str) -> str:
 
 
 def slug(untrusted: str) -> str:
-    return "-".join(re.findall(r"[^\W_]+", untrusted[:200].lower()))[:50].strip("-") or "untitled"
+    return "-".join(re.findall(r"[^\W_]+", normalize("NFC", untrusted[:200]).lower()))[:50].strip("-") or "untitled"
 
 
 def _as_json(untrusted: bytes, *, is_cut: bool) -> dict[str, Any] | None:

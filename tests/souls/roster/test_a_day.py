@@ -79,6 +79,8 @@ def test_the_log_passes_over_a_scheduled_run_that_did_nothing(zoo):
 def test_forger_builds_from_a_folder_of_the_operators_and_leaves_it_as_it_was(zoo, app):
     recipe = {"source": "app", "command": "tr a-z A-Z < page.txt > loud.txt", "artifact": "loud.txt"}
     with zoo.configured({"souls.forger.options.recipes.site": recipe}):
+        with zoo.configured({"souls.forger.options.recipes.site.source": str(app)}):
+            assert "`zoo folders add NAME PATH`" in zoo.run("forger")["error"]
         follow(zoo, zoo.run("forger")["error"].partition("Run: ")[2])
         for _ in range(2):
             assert "Built site" in reply(zoo, "forger")
@@ -143,6 +145,24 @@ def test_querant_sends_one_digest_of_what_is_new_and_sage_drops_a_dead_feed(zoo,
         assert "gone" not in reply(zoo, "querant") and "feed.json" in reply(zoo, "querant") and advised(zoo) == []
         assert "holds" in zoo.cli(*shlex.split(command)[1:], status=2).stderr
     assert not model.requests and "**querant** partly failed at its duty: 13 new from 2 sources." in log(zoo)
+
+
+def test_querant_tells_what_a_run_that_was_cut_had_found(zoo, site):
+    put(zoo, "wiki/research/untold.jsonl", '["Blog", 1, ["A post"]]\n' * 2 + '["Blo')
+    feed = site.serve("/empty", '<rss version="2.0"><channel/></rss>', "text/xml")
+    with zoo.configured({"souls.querant.options.feeds": [feed], "souls.querant.caps.web": [site.host]}):
+        reply(zoo, "querant"), reply(zoo, "querant")
+    assert [message["text"] for message in inbox(zoo)] == ["1 new from 1 source.\n\n**Blog**\n- A post"]
+
+
+def test_sage_gives_a_slow_job_more_time_and_then_waits(zoo):
+    job = 'timeout_seconds = 1\njobs = [{ schedule = "every 1d", prompt = "Dawdle." }]'
+    zoo.add_soul("slow", "import time\ndef on_request(work, signal): time.sleep(60)", job)
+    run_job(zoo, zoo.call("jobs")[0]["id"], 3)
+    assert advised(zoo) == ["zoo config set souls.slow.timeout_seconds 2"]
+    follow(zoo, "zoo config set souls.slow.timeout_seconds 600")
+    assert advised(zoo) == []
+    zoo.configure({"souls.slow.enabled": False})
 
 
 def test_sage_tells_of_a_costly_job_once_and_its_command_ends_the_advice(zoo, model):

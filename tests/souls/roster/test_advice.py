@@ -52,3 +52,13 @@ def test_a_setting_that_is_advised_is_taken(new_zoo, facts, key, value):
     (command,) = commands(**facts)
     new_zoo.cli(*shlex.split(command)[1:])
     assert getattr(load(new_zoo.home).souls["scribe"], key) == value
+
+
+def test_a_job_that_is_stopped_keeps_its_words_and_comments(new_zoo):
+    new_zoo.cli("init")
+    with new_zoo.home.settings_file.open("a") as file:
+        file.write('\n[[souls.scribe.jobs]]\nschedule = "every 1h"  # Mine.\nprompt = "Look."\n')
+    (job,) = new_zoo.lines("jobs")
+    assert "is no schedule" in new_zoo.cli("jobs", "reschedule", job["id"], "often", status=2).stderr
+    new_zoo.cli(*shlex.split(commands(job=job["id"], failing=3)[0])[1:])
+    assert 'schedule = "never"  # Mine.\nprompt = "Look."' in new_zoo.home.settings_file.read_text()

@@ -70,3 +70,7 @@ def test_a_json_feed_gives_notes_like_any_other(encoding):
 def test_json_that_is_no_whole_feed_is_refused_with_its_cause(body, is_cut, why):
     with pytest.raises(ZooError, match=why):
         notes_of(body, is_cut=is_cut)
+
+
+def test_a_notes_name_keeps_accents_that_were_written_apart():
+    assert reading.slug("Cre\u0300me bru\u0302le\u0301e") == "crème-brûlée"
