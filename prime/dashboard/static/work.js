@@ -23,7 +23,7 @@ export function labels({ label_sources: sources }) {
 
 /** What an open task waits for, with the way to each approval. */
 export function waitOf({ waiting_for: cause, approvals }) {
-  return cause && [`This waits for ${cause}.`, approvals.map((id) => [" ", h("a", { href: href(["approvals"], { id }) }, `Review approval ${id}`)])];
+  return cause && [`This waits for ${cause.replace(/(^|; )(model|budget)\b(?!,)/g, "$1the $2")}.`, approvals.map((id) => [" ", h("a", { href: href(["approvals"], { id }) }, `Review approval ${id}`)])];
 }
 
 export function cancelButton({ id }, options) {

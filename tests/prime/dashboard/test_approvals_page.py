@@ -111,16 +111,17 @@ def test_an_edit_outlasts_a_reload_and_a_lapse(zoo, model, page):
 
 
 def test_a_command_shows_its_source_and_why_and_is_allowed_for_a_time_by_keyboard(zoo, model, page):
-    zoo.call("grant", soul="scribe", cap="shell")
-    card = held(zoo, model, page, "scribe", use("shell_run", command="echo one\necho two"))
+    zoo.add_soul("runner")  # A soul that writes a file meanwhile would withdraw its command.
+    zoo.call("grant", soul="runner", cap="shell")
+    card = held(zoo, model, page, "runner", use("shell_run", command="echo one\necho two"))
     expect(card.get_by_label("command")).to_have_value("echo one\necho two")
-    expect(card.locator("dd")).to_contain_text(["You asked: See to it.", "shell is on scribe's approve list."])
+    expect(card.locator("dd")).to_contain_text(["You asked: See to it.", "shell is on runner's approve list."])
     card.get_by_role("button", name="Allow for a time").press("Enter")
     page.get_by_role("dialog").get_by_role("combobox").select_option("10 minutes")
     page.get_by_role("dialog").get_by_role("button", name="Approve").press("Enter")
     expect(card.locator(".outcome")).to_have_text("done")
     expect(card).to_be_focused()
-    (passing,) = [grant for grant in zoo.call("caps", soul="scribe")[0]["grants"] if grant["preapproved"]]
+    (passing,) = [grant for grant in zoo.call("caps", soul="runner")[0]["grants"] if grant["preapproved"]]
     assert passing["expires"] - zoo.status()["updated"] == pytest.approx(600, abs=120)
 
 

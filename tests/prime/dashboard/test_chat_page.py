@@ -154,6 +154,9 @@ def test_a_question_is_answered_and_an_approval_is_awaited(zoo, model, page):
     expect(page.locator(".bubble.mine")).to_have_text(["Post a colour.", "teal"])
     zoo.call("deny", id=zoo.call("list_tasks")[-1]["approvals"][0])
     expect(last(page)).to_contain_text("Then I leave it.")
+    last(page).evaluate("bubble => bubble.closest('.talk').scrollIntoView()")
+    expect(last(page)).to_be_in_viewport()
+    expect(page.locator(".bubble").first).not_to_be_in_viewport()
     expect(page.locator(".talk")).not_to_contain_text("This waits")
 
 

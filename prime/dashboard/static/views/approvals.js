@@ -175,5 +175,5 @@ function decision({ id, soul, method, state: standing, decided, arguments: given
     h("td", h("code", method)),
     h("td", pill(standing)),
     h("td.wrap", reason && h("p.dim", reason),
-      h("details", h("summary.clamp", brief(given.text ?? given.command ?? given).slice(0, 200)), h("pre", JSON.stringify(given, null, 2)), h("pre", result))));
+      h("details", h("summary.clamp", brief(given.command ?? given.url ?? given.path ?? given.text ?? given.reason ?? given).slice(0, 200)), h("pre", JSON.stringify(given, null, 2)), h("pre", result))));
 }

@@ -28,7 +28,7 @@ export default function chat(soul, query) {
   async function send(text, thread) {
     const address = location.hash;
     const task = await call("detach", { soul, text, thread });
-    document.querySelector(".talk")?.scrollTo(0, 1e9);
+    document.querySelector(".talk")?.scrollTo(0, 0);
     if (thread) return;
     id = task.id;
     sessionStorage.setItem(`chat ${soul}`, id);
@@ -52,8 +52,8 @@ export default function chat(soul, query) {
     return h("div.chat",
       card(null, null,
         h("header", task ? summary(task) : h("h2", "New conversation"), task && isOpen(task) && cancelButton(task)),
-        h("div.talk", { key: task?.id ?? NEW, follow: true, tabindex: 0, role: "log", "aria-label": "Conversation" },
-          talk ? [earlier(talk), talk.bubbles, ending(talk)] : empty(`Ask ${soul} something`, advice)),
+        h("div.talk", { key: task?.id ?? NEW, tabindex: 0, role: "log", "aria-label": "Conversation" },
+          talk ? h("div.bubbles", earlier(talk), talk.bubbles, ending(talk)) : empty(`Ask ${soul} something`, advice)),
         composer(`chat-${soul}`, (text) => send(text, task?.id ?? (id === NEW ? null : id)), { label: "Message", button: "Send", choices })),
       list(soul, listed, task?.id));
   }
