@@ -1,8 +1,11 @@
 """What tests do on the dashboard's page."""
 
 import json
+from contextlib import suppress
 
 from playwright.sync_api import expect
+
+from zoolib.errors import ZooError
 
 expect.set_options(timeout=60_000)
 
@@ -20,3 +23,9 @@ def press(scope, name):
 def draft(zoo, model, text):
     model.try_tool("nostr_publish", text=text)
     return json.loads(zoo.ask("herald")["reply"])["approval"]
+
+
+def cancel_tasks(zoo):
+    for task in zoo.call("list_tasks"):
+        with suppress(ZooError):  # It may have just ended.
+            zoo.call("cancel_task", id=task["id"])

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import MARKUP, draft, press, visit
+from tests.support.dashboard import MARKUP, cancel_tasks, draft, press, visit
 from tests.support.model import use
 from tests.support.zoo import until
 
@@ -16,8 +16,7 @@ from tests.support.zoo import until
 def _nothing_is_left_waiting(zoo, page):
     visit(page, "jobs")
     yield
-    for task in zoo.call("list_tasks"):
-        zoo.call("cancel_task", id=task["id"])
+    cancel_tasks(zoo)
 
 
 def card_of(page, id):

@@ -6,7 +6,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import MARKUP, press, visit
+from tests.support.dashboard import MARKUP, cancel_tasks, press, visit
 from tests.support.model import Raw, Say, use
 from tests.support.zoo import until
 
@@ -16,8 +16,7 @@ STALLS = Say("Half of an answer, which then stalls", then="stall")
 @pytest.fixture(autouse=True)
 def _no_task_is_left(zoo):
     yield
-    for task in zoo.call("list_tasks"):
-        zoo.call("cancel_task", id=task["id"])
+    cancel_tasks(zoo)
 
 
 def begin(page, soul):
