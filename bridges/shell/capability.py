@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from posixpath import normpath
 
 from pydantic import BaseModel
 
@@ -84,7 +83,7 @@ class Shell(Capability):
             raise Denied(UNCONFINED)
         if isinstance(args, Build):
             soul, source = call.run.soul, self._recipe(call, args).source
-            if source and normpath(source).partition("/")[0] not in self._workbench.folders:
+            if source and source.removeprefix("./").partition("/")[0] not in self._workbench.folders:
                 raise ZooError(
                     f"the source {source[:200]!r} starts with no folder's name. Name one with `zoo folders "
                     f"add NAME PATH`, and set souls.{soul}.options.recipes.{args.name}.source to NAME"
