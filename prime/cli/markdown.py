@@ -21,6 +21,7 @@ from prime.cli.output import screen_size, write
 from zoolib.text import lines_of, visible
 
 MAX_BLOCK_CHARS = 20_000  # A longer paragraph, list or table is printed as it was written.
+MAX_CELLS = 2000  # So is a table with more. Its short rows are filled up, so few characters can make many cells.
 REDRAW_SECONDS = 0.05
 _THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "cyan"})  # Rich's assume a black background.
 _CODE = ("fence", "code_block")
@@ -73,6 +74,9 @@ def _render_block(console: Console, untrusted: str) -> list[str]:
     source = visible(untrusted)
     as_written = source.strip("\n").split("\n") if source.strip() else []
     if len(source) > MAX_BLOCK_CHARS or not (tokens := _PARSER.parse(source)):
+        return as_written
+    kinds = Counter(token.type for token in tokens)
+    if kinds["th_open"] > console.width // 2 or kinds["td_open"] > MAX_CELLS:
         return as_written
     code = [token for token in tokens if token.type in _CODE]
     if tokens == code and len(code) == 1:  # Left for the terminal to wrap, so that it can be copied.

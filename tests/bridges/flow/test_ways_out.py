@@ -43,7 +43,8 @@ INSIDE = {
         drift_report lesson_propose memory_propose skill_change skill_index skill_view
         file_append file_bytes file_find file_hash file_hash_each file_list file_load file_load_each file_move
         file_page file_read file_remove file_search file_walk file_write
-        fleet_activity fleet_days fleet_grants fleet_host fleet_mail fleet_roll_call fleet_security fleet_status
+        fleet_activity fleet_days fleet_grants fleet_host fleet_mail fleet_roll_call fleet_routines fleet_security
+        fleet_status
         fleet_directory fleet_thread fleet_traffic""",
     "It goes to the operator, or to the model": "clarify message_operator reply_attach request_access model_complete",
     "A command has no network but the proxy": "shell_answer shell_process shell_recipe shell_run shell_script",
