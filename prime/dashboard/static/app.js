@@ -61,7 +61,7 @@ async function load(page) {
     if (last) Object.assign(page, { view: last.view, data: last.data, loaded: true });
   }
   if (page === opening) show(page);
-  fetching ??= Promise.all([...VIEWS.keys()].map(viewNamed));
+  fetching ??= setTimeout(() => [...VIEWS.keys()].forEach(viewNamed), 200); // Once this page is painted.
 }
 
 function remember(page) {
