@@ -97,6 +97,8 @@ def as_plain(untrusted: object) -> object:
     match untrusted:
         case bool() | str() | None:
             return untrusted
+        case Record(Symbol("null"), ()):
+            return None
         case int() | float():
             fits = abs(untrusted) < 2**63 if isinstance(untrusted, int) else math.isfinite(untrusted)
             return untrusted if fits else str(untrusted)

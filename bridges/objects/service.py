@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,12 +14,14 @@ from bridges.host.paths import Home
 from bridges.host.service import Service
 from bridges.objects.api import ObjectApi, ObjectInfo
 from bridges.objects.capability import Attached, Objects
+from bridges.objects.endo import Dialects, for_endo, has_two_spellings
 from bridges.objects.settings import ForeignObject
+from bridges.ocapn.descriptors import Far
 from bridges.ocapn.locators import Peer, Sturdyref, spell
 from bridges.ocapn.netlayers import Netlayer
 from bridges.ocapn.netlayers.sockets import TcpTestingNetlayer, UnixNetlayer
-from bridges.ocapn.node import Node
-from bridges.ocapn.vat import Broken, Vat
+from bridges.ocapn.node import NO_HELLO, Node
+from bridges.ocapn.vat import Broken, Vat, failure
 from identities.secrets import Mask
 from zoolib.errors import ZooError, suggestion
 from zoolib.text import one_line
@@ -37,6 +40,7 @@ class ObjectClient(Service, ObjectApi, Attached):
     def __post_init__(self) -> None:
         self._objects: dict[str, ForeignObject] = {}
         self._nodes: dict[ForeignObject, Node] = {}
+        self._dialects = Dialects()
 
     def configure(self) -> None:
         listed = self.settings()
@@ -83,28 +87,43 @@ class ObjectClient(Service, ObjectApi, Attached):
         return await asyncio.gather(*map(probe, self._objects.values()))
 
     async def _reach(self, each: ForeignObject, seconds: float, message: tuple[object, ...] | None) -> object:
-        """Fetch an object, and send it `message` in the same round trip.
+        """Fetch an object, and send it `message`: in the same round trip, if any vat would read it alike.
 
         Each call has a deadline, because Goblins never breaks some promises.
         """
         node = self._node(each)
         found, is_there = node.enliven(self._locator(each)), False
-        answer = found if message is None else found.send(*message)
+        answer = None if message and has_two_spellings(message) else found.send(*message) if message else found
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    await found
+                    target = await found
                     is_there = True
-                    return await answer
+                    return await (answer or self._send_in_its_dialect(target, message or ()))
         except Broken as broken:
             error = calling.error_from(each.name if is_there else "fetching it", broken.reason)
             text = one_line(str(error), 1000)
             if not is_there:
-                raise ZooError(f"{each.name} cannot be reached: {text}. Check its vat, and zoo.toml.") from None
+                raise self._unreachable(each, text) from None
             raise ZooError(text) from None
+        is_silent = bool(node.sessions) and not any(session.peer for session in node.sessions)
         if not is_there and self._nodes.get(each) is node:  # The link is dead, so let the next call dial anew.
             self._nodes.pop(each).close()
+        if is_silent:
+            raise self._unreachable(each, f"{NO_HELLO} within {seconds:g} s")
         raise ZooError(f"{each.name} did not answer within {seconds:g} s; the call may still take effect")
+
+    async def _send_in_its_dialect(self, target: object, message: Sequence[object]) -> object:
+        if not isinstance(target, Far):
+            raise Broken(failure("it is no object"))
+        return await target.send(*(map(for_endo, message) if await self._dialects.is_endo(target.session) else message))
+
+    def _unreachable(self, each: ForeignObject, why: str) -> ZooError:
+        cure = "Check its vat, and zoo.toml."
+        if NO_HELLO in why and self._locator(each).peer.transport != "websocket":
+            other, vat = ("length", "Endo") if each.framing == "bare" else ("bare", "Goblins")
+            cure = f'If its vat is well, set framing = "{other}" for it in zoo.toml, which {vat} needs.'
+        return ZooError(f"{each.name} cannot be reached: {why}. {cure}")
 
     def _node(self, each: ForeignObject) -> Node:
         if each not in self._nodes:

@@ -192,7 +192,7 @@ class Session:
         if self.ended is None:
             outgoing = Outgoing(self)
             try:
-                message = encode(Record(label, (to.descriptor, *map(outgoing.describe, fields))))
+                message = encode(Record(label, (to.descriptor, *map(outgoing.describe, fields))), as_endo=True)
                 self._check_sendable(message)
             except (TypeError, ValueError) as error:
                 outgoing.withdraw()

@@ -1,6 +1,7 @@
 """Makes session keys, and the hello that names one. A hello authenticates nobody: any key can sign any location."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,11 +35,12 @@ class PublicKey:
         return _hash(encode(self.to_wire()))
 
     def verifies(self, value: object, untrusted_signature: object) -> bool:
-        try:
-            Ed25519PublicKey.from_public_bytes(self.raw).verify(signature_bytes(untrusted_signature), encode(value))
-        except (InvalidSignature, ValueError):
-            return False
-        return True
+        """Check a signature. Goblins and Endo each sign a location with its hints in their own order."""
+        for signed in {encode(value), encode(value, as_endo=True)}:
+            with suppress(InvalidSignature, ValueError):
+                Ed25519PublicKey.from_public_bytes(self.raw).verify(signature_bytes(untrusted_signature), signed)
+                return True
+        return False
 
 
 class SigningKey:

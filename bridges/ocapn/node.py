@@ -21,6 +21,7 @@ from bridges.ocapn.vat import Broken, Object, Promise, Ref, Vat, denial, failure
 
 MayDial = Callable[[Peer], bool]  # It must judge the hints, which are what gets dialled.
 CROSSED = "crossed hellos"
+NO_HELLO = "no hello"  # Is in the reason why a dial failed, if the connection itself was made.
 CROSSED_SECONDS = 2  # How long the loser of crossed hellos waits for the winning connection.
 
 
@@ -146,7 +147,7 @@ class Node:
         why = await self._carry(session, connection)
         if netlayer.trusts_claims and CROSSED in why.lower() and self._attempts.get(route) is attempt:
             await asyncio.sleep(CROSSED_SECONDS)
-        return self._give_up(route, attempt, why)
+        return self._give_up(route, attempt, why if NO_HELLO in why else f"{NO_HELLO}: {why}")
 
     def _give_up(self, route: Hashable, attempt: _Attempt, why: str) -> None:
         if self._attempts.get(route) is attempt:
@@ -205,7 +206,7 @@ class Node:
     async def _carry(self, session: Session, connection: Connection) -> str:
         def check_hello() -> None:
             if session.peer is None:
-                session.abort("no hello in time")
+                session.abort(f"{NO_HELLO} in time")
 
         deadline = asyncio.get_running_loop().call_later(self._limits.hello_seconds, check_hello)
         self.sessions[session] = None

@@ -1,4 +1,4 @@
-"""Encodes and decodes Syrup. It writes the canonical form, and also reads any key order and whitespace."""
+"""Encodes and decodes Syrup. It writes the canonical form or Endo's, and reads any key order and whitespace."""
 
 import re
 import struct
@@ -37,27 +37,30 @@ def record(label: str, *fields: object) -> Record:
 _VOID = record("void")
 
 
-def encode(value: object) -> bytes:
+def encode(value: object, *, as_endo: bool = False) -> bytes:
     """Encode a value, with None as `<void>` and a tuple as a list.
 
+    The canonical form sorts keys by their encoding, so "b" precedes "aa". Endo hangs up on that: `as_endo` sorts
+    string keys as JavaScript does. Goblins reads either.
     Raises TypeError or ValueError for what Syrup cannot carry.
     """
     if isinstance(value, Symbol):
         return b"%d'%s" % (len(data := value.name.encode()), data)
     if isinstance(value, Record):
-        return b"<%s%s>" % (encode(value.label), b"".join(map(encode, value.fields)))
+        return b"<%s%s>" % (encode(value.label), b"".join([encode(each, as_endo=as_endo) for each in value.fields]))
     if isinstance(value, bool):
         return b"t" if value else b"f"
     if isinstance(value, int):
         return b"%d%s" % (abs(value), b"-" if value < 0 else b"+")
     if isinstance(value, (list, tuple)):
-        return b"[%s]" % b"".join(map(encode, value))
+        return b"[%s]" % b"".join([encode(each, as_endo=as_endo) for each in value])
     if isinstance(value, bytes):
         return b"%d:%s" % (len(value), value)
     if isinstance(value, str):
         return b'%d"%s' % (len(data := value.encode()), data)
     if isinstance(value, dict):
-        return b"{%s}" % b"".join(sorted(encode(key) + encode(item) for key, item in value.items()))
+        keys = sorted(value, key=_utf16 if as_endo and all(isinstance(key, str) for key in value) else encode)
+        return b"{%s}" % b"".join([encode(key) + encode(value[key], as_endo=as_endo) for key in keys])
     if isinstance(value, (set, frozenset)):
         return b"#%s$" % b"".join(sorted(map(encode, value)))
     if isinstance(value, float):
@@ -65,6 +68,10 @@ def encode(value: object) -> bytes:
     if value is None:
         return encode(_VOID)
     raise TypeError(f"Syrup cannot carry {type(value).__name__}")
+
+
+def _utf16(text: str) -> bytes:
+    return text.encode("utf-16-be")
 
 
 def decode(untrusted: bytes, limits: Limits = DEFAULT) -> Any:
