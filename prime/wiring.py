@@ -331,7 +331,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     deliveries = Deliveries(db, clock, events, audit, fleet, fediverse_store)
     posts = Posts(activitypub, db, clock, mask, runs, audit, fediverse_store, deliveries)
     questions = Questions(settings, clock, events, mask, key, signals, grants, gate, router, fediverse_store)
-    inbox = Inbox(activitypub, db, clock, audit, fediverse_store, deliveries, questions)
+    inbox = Inbox(activitypub, db, clock, audit, alerts, fediverse_store, deliveries, questions)
     fediverse = add(Fediverse(activitypub, settings, clock, events, alerts, vault.under(SECRET_PREFIX), gate,
         fediverse_store, posts, inbox, questions, deliveries, sandboxes))
 

@@ -16,6 +16,7 @@ class ActorOverview(TypedDict):
     handle: str
     id: str
     followers: list[str]
+    handles: dict[str, str | None]  # The id of each asker and reader that is given as `@name@host`, once found.
     posts: int
     latest: list[PostSummary]
     waiting: int  # Deliveries.

@@ -80,6 +80,14 @@ class Delivered(Message):
     deed: Annotated[Deed, Field(discriminator="kind")] | None  # None for one that is ignored.
 
 
+class Departed(Message):
+    """An actor whose `Delete` has come, and whose own server says that it is gone."""
+
+    kind: Literal["departed"] = "departed"
+    soul: Name
+    actor: Id
+
+
 class SoulPage(Message):
     kind: Literal["webfinger", "profile", "followers", "outbox"]
     soul: Name
@@ -107,7 +115,7 @@ class Refusal(Message):
     cause: Line = ""  # For that soul's audit log.
 
 
-Wish = Delivered | SoulPage | OutboxPage | PostPage | Refusal
+Wish = Delivered | Departed | SoulPage | OutboxPage | PostPage | Refusal
 
 
 class Visit(Message):
@@ -128,6 +136,13 @@ class Answered(Message):
     is_kept: bool  # Whether its body is wanted, for a lookup.
 
 
+class Finger(Message):
+    """What an answer to a WebFinger query says."""
+
+    actor: Id = ""
+    moved_to: Id = ""
+
+
 class Asker(Message):
     soul: Name
     actor: Id
@@ -137,6 +152,7 @@ class Asker(Message):
 READ_REQUEST = WorkerCall[int, Visit]("read_request", int, Visit)
 # Gives the HTTP status, or None if the answer is no HTTP.
 READ_ANSWER = WorkerCall[Answered, int | None]("read_answer", Answered, Annotated[int, Field(ge=200, le=999)] | None)
+READ_FINGER = WorkerCall[int, Finger]("read_finger", int, Finger)  # Of an answer that was kept.
 
 # The listener calls these.
 RECEIVE = WorkerCall[int, str]("receive", int, str)  # Gives a stream's next bytes in Base64, and none at its end.

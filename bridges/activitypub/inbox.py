@@ -10,18 +10,22 @@ from bridges.activitypub.delivery import Deliveries
 from bridges.activitypub.documents import Site, choices_of
 from bridges.activitypub.exchange import Actor, Ask, Delivered, Follow, Unfollow, Vote
 from bridges.activitypub.questions import Questions
-from bridges.activitypub.settings import ActivityPubSettings
+from bridges.activitypub.settings import ActivityPubSettings, is_handle
 from bridges.activitypub.store import FediverseStore
 from bridges.authority.audit import Audit
+from bridges.host.alerts import Alerts
 from bridges.host.api import Config
+from bus.labels import outside
 from zoolib.clock import Clock
 from zoolib.database import Database
 from zoolib.errors import Busy, Denied
-from zoolib.text import to_json
+from zoolib.text import one_line, to_json
 
 ACTIVITIES_PER_HOUR = 2000  # From each server.
 ACTIVITIES_IN_ALL = 20_000
 AUDITED_PER_HOUR = 200  # Refusals. Anyone can cause one, and they must not fill the disk.
+REFUSED = "activitypub-asker:"  # And a soul's name: the cause of an alert.
+REFUSED_SECONDS = 86400
 
 
 @dataclass(eq=False)
@@ -30,6 +34,7 @@ class Inbox:
     db: Database
     clock: Clock
     audit: Audit
+    alerts: Alerts
     store: FediverseStore
     deliveries: Deliveries
     questions: Questions
@@ -43,10 +48,21 @@ class Inbox:
         soul, actor, id = activity.soul, activity.actor, activity.id
         if not self._has_room(_server(actor.id), ACTIVITIES_PER_HOUR) or not self._has_room("all", ACTIVITIES_IN_ALL):
             raise Busy("too many activities this hour")
+        if isinstance(activity.deed, Ask):
+            self._require_asker(soul, actor.id)
         with self.db.transaction():
             is_new = self.store.is_new(hashlib.sha256(to_json([soul, actor.id, id]).encode()).digest())
             if is_new and (effect := self._act(activity)):
                 self.audit.record(soul, "call", ActivityPub.key, effect, f"by {actor.id}: {id}")
+
+    def is_asker(self, soul: str, actor: str) -> bool:
+        return self.store.is_among(actor, self.settings().actor(soul).askers)
+
+    def see_off(self, actor: str) -> None:
+        """Drop a follower whose account has been deleted."""
+        with self.db.transaction():
+            for soul in self.store.drop_follower(actor):
+                self.audit.record(soul, "call", ActivityPub.key, "unfollow", f"by {actor}: the account is gone")
 
     def audit_refusal(self, soul: str, why: str) -> None:
         if self._has_room("refusals", AUDITED_PER_HOUR):
@@ -84,8 +100,6 @@ class Inbox:
         settings, id = self.settings(), ask.note
         if self.store.question(soul, id):
             return None
-        if actor.id not in settings.actor(soul).askers:
-            raise Denied(f"{actor.id} is not among the askers of {soul}")
         self.questions.require_grant(soul)
         if _server(id) != _server(actor.id) or ask.author != actor.id:
             raise Denied(f"{actor.id} sent a note that is not its own")
@@ -95,6 +109,19 @@ class Inbox:
             raise Busy(f"{actor.id} has asked all that it may this hour")
         self.questions.ask(soul, actor, id, ask.text, is_public=ask.is_public)
         return "ask"
+
+    def _require_asker(self, soul: str, actor: str) -> None:
+        """Refuse a note from anyone else. A soul has one alert for all of them, since anyone can cause it."""
+        if self.is_asker(soul, actor):
+            return
+        if set(filter(is_handle, self.settings().actor(soul).askers)) - self.store.handles().keys():
+            raise Busy(f"the askers of {soul} are being looked up; try again later")
+        text = (
+            f"{soul} refused a note from {one_line(actor, 200)}, who is not among its askers. "
+            f"To let that account ask, run `zoo fediverse add {soul} --asker @NAME@HOST`."
+        )
+        self.alerts.hold(REFUSED + soul, text, soul=soul, seconds=REFUSED_SECONDS, labels=outside("the fediverse"))
+        raise Denied(f"{actor} is not among the askers of {soul}")
 
     def _has_room(self, what: str, most: int) -> bool:
         if (hour := self.clock.steady() // 3600) != self._hour or len(self._counts) > 2 * ACTIVITIES_IN_ALL:

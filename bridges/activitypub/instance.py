@@ -4,13 +4,14 @@ import asyncio
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from typing import cast
+from urllib.parse import urlencode, urljoin
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey, generate_private_key
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from bridges.activitypub.documents import MEDIA_TYPE, Site
-from bridges.activitypub.exchange import MAX_LOOKUPS, Actor
+from bridges.activitypub.exchange import MAX_LOOKUPS, READ_FINGER, Actor
 from bridges.activitypub.remote import Servers
 from bridges.activitypub.settings import SECRET_PREFIX, ActivityPubSettings
 from bridges.activitypub.signatures import Signer
@@ -22,6 +23,8 @@ from bridges.ocapn.vat import Ref
 from identities.vault import Secrets
 from zoolib.clock import Clock
 from zoolib.errors import Busy, Denied
+
+MAX_REDIRECTS = 3
 
 
 async def key_of(secrets: Secrets, soul: str) -> RSAPrivateKey:
@@ -70,6 +73,28 @@ class Instance:
             headers = self._signers[soul].headers("GET", url, b"", self._clock.now()) | {"Accept": MEDIA_TYPE}
             stream, _ = await self._servers.ask(listener, url, headers, b"")
         return stream
+
+    async def finger(self, listener: Ref, handle: str) -> str:
+        """Ask a handle's server for the id of its actor, by WebFinger. It is empty if there is no such account."""
+        scheme, host = self.site.origin.partition(":")[0], handle.rpartition("@")[2]
+        where = f"{scheme}://{host}/.well-known/webfinger?{urlencode({'resource': f'acct:{handle[1:]}'})}"
+        for _ in range(MAX_REDIRECTS + 1):  # A server whose accounts bear another domain is reached by one.
+            url = self._servers.admit(where)
+            headers = {"Host": url.netloc.decode(), "Accept": "application/jrd+json, application/json"}
+            stream, status = await self._servers.ask(listener, url, headers, b"")
+            found = await READ_FINGER.call(listener, stream)
+            if status in (404, 410):
+                return ""
+            if status == 200 and found.actor:
+                self._servers.admit(found.actor)
+                return found.actor
+            if not found.moved_to:
+                raise Denied(f"{url.host} answered HTTP {status}, and named no actor")
+            try:
+                where = urljoin(where, found.moved_to)
+            except ValueError:
+                raise Denied(f"{url.host} redirects to no URL") from None
+        raise Denied(f"{host} redirects more than {MAX_REDIRECTS} times")
 
     async def send(self, listener: Ref, delivery: Delivery) -> int:
         """Sign a delivery and post it to its inbox. Gives the HTTP status."""

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from bridges.activitypub.documents import MEDIA_TYPE, in_context
-from bridges.activitypub.exchange import Asker, Delivered, OutboxPage, PostPage, Refusal, SoulPage, Wish
+from bridges.activitypub.exchange import Asker, Delivered, Departed, OutboxPage, PostPage, Refusal, SoulPage, Wish
 from bridges.activitypub.inbox import Inbox
 from bridges.activitypub.instance import Instance
 from bridges.activitypub.posts import Posts
@@ -41,7 +41,7 @@ class Pages:
         return post["soul"] if post and post["soul"] in self.instance.actors else ""
 
     async def is_asker(self, asker: Asker) -> bool:
-        return asker.actor in self.inbox.settings().actor(asker.soul).askers
+        return self.inbox.is_asker(asker.soul, asker.actor)
 
     async def answer(self, wish: Wish) -> Page:
         soul = await self.author(wish.id) if isinstance(wish, PostPage) else wish.soul
@@ -53,6 +53,10 @@ class Pages:
             return failure(404)
         if isinstance(wish, SoulPage):
             return self._about(wish)
+        if isinstance(wish, Departed):
+            self.inbox.see_off(wish.actor)
+            await self.inbox.synced()
+            return Page(202, {})
         signer = wish.actor if isinstance(wish, Delivered) else wish.reader
         try:
             if signer:

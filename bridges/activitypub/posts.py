@@ -8,7 +8,7 @@ from bridges.activitypub.api import ActorOverview, PostSummary
 from bridges.activitypub.capability import ActivityPub, Poll, Post, Reply, Standing
 from bridges.activitypub.delivery import Deliveries
 from bridges.activitypub.documents import Site, choices_of
-from bridges.activitypub.settings import ActivityPubSettings
+from bridges.activitypub.settings import ActivityPubSettings, is_handle
 from bridges.activitypub.store import FediverseStore, Question, StoredPost
 from bridges.activitypub.vocabulary import Note
 from bridges.authority.audit import Audit
@@ -66,14 +66,15 @@ class Posts:
     def answerable(self, soul: str, note: str) -> Question:
         """Give the question that a note asked. Raises `Denied` unless its author may still ask this soul."""
         settings, found = self.settings(), self.store.question(soul, note)
-        if not found or found["asker"] not in settings.actor(soul).askers or settings.blocks(found["asker"]):
+        asker = found["asker"] if found else ""
+        if not found or not self.store.is_among(asker, settings.actor(soul).askers) or settings.blocks(asker):
             raise Denied(f"no actor who may ask {soul} has sent it the note {one_line(note, 100)}")
         return found
 
     def document(self, post: StoredPost, reader: str = "") -> Note:
         """Build a post's document for `reader`, the actor who signed the request, if one did."""
         document = self._site.post(post, self.store.votes(post["id"]), self.clock.now())
-        if reader in self.settings().actor(post["soul"]).readers and not post["deleted"]:
+        if self.store.is_among(reader, self.settings().actor(post["soul"]).readers) and not post["deleted"]:
             document["trajectory"] = conversations(self.mask.within(self.runs.transcript(post["run"])))
         return document
 
@@ -83,11 +84,13 @@ class Posts:
 
     def overview(self, soul: str) -> ActorOverview:
         waiting, error = self.store.backlog(soul)
+        actor, handles = self.settings().actor(soul), self.store.handles()
         return {
             "soul": soul,
             "handle": f"@{soul}@{self._site.host}",
             "id": self._site.actor(soul),
             "followers": [follower["actor"] for follower in self.store.followers(soul)],
+            "handles": {each: handles.get(each) or None for each in (*actor.askers, *actor.readers) if is_handle(each)},
             "posts": self.store.count_posts(soul),
             "latest": self._latest(soul),
             "waiting": waiting,

@@ -6,13 +6,15 @@ import os
 import socket
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from bridges.activitypub.api import ActorOverview, FediverseApi
 from bridges.activitypub.capability import Actors, Post, Published, Standing
-from bridges.activitypub.delivery import Deliveries, Send
+from bridges.activitypub.delivery import Deliveries
 from bridges.activitypub.documents import Site
 from bridges.activitypub.exchange import LINK_LIMITS
-from bridges.activitypub.inbox import Inbox
+from bridges.activitypub.handles import Handles
+from bridges.activitypub.inbox import REFUSED, Inbox
 from bridges.activitypub.posts import Posts
 from bridges.activitypub.questions import Questions
 from bridges.activitypub.settings import ActivityPubSettings
@@ -35,6 +37,9 @@ from zoolib.aio import Bell, first
 from zoolib.clock import Clock
 from zoolib.errors import Busy, Denied, UsageError, suggestion
 from zoolib.text import one_line
+
+if TYPE_CHECKING:
+    from bridges.activitypub.instance import Instance
 
 LISTEN_RETRY_SECONDS = 2
 
@@ -59,6 +64,8 @@ class Fediverse(Service, FediverseApi, Actors, Publisher):
         self._settings = ActivityPubSettings()  # Without the actors that are no souls.
         self._is_running = False
         self._outdated = Bell()
+        self._handles = Handles(self.settings, self.alerts, self.store)
+        self._askers: dict[str, list[str]] = {}  # By soul, as last committed.
 
     def configure(self) -> None:
         """Apply the settings. What each actor allows holds at once, and anything else needs a new server."""
@@ -74,6 +81,11 @@ class Fediverse(Service, FediverseApi, Actors, Publisher):
             self._outdated.ring()
 
     def commit(self) -> None:
+        self._handles.commit()
+        before, self._askers = self._askers, {soul: actor.askers for soul, actor in self._settings.actors.items()}
+        for soul, askers in before.items():
+            if askers != self._askers.get(soul):
+                self.alerts.clear(REFUSED + soul)
         if self._settings.blocked:
             self._drop_blocked_followers()
 
@@ -133,7 +145,7 @@ class Fediverse(Service, FediverseApi, Actors, Publisher):
         program = replace(program, may_run_unconfined=True)
 
         async def attend(listener: Ref) -> str:
-            why: str = await first(server.use(listener), self._deliver(listener, partial(instance.send, listener)))
+            why: str = await first(server.use(listener), self._reach_out(listener, instance))
             return why
 
         self._is_running = True
@@ -145,11 +157,12 @@ class Fediverse(Service, FediverseApi, Actors, Publisher):
             with await self._listen() as port:
                 await server.serve(port)
 
-    async def _deliver(self, listener: Ref, send: Send) -> None:
-        """Deliver for as long as this listener is there to read the answers, so that no try is spent without one."""
+    async def _reach_out(self, listener: Ref, instance: "Instance") -> None:
+        """Deliver and look up while this listener is there to read the answers, so that no try is spent without one."""
         await until_ready(listener)
         self.alerts.clear("activitypub-listener")
-        await self.deliveries.serve(send)
+        send, finger = partial(instance.send, listener), partial(instance.finger, listener)
+        await first(self.deliveries.serve(send), self._handles.serve(finger))
 
     def _report_down(self, why: str) -> None:
         text = f"The fediverse listener is down, and is being restarted: {one_line(why, 400)}"

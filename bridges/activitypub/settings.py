@@ -1,5 +1,6 @@
 """`[activitypub]` and `[activitypub.actors.SOUL]`."""
 
+import re
 from ipaddress import ip_address
 from typing import Annotated, Self
 from urllib.parse import urlsplit
@@ -7,10 +8,11 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from bridges.host.hosts import parse_entry, parse_url
-from bridges.host.table import HttpUrl, Table
+from bridges.host.table import HttpUrl, Table, check_http_url
 from zoolib.validation import in_validator
 
 SECRET_PREFIX = "activitypub "  # And a soul's name, for its signing key.
+_HANDLE = re.compile(r"(?:@|acct:)?([\w.~-]{1,100})@([^\s@/?#]{1,260})")
 
 
 def _as_origin(written: str) -> str:
@@ -31,10 +33,27 @@ def _check_address(written: str) -> str:
     raise ValueError('expected an IP address and a fixed port, such as "127.0.0.1:8790"')
 
 
+def is_handle(written: str) -> bool:
+    return written.startswith("@")
+
+
+def _as_account(written: str) -> str:
+    """Check the id of an actor, or spell its handle as `@name@host`."""
+    if "://" in written:
+        return check_http_url(written)
+    if not (found := _HANDLE.fullmatch(written.strip())):
+        raise ValueError('expected a handle such as "@me@social.example", or the URL that is an actor\'s id')
+    with in_validator():
+        return f"@{found[1]}@{parse_url(f'https://{found[2]}').netloc.decode()}"
+
+
+Account = Annotated[str, AfterValidator(_as_account)]
+
+
 class ActorSettings(Table):
     summary: str = Field("", max_length=500)
-    askers: list[HttpUrl] = []  # The ids of the actors whose notes reach the soul.
-    readers: list[HttpUrl] = []  # Those who get the trajectory behind each post.
+    askers: list[Account] = []  # Those whose notes reach the soul.
+    readers: list[Account] = []  # Those who get the trajectory behind each post.
 
 
 class ActivityPubSettings(Table):
@@ -49,6 +68,10 @@ class ActivityPubSettings(Table):
     def address(self) -> tuple[str, int]:
         parts = urlsplit(f"//{self.listen}")
         return parts.hostname or "", parts.port or 0
+
+    @property
+    def handles(self) -> set[str]:
+        return {each for actor in self.actors.values() for each in (*actor.askers, *actor.readers) if is_handle(each)}
 
     def actor(self, soul: str) -> ActorSettings:
         """Give a soul's table. A soul that is no actor has no askers and no readers."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TypedDict, cast
 
+from bridges.activitypub.settings import is_handle
 from bridges.declare import Verdict
 from zoolib.database import Database, Schema
 from zoolib.errors import Busy
@@ -40,6 +41,7 @@ SCHEMA = Schema(
         ALTER TABLE ap_posts ADD COLUMN refusal TEXT;
         CREATE INDEX ap_deliveries_by_post ON ap_deliveries (post)
         """,
+        "CREATE TABLE ap_handles (handle TEXT PRIMARY KEY, actor TEXT NOT NULL)",
     ],
 )
 _SHOWN = "FROM ap_posts WHERE soul = ? AND public AND NOT deleted"
@@ -148,6 +150,25 @@ class FediverseStore:
 
     def drop_followers_at(self, inbox: str) -> None:
         self._db.run("DELETE FROM ap_followers WHERE inbox = ?", inbox)
+
+    def drop_follower(self, actor: str) -> list[str]:
+        """End all that an actor follows, and give the souls that it followed."""
+        return [soul for (soul,) in self._db.run("DELETE FROM ap_followers WHERE actor = ? RETURNING soul", actor)]
+
+    def handles(self) -> dict[str, str]:
+        """Map each handle that has been looked up to its actor's id, which is empty if none was found."""
+        return dict(self._db.run("SELECT handle, actor FROM ap_handles"))
+
+    def set_handle(self, handle: str, actor: str) -> None:
+        self._db.run("INSERT OR REPLACE INTO ap_handles VALUES (?, ?)", handle, actor)
+
+    def forget_handle(self, handle: str) -> None:
+        self._db.run("DELETE FROM ap_handles WHERE handle = ?", handle)
+
+    def is_among(self, actor: str, accounts: Sequence[str]) -> bool:
+        """Whether one of `accounts`, which are ids or handles, is this actor."""
+        handles = self.handles()
+        return bool(actor) and any(actor == (handles.get(each) if is_handle(each) else each) for each in accounts)
 
     def add_question(self, question: Question) -> None:
         self._db.insert("ap_questions", **question)

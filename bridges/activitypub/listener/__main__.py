@@ -7,7 +7,8 @@ from collections.abc import Mapping
 import h11
 
 from bridges.activitypub.documents import Site
-from bridges.activitypub.exchange import LINK_LIMITS, READ_ANSWER, READ_REQUEST, Answered
+from bridges.activitypub.exchange import LINK_LIMITS, READ_ANSWER, READ_FINGER, READ_REQUEST, Answered, Finger
+from bridges.activitypub.listener.actors import read_finger
 from bridges.activitypub.listener.reading import Answer, Reading
 from bridges.activitypub.listener.routes import Routes
 from bridges.host.worker_main import Worker, work
@@ -29,7 +30,14 @@ class Listener(Worker):
         self._routes = Routes(prime, _IdleClock(), Site(origin), souls, self._answers)
 
     def served(self) -> Mapping[str, Behaviour]:
-        return READ_REQUEST.handler(self._routes.read) | READ_ANSWER.handler(self._read_answer)
+        return (
+            READ_REQUEST.handler(self._routes.read)
+            | READ_ANSWER.handler(self._read_answer)
+            | READ_FINGER.handler(self._read_finger)
+        )
+
+    async def _read_finger(self, stream: int) -> Finger:
+        return read_finger(self._answers.pop(stream))
 
     async def _read_answer(self, answered: Answered) -> int | None:
         try:

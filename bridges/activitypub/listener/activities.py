@@ -44,6 +44,14 @@ def read_activity(site: Site, soul: str, actor: Actor, untrusted: object, *, is_
     return Delivered(soul=soul, actor=actor, id=id, deed=_deed(untrusted, site.actor(soul), actor.id, is_asker))
 
 
+def leaver_of(untrusted: object) -> str:
+    """Give the actor that an activity says has deleted itself, or nothing."""
+    match untrusted:
+        case {"type": "Delete", "actor": actor, "object": subject} if id_of(actor) == id_of(subject):
+            return id_of(actor)
+    return ""
+
+
 def _deed(activity: Json, us: str, them: str, is_asker: bool) -> Deed | None:
     def ask(note: Json) -> Ask | None:
         if us not in (audience := _audience_of(activity) | _audience_of(note)):

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from bridges.activitypub.documents import MEDIA_TYPE, is_transient
-from bridges.activitypub.exchange import Actor
+from bridges.activitypub.exchange import Actor, Finger
 from bridges.activitypub.listener.activities import each_of, id_of
 from bridges.activitypub.listener.claims import Claim
 from bridges.activitypub.listener.reading import Answer
@@ -16,8 +16,13 @@ from zoolib.text import one_line, parse_json
 
 MAX_KNOWN = 1000
 KNOWN_SECONDS, RECHECK_SECONDS = 3600, 60
+_ACTIVITY_TYPES = (MEDIA_TYPE, "application/ld+json")
 
 Get = Callable[[str], Awaitable[Answer]]
+
+
+class Gone(Denied):
+    """A document's server says that it has been deleted."""
 
 
 class Known(NamedTuple):
@@ -64,12 +69,29 @@ class Actors:
         return self._known.setdefault(key_id, Known(actor, pem, self._clock.steady()))
 
 
+def read_finger(answer: Answer) -> Finger:
+    """Read the answer to a WebFinger query: the actor's id, or where to ask instead."""
+    if 300 <= answer.status < 400:
+        return Finger(moved_to=id_of(answer.location))
+    found = parse_json(answer.body) if answer.body else None
+    for link in each_of(found.get("links")) if isinstance(found, dict) else ():
+        match link:
+            case {"rel": "self", "type": str(kind), "href": href} if kind.startswith(_ACTIVITY_TYPES):
+                return Finger(actor=id_of(href))
+    return Finger()
+
+
 async def _document(url: str, get: Get) -> Json:
     answer = await get(url)
+    if answer.status == 410:
+        raise Gone(f"{url} answered HTTP 410")
     if answer.status != 200:
         raise (Busy if is_transient(answer.status) else Denied)(f"{url} answered HTTP {answer.status}")
     # Without this, whoever can upload a JSON file to a server could pose as an actor of it.
-    is_activity = answer.content_type.startswith((MEDIA_TYPE, "application/ld+json"))
-    if is_activity and answer.body and isinstance(found := parse_json(answer.body), dict):
+    if (
+        answer.content_type.startswith(_ACTIVITY_TYPES)
+        and answer.body
+        and isinstance(found := parse_json(answer.body), dict)
+    ):
         return found
     raise Denied(f"{url} is no ActivityPub document")

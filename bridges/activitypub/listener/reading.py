@@ -16,6 +16,7 @@ class Answer:
     status: int
     content_type: str
     body: bytes | None  # None if it is too long.
+    location: str = ""
 
 
 def headers_of(head: h11.Request | h11.Response) -> dict[str, str]:
@@ -42,7 +43,8 @@ class Reading:
         if not isinstance(head, h11.Response):
             raise h11.RemoteProtocolError("there is no answer")
         body = await self.body() if with_body and head.status_code == 200 else b""
-        return Answer(head.status_code, headers_of(head).get("content-type", ""), body)
+        headers = headers_of(head)
+        return Answer(head.status_code, headers.get("content-type", ""), body, headers.get("location", ""))
 
     async def body(self) -> bytes | None:
         """Read the body. Give None as soon as it is longer than a document may be."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from urllib.parse import parse_qsl, unquote
@@ -10,9 +11,9 @@ import h11
 
 from bridges.activitypub import exchange
 from bridges.activitypub.documents import Site
-from bridges.activitypub.exchange import Actor, Asker, OutboxPage, PostPage, Refusal, SoulPage, Visit, Wish
-from bridges.activitypub.listener.activities import read_activity
-from bridges.activitypub.listener.actors import Actors
+from bridges.activitypub.exchange import Actor, Asker, Departed, OutboxPage, PostPage, Refusal, SoulPage, Visit, Wish
+from bridges.activitypub.listener.activities import leaver_of, read_activity
+from bridges.activitypub.listener.actors import Actors, Gone
 from bridges.activitypub.listener.claims import Request, claim_of
 from bridges.activitypub.listener.reading import Answer, Reading, headers_of
 from bridges.ocapn.vat import Ref
@@ -25,8 +26,8 @@ _NOT_FOUND = Refusal(status=404)
 
 
 class Refused(Exception):
-    def __init__(self, refusal: Refusal) -> None:
-        self.refusal = refusal
+    def __init__(self, refusal: Refusal, *, is_key_gone: bool = False) -> None:
+        self.refusal, self.is_key_gone = refusal, is_key_gone
 
 
 @dataclass(eq=False)
@@ -97,13 +98,28 @@ class Routes:
         return _NOT_FOUND
 
     async def _activity(self, visit: int, request: Request, soul: str) -> Wish:
-        actor = await self._signer(visit, request, soul)
+        try:
+            actor = await self._signer(visit, request, soul)
+        except Refused as refused:
+            if refused.is_key_gone and (leaver := await self._leaver(visit, request, soul)):
+                return Departed(soul=soul, actor=leaver)
+            raise
         is_asker = await exchange.IS_ASKER.call(self.prime, Asker(soul=soul, actor=actor.id))
         try:
             return read_activity(self.site, soul, actor, parse_json(request.body), is_asker=is_asker)
         except ZooError as error:
             why = one_line(str(error), 500)
             return Refusal(status=403 if isinstance(error, Denied) else 400, why=why, soul=soul, cause=why)
+
+    async def _leaver(self, visit: int, request: Request, soul: str) -> str:
+        """Give the actor whose deletion a request announces, if its own id answers that it is gone.
+
+        Its key has gone with it, so that answer is the only proof that there can be.
+        """
+        with suppress(ZooError):
+            if (actor := leaver_of(parse_json(request.body))) and (await self._get(visit, soul, actor)).status == 410:
+                return actor
+        return ""
 
     async def _reader(self, visit: int, request: Request, soul: str) -> Actor | None:
         return await self._signer(visit, request, soul) if "signature" in request.headers else None
@@ -121,7 +137,7 @@ class Routes:
             cause = one_line(str(error), 500)
             why = "the signature could not be verified" if claim else cause
             refusal = Refusal(status=503 if isinstance(error, Busy) else 401, why=why, soul=soul, cause=cause)
-            raise Refused(refusal) from None
+            raise Refused(refusal, is_key_gone=isinstance(error, Gone)) from None
 
     async def _get(self, visit: int, soul: str, url: str) -> Answer:
         if not exchange.is_id(url):

@@ -21,7 +21,7 @@ fediverse = group("fediverse", "Put souls on the fediverse, by ActivityPub.", "z
 @click.argument("soul")
 @click.option("--url", metavar="URL", help="The public address of this Zoo. Needed the first time.")
 @click.option("--summary", metavar="TEXT", help="For its public profile.")
-@click.option("--asker", "askers", multiple=True, metavar="ACTOR", help="The id of an actor who may ask it.")
+@click.option("--asker", "askers", multiple=True, metavar="ACTOR", help="Who may ask it, as @name@host or an id.")
 @click.option("--reader", "readers", multiple=True, metavar="ACTOR", help="One who may read its trajectories.")
 def add(
     home: Home, soul: str, url: str | None, summary: str | None, askers: tuple[str, ...], readers: tuple[str, ...]

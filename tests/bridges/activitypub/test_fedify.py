@@ -66,7 +66,7 @@ def scribe(zoo, peer, web):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     zoo.configure({"activitypub.listen": address, "activitypub.hosts": [peer.origin.removeprefix("http://")]})
-    friend = f"{peer.origin}/users/friend"
+    friend = f"@friend@{peer.origin.removeprefix('http://')}"
     added = zoo.cli("fediverse", "add", "Scribe", "--url", f"http://{address}/", "--asker", friend, "--reader", friend)
     assert added.stdout == f"@scribe@{address}\n"
 
@@ -74,6 +74,7 @@ def scribe(zoo, peer, web):
         with suppress(httpx.TransportError):
             return web.get(f"http://{address}/.well-known/webfinger?resource=acct:scribe@{address}").json()
 
+    until(lambda: overview(zoo)["handles"] == {friend: f"{peer.origin}/users/friend"})
     return until(found)["links"][0]["href"]
 
 

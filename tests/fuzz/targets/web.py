@@ -330,7 +330,7 @@ def fediverse_activity(value):
     recorder = SimpleNamespace(record=note, submit=note, enqueue=note, live=lambda *_: True)
     settings = ActivityPubSettings(url=SITE.origin, actors={"herald": {"askers": [THEM.id]}}, questions_per_hour=1)
     questions = Questions(None, CLOCK, None, Mask(), OURS, None, recorder, None, recorder, posts())
-    inbox = Inbox(lambda: settings, database(), CLOCK, recorder, posts(), recorder, questions)
+    inbox = Inbox(lambda: settings, database(), CLOCK, recorder, None, posts(), recorder, questions)
     with undone():
         inbox.take(read := read_activity(SITE, "herald", THEM, value, is_asker=True))
         done = len(effects)
