@@ -90,11 +90,6 @@ class KeyStore:
         """Say whether the key was made here. One that was adopted or imported may have a public life of its own."""
         return self._folder.exists(_MADE_HERE) and key.npub.encode() in self._folder.read(_MADE_HERE, 1 << 20)
 
-    def exposed(self, identity: str) -> list[Path]:
-        """Give the secret files that someone other than their owner could open."""
-        present = (path for path in _files(identity) if _is_secret(path) and self._folder.exists(path))
-        return [self._folder.root / path for path in present if self._folder.stat(path).st_mode & 0o077]
-
     def replace(self, identity: str, key: Key) -> Path | None:
         """Install `key`. The old files are kept under `retired/`, whose path is returned."""
         staged = _staged(identity)

@@ -40,6 +40,7 @@ class FleetStatus(TypedDict):
 class MemoryFacts(TypedDict):
     total: int
     free: int
+    ceiling: NotRequired[int | None]  # Only where the total grows with use, as in a qube. None if it is unknown.
 
 
 class FolderFacts(TypedDict):
@@ -158,6 +159,7 @@ class Holder(TypedDict):
 class OpenFile(TypedDict):
     path: str
     mode: str
+    fix: str
 
 
 class FoundSecret(TypedDict):

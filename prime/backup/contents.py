@@ -32,6 +32,7 @@ REBUILT = (
     "private/lessons/*/bank.db",
     "private/souls/*/memory_store.db",
     "private/souls/*/__pycache__",
+    "*/lost+found",  # Each ext4 disk has one, which only root may read.
     f"*{TEMPORARY_PREFIX}*",
 )
 _REBUILT_BY_HERMES = re.compile(r"private/souls/[^/]+/(config\.yaml|logs|image_cache|audio_cache)")

@@ -21,6 +21,13 @@ _DIALLED = (
     "mcp.servers.*.url",
     "gateway.*.url",
 )
+# Where a chat platform's API, its stream of events and its attachments are.
+_CHAT_HOSTS = {
+    "discord": ("discord.com", "gateway.discord.gg", "cdn.discordapp.com"),
+    "qq": ("bots.qq.com", "api.sgroup.qq.com", "multimedia.nt.qq.com.cn"),
+    "telegram": ("api.telegram.org",),
+    "whatsapp": ("graph.facebook.com", "lookaside.fbsbx.com"),
+}
 _HOST_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _SCP_REMOTE = re.compile(r"(?:[^@/:]+@)?([^@/:]+):(?!//)")
 
@@ -86,19 +93,18 @@ def derive(
     for key, text in _strings({**settings, "souls": enabled}):
         if "://" in text and not text.startswith("file:") and any(fnmatchcase(key, pattern) for pattern in dialled):
             firewall.allow_url(text, key)
-    for key in _unnamed(settings):
-        firewall.closed.append(f"{key}: the settings do not name its hosts")
+    for name, chat in settings["gateway"].items():
+        for host in _CHAT_HOSTS[name] if chat and not chat["url"] else ():
+            firewall.allow_url(f"https://{host}", f"gateway.{name}")
+    for name, server in settings["mcp"]["servers"].items():
+        if server["network"] is True:
+            firewall.closed.append(f"mcp.servers.{name}: the settings do not name its hosts")
     if remote := _SCP_REMOTE.match(settings["backup"]["git"]):
         firewall.allow_url(f"ssh://{remote[1]}", "backup.git")
     for holder, entries in web.items():
         for entry in entries:
             firewall.allow_grant(entry, holder)
     return firewall
-
-
-def _unnamed(settings: Mapping[str, Any]) -> Iterator[str]:
-    yield from (f"gateway.{name}" for name, chat in settings["gateway"].items() if chat and not chat["url"])
-    yield from (f"mcp.servers.{name}" for name, each in settings["mcp"]["servers"].items() if each["network"] is True)
 
 
 def _strings(value: object, key: str = "") -> Iterator[tuple[str, str]]:

@@ -1,11 +1,13 @@
 """Files made from the templates in `deploy/`, and putting them in place or taking them away."""
 
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from prime.home.machine import as_root, this_command
 from zoolib.errors import UsageError, ZooError
 from zoolib.folder import Folder
 
@@ -64,7 +66,7 @@ def perform(step: Step, root: Path) -> None:
             step.place.unlink()
             _remove_own_folders(step.place, root)
     except (OSError, ZooError) as error:
-        hint = "; run this with sudo" if "Permission denied" in str(error) else ""
+        hint = f". Run {as_root(*this_command(), *sys.argv[1:])}" if "Permission denied" in str(error) else ""
         raise ZooError(f"cannot {step.action} {step.place}: {error}{hint}") from None
 
 

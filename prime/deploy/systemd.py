@@ -1,7 +1,6 @@
-"""The systemd unit."""
+"""The systemd unit, and the AppArmor profile."""
 
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -22,14 +21,8 @@ class Install:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z_][\w.-]{0,31}", self.user, re.ASCII):
             raise UsageError(f"{self.user[:40]!r} is no user's name")
-        if not str(self.home).isprintable() or not re.fullmatch(r"[^\"'\\$\x00-\x1f]+", self.command[0]):
+        if not str(self.home).isprintable() or not re.fullmatch(r"[^\"'\\$=\x00-\x1f]+", self.command[0]):
             raise UsageError(f"systemd cannot take the path {self.home} or {self.command[0]}; use a plainer one")
-
-
-def this_command() -> list[str]:
-    """Say how to run this very installation, whatever the PATH is."""
-    script = Path(sys.executable).with_name("zoo")
-    return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "prime.cli.main"]
 
 
 def system_unit(install: Install, unit: Sequence[str] = (), before_start: Sequence[str] = ()) -> str:
@@ -46,6 +39,13 @@ def for_user(install: Install) -> list[File]:
     return [File(path, _unit(install, [], [], "default.target"))]
 
 
+def apparmor_profile(program: Path) -> list[File]:
+    """Give a profile that follows one program, and all that it starts. AppArmor goes by the path behind any link."""
+    if not re.fullmatch(r"[\w /.+~-]+", path := str(program.resolve())):
+        raise UsageError(f"AppArmor cannot take the path {path}; install the Zoo in a plainer one")
+    return [File(PurePosixPath("/etc/apparmor.d/zoo"), render("apparmor/zoo", PROGRAM=path))]
+
+
 def _unit(install: Install, unit: Sequence[str], service: Sequence[str], wanted_by: str) -> str:
     return render(
         "systemd/zoo.service",
@@ -58,7 +58,7 @@ def _unit(install: Install, unit: Sequence[str], service: Sequence[str], wanted_
 
 
 def _zoo(install: Install) -> str:
-    return " ".join(map(_quoted, install.command))
+    return " ".join(map(_quoted, ["/usr/bin/env", *install.command]))
 
 
 def _quoted(word: str) -> str:

@@ -12,11 +12,11 @@ from bridges.host.paths import Home
 from prime.doctor import checks
 from prime.doctor.memory import check_memory
 from prime.event_hooks.find import find_hooks
-from prime.home import installed
+from prime.home import installed, remedies
 from prime.home.locks import supervisor_pid
 from prime.home.secrets import secret_store
 from prime.sandbox import cgroups, landlock
-from prime.sandbox.confine import FIX, obstacle
+from prime.sandbox.confine import obstacle
 from prime.settings.load import load
 from prime.settings.schema import Settings
 from zoolib.discovery import modules_of
@@ -77,7 +77,7 @@ def _code(home: Home) -> Findings:
 
 def _sandbox() -> Findings:
     if why := obstacle():
-        yield "fault", f"souls cannot be sandboxed ({why}). {FIX}"
+        yield "fault", f"souls cannot be sandboxed ({why}). {remedies.for_namespaces()}"
     else:
         yield "ok", "namespaces and seccomp" + (f", with Landlock {landlock.abi()}" if landlock.abi() else "")
 

@@ -1,11 +1,11 @@
 """Checks that the memory that the Zoo may have is enough for its fleet."""
 
-import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prime.home.machine import is_qube, qube_maximum
 from prime.settings.schema import Settings
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ def check_memory(settings: Settings, pid: int | None, root: Path = Path("/")) ->
     total, others = info["MemTotal:"], max(0, info["MemTotal:"] - info["MemAvailable:"] - (idle if pid else 0))
     machine = Bound(total, "this machine has", "add memory")
     needs = f"this fleet needs about {idle:,} MB when idle and {busy:,} MB at work, and its commands more"
-    if (root / "usr/share/qubes/marker-vm").exists():  # Its total is only about 1.3 times what it uses just now.
-        maximum, fix = _qube_maximum(), "raise it in dom0 with `qvm-prefs QUBE maxmem MB`"
+    if is_qube(root):  # Its total is only about 1.3 times what it uses just now.
+        maximum, fix = qube_maximum(), "raise it in dom0 with `qvm-prefs QUBE maxmem MB`"
         if maximum is None and total - others < busy:
             yield "warning", f"{needs}. This qube's maximum cannot be read; see it in dom0: `qvm-prefs QUBE maxmem`"
             return
@@ -58,14 +58,6 @@ def _needs(settings: Settings) -> tuple[int, int]:
     browsers = min(sum(bool(dict(soul.caps)["browser"]) for soul in souls), settings.oversight.max_runs)
     servers = len(settings.mcp.servers)
     return idle, idle + SOUL_MB * (len(souls) - awake) + WORKER_MB * servers + BROWSER_MB * browsers
-
-
-def _qube_maximum() -> int | None:
-    """Read what qmemman goes by. Where memory is plugged in later, `static-max` is only what the qube began with."""
-    for key in ("memory/hotplug-max", "memory/static-max"):
-        with suppress(OSError, ValueError, subprocess.SubprocessError):
-            return int(subprocess.run(["xenstore-read", key], capture_output=True, timeout=5, check=True).stdout) >> 10
-    return None
 
 
 def _cgroup_bounds(root: Path, pid: int | None) -> list[Bound]:

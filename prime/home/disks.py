@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bridges.host.paths import Home, Roots
-from prime.home import losses
+from prime.home import losses, remedies
 from zoolib.errors import ZooError
 from zoolib.folder import Folder
 
@@ -26,7 +26,7 @@ ROOM_TO_START = 1 << 20
 
 
 class DiskAway(ZooError):
-    """A root's disk is not attached. Waiting may cure that."""
+    """A root's disk is not attached, or not open to this user. Waiting may cure that."""
 
 
 def is_unmounted(path: Path) -> bool:
@@ -54,6 +54,24 @@ def require(home: Home, roots: Roots, *, ignoring: Collection[str] = SHARED) -> 
     for name, path in away(home, roots).items():
         if name not in ignoring:
             raise DiskAway(describe(name, path))
+
+
+def require_open(roots: Roots, names: Collection[str] = VITAL) -> None:
+    """Refuse a root that this user may not write, such as a new disk, which is root's."""
+    if faults := [fault for name in names if (fault := remedies.for_closed(getattr(roots, name)))]:
+        raise DiskAway(". ".join(faults))
+
+
+def mounted_elsewhere(path: Path) -> Path | None:
+    """Find a bare folder's disk in another mount area: Fedora has /run/media/user where Debian has /media/user."""
+    places = (other / path.relative_to(area) for area in MOUNT_AREAS if area in path.parents for other in MOUNT_AREAS)
+    attached = (place for place in places if os.path.isdir(place) and not is_unmounted(place))
+    return next(attached, None) if is_unmounted(path) else None
+
+
+def hint_of_other_place(name: str, path: Path) -> str:
+    other = mounted_elsewhere(path)
+    return f". If it is the one at {other}, set paths.{name} to that" if other else ""
 
 
 def lack_of_room(home: Home, roots: Roots, needed: int = ROOM_TO_START) -> str | None:
@@ -92,6 +110,7 @@ def describe(name: str, path: Path) -> str:
     return (
         f"{path} (paths.{name}) is missing or empty, so its disk seems to be away. "
         "Attach it, restore a backup, or run `zoo init --new-disk` to start that folder afresh"
+        f"{hint_of_other_place(name, path)}"
     )
 
 
@@ -110,6 +129,7 @@ def remember(home: Home, roots: Roots, present: Collection[str]) -> None:
 def _obstacle(home: Home, roots: Roots) -> str | None:
     try:
         require(home, roots)
+        require_open(roots)
         losses.require_whole(roots)
     except (DiskAway, losses.Lost) as error:
         return str(error)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bridges.fleet.api import FoundSecret, OpenFile, SecretSearch
 from bridges.host.paths import Roots
+from prime.home import remedies
 from zoolib.errors import ZooError
 from zoolib.folder import Entry, Folder, Missing
 from zoolib.text import one_line
@@ -34,7 +35,7 @@ def open_to_others(roots: Roots) -> list[OpenFile]:
     for path in (*keys, *(roots.private / name for name in ("prime.key", "secrets.enc", roots.database.name))):
         with suppress(OSError):
             if path.name not in _PUBLIC_FILES and (mode := path.stat().st_mode & 0o777) & 0o077:
-                found.append({"path": one_line(str(path), 400), "mode": f"{mode:o}"})
+                found.append({"path": one_line(str(path), 400), "mode": f"{mode:o}", "fix": remedies.for_open(path)})
     return found[:MOST_FOUND]
 
 
@@ -71,7 +72,8 @@ def _walk(folder: Folder, name: str, path: str, missed: list[str]) -> Iterator[E
     except Missing:
         return  # Sentry reports a missing shared folder.
     except ZooError:
-        missed.append(f"{one_line(f'{name}/{path}', 400)} (the folder cannot be listed)")
+        if path != "lost+found":  # Every ext4 disk has one, which is root's alone.
+            missed.append(f"{one_line(f'{name}/{path}', 400)} (the folder cannot be listed)")
 
 
 def _secret_in(folder: Folder, entry: Entry, mask: Callable[[str], str]) -> str | None:

@@ -13,6 +13,7 @@ from prime.home.furnish import furnish, share_skills
 from prime.settings.load import load
 from prime.settings.paths import SettingsLost, keep_copy, read_settings
 from prime.settings.schema import FORMAT, Settings
+from zoolib.errors import ZooError
 from zoolib.folder import Folder
 from zoolib.text import counted
 
@@ -33,7 +34,7 @@ format = {FORMAT}
 
 
 def qubes_folders(user_home: Path, media: Path) -> dict[str, Path]:
-    return {
+    folders = {
         "kapnet": user_home / ".kapnet",
         "shared_ro": media / "shared-ro",
         "shared_rw": media / "shared-rw",
@@ -42,6 +43,7 @@ def qubes_folders(user_home: Path, media: Path) -> dict[str, Path]:
         "fleet_skills": user_home / ".hermes/fleet-skills",
         "learnings": user_home / ".clan/learnings",
     }
+    return {name: disks.mounted_elsewhere(folder) or folder for name, folder in folders.items()}
 
 
 def existing_folders(user_home: Path, media: Path) -> dict[str, Path]:
@@ -113,7 +115,18 @@ def initialise(
     away = {} if new_disk else disks.away(home, roots)
     if not new_disk:
         disks.require(home, roots)
+    disks.require_open(roots)
     losses.require_whole(roots)
+    try:
+        _fill(roots, settings, away, say)
+    except (OSError, ZooError):
+        disks.require_open(roots, [name for name in vars(roots) if name not in (*away, "shared_ro")])
+        raise
+    disks.remember(home, roots, vars(roots).keys() - away.keys())
+    return settings
+
+
+def _fill(roots: Roots, settings: Settings, away: Mapping[str, Path], say: Callable[[str], None]) -> None:
     _make_folders(roots, away)
     losses.remember(roots)
     _make_keys(roots, settings, say)
@@ -122,8 +135,6 @@ def initialise(
     share_skills(roots)
     if "shared_rw" not in away:
         make_shared_folders(roots, settings, afresh=True)
-    disks.remember(home, roots, vars(roots).keys() - away.keys())
-    return settings
 
 
 def make_shared_folders(roots: Roots, settings: Settings, *, afresh: bool = False) -> None:

@@ -17,6 +17,7 @@ from bridges.fleet.api import (
     Holder,
     HostFacts,
     Mail,
+    MemoryFacts,
     Routine,
     Security,
     SoulOverview,
@@ -37,7 +38,7 @@ from prime.authority.grants import GrantService
 from prime.broker.privacy import Privacy
 from prime.history import figures, routines
 from prime.history.figures import DAY
-from prime.home import exposure
+from prime.home import exposure, machine
 from prime.oversight.status import StatusService
 from prime.runs.labelling import Labelling
 from prime.sandbox import landlock
@@ -185,8 +186,11 @@ class FleetReports(Facts):
 
     def _host(self) -> HostFacts:
         memory = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
+        facts: MemoryFacts = {"total": int(memory["MemTotal:"]) << 10, "free": int(memory["MemAvailable:"]) << 10}
+        if machine.is_ballooned():
+            facts["ceiling"] = (megabytes := machine.qube_maximum()) and megabytes << 20
         return {
-            "memory": {"total": int(memory["MemTotal:"]) << 10, "free": int(memory["MemAvailable:"]) << 10},
+            "memory": facts,
             "load": os.getloadavg()[1] / (os.cpu_count() or 1),
             "folders": {name: _folder(path) for name, path in vars(self.roots).items()},
         }

@@ -26,12 +26,6 @@ _HOSTS = "127.0.0.1 localhost zoo\n::1 localhost\n"
 _STAGE = "/tmp"  # Any folder will do: the new root is mounted there only inside our own namespace.
 _SAFE = linux.NO_SUID | linux.NO_DEVICES
 
-FIX = (
-    "Allow unprivileged user namespaces (sysctl user.max_user_namespaces=10000; on Debian "
-    "kernel.unprivileged_userns_clone=1; on Ubuntu kernel.apparmor_restrict_unprivileged_userns=0), "
-    "or accept unconfined souls with `zoo up --no-sandbox`."
-)
-
 
 def confine(spec: Spec) -> None:
     """Enter the sandbox.

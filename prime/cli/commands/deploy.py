@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import socket
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +12,7 @@ from bridges.host.paths import DEFAULT_HOME, Home
 from prime.cli.decorators import command, group, options
 from prime.cli.home import settings_of
 from prime.cli.output import say, show
+from prime.home.machine import as_root, is_qube, qube_name, this_command
 from zoolib.errors import UsageError
 
 if TYPE_CHECKING:
@@ -23,11 +23,13 @@ QUBES_MARKER = Path("/usr/share/qubes/marker-vm")
 
 deploy = group("deploy", "Start the Zoo at boot.", "zoo deploy qubes --dry-run", "zoo deploy systemd")
 _FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
-_common_options = options(
-    click.option("--user", metavar="NAME", help="The ordinary user who runs the Zoo."),
+_file_options = options(
     click.option("--dry-run", is_flag=True, help="Print the files, and change nothing."),
     click.option("--root", type=_FOLDER, metavar="DIR", default="/", help="Write beneath DIR, and nowhere else."),
     click.option("--undo", is_flag=True, help="Remove what was installed. The home stays."),
+)
+_common_options = options(
+    click.option("--user", metavar="NAME", help="The ordinary user who runs the Zoo."), _file_options
 )
 
 
@@ -55,19 +57,19 @@ def qubes(
     from prime.deploy import qubes as plan
     from prime.deploy.firewall import Firewall
 
-    on_qubes = QUBES_MARKER.exists()
+    on_qubes = is_qube()
     if root == Path("/") and not (on_qubes or dry_run):
         raise UsageError("this machine is no qube; use `zoo deploy systemd`, or try it with --dry-run or --root DIR")
     install = _install(
         home, user or os.environ.get("SUDO_USER") or "user", must_exist=root == Path("/") and not dry_run
     )
-    name = qube or (socket.gethostname() if on_qubes else "zoo")
+    name = qube or (qube_name() if on_qubes else "zoo")
     if undo:
         _apply(plan.files(install, plan.Qube(name), Firewall()), root, dry_run, undo)
-        say(f"Then stop it with `sudo systemctl stop zoo`. In dom0, run `qvm-service --unset {name} zoo` and")
+        say(f"Then stop it with `zoo down`. In dom0, run `qvm-service --unset {name} zoo` and")
         say(f"`qvm-firewall {name} reset`, and remove /etc/qubes/policy.d/30-zoo-{name}.policy.")
         return
-    if "SUDO_USER" in os.environ:
+    if "SUDO_USER" in os.environ or install.home.is_relative_to(install.user_home):
         os.environ["HOME"] = str(install.user_home)  # A `~` in the settings is that user's.
     found = needs.of(Home(install.home), settings_of(Home(install.home)))
     for entry in allow:
@@ -78,6 +80,7 @@ def qubes(
         say(f"The firewall leaves closed: {text}. Add hosts with --allow.")
     say(f"Next, in dom0: `qvm-service {name} zoo on`, and read, then use, the files in {plan.DOM0}.")
     say("The Zoo starts at the next boot. docs/qubes.md has each step.")
+    _warn_of_namespaces()
 
 
 @command("zoo deploy systemd", "sudo zoo deploy systemd --user alice", under=deploy, any_user=True)
@@ -89,16 +92,43 @@ def systemd(home: Home, user: str | None, dry_run: bool, root: Path, undo: bool)
     user = user or (os.environ.get("SUDO_USER") if os.geteuid() == 0 else None)
     if user:
         install = _install(home, user, must_exist=root == Path("/") and not (dry_run or undo))
-        files, systemctl = plan.for_system(install), "sudo systemctl"
+        files, systemctl = (
+            plan.for_system(install),
+            "sudo systemctl" if "SUDO_USER" in os.environ or os.geteuid() else "systemctl",
+        )
     else:
-        install = plan.Install(pwd.getpwuid(os.geteuid()).pw_name, Path.home(), home.root, plan.this_command())
+        install = plan.Install(pwd.getpwuid(os.geteuid()).pw_name, Path.home(), home.root, this_command())
         files, systemctl = plan.for_user(install), "systemctl --user"
     _apply(files, root, dry_run, undo)
     if undo:
         say(f"Then run:\n  {systemctl} stop zoo\n  {systemctl} disable zoo\n  {systemctl} daemon-reload")
         return
     linger = "" if user else f"\n  loginctl enable-linger {install.user}  # So that it runs without a login."
-    say(f"Next:\n  zoo down\n  {systemctl} daemon-reload\n  {systemctl} enable --now zoo{linger}")
+    say(f"Next:\n  {systemctl} daemon-reload\n  {systemctl} enable --now zoo{linger}")
+    _warn_of_namespaces()
+
+
+@command("sudo ~/.local/bin/zoo deploy apparmor", under=deploy, any_user=True)
+@_file_options
+def apparmor(home: Home, dry_run: bool, root: Path, undo: bool) -> None:
+    """Install the profile that Ubuntu asks of a program which makes sandboxes. Harmless to repeat."""
+    from prime.deploy.systemd import apparmor_profile
+
+    (profile,) = apparmor_profile(Path(this_command()[0]))
+    _apply([profile], root, dry_run, undo)
+    if undo:
+        say("It stays in force until the next boot.")
+    else:
+        say(f"It is loaded at each boot. To load it now, run {as_root('apparmor_parser', '-r', str(profile.path))}.")
+
+
+def _warn_of_namespaces() -> None:
+    """Say now what would keep the unit from starting. A trial would not show it, since root is spared."""
+    from prime.home import remedies
+
+    lacks_profile = remedies.needs_apparmor_profile() and not Path("/etc/apparmor.d/zoo").exists()
+    if lacks_profile or remedies.switches_off():
+        say(f"As it is, this machine cannot sandbox the souls. {remedies.for_namespaces()}")
 
 
 def _install(home: Home, user: str, must_exist: bool) -> "Install":
@@ -106,7 +136,7 @@ def _install(home: Home, user: str, must_exist: bool) -> "Install":
 
     Under sudo, the default home is that of the user who will run the Zoo, not root's.
     """
-    from prime.deploy.systemd import Install, this_command
+    from prime.deploy.systemd import Install
 
     try:
         account = pwd.getpwnam(user)

@@ -1,6 +1,7 @@
 """Bringing the Zoo up and down."""
 
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
@@ -8,7 +9,7 @@ import click
 from bridges.host.paths import Home
 from bridges.host.status import Status
 from prime.cli.decorators import command
-from prime.cli.home import roots_of
+from prime.cli.home import roots_of, settings_of
 from prime.cli.output import say, show
 from prime.control.api import ReadyApi, StatusApi
 from prime.control.client import Client, NoAnswer
@@ -19,6 +20,8 @@ from zoolib.errors import NotRunning, UsageError, ZooError
 if TYPE_CHECKING:
     from subprocess import Popen
 
+    from prime.supervision.notify import Notifier
+
 START_SECONDS = 120
 
 
@@ -28,7 +31,7 @@ START_SECONDS = 120
 @click.option("--accept-loss", is_flag=True, help="Go on without settings, a database or a key that is lost.")
 def init(home: Home, qubes: bool, new_disk: bool, accept_loss: bool) -> None:
     """Make the home, its settings and its keys, without starting anything."""
-    from prime.home import setup
+    from prime.home import exposure, setup
     from prime.supervision.launch import exclusively
 
     with exclusively(home):
@@ -38,7 +41,9 @@ def init(home: Home, qubes: bool, new_disk: bool, accept_loss: bool) -> None:
             setup.accept_loss(home, say)
         if qubes and not supervisor_pid(home):
             setup.use_qubes_folders(home, say)
-        setup.initialise(home, say, new_disk=new_disk)
+        roots = setup.initialise(home, say, new_disk=new_disk).paths.under(home)
+    if exposed := exposure.open_to_others(roots):
+        say(f"{exposed[0]['path']} is open to others. {exposed[0]['fix']}.")
     show(f"The Zoo's home is {home.root}. Start it with `zoo up`.")
 
 
@@ -48,15 +53,98 @@ def init(home: Home, qubes: bool, new_disk: bool, accept_loss: bool) -> None:
 @click.option("--no-sandbox", is_flag=True, help="Run souls unconfined, where namespaces are unavailable.")
 def up(home: Home, keep_awake: bool, foreground: bool, no_sandbox: bool) -> int:
     """Start the Zoo, and return once it is ready. Harmless to repeat."""
-    from prime.supervision import launch
     from prime.supervision.notify import Notifier
 
     notifier = Notifier()
-    if foreground:
-        disks.wait(home, roots_of(home), say, each_second=notifier.waiting)
+    if not foreground:
+        _bring_up(home, keep_awake, not no_sandbox)
+        return 0
+    try:
+        return _stay(home, notifier, keep_awake, not no_sandbox)
+    except (ZooError, OSError) as error:
+        notifier.failed(f"The Zoo cannot start: {error}")
+        raise
+
+
+@command("zoo down")
+def down(home: Home) -> None:
+    """Stop the Zoo. Work in progress waits in its queue. Harmless to repeat."""
+    from prime.dashboard.access import stop_viewer
+    from prime.supervision import launch, wanted
+
+    if not home.run.is_dir():
+        show("The Zoo is not running.")
+        return
+    with launch.exclusively(home):
+        wanted.withdraw(home)
+        stop_viewer(home)
+        show("The Zoo is down." if launch.stop(home) else "The Zoo is not running.")
+
+
+def _stay(home: Home, notifier: "Notifier", keep_awake: bool, sandboxed: bool) -> int:
+    """Wait for the disks, start the Zoo and stay beside it, until it fails or `zoo down` ends it at any of these."""
+    from prime.supervision.foreground import attend
+    from prime.supervision.wanted import Wanted, Withdrawn
+
+    wanted = Wanted(home, notifier.folder)
+
+    def waiting(text: str) -> None:
+        wanted.require()
+        notifier.waiting(text)
+
+    def make_way() -> None:
+        wanted.require()
+        if notifier.is_service:
+            _take_over(home, sandboxed)
+
+    try:
+        disks.wait(home, roots_of(home), say, each_second=waiting)
+        server = _bring_up(home, keep_awake, sandboxed, before_tied_start=make_way)
+        if server and attend(home, server, notifier):
+            wanted.require()
+            return 1
+    except Withdrawn:
+        say(text := "`zoo down` was run, so the Zoo stays down.")
+        notifier.ready(text)  # systemd takes an exit before readiness for a failure, and would start it again.
+    wanted.finish()
+    return 0
+
+
+def _take_over(home: Home, sandboxed: bool) -> None:
+    """Stop a Zoo that was started by hand, which systemd can neither watch nor bound, unless no other could start."""
+    from prime.supervision import launch
+
+    if sandboxed:
+        _require_sandbox(UsageError)  # The unit does not try again after this exit status.
+    if supervisor_pid(home):
+        settings_of(home)
+        say("Taking over from the Zoo that was started by hand.")
+        launch.stop(home)
+
+
+def _require_sandbox(failure: type[ZooError]) -> None:
+    from prime.home import remedies
+    from prime.sandbox.confine import obstacle
+
+    if why := obstacle():
+        raise failure(f"souls cannot be sandboxed here ({why}). {remedies.for_namespaces()}")
+
+
+def _bring_up(
+    home: Home, keep_awake: bool, sandboxed: bool, before_tied_start: Callable[[], None] | None = None
+) -> "Popen[bytes] | None":
+    """Have the Zoo ready, and give its supervisord if this call started it.
+
+    With `before_tied_start`, which is called under the lock, that Zoo ends when this process does.
+    """
+    from prime.supervision import launch
+
+    foreground = before_tied_start is not None
     with launch.exclusively(home):
         losses.require_whole(roots_of(home))
-        server = None if supervisor_pid(home) else _start(home, keep_awake, foreground, not no_sandbox)
+        if before_tied_start:
+            before_tied_start()
+        server = None if supervisor_pid(home) else _start(home, keep_awake, foreground, sandboxed)
         try:
             status = _ready(home, server)
         except ZooError:
@@ -64,37 +152,18 @@ def up(home: Home, keep_awake: bool, foreground: bool, no_sandbox: bool) -> int:
                 launch.stop(home)
             raise
     _greet(status, fresh=server is not None)
-    if server is None and (keep_awake or no_sandbox or foreground):
+    if server is None and (keep_awake or foreground or not sandboxed):
         say("It keeps the flags that it was started with; to change them, run `zoo down` first.")
-    if server and foreground:
-        from prime.supervision.foreground import attend
-
-        return attend(home, server, notifier)
-    return 0
-
-
-@command("zoo down")
-def down(home: Home) -> None:
-    """Stop the Zoo. Work in progress waits in its queue. Harmless to repeat."""
-    from prime.dashboard.access import stop_viewer
-    from prime.supervision import launch
-
-    if not home.run.is_dir():
-        show("The Zoo is not running.")
-        return
-    with launch.exclusively(home):
-        stop_viewer(home)
-        show("The Zoo is down." if launch.stop(home) else "The Zoo is not running.")
+    return server
 
 
 def _start(home: Home, keep_awake: bool, foreground: bool, sandboxed: bool) -> "Popen[bytes]":
     from prime.home import claims
     from prime.home.setup import initialise
-    from prime.sandbox.confine import FIX, obstacle
     from prime.supervision import launch
 
-    if sandboxed and (why := obstacle()):
-        raise ZooError(f"souls cannot be sandboxed here ({why}). {FIX}")
+    if sandboxed:
+        _require_sandbox(ZooError)
     if not prime_pid(home):  # Else the claims are those of this home's own Prime, which is ending.
         claims.require_free(roots_of(home))
     roots = initialise(home, say).paths.under(home)

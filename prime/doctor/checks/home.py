@@ -2,13 +2,14 @@
 
 import os
 import shutil
+from pathlib import Path
 
 from bridges.files.guard import real
 from bridges.files.service import absence
 from bridges.host.paths import Roots
 from identities.keystore import OPERATIONAL, KeyStore
 from prime.doctor.examine import Findings
-from prime.home import losses
+from prime.home import disks, exposure, losses, remedies
 from prime.settings.schema import Settings
 from zoolib.database import Database
 from zoolib.errors import ZooError
@@ -17,14 +18,18 @@ LEAST_FREE_BYTES = 200 << 20
 
 
 def _folders(settings: Settings, roots: Roots) -> Findings:
-    needs = {path: os.R_OK if name == "shared_ro" else os.W_OK for name, path in vars(roots).items()}
-    unusable = [path for path, access in needs.items() if not (path.is_dir() and os.access(path, access))]
-    for path in unusable:
-        yield "fault", f"{path} is missing or closed; attach its disk or mend its owner, then run `zoo init`"
+    unusable = [fault for name, path in vars(roots).items() if (fault := _unusable(name, path))]
+    yield from (("fault", fault) for fault in unusable)
     absent = [fault for name, path in settings.folders.items() if (fault := absence(name, real(path)))]
     yield from (("fault", fault) for fault in absent)
     if not (unusable or absent):
-        yield "ok", f"all {len(needs) + len(settings.folders)} are in place"
+        yield "ok", f"all {len(vars(roots)) + len(settings.folders)} are in place"
+
+
+def _unusable(name: str, path: Path) -> str | None:
+    if not os.path.isdir(path):
+        return f"{path} is missing; attach its disk, then run `zoo init`{disks.hint_of_other_place(name, path)}"
+    return None if name == "shared_ro" and os.access(path, os.R_OK) else remedies.for_closed(path)
 
 
 def _disk(settings: Settings, roots: Roots) -> Findings:
@@ -51,9 +56,13 @@ def _keys(settings: Settings, roots: Roots) -> Findings:
             if store.load(identity) is None:
                 store.require_new(identity)
                 faults.append(f"{identity} has no key; `zoo init` makes one")
-            faults += [f"{path} is open to others; run chmod 600 on it" for path in store.exposed(identity)]
         except ZooError as error:
             faults.append(str(error))
+    by_fix: dict[str, list[str]] = {}
+    for file in exposure.open_to_others(roots):
+        by_fix.setdefault(file["fix"], []).append(file["path"])
+    for fix, (first, *rest) in by_fix.items():
+        faults.append(f"{first} is open to others. {fix}" + (f". The same goes for {', '.join(rest)}" if rest else ""))
     yield from (("fault", text) for text in faults)
     if not faults:
         yield "ok", f"{len(identities)} keys, each closed to others"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from bridges.fleet.api import (
     HostFacts,
+    MemoryFacts,
 )
 from bridges.host.messages import Alert, Json
 
@@ -23,12 +24,22 @@ def of_roll(roll: dict[str, str], known: list[Alert]) -> Iterator[Anomaly]:
 
 
 def of_host(host: HostFacts, options: Json) -> Iterator[Anomaly]:
-    if (free := host["memory"]["free"] // MIB) < options["least_memory_mb"]:
-        yield "memory", f"Only {free:,} MiB of memory are free."
+    if _lacks_memory(host["memory"], options["least_memory_mb"] * MIB):
+        yield "memory", f"Only {host['memory']['free'] // MIB:,} MiB of memory are free."
     if host["load"] > options["most_load"]:
         yield "load", f"The host is overloaded: {host['load']:.0f} tasks wait for each core."
     if (fullest := least_room(host)) and fullest[0] < options["least_disk_mb"]:
         yield "disk", f"Only {fullest[0]:,} MiB of disk are free under {fullest[1]}."
+
+
+def _lacks_memory(memory: MemoryFacts, least: int) -> bool:
+    """Whether too little is free, counting what a qube may still be given.
+
+    dom0 keeps nearly a quarter of a qube's memory free. With under an eighth, it has no more to give.
+    """
+    if "ceiling" not in memory or memory["free"] < memory["total"] / 8:
+        return memory["free"] < least
+    return memory["ceiling"] is not None and memory["free"] + max(0, memory["ceiling"] - memory["total"]) < least
 
 
 def least_room(host: HostFacts) -> tuple[int, str] | None:

@@ -56,9 +56,8 @@ def not_searched(search: SecretSearch) -> str:
 
 def _keys(security: Security) -> Iterator[Finding]:
     for file in security["open_files"]:
-        yield Finding(
-            "high", "key modes", file["path"], f"{file['path']} has mode {file['mode']}. Run chmod 600 on it."
-        )
+        fix = file.get("fix", "Run chmod 600 on it")  # A stored recording may have none.
+        yield Finding("high", "key modes", file["path"], f"{file['path']} has mode {file['mode']}. {fix}.")
 
 
 def _secrets(search: SecretSearch) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ from identities.keys import Key
 from prime.cli.commands.deploy import deploy
 from prime.deploy import plan, qubes, systemd
 from prime.deploy.firewall import Firewall
+from prime.home import machine
 from tests.support.backups import tree, write
 from tests.support.zoo import Zoo
 from zoolib.errors import UsageError
@@ -74,7 +75,7 @@ def test_shellcheck_passes_every_script(deployed):
 
 @needs("systemd-analyze")
 def test_systemd_accepts_each_unit(deployed, tmp_path):
-    install = systemd.Install("user", Path("/home/user"), Path("/srv", AWKWARD), systemd.this_command())
+    install = systemd.Install("user", Path("/home/user"), Path("/srv", AWKWARD), machine.this_command())
     units = [deployed / "rw/config/zoo/zoo.service"]
     for kind in (systemd.for_user, systemd.for_system):
         units.append(write(tmp_path / f"{kind.__name__}.service", kind(install)[0].text))
@@ -85,6 +86,23 @@ def test_systemd_accepts_each_unit(deployed, tmp_path):
 def test_the_unit_is_gated_and_runs_as_an_ordinary_user(deployed):
     lines = (deployed / "rw/config/zoo/zoo.service").read_text().splitlines()
     assert {"User=user", "ConditionPathExists=/run/qubes-service/zoo", "Type=notify"} <= set(lines)
+
+
+def test_systemd_runs_no_program_in_a_home_since_fedoras_selinux_refuses_that(deployed):
+    lines = (deployed / "rw/config/zoo/zoo.service").read_text().splitlines()
+    assert {line.partition("=")[2].split()[0].lstrip("-") for line in lines if line.startswith("Exec")} == {
+        "/usr/bin/env"
+    }
+    with pytest.raises(UsageError, match="plainer"):  # `env` would take it for a variable.
+        systemd.Install("user", Path("/home/user"), Path("/srv"), ["/opt/a=b/zoo"])
+
+
+def test_the_apparmor_profile_names_the_program_behind_its_link_and_no_pattern(tmp_path):
+    (tmp_path / "zoo").symlink_to(program := write(tmp_path / "my venv/bin/zoo", ""))
+    (profile,) = systemd.apparmor_profile(tmp_path / "zoo")
+    assert f'profile zoo "{program}" flags=(unconfined) {{\n  userns,\n}}' in profile.text
+    with pytest.raises(UsageError, match="plainer"):
+        systemd.apparmor_profile(Path("/opt/*/zoo"))
 
 
 def test_the_policy_allows_the_named_qubes_and_denies_the_rest(deployed):

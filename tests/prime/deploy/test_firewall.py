@@ -1,5 +1,8 @@
+from urllib.parse import urlsplit
+
 import pytest
 
+from bridges.gateway.platforms import PLATFORMS
 from prime.deploy import needs
 from prime.deploy.firewall import Firewall, derive
 from prime.settings.load import load
@@ -33,10 +36,42 @@ def test_models_relays_grants_and_the_backup_each_open_their_host():
     ]
 
 
-def test_a_url_that_the_zoo_does_not_dial_opens_nothing_and_a_chat_platform_is_reported():
+def test_a_url_that_the_zoo_does_not_dial_opens_nothing():
     activitypub = {"url": "https://zoo.example.org", "blocked": ["https://spam.example/"]}
-    firewall = derive(settings(activitypub=activitypub, gateway={"telegram": {"url": None}, "qq": None}), {})
-    assert (rules(firewall), firewall.closed) == ([], ["gateway.telegram: the settings do not name its hosts"])
+    firewall = derive(settings(activitypub=activitypub), {})
+    assert (rules(firewall), firewall.closed) == ([], [])
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_chat_platform_opens_its_own_hosts_or_else_the_server_in_its_place(platform):
+    own = derive(settings(gateway={platform: {"url": None}}), {})
+    assert own.openings and {port for _, port in own.openings} == {443} and not own.closed
+    other = derive(settings(gateway={platform: {"url": "https://bots.example.org"}}), {})
+    assert list(other.openings) == [("bots.example.org", 443)]
+
+
+def test_the_chat_hosts_are_those_that_the_adapters_dial():
+    from discord.gateway import DiscordWebSocket
+    from discord.http import Route
+    from gateway.platforms.qqbot.constants import API_BASE, TOKEN_URL
+    from gateway.platforms.whatsapp_cloud import GRAPH_API_BASE
+
+    opened = derive(settings(gateway={name: {"url": None} for name in PLATFORMS}), {}).openings
+    for url in (Route.BASE, str(DiscordWebSocket.DEFAULT_GATEWAY), API_BASE, TOKEN_URL, GRAPH_API_BASE):
+        assert (urlsplit(url).hostname, 443) in opened
+
+
+def test_a_browser_and_a_search_open_what_they_reach_and_an_open_mcp_program_is_named(new_zoo):
+    new_zoo.configure(
+        {
+            "souls.sage.caps": {"browser": True, "network": ["shop.example.org:443"], "search": True},
+            "search": {"provider": "searxng", "url": "https://find.example.org"},
+            "mcp.servers.free": {"command": ["free"], "network": True},
+        }
+    )
+    firewall = needs.of(new_zoo.home, load(new_zoo.home)).firewall
+    assert {("shop.example.org", 443), ("find.example.org", 443)} <= firewall.openings.keys()
+    assert "mcp.servers.free: the settings do not name its hosts" in firewall.closed
 
 
 def test_relays_behind_a_proxy_open_only_the_proxy():

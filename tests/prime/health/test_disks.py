@@ -112,6 +112,15 @@ def test_a_root_in_use_is_not_moved_to_the_qubes_layout(new_zoo, media):
     assert "paths.kapnet stays" in said[0]
 
 
+def test_a_disk_that_fedora_has_mounted_is_used_or_else_pointed_to(new_zoo, media, tmp_path, monkeypatch):
+    monkeypatch.setattr(disks, "MOUNT_AREAS", (tmp_path / "media", tmp_path / "run/media"))
+    (fedora := tmp_path / "run/media/user").joinpath("private/lost+found").mkdir(parents=True)
+    use_qubes_folders(new_zoo.home, print, media)
+    assert (new_zoo.roots.private, new_zoo.roots.shared_rw) == (fedora / "private", media / "shared-rw")
+    (fedora / "shared-rw/lost+found").mkdir(parents=True)
+    assert f"at {fedora}/shared-rw, set paths.shared_rw" in disks.describe("shared_rw", media / "shared-rw")
+
+
 def test_under_systemd_the_zoo_waits_for_its_disks_and_is_vouched_for_only_while_well(new_zoo, tmp_path):
     zoo, shared, private = new_zoo, tmp_path / "shared", tmp_path / "private"
     initialise(zoo.configure({"paths.shared_rw": str(shared), "paths.private": str(private)}).home, print)

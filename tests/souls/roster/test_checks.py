@@ -1,3 +1,5 @@
+import pytest
+
 from souls.roster.sentry import checks
 from souls.roster.sentry.checks import MIB, MOUNT_SECONDS
 
@@ -18,6 +20,21 @@ def alert(cause, soul=None, fault=False):
 
 def folder_alerts(now, before, at=1, known=()):
     return dict(checks.of_folders(now, checks.mounts(now, checks.mounts(before, {}, 0), at), known))
+
+
+@pytest.mark.parametrize(
+    ("total", "free", "ceiling", "alerts"),
+    [
+        (400, 92, 4000, False),  # qmemman gives a qube 1.3 times what it uses.
+        (400, 92, None, False),
+        (400, 92, 450, True),
+        (1000, 40, 4000, True),  # dom0 has no more.
+        (4000, 300, 4000, False),
+    ],
+)
+def test_a_qubes_memory_counts_with_what_it_may_still_be_given(total, free, ceiling, alerts):
+    memory = {"total": total * MIB, "free": free * MIB, "ceiling": ceiling and ceiling * MIB}
+    assert ("memory" in dict(checks.of_host(host() | {"memory": memory}, OPTIONS))) == alerts
 
 
 def test_memory_load_and_disk_alert_only_past_their_limits():
