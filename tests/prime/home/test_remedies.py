@@ -8,7 +8,7 @@ import pytest
 from prime.doctor.checks.home import CHECKS
 from prime.home import disks, exposure, machine, remedies
 from prime.home.setup import initialise
-from prime.oversight.reports import Reports
+from prime.oversight.reports import FleetReports
 from souls.roster.warden import findings
 from tests.support.backups import write
 
@@ -89,4 +89,4 @@ def test_a_new_disk_that_is_roots_gets_its_chown_before_any_key_is_made(on, new_
 
 def test_sentry_is_told_how_far_a_ballooned_qube_may_grow(on, new_zoo):
     on({"run/qubes-service/meminfo-writer": "", "bin/xenstore-read": "#!/bin/sh\necho 4096000"})
-    assert Reports._host(new_zoo)["memory"]["ceiling"] == 4000 << 20
+    assert FleetReports._host(new_zoo)["memory"]["ceiling"] == 4000 << 20
