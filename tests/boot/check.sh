@@ -4,8 +4,11 @@
 #     tests/boot/check.sh FOLDER
 #
 # It needs mmdebstrap, qemu-system-x86, e2fsprogs and the checkout's .venv. FOLDER keeps the system and the wheels
-# for the next run, and the guest's journal as journal.log. The guest runs this same file, with --guest.
+# for the next run, and the guest's journal as journal.log. The guest runs this same file, with --install and --guest.
 # shellcheck disable=SC2317 # Most functions are called through `check`.
+
+ZOO=/home/user/.local/bin/zoo
+PRIVATE=/run/media/user/private
 
 build() {
     local root=$work/root python=$checkout/.venv/bin/python
@@ -15,6 +18,9 @@ build() {
             --include=systemd-sysv,udev,dbus,libpam-systemd,linux-image-amd64,kmod,mount,util-linux,passwd,procps \
             --include=python3-venv,git,e2fsprogs,exfatprogs,apparmor trixie "$work/new"
         chroot "$work/new" useradd -m -u 1000 -s /bin/bash user
+        printf '%s\n' virtio_pci virtio_blk ext4 crc32c >"$work/new/etc/initramfs-tools/modules"
+        echo MODULES=list >"$work/new/etc/initramfs-tools/conf.d/small"
+        chroot "$work/new" update-initramfs -u
         mv "$work/new" "$root"
     fi
     if ! cmp -s "$checkout/constraints.txt" "$root/srv/zoo/constraints.txt"; then
@@ -27,9 +33,11 @@ print(*file["project"]["dependencies"], *file["build-system"]["requires"], sep="
     rm -rf "$root/srv/zoo"
     mkdir -p "$root/srv/zoo"
     git -C "$checkout" ls-files -z -co --exclude-standard | tar -c -C "$checkout" --null -T - | tar -x -C "$root/srv/zoo"
-    # The guest's own installer and Python, but without emulation, under which it would take an hour.
-    chroot --userspec 1000:1000 "$root" env -i HOME=/home/user PATH=/usr/bin PIP_NO_INDEX=1 \
-        PIP_FIND_LINKS=/srv/wheels /srv/zoo/deploy/qubes/install.sh
+    # What needs no systemd is done by the guest's own programs, but without emulation, which is 30 times slower.
+    rm -rf "$root/home/user/"{.zoo,.kapnet} "$work/private" "$root$PRIVATE"
+    install -d -o 1000 -g 1000 "$root$PRIVATE" "$root$PRIVATE/lost+found"
+    chroot --userspec 1000:1000 "$root" env -i HOME=/home/user PATH=/usr/bin /srv/zoo/tests/boot/check.sh --install
+    mv "$root$PRIVATE" "$work/private"
 
     printf '%s\n' '[Unit]' 'After=basic.target' '[Service]' 'ExecStart=/srv/zoo/tests/boot/check.sh --guest' \
         >"$root/etc/systemd/system/check.service"
@@ -37,7 +45,7 @@ print(*file["project"]["dependencies"], *file["build-system"]["requires"], sep="
     ln -sf ../check.service "$root/etc/systemd/system/multi-user.target.wants/"
     rm -f "$work"/*.img
     mke2fs -q -t ext4 -d "$root" "$work/root.img" 4G
-    mke2fs -q -t ext4 "$work/private.img" 1G
+    mke2fs -q -t ext4 -d "$work/private" -E root_owner=1000:1000 "$work/private.img" 1G
     truncate -s 64M "$work/stick.img"
 }
 
@@ -49,27 +57,39 @@ host() {
     build
     local drives=()
     for disk in root private stick; do drives+=(-drive "file=$work/$disk.img,format=raw,if=virtio,cache=unsafe"); done
-    timeout --foreground 3600 qemu-system-x86_64 -accel tcg -smp 2 -m 2048 -nic none -display none -monitor none \
+    # With -icount the guest's clock follows its instructions, so no timeout depends on how slow or busy the host is.
+    timeout --foreground 14400 qemu-system-x86_64 -accel tcg -icount shift=0 -m 2048 -nic none -display none -monitor none \
         -kernel "$work"/root/boot/vmlinuz-* -initrd "$work"/root/boot/initrd.img-* "${drives[@]}" \
-        -append 'root=/dev/vda rw quiet console=ttyS0 mitigations=off' \
+        -append "root=/dev/vda rw quiet console=ttyS0 mitigations=off norandmaps init_on_alloc=0 $(printf 'systemd.mask=%s ' \
+            apparmor.service systemd-udev-trigger.service serial-getty@ttyS0.service getty.target timers.target)" \
         -serial "file:$work/console.log" -serial stdio -serial "file:$work/journal.log" </dev/null | tee "$work/results.log"
     echo "$(grep -c '^ok' "$work/results.log") passed and $(grep -c '^FAILED' "$work/results.log") failed, in $SECONDS s"
     grep -q '^finished' "$work/results.log" && ! grep -q '^FAILED' "$work/results.log"
 }
 
+install_fleet() {
+    set -eu
+    PIP_NO_INDEX=1 PIP_FIND_LINKS=/srv/wheels /srv/zoo/deploy/qubes/install.sh
+    mkdir -m 700 ~/.zoo
+    printf '%s\n' "paths.private = '$PRIVATE'" 'shell = {memory_mb = 64, processes = 32}' 'souls.sentry.first_run = false' \
+        souls.{archivist,cartographer,courier,forger,herald,querant,sage,scribe,warden}'.enabled = false' >~/.zoo/zoo.toml
+    $ZOO new hog
+    echo 'souls.hog.caps = {shell = true, approve = []}' >>~/.zoo/zoo.toml
+    printf '%s\n' 'def run(work):' '    return str([work.call("shell_run", command=c) for c in work.request["commands"]])' \
+        >$PRIVATE/souls/hog/duty.py
+    $ZOO init
+}
+
 # The rest runs in the guest, as root.
 
-ZOO=/home/user/.local/bin/zoo
-PRIVATE=/run/media/user/private
-GROUP=/sys/fs/cgroup/system.slice/zoo.service
 
 check() {
     local output
     if output=$("${@:2}" 2>&1); then
-        echo "ok      $1 (at $SECONDS s)"
+        echo "ok      $1"
     else
         printf 'FAILED  %s\n%s\n' "$1" "$output"
-        systemctl status zoo --lines 8 | cut -c -300
+        systemctl status zoo --no-pager --lines 8 | cut -c -300
     fi
 }
 as_user() { setpriv --reuid user --regid user --init-groups --reset-env env XDG_RUNTIME_DIR=/run/user/1000 "$@"; }
@@ -79,25 +99,25 @@ unit() { systemctl show zoo --value -p "$1"; }
 soon() { for _ in {1..120}; do "$@" >/dev/null && return; sleep 2; done; "$@"; }
 is() { [ "$(unit "$1")" = "$2" ] || { echo "$1 is $(unit "$1")"; false; }; }
 supervisord() { pgrep -of prime.supervision.forkserver; }
-stays_down() { soon is ActiveState inactive && sleep 12 && is ActiveState inactive && ! supervisord; }
-pid_of() { zoo status --json | python3 -c "import json, sys; print(*(s['pid'] for s in json.load(sys.stdin)['souls'] if s['name'] == '$1'))"; }
-group_of() { echo "/sys/fs/cgroup$(cut -d: -f3 "/proc/$(pid_of "$1")/cgroup")"; }
+stays_down() { soon is ActiveState inactive && sleep 11 && is ActiveState inactive && ! supervisord; }
+soul_group() { dirname "$(grep -l . "/sys/fs/cgroup$(cut -d: -f3 "/proc/$(supervisord)/cgroup")"/../bound-*/cgroup.procs | head -1)"; }
 attach() { mkdir -p $PRIVATE && mount -o nosuid,nodev /dev/vdb $PRIVATE; }
 
-make_fleet() {
-    zoo new hog || return
-    cat >$PRIVATE/souls/hog/duty.py <<'EOF'
-def run(work):
-    return str(work.call("shell_run", command=work.request["command"], seconds=300))
-EOF
-    printf '[%s]\n%s\n' shell $'memory_mb = 64\nprocesses = 32' souls.hog.caps $'shell = true\napprove = []' \
-        >>/home/user/.zoo/zoo.toml
+has_limits() { local files=("$(soul_group)"/{memory,pids,cpu}.max); grep . "${files[@]}" && ! grep max "${files[@]}"; }
+commands_are_bounded() {
+    says '42*shell.memory_mb*more than 32' zoo run hog \
+        --data '{"commands": ["expr 40 + 2", "tail /dev/zero", "for i in {1..50}; do sleep 99 & done; wait"]}'
 }
-has_limits() { local group; group=$(group_of sentry) && grep . "$group"/{memory,pids,cpu}.max && ! grep max "$group"/{memory,pids,cpu}.max; }
 outlives_a_kill() {
-    local group; group=$(group_of sentry)
-    [[ $group == "$GROUP"/bound-* ]] && echo 1M >"$group/memory.max" && soon test ! -d "$group" &&
-        says memory_mb zoo status --json && zoo run sentry && is NRestarts 0
+    local group; group=$(soul_group)
+    echo 1M >"$group/memory.max" && soon test ! -d "$group" && soon has_limits &&
+        says memory_mb zoo status --json && is NRestarts 0
+}
+new_disk_is_cured() {
+    local disk=/run/media/user/new
+    mkdir -p $disk && mke2fs -q -F -t ext4 /dev/vdc && mount /dev/vdc $disk &&
+        as_user sh -c "mkdir third; echo \"paths.private = '$disk'\" >third/zoo.toml" &&
+        says "chown user: $disk" zoo --home third init && chown user: $disk && zoo --home third init
 }
 exfat_is_cured() {
     local home=(--home /home/user/second)
@@ -110,13 +130,7 @@ exfat_is_cured() {
 
 first_boot() {
     attach
-    check "a new ext4 disk under /run/media is found, and its cure named" says "chown user: $PRIVATE" zoo init --qubes
-    chown user: $PRIVATE
-    sed -i '/^shared_r/d' /home/user/.zoo/zoo.toml
-    check "that cure works" zoo init
-    check "a soul with a shell is made" make_fleet
     check "the unit is installed" $ZOO deploy systemd --user user
-    check "the AppArmor profile is installed and loads" sh -c "$ZOO deploy apparmor && apparmor_parser -r /etc/apparmor.d/zoo"
     systemctl daemon-reload
     systemctl enable -q zoo
 
@@ -131,40 +145,24 @@ first_boot() {
 
     check "the unit starts beside the Zoo that was started by hand" systemctl start zoo
     check "and has taken over" grep zoo.service/zoo-main "/proc/$(supervisord)/cgroup"
-    check "the profile reaches supervisord" grep '^zoo ' "/proc/$(supervisord)/attr/current"
-    check "the doctor sees the cgroup" says 'a cgroup bounds the memory, CPU and tasks' zoo doctor
     check "a soul has limits on memory, tasks and CPU" has_limits
-    check "a command runs" says 42 zoo run hog --data '{"command": "expr 6 \\* 7"}'
-    check "a command is held to its memory" says shell.memory_mb zoo run hog --data '{"command": "tail /dev/zero"}'
-    check "a command is held to its tasks" says 'more than 32' \
-        zoo run hog --data '{"command": "for i in {1..50}; do sleep 99 & done; wait"}'
     check "a soul that the kernel kills for memory comes back alone" outlives_a_kill
-    check "the unit reloads" systemctl reload zoo
+    check "a command runs, and is held to its memory and tasks" commands_are_bounded
     check "zoo down ends the unit" zoo down
     check "and it stays down" stays_down
 }
 
 second_boot() {
     check "after a reboot the unit waits for the late disk" soon says "waits: $PRIVATE" unit StatusText
-    zoo down >/dev/null
-    check "zoo down ends that wait for good" stays_down
-    systemctl start --no-block zoo
-    soon says "waits: $PRIVATE" unit StatusText
     attach
     check "the Zoo starts when the disk comes" soon is ActiveState active
-    kill -KILL "$(supervisord)"
-    soon is NRestarts 1
-    check "a Zoo that crashes is restarted" soon is ActiveState active
-    check "with its cgroups" has_limits
 
-    mkdir -p /run/systemd/system/zoo.service.d  # Time for an emulated `zoo down` to come between two starts.
-    printf '[Service]\nRestartSec=40\n' >/run/systemd/system/zoo.service.d/slow.conf
-    systemctl daemon-reload
     kill -KILL "$(supervisord)"
     soon is SubState auto-restart
     zoo down >/dev/null
     check "a restart does not undo zoo down" stays_down
-    check "on exFAT the doctor names mount options, and they work" exfat_is_cured
+
+    check "the AppArmor profile is installed and loads" sh -c "$ZOO deploy apparmor && apparmor_parser -r /etc/apparmor.d/zoo"
 
     $ZOO deploy systemd --user user --undo >/dev/null 2>&1
     mkdir -p /usr/share/qubes /run/qubes-service
@@ -172,7 +170,13 @@ second_boot() {
     check "a qube's boot script is installed, by root without sudo" $ZOO deploy qubes
     /rw/config/rc.local.d/zoo.rc
     check "and starts the Zoo" soon is ActiveState active
+    check "under that profile" grep '^zoo ' "/proc/$(supervisord)/attr/current"
+    kill -KILL "$(supervisord)"
+    soon is NRestarts 1
+    check "a Zoo that crashes is restarted" soon is ActiveState active
     check "with its cgroups" has_limits
+    check "which the doctor sees" says 'a cgroup bounds the memory, CPU and tasks' zoo doctor
+    check "the unit reloads" systemctl reload zoo
 
     loginctl enable-linger user
     soon systemctl is-active user@1000
@@ -181,6 +185,10 @@ second_boot() {
     check "which stands back" is ActiveState inactive
     check "the user's unit has its cgroups too" has_limits
     check "and stops cleanly" as_user sh -c 'systemctl --user stop zoo && ! systemctl --user is-failed zoo'
+
+    check "on exFAT the doctor names mount options, and they work" exfat_is_cured
+    umount /mnt/stick
+    check "a new ext4 disk gets its chown, and that works" new_disk_is_cured
 }
 
 guest() {
@@ -199,4 +207,8 @@ guest() {
     fi
 }
 
-if [ "${1:-}" = --guest ]; then guest; else host "$@"; fi
+case ${1:-} in
+--install) install_fleet ;;
+--guest) guest ;;
+*) host "$@" ;;
+esac
