@@ -18,7 +18,8 @@ from bridges.host.events import Events
 from bridges.host.messages import Alert, RunSummary
 from bridges.host.service import Service
 from bridges.nostr.dms import EITHER, DmSender
-from bridges.nostr.service import BACKLOG_SECONDS, NostrService
+from bridges.nostr.reader import BACKLOG_SECONDS
+from bridges.nostr.service import NostrService
 from bus.signal import OPERATOR, PRIME
 from identities.nostr import dm, nip19
 from zoolib.aio import Bell

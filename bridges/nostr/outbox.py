@@ -3,6 +3,7 @@
 import json
 from typing import Literal, TypedDict
 
+from identities.nostr.dm import DM_RELAYS, GIFT_WRAP, OLD_DM, RELAYS
 from identities.nostr.events import Event
 from zoolib.clock import Clock
 from zoolib.database import Database, Row, Schema
@@ -12,6 +13,10 @@ from zoolib.text import one_line, to_json
 MAX_WAITING = 1000  # For each author.
 SPREAD_SECONDS = 86400  # How long an event that one relay has taken is still offered to the others.
 _ON_OFFER = "(sent IS NULL OR sent > ? OR slot IS NOT NULL)"
+DMS = (OLD_DM, GIFT_WRAP)
+INTRODUCTIONS = (0, RELAYS, DM_RELAYS)  # A key's profile, and its lists of relays.
+_RECENT_DM = f"kind IN {DMS} AND coalesce(sent, queued) > ?1"
+_RECEIVER = "json_extract(event, '$.tags[0][1]')"
 
 SCHEMA = Schema(
     "outbox",
@@ -84,19 +89,28 @@ class Outbox:
     def withdraw(self, id: str) -> None:
         self._db.run("DELETE FROM outbox WHERE id = ?", id)
 
-    def due(self, relay: str, limit: int = 32) -> list[tuple[str, Event]]:
-        """Give the oldest events on which this relay has given no verdict, each with its author.
+    def due(self, relay: str, *, receiver: str | None = None, introductions: bool = True) -> tuple[str, Event] | None:
+        """Give the most urgent event on which this relay has given no verdict, with its author.
 
-        A relay that is added later gets the last day's events, and the last of each slot.
+        DMs go first, then posts, then introductions. A relay that is added later gets the last day's events, and the
+        last of each slot. With `receiver`, only DMs to that key count.
         """
-        rows = self._db.rows(
-            f"""SELECT author, event FROM outbox WHERE {_ON_OFFER}
-            AND NOT EXISTS (SELECT 1 FROM outbox_verdicts WHERE id = outbox.id AND relay = ?) ORDER BY seq LIMIT ?""",
+        row = self._db.row(
+            f"""SELECT author, event FROM outbox WHERE (sent IS NULL OR sent > ?1 OR slot IS NOT NULL)
+            AND NOT EXISTS (SELECT 1 FROM outbox_verdicts WHERE id = outbox.id AND relay = ?2)
+            AND (?3 IS NULL OR ({_RECENT_DM} AND {_RECEIVER} = ?3)) AND (?4 OR kind NOT IN {INTRODUCTIONS})
+            ORDER BY kind NOT IN {DMS}, kind IN {INTRODUCTIONS}, kind != {DM_RELAYS}, seq LIMIT 1""",
             self._clock.now() - SPREAD_SECONDS,
             relay,
-            limit,
+            receiver,
+            introductions,
         )
-        return [(row["author"], json.loads(row["event"])) for row in rows]
+        return (row["author"], json.loads(row["event"])) if row else None
+
+    def receivers(self) -> dict[str, float]:
+        """Give the receivers of the last day's DMs, each with the time of their latest. The latest comes first."""
+        sql = f"SELECT {_RECEIVER}, max(queued) FROM outbox WHERE {_RECENT_DM} GROUP BY 1 ORDER BY 2 DESC"
+        return dict(self._db.run(sql, self._clock.now() - SPREAD_SECONDS))
 
     def settle(self, id: str, relay: str, accepted: bool, reason: str) -> None:
         with self._db.transaction():

@@ -1,4 +1,4 @@
-"""Publishes profiles (kind 0) and DM relay lists (kind 10050). Only the operator replaces a published one."""
+"""Publishes profiles and lists of relays (kinds 0, 10002, 10050). Only the operator replaces a published one."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ from bridges.nostr.sender import YIELDING
 from bridges.nostr.service import NostrService
 from bus.signal import PRIME
 from identities.keystore import KeyStore
-from identities.nostr.dm import DM_RELAYS
+from identities.nostr.dm import DM_RELAYS, RELAYS
 from identities.nostr.events import Event, sign_event
 from identities.secrets import Mask
 from zoolib.aio import Bell
@@ -53,7 +53,7 @@ class Profiles(Service, ProfileApi, ProfilePublisher):
         """Give each soul a first profile, and Prime too once the operator is set."""
         while True:
             waiting = await self._newcomers()
-            for author in sorted(waiting):
+            for author in sorted(waiting, key=lambda author: (author != PRIME, author)):
                 try:
                     await self._introduce(author)
                 except ZooError as error:
@@ -79,13 +79,13 @@ class Profiles(Service, ProfileApi, ProfilePublisher):
             authors.add(PRIME)
         return authors - self._introduced
 
-    def _is_new(self, soul: str) -> bool:
-        """Say whether a soul's key was made here.
+    def _is_new(self, author: str) -> bool:
+        """Say whether a key was made here.
 
-        An adopted key may have a profile on relays that we cannot see, and a newer default would outrank it.
+        An adopted key may have a profile or list on relays that we cannot see, and a newer default would outrank it.
         """
         with suppress(ZooError):
-            return KeyStore(self.roots.kapnet).made(self.keys.of(soul))
+            return KeyStore(self.roots.kapnet).made(self.nostr.key_of(author))
         return False
 
     async def _introduce(self, author: str) -> None:
@@ -106,17 +106,21 @@ class Profiles(Service, ProfileApi, ProfilePublisher):
         return {**await self.nostr.receipt(), "id": id}
 
     async def _list_relays(self, author: str) -> None:
-        """Publish the list of relays without which clients send no NIP-17.
+        """Publish the lists by which clients find a key's events, and without which they send it no NIP-17."""
+        if self.nostr.settings().operator:
+            await self._publish_list(author, DM_RELAYS, "relay")
+        if self._is_new(author):
+            await self._publish_list(author, RELAYS, "r")
 
-        One that the Zoo wrote itself follows the settings.
-        """
-        tags = [*(["relay", url] for url in self.nostr.settings().relays), YIELDING]
-        ours = self._ours(author, DM_RELAYS)
-        if not self.nostr.settings().operator or (ours and ours["tags"] == tags):
+    async def _publish_list(self, author: str, kind: int, tag: str) -> None:
+        """Publish a list if the key has none. One that the Zoo wrote itself follows the settings."""
+        tags = [*([tag, url] for url in self.nostr.settings().relays), YIELDING]
+        ours = self._ours(author, kind)
+        if ours and ours["tags"] == tags:
             return
-        old = await self._latest(author, DM_RELAYS)
+        old = await self._latest(author, kind)
         if old is None or (old["tags"] != tags and YIELDING in old["tags"]):
-            self._queue(author, DM_RELAYS, "", tags, old)
+            self._queue(author, kind, "", tags, old)
 
     async def _latest(self, author: str, kind: int) -> Event | None:
         """Fetch an author's event of this kind. It fails unless every relay answers, since a silent one may hold it."""

@@ -4,8 +4,8 @@ import asyncio
 import itertools
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, Required, TypedDict
 
@@ -18,8 +18,9 @@ from zoolib.text import one_line, parse_json, to_json
 AUTH = 22242
 MAX_FRAME = 512 * 1024
 MAX_PAGES = 200
-PING_SECONDS = 20.0
 ANSWER_SECONDS = 30.0
+LOGIN_SECONDS = 3.0  # How long an OK for AUTH is awaited. nostr-rs-relay 0.9 sends none.
+RATE_LIMITED = "rate-limited"
 PAUSES = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0)
 
 Filter = TypedDict(
@@ -71,62 +72,33 @@ class _Subscription:
             self.stored.set_result(None)
 
 
-@asynccontextmanager
-async def connect(url: str, proxy: str = "") -> AsyncIterator["Relay"]:
-    """Connect to a relay. If the connection ends before the body does, this raises `Dropped`."""
-    from websockets.asyncio import client
-    from websockets.exceptions import WebSocketException
-
-    class Direct(client.connect):
-        def process_redirect(self, exc: Exception) -> Exception:
-            return exc  # Only the settings say what the Zoo dials.
-
-    # The proxy resolves every name, so that no look-up leaks around Tor.
-    through = proxy.replace("socks5://", "socks5h://") or None
-    try:
-        async with (
-            Direct(
-                url,
-                proxy=through,
-                max_size=MAX_FRAME,
-                user_agent_header=None,
-                open_timeout=30,
-                ping_interval=PING_SECONDS,
-                ping_timeout=PING_SECONDS,
-                close_timeout=1,
-            ) as socket,
-            asyncio.TaskGroup() as tasks,
-        ):
-            relay = Relay(url, socket)
-            reading = tasks.create_task(relay.read())
-            reading.add_done_callback(lambda _: relay.gone.set_result(None))
-            yield relay
-            reading.cancel()
-    except (OSError, WebSocketException, Dropped, ExceptionGroup) as error:
-        # Not `except*`: before Python 3.11.4, as on Debian 12, what is raised there comes out in a group.
-        if isinstance(error, ExceptionGroup) and error.split((OSError, WebSocketException, Dropped))[1]:
-            raise
-        raise Dropped(_explain(error)) from None
+def prefix_of(reason: str) -> str:
+    """Give the machine-readable start of a relay's reason. strfry puts `ERROR: ` in front of it."""
+    return reason.removeprefix("ERROR: ").partition(":")[0]
 
 
-def _explain(error: BaseException) -> str:
+def explain(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
-        return _explain(error.exceptions[0])
+        return explain(error.exceptions[0])
     return one_line(str(error)) or type(error).__name__
 
 
 class Relay:
-    def __init__(self, url: str, socket: Socket) -> None:
-        self.url = url
-        self.throttled = ""  # The relay's words, while it has us wait.
+    """One connection, which only ever authenticates as `key`.
+
+    NIP-42 allows several keys, but strfry and nostr-rs-relay keep the first, and khatru keeps the last.
+    """
+
+    def __init__(self, url: str, socket: Socket, key: Key) -> None:
+        self.url, self.key = url, key
         self.gone = asyncio.Future[None]()
+        self.challenged = asyncio.Event()
+        self.login_doubt = ""  # What the relay did about our last AUTH, unless it accepted it.
         self._socket = socket
         self._numbers = itertools.count()
         self._verdicts: dict[str, asyncio.Future[RelayVerdict]] = {}
         self._subscriptions: dict[str, _Subscription] = {}
-        self._challenge = ""
-        self._proved: set[str] = set()
-        self._challenged = asyncio.Event()
+        self._challenge = self._answered = self._login_id = self._notice = ""
         self._publishing, self._proving = asyncio.Lock(), asyncio.Lock()
 
     async def read(self) -> None:
@@ -136,94 +108,103 @@ class Relay:
                 self._take(parse_json(untrusted_frame))
             await asyncio.sleep(0)  # A socket that is never empty never yields by itself.
 
-    async def publish(self, event: Event, keys: Sequence[Key]) -> RelayVerdict:
-        """Send an event, and give the relay's final verdict.
-
-        Rate limits are waited out, and `keys` are tried in turn if the relay demands one.
-        """
-        untried = iter(keys)
+    async def publish(self, event: Event) -> RelayVerdict:
+        """Send an event, and give the relay's verdict. The caller, who knows what is urgent, waits out a limit."""
         async with self._publishing:
-            for tries in itertools.count():
-                verdict = await self._offer("EVENT", event)
-                prefix = "" if verdict.accepted else verdict.reason.partition(":")[0]
-                if prefix in ("auth-required", "restricted") and (key := next(untried, None)):
-                    await self._authenticate([key])
-                    continue
-                if not (prefix == "rate-limited" or (prefix == "error" and tries < 2)):
+            for tries in range(3):
+                verdict = await self._offer(event)
+                prefix = "" if verdict.accepted else prefix_of(verdict.reason)
+                if prefix in ("auth-required", "restricted") and tries == 0:
+                    await self.log_in(is_demanded=True)
+                elif prefix == "error" and tries < 2:
+                    await asyncio.sleep(nth(PAUSES, tries))
+                else:
                     break
-                self.throttled = verdict.reason
-                await asyncio.sleep(nth(PAUSES, tries))
-            self.throttled = ""
             return RelayVerdict(verdict.accepted or prefix == "duplicate", verdict.reason)
 
-    async def fetch(self, filter: Filter, keys: Sequence[Key]) -> list[Event]:
+    async def fetch(self, filter: Filter) -> list[Event]:
         found: deque[Event] = deque(maxlen=filter.get("limit", 100))
-        async with self._subscribed(filter, found.append, keys):
+        async with self._subscribed(filter, found.append):
             return list(found)
 
-    async def follow(self, filter: Filter, on_event: OnEvent, keys: Sequence[Key]) -> None:
+    async def follow(self, filter: Filter, on_event: OnEvent, on_live: Callable[[], object] = lambda: None) -> None:
         """Hand over all that is stored and all that comes, perhaps twice, until the relay ends it with `Closed`."""
         while True:
-            async with self._subscribed(filter, on_event, keys) as live:
-                await self._page_back(live, keys)
+            async with self._subscribed(filter, on_event) as live:
+                await self._page_back(live)
+                on_live()
                 await live.ended.wait()
             if live.reason:
                 raise Closed(live.reason)
             await asyncio.sleep(PAUSES[0])
 
-    async def _page_back(self, live: _Subscription, keys: Sequence[Key]) -> None:
+    async def log_in(self, *, is_demanded: bool = False) -> None:
+        """Answer the challenge, if there is a new one. On demand, an answer that was not accepted is given again."""
+        if is_demanded:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):  # The challenge may follow the demand.
+                    await self.challenged.wait()
+        async with self._proving:
+            if self._challenge == self._answered and not (is_demanded and self.login_doubt):
+                return
+            tags = [["relay", self.url], ["challenge", challenge := self._challenge]]
+            event = sign_event(self.key, AUTH, "", tags, int(time.time()))
+            self._login_id, self.login_doubt = event["id"], "it gives no answer"
+            with self._awaiting(event) as verdict:
+                await self._ask(["AUTH", event], verdict, LOGIN_SECONDS)
+            self._answered = challenge
+
+    async def _page_back(self, live: _Subscription) -> None:
         """Fetch the older matches page by page. A relay sends only its newest, and does not say if there are more."""
         oldest, until = live.oldest, 2**53
         for _ in range(MAX_PAGES):
             if not oldest:
                 return
             until = min(oldest, until - 1)
-            async with self._subscribed({**live.filter, "until": until}, live.on_event, keys) as page:
+            async with self._subscribed({**live.filter, "until": until}, live.on_event) as page:
                 oldest = page.oldest
 
     @asynccontextmanager
-    async def _subscribed(self, filter: Filter, on_event: OnEvent, keys: Sequence[Key]) -> AsyncIterator[_Subscription]:
+    async def _subscribed(self, filter: Filter, on_event: OnEvent) -> AsyncIterator[_Subscription]:
         """Hold a subscription for the body, which starts once the stored events are in."""
         name = f"zoo{next(self._numbers)}"
         try:
-            for demanded in (False, True):
-                if demanded or self._challenge:  # Some relays hide DMs in silence from those who have not answered.
-                    await self._authenticate(keys)
+            for is_demanded in (False, True):
+                await self.log_in(is_demanded=is_demanded)  # Some relays hide DMs in silence from those who have not.
                 subscription = self._subscriptions[name] = _Subscription(filter, on_event)
-                await self._ask(["REQ", name, filter], subscription.stored)
-                if not subscription.reason.startswith("auth-required"):
+                await self._require(["REQ", name, filter], subscription.stored)
+                if prefix_of(subscription.reason) not in ("auth-required", "restricted"):
                     break
             if subscription.reason:
                 raise Closed(subscription.reason)
             yield subscription
-            await self._send(["CLOSE", name])
         finally:
-            self._subscriptions.pop(name, None)
+            if (left := self._subscriptions.pop(name, None)) and not left.reason:
+                with suppress(Dropped):  # Relays limit the subscriptions of a connection.
+                    await self._send(["CLOSE", name])
 
-    async def _authenticate(self, keys: Sequence[Key]) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(1):  # The challenge may follow the demand.
-                await self._challenged.wait()
-        async with self._proving:
-            for key in keys:
-                if self._challenge and key.public not in self._proved:
-                    tags = [["relay", self.url], ["challenge", self._challenge]]
-                    if (await self._offer("AUTH", sign_event(key, AUTH, "", tags, int(time.time())))).accepted:
-                        self._proved.add(key.public)
-
-    async def _offer(self, verb: str, event: Event) -> RelayVerdict:
-        verdict = self._verdicts[event["id"]] = asyncio.Future[RelayVerdict]()
-        try:
-            await self._ask([verb, event], verdict)
+    async def _offer(self, event: Event) -> RelayVerdict:
+        with self._awaiting(event) as verdict:
+            await self._require(["EVENT", event], verdict)
             return verdict.result()
+
+    @contextmanager
+    def _awaiting(self, event: Event) -> Iterator[asyncio.Future[RelayVerdict]]:
+        self._verdicts[event["id"]] = asyncio.Future()
+        try:
+            yield self._verdicts[event["id"]]
         finally:
             del self._verdicts[event["id"]]
 
-    async def _ask(self, message: list[object], answer: asyncio.Future[Any]) -> None:
-        await self._send(message)
-        await asyncio.wait([answer, self.gone], timeout=ANSWER_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+    async def _require(self, message: list[object], answer: asyncio.Future[Any]) -> None:
+        await self._ask(message, answer, ANSWER_SECONDS)
         if not answer.done():
-            raise Dropped("the connection ended" if self.gone.done() else f"it gave no answer in {ANSWER_SECONDS:g} s")
+            why = "the connection ended" if self.gone.done() else f"it gave no answer in {ANSWER_SECONDS:g} s"
+            raise Dropped(f"{why}, after the notice {self._notice!r}" if self._notice else why)
+
+    async def _ask(self, message: list[object], answer: asyncio.Future[Any], seconds: float) -> None:
+        await self._send(message)
+        await asyncio.wait([answer, self.gone], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
 
     async def _send(self, message: list[object]) -> None:
         from websockets.exceptions import ConnectionClosed
@@ -231,14 +212,16 @@ class Relay:
         try:
             await self._socket.send(to_json(message))
         except ConnectionClosed as error:
-            raise Dropped(_explain(error)) from None
+            raise Dropped(explain(error)) from None
 
     def _take(self, untrusted: object) -> None:
         match untrusted:
             case ["EVENT", str(name), event] if name in self._subscriptions:
                 _deliver(self._subscriptions[name], verify_event(event))
-            case ["OK", str(id), bool(accepted), *reason] if id in self._verdicts and not self._verdicts[id].done():
-                self._verdicts[id].set_result(RelayVerdict(accepted, one_line(str(reason[0])) if reason else ""))
+            case ["OK", str(id), bool(accepted), *reason]:
+                self._take_verdict(id, RelayVerdict(accepted, one_line(str(reason[0])) if reason else ""))
+            case ["NOTICE", str(notice)]:  # Older relays refuse in no other way.
+                self._notice = one_line(notice)
             case ["EOSE", str(name), *_] if name in self._subscriptions:
                 self._subscriptions[name].end_of_stored()
             case ["CLOSED", str(name), *reason] if name in self._subscriptions:
@@ -247,10 +230,16 @@ class Relay:
                 subscription.end_of_stored()
                 subscription.ended.set()
             case ["AUTH", str(challenge)] if 0 < len(challenge) <= 1024 and challenge != self._challenge:
-                self._challenge, self._proved = challenge, set()
-                self._challenged.set()
+                self._challenge = challenge
+                self.challenged.set()
                 for subscription in self._subscriptions.values():
                     subscription.ended.set()  # `follow` answers the challenge, and asks again.
+
+    def _take_verdict(self, id: str, verdict: RelayVerdict) -> None:
+        if id == self._login_id:  # However late it comes.
+            self.login_doubt = "" if verdict.accepted else f"it says {one_line(verdict.reason, 120)!r}"
+        if id in self._verdicts and not self._verdicts[id].done():
+            self._verdicts[id].set_result(verdict)
 
 
 def _deliver(subscription: _Subscription, event: Event) -> None:

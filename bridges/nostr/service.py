@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from bridges.declare import Verdict
 from bridges.host.alerts import Alerts
@@ -15,29 +16,30 @@ from bridges.host.service import Service
 from bridges.host.status import Report
 from bridges.nostr.api import NostrApi, Receipt
 from bridges.nostr.capability import APP_DATA, EventPublisher
+from bridges.nostr.dial import Dialer
+from bridges.nostr.forwarder import DmForwarder
 from bridges.nostr.outbox import Outbox
-from bridges.nostr.pool import Job, Pool
-from bridges.nostr.relay import Filter
+from bridges.nostr.pool import Job, Pool, keep_pool
+from bridges.nostr.reader import DmReader
+from bridges.nostr.relay import Relay
 from bridges.nostr.sender import RelaySender
 from bridges.nostr.settings import NostrSettings
 from bridges.run import Run
 from bus.signal import PRIME
 from identities.keys import Key
 from identities.nostr import dm, nip19
-from identities.nostr.events import Event, sign_event, tag
+from identities.nostr.events import Event, sign_event
 from zoolib.clock import Clock
 from zoolib.database import Database
 from zoolib.errors import ZooError
 from zoolib.text import to_json
-
-BACKLOG_SECONDS = 7 * 86400  # How far back DMs are fetched.
-DOWN_SECONDS = 300
 
 
 @dataclass(frozen=True)
 class _Setup:
     relays: tuple[str, ...]
     proxy: str
+    dm: str
     correspondents: frozenset[str]  # Whose DMs are read.
     souls: frozenset[str]  # The keys, besides Prime's, at which DMs are received.
     operator: str
@@ -59,7 +61,7 @@ class NostrService(Service, NostrApi, EventPublisher):
 
     def __post_init__(self) -> None:
         self.outbox = Outbox(self.db, self.clock)
-        self.pool = self._souls_pool = self._no_pool()
+        self.pool = self._no_pool()
         self.messages: Topic[dm.Message] = Topic()  # From the operator and from peers only.
         self.reconnected: Topic[str] = Topic()
         self.soul_at: dict[str, str] = {}  # By public key. Of souls that share one, the first.
@@ -74,9 +76,8 @@ class NostrService(Service, NostrApi, EventPublisher):
                     self.soul_at.setdefault(self.keys.of(soul).public, soul)
         names = [settings.operator, *self.peer_npubs()]
         correspondents = frozenset(nip19.parse_public(name) for name in names if name)
-        setup = _Setup(
-            tuple(settings.relays), settings.proxy, correspondents, frozenset(self.soul_at), settings.operator
-        )
+        relays, souls = tuple(settings.relays), frozenset(self.soul_at)
+        setup = _Setup(relays, settings.proxy, settings.dm, correspondents, souls, settings.operator)
         if self._plan.set(setup if setup.relays else None):
             self.pool = self._no_pool()  # Nobody starts on a pool that is about to close.
 
@@ -84,9 +85,7 @@ class NostrService(Service, NostrApi, EventPublisher):
         await self._plan.follow(self._connect)
 
     def report(self) -> Report:
-        more = {relay["url"]: relay["problem"] for relay in self._souls_pool.report()}
-        relays = [relay | {"problem": relay["problem"] or more.get(relay["url"], "")} for relay in self.pool.report()]
-        return {"nostr": {"unsent": self.outbox.count_unsent(), "relays": relays}}
+        return {"nostr": {"unsent": self.outbox.count_unsent(), "relays": self.pool.report()}}
 
     async def prune(self, before: float) -> None:
         self.outbox.prune(before)
@@ -146,69 +145,30 @@ class NostrService(Service, NostrApi, EventPublisher):
         return events
 
     async def _connect(self, setup: _Setup) -> None:
-        """Keep the relays connected.
-
-        The souls' DMs have their own connections, as some relays know one key for each.
-        """
-        souls = [self.key_of(soul) for soul in self.soul_at.values()]
-        self.pool = Pool(setup.relays, setup.proxy, self.key, self._changed)
-        self._souls_pool = Pool(setup.relays if souls else (), setup.proxy, self.key, self._changed)
-        primes = self._reading(self.pool, "Prime's DMs", [self.key], setup.correspondents)
-        theirs = self._reading(self._souls_pool, "the souls' DMs", souls, setup.correspondents)
-        sending = RelaySender(
-            self.outbox,
-            self._queued,
-            self.reconnected,
-            self.roster,
-            self.db,
-            self.events,
-            self.alerts,
-            self.key,
-            self.keys,
-        ).serve
-        jobs: list[Job] = [sending, primes] if setup.correspondents else [sending]
+        pool = self.pool = Pool(setup.relays, Dialer(setup.proxy), self.key, self._changed)
+        sender = RelaySender(self.outbox, self._queued, self.roster, self.db, self.events, self.alerts, self.keys)
+        forwarder = DmForwarder(self.settings(), self.clock, self.alerts, self.key, pool, sender)
+        jobs: list[Job] = [self._announce, partial(sender.serve, pool, None)]
+        if setup.correspondents:
+            souls = {soul: self.key_of(soul) for soul in self.soul_at.values()}
+            reader = DmReader(pool, self.clock, self.key, souls, setup.correspondents, setup.dm, self.messages)
+            jobs += reader.jobs()
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(keep_pool(self.alerts, self.pool, jobs, "relay:"))
-                tasks.create_task(self._souls_pool.run([theirs]))
+                tasks.create_task(keep_pool(self.alerts, pool, jobs, "relay:"))
+                tasks.create_task(forwarder.run(self.reconnected))
         finally:
-            self.pool = self._souls_pool = self._no_pool()
+            self.pool = self._no_pool()
             self._changed()
 
-    def _reading(self, pool: Pool, what: str, keys: list[Key], correspondents: frozenset[str]) -> Job:
-        by_public = {key.public: key for key in keys}
-
-        def wanted() -> Filter:
-            since = int(self.clock.now()) - BACKLOG_SECONDS
-            return {"kinds": [dm.OLD_DM, dm.GIFT_WRAP], "#p": list(by_public), "since": since}
-
-        def take(event: Event) -> None:
-            receiver = tag(event, "p") or ""
-            if receiver in by_public and (event["kind"] == dm.GIFT_WRAP or event["pubkey"] in correspondents):
-                message = dm.unseal(by_public[receiver], event)
-                if message.sender in correspondents:
-                    self.messages.publish(message)
-
-        return pool.following(what, wanted, take, keys)
+    async def _announce(self, relay: Relay) -> None:
+        self.reconnected.publish(relay.url)
 
     def _no_pool(self) -> Pool:
-        return Pool([], "", self.key, self._changed)
+        return Pool([], Dialer(), self.key, self._changed)
 
     def _changed(self) -> None:
         self.events.changed.publish(None)
-
-
-async def keep_pool(alerts: Alerts, pool: Pool, jobs: list[Job], prefix: str) -> None:
-    """Run a pool, with an alert for each relay that stays out of reach."""
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(pool.run(jobs))
-            while True:
-                await asyncio.sleep(10)
-                down = pool.down_for(DOWN_SECONDS).items()
-                alerts.replace(prefix, {url: f"The relay {url} cannot be reached: {why}." for url, why in down})
-    finally:
-        alerts.replace(prefix, {})
 
 
 def fingerprint(run: Run, *content: object) -> str:

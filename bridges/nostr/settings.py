@@ -18,8 +18,12 @@ def _check_url(url: str, schemes: tuple[str, ...], example: str) -> str:
     return parts._replace(netloc=parts.netloc.lower(), path="" if parts.path == "/" else parts.path).geturl()
 
 
+def check_relay(url: str) -> str:
+    return _check_url(url.strip(), ("ws", "wss"), "wss://relay.example.org")
+
+
 def _check_relays(urls: list[str]) -> list[str]:
-    return list(dict.fromkeys(_check_url(url.strip(), ("ws", "wss"), "wss://relay.example.org") for url in urls))
+    return list(dict.fromkeys(map(check_relay, urls)))
 
 
 def _check_proxy(url: str) -> str:

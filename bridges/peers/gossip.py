@@ -15,9 +15,10 @@ from bridges.kapnet.braid import Mark
 from bridges.kapnet.service import KapnetService
 from bridges.kapnet.settings import KapnetSettings
 from bridges.nostr.capability import APP_DATA
-from bridges.nostr.pool import Pool
+from bridges.nostr.dial import Dialer
+from bridges.nostr.pool import Pool, keep_pool
 from bridges.nostr.relay import Filter
-from bridges.nostr.service import NostrService, keep_pool
+from bridges.nostr.service import NostrService
 from bridges.peers.service import PeerLinks
 from bridges.peers.settings import PeerSettings
 from identities.keys import Key
@@ -81,7 +82,7 @@ class GossipService(Service):
 
     async def _gossip(self, setup: _Setup) -> None:
         self._exchanges = {name: _Exchange(public, self.clock.steady()) for name, public in setup.peers.items()}
-        pool = Pool(setup.settings.relays, setup.proxy, self.key, self._repeat)
+        pool = Pool(setup.settings.relays, Dialer(setup.proxy), self.key, self._repeat)
         wanted: Filter = {"kinds": [APP_DATA], "authors": list(setup.peers.values()), "#d": [_topic(self.key.public)]}
         reading = pool.following("Kapnet's gossip", lambda: wanted, self._take_event)
         try:

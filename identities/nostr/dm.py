@@ -9,8 +9,10 @@ from identities.nostr.events import Event, event_id, sign_event, verify_event
 from zoolib.errors import ZooError
 from zoolib.text import parse_json, to_json
 
-OLD_DM, SEAL, CHAT, GIFT_WRAP, DM_RELAYS = 4, 13, 14, 1059, 10050
+OLD_DM, SEAL, CHAT, GIFT_WRAP = 4, 13, 14, 1059
+RELAYS, DM_RELAYS = 10002, 10050  # Where a key writes and reads (NIP-65), and where it takes DMs.
 BACKDATE_SECONDS = 2 * 86400
+_ADVERTISEMENT = "[//]: # (nip18)\n"  # Older versions of Amethyst put this in front of a kind 4 text.
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,11 @@ class Message:
 
 
 def seal(key: Key, receiver: str, kind: int, text: str, now: float, *, lifetime: int | None = None) -> Event:
-    """Make the event that carries `text`. With a `lifetime`, relays may drop its wrap after that many seconds."""
+    """Make the event that carries `text`. With a `lifetime`, relays may drop it after that many seconds."""
     tags = [["p", receiver]]
     if kind == OLD_DM:
-        return sign_event(key, OLD_DM, nip04.encrypt(key, receiver, text), tags, int(now))
+        expiry = [["expiration", str(int(now) + lifetime)]] if lifetime else []
+        return sign_event(key, OLD_DM, nip04.encrypt(key, receiver, text), tags + expiry, int(now))
     rumor = {"pubkey": key.public, "created_at": int(now), "kind": kind, "tags": tags, "content": text}
     rumor["id"] = event_id(key.public, int(now), kind, tags, text)
     sealed = sign_event(key, SEAL, _encrypt(key, receiver, rumor), [], _backdated(now))
@@ -39,7 +42,7 @@ def seal(key: Key, receiver: str, kind: int, text: str, now: float, *, lifetime:
 def unseal(key: Key, event: Event) -> Message:
     """Open a verified event that is addressed to `key`."""
     if event["kind"] == OLD_DM:
-        text = nip04.decrypt(key, event["pubkey"], event["content"])
+        text = nip04.decrypt(key, event["pubkey"], event["content"]).removeprefix(_ADVERTISEMENT)
         return Message(event["id"], OLD_DM, event["pubkey"], key.public, event["created_at"], text)
     sealed = verify_event(_decrypt(key, event))
     if (event["kind"], sealed["kind"]) != (GIFT_WRAP, SEAL):

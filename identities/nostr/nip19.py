@@ -1,5 +1,7 @@
 """The NIP-19 names beyond a bare key's: `note` for an event, and `nprofile` for a key with hints."""
 
+from collections.abc import Sequence
+
 import bech32
 from coincurve import PublicKeyXOnly
 
@@ -7,6 +9,7 @@ from identities.keys import encode_name, parse_name
 from zoolib.errors import ZooError
 
 _LONGEST = 5000
+_HINTS = 3
 
 
 def npub(public: str) -> str:
@@ -17,11 +20,15 @@ def note(id: str) -> str:
     return encode_name("note", bytes.fromhex(id))
 
 
-def parse_public(untrusted: str) -> str:
-    """Give a public key as hex, from hex, an npub or an nprofile.
+def nprofile(public: str, relays: Sequence[str]) -> str:
+    """Name a key together with its first relays, so that a client which shares none of them finds it."""
+    hints = [url.encode() for url in relays if url.isascii() and len(url) < 256][:_HINTS]
+    fields = b"\0\x20" + bytes.fromhex(public) + b"".join(bytes([1, len(hint)]) + hint for hint in hints)
+    return encode_name("nprofile", fields)
 
-    Relay hints are ignored: only settings name relays.
-    """
+
+def parse_public(untrusted: str) -> str:
+    """Give a public key as hex, from hex, an npub or an nprofile, whose relay hints are ignored."""
     text = untrusted.strip().lower().removeprefix("nostr:")
     public = _key_in_profile(text) if text.startswith("nprofile1") else parse_name("npub", text)
     try:

@@ -8,10 +8,11 @@ from bridges.host.paths import Home
 from bridges.host.status import RelayStatus
 from bridges.nostr.api import NostrApi, ProfileApi
 from prime.cli.decorators import command, group, json_option
-from prime.cli.home import database
+from prime.cli.home import database, settings_of, soul_named
 from prime.cli.output import Word, clock_time, say, show, show_json, show_list
 from prime.control.api import StatusApi
 from prime.control.client import call
+from zoolib.errors import ZooError
 
 if TYPE_CHECKING:
     from bridges.nostr.outbox import OutboxEntry
@@ -19,16 +20,24 @@ if TYPE_CHECKING:
 nostr = group("nostr", "See the relays and the outbox, and publish profiles.", "zoo nostr status", "zoo nostr outbox")
 
 
-@command("zoo nostr status", under=nostr)
+@command("zoo nostr status", "zoo nostr status scribe", under=nostr)
+@click.argument("soul", required=False)
 @json_option
-def status(home: Home, as_json: bool) -> None:
-    """Show each relay, and the npub at which the Zoo takes your DMs."""
+def status(home: Home, soul: str | None, as_json: bool) -> None:
+    """Show each relay, and the address at which the Zoo, or a soul, takes your DMs."""
+    from identities.nostr import nip19
+
     zoo = call(home, StatusApi.status)
-    found = zoo["nostr"]
+    name = soul and soul_named(home, soul)
+    npub = next((each["npub"] for each in zoo["souls"] if each["name"] == name), None) if name else zoo["prime"]["npub"]
+    if not npub:
+        raise ZooError(f"{name or 'Prime'} has no key in use; see `zoo status`")
+    found, nprofile = zoo["nostr"], nip19.nprofile(nip19.parse_public(npub), settings_of(home).nostr.relays)
     if as_json:
-        show_json({"npub": zoo["prime"]["npub"], **found})
+        show_json({"npub": npub, "nprofile": nprofile, **found})
         return
-    show(f"This Zoo is {zoo['prime']['npub']}. Events that no relay has taken yet: {found['unsent']}.")
+    show(f"{name or 'This Zoo'} is {npub}. Give your client this, which names the relays too:\n{nprofile}")
+    show(f"Events that no relay has taken yet: {found['unsent']}.")
     unset = """No relay is set. Set one with: zoo config set nostr.relays '["wss://…"]'"""
     idle = "The Zoo is paused, so it uses no relay." if zoo["paused"] else unset
     show_list(found["relays"], False, ["RELAY", "STATE", "PROBLEM"], _relay, idle)
@@ -66,7 +75,8 @@ def profile(home: Home, soul: str, replace: bool, **fields: str | None) -> None:
 
 
 def _relay(relay: RelayStatus) -> list[object]:
-    return [relay["url"], Word("ok" if relay["connected"] else "waiting"), relay["problem"]]
+    state = "waiting" if not relay["connected"] else "warning" if relay["problem"] else "ok"
+    return [relay["url"], Word(state), relay["problem"]]
 
 
 def _entry(entry: "OutboxEntry") -> list[object]:

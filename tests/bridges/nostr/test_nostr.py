@@ -12,6 +12,7 @@ from identities.secrets import MASK
 from tests.support.duties import sql
 from tests.support.model import Say
 from tests.support.nostr import Person, free_port, local_relay, until
+from tests.support.shipped_relays import Strfry
 
 UNJUDGED = "SELECT id FROM outbox WHERE id NOT IN (SELECT id FROM outbox_verdicts WHERE relay = ?)"
 POSTER = """
@@ -72,9 +73,10 @@ def restart_prime(zoo):
     zoo.call("ready")
 
 
-def test_each_soul_appears_with_a_profile_and_takes_dms_and_the_default_can_be_changed(zoo, stranger):
+def test_each_soul_appears_with_a_profile_and_takes_dms_and_the_default_can_be_changed(zoo, stranger, url):
+    assert until(lambda: stranger.by(zoo.npub, 10002))[0]["tags"][0] == ["r", url]
     for soul in zoo.status()["souls"]:
-        until(lambda soul=soul: stranger.by(soul["npub"], 10050))
+        until(lambda soul=soul: stranger.by(soul["npub"], 10050) and stranger.by(soul["npub"], 10002))
         assert profile(stranger, soul["npub"])[0]["name"] == soul["name"].capitalize()
     post(zoo, text="I post.", kind=0)
     until(lambda: profile(stranger, zoo.soul("poster")["npub"])[0]["about"] == "I post.")
@@ -290,6 +292,45 @@ def test_commands_work_on_a_relay_that_guards_dms(zoo, operator):
         visitor.leave()
 
 
+def test_a_soul_on_strfry_answers_at_the_operators_own_relay_and_doctor_proves_the_way(zoo, model):
+    def doctor(status):
+        return [(f["state"], f["text"]) for f in zoo.lines("doctor", status=status) if f["check"] == "relays"]
+
+    with Strfry().running() as ours, local_relay(lambda b: b.auth_dm(True)) as theirs:
+        writer, npub = Person(ours.url), zoo.soul("scribe")["npub"]
+        reader = Person(theirs, writer.keys)
+        writer.publish(10050, "", [["relay", theirs]])
+        with zoo.configured({"nostr.relays": [ours.url], "nostr.operator": writer.npub}):
+            assert "relay.auth.serviceUrl" in reader.hears(f"Alert: The relay {ours.url} ")[2]
+            assert [(state, "serviceUrl" in text) for state, text in doctor(1)] == [("fault", True)]
+            ours.address = "own"
+            ours.restart()
+            model.play("From afar.")
+            asker = Person(ours.url, writer.keys)
+            asker.dm(npub, "Are you there?")
+            assert reader.hears("From afar.") == (14, npub, "From afar.")
+            until(lambda: f"relay:{ours.url}" not in zoo.alerts())
+            assert doctor(None) == [
+                ("ok", f"{ours.url} takes a DM and hands it over"),
+                ("ok", f"{theirs} answers, and is one of your DM relays"),
+            ]
+            assert not reader.fetch(kinds=[0, 1, 10002, 10050])
+            hints = sdk.Nip19Profile.from_bech32(zoo.lines("nostr", "status", "scribe")[0]["nprofile"])
+            assert (hints.public_key().to_bech32(), list(map(str, hints.relays()))) == (npub, [ours.url])
+        for person in (writer, reader, asker):
+            person.leave()
+
+
+def test_a_strangers_list_makes_the_zoo_dial_no_private_address(zoo, stranger):
+    with Strfry().running() as private:
+        stranger.publish(10050, "", [["relay", private.url]])
+        post(zoo, tool="nostr_dm", to=stranger.npub, text="Not there.")
+        assert f"{private.url}: its address is not public" in until(
+            lambda: zoo.alerts().get(f"dm-list:{stranger.npub}")
+        )
+        assert stranger.hears("Not there.") and not private.events
+
+
 def test_a_paused_zoo_uses_no_relay(zoo):
     zoo.call("pause")
     try:
@@ -306,7 +347,7 @@ def test_refusals_and_dead_relays_are_reported_while_the_good_one_serves(zoo, ur
         until(lambda: notes(zoo, stranger, "poster", "Not for everyone."))
         assert "pow:" in until(lambda: zoo.alerts().get(f"refused:{picky}"))
         findings = {f["text"].split()[0]: f["state"] for f in zoo.lines("doctor", status=1) if f["check"] == "relays"}
-        assert findings == {dead: "fault", picky: "ok", url: "ok"}
+        assert [findings[relay] for relay in (dead, picky, url)] == ["fault", "fault", "ok"]
 
 
 def test_a_refused_event_is_offered_again_under_its_id(zoo):

@@ -9,9 +9,10 @@ import nostr_sdk as sdk
 import pytest
 from websockets.asyncio.server import serve
 
-from bridges.nostr import relay
+from bridges.nostr import dial, relay
+from bridges.nostr.dial import Dialer
 from bridges.nostr.pool import Pool
-from bridges.nostr.relay import Dropped, connect
+from bridges.nostr.relay import Dropped
 from identities.keys import Key
 from identities.nostr import dm
 from identities.nostr.events import sign_event
@@ -20,6 +21,7 @@ from zoolib.errors import ZooError
 
 KEY, OTHER = Key.generate(), Key.generate()
 NOTES = {"kinds": [1]}
+connect = Dialer().connect
 
 
 def note(text="Hello.", age=0):
@@ -77,11 +79,11 @@ async def socks_proxy(port, asked, frozen):
 
 def test_it_authenticates_to_write_and_to_read():
     async def main(url):
-        async with connect(url) as writer:
-            assert (await writer.publish(event := note(), [KEY])).accepted
-            assert (await writer.publish(event, [KEY])).accepted
-        async with connect(url) as reader:
-            assert await reader.fetch(NOTES, [OTHER]) == [event]
+        async with connect(url, KEY) as writer:
+            assert (await writer.publish(event := note())).accepted
+            assert (await writer.publish(event)).accepted
+        async with connect(url, OTHER) as reader:
+            assert await reader.fetch(NOTES) == [event]
 
     with local_relay(lambda b: b.nip42(sdk.LocalRelayBuilderNip42(mode=sdk.LocalRelayBuilderNip42Mode.BOTH))) as url:
         asyncio.run(main(url))
@@ -89,9 +91,9 @@ def test_it_authenticates_to_write_and_to_read():
 
 def test_it_authenticates_for_its_gift_wraps():
     async def main(url):
-        async with connect(url) as connection:
-            await connection.publish(wrap := dm.seal(OTHER, KEY.public, dm.CHAT, "Psst.", time.time()), [])
-            assert await connection.fetch({"kinds": [4, 1059], "#p": [KEY.public]}, [KEY]) == [wrap]
+        async with connect(url, KEY) as connection:
+            await connection.publish(wrap := dm.seal(OTHER, KEY.public, dm.CHAT, "Psst.", time.time()))
+            assert await connection.fetch({"kinds": [4, 1059], "#p": [KEY.public]}) == [wrap]
 
     with local_relay(lambda b: b.auth_dm(True)) as url:
         asyncio.run(main(url))
@@ -106,8 +108,10 @@ def test_a_rate_limit_is_waited_out_with_growing_pauses(monkeypatch):
         return [["OK", event["id"], len(offers) > 3, "rate-limited: slow down" * (len(offers) <= 3)]]
 
     async def main():
-        async with scripted(answer) as url, connect(url) as connection:
-            assert await connection.publish(note(), []) == (True, "")
+        async with scripted(answer) as url, running((pool := Pool([url], Dialer(), KEY, lambda: None)).run([])):
+            pool.offer("slot", [note()])
+            await soon(lambda: "rate-limited" in pool.report()[0]["problem"])
+            await soon(lambda: not pool.report()[0]["problem"])
 
     asyncio.run(main())
     assert len(offers) == 4 and offers[3] - offers[2] >= 0.1
@@ -115,15 +119,12 @@ def test_a_rate_limit_is_waited_out_with_growing_pauses(monkeypatch):
 
 def test_nostr_sdks_own_rate_limit_loses_nothing():
     async def main(url):
-        async with connect(url) as connection:
-            sent, is_limited = [], False
-            while not is_limited:
-                sent.append(note(str(len(sent))))
-                publishing = asyncio.ensure_future(connection.publish(sent[-1], []))
-                while not (await asyncio.wait([publishing], timeout=0.05))[0]:
-                    is_limited |= connection.throttled.startswith("rate-limited")
-                assert publishing.result().accepted and len(sent) < 100
-            assert {event["id"] for event in await connection.fetch(NOTES, [])} == {event["id"] for event in sent}
+        sent, problems, got = [note(str(number)) for number in range(63)], set(), []
+        pool = Pool([url], Dialer(), KEY, lambda: problems.add(pool.report()[0]["problem"]))
+        pool.offer("slot", sent)
+        async with running(pool.run([pool.following("notes", lambda: NOTES, got.append)])):
+            await soon(lambda: len(got) == len(sent))
+        assert any("rate-limited" in problem for problem in problems)
 
     with local_relay(lambda b: b.rate_limit(sdk.RateLimit(max_reqs=10, notes_per_minute=60))) as url:
         asyncio.run(main(url))
@@ -138,7 +139,7 @@ def test_profiles_notes_and_app_data_from_nostr_sdk_are_verified_stored_and_live
     async def main(url, person):
         got, wanted = [], {"kinds": [0, 1, 30078], "authors": [person.public]}
         stored = publish(person, 0)
-        async with connect(url) as connection, running(connection.follow(wanted, got.append, [])):
+        async with connect(url, KEY) as connection, running(connection.follow(wanted, got.append)):
             await soon(lambda: stored in got)
             live = [publish(person, kind) for kind in (1, 30078)]
             await soon(lambda: all(event in got for event in live))
@@ -151,13 +152,13 @@ def test_profiles_notes_and_app_data_from_nostr_sdk_are_verified_stored_and_live
 def test_following_pages_back_past_the_relays_limit_and_repeats_nothing():
     async def main(url):
         events, got = [note(str(n), age=1 + n // 2) for n in range(25)], []
-        pool = Pool([url], "", KEY, lambda: None)
-        async with connect(url) as writer:
+        pool = Pool([url], Dialer(), KEY, lambda: None)
+        async with connect(url, KEY) as writer:
             for event in events:
-                await writer.publish(event, [])
+                await writer.publish(event)
             async with running(pool.run([pool.following("notes", lambda: NOTES, got.append)])):
                 await soon(lambda: len(got) >= 25)
-                await writer.publish(live := note("live"), [])
+                await writer.publish(live := note("live"))
                 await soon(lambda: live in got)
         assert sorted(event["id"] for event in got) == sorted(event["id"] for event in [*events, live])
 
@@ -173,8 +174,8 @@ def test_forged_unasked_and_malformed_frames_are_dropped():
         return ["{", "[]", "[" * 5000, ["OK"], ["EVENT", [], {}], *(["EVENT", name, e] for e in events), ["EOSE", name]]
 
     async def main():
-        async with scripted(answer) as url, connect(url) as connection:
-            assert await connection.fetch(NOTES, []) == [good]
+        async with scripted(answer) as url, connect(url, KEY) as connection:
+            assert await connection.fetch(NOTES) == [good]
 
     asyncio.run(main())
 
@@ -185,8 +186,8 @@ def test_an_event_with_no_ok_is_never_taken_for_sent(monkeypatch):
     async def main():
         async with scripted(lambda *_: []) as url:
             with pytest.raises(Dropped, match="no answer"):
-                async with connect(url) as connection:
-                    await connection.publish(note(), [])
+                async with connect(url, KEY) as connection:
+                    await connection.publish(note())
 
     asyncio.run(main())
 
@@ -195,7 +196,7 @@ def test_a_fetch_fails_at_once_when_its_pool_closes():
     async def main():
         asked = []
         async with scripted(lambda *message: asked.append(message) or []) as url:
-            pool = Pool([url], "", KEY, lambda: None)
+            pool = Pool([url], Dialer(), KEY, lambda: None)
             async with running(pool.run([])):
                 await soon(lambda: pool.connected)
                 fetch = asyncio.ensure_future(pool.fetch(NOTES, everywhere=True))
@@ -207,17 +208,17 @@ def test_a_fetch_fails_at_once_when_its_pool_closes():
 
 
 def test_the_proxy_resolves_names_and_a_half_open_link_is_replaced(monkeypatch):
-    monkeypatch.setattr(relay, "PING_SECONDS", 0.3)
+    monkeypatch.setattr(dial, "PING_SECONDS", 0.3)
 
     async def main(port):
         asked, frozen, got = [], asyncio.Event(), []
         async with socks_proxy(port, asked, frozen) as proxy:
-            pool = Pool(["ws://hidden.onion"], proxy, KEY, lambda: None)
+            pool = Pool(["ws://hidden.onion"], Dialer(proxy), KEY, lambda: None)
             async with running(pool.run([pool.following("notes", lambda: NOTES, got.append)])):
                 await soon(lambda: pool.connected)
                 frozen.set()
-                async with connect(f"ws://127.0.0.1:{port}") as writer:
-                    await writer.publish(missed := note(), [])
+                async with connect(f"ws://127.0.0.1:{port}", KEY) as writer:
+                    await writer.publish(missed := note())
                 await soon(lambda: not pool.connected)
                 frozen.clear()
                 await soon(lambda: got == [missed])
@@ -230,7 +231,7 @@ def test_the_proxy_resolves_names_and_a_half_open_link_is_replaced(monkeypatch):
 def test_a_dead_proxy_is_not_bypassed():
     async def main(url):
         with pytest.raises(Dropped):
-            async with connect(url, f"socks5://127.0.0.1:{free_port()}"):
+            async with Dialer(f"socks5://127.0.0.1:{free_port()}").connect(url, KEY):
                 pass
 
     with local_relay() as url:
@@ -247,7 +248,7 @@ def test_a_pool_stops_even_if_its_connection_drops_at_that_moment(turns):
             raise Dropped("gone")
 
         async with scripted(lambda *_: []) as url:
-            pool = Pool([url], "", KEY, lambda: None)
+            pool = Pool([url], Dialer(), KEY, lambda: None)
             task = asyncio.ensure_future(pool.run([job]))
             await soon(lambda: pool.connected)
             failure.set()

@@ -117,7 +117,7 @@ def nostr_event(value):
 )
 def relay_messages(data):
     async def hear(messages):
-        line, events = relay.Relay("ws://relay.invalid", None), []
+        line, events = relay.Relay("ws://relay.invalid", None, OURS), []
         subscription = line._subscriptions["zoo0"] = relay._Subscription({"kinds": [1]}, events.append)
         verdict = line._verdicts[EVENT["id"]] = line.gone
         for message in messages:

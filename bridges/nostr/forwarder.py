@@ -1,0 +1,122 @@
+"""Takes each DM to its receiver's own relays too, since a client looks for DMs only there (NIP-17)."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from functools import partial
+
+from bridges.host.alerts import Alerts
+from bridges.host.events import Topic
+from bridges.nostr.cures import cure_for_dialing
+from bridges.nostr.pool import Pool, keep_pool
+from bridges.nostr.relay_lists import dialer_for, find_dm_relays
+from bridges.nostr.sender import RelaySender
+from bridges.nostr.settings import NostrSettings
+from bus.labels import outside
+from identities.keys import Key
+from identities.nostr import nip19
+from zoolib.aio import Bell
+from zoolib.clock import Clock
+from zoolib.errors import ZooError
+
+MAX_RECEIVERS = 8  # Whose lists are looked up at once, and whose relays are connected at once.
+LINGER_SECONDS = 600  # How long connections are kept after a DM, and a list is taken to be current.
+RETRY_SECONDS = 20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Inbox:
+    urls: tuple[str, ...]  # Those to dial: not in the settings, and not against the address rules.
+    checked: float
+
+
+@dataclass(eq=False)
+class DmForwarder:
+    settings: NostrSettings
+    clock: Clock
+    alerts: Alerts
+    key: Key
+    pool: Pool  # Of the relays in the settings, which are asked for the lists.
+    sender: RelaySender
+
+    def __post_init__(self) -> None:
+        self._operator = self.settings.operator and nip19.parse_public(self.settings.operator)
+        self._inboxes: dict[str, _Inbox] = {}
+        self._visits: dict[tuple[str, tuple[str, ...]], asyncio.Task[None]] = {}
+        self._bell = Bell()
+
+    async def run(self, reconnected: Topic[str]) -> None:
+        try:
+            with self.sender.queued.listening(self._bell.ring), reconnected.listening(self._outdate):
+                async with asyncio.TaskGroup() as tasks:
+                    while True:
+                        latest = self.sender.outbox.receivers()
+                        receivers = sorted(latest, key=lambda public: public != self._operator)
+                        self._inboxes = {public: inbox for public, inbox in self._inboxes.items() if public in latest}
+                        stale = [public for public in receivers if self._is_stale(public, latest[public])]
+                        await asyncio.gather(*map(self._look_up, stale[:MAX_RECEIVERS]))
+                        await self._keep_visits(tasks, self._to_visit(receivers, latest))
+                        await self._bell.wait(RETRY_SECONDS if latest else None)
+        finally:
+            self.alerts.replace("dm-list:", {})
+
+    def _outdate(self, _: object) -> None:
+        """Look the lists up again, since the relay that is back may be the one that holds them."""
+        self._inboxes = {public: _Inbox(inbox.urls, 0) for public, inbox in self._inboxes.items()}
+        self._bell.ring()
+
+    def _is_stale(self, public: str, latest_dm: float) -> bool:
+        if (inbox := self._inboxes.get(public)) is None or inbox.checked < latest_dm:
+            return True
+        is_watched = public == self._operator or (public, inbox.urls) in self._visits
+        return is_watched and inbox.checked < self.clock.now() - LINGER_SECONDS
+
+    async def _look_up(self, public: str) -> None:
+        now, dialer, known = self.clock.now(), dialer_for(public, self.settings), self._inboxes.get(public)
+        try:
+            urls = await find_dm_relays(public, partial(self.pool.fetch, everywhere=False), dialer)
+        except ZooError as error:
+            log.info("the DM relays of %s are not known yet: %s", nip19.npub(public), error)
+            return
+        if known and not urls:  # The relay that holds the list may be away.
+            self._inboxes[public] = _Inbox(known.urls, now)
+            return
+        usable = [url for url in urls if url in self.settings.relays or not dialer.objection(url)]
+        self._inboxes[public] = _Inbox(tuple(url for url in usable if url not in self.settings.relays), now)
+        cause = f"dm-list:{nip19.npub(public)}"
+        if urls and not usable:
+            who = "you" if public == self._operator else nip19.npub(public)
+            url, cure = urls[0], cure_for_dialing(urls[0], dialer)
+            text = f"DMs to {who} cannot go to the relay {url}: {dialer.objection(url)}. {cure}"
+            self.alerts.hold(cause, text, seconds=86400, labels=outside(url))
+        else:
+            self.alerts.clear(cause)
+
+    def _to_visit(self, receivers: list[str], latest: dict[str, float]) -> list[tuple[str, tuple[str, ...]]]:
+        """Choose whose relays to be connected to: those who have a DM due, and the operator during a conversation."""
+        is_talking = latest.get(self._operator, 0) > self.clock.now() - LINGER_SECONDS
+        visits = []
+        for public in receivers:
+            urls = self._inboxes[public].urls if public in self._inboxes else ()
+            if any((public == self._operator and is_talking) or self._is_due(url, public) for url in urls):
+                visits.append((public, urls))
+        return visits[:MAX_RECEIVERS]
+
+    def _is_due(self, url: str, public: str) -> bool:
+        return self.sender.outbox.due(url, receiver=public) is not None
+
+    async def _keep_visits(self, tasks: asyncio.TaskGroup, wanted: list[tuple[str, tuple[str, ...]]]) -> None:
+        for visit in self._visits.keys() - wanted:
+            (task := self._visits.pop(visit)).cancel()
+            await asyncio.wait([task])  # Its alerts are cleared before another visit raises the same.
+        for visit in wanted:
+            if visit not in self._visits:
+                self._visits[visit] = tasks.create_task(self._visit(*visit))
+
+    async def _visit(self, public: str, urls: tuple[str, ...]) -> None:
+        """Send to a receiver's relays. A stranger's are not shown Prime's key, which a gift wrap hides."""
+        key = self.key if public == self._operator else Key.generate()
+        pool = Pool(urls, dialer_for(public, self.settings), key, lambda: None)
+        await keep_pool(self.alerts, pool, [partial(self.sender.serve, pool, public)], f"dm-relay:{public[:8]}:")
