@@ -79,13 +79,13 @@ class Profiles(Service, ProfileApi, ProfilePublisher):
             authors.add(PRIME)
         return authors - self._introduced
 
-    def _is_new(self, author: str) -> bool:
-        """Say whether a key was made here.
+    def _is_new(self, soul: str) -> bool:
+        """Say whether a soul's key was made here.
 
         An adopted key may have a profile or list on relays that we cannot see, and a newer default would outrank it.
         """
         with suppress(ZooError):
-            return KeyStore(self.roots.kapnet).made(self.nostr.key_of(author))
+            return KeyStore(self.roots.kapnet).made(self.keys.of(soul))
         return False
 
     async def _introduce(self, author: str) -> None:
@@ -109,7 +109,7 @@ class Profiles(Service, ProfileApi, ProfilePublisher):
         """Publish the lists by which clients find a key's events, and without which they send it no NIP-17."""
         if self.nostr.settings().operator:
             await self._publish_list(author, DM_RELAYS, "relay")
-        if self._is_new(author):
+        if author == PRIME or self._is_new(author):
             await self._publish_list(author, RELAYS, "r")
 
     async def _publish_list(self, author: str, kind: int, tag: str) -> None:

@@ -34,7 +34,7 @@ class DmReader:
     messages: Topic[dm.Message]
 
     def __post_init__(self) -> None:
-        self._proven: set[str] = set()
+        self._passed: dict[str, bool] = {}  # The outcome of each relay's last test DM.
 
     def jobs(self) -> list[Job]:
         souls: list[Job] = [self._read_souls] if self.souls else []
@@ -47,6 +47,7 @@ class DmReader:
         """
         if not relay.challenged.is_set():
             self.pool.forget_others(relay.url)
+            self.pool.note(relay.url, "too many souls", None)
             shared = self._reading("the souls'", list(self.souls.values()), self.pool)
             await first(relay.challenged.wait(), *(job(relay) for job in shared))
         for name in _NAMES.values():
@@ -62,16 +63,16 @@ class DmReader:
 
     async def _check_login(self, relay: Relay) -> None:
         """Try a DM's round trip if the relay did not accept AUTH. nostr-rs-relay then hides DMs without a word."""
-        self.pool.note(relay.url, "round trip", None)
-        await relay.challenged.wait()
-        await relay.log_in()
-        while relay.login_doubt and relay.url not in self._proven:
+        if relay.url not in self._passed:
+            await relay.challenged.wait()
+            await relay.log_in()
+            if not relay.login_doubt:
+                return
+        while not self._passed.get(relay.url):
             problem = await try_round_trip(relay, self.preference)
             self.pool.note(relay.url, "round trip", problem)
-            if problem is None:
-                self._proven.add(relay.url)
+            self._passed[relay.url] = problem is None
             await asyncio.sleep(PROBE_SECONDS)
-        self.pool.note(relay.url, "round trip", None)
 
     def _reading(self, whose: str, keys: Sequence[Key], pool: Pool) -> list[Job]:
         """Make a job for each kind of DM, since a relay may refuse one kind and serve the other."""

@@ -126,8 +126,7 @@ def test_a_relay_that_is_added_later_keeps_the_profile_and_the_list_that_it_has(
         sage = Person(later, keys)
         old = [sage.publish(kind, "{}", created_at=time.time() - 3600).id().to_hex() for kind in (0, 10050)]
         with zoo.configured({"nostr.relays": [url, later]}):
-            post(zoo, text="Last in the outbox.")
-            until(lambda: notes(zoo, sage, "poster", "Last in the outbox."))
+            until(lambda: not zoo.rows(UNJUDGED, later))
         assert [event["id"] for kind in (0, 10050) for event in sage.by(sage.npub, kind)] == old
         assert profile(sage, zoo.soul("scribe")["npub"])
         sage.leave()

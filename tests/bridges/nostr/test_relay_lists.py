@@ -6,6 +6,7 @@ import socket
 import nostr_sdk as sdk
 import pytest
 
+from bridges.nostr import dial
 from bridges.nostr.dial import Dialer
 from bridges.nostr.relay import Dropped
 from bridges.nostr.relay_lists import MAX_LISTED, dialer_for, find_dm_relays, listed
@@ -54,15 +55,23 @@ def test_only_the_operators_list_may_name_a_private_host_and_only_one_of_the_set
     assert dialer_for(OTHER.public, settings).objection("ws://10.0.0.1:2")
 
 
-def test_a_listed_name_that_resolves_to_this_machine_is_not_dialled(monkeypatch):
+def test_a_listed_name_is_resolved_once_and_dialled_only_if_its_address_is_public(monkeypatch):
     async def main(url):
-        async with LISTED.connect(url.replace("127.0.0.1", "relay.example.org"), KEY):
-            pass
+        async with LISTED.connect(url.replace("127.0.0.1", "relay.example.org"), KEY) as relay:
+            return await relay.fetch({"kinds": [1]})
 
-    resolve = socket.getaddrinfo
-    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *more, **options: resolve("127.0.0.1", *more, **options))
-    with PlainRelay().running() as server, pytest.raises(Dropped, match="not public"):
-        asyncio.run(main(server.url))
+    def to_loopback(host, *more, **options):
+        names.append(host)
+        return resolve("127.0.0.1", *more, **options)
+
+    names, resolve = [], socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", to_loopback)
+    with PlainRelay().running() as server:
+        with pytest.raises(Dropped, match="not public"):
+            asyncio.run(main(server.url))
+        monkeypatch.setattr(dial, "is_public", lambda address: True)
+        assert asyncio.run(main(server.url)) == []
+    assert names.count("relay.example.org") == 2
 
 
 def test_a_dm_list_is_sought_where_the_key_writes_and_only_the_proxy_learns_that_name(monkeypatch):
