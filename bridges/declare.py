@@ -20,7 +20,7 @@ from bus.labels import NONE, Labels
 from bus.signal import Signal
 from zoolib.discovery import modules_of, subclasses_in
 from zoolib.errors import UsageError, ZooError, suggestion
-from zoolib.text import fits_64_bits, one_line
+from zoolib.text import fits_64_bits, one_line, to_json
 
 APPROVED_BY_DEFAULT = ("publish", "shell")  # These wait for the operator unless `approve` says otherwise.
 
@@ -203,6 +203,10 @@ class Capability:
     def preview(self, run: Run, method: str, args: Any) -> list[str]:
         """Give the lines that show the operator what this call would do, such as a diff. An edit has them made anew."""
         return []
+
+    def as_text(self, result: object) -> str:
+        """Put the result of an approved call into the words that its soul is told."""
+        return result if isinstance(result, str) else to_json(result)
 
     def verdict(self, method: str, result: Any) -> Verdict:
         """Say what has come of a call so far. Override it where returning is not yet success."""

@@ -1,5 +1,6 @@
 """Declares the tools of `souls/tools/`, and holds all that a model may call in one turn."""
 
+from base64 import b64decode
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -7,6 +8,8 @@ from typing import Any, TypeVar, cast
 
 import souls.tools
 from bridges.declare import Method
+from bridges.mcp.capability import PREFIX as MCP_PREFIX
+from souls.images import as_data_url
 from souls.messages import Message, Tool
 from souls.powers import CapabilityMethod, Powers
 from zoolib.discovery import modules_of
@@ -115,7 +118,7 @@ class Toolbox:
         """Add each method that a model may call, and each tool whose needs the soul holds."""
         methods = {name: held["schema"] for name, held in self.powers.methods.items() if held["schema"]}
         for name, schema in methods.items():
-            self.add(cast(Tool, schema), partial(self.powers.call, name))
+            self.add(cast(Tool, schema), partial(self._call_method, name))
         offered = set(offered_names(self.powers.methods, methods))
         for name in offered & soul_tools().keys():
             self.add(soul_tools()[name].schema(self), partial(soul_tools()[name].run, self))
@@ -154,3 +157,18 @@ class Toolbox:
     def show(self, image: str) -> None:
         """Show the model an image, given as a `data:` URL, after the result of the tool that is running."""
         self.images.append(image)
+
+    def _call_method(self, name: str, untrusted_arguments: Any) -> object:
+        """Call a method for the model, and show it the images in an MCP tool's result."""
+        result = self.powers.call(name, untrusted_arguments)
+        if not (name.startswith(MCP_PREFIX) and isinstance(result, dict) and "images" in result):
+            return result
+        lines = [result["text"]]
+        for number, image in enumerate(result["images"], 1):
+            try:
+                self.show(as_data_url(b64decode(image), f"image {number}"))
+            except ValueError:
+                lines.append(f"[image {number} is not in base64]")
+            except ZooError as error:
+                lines.append(f"[{error}]")
+        return "\n".join(lines)

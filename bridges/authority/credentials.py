@@ -187,6 +187,9 @@ class Credentials:
     def of(self, soul: str) -> list[Credential]:
         return [credential for credential in self._pools if credential.soul in ("", soul)]
 
+    def named(self, name: str) -> list[Credential]:
+        return [credential for credential in self._pools if credential.name == name]
+
     def _leases(self, credential: Credential | None) -> list[Lease]:
         return [Lease(credential, secret) for secret in self._pools.get(credential, ())] if credential else []
 

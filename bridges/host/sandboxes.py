@@ -120,3 +120,9 @@ class Proxies(Protocol):
 
     async def for_list(self, program: Program, holder: str, entries: Sequence[str], setting: str) -> Program:
         """Let a program do what the entries of a setting allow unasked. The audit log names `holder`."""
+
+    def placeholder(self, secret: str, entries: Sequence[str]) -> str | None:
+        """Give what such a program holds in place of a secret that is bound to a host, or None if there is no such.
+
+        Raises `ZooError` if the proxy would not attach it to any request that the entries allow.
+        """

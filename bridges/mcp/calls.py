@@ -17,6 +17,8 @@ MAX_TOOLS = 500
 MAX_DEFINITION_CHARS = 32_000
 MAX_RESULT_CHARS = 200_000
 SENT_RESULT_CHARS = MAX_RESULT_CHARS + 10_000  # So that Prime can mask a secret that lies across the limit.
+MAX_IMAGES = 4
+MAX_IMAGE_CHARS = 5_000_000  # Of base64, in one result.
 TOOLS_AT_ONCE = 10
 BLOCK_BYTES = 1 << 16
 
@@ -61,6 +63,7 @@ class ToolCall:
 
 class Outcome(BaseModel):
     text: str = Field(max_length=SENT_RESULT_CHARS + 100)
+    images: list[Annotated[str, Field(max_length=MAX_IMAGE_CHARS)]] = Field([], max_length=MAX_IMAGES)
     is_error: bool
 
 

@@ -10,11 +10,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from bridges.declare import Call, Capability, Exit, Method
 from bridges.host.messages import Json
+from bridges.mcp.api import Illustrated
 from bridges.mcp.catalog import Catalog, Tool
 from bridges.run import Run
 from zoolib.errors import Denied, ZooError
 from zoolib.text import one_line
 
+PREFIX = "mcp__"  # Of each method's name.
 SERVER = re.compile(r"[a-z][a-z0-9-]{0,23}")
 TOOL = re.compile(r"[A-Za-z0-9_./-]{1,128}")
 
@@ -24,7 +26,7 @@ class Servers(Protocol):
 
     def way_out(self, server: str) -> Exit | None: ...
 
-    async def call(self, run: Run, tool: Tool, arguments: Json) -> str: ...
+    async def call(self, run: Run, tool: Tool, arguments: Json) -> str | Illustrated: ...
 
 
 def _check_path(path: str) -> str:
@@ -39,7 +41,7 @@ def method_name(path: str) -> str:
 
     Providers take 64 letters, digits, dashes and underscores, so a name that must be altered gets a hash.
     """
-    name = f"mcp__{path.replace('/', '__', 1)}"
+    name = f"{PREFIX}{path.replace('/', '__', 1)}"
     plain = re.sub(r"[^\w-]", "_", name)[:64]
     return name if plain == name else f"{plain[:55]}_{hashlib.sha256(path.encode()).hexdigest()[:8]}"
 
@@ -93,8 +95,13 @@ class Mcp(Capability):
     def way_out(self, call: Call, method: str, args: BaseModel) -> Exit | None:
         return self._servers.way_out(_path_of(call, method).partition("/")[0])
 
+    def as_text(self, result: object) -> str:
+        if isinstance(result, dict):
+            return f"{result['text']}\n[No image is shown from a call that waited for approval.]"
+        return str(result)
+
     def _method(self, tool: Tool) -> Method:
-        async def carry_out(_: object, call: Call, args: BaseModel) -> str:
+        async def carry_out(_: object, call: Call, args: BaseModel) -> str | Illustrated:
             return await self._servers.call(call.run, tool, args.model_dump())
 
         return _ToolMethod(carry_out, True, tool)

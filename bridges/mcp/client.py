@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from bridges.mcp.api import Definition
+from bridges.mcp.api import Definition, Illustrated
 from bridges.mcp.calls import CALL, LIST, MAX_RESULT_CHARS, TOOLS_AT_ONCE, TOOLS_FROM, ToolCall
 from bridges.mcp.process import ClientProcess
 from identities.secrets import Mask
@@ -48,8 +48,8 @@ class Client:
             await self._list(limit)
             return self._tools
 
-    async def call(self, call: ToolCall, check: Callable[[Tools, ClientProcess], None]) -> str:
-        """Call a tool, and return its text. `check` sees the server's current list of tools first, and may refuse."""
+    async def call(self, call: ToolCall, check: Callable[[Tools, ClientProcess], None]) -> str | Illustrated:
+        """Call a tool, and return its result. `check` sees the server's current list of tools first, and may refuse."""
         async with self._in_use() as limit:
             if (wait := self._retry_at - self.clock.steady()) > 0:
                 raise Unreachable(f"{self._fault}. It is tried again in {wait + 1:.0f} s")
@@ -60,7 +60,7 @@ class Client:
         text = cut(self._masked(process, outcome.text), MAX_RESULT_CHARS)
         if outcome.is_error:
             raise ZooError(f"{self.name}/{call.name} failed: {one_line(text, 1000)}")
-        return text
+        return {"text": text, "images": outcome.images} if outcome.images else text
 
     def retire(self) -> None:
         self._is_retired = True

@@ -19,10 +19,11 @@ from bridges.host.messages import Json
 from bridges.host.paths import Home, Roots
 from bridges.host.sandboxes import Mount, Program, Proxies, Sandboxes
 from bridges.host.service import Service
-from bridges.mcp.api import Definition, McpApi, ToolInfo
+from bridges.mcp.api import Definition, Illustrated, McpApi, ToolInfo
 from bridges.mcp.capability import Servers, require_approved
 from bridges.mcp.catalog import Catalog, Tool
 from bridges.mcp.labels import FileLabels, ServerLabels, authors, data_of, is_offline, party
+from bridges.mcp.packages.store import Packages
 from bridges.mcp.settings import McpServer, McpSettings
 from bridges.run import Run
 from bus.signal import OPERATOR
@@ -60,6 +61,7 @@ class McpServers(Service, McpApi, Servers):
     def __post_init__(self) -> None:
         self.catalog = Catalog(self.db)
         self._labels = ServerLabels(self.db)
+        self._packages = Packages(self.home.cache / "mcp", self.sandboxes, self.proxies)
         self._clients: dict[str, tuple[object, Client]] = {}  # Each with what it was made from.
         self._lives: set[asyncio.Task[str]] = set()
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -76,6 +78,7 @@ class McpServers(Service, McpApi, Servers):
 
     def commit(self) -> None:
         self.catalog.keep_only(self._servers)
+        self._packages.keep_only(self._servers)
         self._labels.keep_only(self._servers.values())
         for name, (basis, client) in list(self._clients.items()):
             if name not in self._servers or basis != self._basis(name):
@@ -88,7 +91,7 @@ class McpServers(Service, McpApi, Servers):
     def way_out(self, server: str) -> Exit | None:
         return self._labels.way_out(server, self._servers[server]) if server in self._servers else Exit(party(server))
 
-    async def call(self, run: Run, tool: Tool, arguments: Json) -> str:
+    async def call(self, run: Run, tool: Tool, arguments: Json) -> str | Illustrated:
         """Call a tool. The run gets the labels of all that the server could pass on, in a result or in an error."""
         from bridges.mcp.calls import ToolCall
 
@@ -103,7 +106,7 @@ class McpServers(Service, McpApi, Servers):
                 self.files.writing(run.seen.labels, server.write, process.life)
                 process.writes_outside = True
 
-        client = self._client(tool.server)
+        client = await self._ready_client(tool.server)
         server, told = self._servers[tool.server], run.seen.labels
         for author in authors(tool.server, self._servers):
             run.seen.add(self.flow.words_of(run.soul, author))
@@ -116,10 +119,15 @@ class McpServers(Service, McpApi, Servers):
             run.seen.add(self._labels.of_files(server))
 
     async def mcp_tools(self, server: str) -> list[ToolInfo]:
-        client = self._client(server)
+        client = await self._ready_client(server)
         with self._watching(server):
             self._observe(server, await client.tools())
         return [tool.as_json() for tool in self.catalog.of(server)]
+
+    async def mcp_update(self, server: str) -> None:
+        await self._packages.fetch(server, self._server(server), anew=True)
+        if server in self._clients:
+            self._clients.pop(server)[1].retire()
 
     async def mcp_approve(self, fingerprints: dict[str, str]) -> None:
         for tool in self.catalog.approve(fingerprints):
@@ -155,14 +163,24 @@ class McpServers(Service, McpApi, Servers):
                 self.alerts.hold(f"mcp:{name}", str(error), seconds=86400, private=True)
             raise
 
-    def _client(self, name: str) -> "Client":
-        from bridges.mcp.client import Client
-
+    def _server(self, name: str) -> McpServer:
         require_extra("mcp", "mcp")
         if name not in self._servers:
             raise UsageError(f"there is no MCP server {name[:40]!r}. {suggestion(name[:40], self._servers)}")
+        return self._servers[name]
+
+    async def _ready_client(self, name: str) -> "Client":
+        """Give a server's client once its package is here. A download does not count against any call's time."""
+        from bridges.mcp.client import Client, Unreachable
+
+        server = self._server(name)
+        with self._watching(name):
+            try:
+                await self._packages.fetch(name, server)
+            except ZooError as error:
+                raise Unreachable(f"the MCP server {name} failed: {self.mask.within(str(error))}") from None
+        server = self._server(name)
         if name not in self._clients:
-            server = self._servers[name]
             client = Client(name, server.timeout_seconds, partial(self._start, name, server), self.clock, self.mask)
             self._clients[name] = self._basis(name), client
         return self._clients[name][1]
@@ -196,13 +214,11 @@ class McpServers(Service, McpApi, Servers):
                 yield link
 
     def _program(self, name: str, server: McpServer) -> Program:
-        if missing := set(server.secrets.values()) - self.secrets.keys():
-            raise ZooError(f"it needs a secret that is not stored; run `zoo secrets set {min(missing)}`")
         mounts = [Mount(Path(path), path, path in server.write) for path in sorted({*server.read, *server.write})]
         for mount in mounts:
             self._check_mount(mount)
-        environment = server.env | {variable: self.secrets[secret] for variable, secret in server.secrets.items()}
-        return Program(
+        environment = server.env | {variable: self._value(each, server) for variable, each in server.secrets.items()}
+        program = Program(
             server.command,
             mounts,
             environment,
@@ -211,6 +227,15 @@ class McpServers(Service, McpApi, Servers):
             memory_mb=server.memory_mb,
             memory_setting=f"mcp.servers.{name}.memory_mb",
         )
+        return self._packages.added_to(program, name, server)
+
+    def _value(self, secret: str, server: McpServer) -> str:
+        """Give a secret for a program. One that is bound to a host stays here, and the proxy attaches it."""
+        if secret in self.secrets:
+            return self.secrets[secret]
+        if placeholder := self.proxies.placeholder(secret, server.network if isinstance(server.network, list) else []):
+            return placeholder
+        raise ZooError(f"it needs a secret that is not stored; run `zoo secrets set {secret}`")
 
     def _check_mount(self, mount: Mount) -> None:
         real = mount.source.resolve()

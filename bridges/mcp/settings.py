@@ -36,6 +36,7 @@ class McpServer(Table):
     url: Annotated[HttpUrl, AfterValidator(check_private)] | None = None
     timeout_seconds: float = Field(60, gt=0, le=3600)
     network: Annotated[bool | list[str], AfterValidator(_check_hosts)] = False  # All of it, or a list like `web`.
+    download_hosts: Annotated[list[str], AfterValidator(_check_hosts)] = []  # Beside the registry, for npx and uvx.
     read: Paths = []
     write: Paths = []
     env: dict[Variable, Word] = {}

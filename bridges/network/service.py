@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from bridges.authority.audit import Audit
 from bridges.authority.credentials import Credentials
 from bridges.authority.gate import Gate
+from bridges.host.hosts import USUAL_PORTS, Place
 from bridges.host.paths import Home
 from bridges.host.sandboxes import Mount, Program, Proxies
 from bridges.host.service import Service
@@ -23,6 +25,7 @@ from bridges.web.reach import Reach
 from identities.secrets import Mask
 from zoolib.clock import Clock
 from zoolib.database import Database
+from zoolib.errors import ZooError
 from zoolib.folder import Folder
 
 if TYPE_CHECKING:
@@ -61,6 +64,17 @@ class ProxyService(Service, Proxies):
         return await self._connect(
             program, ListPolicy(Reach(entries, holder, f"by adding {{}} to {setting}"), self.audit)
         )
+
+    def placeholder(self, secret: str, entries: Sequence[str]) -> str | None:
+        if not (bound := self.credentials.named(secret)):
+            return None
+        if not (origins := [urlsplit(each.origin) for each in bound if each.cap == "web" and not each.soul]):
+            raise ZooError(f"the secret {secret} is kept for one soul or for a model; store another for this program")
+        places = [Place(url.hostname or "", url.port or USUAL_PORTS[url.scheme]) for url in origins]
+        if not any(map(Reach(entries, "", "").names, places)):
+            host = places[0].entry
+            raise ZooError(f"the secret {secret} is bound to {host}; give the program `--host {host}`, not --network")
+        return environment.PLACEHOLDER
 
     async def prune(self, before: float) -> None:
         self.passes.prune()

@@ -34,7 +34,7 @@ from zoolib.aio import Bell, first
 from zoolib.clock import Clock
 from zoolib.database import Database
 from zoolib.errors import UsageError, ZooError
-from zoolib.text import check_plain, to_json
+from zoolib.text import check_plain
 
 LOOK_SECONDS = 2  # Between two looks at the pages of the posts that wait.
 EDITED = "You have edited it since."
@@ -244,8 +244,8 @@ class ApprovalService(Service, ApprovalApi):
             return self.outcomes.finish(approval, "running", "failed", str(error))
         finally:
             del self._under_way[approval["id"]]
-        verdict = self.gate.capabilities[approval["cap"]].verdict(approval["method"], result)
-        text = result if isinstance(result, str) else to_json(result)
+        capability = self.gate.capabilities[approval["cap"]]
+        verdict, text = capability.verdict(approval["method"], result), capability.as_text(result)
         return self.outcomes.finish(approval, "running", verdict.state, text, verdict.reason)
 
     def _audit(self, approval: Approval, event: str, note: str = "") -> None:

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TypedDict, Unpack
 
 from bridges.mcp.api import ToolInfo
@@ -16,6 +17,7 @@ class ProgramOptions(TypedDict):
     read: tuple[str, ...]
     write: tuple[str, ...]
     host: tuple[str, ...]
+    download_host: tuple[str, ...]
     network: bool
     env: tuple[str, ...]
     secret: tuple[str, ...]
@@ -32,6 +34,8 @@ def server_table(target: tuple[str, ...], **program: Unpack[ProgramOptions]) -> 
     is_url = len(target) == 1 and "://" in target[0]
     paths = {word: os.path.abspath(word) for word in target if word and (word != target[0] or "/" in word)}
     files = [path for path in paths.values() if os.path.isfile(path) and not _is_system(path)]
+    if Path(target[0]).name in ("npx", "npm", "node", "uvx") or target[1:3] == ("tool", "run"):
+        files = [path for path in files if path != paths.get(target[0])]  # The Zoo shows these itself.
     read, write = [*map(os.path.abspath, program["read"]), *files], list(map(os.path.abspath, program["write"]))
     table = {
         "url": is_url and target[0],
@@ -39,10 +43,17 @@ def server_table(target: tuple[str, ...], **program: Unpack[ProgramOptions]) -> 
         "read": read,
         "write": write,
         "network": list(program["host"]) or program["network"],
+        "download_hosts": list(program["download_host"]),
         "env": _pairs("--env", program["env"]),
         "secrets": _pairs("--secret", program["secret"]),
     }
     return {key: value for key, value in table.items() if value}
+
+
+def unseen_folders(target: tuple[str, ...], shown: tuple[str, ...]) -> list[str]:
+    """List the folders that a command names, and that its sandbox does not show."""
+    folders = (word for word in target[1:] if word.startswith("/") and os.path.isdir(word) and not _is_system(word))
+    return [word for word in folders if not any(Path(word).is_relative_to(os.path.abspath(each)) for each in shown)]
 
 
 def _is_system(path: str) -> bool:

@@ -11,7 +11,7 @@ from bridges.mcp.login import Login
 from bridges.mcp.worker.bearer import Bearer
 from bridges.mcp.worker.session import Session
 from bridges.mcp.worker.sign_in import sign_in
-from bridges.mcp.worker.transports import http_client, over_http, over_pipes
+from bridges.mcp.worker.transports import http_client, over_pipes
 from bridges.ocapn.vat import Behaviour, Ref
 from zoolib.clock import Clock
 
@@ -39,8 +39,10 @@ class McpWorker(Worker):
         client = partial(http_client, tunnels=target.tunnels)
         if target.login:
             self._bearer = Bearer(target.name, target.login, Clock(), client, partial(calls.KEEP.call, self._prime))
-        transport = over_http(target.url, client(self._bearer)) if target.url else over_pipes(self._prime)
-        self._session = Session(target.name, transport)
+        if target.url:
+            self._session = Session.at(target.name, target.url, partial(client, self._bearer))
+        else:
+            self._session = Session(target.name, over_pipes(self._prime))
 
     async def _list(self, _: None) -> int | None:
         self._tools, before = await self._session.tools(), self._spelled
@@ -54,7 +56,7 @@ class McpWorker(Worker):
         return await self._session.call(call)
 
     async def _close(self, _: None) -> None:
-        await self._session.close()
+        await self._session.aclose()
         if self._bearer:
             await self._bearer.close()
 

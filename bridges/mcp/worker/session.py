@@ -2,15 +2,17 @@
 
 import asyncio
 import json
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import httpx
+from httpx_sse import SSEError
 from mcp import ClientSession, McpError, types
 from pydantic import ValidationError
 
-from bridges.mcp.calls import MAX_TOOLS, SENT_RESULT_CHARS, Listed, Outcome, ToolCall
-from bridges.mcp.worker.transports import Streams
+from bridges.mcp.calls import MAX_IMAGE_CHARS, MAX_IMAGES, MAX_TOOLS, SENT_RESULT_CHARS, Listed, Outcome, ToolCall
+from bridges.mcp.worker.transports import Transport, over_http, over_sse
+from bridges.mcp.worker.versions import mismatch
 from zoolib.errors import ZooError
 from zoolib.text import cut
 
@@ -23,11 +25,16 @@ MAX_ERROR_CHARS = 100_000  # Prime masks it, and then shortens it.
 class Session:
     """One connection. The SDK's contexts must be left by the task that entered them, so one task holds them open."""
 
-    def __init__(self, name: str, transport: AbstractAsyncContextManager[Streams]) -> None:
+    def __init__(self, name: str, transport: Transport, older: Transport | None = None) -> None:
         self._name = name
         self._open: asyncio.Future[ClientSession] = asyncio.get_running_loop().create_future()
         self._ended: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
-        self._holder = asyncio.create_task(self._hold(transport))
+        self._holder = asyncio.create_task(self._hold(transport, older))
+
+    @classmethod
+    def at(cls, name: str, url: str, new_client: Callable[[], httpx.AsyncClient]) -> "Session":
+        """Connect by streamable HTTP, or by SSE if the server knows no such POST, as the specification advises."""
+        return cls(name, over_http(url, new_client), over_sse(url, new_client))
 
     async def tools(self) -> list[Listed]:
         found: list[types.Tool] = []
@@ -44,9 +51,9 @@ class Session:
         """Call a tool. It avoids the SDK's `call_tool`, which would run the server's output schema."""
         request = types.CallToolRequest(params=types.CallToolRequestParams(name=call.name, arguments=call.arguments))
         result = await self._ask(request, types.CallToolResult)
-        return Outcome(text=cut(_text_of(result), SENT_RESULT_CHARS), is_error=result.isError)
+        return _outcome(result)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self._holder.cancel()
         await asyncio.wait([self._holder], timeout=GOODBYE_SECONDS)
 
@@ -72,14 +79,25 @@ class Session:
         finally:
             work.cancel()
 
-    async def _hold(self, transport: AbstractAsyncContextManager[Streams]) -> None:
+    async def _hold(self, transport: Transport, older: Transport | None) -> None:
+        error = await self._until_failure(transport)
+        if older and not self._open.done() and _is_wrong_transport(error):
+            second = await self._until_failure(older)
+            error = second if self._open.done() or not _is_wrong_transport(second) else error
+        await self._on_message(error)
+
+    async def _until_failure(self, transport: Transport) -> Exception:
         try:
             async with transport as streams, ClientSession(*streams, message_handler=self._on_message) as session:
-                await session.initialize()
+                try:
+                    await session.initialize()
+                except (McpError, RuntimeError) as error:
+                    raise mismatch(error) or error from None
                 self._open.set_result(session)
                 await asyncio.Event().wait()
         except Exception as error:  # noqa: BLE001 - The SDK's boundary; the caller reports it.
-            await self._on_message(error)
+            return error
+        return ZooError("its connection has ended")
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, Exception) and not self._ended.done():
@@ -87,9 +105,7 @@ class Session:
 
 
 def explain(error: BaseException, server: str) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    match error:
+    match error := _cause(error):
         case httpx.HTTPStatusError(response=httpx.Response(status_code=401 | 403)):
             return f"it refuses to let the Zoo in; run `zoo mcp login {server}`"
         case httpx.HTTPStatusError(response=response) if response.has_redirect_location:
@@ -103,6 +119,19 @@ def explain(error: BaseException, server: str) -> str:
         case ValidationError():
             return "its answer is not valid MCP"
     return str(error) or type(error).__name__
+
+
+def _cause(error: BaseException) -> BaseException:
+    return _cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _is_wrong_transport(error: BaseException) -> bool:
+    match _cause(error):
+        case httpx.HTTPStatusError(response=httpx.Response(status_code=400 | 404 | 405)) | SSEError():
+            return True
+        case McpError(error=types.ErrorData(message="Session terminated")):  # The SDK's word for a 404.
+            return True
+    return False
 
 
 def _refusal(error: Exception) -> str | None:
@@ -120,10 +149,29 @@ def _listed(tool: types.Tool) -> Listed | None:
         return None
 
 
-def _text_of(result: types.CallToolResult) -> str:
+def _outcome(result: types.CallToolResult) -> Outcome:
+    lines: list[str] = []
+    images: list[str] = []
     if not result.content and result.structuredContent is not None:
-        return json.dumps(result.structuredContent, ensure_ascii=False)
-    return "\n".join(map(_block_text, result.content))
+        lines.append(json.dumps(result.structuredContent, ensure_ascii=False))
+    for block in result.content:
+        if not (image := _image_in(block)) or result.isError:
+            lines.append(_block_text(block))
+        elif len(images) == MAX_IMAGES or sum(map(len, images)) + len(image) > MAX_IMAGE_CHARS:
+            lines.append(f"[image left out: a result may have {MAX_IMAGES}, of {MAX_IMAGE_CHARS:,} characters in all]")
+        else:
+            images.append(image)
+            lines.append(f"[image {len(images)}]")
+    return Outcome(text=cut("\n".join(lines), SENT_RESULT_CHARS), images=images, is_error=result.isError)
+
+
+def _image_in(block: types.ContentBlock) -> str:
+    match block:
+        case types.ImageContent(data=data):
+            return data
+        case types.EmbeddedResource(resource=types.BlobResourceContents(blob=data, mimeType=str(kind))):
+            return data if kind.startswith("image/") else ""
+    return ""
 
 
 def _block_text(block: types.ContentBlock) -> str:

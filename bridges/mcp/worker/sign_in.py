@@ -3,18 +3,16 @@
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
-from mcp import ClientSession
 from mcp.client.auth import OAuthClientProvider
-from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata, OAuthToken
 
 from bridges.mcp.calls import SignIn
 from bridges.mcp.login import Login, check_step
-from bridges.mcp.worker.session import explain
+from bridges.mcp.worker.session import Session, explain
 from bridges.mcp.worker.transports import http_client
 from zoolib.errors import ZooError
 from zoolib.text import one_line
@@ -45,6 +43,10 @@ class _Redirect:
     def __init__(self, server_url: str, show: Callable[[str], Awaitable[None]]) -> None:
         self._server_url, self._show, self._state = server_url, show, ""
         self._query: asyncio.Future[dict[str, list[str]]] = asyncio.get_running_loop().create_future()
+        self.is_wanted = False  # Whether the server has asked for a login.
+
+    async def note(self, response: httpx.Response) -> None:
+        self.is_wanted |= response.status_code in (401, 403)
 
     async def check(self, request: httpx.Request) -> None:
         check_step(str(request.url), self._server_url)
@@ -76,14 +78,18 @@ async def sign_in(asked: SignIn, show: Callable[[str], Awaitable[None]]) -> Logi
     redirect = _Redirect(url, show)
     try:
         listener = socket.create_server(("127.0.0.1", asked.port))
+    except OSError as error:
+        raise ZooError(f"cannot sign in to {name}: {error.strerror}; give another --port") from None
+    try:
         provider = _provider(url, redirect, f"http://127.0.0.1:{listener.getsockname()[1]}/callback", asked.client_id)
         async with await asyncio.start_server(redirect.handle, sock=listener), asyncio.timeout(SIGN_IN_SECONDS):
-            await _connect(url, provider, redirect)
+            await _connect(name, url, provider, redirect)
         return _login(url, provider)
     except TimeoutError:
         raise ZooError(f"nobody signed in to {name} within {SIGN_IN_SECONDS} s; run the command again") from None
     except Exception as error:  # noqa: BLE001 - The SDK's boundary.
-        raise ZooError(f"cannot sign in to {name}: {one_line(explain(error, name), 400)}") from None
+        what = f"cannot sign in to {name}" if redirect.is_wanted else f"the MCP server {name} failed"
+        raise ZooError(f"{what}: {one_line(explain(error, name), 400)}") from None
 
 
 def _provider(url: str, redirect: _Redirect, callback: str, client_id: str) -> OAuthClientProvider:
@@ -93,23 +99,15 @@ def _provider(url: str, redirect: _Redirect, callback: str, client_id: str) -> O
     return OAuthClientProvider(url, metadata, _Storage(known), redirect.begin, redirect.code)
 
 
-async def _connect(url: str, provider: OAuthClientProvider, redirect: _Redirect) -> None:
-    async def fail(message: object) -> None:
-        if isinstance(message, Exception):
-            tasks.create_task(_raise(message))
-
-    async with asyncio.TaskGroup() as tasks, http_client(provider) as client:
+async def _connect(name: str, url: str, provider: OAuthClientProvider, redirect: _Redirect) -> None:
+    def new_client() -> httpx.AsyncClient:
+        client = http_client(provider)
         client.event_hooks["request"].append(redirect.check)
-        async with (
-            streamable_http_client(url, http_client=client) as (incoming, outgoing, _),
-            ClientSession(incoming, outgoing, message_handler=fail) as session,
-        ):
-            await session.initialize()
-            await session.list_tools()  # Some servers ask for a login only now.
+        client.event_hooks["response"].append(redirect.note)
+        return client
 
-
-async def _raise(error: Exception) -> None:
-    raise error
+    async with aclosing(Session.at(name, url, new_client)) as session:
+        await session.tools()  # Some servers ask for a login only now.
 
 
 def _login(url: str, provider: OAuthClientProvider) -> Login | None:

@@ -1,7 +1,7 @@
 """The commands that add MCP servers, and that show and approve what they say of their tools."""
 
 import sys
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, BinaryIO, Unpack
 
 import click
 
@@ -11,17 +11,19 @@ from prime.cli.commands.grants import change_grants
 from prime.cli.decorators import command, group, json_option, options
 from prime.cli.home import initialised, settings_of
 from prime.cli.mcp_login import log_in, store_login
-from prime.cli.mcp_text import ProgramOptions, definition_diff, server_table
+from prime.cli.mcp_text import ProgramOptions, definition_diff, server_table, unseen_folders
 from prime.cli.output import Word, say, show, show_list
 from prime.control.api import GrantApi
 from prime.control.client import Client, apply_live, call
 from prime.home.locks import supervisor_pid
 from zoolib.errors import UsageError, ZooError, suggestion
+from zoolib.text import decode
 
 if TYPE_CHECKING:
     from bridges.mcp.settings import McpServer
 
 mcp = group("mcp", "Give souls single tools of MCP servers.", "zoo mcp add notes -- python notes_server.py")
+MAX_JSON_BYTES = 8 << 20
 _PATH = click.Path(exists=True)
 _login_options = options(
     click.option("--token-stdin", is_flag=True, help="Read a fixed bearer token, in place of OAuth."),
@@ -31,16 +33,20 @@ _login_options = options(
 
 
 @command(
+    "zoo mcp add time -- uvx mcp-server-time",
+    "zoo mcp add files --from readme.json --read ~/notes",
     "zoo mcp add notes --write ~/notes -- python notes_server.py ~/notes",
     "zoo mcp add forge --host api.example.org --secret FORGE_TOKEN=forge -- /opt/forge/server",
     "zoo mcp add tracker https://mcp.example.org/mcp",
     under=mcp,
 )
 @click.argument("name")
-@click.argument("target", nargs=-1, required=True, metavar="URL | -- COMMAND...")
+@click.argument("target", nargs=-1, metavar="URL | -- COMMAND...")
+@click.option("--from", "source", type=click.File("rb"), help="A README's mcpServers JSON; - for standard input.")
 @click.option("--read", multiple=True, type=_PATH, help="A file or folder that the program may read.")
 @click.option("--write", multiple=True, type=_PATH, help="One that it may also change.")
 @click.option("--host", multiple=True, metavar="ENTRY", help="A host that it may read, or 'POST host/path' to write.")
+@click.option("--download-host", multiple=True, metavar="HOST", help="One that npx or uvx needs beside the registry.")
 @click.option("--network", is_flag=True, help="Let the program use the network, all of it.")
 @click.option("--env", multiple=True, metavar="VAR=TEXT", help="A variable for the program.")
 @click.option("--secret", multiple=True, metavar="VAR=NAME", help="A variable that holds one of `zoo secrets`.")
@@ -49,6 +55,7 @@ def add(
     home: Home,
     name: str,
     target: tuple[str, ...],
+    source: BinaryIO | None,
     token_stdin: bool,
     client_id: str,
     port: int,
@@ -56,13 +63,22 @@ def add(
 ) -> None:
     """Add a server, and approve its tools as they are now. No soul holds one until you grant it."""
     from bridges.host.extras import require_extra
+    from prime.cli.mcp_readme import read_server
     from prime.settings import edit
 
     require_extra("mcp", "mcp")
     initialised(home)
     if name in _servers(home):
         raise UsageError(f"there is a server {name} already; `zoo mcp remove {name}` takes it away")
+    if bool(source) == bool(target):
+        raise UsageError("give a URL, a command after --, or --from with a README's JSON")
+    if source:
+        described = read_server(decode(source.read(MAX_JSON_BYTES)), name, has_token=token_stdin)
+        target, given = described.target, [pair.partition("=")[0] for pair in (*program["env"], *program["secret"])]
+        program["env"] += described.variables(given)
     table = server_table(target, **program)
+    for folder in unseen_folders(target, program["read"] + program["write"]):
+        say(f"The program does not see {folder}, unless you name it with --read or --write.")
     if "url" not in table and (token_stdin or client_id or port):
         raise UsageError("--token-stdin, --client-id and --port are for a URL; give a program a secret with --secret")
     edit.change(home, {("mcp", "servers", name, key): value for key, value in table.items()})
@@ -77,6 +93,8 @@ def add(
     except BaseException:
         _forget(home, name)
         raise
+    if not table.keys() & {"url", "network"}:
+        say("It is offline. If it needs some hosts, add it again with --host.")
     say(f"Give a soul one of them with `zoo grant SOUL mcp {name}/TOOL --add`, and perhaps `--uses N`.")
 
 
@@ -129,6 +147,15 @@ def approve(home: Home, name: str, yes: bool) -> None:
     if "/" in name and name not in (paths := [tool["tool"] for tool in found]):
         raise UsageError(f"there is no tool {name[:60]!r}. {suggestion(name[:60], paths)}")
     _accept(home, [tool for tool in found if "/" not in name or tool["tool"] == name], ask=not yes)
+
+
+@command("zoo mcp update time", under=mcp)
+@click.argument("name")
+def update(home: Home, name: str) -> None:
+    """Download an npx or uvx server again. A tool that has changed waits for `zoo mcp approve`."""
+    Client(home, timeout=None).call(McpApi.mcp_update, server=name)
+    waiting = [tool["tool"] for tool in _tools(home, name) if tool["state"] in ("new", "changed")]
+    show(f"{name} is downloaded again." + (f" For `zoo mcp approve {name}`: {', '.join(waiting)}." if waiting else ""))
 
 
 @command("zoo mcp login tracker", "zoo mcp login tracker --token-stdin < token.txt", under=mcp)

@@ -288,7 +288,7 @@ def test_the_doctor_names_a_grant_that_reaches_no_tool(zoo, notes):
 def test_relative_paths_of_a_command_are_made_absolute(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data").mkdir(), (tmp_path / "other").mkdir(), (tmp_path / "s.py").touch(), (tmp_path / "node").touch()
-    unset = {"read": (), "host": (), "network": False, "env": (), "secret": ()}
+    unset = {"read": (), "host": (), "download_host": (), "network": False, "env": (), "secret": ()}
     table = server_table(("node", "s.py", "data", "other"), write=("data",), **unset)
     script, data = str(tmp_path / "s.py"), str(tmp_path / "data")
     assert table == {"command": ["node", script, data, "other"], "read": [script], "write": [data]}

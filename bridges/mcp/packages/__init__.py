@@ -1,0 +1,1 @@
+"""Runs the servers that `npx` and `uvx` name: each is downloaded once, and then started without its launcher."""
