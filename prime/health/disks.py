@@ -12,7 +12,7 @@ from bridges.host.events import Events
 from bridges.host.paths import Home, Roots
 from bridges.host.service import Service
 from prime.broker.files import FileExchange
-from prime.home import disks, losses
+from prime.home import disks, losses, remedies
 from prime.home.setup import make_shared_folders
 from prime.settings.schema import Settings
 from zoolib.clock import until_tick
@@ -36,6 +36,7 @@ class Disks(Service):
     def __post_init__(self) -> None:
         self._away = disks.away(self.home, self.roots)
         self._lacking = set(self._away)  # The roots that are away or full.
+        self._closed: str | None = None  # The cure for a new shared disk that is attached, but cannot be written.
         self._stamps: list[object] = []
         self._looking = asyncio.Lock()
         self._database = os.stat(self.roots.database)
@@ -67,12 +68,12 @@ class Disks(Service):
     async def update(self) -> None:
         """Look at the disks now."""
         async with self._looking:
-            before = self._away, self._lacking
+            before = self._away, self._lacking, self._closed
             self._away, is_shared_full, obstacle = await asyncio.to_thread(self._look)
         self._lacking = set(self._away) | ({"shared_rw"} if is_shared_full else set())
         if obstacle:
             self.tasks.create_task(_end_prime(obstacle))
-        if (self._away, self._lacking) != before:
+        if (self._away, self._lacking, self._closed) != before:
             self._report()
             self.files.configure()
             self.events.changed.publish(None)
@@ -87,7 +88,7 @@ class Disks(Service):
         before, self._stamps = self._stamps, list(map(_stamp, vars(self.roots).values()))
         if self._stamps == before and all(before) and not self._away:
             return {}
-        away = disks.away(self.home, self.roots)
+        away, self._closed = disks.away(self.home, self.roots), None
         is_newly_attached = "shared_rw" not in away and not disks.is_known(self.home, self.roots, "shared_rw")
         if is_newly_attached:
             try:
@@ -95,6 +96,7 @@ class Disks(Service):
                 make_shared_folders(self.roots, self.settings(), afresh=True)
                 disks.remember(self.home, self.roots, ["shared_rw"])
             except (OSError, ZooError):  # A disk that cannot be written is as good as away.
+                self._closed = remedies.for_closed(self.roots.shared_rw)
                 return away | {"shared_rw": self.roots.shared_rw}
         return away
 
@@ -104,6 +106,10 @@ class Disks(Service):
             self.alerts.hold("full:shared_rw", text, fault=True)
         else:
             self.alerts.clear("full:shared_rw")
+        if self._closed:
+            self.alerts.hold("closed:shared_rw", f"{self._closed}.", fault=True)
+        else:
+            self.alerts.clear("closed:shared_rw")
         for name, path in vars(self.roots).items():
             if name not in self._away:
                 self.alerts.clear(f"disk:{name}")

@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from prime.deploy.plan import File
     from prime.deploy.systemd import Install
 
-QUBES_MARKER = Path("/usr/share/qubes/marker-vm")
-
 deploy = group("deploy", "Start the Zoo at boot.", "zoo deploy qubes --dry-run", "zoo deploy systemd")
 _FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
 _file_options = options(

@@ -13,13 +13,13 @@ from bridges.gateway.platforms import PLATFORMS
 from bridges.gateway.store import ChatStore
 from bridges.model.chain import endpoints_of
 from bridges.model.login_flows import FLOWS
-from prime.cli.commands.deploy import QUBES_MARKER
 from prime.cli.commands.new import PRESETS
 from prime.cli.home import database_if_any
 from prime.cli.output import say
 from prime.cli.setup.guide import Guide
 from prime.control.client import call
 from prime.home.locks import supervisor_pid
+from prime.home.machine import as_root, is_qube, this_command
 from prime.oversight.forecast import prices_of
 from prime.settings import edit
 from prime.settings.roster import BUILT_IN
@@ -154,8 +154,8 @@ def _own_souls(guide: Guide) -> str:
 
 
 def _boot(guide: Guide) -> None:
-    if QUBES_MARKER.exists():
-        say("On Qubes this needs sudo, and then a step in dom0.")
+    if is_qube():
+        say(f"On Qubes, run {as_root(*this_command(), 'deploy', 'qubes')}. It names the steps that follow.")
     elif unit := next(filter(Path.exists, _units()), None):
         say(f"{unit} exists, but does not start this Zoo at boot yet.")
         if guide.confirm("Write your own unit anew, and show how to enable it?", default=False):
@@ -193,5 +193,5 @@ STEPS = {
         lambda guide: ", ".join(sorted(_paired(guide))),
     ),
     "soul": Step("Make a soul of your own", "new NAME --preset assistant", _soul, _own_souls),
-    "boot": Step("Start at boot", "deploy qubes" if QUBES_MARKER.exists() else "deploy systemd", _boot, _enabled_unit),
+    "boot": Step("Start at boot", "deploy qubes" if is_qube() else "deploy systemd", _boot, _enabled_unit),
 }

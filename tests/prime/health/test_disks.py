@@ -58,14 +58,17 @@ def test_a_new_disk_that_cannot_be_written_stays_away_and_ends_nothing(new_zoo, 
         with closing(zoo.db):
             zoo.disks.grants.configure(standing_caps(zoo.disks.settings()))
             (media / "shared-rw/lost+found").mkdir()
-            return [await zoo.disks.may_have_failed("scribe") for _ in range(2)]
+            excused = [await zoo.disks.may_have_failed("scribe") for _ in range(2)]
+            return excused, [alert["text"] for alert in zoo.disks.alerts.open()]
 
     for folder in ("shared-rw", "private/lost+found"):
         (media / folder).mkdir(parents=True)
     use_qubes_folders(new_zoo.home, print, media)
     initialise(new_zoo.home, print)
     monkeypatch.setattr("prime.health.disks.make_shared_folders", refuse)
-    assert asyncio.run(fail_a_run()) == [True, True]
+    monkeypatch.setattr("prime.home.remedies.for_closed", lambda folder: f"Run chown on {folder.name}")
+    excused, alerts = asyncio.run(fail_a_run())
+    assert excused == [True, True] and "Run chown on shared-rw." in alerts
 
 
 def test_an_empty_disk_that_is_mounted_is_told_from_its_mount_point(tmp_path):
