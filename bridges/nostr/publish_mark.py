@@ -18,6 +18,6 @@ def marked_body(text: str) -> str | None:
 
 def as_post(body: str) -> str:
     """Give a page's words for those who lack the wiki: with no `[[link]]`, embed, comment or heading mark."""
-    from zoolib.wiki.page import for_readers  # Here, since Prime seldom needs a Markdown parser.
+    from zoolib.wiki.readers import for_readers  # Here, since Prime seldom needs a Markdown parser.
 
-    return re.sub(r"^#+ +", "", for_readers(body), flags=re.MULTILINE)
+    return for_readers(body)

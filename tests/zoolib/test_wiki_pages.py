@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zoolib.wiki.page import Page, for_readers
+from zoolib.wiki.page import Page
+from zoolib.wiki.readers import for_readers
 from zoolib.wiki.resolver import Resolver
 
 FILES = """top.md|notes/top.md|notes/here.md|notes/Big_Idea.md|projects/alpha/plan.md|projects/README.md|C# notes.md
@@ -92,10 +93,39 @@ def test_a_link_finds_its_place(written, place):
         ("One %%secret%% two.\n\n%%\nsecret\n\n%%\n\n![[a.png]]\n\nThree <!-- b -->", "One two.\n\nThree"),
         ("> 1. [[a]] %%b\n>    c%%\n\n| [[d\\|e]] | [[f]] |\n|-|-|", "> 1. a\n\n| e | f |\n|-|-|"),
         ('[[a]] [b]\n\n[//begin]: # "x"\n[a]: a.md "A"\n[b]: https://b.example', "a [b]\n\n[b]: https://b.example"),
+        ("One %%secret\n\nsecret%% two <!-- secret\n\n# secret --> [[three]]", "One two three"),
+        ("One %%secret\n%%\n\nTwo\n\n%%\nsecret\n%%", "One\n\nTwo"),
+        ("> %%\n> secret\n\n```\nsecret %%\n\nTwo %%secret%%", ">\n\nTwo"),
+        ("One `%%` two %% secret\n\nsecret", "One `%%` two"),
+        ("# Tea\n\n> [!tip]- Hot\n\n```sh\n# boil\n```", "Tea\n\n> Hot\n\n```sh\n# boil\n```"),
+        ("One\n\n<!-- secret\n\nsecret", "One"),
+        ("| a |\n|-|\n| b | %%secret%%\n| c %%secret|secret%% |", "| a |\n|-|\n| b |\n| c |"),
+        (
+            "See [the *plan*](My%20plan.md 'x') ![me](me.png) at [a](https://a.example).",
+            "See the *plan* at [a](https://a.example).",
+        ),
+        ("One ![%%secret%%](https://a.example/a.png)", "One"),
     ],
 )
 def test_a_note_is_rewritten_for_those_who_lack_the_wiki(note, post):
     assert for_readers(note) == post
+
+
+def test_no_comment_is_left_in_a_note_that_is_too_large_to_read(monkeypatch):
+    assert for_readers("a" * 70_000 + " %%secret%%") == "a" * 70_000
+    assert for_readers("a %%secret\n\nsecret%%\n\n" * 60).split() == ["a"] * 50
+    monkeypatch.setattr("zoolib.wiki.syntax.MOST_TOKENS", 7)
+    assert for_readers("a\n\nb\n\nc %%secret%%") == "a\n\nb"
+
+
+@given(
+    st.lists(st.sampled_from(["a ", "\n", "\n\n", "\n- ", "\n> ", "\n# ", "[[a]]", "|", "\n|-|\n", "*"])).map("".join),
+    st.data(),
+)
+def test_no_comment_is_left_wherever_it_begins_and_ends(text, data):
+    start = data.draw(st.sampled_from([len(text), *(at for at, letter in enumerate(text) if letter == "\n")]))
+    opener, closer = data.draw(st.sampled_from([("%%", "%%"), ("<!--", "-->"), ("%%", "")]))
+    assert "secret" not in for_readers(f"{text[:start]}{opener}secret{text}secret{closer}{text[start:]}")
 
 
 PIECES = [*"[]!|`\\\n\t^#<%\0 a", "[[", "]]", "[[a]]", "%%", "<!--", "-->", "> ", "- ", "\n\n", "\n|-|\n", "](", "]: "]

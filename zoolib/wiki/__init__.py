@@ -1,1 +1,1 @@
-"""Markdown as Obsidian and Foam write it: `syntax` parses it, `page` reads a page, and `resolver` follows its links."""
+"""Markdown as Obsidian and Foam write it: its `syntax`, a `page`, the `resolver` of links, its form for `readers`."""

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -11,14 +10,13 @@ from markdown_it.token import Token
 
 from zoolib.errors import ZooError
 from zoolib.front_matter import FRONT_MATTER
-from zoolib.text import lines_of, plain_lines
-from zoolib.wiki.syntax import WIKI_LINK, Document, comment_end, words_of
+from zoolib.text import plain_lines
+from zoolib.wiki.syntax import WIKI_LINK, Document, words_of
 from zoolib.yaml_text import parse_yaml
 
 MAX_FRONT_MATTER_CHARS = 64 << 10
 MAX_PATH_CHARS = 4096  # No file has a longer one.
-_OUTWARD = re.compile(r"[a-z][a-z0-9+.-]*:|//", re.IGNORECASE)
-_OPENER = re.compile(r"[\[!%<^]")  # No mark of a list, quote, heading or table has one of these.
+OUTWARD = re.compile(r"[a-z][a-z0-9+.-]*:|//", re.IGNORECASE)
 
 
 class Link(NamedTuple):
@@ -32,7 +30,7 @@ class Link(NamedTuple):
 def link_of(token: Token) -> Link | None:
     """Give the link that an inline token makes, unless it makes none or leads out of the wiki."""
     address = address_of(token)[:MAX_PATH_CHARS]
-    if _OUTWARD.match(address):
+    if OUTWARD.match(address):
         return None
     if token.type == "wiki_link":
         return Link(token.meta["target"], defined_as=unquote(address))
@@ -92,51 +90,6 @@ class Page:
         sources += [block.content for block in self.document.blocks if block.type == "inline" and "[" in block.content]
         links = (link_of(token) for source in sources for token in self.document.inline(source))
         return list(dict.fromkeys(filter(None, links)))
-
-
-def for_readers(markdown: str) -> str:
-    """Rewrite a note's body for those who lack the wiki, and leave the rest of its Markdown as it was typed.
-
-    A `[[link]]` becomes its words. Embeds, comments, block ids and Foam's link definitions go.
-    """
-    document, kept, done = Document(plain_lines(markdown)), [], 0
-    for start, end, words in sorted(set(_edits(document))):
-        before = document.text[done:start]
-        kept += [before.rstrip(" ") if not words and document.text[end : end + 1] in " \n" else before, words]
-        done = max(done, end)
-        if not words and (start == 0 or document.text.endswith("\n\n", 0, start)):
-            while document.text.startswith("\n", done):  # A whole block went, and so does the gap after it.
-                done += 1
-    return ("".join(kept) + document.text[done:]).strip()
-
-
-def _edits(document: Document) -> Iterator[tuple[int, int, str]]:
-    """Yield the start, the end and the replacement of each piece that only a wiki understands."""
-    text, cursor = document.text, 0
-    starts = [0, *itertools.accumulate(map(len, lines_of(text)))]
-    for definition in document.env.get("references", {}).values():
-        if not _OUTWARD.match(definition["href"]):
-            yield starts[definition["map"][0]], starts[definition["map"][1]], ""
-    for block in document.blocks:
-        if block.type == "comment":
-            start, cursor = block.meta["span"]
-            yield start, cursor, ""
-        elif block.type == "inline" and block.map:
-            # A token knows its place in the block's content, whose nth opener is also the nth in the block's source.
-            in_text = _OPENER.finditer(text, max(cursor, starts[block.map[0]]))
-            places = {a.start(): b.start() for a, b in zip(_OPENER.finditer(block.content), in_text, strict=False)}
-            cursor = max([cursor, *(place + 1 for place in places.values())])
-            for token in document.inline(block.content):
-                if "start" in token.meta:
-                    yield _edit(token, text, places[token.meta["start"]])
-
-
-def _edit(token: Token, text: str, start: int) -> tuple[int, int, str]:
-    if token.type == "wiki_link":
-        return start, text.index("]]", start) + 2, "" if token.meta["is_embed"] else token.content
-    if token.type == "block_id":
-        return start, start + len(token.content), ""
-    return start, comment_end(text, start, len(text)) or start, ""
 
 
 def _texts(value: object) -> list[str]:

@@ -4,14 +4,16 @@ HTML other than a comment is text. Blocks are parsed first and their contents on
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.common.utils import normalizeReference
+from markdown_it.helpers import parseLinkLabel
 from markdown_it.rules_block import StateBlock, reference
-from markdown_it.rules_inline import StateInline
+from markdown_it.rules_inline import StateInline, image, link
 from markdown_it.token import Token
 
 MOST_TOKENS = 100_000  # A paragraph takes three, and an item of a list five.
@@ -19,6 +21,7 @@ MAX_INLINE_CHARS = 64 << 10  # A longer paragraph is plain text.
 WIKI_LINK = re.compile(r"(!?)\[\[([^\[\]\n]{1,600})\]\](?!\(https?://)")  # `[[1]](https://…)` is a web link.
 _BLOCK_ID = re.compile(r"(?<!\S)\^([A-Za-z0-9-]{1,100})\Z")
 _CLOSERS = {"<!--": "-->", "%%": "%%"}
+COMMENT_OPENER = re.compile("|".join(_CLOSERS))
 _SIZE = re.compile(r"\d+(x\d+|px|%)?|left|center|right")  # What follows the bar in `![[photo.png|300]]`.
 
 
@@ -108,9 +111,13 @@ def _block_id(state: StateInline, silent: bool) -> bool:
 
 
 def _inline_comment(state: StateInline, silent: bool) -> bool:
+    """Read a comment. An opener that its block does not close is text, but keeps its place for `for_readers`."""
     if not (end := comment_end(state.src, state.pos, state.posMax, state.env["is_note"])):
-        return False
-    if not silent:
+        if silent or not state.env["is_note"] or not (opener := COMMENT_OPENER.match(state.src, state.pos)):
+            return False
+        token = state.push("text_special", "", 0)
+        token.content, token.meta, end = opener[0], {"start": state.pos}, opener.end()
+    elif not silent:
         token = state.push("comment", "", 0)
         token.hidden, token.meta = True, {"start": state.pos}
     state.pos = end
@@ -145,9 +152,23 @@ def _definition(state: StateBlock, line: int, end_line: int, silent: bool) -> bo
     return not is_footnote and reference(state, line, end_line, silent)
 
 
+def _placed(rule: Callable[[StateInline, bool], bool], state: StateInline, silent: bool) -> bool:
+    """Read a link or an image by markdown-it's rule, and note where it and the `](address)` after its words lie."""
+    start, count = state.pos, len(state.tokens)
+    if not rule(state, silent):
+        return False
+    if not silent:
+        token = next(token for token in state.tokens[count:] if token.type != "text")
+        close = parseLinkLabel(state, state.src.index("[", start))
+        token.meta |= {"start": start, "close": close, "tail": state.pos - close}
+    return True
+
+
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 _PARSER.block.ruler.before("table", "comment", _block_comment, {"alt": ["paragraph", "reference", "blockquote"]})
 _PARSER.block.ruler.at("reference", _definition)
 _PARSER.inline.ruler.before("link", "wiki_link", _wiki_link)
+_PARSER.inline.ruler.at("link", partial(_placed, link))
+_PARSER.inline.ruler.at("image", partial(_placed, image))
 _PARSER.inline.ruler.push("block_id", _block_id)
 _PARSER.inline.ruler.push("comment", _inline_comment)

@@ -8,7 +8,8 @@ from prime.dashboard.matching import folded, holds_all, words_in
 from prime.dashboard.wiki.files import Wiki
 from zoolib.errors import ZooError
 from zoolib.text import one_line
-from zoolib.wiki.page import Page, for_readers
+from zoolib.wiki.page import Page
+from zoolib.wiki.readers import for_readers
 from zoolib.wiki.syntax import Document, words_of
 
 MOST_SEARCHED_BYTES = 256 << 20

@@ -37,7 +37,8 @@ from tests.fuzz.harness import NOW, any_json, plain_json, run, scratch, target, 
 from tests.fuzz.targets.nostr import YAML_WORDS
 from zoolib.errors import Denied
 from zoolib.folder import Folder, split
-from zoolib.wiki.page import Page, for_readers
+from zoolib.wiki.page import Page
+from zoolib.wiki.readers import for_readers
 from zoolib.wiki.resolver import Resolver
 
 METHODS = {name: method for cls in capabilities().values() for name, method in cls.methods().items()}
