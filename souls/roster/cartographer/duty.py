@@ -31,6 +31,7 @@ def run(work: Work) -> str:
     news = [*(f"gone: {line}" for line in sorted(before - lines)), *(f"new: {line}" for line in sorted(lines - before))]
     if news:
         work.summary = f"{counted(len(news), 'change')} in the map." if before else "Drew the first map."
+    if news and before:
         work.memory["changes"] = {"on": f"{work.now:%Y-%m-%d}", "lines": news[:MOST_CHANGES], "count": len(news)}
     changes = work.memory.get("changes", {"on": "", "lines": [], "count": 0})
     description = judge(work, changes["lines"], DESCRIBE, "\n".join(changes["lines"]))
@@ -38,7 +39,7 @@ def run(work: Work) -> str:
     text = markdown.page(
         "Map of the fleet",
         f"Drawn on {work.now:%Y-%m-%d} from the grants in force and the signals of {DAYS} days.",
-        markdown.section("Who holds what", flowchart(edge for edge in grants if edge.to_thing)),
+        markdown.section("Who holds what", _holdings([edge for edge in grants if edge.to_thing])),
         markdown.section("Who may ask whom", flowchart(edge for edge in grants if not edge.to_thing)),
         markdown.section("Traffic", flowchart(signals)),
         markdown.section("What changed", markdown.quoted(description)),
@@ -52,6 +53,15 @@ def run(work: Work) -> str:
     drew = f"Drew {counted(len(grants), 'grant')} and {counted(len(traffic), 'route')} in {MAP}."
     said = (news[:20] or ["Nothing has changed."]) if before else ["This is the first map."]
     return "\n".join([drew, *said, description]).strip()
+
+
+def _holdings(edges: list[Edge]) -> str:
+    """Draw who holds what. What every soul holds is said once, in words."""
+    souls, counts = {edge.source for edge in edges}, Counter((edge.label, edge.target) for edge in set(edges))
+    common = sorted(grant for grant, count in counts.items() if count == len(souls) > 1)
+    said = ", ".join(inert(f"{label} {target}") for label, target in common)
+    drawn = flowchart(edge for edge in edges if (edge.label, edge.target) not in common)
+    return f"Every soul {said}.\n\n{drawn}" if common else drawn
 
 
 def _grants(holder: Holder) -> Iterator[Edge]:

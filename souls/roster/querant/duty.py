@@ -11,7 +11,7 @@ from souls.messages import Message
 from souls.roster import markdown
 from souls.roster.habits import FINGERPRINTED, fingerprint, keep_newest, write
 from souls.roster.querant import news
-from souls.roster.querant.failing import ALERT, Streak
+from souls.roster.querant.failing import ALERT, Streak, worded
 from souls.roster.querant.reading import ENTRIES, RESEARCH, read_feed, read_page, slug
 from souls.roster.readable import readable
 from souls.work import Work
@@ -76,7 +76,7 @@ def _report(
         worst = max(streaks, key=lambda streak: streak.runs)
         error = failures.get(worst.url, "it failed in an earlier run, and has not been tried since")
         text = one_line(f"{markdown.counted(len(streaks), 'source')} could not be read. {worst.url}: {error}", 500)
-        work.alert(ALERT, text + worst.remark)
+        work.alert(ALERT, worded(text, streaks))
         if failures:
             work.partly_failed(text)
 

@@ -1,10 +1,13 @@
-"""Words the source that has failed for longest in Querant's alert, and reads it back for Sage."""
+"""Words the sources that fail in Querant's alert, and reads them back for Sage."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 ALERT = "sources"
-_WORDED = re.compile(r"be read\. ([^\s`]+): .* \(One of its (feeds|pages); (\d{1,9}) runs in a row since ([\d-]+)\.\)$")
+MOST_CHARS = 1400  # They follow an error of 500 in an alert of 2,000.
+_HEADING = " Failing again: "
+_WORDED = re.compile(r"([^\s`]+) \(one of its (feeds|pages), (\d{1,9}) runs in a row since ([\d-]+)\)")
 
 
 class Streak(NamedTuple):
@@ -13,11 +16,18 @@ class Streak(NamedTuple):
     runs: int
     since: str
 
-    @property
-    def remark(self) -> str:
-        return f" (One of its {self.option}; {self.runs} runs in a row since {self.since}.)" if self.runs > 1 else ""
+
+def worded(error: str, streaks: list[Streak]) -> str:
+    """Follow an error with the sources that have failed more than once, as far as they fit, the longest first."""
+    listed = ""
+    for url, option, runs, since in sorted(streaks, key=lambda streak: -streak.runs):
+        words = f"{url} (one of its {option}, {runs} runs in a row since {since}); "
+        if runs > 1 and len(listed + words) <= MOST_CHARS:
+            listed += words
+    error = error.replace(_HEADING.strip(), _HEADING.strip().lower())  # A server chooses some of its words.
+    return f"{error}{_HEADING}{listed[:-2]}." if listed else error
 
 
-def streak_in(alert: str) -> Streak | None:
-    found = _WORDED.search(alert)
-    return found and Streak(found[1], found[2], int(found[3]), found[4])
+def streaks_in(alert: str) -> Iterator[Streak]:
+    for url, option, runs, since in _WORDED.findall(alert.partition(_HEADING)[2]):
+        yield Streak(url, option, int(runs), since)

@@ -35,8 +35,9 @@ def find(routines: list[Routine], status: FleetStatus, days: list[Activity], now
 
 def _on_sources(status: FleetStatus) -> Iterator[Advice]:
     for alert in status["alerts"]:
-        soul, streak = alert["soul"], failing.streak_in(alert["text"])
-        if alert["cause"] == f"duty:{soul}:{failing.ALERT}" and streak and streak.runs >= LEAST_RUNS:
+        soul = alert["soul"]
+        streaks = failing.streaks_in(alert["text"]) if alert["cause"] == f"duty:{soul}:{failing.ALERT}" else ()
+        for streak in (streak for streak in streaks if streak.runs >= LEAST_RUNS):
             why = f"{soul} has failed to read {streak.url} in {streak.runs} runs since {streak.since}. To drop it"
             command = f"zoo config unset souls.{soul}.options.{streak.option} {shlex.quote(streak.url)}"
             yield Advice(f"{soul} {streak.url}", why, command)

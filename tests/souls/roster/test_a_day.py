@@ -145,6 +145,7 @@ def test_querant_sends_one_digest_of_what_is_new_and_sage_drops_a_dead_feed(zoo,
         assert "gone" not in reply(zoo, "querant") and "feed.json" in reply(zoo, "querant") and advised(zoo) == []
         assert "holds" in zoo.cli(*shlex.split(command)[1:], status=2).stderr
     assert not model.requests and "**querant** partly failed at its duty: 13 new from 2 sources." in log(zoo)
+    assert "/gone?…: answered HTTP 404" in log(zoo) and "a=1" not in log(zoo)
 
 
 def test_querant_tells_what_a_run_that_was_cut_had_found(zoo, site):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from prime.settings.load import load
+from souls.roster.querant.failing import Streak, worded
 from souls.roster.sage import advice
 
 NOW = datetime(2027, 1, 5, tzinfo=UTC)
@@ -52,6 +53,14 @@ def test_a_setting_that_is_advised_is_taken(new_zoo, facts, key, value):
     (command,) = commands(**facts)
     new_zoo.cli(*shlex.split(command)[1:])
     assert getattr(load(new_zoo.home).souls["scribe"], key) == value
+
+
+def test_each_dead_source_is_named_but_none_that_a_server_words():
+    streaks = [Streak(f"https://a.example/{runs}", "feeds", runs, "2027-01-01") for runs in (1, 2, 3, 4)]
+    error = worded("HTTP 500", [Streak("https://b.example", "feeds", 9, "2027-01-01")])
+    alert = {"soul": "querant", "cause": "duty:querant:sources", "text": worded(error, streaks)}
+    found = advice.find([], STATUS | {"alerts": [alert]}, [], NOW)
+    assert [each.command.split()[-1] for each in found] == ["https://a.example/4", "https://a.example/3"]
 
 
 def test_a_job_that_is_stopped_keeps_its_words_and_comments(new_zoo):

@@ -189,11 +189,13 @@ def test_the_weekly_summary_goes_to_the_wiki_and_to_herald_once_with_no_model(zo
 
 def test_cartographer_draws_the_live_grants_and_describes_only_a_change(zoo, model):
     assert "first map" in reply(zoo, "cartographer")
-    assert "Nothing has changed" in reply(zoo, "cartographer") and len(model.requests) == 1
+    assert "Nothing has changed" in reply(zoo, "cartographer") and not model.requests
+    assert "new: " not in text_of(zoo, "wiki/maps/fleet.md")
     with zoo.configured({"souls.querant.caps.web": ["example.org"]}):
         assert "new: querant holds web example.org" in reply(zoo, "cartographer")
     page = text_of(zoo, "wiki/maps/fleet.md")
-    assert page.count("```mermaid") == 3 and '["web example.org"]' in page and len(model.requests) == 2
+    assert page.count("```mermaid") == 3 and '["web example.org"]' in page and len(model.requests) == 1
+    assert "Every soul holds inbox, holds model, holds skills." in page and '["inbox"]' not in page
 
 
 def test_a_new_soul_starts_without_disturbing_the_rest(zoo):
