@@ -239,3 +239,4 @@ def test_four_jobs_in_five_need_no_added_approval_and_none_needs_two(zoo, model,
         zoo.call("revoke", soul="coder", cap="network")
         zoo.call("grant", soul="coder", cap="network", value=[web.forge.host])
         assert len(added) >= 20 and 5 * len(burdened) <= len(added) and max(added.values()) <= 1, (day, burdened)
+        assert {job.soul for job in jobs(web, day) if job.name in burdened} <= {"researcher", "assistant", "coder"}

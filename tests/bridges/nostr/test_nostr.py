@@ -184,7 +184,13 @@ def test_herald_publishes_an_approved_post_the_weekly_summary_and_its_trail(zoo,
         zoo.run("herald", trail=True)
         approve(zoo, "30078")
     (trail,) = until(lambda: stranger.by(zoo.soul("herald")["npub"], 30078))
-    assert json.loads(trail["content"])["souls"]["poster"]["runs"] > 0
+    assert json.loads(trail["content"])["souls"]["sage"]["runs"] > 0
+
+
+def test_the_morning_message_comes_as_a_dm_when_no_chat_is_paired(zoo, operator):
+    sql(zoo, "UPDATE morning SET day = '', until = until - 86400")
+    with zoo.configured({"morning.at": "00:00"}):
+        assert "sentry" in operator.hears("Runs and cost")[2]
 
 
 def test_strangers_and_old_commands_reach_no_model(zoo, operator, stranger, model):
