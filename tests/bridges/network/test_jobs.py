@@ -24,7 +24,7 @@ DUTY = """
 CAPS = """
     daily_tokens = 100_000_000
     [caps]
-    files = { "store/code" = "rw", wiki = "ro" }
+    files = { "store/code" = "rw", "store/notes" = "ro" }
     shell = true
     approve = []
     """
@@ -134,7 +134,7 @@ def test_a_download_is_a_write_of_files_which_can_be_undone(zoo, forge):
     forge.pages |= {"/data": (200, {}, data), "/cut": (200, {"content-encoding": "gzip"}, gzip.compress(b"other")[:-9])}
     forge.pages["/packed"] = 200, {"content-encoding": "gzip"}, gzip.compress(b"<") + gzip.compress(TOKEN.encode())
     before = len(forge.requests)
-    for path in ("wiki/data.bin", "store/code/../data.bin", "store/code/.git/config"):
+    for path in ("store/notes/data.bin", "store/code/../data.bin", "store/code/.git/config"):
         assert call(zoo, "http_request", url=f"{url}/data", save_to=path).startswith("denied")
     assert len(forge.requests) == before
 
