@@ -8,6 +8,7 @@ from collections import defaultdict
 
 from souls.roster import markdown
 from souls.roster.habits import walk, wiki_pages, write
+from souls.roster.scribe.log import is_log
 from souls.work import Work
 from zoolib.wiki.page import Link, Page
 from zoolib.wiki.resolver import Resolver
@@ -28,7 +29,9 @@ def renew(work: Work) -> str:
     for path, text in wiki_pages(work, files):
         inside = path.removeprefix("wiki/")
         page = Page(_spliced(text or "", "") if path == INDEX else text or "")
-        aliases[inside], links[inside] = page.aliases, page.links
+        aliases[inside] = page.aliases
+        if not is_log(path):  # It tells of the past, and so of files that have gone since.
+            links[inside] = page.links
         if path == INDEX:
             before = text
         else:

@@ -49,6 +49,10 @@ def entries_after(work: Work, text: str, mark: str | None) -> list[str]:
     return lines[marks.index(mark) + 1 :] if mark in marks else lines
 
 
+def is_log(path: str) -> bool:
+    return path == LOG or bool(re.fullmatch(f"{OLD_LOGS}/{_OLD_LOG}", path))
+
+
 def mark_in(entry: str) -> str:
     return entry.rsplit(" ", 1)[1]
 
