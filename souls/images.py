@@ -20,11 +20,16 @@ def is_image(name: str) -> bool:
 
 def as_data_url(untrusted: bytes, name: str) -> str:
     """Give an image as a `data:` URL: upright, scaled down, on white, and with no metadata such as its place."""
-    from PIL import Image, ImageOps  # Here, since few runs need it.
+    from PIL import Image, ImageFile, ImageOps  # Here, since few runs need it.
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            opened = Image.open(io.BytesIO(untrusted), formats=_FORMATS)
+        # Like a browser, pass over metadata with a wrong checksum. The pixels are read later, and must be whole.
+        ImageFile.LOAD_TRUNCATED_IMAGES = True
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                opened = Image.open(io.BytesIO(untrusted), formats=_FORMATS)
+        finally:
+            ImageFile.LOAD_TRUNCATED_IMAGES = False
         opened.draft("RGB", (MAX_SIDE, MAX_SIDE))
         if opened.width * opened.height > MAX_PIXELS:
             raise Image.DecompressionBombError

@@ -25,7 +25,7 @@ class Described(BaseModel, coerce_numbers_to_str=True):
 
     @property
     def target(self) -> tuple[str, ...]:
-        words = [self.command, *self.args] if self.command else [self.url or self.server_url]
+        words = [self.command.strip(), *self.args] if self.command else [self.url or self.server_url]
         words = words[2:] if words[:2] == ["cmd", "/c"] else words
         return tuple(os.path.expanduser(word) if word.startswith("~/") else word for word in words)
 

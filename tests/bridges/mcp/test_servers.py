@@ -1,6 +1,7 @@
 """MCP's reference server over each transport, and servers whose version of the protocol is not ours."""
 
 import asyncio
+import io
 import json
 import os
 import socket
@@ -11,12 +12,15 @@ from pathlib import Path
 
 import pytest
 from mcp import McpError, types
+from PIL import Image
 
 from bridges.mcp.calls import ToolCall
 from bridges.mcp.capability import Mcp
 from bridges.mcp.worker import transports
 from bridges.mcp.worker.session import Session, _outcome
 from bridges.mcp.worker.versions import mismatch
+from souls.images import as_data_url
+from tests.support.model import use
 from tests.support.site import Site
 from tests.support.zoo import until
 from zoolib.errors import ZooError
@@ -61,7 +65,7 @@ def ask(url, call=None):
 def test_the_reference_servers_image_reaches_the_model(zoo, model):
     zoo.cli("mcp", "add", "all", "--read", INSTALLED / "node_modules", "--", "node", EVERYTHING, "stdio")
     zoo.call("grant", soul="sage", cap="mcp", value=["all/get-tiny-image"])
-    model.try_tool("mcp__all__get-tiny-image")
+    model.script = lambda request: "Seen." if model.requests[1:] else use("mcp__all__get-tiny-image")
     zoo.ask("sage")
     *earlier, shown = model.requests[-1]["messages"]
     (result,) = [message for message in earlier if message["role"] == "tool"]
@@ -114,6 +118,15 @@ def test_an_sse_server_is_sent_nothing_at_another_host_and_a_refused_message_is_
         finally:
             ended.set()
         assert not other.sent
+
+
+def test_an_image_whose_metadata_has_a_wrong_checksum_is_shown_as_the_reference_servers_is():
+    Image.effect_noise((40, 40), 50).save(saved := io.BytesIO(), "png", dpi=(72, 72))
+    whole = saved.getvalue()
+    start = whole.index(b"pHYs") + 4
+    assert as_data_url(whole[:start] + b"\xff" + whole[start + 1 :], "a") == as_data_url(whole, "a")
+    with pytest.raises(ZooError, match="damaged"):
+        as_data_url(whole[:-500], "a")
 
 
 def test_images_past_the_limits_are_named_and_none_is_put_into_words():
