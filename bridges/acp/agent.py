@@ -1,41 +1,57 @@
 """Translates the Agent Client Protocol to calls on a session. It stores nothing, so it outlives Prime's restart."""
 
 import asyncio
-import json
 import secrets
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from importlib.metadata import version
 from typing import Any, cast
 
 import acp
 from acp import schema
 
-from bridges.acp.messages import SESSION, CallUpdate, ListedConversation, PastMessage, PermissionRequest, TextUpdate
+from bridges.acp.messages import (
+    SESSION,
+    CallUpdate,
+    ListedConversation,
+    PastMessage,
+    PermissionRequest,
+    Prompt,
+    TextUpdate,
+)
+from bridges.acp.prompts import request_of
 from bridges.host import calling
+from bridges.host.attachments import StagedFile
+from bridges.host.delivery import Attachment
 from bridges.ocapn.stream import Link
 from bridges.ocapn.vat import Ref, Vat, methods
 from zoolib.errors import Denied, UsageError, ZooError
 
 _Update = schema.AgentMessageChunk | schema.ToolCallStart | schema.ToolCallProgress
 _KINDS: dict[str, schema.ToolKind] = {
-    **dict.fromkeys(("file_read", "file_page", "file_bytes", "file_list", "skill_view"), "read"),
-    **dict.fromkeys(
-        ("file_search", "file_find", "memory_search", "session_find", "fact_query", "search_request"), "search"
-    ),
-    **dict.fromkeys(("file_write", "file_append"), "edit"),
+    **dict.fromkeys(("read_file", "read_attachment", "vision_analyze", "skill_view", "skills_list"), "read"),
+    **dict.fromkeys(("file_read", "file_list"), "read"),
+    **dict.fromkeys(("search_files", "web_search", "session_search", "memory_search", "fact_query"), "search"),
+    **dict.fromkeys(("write_file", "patch", "skill_manage", "file_write", "file_append"), "edit"),
     "file_move": "move",
     "file_remove": "delete",
-    **dict.fromkeys(("web_get", "browser_navigate"), "fetch"),
-    "shell_run": "execute",
+    **dict.fromkeys(("web_extract", "http_request", "web_get", "browser_navigate"), "fetch"),
+    **dict.fromkeys(("terminal", "process", "execute_code", "shell_run"), "execute"),
+    "todo": "think",
 }
+
+Stage = Callable[[Sequence[Attachment]], AbstractContextManager[list[StagedFile]]]
 
 
 class SoulAgent:
-    """Presents one soul to an editor. `connect` blocks, and gives a connection to a new session in Prime."""
+    """Presents one soul to an editor.
 
-    def __init__(self, soul: str, connect: Callable[[], socket.socket]) -> None:
-        self._soul, self._connect = soul, connect
+    `connect` blocks, and gives a connection to a new session in Prime. `stage` puts files where Prime finds them.
+    """
+
+    def __init__(self, soul: str, connect: Callable[[], socket.socket], stage: Stage) -> None:
+        self._soul, self._connect, self._stage = soul, connect, stage
         self._vat, self._connecting = Vat(), asyncio.Lock()
         self._link: Link | None = None
         self._open: set[str] = set()
@@ -47,7 +63,7 @@ class SoulAgent:
     async def initialize(self, **_: object) -> acp.InitializeResponse:
         abilities = schema.AgentCapabilities(
             load_session=True,
-            prompt_capabilities=schema.PromptCapabilities(embedded_context=True),
+            prompt_capabilities=schema.PromptCapabilities(embedded_context=True, image=True),
             session_capabilities=schema.SessionCapabilities(list=schema.SessionListCapabilities()),
         )
         about = schema.Implementation(name="zoo-of-souls", title=self._soul, version=version("zoo-of-souls"))
@@ -77,14 +93,17 @@ class SoulAgent:
     async def prompt(self, prompt: list[object], session_id: str, **_: object) -> acp.PromptResponse:
         if session_id not in self._open or session_id in self._cancelled:
             raise acp.RequestError(-32602, "that session is not open, or is still answering")
-        text, listener = "\n\n".join(map(_text_of, prompt)), _Listener(self._editor, session_id)
+        listener = _Listener(self._editor, session_id)
         self._cancelled[session_id] = False
         try:
             await self._session()
             if not self._cancelled[session_id]:
-                has_files = any(isinstance(block, schema.EmbeddedResourceContentBlock) for block in prompt)
-                arguments = {"thread": session_id, "text": text, "has_files": has_files}
-                await self._call("prompt", arguments, listener.spawn(self._vat))
+                request = request_of(prompt)
+                with self._stage(request.files) as files:
+                    arguments = Prompt(thread=session_id, text=request.text, has_quotes=request.has_quotes, files=files)
+                    await self._call("prompt", arguments.model_dump(), listener.spawn(self._vat))
+        except ZooError as error:
+            raise _for_editor(error) from None
         except acp.RequestError:
             if not self._cancelled[session_id]:
                 raise
@@ -144,7 +163,7 @@ class _Listener:
     async def _permit(self, packed: object) -> str | None:
         asked: PermissionRequest = calling.unpack(packed)
         await self.finish()
-        call = schema.ToolCallUpdate(tool_call_id=asked["call"], title=asked["method"], content=_plain(asked["detail"]))
+        call = schema.ToolCallUpdate(tool_call_id=asked["call"], title=asked["title"], content=_plain(asked["detail"]))
         choices = _choices(asked["party"])
         try:
             answer = await self._editor.request_permission(options=choices, session_id=self._session, tool_call=call)
@@ -166,26 +185,17 @@ def _update_of(update: TextUpdate | CallUpdate) -> _Update:
     if "call" not in update:
         return acp.update_agent_message_text(update["text"])
     call = cast(CallUpdate, update)
-    id, status, content = call["call"], call["status"], _plain(call["detail"])
-    if method := call.get("method"):
-        return acp.start_tool_call(id, method, kind=_KINDS.get(method, "other"), status=status, content=content)
+    id, status, content = call["call"], call["status"], _plain(call["detail"]) if call["detail"] else None
+    if "title" in call:
+        return acp.start_tool_call(
+            id, call["title"], kind=_KINDS.get(call["tool"], "other"), status=status, content=content
+        )
     return acp.update_tool_call(id, status=status, content=content)
 
 
 def _plain(text: str) -> list[Any]:
     """Show text as an indented block, in which an editor's Markdown finds no link, image or comment."""
     return [acp.tool_content(acp.text_block("\n".join(f"    {line}" for line in text.splitlines())))]
-
-
-def _text_of(block: object) -> str:
-    match block:
-        case schema.TextContentBlock(text=text):
-            return text
-        case schema.ResourceContentBlock(uri=uri):
-            return f"[a link to {uri}]"
-        case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents(uri=uri, text=text)):
-            return f"Attached, from {json.dumps(uri)}:\n" + "\n".join(f"> {line}" for line in text.splitlines())
-    raise acp.RequestError(-32602, "a soul takes text only; leave out images, audio and binary files")
 
 
 def _for_editor(error: ZooError) -> acp.RequestError:

@@ -2,6 +2,10 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+from pydantic import BaseModel
+
+from bridges.host.attachments import StagedFile
+
 SESSION = b"session"  # No secret: each session has a socket of its own, good for one connection.
 
 CallStatus = Literal["pending", "in_progress", "completed", "failed"]
@@ -18,6 +22,13 @@ class PastMessage(TypedDict):
     text: str
 
 
+class Prompt(BaseModel):
+    thread: str
+    text: str
+    has_quotes: bool  # Whether the text quotes a file.
+    files: list[StagedFile]
+
+
 class TextUpdate(TypedDict):
     text: str
 
@@ -25,12 +36,13 @@ class TextUpdate(TypedDict):
 class CallUpdate(TypedDict):
     call: str
     status: CallStatus
-    detail: str
-    method: NotRequired[str]  # Only in the first update of a call.
+    detail: str  # Empty to leave what is shown.
+    title: NotRequired[str]  # This and the next are only in the first update of a call.
+    tool: NotRequired[str]
 
 
 class PermissionRequest(TypedDict):
     call: str
-    method: str
+    title: str
     detail: str
     party: str  # To whom the call could leak, if that is why it waits.

@@ -5,7 +5,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from bridges.acp.messages import ListedConversation, PastMessage
+from pydantic import ValidationError
+
+from bridges.acp.messages import ListedConversation, PastMessage, Prompt
 from bridges.acp.turn import EditorTurn
 from bridges.authority.audit import Audit
 from bridges.host import calling
@@ -65,13 +67,17 @@ class EditorSession:
 
     async def _prompt(self, untrusted: object, editor: object = None) -> None:
         thread, text = _field(untrusted, "thread"), _field(untrusted, "text")
+        try:
+            prompt = Prompt.model_validate(untrusted)
+        except ValidationError:
+            raise UsageError("this is no prompt of today's `zoo acp`; start the editor's agent again") from None
         if not isinstance(editor, Ref):
             raise UsageError("a prompt needs a listener")
         if thread in self._turns or len(self._turns) >= MAX_TURNS:
             raise Busy("this editor waits for an answer already")
         self.audit.record(OPERATOR, "call", "acp", "prompt", f"to {self.soul}, in conversation {thread}")
-        has_files = isinstance(untrusted, dict) and bool(untrusted.get("has_files"))
-        turn = self._turns[thread] = asyncio.create_task(self.new_turn(self.soul, thread, editor).take(text, has_files))
+        taking = self.new_turn(self.soul, thread, editor).take(text, prompt.files, has_quotes=prompt.has_quotes)
+        turn = self._turns[thread] = asyncio.create_task(taking)
         try:
             await asyncio.wait([turn])
         finally:

@@ -1,17 +1,19 @@
 """Carries out one prompt of an editor: follows its task through hand-offs and approvals to the result."""
 
 import asyncio
-import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from bridges.acp.calls import Shown, ShownCalls
 from bridges.acp.messages import CallStatus, CallUpdate, PermissionRequest, TextUpdate
 from bridges.authority.approvals import Approvals, ending_of
 from bridges.host import calling
 from bridges.host.api import Dispatching, Operator
+from bridges.host.attachments import StagedFile
 from bridges.host.events import Events
 from bridges.host.messages import FINISHED, RunSummary
-from bridges.host.tasks import Progress, ToolCall, short
+from bridges.host.tasks import Progress, short
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Ref
 from bridges.run import Seen
@@ -22,7 +24,6 @@ from zoolib.errors import ZooError
 from zoolib.text import not_yet_shown
 
 _AFTER_APPROVAL: dict[str, CallStatus] = {"done": "completed", "queued": "completed", "pending": "pending"}
-_AFTER_STEP: dict[str, CallStatus] = {"started": "in_progress", "waiting": "pending", "done": "completed"}
 
 
 @dataclass(eq=False)
@@ -40,23 +41,24 @@ class EditorTurn:
     def __post_init__(self) -> None:
         self._request = ""
         self._said: dict[int, str] = {}  # By run.
-        self._calls: list[tuple[int, str, str]] = []  # The run, method and id of each that is under way.
-        self._asked: dict[int, str] = {}  # The id of the call that each approval is for.
+        self._calls = ShownCalls(self.soul, self._send)
+        self._asked: dict[int, Shown] = {}  # The call that each approval is for.
 
-    async def take(self, text: str, has_files: bool) -> None:
-        if has_files:
+    async def take(self, text: str, files: Sequence[StagedFile], *, has_quotes: bool) -> None:
+        if has_quotes:
             self.seen.add(private("a file from your editor"))
         try:
             with (
                 self.dispatcher.watching(lambda signal: signal.thread == self.thread),
                 self.events.progress.listening(self._on_step),
             ):
-                run = await self._to_its_end(await self.operator.requests.ask(self.soul, text, self._note, self.thread))
+                run = await self.operator.requests.ask(self.soul, text, self._note, self.thread, files)
+                run = await self._to_its_end(run)
         except asyncio.CancelledError:
             self.operator.tasks.cancel(self._request)
             raise
         finally:
-            self._close_calls()
+            self._calls.close()
         if run["outcome"] not in FINISHED:
             raise ZooError(f"the run of {self.soul} {run['outcome']}: {run['error']}")
         if run.get("waiting_for") and not run["approvals"]:
@@ -74,7 +76,8 @@ class EditorTurn:
                 return run
             put.add(id)
             if id not in self._asked:
-                self._asked[id] = self._begin_call(self.approvals.get(id)["method"], "pending", "")
+                method = self.approvals.get(id)["method"]
+                self._asked[id] = self._calls.begin(method, method, "pending", "")
             await self._settle(id)
             run = await self.operator.tasks.follow(request, self._note)
 
@@ -84,9 +87,12 @@ class EditorTurn:
         The operator may also decide elsewhere. With no answer, the approval waits in `zoo approvals`.
         """
         if (approval := self.approvals.get(id))["state"] == "pending":
-            asked = PermissionRequest(
-                call=self._asked[id], method=approval["method"], detail=approval["detail"], party=approval["party"]
+            shown = self._asked[id]
+            # It names the call itself too, since a tool such as `execute_code` can make any.
+            detail = (
+                approval["detail"] if shown.tool == approval["method"] else f"{approval['method']} {approval['detail']}"
             )
+            asked = PermissionRequest(call=shown.id, title=shown.title, detail=detail, party=approval["party"])
             elsewhere = self.events.until(lambda: self.approvals.get(id)["state"] != "pending")
             choice = await first(calling.call(self.editor, "permit", asked), elsewhere)
             if self.approvals.get(id)["state"] == "pending":
@@ -95,7 +101,7 @@ class EditorTurn:
         approval = self.approvals.get(id)
         status = _AFTER_APPROVAL.get(approval["state"], "failed")
         detail = f"Approval {id} {ending_of(approval)}" if approval["reason"] else approval["result"]
-        self._send(CallUpdate(call=self._asked.pop(id), status=status, detail=detail or f"See `zoo approve {id}`."))
+        self._send(CallUpdate(call=self._asked.pop(id).id, status=status, detail=detail or f"See `zoo approve {id}`."))
 
     async def _decide(self, id: int, choice: object) -> None:
         if choice in ("once", "hour"):
@@ -112,41 +118,25 @@ class EditorTurn:
         if step["request"] != self._request:
             return
         if step["event"] == "text":
+            self._calls.on_reply(step["run"])
             self._say(step["run"], step["text"])
+        elif step["event"] == "tool":
+            self._calls.on_tool(step)
         elif step["event"] == "call":
-            self._show_call(step)
+            if (shown := self._calls.on_call(step)) and step["status"] == "waiting":
+                self._note_wait(shown, step["detail"])
         elif step["event"] == "ended":
-            self._close_calls(step["run"])
+            self._calls.on_end(step["run"], is_finished=step["outcome"] in FINISHED)
 
     def _say(self, run: int, text: str) -> None:
         gap = "\n\n" if self._said and run not in self._said else ""
         self._said[run] = self._said.get(run, "") + text
         self._send(TextUpdate(text=gap + text))
 
-    def _show_call(self, step: ToolCall) -> None:
-        status, detail = _AFTER_STEP.get(step["status"], "failed"), step["detail"]
-        begun = next((call for call in self._calls if call[:2] == (step["run"], step["method"])), None)
-        if begun and status in ("completed", "failed"):
-            self._calls.remove(begun)
-            self._send(CallUpdate(call=begun[2], status=status, detail=detail))
-            return
-        title = step["method"] if step["soul"] == self.soul else f"{step['soul']}: {step['method']}"
-        id = self._begin_call(title, status, detail)
-        if status == "in_progress":
-            self._calls.append((step["run"], step["method"], id))
-        elif status == "pending":
-            for approval in self.approvals.in_state("pending"):
-                if detail.startswith(f"approval {approval['id']}:"):
-                    self._asked[approval["id"]] = id
-
-    def _begin_call(self, title: str, status: CallStatus, detail: str) -> str:
-        self._send(CallUpdate(call=(id := secrets.token_hex(8)), method=title, status=status, detail=detail))
-        return id
-
-    def _close_calls(self, run: int | None = None) -> None:
-        for call in [call for call in self._calls if run in (None, call[0])]:
-            self._calls.remove(call)
-            self._send(CallUpdate(call=call[2], status="failed", detail="The run has ended."))
+    def _note_wait(self, shown: Shown, detail: str) -> None:
+        for approval in self.approvals.in_state("pending"):
+            if detail.startswith(f"approval {approval['id']}:"):
+                self._asked[approval["id"]] = shown
 
     def _send(self, update: TextUpdate | CallUpdate) -> None:
         with suppress(ZooError):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Protocol, TypeVar
 
+from bridges.host.attachments import StagedFile
 from bridges.host.authority import Allowance, Approval
 from bridges.host.delivery import Attachment, ReplyTo
 from bridges.host.messages import ConversationSummary, Json, Passage, RunSummary
@@ -123,7 +124,9 @@ class History(Protocol):
 
 
 class Asks(Protocol):
-    async def ask(self, soul: str, text: str, emit: OnProgress, thread: str | None = None) -> RunSummary: ...
+    async def ask(
+        self, soul: str, text: str, emit: OnProgress, thread: str | None = None, files: Sequence[StagedFile] = ()
+    ) -> RunSummary: ...
     def submit(
         self, soul: str, text: str | None, thread: str | None, reply_to: ReplyTo, files: Sequence[Attachment] = ()
     ) -> Signal: ...

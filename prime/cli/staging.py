@@ -2,26 +2,31 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from bridges.host.attachments import MAX_BYTES, StagedFile, check_sizes
+from bridges.host.delivery import Attachment
 from bridges.host.paths import Home
 from zoolib.errors import UsageError
 
 
+def staged(home: Home, paths: Sequence[Path]) -> AbstractContextManager[list[StagedFile]]:
+    """Stage the files at some paths. A pipe will do for a file."""
+    return stage(home, [Attachment(path.name, _read(path)) for path in paths])
+
+
 @contextmanager
-def staged(home: Home, paths: Sequence[Path]) -> Iterator[list[StagedFile]]:
-    """Copy files into the home's `run` folder for the length of the block. A pipe will do for a file."""
-    contents = list(map(_read, paths))
-    check_sizes([(path.name, len(content)) for path, content in zip(paths, contents, strict=True)])
-    if not (paths and home.run.is_dir()):  # Without that folder the Zoo is down, and the call says so.
+def stage(home: Home, files: Sequence[Attachment]) -> Iterator[list[StagedFile]]:
+    """Copy files into the home's `run` folder for the length of the block."""
+    check_sizes([(file.name, len(file.content)) for file in files])
+    if not (files and home.run.is_dir()):  # Without that folder the Zoo is down, and the call says so.
         yield []
         return
     with tempfile.TemporaryDirectory(prefix="attached-", dir=home.run) as folder:
-        for number, content in enumerate(contents):
-            Path(folder, str(number)).write_bytes(content)
-        yield [StagedFile(name=path.name, staged=f"{Path(folder).name}/{n}") for n, path in enumerate(paths)]
+        for number, file in enumerate(files):
+            Path(folder, str(number)).write_bytes(file.content)
+        yield [StagedFile(name=file.name, staged=f"{Path(folder).name}/{n}") for n, file in enumerate(files)]
 
 
 def _read(path: Path) -> bytes:

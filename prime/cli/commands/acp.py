@@ -3,6 +3,7 @@
 import os
 import socket
 import stat
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,12 @@ def acp(home: Home, soul: str) -> None:
     from acp import run_agent
 
     from bridges.acp.agent import SoulAgent
+    from prime.cli.staging import stage
 
     logging.disable(logging.ERROR)  # The SDK logs a traceback for each error that it has already sent to the editor.
-    agent: Any = SoulAgent(soul, connect)  # The SDK answers for the optional methods that it lacks.
+    agent: Any = SoulAgent(
+        soul, connect, partial(stage, home)
+    )  # The SDK answers for the optional methods that it lacks.
     asyncio.run(run_agent(agent))
 
 

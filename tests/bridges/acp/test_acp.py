@@ -42,6 +42,11 @@ class Editor:
     def calls(self):
         return [(u.title, u.status) for u in self.updates if u.session_update.startswith("tool_call")]
 
+    def entries(self):
+        """Each tool as the editor shows it in the end."""
+        last = {u.tool_call_id: u.status for u in self.updates if u.session_update.startswith("tool_call")}
+        return [(u.title, u.kind, last[u.tool_call_id]) for u in self.updates if u.session_update == "tool_call"]
+
     async def begin(self):
         self.session = (await self.agent.new_session(cwd="/", mcp_servers=[])).session_id
 
@@ -70,11 +75,11 @@ def test_an_editor_sees_text_and_tools_and_resumes_after_prime_restarts(zoo, mod
 
     async def talk():
         async with editing(zoo) as editor:
-            model.play(use("file_write", path="wiki/e.md", text="x"), use("file_read", path="store/e.md"), answer)
+            model.play(use("write_file", path="wiki/e.md", content="x"), use("read_file", path="store/e.md"), answer)
             attached = acp.resource_block(acp.embedded_text_resource("file:///a.py", "print(1)"))
             assert await editor.prompt("Write it down.", attached) == "end_turn"
             assert len(editor.said()) > 1 and "".join(editor.said()) == answer
-            assert editor.calls() == [("file_write", "in_progress"), (None, "completed"), ("file_read", "failed")]
+            assert editor.entries() == [("write_file", "edit", "completed"), ("read_file", "read", "failed")]
             assert "> print(1)" in model.requests[0].last
             assert zoo.call("task", id=editor.session)["labels"] == ["private"]
             fact = {"kind": "agent", "soul": "scribe"}
@@ -91,6 +96,25 @@ def test_an_editor_sees_text_and_tools_and_resumes_after_prime_restarts(zoo, mod
             assert answer in str(model.requests[-1])
 
     asyncio.run(talk())
+
+
+def test_a_large_attachment_arrives_whole(zoo, model):
+    def attached(text):
+        return acp.resource_block(acp.embedded_text_resource("file:///src/big%20one.py#L1:9", text))
+
+    async def talk():
+        async with editing(zoo) as editor:
+            text = "first = 1\n" + "# é\n" * 2_000_000 + "last = 2\n"
+            model.play(use("read_attachment", name="big one.py", offset=len(text) - 9), "I have read it.")
+            assert await editor.prompt("Read it.", attached(text)) == "end_turn"
+            assert "first = 1" in model.requests[0].last and "last = 2" in model.requests[1].last
+            assert editor.entries() == [("read_attachment", "read", "completed")]
+            assert zoo.call("task", id=editor.session)["labels"] == ["private"]
+            with pytest.raises(acp.RequestError, match=r"big one\.py is too large"):
+                await editor.prompt("And this.", attached("x" * (21 << 20)))
+
+    asyncio.run(talk())
+    assert not list(zoo.home.run.glob("attached-*"))
 
 
 def test_permission_requests_are_approvals(zoo, model):
@@ -146,8 +170,8 @@ def test_cancelling_failing_and_closing_a_soul_to_editors(zoo, model):
             model.play(Raw(400))
             with pytest.raises(acp.RequestError, match="400"):
                 await editor.prompt("Fail.")
-            with pytest.raises(acp.RequestError, match="text only"):
-                await editor.prompt("Look.", acp.image_block("AAAA", "image/png"))
+            with pytest.raises(acp.RequestError, match="leave out audio"):
+                await editor.prompt("Listen.", acp.audio_block("AAAA", "audio/wav"))
             with pytest.raises(acp.RequestError, match="no such conversation"):
                 await editor.agent.load_session(cwd="/", session_id=zoo.ask("sage")["thread"], mcp_servers=[])
 
