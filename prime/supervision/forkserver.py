@@ -101,7 +101,7 @@ class _Options(ServerOptions):  # type: ignore[misc]
             os.execve(filename, argv, spec.environment)
         Path("/proc/self/oom_score_adj").write_text("500")
         confine(spec)
-        from souls.hermes.seams import forget_home
+        from souls.hermes.fitting import forget_home
         from souls.main import main
 
         forget_home()

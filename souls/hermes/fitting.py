@@ -1,7 +1,4 @@
-"""Every private name of Hermes 0.19.0 that we replace. Each raises if the name has moved.
-
-`provider.py` also calls those by which Hermes builds a request.
-"""
+"""Fits Hermes' agent to a soul, by replacing names that `seams.py` lists. Each raises if the name has moved."""
 
 from collections.abc import Callable
 from types import SimpleNamespace

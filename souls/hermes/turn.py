@@ -20,7 +20,7 @@ from bridges.host.operations import (
 )
 from souls import context, hooks
 from souls.context import Conversation
-from souls.hermes import seams
+from souls.hermes import fitting
 from souls.hermes.model import Model
 from souls.hermes.provider import QUIET_AGENT, for_any_grammar, readable
 from souls.messages import FunctionCall, Message, OfferedTool, Tool
@@ -116,7 +116,7 @@ class _Hermes:
         self._tools: list[Tool] = []
         self._definitions: list[OfferedTool] = []  # Those tools as a model is offered them.
         self._seen: list[Message] = []
-        seams.fit(self._next_reply, self._unknown, self._exhausted)
+        fitting.fit(self._next_reply, self._unknown, self._exhausted)
         PluginContext(PluginManifest(name=TOOLSET), get_plugin_manager()).register_hook("pre_api_request", self._see)
 
     def run(self, turn: Turn, prompt: str) -> None:

@@ -72,7 +72,7 @@ def build(config: AdapterConfig, hear: Hear) -> Telegram:
     replace(hermes, discover_fallback_ips=no_addresses)  # It would ask an outside DNS service.
     urls = {"base_url": f"{url}/bot", "base_file_url": f"{url}/file/bot"} if (url := config["url"]) else {}
     adapter = hermes.TelegramAdapter(PlatformConfig(enabled=True, token=config["token"], extra=urls))
-    handlers = (f"_handle_{name}" for name in "text_message command location_message media_message".split())
+    handlers = ("_handle_text_message", "_handle_command", "_handle_location_message", "_handle_media_message")
     replace(adapter, **dict.fromkeys([*handlers, "_handle_callback_query", "_run_post_connect_housekeeping"], nothing))
     get_updates: Callable[..., Awaitable[Sequence[Update]]] = ExtBot.get_updates
 
