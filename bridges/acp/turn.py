@@ -87,12 +87,10 @@ class EditorTurn:
         The operator may also decide elsewhere. With no answer, the approval waits in `zoo approvals`.
         """
         if (approval := self.approvals.get(id))["state"] == "pending":
-            shown = self._asked[id]
-            # It names the call itself too, since a tool such as `execute_code` can make any.
-            detail = (
-                approval["detail"] if shown.tool == approval["method"] else f"{approval['method']} {approval['detail']}"
-            )
-            asked = PermissionRequest(call=shown.id, title=shown.title, detail=detail, party=approval["party"])
+            shown, method, what = self._asked[id], approval["method"], approval["detail"]
+            if shown.tool != method:  # A tool such as `execute_code` can make any call.
+                what = f"{method} {what}"
+            asked = PermissionRequest(call=shown.id, title=shown.title, detail=what, party=approval["party"])
             elsewhere = self.events.until(lambda: self.approvals.get(id)["state"] != "pending")
             choice = await first(calling.call(self.editor, "permit", asked), elsewhere)
             if self.approvals.get(id)["state"] == "pending":
