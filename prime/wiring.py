@@ -18,7 +18,7 @@ from bridges.activitypub.settings import SECRET_PREFIX, ActivityPubSettings
 from bridges.activitypub.store import FediverseStore
 from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
-from bridges.authority.credentials import is_for_models, is_for_web
+from bridges.authority.credentials import is_for_models, is_for_web, pools_in
 from bridges.authority.gate import Gate
 from bridges.authority.grants import Grants
 from bridges.authority.obeying import CommandRunner
@@ -262,9 +262,10 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     waits = add(Waits(settings, clock, events, alerts, mask, signals, runs, router, fleet, models))
     dispatcher = add(Dispatcher(settings, db, clock, tasks, events, alerts, mask, signals, runs, gate, router, tracker,
         fleet, disks, orders, waits, labelling))
-    job_store = JobStore(db)
+    job_store, hosts_secrets = JobStore(db), vault.view(lambda name: is_for_web(name) or is_for_models(name))
+    readiness = Readiness(settings, roots, db, skills, grants.scope, lambda: list(pools_in(hosts_secrets)))
     scheduler = add(Scheduler(settings, db, clock, tasks, events, alerts, signals, runs, grants, job_store, router,
-        replies, fleet, disks, upgrades, Readiness(settings, roots, db, skills, grants.scope)))
+        replies, fleet, disks, upgrades, readiness))
 
     def new_helper(program: str, run: Run, persona: str, history: Sequence[Json], gate: Gate) -> Helper:
         return Helper(program, run, persona, history, gate, settings, home, roots, mode, clock, supervisord, models,
@@ -424,7 +425,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Search(lambda: settings().search, web.credentials, flow),
         Scheduling(jobs, job_store, clock, flow),
         SendSignals(router, grants),
-        Skills(skills),
+        Skills(skills, written_skills, flow),
         Todo(todos),
         Trusted(),
         Web(web.credentials, mask, sandboxes, Downloads(gate, soul_files.save), flow),

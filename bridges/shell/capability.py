@@ -185,6 +185,8 @@ class Shell(Capability):
         job = self._job_of(call.run)
         if not job.get("script"):
             raise Denied("this run is for no job that has a script")
+        if call.run.count("scripts") > 1:  # Nobody approves it, so no model may repeat what it does.
+            raise Denied("the job's script has run already")
         return await self._run_alone(call, scripts.command(str(job["script"]), str(job.get("workdir", ""))))
 
     async def _build(

@@ -10,6 +10,8 @@ from typing import Any, ClassVar, Protocol, TypedDict
 from pydantic import AliasChoices, Field
 
 from bridges.declare import Arguments, Call, Capability, Method, capabilities, remote, tool
+from bridges.flow.links import links_in
+from bridges.flow.service import Flow
 from bridges.run import Run
 from bridges.skills.own import Change, Manage
 from bridges.skills.written import WrittenSkills
@@ -52,8 +54,8 @@ class Skills(Capability):
     key = "skills"
     default = True
 
-    def __init__(self, skills: Library) -> None:
-        self._library = skills
+    def __init__(self, skills: Library, written: WrittenSkills, flow: Flow) -> None:
+        self._library, self._written, self._flow = skills, written, flow
 
     def offers(self, scope: bool) -> dict[str, Method]:
         return self.methods() if self._library.has_skills() else {}
@@ -62,7 +64,12 @@ class Skills(Capability):
     async def skill_view(self, call: Call, args: View) -> str:
         """Read a skill's instructions."""
         caps = {cap: scope for cap in capabilities() if (scope := call.holdings(cap))}
-        return await asyncio.to_thread(self._library.view, call.run, caps, args)
+        text = await asyncio.to_thread(self._library.view, call.run, caps, args)
+        if not self._written.labels(
+            call.run.soul
+        ):  # Then every skill is the operator's word, or holds nothing private.
+            self._flow.note_links(call.run, await asyncio.to_thread(links_in, text))
+        return text
 
 
 class OwnSkills(Capability):

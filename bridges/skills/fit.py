@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
-from bridges.authority.credentials import BEARER, Credential, origin_of
+from bridges.authority.credentials import BEARER, Credential
 from bridges.declare import capabilities
 from bridges.host import hosts, web_rules
 from bridges.skills.directory import Skill
@@ -113,11 +113,11 @@ def lacks(skill: Skill, has: Supplies) -> list[Lack]:
 
 def _on_the_network(wants: Wants, has: Supplies) -> Iterator[Lack]:
     """Yield the secrets and the hosts that are lacking. A host that is set in a variable goes before the text's own."""
-    set_origins = [origin for name in wants.variables if (origin := origin_of(has.variables.get(name, "")))]
-    origins = dict.fromkeys([*set_origins, *(f"https://{host}" for host in wants.hosts)], True)  # Whether `*` will do.
+    named = [*wants.set_origins(has.variables), *(f"https://{host}" for host in wants.hosts)]
+    origins = dict.fromkeys(named, True)  # Whether `*` will do.
     for name, token in wants.tokens.items():
-        shown = f"https://{token.host}" if token.host else next(iter(set_origins), "")
-        if credential := _credential(name, "" if name in wants.variables else shown, has):
+        shown = wants.origin_for(name, has.variables)
+        if not token.is_inline and (credential := _credential(name, "" if name in wants.variables else shown, has)):
             origins.pop(shown, None)
             origins[credential.origin] = bool(credential.soul)
         elif name not in has.variables:
@@ -183,6 +183,9 @@ def _credential(variable: str, origin: str, has: Supplies) -> Credential | None:
 
 
 def _secret(name: str, token: Token, origin: str, has: Supplies) -> Lack:
+    if token.is_inline:
+        why = "Prime adds no secret to a path or a body, so the soul would hold it"
+        return {"kind": "variable", "name": name, "fix": f"zoo config set souls.{has.soul}.env.{name} VALUE  # {why}"}
     is_shared = has.soul == ANY_SOUL
     words = ["zoo", "secrets", "set", name if is_shared else f"{name}.{has.soul}"]
     words += ["--host", origin.removeprefix("https://") or "HOST"]

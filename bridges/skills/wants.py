@@ -5,13 +5,22 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from bridges.authority.credentials import origin_of
+
 MAX_WANTS = 50  # Of one kind.
+MAX_COMMAND_CHARS = 2000  # In which a path or a body is looked for.
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 _TOKEN = re.compile(r"(^|_)((API)?KEY|TOKEN|SECRET|PASS(WORD)?|PAT)$", re.IGNORECASE)
 _HOST = re.compile(r"https://((?:[a-z0-9-]{1,63}\.){1,8}[a-z]{2,20})(?![\w.${<@-])")
 _EXAMPLE = re.compile(r"(^|\.)(example|your|my-)|\.(local|test|invalid)$")
 _IN_HEADER = re.compile(r"""["']([A-Za-z-]{1,64}: (?:[A-Za-z]{1,16} )?)\$\{?(\w{1,64})\}?["']""", re.ASCII)
 _IN_QUERY = re.compile(r"[?&](\w{1,64}=)\$\{?(\w{1,64})", re.ASCII)
+_AS_GET = re.compile(r"\s(-s?G|--get)\s")  # Then curl puts its fields into the query.
+_IN_FIELD = re.compile(r"""\s["']?(\w{1,64}=)\$\{?(\w{1,64})""", re.ASCII)
+_PATH_OR_BODY = re.compile(
+    r"""https://[^\s"'?]+|\s(?:-d|-F|--data\S*|--form\S*|--json)\s+(?:'[^']*'|"(?:\\.|[^"\\])*"|[^\s'"])+"""
+)
+_USED = re.compile(r"\$\{?(\w{1,64})", re.ASCII)
 _SKILL_PATH = re.compile(r"skills/((?:\w[\w.-]{0,63}/){0,8}\w[\w-]{0,63})")
 
 
@@ -21,6 +30,7 @@ class Token:
 
     host: str = ""
     form: str = ""  # As in a `Credential`.
+    is_inline: bool = False  # It stands in a path or a body, where Prime adds no secret.
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,14 @@ class Wants:
     tokens: Mapping[str, Token] = field(default_factory=dict)  # Also those that only its commands name.
     hosts: list[str] = field(default_factory=list)  # That its curl commands ask.
     paths: list[str] = field(default_factory=list)  # That it names beneath a folder `skills/`.
+
+    def set_origins(self, variables: Mapping[str, str]) -> list[str]:
+        return [origin for name in self.variables if (origin := origin_of(variables.get(name, "")))]
+
+    def origin_for(self, token: str, variables: Mapping[str, str]) -> str:
+        """Say where a token goes: to the host in its commands, or else to the first that is set in a variable."""
+        host = self.tokens[token].host
+        return f"https://{host}" if host else next(iter(self.set_origins(variables)), "")
 
 
 def read_wants(front: Mapping[str, object], text: str) -> Wants:
@@ -66,12 +84,15 @@ def _tokens_in(commands: list[str]) -> dict[str, Token]:
     uses = defaultdict[str, Counter[Token]](Counter)
     for line in commands:
         host = next(iter(_hosts(line)), "")
-        for start, pattern in (("", _IN_HEADER), ("?", _IN_QUERY)):
-            for before, name in pattern.findall(line):
-                if _TOKEN.search(name):
-                    uses[name][Token(host, f"{start}{before}{{}}")] += 1
+        inline = _USED.findall(" ".join(_PATH_OR_BODY.findall(line[:MAX_COMMAND_CHARS])))
+        sent = {name: Token(host, is_inline=True) for name in inline}
+        patterns = [("", _IN_HEADER), ("?", _IN_QUERY), *([("?", _IN_FIELD)] if _AS_GET.search(line) else [])]
+        for start, pattern in patterns:
+            sent |= {name: Token(host, f"{start}{before}{{}}") for before, name in pattern.findall(line)}
+        for name in filter(_TOKEN.search, sent):
+            uses[name][sent[name]] += 1
     return {
-        name: max(counts, key=lambda token: (bool(token.host), counts[token]))
+        name: max(counts, key=lambda token: (bool(token.form), bool(token.host), counts[token]))
         for name, counts in list(uses.items())[:MAX_WANTS]
     }
 

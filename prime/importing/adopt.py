@@ -8,13 +8,13 @@ from bridges.host.paths import Home
 from bridges.skills.directory import SkillDirectory
 from prime.importing import connections, grants
 from prime.importing.folders import Folders
-from prime.importing.jobs import with_our_paths
+from prime.importing.jobs import is_like
 from prime.importing.model import ImportedModel
 from prime.importing.profile import JOBS, MAX_FILE_BYTES, read_profile
 from prime.importing.soul import Report, Target
 from prime.importing.tree import Source
 from prime.settings.roster import BUILT_IN
-from prime.settings.schema import MAX_JOBS, Job
+from prime.settings.schema import MAX_JOBS
 from zoolib.errors import ZooError
 from zoolib.folder import Folder
 
@@ -116,22 +116,19 @@ class Adoption:
         self._report.skills_off = [name for name in off + new if name in names]
 
     def _add_jobs(self, folders: Folders) -> None:
-        present = self._soul.jobs if self._soul else []
+        present = self._to.jobs
         jobs, carried = list(present), {}
         for each in self._profile.jobs:
             with self._profile.left.leaving(f"{JOBS}: {each.label}"):
-                job = each.job.model_copy(update={"workdir": folders.of_job(each)})
-                if f"job {each.key}" not in self._to.carried and not any(_is_like(job, other) for other in present):
+                needs = each.job.needs + self._profile.uses.variables_of(each.job)
+                job = each.job.model_copy(update={"workdir": folders.of_job(each), "needs": needs})
+                if f"job {each.key}" not in self._to.carried and not any(is_like(job, other) for other in present):
                     if len(jobs) == MAX_JOBS:
                         raise ZooError(f"a soul may have {MAX_JOBS} jobs")
                     jobs.append(job)
                 carried[f"job {each.key}"] = job.name
         if jobs != present:
             self._to.set_own({("jobs",): [job.model_dump(exclude_defaults=True) for job in jobs]})
+        self._to.jobs = jobs
         self._to.carried |= carried
         self._report.jobs = len(carried)
-
-
-def _is_like(job: Job, other: Job) -> bool:
-    has = (other.schedule, other.at, with_our_paths(other.text), other.script)
-    return has == (job.schedule, job.at, job.text, job.script)

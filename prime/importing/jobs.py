@@ -37,11 +37,11 @@ class ImportedJob:
 
 
 def translate(
-    untrusted_text: str, toolsets: Toolsets, home_platform: str = ""
+    untrusted_text: str, toolsets: Toolsets, home_platform: str = "", operator: str = ""
 ) -> tuple[list[ImportedJob], dict[str, str]]:
     """Give the jobs that carry over, and the reason for each other job and each lost detail.
 
-    `home_platform` is where Hermes delivers what has no chat of its own.
+    `home_platform` is where Hermes delivers what has no chat of its own, and `operator` their id on Telegram.
     """
     jobs, left = [], {}
     for number, entry in enumerate(_entries(untrusted_text), 1):
@@ -49,7 +49,7 @@ def translate(
         label = f"job {number}" + (f" ({one_line(str(given['name']), 50)})" if given.get("name") else "")
         lost = _lost(given)
         try:
-            job = _job(given, toolsets, _platform(given, home_platform, lost))
+            job = _job(given, toolsets, _platform(given, home_platform, operator, lost))
         except ZooError as error:
             left[label] = str(error)
             continue
@@ -62,6 +62,12 @@ def translate(
 def with_our_paths(prompt: str) -> str:
     """Point a prompt's paths to where a command finds the profile's scripts and skills now."""
     return _MOVED.sub(lambda found: "/scripts/" if found[1] == "scripts" else "/skills/own/", prompt)
+
+
+def is_like(job: Job, other: Job) -> bool:
+    """Whether a job of the Zoo is this imported one."""
+    has = (other.schedule, other.at, with_our_paths(other.text), other.script)
+    return has == (job.schedule, job.at, job.text, job.script)
 
 
 def _entries(untrusted_text: str) -> list[object]:
@@ -129,7 +135,7 @@ def _timing(given: Json) -> Json:
     raise ZooError(f"its schedule is no interval in whole minutes and no cron line: {shown}")
 
 
-def _platform(given: Json, home_platform: str, lost: dict[str, str]) -> str:
+def _platform(given: Json, home_platform: str, operator: str, lost: dict[str, str]) -> str:
     """Give the first of a job's platforms that the Zoo has, if any. What it cannot deliver to is added to `lost`."""
     origin, chosen = table(given.get("origin")), ""
     for target in names(",".join(names(given.get("deliver"))).split(",")):
@@ -141,8 +147,8 @@ def _platform(given: Json, home_platform: str, lost: dict[str, str]) -> str:
         what = f"delivery to {one_line(name, 30)}"
         if name in OURS and chosen in ("", OURS[name]):
             chosen = OURS[name]
-            if chat and not (name == "telegram" and chat.isdigit()):
-                lost[f"{what}:{one_line(chat, 40)}"] = "a result goes to whoever is paired, and to no group or channel"
+            if chat and not (name == "telegram" and chat.isdigit() and operator in ("", chat)):
+                lost[f"{what}:{one_line(chat, 40)}"] = "a result goes to whoever is paired, and to no other chat"
         elif name != "local":
             lost[what] = "a result goes to `zoo inbox`, and to at most one of the Zoo's chat platforms"
     return chosen

@@ -14,6 +14,7 @@ from prime.importing.model import CONFIG_KEYS, ENTRY_KEYS, ImportedModel, read_m
 from prime.importing.servers import ImportedServer, read_server
 from prime.importing.toolsets import Toolsets, read_toolsets
 from prime.importing.tree import Left, Source, Tree
+from prime.importing.uses import Uses
 from zoolib.errors import ZooError
 from zoolib.folder import Folder
 from zoolib.text import one_line
@@ -42,6 +43,7 @@ class Profile:
     chats: dict[str, ImportedChat] = field(default_factory=dict)  # By Hermes' name for the platform.
     servers: dict[str, ImportedServer] = field(default_factory=dict)
     toolsets: Toolsets = field(default_factory=lambda: Toolsets([], [], [], []))
+    uses: Uses = field(default_factory=Uses)
 
     @property
     def all_toolsets(self) -> list[list[str]]:
@@ -83,6 +85,7 @@ def read_profile(place: Path) -> Profile:
     _check_memories(profile)
     _hooks(profile, config)
     _the_rest(profile, config)
+    profile.uses = Uses(profile.files, config.environment, profile.skills_off)
     return profile
 
 
@@ -154,7 +157,8 @@ def _jobs(profile: Profile, config: Config) -> None:
     text = _text(profile.place / JOBS, MAX_FILE_BYTES)
     if "config.yaml" in profile.left:
         raise ZooError("config.yaml says which tools its jobs need; mend that, and import again")
-    profile.jobs, left = translate(text, profile.toolsets, home_platform(config))
+    operator = chat.operator if (chat := profile.chats.get("telegram")) else ""
+    profile.jobs, left = translate(text, profile.toolsets, home_platform(config), operator)
     profile.left |= {f"{JOBS}: {label}": why for label, why in left.items()}
 
 

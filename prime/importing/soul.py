@@ -13,6 +13,7 @@ from prime.settings.load import load
 from zoolib.folder import Folder
 
 RECORD = "imported.json"
+SECRETS = "secrets"  # Starts the setting of a grant whose value is a `Credential`, for a token of .env.
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Grant:
     """A setting that gives authority. An import only offers it."""
 
     setting: edit.Key
-    value: object
+    value: Any
     meaning: str
 
 
@@ -56,6 +57,7 @@ class Target:
         self.folder = Folder(self.roots.hermes_home(soul), 0o600)
         self.store = secret_store(self.roots)
         self.carried: dict[str, str] = read_json(self.folder.root / RECORD)
+        self.jobs = list(found.jobs) if (found := self.settings.souls.get(soul)) else []  # Also in a dry run.
 
     def set(self, changes: Mapping[edit.Key, Any]) -> None:
         if changes and not self.dry_run:

@@ -73,6 +73,8 @@ class Labelling(Service):
             self.flow.note_operators_words(run.thread, cause.text)
         if cause.type == "request" and not cause.serves:  # A conversation can go on for months. A yes must not.
             self.store.forget_allowed(run.thread)
+            for host in cause.data.get("hosts", ()) if is_job and not cause.origin else ():  # A job of zoo.toml.
+                self.flow.allow(run.thread, host)
 
     def memory_if_covered(self, run: Run) -> Json | None:
         """Give the duty's memory, unless that would label a conversation which may never use it."""

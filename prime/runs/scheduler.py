@@ -285,4 +285,5 @@ def _request_of(job: Job) -> Json:
     data: Json = {"job": job.origin and job.id, "delivered": bool(job.place), "script_only": job.is_script_only}
     if given := job.given:
         data |= {"skills": list(given.skills), "script": given.script, "workdir": given.workdir}
+        data["hosts"] = list(given.hosts)
     return {"text": job.prompt} | {key: value for key, value in data.items() if value}

@@ -1,6 +1,7 @@
 """The shape of zoo.toml."""
 
 import os
+from collections.abc import Callable
 from datetime import UTC, tzinfo
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ from bridges.exports.settings import OcapnSettings
 from bridges.files.settings import FolderSettings
 from bridges.gateway.platforms import PLATFORMS
 from bridges.gateway.settings import GatewaySettings
+from bridges.host import hosts
 from bridges.host.delivery import INBOX, NOSTR
 from bridges.host.messages import Json
 from bridges.host.paths import Home, Roots
@@ -44,6 +46,7 @@ from prime.settings.paths import roots_under
 from zoolib.errors import UsageError, suggestion
 
 FORMAT = 1
+MAX_JOB_HOSTS = 200
 MAX_JOBS = 200  # Of one soul.
 
 
@@ -57,9 +60,15 @@ def _check_zone(name: str) -> str:
         raise ValueError(f"{name!r} is no time zone; write one like Europe/Berlin") from None
 
 
-def _one_of(choices: list[str]) -> AfterValidator:
+def _one_host(written: str) -> str:
+    if "*" in written:
+        raise ValueError("a job names each of its hosts, with no `*`")
+    return hosts.parse_entry(written).entry
+
+
+def _one_of(choices: list[str], unless: Callable[[str], bool] = lambda value: False) -> AfterValidator:
     def check(value: str) -> str:
-        if value not in choices:
+        if value not in choices and not unless(value):
             raise ValueError(f"there is no {value!r}. {suggestion(value, choices)}")
         return value
 
@@ -130,7 +139,8 @@ class Job(Table):
     skills: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field([], max_length=20)
     script: Beneath = ""  # In the soul's `scripts/`.
     workdir: Beneath = ""  # A granted folder.
-    needs: list[Annotated[str, _one_of([*capabilities(), *PLATFORMS])]] = []
+    needs: list[Annotated[str, _one_of([*capabilities(), *PLATFORMS], unless=str.isupper)]] = []  # Or variables.
+    hosts: list[Annotated[str, AfterValidator(_one_host)]] = Field([], max_length=MAX_JOB_HOSTS)
 
     @property
     def text(self) -> str:

@@ -89,6 +89,24 @@ def test_a_token_that_only_a_command_names_is_lacking_until_its_host_has_any_sec
     assert not fixes(found, replace(has, credentials=[Credential("tides", "https://api.tides.org")]))
 
 
+@pytest.mark.parametrize(
+    ("command", "can_work"),
+    [
+        ("https://api.tides.org/bot${TIDES_KEY}/send", False),
+        ('https://api.tides.org/send -d "key=$TIDES_KEY"', False),
+        ("""https://api.tides.org/send --data '{"port": "Hull", "key": "'"$TIDES_KEY"'"}'""", False),
+        ('https://api.tides.org/send --json "{\\"key\\": \\"$TIDES_KEY\\"}"', False),
+        ('-G https://api.tides.org/today --data-urlencode "key=$TIDES_KEY"', True),
+        ('-d a=b -H "Authorization: Bearer $TIDES_KEY" https://api.tides.org/send', True),
+    ],
+)
+def test_no_secret_supplies_a_token_that_goes_in_a_path_or_a_body(command, can_work):
+    found, key = skill(text=f"curl {command}"), Credential("TIDES_KEY", "https://api.tides.org")
+    has = fit.Supplies("sage", {"shell": True, "network": ["api.tides.org"]}, credentials=[key])
+    assert ["souls.sage.env.TIDES_KEY" in fix for fix in fixes(found, has)] == ([] if can_work else [True])
+    assert not fixes(found, replace(has, variables={"TIDES_KEY": "given"}))
+
+
 def test_a_grant_that_is_too_narrow_is_lacking():
     found = skill("capabilities: {web: [tides.org]}")
     assert fixes(found, fit.Supplies("sage", {"web": ["moon.org"]})) == ["""zoo grant sage web '["tides.org"]' --add"""]

@@ -106,6 +106,12 @@ def test_no_mix_of_markup_loses_a_letter():
         assert shown(text, 36).count("東") == text.count("東"), text
 
 
+@pytest.mark.parametrize(("columns", "rows"), [(2000, 1), (20, 500)])
+def test_a_table_that_would_take_seconds_stays_as_it_was_written(columns, rows):
+    text = "|a" * columns + "|\n" + "|-" * columns + "|" + "\nb" * rows
+    assert markdown.render(text, 80) == text.split("\n")
+
+
 def test_numbers_stay_as_they_were_written():
     assert shown("1. a\n5. b") == "1. a\n5. b"
 
