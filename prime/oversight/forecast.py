@@ -18,34 +18,36 @@ from prime.history.tasks import stored_holds
 from prime.runs.schedules import ScheduleStore, StoredEntry
 from prime.settings.schema import Settings
 from zoolib.database import Database
-from zoolib.text import counted, dollars
+from zoolib.text import dollars
 
 SAMPLES = 10  # So many of a schedule's latest runs give its mean.
 DAYS_OF_OTHER_WORK = 7
 OUTPUT_SHARE = 0.1  # Of the tokens, where past runs were at other prices. A run does not record it.
+# Assumed until a past run tells: a few steps for each run of a job, and one short call a day for a duty.
+JOB_TOKENS, DUTY_TOKENS = 40_000, 3000
 OTHER_WORK = "asked or signalled"
 
 
 class Work(TypedDict):
-    """A day of one duty or job, or of all that a soul does unscheduled. What is not known is None."""
+    """A day of one duty or job, or of all that a soul does unscheduled. A cost that is not known is None."""
 
     soul: str
     work: str
     job: str | None
     schedule: str | None
     runs: int
-    tokens: int | None
+    tokens: int
     cost: float | None
-    past_runs: int  # On which the figures rest.
+    past_runs: int  # On which the figures rest. With none, any tokens are assumed.
 
 
 class Forecast(TypedDict):
     since: float
     until: float
     runs: int
-    tokens: int  # This and the cost leave out what is not known.
-    cost: float
-    is_complete: bool
+    tokens: int
+    cost: float  # It leaves out what has no price.
+    is_complete: bool  # Whether nothing is assumed or left out.
     daily_tokens: int
     daily_cost: float
     work: list[Work]
@@ -100,9 +102,9 @@ class _Forecaster:
             "since": self.now,
             "until": self.now + DAY,
             "runs": sum(each["runs"] for each in work),
-            "tokens": sum(each["tokens"] or 0 for each in work),
+            "tokens": sum(each["tokens"] for each in work),
             "cost": round(sum(each["cost"] or 0 for each in work), 6),
-            "is_complete": all(None not in (each["tokens"], each["cost"]) for each in work),
+            "is_complete": not any(is_assumed(each) or each["cost"] is None for each in work),
             "daily_tokens": self.settings.budget.daily_tokens,
             "daily_cost": self.settings.budget.daily_cost,
             "work": sorted(work, key=lambda each: each["soul"]),
@@ -131,15 +133,15 @@ class _Forecaster:
 
     def _work(self, soul: str, job: Job | None, schedule: str, runs: int) -> Work:
         past = self._past.get((soul, job.prompt if job else None), [])[:SAMPLES]
-        tokens: int | None = None
-        cost: float | None = None
+        cost: float | None
         if not runs or soul not in self._models or (job and job.is_script_only):
             tokens, cost = 0, 0.0
         elif past:
             tokens = round(runs * fmean(its for its, _ in past))
             cost = self._cost(soul, tokens, runs * fmean(its for _, its in past))
-        elif prices_of(self._models[soul]) == Prices():
-            cost = 0.0
+        else:
+            tokens, prices = runs * JOB_TOKENS if job else DUTY_TOKENS, prices_of(self._models[soul])
+            cost = None if prices is None else round(_typical_cost(prices, tokens), 6)
         return Work(
             soul=soul,
             work=job.title if job else "duty",
@@ -186,16 +188,14 @@ class _Forecaster:
             yield "No model is set, so nothing is spent, and no job with a prompt can run. See `zoo model set`."
         elif lacking := sorted({each["soul"] for each in work if each["job"]} - self._models.keys()):
             yield f"Without a model, no job of {', '.join(lacking)} can run its prompt. See `zoo model set`."
-        if new := [each for each in work if each["tokens"] is None]:
-            runs = counted(sum(each["runs"] for each in new), "run")
-            yield f"Not known: the tokens of {runs} with no past run to go by. Many duties use none."
+        if any(map(is_assumed, work)):
+            assumed = f"{JOB_TOKENS:,} tokens for a run of a job, and {DUTY_TOKENS:,} a day for a duty"
+            yield f"With no past run to go by, ~ assumes {assumed}. Many duties use none, and a long job far more."
         models = {model.id: model for soul, model in self._models.items() if soul not in self._holds}
         for model in models.values():
-            if (prices := prices_of(model)) is None:
+            if prices_of(model) is None:
                 fix = f"Set {model.setting}.input_price and output_price"
                 yield f"{model.name} has no known price, so only a provider's bill counts against the cap. {fix}."
-            elif new and (cost := _typical_cost(prices, 10_000)):
-                yield f"With {model.name}, 10,000 tokens cost about {dollars(cost)}."
         if self._models and not any(each["work"] == OTHER_WORK for each in work):
             yield "What you ask of the souls comes on top."
         for job in self.waiting.values():
@@ -206,6 +206,10 @@ class _Forecaster:
         for name, soul in self.settings.fleet.items():
             yield from _over_budget(f"souls.{name}", soul, [each for each in work if each["soul"] == name])
         yield from _over_budget("budget", self.settings.budget, work)
+
+
+def is_assumed(work: Work) -> bool:
+    return bool(work["tokens"] and not work["past_runs"])
 
 
 def prices_of(model: Endpoint) -> Prices | None:
@@ -220,7 +224,7 @@ def _typical_cost(prices: Prices, tokens: int) -> float:
 
 
 def _over_budget(table: str, budget: Budget, work: list[Work]) -> Iterator[str]:
-    if (tokens := sum(each["tokens"] or 0 for each in work)) > budget.daily_tokens:
+    if (tokens := sum(each["tokens"] for each in work)) > budget.daily_tokens:
         yield f"{tokens:,} tokens would pass {table}.daily_tokens ({budget.daily_tokens:,}), so some work would wait."
     if (cost := sum(each["cost"] or 0 for each in work)) > budget.daily_cost:
         yield f"{dollars(cost)} would pass {table}.daily_cost ({dollars(budget.daily_cost)}), so some work would wait."

@@ -21,7 +21,7 @@ def plan(home: Home, as_json: bool) -> None:
     """Forecast the runs of the next 24 hours, and their cost.
 
     It reads zoo.toml as it is saved, so it can price an edit before `zoo reload`, and works while the Zoo is down.
-    Each schedule's tokens are the mean of its latest runs. A ? stands for what is not known.
+    Each schedule's tokens are the mean of its latest runs. A ~ marks a guess, and a ? a missing price.
     """
     from prime.oversight.forecast import forecast
     from prime.runs.readiness import jobs_in_files
@@ -33,8 +33,8 @@ def plan(home: Home, as_json: bool) -> None:
         return
     show_list(found["work"], False, HEADINGS, _cells, "Nothing is scheduled.")
     spent = f"about {found['tokens']:,} tokens and {dollars(found['cost'])}"
-    if not found["is_complete"]:
-        spent = f"{spent}, plus what is marked ?" if found["tokens"] else "what is marked ?"
+    if any(each["cost"] is None for each in found["work"]):
+        spent += ", plus what is marked ?"
     show(f"\nIn the next 24 hours: {counted(found['runs'], 'run')}, for {spent}.")
     show(f"The fleet stops spending at {dollars(found['daily_cost'])} or {found['daily_tokens']:,} tokens a day.")
     for note in found["notes"]:
@@ -42,6 +42,8 @@ def plan(home: Home, as_json: bool) -> None:
 
 
 def _cells(work: "Work") -> list[object]:
-    tokens = "?" if work["tokens"] is None else f"{work['tokens']:,}"
-    cost = "?" if work["cost"] is None else dollars(work["cost"])
+    from prime.oversight.forecast import is_assumed
+
+    about = "~" if is_assumed(work) else ""
+    tokens, cost = f"{about}{work['tokens']:,}", "?" if work["cost"] is None else about + dollars(work["cost"])
     return [work["soul"], work["schedule"], work["runs"], tokens, cost, work["past_runs"], work["work"]]

@@ -54,12 +54,13 @@ def planned(zoo, changes, later=0):
         ('at = "2027-01-06 09:00"', 0),
     ],
 )
-def test_a_new_home_has_its_runs_counted_and_no_cost_made_up(new_zoo, timing, runs):
+def test_a_new_home_has_its_runs_counted_and_their_tokens_assumed(new_zoo, timing, runs):
     model = 'model = { url = "http://127.0.0.1:9/v1", name = "m", input_price = 2, output_price = 10 }'
     settings = load(new_zoo.home, f'timezone = "UTC"\n{model}\n[[souls.sage.jobs]]\nprompt = "{PROMPT}"\n{timing}')
     found = forecast(settings, None, datetime(2027, 1, 5, 8, tzinfo=UTC).timestamp())
-    assert (row(found)["runs"], row(found)["cost"]) == (runs, None if runs else 0)
-    assert not found["is_complete"] and "With m, 10,000 tokens cost about $0.0280." in found["notes"]
+    assert (row(found)["runs"], row(found)["cost"]) == (runs, pytest.approx(runs * 0.112))
+    assert not found["is_complete"] and any("assumes 40,000 tokens" in note for note in found["notes"])
+    assert any("would pass budget.daily_cost" in note for note in found["notes"]) is (runs == 96)
 
 
 def test_plan_needs_no_home_and_makes_none(new_zoo):
@@ -71,9 +72,9 @@ def test_past_runs_give_the_cost_while_the_zoo_is_down(zoo):
     job = row(found)
     assert (job["runs"], job["tokens"], job["past_runs"]) == (4, 4 * USAGE["total_tokens"], 2)
     assert job["cost"] == pytest.approx(4 * COST) and row(found, OTHER_WORK, "scribe")["cost"] == pytest.approx(COST)
-    assert found["cost"] == pytest.approx(5 * COST)
+    assert sum(each["cost"] for each in found["work"] if each["past_runs"]) == pytest.approx(5 * COST)
     assert "Left out, as paused: courier." in found["notes"] and "courier" not in {w["soul"] for w in found["work"]}
-    assert "$0.0050, plus what is marked ?" in zoo.cli("plan").stdout
+    assert " $0.0040 " in (shown := zoo.cli("plan").stdout) and " ~3,000 " in shown and "?" not in shown
 
 
 def test_an_edited_schedule_keeps_its_past_and_meets_the_budget(zoo):
