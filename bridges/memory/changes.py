@@ -7,6 +7,7 @@ from bridges.memory.api import MemoryChange
 from bridges.memory.edits import Change
 from zoolib.database import Database, Schema
 from zoolib.errors import UsageError
+from zoolib.text import to_json
 
 MAX_CHANGES = 20_000  # Of one soul.
 SCHEMA = Schema(
@@ -45,6 +46,11 @@ class ChangeLog:
         """List the changes of a soul, or with "" of all, the newest first."""
         sql = "SELECT * FROM memory_changes WHERE ?1 IN (soul, '') ORDER BY id DESC LIMIT ?2"
         return cast(list[MemoryChange], self._db.rows(sql, soul, limit))
+
+    def made_by(self, runs: list[int]) -> list[int]:
+        """Give the ids of these runs' changes, in the order in which to undo them."""
+        sql = "SELECT id FROM memory_changes WHERE run IN (SELECT value FROM json_each(?)) ORDER BY id DESC"
+        return [id for (id,) in self._db.run(sql, to_json(runs))]
 
     def prune(self, before: float) -> None:
         sql = """DELETE FROM memory_changes WHERE id IN (

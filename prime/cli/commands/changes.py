@@ -114,6 +114,7 @@ def _task(home: Home, store: "Store | None", id: str) -> str | None:
         raise UsageError("give a task's id; `zoo changes` lists those that have changed files")
     try:
         start = read_tasks(home)[0].named(start)
+        _tell_of_memories(home, start)
     except UsageError:  # A duty's changes may belong to no task. A short start could be that of another task.
         if not (store and (len(start) >= 8 or start.startswith("run-")) and store.task_named(start)):
             raise
@@ -126,6 +127,17 @@ def _task(home: Home, store: "Store | None", id: str) -> str | None:
         )
     say("This task has changed no file, or its record has been pruned.")
     return None
+
+
+def _tell_of_memories(home: Home, task: str) -> None:
+    from bridges.memory.changes import ChangeLog
+    from prime.history.runs import Runs
+
+    db = database(home)
+    runs = [run["id"] for run in Runs(db).of_task(task, MOST_RUNS)]
+    if ids := ChangeLog(db).made_by(runs)[:MOST_NAMED]:
+        commands = "; ".join(f"zoo memory undo {id}" for id in ids)
+        say(f"The task also changed memories, which this leaves out. See `zoo memory log`, and to undo: {commands}")
 
 
 def _print(found: Iterable["Shown"], with_git: bool, as_json: bool) -> None:

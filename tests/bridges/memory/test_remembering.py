@@ -101,6 +101,7 @@ def test_the_operator_sees_and_undoes_what_the_tool_did_and_edits_too(zoo, model
     assert file.read_text() == "Lives in Hull.\n"
     moved, forgot = zoo.lines("memory", "log", soul)
     assert (moved["run"], moved["old"], moved["new"]) == (run["id"], "Lives in Dover.", "Lives in Hull.")
+    assert f"zoo memory undo {moved['id']}; zoo memory undo {forgot['id']}" in zoo.cli("undo", run["task"]).stderr
     zoo.cli("memory", "add", soul, "Drinks", "tea.")
     zoo.cli("memory", "edit", soul, "Hull", "Lives in York.")
     assert "undo the later change first" in zoo.cli("memory", "undo", str(moved["id"]), status=1).stderr
