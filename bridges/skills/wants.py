@@ -28,7 +28,7 @@ _SKILL_PATH = re.compile(r"skills/((?:\w[\w.-]{0,63}/){0,8}\w[\w-]{0,63})")
 class Token:
     """A variable that holds a secret, with how the skill's commands send it, as far as they show that."""
 
-    host: str = ""
+    origin: str = ""
     form: str = ""  # As in a `Credential`.
     is_inline: bool = False  # It stands in a path or a body, where Prime adds no secret.
 
@@ -50,8 +50,7 @@ class Wants:
 
     def origin_for(self, token: str, variables: Mapping[str, str]) -> str:
         """Say where a token goes: to the host in its commands, or else to the first that is set in a variable."""
-        host = self.tokens[token].host
-        return f"https://{host}" if host else next(iter(self.set_origins(variables)), "")
+        return self.tokens[token].origin or next(iter(self.set_origins(variables)), "")
 
 
 def read_wants(front: Mapping[str, object], text: str) -> Wants:
@@ -64,7 +63,7 @@ def read_wants(front: Mapping[str, object], text: str) -> Wants:
     commands = [line for line in text.replace("\\\n", " ").split("\n") if "curl " in line]
     shown = _tokens_in(commands)
     tokens = {name: Token() for name in variables if _TOKEN.search(name)}
-    tokens |= {name: token for name, token in shown.items() if name in tokens or (token.host and "_" in name)}
+    tokens |= {name: token for name, token in shown.items() if name in tokens or (token.origin and "_" in name)}
     return Wants(
         is_for_linux=skill_matches_platform_list(_names(front.get("platforms"))),
         environments=[name.lower() for name in _names(front.get("environments"))],
@@ -83,16 +82,16 @@ def read_wants(front: Mapping[str, object], text: str) -> Wants:
 def _tokens_in(commands: list[str]) -> dict[str, Token]:
     uses = defaultdict[str, Counter[Token]](Counter)
     for line in commands:
-        host = next(iter(_hosts(line)), "")
+        origin = "".join(f"https://{host}" for host in _hosts(line))
         inline = _USED.findall(" ".join(_PATH_OR_BODY.findall(line[:MAX_COMMAND_CHARS])))
-        sent = {name: Token(host, is_inline=True) for name in inline}
+        sent = {name: Token(origin, is_inline=True) for name in inline}
         patterns = [("", _IN_HEADER), ("?", _IN_QUERY), *([("?", _IN_FIELD)] if _AS_GET.search(line) else [])]
         for start, pattern in patterns:
-            sent |= {name: Token(host, f"{start}{before}{{}}") for before, name in pattern.findall(line)}
+            sent |= {name: Token(origin, f"{start}{before}{{}}") for before, name in pattern.findall(line)}
         for name in filter(_TOKEN.search, sent):
             uses[name][sent[name]] += 1
     return {
-        name: max(counts, key=lambda token: (bool(token.form), bool(token.host), counts[token]))
+        name: max(counts, key=lambda token: (bool(token.form), bool(token.origin), counts[token]))
         for name, counts in list(uses.items())[:MAX_WANTS]
     }
 

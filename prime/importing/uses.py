@@ -2,13 +2,12 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from bridges.authority.credentials import BEARER
-from bridges.flow.links import links_in
 from bridges.host import hosts
 from bridges.skills.directory import SKILL_FILE, Skill, read_skill
 from bridges.skills.wants import Token, Wants, read_wants
@@ -17,6 +16,7 @@ from prime.settings.schema import MAX_JOB_HOSTS, Job
 from zoolib.errors import ZooError
 
 MAX_SCRIPT_BYTES = 1 << 20
+_ORIGIN = re.compile(r"""https?://(?!169\.254\.)[a-zA-Z0-9.:-]{0,260}[a-zA-Z0-9](?=\.?(?:$|[\s/?"'`),;>]))""")
 
 
 @dataclass
@@ -51,19 +51,20 @@ class Uses:
 
     def hosts_of(self, job: Job) -> list[str]:
         """List the hosts that a job's prompt, its script and its skills' commands ask, also by way of a variable."""
-        found = list(places_in(job.prompt))
+        found = list(_origins(job.prompt).values())
         for wants in self.of_job(job).values():
             found += wants.hosts
-            found += [place for name in wants.variables for place in places_in(self.environment.get(name, ""))]
+            found += _origins(" ".join(self.environment.get(name, "") for name in wants.variables)).values()
         return list(dict.fromkeys(found))[:MAX_JOB_HOSTS]
 
 
-def places_in(text: str) -> Iterator[str]:
-    """Yield the host of each URL in a text, as a grant spells it. No cloud's metadata address is among them."""
-    for link in sorted(links_in(text)):
+def _origins(text: str) -> dict[str, str]:
+    """Give the origin of each URL in a text, with its host as a grant spells it. No cloud's metadata address counts."""
+    found = {}
+    for origin in _ORIGIN.findall(text):
         with suppress(ZooError):
-            origin = re.match(r"https?://(?!169\.254\.)[\w.:-]+(?=$|[/?'`),;])", link)
-            yield hosts.place_of(hosts.parse_url(origin[0] if origin else "")).entry
+            found[origin] = hosts.place_of(hosts.parse_url(origin)).entry
+    return found
 
 
 def _of_script(text: str, environment: Mapping[str, str]) -> Wants:
@@ -71,7 +72,7 @@ def _of_script(text: str, environment: Mapping[str, str]) -> Wants:
     code = re.sub(r"(?m)^[ \t]*#.*", "", text)
     named = sorted(environment.keys() & set(re.findall(r"\w+", code)))
     wants = read_wants({"required_environment_variables": named}, code)
-    places, tokens = list(dict.fromkeys(places_in(code))), dict(wants.tokens)
-    if list(tokens.values()) == [Token()] and len(places) <= 1 and "Bearer " in code:
-        tokens = dict.fromkeys(tokens, Token("".join(places), BEARER))
-    return replace(wants, hosts=places, tokens=tokens)
+    origins, tokens = _origins(code), dict(wants.tokens)
+    if list(tokens.values()) == [Token()] and len(origins) <= 1 and "Bearer " in code:
+        tokens = dict.fromkeys(tokens, Token("".join(origins), BEARER))
+    return replace(wants, hosts=list(origins.values()), tokens=tokens)
