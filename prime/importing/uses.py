@@ -73,6 +73,8 @@ def _of_script(text: str, environment: Mapping[str, str]) -> Wants:
     named = sorted(environment.keys() & set(re.findall(r"\w+", code)))
     wants = read_wants({"required_environment_variables": named}, code)
     origins, tokens = _origins(code), dict(wants.tokens)
-    if list(tokens.values()) == [Token()] and len(origins) <= 1 and "Bearer " in code:
-        tokens = dict.fromkeys(tokens, Token("".join(origins), BEARER))
+    asked = {*origins, *wants.set_origins(environment)}
+    is_plain = len(asked) == 1 and code.count("://") == len(_ORIGIN.findall(code))  # No URL is pieced together.
+    if list(tokens.values()) == [Token()] and is_plain and "Bearer " in code:
+        tokens = dict.fromkeys(tokens, Token(asked.pop(), BEARER))
     return replace(wants, hosts=list(origins.values()), tokens=tokens)

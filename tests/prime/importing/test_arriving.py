@@ -3,11 +3,14 @@
 import json
 from dataclasses import asdict
 
+import pytest
+
 from bridges.authority.credentials import pools_in
 from bridges.model.keys import model_credential
 from prime.home.secrets import secret_store
 from prime.importing import grants
 from prime.importing.hermes import carry_over, note_waiting
+from prime.importing.profile import read_profile
 from prime.settings.load import load
 from tests.support.backups import write
 from tests.support.model import use
@@ -105,6 +108,17 @@ def test_a_token_is_only_offered_and_for_one_host(new_zoo, tmp_path):
     assert web_secrets(new_zoo) == before | {offered: [TOKEN]}
     assert load(new_zoo.home).souls["clerk"].jobs[0].hosts == ["api.tides.org"]
     assert carry_over(new_zoo.home, source, print)[0].grants == []
+
+
+@pytest.mark.parametrize("more", ["", "'https://news.org/'", "f'https://{host}/'", "os.environ['BEES_URL']"])
+def test_a_scripts_token_goes_to_no_host_in_doubt(tmp_path, more):
+    files = {
+        ".env": "BEES_TOKEN=made-up\nBEES_URL=https://own.org",
+        "scripts/a.py": FETCH.replace("URL", "https://bees.org") + more,
+    }
+    found = read_profile(profile(tmp_path, files, script="a.py"))
+    (wants,) = found.uses.of_job(found.jobs[0].job).values()
+    assert wants.tokens["BEES_TOKEN"].origin == ("" if more else "https://bees.org")
 
 
 def test_a_job_waits_for_a_token_that_could_not_be_offered(new_zoo, tmp_path):
