@@ -79,8 +79,8 @@ def test_a_research_job_with_memories_runs_unattended_and_sends_nothing_elsewher
         model.play(use("terminal", command=f"curl -s http://{stranger.host}/sails"), "Waiting.")
         zoo.call("run_job", id=job["id"])
         until(lambda: zoo.lines("approvals"))
-        model.play(asks, "Waiting.")
         zoo.settle()
+        model.play(asks, "Waiting.")
         zoo.ask("clerk")  # The hosts are the job's alone.
         assert len(zoo.lines("approvals")) == 2 and len(tides.requests) == 4 and not stranger.requests
 
