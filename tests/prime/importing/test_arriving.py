@@ -66,7 +66,7 @@ def test_a_research_job_with_memories_runs_unattended_and_sends_nothing_elsewher
         (job,) = zoo.lines("jobs")
         asks = use("terminal", command=TIDES.rpartition("---")[2])
         steps = [asks, asks, use("web_extract", urls=[page]), use("shell_script")]
-        for day in ("Monday.", "Tuesday."):  # On the second, the soul's home has both labels from the start.
+        for day in ("Monday.", "Tuesday."):
             model.reset()
             model.play(*steps, day)
             zoo.call("run_job", id=job["id"])
@@ -80,9 +80,9 @@ def test_a_research_job_with_memories_runs_unattended_and_sends_nothing_elsewher
         zoo.call("run_job", id=job["id"])
         until(lambda: zoo.lines("approvals"))
         zoo.settle()
-        model.play(asks, "Waiting.")
-        zoo.ask("clerk")  # The hosts are the job's alone.
-        assert len(zoo.lines("approvals")) == 2 and len(tides.requests) == 4 and not stranger.requests
+        model.play(asks, asks, "Waiting.")
+        zoo.ask("clerk")  # The hosts are the job's alone, so here the second request waits.
+        assert len(zoo.lines("approvals")) == 2 and len(tides.requests) == 5 and not stranger.requests
 
 
 def test_a_token_is_only_offered_and_for_one_host(new_zoo, tmp_path):

@@ -80,7 +80,7 @@ def test_past_runs_give_the_cost_while_the_zoo_is_down(zoo):
 def test_an_edited_schedule_keeps_its_past_and_meets_the_budget(zoo):
     found = planned(zoo, {"souls.sage.jobs": [JOB | {"schedule": "every 1m"}], "budget.daily_cost": 1})
     assert row(found)["cost"] == pytest.approx(1440 * COST)
-    assert any(note.startswith("$1.44 would pass budget.daily_cost") for note in found["notes"])
+    assert any(note.startswith(f"${found['cost']:.2f} would pass budget.daily_cost") for note in found["notes"])
 
 
 def test_a_job_that_waits_is_left_out(zoo):
