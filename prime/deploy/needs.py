@@ -1,12 +1,14 @@
 """What a Zoo needs from dom0, read from its settings, its hooks and its stored grants."""
 
 import os
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from bridges.authority.grants import stored_loans
 from bridges.host.paths import Home
+from bridges.mcp.packages.commands import parse_launch
 from bridges.search.engines import engines_of
 from prime.deploy.firewall import Firewall, derive
 from prime.deploy.model_urls import model_urls
@@ -37,8 +39,8 @@ def of(home: Home, settings: Settings) -> Needs:
         for holder, hosts in _limited_grants(roots.database, cap):
             web.setdefault(f"{holder}'s {cap}", []).extend(hosts)
     for name, server in settings.mcp.servers.items():
-        if isinstance(server.network, list):
-            web[f"mcp.servers.{name}"] = server.network
+        hosts = server.network if isinstance(server.network, list) else []
+        web[f"mcp.servers.{name}"] = [*hosts, *server.download_hosts]
     if settings.activitypub.url:
         web["activitypub.hosts"] = settings.activitypub.hosts
     urls = list(model_urls(settings, secrets))
@@ -47,7 +49,18 @@ def of(home: Home, settings: Settings) -> Needs:
     ):
         urls += [(engine.url, "search") for engine in engines_of(settings.search)]
     peers = [peer.qube for peer in settings.peers.by_name.values() if peer.qube]
-    return Needs(derive(plain, web, urls), peers, settings.dashboard.port)
+    firewall = derive(plain, web, urls)
+    firewall.closed += _found_later(settings)
+    return Needs(firewall, peers, settings.dashboard.port)
+
+
+def _found_later(settings: Settings) -> Iterator[str]:
+    """Name what the Zoo dials without any setting that gives the host."""
+    if settings.nostr.operator and not settings.nostr.proxy:
+        yield "nostr.operator: those of your own DM relays that nostr.relays lacks"
+    for name, server in settings.mcp.servers.items():
+        if parse_launch(server.command):
+            yield f"mcp.servers.{name}: the registry, so download its package before you apply the rules"
 
 
 def _limited_grants(database: Path, cap: str) -> list[tuple[str, list[str]]]:

@@ -3,6 +3,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from bridges.gateway.platforms import PLATFORMS
+from identities.keys import Key
 from prime.deploy import needs
 from prime.deploy.firewall import Firewall, derive
 from prime.settings.load import load
@@ -113,3 +114,11 @@ def test_a_models_provider_its_sign_in_its_fallbacks_and_its_proxy_are_opened(ne
         ("spare.example", 443),
         ("192.0.2.9", 9050),
     }
+
+
+def test_hosts_that_are_learnt_only_later_are_named_as_closed(new_zoo):
+    server = {"command": ["npx", "-y", "notes"], "download_hosts": ["files.example.org:443"]}
+    new_zoo.configure({"nostr.operator": Key.generate().npub, "mcp.servers.notes": server})
+    firewall = needs.of(new_zoo.home, load(new_zoo.home)).firewall
+    assert ("files.example.org", 443) in firewall.openings
+    assert {"nostr.operator", "mcp.servers.notes"} <= {text.partition(":")[0] for text in firewall.closed}
