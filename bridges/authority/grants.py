@@ -49,6 +49,15 @@ def stored_version(db: Database) -> tuple[int, float]:
     return count, changed
 
 
+def copy_of_grants(db: Database, scratch: Database) -> "Grants":
+    """Copy the open grants into an empty database, where a change can be tried."""
+    scratch.migrate(SCHEMA)
+    with scratch.transaction():
+        for row in db.rows("SELECT * FROM grants WHERE ended IS NULL"):
+            scratch.insert("grants", **row)
+    return Grants(scratch, clock := Clock(), Audit(scratch, clock))
+
+
 class Grants:
     def __init__(self, db: Database, clock: Clock, audit: Audit) -> None:
         self._db, self._clock, self._audit = db, clock, audit

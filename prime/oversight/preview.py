@@ -6,9 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal, TypedDict
 
-from bridges.authority.audit import Audit
 from bridges.authority.grant import Grant
-from bridges.authority.grants import SETTINGS, Grants
+from bridges.authority.grants import SETTINGS, copy_of_grants
 from bridges.files.scope import ROOTS
 from bridges.files.service import end_loans_outside
 from bridges.schedule.job import Job
@@ -16,7 +15,6 @@ from prime.history.tasks import stored_holds
 from prime.oversight.losses import losses
 from prime.oversight.reload import all_caps, differences
 from prime.settings.schema import Settings
-from zoolib.clock import Clock
 from zoolib.database import Database
 
 
@@ -57,7 +55,7 @@ class Preview(TypedDict):
 def preview(old: Settings, new: Settings, db: Database, now: float) -> Preview:
     changed = differences(old.model_dump(mode="json"), new.model_dump(mode="json"))
     with TemporaryDirectory() as folder, closing(Database(Path(folder, "grants.db"))) as scratch:
-        grants = _copy_of_grants(db, scratch)
+        grants = copy_of_grants(db, scratch)
         loans = [grant for grant in grants.all() if grant.giver != SETTINGS]
         grants.configure(all_caps(new))
         end_loans_outside(grants, [*ROOTS, *new.folders])
@@ -68,16 +66,6 @@ def preview(old: Settings, new: Settings, db: Database, now: float) -> Preview:
             "souls": list(_souls(old, new, db)),
             "dropped": list(losses(old, new, db, grants, now)),
         }
-
-
-def _copy_of_grants(db: Database, scratch: Database) -> Grants:
-    """Copy the open grants, so that the code that would revoke them can show which."""
-    clock = Clock()
-    Grants(scratch, clock, audit := Audit(scratch, clock))  # It makes the table.
-    with scratch.transaction():
-        for row in db.rows("SELECT * FROM grants WHERE ended IS NULL"):
-            scratch.insert("grants", **row)
-    return Grants(scratch, clock, audit)
 
 
 def _lost(loan: Grant) -> GrantChange:
