@@ -47,6 +47,7 @@ def read_feed(work: Work, url: str, on_note: Callable[[str], object] = str) -> s
     feed: Any = _as_json(body, is_cut=fetched["cut"]) or _parse(body.rstrip(_NOT_ASCII), fetched["content_type"])
     if not feed.get("version"):
         raise ZooError(f"it is no RSS, Atom or JSON feed; a plain page belongs in souls.{work.name}.options.pages")
+    address = fetched["url"].partition("?")[0]  # The query of a private feed holds its key, and notes get shared.
     ledger = f"{RESEARCH}/seen/{fingerprint(url)}.txt"
     seen = dict.fromkeys((read(work, ledger) or "").split())
     damage = _damage(feed, is_cut=fetched["cut"])
@@ -62,12 +63,12 @@ def read_feed(work: Work, url: str, on_note: Callable[[str], object] = str) -> s
             on_note(path)
             work.call("file_remove", path=file["path"])
     for place, key in enumerate(new, len(earlier)):  # The feed may drop an entry tomorrow, so each is stored today.
-        name, note = _note_of(work, fetched["url"], key, entries[key])
+        name, note = _note_of(work, address, key, entries[key])
         write(work, f"{ENTRIES}/{name}" if place < room else f"{waiting}/{name}.txt", note)
         if place < room:
             on_note(f"{ENTRIES}/{name}")
     title = _text(feed["feed"].get("title_detail")) or urlsplit(url).hostname
-    headlines = [_headline(fetched["url"], entries[key]) for key in new[: news.MOST_OF_SOURCE]]
+    headlines = [_headline(address, entries[key]) for key in new[: news.MOST_OF_SOURCE]]
     news.add(work, markdown.inert(title, 80), len(new), headlines)
     if new:  # What the feed still carries is forgotten last.
         kept = [*(key for key in seen if key not in entries), *(key for key in entries if key in seen), *new]

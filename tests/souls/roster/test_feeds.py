@@ -35,8 +35,8 @@ ITEMS = [
 JSON_FEED = {"version": "https://jsonfeed.org/version/1.1", "title": "News", "items": ITEMS}
 
 
-def notes_of(body, *, is_cut=False):
-    fetched = {"base64": b64encode(body), "content_type": "text/plain", "cut": is_cut, "url": "https://example.org/f"}
+def notes_of(body, *, is_cut=False, url="https://example.org/f"):
+    fetched = {"base64": b64encode(body), "content_type": "text/plain", "cut": is_cut, "url": url}
     written = {}
 
     def call(method, path="", text="", **_):
@@ -70,6 +70,12 @@ def test_a_json_feed_gives_notes_like_any_other(encoding):
 def test_json_that_is_no_whole_feed_is_refused_with_its_cause(body, is_cut, why):
     with pytest.raises(ZooError, match=why):
         notes_of(body, is_cut=is_cut)
+
+
+def test_no_note_holds_the_key_of_a_private_feed():
+    feed = JSON_FEED | {"items": [*ITEMS, {"id": 3, "title": "No link"}]}
+    notes = notes_of(json.dumps(feed).encode(), url="https://example.org/f?key=made-up")
+    assert len(notes) == 3 and all("Feed: [https://example.org/f]" in note and "made-up" not in note for note in notes)
 
 
 def test_a_notes_name_keeps_accents_that_were_written_apart():
