@@ -3,8 +3,16 @@
 from bridges.nostr.dial import Dialer
 from bridges.nostr.relay import RATE_LIMITED, Relay, prefix_of
 
+NO_LIST = (
+    "no relay in nostr.relays holds your DM relay list (kind 10050), so DMs go only to those relays; "
+    "publish the list there, or add one of your client's relays to nostr.relays"
+)
+_RAISE_LIMIT = "Raise its rate limit for this machine, or use another relay."
 
-def cure_for_dialing(url: str, dialer: Dialer) -> str:
+
+def cure_for_dialing(url: str, dialer: Dialer, reason: str = "") -> str:
+    if "HTTP 429" in reason:  # khatru's suggested limit is ten connections, and then one in five minutes.
+        return _RAISE_LIMIT
     if dialer.lacks_tor(url):
         return "Set nostr.proxy, such as socks5://127.0.0.1:9050."
     if dialer.private_hosts is None:
@@ -15,7 +23,7 @@ def cure_for_dialing(url: str, dialer: Dialer) -> str:
 def cure_for(relay: Relay, reason: str) -> str:
     prefix = prefix_of(reason)
     if prefix == RATE_LIMITED:
-        return "Raise its rate limit for this machine, or use another relay."
+        return _RAISE_LIMIT
     if prefix in ("auth-required", "restricted") and relay.login_doubt:
         return cure_for_login(relay)
     if prefix in ("auth-required", "restricted") and not relay.challenged.is_set():

@@ -18,6 +18,7 @@ from bridges.host.events import Events
 from bridges.host.messages import Alert, RunSummary
 from bridges.host.service import Service
 from bridges.nostr.dms import EITHER, DmSender
+from bridges.nostr.forwarder import UNLISTED
 from bridges.nostr.reader import BACKLOG_SECONDS
 from bridges.nostr.service import NostrService
 from bus.signal import OPERATOR, PRIME
@@ -198,7 +199,7 @@ class OperatorDms(Service, ReplyChannel, ProgressChannel):
             self._send(text, details["author"], details["kind"])
 
     def _tell_alert(self, alert: Alert) -> None:
-        if self._tells:
+        if self._tells and alert["cause"] != UNLISTED:  # Whoever could read that by DM has no need of it.
             self._send(f"Alert: {alert['text']}")
 
     def _tell_approvals(self, _: None) -> None:

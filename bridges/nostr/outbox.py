@@ -1,6 +1,7 @@
 """Stores signed events until relays have taken them. An event is signed once, so every retry bears the same id."""
 
 import json
+from collections.abc import Sequence
 from typing import Literal, TypedDict
 
 from identities.nostr.dm import DM_RELAYS, GIFT_WRAP, OLD_DM, RELAYS
@@ -89,21 +90,25 @@ class Outbox:
     def withdraw(self, id: str) -> None:
         self._db.run("DELETE FROM outbox WHERE id = ?", id)
 
-    def due(self, relay: str, *, receiver: str | None = None, introductions: bool = True) -> tuple[str, Event] | None:
+    def due(
+        self, relay: str, *, receiver: str | None = None, introductions: bool = True, unless_at: Sequence[str] = ()
+    ) -> tuple[str, Event] | None:
         """Give the most urgent event on which this relay has given no verdict, with its author.
 
         DMs go first, then posts, then introductions. A relay that is added later gets the last day's events, and the
-        last of each slot. With `receiver`, only DMs to that key count.
+        last of each slot. With `receiver`, only DMs to that key count. None counts that a relay of `unless_at` took.
         """
         row = self._db.row(
             f"""SELECT author, event FROM outbox WHERE (sent IS NULL OR sent > ?1 OR slot IS NOT NULL)
-            AND NOT EXISTS (SELECT 1 FROM outbox_verdicts WHERE id = outbox.id AND relay = ?2)
+            AND NOT EXISTS (SELECT 1 FROM outbox_verdicts WHERE id = outbox.id
+                AND (relay = ?2 OR (accepted AND relay IN (SELECT value FROM json_each(?5)))))
             AND (?3 IS NULL OR ({_RECENT_DM} AND {_RECEIVER} = ?3)) AND (?4 OR kind NOT IN {INTRODUCTIONS})
             ORDER BY kind NOT IN {DMS}, kind IN {INTRODUCTIONS}, kind != {DM_RELAYS}, seq LIMIT 1""",
             self._clock.now() - SPREAD_SECONDS,
             relay,
             receiver,
             introductions,
+            to_json(list(unless_at)),
         )
         return (row["author"], json.loads(row["event"])) if row else None
 

@@ -162,7 +162,7 @@ class Pool:
             finally:
                 attempt.cancel()
                 state.relay = None
-            cure = cures.cure_for_dialing(url, self.dialer)
+            cure = cures.cure_for_dialing(url, self.dialer, attempt.result())
             self.note(url, _CONNECTION, Problem(f"cannot be reached: {attempt.result()}", cure, DOWN_SECONDS))
             self._change()
             failures = 0 if time.monotonic() - began > STEADY_SECONDS else failures + 1

@@ -34,7 +34,8 @@ class DmReader:
     messages: Topic[dm.Message]
 
     def __post_init__(self) -> None:
-        self._passed: dict[str, bool] = {}  # The outcome of each relay's last test DM.
+        self._failing: set[str] = set()  # The relays whose last test DM did not come back.
+        self._next_probe: dict[str, float] = {}  # So that a relay that keeps hanging up is not filled with them.
 
     def jobs(self) -> list[Job]:
         souls: list[Job] = [self._read_souls] if self.souls else []
@@ -62,16 +63,24 @@ class DmReader:
                 tasks.create_task(self.pool.run_as(relay.url, soul, key, partial(self._reading, f"{soul}'s", [key])))
 
     async def _check_login(self, relay: Relay) -> None:
-        """Try a DM's round trip if the relay did not accept AUTH. nostr-rs-relay then hides DMs without a word."""
-        if relay.url not in self._passed:
+        """Try a DM's round trip if the relay did not accept AUTH. nostr-rs-relay then hides DMs without a word.
+
+        A pass holds for one connection, since a relay may restart with other settings.
+        """
+        if relay.url not in self._failing:
             await relay.challenged.wait()
             await relay.log_in()
             if not relay.login_doubt:
                 return
-        while not self._passed.get(relay.url):
+            await asyncio.sleep(self._next_probe.get(relay.url, 0) - time.monotonic())
+        while True:
             problem = await try_round_trip(relay, self.preference)
             self.pool.note(relay.url, "round trip", problem)
-            self._passed[relay.url] = problem is None
+            if problem is None:
+                self._failing.discard(relay.url)
+                self._next_probe[relay.url] = time.monotonic() + PROBE_SECONDS
+                return
+            self._failing.add(relay.url)
             await asyncio.sleep(PROBE_SECONDS)
 
     def _reading(self, whose: str, keys: Sequence[Key], pool: Pool) -> list[Job]:

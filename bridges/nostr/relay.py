@@ -244,7 +244,9 @@ class Relay:
 
 def _deliver(subscription: _Subscription, event: Event) -> None:
     wanted = subscription.filter
-    if event["kind"] in wanted["kinds"] and event["pubkey"] in wanted.get("authors", [event["pubkey"]]):
+    is_addressed = "#p" not in wanted or any(row[:2] == ["p", key] for row in event["tags"] for key in wanted["#p"])
+    is_by_author = event["pubkey"] in wanted.get("authors", [event["pubkey"]])
+    if is_addressed and is_by_author and event["kind"] in wanted["kinds"]:
         if not subscription.stored.done():
             subscription.oldest = min(event["created_at"], subscription.oldest or event["created_at"])
         subscription.on_event(event)

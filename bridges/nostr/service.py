@@ -65,6 +65,7 @@ class NostrService(Service, NostrApi, EventPublisher):
         self.messages: Topic[dm.Message] = Topic()  # From the operator and from peers only.
         self.reconnected: Topic[str] = Topic()
         self.soul_at: dict[str, str] = {}  # By public key. Of souls that share one, the first.
+        self._forwarder: DmForwarder | None = None
         self._queued: Topic[None] = Topic()
         self._plan: Plan[_Setup] = Plan(self.events, self.souls)
 
@@ -125,8 +126,9 @@ class NostrService(Service, NostrApi, EventPublisher):
         if not events or len(events) < len(event_ids):
             return Verdict("failed", "It left the outbox unsent, since a newer event took its place.")
         unsent = [event for event in events if not event["sent"]]
-        for refusals in (event["refused_by"] for event in unsent):
-            if refusals and refusals.keys() >= set(self.settings().relays):
+        for event in unsent:
+            refusals, is_open = event["refused_by"], self._forwarder and self._forwarder.may_yet_deliver(event)
+            if refusals and refusals.keys() >= set(self.settings().relays) and not is_open:
                 said = "; ".join(f"{relay} refused it: {reason}" for relay, reason in refusals.items())
                 return Verdict("refused", f"{said}. `zoo nostr retry` offers it again.")
         return self.waiting() if unsent else Verdict("done")
@@ -147,7 +149,7 @@ class NostrService(Service, NostrApi, EventPublisher):
     async def _connect(self, setup: _Setup) -> None:
         pool = self.pool = Pool(setup.relays, Dialer(setup.proxy), self.key, self._changed)
         sender = RelaySender(self.outbox, self._queued, self.roster, self.db, self.events, self.alerts, self.keys)
-        forwarder = DmForwarder(self.settings(), self.clock, self.alerts, self.key, pool, sender)
+        self._forwarder = DmForwarder(self.settings(), self.clock, self.alerts, self.key, pool, sender)
         jobs: list[Job] = [self._announce, partial(sender.serve, pool, None)]
         if setup.correspondents:
             souls = {soul: self.key_of(soul) for soul in self.soul_at.values()}
@@ -156,9 +158,9 @@ class NostrService(Service, NostrApi, EventPublisher):
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(keep_pool(self.alerts, pool, jobs, "relay:"))
-                tasks.create_task(forwarder.run(self.reconnected))
+                tasks.create_task(self._forwarder.run(self.reconnected))
         finally:
-            self.pool = self._no_pool()
+            self.pool, self._forwarder = self._no_pool(), None
             self._changed()
 
     async def _announce(self, relay: Relay) -> None:

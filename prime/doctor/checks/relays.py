@@ -52,9 +52,8 @@ async def _try_operators(nostr: NostrSettings, working: list[str], key: Key) -> 
     dialer = dialer_for(public, nostr)
     urls = await find_dm_relays(public, partial(fetch_from, working, Dialer(nostr.proxy), key), dialer)
     if not urls:
-        text = "no relay in nostr.relays holds your DM relay list (kind 10050), so DMs go only to those relays"
-        return [("warning", f"{text}; have your client read one of them, or publish the list there")]
-    trial = _connect_only, "answers, and is one of your DM relays"
+        return [("warning", cures.NO_LIST)]
+    trial = _connect_only, "answers; as one of your own DM relays, it got no test DM"
     return await asyncio.gather(*(_try(url, dialer, key, *trial) for url in urls if url not in nostr.relays))
 
 
@@ -65,7 +64,7 @@ async def _try(url: str, dialer: Dialer, key: Key, trial: Trial, success: str) -
     except (ZooError, TimeoutError) as error:
         through = f" through {dialer.proxy}" if dialer.proxy else ""
         problem = Problem(
-            f"cannot be reached{through}: {str(error) or 'no answer'}", cures.cure_for_dialing(url, dialer)
+            f"cannot be reached{through}: {str(error) or 'no answer'}", cures.cure_for_dialing(url, dialer, str(error))
         )
     if problem is None:
         return "ok", f"{url} {success}"

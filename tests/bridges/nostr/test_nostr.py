@@ -317,7 +317,7 @@ def test_a_soul_on_strfry_answers_at_the_operators_own_relay_and_doctor_proves_t
             until(lambda: f"relay:{ours.url}" not in zoo.alerts())
             assert doctor(None) == [
                 ("ok", f"{ours.url} takes a DM and hands it over"),
-                ("ok", f"{theirs} answers, and is one of your DM relays"),
+                ("ok", f"{theirs} answers; as one of your own DM relays, it got no test DM"),
             ]
             assert not reader.fetch(kinds=[0, 1, 10002, 10050])
             hints = sdk.Nip19Profile.from_bech32(zoo.lines("nostr", "status", "scribe")[0]["nprofile"])

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import nostr_sdk as sdk
 import pytest
+from websockets.asyncio.server import serve
 
 from bridges.host.alerts import Alerts
 from bridges.host.events import Events, Topic
@@ -17,6 +18,7 @@ from bridges.nostr import reader, relay, sender
 from bridges.nostr.dial import Dialer
 from bridges.nostr.outbox import Outbox
 from bridges.nostr.pool import Pool, keep_pool
+from bridges.nostr.reader import try_round_trip
 from identities.keys import Key
 from identities.nostr import dm
 from identities.nostr.events import sign_event
@@ -79,7 +81,7 @@ def reply():
 
 async def round_trip(url):
     async with Dialer().connect(url, PRIME) as connection:
-        return await reader.try_round_trip(connection, "auto")
+        return await try_round_trip(connection, "auto")
 
 
 async def converse(url, folder):
@@ -161,6 +163,53 @@ def test_a_relay_that_keeps_kind_4_to_itself_still_serves_nip17(preference, tmp_
 
     with Khatru(guards_dms=True, challenges=False).running() as server:
         asyncio.run(main(server.url))
+
+
+def test_a_relay_that_restarts_with_a_wrong_address_is_tried_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "PROBE_SECONDS", 0)
+    monkeypatch.setattr(reader, "try_round_trip", lambda *given: noting(try_round_trip(*given)))
+
+    async def noting(trial):
+        outcomes.append(await trial)
+        return outcomes[-1]
+
+    async def main(server):
+        async with bridge(server.url, tmp_path) as zoo:
+            await soon(lambda: None in outcomes)
+            server.address = EXAMPLE
+            server.restart()
+            await soon(lambda: "info.relay_url" in zoo.alert())
+
+    outcomes = []
+    with NostrRsRelay(confirms=False).running() as server:
+        asyncio.run(main(server))
+
+
+def test_a_dm_that_is_first_sent_on_another_keys_subscription_is_not_lost(tmp_path):
+    class Misdelivering(PlainRelay):
+        def refusal_of_filter(self, client, filter):
+            for name in client.subscriptions:
+                for event in self.events:
+                    client.send("EVENT", name, event)
+
+    async def main(url):
+        sent = await write_to_all(url, "Hello.")
+        async with bridge(url, tmp_path) as zoo:
+            await soon(lambda: zoo.heard() == sent)
+
+    with Misdelivering().running() as server:
+        asyncio.run(main(server.url))
+
+
+def test_a_limit_on_connections_is_named_as_such(tmp_path):
+    async def main():
+        async with (
+            serve(None, "127.0.0.1", 0, process_request=lambda client, _: client.respond(429, "")) as server,
+            bridge(f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}", tmp_path) as zoo,
+        ):
+            await soon(lambda: "Raise its rate limit" in zoo.pool.report()[0]["problem"])
+
+    asyncio.run(main())
 
 
 def test_souls_past_the_bound_on_connections_are_named(tmp_path, monkeypatch):
