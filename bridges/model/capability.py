@@ -215,7 +215,8 @@ class Model(Capability):
         if fault is None or (wait := until - self._clock.steady()) <= 0:
             link.server.closed.pop(lease, None)
         elif wait > longest:
-            raise Fault(fault.cause, f"Retry-After: no call is made for {wait:.0f} s. {fault.said}", fault.status_code)
+            said = f"Retry-After: no call is made for {wait:.0f} s. {fault.message}"
+            raise Fault(fault.cause, said, fault.status_code)
         else:
             await asyncio.sleep(wait)
 

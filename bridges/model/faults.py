@@ -1,13 +1,15 @@
 """Classifies the failures of a model call: the cause, what Prime does about it, and what the operator is told."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 
 from zoolib.errors import Unavailable, ZooError
-from zoolib.text import one_line
+from zoolib.text import one_line, parse_json
 
 MAX_SAID_CHARS = 1000
+_MESSAGE_FIELDS = ("error", "message", "detail", "loc", "msg", "metadata", "raw")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Fault(Exception):
     """One failed try. A status of 0 means that there was none."""
 
     def __init__(self, cause: Cause, said: str = "", status: int = 0, retry_after: float | None = None) -> None:
+        self.message = one_line(_message_in(said), MAX_SAID_CHARS)
         super().__init__(said := one_line(said, MAX_SAID_CHARS))
         self.cause, self.said, self.status_code, self.retry_after = cause, said, status, retry_after
 
@@ -53,8 +56,28 @@ class Fault(Exception):
     def error(self, name: str, setting: str) -> ZooError:
         """Return the error that the operator reads, which names the setting to check."""
         status = f"HTTP {self.status_code}: " if self.status_code else ""
-        said = f" ({self.said})" if self.said else ""
+        said = f" ({self.message})" if self.message else ""
         return Unavailable(f"{status}the model {name} {self.cause.value.advice.format(setting)}.{said}")
+
+
+def _message_in(body: str) -> str:
+    """Give what an error's body says to a person: the messages in its JSON, a page's title, or else all of it."""
+    try:
+        return ": ".join(dict.fromkeys(_messages(parse_json(body)))) or body
+    except ZooError:
+        title = re.search(r"<title>([^<]+)", body, re.IGNORECASE)
+        return title[1] if title else body
+
+
+def _messages(value: object) -> Iterator[str]:
+    match value:
+        case str() if value:
+            yield _message_in(value)  # A router quotes its provider's body.
+        case list():
+            for item in value:
+                yield from _messages(item)
+        case dict():
+            yield from _messages([value.get(field) for field in _MESSAGE_FIELDS])
 
 
 # Hermes' classifier goes by the status first, and these hide behind the status of another cause.

@@ -8,6 +8,12 @@ function lost() {
   throw new Unreachable("Prime does not answer. `zoo status` says whether the Zoo runs.");
 }
 
+/** Parse JSON, and keep each whole number that a double would round, such as a 64-bit id, digit for digit. */
+export function parseExactly(text) {
+  const exact = (key, value, { source }) => (/^-?\d{16,}$/.test(source) ? JSON.rawJSON(source) : value);
+  return /[^.\w]\d{16}/.test(` ${text}`) ? JSON.parse(text, exact) : JSON.parse(text);
+}
+
 /** Keep the key that the server gave for the token, and take the token out of the address. */
 export function signIn() {
   const { pageKey } = document.documentElement.dataset;
@@ -18,29 +24,25 @@ export function signIn() {
 async function request(path, options = {}) {
   const headers = { authorization: `Bearer ${localStorage.getItem("key")}`, "content-type": "application/json" };
   const response = await fetch(`/api/${path}`, { ...options, headers }).catch(lost);
-  if (response.ok) return response;
+  if (response.ok) return parseExactly(await response.text().catch(lost));
   const { error } = await response.json().catch(() => ({ error: "Prime failed on this request; see `zoo logs`" }));
   throw response.status === 401 ? new SignedOut(error) : new Error(error);
 }
 
 /** The status, once its version is no longer `seen`, or after a moment. */
-export async function nextStatus(seen) {
-  return (await request(`status?seen=${seen}`, { signal: AbortSignal.timeout(10_000) })).json().catch(lost);
-}
+export const nextStatus = (seen) => request(`status?seen=${seen}`, { signal: AbortSignal.timeout(10_000) });
 
 export async function read(query, params = {}) {
   const given = Object.entries(params).filter(([, value]) => value != null && value !== "");
-  const signal = AbortSignal.timeout(30_000);
-  return (await request(`read/${query}?${new URLSearchParams(given)}`, { signal })).json().catch(lost);
+  return request(`read/${query}?${new URLSearchParams(given)}`, { signal: AbortSignal.timeout(30_000) });
 }
 
 /** A control method of Prime. A slow one is asked after, so that it holds no connection. */
 export async function call(method, params = {}) {
-  const answerOf = async (path, options) => (await request(path, options)).json().catch(lost);
-  let answer = await answerOf(`call/${method}`, { method: "POST", body: JSON.stringify(params) });
+  let answer = await request(`call/${method}`, { method: "POST", body: JSON.stringify(params) });
   while (answer.ticket) {
     await new Promise((resolve) => setTimeout(resolve, 400));
-    answer = await answerOf(`outcome/${answer.ticket}`);
+    answer = await request(`outcome/${answer.ticket}`);
   }
   if ("error" in answer) throw new Error(answer.error);
   return answer.result;

@@ -34,5 +34,6 @@ export function clock(moment) {
 export function brief(value) {
   if (Array.isArray(value)) return value.map(brief).join(", ");
   if (typeof value !== "object" || value === null) return String(value);
+  if (JSON.isRawJSON(value)) return value.rawJSON;
   return Object.entries(value).map(([key, item]) => `${key}: ${brief(item)}`).join(", ");
 }

@@ -131,7 +131,14 @@ def test_a_write_shows_its_diff_and_an_edit_of_it_is_read_first(zoo, model, page
     expect(card.locator(".diff :is(.good, .bad)")).to_have_text(["-are green", "+are ripe"])
     card.get_by_label("text", exact=True).fill("Pears\nare sweet\n")
     expect(card.get_by_role("button", name="Approve", exact=True)).to_be_disabled()
+    slow = []
+    page.route("**/read/approval_diff?*", lambda route: slow.append(route))
     press(card, "Save and review")
+    expect(page.get_by_text("Your edit is saved")).to_be_visible()
+    until(lambda: page.evaluate("new Promise(requestAnimationFrame)") and slow)
+    expect(card.get_by_role("button", name="Approve", exact=True)).to_be_disabled()  # The diff is still the old one.
+    slow[0].continue_()
+    page.unroute("**/read/approval_diff?*")
     expect(card.locator(".diff .good")).to_have_text("+are sweet")
     press(card, "Approve")
     until(lambda: file.read_text() == "Pears\nare sweet\n")
@@ -151,15 +158,43 @@ def test_a_loan_is_narrowed_and_granted(zoo, model, page):
     assert [(grant["cap"], grant["scope"]) for grant in lent] == [("web", ["example.org"])]
 
 
-def test_a_leak_names_what_was_read_and_is_allowed_for_the_task(zoo, model, page):
+@pytest.mark.parametrize("is_trusted", [False, True], ids=["for the task", "for good"])
+def test_a_leak_names_what_was_read_and_is_allowed(zoo, model, page, is_trusted):
     party = model.url.split("/")[2]
     (zoo.shared / "wiki/diary.md").write_text("Dear diary")
     zoo.call("grant", soul="scribe", cap="web", value=[party])
     fetch = [use("web_get", url=f"{model.url}/models?{number}") for number in range(3)]
     card = held(zoo, model, page, "scribe", fetch[0], use("file_read", path="wiki/diary.md"), fetch[1])
     expect(card.locator("dd").last).to_contain_text("has read private data")
-    expect(card.get_by_role("button", name=f"Trust {party}")).to_be_visible()
     model.play(fetch[2], "Both went.")
-    press(card, f"Allow {party} for the task")
+    press(card, f"Trust {party}")
+    press(page.get_by_role("dialog"), "Trust" if is_trusted else "Cancel")
+    if not is_trusted:
+        press(card, f"Allow {party} for the task")
     until(lambda: zoo.runs("scribe")[-1]["reply"] == "Both went.")
     assert zoo.status()["approvals"] == 0
+    assert zoo.call("inspect", soul="scribe")["caps"].get("trusted") == ([party] if is_trusted else None)
+
+
+def test_a_skill_shows_its_diff_and_is_written_as_shown(zoo, model, page):
+    skill = f"---\nname: tides\ndescription: Reads tide tables.\n---\nOpen the table. {MARKUP}\n"
+    zoo.call("grant", soul="sage", cap="own_skills")
+    card = held(zoo, model, page, "sage", use("skill_manage", action="create", name="tides", content=skill))
+    expect(card.locator(".diff .good").last).to_have_text(f"+Open the table. {MARKUP}")
+    press(card, "Approve")
+    expect(card.locator(".outcome")).to_have_text("done")
+    assert (zoo.roots.hermes_home("sage") / "skills/tides/SKILL.md").read_text() == skill
+
+
+def test_a_64_bit_number_is_shown_and_edited_digit_for_digit(zoo, model, page):
+    id = draft(zoo, model, "With an id")
+    with closing(sqlite3.connect(zoo.roots.database, timeout=60)) as db, db:  # As an MCP tool's arguments can be.
+        db.execute("UPDATE approvals SET arguments = ? WHERE id = ?", ['{"input": {"id": 1234567890123456789}}', id])
+    visit(page, "approvals")
+    box = card_of(page, id).get_by_label("input")
+    expect(box).to_have_value('{"id":1234567890123456789}')
+    box.fill('{"id":1234567890123456781}')
+    with page.expect_request("**/call/edit_approval") as saving:
+        press(page, "Save the edit")
+    assert saving.value.post_data_json["arguments"] == {"input": {"id": 1234567890123456781}}
+    press(page, "Undo edits")

@@ -1,7 +1,9 @@
 """The chat, in Chromium."""
 
 import json
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -168,4 +170,18 @@ def test_a_reply_is_safe_markdown_and_a_failure_names_its_cause(zoo, model, page
     expect(last(page)).to_contain_text(MARKUP)
     assert page.locator("main :is(img, script, #bold, [href^=javascript])").count() == 0
     say(page, "Again.")
-    expect(last(page)).to_contain_text("too odd a request")
+    expect(last(page)).to_contain_text("(too odd a request)")
+
+
+def test_earlier_messages_of_a_long_conversation_are_shown_on_request(zoo, model, page):
+    run = zoo.ask("scribe", "The very first.")
+    with closing(sqlite3.connect(zoo.roots.database, timeout=60)) as db, db:
+        same = "soul, trigger, kind, signal, thread, serves, attempt, missed, started, ended, outcome"
+        sql = f"INSERT INTO runs ({same}, reply) SELECT {same}, ? FROM runs WHERE id = ?"
+        db.executemany(sql, [(f"Afterthought {number}", run["id"]) for number in range(110)])
+    visit(page, f"soul/scribe/chat?task={run['task']}")
+    expect(page.locator(".bubble")).to_have_count(100)
+    expect(last(page)).to_contain_text("Afterthought 109")
+    press(page, "Show earlier messages (12)")
+    expect(page.locator(".bubble").first).to_have_text("The very first.")
+    expect(page.locator(".bubble")).to_have_count(112)

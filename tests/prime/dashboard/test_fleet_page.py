@@ -15,7 +15,8 @@ def test_the_overview_shows_every_soul_and_the_token_leaves_the_address(zoo, pag
     expect(page.get_by_role("row").filter(has_text="scribe")).to_contain_text("MB")
     assert "token" not in page.url
     page.reload()
-    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+    page.get_by_label("Filter souls").fill("Chronicler SCR")
+    expect(page.locator(".who .name")).to_have_text(["scribe"])
 
 
 def test_a_run_reaches_the_timeline_and_the_chart(zoo, model, page):

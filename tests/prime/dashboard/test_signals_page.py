@@ -46,3 +46,12 @@ def test_a_long_signal_opens_as_markdown(zoo, page):
     expect(page.locator(".more li")).to_have_text(["one", MARKUP, "a/__init__.py"])
     expect(page.get_by_role("heading", name="Report")).to_be_visible()
     expect(page.locator(".signals")).not_to_contain_text("aside")
+
+
+def test_older_signals_are_a_page_away(zoo, page):
+    for number in range(102):
+        zoo.send("heartbeat", text=f"tick {number}")
+    visit(page, "signals?type=heartbeat&text=tick")
+    expect(page.locator(".gist")).to_have_count(100)
+    page.get_by_role("link", name="Older").click()
+    expect(page.locator(".gist")).to_have_text(["tick 1", "tick 0"])

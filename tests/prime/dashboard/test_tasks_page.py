@@ -1,5 +1,8 @@
 """Tasks and their changes, the inbox and jobs, in Chromium."""
 
+import sqlite3
+import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -71,6 +74,11 @@ def test_changes_show_as_a_diff_and_are_undone_around_a_later_edit(zoo, model, p
     press(page, "Redo")
     expect(page.locator(".change", has_text="undone")).to_have_count(0)
     assert "ripe" in files["apples"].read_text()
+    press(page, "Undo")
+    press(page.get_by_role("dialog"), "Undo")
+    press(page, "Overwrite them")
+    expect(page.locator(".change", has_text="undone")).to_have_count(3)
+    assert {file.read_text() for file in files.values()} == {"Fruit\nis green\n"}
 
 
 def test_a_message_is_read_and_its_file_is_saved(zoo, model, page):
@@ -106,6 +114,31 @@ def test_a_question_is_answered_in_the_inbox_and_only_once(zoo, model, page):
     (question,) = zoo.rows("SELECT id FROM inbox WHERE task = ? AND kind = 'question'", task)
     with pytest.raises(UsageError, match="is not open"):
         zoo.call("answer_question", id=question["id"], text="red")
+
+
+def test_an_unsent_answer_outlasts_its_question(zoo, model, page):
+    model.play(use("clarify", question="Which day?"), "I have asked.")
+    task = zoo.ask("scribe")["task"]
+    visit(page, "inbox")
+    page.get_by_label("Answer to question").fill("Friday, since")
+    zoo.call("cancel_task", id=task)
+    question = page.get_by_role("article").filter(has_text="Which day?")
+    expect(question).to_contain_text("closed")
+    expect(question.get_by_label("Answer to question")).to_have_value("Friday, since")
+
+
+def test_older_tasks_are_a_page_away(zoo, page):
+    with closing(sqlite3.connect(zoo.roots.database, timeout=60)) as db, db:
+        rows = [(f"{number:064x}", f"Errand {number}", time.time() - number) for number in range(130)]
+        db.executemany("INSERT INTO tasks VALUES (?1, 'sage', 'operator', ?2, '', ?3, ?3, 'done', '', NULL)", rows)
+    visit(page, "tasks?find=errand")
+    errands = page.locator(".tasks a.plain")
+    expect(errands).to_have_text([f"Errand {number}" for number in range(100)])
+    page.get_by_role("link", name="Older").click()
+    expect(errands).to_have_text([f"Errand {number}" for number in range(100, 130)])
+    expect(page.get_by_role("link", name="Older")).to_have_count(0)
+    page.get_by_role("link", name="Newest").click()
+    expect(errands).to_have_count(100)
 
 
 def test_a_job_is_run_now_and_a_reminder_is_removed(zoo, model, page):

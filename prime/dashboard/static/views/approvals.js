@@ -43,7 +43,7 @@ export default function approvals({ query }) {
     state.redraw();
   }
   const render = ({ pending, decided }) => [
-    heading("Approvals", pending.length ? `${count(pending.length, "call")} waiting. An approved call is carried out once, as shown.` : "No call waits. An approved call is carried out once, as shown.",
+    heading("Approvals", `${pending.length ? `${count(pending.length, "call")} waiting` : "No call waits"}. An approved call is carried out once, as shown.`,
       h("button", { disabled: places.every(({ approval }) => approval.state === "pending"), onclick: clear }, "Clear the decided")),
     h("div.view", places.length
       ? places.map(waiting)
@@ -101,7 +101,8 @@ function choices(place, hasEffect) {
   const { id, soul, method, party, may_repeat: mayRepeat } = place.approval;
   const isEdited = editsOf(place.approval).size > 0;
   const button = (label, act, options) => action(label, () => deciding(place, act), { id: `decide ${place.key}`, ...options });
-  const yes = (label, act, options) => button(label, act, { disabled: isEdited && hasEffect, ...options });
+  const isUnread = (isEdited && hasEffect) || (method === "file_write" && place.compared?.id !== id);
+  const yes = (label, act, options) => button(label, act, { disabled: isUnread, ...options });
   const verb = method === "request_access" ? "Grant" : "Approve";
 
   async function trust() {

@@ -1,6 +1,7 @@
 // The operator's edits of waiting calls. Each is kept with the call that it changes, so that it outlasts a reload or
 // a lapse, and passes to the same call if its soul asks again.
 
+import { parseExactly } from "../api.js";
 import { h, visible } from "../dom.js";
 import { draftOf, draftsNamed, keepDraft } from "../drafts.js";
 import { state } from "../state.js";
@@ -24,7 +25,7 @@ export function keepEdits(approval, fields) {
 export function editedArguments(approval) {
   const parsed = ([name, text]) => {
     try {
-      return [name, typeof approval.arguments[name] === "string" ? text : JSON.parse(text)];
+      return [name, typeof approval.arguments[name] === "string" ? text : parseExactly(text)];
     } catch {
       throw new Error(`The field \`${name}\` must be JSON, such as 1, true or ["a"].`);
     }

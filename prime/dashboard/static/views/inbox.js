@@ -2,6 +2,7 @@
 
 import { call } from "../api.js";
 import { h } from "../dom.js";
+import { draftOf } from "../drafts.js";
 import { count } from "../format.js";
 import { prose } from "../prose.js";
 import { href, soulNamed, state } from "../state.js";
@@ -41,6 +42,7 @@ const markRead = (ids) => call("mark_read", { ids });
 
 function message({ id, at, kind, soul, origin, task, has_task: hasTask, heading: title, body, choices, files, read, open }) {
   const answer = (text) => call("answer_question", { id, text });
+  const box = `answer-${task}-${id}`; // It stays while it holds text, even if the question has closed.
   const canReply = hasTask && !origin && soulNamed(soul) && !open;
   return h("article.card.message", { key: id, class: read && !open ? null : "unread", "aria-label": `Message ${id}`, tabindex: -1, "data-row": true },
     h("header",
@@ -51,5 +53,5 @@ function message({ id, at, kind, soul, origin, task, has_task: hasTask, heading:
     body,
     !open && choices.length > 0 && h("p.said.dim", choices.map((choice, index) => `${index + 1}. ${choice}`).join("\n")),
     carriedFiles(id, files),
-    open && composer(`answer-${task}-${id}`, answer, { label: `Answer to question ${id}`, button: "Answer", choices }));
+    (open || draftOf(box)) && composer(box, answer, { label: `Answer to question ${id}`, button: "Answer", choices }));
 }

@@ -4,6 +4,7 @@ import { call, read, sparing } from "../api.js";
 import { hourLabels, timeline, timelineLegend, tokenChart } from "../charts.js";
 import { h } from "../dom.js";
 import { brief, count, dollars, megabytes } from "../format.js";
+import { matcher } from "../matching.js";
 import { href, isLive, soulNamed, state } from "../state.js";
 import { hasFailed, troubles } from "../troubles.js";
 import { action, ago, avatar, budget, card, costBudget, empty, heading, notLoaded, pill, searchBox, soulLink, withCode } from "../ui.js";
@@ -27,7 +28,7 @@ export default function overview({ query }) {
   const render = ([activity, { pending }]) => [
     heading("Overview", summary(state.status), pauseButton(state.status)),
     h("div.split", needs(troubles(state.status), pending), tokens(state.status, activity)),
-    souls(query.find?.trim().toLowerCase() ?? "", activity),
+    souls(matcher(query.find ?? ""), activity),
   ];
   return { load, render, renderBare: () => render([loadActivity.known(), { pending: [] }]) };
 }
@@ -98,8 +99,8 @@ function tokens({ model, tokens_today, daily_tokens, cost_today, daily_cost }, a
     !activity ? notLoaded() : activity.spent.length ? tokenChart(activity) : empty("None spent in two weeks", advice));
 }
 
-function souls(wanted, activity) {
-  const found = state.status.souls.filter((soul) => `${soul.name} ${soul.role} ${soul.state}`.includes(wanted));
+function souls(matches, activity) {
+  const found = state.status.souls.filter((soul) => matches(`${soul.name} ${soul.role} ${soul.state}`));
   const drawn = activity || state.link !== "live" ? found : found.slice(0, SCREENFUL);
   const head = h("tr",
     h("th", "Soul"), h("th", "State"), h("th.day", "Runs in 24 hours"), h("th.number", "Last run"), h("th.number", "Next"),
