@@ -265,6 +265,13 @@ class SignalLog:
         sql = "INSERT INTO dead_letters (soul, seq, reason, at) SELECT recipient, seq, ?, ? FROM signals WHERE id = ?"
         self._db.run(sql, reason, now, signal.id)
 
+    def queue_again(self, soul: str, notices: list[str]) -> int:
+        """Queue for a soul the notices with these ids, and count those that were not queued already."""
+        sql = """INSERT OR IGNORE INTO deliveries (soul, rank, seq, principal, kind)
+            SELECT ?, principal != ?, seq, principal, 'notice' FROM signals
+            WHERE id IN (SELECT value FROM json_each(?))"""
+        return self._db.run(sql, soul, OPERATOR, to_json(notices)).rowcount
+
     def withdraw(self, id: str) -> None:
         self._db.run("DELETE FROM deliveries WHERE seq = (SELECT seq FROM signals WHERE id = ?)", id)
 

@@ -162,6 +162,7 @@ from prime.runs.jobs import JobService, job_served_by
 from prime.runs.labelling import Labelling
 from prime.runs.narration import Narrator
 from prime.runs.orders import Orders
+from prime.runs.notices import Notices
 from prime.runs.orphans import Orphans
 from prime.runs.progress import ProgressFeed
 from prime.runs.readiness import Readiness
@@ -344,6 +345,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         Voiding(changes, approvals, grants, shell.home_of), flow, grant_service))
     task_service = add(TaskService(db, events, signals, runs, task_store, tracker, router, replies, fleet, waits,
         dispatcher, ProgressFeed(events, gate, signals.requests), policy, approval_service.withdraw_for))
+    add(Notices(events, alerts, signals, runs, router, fleet))
     add(Orphans(settings, signals, grants, task_service.fail))
     jobs = add(JobService(settings, db, clock, alerts, signals, runs, grants, replies, fleet, job_store, scheduler,
         task_service.cancel))

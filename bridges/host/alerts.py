@@ -10,7 +10,7 @@ from bridges.host.messages import Alert
 from bus.labels import NONE, Labels, joined
 from zoolib.clock import Clock
 from zoolib.database import Database, Schema
-from zoolib.text import one_line
+from zoolib.text import one_line, to_json
 
 SCHEMA = Schema(
     "alerts",
@@ -28,6 +28,7 @@ SCHEMA = Schema(
         ALTER TABLE alerts ADD COLUMN run INTEGER;
         UPDATE alerts SET run = CAST(substr(text, 5) AS INTEGER) WHERE cause LIKE 'failing:%' AND text LIKE 'Run %'
         """,
+        "ALTER TABLE alerts ADD COLUMN notices TEXT NOT NULL DEFAULT '[]'",
     ],
 )
 
@@ -114,6 +115,14 @@ class Alerts:
     def runs(self) -> dict[str, int]:
         """Maps each open cause that a run raised to the latest such run."""
         return dict(self._db.run("SELECT cause, run FROM alerts WHERE cleared IS NULL AND run"))
+
+    def keep_notices(self, cause: str, ids: list[str]) -> None:
+        """Note the signals on which the run of an open alert failed, so that it can be retried."""
+        self._db.run("UPDATE alerts SET notices = ? WHERE cause = ? AND cleared IS NULL", to_json(ids), cause)
+
+    def notices_of(self, run: int) -> list[str]:
+        sql = "SELECT value FROM alerts, json_each(notices) WHERE cleared IS NULL AND run = ?"
+        return [id for (id,) in self._db.run(sql, run)]
 
     def prune(self, before: float) -> None:
         self._db.run("DELETE FROM alerts WHERE cleared < ?", before)

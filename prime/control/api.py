@@ -179,6 +179,11 @@ class TaskApi(ControlApi, Protocol):
         """Wait until a request is answered or must wait, and give the asked soul's last run. Leaving cancels it."""
 
 
+class NoticeApi(ControlApi, Protocol):
+    async def retry_notices(self, run: int) -> None:
+        """Hand a soul again the batch of notices on which a run failed, while its alert is open."""
+
+
 class ReplayApi(ControlApi, Protocol):
     async def replay(self, run: int) -> Replay:
         """No run is begun, so Prime would refuse the soul any effect that it attempted."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypedDict, cast
 
 from bridges.host.messages import Outcome
+from bus.delivery import Kind
 from zoolib.database import Database
 from zoolib.text import to_json
 
@@ -13,6 +14,7 @@ SHOWN_SECONDS = 86400  # For a failure that raised no alert, because whoever ask
 class Failure(TypedDict):
     run: int
     soul: str
+    kind: Kind
     outcome: Outcome
     error: str | None
     ended: float
@@ -28,7 +30,7 @@ def failures(db: Database, souls: Iterable[str], alerted: Mapping[str, int], now
             SELECT (SELECT max(id) FROM runs WHERE soul = value AND kind IN ('question', 'answer')
                 AND outcome != 'cancelled') AS id FROM json_each(?1)),
         alerted AS (SELECT value AS id FROM json_each(?2))
-        SELECT runs.id AS run, runs.soul, outcome, substr(runs.error, 1, 600) AS error, ended,
+        SELECT runs.id AS run, runs.soul, kind, outcome, substr(runs.error, 1, 600) AS error, ended,
             tasks.id AS task, tasks.state, thread IN (SELECT thread FROM open_requests) AS is_open
         FROM runs LEFT JOIN tasks ON tasks.id = thread AND serves != ''
         WHERE runs.id IN (SELECT id FROM latest UNION SELECT id FROM alerted) AND (runs.id IN alerted

@@ -46,6 +46,8 @@ def record(alerts: Alerts, delivery: Delivery, run: Run, outcome: Outcome, resul
         seconds = None if will_recur or work == DUTY else ONE_OFF_SECONDS
         private = delivery.cause.private
         alerts.hold(cause, text, soul=soul, seconds=seconds, run=run.id, private=private, labels=run.seen.labels)
+        if delivery.kind == "notice":
+            alerts.keep_notices(cause, [signal.id for signal in delivery.signals.values()])
 
 
 def clear_moot(alerts: Alerts, settings: Settings) -> None:

@@ -4,14 +4,14 @@ import time
 from datetime import datetime, timedelta
 from typing import NamedTuple, TypedDict, cast
 
-from prime.control.api import FleetApi, TaskApi
+from prime.control.api import FleetApi, NoticeApi, TaskApi
 from prime.dashboard.routing import Number, Reader, Routes
 from prime.dashboard.views import RunCount, Totals
 
 SLOT_SECONDS = 1800  # The timeline's grain.
 CHART_DAYS = 14
 
-routes = Routes(FleetApi.pause, FleetApi.resume, TaskApi.retry_task)
+routes = Routes(FleetApi.pause, FleetApi.resume, TaskApi.retry_task, NoticeApi.retry_notices)
 
 
 class Slot(NamedTuple):

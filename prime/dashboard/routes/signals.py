@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TypedDict
 
 from bus.log import SignalLog
+from bus.signal import TYPES
 from bus.signal_json import SignalJson
 from prime.dashboard.markdown import Node, to_tree
 from prime.dashboard.matching import folded, words_in
@@ -15,9 +16,11 @@ from zoolib.wiki.syntax import Document, words_of
 
 GIST_CHARS = 300
 MAX_GIST_SOURCE_CHARS = 1000
-_ROW = "type || ' ' || sender || ' ' || recipient || iif(event IS NULL, ' unverified ', ' ') || data"
-# Only a row that is not ASCII goes through Python, since LIKE ignores the case of the rest.
-_SEARCHED = f"iif(length({_ROW}) = length(CAST({_ROW} AS BLOB)), {_ROW}, folded({_ROW}))"
+# Whether a row shows a word. Each column is tested as it is stored, since joining them takes thrice as long.
+# LIKE ignores the case of ASCII, so only other data, and the name that a dropped file claims, go through Python.
+_SHOWS = """(iif(length(data) = length(CAST(data AS BLOB)), data, folded(data)) {like}
+    OR sender {like} OR recipient {like} OR type IN (SELECT value FROM json_each('{types}') WHERE value {like})
+    OR event IS NULL AND folded(sender || ' unverified') {like})"""
 
 routes = Routes()
 
@@ -50,8 +53,11 @@ def signals(
     """
     log, latest = SignalLog(zoo.db), zoo.db.value("SELECT max(seq) FROM signals") or 0
     zoo.db.connection.create_function("folded", 1, folded, deterministic=True)
-    patterns = [_containing(word) for word in words_in(text or "")]
     terms: dict[str, object] = {
+        _SHOWS.format(like=rf"LIKE ?{number} ESCAPE '\'", types=to_json(list(TYPES))): _containing(word)
+        for number, word in enumerate(words_in(text or ""), 1)
+    }
+    terms |= {
         "type = ?": type,
         "? IN (sender, recipient)": soul,
         "thread = ?": thread and log.thread_named(thread),
@@ -59,7 +65,6 @@ def signals(
         "seq > ?": after,
         "seq < ?": before or latest + 1,
     }
-    terms |= {rf"{_SEARCHED} LIKE ? ESCAPE '\' /* {index} */": pattern for index, pattern in enumerate(patterns)}
     rows = zoo.newest("signals", "seq, id, received", "seq", terms)
     found: list[LoggedSignal] = [
         {**signal.as_json(), "seq": row["seq"], "received": row["received"], "event": None, "gist": _gist(signal.data)}

@@ -116,6 +116,25 @@ def test_a_retry_does_a_scheduled_prompt_again_and_clears_its_alert(zoo, model, 
         assert not own_alerts() and "Count the geese." in model.requests[-1].last
 
 
+def test_a_retry_hands_over_a_whole_failed_batch_of_notices_and_clears_its_alert(zoo, page):
+    duty = """
+        def on_signals(work, signals):
+            assert not work.options["is_deaf"], "it cannot hear"
+            work.memory["heard"] = [signal["data"]["text"] for signal in signals]
+    """
+    zoo.add_soul("listener", duty, "options = { is_deaf = true }")
+    zoo.call("pause", soul="listener")
+    for text in ("one", "two"):
+        zoo.send("store_update", to="listener", text=text)
+    zoo.call("resume", soul="listener")
+    visit(page, "soul/listener")
+    expect(trouble(page, "listener")).to_contain_text("it cannot hear")
+    with zoo.configured({"souls.listener.options.is_deaf": False}):
+        trouble(page, "listener").get_by_role("button", name="Retry").click()
+        expect(trouble(page, "listener")).to_have_count(0)
+    assert zoo.call("inspect", soul="listener")["memory"]["heard"] == ["one", "two"]
+
+
 def test_a_souls_pause_outlasts_the_zoos_and_its_buttons_tell_the_truth(zoo, page):
     next_run = page.locator(".facts div").filter(has_text="Next run").locator("dd")
     visit(page, "soul/sage")

@@ -15,6 +15,11 @@ def test_signals_arrive_live_and_a_dropped_file_is_marked(zoo, page):
     zoo.shared.joinpath("signals/drop.json").write_text(json.dumps(dropped | {"timestamp": 1}))
     rows = page.locator(".signals li")
     expect(rows).to_contain_text([f"unverifiedsage→broadcastfresh {MARKUP}", "✓operator→broadcastfresh and signed"])
+    page.get_by_label("Search signals").fill("fresh unverif")
+    expect(rows).to_contain_text(["unverified"])
+    expect(rows).to_have_count(1)
+    page.get_by_label("Search signals").fill("fresh")
+    expect(rows).to_have_count(2)
     page.get_by_label("Verified or not").select_option("Verified")
     expect(rows).to_have_count(1)
     rows.locator("summary").click()
@@ -34,6 +39,7 @@ def test_a_signal_is_found_by_what_its_row_shows(zoo, page):
         clouds: clouds,
         "operator → broadcast sd": disk,
         "olk": clouds,
+        "HEARTb sda": disk,
     }.items():
         page.get_by_label("Search signals").fill(typed)
         expect(page.locator(".gist")).to_have_text([shown])

@@ -78,11 +78,12 @@ export function alertItem(alert) {
 }
 
 /** It does the same work again, so a success clears the alert. */
-function retryButton({ task, soul, run, is_open }) {
-  const retry = () => call("retry_task", { id: task }).then(() => `${soul} is trying again.`);
+function retryButton({ task, soul, run, kind, is_open }) {
+  const isNotice = kind === "notice";
+  const retry = () => (isNotice ? call("retry_notices", { run }) : call("retry_task", { id: task })).then(() => `${soul} is trying again.`);
   const awaitsModel = state.status.waiting?.some((group) => group.soul === soul && group.waiting_for === "model");
-  if (is_open && !awaitsModel) return pill("pending", "not over yet");
-  return task && action("Retry", retry, { id: `retry ${task}`, kind: "solid", name: `Retry run ${run}` });
+  if (is_open && !awaitsModel && !isNotice) return pill("pending", "not over yet");
+  return (task || isNotice) && action("Retry", retry, { id: `retry run ${run}`, kind: "solid", name: `Retry run ${run}` });
 }
 
 function approvalItem({ id, soul, method, arguments: given }) {
