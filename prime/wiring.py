@@ -161,8 +161,8 @@ from prime.runs.helper import Helper
 from prime.runs.jobs import JobService, job_served_by
 from prime.runs.labelling import Labelling
 from prime.runs.narration import Narrator
-from prime.runs.orders import Orders
 from prime.runs.notices import Notices
+from prime.runs.orders import Orders
 from prime.runs.orphans import Orphans
 from prime.runs.progress import ProgressFeed
 from prime.runs.readiness import Readiness

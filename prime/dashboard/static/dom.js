@@ -19,9 +19,10 @@ class Description {
 
 /** `h("a.quiet", { href }, "text")`. A child that is false or null keeps its place, as empty text. */
 export function h(selector, ...rest) {
-  const [tag, ...classes] = selector.split(".");
+  const names = selector.split(".");
+  const tag = names.shift();
   const props = rest[0]?.constructor === Object ? { ...rest.shift() } : {};
-  props.class = [...classes, props.class].filter(Boolean).join(" ") || null;
+  if (names.length) props.class = names.join(" ") + (props.class ? ` ${props.class}` : "");
   return new Description(tag, props, rest.flat(Infinity).map(described));
 }
 
@@ -33,6 +34,7 @@ function described(child) {
 
 /** Nodes are kept where they can be, and with them focus, selection, scrolling and what is unfolded. */
 export function patch(parent, children) {
+  if (!parent.firstChild) return children.forEach((child) => parent.appendChild(update(create(child), child)));
   const keyed = new Map();
   const plain = [];
   for (const node of parent.childNodes) {
@@ -66,7 +68,7 @@ function update(node, wanted) {
   }
   const follows = wanted.props.follow && node.scrollHeight - node.scrollTop - node.clientHeight < 40;
   patch(node, wanted.children);
-  for (const name of Object.keys({ ...before?.props, ...wanted.props })) {
+  for (const name of Object.keys(before ? { ...before.props, ...wanted.props } : wanted.props)) {
     if (before?.props[name] !== wanted.props[name]) setProp(node, name, wanted.props[name]);
   }
   if (follows) queueMicrotask(() => (node.scrollTop = node.scrollHeight));

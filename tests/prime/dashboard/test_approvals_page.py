@@ -132,7 +132,7 @@ def test_a_write_shows_its_diff_and_an_edit_of_it_is_read_first(zoo, model, page
     card.get_by_label("text", exact=True).fill("Pears\nare sweet\n")
     expect(card.get_by_role("button", name="Approve", exact=True)).to_be_disabled()
     slow = []
-    page.route("**/read/approval_diff?*", lambda route: slow.append(route))
+    page.route("**/read/approval_diff?*", lambda route, request: slow.append(route))
     press(card, "Save and review")
     expect(page.get_by_text("Your edit is saved")).to_be_visible()
     until(lambda: page.evaluate("new Promise(requestAnimationFrame)") and slow)

@@ -59,6 +59,20 @@ def test_a_wrong_address_and_a_lost_call_are_explained_in_plain_words(page):
     expect(page.locator(".toast.bad")).to_contain_text("Prime does not answer.")
 
 
+def test_a_view_that_was_never_opened_is_drawn_once_prime_is_gone(zoo, page):
+    visit(page, "overview")
+    with page.expect_request_finished(lambda request: request.url.endswith("/views/soul.js")):
+        page.reload()
+    page.evaluate("import('/static/views/soul.js').then(() => {})")  # Waits for what that imports.
+    page.route("**", lambda route: route.abort())
+    try:
+        page.get_by_role("link", name="warden").first.click()
+        expect(page.locator(".facts")).to_contain_text(zoo.soul("warden")["npub"])
+    finally:
+        page.unroute("**")
+    expect(page.get_by_text("Stale")).to_have_count(0)
+
+
 def test_a_stopped_zoo_is_stale_and_read_only_until_it_is_back(zoo, page):
     visit(page, "overview")
     expect(page.locator(".souls")).to_be_visible()
