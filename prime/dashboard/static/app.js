@@ -113,7 +113,7 @@ function content() {
 function banner() {
   const { status, link } = state;
   const say = (tone, title, text) => h("p.banner", { class: tone, role: "status" }, h("strong", title), " ", withCode(text));
-  const age = status.updated ? `This is its state at ${clock(status.updated)} (${relative(status.updated)}), read-only.` : "";
+  const age = !isLive() && status.updated ? `This is its state at ${clock(status.updated)} (${relative(status.updated)}), read-only.` : "";
   if (link === "lost") return say("wait", "Stale: the Zoo does not answer.", `${age} Reconnecting…`);
   if (!status.running) return say("wait", "Stale: the Zoo is not running.", `${age} Start it with \`zoo up\`.`);
   if (status.sandbox !== "enforced") return say("bad", "No sandbox.", "Souls run unconfined, because of `--no-sandbox`.");

@@ -1,11 +1,16 @@
 // Numbers and times, as people read them.
 
-const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const SIZES = [[1e12, "T"], [1e9, "B"], [1e6, "M"], [1e3, "K"]];
 const UNITS = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];
 let times, days; // Made when first needed, since that is slow.
 
-export const compact = (number) => COMPACT.format(number);
-export const whole = (number) => number.toLocaleString("en");
+/** `1.7K`. Starting `Intl.NumberFormat` would be the slowest script of the first load. */
+export function compact(number) {
+  const [size, unit] = SIZES.find(([size]) => number >= size * 0.99995) ?? [1, ""];
+  return `${Math.round((number * 10) / size) / 10}${unit}`;
+}
+
+export const whole = (number) => String(number).replace(/\B(?=(\d{3})+$)/g, ",");
 export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const dollars = (amount) => `$${amount >= 0.1 || !amount ? (amount ?? 0).toFixed(2) : Math.max(amount, 0.0001).toFixed(4)}`;
 export const megabytes = (bytes) => (bytes == null ? "–" : `${Math.round(bytes / 2 ** 20)} MB`);

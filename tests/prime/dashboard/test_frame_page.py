@@ -59,6 +59,17 @@ def test_a_wrong_address_and_a_lost_call_are_explained_in_plain_words(page):
     expect(page.locator(".toast.bad")).to_contain_text("Prime does not answer.")
 
 
+def test_numbers_are_written_as_the_browser_would(page):
+    spell = """async (numbers) => {
+        const { compact, whole } = await import("/static/format.js");
+        const short = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+        const ours = numbers.map((number) => [compact(number), whole(number)]);
+        return [ours, numbers.map((number) => [short.format(number), number.toLocaleString("en")])];
+    }"""
+    ours, browsers = page.evaluate(spell, [0, 7, 999, 1000, 1650, 99_949, 999_949, 999_951, 1_250_000, 10**9, 10**12])
+    assert ours == browsers
+
+
 def test_a_view_that_was_never_opened_is_drawn_once_prime_is_gone(zoo, page):
     visit(page, "overview")
     with page.expect_request_finished(lambda request: request.url.endswith("/views/soul.js")):
