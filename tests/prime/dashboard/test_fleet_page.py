@@ -119,7 +119,8 @@ def test_a_retry_does_a_scheduled_prompt_again_and_clears_its_alert(zoo, model, 
 def test_a_retry_hands_over_a_whole_failed_batch_of_notices_and_clears_its_alert(zoo, page):
     duty = """
         def on_signals(work, signals):
-            assert not work.options["is_deaf"], "it cannot hear"
+            if work.options["is_deaf"]:
+                return work.partly_failed("It cannot hear.")
             work.memory["heard"] = [signal["data"]["text"] for signal in signals]
     """
     zoo.add_soul("listener", duty, "options = { is_deaf = true }")
@@ -128,10 +129,11 @@ def test_a_retry_hands_over_a_whole_failed_batch_of_notices_and_clears_its_alert
         zoo.send("store_update", to="listener", text=text)
     zoo.call("resume", soul="listener")
     visit(page, "soul/listener")
-    expect(trouble(page, "listener")).to_contain_text("it cannot hear")
+    alert = page.locator(".needs li")
+    expect(alert).to_contain_text("It cannot hear.")
     with zoo.configured({"souls.listener.options.is_deaf": False}):
-        trouble(page, "listener").get_by_role("button", name="Retry").click()
-        expect(trouble(page, "listener")).to_have_count(0)
+        alert.get_by_role("button", name="Retry").click()
+        expect(alert).to_have_count(0)
     assert zoo.call("inspect", soul="listener")["memory"]["heard"] == ["one", "two"]
 
 
