@@ -28,15 +28,15 @@ from tests.support import goblins
 from tests.support.captp import drain, in_loop, still_vat
 from zoolib.errors import ZooError
 
-ENDO = Path(os.environ.get("ZOO_ENDO") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "zoo-endo"))
+ENDO = os.environ.get("ZOO_ENDO")
 VALUES = [None, True, -3, 2**62, 1.5, -0.0, "", "é\n", [], {}, {"b": [None], "aa": {"10": 1, "9": 2, "é": 3, "": 4}}]
 
 
 @pytest.fixture(scope="module")
 def endo():
     """The sturdyrefs of the laboratory in `vat.mjs`, by transport."""
-    if not (shutil.which("node") and (ENDO / "node_modules/@endo/ocapn").exists()):
-        pytest.skip("Endo is not installed; run `bash .ci/setup.d/endo.sh`, or name a folder that has it in $ZOO_ENDO")
+    if not (shutil.which("node") and ENDO):
+        pytest.skip("these need Node, and in $ZOO_ENDO a folder with Endo's @endo/ocapn 1.1.1 in its node_modules")
     command = ["node", "--input-type=module", "--eval", Path(__file__).with_name("vat.mjs").read_text()]
     with subprocess.Popen(command, cwd=ENDO, stdout=subprocess.PIPE) as process:
         try:
