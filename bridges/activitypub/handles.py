@@ -46,7 +46,10 @@ class Handles:
             await self._changed.wait(REFRESH_SECONDS if all(found) else RETRY_SECONDS)
 
     async def _find(self, handle: str, look_up: LookUp) -> bool:
-        """Look a handle up. While its server does not answer, what it last said holds."""
+        """Look a handle up. While its server does not answer, what it last said holds.
+
+        A name or a domain can pass to a stranger, so a handle stands only for the first actor that it named.
+        """
         try:
             async with self._room:
                 actor, why = await look_up(handle), "its server knows no such account"
@@ -54,10 +57,14 @@ class Handles:
             actor, why = self.store.handles().get(handle, ""), str(error)
         if handle not in self.settings().handles:
             return True
+        why = f"it was not found: {why}. Check it in activitypub.actors"
+        if actor and (first := self.store.first_actor(handle)) not in ("", actor):
+            why = f"it was {first} and is now {actor}. If that is the same person, give that id in activitypub.actors"
+            actor = ""
         self.store.set_handle(handle, actor)
         if actor:
             self.alerts.clear(UNKNOWN + handle)
         else:
-            text = f"{handle} can neither ask nor read, since it was not found: {why}. Check it in activitypub.actors."
+            text = f"{handle} can neither ask nor read, since {why}."
             self.alerts.hold(UNKNOWN + handle, text, labels=outside("the fediverse"))
         return bool(actor)

@@ -41,7 +41,7 @@ SCHEMA = Schema(
         ALTER TABLE ap_posts ADD COLUMN refusal TEXT;
         CREATE INDEX ap_deliveries_by_post ON ap_deliveries (post)
         """,
-        "CREATE TABLE ap_handles (handle TEXT PRIMARY KEY, actor TEXT NOT NULL)",
+        "CREATE TABLE ap_handles (handle TEXT PRIMARY KEY, actor TEXT NOT NULL, first TEXT NOT NULL)",
     ],
 )
 _SHOWN = "FROM ap_posts WHERE soul = ? AND public AND NOT deleted"
@@ -159,8 +159,13 @@ class FediverseStore:
         """Map each handle that has been looked up to its actor's id, which is empty if none was found."""
         return dict(self._db.run("SELECT handle, actor FROM ap_handles"))
 
+    def first_actor(self, handle: str) -> str:
+        """Give the actor that a handle was first found to be, or nothing."""
+        return "".join(first for (first,) in self._db.run("SELECT first FROM ap_handles WHERE handle = ?", handle))
+
     def set_handle(self, handle: str, actor: str) -> None:
-        self._db.run("INSERT OR REPLACE INTO ap_handles VALUES (?, ?)", handle, actor)
+        first = self.first_actor(handle) or actor
+        self._db.run("INSERT OR REPLACE INTO ap_handles VALUES (?, ?, ?)", handle, actor, first)
 
     def forget_handle(self, handle: str) -> None:
         self._db.run("DELETE FROM ap_handles WHERE handle = ?", handle)

@@ -1,11 +1,14 @@
 """A real Zoo and a stand-in for Mastodon on loopback: its numeric ids, its WebFinger, and its deleted accounts."""
 
+import asyncio
 import json
 import secrets
 import threading
 import time
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+from unittest.mock import Mock
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
@@ -13,10 +16,13 @@ import pytest
 from pydantic import ValidationError
 
 from bridges.activitypub.documents import MEDIA_TYPE
+from bridges.activitypub.handles import Handles
 from bridges.activitypub.settings import ActorSettings
+from bridges.activitypub.store import FediverseStore
 from tests.bridges.activitypub.test_listener import serve
 from tests.bridges.activitypub.test_signatures import PEM, SIGNER
 from tests.support.zoo import until
+from zoolib.database import Database
 
 NUMBERS = {"alice": 1153, "bob": 1154, "carol": 1155, "dave": 1156}
 
@@ -134,3 +140,19 @@ def test_a_handle_may_be_written_in_each_usual_way(written):
 def test_what_is_no_handle_is_refused_with_an_example(written):
     with pytest.raises(ValidationError, match=r"@me@social\.example"):
         ActorSettings(readers=[written])
+
+
+def test_a_handle_that_changes_hands_lets_no_stranger_in(tmp_path):
+    handle, mine, theirs = "@me@social.example", "https://social.example/1", "https://social.example/2"
+    store, alerts = FediverseStore(db := Database(tmp_path / "zoo.db")), Mock()
+    handles = Handles(lambda: SimpleNamespace(handles={handle}), alerts, store)
+
+    def admitted_after(answer):
+        asyncio.run(handles._find(handle, lambda _: asyncio.sleep(0, answer)))
+        return [actor for actor in (mine, theirs) if store.is_among(actor, [handle])]
+
+    assert [admitted_after(each) for each in ("", mine, theirs, mine, "", theirs)] == [[], [mine], [], [mine], [], []]
+    assert f"it was {mine} and is now {theirs}" in alerts.hold.call_args.args[1]
+    store.forget_handle(handle)
+    assert admitted_after(theirs) == [theirs]
+    db.close()
