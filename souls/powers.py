@@ -4,6 +4,7 @@ import asyncio
 import base64
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any, TypeVar, cast
 
@@ -18,10 +19,12 @@ from bridges.host.operations import (
     LACKS,
     POWERS,
     SEND,
+    TOOL_FAILED,
     FilePart,
     HeldMethod,
     MethodCall,
     PrimeOperation,
+    ToolFailure,
     TurnRequest,
 )
 from bridges.ocapn.syrup import Symbol
@@ -29,7 +32,7 @@ from bridges.ocapn.vat import Ref
 from bus.client import Client
 from bus.signal import sign_signal
 from identities.keys import Key
-from souls.recording import Cancelled, Recording
+from souls.recording import Cancelled, Player, Recording
 from zoolib.errors import Busy, ZooError
 
 A = TypeVar("A")
@@ -95,6 +98,12 @@ class Powers:
         if self._is_in_turn:
             self._is_in_turn = False
             self._wait(lambda: calling.call(self._powerbox, END_TURN.name, None))
+
+    def tell_failed(self, tool: str, why: str) -> None:
+        """Say that a model's tool has failed, which Prime may not have seen. It is no step of a recording."""
+        if not isinstance(self._recording, Player):
+            with suppress(ZooError):
+                self._wait(lambda: calling.call(self._powerbox, TOOL_FAILED.name, ToolFailure(tool=tool, why=why)))
 
     def use(self, method: CapabilityMethod[R], arguments: Json) -> R:
         """Call a capability's method by its declaration, which gives the result its type."""

@@ -167,6 +167,10 @@ class Gate:
         self._note_failure(run, cap, name, arguments, error)
         raise error_of(error.kind, self._mask(str(error))) from None
 
+    def tell_tool_failed(self, run: Run, tool: str, why: str) -> None:
+        """Pass on to the watchers a soul's word that a model's tool has failed. It is no call, so it is not audited."""
+        self._tell(run, "tool_failed", "", tool, self._mask(why))
+
     def note_if_lacking(self, soul: str, cap: str, name: str) -> None:
         """Audit the refusal of work that needs a capability, and that is turned away before any call is made."""
         if not self._grants.live(soul, cap):

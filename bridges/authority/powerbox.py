@@ -7,7 +7,7 @@ from typing import Any
 from bridges.authority.gate import Gate
 from bridges.declare import capabilities
 from bridges.host import calling
-from bridges.host.operations import LACKS, POWERS, HeldMethod
+from bridges.host.operations import LACKS, POWERS, TOOL_FAILED, HeldMethod
 from bridges.ocapn.syrup import Symbol
 from bridges.ocapn.vat import Broken, Ref, Vat, failure, methods
 from bridges.run import Run
@@ -29,6 +29,7 @@ class Powerbox:
     ) -> None:
         self._vat, self._gate, self._holder, self._current_run = vat, gate, holder, current_run
         served = {**POWERS.handler(self._powers), **LACKS.handler(self._lacks), **services}
+        served |= TOOL_FAILED.handler(self._tool_failed)
         self.ref = vat.spawn(methods({"get": self._get} | {name: _json(f) for name, f in served.items()}))
 
     async def _powers(self, _: object) -> dict[str, HeldMethod]:
@@ -46,6 +47,11 @@ class Powerbox:
         cap = next((key for key, cls in capabilities().items() if str(name) in cls.methods()), "none")
         cap = "mcp" if str(name).startswith("mcp__") else cap  # Its methods are not declared, but a server's.
         return await self._gate.call(self._current_run(), cap, str(name), arguments)
+
+    async def _tool_failed(self, untrusted: object) -> None:
+        match untrusted:
+            case {"tool": str(tool), "why": str(why)}:
+                self._gate.tell_tool_failed(self._current_run(), tool, why)
 
     def _get(self, cap: object) -> Ref:
         if not isinstance(cap, str) or cap not in self._gate.offered(self._holder):

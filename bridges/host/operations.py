@@ -55,6 +55,11 @@ class MethodCall(TypedDict):
     arguments: object
 
 
+class ToolFailure(TypedDict):
+    tool: str
+    why: str
+
+
 class FilePart(TypedDict):
     name: str
     offset: int  # In bytes.
@@ -73,6 +78,7 @@ KAPNET = PrimeOperation[MethodCall, object]("kapnet")
 KEY = PrimeOperation[None, str]("key")
 POWERS = PrimeOperation[None, dict[str, HeldMethod]]("powers")
 LACKS = PrimeOperation[MethodCall, object]("lacks")  # Reports a call that the soul holds no reference for.
+TOOL_FAILED = PrimeOperation[ToolFailure, None]("tool_failed")  # Only for those who follow the task.
 CONVERSATION = PrimeOperation[TurnRequest, Briefing | HelperBriefing]("conversation")
 ATTACHMENT = PrimeOperation[FilePart, str]("attachment")  # Gives a part of a task's file, in Base64.
 DUTY_MEMORY = PrimeOperation[None, Json]("duty_memory")

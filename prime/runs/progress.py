@@ -27,6 +27,7 @@ class _Live:
     started: RunStarted
     said: str = ""
     call: str = ""
+    fault: str = ""  # Why its latest call failed, until its tool has failed too.
     tools: dict[str, list[str]] = field(default_factory=dict)  # Of the latest reply: the soul's, and each helper's.
 
 
@@ -93,6 +94,9 @@ class ProgressFeed:
         elif cap not in _UNSHOWN:
             shown = (detail if isinstance(detail, str) else to_json(detail))[:MAX_DETAIL_CHARS]
             status, tools = _STATUS.get(event, "failed"), live.tools.get(run.helper, [])
+            fault, live.fault = live.fault, shown if event in ("failed", "denied") else ""
+            if event == "tool_failed" and (method not in tools or shown == fault):
+                return
             tool = method if method in tools else " or ".join(dict.fromkeys(tools))  # Prime cannot tell which.
             live.call = (tool or method) if status == "started" else ""
             call = ToolCall(**_step(live.started), event="call", method=method, tool=tool, status=status, detail=shown)

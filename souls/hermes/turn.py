@@ -37,6 +37,7 @@ TOOLSET = "zoo"
 # `clarify`, `session_search` and `delegate_task`, describe `execute_code` anew, and look on its disk after a `patch`.
 _ALIAS = "_"
 _ASK_FOR_IT = " (if you lack a folder, a host or a tool, request_access asks for it)"
+_UNRUN = "not run: the arguments of a call were no JSON object, or the turn ended first"
 _SEARCH: Tool = {
     "name": context.SEARCH_TOOL,
     "description": "Search all that was said in this conversation, also what was compacted away.",
@@ -164,6 +165,7 @@ class _Hermes:
         try:
             result = self.turn.toolbox.call(alias.removesuffix(_ALIAS), restore(arguments))
         except ZooError as error:
+            self.turn.powers.tell_failed(alias.removesuffix(_ALIAS), str(error))
             is_refusal = isinstance(error, Denied) and alias != Access.request_access.__name__ + _ALIAS
             result = {"error": f"{error.kind}: {error}{self._way_on() if is_refusal else ''}"}
         return defuse(result if isinstance(result, str) else to_json(result))
@@ -200,8 +202,10 @@ class _Hermes:
                 for other, its in calls
                 if _arguments(its) == _arguments(function) and its["name"] == function["name"]
             ]
-            unrun = '{"error": "not run: the arguments of a call were no JSON object, or the turn ended first"}'
-            content = next((results[other] for other in (id, *same) if other in results), unrun)
+            content = next((results[other] for other in (id, *same) if other in results), None)
+            if content is None:
+                turn.powers.tell_failed(function["name"], _UNRUN)
+                content = f'{{"error": "{_UNRUN}"}}'
             turn.say(
                 {
                     "role": "tool",

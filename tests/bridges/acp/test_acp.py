@@ -98,6 +98,18 @@ def test_an_editor_sees_text_and_tools_and_resumes_after_prime_restarts(zoo, mod
     asyncio.run(talk())
 
 
+def test_a_tool_that_fails_inside_the_soul_is_shown_as_failed(zoo, model):
+    async def talk():
+        async with editing(zoo) as editor:
+            write = use("write_file", path="wiki/f.md", content="apples")
+            patch = use("patch", path="wiki/f.md", old_string="no such words", new_string="pears")
+            model.play(write, patch, use("read_file", nonsense=1), "Done.")
+            await editor.prompt("Change it.")
+            assert [status for _, _, status in editor.entries()] == ["completed", "failed", "failed"]
+
+    asyncio.run(talk())
+
+
 def test_a_large_attachment_arrives_whole(zoo, model):
     def attached(text):
         return acp.resource_block(acp.embedded_text_resource("file:///src/big%20one.py#L1:9", text))
