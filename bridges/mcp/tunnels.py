@@ -4,13 +4,13 @@ Each port on the sandbox's loopback leads to one fixed host. The client does its
 """
 
 import asyncio
-import base64
 import socket
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from bridges.host.outer_proxy import proxy_for
+from bridges.host.outer_tunnel import FAULTS, Streams, dial_through
 from bridges.host.sandboxes import Proxy
 from zoolib.aio import first
 
@@ -18,7 +18,6 @@ FIRST_PORT = 8001
 MAX_CONNECTIONS = 16  # To one host. More wait.
 CONNECT_SECONDS = 15
 RETRY_SECONDS = 0.1
-_Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class Tunnels(Proxy):
@@ -56,7 +55,7 @@ class Tunnels(Proxy):
         with closing(to_client):
             try:
                 from_server, to_server = await asyncio.wait_for(_dial(url), CONNECT_SECONDS)
-            except (OSError, ValueError, EOFError, asyncio.LimitOverrunError) as error:
+            except FAULTS as error:
                 self._fault = str(error) or "it does not answer"
                 return
             self._fault = ""
@@ -71,28 +70,9 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
             await writer.drain()
 
 
-async def _dial(url: str) -> _Streams:
+async def _dial(url: str) -> Streams:
     parts = urlsplit(url)
     host, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
     if proxy := proxy_for(url, ""):
-        return await _dial_through(proxy, f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+        return await dial_through(proxy, host, port)
     return await asyncio.open_connection(host, port, happy_eyeballs_delay=0.25)
-
-
-async def _dial_through(proxy: str, place: str) -> _Streams:
-    parts = urlsplit(proxy)
-    if parts.scheme != "http":
-        raise ValueError("only an http:// proxy can carry MCP; name one in HTTPS_PROXY, or the host in NO_PROXY")
-    head = f"CONNECT {place} HTTP/1.1\r\nHost: {place}\r\n"
-    if parts.username:
-        pair = unquote(f"{parts.username}:{parts.password or ''}")
-        head += f"Proxy-Authorization: Basic {base64.b64encode(pair.encode()).decode()}\r\n"
-    reader, writer = await asyncio.open_connection(parts.hostname, parts.port or 80)
-    try:
-        writer.write(f"{head}\r\n".encode())
-        if (status := (await reader.readuntil(b"\r\n\r\n"))[9:12]) != b"200":
-            raise ConnectionError(f"the proxy answers with status {status.decode(errors='replace')}")
-    except BaseException:
-        writer.close()
-        raise
-    return reader, writer

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Sequence
+from contextlib import closing
 
 import h11
 import httpx
@@ -10,6 +11,8 @@ import httpx
 from bridges.authority.echoes import Echoes
 from bridges.host import fetch, hosts
 from bridges.host.inflating import inflated
+from bridges.host.outer_proxy import proxy_for
+from bridges.host.outer_tunnel import FAULTS, dial_through
 from bridges.host.web_rules import Request
 from bridges.network.peer import Broken, Peer
 from bridges.network.spool import Body
@@ -34,12 +37,16 @@ class Upstream:
     async def connect(self, reach: Reach, url: httpx.URL, request: Request) -> None:
         """Make ready for a request. A write gets a new connection, since a failure on an old one is no clear no."""
         origin = f"{url.scheme}://{request.place}"
-        is_same = origin == self._origin and request.is_read and reach.may_dial(request, self._address)
+        proxy = reach.by_outer_proxy and proxy_for(origin, "")
+        is_same = origin == self._origin and request.is_read and (proxy or reach.may_dial(request, self._address))
         if self._peer and is_same and self._peer.start_next():
             self._is_used = True
             return
         self.close()
-        self._peer, self._address = await _dial(request.place, await reach.addresses(request))
+        if proxy:
+            self._peer = await _dial_through(proxy, request.place)
+        else:
+            self._peer, self._address = await _dial(request.place, await reach.addresses(request))
         self._origin, self._is_used = origin, False
         if url.scheme == "https":
             await self._peer.start_tls(await asyncio.to_thread(fetch.trust), request.place.host)
@@ -87,6 +94,16 @@ async def _dial(place: hosts.Place, addresses: Sequence[str]) -> tuple[Peer, str
                 raise
             failure = str(error) or "it does not answer"
     raise ZooError(f"cannot connect to {place.entry}: {one_line(failure)}")
+
+
+async def _dial_through(proxy: str, place: hosts.Place) -> Peer:
+    try:
+        _, writer = await asyncio.wait_for(dial_through(proxy, place.host, place.port), fetch.CONNECT_SECONDS)
+    except FAULTS as error:
+        why = one_line(str(error) or "it does not answer")
+        raise ZooError(f"cannot connect to {place.entry} through your proxy: {why}") from None
+    with closing(writer):
+        return Peer(writer.get_extra_info("socket").dup(), place.entry, h11.CLIENT)
 
 
 async def _send(peer: Peer, head: h11.Request, body: Body) -> None:

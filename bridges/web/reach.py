@@ -22,6 +22,7 @@ class Reach:
     scope: Sequence[str]
     holder: str
     fix: str  # The end of a sentence that begins "The operator can allow it", with {} for the entry.
+    by_outer_proxy: bool = False  # Whether the operator's proxy variables count. Prime then checks no address.
 
     @classmethod
     def of(cls, soul: str, cap: str, scope: Sequence[str]) -> "Reach":

@@ -2,12 +2,14 @@
 
 import os
 import re
+import shlex
 from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from prime.importing.config import is_secret
+from prime.importing.config import Config, is_secret
+from prime.importing.servers import secret_places, without_secret
 from zoolib.errors import UsageError, ZooError
 from zoolib.text import one_line, parse_json
 from zoolib.validation import first_fault
@@ -40,6 +42,32 @@ class Described(BaseModel, coerce_numbers_to_str=True):
                     f"`zoo secrets set NAME` and add `--secret {one_line(name, 60)}=NAME`, or use --env if it is none"
                 )
         return tuple(f"{name}={value}" for name, value in texts.items())
+
+    def require_no_secret(self, secrets: Collection[str]) -> None:
+        """Refuse a secret in the URL or an argument. An argument may name one of `secrets` as `${VAR}`."""
+        words = list(self.target)
+        if not self.command:
+            without_secret(words[0], Config())
+        for place in secret_places(words, Config()):
+            if not _naming(secrets).search(words[place]):
+                raise UsageError(
+                    f"argument {place} looks like a secret, which zoo.toml must not hold; write ${{TOKEN}} in its "
+                    "place, store it with `zoo secrets set NAME` and add `--secret TOKEN=NAME`. If it is none, "
+                    "give the command after --"
+                )
+
+
+def with_secrets(command: list[str], secrets: Collection[str]) -> list[str]:
+    """Have a shell fill in each `${VAR}` that names one of these variables, when the program starts."""
+    split = [_naming(secrets).split(word) for word in command]
+    if all(len(parts) == 1 for parts in split):
+        return command
+    words = ("".join(f'"{part}"' if at % 2 else shlex.quote(part) for at, part in enumerate(parts)) for parts in split)
+    return ["sh", "-c", f"exec {' '.join(words)}"]
+
+
+def _naming(variables: Collection[str]) -> re.Pattern[str]:
+    return re.compile(rf"(\$\{{(?:{'|'.join(filter(str.isidentifier, variables)) or '(?!)'})\}})")
 
 
 def read_server(text: str, name: str, *, has_token: bool) -> Described:

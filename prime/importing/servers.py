@@ -5,6 +5,8 @@ import re
 import shlex
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -12,6 +14,8 @@ from pydantic import ValidationError
 
 from bridges.host.sandboxes import PATH
 from bridges.mcp.capability import TOOL
+from bridges.mcp.packages.commands import parse_launch
+from bridges.mcp.packages.toolchains import node_at, toolchain_for
 from bridges.mcp.settings import McpServer
 from prime.importing.config import Config, is_off, is_secret, names, whole_number
 from prime.importing.files import table
@@ -48,7 +52,7 @@ def read_server(config: Config, name: str) -> ImportedServer:
     secrets: dict[str, str] = {}
     token, folders, missing = "", [], ""
     if url := config.text(*key, "url"):
-        fields["url"], token = _without_secret(url, config), _bearer(config, name)
+        fields["url"], token = without_secret(url, config), _bearer(config, name)
     else:
         arguments = config.take(*key, "args")
         words = [config.text(*key, "command"), *map(config.filled, arguments if isinstance(arguments, list) else [])]
@@ -56,10 +60,11 @@ def read_server(config: Config, name: str) -> ImportedServer:
         variables = {str(each): config.filled(value) for each, value in table(config.take(*key, "env")).items()}
         secrets = {each: value for each, value in variables.items() if value and _holds_secret(each, value, config)}
         paths = [word for word in words if word.startswith("/") and word.strip("/.") and not word.startswith(_SYSTEM)]
-        missing = "" if _is_found(words[0]) else words[0][:200]
         folders = list(filter(os.path.isdir, paths))
         fields["env"] = {each: value for each, value in variables.items() if each not in secrets}
-        fields["command"], fields["read"] = _command(words, secrets, config), list(filter(os.path.isfile, paths))
+        command = _command(words, secrets, config)
+        fields["command"], fields["read"] = command, list(filter(os.path.isfile, paths))
+        missing = "" if _is_found(words[0], command) else words[0][:200]
     try:
         settings = McpServer.model_validate(fields | ({"secrets": dict.fromkeys(secrets, "")} if secrets else {}))
     except ValidationError as error:
@@ -71,8 +76,13 @@ def read_server(config: Config, name: str) -> ImportedServer:
     )
 
 
-def _is_found(program: str) -> bool:
-    """Whether a sandbox can start this program. One in a virtual environment or under nvm needs its folder too."""
+def _is_found(program: str, command: list[str]) -> bool:
+    """Whether a sandbox can start a command's program. The Zoo shows it Node and uv, but no virtual environment."""
+    with suppress(ZooError, ValueError):
+        if launch := parse_launch(command):
+            return bool(toolchain_for(launch))
+        if command and os.path.basename(command[0]) == "node":
+            return bool(node_at(program))
     found = program.isprintable() and shutil.which(program, path=":".join([*PATH, os.path.dirname(sys.executable)]))
     return bool(found and found.startswith(_SYSTEM))
 
@@ -80,16 +90,22 @@ def _is_found(program: str) -> bool:
 def _command(words: list[str], secrets: dict[str, str], config: Config) -> list[str]:
     """Give the command. A word that holds a secret is added to `secrets`, and a shell puts it back at the start."""
     spelled = list(map(shlex.quote, words))
+    for place in secret_places(words, config):
+        secrets[f"ARGUMENT_{place}"], spelled[place] = words[place], f'"$ARGUMENT_{place}"'
+    if spelled == list(map(shlex.quote, words)):
+        return words if words[0] else []
+    return ["sh", "-c", f"exec {' '.join(spelled)}"]
+
+
+def secret_places(words: list[str], config: Config) -> Iterator[int]:
+    """Give the place of each argument of a command that looks as if it holds a secret."""
     for place, word in enumerate(words[1:], 1):
         option, equals, value = word.partition("=")
         if not (equals and option.replace("-", "_").isidentifier()):
             before = words[place - 1]
             option, value = before if before.startswith("-") and "=" not in before else "", word
         if not value.startswith("-") and _holds_secret(option, value, config):
-            secrets[f"ARGUMENT_{place}"], spelled[place] = word, f'"$ARGUMENT_{place}"'
-    if spelled == list(map(shlex.quote, words)):
-        return words if words[0] else []
-    return ["sh", "-c", f"exec {' '.join(spelled)}"]
+            yield place
 
 
 def _holds_secret(name: str, value: str, config: Config) -> bool:
@@ -100,7 +116,7 @@ def _holds_secret(name: str, value: str, config: Config) -> bool:
     return bool(is_in_header) or ("://" in value and any(is_secret("", step) for step in re.split(r"[/?&]", value)))
 
 
-def _without_secret(url: str, config: Config) -> str:
+def without_secret(url: str, config: Config) -> str:
     try:
         has_user = "@" in urlsplit(url).netloc
     except ValueError:

@@ -16,6 +16,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from bridges.host import fetch, hosts
+from bridges.host.outer_proxy import proxy_for
 from bridges.host.sandboxes import Finished, Mount, Program, Proxies, Sandboxes
 from bridges.mcp.labels import party
 from bridges.mcp.packages.commands import INDEX_OPTIONS, Launch
@@ -85,8 +86,9 @@ class Download:
     async def _run(self, program: Program, entries: list[str], seconds: float) -> Finished:
         setting = f"mcp.servers.{self.name}"
         program = replace(program, memory_mb=max(self.server.memory_mb, 2048), memory_setting=f"{setting}.memory_mb")
-        entries = list(dict.fromkeys(entries))
-        program = await self.proxies.for_list(program, party(self.name), entries, f"{setting}.download_hosts")
+        program = await self.proxies.for_list(
+            program, party(self.name), list(dict.fromkeys(entries)), f"{setting}.download_hosts", by_outer_proxy=True
+        )
         return await self.sandboxes.run(program, seconds)
 
 
@@ -96,7 +98,7 @@ async def _entries(urls: Iterable[str]) -> list[str]:
     for url in dict.fromkeys(urls):
         place = hosts.parse_entry(_entry(url))
         try:
-            addresses = await fetch.resolve(place.host)
+            addresses = [] if proxy_for(url, "") else await fetch.resolve(place.host)
         except ZooError as error:
             if not entries:
                 raise ZooError(f"its registry is out of reach, since {error}; check the network") from None

@@ -63,7 +63,7 @@ def add(
 ) -> None:
     """Add a server, and approve its tools as they are now. No soul holds one until you grant it."""
     from bridges.host.extras import require_extra
-    from prime.cli.mcp_readme import read_server
+    from prime.cli.mcp_readme import read_server, with_secrets
     from prime.settings import edit
 
     require_extra("mcp", "mcp")
@@ -72,11 +72,15 @@ def add(
         raise UsageError(f"there is a server {name} already; `zoo mcp remove {name}` takes it away")
     if bool(source) == bool(target):
         raise UsageError("give a URL, a command after --, or --from with a README's JSON")
+    secrets = [pair.partition("=")[0] for pair in program["secret"]]
     if source:
         described = read_server(decode(source.read(MAX_JSON_BYTES)), name, has_token=token_stdin)
-        target, given = described.target, [pair.partition("=")[0] for pair in (*program["env"], *program["secret"])]
+        described.require_no_secret(secrets)
+        target, given = described.target, [*secrets, *(pair.partition("=")[0] for pair in program["env"])]
         program["env"] += described.variables(given)
     table = server_table(target, **program)
+    if source and isinstance(words := table.get("command"), list):
+        table["command"] = with_secrets(words, secrets)
     for folder in unseen_folders(target, program["read"] + program["write"]):
         say(f"The program does not see {folder}, unless you name it with --read or --write.")
     if "url" not in table and (token_stdin or client_id or port):

@@ -14,8 +14,9 @@ import pytest
 from mcp.server.auth.provider import RefreshToken
 from mcp.shared.auth import OAuthClientInformationFull
 
+from bridges.host.outer_tunnel import dial_through
 from bridges.host.sandboxes import Mount, Program
-from bridges.mcp import calls, tunnels
+from bridges.mcp import calls
 from bridges.mcp.calls import ToolCall
 from bridges.mcp.client import Client, Unreachable
 from bridges.mcp.links import to_program, to_url
@@ -181,13 +182,13 @@ def test_a_tunnel_takes_the_operators_proxy():
 
         async with await asyncio.start_server(proxy, "127.0.0.1") as server:
             address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            reader, writer = await tunnels._dial_through(f"http://me:p%40ss@{address}", "mcp.invalid:443")
+            reader, writer = await dial_through(f"http://me:p%40ss@{address}", "mcp.invalid", 443)
             assert await reader.read() == b"hello"
             writer.close()
             with pytest.raises(ConnectionError, match="status 407"):
-                await tunnels._dial_through(f"http://{address}", "mcp.invalid:443")
+                await dial_through(f"http://{address}", "mcp.invalid", 443)
             with pytest.raises(ValueError, match="HTTPS_PROXY"):
-                await tunnels._dial_through(f"socks5://{address}", "mcp.invalid:443")
+                await dial_through(f"socks5://{address}", "mcp.invalid", 443)
 
     heads = []
     asyncio.run(run())

@@ -6,17 +6,26 @@ import json
 import os
 import shutil
 import socket
+import subprocess
 import tarfile
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
+import h11
+import httpx
 import pytest
 
+from bridges.host.hosts import Place
 from bridges.mcp.packages import download
 from bridges.mcp.packages.commands import parse_launch
 from bridges.mcp.packages.registries import OperatorSettings
 from bridges.mcp.packages.toolchains import toolchain_for
-from prime.cli.mcp_readme import read_server
+from bridges.network.upstream import Upstream
+from bridges.web.reach import Reach
+from prime.cli.mcp_readme import read_server, with_secrets
+from prime.importing import servers
+from prime.importing.config import Config
 from prime.sandbox.programs import Programs
 from tests.bridges.mcp.test_mcp import CALLER, call, grant
 from tests.bridges.mcp.test_servers import INSTALLED
@@ -78,7 +87,8 @@ def test_a_readmes_npx_server_is_downloaded_once_and_then_holds_only_its_grant(c
         script = f"""node -e 'fetch("{site.serve("/install")}").catch(() => 0)' && test -z "$TOKEN$MOOD" """
         publish_visitor(registry, scripts={"postinstall": script})
         env = {"npm_config_registry": f"http://{registry.host}", "TOKEN": "<YOUR_TOKEN>", "MOOD": "calm"}
-        readme = {"mcpServers": {"it": {"command": "npx", "args": ["-y", "@own/visitor@latest", "-y"], "env": env}}}
+        arguments = ["-y", "@own/visitor@latest", "-y", "--token=${TOKEN}"]
+        readme = {"mcpServers": {"it": {"command": "npx", "args": arguments, "env": env}}}
         zoo.cli("secrets", "set", "site", "--host", f"http://{site.host}", input="the-sites-own-token")
         options = ("--from", "-", "--host", site.host, "--secret", "TOKEN=site")
         zoo.cli("mcp", "add", "visitor", *options, input=json.dumps(readme))
@@ -88,7 +98,8 @@ def test_a_readmes_npx_server_is_downloaded_once_and_then_holds_only_its_grant(c
         assert call(zoo, "visitor/visit", url=page) == "a page"
         ((path, headers),) = site.requests
         assert (path, headers["authorization"]) == ("/", "Bearer the-sites-own-token")
-        assert json.loads(call(zoo, "visitor/about")) == {"arguments": ["-y"], "token": "zoo-adds-the-real-token"}
+        token = "zoo-adds-the-real-token"
+        assert json.loads(call(zoo, "visitor/about")) == {"arguments": ["-y", f"--token={token}"], "token": token}
         assert "ECONNREFUSED" in call(zoo, "visitor/visit", url=registry.serve("/"))
         assert "EROFS" in call(zoo, "visitor/scribble") and len(registry.sent) == downloads
     assert f"cannot connect to {registry.host}" in zoo.cli("mcp", "update", "visitor", status=1).stderr
@@ -125,6 +136,35 @@ def test_with_no_network_a_download_fails_before_it_starts(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", offline)
     with pytest.raises(ZooError, match=r"registry\.invalid cannot be looked up.*check the network"):
         asyncio.run(download._entries(["https://registry.invalid/"]))
+
+
+def test_a_download_goes_through_the_operators_proxy_or_not_at_all_and_looks_no_name_up(monkeypatch):
+    heard = []
+
+    async def proxy(reader, writer):
+        for answer in (b"HTTP/1.1 200 OK", b"HTTP/1.1 204 No Content"):
+            heard.append((await reader.readuntil(b"\r\n\r\n")).partition(b" HTTP")[0])
+            writer.write(answer + b"\r\n\r\n")
+        writer.close()
+
+    async def nothing():
+        yield b""
+
+    async def get(scheme):
+        async with await asyncio.start_server(proxy, "127.0.0.1") as server:
+            monkeypatch.setenv("http_proxy", f"{scheme}://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+            reach = Reach(await download._entries([url := "http://registry.invalid/"]), "", "", by_outer_proxy=True)
+            upstream, request = Upstream(), SimpleNamespace(place=Place("registry.invalid", 80), is_read=True)
+            await upstream.connect(reach, httpx.URL(url), request)
+            head = h11.Request(method="GET", target="/a", headers=[("Host", "registry.invalid")])
+            answer = await upstream.ask(head, SimpleNamespace(stream=nothing))
+            upstream.close()
+            return answer.status_code
+
+    monkeypatch.setattr(download.fetch, "resolve", pytest.fail)
+    assert asyncio.run(get("http")) == 204 and heard == [b"CONNECT registry.invalid:80", b"GET /a"]
+    with pytest.raises(ZooError, match="only an http:// proxy"):
+        asyncio.run(get("socks5"))
 
 
 @pytest.fixture
@@ -226,3 +266,38 @@ def test_json_is_read_as_readmes_print_it(text):
 def test_json_that_cannot_be_used_says_why(text, why):
     with pytest.raises(UsageError, match=why):
         read_server(text, "time", has_token=False).variables([])
+
+
+@pytest.mark.parametrize(
+    "server",
+    [
+        {"command": "npx", "args": ["a", "--api-key", "hunter2"]},
+        {"command": "npx", "args": ["a", "--access-token=hunter2"]},
+        {"command": "npx", "args": ["a", "postgresql://me:hunter2@db/x"]},
+        {"url": "https://mcp.example.org/?token=hunter2"},
+    ],
+)
+def test_a_secret_in_a_readmes_arguments_or_url_is_refused_and_not_repeated(server):
+    with pytest.raises(ZooError, match=r"zoo\.toml must not") as refusal:
+        read_server(json.dumps(server), "a", has_token=False).require_no_secret(["TOKEN"])
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_readmes_argument_may_name_a_stored_secret():
+    words = ["npx", "-y", "a", "%s|", "--token=${TOKEN}", "${HOME} 'x"]
+    read_server(json.dumps({"command": "npx", "args": words[1:]}), "a", has_token=False).require_no_secret(["TOKEN"])
+    command = parse_launch(with_secrets(words, ["TOKEN"])).command("printf")
+    assert subprocess.check_output(command, env={"TOKEN": "a $b"}) == b"--token=a $b|${HOME} 'x|"
+    assert with_secrets(words, []) == words
+
+
+def test_an_imported_launcher_is_missing_only_if_the_zoo_cannot_find_it(home):
+    def missing(program):
+        config = Config({"mcp_servers": {"a": {"command": program, "args": ["a"]}}})
+        return servers.read_server(config, "a").missing_program
+
+    uvx, node = home / ".local/bin/uvx", home / ".nvm/versions/node/v22.1.0/bin/node"
+    assert [missing(str(each)) for each in (uvx, node)] == [str(uvx), str(node)]
+    for each in (uvx, uvx.with_name("uv"), node, other := node.with_name("other")):
+        put(each)
+    assert [missing(each) for each in ("uvx", str(uvx), str(node), str(other))] == ["", "", "", str(other)]
