@@ -97,6 +97,7 @@ async def _dial(place: hosts.Place, addresses: Sequence[str]) -> tuple[Peer, str
 
 
 async def _dial_through(proxy: str, place: hosts.Place) -> Peer:
+    assert place.port
     try:
         _, writer = await asyncio.wait_for(dial_through(proxy, place.host, place.port), fetch.CONNECT_SECONDS)
     except FAULTS as error:
