@@ -1,4 +1,4 @@
-"""Stand-ins for the relays that people run, which no registry has. Each keeps the rules of that relay's source."""
+"""Stand-ins for the relays that people run, which have to be compiled. Each keeps the rules of that relay's source."""
 
 import json
 import secrets
