@@ -2,6 +2,9 @@
 
 A record is opened, on the disk, before its call may change anything. After a crash the open ones are closed in the
 same way as after a call, so there is one path for both.
+
+An overlay would tell a command's changes from the operator's exactly. But an ordinary user's overlay refuses to rename
+a folder, needs a disk with extended attributes, and must not be edited from below while a turn's sandbox is open.
 """
 
 import os

@@ -1,4 +1,7 @@
-"""What the page may read and do, in one file for each view."""
+"""What the page may read and do, in one file for each view.
+
+A new view also needs a line in `static/views.js`, and a script and styles of its name in `static/views/`.
+"""
 
 from importlib import import_module
 from pkgutil import iter_modules
