@@ -20,9 +20,7 @@ ME = 4242
 
 
 def commands_of(page):
-    """The command lines of the page's `sh` blocks. A quoted word may span lines."""
-    script = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```$", (DOCS / page).read_text()))
-    return re.findall(r"""(?:'[^']*'|"[^"]*"|#.*|[^\n'"#])+""", script)
+    return "".join(re.findall(r"(?ms)^```sh\n(.*?)^```$", (DOCS / page).read_text())).splitlines()
 
 
 class Reader:
