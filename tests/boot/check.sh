@@ -1,8 +1,9 @@
 #!/bin/bash
 # Boots Debian 13 in QEMU, twice and with no network, and checks the Zoo under its systemd. Run it by hand, as root:
 #
-#     tests/boot/check.sh FOLDER
+#     tests/boot/check.sh FOLDER [PART...]
 #
+# With PARTs, which are `qube`, `user_unit` and `disks`, it boots once and checks those alone.
 # It needs mmdebstrap, qemu-system-x86, e2fsprogs and the checkout's .venv. FOLDER keeps the system and the wheels
 # for the next run, and the guest's journal as journal.log. The guest runs this same file, with --install and --guest.
 # shellcheck disable=SC2317 # Most functions are called through `check`.
@@ -52,7 +53,9 @@ print(*file["project"]["dependencies"], *file["build-system"]["requires"], sep="
 host() {
     set -eu
     checkout=$(cd "$(dirname "$0")/../.." && pwd)
-    work=$(realpath -m "${1:?usage: check.sh FOLDER}")
+    work=$(realpath -m "${1:?usage: check.sh FOLDER [PART...]}")
+    local parts="${*:2}"
+    [[ $parts =~ ^((qube|user_unit|disks) ?)*$ ]] || { echo "check.sh: the parts are qube, user_unit and disks" >&2; exit 2; }
     mkdir -p "$work"
     build
     local drives=()
@@ -60,7 +63,8 @@ host() {
     # With -icount the guest's clock follows its instructions, so no timeout depends on how slow or busy the host is.
     timeout --foreground 14400 qemu-system-x86_64 -accel tcg -icount shift=0 -m 2048 -nic none -display none -monitor none \
         -kernel "$work"/root/boot/vmlinuz-* -initrd "$work"/root/boot/initrd.img-* "${drives[@]}" \
-        -append "root=/dev/vda rw quiet console=ttyS0 mitigations=off norandmaps init_on_alloc=0 $(printf 'systemd.mask=%s ' \
+        -append "root=/dev/vda rw quiet console=ttyS0 mitigations=off norandmaps init_on_alloc=0 \
+            systemd.setenv=PARTS=${parts// /,} $(printf 'systemd.mask=%s ' \
             apparmor.service systemd-udev-trigger.service serial-getty@ttyS0.service getty.target timers.target)" \
         -serial "file:$work/console.log" -serial stdio -serial "file:$work/journal.log" </dev/null | tee "$work/results.log"
     echo "$(grep -c '^ok' "$work/results.log") passed and $(grep -c '^FAILED' "$work/results.log") failed, in $SECONDS s"
@@ -81,7 +85,6 @@ install_fleet() {
 }
 
 # The rest runs in the guest, as root.
-
 
 check() {
     local output
@@ -161,7 +164,9 @@ second_boot() {
     soon is SubState auto-restart
     zoo down >/dev/null
     check "a restart does not undo zoo down" stays_down
+}
 
+qube() {
     check "the AppArmor profile is installed and loads" sh -c "$ZOO deploy apparmor && apparmor_parser -r /etc/apparmor.d/zoo"
 
     $ZOO deploy systemd --user user --undo >/dev/null 2>&1
@@ -177,7 +182,11 @@ second_boot() {
     check "with its cgroups" has_limits
     check "which the doctor sees" says 'a cgroup bounds the memory, CPU and tasks' zoo doctor
     check "the unit reloads" systemctl reload zoo
+}
 
+user_unit() {
+    is LoadState loaded >/dev/null || { $ZOO deploy systemd --user user >/dev/null && systemctl daemon-reload; }
+    check "the system's unit runs" systemctl start zoo
     loginctl enable-linger user
     soon systemctl is-active user@1000
     check "a user's own unit is installed" zoo deploy systemd
@@ -185,7 +194,9 @@ second_boot() {
     check "which stands back" is ActiveState inactive
     check "the user's unit has its cgroups too" has_limits
     check "and stops cleanly" as_user sh -c 'systemctl --user stop zoo && ! systemctl --user is-failed zoo'
+}
 
+disks() {
     check "on exFAT the doctor names mount options, and they work" exfat_is_cured
     umount /mnt/stick
     check "a new ext4 disk gets its chown, and that works" new_disk_is_cured
@@ -196,15 +207,20 @@ guest() {
     cd /home/user || exit
     export HOME=/root
     journalctl -f -n all -o short-monotonic >/dev/ttyS2 &
-    if [ -e /var/booted ]; then
+    if [ -n "${PARTS:-}" ]; then
+        attach
+    elif [ -e /var/booted ]; then
         second_boot
-        echo finished
-        systemctl poweroff
+        PARTS=qube,user_unit,disks
     else
         touch /var/booted
         first_boot
         systemctl reboot
+        return
     fi
+    for part in ${PARTS//,/ }; do "$part"; done
+    echo finished
+    systemctl poweroff
 }
 
 case ${1:-} in
