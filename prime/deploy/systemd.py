@@ -39,11 +39,17 @@ def for_user(install: Install) -> list[File]:
     return [File(path, _unit(install, [], [], "default.target"))]
 
 
-def apparmor_profile(program: Path) -> list[File]:
+def apparmor_profile(command: Sequence[str]) -> File:
     """Give a profile that follows one program, and all that it starts. AppArmor goes by the path behind any link."""
+    program = Path(command[0])
+    if len(command) > 1:
+        raise UsageError(
+            f"there is no `zoo` beside {program}, and a profile for that would free every Python program. "
+            "Install the Zoo in a virtual environment"
+        )
     if not re.fullmatch(r"[\w /.+~-]+", path := str(program.resolve())):
         raise UsageError(f"AppArmor cannot take the path {path}; install the Zoo in a plainer one")
-    return [File(PurePosixPath("/etc/apparmor.d/zoo"), render("apparmor/zoo", PROGRAM=path))]
+    return File(PurePosixPath("/etc/apparmor.d/zoo"), render("apparmor/zoo", PROGRAM=path))
 
 
 def _unit(install: Install, unit: Sequence[str], service: Sequence[str], wanted_by: str) -> str:

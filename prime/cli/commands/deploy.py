@@ -90,10 +90,8 @@ def systemd(home: Home, user: str | None, dry_run: bool, root: Path, undo: bool)
     user = user or (os.environ.get("SUDO_USER") if os.geteuid() == 0 else None)
     if user:
         install = _install(home, user, must_exist=root == Path("/") and not (dry_run or undo))
-        files, systemctl = (
-            plan.for_system(install),
-            "sudo systemctl" if "SUDO_USER" in os.environ or os.geteuid() else "systemctl",
-        )
+        files = plan.for_system(install)
+        systemctl = "sudo systemctl" if "SUDO_USER" in os.environ or os.geteuid() else "systemctl"
     else:
         install = plan.Install(pwd.getpwuid(os.geteuid()).pw_name, Path.home(), home.root, this_command())
         files, systemctl = plan.for_user(install), "systemctl --user"
@@ -112,12 +110,13 @@ def apparmor(home: Home, dry_run: bool, root: Path, undo: bool) -> None:
     """Install the profile that Ubuntu asks of a program which makes sandboxes. Harmless to repeat."""
     from prime.deploy.systemd import apparmor_profile
 
-    (profile,) = apparmor_profile(Path(this_command()[0]))
+    profile = apparmor_profile(this_command())
     _apply([profile], root, dry_run, undo)
     if undo:
         say("It stays in force until the next boot.")
-    else:
-        say(f"It is loaded at each boot. To load it now, run {as_root('apparmor_parser', '-r', str(profile.path))}.")
+        return
+    lasting = "A qube forgets it, so copy it into the template" if is_qube() else "It is loaded at each boot"
+    say(f"{lasting}. To load it now, run {as_root('apparmor_parser', '-r', str(profile.path))}.")
 
 
 def _warn_of_namespaces() -> None:

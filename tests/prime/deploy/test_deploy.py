@@ -99,10 +99,16 @@ def test_systemd_runs_no_program_in_a_home_since_fedoras_selinux_refuses_that(de
 
 def test_the_apparmor_profile_names_the_program_behind_its_link_and_no_pattern(tmp_path):
     (tmp_path / "zoo").symlink_to(program := write(tmp_path / "my venv/bin/zoo", ""))
-    (profile,) = systemd.apparmor_profile(tmp_path / "zoo")
+    profile = systemd.apparmor_profile([str(tmp_path / "zoo")])
     assert f'profile zoo "{program}" flags=(unconfined) {{\n  userns,\n}}' in profile.text
     with pytest.raises(UsageError, match="plainer"):
-        systemd.apparmor_profile(Path("/opt/*/zoo"))
+        systemd.apparmor_profile(["/opt/*/zoo"])
+
+
+def test_no_apparmor_profile_is_written_for_python_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.executable", str(write(tmp_path / "bin/python3", "")))  # As after `pip install --user`.
+    with pytest.raises(UsageError, match="every Python program"):
+        systemd.apparmor_profile(machine.this_command())
 
 
 def test_the_policy_allows_the_named_qubes_and_denies_the_rest(deployed):
