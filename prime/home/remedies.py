@@ -11,14 +11,16 @@ from prime.home import machine
 
 _MODELESS = {"exfat", "vfat", "msdos", "ntfs", "fuseblk"}  # The last is NTFS or exFAT through FUSE.
 _SWITCHES = {"user.max_user_namespaces": 10000, "kernel.unprivileged_userns_clone": 1}  # Each refuses at 0.
+_SYSCTL_FILE = "/etc/sysctl.d/zoo.conf"  # The last name wins, and Kicksecure's 990-… would follow a 99-….
 
 
 def for_namespaces() -> str:
     """Name the cure for the switch that refuses user namespaces on this machine."""
     if off := switches_off():
-        where = "the template's /etc/sysctl.d/99-zoo.conf" if machine.is_qube() else "/etc/sysctl.d/99-zoo.conf"
+        where = f"the template's {_SYSCTL_FILE}" if machine.is_qube() else _SYSCTL_FILE
         then = "restart the qube" if machine.is_qube() else f"run {machine.as_root('sysctl', '--system')}"
-        cure = f"Put {' and '.join(f'the line `{line}`' for line in off)} in {where}, and {then}"
+        lines = " and ".join(f"the line `{line}`" for line in off)
+        cure = f"To allow user namespaces, for every program, put {lines} in {where}, and {then}"
     elif needs_apparmor_profile():
         cure = f"AppArmor wants a profile for it: run {machine.as_root(*machine.this_command(), 'deploy', 'apparmor')}"
     else:
@@ -39,6 +41,8 @@ def needs_apparmor_profile() -> bool:
 def for_closed(folder: Path) -> str | None:
     """Say why this user cannot write a folder, or make it, and what to do. None if that can be done."""
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if not nearest.is_dir():
+        return f"{nearest} is a file, where a folder should be. Move it, or name another folder in the settings"
     if os.access(nearest, os.W_OK | os.X_OK):
         return None
     if os.statvfs(nearest).f_flag & os.ST_RDONLY:
@@ -46,17 +50,26 @@ def for_closed(folder: Path) -> str | None:
     if cure := _mount_options(nearest):
         return f"{folder} is closed to you. {cure}"
     user = getpass.getuser()
-    if nearest != folder:
-        return f"{folder} cannot be made. Run {machine.as_root('install', '-d', '-o', user, str(folder))}"
     if nearest.stat().st_uid == os.geteuid():
-        return f"{folder} is closed to you. Run `chmod u+rwx {shlex.quote(str(folder))}`"
-    chown = machine.as_root("chown", f"{user}:", str(folder))
-    return f"{folder} belongs to another user, as a new disk does. Run {chown}"
+        return f"{nearest} is closed to you. Run `chmod u+rwx {shlex.quote(str(nearest))}`"
+    if nearest != folder and os.access(nearest, os.X_OK):
+        return f"{folder} cannot be made. Run {machine.as_root('install', '-d', '-o', user, str(folder))}"
+    if nearest == folder and _is_unused(folder):
+        chown = machine.as_root("chown", f"{user}:", str(folder))
+        return f"{folder} belongs to another user, as a new disk does. Run {chown}"
+    return f"{nearest} belongs to another user. Have its owner open it to you, or name another folder in the settings"
 
 
 def for_open(file: Path) -> str:
     """Say how to close a file to other users."""
     return _mount_options(file) or "Run chmod 600 on it"
+
+
+def _is_unused(folder: Path) -> bool:
+    """Whether a folder is as empty as a new disk. One such as /srv, which others use, must keep its owner."""
+    with suppress(OSError):
+        return all(entry.name == "lost+found" for entry in folder.iterdir())
+    return False
 
 
 def _mount_options(path: Path) -> str | None:

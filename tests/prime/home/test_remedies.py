@@ -1,6 +1,7 @@
 """Each kind of machine gets the cure that works, and lasts, there."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -78,13 +79,31 @@ def test_a_new_disk_that_is_roots_gets_its_chown_before_any_key_is_made(on, new_
     new_zoo.configure({"paths.private": str(disk)})
     on(SUDO)
     with monkeypatch.context() as as_another_user:
-        as_another_user.setattr(os, "access", lambda path, _, real=os.access: Path(path) != disk and real(path, _))
+        as_another_user.setattr(os, "access", lambda path, mode: not (Path(path) == disk and mode & os.W_OK))
         as_another_user.setattr(os, "geteuid", lambda: 4242)
         as_another_user.setenv("LOGNAME", "user")
         with pytest.raises(disks.DiskAway, match=f"`sudo chown user: {disk}`"):
             initialise(new_zoo.home, print)
         assert f"`sudo install -d -o user {disk}/zoo`" in remedies.for_closed(disk / "zoo")
     assert not new_zoo.roots.kapnet.exists()
+
+
+def test_no_cure_takes_over_a_folder_in_use_or_makes_one_that_cannot_be_reached(on, tmp_path, monkeypatch):
+    on(SUDO)
+    write(tmp_path / "srv/www/index.html", "")
+    (tmp_path / "new/lost+found").mkdir(parents=True)
+    monkeypatch.setattr(os, "geteuid", lambda: 4242)
+    monkeypatch.setattr(os, "access", lambda path, mode: not mode & os.W_OK and Path(path).name != "www")
+    assert "chown" in remedies.for_closed(tmp_path / "new")
+    assert "srv belongs to another user. Have its owner" in remedies.for_closed(tmp_path / "srv")
+    assert "www belongs to another user. Have its owner" in remedies.for_closed(tmp_path / "srv/www/zoo")
+    assert "index.html is a file" in remedies.for_closed(tmp_path / "srv/www/index.html/zoo")
+
+
+def test_the_sysctl_file_is_read_after_those_of_hardened_systems(on):
+    on({"proc/sys/user/max_user_namespaces": "0\n"})
+    (name,) = re.findall(r"/etc/sysctl.d/([^,]+)", remedies.for_namespaces())
+    assert name > "990-security-misc.conf"
 
 
 def test_sentry_is_told_how_far_a_ballooned_qube_may_grow(on, new_zoo):
