@@ -28,6 +28,11 @@ _CHAT_HOSTS = {
     "telegram": ("api.telegram.org",),
     "whatsapp": ("graph.facebook.com", "lookaside.fbsbx.com"),
 }
+# The hosts that a platform names only when they are needed.
+_CHAT_GAPS = {
+    "discord": "the regional host on which it resumes a connection, such as gateway-us-east1-b.discord.gg",
+    "qq": "the host under myqcloud.com to which the bot uploads a file",
+}
 _HOST_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _SCP_REMOTE = re.compile(r"(?:[^@/:]+@)?([^@/:]+):(?!//)")
 
@@ -94,8 +99,11 @@ def derive(
         if "://" in text and not text.startswith("file:") and any(fnmatchcase(key, pattern) for pattern in dialled):
             firewall.allow_url(text, key)
     for name, chat in settings["gateway"].items():
-        for host in _CHAT_HOSTS[name] if chat and not chat["url"] else ():
-            firewall.allow_url(f"https://{host}", f"gateway.{name}")
+        if chat and not chat["url"]:
+            for host in _CHAT_HOSTS[name]:
+                firewall.allow_url(f"https://{host}", f"gateway.{name}")
+            if name in _CHAT_GAPS:
+                firewall.closed.append(f"gateway.{name}: {_CHAT_GAPS[name]}")
     for name, server in settings["mcp"]["servers"].items():
         if server["network"] is True:
             firewall.closed.append(f"mcp.servers.{name}: the settings do not name its hosts")

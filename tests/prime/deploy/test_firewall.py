@@ -46,19 +46,23 @@ def test_a_url_that_the_zoo_does_not_dial_opens_nothing():
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_a_chat_platform_opens_its_own_hosts_or_else_the_server_in_its_place(platform):
     own = derive(settings(gateway={platform: {"url": None}}), {})
-    assert own.openings and {port for _, port in own.openings} == {443} and not own.closed
+    assert own.openings and {port for _, port in own.openings} == {443}
+    assert bool(own.closed) == (platform in ("discord", "qq"))  # These two name further hosts as they go.
     other = derive(settings(gateway={platform: {"url": "https://bots.example.org"}}), {})
     assert list(other.openings) == [("bots.example.org", 443)]
 
 
 def test_the_chat_hosts_are_those_that_the_adapters_dial():
+    from discord import Asset
     from discord.gateway import DiscordWebSocket
     from discord.http import Route
     from gateway.platforms.qqbot.constants import API_BASE, TOKEN_URL
     from gateway.platforms.whatsapp_cloud import GRAPH_API_BASE
+    from telegram import Bot
 
     opened = derive(settings(gateway={name: {"url": None} for name in PLATFORMS}), {}).openings
-    for url in (Route.BASE, str(DiscordWebSocket.DEFAULT_GATEWAY), API_BASE, TOKEN_URL, GRAPH_API_BASE):
+    bot, discord = Bot("1:a"), (Route.BASE, Asset.BASE, str(DiscordWebSocket.DEFAULT_GATEWAY))
+    for url in (*discord, bot.base_url, bot.base_file_url, API_BASE, TOKEN_URL, GRAPH_API_BASE):
         assert (urlsplit(url).hostname, 443) in opened
 
 
