@@ -18,19 +18,22 @@ class Withdrawn(Exception):
 
 class Wanted:
     def __init__(self, home: Home, kept_across_restarts: Path | None) -> None:
-        self._file: Path | None = None
+        self._home = home
         self._begun = kept_across_restarts and kept_across_restarts / "begun"
-        with suppress(OSError):  # A full disk is waited for all the same.
-            if not (self._begun and self._begun.exists()):
-                home.root.mkdir(0o700, parents=True, exist_ok=True)
-                home.run.mkdir(0o700, exist_ok=True)
-                (home.run / _FILE).touch(0o600)
-                if self._begun:
-                    self._begun.touch()
-            self._file = home.run / _FILE
+        self._is_noted = bool(self._begun and self._begun.exists())
 
     def require(self) -> None:
-        if self._file and self._file.parent.is_dir() and not self._file.exists():
+        """Note that the Zoo is wanted, or raise if that has been noted and withdrawn."""
+        run = self._home.run
+        if not self._is_noted:
+            with suppress(OSError):  # The home's disk is full, or not there yet. The next call tries again.
+                self._home.root.mkdir(0o700, parents=True, exist_ok=True)
+                run.mkdir(0o700, exist_ok=True)
+                (run / _FILE).touch(0o600)
+                self._is_noted = True
+                if self._begun:
+                    self._begun.touch()
+        elif run.is_dir() and not (run / _FILE).exists():
             raise Withdrawn
 
     def finish(self) -> None:

@@ -185,7 +185,7 @@ qube() {
 }
 
 user_unit() {
-    is LoadState loaded >/dev/null || { $ZOO deploy systemd --user user >/dev/null && systemctl daemon-reload; }
+    is LoadState loaded >/dev/null || { $ZOO deploy systemd --user user >/dev/null 2>&1 && systemctl daemon-reload; }
     check "the system's unit runs" systemctl start zoo
     loginctl enable-linger user
     soon systemctl is-active user@1000

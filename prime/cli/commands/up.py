@@ -98,6 +98,7 @@ def _stay(home: Home, notifier: "Notifier", keep_awake: bool, sandboxed: bool) -
             _take_over(home, sandboxed)
 
     try:
+        wanted.require()
         disks.wait(home, roots_of(home), say, each_second=waiting)
         server = _bring_up(home, keep_awake, sandboxed, before_tied_start=make_way)
         if server and attend(home, server, notifier):

@@ -10,8 +10,10 @@ import subprocess
 
 import pytest
 
+from bridges.host.paths import Home
 from prime.home.locks import supervisor_pid
 from prime.home.setup import initialise
+from prime.supervision.wanted import Wanted, Withdrawn, withdraw
 from tests.prime.health.test_disks import detach
 from tests.support.zoo import until
 
@@ -60,3 +62,14 @@ def test_zoo_down_ends_the_wait_for_a_disk_and_a_later_start_waits_anew(new_zoo,
                 assert "stays down" in hear("READY=1") and unit.wait() == 0
             finally:
                 unit.terminate()
+
+
+def test_no_restart_undoes_zoo_down_in_a_home_that_could_not_be_written_at_first(tmp_path):
+    (disk := tmp_path / "disk").touch()  # Nothing can be made beneath a file.
+    first = Wanted(home := Home.at(disk / "zoo"), tmp_path)
+    first.require()
+    disk.unlink()
+    first.require()
+    withdraw(home)
+    with pytest.raises(Withdrawn):
+        Wanted(home, tmp_path).require()
