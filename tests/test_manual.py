@@ -88,7 +88,11 @@ def unknown_words(line):
 
 def command_lines(page):
     lines = [line for text in blocks(page, "sh") for line in text.splitlines()] + spans(page)
-    return [rest for line in lines for rest in re.findall(r"(?:^|[$&|{] +|\./run |/bin/|sudo )zoo (?=([^;)]*))", line)]
+    return [
+        rest
+        for line in lines
+        for rest in re.findall(r"(?:^|[$&|{] +|\./run |/bin/|sudo )zoo (?=((?:'[^']*'|[^;)'])*))", line)
+    ]
 
 
 @each_page

@@ -268,7 +268,7 @@ def mcp_answer(value):
             assert re.fullmatch(r"[A-Za-z0-9_-]{1,64}", mcp_capability.method_name(f"server/{tool.name}"))
             if isinstance(arguments := value.get("arguments"), dict):
                 found += [defined, ascii(mcp_capability._fault_in(arguments, defined["parameters"]))]
-    return [*found, mcp_session._text_of(result)]
+    return [*found, mcp_session._outcome(result).text]
 
 
 @target(
