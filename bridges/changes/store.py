@@ -211,12 +211,12 @@ class Store:
     def tasks(self) -> set[str]:
         return {row["task"] for row in self._rows("SELECT DISTINCT task FROM records")}
 
-    def latest(self, limit: int) -> list[Row]:
-        """List the latest tasks that have changed a file, oldest first."""
+    def latest(self, limit: int, *, with_runs: bool) -> list[Row]:
+        """List the latest tasks that have changed a file, oldest first. `with_runs` adds runs that served no task."""
         sql = """SELECT task, max(alive) AS changed, group_concat(DISTINCT soul) AS souls,
             group_concat(DISTINCT folder) AS folders FROM records WHERE weight AND kind != 'undo'
-            GROUP BY task ORDER BY min(routine), changed DESC LIMIT ?"""
-        return sorted(self._rows(sql, limit), key=lambda row: row["changed"])
+            AND (? OR task NOT LIKE 'run-%') GROUP BY task ORDER BY min(routine), changed DESC LIMIT ?"""
+        return sorted(self._rows(sql, with_runs, limit), key=lambda row: row["changed"])
 
     def task_named(self, start: str) -> str | None:
         """Find the one task with changes whose id starts like this."""

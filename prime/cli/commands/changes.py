@@ -29,9 +29,9 @@ _COLOURS = {"+": "ok", "-": "failed", "@": "busy"}
 
 @command("zoo changes", "zoo changes 3f9a", "zoo changes 3f9a --all --json")
 @click.argument("id", required=False)
-@click.option("--all", "with_git", is_flag=True, help="Show the files inside .git too.")
+@click.option("--all", "everything", is_flag=True, help="Include .git, and in the list runs outside any task.")
 @json_option
-def changes(home: Home, id: str | None, with_git: bool, as_json: bool) -> None:
+def changes(home: Home, id: str | None, everything: bool, as_json: bool) -> None:
     """Show a task's changes to files as a unified diff. With no ID, list the latest tasks that made any."""
     from bridges.changes.diff import shown
     from identities.secrets import Mask
@@ -43,15 +43,15 @@ def changes(home: Home, id: str | None, with_git: bool, as_json: bool) -> None:
     store = _store(home)
     if id is None:
         show_list(
-            store.latest(MOST_NAMED) if store else [],
+            store.latest(MOST_NAMED, with_runs=everything) if store else [],
             as_json,
             ["TASK", "CHANGED", "SOULS", "FOLDERS"],
             lambda row: [_short(row["task"]), clock_time(row["changed"]), row["souls"], row["folders"]],
-            "No soul has changed a file yet.",
+            "No task has changed a file yet.",
         )
     elif (task := _task(home, store, id)) and store:
         (mask := Mask()).learn(secret_store(roots_of(home)).read().values())
-        _print(shown(store, task, mask), with_git, as_json)
+        _print(shown(store, task, mask), everything, as_json)
 
 
 @command("zoo undo 3f9a", "zoo undo 3f9a --keep blog/README.md", "zoo undo 3f9a --redo")

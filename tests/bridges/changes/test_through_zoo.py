@@ -168,6 +168,13 @@ def test_a_helpers_change_and_a_recipes_are_recorded(zoo, desk, model):
     assert not (zoo.shared / "store/builds/site").exists()
 
 
+def test_scribes_log_does_not_crowd_the_list_of_changes(zoo, desk, play):
+    task, _ = play(write("a", "one"))
+    until(lambda: any(row["task"].startswith("run-") for row in zoo.lines("changes", "--all")))
+    listed = [row["task"] for row in zoo.lines("changes")]
+    assert task in listed and not any(id.startswith("run-") for id in listed)
+
+
 def test_a_post_names_the_soul_whose_command_wrote_its_page(zoo, desk, play):
     (zoo.shared / "wiki/mine").mkdir()
     with zoo.configured({"souls.coder.caps.files": {"wiki/mine": "rw"}}):
