@@ -1,6 +1,7 @@
 """Makes a cgroup for each sandbox, under the one that systemd has delegated to the Zoo. It touches no other."""
 
 import os
+import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -14,9 +15,9 @@ _PERIOD = 100_000  # Microseconds, in which a quota of CPU time is counted.
 
 def claim() -> None:
     """Get the caller's cgroup ready for children, if it is delegated and holds this process alone."""
-    with suppress(OSError):
+    with suppress(OSError, subprocess.SubprocessError):
         own = _own()
-        if _is_delegated(own) and (own / "cgroup.procs").read_text().split() == [str(os.getpid())]:
+        if (own / "cgroup.procs").read_text().split() == [str(os.getpid())] and _is_delegated(own):
             (own / MAIN).mkdir(exist_ok=True)
             (own / MAIN / "cgroup.procs").write_text("0")
             (own / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in _CONTROLLERS))
@@ -27,7 +28,8 @@ def claimed() -> Path | None:
     """Give the cgroup that `claim` got ready for this process, and clear away what an earlier Prime left in it."""
     with suppress(OSError):
         own = _own()
-        if own.name == MAIN and _is_delegated(root := own.parent):
+        if own.name == MAIN:  # Which `claim` makes only in a delegated one.
+            root = own.parent
             for left in root.glob(f"{_BOUND}*"):
                 remove(left)
             return root if set(_CONTROLLERS) <= _controllers(root) else None
@@ -38,7 +40,7 @@ def controllers_of(pid: int) -> set[str]:
     """Name the controllers with which the Zoo that has this process bounds its sandboxes."""
     with suppress(OSError):
         own = _own(pid)
-        if own.name == MAIN and _is_delegated(own.parent) and set(_CONTROLLERS) <= (found := _controllers(own.parent)):
+        if own.name == MAIN and set(_CONTROLLERS) <= (found := _controllers(own.parent)):
             return found
     return set()
 
@@ -79,5 +81,8 @@ def _own(pid: int | str = "self") -> Path:
 
 
 def _is_delegated(group: Path) -> bool:
-    """Whether systemd has marked it so. That its files can be written says nothing: root can write them all."""
+    """Whether systemd says so. That its files can be written says nothing: root can write them all."""
+    if f"user@{os.getuid()}.service" in group.parent.parts:  # A user's own systemd marks no cgroup, so it is asked.
+        question = ["systemctl", "--user", "show", "--value", "--property=Delegate", "--", group.name]
+        return subprocess.run(question, capture_output=True, timeout=10, check=True).stdout == b"yes\n"
     return "user.delegate" in os.listxattr(group) and os.getxattr(group, "user.delegate") == b"1"

@@ -16,6 +16,7 @@ from prime.sandbox.spec import Spec
 from prime.supervision.process import SoulProcess
 from prime.supervision.rpc import Process
 from tests.support import ordinary_user
+from tests.support.backups import write
 from zoolib.errors import ZooError
 
 PYTHON = shlex.quote(sys.executable)
@@ -110,6 +111,16 @@ def test_a_cgroup_that_is_not_delegated_or_not_ours_alone_is_left_alone(unit):
     (unit / "cgroup.procs").write_text(f"1\n{os.getpid()}\n")
     cgroups.claim()
     assert os.listdir(unit) == ["cgroup.procs"] and cgroups.claimed() is None
+
+
+@pytest.mark.parametrize("answer", ["yes", "no"])
+def test_a_users_own_systemd_is_asked_since_it_marks_no_cgroup(tmp_path, monkeypatch, answer):
+    unit = write(tmp_path / f"user@{os.getuid()}.service/app.slice/zoo.service/cgroup.procs", f"{os.getpid()}\n").parent
+    write(tmp_path / "systemctl", f'#!/bin/sh\ncase "$*" in --user*Delegate*zoo.service) echo {answer};; esac', 0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(cgroups, "_own", lambda: unit)
+    cgroups.claim()
+    assert (unit / cgroups.MAIN).exists() == (answer == "yes")
 
 
 def test_a_delegated_cgroup_gets_a_child_with_the_limits(unit):
