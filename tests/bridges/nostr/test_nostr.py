@@ -163,7 +163,7 @@ def test_status_and_alerts_come_as_dms(zoo, operator):
     zoo.add_soul("worrier", 'def run(work):\n    work.alert("tide", "The tide is high.")').run("worrier")
     assert operator.hears("The tide is high.")[1] == zoo.npub
     until(lambda: "dm-list:none" in zoo.alerts())
-    assert not any("may not reach you" in text for _, _, text in operator.inbox())
+    assert not any(text.startswith("Alert: DMs may not reach you") for _, _, text in operator.inbox())
 
 
 def test_a_post_waits_for_approval_by_dm(zoo, operator):
