@@ -20,7 +20,7 @@ def tab(zoo):
 @pytest.fixture
 def page(tab):
     """Fails its test on a script error, a breach of the CSP, a pop-up, or a request to another origin."""
-    tab.evaluate("document.querySelectorAll('.toast').forEach((toast) => toast.remove())")  # An earlier test's.
+    tab.evaluate("document.querySelectorAll('.toast').forEach((toast) => toast.click())")  # An earlier test's.
     home, faults = tab.url.split("/")[2], []
     watchers = {
         "pageerror": lambda error: faults.append(error.message),
