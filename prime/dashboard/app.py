@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -111,7 +110,7 @@ class _Site:
 
     async def _read(self, query: str, params: dict[str, str]) -> Any:
         def in_thread() -> Any:
-            with closing(Reader(self._source.roots, self._source.settings())) as reader:
+            with Reader(self._source.roots, self._source.settings()) as reader:
                 return self._routes.queries[query](reader, **params)
 
         if query not in self._routes.queries or "zoo" in params:

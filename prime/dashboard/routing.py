@@ -1,8 +1,9 @@
 """What a file in `routes/` is made of: queries that read the Zoo's state, and the control methods that it allows."""
 
+import sqlite3
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import ConfigDict, Field, validate_call
 
@@ -11,6 +12,7 @@ from identities.secrets import Mask
 from prime.home.secrets import secret_store
 from prime.settings.schema import Settings
 from zoolib.database import Database, Row
+from zoolib.errors import ZooError
 
 PAGE = 100
 _ANY_TYPE = ConfigDict(arbitrary_types_allowed=True)
@@ -35,9 +37,14 @@ class Reader:
         (mask := Mask()).learn(secret_store(self.roots).read().values())
         return mask
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if "db" in vars(self):
             self.db.close()
+        if isinstance(error, sqlite3.OperationalError) and str(error).startswith("no such table"):
+            raise ZooError("this view needs data that the Zoo adds at its first start after an upgrade; run `zoo up`")
 
     def newest(self, table: str, columns: str, order: str, terms: Mapping[str, object]) -> list[Row]:
         """Give one page of rows, newest first. A term whose value is None is left out."""

@@ -14,6 +14,7 @@ from bridges.host.authority import Approval
 from prime.authority.granting import standing_caps
 from prime.control.api import ApprovalApi
 from prime.dashboard.routing import Number, Reader, Routes
+from prime.history import tasks
 from zoolib.clock import Clock
 from zoolib.errors import UsageError
 
@@ -73,6 +74,8 @@ def _explained(zoo: Reader, approval: Approval, held: list[str]) -> Waiting:
         rule = f"`{listed}` is on {soul}'s `approve` list."
     else:
         rule = "" if approval["provenance"].partition("\n")[0] else f"It needs your approval under {soul}'s grant."
-    task = cast(Source | None, zoo.db.row("SELECT id, title, asker FROM tasks WHERE id = ?", approval["thread"]))
+    sql = "SELECT id, title, asker FROM tasks WHERE id = ?"
+    # The Zoo may not have run since an upgrade.
+    task = cast(Source | None, zoo.db.row(sql, approval["thread"])) if zoo.db.has(tasks.SCHEMA) else None
     may_repeat = bool(listed) and not (always or approval["helper"] or approval["party"])
     return {**approval, "task": task, "rule": rule, "may_repeat": may_repeat}

@@ -261,6 +261,24 @@ def test_an_approved_call_that_prime_does_not_survive_is_unknown_and_not_repeate
     assert (zoo.shared / "store/count").read_text() == "ran\n"
 
 
+def test_a_souls_own_holds_and_the_pause_of_the_zoo_are_independent(zoo):
+    def states():
+        return [(zoo.soul(name)["state"], zoo.soul(name)["next_run"]) for name in ("herald", "sage", "scribe")]
+
+    assert all(next_run for _, next_run in states())
+    for command in ("pause herald", "stop sage", "pause scribe", "pause"):
+        zoo.cli(*command.split())
+    assert states() == [("paused", None), ("stopped", None), ("paused", None)]
+    assert zoo.cli("start", "sage").stdout == "sage is paused.\n"
+    assert "run `zoo resume` and `zoo resume herald`" in zoo.cli("restart", "herald", status=1).stderr
+    assert "goes on after `zoo resume`" in zoo.cli("resume", "scribe").stdout
+    assert "the whole Zoo is paused" in zoo.cli("resume", "scribe", status=1).stderr
+    assert zoo.cli("resume").stdout == "The Zoo is resumed.\nherald stays paused until `zoo resume herald`.\n"
+    assert {soul["name"]: soul["holds"] for soul in zoo.status()["souls"] if soul["holds"]} == {"herald": ["paused"]}
+    assert [next_run is None for _, next_run in states()] == [True, False, False]
+    zoo.cli("resume", "herald")
+
+
 def test_nothing_outlives_supervisord_and_two_ups_give_one_zoo(zoo, model):
     zoo.call("pause", soul="herald")
     family = zoo.processes()
@@ -282,21 +300,3 @@ def test_nothing_outlives_supervisord_and_two_ups_give_one_zoo(zoo, model):
     assert "Traceback" not in (zoo.roots.logs / "prime.log").read_text().rpartition("Prime is up")[2]
     zoo.cli("down")
     zoo.cli("send", "alert", status=3)
-
-
-def test_a_souls_own_holds_and_the_pause_of_the_zoo_are_independent(zoo):
-    def states():
-        return [(zoo.soul(name)["state"], zoo.soul(name)["next_run"]) for name in ("herald", "sage", "scribe")]
-
-    assert all(next_run for _, next_run in states())
-    for command in ("pause herald", "stop sage", "pause scribe", "pause"):
-        zoo.cli(*command.split())
-    assert states() == [("paused", None), ("stopped", None), ("paused", None)]
-    assert zoo.cli("start", "sage").stdout == "sage is paused.\n"
-    assert "run `zoo resume` and `zoo resume herald`" in zoo.cli("restart", "herald", status=1).stderr
-    assert "goes on after `zoo resume`" in zoo.cli("resume", "scribe").stdout
-    assert "the whole Zoo is paused" in zoo.cli("resume", "scribe", status=1).stderr
-    assert zoo.cli("resume").stdout == "The Zoo is resumed.\nherald stays paused until `zoo resume herald`.\n"
-    assert {soul["name"]: soul["holds"] for soul in zoo.status()["souls"] if soul["holds"]} == {"herald": ["paused"]}
-    assert [next_run is None for _, next_run in states()] == [True, False, False]
-    zoo.cli("resume", "herald")

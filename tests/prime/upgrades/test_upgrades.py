@@ -13,6 +13,7 @@ from tests.prime.upgrades.stored import HERE, PASSPHRASE, facts, unpack
 from tests.support.backups import query
 from tests.support.wired import wired
 from zoolib.database import FORMAT, Database
+from zoolib.errors import ZooError
 
 every_home = pytest.mark.parametrize("stored", sorted(facts.parent.name for facts in HERE.glob("*/facts.json")))
 DEFINITIONS = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL"
@@ -53,8 +54,10 @@ def test_a_stored_home_is_read_and_left_unchanged_before_its_first_start(new_zoo
         new_zoo.cli(*words.split())
     arguments = {"soul": {"name": "scribe"}, "runs": {"soul": "scribe"}, "run": {"id": 1}}
     for name in ("activity", "soul", "runs", "run", "signals", "audit", "caps", "approvals", "totals"):
-        with closing(Reader(new_zoo.roots, load(new_zoo.home))) as history:
+        with Reader(new_zoo.roots, load(new_zoo.home)) as history:
             assert every_route().queries[name](history, **arguments.get(name, {}))
+    with pytest.raises(ZooError, match="after an upgrade"), Reader(new_zoo.roots, load(new_zoo.home)) as history:
+        every_route().queries["tasks"](history)
     assert query(new_zoo.roots.database, "SELECT * FROM formats") == formats
 
 
