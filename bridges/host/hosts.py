@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from zoolib.errors import ZooError
 from zoolib.text import one_line
+from zoolib.urls import without_key
 
 if TYPE_CHECKING:
     import httpx  # Slow to import, and every start loads this module.
@@ -77,7 +78,7 @@ def parse_url(untrusted: str, most: int = MAX_URL_CHARS) -> "httpx.URL":
     except (httpx.InvalidURL, ValueError):
         usable = False
     if not usable:
-        raise ZooError(f"{one_line(untrusted, 100)!r} is no URL like https://example.org/page")
+        raise ZooError(f"{one_line(without_key(untrusted), 100)!r} is no URL like https://example.org/page")
     if url.userinfo:
         raise ZooError("a URL may hold no user name or password")
     return url.copy_with(fragment=None)

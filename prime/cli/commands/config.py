@@ -47,14 +47,16 @@ set_value.context_settings["ignore_unknown_options"] = True  # VALUE may be a ne
 @click.argument("key")
 @click.argument("item", required=False)
 def unset(home: Home, key: str, item: str | None) -> None:
-    """Return one setting to its default, or take one ITEM out of a list."""
+    """Return one setting to its default, or take one ITEM out of a list. A URL may be given as an alert shows it."""
     from prime.settings import edit
     from zoolib.errors import UsageError
+    from zoolib.urls import name_of
 
     if item is not None:
         items = edit.get(settings_of(home), edit.parse_key(key))
         listed = enumerate(items) if isinstance(items, list) else ()
-        if not (places := frozenset(place for place, each in listed if str(each).strip() == item.strip())):
+        written = {place: str(each).strip() for place, each in listed}
+        if not (places := frozenset(place for place, each in written.items() if item.strip() in (each, name_of(each)))):
             raise UsageError(f"{key} is no list that holds {item[:200]!r}; see `zoo config get {key}`")
         change_settings(home, {edit.parse_key(key): edit.Without(places)})
         show(f"{item} is taken out of {key}.")

@@ -17,6 +17,7 @@ from souls.roster.readable import readable
 from souls.work import Work
 from zoolib.errors import Denied, ZooError
 from zoolib.text import one_line
+from zoolib.urls import name_of, without_keys
 
 ANSWERS = f"{RESEARCH}/answers"
 ANSWERS_KEPT = 200
@@ -45,16 +46,16 @@ def run(work: Work) -> str:
             if web_rules.decide(held, request := web_rules.Request.of("GET", hosts.parse_url(url))) == "refuse":
                 lacking[url] = request.place  # Prime refuses it, and so the audit log has the refusal.
             said = read_feed(work, url, fresh.add) if option == "feeds" else read_page(work, url)
-            lines.append(f"{url}: {said}")
+            lines.append(f"{name_of(url)}: {said}")
         except ZooError as error:  # One bad source does not keep the others from being read.
-            failures[url] = str(error).removeprefix(f"{url} ")
+            failures[url] = without_keys(str(error).removeprefix(f"{url} "))
     unread_now = failures and f"{markdown.counted(len(failures), 'source')} could not be read; see `zoo status`."
     work.summary = news.deliver(work, unread_now or "") or "Nothing is new."
     # Only now does it look at its folder. A file of the operator's there would make each later note private.
     keep_newest(work, ENTRIES, max(work.options["entries_kept"], len(fresh)), FINGERPRINTED)
     unread = {url for _, url in sources} - done
     _report(work, sources, failures, unread, set(lacking))
-    lines += [f"{url}: {error}" for url, error in failures.items()]
+    lines += [f"{name_of(url)}: {error}" for url, error in failures.items()]
     if unread:
         lines.append(f"Left for the next run: {markdown.counted(len(unread), 'source')}.")
     if lacking:
@@ -75,7 +76,8 @@ def _report(
     if streaks:
         worst = max(streaks, key=lambda streak: streak.runs)
         error = failures.get(worst.url, "it failed in an earlier run, and has not been tried since")
-        text = one_line(f"{markdown.counted(len(streaks), 'source')} could not be read. {worst.url}: {error}", 500)
+        count = markdown.counted(len(streaks), "source")
+        text = one_line(f"{count} could not be read. {name_of(worst.url)}: {error}", 500)
         work.alert(ALERT, worded(text, streaks))
         if failures:
             work.partly_failed(text)

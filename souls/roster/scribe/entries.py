@@ -9,12 +9,12 @@ from bridges.host.messages import GivenSignal, Json
 from souls.roster import markdown
 from souls.roster.markdown import counted, inert
 from zoolib.text import one_line, to_json
+from zoolib.urls import without_keys
 
 MOST_NAMED = 5
 _ASKED = {"operator": "your request", "soul": "a soul's request", "stranger": "a request from outside"}
 _ENDED = {"ok": "finished", "partial": "partly failed at", "failed": "failed at", "cancelled": "was stopped in"}
 _ROUTINE = re.compile(r"- \S+ \S+ \*\*[\w-]+\*\* (finished (?!.* Wrote )|from [\w-]+: run \d+ ok `)")
-_QUERY = re.compile(r"(https?://[^\s?]+)\?\S*[^\s:;,.)]")  # A private feed's has its key.
 _TASK = re.compile("[0-9a-f]{64}")
 
 
@@ -27,7 +27,7 @@ def words_for(signal: GivenSignal) -> str:
         return "" if _is_idle(account) else f"**{sender}** {_of_run(account, signal['thread'])}"
     else:
         text = str(data.get("text") or _of_lists(signal["signal"], data) or to_json(data))
-    text = _QUERY.sub(r"\1?…", one_line(text, 500))
+    text = without_keys(one_line(text, 500))
     return f"**{signal['signal']}** from {sender}: {inert(text, 500)}"
 
 
