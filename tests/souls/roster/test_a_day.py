@@ -2,9 +2,11 @@
 
 import json
 import shlex
+from types import SimpleNamespace
 
 import pytest
 
+from souls.roster.querant import news
 from tests.bridges.gateway.test_gateway import ME, paired
 from tests.support.chat_platforms import Telegram
 from tests.support.duties import NO_MODEL, calls_of, partial, put, reply, sql, text_of
@@ -12,6 +14,7 @@ from tests.support.inbox import empty_inbox, inbox
 from tests.support.model import use
 from tests.support.site import Site
 from tests.support.zoo import until
+from zoolib.errors import Denied
 
 
 @pytest.fixture(scope="module")
@@ -141,6 +144,8 @@ def test_querant_sends_one_digest_of_what_is_new_and_sage_drops_a_dead_feed(zoo,
         partial(zoo, "querant")
         assert "/page) has changed: Shut on Friday." in inbox(zoo)[-1]["text"]
         (command,) = advised(zoo)
+        told = json.dumps([command, zoo.rows("SELECT text FROM alerts"), zoo.runs("querant"), zoo.lines("digest")])
+        assert "/gone?" in told and "a=1" not in told
         follow(zoo, command)
         assert "gone" not in reply(zoo, "querant") and "feed.json" in reply(zoo, "querant") and advised(zoo) == []
         assert "holds" in zoo.cli(*shlex.split(command)[1:], status=2).stderr
@@ -154,6 +159,41 @@ def test_querant_tells_what_a_run_that_was_cut_had_found(zoo, site):
     with zoo.configured({"souls.querant.options.feeds": [feed], "souls.querant.caps.web": [site.host]}):
         reply(zoo, "querant"), reply(zoo, "querant")
     assert [message["text"] for message in inbox(zoo)] == ["1 new from 1 source.\n\n**Blog**\n- A post"]
+
+
+def test_querant_shows_no_key_of_a_source_that_fails_and_one_of_two_alike_can_be_dropped(zoo, site):
+    gone = f"http://{site.host}/lost?key=sloe"
+    feeds = [f"{gone}1", f"{gone} 2 sloe", f"http://me:sloe@{site.host}/", f"{site.host}/?key=sloe{'e' * 100}"]
+    with zoo.configured({"souls.querant.options.feeds": feeds, "souls.querant.caps.web": [site.host]}):
+        run = zoo.run("querant")
+        assert "4 sources" in run["error"] and "sloe" not in run["error"] + run["reply"]
+        zoo.cli("config", "unset", "souls.querant.options.feeds", run["reply"].partition(": ")[0])
+        assert zoo.lines("config", "get", "souls.querant.options.feeds") == [feeds[1:]]
+
+
+def test_querant_tells_with_its_next_digest_what_it_could_not_deliver():
+    files, sent, problems = {news.UNTOLD: ""}, [], []
+
+    def call(method, path="", text=""):
+        if method == "message_operator" and not problems:
+            raise Denied("too many messages")
+        if method == "message_operator":
+            sent.append(text)
+        elif method == "file_remove":
+            del files[path]
+        elif method != "file_load":
+            files[path] = files[path] + text if method == "file_append" else text
+        return files.get(path)
+
+    work = SimpleNamespace(call=call, holds=lambda method: True, partly_failed=problems.append)
+    for number in range(news.MOST_UNTOLD + 1):
+        news.add(work, f"Blog {number}", 2, ["A post", "Another"])
+    news.deliver(work, "")
+    assert "tries again: too many" in problems[0] and files[news.UNTOLD].count("\n") == news.MOST_UNTOLD
+    news.add(work, "Paper", 1, ["An article"])
+    news.deliver(work, ""), news.deliver(work, "")
+    (digest,) = sent
+    assert "**Blog 1**\n- A post\n- … and 1 more" in digest and "An article" in digest and not files
 
 
 def test_sage_gives_a_slow_job_more_time_and_then_waits(zoo):
