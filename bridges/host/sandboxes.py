@@ -118,10 +118,11 @@ class Proxies(Protocol):
     async def for_run(self, program: Program, run: Run) -> Program:
         """Let a program use the run's `network` grant, as that stands at each request. Without one it stays offline."""
 
-    async def for_list(
-        self, program: Program, holder: str, entries: Sequence[str], setting: str, *, by_outer_proxy: bool = False
-    ) -> Program:
-        """Let a program do what the entries of a setting allow unasked. The audit log names `holder`."""
+    async def for_list(self, program: Program, holder: str, entries: Sequence[str], setting: str) -> Program:
+        """Let a program do what the entries of a setting allow unasked. The audit log names `holder`.
+
+        Its requests go through the operator's own proxy, if the environment names one.
+        """
 
     def placeholder(self, secret: str, entries: Sequence[str]) -> str | None:
         """Give what such a program holds in place of a secret that is bound to a host, or None if there is no such.

@@ -60,10 +60,8 @@ class ProxyService(Service, Proxies):
         policy = BrowserPolicy(run, self.gate, self.audit, self.passes, self.mask, told)
         return await self._connect(program, policy, Credentials(self.clock))
 
-    async def for_list(
-        self, program: Program, holder: str, entries: Sequence[str], setting: str, *, by_outer_proxy: bool = False
-    ) -> Program:
-        reach = Reach(entries, holder, f"by adding {{}} to {setting}", by_outer_proxy)
+    async def for_list(self, program: Program, holder: str, entries: Sequence[str], setting: str) -> Program:
+        reach = Reach(entries, holder, f"by adding {{}} to {setting}", by_outer_proxy=True)
         return await self._connect(program, ListPolicy(reach, self.audit))
 
     def placeholder(self, secret: str, entries: Sequence[str]) -> str | None:

@@ -4,9 +4,11 @@ A package's install scripts run here. So the sandbox can read from the registry 
 server's files, variables or secrets.
 """
 
+import asyncio
 import json
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,12 +19,13 @@ from urllib.parse import urlsplit
 
 from bridges.host import fetch, hosts
 from bridges.host.outer_proxy import proxy_for
-from bridges.host.sandboxes import Finished, Mount, Program, Proxies, Sandboxes
+from bridges.host.sandboxes import PATH, Finished, Mount, Program, Proxies, Sandboxes
 from bridges.mcp.labels import party
 from bridges.mcp.packages.commands import INDEX_OPTIONS, Launch
 from bridges.mcp.packages.registries import OperatorSettings
 from bridges.mcp.packages.toolchains import Toolchain
 from bridges.mcp.settings import McpServer
+from zoolib.aio import first
 from zoolib.errors import ZooError
 from zoolib.folder import Folder
 from zoolib.text import one_line
@@ -32,6 +35,8 @@ PROGRAMS = {"npm": "node_modules/.bin", "uv": "bin"}  # Beneath it.
 DOWNLOAD_SECONDS = 900
 LOOK_SECONDS = 60
 SCRATCH_MB = 2048
+MAX_PACKAGE_BYTES = 10 << 30  # With all that it depends on. PyTorch alone takes several GiB.
+MEASURE_SECONDS = 1
 MAX_MANIFEST_BYTES = 1 << 20
 _INSTALL = {"npm": ["install", "--prefix", PACKAGE, "--no-fund", "--loglevel=error"], "uv": ["tool", "install"]}
 _VARIABLES = {
@@ -70,9 +75,15 @@ class Download:
             {name: value for name, value in (_VARIABLES | registries.environment).items() if value},
             scratch_mb=SCRATCH_MB,
         )
-        done = await self._run(self.toolchain.added_to(program), entries, DOWNLOAD_SECONDS)
+        running = asyncio.create_task(self._run(self.toolchain.added_to(program), entries, DOWNLOAD_SECONDS))
+        try:
+            done = await first(running, _watch_size(folder))
+        finally:
+            await asyncio.wait([running])  # Nothing may write to the folder once the caller removes it.
         if done.status != 0:
             raise ZooError(_why(done, registries.urls[0]))
+        if not await _check_size(folder):
+            raise ZooError("it has made a folder that cannot be read, so its size is not known")
         return _program_in(Folder(folder), launch)
 
     async def _file_hosts(self, indexes: list[str], entries: list[str]) -> list[str]:
@@ -86,10 +97,27 @@ class Download:
     async def _run(self, program: Program, entries: list[str], seconds: float) -> Finished:
         setting = f"mcp.servers.{self.name}"
         program = replace(program, memory_mb=max(self.server.memory_mb, 2048), memory_setting=f"{setting}.memory_mb")
-        program = await self.proxies.for_list(
-            program, party(self.name), list(dict.fromkeys(entries)), f"{setting}.download_hosts", by_outer_proxy=True
-        )
+        entries = list(dict.fromkeys(entries))
+        program = await self.proxies.for_list(program, party(self.name), entries, f"{setting}.download_hosts")
         return await self.sandboxes.run(program, seconds)
+
+
+async def _watch_size(folder: Path) -> None:
+    while True:
+        await asyncio.sleep(MEASURE_SECONDS)
+        await _check_size(folder)
+
+
+async def _check_size(folder: Path) -> bool:
+    """Refuse a folder that takes too much of its disk, and say whether all of it could be measured."""
+    command, environment = ["du", "-skx", str(folder)], {"PATH": ":".join(PATH)}
+    measured = await asyncio.to_thread(
+        subprocess.run, command, capture_output=True, text=True, errors="replace", env=environment
+    )
+    if measured.stdout and int(measured.stdout.split()[0]) << 10 > MAX_PACKAGE_BYTES:
+        fix = "install it yourself, and name its program in place of npx or uvx"
+        raise ZooError(f"it takes more than {MAX_PACKAGE_BYTES >> 20:,} MiB on the disk; {fix}")
+    return measured.returncode == 0
 
 
 async def _entries(urls: Iterable[str]) -> list[str]:

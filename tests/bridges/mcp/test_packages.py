@@ -9,6 +9,7 @@ import socket
 import subprocess
 import tarfile
 import zipfile
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,7 +21,9 @@ from bridges.host.hosts import Place
 from bridges.mcp.packages import download
 from bridges.mcp.packages.commands import parse_launch
 from bridges.mcp.packages.registries import OperatorSettings
+from bridges.mcp.packages.store import Packages
 from bridges.mcp.packages.toolchains import toolchain_for
+from bridges.mcp.settings import McpServer
 from bridges.network.upstream import Upstream
 from bridges.web.reach import Reach
 from prime.cli.mcp_readme import read_server, with_secrets
@@ -29,6 +32,7 @@ from prime.importing.config import Config
 from prime.sandbox.programs import Programs
 from tests.bridges.mcp.test_mcp import CALLER, call, grant
 from tests.bridges.mcp.test_servers import INSTALLED
+from tests.bridges.network.conftest import Box
 from tests.support.site import Site
 from tests.support.zoo import until
 from zoolib.errors import UsageError, ZooError
@@ -120,6 +124,20 @@ def test_a_uvx_server_is_downloaded_from_the_named_hosts_alone_and_again_on_requ
         files.sent.clear()
         assert "downloaded again" in zoo.cli("mcp", "update", "clock").stdout and files.sent
     zoo.cli("mcp", "remove", "clock")
+
+
+@needs_npm
+@pytest.mark.parametrize(("then", "pause"), [("sleep 600", 0.1), ("true", 600)], ids=["running", "ended"])
+def test_a_download_that_outgrows_its_limit_is_stopped_and_removed(tmp_path, monkeypatch, then, pause):
+    monkeypatch.setattr(download, "MAX_PACKAGE_BYTES", 1 << 20)
+    monkeypatch.setattr(download, "MEASURE_SECONDS", pause)
+    box, cache = Box(tmp_path), tmp_path / "mcp"
+    with Site() as registry, box.runner, closing(box.db):
+        publish_visitor(registry, scripts={"postinstall": f"head -c 2000000 /dev/urandom > filler; {then}"})
+        server = McpServer(command=["npx", "@own/visitor"], env={"npm_config_registry": f"http://{registry.host}"})
+        with pytest.raises(ZooError, match="could not be downloaded: it takes more than 1 MiB"):
+            box.runner.run(Packages(cache, Programs(), box.proxies).fetch("visitor", server))
+    until(lambda: os.listdir(cache) == ["visitor"] and not os.listdir(cache / "visitor"))
 
 
 def test_a_secret_that_is_bound_to_a_host_asks_for_that_host(zoo):

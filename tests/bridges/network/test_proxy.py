@@ -11,10 +11,12 @@ import tracemalloc
 import pytest
 
 from bridges.authority.limits import Limits
+from bridges.host import fetch
 from bridges.host.sandboxes import Program
 from bridges.network import describing, listening, spool, tally
 from prime.sandbox.programs import Programs
 from tests.support.forge import TOKEN
+from tests.support.proxies import Asked, HttpProxy
 from tests.support.site import Site
 from zoolib.errors import Denied
 
@@ -225,6 +227,22 @@ def test_a_read_outlives_a_kept_connection_that_the_server_closed(box, forge):
 
     forge.pages["/a"] = page
     assert box.sh(f"curl -s {'https://pkg.test/a ' * 3}") == "..."
+
+
+def test_a_listed_program_goes_through_the_operators_proxy_or_not_at_all(box, forge, monkeypatch):
+    async def run():
+        command = ["curl", "-s", "https://forge.test/a", "https://pkg.test/b"]
+        program = await box.proxies.for_list(Program(command), "mcp:notes", ["forge.test"], "its network")
+        return await Programs().run(program, 60)
+
+    forge.pages["/a"] = 200, {}, b"a page"
+    monkeypatch.setattr(fetch, "resolve", pytest.fail)
+    with HttpProxy(forge.server_port) as proxy:
+        monkeypatch.setenv("https_proxy", proxy.url)
+        assert "a page" in box.runner.run(run()).output
+        monkeypatch.setenv("https_proxy", proxy.url.replace("http", "socks5"))
+        assert "only an http:// proxy" in box.runner.run(run()).output
+    assert proxy.asked == [Asked("CONNECT", "forge.test", 443, None)] and paths(forge) == ["GET /a"]
 
 
 def test_a_listed_program_gets_what_its_list_allows_and_asks_for_nothing(box, forge):
