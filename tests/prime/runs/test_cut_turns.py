@@ -61,7 +61,8 @@ def finished(zoo, sent):
 
 
 def steps(zoo):
-    return zoo.rows("SELECT * FROM steps")
+    """Those of the roster's own duties come and go meanwhile."""
+    return zoo.rows("SELECT * FROM steps WHERE soul = 'clerk'")
 
 
 @pytest.mark.parametrize("cut", CUTS)
