@@ -4,7 +4,7 @@ import re
 from contextlib import closing
 
 from prime.settings.load import load
-from tests.support.chat_platforms.telegram import Telegram
+from tests.support.chat_platforms import QQ, Discord, Telegram, WhatsApp
 from tests.support.terminal import Terminal
 from tests.support.zoo import until
 
@@ -74,6 +74,42 @@ def test_it_leads_to_a_fleet_through_slips_and_an_interruption(new_zoo, model):
     (units / "default.target.wants").mkdir()
     (units / "default.target.wants/zoo.service").symlink_to(units / "zoo.service")
     assert "boot" in done(zoo)
+
+
+def test_it_takes_a_providers_key_and_never_shows_it(new_zoo):
+    key = "sk-ant-0123456789TheOperatorsKey"
+    with Terminal(new_zoo, "setup", "model") as terminal:
+        terminal.answer("Which (", "key\n")
+        terminal.answer("Provider", "anthropic\n")
+        terminal.answer("name there", "claude-sonnet-4-5\n")
+        terminal.answer("API key:", f"{key}\n")
+        assert terminal.status() == 0
+    assert load(new_zoo.home).model.provider == "anthropic" and key.encode() not in terminal.raw
+    assert "with a key" in terminal.text and key not in new_zoo.home.settings_file.read_text()
+
+
+def test_it_asks_for_what_each_other_platform_needs_and_pairs_it(new_zoo):
+    asked = {
+        Discord: ["Token"],
+        WhatsApp: ["phone number ID", "Access token", "App secret", "Verify token"],
+        QQ: ["app ID", "Client secret"],
+    }
+    zoo = new_zoo.up()
+    for kind, prompts in asked.items():
+        name = kind.__name__.lower()
+        with closing(kind()) as chat:
+            zoo.configure({f"gateway.{name}": chat.settings})
+            typed = [*filter(None, [chat.settings.get("account")]), *chat.secrets.split()]
+            with Terminal(zoo, "setup", "chat") as terminal:
+                terminal.answer("Platform", f"{name}\n")
+                for prompt, word in zip(prompts, typed, strict=True):
+                    terminal.answer(prompt, f"{word}\n")
+                terminal.shows("Waiting for that message")
+                until(lambda chat=chat: getattr(chat, "is_listened_to", True))
+                chat.write(41, re.search(r"^pair \w+", terminal.text, re.MULTILINE)[0])
+                terminal.shows(f"on {name}.")
+                assert terminal.status() == 0
+            zoo.cli("gateway", "remove", name)
 
 
 def test_it_imports_hermes_and_its_model(new_zoo, model):
