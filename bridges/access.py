@@ -42,10 +42,7 @@ def _one_host(written: str) -> str:
 
 
 def _is_private(place: hosts.Place) -> bool:
-    try:
-        return not hosts.is_public(ip_address(place.host))
-    except ValueError:
-        return False
+    return (address := hosts.address_of(place.host)) is not None and not hosts.is_public(address)
 
 
 Host = Annotated[str, Field(max_length=260), AfterValidator(_one_host)]

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from zoolib.errors import ZooError
@@ -89,6 +90,12 @@ def not_yet_shown(reply: str, streamed: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 5, total: int | None = None) -> str:
+    """List the first names, and count the rest. `total` is for a list that has been cut already."""
+    rest = (len(names) if total is None else total) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def dollars(amount: float) -> str:

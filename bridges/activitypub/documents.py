@@ -4,10 +4,10 @@ import html
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from bridges.activitypub.store import StoredPost
 from bridges.activitypub.vocabulary import Activity, Audience, Note, Object, Profile, WebFinger
+from zoolib.wall_time import utc_stamp
 
 MEDIA_TYPE = "application/activity+json"
 STREAMS = "https://www.w3.org/ns/activitystreams"
@@ -96,7 +96,7 @@ class Site:
             "type": "Note",
             "attributedTo": self.actor(post["soul"]),
             "content": as_html(post["text"]),
-            "published": _time(post["published"]),
+            "published": utc_stamp(post["published"]),
         }
         audience = self._audience(post)
         note["to"] = audience["to"]
@@ -124,15 +124,11 @@ class Site:
 
 
 def _as_poll(note: Note, choices: Sequence[str], votes: Mapping[str, int], closes: float, now: float) -> Note:
-    poll: Note = {**note, "type": "Question", "endTime": _time(closes), "votersCount": sum(votes.values())}
+    poll: Note = {**note, "type": "Question", "endTime": utc_stamp(closes), "votersCount": sum(votes.values())}
     poll["oneOf"] = [
         {"type": "Note", "name": choice, "replies": {"type": "Collection", "totalItems": votes.get(choice, 0)}}
         for choice in choices
     ]
     if closes <= now:
-        poll["closed"] = _time(closes)
+        poll["closed"] = utc_stamp(closes)
     return poll
-
-
-def _time(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from bridges.authority.gate import Gate
@@ -62,10 +63,7 @@ class Powerbox:
             raise Broken([Symbol("denied"), why])
 
         async def forward(method: str, arguments: object, listener: Ref | None) -> object:
-            def emit(part: object) -> None:
-                if listener:
-                    listener.send_only(calling.pack(part))
-
+            emit = partial(calling.emit_to, listener)
             return await self._gate.call(self._current_run(), cap, method, calling.unpack(arguments), emit=emit)
 
         def behaviour(*message: object) -> object:

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from functools import partial
 
 from bridges.authority.gate import Gate
 from bridges.exports.store import Export
@@ -36,10 +37,7 @@ class ExportedObject:
         raise Broken(failure("a call is a method symbol, JSON in a byte string, and perhaps a listener"))
 
     async def _call(self, method: str, untrusted: bytes, listener: Ref | None) -> object:
-        def emit(part: object) -> None:
-            if listener:
-                listener.send_only(calling.pack(part))
-
+        emit = partial(calling.emit_to, listener)
         grant, run = self._export.grant, self._new_run()
         try:
             if grant.state != "live":  # A later grant to the same name must not revive this reference.

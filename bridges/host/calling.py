@@ -43,6 +43,12 @@ async def call(target: Ref, method: str, arguments: object, *references: Ref | b
         raise error_from(method, broken.reason) from None
 
 
+def emit_to(listener: Ref | None, part: object) -> None:
+    """Send a part of a call's result ahead, if its caller listens."""
+    if listener:
+        listener.send_only(pack(part))
+
+
 def error_from(method: str, untrusted_reason: object) -> ZooError:
     """Turn the reason of a broken promise into an error.
 

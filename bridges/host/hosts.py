@@ -44,7 +44,7 @@ class Place(NamedTuple):
 
         No wildcard covers an address that is not public: that must stand in the grant itself.
         """
-        address = _address(other.host)
+        address = address_of(other.host)
         anywhere = self.host == "*" and (address is None or is_public(address))
         below = self.host.startswith("*.") and other.host.endswith(self.host[1:]) and address is None
         same_port = other.port == self.port or (self.port is None and other.port in USUAL_PORTS.values())
@@ -113,10 +113,11 @@ def widening(soul: str, scope: Sequence[str], places: Iterable[Place]) -> str:
 
 def _host_of(url: "httpx.URL") -> str:
     host = url.raw_host.decode("ascii").lower().removesuffix(".")
-    return str(_address(host) or host)
+    return str(address_of(host) or host)
 
 
-def _address(host: str) -> Address | None:
+def address_of(host: str) -> Address | None:
+    """Give the address that a host spells, or None for a name."""
     try:
         return ip_address(host)
     except ValueError:

@@ -1,15 +1,13 @@
 """Chooses the operator's own proxy, through which Prime reaches a model or an MCP server."""
 
-import ipaddress
 from urllib.parse import urlsplit
+
+from bridges.host.hosts import address_of
 
 
 def is_this_machine(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return (address := ipaddress.ip_address(host)).is_loopback or address.is_unspecified
-    except ValueError:
-        return host.rpartition(".")[2] == "localhost"
+    address = address_of(host := urlsplit(url).hostname or "")
+    return address.is_loopback or address.is_unspecified if address else host.rpartition(".")[2] == "localhost"
 
 
 def proxy_for(url: str, setting: str) -> str | None:

@@ -1,15 +1,13 @@
 """Which URLs a token may be sent to."""
 
-import ipaddress
 from urllib.parse import urlsplit
+
+from bridges.host.hosts import address_of
 
 
 def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    address = address_of(host := urlsplit(url).hostname or "")
+    return address.is_loopback if address else host == "localhost"
 
 
 def check_private(url: str) -> str:

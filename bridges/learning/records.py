@@ -1,12 +1,12 @@
 """Declares the records of the shared files. The published JSON Schemas are generated from these models."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from bridges.host.messages import Json
 from zoolib.validation import first_fault
+from zoolib.wall_time import utc_stamp
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Count = Annotated[int, Field(ge=0)]
@@ -146,5 +146,4 @@ def fault_in(kind: str, untrusted: object) -> str | None:
 
 
 def entry(agent: str, now: float, **fields: object) -> Json:
-    moment = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    return {"schemaVersion": 1, "ts": moment, "agent": agent, **fields}
+    return {"schemaVersion": 1, "ts": utc_stamp(now), "agent": agent, **fields}

@@ -1,11 +1,11 @@
 """Describes a model's endpoint: where it is, which API it speaks, and what it costs."""
 
 import hashlib
-import ipaddress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from bridges.authority.credentials import BEARER
+from bridges.host.hosts import address_of
 from bridges.host.messages import Api, Json, Shape
 from bridges.model.prices import Prices
 
@@ -93,8 +93,6 @@ class Endpoint:
 
 def is_local(url: str) -> bool:
     """Whether the URL names this machine or a private network."""
-    host = urlsplit(url).hostname or ""
-    try:
-        return not ipaddress.ip_address(host).is_global
-    except ValueError:
-        return bool(host) and ("." not in host or host.endswith((".local", ".lan", ".internal", ".localhost")))
+    if address := address_of(host := urlsplit(url).hostname or ""):
+        return not address.is_global
+    return bool(host) and ("." not in host or host.endswith((".local", ".lan", ".internal", ".localhost")))

@@ -8,13 +8,14 @@ import re
 import ssl
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from ipaddress import ip_address
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, pkcs12
 from cryptography.x509.oid import ExtendedKeyUsageOID
+
+from bridges.host.hosts import address_of
 
 KEPT_HOSTS = 256
 _LEEWAY = timedelta(days=3650)  # Each way, so that no step of the clock matters.
@@ -73,7 +74,4 @@ def _builder(subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.Certif
 
 
 def _general_name(host: str) -> x509.GeneralName:
-    try:
-        return x509.IPAddress(ip_address(host))
-    except ValueError:
-        return x509.DNSName(host)
+    return x509.IPAddress(address) if (address := address_of(host)) else x509.DNSName(host)

@@ -5,11 +5,11 @@ host seems to be: at a loopback address itself, and for a name at the address th
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from bridges.authority.credentials import Credential
 from bridges.host import hosts, web_rules
+from bridges.host.hosts import address_of
 
 ADDRESS, PORT = "127.77.0.1", 3128
 PLACEHOLDER = "zoo-adds-the-real-token"  # A header that holds it is dropped.
@@ -70,7 +70,6 @@ def hosts_file(scope: Iterable[str]) -> str:
 
 
 def _seeming_address(host: str) -> str | None:
-    try:
-        return host if ip_address(host).is_loopback else None
-    except ValueError:
-        return None if "*" in host else "127.0.0.1" if host in _LOCAL else ADDRESS
+    if address := address_of(host):
+        return host if address.is_loopback else None
+    return None if "*" in host else "127.0.0.1" if host in _LOCAL else ADDRESS

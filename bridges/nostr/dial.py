@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
-from bridges.host.hosts import is_public
+from bridges.host.hosts import address_of, is_public
 from bridges.model.endpoint import is_local
 from bridges.nostr.relay import MAX_FRAME, Dropped, Relay, explain
 from identities.keys import Key
@@ -33,11 +33,10 @@ class Dialer:
             return "it needs Tor"
         if not self._must_be_public(host := _host(url)):
             return ""
-        try:
-            return "" if is_public(ip_address(host)) else _PRIVATE
-        except ValueError:
-            is_number = not host.rpartition(".")[2][:1].isalpha()  # Resolvers read `127.1` as an address.
-            return _PRIVATE if is_number or is_local(f"//{host}") else ""
+        if address := address_of(host):
+            return "" if is_public(address) else _PRIVATE
+        is_number = not host.rpartition(".")[2][:1].isalpha()  # Resolvers read `127.1` as an address.
+        return _PRIVATE if is_number or is_local(f"//{host}") else ""
 
     @asynccontextmanager
     async def connect(self, url: str, key: Key) -> AsyncIterator[Relay]:

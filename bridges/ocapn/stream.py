@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from bridges.ocapn.captp import Locate, Session
-from bridges.ocapn.limits import DEFAULT, Limits, ProtocolError
+from bridges.ocapn.limits import DEFAULT, ProtocolError
 from bridges.ocapn.locators import Peer
 from bridges.ocapn.netlayers import Connection
 from bridges.ocapn.netlayers.sockets import SocketConnection
@@ -27,15 +27,13 @@ class Link:
         session.on_sever(lambda reason: connection.close())
 
     @classmethod
-    async def over(
-        cls, connected: socket.socket, vat: Vat, locate: Locate = lambda swiss: None, limits: Limits = DEFAULT
-    ) -> "Link":
+    async def over(cls, connected: socket.socket, vat: Vat, locate: Locate = lambda swiss: None) -> "Link":
         """Make a link over a connected socket.
 
         Its other end may fetch what `locate` finds, and can hand off nothing.
         """
-        connection = await SocketConnection.over(connected, "length", limits)
-        session = Session(vat, Peer("unix", "zoo"), locate, connection.send, limits=limits)
+        connection = await SocketConnection.over(connected, "length", DEFAULT)
+        session = Session(vat, Peer("unix", "zoo"), locate, connection.send)
         session.on_sever(vat.severance.sever)
         session.greet()
         return cls(session, connection)

@@ -1,5 +1,6 @@
 """Opens a home's settings, roots and database for a command. Each function imports only what it needs."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -68,3 +69,8 @@ def database_if_any(home: Home) -> "Database | None":
         return database(home)
     except NotRunning:
         return None
+
+
+def home_of_hermes(named: Path | None = None) -> Path:
+    """Give the Hermes home to import from: the named one, or else the one that Hermes itself would use."""
+    return (named or Path(os.environ.get("HERMES_HOME") or "~/.hermes")).expanduser()

@@ -1,6 +1,5 @@
 """The hosts that a Zoo's settings name, as `qvm-firewall` rules. No I/O."""
 
-import ipaddress
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -9,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urlsplit
 
+from bridges.host.hosts import address_of
 from zoolib.text import one_line
 
 _PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "ssh": 22, "git": 9418}
@@ -60,14 +60,14 @@ class Firewall:
 
     def rules(self) -> Iterator[tuple[str, str]]:
         """Yield each rule, and who needs it. Rules go to a shell in dom0, so every part of one has been checked."""
-        if any(_address(host) is None for host, _ in self.openings):
+        if any(address_of(host) is None for host, _ in self.openings):
             yield "accept specialtarget=dns", "the names below"
         for (host, port), reasons in sorted(self.openings.items()):
             yield f"accept dsthost={host} proto=tcp dstports={port}", one_line(", ".join(dict.fromkeys(reasons)))
 
     def _allow(self, host: str, ports: Iterable[int], why: str) -> None:
         host = host.rstrip(".")
-        address = _address(host)
+        address = address_of(host)
         if host == "localhost" or (address and address.is_loopback):
             return
         with suppress(UnicodeError):
@@ -124,10 +124,3 @@ def _strings(value: object, key: str = "") -> Iterator[tuple[str, str]]:
     elif isinstance(value, list):
         for item in value:
             yield from _strings(item, key)
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None

@@ -11,7 +11,7 @@ from bridges.fleet.capability import FleetFacts
 from souls.powers import CapabilityMethod
 from souls.work import Work
 from zoolib.errors import Denied, ZooError
-from zoolib.text import to_json
+from zoolib.text import some, to_json
 
 MAX_PAGE_BYTES = 2 << 20
 MAX_PATH_CHARS = 1024
@@ -78,7 +78,7 @@ def walk_with_skipped(work: Work, folder: str, **more: object) -> tuple[list[Fil
         else:
             files.append(file)
     if skipped:
-        work.notes.append(f"Skipped: {_some(list(skipped.values()))}.")
+        work.notes.append(f"Skipped: {some(list(skipped.values()))}.")
     return files, list(skipped)
 
 
@@ -100,11 +100,7 @@ def wiki_pages(work: Work, files: Iterable[File]) -> Iterable[tuple[str, str | N
         unread += [path for path, text in zip(paths, texts, strict=False) if text is None]
         paths = paths[len(texts) :]
     if unread:
-        work.notes.append(f"Not read: {_some(unread)}. Save a page as UTF-8 text of up to {MAX_PAGE_BYTES >> 20} MiB.")
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")
+        work.notes.append(f"Not read: {some(unread)}. Save a page as UTF-8 text of up to {MAX_PAGE_BYTES >> 20} MiB.")
 
 
 def write(work: Work, path: str, text: str) -> None:

@@ -50,6 +50,12 @@ def bullets(items: Iterable[str], most: int = 200) -> str:
     return "\n".join(f"- {item}" for item in listed[:most] + rest)
 
 
+def joined(blocks: Iterable[str], limit: int) -> str:
+    """Join the blocks that are not empty, and drop the lines that pass `limit` characters."""
+    text = "\n\n".join(filter(None, blocks))
+    return text if len(text) <= limit else text[:limit].rpartition("\n")[0] + "\n\n… and more."
+
+
 def section(heading: str, body: str) -> str:
     return body and f"## {heading}\n\n{body}"
 

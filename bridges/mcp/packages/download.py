@@ -144,9 +144,7 @@ def _entry(url: str) -> str:
 
 
 def _is_address(host: str) -> bool:
-    with suppress(ValueError):
-        return bool(ip_address(host))
-    return host == "localhost"
+    return host == "localhost" or hosts.address_of(host) is not None
 
 
 def _why(done: Finished, registry: str) -> str:

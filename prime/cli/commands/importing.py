@@ -1,6 +1,5 @@
 """Bringing agents in from elsewhere."""
 
-import os
 import sys
 from collections import defaultdict
 from collections.abc import Collection
@@ -12,6 +11,7 @@ import click
 
 from bridges.host.paths import Home
 from prime.cli.decorators import command, group, json_option
+from prime.cli.home import home_of_hermes
 from prime.cli.output import say, show, show_json
 from prime.control.client import apply_live
 
@@ -58,7 +58,7 @@ def import_hermes(
     from prime.importing import grants
     from prime.importing.hermes import carry_over, note_waiting
 
-    place = (hermes_home or Path(os.environ.get("HERMES_HOME") or "~/.hermes")).expanduser().resolve()
+    place = home_of_hermes(hermes_home).resolve()
     reports = carry_over(home, place, say, only=only, new_name=new_name, dry_run=dry_run)
     asks = sys.stdin.isatty() and not as_json
     try:

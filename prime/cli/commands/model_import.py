@@ -1,6 +1,5 @@
 """Taking the model from Hermes."""
 
-import os
 from pathlib import Path
 
 import click
@@ -8,7 +7,7 @@ import click
 from bridges.host.paths import Home
 from prime.cli.commands.model import apply_model, model, soul_option
 from prime.cli.decorators import command
-from prime.cli.home import initialised, soul_named
+from prime.cli.home import home_of_hermes, initialised, soul_named
 from prime.cli.output import show
 from prime.home.secrets import secret_store
 
@@ -21,7 +20,7 @@ def import_model(home: Home, hermes_home: Path | None, soul: str | None) -> None
     from bridges.model.keys import model_credential
     from prime.importing.model import read_model
 
-    found = read_model((hermes_home or Path(os.environ.get("HERMES_HOME") or "~/.hermes")).expanduser().resolve())
+    found = read_model(home_of_hermes(hermes_home).resolve())
     settings, soul = initialised(home), soul and soul_named(home, soul)
     found.store_keys(secret_store(settings.paths.under(home)), soul)
     table = ("souls", soul, "model") if soul else ("model",)

@@ -1,6 +1,5 @@
 """The steps of `zoo setup`. Each reads from the home whether it is done, so nothing else needs to be remembered."""
 
-import os
 import re
 import select
 import sys
@@ -14,7 +13,7 @@ from bridges.gateway.store import ChatStore
 from bridges.model.chain import endpoints_of
 from bridges.model.login_flows import FLOWS
 from prime.cli.commands.new import PRESETS
-from prime.cli.home import database_if_any
+from prime.cli.home import database_if_any, home_of_hermes
 from prime.cli.output import say
 from prime.cli.setup.guide import Guide
 from prime.control.client import call
@@ -36,7 +35,7 @@ class Step:
 
 
 def _hermes_home() -> Path | None:
-    place = Path(os.environ.get("HERMES_HOME") or "~/.hermes").expanduser()
+    place = home_of_hermes()
     return place if any((place / name).exists() for name in ("config.yaml", "SOUL.md", "profiles")) else None
 
 

@@ -9,7 +9,7 @@ from souls.roster.archivist.survey import Survey
 from souls.roster.habits import MAX_PAGE_BYTES, MAX_WALKED, PLAINLY, may_use, read, write
 from souls.roster.markdown import counted, inert
 from souls.work import Work
-from zoolib.text import one_line, to_json
+from zoolib.text import one_line, some, to_json
 
 PAGE = "wiki/archive/catalogue.md"
 MOST_LISTED = 500
@@ -35,10 +35,10 @@ def run(work: Work) -> str:
     if corrupt:
         fix = "Restore it from a backup, or touch it to accept it."
         work.alert(
-            "corruption", f"Silent corruption in {_some(corrupt)}: other content under the same size and date. {fix}"
+            "corruption", f"Silent corruption in {some(corrupt)}: other content under the same size and date. {fix}"
         )
     if survey.unreadable:
-        work.alert("unreadable", f"{_some(survey.unreadable)} cannot be read. Check its name, owner, mode and disk.")
+        work.alert("unreadable", f"{some(survey.unreadable)} cannot be read. Check its name, owner, mode and disk.")
     summary = _summary(catalogue, survey)
     work.summary = summary.partition("\n")[0]
     if (text := _page(catalogue, corrupt)) != read(work, PAGE):
@@ -74,8 +74,8 @@ def _summary(catalogue: Catalogue, survey: Survey) -> str:
     lines = [
         f"The store holds {counted(len(catalogue.entries), 'file')}: {changes}, {survey.rechecked:,} checked again."
     ]
-    lines += [f"{change.capitalize()}: {_some(paths)}" for change, paths in survey.changes.items() if paths]
-    lines += [f"Duplicates: {_some([entry.path for entry in entries])}" for entries in catalogue.duplicates()[:5]]
+    lines += [f"{change.capitalize()}: {some(paths)}" for change, paths in survey.changes.items() if paths]
+    lines += [f"Duplicates: {some([entry.path for entry in entries])}" for entries in catalogue.duplicates()[:5]]
     if survey.postponed:
         lines.append(f"Left for the next run: {counted(survey.postponed, 'file')}.")
     if len(catalogue.entries) >= MAX_WALKED:
@@ -87,7 +87,7 @@ def _page(catalogue: Catalogue, corrupt: list[str]) -> str:
     entries = sorted(catalogue.entries.values(), key=lambda entry: (-entry.modified_ns, entry.path))
     rows = ([entry.path, entry.size, entry.sha256, entry.about] for entry in entries[:MOST_LISTED])
     twins = (
-        f"{inert(_some([entry.path for entry in same]), 1000)} ({same[0].size:,} bytes each)"
+        f"{inert(some([entry.path for entry in same]), 1000)} ({same[0].size:,} bytes each)"
         for same in catalogue.duplicates()
     )
     return markdown.page(
@@ -97,10 +97,6 @@ def _page(catalogue: Catalogue, corrupt: list[str]) -> str:
         markdown.section("Duplicates", markdown.bullets(twins)),
         markdown.section("Newest files", markdown.table(["File", "Bytes", "SHA-256", "The model's description"], rows)),
     )
-
-
-def _some(paths: list[str], most: int = 5) -> str:
-    return ", ".join(paths[:most]) + (f" and {len(paths) - most:,} more" if len(paths) > most else "")
 
 
 def _fitting(paths: list[str]) -> list[str]:

@@ -58,5 +58,4 @@ def _listing(parts: list[Part]) -> str:
         rest = count - len(shown)
         more = [f"… and {rest:,} more, in wiki/research"] if rest else []
         blocks.append(f"**{source}**\n{markdown.bullets(shown + more)}")
-    text = "\n\n".join(blocks)
-    return text if len(text) <= MOST_CHARS else text[:MOST_CHARS].rpartition("\n")[0] + "\n\n… and more."
+    return markdown.joined(blocks, MOST_CHARS)

@@ -8,7 +8,7 @@ from bridges.fleet.account import Account
 from bridges.host.messages import GivenSignal, Json
 from souls.roster import markdown
 from souls.roster.markdown import counted, inert
-from zoolib.text import one_line, to_json
+from zoolib.text import one_line, some, to_json
 from zoolib.urls import without_keys
 
 MOST_NAMED = 5
@@ -83,8 +83,6 @@ def _of_lists(type: str, data: Json) -> str:
     counts, parts = data["counts"] if isinstance(data.get("counts"), dict) else {}, []
     for key, verb in verbs.get(type, {}).items():
         if isinstance(names := data.get(key), list) and names:
-            rest = (counts[key] if isinstance(counts.get(key), int) else len(names)) - MOST_NAMED
-            parts.append(
-                f"{verb} {', '.join(map(str, names[:MOST_NAMED]))}" + (f" and {rest:,} more" if rest > 0 else "")
-            )
+            total = counts[key] if isinstance(counts.get(key), int) else None
+            parts.append(f"{verb} {some(list(map(str, names)), MOST_NAMED, total)}")
     return "; ".join(parts)

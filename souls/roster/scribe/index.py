@@ -64,8 +64,7 @@ def _listing(titles: dict[str, str], broken: list[tuple[str, Link]]) -> str:
     sections = [markdown.section("Broken links", markdown.bullets(lost))]
     for folder, links in sorted(folders.items()):
         sections.append(markdown.section(markdown.inert(folder or "Pages"), markdown.bullets(links, MOST_IN_FOLDER)))
-    text = "\n\n".join(filter(None, sections))
-    return text if len(text) <= MOST_CHARS else text[:MOST_CHARS].rpartition("\n")[0] + "\n\n… and more."
+    return markdown.joined(sections, MOST_CHARS)
 
 
 def _spliced(text: str, listing: str) -> str:

@@ -1,12 +1,10 @@
 """A request from a chat is answered there once, whatever happens to Prime or the soul meanwhile."""
 
-import os
-import signal
-
 import pytest
 
 from tests.bridges.gateway.test_gateway import ME, exchange, paired
 from tests.support.chat_platforms import Telegram
+from tests.support.inbox import crash
 from tests.support.model import Say
 from tests.support.zoo import until
 
@@ -24,12 +22,6 @@ GATED = """
 def telegram(zoo):
     with paired(zoo, Telegram) as server:
         yield server
-
-
-def crash(zoo):
-    os.kill(pid := zoo.status()["prime"]["pid"], signal.SIGKILL)
-    until(lambda: not os.path.exists(f"/proc/{pid}"))
-    zoo.call("ready")
 
 
 def restart(zoo):

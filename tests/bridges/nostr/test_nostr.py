@@ -1,8 +1,6 @@
 """A real Zoo on nostr-sdk's relay, with nostr-sdk as everybody else's client."""
 
 import json
-import os
-import signal
 import time
 
 import nostr_sdk as sdk
@@ -10,6 +8,7 @@ import pytest
 
 from identities.secrets import MASK
 from tests.support.duties import sql
+from tests.support.inbox import crash
 from tests.support.model import Say
 from tests.support.nostr import Person, free_port, local_relay, until
 from tests.support.shipped_relays import Strfry
@@ -65,12 +64,6 @@ def profile(person, npub):
 def approve(zoo, words):
     pending = "SELECT id FROM approvals WHERE state = 'pending' AND instr(arguments, ?)"
     zoo.call("approve", id=until(lambda: zoo.rows(pending, words))[0]["id"])
-
-
-def restart_prime(zoo):
-    os.kill(pid := zoo.status()["prime"]["pid"], signal.SIGKILL)
-    until(lambda: not os.path.exists(f"/proc/{pid}"))
-    zoo.call("ready")
 
 
 def test_each_soul_appears_with_a_profile_and_takes_dms_and_the_default_can_be_changed(zoo, stranger, url):
@@ -227,7 +220,7 @@ def test_a_crash_and_a_gap_lose_nothing_and_repeat_nothing(zoo, operator, model,
         (waiting,) = [entry for entry in zoo.lines("nostr", "outbox") if (entry["kind"], entry["sent"]) == (1, None)]
         operator.wrap(zoo.npub, rumor)
         operator.dm(zoo.npub, "ask scribe missed")
-        restart_prime(zoo)
+        crash(zoo)
     operator.hears("Echo missed")
     assert [note["id"] for note in until(lambda: notes(zoo, operator, "poster", "Across a crash."))] == [waiting["id"]]
     operator.hears("Echo stall.")
@@ -256,7 +249,7 @@ def test_an_approval_by_dm_that_a_crash_cuts_is_told_and_not_repeated(zoo, opera
         post(zoo, "asker", "shell_run", command="sleep 600")
         operator.dm(zoo.npub, words := f"approve {zoo.lines('approvals')[-1]['id']}")
         until(lambda: zoo.rows("SELECT 1 FROM approvals WHERE state = 'running'"))
-        restart_prime(zoo)
+        crash(zoo)
         assert "It is not repeated" in operator.hears(f"Approval {words.split()[1]} is unknown")[2]
 
 
@@ -265,7 +258,7 @@ def test_the_answer_to_a_former_operator_goes_to_nobody(zoo, operator, stranger,
     operator.dm(zoo.npub, "ask scribe Who is there?")
     until(lambda: model.requests)
     with zoo.configured({"nostr.operator": stranger.npub}):
-        restart_prime(zoo)
+        crash(zoo)
         until(lambda: not zoo.rows("SELECT 1 FROM reply_routes"))
         stranger.dm(zoo.npub, "status")
         stranger.hears("The Zoo is")

@@ -2,14 +2,13 @@
 
 import json
 import os
-import signal
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import psutil
 import pytest
 
+from tests.support.inbox import crash
 from tests.support.model import Raw, Say, use
 from tests.support.zoo import is_gone, until
 from zoolib.errors import UsageError, ZooError
@@ -52,12 +51,6 @@ def waiting(zoo, clerk):
     return waiting
 
 
-def kill_prime(zoo):
-    os.kill(pid := zoo.status()["prime"]["pid"], signal.SIGKILL)
-    until(lambda: not psutil.pid_exists(pid))
-    zoo.call("ready")
-
-
 def test_a_plain_grant_is_a_setting_and_everything_agrees_on_it(zoo, clerk):
     zoo.call("grant", soul="clerk", cap="files", value={"wiki": "ro"}, uses=9)
     assert '"wiki/desk": "rw"' in zoo.cli("grant", "Clerk", "files", '{store = "ro"}').stderr  # What it replaced.
@@ -73,7 +66,7 @@ def test_what_is_revoked_spent_or_waiting_stays_so_when_prime_dies(zoo, clerk, w
     zoo.cli("revoke", "scribe", "model")
     zoo.cli("grant", "clerk", "fleet", "--for", "1h", "--uses", "1")
     assert "souls" in clerk("fleet_status")
-    kill_prime(zoo)
+    crash(zoo)
     zoo.call("reload_settings")
     assert "is spent" in clerk("fleet_status")
     with pytest.raises(ZooError, match="does not hold the model"):
