@@ -1,4 +1,8 @@
-"""Builds Prime: each store and service once, from top to bottom, with what it needs as arguments."""
+"""Builds Prime: each store and service once, from top to bottom, with what it needs as arguments.
+
+Services are configured in the order in which they are added. Each reads its settings through a function, and so sees
+a reload.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
@@ -218,6 +222,9 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     def options_of(soul: str) -> Json:
         return found.options if (found := settings().souls.get(soul)) else {}
 
+    def skills_off(soul: str) -> list[str]:
+        return found.skills_off if (found := settings().souls.get(soul)) else []
+
     # The stores, and the gate.
     db = Database(roots.database)
     signals, runs, recordings, alerts = SignalLog(db), Runs(db), Recordings(db), Alerts(db, clock, events)
@@ -227,15 +234,17 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     gate = Gate(grants, audit, approvals, mask, flow)
     services, endpoint = Services(alerts, mask), Endpoint()
     add, tasks = services.add, services.tasks
+
+    # The folders, the keys, and the labels of what souls read.
     add(FolderService(lambda: settings().folders, lambda: refused_folders(home, settings()), folders, grants, alerts))
     marks = Marks(MarkStore(db), folders)
     add(MarkUpkeep(marks, home.cache / "homes", grants, audit, clock, lambda: runs.oldest_id() is not None))
-
-    # Signals, souls and runs.
-    skills = SkillLibrary(roots, lambda soul: found.skills_off if (found := settings().souls.get(soul)) else [])
+    skills = SkillLibrary(roots, skills_off)
     written_skills = WrittenSkills(db, skills.own_names)
     labelling = add(Labelling(settings, clock, flow, flow.store, runs, signals, written_skills.labels))
     keys = add(Keyring(settings, KeyStore(roots.kapnet), alerts, mask))
+
+    # Signals, and the way back of their replies.
     privacy = Privacy(db, events, alerts, signals, runs)
     channels: dict[str, ReplyChannel] = {}
     operator_inbox = add(OperatorInbox(settings, db, clock, events, alerts, mask, InboxStore(db), channels))
@@ -249,6 +258,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     open_questions = add(OpenQuestions(settings, db, clock, events, signals, operator_inbox.store, replies, router,
         attachments))
     files = add(FileExchange(settings, roots, shared, db, clock, events, alerts, signals, router))
+
+    # The souls' processes, and what holds them back.
     disks = add(Disks(settings, home, roots, tasks, events, alerts, grants, files))
     upgrades = add(Upgrades(home, alerts))
 
@@ -257,6 +268,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
             supervisord, endpoint, sandboxes.cgroup)
 
     fleet = add(Fleet(settings, mode, db, clock, tasks, events, alerts, mask, keys, router, new_member))
+
+    # Models, runs and schedules.
     subscriptions = add(Subscriptions(clock, mask, vault.view(is_for_models)))
     models = add(Models(settings, db, local_time, events, alerts, mask, grants, gate, subscriptions, clock))
     orders = Orders(settings, local_time, runs, steps, models, privacy, labelling)
@@ -268,6 +281,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     scheduler = add(Scheduler(settings, db, clock, tasks, events, alerts, signals, runs, grants, job_store, router,
         replies, fleet, disks, upgrades, readiness))
 
+    # Agents that a soul starts: helpers, and episodes of training.
     def new_helper(program: str, run: Run, persona: str, history: Sequence[Json], gate: Gate) -> Helper:
         return Helper(program, run, persona, history, gate, settings, home, roots, mode, clock, supervisord, models,
             orders, sandboxes.cgroup)
@@ -291,7 +305,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     briefings = Briefings(settings, roots, marks, alerts, signals, runs, flow.store, clock, grants, models,
         dataspace, lessons, turns, skills, memory, attachments, todos, lesson_labels, askers)
 
-    # Their commands.
+    # Their commands: the proxy, the workbench and undo.
     web = add(WebCredentials(clock, vault.view(is_for_web)))
     proxies = add(ProxyService(home, db, clock, mask, audit, gate, web.credentials))
     skills.scaffolds = home.cache / "skill-paths"
@@ -305,16 +319,18 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     terminals = Terminals(sandboxes, workbench, homes, changes, mask)
     shell = Shell(terminals, grants, clock, mask, options_of, partial(job_served_by, signals))
 
-    # The world outside.
-    def peers() -> PeerSettings:
-        return settings().peers
-
+    # MCP servers and remote objects.
     mcp = add(McpServers(lambda: settings().mcp, home, roots, db, clock, alerts, mask,
         vault.view(lambda name: settings().mcp.uses_secret(name)), audit, sandboxes, proxies, flow,
         MountedMarks(marks)))
     objects = add(ObjectClient(lambda: settings().objects, home, alerts, mask, grants))
+
+    # Nostr, the braid and other Zoos.
+    def peers() -> PeerSettings:
+        return settings().peers
+
     nostr = add(NostrService(lambda: settings().nostr, settings, db, clock, events, alerts, key, keys, router, fleet,
-        lambda: settings().peers.npubs_by_nostr()))
+        lambda: peers().npubs_by_nostr()))
     dms = add(DmSender(db, clock, events, mask, nostr))
     profiles = add(Profiles(settings, roots, events, mask, keys, fleet, nostr))
     post_sources = add(PostSources(folders, db, signals, approvals, gate, changes))
@@ -326,6 +342,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     links = add(PeerLinks(peers, db, clock, events, alerts, key, queue.letters, fleet, nostr, kapnet, policy))
     add(GossipService(peers, clock, events, alerts, key, fleet, nostr, kapnet, links))
 
+    # The fediverse.
     def activitypub() -> ActivityPubSettings:
         return settings().activitypub
 
@@ -337,7 +354,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     fediverse = add(Fediverse(activitypub, settings, clock, events, alerts, vault.under(SECRET_PREFIX), gate,
         fediverse_store, posts, inbox, questions, deliveries, sandboxes))
 
-    # The operator's hand and eye.
+    # What the operator orders: settings, grants, approvals, tasks and jobs.
     reloader = Reloader(settings, home, roots, alerts, router, vault, grants, events, services.all)
     grant_service = add(GrantService(settings, home, db, clock, grants, reloader.reload_settings))
     approval_service = add(ApprovalService(settings, db, clock, tasks, events, audit, approvals, grants, gate,
@@ -351,6 +368,8 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         task_service.cancel))
     requests = add(Requests(settings, grants, router, fleet, dispatcher, models, policy, events, replies, db, runs,
         task_store, task_service, open_questions, attachments))
+
+    # What the operator sees, and the upkeep.
     audit_service = add(AuditService(roots, db, clock, alerts, key, audit))
     status_service = add(StatusService(settings, home, mode, clock, alerts, key, keys, signals, runs, fleet, dispatcher,
         models, scheduler, services.all))
@@ -361,12 +380,14 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     add(Upkeep(settings, home, db, clock, events, alerts, signals, runs, approvals, supervisord, fleet, services.all))
     add(Replays(settings, events, mask, runs, recordings, fleet))  # After Upkeep: a recording is pruned with its run.
     add(ScheduledBackups(settings, home, clock, alerts, mask, fleet))
+
+    # The ways in on this machine.
     add(ExportServer(lambda: settings().ocapn, settings, home, db, clock, alerts, mask, key, grants, gate, fleet,
         grant_service))
     control = add(ControlServer(home, roots, mask))
     add(Dashboard(settings, home, roots, db, clock, events, alerts, mask, status_service, control))
 
-    # The operator, from afar.
+    # The operator in an editor or a chat.
     operator = Operator(requests, task_service, approval_service, lambda: approvals.in_state("pending"),
         status_service.snapshot)
 
@@ -389,18 +410,20 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
         first=True)
     add(ChatNotices(lambda: settings().gateway, db, events, approvals, chats, platforms, replies.place_of), first=True)
     operator_dms = add(OperatorDms(db, clock, events, audit, approvals, nostr, dms, operator, runner), first=True)
-    add(Narrator(clock, tasks, events, signals.requests, task_store, fleet, replies,
-        {CHANNEL: operator_dms, **dict.fromkeys(PLATFORMS, commands)}))
+    messengers: dict[str, OperatorDms | ChatCommands] = {CHANNEL: operator_dms, **dict.fromkeys(PLATFORMS, commands)}
+    add(Narrator(clock, tasks, events, signals.requests, task_store, fleet, replies, messengers))
 
     # The late bindings: each of these is needed by something that it depends on.
     control.add(reloader, *services.all)
-    channels |= {CHANNEL: operator_dms, **dict.fromkeys(PLATFORMS, commands)}
+    channels |= messengers
     endpoint.on_bus |= SEND.handler(router.send) | KAPNET.handler(kapnet.kapnet)
     endpoint.on_powerbox |= CONVERSATION.handler(briefings.conversation) | END_TURN.handler(briefings.end_turn)
     endpoint.on_powerbox |= CONVERSATION_SEARCH.handler(briefings.conversation_search)
     endpoint.on_powerbox |= ATTACHMENT.handler(attachments.read) | DUTY_MEMORY.handler(labelling.duty_memory)
     labelling.of_briefings, written_skills.on_raise = briefings.certain_labels, dispatcher.label_run_of
     dataspace.publishers += [scheduler, editors, fediverse, gateway, memory, briefings, skills, turns]
+
+    # The capabilities.
     soul_files = Files(folders, mask, changes.write, marks)
     gate.add(
         Access(grants, clock, askers, folders, web.credentials, flow.store),
