@@ -5,14 +5,14 @@ import json
 import os
 import ssl
 import subprocess
-import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_address
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.support.loopback import Handler, Server
 
 TOKEN = "ghp_0123456789TheForgesToken"
 NAMES = ("localhost", "forge.test", "pkg.test", "a.wild.test")
@@ -24,7 +24,7 @@ def git(folder, *words, **environment):
     return subprocess.run(["git", *words], cwd=folder, env=settings, check=True, capture_output=True, text=True).stdout
 
 
-class Forge(ThreadingHTTPServer):
+class Forge(Server):
     """`pages` maps a path to a status, headers and a body, or to a function from the handler to those.
 
     A body that is no bytes is sent in chunks. As on GitHub, git takes the token only as a password.
@@ -33,11 +33,11 @@ class Forge(ThreadingHTTPServer):
     request_queue_size = 128
 
     def __init__(self, folder):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.folder, self.certificate, self.host = folder, folder / "forge.pem", f"127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
+        self.folder, self.certificate = folder, folder / "forge.pem"
         self.tls = _sign_itself(self.certificate)
         self.pages, self.requests, self.pulls = {}, [], []
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        self.start()
 
     def repository(self, name, files):
         work = self.folder / "work" / name
@@ -54,22 +54,10 @@ class Forge(ThreadingHTTPServer):
         connection, address = super().get_request()
         return self.tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False), address
 
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
-    def handle_error(self, request, client_address):
-        """A client may hang up in mid-answer."""
-
-
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-
-    def __getattr__(self, name):
-        if not name.startswith("do_"):
-            raise AttributeError(name)
-        return self._answer
 
     def _answer(self):
         self.body = self.rfile.read(int(self.headers["content-length"] or 0))
@@ -133,9 +121,6 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             status, answer = (200, {"login": "me"}) if self.path.endswith("/user") else (404, {})
         return status, {"content-type": "application/json"}, json.dumps(answer).encode()
-
-    def log_message(self, *_):
-        pass
 
 
 def _sign_itself(path):
