@@ -1,13 +1,15 @@
-"""A seeded chaos run: python -m tests.bench.chaos [SECONDS] [SEED]. With 0 seconds, each kind of fault comes once.
+"""A seeded chaos run: python -m tests.bench.chaos [FAULTS] [SEED]. With 0, each kind of fault comes once.
 
-The seed fixes the order of the faults in each lane. What each one hits depends on the moment.
+The seed fixes the order of the faults in each lane. What each one hits depends on the moment. SIGTERM ends the faults
+early, and the checks are still made.
 """
 
+import signal
 import sys
 
 from tests.support.chaos.run import Chaos
 
-FLOORS = {"faults": 500, "signals": 100_000}  # For a run of ten minutes.
+FLOORS = {"faults": 2000, "signals": 100_000}
 
 
 def report(outcome, seed):
@@ -17,7 +19,7 @@ def report(outcome, seed):
     print()
     for name, count in (("faults", outcome.faults.total()), ("signals", outcome.signals)):
         print(
-            f"{count:,} {name}; the floor of {FLOORS[name]:,} is {'reached' if count > FLOORS[name] else 'not reached'}"
+            f"{count:,} {name}; the floor of {FLOORS[name]:,} is {'reached' if count >= FLOORS[name] else 'not reached'}"
         )
     print()
     for verdict, promises in (("held", outcome.held), ("BROKEN", outcome.broken)):
@@ -26,7 +28,9 @@ def report(outcome, seed):
 
 
 if __name__ == "__main__":
-    seconds, seed = (*map(int, sys.argv[1:]), *(600, 1)[len(sys.argv) - 1 :])
-    outcome = Chaos(seed, seconds).run()
+    faults, seed = (*map(int, sys.argv[1:]), *(100, 1)[len(sys.argv) - 1 :])
+    chaos = Chaos(seed, faults)
+    signal.signal(signal.SIGTERM, lambda *_: chaos.stop())
+    outcome = chaos.run()
     report(outcome, seed)
     sys.exit(bool(outcome.broken))

@@ -1,10 +1,11 @@
 """The faults. Each asserts what the operator must see while it lasts, and returns once it is over.
 
-They come in three lanes that run side by side. A fault that finds no victim raises `Missed`, and is not counted.
+They come in lanes that run side by side. A fault that finds no victim raises `Missed`, and is not counted.
 """
 
 import os
 import resource
+import threading
 import time
 from contextlib import contextmanager, suppress
 
@@ -41,9 +42,10 @@ class Lane:
     weights = None  # How often each fault comes, by its method's name.
     rest = 0  # The mean seconds between two.
 
-    def __init__(self, machine, traffic, random, longest):
+    def __init__(self, machine, traffic, chat, random, longest):
         self._longest = longest  # For which a passing fault lasts, in seconds.
         self.machine, self.zoo, self.traffic, self.random = machine, machine.zoo, traffic, random
+        self.chat = chat
 
     def recover(self):
         pass
@@ -116,6 +118,48 @@ class Kapnetd(Lane):
     def hang_kapnetd(self):
         (kapnetd := self.kapnetd()).suspend()
         eventually("a kapnetd that stands still is killed", lambda: is_gone(kapnetd))
+
+
+class Workers(Lane):
+    """What befalls a command, the chat's adapter and the chat."""
+
+    weights = {"kill_command": 4, "kill_adapter": 1, "lose_chat_requests": 2, "lose_chat_receipts": 2}
+    rest = 3
+
+    def named(self, word):
+        for process in self.machine.processes():
+            with suppress(psutil.NoSuchProcess):
+                if word in process.cmdline():
+                    return self.process(process.pid)
+        raise Missed
+
+    def kill_command(self):
+        self.process(self.named("sleep").ppid()).kill()
+
+    def kill_adapter(self):
+        self.named("souls.hermes.platform_host").kill()
+
+    def lose_chat_requests(self):
+        self._lose("before")
+
+    def lose_chat_receipts(self):
+        self._lose("after")
+
+    def _lose(self, when):
+        """Of the next message that is sent, if one comes soon."""
+        has_struck, usual = threading.Event(), getattr(self.chat, when)
+
+        def strike(method, form):
+            is_due = method == "sendMessage" and not has_struck.is_set()
+            if is_due:
+                has_struck.set()
+            return is_due
+
+        setattr(self.chat, when, strike)
+        has_struck.wait(5)
+        setattr(self.chat, when, usual)
+        if not has_struck.is_set():
+            raise Missed
 
 
 class Host(Lane):

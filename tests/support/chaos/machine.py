@@ -68,25 +68,27 @@ class WallClock:
     """The time of whatever is started with `python`."""
 
     def __init__(self, folder):
-        file, library, self.python = folder / "offset", folder / "clock.so", folder / "python"
-        file.write_bytes(bytes(8))
+        file, library, self.python = folder / "steps", folder / "clock.so", folder / "python"
+        file.write_bytes(bytes(1 << 20))
         with file.open("r+b") as opened:
-            self._offset = ctypes.c_int64.from_buffer(mmap.mmap(opened.fileno(), 8))
+            self._steps = memoryview(mmap.mmap(opened.fileno(), 0)).cast("q")  # As clock.c lays them out.
         source = Path(__file__).with_name("clock.c")
-        subprocess.run(["cc", "-shared", "-fPIC", f'-DOFFSET_FILE="{file}"', "-o", library, source], check=True)
+        subprocess.run(["cc", "-shared", "-fPIC", f'-DSTEPS_FILE="{file}"', "-o", library, source], check=True)
         preload, python = map(shlex.quote, (str(library), sys.executable))
         self.python.write_text(f'#!/bin/sh\nLD_PRELOAD={preload} exec {python} "$@"\n')
         self.python.chmod(0o700)
 
     @property
     def offset(self):
-        return self._offset.value
+        return self._steps[2 * self._steps[0] + 2]
 
     def now(self):
         return time.time() + self.offset
 
     def step(self, seconds):
-        self._offset.value += seconds
+        index = self._steps[0] + 1
+        self._steps[2 * index + 1], self._steps[2 * index + 2] = time.time_ns(), self.offset + seconds
+        self._steps[0] = index
 
 
 class Machine:

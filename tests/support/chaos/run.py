@@ -8,7 +8,7 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -17,10 +17,14 @@ from typing import NamedTuple
 import psutil
 
 from tests.support.chaos.checks import Aftermath
-from tests.support.chaos.faults import LANES, Missed, eventually
+from tests.support.chaos.errand_checks import ErrandAftermath
+from tests.support.chaos.errands import OPERATOR_CHAT, Errands
+from tests.support.chaos.faults import LANES, Missed, Workers, eventually
 from tests.support.chaos.machine import Machine
 from tests.support.chaos.traffic import FLEET_BUDGET, Traffic
+from tests.support.chat_platforms import Telegram
 from tests.support.model import ScriptedModel
+from tests.support.site import Site
 from zoolib.errors import ZooError
 
 SETTINGS = {
@@ -38,11 +42,13 @@ SETTINGS = {
 
 class Pace(NamedTuple):
     criers: int
+    crews: int  # With two or more there is a chat.
+    lanes: tuple
     longest_fault: float
     watchdog_seconds: float
 
 
-LONG, BRISK = Pace(10, 2.5, 20), Pace(1, 0.4, 3)
+LONG, BRISK = Pace(3, 3, (*LANES, Workers), 2.5, 20), Pace(1, 1, LANES, 0.4, 3)
 
 
 @dataclass
@@ -55,17 +61,21 @@ class Outcome:
 
 
 class Chaos:
-    """With `seconds`, faults come at random for so long. Without, each kind comes once, as soon as it can."""
+    """Faults come at random until so many have struck. With 0, each kind comes once, as soon as it can."""
 
-    def __init__(self, seed, seconds=0):
-        self._seed, self._seconds, self._pace = seed, seconds, LONG if seconds else BRISK
+    def __init__(self, seed, faults=0):
+        self._seed, self._faults, self._pace = seed, faults, LONG if faults else BRISK
         self._outcome, self._done = Outcome(), threading.Event()
+
+    def stop(self):
+        """End the faults early, and go on to the checks."""
+        self._done.set()
 
     def run(self):
         """It takes over the process: see `Machine`."""
-        with self._stage() as (machine, traffic, read_relay):
+        with self._stage() as (machine, traffic, errands, read_relay):
             machine.zoo.up()
-            self._storm(machine, traffic)
+            self._storm(machine, traffic, errands)
             with self._judging("the Zoo recovers by itself"):
                 eventually("Prime answers", machine.zoo.status)
                 machine.zoo.configure({f"souls.{soul}.schedule": "never" for soul in ("ticker", "chimer")})
@@ -73,7 +83,9 @@ class Chaos:
                 self._outcome.held["the Zoo recovers by itself"] = "healthy, with no work left that could run"
             with self._judging("the Zoo goes down"):
                 machine.zoo.down()
-            self._judge(Aftermath(machine, traffic, read_relay()))
+            self._outcome.signals = len((aftermath := Aftermath(machine, traffic, read_relay())).signals)
+            self._judge(aftermath)
+            self._judge(ErrandAftermath(errands))
         return self._outcome
 
     @contextmanager
@@ -87,7 +99,10 @@ class Chaos:
             stack.callback((model := ScriptedModel()).close)
             settings = SETTINGS | {"nostr.relays": [relay], "oversight.watchdog_seconds": self._pace.watchdog_seconds}
             traffic = Traffic(machine.zoo.use(model).configure(settings), model, self._seed, self._pace.criers)
-            yield machine, traffic, lambda: _notes_seen_by(Person(relay))
+            chat = stack.enter_context(_chat_with(machine.zoo)) if self._pace.crews > 1 else None
+            errands = Errands(machine, model, stack.enter_context(Site()), stack.enter_context(Site()), chat)
+            errands.hire(self._pace.crews)
+            yield machine, traffic, errands, lambda: _notes_seen_by(Person(relay))
 
     def _strike(self, machine):
         for process in machine.processes():
@@ -101,28 +116,33 @@ class Chaos:
         machine.home_disk.unmount()
         machine.shared_disk.unmount()
 
-    def _storm(self, machine, traffic):
+    def _storm(self, machine, traffic, errands):
         began = time.monotonic()
         with ThreadPoolExecutor(32) as pool:
             flows = [pool.submit(traffic.flow, *stream, self._done) for stream in traffic.streams().items()]
             try:
                 with self._judging("traffic flows before any fault"):
                     eventually("each kind has been served", traffic.is_under_way)
-                list(pool.map(partial(self._drive, machine, traffic, began + self._seconds), LANES))
+                flows += [pool.submit(self._employ, crew) for crew in errands.crews]
+                list(pool.map(partial(self._drive, machine, traffic, errands.chat), self._pace.lanes))
             finally:
                 self._done.set()
         for flow in flows:
             flow.result()
         self._outcome.seconds = time.monotonic() - began
 
-    def _drive(self, machine, traffic, end, cls):
+    def _employ(self, crew):
+        with self._judging(f"the operator of {crew.foreman} is served"):
+            crew.work(self._done)
+
+    def _drive(self, machine, traffic, chat, cls):
         """Each kind once, and then kinds at random until the end."""
         order, details = (random.Random(f"{self._seed} {cls.__name__} {use}") for use in ("order", "details"))
-        lane, kinds = cls(machine, traffic, details, self._pace.longest_fault), list(cls.weights)
+        lane, kinds = cls(machine, traffic, chat, details, self._pace.longest_fault), list(cls.weights)
         for kind in order.sample(kinds, len(kinds)):
             with self._judging(kind):
                 eventually("it finds a victim", lambda kind=kind: self._inflict(lane, kind) or self._done.is_set())
-        while time.monotonic() < end and not self._done.wait(order.uniform(0, 2 * cls.rest)):
+        while self._outcome.faults.total() < self._faults and not self._done.wait(order.uniform(0, 2 * cls.rest)):
             self._inflict(lane, *order.choices(kinds, cls.weights.values()))
 
     def _inflict(self, lane, kind):
@@ -136,8 +156,7 @@ class Chaos:
         return False
 
     def _judge(self, aftermath):
-        self._outcome.signals = len(aftermath.signals)
-        for name in (name for name in vars(Aftermath) if name.startswith("check_")):
+        for name in (name for name in vars(type(aftermath)) if name.startswith("check_")):
             with self._judging(promise := name.removeprefix("check_").replace("_", " ")):
                 self._outcome.held[promise] = getattr(aftermath, name)()
 
@@ -151,6 +170,14 @@ class Chaos:
             self._done.set()
 
 
+@contextmanager
+def _chat_with(zoo):
+    with closing(Telegram()) as chat:
+        zoo.cli("gateway", "add", "telegram", "--url", chat.settings["url"], input=chat.secrets)
+        zoo.configure({"gateway.telegram.operator": str(OPERATOR_CHAT), "gateway.telegram.alerts": False})
+        yield chat
+
+
 def _notes_seen_by(reader):
     """A relay gives the newest few hundred, so they are read in pages."""
     notes, until = {}, 2**32 - 1
@@ -162,7 +189,7 @@ def _notes_seen_by(reader):
 
 
 def _is_calm(zoo):
-    if any(zoo.shared.glob("inbox/ledger/[0-9]*.json")):
+    if any(zoo.shared.glob("inbox/ledger/[0-9]*.json")) or zoo.rows("SELECT 1 FROM chat_outbox"):
         return False
     status = zoo.status()
     ready = sum(soul["queued"] for soul in status["souls"]) - sum(group["signals"] for group in status["waiting"])

@@ -88,7 +88,7 @@ MISBEHAVIOUR = [
 
 class Traffic:
     def __init__(self, zoo, model, seed, criers):
-        self._zoo, self._model, self._random = zoo, model, random.Random(seed)
+        self._zoo, self._random = zoo, random.Random(seed)
         self._numbers = itertools.count(1)
         self._awaited = {}
         self.criers = [f"crier{n}" for n in range(criers)]
@@ -141,7 +141,6 @@ class Traffic:
                     self._zoo.call("approve", id=row["id"])
 
     def ask(self):
-        self._model.requests.clear()
         for soul in ("thinker", "spender", "dupe"):
             self._request(soul, text="Think. " * (700 if soul == "spender" else 1))
 
