@@ -161,9 +161,11 @@ class ChatStore:
     def next_message(self, platform: str) -> Outgoing | None:
         """Give the message that is due first. Each chat keeps its order, and one that fails holds up no other."""
         heads = "SELECT min(id) FROM chat_outbox WHERE platform = ? GROUP BY chat"
-        columns = ", ".join(Outgoing.__annotations__)  # All but the content.
+        # A wait that is longer than its tries call for comes from a clock that has stepped back.
+        due = f"iif(due > ? + (1 << min(tries, {MAX_TRIES})), 0, due) AS due"
+        columns = ", ".join(due if name == "due" else name for name in Outgoing.__annotations__)  # Not the content.
         sql = f"SELECT {columns} FROM chat_outbox WHERE id IN ({heads}) ORDER BY due, id LIMIT 1"
-        message = cast(Outgoing | None, self._db.row(sql, platform))
+        message = cast(Outgoing | None, self._db.row(sql, self._clock.now(), platform))
         if message and message["dropped"]:
             lost = counted(message["dropped"], "message")
             message["text"] = f"{lost} to you could not be delivered. See `zoo status`, `zoo approvals` and `zoo runs`."

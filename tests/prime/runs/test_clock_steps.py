@@ -8,6 +8,7 @@ import pytest
 from bridges.authority.audit import Audit
 from bridges.authority.grants import Grants
 from bridges.authority.limits import Limits, Rate
+from bridges.gateway.store import ChatStore
 from bridges.host.alerts import Alerts
 from bridges.host.events import Events
 from prime.history.retention import ROUNDS_OF_DOUBT, PruningClock
@@ -66,6 +67,16 @@ def test_an_alert_lapses_in_its_time_though_the_clock_steps_back(db, clock):
         alerts.lapse()
         seen.append(len(alerts.open()))
     assert seen == [2, 2, 1]
+
+
+def test_a_step_back_holds_up_no_chat_whose_message_waits_for_another_try(db, clock):
+    store = ChatStore(db, clock)
+    store.enqueue({"platform": "qq", "chat": "a"}, "Hello.", None)
+    for wait in (1, 2, 4):
+        store.settle(store.next_message("qq"), is_sent=False)
+        assert store.next_message("qq")["due"] == clock.time + wait
+    clock.time -= 3 * DAY
+    assert store.next_message("qq")["due"] <= clock.time
 
 
 def test_a_leap_forward_is_believed_only_once_it_has_lasted(db):
