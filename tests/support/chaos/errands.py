@@ -156,6 +156,7 @@ class Crew:
     def __init__(self, errands, index, folder, path, chat):
         self._errands, self._zoo, self.folder, self.chat = errands, errands.zoo, folder, chat
         self._view = f"/proc/self/fd/{os.open(path, os.O_DIRECTORY)}/."  # It holds while the disk is detached.
+        self._building = self._undoing = None  # The number of an errand.
         self.foreman, self.builder, self.inspector = self.souls = [
             f"{role}{index}" for role in ("foreman", "builder", "inspector")
         ]
@@ -173,6 +174,16 @@ class Crew:
         while not done.is_set():
             self._build_and_undo(done, depth=2)
 
+    def is_in_command(self):
+        """Whether a command has changed the folder, and has more to change."""
+        made = f"{self._view}/made/{self._building}"
+        return os.path.exists(made) and not os.path.exists(f"{made}/page")
+
+    def is_in_undo(self):
+        """Whether an undo has begun to remove files, and has not come to the last."""
+        n = self._undoing
+        return os.path.exists(f"{self._view}/made/{n}") and not os.path.exists(f"{self._view}/src/deep-{n}")
+
     def _build_and_undo(self, done, depth):
         """Before an errand is undone, the next is done on top of it and undone. That must bring its labels back."""
         errand, before = self._errands.new(self), picture(self._view)
@@ -181,7 +192,9 @@ class Crew:
         )
         if not errand.task:
             return
+        self._building = errand.n
         self._follow(errand.task, errand)
+        self._building = None
         built = picture(self._view)
         errand.changed = {
             path for path, (mode, data) in built.items() if stat.S_ISREG(mode) and data != before.get(path, (0, 0))[1]
@@ -201,7 +214,9 @@ class Crew:
         if not done.is_set() and depth > 1:
             self._build_and_undo(done, depth - 1)
             self._look_at_labels(errand)
+        self._undoing = errand.n
         self._undo(errand)
+        self._undoing = None
         after = picture(self._view)
         errand.unrestored = sorted(path for path in {*before, *after} if before.get(path) != after.get(path))
 

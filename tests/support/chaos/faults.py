@@ -14,6 +14,7 @@ import psutil
 from prime.cli.commands.status import current_status
 from prime.control import client
 from prime.home.locks import prime_pid, supervisor_pid
+from tests.support.chaos.errands import Crew
 from tests.support.chaos.traffic import SOULS, WITNESS
 from tests.support.zoo import is_gone
 from zoolib.errors import ZooError
@@ -42,10 +43,10 @@ class Lane:
     weights = None  # How often each fault comes, by its method's name.
     rest = 0  # The mean seconds between two.
 
-    def __init__(self, machine, traffic, chat, random, longest):
+    def __init__(self, machine, traffic, errands, random, longest):
         self._longest = longest  # For which a passing fault lasts, in seconds.
         self.machine, self.zoo, self.traffic, self.random = machine, machine.zoo, traffic, random
-        self.chat = chat
+        self.crews, self.chat = errands.crews, errands.chat
 
     def recover(self):
         pass
@@ -65,6 +66,13 @@ class Lane:
         awake = [soul for soul in self.status()["souls"] if soul["pid"] and soul["name"] != WITNESS]
         busy = [soul for soul in awake if soul["state"] == "busy"]
         return self.process(self.random.choice(awake + busy * 2)["pid"] if awake else None)
+
+    def await_crew(self, condition, seconds):
+        give_up = time.monotonic() + seconds
+        while not any(map(condition, self.crews)):
+            if time.monotonic() > give_up:
+                raise Missed
+            time.sleep(0.002)
 
     def linger(self):
         time.sleep(self.random.uniform(0.2, self._longest))
@@ -123,7 +131,7 @@ class Kapnetd(Lane):
 class Workers(Lane):
     """What befalls a command, the chat's adapter and the chat."""
 
-    weights = {"kill_command": 4, "kill_adapter": 1, "lose_chat_requests": 2, "lose_chat_receipts": 2}
+    weights = {"kill_command": 2, "kill_adapter": 1, "lose_chat_requests": 2, "lose_chat_receipts": 2}
     rest = 3
 
     def named(self, word):
@@ -134,6 +142,7 @@ class Workers(Lane):
         raise Missed
 
     def kill_command(self):
+        self.await_crew(Crew.is_in_command, 5)
         self.process(self.named("sleep").ppid()).kill()
 
     def kill_adapter(self):
@@ -304,4 +313,25 @@ class Host(Lane):
         return sum(soul["tokens_today"] for soul in souls if soul["name"] in SOULS)
 
 
+class AimingHost(Host):
+    """It also waits for the moments that chance would seldom hit."""
+
+    weights = Host.weights | {"kill_prime_in_command": 10, "kill_prime_in_undo": 10, "fill_home_in_command": 4}
+
+    def kill_prime_in_command(self):
+        prime = self.prime()
+        self.await_crew(Crew.is_in_command, 20)
+        prime.kill()
+
+    def kill_prime_in_undo(self):
+        prime = self.prime()
+        self.await_crew(Crew.is_in_undo, 20)
+        prime.kill()
+
+    def fill_home_in_command(self):
+        self.await_crew(Crew.is_in_command, 20)
+        self.fill_home()
+
+
 LANES = (Souls, Kapnetd, Host)
+LONG_LANES = (Souls, Kapnetd, Workers, AimingHost)

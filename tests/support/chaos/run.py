@@ -19,7 +19,7 @@ import psutil
 from tests.support.chaos.checks import Aftermath
 from tests.support.chaos.errand_checks import ErrandAftermath
 from tests.support.chaos.errands import OPERATOR_CHAT, Errands
-from tests.support.chaos.faults import LANES, Missed, Workers, eventually
+from tests.support.chaos.faults import LANES, LONG_LANES, Missed, eventually
 from tests.support.chaos.machine import Machine
 from tests.support.chaos.traffic import FLEET_BUDGET, Traffic
 from tests.support.chat_platforms import Telegram
@@ -48,7 +48,7 @@ class Pace(NamedTuple):
     watchdog_seconds: float
 
 
-LONG, BRISK = Pace(3, 3, (*LANES, Workers), 2.5, 20), Pace(1, 1, LANES, 0.4, 3)
+LONG, BRISK = Pace(3, 3, LONG_LANES, 2.5, 20), Pace(1, 1, LANES, 0.4, 3)
 
 
 @dataclass
@@ -124,7 +124,7 @@ class Chaos:
                 with self._judging("traffic flows before any fault"):
                     eventually("each kind has been served", traffic.is_under_way)
                 flows += [pool.submit(self._employ, crew) for crew in errands.crews]
-                list(pool.map(partial(self._drive, machine, traffic, errands.chat), self._pace.lanes))
+                list(pool.map(partial(self._drive, machine, traffic, errands), self._pace.lanes))
             finally:
                 self._done.set()
         for flow in flows:
@@ -135,11 +135,11 @@ class Chaos:
         with self._judging(f"the operator of {crew.foreman} is served"):
             crew.work(self._done)
 
-    def _drive(self, machine, traffic, chat, cls):
-        """Each kind once, and then kinds at random until the end."""
+    def _drive(self, machine, traffic, errands, cls):
+        """Kinds at random until enough faults have struck, or else each kind once."""
         order, details = (random.Random(f"{self._seed} {cls.__name__} {use}") for use in ("order", "details"))
-        lane, kinds = cls(machine, traffic, chat, details, self._pace.longest_fault), list(cls.weights)
-        for kind in order.sample(kinds, len(kinds)):
+        lane, kinds = cls(machine, traffic, errands, details, self._pace.longest_fault), list(cls.weights)
+        for kind in () if self._faults else order.sample(kinds, len(kinds)):
             with self._judging(kind):
                 eventually("it finds a victim", lambda kind=kind: self._inflict(lane, kind) or self._done.is_set())
         while self._outcome.faults.total() < self._faults and not self._done.wait(order.uniform(0, 2 * cls.rest)):
