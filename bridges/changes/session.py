@@ -177,6 +177,7 @@ class Session:
                 await asyncio.to_thread(self._look, list(self._works), now, is_resting=now == last, anew=anew)
                 if began - noted > ALIVE_SECONDS:
                     await asyncio.to_thread(self.ledger.store.note_alive, time.time())
+                    self.exposure.follow_clock()
                     noted = began
             except (OSError, ZooError) as error:
                 log.warning("changes could not be followed: %s", error)

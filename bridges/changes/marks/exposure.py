@@ -30,6 +30,7 @@ class Exposure:
     def __post_init__(self) -> None:
         self._stack, self._lock = ExitStack(), asyncio.Lock()
         self._writer = Writer(())
+        self._stored_since = 0
 
     def prepare(self) -> Writer:
         """Begin to hear of what others write, and give the writer for the ledger's records."""
@@ -49,6 +50,7 @@ class Exposure:
             self.seen.add(self._home_labels(await asyncio.to_thread(_is_empty, self.home)))
         self._take_labels()
         self._stack.enter_context(self.marks.opened(self._writer))
+        self._stored_since = self._writer.since
         self.seen.sandboxes.append(self)
         self._stack.callback(self.seen.sandboxes.remove, self)
 
@@ -56,6 +58,13 @@ class Exposure:
         """Pass the run's labels on, before anything that raised them can reach the sandbox."""
         self._take_labels()
         self.marks.announce(self._writer)
+
+    def follow_clock(self) -> None:
+        """Store the writer anew if the clock has stepped back, so that its files are still found after a crash."""
+        self._writer.follow_clock()
+        if self in self.seen.sandboxes and (since := self._writer.since) != self._stored_since:
+            self.marks.announce(self._writer)
+            self._stored_since = since
 
     async def refresh(self) -> None:
         """Label the run with what the operator has put into its read-only folders, which no ledger follows."""

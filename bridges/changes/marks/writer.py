@@ -23,8 +23,15 @@ class Writer:
     is_cut: bool = False  # It has ended, and not all that it changed is known.
     written: set[str] = field(default_factory=set)
     row: int | None = None  # Where it is stored, so that a crash loses no label.
+    _began: int = field(default_factory=time.monotonic_ns, init=False)
+
+    def follow_clock(self) -> None:
+        """Move `since` back as far as the clock has stepped back, since files get their times from that clock."""
+        elapsed = time.monotonic_ns() - self._began
+        self.since = min(self.since, time.time_ns() - elapsed)
 
     def may_have_changed(self, changed_ns: int) -> bool:
+        self.follow_clock()
         return changed_ns >= self.since - (_TICK_NS if changed_ns % 10**7 else _COARSE_TICK_NS)
 
     def overlaps(self, keys: Collection[str]) -> bool:

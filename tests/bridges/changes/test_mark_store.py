@@ -108,6 +108,21 @@ async def test_a_disk_that_is_away_loses_no_label(tmp_path, monkeypatch):
 
 
 @in_a_loop
+async def test_a_clock_that_steps_back_in_mid_command_loses_no_label_even_in_a_crash(tmp_path, monkeypatch):
+    desk, call = Desk(tmp_path), Call(Run(1, "coder", "task", seen=Seen(WEB)), True)
+    async with desk.changes.session(call, [Mount(desk.wiki, "/w", True)]) as session, session.command():
+        (writer,) = desk.marks.writers
+        writer.since += 3600 * 10**9  # It began by a clock that was an hour ahead of the files' times.
+        desk.marks.announce(writer)
+        sh(desk.wiki, "touch page")
+        assert "outside" in await desk.on("page")
+        async with asyncio.timeout(60):
+            while desk.db.value("SELECT since FROM marks_unsettled") != writer.since:
+                await asyncio.sleep(0.02)
+        assert "outside" in await Desk(tmp_path).on("page")
+
+
+@in_a_loop
 async def test_the_labels_of_replaced_files_go_with_their_task(tmp_path, monkeypatch):
     await (desk := Desk(tmp_path)).command("echo a >page", WEB)
     await desk.command("rm page")
