@@ -1,4 +1,4 @@
-"""A seeded chaos run: python -m tests.bench.chaos [FAULTS] [SEED]. With 0, each kind of fault comes once.
+"""A seeded chaos run: python -m tests.bench.chaos [SECONDS] [SEED]. With 0 seconds, each kind of fault comes once.
 
 The seed fixes the order of the faults in each lane. What each one hits depends on the moment. SIGTERM ends the faults
 early, and the checks are still made.
@@ -18,9 +18,8 @@ def report(outcome, seed):
         print(f"{count:6} {kind.replace('_', ' ')}")
     print()
     for name, count in (("faults", outcome.faults.total()), ("signals", outcome.signals)):
-        print(
-            f"{count:,} {name}; the floor of {FLOORS[name]:,} is {'reached' if count >= FLOORS[name] else 'not reached'}"
-        )
+        verdict = "reached" if count >= FLOORS[name] else "not reached"
+        print(f"{count:,} {name}; the floor of {FLOORS[name]:,} is {verdict}")
     print()
     for verdict, promises in (("held", outcome.held), ("BROKEN", outcome.broken)):
         for promise, detail in promises.items():
@@ -28,8 +27,8 @@ def report(outcome, seed):
 
 
 if __name__ == "__main__":
-    faults, seed = (*map(int, sys.argv[1:]), *(100, 1)[len(sys.argv) - 1 :])
-    chaos = Chaos(seed, faults)
+    seconds, seed = (*map(int, sys.argv[1:]), *(600, 1)[len(sys.argv) - 1 :])
+    chaos = Chaos(seed, seconds)
     signal.signal(signal.SIGTERM, lambda *_: chaos.stop())
     outcome = chaos.run()
     report(outcome, seed)

@@ -61,10 +61,10 @@ class Outcome:
 
 
 class Chaos:
-    """Faults come at random until so many have struck. With 0, each kind comes once, as soon as it can."""
+    """With `seconds`, faults come at random for so long. Without, each kind comes once, as soon as it can."""
 
-    def __init__(self, seed, faults=0):
-        self._seed, self._faults, self._pace = seed, faults, LONG if faults else BRISK
+    def __init__(self, seed, seconds=0):
+        self._seed, self._seconds, self._pace = seed, seconds, LONG if seconds else BRISK
         self._outcome, self._done = Outcome(), threading.Event()
 
     def stop(self):
@@ -124,7 +124,7 @@ class Chaos:
                 with self._judging("traffic flows before any fault"):
                     eventually("each kind has been served", traffic.is_under_way)
                 flows += [pool.submit(self._employ, crew) for crew in errands.crews]
-                list(pool.map(partial(self._drive, machine, traffic, errands), self._pace.lanes))
+                list(pool.map(partial(self._drive, machine, traffic, errands, began + self._seconds), self._pace.lanes))
             finally:
                 self._done.set()
         for flow in flows:
@@ -135,14 +135,14 @@ class Chaos:
         with self._judging(f"the operator of {crew.foreman} is served"):
             crew.work(self._done)
 
-    def _drive(self, machine, traffic, errands, cls):
-        """Kinds at random until enough faults have struck, or else each kind once."""
+    def _drive(self, machine, traffic, errands, end, cls):
+        """Kinds at random until the end, or else each kind once."""
         order, details = (random.Random(f"{self._seed} {cls.__name__} {use}") for use in ("order", "details"))
         lane, kinds = cls(machine, traffic, errands, details, self._pace.longest_fault), list(cls.weights)
-        for kind in () if self._faults else order.sample(kinds, len(kinds)):
+        for kind in () if self._seconds else order.sample(kinds, len(kinds)):
             with self._judging(kind):
                 eventually("it finds a victim", lambda kind=kind: self._inflict(lane, kind) or self._done.is_set())
-        while self._outcome.faults.total() < self._faults and not self._done.wait(order.uniform(0, 2 * cls.rest)):
+        while time.monotonic() < end and not self._done.wait(order.uniform(0, 2 * cls.rest)):
             self._inflict(lane, *order.choices(kinds, cls.weights.values()))
 
     def _inflict(self, lane, kind):
