@@ -16,6 +16,12 @@ def none(found, what):
     assert not found, f"{len(found):,} {what}, such as {str(found[:3])[:400]}"
 
 
+def checks_of(cls):
+    """Each `check_` method, by its promise in words."""
+    names = (name for name in vars(cls) if name.startswith("check_"))
+    return {name.removeprefix("check_").replace("_", " "): getattr(cls, name) for name in names}
+
+
 class Aftermath:
     """Each `check_` method is a promise, and returns what it has looked at. None passes on nothing."""
 

@@ -68,6 +68,11 @@ class Errands:
                 self.zoo.configure({f"folders.{folder}": str(path)})
             self.crews.append(Crew(self, index, folder, path, self.chat if index == 1 else None))
 
+    def is_under_way(self):
+        """Whether each check has something to look at, whatever the faults leave of later errands."""
+        reminded = self.zoo.rows("SELECT 1 FROM tasks WHERE title LIKE 'Remind%'")
+        return reminded and all(crew.has_done_one for crew in self.crews)
+
     def new(self, crew):
         n = next(self._numbers)
         errand = self.all[n] = Errand(n, crew)
@@ -157,6 +162,7 @@ class Crew:
         self._errands, self._zoo, self.folder, self.chat = errands, errands.zoo, folder, chat
         self._view = f"/proc/self/fd/{os.open(path, os.O_DIRECTORY)}/."  # It holds while the disk is detached.
         self._building = self._undoing = None  # The number of an errand.
+        self.has_done_one = False
         self.foreman, self.builder, self.inspector = self.souls = [
             f"{role}{index}" for role in ("foreman", "builder", "inspector")
         ]
@@ -171,6 +177,8 @@ class Crew:
             self._zoo.add_soul(soul, toml=f"tier = 1\ndaily_tokens = 100_000_000\n[caps]\napprove = []\n{held}")
 
     def work(self, done):
+        self._build_and_undo(done, depth=1)
+        self.has_done_one = True
         while not done.is_set():
             self._build_and_undo(done, depth=2)
 

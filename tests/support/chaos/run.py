@@ -16,10 +16,11 @@ from typing import NamedTuple
 
 import psutil
 
-from tests.support.chaos.checks import Aftermath
+from tests.support.chaos.checks import Aftermath, checks_of
 from tests.support.chaos.errand_checks import ErrandAftermath
 from tests.support.chaos.errands import OPERATOR_CHAT, Errands
 from tests.support.chaos.faults import LANES, LONG_LANES, Missed, eventually
+from tests.support.chaos.forgeries import try_forgeries
 from tests.support.chaos.machine import Machine
 from tests.support.chaos.traffic import FLEET_BUDGET, Traffic
 from tests.support.chat_platforms import Telegram
@@ -86,6 +87,9 @@ class Chaos:
             self._outcome.signals = len((aftermath := Aftermath(machine, traffic, read_relay())).signals)
             self._judge(aftermath)
             self._judge(ErrandAftermath(errands))
+            if not (self._seconds or self._outcome.broken):  # A long run's database takes too long to copy.
+                with self._judging(promise := "each check can fail"):
+                    self._outcome.held[promise] = try_forgeries(machine, traffic, errands, aftermath.relayed)
         return self._outcome
 
     @contextmanager
@@ -117,13 +121,14 @@ class Chaos:
         machine.shared_disk.unmount()
 
     def _storm(self, machine, traffic, errands):
-        began = time.monotonic()
         with ThreadPoolExecutor(32) as pool:
             flows = [pool.submit(traffic.flow, *stream, self._done) for stream in traffic.streams().items()]
+            flows += [pool.submit(self._employ, crew) for crew in errands.crews]
             try:
                 with self._judging("traffic flows before any fault"):
                     eventually("each kind has been served", traffic.is_under_way)
-                flows += [pool.submit(self._employ, crew) for crew in errands.crews]
+                    eventually("each crew has done a whole errand", errands.is_under_way)
+                began = time.monotonic()
                 list(pool.map(partial(self._drive, machine, traffic, errands, began + self._seconds), self._pace.lanes))
             finally:
                 self._done.set()
@@ -156,9 +161,9 @@ class Chaos:
         return False
 
     def _judge(self, aftermath):
-        for name in (name for name in vars(type(aftermath)) if name.startswith("check_")):
-            with self._judging(promise := name.removeprefix("check_").replace("_", " ")):
-                self._outcome.held[promise] = getattr(aftermath, name)()
+        for promise, check in checks_of(type(aftermath)).items():
+            with self._judging(promise):
+                self._outcome.held[promise] = check(aftermath)
 
     @contextmanager
     def _judging(self, what):
