@@ -31,6 +31,8 @@ from souls.recording import Player, Recorder
 from zoolib.errors import Busy, ZooError
 
 log = logging.getLogger(__name__)
+for _logger in (logging.getLogger("souls"), log):  # Before any fork: this writes to every logger there is.
+    _logger.setLevel(logging.INFO)
 
 
 class Soul:
@@ -110,9 +112,7 @@ async def _run(name: str) -> str:
 
 def main(name: str) -> NoReturn:
     """Run a soul until its bridge closes. Its two sockets must lie in the working directory."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING, force=True)
-    logging.getLogger("souls").setLevel(logging.INFO)
-    log.setLevel(logging.INFO)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
     try:
         log.info("the bridge closed: %s", asyncio.new_event_loop().run_until_complete(_run(name)))
     except (OSError, ZooError) as error:

@@ -1,9 +1,11 @@
 """What makes a long-lived process of ours quick to start."""
 
 import gc
+import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import ModuleType
 
 
 @contextmanager
@@ -19,3 +21,17 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def defer(name: str, **known: object) -> None:
+    """Put off a module's import until something asks it for a name other than these."""
+    stand_in = sys.modules[name] = ModuleType(name)
+
+    def real(attribute: str) -> object:
+        if attribute.startswith("__"):  # As the import system and `inspect` ask of any module.
+            raise AttributeError(attribute)
+        if sys.modules.get(name) is stand_in:
+            del sys.modules[name]
+        return getattr(importlib.import_module(name), attribute)
+
+    vars(stand_in).update(known, __getattr__=real)

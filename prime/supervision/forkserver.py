@@ -101,10 +101,8 @@ class _Options(ServerOptions):  # type: ignore[misc]
             os.execve(filename, argv, spec.environment)
         Path("/proc/self/oom_score_adj").write_text("500")
         confine(spec)
-        from souls.hermes.fitting import forget_home
         from souls.main import main
 
-        forget_home()
         main(name)
 
 
@@ -127,6 +125,9 @@ class _Supervisor(Supervisor):  # type: ignore[misc]
                 from souls.hermes.preload import preload
 
                 preload()
+                from souls.hermes.rehearsal import rehearse
+
+                rehearse()
 
     def _mind(self, prime: Any) -> None:
         self.options.poller.unmetered = set(prime.dispatchers)  # A full pipe would stop Prime's event loop.

@@ -49,9 +49,10 @@ def fit(
         replace(tools.fuzzy_match, name, lambda *_: [])
     # Stock takes a result that holds the word "error" for a failure, and adds warnings to it. Prime ends real loops.
     replace(cls, "_append_guardrail_observation", lambda self, name, arguments, result, **_: result)
+    replace(cls, "_api_request_payload_for_hook", lambda self, _: {})  # A copy of each request, which no hook reads.
     replace(cls, "_dump_api_request_debug", lambda self, *_, **__: None)  # The home is read-only.
     replace(hermes_logging, "setup_logging", lambda **_: None)  # Warnings go to the soul's own log.
-    # The file cannot change under us, and stock copies all of it ten times a turn.
+    # Every soul has the same file, which cannot change under us, and stock copies all of it ten times a turn.
     config = hermes_cli.config.load_config()
     replace(hermes_cli.config, "_load_config_impl", lambda **_: config)
     replace(cls, "_cleanup_task_resources", lambda self, task_id: None)  # No terminal or browser was started.
@@ -61,9 +62,3 @@ def fit(
     replace(agent.usage_pricing, "fetch_endpoint_model_metadata", lambda *_, **__: {})
     replace(cls, "_ensure_lmstudio_runtime_loaded", lambda self, *_: None)
     run_agent._openrouter_prewarm_done.set()
-
-
-def forget_home() -> None:
-    """Drop what Hermes has cached of its home, since after the fork another is mounted at the same path."""
-    for cache in ("_LOAD_CONFIG_CACHE", "_RAW_CONFIG_CACHE", "_LAST_EXPANDED_CONFIG_BY_PATH"):
-        getattr(hermes_cli.config, cache).clear()

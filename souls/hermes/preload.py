@@ -1,10 +1,16 @@
-"""Imports all that a turn needs, so that every soul forked afterwards shares it.
+"""Imports all that a soul needs, so that every soul forked afterwards shares it.
 
-Importing starts no thread and leaves no file open. Building an agent would, so none is built here.
+It starts no thread, leaves no file open and makes no secret.
 """
 
 import importlib
 import platform
+from pathlib import Path
+from types import SimpleNamespace
+
+import souls.roster
+from bridges.ocapn.handshake import SigningKey
+from zoolib.startup import defer
 
 # What Hermes imports only on first use. A test keeps the list true.
 LATE_IMPORTS = """
@@ -15,8 +21,8 @@ LATE_IMPORTS = """
     agent.transports.bedrock agent.transports.chat_completions agent.transports.codex agent.turn_finalizer
     agent.verification_stop agent.verify_hooks gateway.session_context hermes_cli.moa_config
     hermes_cli.model_normalize hermes_cli.models hermes_cli.skin_engine tools.checkpoint_manager
-    tools.hook_output_spill tools.schema_sanitizer tools.tool_search tools.process_registry agent.file_safety
-    gateway.status tools.delegate_tool tools.file_tools tools.todo_tool souls.hermes.documents souls.hermes.patching
+    tools.hook_output_spill tools.schema_sanitizer tools.tool_search agent.file_safety
+    gateway.status tools.delegate_tool tools.todo_tool souls.hermes.documents souls.hermes.patching
     souls.hermes.search
 """.split()
 
@@ -28,6 +34,10 @@ def preload() -> None:
     for tool in importlib.import_module("souls.toolbox").soul_tools().values():
         assert tool.declared.schema  # Builds its validator too.
     importlib.import_module("providers").list_providers()
+    for duty in Path(souls.roster.__file__).parent.glob("*/duty.py"):
+        importlib.import_module(f"souls.roster.{duty.parent.name}.duty")
+    key = SigningKey(bytes(32))  # cryptography loads its back end with the first key.
+    assert key.public.verifies("", key.sign(""))
     platform.platform()  # Caches its answer, for which it starts a process; a soul cannot.
 
 
@@ -39,3 +49,14 @@ def _skip_what_no_soul_uses() -> None:
     plugins = importlib.import_module("hermes_cli.plugins").get_plugin_manager()
     assert plugins._discovered is False
     plugins._discovered = True  # The bundled ones serve built-in tools.
+    # No terminal or browser of its own is ever started, and a soul has no network.
+    defer("tools.terminal_tool", cleanup_vm=_nothing, get_active_env=_nothing, is_persistent_env=_nothing)
+    defer("tools.browser_tool", cleanup_browser=_nothing)
+    defer("tools.file_tools", notify_other_tool_call=_nothing)
+    defer("tools.approval", set_current_observability_context=_nothing, reset_current_observability_context=_nothing)
+    defer("tools.process_registry", process_registry=SimpleNamespace(kill_all=_nothing))
+    defer("requests")
+
+
+def _nothing(*_: object, **__: object) -> None:
+    pass

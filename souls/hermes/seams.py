@@ -59,12 +59,7 @@ SEAMS: dict[str, dict[str, str]] = {
         "WhatsAppCloudAdapter._last_inbound_wamid_by_chat": VALUE,
     },
     "hermes_cli.auth": {"_resolve_kimi_base_url": "(api_key, default_url, env_override)"},
-    "hermes_cli.config": {
-        "_LAST_EXPANDED_CONFIG_BY_PATH": VALUE,
-        "_LOAD_CONFIG_CACHE": VALUE,
-        "_RAW_CONFIG_CACHE": VALUE,
-        "_load_config_impl": "(*, want_deepcopy)",
-    },
+    "hermes_cli.config": {"_load_config_impl": "(*, want_deepcopy)"},
     "hermes_cli.plugins": {"PluginManager._discovered": VALUE},
     "hermes_logging": {"setup_logging": "(*, hermes_home=, log_level=, max_size_mb=, backup_count=, mode=, force=)"},
     "plugins.platforms.discord.adapter": {
@@ -86,6 +81,7 @@ SEAMS: dict[str, dict[str, str]] = {
     },
     "plugins.web.searxng.provider": {"_searxng_url": "()"},
     "run_agent": {
+        "AIAgent._api_request_payload_for_hook": "(api_kwargs)",
         "AIAgent._append_guardrail_observation": "(tool_name, function_args, function_result, *, failed)",
         "AIAgent._base_url_hostname": VALUE,
         "AIAgent._build_api_kwargs": "(api_messages)",

@@ -1,0 +1,36 @@
+"""What the fork server does before any sandbox exists."""
+
+import json
+import subprocess
+import sys
+
+from prime.home.furnish import make_hermes_home
+from prime.supervision.launch import hermes_environment
+
+CODE = """
+import json, os, sys, threading
+from souls.hermes.preload import preload
+preload()
+from souls.hermes.rehearsal import rehearse
+
+acts = []
+def note(event, arguments):
+    is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and ".pyc" not in str(arguments[0])
+    if is_write or event in ("socket.connect", "socket.getaddrinfo", "subprocess.Popen", "_thread.start_new_thread"):
+        acts.append([event, str(arguments[0])])
+sys.addaudithook(note)
+descriptors = os.listdir("/proc/self/fd")
+said = [message["content"] for message in rehearse().transcript]
+assert os.listdir("/proc/self/fd") == descriptors and threading.active_count() == 1
+unused = [name for name in ("urllib3", "tools.environments") if name in sys.modules]
+import requests
+print(json.dumps([said, acts, unused, requests.codes.ok]))
+"""
+
+
+def test_the_rehearsal_is_a_whole_turn_that_touches_nothing_and_what_is_put_off_still_loads(tmp_path):
+    make_hermes_home(tmp_path)
+    environment = hermes_environment(str(tmp_path), str(tmp_path))
+    done = subprocess.run([sys.executable, "-P", "-c", CODE], env=environment, capture_output=True, check=False)
+    assert done.returncode == 0, done.stderr.decode()
+    assert json.loads(done.stdout) == [["Hello.", None, '{"todos":[]}', "Done."], [], [], 200]
