@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from bridges.host.messages import Alert
 from bridges.host.paths import Home, Roots
 from identities.secrets import Mask
-from prime.home import disks, locks, losses
+from prime.home import disks, first_start, locks, losses
 from prime.home.claims import Claim
 from prime.home.last_status import last_status, stopped
 from prime.oversight.reload import last_good_settings
@@ -70,6 +70,7 @@ def _wait_for_disks(home: Home, roots: Roots) -> None:
 
 async def _serve(home: Home) -> Database:
     """Serve until SIGTERM. It gives only the database, as asyncio may take a `repr` of it, and Prime's has no end."""
+    first_start.carry_out(home)
     prime = assemble(home, Clock())
     (claim := Claim(prime.roots, "private")).take()
     Folder.guarded.update((prime.roots.private, prime.roots.kapnet, prime.roots.skills))

@@ -138,6 +138,7 @@ def _bring_up(
 
     With `before_tied_start`, which is called under the lock, that Zoo ends when this process does.
     """
+    from prime.home import first_start
     from prime.supervision import launch
 
     foreground = before_tied_start is not None
@@ -152,6 +153,9 @@ def _bring_up(
             if server:
                 launch.stop(home)
             raise
+        finally:
+            if server:
+                first_start.report(home, say)  # Its error says more than that Prime has ended.
     _greet(status, fresh=server is not None)
     if server is None and (keep_awake or foreground or not sandboxed):
         say("It keeps the flags that it was started with; to change them, run `zoo down` first.")
@@ -159,15 +163,14 @@ def _bring_up(
 
 
 def _start(home: Home, keep_awake: bool, foreground: bool, sandboxed: bool) -> "Popen[bytes]":
-    from prime.home import claims
-    from prime.home.setup import initialise
+    from prime.home import claims, first_start
     from prime.supervision import launch
 
     if sandboxed:
         _require_sandbox(ZooError)
     if not prime_pid(home):  # Else the claims are those of this home's own Prime, which is ending.
         claims.require_free(roots_of(home))
-    roots = initialise(home, say).paths.under(home)
+    roots = first_start.request(home, say)
     say("Starting the Zoo…")
     return launch.start(home, roots, sandboxed=sandboxed, keep_awake=keep_awake, tied=foreground)
 
