@@ -22,7 +22,7 @@ LATE_IMPORTS = """
     agent.verification_stop agent.verify_hooks gateway.session_context hermes_cli.moa_config
     hermes_cli.model_normalize hermes_cli.models hermes_cli.skin_engine tools.checkpoint_manager
     tools.hook_output_spill tools.schema_sanitizer tools.tool_search agent.file_safety
-    gateway.status tools.delegate_tool tools.todo_tool souls.hermes.documents souls.hermes.patching
+    tools.todo_tool souls.hermes.documents souls.hermes.patching
     souls.hermes.search
 """.split()
 
@@ -49,12 +49,13 @@ def _skip_what_no_soul_uses() -> None:
     plugins = importlib.import_module("hermes_cli.plugins").get_plugin_manager()
     assert plugins._discovered is False
     plugins._discovered = True  # The bundled ones serve built-in tools.
-    # No terminal or browser of its own is ever started, and a soul has no network.
+    # No terminal, browser or helper of its own is ever started, and a soul has no network.
     defer("tools.terminal_tool", cleanup_vm=_nothing, get_active_env=_nothing, is_persistent_env=_nothing)
     defer("tools.browser_tool", cleanup_browser=_nothing)
     defer("tools.file_tools", notify_other_tool_call=_nothing)
     defer("tools.approval", set_current_observability_context=_nothing, reset_current_observability_context=_nothing)
     defer("tools.process_registry", process_registry=SimpleNamespace(kill_all=_nothing))
+    defer("tools.delegate_tool", _get_max_concurrent_children=lambda: 1)
     defer("requests")
 
 

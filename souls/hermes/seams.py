@@ -106,6 +106,7 @@ SEAMS: dict[str, dict[str, str]] = {
         "cleanup_browser": "from tools.browser_tool",
         "cleanup_vm": "from tools.terminal_tool",
     },
+    "tools.delegate_tool": {"_get_max_concurrent_children": "()"},
     "tools.fuzzy_match": {
         "_strategy_block_anchor": "(content, pattern)",
         "_strategy_context_aware": "(content, pattern)",

@@ -115,7 +115,8 @@ class _Hermes:
         self.turn: Turn
         self.agent: Any = None
         self._tools: list[Tool] = []
-        self._definitions: list[OfferedTool] = []  # Those tools as a model is offered them.
+        self._defined: list[Tool] = []  # Those of the latest turn, which may have had none.
+        self._definitions: list[OfferedTool] = []  # The same, as a model is offered them.
         self._seen: list[Message] = []
         fitting.fit(self._next_reply, self._unknown, self._exhausted)
         PluginContext(PluginManifest(name=TOOLSET), get_plugin_manager()).register_hook("pre_api_request", self._see)
@@ -136,9 +137,10 @@ class _Hermes:
         try:
             if self.agent.valid_tool_names != {tool["name"] for tool in tools}:
                 raise ZooError(f"Hermes offers other tools than ours: {sorted(self.agent.valid_tool_names)}")
-            self._definitions = for_any_grammar(self.agent.tools)
-            for definition in self._definitions:
-                definition["function"]["name"] = definition["function"]["name"].removesuffix(_ALIAS)
+            if tools != self._defined:
+                self._definitions, self._defined = for_any_grammar(self.agent.tools), tools
+                for definition in self._definitions:
+                    definition["function"]["name"] = definition["function"]["name"].removesuffix(_ALIAS)
             self._conclude(self.agent.run_conversation(prompt))
         finally:
             agent, self.agent, self._seen = self.agent, None, []

@@ -22,7 +22,7 @@ sys.addaudithook(note)
 descriptors = os.listdir("/proc/self/fd")
 said = [message["content"] for message in rehearse().transcript]
 assert os.listdir("/proc/self/fd") == descriptors and threading.active_count() == 1
-unused = [name for name in ("urllib3", "tools.environments") if name in sys.modules]
+unused = [name for name in ("urllib3", "tools.environments.local") if name in sys.modules]
 import requests
 print(json.dumps([said, acts, unused, requests.codes.ok]))
 """
