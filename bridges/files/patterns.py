@@ -1,13 +1,14 @@
 """Compiles a soul's regular expressions and globs, and a folder's `.gitignore`. RE2 runs all, in linear time."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-
-import re2
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from zoolib.errors import ZooError
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec  # It and RE2 are slow to import, and every start loads this module.
 
 MAX_GLOBS = 64  # That braces expand to.
 MAX_IGNORE_RULES = 1000  # Of one file.
@@ -17,6 +18,8 @@ _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 class Expression:
     def __init__(self, untrusted: str) -> None:
+        import re2
+
         options = re2.Options()
         options.never_nl, options.never_capture, options.log_errors, options.max_mem = True, True, False, 1 << 20
         try:
@@ -67,25 +70,36 @@ class Glob:
             if len(globs) > MAX_GLOBS:
                 raise ZooError(f"a glob's braces may stand for {MAX_GLOBS} globs")
         try:
-            self._spec = GitIgnoreSpec.from_lines([f"**/{each.lstrip('/')}" for each in globs], backend="re2")
-        except (ValueError, re.error, re2.error):
+            self._spec = _compile(f"**/{each.lstrip('/')}" for each in globs)
+        except ValueError:
             raise ZooError(f"{untrusted[:80]!r} is no glob; write one like *.py or src/**/test_*") from None
 
     def matches(self, path: str) -> bool:
         return self._spec.match_file(path if self._has_slash else path.rpartition("/")[2]) == self._is_wanted
 
 
-def ignore_rules(untrusted: str) -> GitIgnoreSpec:
+def ignore_rules(untrusted: str) -> "GitIgnoreSpec":
     """Compile a `.gitignore`. Like git, it passes over a rule that is malformed."""
     lines = [line for line in untrusted.split("\n") if 0 < len(line) <= 300 and line[0] != "#"][:MAX_IGNORE_RULES]
-    with suppress(ValueError, re.error, re2.error):
-        return GitIgnoreSpec.from_lines(lines, backend="re2")
-    return GitIgnoreSpec.from_lines(filter(_is_rule, lines), backend="re2")
+    with suppress(ValueError):
+        return _compile(lines)
+    return _compile(filter(_is_rule, lines))
 
 
 def _is_rule(line: str) -> bool:
     try:
-        GitIgnoreSpec.from_lines([line], backend="re2")
-    except (ValueError, re.error, re2.error):
+        _compile([line])
+    except ValueError:
         return False
     return True
+
+
+def _compile(lines: Iterable[str]) -> "GitIgnoreSpec":
+    """Compile rules in git's syntax. A malformed one raises `ValueError`."""
+    import re2
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(lines, backend="re2")
+    except (re.error, re2.error) as error:
+        raise ValueError(error) from None

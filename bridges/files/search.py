@@ -5,9 +5,8 @@ import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
-from pathspec import GitIgnoreSpec
 from pydantic import Field
 
 from bridges.declare import Arguments
@@ -18,6 +17,9 @@ from zoolib.errors import ZooError
 from zoolib.folder import TEMPORARY_PREFIX, Folder, open_regular, split
 from zoolib.text import visible
 
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
 MAX_SECONDS = 20
 MAX_RESULT_CHARS = 20_000
 MAX_LINE_CHARS = 400
@@ -25,7 +27,7 @@ MAX_NAMES = 200_000
 MAX_IGNORE_BYTES = 256 << 10
 LITTER = frozenset({".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", ".mypy_cache", ".tox"})
 
-_Rules = tuple[tuple[str, GitIgnoreSpec], ...]  # Each `.gitignore` above a file, the nearest first, after its folder.
+_Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]  # Each `.gitignore` above a file, nearest first, after its folder.
 
 
 class Query(Arguments):

@@ -88,7 +88,8 @@ def test_a_start_imports_no_library_that_a_default_zoo_leaves_unused():
     start = "import sys, prime.main; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", start], capture_output=True, text=True, check=True).stdout.split()
     assert "bridges.model.service" in imported
-    assert not {"httpx", "rich", "mcp", "acp", "starlette", "websockets", "yaml", "numpy", "openai"} & set(imported)
+    unused = {"httpx", "rich", "mcp", "acp", "starlette", "websockets", "yaml", "numpy", "openai", "pathspec", "re2"}
+    assert not unused & set(imported)
 
 
 def test_config_by_the_command_line(new_zoo):
