@@ -1,6 +1,7 @@
 """Takes one turn with made-up answers, so that forks share what a first turn compiles and caches.
 
-It runs outside any sandbox, so it must reach no host, start no thread or process, and write no file. A test checks that.
+It runs outside any sandbox, so it must reach no host, start no thread or process, and write only in the fork server's
+own Hermes home. It uses nothing of any soul's.
 """
 
 import asyncio

@@ -28,9 +28,12 @@ print(json.dumps([said, acts, unused, requests.codes.ok]))
 """
 
 
-def test_the_rehearsal_is_a_whole_turn_that_touches_nothing_and_what_is_put_off_still_loads(tmp_path):
+def test_the_rehearsal_is_a_whole_turn_that_stays_in_its_home_and_what_is_put_off_still_loads(tmp_path):
     make_hermes_home(tmp_path)
     environment = hermes_environment(str(tmp_path), str(tmp_path))
     done = subprocess.run([sys.executable, "-P", "-c", CODE], env=environment, capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode()
-    assert json.loads(done.stdout) == [["Hello.", None, '{"todos":[]}', "Done."], [], [], 200]
+    said, acts, unused, status = json.loads(done.stdout)
+    assert said == ["Hello.", None, '{"todos":[]}', "Done."]
+    assert acts == [["open", str(tmp_path / "SOUL.md")]]  # Hermes furnishes any home that it reads.
+    assert (unused, status) == ([], 200)
