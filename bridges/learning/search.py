@@ -6,8 +6,8 @@ import re
 import sqlite3
 import threading
 from collections import Counter
-from collections.abc import Callable
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -22,6 +22,7 @@ MAX_QUERY_CHARS = 2000
 MAX_TERMS = 32
 MAX_FRAGMENTS = 128  # Of text without spaces, which gives one for almost every letter.
 MAX_RANKED = 300  # Matches that one search scores. It bounds the time, however large the index grows.
+MAX_COUNTS = 4096  # Terms whose count of matches is kept.
 CANDIDATES = 20
 EMBEDDED_AT_ONCE = 16
 # The least cosine at which a text counts though it shares no word: to be shown unasked, and in answer to a search.
@@ -53,23 +54,25 @@ def _forms(term: str) -> list[str]:
 
 
 class _Stemmer:
-    """Stems words as the index does. FTS5 reveals stems only of a text that it holds, so each word is inserted."""
+    """Stems words as the index does. FTS5 reveals stems only of a text that it holds, so the words are inserted."""
 
     def __init__(self) -> None:
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         self._db.executescript(
             f"""CREATE VIRTUAL TABLE words USING fts5(text, tokenize = '{_TOKENIZER}');
-            CREATE VIRTUAL TABLE stems USING fts5vocab(words, row)"""
+            CREATE VIRTUAL TABLE stems USING fts5vocab(words, instance)"""
         )
-        self._stem = lru_cache(8192)(self._look_up)
 
-    def stems(self, text: str) -> set[str]:
-        return set(map(self._stem, words.whole_words(text[:MAX_QUERY_CHARS])))
-
-    def _look_up(self, term: str) -> str:
-        self._db.execute("INSERT INTO words VALUES (?)", (_forms(term)[0],))
-        found = " ".join(stem for (stem,) in self._db.execute("SELECT term FROM stems"))
-        self._db.rollback()
+    def stems(self, texts: list[str]) -> list[set[str]]:
+        """Give the stems of each text."""
+        said = (" ".join(_forms(word)[0] for word in words.whole_words(text[:MAX_QUERY_CHARS])) for text in texts)
+        found: list[set[str]] = [set() for _ in texts]
+        try:
+            self._db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", enumerate(said))
+            for number, stem in self._db.execute("SELECT doc, term FROM stems"):
+                found[number].add(stem)
+        finally:
+            self._db.rollback()
         return found
 
 
@@ -88,7 +91,7 @@ class Index:
         self._lock = threading.RLock()
         self._left_as: tuple[int, ...] | None = None
         self._vectors: Vectors | None = None
-        self._matches = lru_cache(4096)(self._count_matches)
+        self._counts: dict[str, int] = {}
 
     def catch_up(self) -> None:
         raise NotImplementedError
@@ -127,14 +130,13 @@ class Index:
     def forget(self) -> None:
         """Drop what was worked out from the texts, since they have changed."""
         self._vectors = None
-        self._matches.cache_clear()
+        self._counts.clear()
 
     def rank(self, query: str, among: list[int] | None = None, near: float = NEAR, shared: int = 1) -> list[int]:
         """Give the ids of the texts that are `near` to `query` or have `shared` of its words, best first."""
         scores = self._by_words(query := query[:MAX_QUERY_CHARS], among)
-        if shared > 1:
-            asked = self._stemmer.stems(query)
-            scores = {id: score for id, score in scores.items() if self._shared(query, asked, id) >= shared}
+        if shared > 1 and scores:
+            scores = {id: scores[id] for id, count in self._shared(query, list(scores)) if count >= shared}
         if (meaning := self.meaning) and meaning.is_ready:
             scores = meaning.blend(query, self._gathered(meaning), scores, among, near)
         return sorted(scores, key=lambda id: (-scores[id], -id))[:CANDIDATES]
@@ -167,14 +169,23 @@ class Index:
     def _stemmer(self) -> _Stemmer:
         return _Stemmer()
 
-    def _shared(self, query: str, its_stems: set[str], id: int) -> float:
-        """Count the words that a query shares with a text."""
-        (text,) = self.db.execute("SELECT text FROM zoo_texts WHERE rowid = ?", (id,)).fetchone()
-        return len(its_stems & self._stemmer.stems(text)) + words.shared_without_spaces(query, text)
+    def _shared(self, query: str, ids: list[int]) -> Iterator[tuple[int, float]]:
+        """Count the words that a query shares with each of these texts."""
+        texts = [self.db.execute("SELECT text FROM zoo_texts WHERE rowid = ?", (id,)).fetchone()[0] for id in ids]
+        asked, *found = self._stemmer.stems([query, *texts])
+        for id, text, stems in zip(ids, texts, found, strict=True):
+            yield id, len(asked & stems) + words.shared_without_spaces(query, text)
 
-    def _count_matches(self, term: str) -> int:
+    def _matches(self, term: str) -> int:
+        """Count the texts that hold a term. A miss is cheap and is not kept, since prompts bring new words for ever."""
+        if term in self._counts:
+            return self._counts[term]
         sql = "SELECT count(*) FROM (SELECT 1 FROM zoo_texts WHERE zoo_texts MATCH ? LIMIT ?)"
-        return int(self.db.execute(sql, (term, MAX_RANKED)).fetchone()[0])
+        if count := int(self.db.execute(sql, (term, MAX_RANKED)).fetchone()[0]):
+            if len(self._counts) >= MAX_COUNTS:
+                self._counts.clear()
+            self._counts[term] = count
+        return count
 
     def _by_words(self, query: str, among: list[int] | None) -> dict[int, float]:
         """Score the texts by the query's rarest words. A common word would cost the most and say the least."""
