@@ -24,7 +24,7 @@ from bridges.changes.marks.writer import Witnessed, Writer
 from bridges.changes.protected import Rules
 from bridges.changes.store import ROW_BYTES, Record, Store, note_gap
 from bridges.changes.tree import MAX_DEPTH, MOST_ENTRIES, Tree
-from bridges.changes.work import FOREIGN_SECONDS, UNSURE_SECONDS, Tell, Work, is_late, makers_of
+from bridges.changes.work import Tell, Work, is_foreign, is_unsure, makers_of
 from bridges.declare import MustAsk
 from zoolib.errors import Denied, ZooError
 from zoolib.folder import Missing
@@ -243,7 +243,7 @@ class Ledger:
             makers = makers_of(awake, tree, path) if covers(path) else []
             is_rewritten = path.endswith(".git/config")  # The operator's git does that, and keeps what was planted.
             return any(
-                work.record.kind != "undo" and (is_rewritten or not is_late(work, tree, path, FOREIGN_SECONDS))
+                work.record.kind != "undo" and (is_rewritten or not is_foreign(work, tree, path, self._now()))
                 for work in makers
             )
 
@@ -260,11 +260,11 @@ class Ledger:
         for change in (change for change in seen if not same(change.before, change.after)):
             makers = makers_of(awake, tree, change.path)
             for task, work in {work.record.author.task: work for work in makers}.items():
-                if change.before is None and is_late(work, tree, change.path, FOREIGN_SECONDS):
+                if change.before is None and is_foreign(work, tree, change.path, self._now()):
                     continue
                 is_shared = any(other.record.author.task != task for other in makers)
-                is_unsure = is_shared or is_late(work, tree, change.path, UNSURE_SECONDS)
-                made.setdefault(work, []).append(replace(change, mark="unsure") if is_unsure else change)
+                is_doubtful = is_shared or is_unsure(work, tree, change.path)
+                made.setdefault(work, []).append(replace(change, mark="unsure") if is_doubtful else change)
         self._tell_witness(tree, awake, seen)
         entries = [(change.path, change.after) for change in seen if change.before != change.after]
         if entries or made:

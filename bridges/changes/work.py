@@ -1,5 +1,6 @@
 """Describes a call whose record is open, and says which of several could have changed a path."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -43,10 +44,19 @@ def makers_of(awake: Sequence[Work], tree: Tree, path: str) -> list[Work]:
     return [work for work in works if not _is_shut_out(work, tree, path)]
 
 
-def is_late(work: Work, tree: Tree, path: str, seconds: float) -> bool:
-    """Whether a path changed more than `seconds` after a cut call's last sign of life."""
+def is_unsure(work: Work, tree: Tree, path: str) -> bool:
+    """Whether a path changed so long after a cut call's last sign of life that the operator may have done it."""
+    return _changed_at(work, tree, path) > work.record.alive + UNSURE_SECONDS
+
+
+def is_foreign(work: Work, tree: Tree, path: str, now: float) -> bool:
+    """Whether the operator surely did. A time in the future proves nothing, since the clock has stepped back."""
+    return work.record.alive + FOREIGN_SECONDS < _changed_at(work, tree, path) < now + UNSURE_SECONDS
+
+
+def _changed_at(work: Work, tree: Tree, path: str) -> float:
     entry = tree.get(path) if work.is_cut else None
-    return entry is not None and abs(entry.changed) > (work.record.alive + seconds) * 1e9
+    return abs(entry.changed) / 1e9 if entry else -math.inf
 
 
 def _is_shut_out(work: Work, tree: Tree, path: str) -> bool:

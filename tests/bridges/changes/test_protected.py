@@ -218,6 +218,7 @@ def test_settings_that_the_operators_git_rewrites_after_a_crash_are_still_tamed(
     project.begin()
     project.sh("git config core.fsmonitor planted")
     project.sh("git remote add mine https://git.example.org/mine; echo later > .envrc")
+    project.ahead = 0
     project.restart()
     assert project.sh("git config core.fsmonitor || true; git remote; cat .envrc") == "mine\norigin\nlater\n"
 

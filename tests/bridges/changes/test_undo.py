@@ -161,10 +161,22 @@ def test_what_the_operator_did_long_after_a_crash_is_left(bench):
     bench.ahead = -3600
     bench.begin()
     bench.sh("rm a; echo mine > b; echo mine > c; echo mine > .envrc")
+    bench.ahead = 0
     bench.restart()
     assert list(bench.conflicts()) == ["blog/b"]
     bench.undo(keep=["blog/b"])
     assert bench.sh("cat a b c .envrc") == "old\nmine\nmine\nmine\n"
+
+
+def test_files_from_before_a_step_back_of_the_clock_are_not_taken_for_the_operators_after_a_crash(bench):
+    bench.sh("mkdir old; echo a > old/a")
+    before, bench.ahead = picture(bench.root), -3600
+    bench.begin()
+    bench.sh("mv old new")
+    bench.restart()
+    assert list(bench.conflicts()) == ["blog/new/a"]
+    bench.undo(force=True)
+    assert picture(bench.root) == before
 
 
 @pytest.mark.parametrize("steps", [1, 9, 25])
