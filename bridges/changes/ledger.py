@@ -278,7 +278,7 @@ class Ledger:
 
     def _tell_witness(self, tree: Tree, awake: Sequence[Work], seen: Sequence[Change]) -> None:
         witnessed = [
-            (change, [work.writer for work in makers_of(awake, tree, change.path) if work.writer and not work.is_cut])
+            (change, [writer for work in makers_of(awake, tree, change.path) if (writer := _writer_of(work))])
             for change in seen
             if any(work.covers(change.path) for work in self._open[tree.root]) and _has_moved(change)
         ]
@@ -330,6 +330,11 @@ class Ledger:
         if self.store.room_on_disk() < self._limit() - self.store.used():
             return f"the disk has no room for a copy of {path}{more}."
         return f"no copy of {path}{more} can be kept within changes.max_mb."
+
+
+def _writer_of(work: Work) -> Writer | None:
+    """Give a call's writer. That of a cut call has no keys, since its files get their labels in another way."""
+    return Writer((), task=work.record.author.task) if work.is_cut else work.writer
 
 
 def _mode_refused(old: int, new: int) -> Change:

@@ -163,17 +163,17 @@ class Marks:
         top = self.top(root)
         was = {c.path: self.survey.of_version(top.at(c.path), c.before) for c, _ in changes if c.before}
         marks, replaced = dict[str, Mark | None](), list[tuple[str, str, bytes, Labels]]()
-        for change, makers in changes:
+        for change, writers in changes:
             place, before, after = top.at(change.path), change.before, change.after
-            if not makers:
+            if before:  # Even with no mark, so that an undo can tell a plain version from one that was never heard of.
+                replaced += [(each.task, place.key, digest_of(before.content), was[change.path]) for each in writers]
+            if not (makers := [each for each in writers if each.keys]):
                 self._spread([place.key], self.survey.of_version(place, after) if after else NONE)
                 continue
-            if before and _is_worth_a_mark(place.key, was[change.path]):
-                replaced += [(each.task, place.key, digest_of(before.content), was[change.path]) for each in makers]
             if not after:
                 marks[place.key] = None
             elif not (is_folder(before) and after.is_folder):  # A folder's label is for its name.
-                labels = reduce(Labels.__or__, (_given(each, place, after, was) for each in makers))
+                labels = reduce(Labels.__or__, (self._given(each, place, after, was) for each in makers))
                 marks[place.key] = mark_for(after, labels) if _is_worth_a_mark(place.key, labels) else None
                 for each in makers:
                     each.written.add(place.key)
@@ -207,13 +207,17 @@ class Marks:
             if overlap(keys, read):
                 hear(labels)
 
-
-def _given(writer: Writer, place: Place, entry: Entry, was: Mapping[str, Labels]) -> Labels:
-    """Give the labels that a writer leaves on an entry."""
-    if writer.restores is not None:
-        return writer.restores.get((place.key, digest_of(entry.content)), private(place.name))
-    labels = writer.labels if writer.own is None else writer.own
-    return labels | was.get(place.of(writer.keeps).path, NONE) if writer.keeps and not entry.is_folder else labels
+    def _given(self, writer: Writer, place: Place, entry: Entry, was: Mapping[str, Labels]) -> Labels:
+        """Give the labels that a writer leaves on an entry."""
+        if writer.restores is None:
+            labels = writer.labels if writer.own is None else writer.own
+            is_kept = writer.keeps and not entry.is_folder
+            return labels | was.get(place.of(writer.keeps).path, NONE) if is_kept else labels
+        if (known := writer.restores.get((place.key, digest_of(entry.content)))) is not None:
+            return known
+        # A crash or a full disk hid that this version was replaced. Its mark stayed, or went with a later version.
+        mark = self.store.get(place.key)
+        return private(place.name) | (mark.labels if mark else NONE) | writer.restored_at.get(place.key, NONE)
 
 
 def _is_worth_a_mark(key: str, labels: Labels) -> bool:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from bridges.changes.entry import Change, Entry, above, is_within
 from bus.labels import NONE, Labels
@@ -24,6 +25,14 @@ class Writer:
     written: set[str] = field(default_factory=set)
     row: int | None = None  # Where it is stored, so that a crash loses no label.
     _began: int = field(default_factory=time.monotonic_ns, init=False)
+
+    @cached_property
+    def restored_at(self) -> Mapping[str, Labels]:
+        """Give the labels of all the earlier versions at each key."""
+        found = dict[str, Labels]()
+        for (key, _), labels in (self.restores or {}).items():
+            found[key] = found.get(key, NONE) | labels
+        return found
 
     def follow_clock(self) -> None:
         """Move `since` back as far as the clock has stepped back, since files get their times from that clock."""

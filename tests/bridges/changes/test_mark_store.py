@@ -9,6 +9,7 @@ import pytest
 
 from bridges.authority.audit import Audit
 from bridges.authority.grants import Grants
+from bridges.changes.entry import Author
 from bridges.changes.marks import service, survey, upkeep
 from bridges.changes.marks.service import Marks
 from bridges.changes.marks.store import MarkStore
@@ -44,8 +45,8 @@ class Desk:
         self.upkeep = MarkUpkeep(self.marks, folder / "homes", grants, audit, clock, lambda: has_run)
         self.upkeep.commit()
 
-    async def command(self, script, labels=NONE):
-        run = Run(1, "coder", "task", seen=Seen(labels))
+    async def command(self, script, labels=NONE, task="task"):
+        run = Run(1, "coder", task, seen=Seen(labels))
         async with self.changes.session(Call(run, True), [Mount(self.wiki, "/w", True)]) as session, session.command():
             sh(self.wiki, script)
         return set(run.seen.labels.sources)
@@ -120,6 +121,30 @@ async def test_a_clock_that_steps_back_in_mid_command_loses_no_label_even_in_a_c
             while desk.db.value("SELECT since FROM marks_unsettled") != writer.since:
                 await asyncio.sleep(0.02)
         assert "outside" in await Desk(tmp_path).on("page")
+
+
+@in_a_loop
+async def test_undoing_a_command_that_a_crash_cut_brings_back_the_labels_of_what_it_replaced(tmp_path, monkeypatch):
+    await (desk := Desk(tmp_path)).command("echo a >edited; echo b >removed", WEB)
+    (await desk.changes._ledger()).begin_command(Author("cut", "coder"), "wiki", desk.wiki, [""], print)
+    sh(desk.wiki, "echo c >edited; rm removed; echo mine >mine")
+    await (desk := Desk(tmp_path)).changes.serve()
+    await desk.upkeep.prune(0)
+    assert (await desk.changes.undo("cut", force=True))["undone"] == 3
+    assert [await desk.on(path) for path in ("edited", "removed")] == [{"outside"}] * 2
+
+
+@in_a_loop
+async def test_an_undo_keeps_a_label_though_a_crash_came_before_the_replaced_version_was_noted(tmp_path, monkeypatch):
+    await (desk := Desk(tmp_path)).command("echo a >once; echo a >twice", WEB)
+    sh(desk.wiki, "echo mine >mine")
+    with monkeypatch.context() as patch:
+        patch.setattr(desk.marks, "witness", lambda *_: None)
+        await desk.command("echo b >once; echo b >twice", task="cut")
+    await desk.command("rm twice; echo theirs >mine", task="cut")
+    await desk.changes.undo("cut")
+    assert [await desk.on(path) for path in ("once", "twice")] == [{"outside", "private"}] * 2
+    assert await desk.on("mine") == {"private"}
 
 
 @in_a_loop
