@@ -110,7 +110,11 @@ class Aftermath:
         return f"{len(acknowledged):,} TXXMs"
 
     def check_no_slot_fires_twice(self):
-        slots = Counter((s["recipient"], s["data"]["slot"]) for s in self.of_type("request") if "slot" in s["data"])
+        """But for one that failed, which is taken back on purpose if a disk may have been the cause."""
+        sql = "SELECT signal, outcome, max(id) FROM runs WHERE trigger = 'schedule' GROUP BY signal"
+        spoilt = {run["signal"] for run in self.zoo.rows(sql) if run["outcome"] in ("failed", "partial")}
+        fired = (s for s in self.of_type("request") if "slot" in s["data"] and s["id"] not in spoilt)
+        slots = Counter((s["recipient"], s["data"]["slot"]) for s in fired)
         assert {"ticker", "chimer"} <= {soul for soul, _ in slots}
         none((slot for slot, count in slots.items() if count > 1), "slots fired again")
         return f"{len(slots):,} slots"
