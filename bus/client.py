@@ -1,15 +1,16 @@
-"""A soul's end of the bus: two of libzmq's DEALER sockets, one for its event loop and one for its threads."""
+"""A soul's end of the bus: two DEALER sockets, one for its event loop and one for its threads."""
 
 import asyncio
 import threading
 from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
 import msgpack
 import zmq
 
 from bus.wire import Handler, Wire, pack, result_of
-from bus.zmtp import Receive
+from bus.zmtp import BlockingDealer, Receive
 from zoolib.errors import Busy
 
 
@@ -17,19 +18,25 @@ class Client(Wire):
     def __init__(self, path: str, handlers: Mapping[str, Handler]) -> None:
         dealer = _Dealer(path)
         super().__init__(dealer, handlers, dealer.send)
-        self._blocking, self._turn = _connected(path), threading.Lock()
+        self._blocking, self._turn = BlockingDealer(path), threading.Lock()
+
+    async def serve(self) -> None:
+        with closing(self._blocking):
+            await super().serve()
 
     def call_and_wait(self, operation: str, body: object = None) -> Any:
         """Call an operation and block until its reply. A thread is thus spared two hand-overs to the event loop."""
         with self._turn:
-            self._blocking.send(pack([None, operation, body]))
-            _, ok, result = msgpack.unpackb(self._blocking.recv())
+            _, ok, result = msgpack.unpackb(self._blocking.ask(pack([None, operation, body])))
         return result_of(ok, result)
 
 
 class _Dealer:
     def __init__(self, path: str) -> None:
-        self._socket, self._stirred = _connected(path), asyncio.Event()
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket.setsockopt(zmq.LINGER, 0)
+        self._socket.connect(f"ipc://{path}")
+        self._stirred = asyncio.Event()
 
     def send(self, message: bytes) -> None:
         try:
@@ -53,10 +60,3 @@ class _Dealer:
         finally:
             loop.remove_reader(descriptor)
             self._socket.close()
-
-
-def _connected(path: str) -> "zmq.Socket[bytes]":
-    socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-    socket.setsockopt(zmq.LINGER, 0)
-    socket.connect(f"ipc://{path}")
-    return socket

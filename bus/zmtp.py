@@ -1,11 +1,12 @@
-"""Prime's end of a soul's ZeroMQ connection: a ROUTER that speaks ZMTP 3.0 and takes only single-part messages.
+"""ZeroMQ's protocol, ZMTP 3.0, with only single-part messages: Prime's ROUTER, and a DEALER for a soul's threads.
 
 libzmq bounds each part of a message, but keeps any number of parts in memory until the last one comes. A soul
-could fill Prime's memory that way, so the trusted end reads the frames itself. Souls use libzmq's DEALER.
+could fill Prime's memory that way, so the trusted end reads the frames itself.
 """
 
 import asyncio
 import logging
+import socket
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -33,7 +34,11 @@ def frame(body: bytes, flags: int = 0) -> bytes:
     return bytes([flags | _LONG]) + len(body).to_bytes(8) + body
 
 
-OPENING = _GREETING + frame(_READY + b"\x0bSocket-Type" + (6).to_bytes(4) + b"ROUTER", _COMMAND)
+def _opening(socket_type: bytes) -> bytes:
+    return _GREETING + frame(_READY + b"\x0bSocket-Type" + len(socket_type).to_bytes(4) + socket_type, _COMMAND)
+
+
+OPENING = _opening(b"ROUTER")
 
 
 async def read_opening(untrusted: asyncio.StreamReader) -> None:
@@ -57,6 +62,38 @@ async def read_frame(untrusted: asyncio.StreamReader, wanted_flags: int = 0) -> 
     if size > MAX_FRAME:
         raise ZooError(f"a bus message may have {MAX_FRAME:,} bytes")
     return await untrusted.readexactly(size)
+
+
+class BlockingDealer:
+    """Asks Prime from the calling thread. libzmq would pass each message through a thread of its own, both ways."""
+
+    def __init__(self, path: str) -> None:
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.connect(path)
+        self._socket.sendall(_opening(b"DEALER"))
+        self._unread_opening = len(OPENING)
+
+    def ask(self, message: bytes) -> bytes:
+        """Send a message, and wait for the next that comes back."""
+        try:
+            self._socket.sendall(frame(message))
+            self._read(self._unread_opening)
+            self._unread_opening = 0
+            flags, size = self._read(2)
+            return self._read(int.from_bytes(bytes([size]) + self._read(7)) if flags & _LONG else size)
+        except (OSError, EOFError):
+            raise ZooError("Prime has closed the bus") from None
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (more := self._socket.recv(size - len(data), socket.MSG_WAITALL)):
+                raise EOFError
+            data += more
+        return data
 
 
 class Router:

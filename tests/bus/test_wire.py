@@ -1,7 +1,7 @@
 import asyncio
 import errno
 import socket
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 
 import msgpack
 import pytest
@@ -75,9 +75,22 @@ def test_threads_wait_for_their_own_replies_and_are_never_called(path):
             assert await asyncio.gather(*calls) == list(range(50))
             with pytest.raises(Denied, match="as asked"):
                 await asyncio.to_thread(soul.call_and_wait, "echo", "no")
+            for text in ("x" * 250, "x" * 251, "x" * 10**6):  # The longest short reply, and two long ones.
+                assert await asyncio.to_thread(soul.call_and_wait, "echo", text) == text
             assert await prime.call("echo", "to the loop") == "to the loop"
 
     asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("sent", [b"", zmtp.OPENING, zmtp.OPENING + zmtp.frame(b"a reply")[:-1]])
+def test_a_thread_is_told_when_prime_closes_the_bus(path, sent):
+    with unix.listen(path) as listener, unix.short_name(path) as name:
+        dealer = zmtp.BlockingDealer(name)
+        with closing(dealer), listener.accept()[0] as prime:
+            prime.sendall(sent)
+            prime.shutdown(socket.SHUT_WR)
+            with pytest.raises(ZooError, match="closed the bus"):
+                dealer.ask(b"a call")
 
 
 @pytest.mark.parametrize(
