@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -64,13 +65,13 @@ class Mirror:
 
     def _prune(self, before: float) -> None:
         for folder in self._folders():
-            copies = sorted(filter(COPY_NAME.fullmatch, self._shared.names(folder)))
-            for index, name in enumerate(copies):
-                with suppress(Missing):
-                    path = f"{folder}/{name}"
-                    if len(copies) - index <= KEEP_FILES and self._shared.stat(path).st_mtime >= before:
-                        break
-                    self._shared.remove(path)
+            with self._shared.directory(folder) as opened:
+                copies = sorted(filter(COPY_NAME.fullmatch, os.listdir(opened)))
+                for index, name in enumerate(copies):
+                    with suppress(FileNotFoundError):
+                        if len(copies) - index <= KEEP_FILES and os.lstat(name, dir_fd=opened).st_mtime >= before:
+                            break
+                        os.unlink(name, dir_fd=opened)
 
     def _folders(self) -> Iterator[str]:
         for top in ("inbox", "outbox", "signals"):
