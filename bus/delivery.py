@@ -1,6 +1,7 @@
 """What a soul is handed from its queue for one run."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from bus.signal import Signal
@@ -19,7 +20,7 @@ class Delivery:
     signals: dict[int, Signal]
     attempts: int
 
-    @property
+    @cached_property
     def cause(self) -> Signal:
         """Give the signal that has come furthest, so that joining a batch resets no hop count."""
         return max(self.signals.values(), key=lambda signal: signal.hops)

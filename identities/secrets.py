@@ -110,7 +110,7 @@ class Mask:
         """Mask every string in a JSON value. A clean one, which one search of the whole shows, is not copied."""
         if isinstance(value, dict | list):
             whole = _folded_json(value)
-            if not any(secret in whole for secret in self._in_json):
+            if not any(map(whole.__contains__, self._in_json)):
                 return value
         return self._each(value)
 

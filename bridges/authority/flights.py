@@ -8,6 +8,7 @@ from typing import Any, cast
 from bridges.authority.grant import Grant
 from bridges.declare import Capability
 from bridges.run import Run
+from zoolib.aio import Bell
 from zoolib.errors import Busy, Denied, ZooError
 
 MAX_IN_FLIGHT = 64  # For each holder.
@@ -39,9 +40,11 @@ class Flights:
         """Carry out a call, unless its grant or its run ends first."""
         effect = asyncio.create_task(work)
         flight = self._track(effect, run, rests_on, is_relayed=is_relayed)
+        either = Bell()
+        effect.add_done_callback(either.ring)
+        flight.stop.add_done_callback(either.ring)
         try:
-            either: list[asyncio.Future[Any]] = [effect, flight.stop]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            await either.wait()
             if not effect.done():
                 raise flight.stop.result()
             return effect.result()

@@ -57,7 +57,8 @@ class SendSignals(Capability):
 
     def permit(self, call: Call, method: str, args: Send) -> None:
         to, run = self._router.address(args.to), call.run
-        check_content(args.signal, to, args.data)
+        if not call.signed:  # That was checked with its signature.
+            check_content(args.signal, to, args.data)
         self._router.check_limits(run, args.signal)
         if to == BROADCAST and args.signal == "request":
             raise Denied("a soul's request goes to one soul, by name")

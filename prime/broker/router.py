@@ -76,13 +76,14 @@ class Router(Service, Signals, SignalApi):
 
     def check_limits(self, run: Run, type: str) -> None:
         """Refuse a signal that would take a chain too deep or a task too far. That fails the task."""
-        limits, root = self.settings().oversight, self.signals.requests.root_of(run.serves)
+        limits = self.settings().oversight
+        root = self.signals.requests.root_of(run.serves) if type == "request" else None
         if run.hops >= limits.max_hops:
             text = f"A chain of signals was stopped at {run.soul}, after {limits.max_hops} hops (oversight.max_hops)."
             why = f"this chain of signals has reached max_hops ({limits.max_hops})"
-        elif type == "request" and root and root.limit_met:
+        elif root and root.limit_met:
             raise Denied("this task has reached max_hops or max_requests; finish without sending more")
-        elif type == "request" and root and root.sent >= limits.max_requests:
+        elif root and root.sent >= limits.max_requests:
             text = f"A task was stopped at {run.soul}, after {limits.max_requests} requests (oversight.max_requests)."
             why = f"this task has reached max_requests ({limits.max_requests})"
         else:
@@ -109,10 +110,18 @@ class Router(Service, Signals, SignalApi):
     ) -> Signal:
         signal = signed or self._sign(run.soul, type, self.address(to), data)
         if not self.signals.has(signal.id):
-            to, hops = self.address(signal.to), run.hops + 1
-            stamped = replace(signal, to=to, principal=run.soul, origin=run.origin, thread=run.thread, hops=hops)
-            serves = run.serves if self._is_awaited(stamped) else ""
-            self.submit(replace(stamped, serves=serves, labels=run.seen.labels), reach=reach)
+            to = self.address(signal.to)
+            stamped = replace(
+                signal,
+                to=to,
+                principal=run.soul,
+                origin=run.origin,
+                thread=run.thread,
+                hops=run.hops + 1,
+                serves=run.serves if self._is_awaited(signal.type, to, run.thread) else "",
+                labels=run.seen.labels,
+            )
+            self.submit(stamped, reach=reach)
             run.count("sent")
         await self.db.synced()
         return signal
@@ -238,7 +247,8 @@ class Router(Service, Signals, SignalApi):
         signal = self._sign(soul, "task_complete", BROADCAST, account.model_dump(exclude_defaults=True))
         signal, fleet = replace(self._following(cause, signal), labels=labels), self.settings().fleet
         heard = replace(signal, principal=PRIME) if account.files and account.kind != "duty" else signal
-        self._append(signal, dict.fromkeys(listeners_of(heard, fleet), "notice"), refusable=False)
+        with self.db.transaction():
+            self._append(signal, dict.fromkeys(listeners_of(heard, fleet), "notice"), refusable=False)
 
     def report_post(self, run: Run, data: Json) -> None:
         """Record a published post among the soul's sent signals. It wakes nobody."""
@@ -263,21 +273,24 @@ class Router(Service, Signals, SignalApi):
     def _record(self, signal: Signal, routes: dict[str, Kind], *, refusable: bool) -> Signal:
         """Store a signal. A thread is private from the first words of anyone but a soul or a dropped file."""
         is_from_a_person = signal.principal != LOCAL and signal.principal not in self.settings().fleet
-        is_private = (is_from_a_person and signal.is_talk) or self.signals.is_private(signal.thread)
+        if (is_from_a_person and signal.is_talk) or self.signals.is_private(signal.thread):
+            signal = replace(signal, private=True)
         with self.db.transaction():
-            signal = self._append(replace(signal, private=signal.private or is_private), routes, refusable=refusable)
+            self._append(signal, routes, refusable=refusable)
             if signal.type == "request" and (routes or signal.to == OPERATOR or peer_of(signal.to)):
                 self.tracker.note_request(signal, next(iter(routes), signal.to))
         return signal
 
-    def _is_awaited(self, signal: Signal) -> bool:
-        """Whether the sender's request stays open for this signal.
+    def _is_awaited(self, type: str, to: str, thread: str) -> bool:
+        """Whether the sender's request stays open for such a signal.
 
         A notice counts only in a conversation with a person. A duty's notices stay free to come in batches.
         """
-        return signal.type == "request" or (signal.to != BROADCAST and self.signals.is_private(signal.thread))
+        return type == "request" or (to != BROADCAST and self.signals.is_private(thread))
 
-    def _append(self, signal: Signal, routes: dict[str, Kind], *, refusable: bool) -> Signal:
+    def _append(self, signal: Signal, routes: dict[str, Kind], *, refusable: bool) -> None:
+        """Queue a signal, as part of the caller's transaction."""
+
         def tell() -> None:
             self.waiting.update(routes)
             for soul in routes:
@@ -285,12 +298,10 @@ class Router(Service, Signals, SignalApi):
             self.events.signal.publish(signal)
             self.events.changed_a_little()
 
-        with self.db.transaction():
-            self.signals.append(signal, routes, self.clock.now(), refusable=refusable)
-            if peer_of(signal.to) in self.settings().peers.by_name:
-                self.queue.send(signal, refusable=refusable)
-            self.db.after_commit(tell)
-        return signal
+        self.signals.append(signal, routes, self.clock.now(), refusable=refusable)
+        if peer_of(signal.to) in self.settings().peers.by_name:
+            self.queue.send(signal, refusable=refusable)
+        self.db.after_commit(tell)
 
     def _following(self, cause: Signal, signal: Signal) -> Signal:
         return replace(signal, origin=cause.origin, thread=cause.thread, hops=cause.hops + 1)

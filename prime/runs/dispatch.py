@@ -80,6 +80,7 @@ class Dispatcher(Service, Dispatching):
         self._bell = Bell()
         self.events.changed.listen(self._bell.ring)
         self.events.queued.listen(self._on_queued)
+        self.events.signal.listen(self._on_signal)
         self.gate.watchers.append(self._note_spending)
         self.runs.close_abandoned(self.clock.now())
 
@@ -123,9 +124,11 @@ class Dispatcher(Service, Dispatching):
             self.runs.note_spending(run.id, *_spent(attempt.run))
 
     def _on_queued(self, soul: str) -> None:
-        if soul in self.attempts:
-            return
-        if soul not in self._gathering or self.signals.next_kind(soul) != "notice":
+        if soul not in self.attempts and soul not in self._gathering:
+            self._bell.ring()
+
+    def _on_signal(self, signal: Signal) -> None:
+        if signal.type in ("request", "response"):  # These do not wait while their receiver gathers notices.
             self._bell.ring()
 
     def _offer(self, member: Member) -> None:

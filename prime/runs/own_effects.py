@@ -24,12 +24,13 @@ ADDING = frozenset(  # Made twice, each of these has twice its effect.
     "kapnet_submit memory_save memory_edit shell_run shell_recipe helper_run".split()
 )
 _BEGAN = "began"
+_ENCODER = json.JSONEncoder(default=repr)
 
 
 class OwnEffects:
     def __init__(self, steps: Steps, signal: Queued, run: Run, earlier: set[str]) -> None:
         self._steps, self._signal, self._run, self._earlier = steps, signal, run, earlier
-        self._places = Counter[str]()
+        self._effects, self._places = 0, Counter[str]()
         self._trails: dict[str, str] = defaultdict(str)  # By subject, a digest of the calls on it so far.
         self._now = 0.0
         self.has_added = _BEGAN in earlier
@@ -49,7 +50,7 @@ class OwnEffects:
         trail = digest([call, *(self._trails[subject] for subject in subjects)])
         place = digest(subjects)
         key = f"own {place} {self._places[place]}"
-        is_kept = self._places.total() < MAX_EFFECTS
+        is_kept = self._effects < MAX_EFFECTS
         if (outcome := self._kept(key)).get("trail") == trail and "result" in outcome:
             result = outcome["result"]
             for path in outcome["files"]:
@@ -64,6 +65,7 @@ class OwnEffects:
                 outcome = {"result": result, "files": written, "trail": trail}
                 self._steps.keep(self._signal, key, outcome, MAX_RESULT_CHARS)
         if is_kept:
+            self._effects += 1
             self._places[place] += 1
             self._trails |= dict.fromkeys(subjects, trail)
         return result
@@ -79,7 +81,7 @@ class OwnEffects:
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()[:32]
+    return hashlib.sha256(_ENCODER.encode(value).encode()).hexdigest()[:32]
 
 
 def _paths(untrusted_arguments: object) -> list[str]:

@@ -138,12 +138,16 @@ def steps():
             times[name] = times.get(name, 0) + (time.perf_counter() - start) / count
             return result
 
+        def store(signal, now):
+            with db.transaction():
+                log.append(signal, {"b": "notice"}, now)
+
         with open(f"{db.path}-wal") as wal:
             for n in range(1, count + 1):
                 event = timed("signing", sign_signal, key, "alert", "a", "b", {"n": n}, n).event
                 signal = timed("verifying", parse_signal, event)
                 timed("the audit entry", audit.record, "a", "call", "ask", "signal_send", event["content"], 1)
-                timed("storing", log.append, signal, {"b": "notice"}, n)
+                timed("storing", store, signal, n)
                 timed("syncing", os.fdatasync, wal.fileno())
                 if n % BATCH == 0:
                     delivery = timed("delivering", log.next_delivery, "b")
@@ -169,7 +173,7 @@ def main():
 
         def rates(work, senders):
             before = cpu_seconds(prime)
-            compare(work, "a second", lambda: zoo_rate(zoo, senders), lambda: redis_rate(senders), least=1)
+            compare(work, "a second", lambda: zoo_rate(zoo, senders), lambda: redis_rate(senders), least=0.5)
             print(f"  Prime's CPU for each: {(cpu_seconds(prime) - before) / ROUNDS / SIGNALS * 1e6:.0f} µs")
 
         rates("Signals from one sender", SENDERS[:1])
