@@ -31,12 +31,16 @@ def look(folder: int, name: str) -> Entry | None:
 @contextmanager
 def entered(folder: int | None, name: str, rights: int = READ) -> Iterator[int]:
     """Open a folder, and lend its owner these rights for the block. With no `folder`, `name` is a trusted path."""
-    with ExitStack() as stack:
-        handle = os.open(name, os.O_DIRECTORY | (os.O_PATH if folder is None else _HANDLE), dir_fd=folder)
-        stack.callback(os.close, handle)
-        stack.enter_context(_lent(handle, rights))
-        stack.callback(os.close, descriptor := os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=handle))
-        yield descriptor
+    handle = os.open(name, os.O_DIRECTORY | (os.O_PATH if folder is None else _HANDLE), dir_fd=folder)
+    try:
+        with _lent(handle, rights):
+            descriptor = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=handle)
+            try:
+                yield descriptor
+            finally:
+                os.close(descriptor)
+    finally:
+        os.close(handle)
 
 
 @contextmanager
@@ -58,16 +62,19 @@ def entry_at(root: Path, path: str) -> Entry | None:
 
 def blocks(folder: int, name: str, size: int, block: int) -> Iterator[bytes]:
     """Yield a link's target, or the first `size` bytes of a file."""
-    with ExitStack() as stack:
-        stack.callback(os.close, handle := os.open(name, _HANDLE, dir_fd=folder))
+    handle = os.open(name, _HANDLE, dir_fd=folder)
+    try:
         if stat.S_ISLNK(mode := os.fstat(handle).st_mode):
             yield os.readlink(b"", dir_fd=handle)
         elif stat.S_ISREG(mode):
             with _lent(handle, stat.S_IRUSR):
-                file = stack.enter_context(open(f"/proc/self/fd/{handle}", "rb"))
-            while size > 0 and (data := file.read(min(size, block))):
-                size -= len(data)
-                yield data
+                descriptor = os.open(f"/proc/self/fd/{handle}", os.O_RDONLY)
+            with open(descriptor, "rb", buffering=4096) as file:
+                while size > 0 and (data := file.read(min(size, block))):
+                    size -= len(data)
+                    yield data
+    finally:
+        os.close(handle)
 
 
 def read(root: Path, path: str, limit: int) -> bytes:

@@ -101,9 +101,11 @@ def above(path: str) -> Iterator[str]:
 
 
 def is_within(path: str, places: Collection[str]) -> bool:
-    return path in places or any(folder in places for folder in above(path))
+    while path and path not in places:
+        path = path.rpartition("/")[0]
+    return path in places
 
 
 def outermost(paths: Iterable[str]) -> list[str]:
     known = set(paths)
-    return sorted(path for path in known if not any(folder in known for folder in above(path)))
+    return sorted(path for path in known if not (path and is_within(parent(path), known)))

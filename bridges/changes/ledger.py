@@ -69,6 +69,7 @@ class Ledger:
                 raise Denied(f"{join(folder, path)} {PROTECTED}")
         tree = self.tree(root)
         with tree.lock:
+            tree.verify(paths)
             work = self.begin(author, "write", folder, tree, paths, tell, anyhow=anyhow, writer=writer)
             with self.recording(work):
                 yield
@@ -126,7 +127,7 @@ class Ledger:
             return self.begin(author, "command", folder, tree, places, tell, anyhow=anyhow, writer=writer)
 
     def guard(self, work: Work, *, anew: bool = False) -> None:
-        """Put back what a running command has done to protected paths. It reads no other file."""
+        """Put back what a running command has done to protected paths. It saves no other change."""
         with (tree := self.tree(work.record.root)).lock, self.store.adding(), suppress(Missing):
             if work in self._open[tree.root]:
                 self._look(tree, work.record.places, watch=True, anew=anew)
@@ -200,8 +201,6 @@ class Ledger:
 
     def _end(self, work: Work) -> None:
         record, tree = work.record, self.tree(work.record.root)
-        if record.kind == "write" and self._open[tree.root] == [work]:
-            tree.disregard(record.places)
         try:
             with suppress(Missing):
                 self.settle(tree, record.places, record.author, record.kind)
@@ -236,7 +235,9 @@ class Ledger:
         tree.look(places, watch=watch, anew=anew)
 
     def _awake(self, tree: Tree) -> list[Work]:
-        return [work for work in self._open[tree.root] if not work.has_rested()] if tree.was else []
+        """Give the calls that may have made the unsaved changes. A write to mapped memory is found only later."""
+        works = self._open[tree.root] if tree.was else []
+        return [work for work in works if any(map(work.covers, tree.unheard)) or not work.has_rested()]
 
     def _put_back(self, tree: Tree, covers: Callable[[str], bool], *, deleted: bool) -> list[Change]:
         def is_suspect(path: str) -> bool:

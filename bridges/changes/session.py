@@ -165,6 +165,7 @@ class Session:
     async def _watch(self) -> None:
         """Guard the protected paths while the sandbox works. While it rests, save what others change as theirs."""
         pause, last, scanned, noted = LOOK_SECONDS, None, time.monotonic(), time.monotonic()
+        at_scan = object()  # The activity at the latest scan. While it holds, there is nothing new for one to find.
         while True:
             await asyncio.sleep(pause)
             began = time.monotonic()
@@ -172,8 +173,8 @@ class Session:
                 now = await asyncio.to_thread(self.activity)
                 if now is None and not self._calls:
                     await asyncio.shield(self.catch_up())
-                if anew := began - scanned > max(SCAN_SECONDS, 10 * pause):
-                    scanned = began
+                if anew := now != at_scan and began - scanned > max(SCAN_SECONDS, 10 * pause):
+                    scanned, at_scan = began, now
                 await asyncio.to_thread(self._look, list(self._works), now, is_resting=now == last, anew=anew)
                 if began - noted > ALIVE_SECONDS:
                     await asyncio.to_thread(self.ledger.store.note_alive, time.time())

@@ -26,6 +26,7 @@ ROW_BYTES = 400  # What a row counts for against the bound.
 SPARE_BYTES = 256 << 20  # So much of the disk is left free, or a twentieth of a small one.
 _NAME_CHARS = 48
 _BATCH_BYTES = 4 << 20
+_TIGHT = json.JSONEncoder(separators=(",", ":"))
 
 SCHEMA = Schema(
     "changes",
@@ -309,7 +310,7 @@ def _names(content: str) -> Iterator[str]:
 
 
 def _packed(entry: Entry | None) -> str | None:
-    return json.dumps(entry, separators=(",", ":")) if entry else None
+    return _TIGHT.encode(entry) if entry else None
 
 
 def _entry(packed: str | None) -> Entry | None:

@@ -6,7 +6,7 @@ where it stood.
 
 import posixpath
 import stat
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise, takewhile
@@ -37,6 +37,7 @@ from zoolib.text import visible
 
 MAX_INDEX_BYTES = 64 << 20
 SYNCED_SINGLY = 200  # Files. For more, the whole disk is synced once.
+_Entries = Mapping[str, Entry | None]
 
 
 def by_folder(records: Sequence[Record]) -> Iterator[tuple[Record, list[Record]]]:
@@ -80,6 +81,7 @@ def undo(
                 raise UsageError(f"the task has changed nothing at {path[:200]!r}; see `zoo changes {task[:8]}`")
         for plan in plans:
             plan.steps = {p: steps for p, steps in plan.steps.items() if not is_within(join(plan.folder, p), keep)}
+            plan.tree.verify(plan.steps)
             ledger.settle(plan.tree, outermost(plan.steps), author, "undo")
             plan.decide()
         obstacles = [each for plan in plans for each in plan.named(plan.obstacles)]
@@ -135,14 +137,11 @@ class _Plan:
         self.found = {path: self.tree.get(path) for path in self.targets}
 
     def carry_out(self) -> None:
-        now = dict(self.found)
+        now = self.found
         going = [p for p, t in self.targets.items() if (e := now[p]) and (not t or t.is_folder != e.is_folder)]
         coming = [path for path, target in self.targets.items() if target]
-        for path in sorted(going, reverse=True):
-            self._change(path, now[path], None)
-            now[path] = None
-        for path in sorted(coming):
-            self._change(path, now[path], self.targets[path])
+        self._change(sorted(going, key=parent, reverse=True), now, dict.fromkeys(going))
+        self._change(sorted(coming, key=parent), now | dict.fromkeys(going), self.targets)
         if len(self.targets) > SYNCED_SINGLY:
             disk.sync_all(self.tree.root)
 
@@ -206,26 +205,26 @@ class _Plan:
             self.obstacles[folder] = "it is no longer a folder"
             self.targets[folder] = Entry(stat.S_IFDIR | 0o755)
 
-    def _change(self, path: str, now: Entry | None, target: Entry | None) -> None:
-        name = path.rpartition("/")[2]
-        try:
-            with disk.folder_at(self.tree.root, parent(path), disk.WRITE) as folder:
-                if ((seen := disk.look(folder, name)) and seen[:4]) != (now and now[:4]):
-                    raise ZooError("it was changed just now")
-                if target is None:
-                    assert now
-                    disk.remove(folder, name, now)
-                elif now and same_bytes(now, target):
-                    disk.set_mode(folder, name, target.mode)
-                else:
-                    disk.make(
-                        folder,
-                        name,
-                        target,
-                        self.store.blocks(target.content or ""),
-                        len(self.targets) <= SYNCED_SINGLY,
-                    )
-        except (OSError, ZooError) as error:
-            why = error.strerror if isinstance(error, OSError) else error
-            text = f"the undo stopped at {visible(join(self.folder, path))}: {why}. Nothing is lost; run it again"
-            raise ZooError(text) from None
+    def _change(self, paths: Sequence[str], now: _Entries, targets: _Entries) -> None:
+        """Give each path its target, in this order."""
+        for folder, group in groupby(paths, parent):
+            path = (within := list(group))[0]
+            try:
+                with disk.folder_at(self.tree.root, folder, disk.WRITE) as descriptor:
+                    for path in within:
+                        self._put(descriptor, path.rpartition("/")[2], now[path], targets[path])
+            except (OSError, ZooError) as error:
+                why = error.strerror if isinstance(error, OSError) else error
+                text = f"the undo stopped at {visible(join(self.folder, path))}: {why}. Nothing is lost; run it again"
+                raise ZooError(text) from None
+
+    def _put(self, folder: int, name: str, now: Entry | None, target: Entry | None) -> None:
+        if ((seen := disk.look(folder, name)) and seen[:4]) != (now and now[:4]):
+            raise ZooError("it was changed just now")
+        if target is None:
+            assert now
+            disk.remove(folder, name, now)
+        elif now and same_bytes(now, target):
+            disk.set_mode(folder, name, target.mode)
+        else:
+            disk.make(folder, name, target, self.store.blocks(target.content or ""), len(self.targets) <= SYNCED_SINGLY)

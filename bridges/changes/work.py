@@ -61,5 +61,7 @@ def _changed_at(work: Work, tree: Tree, path: str) -> float:
 
 def _is_shut_out(work: Work, tree: Tree, path: str) -> bool:
     """Whether a path lies in a folder that a command has read-only, and which is still the one that was mounted."""
+    if not is_within(path, work.read_only):
+        return False
     folders = (folder for folder in (path, *above(path)) if folder in work.read_only)
     return any((entry := tree.get(folder)) and entry.inode == work.read_only[folder] for folder in folders)

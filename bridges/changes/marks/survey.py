@@ -4,13 +4,15 @@ import hashlib
 import os
 import stat
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from bridges.changes import disk
-from bridges.changes.entry import Entry, above, is_within, join, parent
+from bridges.changes.entry import Entry, above, is_within, join, outermost, parent
 from bridges.changes.marks.store import Mark, MarkStore
 from bridges.changes.marks.writer import Writer, has_bytes, overlap
 from bridges.changes.store import BLOCK_BYTES, content_of
@@ -21,8 +23,9 @@ from bus.labels import NONE, Labels, outside, private
 from zoolib.errors import ZooError
 from zoolib.folder import TEMPORARY_PREFIX, Folder, Missing
 
-MOST_WATCHED = 8  # Folders with nothing private in them, which are not scanned again until they change.
+MOST_WATCHED = 8  # Folders with nothing private in them, of which only what changes is scanned again.
 WORTH_WATCHING = 200  # Entries.
+MOST_REMEMBERED = 256  # Folders with something private in them.
 _IN = ", in "
 
 
@@ -49,6 +52,9 @@ class Place(NamedTuple):
         return self.at(key.removeprefix(self.top_key).lstrip("/"))
 
 
+_Entries = Iterator[tuple[Place, os.stat_result | None]]
+
+
 def stamp_of(entry: Entry) -> int:
     return hash((entry.inode, entry.size, entry.modified, abs(entry.changed)))
 
@@ -64,11 +70,21 @@ def mark_for(entry: Entry, labels: Labels) -> Mark:
     return Mark(labels, entry.size, 0 if entry.changed < 0 else stamp_of(entry), digest_of(entry.content))
 
 
+@dataclass
+class _Clean:
+    """A folder in which a scan has found nothing private."""
+
+    watch: Watch
+    inode: int
+    unmarked: set[str]  # Paths that no mark vouched for, and so may turn private with no event.
+
+
 class Survey:
     def __init__(self, store: MarkStore, writers: Callable[[], Sequence[Writer]]) -> None:
         self._store, self._writers = store, writers
         self.granted: Collection[str] = ()  # The keys of the folders that the settings name, which tell nothing.
-        self._clean: dict[str, tuple[Watch, int]] = {}  # Each with the inode of its folder.
+        self._clean: dict[str, _Clean] = {}
+        self._private: dict[str, str] = {}  # The path at which the scan of a folder has last ended.
         self._doubts = 0
         self._lock = threading.Lock()
 
@@ -102,7 +118,7 @@ class Survey:
         with self._lock:
             self._doubts += 1
             for key in [key for key in self._clean if overlap(keys, {key})]:
-                self._clean.pop(key)[0].close()
+                self._clean.pop(key).watch.close()
 
     def touched(self, place: Place, writer: Writer) -> Iterator[str]:
         """Yield the key of each entry here that a writer which was cut may have made, and that has no mark for it."""
@@ -165,42 +181,69 @@ class Survey:
     def _find_private(self, place: Place, reach: Reach) -> Labels:
         try:
             with Folder(place.root).directory(place.path) as descriptor:
-                return self._scan(descriptor, place, reach == "all")
+                if reach == "all":
+                    return self._scan(descriptor, place)
+                return self._first_private(place, _walk(descriptor, place, False, None), set())
         except Missing:
             return NONE
         except (OSError, ZooError):
             return private(place.name)
 
-    def _scan(self, descriptor: int, place: Place, deep: bool) -> Labels:
-        """Look through a folder as far as the first private entry, which in one of the operator's is its first."""
+    def _scan(self, descriptor: int, place: Place) -> Labels:
+        """Look beneath a folder as far as the first private entry, which in one of the operator's is its first."""
         inode, doubts = os.fstat(descriptor).st_ino, self._doubts
-        with self._lock:
-            watch, watched = self._clean.pop(place.key, (None, 0))
-            if watch and watch.is_whole and watched == inode and not watch.heard():
-                self._clean[place.key] = watch, inode
-                return NONE
-        if watch:
-            watch.close()
-        is_large = deep and any(n > WORTH_WATCHING for n, _ in enumerate(self._store.beneath(place.key)))
-        watch = Watch() if is_large else None
-        try:
-            for inner, info in _walk(descriptor, place, deep, watch):
-                if info is None:
-                    return private(inner.name)
-                if (mark := self._store.get(inner.key)) and mark.stamp == _stamp_in(info):
-                    continue
-                if (found := self._of_entry(inner, _entry_of(info))).private:
+        if suspect := self._private.get(place.key):
+            with suppress(ZooError):
+                if found := self._first_private(place, _walk_at(place, [suspect], False, None), set()):
                     return found
+        with self._lock:
+            clean = self._clean.pop(place.key, None)
+        if not clean and any(n > WORTH_WATCHING for n, _ in enumerate(self._store.beneath(place.key))):
+            clean = _Clean(Watch(place.root), 0, set())
+        try:
+            if not clean:
+                return self._first_private(place, _walk(descriptor, place, True, None), set())
+            if found := self._rescan(descriptor, place, clean, inode):
+                return found
             with self._lock:
-                if watch and doubts == self._doubts:
-                    if place.key not in self._clean:
-                        self._clean[place.key], watch = (watch, inode), None
+                self._private.pop(place.key, None)
+                if doubts == self._doubts and place.key not in self._clean:
+                    self._clean[place.key], clean = clean, None
                     if len(self._clean) > MOST_WATCHED:
-                        self._clean.pop(next(iter(self._clean)))[0].close()
+                        self._clean.pop(next(iter(self._clean))).watch.close()
             return NONE
         finally:
-            if watch:
-                watch.close()
+            if clean:
+                clean.watch.close()
+
+    def _rescan(self, descriptor: int, place: Place, clean: _Clean, inode: int) -> Labels:
+        """Look at what has changed in a folder that was clean, or at all of it if that is not known."""
+        heard, unmarked, clean.unmarked = clean.watch.heard(), clean.unmarked, set()
+        if heard is not None and place.path not in heard and clean.inode == inode:
+            with suppress(ZooError):  # A folder on the way to one has been replaced, or lies very deep.
+                changed = _walk_at(place, outermost(heard), True, clean.watch)
+                return self._first_private(
+                    place, chain(_walk_at(place, unmarked, False, None), changed), clean.unmarked
+                )
+        clean.inode = inode
+        return self._first_private(place, _walk(descriptor, place, True, clean.watch), clean.unmarked)
+
+    def _first_private(self, place: Place, entries: _Entries, unmarked: set[str]) -> Labels:
+        """Give the labels of the first private entry. Those before it that match no mark are added to `unmarked`."""
+        for inner, info in entries:
+            if info is None:
+                return private(inner.name)
+            if (mark := self._store.get(inner.key)) and mark.stamp == _stamp_in(info):
+                continue
+            if (found := self._of_entry(inner, entry := _entry_of(info))).private:
+                with self._lock:
+                    self._private[place.key] = inner.path
+                    if len(self._private) > MOST_REMEMBERED:
+                        del self._private[next(iter(self._private))]
+                return found
+            if not (mark and _is_marked(mark, entry)):
+                unmarked.add(inner.path)
+        return NONE
 
 
 def look(place: Place) -> Entry | None:
@@ -257,15 +300,22 @@ def _shown(labels: Labels, place: Place) -> Labels:
     return found | private(place.name) if labels.private else found
 
 
-def _walk(
-    descriptor: int, place: Place, deep: bool, watch: Watch | None
-) -> Iterator[tuple[Place, os.stat_result | None]]:
-    """Yield the entries of an open folder. A folder that cannot be entered comes a second time, with None."""
-    if watch:
-        watch.add(descriptor)
+def _walk_at(top: Place, paths: Iterable[str], deep: bool, watch: Watch | None) -> _Entries:
+    """Yield the entries at those of these paths that exist."""
+    for folder, group in groupby(sorted(paths, key=parent), parent):
+        with suppress(Missing), Folder(top.root).directory(folder) as descriptor:
+            yield from _walk(descriptor, top.at(folder), deep, watch, {path.rpartition("/")[2] for path in group})
+
+
+def _walk(descriptor: int, place: Place, deep: bool, watch: Watch | None, only: Collection[str] = ()) -> _Entries:
+    """Yield an open folder's entries, or `only` some. A folder that cannot be entered comes again, with None."""
+    if watch and not only:
+        watch.add_folder(descriptor, place.path)
     with os.scandir(descriptor) as entries:
-        for entry in entries:
+        for entry in (entry for entry in entries if not only or entry.name in only):
             inner = place.at(join(place.path, entry.name))
+            if watch:
+                watch.add(descriptor, entry.name, inner.path)
             try:
                 yield inner, (info := entry.stat(follow_symlinks=False))
                 if not (deep and stat.S_ISDIR(info.st_mode)):

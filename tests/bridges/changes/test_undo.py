@@ -101,10 +101,10 @@ def test_a_change_that_hides_its_traces_is_seen(bench):
 def test_an_unchanged_tree_is_not_scanned_and_the_operators_edit_is_theirs(bench, monkeypatch):
     bench.sh("mkdir -p a/b; echo old > a/b/f")
     bench.command("true")
-    bench.write("a/b/g", "by a tool", "other")
     with monkeypatch.context() as patch:
         patch.setattr(tree.Tree, "_scan", None)
         bench.command("cat a/b/f")
+    bench.write("a/b/g", "by a tool", "other")
     bench.sh("echo mine > a/b/f")
     bench.command("echo soul > c")
     assert list(bench.shown()) == ["blog/c"]
