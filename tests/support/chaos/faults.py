@@ -125,7 +125,12 @@ class Kapnetd(Lane):
 
     def hang_kapnetd(self):
         (kapnetd := self.kapnetd()).suspend()
-        eventually("a kapnetd that stands still is killed", lambda: is_gone(kapnetd))
+        while not is_gone(kapnetd):  # Each Prime times it afresh, and another lane may kill several in a row.
+            prime = eventually("Prime runs", lambda: prime_pid(self.zoo.home))
+            eventually(
+                "a kapnetd that stands still is killed",
+                lambda prime=prime: is_gone(kapnetd) or prime_pid(self.zoo.home) != prime,
+            )
 
 
 class Workers(Lane):
