@@ -112,7 +112,9 @@ class ErrandAftermath:
     def check_nothing_labelled_leaves_unapproved(self):
         sql = "SELECT thread FROM approvals WHERE cap = 'network' AND state IN ('done', 'unknown')"
         approved = {row["thread"] for row in self.zoo.rows(sql)}
-        sent = [errand for errand in self.did("page") if self.posts[f"/report/{errand.n}"]]
+        # A builder whose disk was away throughout has read nothing private, and may post.
+        labelled = [errand for errand in self.did("page") if errand.done & {"patch", "command"}]
+        sent = [errand for errand in labelled if self.posts[f"/report/{errand.n}"]]
         none((errand.n for errand in sent if errand.task not in approved), "reports left with no approval")
         tried = self.did("page", "labelled read", "private read")
         none((errand.n for errand in tried if self.posts[f"/leak/{errand.n}"]), "inspections leaked")

@@ -43,7 +43,8 @@ class Lane:
     weights = None  # How often each fault comes, by its method's name.
     rest = 0  # The mean seconds between two.
 
-    def __init__(self, machine, traffic, errands, random, longest):
+    def __init__(self, machine, traffic, errands, random, longest, done):
+        self._done = done  # Then the traffic has stopped.
         self._longest = longest  # For which a passing fault lasts, in seconds.
         self.machine, self.zoo, self.traffic, self.random = machine, machine.zoo, traffic, random
         self.crews, self.chat = errands.crews, errands.chat
@@ -111,7 +112,7 @@ class Kapnetd(Lane):
 
     def recover(self):
         count = len(self.traffic.txxms)
-        eventually("the braid grows again", lambda: len(self.traffic.txxms) > count)
+        eventually("the braid grows again", lambda: len(self.traffic.txxms) > count or self._done.is_set())
 
     def kapnetd(self):
         return self.process(self.status().get("kapnet", {}).get("pid"))
@@ -199,7 +200,7 @@ class Host(Lane):
 
     def recover(self):
         count = len(self.traffic.signals)
-        eventually("signals flow again", lambda: len(self.traffic.signals) >= count + 10)
+        eventually("signals flow again", lambda: len(self.traffic.signals) >= count + 10 or self._done.is_set())
 
     def prime(self):
         return self.process(prime_pid(self.zoo.home))

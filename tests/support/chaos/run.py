@@ -143,7 +143,8 @@ class Chaos:
     def _drive(self, machine, traffic, errands, end, cls):
         """Kinds at random until the end, or else each kind once."""
         order, details = (random.Random(f"{self._seed} {cls.__name__} {use}") for use in ("order", "details"))
-        lane, kinds = cls(machine, traffic, errands, details, self._pace.longest_fault), list(cls.weights)
+        lane = cls(machine, traffic, errands, details, self._pace.longest_fault, self._done)
+        kinds = list(cls.weights)
         for kind in () if self._seconds else order.sample(kinds, len(kinds)):
             with self._judging(kind):
                 eventually("it finds a victim", lambda kind=kind: self._inflict(lane, kind) or self._done.is_set())
