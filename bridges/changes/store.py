@@ -12,7 +12,7 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -273,7 +273,8 @@ class Store:
                         named.update(_names(content or ""))
                 unnamed = [row for row in sql.execute("SELECT name FROM blocks") if row[0] not in named]
                 sql.executemany("DELETE FROM blocks WHERE name = ?", unnamed)
-            self._db.connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)")
+            with suppress(sqlite3.OperationalError):  # Shrinking takes room too. The free pages are used anyway.
+                self._db.connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)")
 
     def _pages(self, pragma: str) -> int:
         return int(self._db.value(f"PRAGMA {pragma}") * self._db.value("PRAGMA page_size"))

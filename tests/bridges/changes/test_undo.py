@@ -156,6 +156,16 @@ def test_a_record_that_a_full_disk_left_open_is_closed_later(bench):
     assert bench.sh("cat a") == "old\n"
 
 
+def test_a_store_that_cannot_shrink_still_makes_room(bench):
+    bench.command("head -c 100000 /dev/urandom > a")
+    bench.command("rm a")
+    store = bench.ledger.store
+    used, connection = store.used(), store._db.connection
+    connection.set_trace_callback(lambda sql: "incremental_vacuum" in sql and connection.interrupt())
+    bench.ledger.prune(float("inf"))
+    assert store.used() < used - 90_000 and store._db.value("PRAGMA freelist_count")
+
+
 def test_what_the_operator_did_long_after_a_crash_is_left(bench):
     bench.sh("echo old > a; echo old > b")
     bench.ahead = -3600
