@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol, TypedDict
 
 from pydantic import AliasChoices, Field
 
-from bridges.declare import Arguments, Call, Capability, Method, capabilities, remote, tool
+from bridges.declare import Arguments, Call, Capability, capabilities, remote, tool
 from bridges.flow.links import links_in
 from bridges.flow.service import Flow
 from bridges.run import Run
@@ -34,8 +34,6 @@ class View(Arguments):
 
 
 class Library(Protocol):
-    def has_skills(self) -> bool: ...
-
     def view(self, run: Run, caps: Mapping[str, Any], args: View) -> str:
         """Return a page of a skill's instructions, or of another of its files. It blocks."""
 
@@ -56,9 +54,6 @@ class Skills(Capability):
 
     def __init__(self, skills: Library, written: WrittenSkills, flow: Flow) -> None:
         self._library, self._written, self._flow = skills, written, flow
-
-    def offers(self, scope: bool) -> dict[str, Method]:
-        return self.methods() if self._library.has_skills() else {}
 
     @tool
     async def skill_view(self, call: Call, args: View) -> str:

@@ -42,9 +42,6 @@ class SkillLibrary(Library, Publisher):
         more = hermes_paths(self._on(soul).values(), self.scaffolds) if self.scaffolds else []
         return [*self._shelves.folders(soul), *more]
 
-    def has_skills(self) -> bool:
-        return any(directory.skills for directory in list(self._shelves.directories.values()))
-
     def is_on(self, soul: str, name: str) -> bool:
         """Whether `skill_view` would give the soul this skill. It blocks."""
         try:
