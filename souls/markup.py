@@ -11,6 +11,16 @@ EXCERPT_CHARS = 100_000
 EXCERPT_DEPTH = 64
 _MUTE_IMAGE = re.compile(r"!\[\]\([^()\s]{0,2000}\)")
 _INLINE_DATA = re.compile(r";base64,[\w+/=]{256,}")
+# The landmarks that surround a page's content, as ARIA has them. An aside or a footer within the content is part of it.
+_MENUS = (
+    '(//*[self::nav or self::aside or self::footer or @role="navigation" or @role="contentinfo" '
+    'or @role="complementary"])[position() <= 100]'
+)
+_IS_CONTENT = (
+    'not(self::nav or @role="navigation") and ancestor::*[self::main or self::article or self::section or @role="main"]'
+    ' or descendant-or-self::*[self::main or self::h1 or @role="main"]'  # One that was never closed swallows it.
+)
+_MAY_HAVE_MENUS = re.compile(r"<(nav|aside|footer)\b|\brole=", re.IGNORECASE)
 _TOO_DEEP = "\n\n[parts of this page are nested too deeply, and may be missing]"
 
 
@@ -27,6 +37,20 @@ def to_markdown(untrusted: str, url: str = "", depth: int | None = None) -> Conv
         text += _TOO_DEEP
     title = re.search(r"<title\b[^<>]{0,200}>([^<]{0,2000})", re.split("<svg", untrusted, maxsplit=1)[0], re.IGNORECASE)
     return Converted(one_line(to_plain(title[1])) if title else "", visible(text))
+
+
+def split_menus(untrusted: str) -> tuple[str, str]:
+    """Split a page's HTML into its content, and the menus, side bars and footer around that."""
+    if not _MAY_HAVE_MENUS.search(untrusted) or (tree := _parsed(untrusted)) is None:
+        return untrusted, ""
+    menus = tree.makeelement("div")
+    for element in tree.xpath(_MENUS):
+        if element is not tree and menus not in element.iterancestors() and not element.xpath(_IS_CONTENT):
+            gap = tree.makeelement("div")
+            gap.tail, element.tail = element.tail, None
+            element.getparent().replace(element, gap)
+            menus.append(element)
+    return (_spelled(tree), _spelled(menus)) if len(menus) else (untrusted, "")
 
 
 def to_excerpt(untrusted: str, url: str) -> str:
@@ -66,13 +90,7 @@ def _with_plain_tables(untrusted: str) -> str:
 
     The library would flatten a table inside another, and turn some that have no head into lists. Both lose the columns.
     """
-    if "<table" not in untrusted.lower():
-        return untrusted
-    from lxml import etree
-
-    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
-    tree = etree.fromstring(untrusted.encode(errors="replace"), parser)
-    if tree is None or parser.error_log.filter_from_fatals():
+    if "<table" not in untrusted.lower() or (tree := _parsed(untrusted)) is None:
         return untrusted
     for table in list(tree.iter("table")):
         rows = table.xpath("./tr | ./*[not(self::table)]/tr")
@@ -85,4 +103,19 @@ def _with_plain_tables(untrusted: str) -> str:
             continue
         for part in (table, *table.xpath("./thead | ./tbody | ./tfoot"), *rows, *chain(*cells)):
             part.tag = "div"
+    return _spelled(tree)
+
+
+def _parsed(untrusted: str) -> Any:
+    """Give the tree of some HTML, or None if it would lack a part."""
+    from lxml import etree
+
+    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
+    tree = etree.fromstring(untrusted.encode(errors="replace"), parser)
+    return None if parser.error_log.filter_from_fatals() else tree
+
+
+def _spelled(tree: Any) -> str:
+    from lxml import etree
+
     return str(etree.tostring(tree, method="html", encoding="unicode"))

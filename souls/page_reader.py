@@ -1,12 +1,17 @@
 """The program that turns one download into text. `bridges/web/pages.py` starts it in a sandbox that holds nothing.
 
-It reads a line with a `Source` and then the body, and writes a title line and then the text, or fails with one line.
+It reads a line with a `Source` and then the body. It writes a title line and then the text, or fails with one line.
+A NUL parts the content of an HTML page from its menus.
 """
 
 import json
+import os
 import sys
 
-from souls.markup import Converted, to_markdown
+import html_to_markdown  # noqa: F401 - A spare reader loads these before its page comes.
+import lxml.etree  # noqa: F401
+
+from souls.markup import Converted, split_menus, to_markdown
 from zoolib.errors import ZooError
 
 
@@ -14,7 +19,8 @@ def main() -> None:
     source, body = json.loads(sys.stdin.buffer.readline()), sys.stdin.buffer.read()
     try:
         if source["suffix"] == ".html":
-            found = to_markdown(body.decode(), source["url"])
+            found, menus = (to_markdown(part, source["url"]) for part in split_menus(body.decode()))
+            found = found._replace(text=f"{found.text}\0{menus.text}")
         else:
             from souls.hermes.documents import extract
 
@@ -22,6 +28,8 @@ def main() -> None:
     except ZooError as error:
         sys.exit(str(error))
     sys.stdout.buffer.write(f"{found.title}\n{found.text}".encode(errors="replace"))
+    sys.stdout.flush()
+    os._exit(0)  # Unloading the modules would take as long as the page did.
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ MAX_PAGE_CHARS = 100_000
 MAX_DOCUMENT_BYTES = 32 << 20
 DOCUMENTS_AT_ONCE = 4
 PAGES_KEPT = 8
+SHORT_MENUS_CHARS = 500  # Longer ones are shown only to a model that reads on.
 
 
 class Locate(Arguments):
@@ -123,19 +124,22 @@ class Web(HostCapability):
         key, end = (call.run.id, call.run.holder, args.url), args.offset + args.chars
         begun = self._unfinished.pop(key, None)
         found = begun if begun and args.offset else await self._page(call, args)
-        if (left := len(found.text) - end) > 0:
+        text, rest = found.whole, "more characters"
+        if args.offset < len(found.text) <= end and len(found.menus) > SHORT_MENUS_CHARS:
+            end, rest = len(found.text), "characters of menus, side bars and footer"
+        if (left := len(text) - end) > 0:
             self._unfinished = dict([*self._unfinished.items(), (key, found)][-PAGES_KEPT:])
-        if args.offset > len(found.text):
-            raise ZooError(f"{found.url} has only {len(found.text):,} characters, so the offset lies past its end")
-        more = f"\n[{left} more characters; read on with offset={end}]" if left > 0 else ""
+        if args.offset > len(text):
+            raise ZooError(f"{found.url} has only {len(text):,} characters, so the offset lies past its end")
+        more = f"\n[{left} {rest}; read on with offset={end}]" if left > 0 else ""
         title = f"Title: {found.title}\n" if found.title else ""
-        return f"URL: {found.url}\n{title}\n{found.text[args.offset : end]}{more}"
+        return f"URL: {found.url}\n{title}\n{text[args.offset : end]}{more}"
 
     @remote
     async def web_fetch(self, call: Call, args: Locate) -> WebPage:
         """A whole page, with `url`, `title` and `text`. A feed stays XML."""
         found = await self._page(call, args)
-        return {"url": found.url, "title": found.title, "text": found.text}
+        return {"url": found.url, "title": found.title, "text": found.whole}
 
     @remote
     async def web_download(self, call: Call, args: Locate) -> Download:
@@ -168,11 +172,13 @@ class Web(HostCapability):
                 answer = await incoming.read(most)
             if answer.is_cut and (suffix or answer.body.startswith(b"%PDF-")):
                 raise ZooError(f"{incoming.url} has over {most:,} bytes; download it with http_request and save_to")
-            found = await self._reader.read(incoming.url, answer.content_type, answer.body)
+            found = await self._reader.read(incoming.url, answer.content_type, answer.body, call.linger)
         cut = f"\n[cut at the size limit of {most:,} bytes]" if answer.is_cut else ""
-        text = self._mask(await asyncio.to_thread(incoming.masked, found.text))  # Now, or an edge could split a secret.
-        await trail.note(text, found.url)
-        return Page(found.url, incoming.masked(found.title), text + cut)
+        # Masked now, or an edge could split a secret.
+        masked = await asyncio.to_thread(lambda: [incoming.masked(part) for part in (found.text, found.menus)])
+        text, menus = map(self._mask, masked)
+        await trail.note("\n\n".join(filter(None, [text, menus])), found.url)
+        return Page(found.url, incoming.masked(found.title), text + cut, menus)
 
     @asynccontextmanager
     async def _open(self, call: Call, args: Locate, trail: Trail) -> AsyncIterator[Incoming]:

@@ -5,11 +5,11 @@ import json
 import re
 import sys
 from asyncio.subprocess import PIPE, Process
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import TypedDict
+from typing import Any, TypedDict
 from urllib.parse import urlsplit
 
 from bridges.host.fetch import text_of
@@ -22,6 +22,9 @@ MAX_TEXT_BYTES = 4 << 20
 READ_SECONDS = 75
 MEMORY_MB = 1024
 MOST_AT_ONCE = 4
+SPARE_SECONDS = 120
+
+Linger = Callable[[Coroutine[Any, Any, None]], object]
 
 _COMMAND = (sys.executable, "-P", "-m", "souls.page_reader")
 _TEXTUAL = re.compile(r"|text/.*|.*[/+](xml|json)|application/(javascript|toml|yaml|octet-stream)")
@@ -45,6 +48,20 @@ class Page:
     url: str  # After redirects.
     title: str
     text: str
+    menus: str = ""  # The navigation, side bars and footer around the text.
+
+    @property
+    def whole(self) -> str:
+        return "\n\n".join(filter(None, [self.text, self.menus]))
+
+
+@dataclass
+class _Spare:
+    """A reader that has read nothing yet. Closing its stack ends it."""
+
+    process: Process | None = None
+    stack: AsyncExitStack = field(default_factory=AsyncExitStack)
+    taken: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 def document_suffix(url: str, content_type: str) -> str:
@@ -55,23 +72,31 @@ def document_suffix(url: str, content_type: str) -> str:
 
 
 class PageReader:
+    """Reads each download in a fresh sandbox. Starting one takes far longer than a page, so one may stand ready."""
+
     def __init__(self, sandboxes: Sandboxes) -> None:
         self._sandboxes, self._room = sandboxes, asyncio.Semaphore(MOST_AT_ONCE)
+        self._spare: _Spare | None = None
 
-    async def read(self, url: str, content_type: str, untrusted_body: bytes) -> Page:
-        """Give HTML as Markdown, and a document as text. Feeds and other text stay as they are."""
+    async def read(self, url: str, content_type: str, untrusted_body: bytes, linger: Linger | None = None) -> Page:
+        """Give HTML as Markdown, and a document as text. Feeds and other text stay as they are.
+
+        `linger` owns a spare reader, which is started for the next page.
+        """
         if suffix := ".pdf" if untrusted_body.startswith(b"%PDF-") else document_suffix(url, content_type):
-            return await self._convert({"url": url, "suffix": suffix}, untrusted_body)
+            return await self._convert({"url": url, "suffix": suffix}, untrusted_body, linger)
         media_type = _media_type(content_type)
         text = await asyncio.to_thread(_plain_text, url, content_type, untrusted_body)
         start = text[:1024].lstrip()
         if ("html" in media_type or start.lower().startswith(("<!doctype html", "<html"))) and not _FEED.search(start):
-            return await self._convert({"url": url, "suffix": ".html"}, text.encode(errors="replace"))
+            return await self._convert({"url": url, "suffix": ".html"}, text.encode(errors="replace"), linger)
         return Page(url, "", await asyncio.to_thread(visible, text))
 
-    async def _convert(self, source: Source, body: bytes) -> Page:
+    async def _convert(self, source: Source, body: bytes, linger: Linger | None) -> Page:
         try:
-            async with self._room, asyncio.timeout(READ_SECONDS), self._start() as process:
+            async with self._room, asyncio.timeout(READ_SECONDS), self._take() as process:
+                if linger:
+                    linger(self._stand_by())
                 output = await _answer(process, json.dumps(source).encode() + b"\n" + body)
         except TimeoutError:
             raise ZooError(f"{source['url']} is so tangled that it was not read in {READ_SECONDS} s") from None
@@ -79,7 +104,35 @@ class PageReader:
             raise ZooError(f"{source['url']} cannot be read: {error}") from None
         title, _, text = output[:MAX_TEXT_BYTES].decode(errors="ignore").partition("\n")
         cut = f"\n[cut after {MAX_TEXT_BYTES:,} bytes of text]" if len(output) > MAX_TEXT_BYTES else ""
-        return Page(source["url"], one_line(title), await asyncio.to_thread(visible, text) + cut)
+        parts = text.split("\0", 1) if source["suffix"] == ".html" else [text]
+        parts = await asyncio.to_thread(lambda: list(map(visible, parts)))
+        return Page(source["url"], one_line(title), parts[0] + cut, *parts[1:])
+
+    async def _stand_by(self) -> None:
+        """Keep a reader ready until it is taken, or nobody has wanted it for long."""
+        if self._spare:
+            return
+        self._spare = spare = _Spare()
+        with suppress(TimeoutError, ZooError, OSError):  # The next page starts its own reader, and reports any fault.
+            async with spare.stack:
+                try:
+                    spare.process = await spare.stack.enter_async_context(self._start())
+                    await asyncio.wait_for(spare.taken.wait(), SPARE_SECONDS)
+                finally:
+                    if self._spare is spare:
+                        self._spare = None
+
+    @asynccontextmanager
+    async def _take(self) -> AsyncIterator[Process]:
+        """Take the spare reader over, or start one."""
+        if (spare := self._spare) and spare.process and spare.process.returncode is None:
+            self._spare = None
+            spare.taken.set()
+            async with spare.stack.pop_all():
+                yield spare.process
+        else:
+            async with self._start() as process:
+                yield process
 
     @asynccontextmanager
     async def _start(self) -> AsyncIterator[Process]:

@@ -5,7 +5,7 @@ from typing import NotRequired, TypedDict
 from pydantic import Field, field_validator
 
 from bridges.declare import Arguments
-from bridges.web.capability import MAX_PAGE_CHARS, PAGE_CHARS, Web
+from bridges.web.capability import MAX_PAGE_CHARS, Web
 from souls.powers import CapabilityMethod
 from souls.recording import Cancelled
 from souls.toolbox import Deferred, Toolbox, tool
@@ -13,6 +13,7 @@ from zoolib.errors import ZooError
 from zoolib.text import one_line
 
 MAX_URLS = 5
+PAGE_CHARS = 15_000  # As in Hermes.
 
 
 class Extract(Arguments):

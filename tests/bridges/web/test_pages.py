@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bridges.web import pages
 from prime.sandbox.programs import Programs
-from souls.markup import to_excerpt, to_markdown, to_plain
+from souls.markup import split_menus, to_excerpt, to_markdown, to_plain
 from zoolib.errors import ZooError
 
 URL = "https://example.org/a/"
@@ -131,6 +131,39 @@ def test_what_is_nested_too_deeply_is_not_lost_in_silence():
 def test_html_is_read_by_another_process(enforced):
     found = read("text/plain", b"<html><title>T</title><a href=b>caf\xc3\xa9</a>", enforced=enforced)
     assert found == pages.Page(URL, "T", f"[café]({URL}b)")
+
+
+@pytest.mark.parametrize(
+    ("html", "content", "menus"),
+    [
+        ("a<nav>b<nav>c</nav></nav>d<aside>e</aside><footer>f</footer><p role=navigation>g", "a d", "b c e f g"),
+        ("<article>a<aside>b</aside><nav>c</nav><footer>d</footer></article>", "a b d", "c"),
+        ("<nav>a<main>b</main>", "a b", ""),
+        ("<html role=navigation>a", "a", ""),
+    ],
+)
+def test_menus_are_set_apart_and_no_word_is_lost(html, content, menus):
+    assert [" ".join(to_markdown(part).text.split()) for part in split_menus(html)] == [content, menus]
+
+
+def test_a_spare_reader_serves_one_page_and_ends_with_its_owner(monkeypatch):
+    monkeypatch.setattr(pages, "_COMMAND", ["sh", "-c", "echo; ls /tmp; touch /tmp/used; tail -n 1"])
+    reader, owned = pages.PageReader(Programs()), []
+
+    async def read_one(text):
+        page = await reader.read(URL, "text/html", text, lambda work: owned.append(asyncio.create_task(work)))
+        while not (reader._spare and reader._spare.process):
+            await asyncio.sleep(0.01)
+        return page.text.split(), reader._spare.process
+
+    async def read_two():
+        (one, first), (two, second) = await read_one(b"one"), await read_one(b"two")
+        assert (one, two, first.returncode, second.returncode) == (["work", "one"], ["work", "two"], 0, None)
+        owned[-1].cancel()
+        await asyncio.wait(owned)
+        assert second.returncode is not None and reader._spare is None
+
+    asyncio.run(read_two())
 
 
 def test_a_damaged_document_is_named():

@@ -70,6 +70,15 @@ def test_a_page_is_read_in_parts(site):
     assert get([site.host], url, offset=20_000).endswith("\n\nend")
 
 
+def test_long_menus_are_shown_only_to_one_who_reads_on(site):
+    url = site.serve("/", f"<nav>{'menu ' * 200}</nav><p>Text.</p>")
+    assert get([site.host], url).endswith(
+        "Text.\n[1001 characters of menus, side bars and footer; read on with offset=5]"
+    )
+    assert get([site.host], url, offset=5).split()[2:] == ["menu"] * 200
+    assert get([site.host], site.serve("/", "<nav>Home</nav><p>Text.</p>")).endswith("Text.\n\nHome")
+
+
 def test_a_host_outside_the_grant_is_not_dialled_and_the_fix_is_named(site, other):
     with pytest.raises(Denied) as refusal:
         get([site.host], other.serve("/"))

@@ -43,7 +43,7 @@ from identities.secrets import Mask
 from prime.dashboard import guard
 from prime.dashboard.access import Token
 from prime.deploy.firewall import Firewall
-from souls.markup import to_markdown
+from souls.markup import split_menus, to_markdown
 from souls.roster.querant import reading
 from tests.fuzz.harness import NOW, OURS, any_json, plain_json, run, target, text
 from tests.fuzz.targets.signals import CLOCK, database, undone
@@ -118,8 +118,8 @@ def firewall_rule(written):
 
 @target(bytes, HTML, HTML.encode("utf-16"), words=HTML_WORDS, size=fetch.MAX_BODY_BYTES)
 def web_page(body):
-    found = to_markdown(pages._plain_text(URL, "text/html", body), URL)
-    assert visible(found.text) == found.text and "\n" not in found.title
+    found, menus = (to_markdown(part, URL) for part in split_menus(pages._plain_text(URL, "text/html", body)))
+    assert visible(text := found.text + menus.text) == text and "\n" not in found.title
     return list(found)
 
 
