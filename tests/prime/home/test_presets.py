@@ -5,13 +5,16 @@ import io
 import json
 import subprocess
 import zipfile
+from itertools import pairwise
 
 import pytest
 
 from prime.cli.commands.new import PRESETS
 from prime.settings.load import load
+from tests.support import jobs
 from tests.support.forge import TOKEN, Forge, git
 from tests.support.model import Say, use
+from tests.support.search import SearchService
 from tests.support.site import Site
 from tests.support.zoo import Zoo, until
 
@@ -128,6 +131,33 @@ def test_a_job_of_sixty_steps_fits_the_limits_and_its_first_command_writes_to_a_
     ran = zoo.ask("steady")
     assert (ran["outcome"], ran["reply"], ran["tokens"] > 1_800_000) == ("ok", "Done.", True)
     assert (zoo.shared / "store/steady/log").read_text().split() == [str(n) for n in range(60)]
+
+
+def require_cached(zoo, model, soul, job):
+    """Have a soul do a job, and require that each of its requests begins with the whole of the one before."""
+    model.script = job.script
+    assert zoo.ask(soul, job.prompt)["reply"] == job.answer
+    requests = [request for request in model.requests if job.prompt in json.dumps(request)]  # Not the roster's.
+    job.check(requests)
+    assert [at for at, (earlier, later) in enumerate(pairwise(requests)) if not jobs.extends(later, earlier)] == []
+    return requests
+
+
+def test_each_request_of_a_coding_job_extends_the_last(zoo, model):
+    zoo.cli("new", "mender", "--preset", "coder")
+    jobs.make_repository(repository := zoo.shared / "store/mender/h11")
+    require_cached(zoo, model, "mender", jobs.coding("store/mender/h11"))
+    assert git(repository, "status", "-sb") == "## fixes\n"
+
+
+def test_each_request_of_a_research_job_extends_the_last(zoo, model):
+    zoo.cli("new", "surveyor", "--preset", "researcher")
+    with Site() as site, SearchService("searxng", jobs.hits(site)) as service:
+        changes = {"search.provider": "searxng", "search.url": service.url, "souls.surveyor.caps.web": [site.host]}
+        with zoo.configured(changes):
+            requests = require_cached(zoo, model, "surveyor", jobs.research(site, "wiki/surveyor"))
+    assert (zoo.shared / "wiki/surveyor/report.md").read_text() == jobs.report_on(site)
+    assert "Most read" not in json.dumps(requests[-1])
 
 
 @pytest.mark.parametrize(
