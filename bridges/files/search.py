@@ -31,12 +31,12 @@ _Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]  # Each `.gitignore` above a fi
 
 
 class Query(Arguments):
-    path: str = Field("", max_length=1024, description="A file or a folder")
-    pattern: str = Field(min_length=1, max_length=1000, description="A regular expression, or for files a glob")
+    path: str = Field("", max_length=1024, description="Default: all your folders")
+    pattern: str = Field(min_length=1, max_length=1000)
     target: Literal["content", "files"] = "content"
-    file_glob: str = Field("", max_length=200, description="Only such files, like *.py")
+    file_glob: str = Field("", max_length=200, description="Like *.py")
     output_mode: Literal["content", "files_only", "count"] = "content"
-    context: int = Field(0, ge=0, le=50, description="Lines around each match")
+    context: int = Field(0, ge=0, le=50, description="Lines")
     limit: int = Field(50, ge=1)
     offset: int = Field(0, ge=0)
 

@@ -81,7 +81,7 @@ class FleetFacts(Capability):
 
     @tool
     async def fleet_directory(self, call: Call, args: Arguments) -> list[DirectoryEntry]:
-        """Each soul's name, role and state. Use this to find whom to ask."""
+        """Each soul's name, role and state."""
         return self._facts.directory()
 
     @tool
@@ -102,7 +102,7 @@ class FleetFacts(Capability):
 
     @tool
     async def fleet_activity(self, call: Call, args: Span) -> Activity:
-        """Each soul's runs, failures, tokens and denials over some days, and the alerts of that time."""
+        """Each soul's runs, failures, tokens and denials over some days, and the alerts."""
         activity = await self._facts.activity(args.days, args.until)
         call.run.seen.add(self._quotes.in_activity(activity))
         return activity

@@ -29,7 +29,7 @@ FilePath = Annotated[str, Field(min_length=1, max_length=1024)]
 
 class Note(Arguments):
     text: str = Field("", max_length=48_000, repr=False, description="Markdown")
-    files: list[FilePath] = Field([], max_length=MAX_FILES, description="Paths of files that you may read")
+    files: list[FilePath] = Field([], max_length=MAX_FILES, description="Paths")
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -43,7 +43,7 @@ class Question(Arguments):
         repr=False
     )
     choices: list[Annotated[str, Field(min_length=1, max_length=500)]] | None = Field(
-        None, max_length=10, repr=False, description="Answers to pick from. Do not list them in the question"
+        None, max_length=10, repr=False, description="Do not list them in the question"
     )
 
 
@@ -97,7 +97,7 @@ class Messaging(Capability):
 
     @tool
     async def clarify(self, call: Call, args: Question) -> Asked:
-        """Ask the operator what you cannot go on without. Then end your turn: the answer comes as a new message."""
+        """Ask the operator what you cannot go on without, then end your turn to get the answer."""
         run = call.run
         if run.helper:
             raise Denied("a helper ends before an answer could come; put the question in your reply")

@@ -65,7 +65,7 @@ class Cronjob(Arguments):
         "", max_length=200, description="Once: 30m, 21:00, 2027-01-05T09:00. Repeating: every 2h, 0 9 * * *"
     )
     name: str = Field("", max_length=100)
-    repeat: int = Field(0, ge=0, description="How many times, if not for ever")
+    repeat: int = Field(0, ge=0, description="Times, if not for ever")
     deliver: str = Field("", max_length=100, description="Leave it out to answer where you were asked")
 
     @model_validator(mode="before")
@@ -135,7 +135,7 @@ class Scheduling(Capability):
 
     @tool
     async def cronjob(self, call: Call, args: Cronjob) -> Listed | list[Listed]:
-        """Set a reminder or a job for yourself, or manage those that you have set. Times are local."""
+        """Set a reminder or a job for yourself, or manage yours. Times are local."""
         run, occasion = call.run, self._host.occasion(call.run)
         if args.action == "list":
             jobs = [job for job in self._store.own(run.soul) if job.state != "done"]

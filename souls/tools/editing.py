@@ -21,7 +21,7 @@ from bridges.files.text import Splice, equal_start
 from bridges.files.tree import ANY, NEW
 from souls.time_limit import time_limit
 from souls.toolbox import Deferred, Toolbox, tool
-from souls.tools.files import Known, absent, folders_held, place
+from souls.tools.files import Known, absent, place
 from zoolib.errors import Denied, ZooError
 from zoolib.text import cut, lines_of, to_json
 
@@ -43,9 +43,9 @@ class WriteFile(Arguments):
     content: str
 
 
-@tool(needs=[Files.file_write], covers=[Files.file_write], ignores=["cross_profile"], about=folders_held)
+@tool(needs=[Files.file_write], covers=[Files.file_write], ignores=["cross_profile"])
 def write_file(box: Toolbox, args: WriteFile) -> str:
-    """Create a file, with its folders, or replace all of one. For a part, use `patch`."""
+    """Create a file and its folders, or replace all of one."""
     path, known = place(args.path), Known.of(box)
     if _AS_READ.match(args.content) or (path in known and _is_numbered(args.content) and not _was_numbered(box, path)):
         raise ZooError("this content has read_file's numbers before its lines; write it without them")
@@ -64,14 +64,18 @@ class Patch(Arguments):
         "",
         description=(
             "*** Begin Patch\n*** Update File: PATH\n@@ a line above\n context\n-removed\n+added\n*** End Patch\n"
-            "Also `*** Add File: PATH`, `*** Delete File: PATH` and `*** Move File: PATH -> TO`"
+            "Only + lines: appends. Also *** Add File: PATH, *** Delete File: PATH, *** Move File: PATH -> TO"
         ),
     )
 
 
-@tool(needs=[Files.file_page, Files.file_write], ignores=["cross_profile"])
+@tool(
+    needs=[Files.file_page, Files.file_write],
+    covers=[Files.file_append, Files.file_move, Files.file_remove],
+    ignores=["cross_profile"],
+)
 def patch(box: Toolbox, args: Patch) -> str:
-    """Edit a file: replace old_string by new_string, or with mode=patch apply a V4A patch to several files."""
+    """Edit a file. With mode=patch, edit, add, move or delete several."""
     from souls.hermes import patching
 
     plan = _Plan(box)

@@ -56,7 +56,7 @@ def place(untrusted_path: str) -> str:
 
 
 def folders_held(box: Toolbox) -> str:
-    held = sorted((box.scope(Files.file_page) or box.scope(Files.file_write) or {}).items())
+    held = sorted((box.scope(Files.file_page) or {}).items())
     return f"A path starts with one of your folders: {', '.join(f'{name} ({mode})' for name, mode in held)}."
 
 
@@ -88,14 +88,14 @@ def load_bytes(box: Toolbox, path: str) -> tuple[bytes, str]:
 
 class ReadFile(Arguments):
     path: str
-    offset: int = Field(1, ge=0, description="The line to start at, from 1")
-    limit: int = Field(500, ge=1, description=f"The most lines, up to {MAX_READ_LINES}")
-    column: int = Field(1, ge=1, description="Where to start in a very long line")
+    offset: int = Field(1, ge=0, description="First line")
+    limit: int = Field(500, ge=1, description=f"Lines, up to {MAX_READ_LINES}")
+    column: int = Field(1, ge=1)  # A result that ends within a line explains it.
 
 
 @tool(needs=[Files.file_page, Files.file_bytes], covers=[Files.file_read], about=folders_held)
 def read_file(box: Toolbox, args: ReadFile) -> str:
-    """Read a file as `NUMBER|LINE`. It also reads PDF, Word, Excel, PowerPoint and notebooks, and shows images."""
+    """Read a file as `NUMBER|LINE`. Also reads PDF, Office files, notebooks and images."""
     from souls.hermes.documents import is_document
 
     path, line, lines = place(args.path), max(args.offset, 1), min(args.limit, MAX_READ_LINES)
@@ -138,7 +138,7 @@ def _document(box: Toolbox, path: str) -> str:
 
 
 class Look(Arguments):
-    image_url: str = Field(description="A file's path, or a URL on a host that you hold")
+    image_url: str = Field(description="A path or a URL")
     question: str = ""
 
 
@@ -162,10 +162,7 @@ def _show(box: Toolbox, untrusted: bytes, name: str) -> str:
 
 @tool(needs=[Files.file_find], covers=[Files.file_search])
 def search_files(box: Toolbox, args: Query) -> str:
-    """Find lines by a regular expression, or with target=files find files by a glob, the newest first.
-
-    With no path it searches all your folders. It passes over .git and what .gitignore names, unless path lies there.
-    """
+    """Find lines by regex, or with target=files find files by glob. Skips git-ignored files, unless path is one."""
     held = box.scope(Files.file_find) or {}
     tops = [name for name in sorted(held) if not mode_of({each: "ro" for each in held if each != name}, name)]
     results, notes, offset, more = list[str](), list[str](), args.offset, False

@@ -28,11 +28,11 @@ _POSITIONS = {
 
 class Terminal(Arguments):
     command: str = Field(min_length=1, max_length=20_000)
-    background: bool = Field(False, description="Return at once, for a server or a long job. See `process`")
+    background: bool = Field(False, description="For a server or a long job. See `process`")
     timeout: int = Field(180, ge=1, le=LONGEST, description="Seconds")
     workdir: str = Field("", description="For this command alone: absolute, or from /tmp/work")
     pty: bool = Field(False, description="For a program that needs a terminal")
-    watch_patterns: list[str] = Field([], description="Texts in the output at which `process` stops waiting")
+    watch_patterns: list[str] = Field([], description="Output that ends a `process` wait")
 
 
 class Process(Attend):
@@ -54,9 +54,8 @@ def _network(box: Toolbox) -> str:
 
 @tool(needs=[Shell.shell_run], covers=[Shell.shell_run], ignores=["notify_on_complete"], about=_network)
 def terminal(box: Toolbox, args: Terminal) -> dict[str, object]:
-    """Run a bash command in your sandbox. Each turn starts in /tmp/work, where your folders lie. The directory,
-    variables, background processes and other files last until you answer. /home/soul lasts for good: keep
-    virtual environments and caches there."""
+    """Run a bash command in your sandbox. Your folders lie in /tmp/work, where each turn starts. The directory,
+    variables, processes and other files last until you answer. /home/soul lasts: keep venvs and caches there."""
     given = {"workdir": args.workdir, "background": args.background, "pty": args.pty, "watch": args.watch_patterns}
     options = {name: value for name, value in given.items() if value}
     return _shown(box.use(Shell.shell_run, command=args.command, seconds=args.timeout, session=True, **options))
@@ -64,17 +63,15 @@ def terminal(box: Toolbox, args: Terminal) -> dict[str, object]:
 
 @tool(needs=[Shell.shell_run, Shell.shell_process], covers=[Shell.shell_process])
 def process(box: Toolbox, args: Process) -> object:
-    """Attend to what `terminal` has started in the background. poll gives new output, submit writes a line, and close
-    ends the input."""
+    """Manage background commands. poll gives new output, submit writes a line, close ends the input."""
     return box.use(Shell.shell_process, **args.model_dump(exclude_defaults=True))
 
 
 @tool(needs=[Shell.shell_run, Shell.shell_answer])
 def execute_code(box: Toolbox, args: Script) -> dict[str, object]:
-    """Run a Python script in your terminal's sandbox, to loop over tools or to filter their results. It can call any
-    other tool of yours: `from hermes_tools import terminal, read_file`. A call returns the tool's result, or
-    {"error": ...}; read_file gives {"content"}, and search_files {"matches"} or {"files"}.
-    You get only what it prints."""
+    """Run a Python script in your terminal's sandbox, to loop over tools or to filter their results. You get what it
+    prints. It can call your tools: `from hermes_tools import read_file`. A failed call gives {"error"}, read_file
+    {"content"}, and search_files {"matches"} or {"files"}."""
     result = box.use(Shell.shell_run, command=args.code, seconds=SCRIPT_SECONDS, python=True, session=True)
     calls, notes = 0, []
     while "request" in result:

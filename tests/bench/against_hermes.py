@@ -78,7 +78,7 @@ def ten_from_cold(model):
         report("From cold, ten answer a turn", time.perf_counter() - start, their_time, "s", most=0.3)
         report("Memory, ten awake after a turn", megabytes(zoo.processes()), their_memory, "MB", most=0.6)
     unit = "tokens" if "TOKENIZER" in os.environ else "bytes"
-    report("Largest first prompt, with tools", max(map(prompt_size, model.requests)), their_prompt, unit, most=0.25)
+    report("Largest first prompt, with tools", max(map(prompt_size, model.requests)), their_prompt, unit, most=0.15)
 
 
 def idle(model):

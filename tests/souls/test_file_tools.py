@@ -8,7 +8,7 @@ from tests.support.documents import docx, image, paragraph, pdf
 from tests.support.model import Raw, Say, use
 from tests.support.site import Site
 
-WRITERS = {"write_file", "patch", "file_append", "file_move", "file_remove"}
+WRITERS = {"write_file", "patch"}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -122,6 +122,18 @@ def test_a_patch_of_several_files_is_all_or_nothing(src, results):
     assert all(why in refusal for why, refusal in zip(faults.values(), refusals, strict=True)), refusals
     assert [(src / name).read_text() for name in ("sub/a", "new", "c")] == ["A\n", "one\n\ntwo\n", "c\n"], done
     assert not (src / "a").exists() and not (src / "b").exists()
+
+
+def test_a_patch_appends_to_a_log_and_moves_and_deletes_what_is_not_text(src, results):
+    for name, data in {"diary": b"one\n", "kept.bin": b"\0\xff", "spent.bin": b"\0\xfe"}.items():
+        (src / name).write_bytes(data)
+    patch = (
+        "*** Begin Patch\n*** Update File: store/src/diary\n+two\n*** Delete File: store/src/spent.bin\n"
+        "*** Move File: store/src/kept.bin -> store/src/old/kept.bin\n*** End Patch"
+    )
+    [done] = results(use("patch", mode="patch", patch=patch))
+    assert [(src / name).read_bytes() for name in ("diary", "old/kept.bin")] == [b"one\ntwo\n", b"\0\xff"], done
+    assert not (src / "kept.bin").exists() and not (src / "spent.bin").exists()
 
 
 def test_an_edit_of_the_operators_is_never_written_over(src, results):
