@@ -140,6 +140,7 @@ def test_a_write_that_changes_no_time_is_seen_once_its_file_is_closed(bench, tru
 def test_a_tool_and_an_undo_see_what_is_in_a_file_that_is_still_mapped(bench, trusted_times):
     bench.sh("echo old > f")
     with mapped(bench.root / "f") as memory:
+        os.utime(bench.root / "f", (1, 1))  # Else the tool's write could fall within the same tick.
         bench.command("true")
         memory[:3] = b"one"
         bench.write("f", "new\n")
