@@ -138,7 +138,6 @@ def _bring_up(
 
     With `before_tied_start`, which is called under the lock, that Zoo ends when this process does.
     """
-    from prime.home import first_start
     from prime.supervision import launch
 
     foreground = before_tied_start is not None
@@ -146,16 +145,11 @@ def _bring_up(
         losses.require_whole(roots_of(home))
         if before_tied_start:
             before_tied_start()
-        server = None if supervisor_pid(home) else _start(home, keep_awake, foreground, sandboxed)
         try:
-            status = _ready(home, server)
-        except ZooError:
-            if server:
-                launch.stop(home)
-            raise
-        finally:
-            if server:
-                first_start.report(home, say)  # Its error says more than that Prime has ended.
+            server, status = None, _ready(home, None)
+        except NotRunning:  # None was running, or it was about to end.
+            server = _start(home, keep_awake, foreground, sandboxed)
+            status = _first_ready(home, server)
     _greet(status, fresh=server is not None)
     if server is None and (keep_awake or foreground or not sandboxed):
         say("It keeps the flags that it was started with; to change them, run `zoo down` first.")
@@ -175,9 +169,25 @@ def _start(home: Home, keep_awake: bool, foreground: bool, sandboxed: bool) -> "
     return launch.start(home, roots, sandboxed=sandboxed, keep_awake=keep_awake, tied=foreground)
 
 
+def _first_ready(home: Home, server: "Popen[bytes]") -> Status:
+    """Wait for a Zoo that was just started, and stop it if it fails."""
+    from prime.home import first_start
+    from prime.supervision import launch
+
+    try:
+        return _ready(home, server)
+    except ZooError:
+        launch.stop(home)
+        raise
+    finally:
+        first_start.report(home, say)  # Its error says more than that Prime has ended.
+
+
 def _ready(home: Home, server: "Popen[bytes] | None") -> Status:
     give_up = time.monotonic() + START_SECONDS
     while time.monotonic() < give_up:
+        if not server and not supervisor_pid(home):
+            raise NotRunning("the Zoo is not running")
         if server and (server.poll() is not None or home.start_error.exists()):
             complaint = home.start_error if home.start_error.exists() else home.run / "boot.log"
             raise ZooError(f"the Zoo could not start: {complaint.read_text(errors='replace').strip()[-2000:]}")
