@@ -35,3 +35,9 @@ def defer(name: str, **known: object) -> None:
         return getattr(importlib.import_module(name), attribute)
 
     vars(stand_in).update(known, __getattr__=real)
+
+
+def undefer(name: str) -> None:
+    """Let later imports have the real module, as a stand-in has no submodules. Whoever holds the stand-in keeps it."""
+    if sys.modules[name].__spec__ is None:
+        del sys.modules[name]

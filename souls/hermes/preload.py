@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import souls.roster
 from bridges.ocapn.handshake import SigningKey
-from zoolib.startup import defer
+from zoolib.startup import defer, undefer
 
 # What Hermes imports only on first use. A test keeps the list true.
 LATE_IMPORTS = """
@@ -39,6 +39,7 @@ def preload() -> None:
     key = SigningKey(bytes(32))  # cryptography loads its back end with the first key.
     assert key.public.verifies("", key.sign(""))
     platform.platform()  # Caches its answer, for which it starts a process; a soul cannot.
+    undefer("requests")  # A duty may import any part of it.
 
 
 def _skip_what_no_soul_uses() -> None:
