@@ -1,4 +1,4 @@
-"""Checks `[folders]` and the toolchains, and that each grant of files names a folder that exists."""
+"""Checks `[paths]`, `[folders]` and the toolchains, and that each grant of files names a folder that exists."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,10 +6,21 @@ from pathlib import Path
 
 from bridges.files.guard import refusals
 from bridges.files.scope import ROOTS
-from bridges.host.paths import Home
+from bridges.host.paths import Home, Roots
 from bridges.shell import toolchains
 from prime.settings.schema import Settings
 from zoolib.errors import suggestion
+
+
+def exposed_root(roots: Roots) -> str:
+    """Say which root of keys, secrets or logs lies in a folder that souls read, if one does."""
+    read_by_souls = [roots.shared_rw / "wiki", roots.shared_rw / "store", roots.shared_ro, roots.fleet_skills]
+    for name in ("kapnet", "private", "logs"):
+        real = Path(os.path.realpath(getattr(roots, name)))
+        for folder in (*read_by_souls, roots.skills / "souls"):
+            if real.is_relative_to(os.path.realpath(folder)):
+                return f"paths.{name}: it lies in {folder}, which souls read; move it out of there"
+    return ""
 
 
 def refused_folders(home: Home, settings: Settings) -> dict[str, str]:

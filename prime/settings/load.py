@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from bridges.host.delivery import NOSTR
 from bridges.host.paths import Home
 from bridges.host.table import Table
-from prime.settings.folders import refused_folders, refused_toolchains, unknown_folder
+from prime.settings.folders import exposed_root, refused_folders, refused_toolchains, unknown_folder
 from prime.settings.paths import parse, read, read_settings
 from prime.settings.roster import RESERVED, soul_files
 from prime.settings.schema import FORMAT, Paths, Settings, SoulSettings
@@ -29,6 +29,8 @@ def load(home: Home, text: str | None = None, *, checks_folders: bool = True) ->
     if isinstance(found := written.get("format"), int) and found > FORMAT:
         raise UsageError(f"{file} has format {found}, but this version knows only {FORMAT}. Upgrade the Zoo.")
     roots = _validate(Paths, written.get("paths", {}), file, "paths").under(home)
+    if fault := exposed_root(roots):
+        raise UsageError(f"{file}: {fault}")
     souls = {name: _defaults(name, path) for name, path in soul_files(roots).items()}
     for name, changes in _table(written.get("souls", {}), file, "souls").items():
         proper = next((n for n, s in souls.items() if name.lower() in (n, *s.get("aliases", ()))), None)
