@@ -16,9 +16,13 @@ _MENUS = (
     '(//*[self::nav or self::aside or self::footer or @role="navigation" or @role="contentinfo" '
     'or @role="complementary"])[position() <= 100]'
 )
-_IS_CONTENT = (
-    'not(self::nav or @role="navigation") and ancestor::*[self::main or self::article or self::section or @role="main"]'
-    ' or descendant-or-self::*[self::main or self::h1 or @role="main"]'  # One that was never closed swallows it.
+_STAYS = (
+    "self::html or self::head or self::body or ancestor::template or ancestor::noscript"
+    ' or descendant-or-self::*[self::main or self::h1 or @role="main"]'  # One that was never closed swallows these.
+    ' or not(self::nav or @role="navigation") and ('
+    'ancestor::*[self::main or self::article or self::section or @role="main" or self::blockquote or self::figure'
+    " or self::li or self::td or self::details]"
+    " or self::aside and preceding-sibling::*[1][self::p or self::pre])"  # A note among paragraphs.
 )
 _MAY_HAVE_MENUS = re.compile(r"<(nav|aside|footer)\b|\brole=", re.IGNORECASE)
 _TOO_DEEP = "\n\n[parts of this page are nested too deeply, and may be missing]"
@@ -43,14 +47,14 @@ def split_menus(untrusted: str) -> tuple[str, str]:
     """Split a page's HTML into its content, and the menus, side bars and footer around that."""
     if not _MAY_HAVE_MENUS.search(untrusted) or (tree := _parsed(untrusted)) is None:
         return untrusted, ""
-    menus = tree.makeelement("div")
+    menus = []
     for element in tree.xpath(_MENUS):
-        if element is not tree and menus not in element.iterancestors() and not element.xpath(_IS_CONTENT):
-            gap = tree.makeelement("div")
-            gap.tail, element.tail = element.tail, None
-            element.getparent().replace(element, gap)
-            menus.append(element)
-    return (_spelled(tree), _spelled(menus)) if len(menus) else (untrusted, "")
+        if tree in element.iterancestors() and not element.xpath(_STAYS):
+            menus.append(_spelled(element))
+            element.clear(keep_tail=True)
+            element.tag = "div"
+    base = map(_spelled, tree.xpath("(//base[@href])[1]"))  # The menus' links start from it too.
+    return (_spelled(tree), "".join(f"<div>{each}</div>" for each in (*base, *menus))) if menus else (untrusted, "")
 
 
 def to_excerpt(untrusted: str, url: str) -> str:
@@ -112,10 +116,13 @@ def _parsed(untrusted: str) -> Any:
 
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
     tree = etree.fromstring(untrusted.encode(errors="replace"), parser)
-    return None if parser.error_log.filter_from_fatals() else tree
+    if tree is None or parser.error_log.filter_from_fatals():
+        return None
+    tree.extend(list(tree.itersiblings()))  # A browser also shows what follows `</html>`.
+    return tree
 
 
 def _spelled(tree: Any) -> str:
     from lxml import etree
 
-    return str(etree.tostring(tree, method="html", encoding="unicode"))
+    return str(etree.tostring(tree, method="html", encoding="unicode", with_tail=False))

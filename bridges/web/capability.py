@@ -29,7 +29,7 @@ MAX_PAGE_CHARS = 100_000
 MAX_DOCUMENT_BYTES = 32 << 20
 DOCUMENTS_AT_ONCE = 4
 PAGES_KEPT = 8
-SHORT_MENUS_CHARS = 500  # Longer ones are shown only to a model that reads on.
+SHORT_CHARS = 500  # Longer menus are shown only to a model that reads on, unless the page has little else.
 
 
 class Locate(Arguments):
@@ -125,7 +125,7 @@ class Web(HostCapability):
         begun = self._unfinished.pop(key, None)
         found = begun if begun and args.offset else await self._page(call, args)
         text, rest = found.whole, "more characters"
-        if args.offset < len(found.text) <= end and len(found.menus) > SHORT_MENUS_CHARS:
+        if args.offset < len(found.text) <= end and min(len(found.text), len(found.menus)) > SHORT_CHARS:
             end, rest = len(found.text), "characters of menus, side bars and footer"
         if (left := len(text) - end) > 0:
             self._unfinished = dict([*self._unfinished.items(), (key, found)][-PAGES_KEPT:])

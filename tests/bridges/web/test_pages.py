@@ -139,11 +139,18 @@ def test_html_is_read_by_another_process(enforced):
         ("a<nav>b<nav>c</nav></nav>d<aside>e</aside><footer>f</footer><p role=navigation>g", "a d", "b c e f g"),
         ("<article>a<aside>b</aside><nav>c</nav><footer>d</footer></article>", "a b d", "c"),
         ("<nav>a<main>b</main>", "a b", ""),
-        ("<html role=navigation>a", "a", ""),
+        ("<html role=navigation><body role=navigation>a", "a", ""),
+        ("<html><body><nav>a</nav><p>b</p></body></html><p>c</p><footer>d</footer>", "b c", "a d"),
+        ("<html><table><tr><td>a</table></html>b", "a b", ""),
+        ("<nav>a</nav>b\x0c", "b", "a"),
+        ("<blockquote>a<footer>b</footer></blockquote><ul><li>c<footer>d</footer></ul>", "> a > > b - c d", ""),
+        ("<p>a</p><aside>b</aside><p>c</p><footer>d</footer>", "a b c", "d"),
+        ("a<template><nav>b</nav></template>", "a", ""),
+        ("<base href=https://example.org/b/><nav><a href=c>a</a></nav>d", "d", "[a](https://example.org/b/c)"),
     ],
 )
 def test_menus_are_set_apart_and_no_word_is_lost(html, content, menus):
-    assert [" ".join(to_markdown(part).text.split()) for part in split_menus(html)] == [content, menus]
+    assert [" ".join(to_markdown(part, URL).text.split()) for part in split_menus(html)] == [content, menus]
 
 
 def test_a_spare_reader_serves_one_page_and_ends_with_its_owner(monkeypatch):

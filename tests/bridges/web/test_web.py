@@ -71,12 +71,17 @@ def test_a_page_is_read_in_parts(site):
 
 
 def test_long_menus_are_shown_only_to_one_who_reads_on(site):
-    url = site.serve("/", f"<nav>{'menu ' * 200}</nav><p>Text.</p>")
+    url = site.serve("/", f"<nav>{'menu ' * 200}</nav><p>{'word ' * 200}Text.</p>")
     assert get([site.host], url).endswith(
-        "Text.\n[1001 characters of menus, side bars and footer; read on with offset=5]"
+        "Text.\n[1001 characters of menus, side bars and footer; read on with offset=1005]"
     )
-    assert get([site.host], url, offset=5).split()[2:] == ["menu"] * 200
+    assert get([site.host], url, offset=1005).split()[2:] == ["menu"] * 200
     assert get([site.host], site.serve("/", "<nav>Home</nav><p>Text.</p>")).endswith("Text.\n\nHome")
+
+
+def test_a_page_that_is_little_but_a_menu_is_shown_whole(site):
+    url = site.serve("/", f"<h1>Contents</h1><nav>{'chapter ' * 200}</nav>")
+    assert get([site.host], url).split()[2:] == ["#", "Contents", *["chapter"] * 200]
 
 
 def test_a_host_outside_the_grant_is_not_dialled_and_the_fix_is_named(site, other):
