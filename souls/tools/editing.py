@@ -21,7 +21,7 @@ from bridges.files.text import Splice, equal_start
 from bridges.files.tree import ANY, NEW
 from souls.time_limit import time_limit
 from souls.toolbox import Deferred, Toolbox, tool
-from souls.tools.files import Known, absent, place
+from souls.tools.files import Known, absent, folders_held, place
 from zoolib.errors import Denied, ZooError
 from zoolib.text import cut, lines_of, to_json
 
@@ -43,7 +43,12 @@ class WriteFile(Arguments):
     content: str
 
 
-@tool(needs=[Files.file_write], covers=[Files.file_write], ignores=["cross_profile"])
+def _folders_if_untold(box: Toolbox) -> str:
+    """Name the folders to a soul that lacks `read_file`, whose description does so."""
+    return "" if box.holds(Files.file_page) and box.holds(Files.file_bytes) else folders_held(box)
+
+
+@tool(needs=[Files.file_write], covers=[Files.file_write], ignores=["cross_profile"], about=_folders_if_untold)
 def write_file(box: Toolbox, args: WriteFile) -> str:
     """Create a file and its folders, or replace all of one."""
     path, known = place(args.path), Known.of(box)

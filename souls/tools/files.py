@@ -56,7 +56,7 @@ def place(untrusted_path: str) -> str:
 
 
 def folders_held(box: Toolbox) -> str:
-    held = sorted((box.scope(Files.file_page) or {}).items())
+    held = sorted((box.scope(Files.file_page) or box.scope(Files.file_write) or {}).items())
     return f"A path starts with one of your folders: {', '.join(f'{name} ({mode})' for name, mode in held)}."
 
 

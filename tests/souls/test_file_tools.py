@@ -232,3 +232,10 @@ def test_every_read_of_the_web_waits_where_web_get_does(zoo, results):
 def test_zoo_methods_names_the_tools_that_use_each(zoo):
     users = {row["name"]: row["used_by"] for row in zoo.lines("methods", "files")}
     assert {"patch", "write_file"} <= set(users["file_write"]) and users["file_hash"] == []
+
+
+def test_a_soul_that_may_only_write_is_told_its_folders(zoo, model, results):
+    zoo.add_soul("writer", toml="[caps]\nfiles = {}")
+    zoo.cli("grant", "writer", "files", '{"store/drop" = "rw"}', "--for", "1h", "--method", "file_write")
+    results(soul="writer")
+    assert "read_file" not in model.requests[-1].tools and "store/drop (rw)" in json.dumps(model.requests[-1]["tools"])
