@@ -135,9 +135,13 @@ def test_a_job_of_sixty_steps_fits_the_limits_and_its_first_command_writes_to_a_
 
 def require_cached(zoo, model, soul, job):
     """Have a soul do a job, and require that each of its requests begins with the whole of the one before."""
-    model.script = job.script
+
+    def is_the_jobs(request):
+        return job.prompt in json.dumps(request)
+
+    model.script = lambda request: job.script(request) if is_the_jobs(request) else "Noted."  # The roster may ask too.
     assert zoo.ask(soul, job.prompt)["reply"] == job.answer
-    requests = [request for request in model.requests if job.prompt in json.dumps(request)]  # Not the roster's.
+    requests = list(filter(is_the_jobs, model.requests))
     job.check(requests)
     assert [at for at, (earlier, later) in enumerate(pairwise(requests)) if not jobs.extends(later, earlier)] == []
     return requests
