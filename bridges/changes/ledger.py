@@ -20,6 +20,7 @@ from pathlib import Path
 from bridges.changes import disk, room
 from bridges.changes.entry import Author, Change, Entry, Kind, above, is_folder, is_within, join, parent, same
 from bridges.changes.guard import Guard, read_only_folders
+from bridges.changes.mapped import MappedFiles
 from bridges.changes.marks.writer import Witnessed, Writer
 from bridges.changes.protected import Rules
 from bridges.changes.store import ROW_BYTES, Record, Store, note_gap
@@ -42,7 +43,7 @@ class Ledger:
         self.witness: Callable[[Path, Witnessed], object] = lambda root, changes: None  # Hears even of new times.
         self._trees: dict[Path, Tree] = {}
         self._open: dict[Path, list[Work]] = {}  # Each list is guarded by its tree's lock.
-        self._lock = threading.Lock()
+        self._lock, self._mapped = threading.Lock(), MappedFiles()
         self._routine_bytes = 0  # Recorded since the routine tasks were last trimmed.
 
     def tree(self, root: Path) -> Tree:
@@ -123,7 +124,10 @@ class Ledger:
         anyhow: bool = False,
         writer: Writer | None = None,
     ) -> Work:
+        mapped = [path for path in self._mapped.beneath(root) if is_within(path, places)]
         with (tree := self.tree(root)).lock:
+            if mapped:  # Else an undo would bring back these files as they were before the operator's writes.
+                tree.verify_mapped(mapped)
             return self.begin(author, "command", folder, tree, places, tell, anyhow=anyhow, writer=writer)
 
     def guard(self, work: Work, *, anew: bool = False) -> None:
@@ -131,7 +135,10 @@ class Ledger:
         with (tree := self.tree(work.record.root)).lock, self.store.adding(), suppress(Missing):
             if work in self._open[tree.root]:
                 self._look(tree, work.record.places, watch=True, anew=anew)
-                if work.guarded_edits != tree.edits:
+                if anew:
+                    rules, recent = Rules(tree.root), filter(work.covers, tree.changed_since(work.record.began))
+                    tree.verify_mapped(path for path in recent if rules.owner(path) is not None)
+                if anew or work.guarded_edits != tree.edits:
                     work.guarded_edits = tree.edits
                     self._save(tree, [], self._put_back(tree, work.covers, deleted=False))
                 if work.sees_all and tree.is_full():

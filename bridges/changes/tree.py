@@ -84,6 +84,21 @@ class Tree:
             if (entry := self.get(path)) and self._differs(path, entry):
                 self._set(path, entry._replace(changed=abs(entry.changed), content=None))
 
+    def verify_mapped(self, paths: Iterable[str]) -> None:
+        """Look at files that may be mapped into memory. A change that has left the times alone is `unheard`."""
+        self.look(paths := list(paths))
+        for path in paths:
+            entry = self.get(path)
+            if entry and self._differs(path, entry) and _stamp(disk.entry_at(self.root, path)) == _stamp(entry):
+                self._set(path, entry._replace(content=None))
+                self.unheard.add(path)
+
+    def changed_since(self, moment: float) -> Iterator[str]:
+        """Yield the files whose times may have been set since then."""
+        earliest = (moment - 2) * 1e9  # Some disks keep only even seconds.
+        for folder, entries in self.folders.items():
+            yield from (join(folder, name) for name, entry in entries.items() if entry.changed >= earliest)
+
     def take(self, covers: Callable[[str], bool], room_for: Callable[[list[int]], int]) -> list[Change]:
         """Keep the bytes of the covered paths that have changed, the smallest first, and give those paths.
 

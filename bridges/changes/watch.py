@@ -5,6 +5,7 @@ hard link that is gone by now. A write to mapped memory is told of once the file
 """
 
 import ctypes
+import errno
 import fcntl
 import os
 import re
@@ -24,7 +25,7 @@ _CLOSED, _OVERFLOW, _ENDED, _DONT_FOLLOW, _ONCE = 0x8, 0x4000, 0x8000, 0x2000000
 _HEADER = struct.Struct("iIII")
 # ext4, Btrfs, XFS, tmpfs, F2FS, ZFS, bcachefs and overlayfs. Another machine may change any other kind unseen.
 _LOCAL = {0xEF53, 0x9123683E, 0x58465342, 0x01021994, 0xF2F52010, 0x2FC12FC1, 0xCA451A4E, 0x794C7630}
-_libc = ctypes.CDLL(None)
+_libc = ctypes.CDLL(None, use_errno=True)
 _libc.inotify_add_watch.argtypes = ctypes.c_int, ctypes.c_char_p, ctypes.c_uint32
 _open: set["Watch"] = set()
 
@@ -50,7 +51,7 @@ class Watch:
         """Hear of the names in an open folder."""
         if self._descriptor >= 0:
             self._folders.add(number := self._add(b"/proc/self/fd/%d" % descriptor, _EVENTS, path))
-            if number < 0 and self._was_exact:  # The files' watches must make room.
+            if number < 0 and self._was_exact:  # The next `heard` starts again, with folders alone.
                 self.blur()
             elif number < 0 or len(self._folders) > MOST_FOLDERS or not _is_local(descriptor):
                 self.close()
@@ -95,10 +96,19 @@ class Watch:
         number: int = _libc.inotify_add_watch(self._descriptor, place, events)
         if number < 0:
             self._unwatched.add(path)
+            if ctypes.get_errno() == errno.ENOSPC:
+                self._release_files()
         elif (former := self._paths.setdefault(number, path)) != path:
             self._paths[number] = path
             self._unwatched.add(former)
         return number
+
+    def _release_files(self) -> None:
+        """Give the files' watches back at once, since no program of the user's can get another one now."""
+        self.blur()
+        for number in self._paths.keys() - self._folders:
+            _libc.inotify_rm_watch(self._descriptor, number)
+            del self._paths[number]
 
     def _paths_in(self, events: bytes) -> set[str] | None:
         offset, paths, is_whole = 0, set[str](), True

@@ -18,7 +18,7 @@ from tests.support.bench import cpu_seconds, report, scratch_zoo, seconds
 from tests.support.forge import TOKEN, Forge, git
 
 MEGABYTES, ROUNDS, BEAT_SECONDS = 200, 3, 0.5
-FLAT = 1.1  # Times the memory before. A proxy that held a twentieth of the clone would pass that.
+FLAT = 1.1  # Times the memory before. A proxy that held a twentieth of the clone would exceed that.
 ON_TIME = 1.5  # Times the interval. Prime gives a soul up at 2.5.
 DUTY = """
     def run(work):

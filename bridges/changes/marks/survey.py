@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from bridges.changes import disk
 from bridges.changes.entry import Entry, above, is_within, join, outermost, parent
+from bridges.changes.mapped import MappedFiles
 from bridges.changes.marks.store import Mark, MarkStore
 from bridges.changes.marks.writer import Writer, has_bytes, overlap
 from bridges.changes.store import BLOCK_BYTES, content_of
@@ -85,7 +86,7 @@ class Survey:
         self.granted: Collection[str] = ()  # The keys of the folders that the settings name, which tell nothing.
         self._clean: dict[str, _Clean] = {}
         self._private: dict[str, str] = {}  # The path at which the scan of a folder has last ended.
-        self._doubts = 0
+        self._doubts, self._mapped = 0, MappedFiles()
         self._lock = threading.Lock()
 
     def labels(self, place: Place, reach: Reach = "itself", known: Labels = NONE) -> Labels:
@@ -121,7 +122,10 @@ class Survey:
                 self._clean.pop(key).watch.close()
 
     def touched(self, place: Place, writer: Writer) -> Iterator[str]:
-        """Yield the key of each entry here that a writer which was cut may have made, and that has no mark for it."""
+        """Yield the key of each entry here that a writer which was cut may have made, and that has no mark for it.
+
+        A file's bytes are compared too, since a write to mapped memory may change no time.
+        """
         moved = set[str]()  # Folders that may have been renamed, which leaves no trace on their files.
         if (entry := look(place)) and not entry.is_folder:
             yield place.key
@@ -132,7 +136,8 @@ class Survey:
                     if is_new and info and stat.S_ISDIR(info.st_mode):
                         moved.add(inner.path)
                     mark = self._store.get(inner.key)
-                    if is_new and not (mark and mark.stamp and info and mark.stamp == _stamp_in(info)):
+                    is_stamped = mark and mark.stamp and info and mark.stamp == _stamp_in(info)
+                    if is_new and not (mark and is_stamped and _has_marked_bytes(inner, mark)):
                         yield inner.key
 
     def _of_entry(self, place: Place, entry: Entry) -> Labels:
@@ -220,6 +225,7 @@ class Survey:
         """Look at what has changed in a folder that was clean, or at all of it if that is not known."""
         heard, unmarked, clean.unmarked = clean.watch.heard(), clean.unmarked, set()
         if heard is not None and place.path not in heard and clean.inode == inode:
+            unmarked |= {path for path in self._mapped.beneath(place.root) if is_within(path, [place.path])}
             with suppress(ZooError):  # A folder on the way to one has been replaced, or lies very deep.
                 changed = _walk_at(place, outermost(heard), True, clean.watch)
                 return self._first_private(

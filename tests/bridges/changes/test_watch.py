@@ -1,5 +1,7 @@
 """Only what has changed is scanned again, and no change is missed."""
 
+import ctypes
+import errno
 import mmap
 import os
 import random
@@ -56,7 +58,7 @@ def scramble(root, dice, steps):
 def mapped(path):
     """Map a file whose page is dirty, so that further writes to it change no time."""
     with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
-        memory[0] = memory[0]
+        memory[:1] = file.read(1)
         yield memory
 
 
@@ -232,3 +234,76 @@ async def test_a_write_that_changes_no_time_gets_the_labels_that_its_run_has_gai
             run.seen.add(WEB)
             memory[:3] = b"web"
     assert await desk.on("f") == {"outside"}
+
+
+@pytest.mark.parametrize("is_dirty", [False, True])
+@pytest.mark.parametrize("script", ["rm -r in", 'for f in in/*; do echo new > "$f"; done'])
+def test_undo_brings_back_what_the_operator_wrote_to_a_file_that_is_still_mapped(
+    bench, trusted_times, script, is_dirty
+):
+    (path := bench.root / "in/odd\n name").parent.mkdir()
+    path.write_text("old\n")
+    with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        if is_dirty:
+            memory[:3] = b"one"
+        bench.command("true")
+        memory[:3] = b"two"
+        bench.command(script)
+        bench.undo()
+    assert path.read_text() == "two\n"
+
+
+@pytest.mark.parametrize("has_rested", [False, True])
+def test_a_protected_file_is_put_back_while_it_is_still_mapped(bench, trusted_times, has_rested):
+    bench.sh("echo old > .envrc")
+    work = bench.begin()
+    with mapped(bench.root / ".envrc") as memory:
+        os.utime(bench.root / ".envrc")
+        bench.ledger.guard(work, anew=True)
+        if has_rested:
+            bench.ledger.catch_up(work)
+            work.has_rested = lambda: True
+        memory[:3] = b"new"
+        bench.ledger.guard(work, anew=True)
+        assert bench.sh("cat .envrc") == "old\n" and bench.refused() == [".envrc"]
+
+
+@in_a_loop
+async def test_what_the_operator_writes_to_a_file_that_is_still_mapped_is_private(tmp_path, monkeypatch):
+    await (desk := Desk(tmp_path)).command(FILL, WEB)
+    monkeypatch.setattr(survey.Writer, "may_have_changed", lambda *_: False)  # So that no file is too new to trust.
+    with (desk.wiki / "1/1").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        assert await desk.on("") == {"outside"}
+        memory[:3] = b"key"
+        assert await desk.command("cat 1/1") == {"outside", "private"}
+
+
+def test_files_give_their_watches_back_when_the_users_allowance_runs_out(bench, monkeypatch):
+    def held():
+        return Path(f"/proc/self/fdinfo/{bench.ledger.tree(bench.root)._watch._descriptor}").read_text().count(" wd:")
+
+    def add_watch(*arguments, real=watch._libc.inotify_add_watch):
+        if held() < 10:
+            return real(*arguments)
+        ctypes.set_errno(errno.ENOSPC)
+        return -1
+
+    monkeypatch.setattr(watch._libc, "inotify_add_watch", add_watch)
+    bench.sh("seq 20 | xargs touch")
+    work = bench.begin()
+    assert held() == 1
+    bench.sh("echo new > 7")
+    bench.ledger.end_command(work)
+    assert list(bench.shown()) == ["blog/7"]
+
+
+@in_a_loop
+async def test_a_crash_loses_no_label_of_a_write_that_changes_no_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(tree, "_TICK_NS", -(10**12))
+    monkeypatch.setattr(tree, "_COARSE_TICK_NS", -(10**12))
+    cut = survey.Writer({"wiki"}, WEB, is_cut=True)
+    await (desk := Desk(tmp_path)).command("echo old > f; echo old > same")
+    with mapped(desk.wiki / "f") as memory:
+        await desk.command("touch f")
+        memory[:3] = b"web"
+    assert list(desk.marks.survey.touched(desk.marks.place("wiki"), cut)) == ["wiki/f"]
