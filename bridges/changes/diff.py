@@ -1,6 +1,5 @@
 """Describes a task's changes, each with its part of a unified diff. It only reads the store."""
 
-import difflib
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
@@ -10,11 +9,10 @@ from typing import Literal, TypedDict
 from bridges.changes.entry import Change, Entry, is_folder, join, same_bytes
 from bridges.changes.store import Record, Store
 from bridges.changes.undo import by_folder, standing
+from zoolib.diffs import hunks
 from zoolib.text import visible
 
 MAX_TEXT_BYTES = 8 << 20
-MAX_COMPARED_LINES = 20_000  # Between the first and the last that differ. Of more, all are shown as replaced.
-CONTEXT = 3
 Action = Literal["added", "changed", "removed", "moved", "denied"]
 
 
@@ -161,43 +159,3 @@ def _text(store: Store, entry: Entry | None) -> str | None:
     if entry and (entry.content is None or entry.size > MAX_TEXT_BYTES):
         return None
     return None if b"\0" in (data := store.read(entry)) else data.decode(errors="surrogateescape")
-
-
-def _split(text: str) -> list[str]:
-    *whole, rest = text.split("\n")
-    return [f"{line}\n" for line in whole] + ([rest] if rest else [])
-
-
-def hunks(before: str, after: str) -> Iterator[str]:
-    """Give the lines of a unified diff of two texts, without its heading."""
-    old, new = _split(before), _split(after)
-    if len(old) + len(new) <= MAX_COMPARED_LINES:
-        groups = list(difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT))
-        start = 0
-    else:  # difflib takes quadratic time, so it gets only the part that differs.
-        start, end = max(0, _common(old, new) - CONTEXT), max(0, _common(old[::-1], new[::-1]) - CONTEXT)
-        end = min(end, max(0, min(len(old), len(new)) - start - 2 * CONTEXT))
-        old, new = old[start : len(old) - end], new[start : len(new) - end]
-        groups = [[("replace", 0, len(old), 0, len(new))]]
-        if max(len(old), len(new)) <= MAX_COMPARED_LINES:
-            groups = list(difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT))
-    for group in groups:
-        yield f"@@ -{_range(start, group[0][1], group[-1][2])} +{_range(start, group[0][3], group[-1][4])} @@"
-        for action, first, last, new_first, new_last in group:
-            parts = (
-                [(" ", old[first:last])]
-                if action == "equal"
-                else [("-", old[first:last]), ("+", new[new_first:new_last])]
-            )
-            for sign, line in ((sign, line) for sign, lines in parts for line in lines):
-                yield sign + visible(line.removesuffix("\n"))
-                if not line.endswith("\n"):
-                    yield "\\ No newline at end of file"
-
-
-def _common(old: Sequence[str], new: Sequence[str]) -> int:
-    return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-
-
-def _range(start: int, first: int, last: int) -> str:
-    return f"{start + first + 1}" if last - first == 1 else f"{start + first + (last > first)},{last - first}"

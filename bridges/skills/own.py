@@ -1,6 +1,5 @@
 """Works out what a call of `skill_manage` would change in a soul's own skills, shows that as a diff, and does it."""
 
-import difflib
 import hashlib
 import os
 import re
@@ -14,9 +13,10 @@ from pydantic.json_schema import SkipJsonSchema
 
 from bridges.declare import Arguments
 from bridges.skills.directory import MAX_FILE_BYTES, SKILL_FILE, SkillDirectory, parse_skill
+from zoolib.diffs import hunks
 from zoolib.errors import Denied, ZooError, suggestion
 from zoolib.folder import Folder, split
-from zoolib.text import lines_of, plain_lines, to_text
+from zoolib.text import plain_lines, to_text
 
 MAX_SKILLS = 100
 MAX_FILES = 50  # Of one skill.
@@ -70,7 +70,7 @@ class Change:
         return hashlib.sha256(ascii([self.skill, before]).encode()).hexdigest()[:16]
 
     def diff(self) -> list[str]:
-        return [line.removesuffix("\n") for path, sides in self.files.items() for line in _diff(path, *sides)]
+        return [line for path, sides in self.files.items() for line in _diff(path, *sides)]
 
     def apply(self) -> None:
         for path, (_, new) in self.files.items():
@@ -169,6 +169,6 @@ def _diff(path: str, old: bytes | None, new: bytes | None) -> Iterator[str]:
     if new is None:  # What goes needs no reading, and may be no text.
         yield from (f"--- {path}", "+++ /dev/null", f"(all of its {len(old or b''):,} bytes)")
         return
-    before, after = (lines_of(to_text(side or b"", "replace").replace("\r\n", "\n")) for side in (old, new))
+    before, after = (to_text(side or b"", "replace").replace("\r\n", "\n") for side in (old, new))
     yield from (f"--- {'/dev/null' if old is None else path}", f"+++ {path}")
-    yield from list(difflib.unified_diff(before, after))[2:]
+    yield from hunks(before, after)

@@ -1,7 +1,6 @@
 """Writes and patches files. Each write names the version that it was made from, so nobody's edit is lost."""
 
 import ast
-import difflib
 import json
 import re
 import tomllib
@@ -22,6 +21,7 @@ from bridges.files.tree import ANY, NEW
 from souls.time_limit import time_limit
 from souls.toolbox import Deferred, Toolbox, tool
 from souls.tools.files import Known, absent, folders_held, place
+from zoolib.diffs import LineMatcher
 from zoolib.errors import Denied, ZooError
 from zoolib.text import cut, lines_of, to_json
 
@@ -226,10 +226,7 @@ def _splices(old: list[str], new: list[str]) -> list[Splice]:
     head = equal_start(old, new)
     tail = equal_start(old[head:][::-1], new[head:][::-1])
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    if len(old) == len(new) > 5000:  # As after a replace_all, which `difflib` is slow on.
-        pairs = enumerate(zip(old, new, strict=True), head)
-        return [Splice(at, at + 1, after) for at, (before, after) in pairs if before != after]
-    steps = difflib.SequenceMatcher(None, old, new).get_opcodes()
+    steps = LineMatcher(old, new).get_opcodes()
     return [Splice(head + a, head + b, "".join(new[c:d])) for kind, a, b, c, d in steps if kind != "equal"]
 
 

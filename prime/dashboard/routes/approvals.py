@@ -3,7 +3,6 @@
 from typing import TypedDict, cast
 
 from bridges.authority.approvals import Approvals
-from bridges.changes.diff import hunks
 from bridges.declare import capabilities
 from bridges.files.guard import real
 from bridges.files.messages import Write
@@ -16,6 +15,7 @@ from prime.control.api import ApprovalApi
 from prime.dashboard.routing import Number, Reader, Routes
 from prime.history import tasks
 from zoolib.clock import Clock
+from zoolib.diffs import hunks
 from zoolib.errors import UsageError
 
 routes = Routes(ApprovalApi.approve, ApprovalApi.deny, ApprovalApi.edit_approval)
