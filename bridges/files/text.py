@@ -6,7 +6,7 @@ A soul sees plain line ends, no byte order mark, `[secret]` for a secret, and U+
 import hashlib
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple
@@ -51,8 +51,9 @@ def equal_start(one: Sequence[str], other: Sequence[str]) -> int:
 
 class SavedText:
     def __init__(self, data: bytes, mask: Callable[[str], str]) -> None:
-        try:
-            self._saved = to_text(data, "surrogateescape")
+        self._mark, self._encoding = mark_of(data)
+        try:  # Only UTF-8 can keep a stray byte.
+            self._saved = to_text(data, "surrogateescape" if self._encoding == "utf-8" else "strict")
         except ZooError as error:
             raise NotText(str(error)) from None
         if "\0" in self._saved:
@@ -60,7 +61,6 @@ class SavedText:
         if len(data) > MAX_LINES and max(self._saved.count("\n"), self._saved.count("\r")) > MAX_LINES:
             raise TooLong(f"it has more than {MAX_LINES:,} lines; use a command on it")
         self._data, self._mask = data, mask
-        self._mark, self._encoding = mark_of(data)
         self._has_strays = not self._saved.isascii() and bool(_STRAY.search(self._saved))
         self._plain = self._readable(self._saved)
         self.shown = mask(self._plain)  # As a whole. Otherwise a page could split a secret, or a search spell one out.
@@ -84,7 +84,7 @@ class SavedText:
                 raise ZooError("edits must come in the order of their lines, and may not overlap")
             parts += [*self._lines[at:start], text]
             at = end
-        return self._encoded("".join([*parts, *self._lines[at:]]))
+        return self._encoded(_joined([*parts, *self._lines[at:]]))
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -130,7 +130,7 @@ class SavedText:
                 old_words, old_end = originals[words].popleft() if originals.get(words) else (words, usual)
                 return old_words + (end if has_own_ends or not end else old_end or usual)
 
-            texts = ["".join(map(restored, _LINE.findall(text), repeat("\r" in text))) for text in texts]
+            texts = [_joined(map(restored, _LINE.findall(text), repeat("\r" in text))) for text in texts]
         old = "".join(dropped)
         if has_secrets and sum(text.count(MASK) for text in texts) > old.count(MASK):
             raise ZooError(f"the file holds a secret, which {MASK} would replace; leave each line with it as it is")
@@ -140,6 +140,14 @@ class SavedText:
         if self._has_strays and _STRAY.search(saved) and _FOREIGN.search(saved) and not _FOREIGN.search(self._saved):
             raise ZooError("the file is not UTF-8, so only ASCII can be added to it; convert it first, as with iconv")
         return self._mark + saved.encode(self._encoding, "surrogateescape")
+
+
+def _joined(lines: Iterable[str]) -> str:
+    """Join lines. An empty one after a lone carriage return ends in CRLF, or the two ends would read as one."""
+    joined = [""]
+    for line in filter(None, lines):
+        joined.append(f"\r{line}" if line[0] == "\n" and joined[-1].endswith("\r") else line)
+    return "".join(joined)
 
 
 def _words_and_end(line: str) -> tuple[str, str]:

@@ -12,9 +12,8 @@ from zoolib.text import one_line
 
 MAX_OPERATIONS = 32
 MAX_ENTRY_CHARS = 2000
-# Hermes' own separator, a blank line, or the start of a list's next item.
-BREAK = re.compile(r"\n(?:\s*\n)?§[ \t]*\n(?:\s*\n)?|\n\s*\n|\n(?=[-*] )")
-_SPLIT = re.compile(f"({BREAK.pattern})")
+# Lines that are blank or hold only Hermes' separator, or the start of a list's next item.
+_BREAK = re.compile(r"(\n(?:[^\S\n]*+(?:§[^\S\n]*+)?\n)+|\n(?=[-*] ))")
 _BULLET = re.compile(r"[-*] ")
 
 Action = Literal["add", "replace", "remove"]
@@ -27,7 +26,7 @@ class Operation(Arguments):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if self.action != "remove" and not self.content.strip(" \t\r\n§#"):
+        if self.action != "remove" and not flat(self.content).strip(" §#"):
             raise ValueError(f"{self.action} needs content")
         if self.action != "add" and not self.old_text.strip():
             raise ValueError(f"{self.action} needs old_text")
@@ -89,8 +88,7 @@ class Editing:
         return entries_of(self.texts.get(name, ""))
 
     def _parts(self, name: str) -> list[str]:
-        """Give a memory's entries, with what parts them in between."""
-        return _SPLIT.split(text) if (text := self.texts.get(name, "").strip()) else []
+        return _parts_of(self.texts.get(name, ""))
 
     def _insert(self, name: str, place: int, entry: str) -> None:
         entries, parts = self._entries(name), self._parts(name)
@@ -135,7 +133,12 @@ class Editing:
 
 
 def entries_of(text: str) -> list[str]:
-    return BREAK.split(text.strip()) if text.strip() else []
+    return _parts_of(text)[::2]
+
+
+def _parts_of(text: str) -> list[str]:
+    """Give a memory's entries, with what parts them in between. A separator at its start or end is left out."""
+    return _BREAK.split(f"\n\n{text.strip()}\n\n")[2:-2]
 
 
 def flat(text: str) -> str:

@@ -62,6 +62,8 @@ def test_pages_add_up_to_the_whole(text, lines, chars):
         (b"a\r\nb\nc\r\nd", 3, "C\nX\n", b"a\r\nb\nC\r\nX\r\nd"),
         (b"\xef\xbb\xbfa\nb\n", 1, "A\n", b"\xef\xbb\xbfA\nb\n"),
         (b"\xfe\xff" + "a\r\né\r\n".encode("utf-16-be"), 1, "A\n", b"\xfe\xff" + "A\r\né\r\n".encode("utf-16-be")),
+        (b"a\r\n\nb\rc\r", 1, "A\n", b"A\r\r\nb\rc\r"),
+        (b"a\rb\n\nc", 2, "", b"a\r\r\nc"),
         (b"caf\xe9\nb\n", 2, "B\n", b"caf\xe9\nB\n"),
         (b"caf\xe9 = f\xfcr\nb\n", 1, "f\ufffdr = caf\ufffd + 1\n", b"f\xfcr = caf\xe9 + 1\nb\n"),
         (b"key: hunter22\nb\n", 2, "B\n", b"key: hunter22\nB\n"),
@@ -84,6 +86,7 @@ def test_an_edit_leaves_all_else_as_it_was_saved(use, tmp_path, saved, line, tex
         (f"a\n{PEM}\nb\n".encode(), 2, "x\n", "secret of several lines"),
         (b"caf\xe9\n", 1, "th\ufffd\n", "would replace a byte"),
         (b"caf\xe9\nb\n", 2, "é\n", "only ASCII"),
+        ("a\nb\n".encode("utf-16") + b"\xe9", 1, "x\n", "save the file as UTF-8"),
         (b"a\n", 3, "x\n", "only 1 lines"),
     ],
 )

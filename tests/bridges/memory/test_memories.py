@@ -72,6 +72,15 @@ def test_an_undone_change_leaves_the_entries_as_they_were(gap, action, words):
     assert entries_of(editing.texts["trees"]) == entries
 
 
+@pytest.mark.parametrize(
+    "text", ["Ash.\n§\nBirch.\n§\n", "§\nAsh.\n§\nBirch.", "Ash.\n§\n\n§\nBirch.", "Ash.\n § \nBirch."]
+)
+def test_a_stray_separator_is_part_of_no_entry(text):
+    editing = Editing({"USER": text})
+    editing.apply("USER", [Operation(action="add", content="Oak.")])
+    assert entries_of(editing.texts["USER"]) == ["Ash.", "Birch.", "Oak."]
+
+
 def test_what_is_always_shown_is_bounded_even_in_one_paragraph():
     shown = known_text({"USER": "a" * 100_000, "MEMORY": "\n§\n".join(map(str, range(10_000))), "other": "Hidden."})
     assert "aaa…" in shown and "\n0\n1\n" in shown and "Hidden" not in shown
