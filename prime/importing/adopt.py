@@ -6,7 +6,9 @@ from pathlib import Path
 
 from bridges.host.paths import Home
 from bridges.skills.directory import SkillDirectory
+from identities.secrets import Mask
 from prime.importing import connections, grants
+from prime.importing.config import is_secret
 from prime.importing.folders import Folders
 from prime.importing.jobs import is_like
 from prime.importing.model import ImportedModel
@@ -63,7 +65,9 @@ class Adoption:
             self._add_jobs(folders)
         report.grants[:0] = grants.offer(to, profile, folders.granted, tools)
         to.save_record()
-        report.left = dict(profile.left)
+        mask = Mask()  # A reason may quote a value into which a secret was filled.
+        mask.learn(value for name, value in profile.uses.environment.items() if is_secret(name, value))
+        report.left, report.notes = {what: mask(why) for what, why in profile.left.items()}, [*map(mask, report.notes)]
         return report
 
     def _copy(self, path: str, source: Source) -> None:

@@ -3,10 +3,11 @@
 import io
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypedDict
 
-from dotenv import dotenv_values
+from dotenv.parser import Binding, parse_stream
 
 from bridges.host.messages import Json
 from prime.settings.paths import read
@@ -46,11 +47,22 @@ def read_config(hermes_home: Path) -> Json:
 
 
 def read_environment(hermes_home: Path) -> dict[str, str]:
+    found = {each.key: each.value for each in _bindings(hermes_home)}
+    return {name: value for name, value in found.items() if name and value}
+
+
+def unread_lines(hermes_home: Path) -> Iterator[str]:
+    """Name the lines of .env that set nothing, though they are no comment. A quote that is left open takes several."""
+    for text, first in (each.original for each in _bindings(hermes_home) if each.error):
+        start, end = (first + part.count("\n") for part in (text.removesuffix(text.lstrip()), text.rstrip()))
+        yield f"line {start}" if start == end else f"lines {start} to {end}"
+
+
+def _bindings(hermes_home: Path) -> Iterator[Binding]:
     text = read(file := hermes_home / ".env")
     if re.search(r"(?<![^\S\n])[^\S\n]{500}", text):  # dotenv's time grows with the square of such a run.
         raise UsageError(f"{file} has 500 spaces in a row; remove them")
-    found = dotenv_values(stream=io.StringIO(text), interpolate=False)
-    return {name: value for name, value in found.items() if value}
+    return parse_stream(io.StringIO(text))
 
 
 def read_auth(hermes_home: Path) -> Auth:

@@ -8,7 +8,7 @@ from pathlib import Path
 from prime.event_hooks.find import read_hook
 from prime.importing.chats import OURS, ImportedChat, home_platform, read_chat
 from prime.importing.config import Config, is_off, is_secret, names, whole_number
-from prime.importing.files import read_environment, read_yaml, table
+from prime.importing.files import read_environment, read_yaml, table, unread_lines
 from prime.importing.jobs import ImportedJob, translate
 from prime.importing.model import CONFIG_KEYS, ENTRY_KEYS, ImportedModel, read_model
 from prime.importing.servers import ImportedServer, read_server
@@ -24,6 +24,7 @@ MAX_SECRET_FILE_BYTES = 256 << 10
 JOBS = "cron/jobs.json"
 _READ = ("config.yaml", ".env", "agent-config.yaml", "profile.yaml", JOBS, "profiles")
 _NO_COUNTERPART = "the Zoo has its own settings for that, or none; see docs/settings.md"
+_UNREAD = "that is no NAME=value, or a quote in it is not closed; mend it, and import again"
 _ADVICE = {"web": "see `[search]` in docs/workbench.md", "approvals": "see `approve` in docs/capabilities.md"}
 
 
@@ -60,6 +61,7 @@ def read_profile(place: Path) -> Profile:
         with left.leaving(".env"):
             profile.secrets["file", ".env"] = _text(place / ".env", MAX_SECRET_FILE_BYTES)
             config.environment = read_environment(place)
+            left |= {f".env: {lines}": _UNREAD for lines in unread_lines(place)}
     if "config.yaml" in tree.present:
         with left.leaving("config.yaml"):
             if not isinstance(values := read_yaml(place / "config.yaml") or {}, dict):

@@ -8,6 +8,7 @@ from prime.home.setup import initialise
 from prime.importing import jobs
 from prime.importing.adopt import Adoption
 from prime.importing.hermes import find_profiles
+from prime.importing.profile import read_profile
 from prime.importing.toolsets import Toolsets
 from prime.settings.load import load
 from tests.support.backups import tree, write
@@ -109,6 +110,12 @@ def test_one_bad_file_costs_only_itself(new_zoo, profile):
     broken = {"IDENTITY.md", "config.yaml", "agent-config.yaml", "cron/jobs.json", "hooks/notify.yaml"}
     assert broken | {"memories/MEMORY.md"} <= set(report.left)
     assert (set(report.files), "made-up" in repr(report)) == (set(COPIED), False)
+
+
+def test_the_lines_of_env_that_set_nothing_are_named(tmp_path):
+    write(tmp_path / ".env", 'A=1\n\nset B = 2\nC="made-up\nD="4"\nE=5\n')
+    left = read_profile(tmp_path).left
+    assert {".env: line 3", ".env: lines 4 to 5"} <= set(left) and "made-up" not in repr(left)
 
 
 def test_one_profile_can_be_named(profile):
