@@ -61,9 +61,12 @@ def request_of(blocks: Iterable[object]) -> Request:
     """Read a prompt. Text stays in place while there is room, and the operator's own words get that room first."""
     blocks, request = list(blocks), Request()
     words = [_size(each.text) if isinstance(each, schema.TextContentBlock) else 0 for each in blocks]
-    for at, block in enumerate(blocks):
-        kept = 0 if words[at] else sum(size for size in words[at + 1 :] if size <= MAX_INLINE_BYTES)
-        request.add(block, MAX_INLINE_BYTES - sum(map(_size, request.parts)) - kept)
+    room, to_come = MAX_INLINE_BYTES, sum(size for size in words if size <= MAX_INLINE_BYTES)
+    for block, size in zip(blocks, words, strict=True):
+        before = len(request.parts)
+        request.add(block, room if size else room - to_come)
+        room -= sum(map(_size, request.parts[before:]))
+        to_come -= size if size <= MAX_INLINE_BYTES else 0
     return request
 
 

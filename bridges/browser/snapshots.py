@@ -7,7 +7,7 @@ SNAPSHOT_CHARS = 15_000
 _ROLES = "button checkbox combobox link menuitem option radio searchbox slider spinbutton switch tab textbox".split()
 _CONTROL = re.compile(rf"\s*- '?(?:{'|'.join(_ROLES)})\b|.*\[cursor=pointer\]")
 _HEADING = re.compile(r"\s*- '?heading\b")
-_REF, _BOX = re.compile(r" \[ref=(\w+)\]"), re.compile(r"\[box=(-?\d+),(-?\d+),")
+_REF, _BOX = re.compile(r" \[ref=(\w+)\]"), re.compile(r"\[box=(-?\d{1,9}),(-?\d{1,9}),")
 _TEXT_ONLY = re.compile(r"\s*- '?(?:paragraph|list|listitem|table|rowgroup|row|columnheader|rowheader|heading)\b")
 
 

@@ -24,7 +24,7 @@ _HARMLESS = {
     r"user\.(name|email)": ".*",
 }
 _FIXED = re.compile(r"remote\..*\.url|submodule\..*\.url|branch\..*\.remote|user\..*")  # Once set, they stay.
-_NAMES_CODE = re.compile(r'^[ \t]*(hookspath|path)[ \t]*=[ \t]*"?([^"#;\r\n]+)', re.IGNORECASE | re.MULTILINE)
+_NAMES_CODE = re.compile(r'^[ \t]*(hookspath|path)[ \t]*=[ \t]*"?([^"#;\r\n\0]+)', re.IGNORECASE | re.MULTILINE)
 
 
 class _Line(NamedTuple):
@@ -48,7 +48,8 @@ def tamed_config(old: bytes, new: bytes, worktree: str = "") -> bytes:
         return line.is_inert or (bool(line.key) and line.key not in settled and not is_identity)
 
     fixed = [line for line in before if not is_free(line)]
-    kept = [line for line in after if is_free(line) or line in fixed]
+    known = set(fixed)
+    kept = [line for line in after if is_free(line) or line in known]
     present = {line.header for line in kept}  # A branch may be deleted, and its section with it.
     wanted = [line for line in fixed if line.header in present or not line.key.startswith("branch.")]
     if [line for line in kept if not is_free(line)] != wanted:

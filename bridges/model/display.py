@@ -1,6 +1,7 @@
 """Shows a reply as it grows, without its reasoning and with secrets masked."""
 
 import asyncio
+import io
 import math
 from collections.abc import Callable
 
@@ -9,6 +10,7 @@ from identities.secrets import Mask
 
 QUIET_SECONDS = 1.0
 RESTART = "\n\n"
+_EDGE_CHARS = 32  # Longer than any tag.
 
 
 class Display:
@@ -27,7 +29,8 @@ class Display:
     def begin(self, hold_seconds: float) -> None:
         """Start a try. What an earlier one showed cannot be taken back, so a blank line sets this one apart."""
         self.stop()
-        self._text, self._hold_seconds, self._held_until = "", hold_seconds, 0.0
+        self._hold_seconds, self._held_until = hold_seconds, 0.0
+        self._text, self._head, self._tail = io.StringIO(), "", ""  # Most pieces need a look at the edges only.
         self._pieces: list[str] = []
         self._is_flowing, self._stream = False, self._mask.stream()
         self._gap = RESTART if self._has_shown else ""
@@ -36,12 +39,13 @@ class Display:
         if self._is_flowing:
             self._emit(self._stream.feed(piece))
             return
-        self._text += piece
+        self._text.write(piece)
         self._pieces.append(piece)
-        reasoning, answer = thinking.split(self._text) if ">" in self._text[-len(piece) - 16 :] else ("", "")
-        if (reasoning or thinking.is_opened(self._text)) and not thinking.may_open(answer):
+        self._head, self._tail = (self._head + piece).lstrip()[:_EDGE_CHARS], self._tail[-_EDGE_CHARS:] + piece
+        reasoning, answer = thinking.split(self._text.getvalue()) if thinking.has_closing(self._tail) else ("", "")
+        if (reasoning or thinking.is_opened(self._head)) and not thinking.may_open(answer):
             self._flow(answer)
-        elif not (thinking.is_opened(self._text) or thinking.may_open(self._text)):
+        elif not (thinking.is_opened(self._head) or thinking.may_open(self._head)):
             self._hold()
         else:
             self.stop()
@@ -65,12 +69,12 @@ class Display:
             self._timer = loop.call_at(min(self._held_until, loop.time() + QUIET_SECONDS), self._release)
 
     def _release(self) -> None:
-        self._flow(thinking.split(self._text)[1])
+        self._flow(thinking.split(self._text.getvalue())[1])
 
     def _flow(self, answer: str) -> None:
         self.stop()
         self._is_flowing = True
-        pieces = self._pieces if answer == self._text else [answer]
+        pieces = self._pieces if answer == self._text.getvalue() else [answer]
         for piece in pieces:
             self._emit(self._stream.feed(piece))
 

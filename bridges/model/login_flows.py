@@ -66,7 +66,7 @@ class _Answer:
         return Tokens(self.text("access_token"), earlier_refresh if keeps_refresh else self.text("refresh_token"))
 
     def interval(self) -> float:
-        with suppress(TypeError, ValueError):
+        with suppress(TypeError, ValueError, OverflowError):
             return max(1.0, min(60.0, float(self.body.get("interval", 5))))
         return 5.0
 

@@ -5,6 +5,7 @@ import re
 MAX_THOUGHTS = 32  # In a row, each between its own tags.
 _TAGS = ("think", "thinking", "thought", "reasoning")
 _OPENING = re.compile(rf"\s*<({'|'.join(_TAGS)})>")
+_CLOSING = re.compile(rf"</(?:{'|'.join(_TAGS)})>")
 # A chat template may open the tag itself. The closing one then starts a line, or ends a word or a sentence.
 _UNOPENED = re.compile(r"(?:^[ \t]*|(?<=[\w.!?。])|(?<=[.!?] ))</think>", re.MULTILINE)
 
@@ -22,6 +23,10 @@ def split(text: str) -> tuple[str, str]:
     if closing and not _is_quoted(before := text[: closing.start()]):
         return before.strip(), text[closing.end() :].lstrip()
     return "", text
+
+
+def has_closing(text: str) -> bool:
+    return bool(_CLOSING.search(text))
 
 
 def is_opened(text: str) -> bool:

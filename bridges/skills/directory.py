@@ -50,7 +50,7 @@ class Skill:
         return not {name.casefold() for name in own}.isdisjoint(name.strip().casefold() for name in names)
 
     def holds(self, other: "Skill") -> bool:
-        return other.file != self.file and Path(other.path).is_relative_to(self.path)
+        return other.file != self.file and other.file.startswith(self.file[: self.file.rfind("/") + 1])
 
     def as_json(self) -> SkillInfo:
         return {"name": self.name, "description": self.description, "needs": self.needs}

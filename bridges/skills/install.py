@@ -29,8 +29,9 @@ def install(source: str, fleet_skills: Path, *, replace: bool) -> list[Skill]:
         places = [fleet_skills / (present[s.name].path if s.name in present else s.name) for s in outer]
         for skill, place in zip(outer, places, strict=True):
             brought = {each.name for each in skills if each is skill or skill.holds(each)}
+            within = f"{place.relative_to(fleet_skills)}/"
             for other in present.values():
-                is_there = (fleet_skills / other.path).is_relative_to(place)
+                is_there = other.file.startswith(within)
                 if is_there and other.name not in brought:
                     raise UsageError(f"{place} holds the skill {other.name}; rename that folder, or {skill.name}")
                 if other.name in brought and not is_there:

@@ -14,7 +14,7 @@ from zoolib.errors import UsageError, ZooError
 from zoolib.text import one_line, parse_json
 from zoolib.validation import first_fault
 
-_LOOSE = re.compile(r'("(?:[^"\\]|\\.)*")|//.*|^```.*|,(?=(?:\s|//.*\n)*[\]}])', re.MULTILINE)
+_LOOSE = re.compile(r'("(?:[^"\\]|\\.)*"?)|//.*|^```.*|,(?=(?:\s|//.*\n)*[\]}])', re.MULTILINE)
 
 
 class Described(BaseModel, coerce_numbers_to_str=True):

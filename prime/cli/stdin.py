@@ -1,15 +1,12 @@
-"""Reads a secret or a text from standard input."""
+"""Reads a secret or a text from standard input, or from a file that is given in its place."""
 
 import sys
-from typing import TYPE_CHECKING
+from typing import BinaryIO
 
 import click
 
 from zoolib.errors import UsageError, ZooError
 from zoolib.text import decode
-
-if TYPE_CHECKING:
-    pass
 
 MAX_INPUT_BYTES = 256 << 10  # The longest question fits, even in UTF-32.
 
@@ -25,9 +22,13 @@ def read_secret(what: str) -> str:
 
 def read_input() -> str:
     """Read all of standard input, however it was saved."""
-    if len(untrusted := sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)) > MAX_INPUT_BYTES:
-        raise UsageError(f"standard input may have {MAX_INPUT_BYTES:,} bytes; check what was piped in")
+    return read_file(sys.stdin.buffer, "standard input")
+
+
+def read_file(file: BinaryIO, what: str) -> str:
+    if len(untrusted := file.read(MAX_INPUT_BYTES + 1)) > MAX_INPUT_BYTES:
+        raise UsageError(f"{what} may have {MAX_INPUT_BYTES:,} bytes; check that it is the right text")
     try:
         return decode(untrusted)
     except ZooError as error:
-        raise UsageError(f"standard input: {error}") from None
+        raise UsageError(f"{what}: {error}") from None

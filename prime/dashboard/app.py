@@ -113,7 +113,7 @@ class _Site:
             with Reader(self._source.roots, self._source.settings()) as reader:
                 return self._routes.queries[query](reader, **params)
 
-        if query not in self._routes.queries or "zoo" in params:
+        if query not in self._routes.queries or params.keys() & {"zoo", "self"}:  # pydantic's wrapper has a `self`.
             raise UsageError(f"the dashboard has no query {query[:40]!r}; reload the page after an upgrade")
         try:
             async with self._readers:

@@ -20,7 +20,9 @@ from zoolib.text import cut, one_line, plain_lines, to_text
 MAX_SECONDS = 60
 MAX_XML_BYTES = 48 << 20  # Of an Office file, unpacked.
 MAX_TEXT_CHARS = 8 << 20
+MAX_WORKBOOK_CHARS = 24 << 20  # A small file can swell, by cells far to the right or by one text in many cells.
 _OLD_FORMATS = {".doc": ".docx", ".xls": ".xlsx", ".ppt": ".pptx", ".odt": ".docx", ".ods": ".xlsx", ".odp": ".pptx"}
+_ROWS, _COLUMNS = 1 << 20, 1 << 14  # All that a sheet can have.
 _DATE_FORMATS = {*range(14, 23), 45, 47}  # Of those that Excel has built in.
 _MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 
@@ -66,19 +68,31 @@ def _notebook(data: bytes) -> str:
 
 def _workbook(data: bytes) -> str:
     """Read a workbook by Hermes, which alone would drop all rows after 5,000, and show a date as a number."""
-    package, stock = _package(data), read_extract._cell_value
-    dates = _date_styles(package)
+    package, stock, stock_rows = _package(data), read_extract._cell_value, read_extract._sheet_rows
+    dates, room = _date_styles(package), MAX_WORKBOOK_CHARS
     is_1904 = re.search(rb'date1904="(1|true)"', package.read("xl/workbook.xml"))
     epoch = datetime.fromisoformat("1904-01-01" if is_1904 else "1899-12-30")
 
+    def spend(chars: int) -> None:
+        nonlocal room
+        if (room := room - chars) < 0:
+            raise ZooError(f"with its empty cells it has more than {MAX_WORKBOOK_CHARS:,} characters; split it")
+
+    def rows(sheet: bytes, *more: object) -> object:
+        for row in fromstring(sheet).iterfind(".//{*}row"):
+            spend(min(_COLUMNS, max(read_extract._col_index(each.get("r", "")) for each in row.iter())))
+        return stock_rows(sheet, *more)
+
     def value(cell: Element, *more: object) -> str:
-        text = re.sub(r"[\t\r\n]+", " ", stock(cell, *more))
+        spend(len(text := re.sub(r"[\t\r\n]+", " ", stock(cell, *more))))
         if cell.get("s") not in dates or cell.get("t", "n") != "n" or not re.fullmatch(r"\d{1,6}(\.\d+)?", text):
             return text
         when = str(epoch + timedelta(seconds=round(float(text) * 86400)))
         return when[11:] if float(text) < 1 else when.removesuffix(" 00:00:00")
 
-    with patch.multiple(read_extract, _cell_value=value, _MAX_XLSX_ROWS_PER_SHEET=1 << 20, _MAX_XLSX_COLS=1 << 14):
+    with patch.multiple(
+        read_extract, _sheet_rows=rows, _cell_value=value, _MAX_XLSX_ROWS_PER_SHEET=_ROWS, _MAX_XLSX_COLS=_COLUMNS
+    ):
         return str(read_extract._extract_xlsx(io.BytesIO(data)))
 
 

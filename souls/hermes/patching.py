@@ -72,7 +72,7 @@ def with_hunks(text: str, hunks: list[Hunk]) -> str:
 
 def _place(lines: list[str], old: list[str], hint: str, cursor: int) -> int:
     """Find where a hunk starts: at its only match, or else the first after its hint, or the one after the last hunk."""
-    hinted = [at for at, line in enumerate(lines) if hint and hint in line]
+    hinted = [at for at, line in enumerate(lines) if hint in line] if hint else []
     hinted = [at for at in hinted if lines[at].strip() == hint] or hinted
     hinted = [at for at in hinted if at >= cursor] or hinted
     if not old:
@@ -132,11 +132,14 @@ def _for_hermes(patch: str) -> str:
     lines, moves, path = list[str](), list[str](), ""
     for line in re.sub(r"(?<!\n)\n\n+(?=\*\*\*|@@|\Z)", "\n", patch.rstrip("\n")).split("\n"):
         if found := re.match(r"\*\*\* *Move to: *(.+)", line):
+            if not path:
+                raise ZooError("`*** Move to:` must follow a line like `*** Update File: PATH`")
             moves.append(f"*** Move File: {path} -> {found[1]}")
         elif found := re.match(r"\*\*\* *(?:\w+ File:(.*)|End Patch|Begin Patch)", line):
             if moves and lines[-1].endswith(path) and lines[-1].startswith("***"):  # It is moved, and not edited.
                 lines.pop()
-            lines, moves, path = [*lines, *moves, line], [], (found[1] or "").strip()
+            lines += [*moves, line]
+            moves, path = [], (found[1] or "").strip()
         elif line.startswith("@@"):
             lines.append(line if line.count("@@") > 1 or not line[2:].strip() else f"{line} @@")
         elif line.strip() != "*** End of File" or line[0] == " ":

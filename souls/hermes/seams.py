@@ -116,7 +116,9 @@ SEAMS: dict[str, dict[str, str]] = {
         "_MAX_XLSX_COLS": VALUE,
         "_MAX_XLSX_ROWS_PER_SHEET": VALUE,
         "_cell_value": "(cell, shared, s)",
+        "_col_index": "(ref)",
         "_extract_xlsx": "(path)",
+        "_sheet_rows": "(xml_bytes, shared)",
     },
     "tools.registry": {"discover_builtin_tools": "(tools_dir=)"},
     "tools.tool_result_storage": {

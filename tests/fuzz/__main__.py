@@ -122,11 +122,16 @@ def main():
     sys.exit(f"See {folder} for: {', '.join(failed)}" if failed else 0)
 
 
+def _stay_offline(event, arguments):
+    assert event not in ("socket.connect", "socket.getaddrinfo"), "an input leads to a connection"
+
+
 def _apart(target, options, folder):
     """In a process of its own, because libFuzzer runs only once in each. True if it found something, or died."""
     with tempfile.TemporaryDirectory(prefix="zoo-fuzz-") as tempfile.tempdir:
         if not (child := os.fork()):
             try:
+                sys.addaudithook(_stay_offline)
                 target.attempt(target.seeds[0])
                 patience = growth.MOST_SECONDS * (1 if options.slow else 5)  # Instrumented code is slower.
                 (by_growth if options.slow else by_coverage)(Campaign(target, options.seconds, folder, patience))

@@ -15,6 +15,7 @@ from tests.fuzz.targets.web import RSS
 from zoolib.errors import MAX_MESSAGE_CHARS, ZooError
 
 TARGETS = targets()
+MARKDOWN_READERS = ["telegram-markdown", "terminal-markdown", "readable-markdown", "wiki-page", "wiki-duties"]
 HUGE = "0x" + "f" * 4000
 
 
@@ -54,8 +55,16 @@ REFUSED = [
     (*changed("backup-key", '"YQ=="', '"Y"'), "is damaged"),
     ("backup-members", [["zoo-backup.json", "[" * 4000, {}]], "is damaged"),
     (*changed("http-signature", "host date", "host date" + " signature" * 6000), "twice"),
+    ("excel-file", '<row><c r="XFD1"><v>1</v></c></row>' * 2000, "with its empty cells"),
+    ("mcp-json", '{"a' + '\\"' * 120_000, "not valid JSON"),
+    ("v4a-patch", "*** Move to: a\n*** End Patch", "must follow"),
 ]
 ACCEPTED = [
+    *((name, "*a " * 650 + "a* " * 650) for name in MARKDOWN_READERS),
+    changed("hermes-import", "a.invalid/bot", "a.invalid:${KEY}/bot"),
+    changed("sign-in-answer", '"interval": 2', '"interval": ' + "9" * 400),
+    changed("browser-tree", "[box=1", "[box=" + "1" * 5000),
+    changed("git-config", "hooksPath = hooks", "hooksPath = a\0b"),
     changed("web-response", "=utf-8''koi8", "=%00''koi8"),
     changed("web-response", "=utf-8''koi8", "=a; charset*0=koi8"),
     changed("feed", '<link href="a"/>', "<link <a>"),
@@ -86,6 +95,16 @@ def test_an_error_can_be_stored_whatever_it_quotes():
     message = str(ZooError(f"a.toml: \ud800{'x' * 10**6}: no such setting"))
     assert len(message) == MAX_MESSAGE_CHARS
     assert message.startswith("a.toml: \\ud800x") and message.endswith("x: no such setting")
+
+
+def test_the_dashboard_refuses_an_argument_named_self():
+    assert TARGETS["dashboard-address"].attempt(b"api/read/runs?self=1") is False
+
+
+@pytest.mark.parametrize("password", ["a[b", "a#b", "a?b", "a@b"])
+def test_a_registrys_password_is_taken_out_though_it_is_not_quoted(password):
+    bare, _ = TARGETS["registry-url"].attempt(f"https://name:{password}@a.invalid/@b".encode())
+    assert bare == "https://a.invalid/@b"
 
 
 def test_yaml_joins_the_two_escapes_of_one_character():

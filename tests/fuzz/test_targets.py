@@ -12,6 +12,7 @@ from zoolib.errors import ZooError
 MUTANTS = 20
 
 
+@pytest.mark.filterwarnings("ignore:Possible nested set")  # pathspec says so of a rule with `[[`.
 @pytest.mark.parametrize("target", targets().values(), ids=targets())
 def test_a_parser_accepts_its_seeds_and_survives_changes_to_them(target):
     random = Random(target.name)

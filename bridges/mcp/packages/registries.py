@@ -9,7 +9,6 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from bridges.host.sandboxes import Program, Sandboxes
 from bridges.mcp.packages.commands import INDEX_OPTIONS, Launch
@@ -105,8 +104,7 @@ class OperatorSettings:
 
 
 def _bare(url: str) -> str:
-    """Take the name and password out of a registry's URL."""
-    if not re.fullmatch(r"https?://[^/\s]+(/\S*)?", url):
+    """Take the name and password out of a registry's URL. People leave signs like `[` and `#` in them unquoted."""
+    if not (parts := re.fullmatch(r"(https?://)(?:[^/\s]*@)?([^/\s@]+(?:/\S*)?)", url)):
         raise ZooError(f"the registry {one_line(url.rpartition('@')[2], 100)} is no http or https URL")
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+    return parts[1] + parts[2]

@@ -13,17 +13,16 @@ from prime.cli.home import initialised, settings_of
 from prime.cli.mcp_login import log_in, store_login
 from prime.cli.mcp_text import ProgramOptions, definition_diff, server_table, unseen_folders
 from prime.cli.output import Word, say, show, show_list
+from prime.cli.stdin import read_file
 from prime.control.api import GrantApi
 from prime.control.client import Client, apply_live, call
 from prime.home.locks import supervisor_pid
 from zoolib.errors import UsageError, ZooError, suggestion
-from zoolib.text import decode
 
 if TYPE_CHECKING:
     from bridges.mcp.settings import McpServer
 
 mcp = group("mcp", "Give souls single tools of MCP servers.", "zoo mcp add notes -- python notes_server.py")
-MAX_JSON_BYTES = 8 << 20
 _PATH = click.Path(exists=True)
 _login_options = options(
     click.option("--token-stdin", is_flag=True, help="Read a fixed bearer token, in place of OAuth."),
@@ -74,7 +73,7 @@ def add(
         raise UsageError("give a URL, a command after --, or --from with a README's JSON")
     secrets = [pair.partition("=")[0] for pair in program["secret"]]
     if source:
-        described = read_server(decode(source.read(MAX_JSON_BYTES)), name, has_token=token_stdin)
+        described = read_server(read_file(source, "the JSON of --from"), name, has_token=token_stdin)
         described.require_no_secret(secrets)
         target, given = described.target, [*secrets, *(pair.partition("=")[0] for pair in program["env"])]
         program["env"] += described.variables(given)

@@ -14,7 +14,10 @@ Marks = frozenset[str]  # Those that are open. Telegram nests none in itself.
 
 
 def markdown_v2(markdown: str) -> str:
-    return "\n\n".join(_block(node, "") for node in Node(_PARSER.parse(markdown)).children)
+    try:
+        return "\n\n".join(_block(node, "") for node in Node(_PARSER.parse(markdown)).children)
+    except RecursionError:  # The parser bounds the depth of blocks and links, but not that of emphasis.
+        return _escaped(markdown)
 
 
 def _block(node: Node, indent: str, *, is_nested: bool = False) -> str:

@@ -12,13 +12,16 @@ from bridges.declare import capabilities
 from bridges.host import persona
 from bridges.host.paths import Home
 from bridges.host.schedule import Schedule
+from bridges.model.endpoint import Listing
 from bridges.rl import task
 from bridges.shell import recipes
 from bridges.skills import directory as skills
+from bridges.skills import fit
 from prime.cli.commands.grants import value_of
 from prime.deploy import firewall
 from prime.event_hooks import find
-from prime.importing import jobs, profile
+from prime.importing import endpoints, jobs, model, profile
+from prime.importing.adopt import Adoption
 from prime.importing.toolsets import Toolsets
 from prime.settings import edit, paths
 from prime.settings import load as settings_load
@@ -158,11 +161,14 @@ def rate(written):
     "---\nname: notes\ndescription: Keeps notes.\ncapabilities: {web: [example.org], shell: true}\n---\nBody.\n",
     "---\nname: a\ndescription: Use it: often\n---\n",
     "---\ncapabilities: [shell]\n---\n",
-    words=[*YAML_WORDS, "capabilities: ", "name: "],
+    "---\nplatforms: [linux]\nrequired_environment_variables: [{name: A_KEY}]\nmetadata: {hermes: {tags: [a]}}\n---\n"
+    "curl -H \"Authorization: Bearer $A_KEY\" -d 'a' https://api.a.org/b?c=$A_KEY\n",
+    words=[*YAML_WORDS, "capabilities: ", "name: ", "curl ", " -d ", "skills/"],
     size=skills.MAX_FILE_BYTES,
 )
 def skill_file(data):
-    return skills.read_skill(Folder(scratch("skills", {"a/SKILL.md": data})), "a/SKILL.md").as_json()
+    skill = skills.read_skill(Folder(scratch("skills", {"a/SKILL.md": data})), "a/SKILL.md")
+    return skill.as_json() | {"wants": asdict(skill.wants), "lacks": fit.lacks(skill, fit.Supplies())}
 
 
 @target(bytes, "---\nname: a\n---\n<!-- Not sent. -->\nSent.", words="<!-- --> ---", size=persona.MAX_FILE_BYTES)
@@ -216,10 +222,20 @@ def hermes_jobs(untrusted):
 CONFIG = f"model:\n  default: m\n  base_url: {URL}\n  api_key: ${{KEY}}\nagent: {{max_turns: 9}}\nother: 1\n"
 
 
+def with_plain_catalog(function):
+    """Asking Hermes about each new model would take a second."""
+
+    def look_up(choice, key_start=""):
+        return Listing(choice.url or "", hermes_name=choice.name or "")
+
+    return patch.object(endpoints, "look_up", look_up)(patch.object(model, "look_up", look_up)(function))
+
+
+@with_plain_catalog
 def read_profile(name, data):
     found = profile.read_profile(scratch(name, {"config.yaml": CONFIG.encode()} | {name: data}))
-    model = found.model and repr(found.model)
-    return name not in found.left and [list(found.secrets.items()), found.max_iterations, model, found.left]
+    chain = found.model and repr(found.model)
+    return name not in found.left and [list(found.secrets.items()), found.max_iterations, chain, found.left]
 
 
 @target(bytes, CONFIG, words=[*YAML_WORDS, "provider: openai", "${"], raises=(), size=paths.MAX_FILE_BYTES)
@@ -243,3 +259,38 @@ def hermes_env(data):
 )
 def hermes_agent_config(data):
     return read_profile("agent-config.yaml", data)
+
+
+PROFILE = {
+    "model": {"default": "m", "provider": "custom:a", "context_length": 64000},
+    "custom_providers": [{"name": "a", "base_url": "http://a.invalid/v1", "api_key": "${KEY}", "extra_body": {}}],
+    "fallback_providers": [{"provider": "custom", "model": "n", "base_url": "http://b.invalid", "api_key": "${KEY}"}],
+    "agent": {"max_turns": 9, "reasoning_effort": "low", "disabled_toolsets": ["web"]},
+    "timezone": "Europe/Berlin",
+}
+CONNECTIONS = {
+    "mcp_servers": {
+        "a": {"command": "b", "args": ["--token", "${KEY}"], "env": {"A": "b"}, "tools": {"include": ["c"]}},
+        "b": {"url": URL, "headers": {"Authorization": "Bearer ${KEY}"}, "timeout": 9},
+    },
+    "platforms": {"telegram": {"token": "1:a", "extra": {"base_url": "http://a.invalid/bot"}}},
+    "platform_toolsets": {"cli": ["terminal", "a"]},
+    "skills": {"disabled": ["a"]},
+}
+JOB = {"id": "a", "prompt": f"Read {URL}", "skills": ["a"], "deliver": "origin", "enabled_toolsets": ["web"]}
+JOBS = [
+    JOB | {"schedule": {"kind": "once", "run_at": "2030-01-01T09:00:00+01:00"}, "origin": {"platform": "telegram"}},
+    {"script": "a.sh", "no_agent": True, "workdir": "a", "schedule": {"kind": "interval", "minutes": 5}},
+]
+
+
+@target(any_json, PROFILE, CONNECTIONS, {"jobs": JOBS}, words=[*URL_WORDS.split(), "${KEY}", "${", "~"], raises=())
+@with_known_defaults
+@with_plain_catalog
+def hermes_import(tables):
+    """A dry run. One bad value costs only itself, so nothing is refused."""
+    given = json.dumps(tables).encode()
+    files = {"config.yaml": given, "cron/jobs.json": given, ".env": b"KEY=abcdefgh12345\n"}
+    report = Adoption(Home(scratch("bare")), scratch("profile", files), "a", dry_run=True).run()
+    assert "abcdefgh12345" not in repr(report), "a secret is printed"
+    return [found for found in (report.model, report.servers, report.jobs) if found] and asdict(report)
