@@ -61,6 +61,8 @@ def _changed(defaults: Toml, changes: Toml, file: Path, place: str) -> Toml:
     A key in `caps`, `model` or `options` replaces that key's whole value, so a grant can be narrowed.
     """
     merged = defaults | changes
+    if not isinstance(merged.get("aliases", []), list):  # They are used before the whole is validated.
+        raise UsageError(f"{file}: {place}.aliases: {_WRITTEN['list_type']}")
     for table in ("caps", "model", "options"):
         merged[table] = defaults.get(table, {}) | _table(changes.get(table, {}), file, f"{place}.{table}")
     known = defaults.get("options", {})

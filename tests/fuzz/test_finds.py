@@ -1,5 +1,6 @@
 """What the fuzzers have found. Each input goes through its target, with all that the harness asks of one."""
 
+import math
 from types import SimpleNamespace
 
 import pytest
@@ -55,6 +56,7 @@ REFUSED = [
     (*changed("backup-key", '"YQ=="', '"Y"'), "is damaged"),
     ("backup-members", [["zoo-backup.json", "[" * 4000, {}]], "is damaged"),
     (*changed("http-signature", "host date", "host date" + " signature" * 6000), "twice"),
+    ("zoo-tables", {"souls": {"querant": {"aliases": 1}, "sage": {}}}, "aliases: a list is written"),
     ("excel-file", '<row><c r="XFD1"><v>1</v></c></row>' * 2000, "with its empty cells"),
     ("mcp-json", '{"a' + '\\"' * 120_000, "not valid JSON"),
     ("v4a-patch", "*** Move to: a\n*** End Patch", "must follow"),
@@ -105,6 +107,24 @@ def test_the_dashboard_refuses_an_argument_named_self():
 def test_a_registrys_password_is_taken_out_though_it_is_not_quoted(password):
     bare, _ = TARGETS["registry-url"].attempt(f"https://name:{password}@a.invalid/@b".encode())
     assert bare == "https://a.invalid/@b"
+
+
+@pytest.mark.parametrize(
+    ("name", "event"),
+    [
+        ("model-chunks", {"choices": [{"error": [math.inf]}]}),
+        ("model-chunks", {"choices": [{"delta": {"reasoning_details": [{"a": math.nan}]}}]}),
+        ("model-chunks", {"choices": [{"delta": {"tool_calls": [{"function": {"arguments": {"a": math.nan}}}]}}]}),
+        ("model-chunks", {"choices": [{"delta": {"tool_calls": [{"extra_content": {"a": math.nan}}]}}]}),
+        (
+            "model-message-events",
+            {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "input": [math.nan]}},
+        ),
+        ("model-response-events", {"type": "error", "error": math.inf}),
+    ],
+)
+def test_a_number_that_is_not_finite_is_the_providers_fault(name, event):
+    assert TARGETS[name].attempt(as_bytes([event])).startswith("the model m ")
 
 
 def test_yaml_joins_the_two_escapes_of_one_character():

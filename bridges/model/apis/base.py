@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal, NoReturn, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from bridges.host.messages import Json
 from bridges.model.endpoint import Endpoint
@@ -28,6 +28,14 @@ def _believable(value: object) -> float | None:
     return value if isinstance(value, int | float) and 0 <= value < 10**9 else None
 
 
+def _finite(value: object) -> object:
+    """Refuse NaN and infinity, which pydantic reads and no wire of ours carries."""
+    to_json(value)
+    return value
+
+
+Anything = Annotated[object, AfterValidator(_finite)]
+Table = Annotated[Json, AfterValidator(_finite)]
 Count = Annotated[int, BeforeValidator(lambda value: int(_believable(value) or 0))]
 Dollars = Annotated[float | None, BeforeValidator(_believable)]
 Word = Annotated[str, Field(max_length=256)]

@@ -10,6 +10,7 @@ from bridges.host.messages import Json
 from bridges.model.apis.base import (
     MAX_BLOCKS,
     MAX_TOOL_CALLS,
+    Anything,
     Billed,
     CachedTokens,
     CacheMark,
@@ -19,6 +20,7 @@ from bridges.model.apis.base import (
     Finish,
     InlineImage,
     Reply,
+    Table,
     ToolCall,
     Word,
     fail,
@@ -49,7 +51,7 @@ class _Image(Fields):
 
 class _Function(Fields):
     name: Word | None = None
-    arguments: str | Json | None = None
+    arguments: str | Table | None = None
 
 
 class _Call(Fields):
@@ -113,7 +115,7 @@ class _CallDelta(Fields):
     index: int | None = Field(None, ge=0)
     id: Word | None = None
     function: _Function | None = None
-    extra_content: Json | None = None
+    extra_content: Table | None = None
 
 
 class _Part(Fields):
@@ -127,7 +129,7 @@ class _Delta(Fields):
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
-    reasoning_details: list[Json] | None = None
+    reasoning_details: list[Table] | None = None
     tool_calls: list[_CallDelta] | None = Field(None, max_length=MAX_TOOL_CALLS)
 
 
@@ -154,7 +156,7 @@ class _Choice(Fields):
     message: _Delta | None = None  # From a server that does not stream.
     finish_reason: Word | None = None
     usage: _Usage | None = None
-    error: object = None
+    error: Anything = None
 
 
 class _Groq(Fields):
@@ -165,9 +167,9 @@ class _Chunk(Fields):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     x_groq: _Groq | None = None
-    error: object = None
-    message: object = None  # Of an error that has no envelope.
-    status: object = None
+    error: Anything = None
+    message: Anything = None  # Of an error that has no envelope.
+    status: Anything = None
 
 
 class _Reply(Reply):

@@ -8,6 +8,7 @@ from pydantic import Field
 from bridges.host.messages import Json
 from bridges.model.apis.base import (
     MAX_BLOCKS,
+    Anything,
     CacheMark,
     Count,
     Dialect,
@@ -120,7 +121,7 @@ class _Block(Fields):
     data: str = ""
     id: Word | None = None
     name: Word = ""
-    input: object = None
+    input: Anything = None
     partial_json: str = ""
     stop_reason: Word | None = None
 
@@ -144,7 +145,7 @@ class _Event(_Whole):
     message: _Whole | None = None
     content_block: _Block | None = None
     delta: _Block | None = None
-    error: object = None
+    error: Anything = None
 
 
 class _Reply(Reply):

@@ -8,6 +8,7 @@ from pydantic import Field
 from bridges.host.messages import Json
 from bridges.model.apis.base import (
     MAX_BLOCKS,
+    Anything,
     Billed,
     CachedTokens,
     Count,
@@ -130,7 +131,7 @@ class _Whole(Fields):
     output: list[_Item] | None = Field(None, max_length=MAX_BLOCKS)
     incomplete_details: _Incomplete | None = None
     usage: _Usage | None = None
-    error: object = None
+    error: Anything = None
 
 
 class _Event(_Whole):
