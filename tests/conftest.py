@@ -1,3 +1,4 @@
+import signal
 import sys
 from pathlib import Path
 
@@ -17,6 +18,8 @@ settings.register_profile(
 )
 settings.load_profile("zoo")
 
+# A shell's `&` leaves SIGINT ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 Zoo.thrifty = True
 LONGEST = ("test_month.py", "test_chaos.py", "test_peers.py", "test_disks.py")
 
