@@ -149,6 +149,9 @@ class Session:
         try:
             await asyncio.to_thread(self._close, works)
             await self.exposure.refresh()
+        except asyncio.CancelledError:  # Prime is ending, and will not hear of the last changes.
+            self.exposure.note_cut()
+            raise
         finally:
             self.exposure.end()
             self.turns.end(self)

@@ -78,6 +78,10 @@ class Exposure:
                 there = [key for key in written | self._writer.written if self.marks.store.get(key)]
                 self.marks.store.put(self.marks.raise_marks(there, found))
 
+    def note_cut(self) -> None:
+        """Note that not all of its changes are known, so that its labels outlast it."""
+        self._writer.is_cut = True
+
     def end(self) -> None:
         self._stack.close()
 

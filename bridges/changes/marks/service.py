@@ -123,6 +123,9 @@ class Marks:
         try:
             self.announce(writer)
             yield writer
+        except asyncio.CancelledError:  # Its thread goes on, and nobody may hear what that changes.
+            writer.is_cut = True
+            raise
         finally:
             self._spread(writer.keys, writer.labels)
             self.remove(writer)

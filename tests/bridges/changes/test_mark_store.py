@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -145,6 +146,35 @@ async def test_an_undo_keeps_a_label_though_a_crash_came_before_the_replaced_ver
     await desk.changes.undo("cut")
     assert [await desk.on(path) for path in ("once", "twice")] == [{"outside", "private"}] * 2
     assert await desk.on("mine") == {"private"}
+
+
+@pytest.mark.parametrize("kind", ["write", "command"])
+def test_a_call_that_is_still_being_recorded_as_prime_ends_loses_no_label(tmp_path, monkeypatch, kind):
+    has_begun, may_go_on = threading.Event(), threading.Event()
+
+    def slowly(*_):
+        (tmp_path / "wiki/page").write_text("a")
+        has_begun.set()
+        assert may_go_on.wait(60)
+
+    async def end_in_mid_call():
+        desk = Desk(tmp_path)
+        monkeypatch.setattr(desk.marks, "witness", lambda *_: None)  # The loop has closed before it hears.
+        monkeypatch.setattr(await desk.changes._ledger(), "end_command", slowly)
+        call = Call(Run(1, "coder", "task", seen=Seen(WEB)), True)
+        work = desk.changes.write(call, ["wiki/page"], slowly) if kind == "write" else desk.command("true", WEB)
+        tasks = {asyncio.create_task(work)}
+        assert await asyncio.to_thread(has_begun.wait, 60)
+        for task in (tasks := tasks | asyncio.all_tasks() - {asyncio.current_task()}):  # As asyncio.run does.
+            task.cancel()
+        await asyncio.wait(tasks)
+        may_go_on.set()
+
+    async def labels():
+        return await Desk(tmp_path).on("page")
+
+    asyncio.run(end_in_mid_call())
+    assert "outside" in asyncio.run(labels())
 
 
 @in_a_loop
