@@ -75,8 +75,8 @@ def ten_from_cold(model):
         start = time.perf_counter()
         names = [soul["name"] for soul in zoo.up("--all").status()["souls"]]
         assert {run["outcome"] for run in pool.map(zoo.ask, names)} == {"ok"}
-        report("From cold, ten answer a turn", time.perf_counter() - start, their_time, "s", most=0.3)
-        report("Memory, ten awake after a turn", megabytes(zoo.processes()), their_memory, "MB", most=0.6)
+        report("From cold, ten answer a turn", time.perf_counter() - start, their_time, "s", most=0.15)
+        report("Memory, ten awake after a turn", megabytes(zoo.processes()), their_memory, "MB", most=0.4)
     unit = "tokens" if "TOKENIZER" in os.environ else "bytes"
     report("Largest first prompt, with tools", max(map(prompt_size, model.requests)), their_prompt, unit, most=0.15)
 
@@ -91,7 +91,7 @@ def idle(model):
         share = 100 * (cpu_seconds(zoo.processes()) - before) / IDLE_SECONDS
         assert all(process.poll() is None for process in ten)
         # Pages that the two sides share count in part for each, which favours neither.
-        report("Memory, idle", megabytes(zoo.processes()), megabytes(ten), "MB", most=0.35)
+        report("Memory, idle", megabytes(zoo.processes()), megabytes(ten), "MB", most=0.11)
         report("CPU, idle", share, 100, "% of a core", most=0.005)
 
 
@@ -136,7 +136,7 @@ def cpu_per_turn(model, turns=100):
         family = zoo.processes()
         before = cpu_seconds(family)
         assert {zoo.ask("scribe")["outcome"] for _ in range(turns)} == {"ok"}
-        report("CPU for a turn", (cpu_seconds(family) - before) * 1000 / turns, theirs * 1000 / turns, "ms", most=0.5)
+        report("CPU for a turn", (cpu_seconds(family) - before) * 1000 / turns, theirs * 1000 / turns, "ms", most=0.2)
 
 
 def status(model):
