@@ -32,6 +32,7 @@ daily_tokens = 1_000_000_000
 files = {{ "wiki/notes" = "rw" }}
 ask = ["scribe"]
 web = ["{host}"]
+trusted = ["{host}"]  # Else its pages would label a conversation, and the next one would get a new process.
 shell = true
 delegate = true
 approve = []
