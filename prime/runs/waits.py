@@ -15,8 +15,7 @@ from bridges.host.service import Service
 from bridges.host.status import Report
 from bridges.model.service import Models
 from bus.delivery import Delivery
-from bus.log import SignalLog
-from bus.set_aside import Waiting
+from bus.log import SignalLog, Waiting
 from bus.signal import PRIME, Signal
 from identities.secrets import Mask
 from prime.broker.router import Router
