@@ -110,9 +110,10 @@ def test_an_upgrade_under_the_zoo_is_a_fault_and_its_slot_runs_after_the_restart
     make_due(zoo, "warden")
     assert "ok      code" in zoo.cli("doctor", status=None).stdout
 
-    for file, line in (("work.py", "NEW = 1"), ("roster/warden/duty.py", "from souls.work import NEW")):
-        with (code / "souls" / file).open("a") as source:
-            print(line, file=source)
+    with (code / "souls/work.py").open("a") as source:
+        print("NEW = 1", file=source)
+    duty = "from souls.work import NEW\ndef run(work): return 'Done.'"  # Unlike a built-in one, it is read afresh.
+    (zoo.roots.hermes_home("warden") / "duty.py").write_text(duty)
     assert "fault   code" in zoo.cli("doctor", status=1).stdout
     zoo.call("start", soul="warden")
     until(lambda: outcomes(zoo, "warden") and not zoo.rows("SELECT 1 FROM slots WHERE soul = 'warden'"))
