@@ -94,7 +94,7 @@ def main(turns=5000):
         model.script = partial(script, site.serve("/page", "A page. " * 200))
         for name, tier in (("steady", 1), ("sleeper", 3)):
             zoo.add_soul(name, toml=SOUL.format(tier=tier, host=site.host))
-        zoo.configure({"oversight.idle_seconds": 0, "learning.breaker_failures": 0}).up()
+        zoo.configure({"oversight.idle_seconds": 0, "learning.breaker_failures": 0, "model.retry_seconds": 0}).up()
         pids = zoo.status()["prime"]
         watched = {"Prime": pids["pid"], "supervisord": pids["supervisor_pid"]}
         watched |= {"the soul": zoo.soul("steady")["pid"], "Scribe": zoo.soul("scribe")["pid"]}
