@@ -128,9 +128,9 @@ def test_too_much_memory_kills_the_largest_process_and_too_many_end_the_sandbox(
 
 
 def test_a_folder_that_appears_in_mid_turn_is_shown(zoo, turn):
-    with zoo.configured({"souls.coder.caps.files": {"store/desk": "rw", "store/new": "rw"}}):
-        shutil.rmtree(zoo.shared / "store/new", ignore_errors=True)
-        *_, seen = turn('sh("cd store"); call("file_write", path="store/new/a", text="A"); sh("cat new/a")')
+    """Prime makes a granted folder by itself, unless its name looks like a file's."""
+    with zoo.configured({"souls.coder.caps.files": {"store/desk": "rw", "store/new.d": "rw"}}):
+        *_, seen = turn('sh("cd store"); call("file_write", path="store/new.d/a", text="A"); sh("cat new.d/a")')
     assert seen["output"] == "A" and "your folders have changed" in seen["note"]
 
 
