@@ -7,6 +7,7 @@ import subprocess
 import termios
 from contextlib import suppress
 
+import psutil
 import pyte
 
 from tests.support.zoo import until
@@ -67,6 +68,8 @@ class Terminal(Screen):
         """Type, once this has been printed since the last answer."""
         until(lambda: self._read() or prompt.encode() in self.raw[self._read_to :])
         self._read_to = len(self.raw)
+        if keys == "\x03":  # Python misses a signal that comes between its prompt and its read.
+            until(lambda: psutil.Process(self._process.pid).status() != psutil.STATUS_RUNNING)
         os.write(self._ours, keys.encode())
 
     def status(self):
