@@ -11,7 +11,7 @@ import shutil
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -173,6 +173,14 @@ class Store:
             sql.executemany("DELETE FROM entries WHERE root = ? AND path = ?", (r[:2] for r in rows if not r[2]))
             sql.executemany("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?)", changes)
             sql.executemany("UPDATE records SET weight = weight + ?2 WHERE id = ?1", weights.items())
+
+    def fill_in(self, contents: Mapping[Entry, str]) -> None:
+        """Name the bytes that changes left while there was no room, so that they are known even under a new inode."""
+        late = {_packed(entry): _packed(entry._replace(content=content)) for entry, content in contents.items()}
+        with self._writing() as sql:
+            unkept = sql.execute("SELECT id, after FROM changes WHERE json_type(after, '$[5]') = 'null'")
+            found = [(late[after], id) for id, after in unkept if after in late]
+            sql.executemany("UPDATE changes SET after = ? WHERE id = ?", found)
 
     def begin(self, author: Author, kind: Kind, folder: str, root: Path, places: Iterable[str], now: float) -> Record:
         """Open a record. When this returns, it and all that it needs would outlast a power cut."""

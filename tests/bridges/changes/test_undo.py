@@ -228,6 +228,17 @@ def test_a_change_that_cannot_be_kept_must_ask(bench):
     assert bench.undo("maker")["undone"] == 1
 
 
+def test_a_file_that_was_kept_late_is_known_again_after_a_later_task_is_undone(bench):
+    bench.limit = 1 << 20
+    bench.command("head -c 2000000 /dev/urandom > made", "maker")
+    bench.limit = 16 << 20
+    bench.command("echo more >> made", "later")
+    assert bench.conflicts("maker") == {"blog/made": "it has been changed since"}
+    bench.undo("later")
+    assert bench.conflicts("maker") == {}
+    assert not (bench.root / "made").exists()
+
+
 @pytest.mark.parametrize("limit", ["MAX_DEPTH", "MOST_ENTRIES"])
 def test_a_tree_past_the_limits_must_ask(bench, monkeypatch, limit):
     monkeypatch.setattr(tree, limit, 2)
