@@ -1,7 +1,6 @@
 """Keeps one platform's adapter running in its sandbox, and hands it the messages that wait."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -59,7 +58,7 @@ class PlatformAdapter:
         self.state: AdapterState = "connecting"
         self.fault, self.bell = "", Bell()
         self._sender: Ref | None = None
-        self._sending = asyncio.Lock()  # So that no message is sent while another's fate is unknown.
+        self._receipts: dict[int, asyncio.Queue[str]] = {}  # For the lines whose ids are awaited.
         self.task = self.tasks.create_task(keep_running(self._run_process, self._report_down, self.clock))
 
     async def show_typing(self, chat: Chat) -> None:
@@ -67,16 +66,20 @@ class PlatformAdapter:
             await self._call("typing", chat["chat"], seconds=PASSING_SECONDS)
 
     async def show_line(self, chat: Chat, text: str, id: str | None) -> str | None:
-        """Send a line that may as well be lost, or with an `id` edit it. Give its id, or None if it is not shown."""
-        with suppress(ZooError):
+        """Send a silent line, or with an `id` edit it. Give its id, or None if it is not shown in time.
+
+        A new one is queued like any message. Else one of unknown fate could pass for the next message's earlier try.
+        """
+        with suppress(ZooError, TimeoutError):
             if id:
                 await self._call("edit", Edit(chat=chat["chat"], id=id, text=text), seconds=PASSING_SECONDS)
-                return id
-            async with self._sending:
-                if not self.store.has_waiting(chat):
-                    key, to = -time.time_ns(), chat["chat"]
-                    line = Sending(key=key, chat=to, text=text, reply_to=None, is_silent=True, is_repeat=False, after=0)
-                    self.store.note_message(chat, id := await self._call("send", line, seconds=PASSING_SECONDS))
+            elif self.state == "online" and not self.store.has_waiting(chat):
+                self._receipts[key := self.store.enqueue(chat, text, None, is_silent=True)] = asyncio.Queue()
+                self.bell.ring()
+                try:
+                    return await asyncio.wait_for(self._receipts[key].get(), PASSING_SECONDS)
+                finally:
+                    del self._receipts[key]
         return id
 
     def _report_down(self, why: str) -> None:
@@ -126,13 +129,12 @@ class PlatformAdapter:
     async def _deliver(self, sender: Ref) -> str:
         self._sender = sender
         while await self.events.until(lambda: self.state == "online", CONNECT_SECONDS):
-            async with self._sending:
-                message = self.store.next_message(self.platform)
-                wait = message["due"] - self.clock.now() if message else None
-                if message and wait is not None and wait <= 0:
-                    await self._send(message)
-                    continue
-            await self.bell.wait(wait and min(wait, 60))
+            message = self.store.next_message(self.platform)
+            wait = message["due"] - self.clock.now() if message else None
+            if message and wait is not None and wait <= 0:
+                await self._send(message)
+            else:
+                await self.bell.wait(wait and min(wait, 60))
         return "it does not connect"
 
     async def _send(self, message: Outgoing) -> None:
@@ -143,7 +145,7 @@ class PlatformAdapter:
             chat=message["chat"],
             text=message["text"],
             reply_to=message["reply_to"],
-            is_silent=False,
+            is_silent=bool(message["is_silent"]),
             is_repeat=message["after"] is not None,
             after=after,
         )
@@ -156,6 +158,8 @@ class PlatformAdapter:
                 self.alerts.hold(f"gateway:{self.platform}:send", text, seconds=86400)
         else:
             self.store.settle(message, is_sent=True, sent_as=id)
+            if receipt := self._receipts.get(message["id"]):
+                receipt.put_nowait(id)
             self.audit.record("prime", "call", "gateway", "send", f"to {self.platform} chat {message['chat']}")
 
     async def _call(self, method: str, arguments: object, *contents: bytes, seconds: float) -> str:

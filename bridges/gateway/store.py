@@ -3,7 +3,7 @@
 import secrets
 from typing import TypedDict, cast
 
-from bridges.gateway.platforms import Heard
+from bridges.gateway.platforms import PLATFORMS, Heard
 from bridges.host.delivery import Attachment
 from zoolib.clock import Clock
 from zoolib.database import Database, Schema
@@ -14,7 +14,7 @@ MAX_TRIES = 12
 MAX_FILE_TRIES = 7  # About a minute, for which it holds up its chat.
 MAX_FILE_BYTES = 128 << 20  # Of all files that wait.
 NOTICE_RETRY_SECONDS = 300  # At most.
-_AS_UNTRIED_TEXT = "due = 0, after = NULL, fallback = NULL, content = NULL"
+_AS_UNTRIED_TEXT = "due = 0, after = NULL, fallback = NULL, content = NULL, is_silent = 0"
 
 SCHEMA = Schema(
     "gateway",
@@ -40,6 +40,7 @@ SCHEMA = Schema(
         ALTER TABLE chat_pairs ADD COLUMN soul TEXT NOT NULL DEFAULT '';
         ALTER TABLE chat_heard ADD COLUMN command TEXT
         """,
+        "ALTER TABLE chat_outbox ADD COLUMN is_silent INTEGER NOT NULL DEFAULT 0",
     ],
 )
 
@@ -68,6 +69,7 @@ class Outgoing(Chat):
     dropped: int
     after: int | None
     fallback: str | None
+    is_silent: int
 
 
 def paired_platforms(db: Database) -> set[str]:
@@ -144,16 +146,18 @@ class ChatStore:
         else:
             self.enqueue(chat, file.name, None, fallback=fallback, content=file.content)
 
-    def enqueue(self, chat: Chat, text: str, reply_to: str | None, **file: object) -> None:
+    def enqueue(self, chat: Chat, text: str, reply_to: str | None, **more: object) -> int:
+        """Queue a message, and give its id. `more` holds other columns."""
         place = (chat["platform"], chat["chat"])
         queue = "SELECT id, dropped FROM chat_outbox WHERE platform = ? AND chat = ? ORDER BY id"
         with self._db.transaction():
-            self._db.insert("chat_outbox", platform=place[0], chat=place[1], text=text, reply_to=reply_to, **file)
+            id = self._db.insert("chat_outbox", platform=place[0], chat=place[1], text=text, reply_to=reply_to, **more)
             rows = self._db.rows(queue, *place)
             for oldest in [row for row in rows if not row["dropped"]][:-MAX_WAITING]:
                 self._count_dropped(rows[0]["id"])
                 if oldest is not rows[0]:
                     self._db.run("DELETE FROM chat_outbox WHERE id = ?", oldest["id"])
+        return id
 
     async def synced(self) -> None:
         await self._db.synced()
@@ -195,6 +199,8 @@ class ChatStore:
                 sql = "UPDATE chat_outbox SET dropped = dropped - ?, after = NULL WHERE id = ?"
                 self._db.run(sql, message["dropped"] or 1, id)
                 self._db.run("DELETE FROM chat_outbox WHERE id = ? AND dropped <= 0", id)
+        elif message["is_silent"] and not PLATFORMS[message["platform"]].edits:  # These may ration lines, not replies.
+            self._db.run("DELETE FROM chat_outbox WHERE id = ? AND is_silent", id)
         elif message["fallback"] and tries + 1 >= MAX_FILE_TRIES:
             sql = f"UPDATE chat_outbox SET text = coalesce(fallback, text), tries = 0, {_AS_UNTRIED_TEXT} WHERE id = ?"
             self._db.run(sql, id)

@@ -222,6 +222,14 @@ def test_a_message_that_runs_out_of_tries_is_counted_in_a_notice_that_never_does
     assert notice.startswith("1 message to you could not be delivered") and kept == "next"
 
 
+def test_a_line_of_progress_that_qq_refuses_does_not_hold_up_the_reply(tmp_path):
+    store = ChatStore(Database(tmp_path / "db"), Clock())
+    store.enqueue(CHAT, "line", None, is_silent=True)
+    store.enqueue(CHAT, "reply", "7")
+    store.settle(store.next_message("qq"), is_sent=False)
+    assert delivered(store) == ["reply"]
+
+
 @pytest.mark.parametrize("before", [1, MAX_WAITING + 2])
 def test_messages_that_are_dropped_during_a_send_are_counted_once(tmp_path, before):
     store = ChatStore(Database(tmp_path / "db"), Clock())

@@ -60,6 +60,31 @@ def test_progress_is_one_silent_message_that_is_edited(zoo, model, telegram):
     assert line.is_silent and line.edits and telegram.typing and "I have asked." not in telegram.told(ME)
 
 
+def test_a_line_whose_receipt_was_lost_does_not_pass_for_the_answer(zoo, model, telegram, monkeypatch):
+    lost = set()
+
+    def lose_once(words):
+        def is_lost(method, form):
+            if is_due := method == "sendMessage" and words in form["text"] and words not in lost:
+                lost.add(words)
+            return is_due
+
+        return is_lost
+
+    def script(request):
+        if not request.after_tool:
+            return use("file_list", path="wiki")
+        until(lambda: lost)
+        return "Nine frames."
+
+    monkeypatch.setattr(telegram, "after", lose_once("Task "))
+    monkeypatch.setattr(telegram, "before", lose_once("Nine frames"))
+    model.script = script
+    telegram.write(ME, "How many frames?")
+    until(lambda: len(lost) == 2 and not zoo.rows("SELECT 1 FROM chat_outbox"))
+    assert [shown.is_silent for shown in telegram.shown.values() if shown.text == "Nine frames."] == [False]
+
+
 def test_where_nothing_is_edited_only_hand_offs_and_waits_are_told():
     story, step = Story("0123456789", shows_calls=False), {"soul": "sage", "kind": "question"}
     story.note(step | {"event": "started", "is_asked": True})
