@@ -48,7 +48,7 @@ class Powers:
         self._recording, self._is_helper = recording, order.get("helper", False)
         self._name, self._key, self._powerbox, self._wire = name, key, powerbox, wire
         self._run, self._now = order["run"], order["now"]
-        self.max_iterations = order["max_iterations"]
+        self.max_iterations, self.tools_off = order["max_iterations"], order.get("tools_off", [])
         self._loop = asyncio.get_running_loop()
         self._methods: dict[str, HeldMethod] | None = None
         self._references: dict[str, Ref] = {}

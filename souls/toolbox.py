@@ -122,7 +122,7 @@ class Toolbox:
         offered = set(offered_names(self.powers.methods, methods))
         for name in offered & soul_tools().keys():
             self.add(soul_tools()[name].schema(self), partial(soul_tools()[name].run, self))
-        self.offered = offered
+        self.offered = offered.difference(self.powers.tools_off)
 
     def add(self, schema: Tool, run: Callable[[Any], object]) -> None:
         self.schemas[schema["name"]], self._runs[schema["name"]] = schema, run

@@ -36,6 +36,7 @@ class Order(TypedDict):
     memory: Json | None  # None if it must be asked for, since it would add a label.
     in_conversation: bool
     helper: NotRequired[bool]
+    tools_off: NotRequired[list[str]]
 
 
 class Shape(TypedDict):

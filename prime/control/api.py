@@ -38,6 +38,7 @@ class SoulDetails(SoulStatus):
     home: str
     caps: Scopes
     methods: dict[str, bool]  # Each that it holds, and whether its model may call it.
+    tools_off: list[str]
     memory: Json
     runs: list[RunRecord]
     denials: list[AuditEntry]

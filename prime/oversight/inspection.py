@@ -36,6 +36,7 @@ class Inspector(Service, InspectApi):
             "home": str(self.roots.hermes_home(name)),
             "caps": {cap: grant.scope for cap, grant in self.grants.held(name).items()},
             "methods": {m.name: m.is_tool for found in self.gate.offered(name).values() for m in found.values()},
+            "tools_off": settings.tools_off,
             "memory": self.runs.memory(name),
             "runs": self.runs.recent(name, 5),
             "denials": [entry for entry in self.audit.recent(name, 200) if entry["event"] == "denied"][-5:],

@@ -60,6 +60,7 @@ class Orders:
             "now": now.timestamp(),
             "utc_offset": offset.total_seconds() if offset else 0,
             "max_iterations": self.settings().souls[run.soul].max_iterations,
+            "tools_off": self.settings().souls[run.soul].tools_off,
             "has_model": True,
             "duty": None,
             "options": {},

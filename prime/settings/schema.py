@@ -179,6 +179,7 @@ class SoulSettings(Table):
     caps: Caps = Caps()
     env: dict[Variable, Value] = Field({}, max_length=200)  # For its commands.
     skills_off: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field([], max_length=5000)
+    tools_off: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field([], max_length=1000)
     deliver: Annotated[str, _one_of([INBOX, *PLATFORMS, NOSTR])] = INBOX  # Its messages, where a task has no place.
     jobs: list[Job] = Field([], max_length=MAX_JOBS)
     options: Json = {}  # For its duty. Its soul.toml names the keys that exist.

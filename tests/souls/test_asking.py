@@ -64,6 +64,15 @@ def test_the_prompt_has_the_souls_files_and_only_its_tools(zoo, model):
     assert "write_file" not in model.requests[-1].tools
 
 
+def test_tools_that_are_off_stay_out_of_the_prompt_and_a_misspelt_one_shows(zoo, model):
+    with zoo.configured({"souls.reader.tools_off": ["search_files", "signal_send", "read_fiel"]}):
+        zoo.ask("reader")
+        tools = model.requests[-1].tools
+        assert "read_file" in tools and not tools & {"search_files", "signal_send"}
+        assert tools == set(zoo.lines("inspect", "reader")[0]["tools"])
+        assert "signal_send, read_fiel (it has no such tool)" in zoo.cli("inspect", "reader").stdout
+
+
 def test_a_turn_imports_nothing_that_was_not_preloaded_and_leaks_no_environment(zoo, model):
     duty = """
         import os, sys

@@ -22,7 +22,8 @@ def inspect(home: Home, soul: str, as_json: bool) -> None:
     from souls.toolbox import offered_names
 
     found = call(home, InspectApi.inspect, soul=soul)
-    tools = offered_names(found["methods"], filter(found["methods"].get, found["methods"]))
+    usable = offered_names(found["methods"], filter(found["methods"].get, found["methods"]))
+    tools = [name for name in usable if name not in found["tools_off"]]
     if as_json:
         show_json({**found, "tools": tools})
         return
@@ -37,6 +38,8 @@ def inspect(home: Home, soul: str, as_json: bool) -> None:
         "holds": "; ".join(f"{cap} = {json.dumps(scope)}" for cap, scope in found["caps"].items()),
         "tools": ", ".join(tools) or "none",
     }
+    if off := [name + " (it has no such tool)" * (name not in usable) for name in found["tools_off"]]:
+        facts["off"] = ", ".join(off)
     for label, text in facts.items():
         show(f"  {label:<9}{text}")
     if found["runs"]:
