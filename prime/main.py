@@ -21,6 +21,7 @@ from prime.settings.paths import quick_roots
 from prime.supervision.mode import Mode
 from prime.supervision.watchdog import PULSE_FILE
 from prime.wiring import Prime, wire
+from zoolib import heap
 from zoolib.clock import Clock
 from zoolib.database import Database
 from zoolib.errors import UsageError, ZooError
@@ -88,6 +89,7 @@ async def _serve(home: Home) -> Database:
 
 
 def main() -> None:
+    heap.share_among_threads()
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(DESCRIPTORS, hard)), hard))
     logging.basicConfig(level=logging.INFO)

@@ -19,12 +19,14 @@ from prime.settings.schema import Settings
 from prime.supervision.fleet import Fleet
 from prime.supervision.rpc import Supervisord
 from prime.supervision.watchdog import PULSE_FILE
+from zoolib import heap
 from zoolib.aio import Bell
 from zoolib.clock import Clock, until_tick
 from zoolib.database import Database
 from zoolib.folder import Folder
 
 PRUNE_SECONDS = 3600
+HEAP_SECONDS = 10
 FIRST_PRUNE_SECONDS = 60
 MOST_SIGNALS = 1_000_000
 MOST_SIGNAL_BYTES = 512 << 20  # Of their data, which the signed form repeats.
@@ -66,8 +68,10 @@ class Upkeep(Service):
             tasks.create_task(self._compare_processes())
             tasks.create_task(self._keep_pruning())
             tasks.create_task(self._keep_trimming())
-            while True:
+            for second in itertools.count(1):
                 pulse.touch()
+                if second % HEAP_SECONDS == 0:
+                    heap.trim()
                 self.alerts.lapse()
                 now = self.clock.steady()  # The clock must be read each second.
                 if self._asked_at is not None and now - self._asked_at > SUPERVISOR_PATIENCE:
