@@ -18,7 +18,19 @@ from functools import partial
 from pathlib import Path
 
 from bridges.changes import disk, room
-from bridges.changes.entry import Author, Change, Entry, Kind, above, is_folder, is_within, join, kept_late, parent, same
+from bridges.changes.entry import (
+    Author,
+    Change,
+    Entry,
+    Kind,
+    above,
+    is_folder,
+    is_within,
+    join,
+    kept_late,
+    parent,
+    same,
+)
 from bridges.changes.guard import Guard, read_only_folders
 from bridges.changes.mapped import MappedFiles
 from bridges.changes.marks.writer import Witnessed, Writer
