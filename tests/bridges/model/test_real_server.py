@@ -21,7 +21,7 @@ EVERY_TOOL = """
 
 @pytest.fixture(scope="module")
 def server():
-    with llama.running() as server:
+    with llama.running(window=2048) as server:
         yield server
 
 
@@ -37,7 +37,7 @@ def zoo(tmp_path_factory, server):
 
 def test_model_test_makes_a_round_trip_and_finds_the_window(zoo):
     said = zoo.cli("model", "test").stdout
-    assert "Tool call: works" in said and "Window: 4,096 tokens" in said and "$0.00 on your own server" in said
+    assert "Tool call: works" in said and "Window: 2,048 tokens" in said and "$0.00 on your own server" in said
 
 
 def test_every_tool_has_a_grammar(zoo, server):
@@ -50,9 +50,9 @@ def test_every_tool_has_a_grammar(zoo, server):
 
 
 def test_a_chat_outgrows_the_window(zoo):
-    """Digits are a token each, so these three come to some 4,500, and the estimate by bytes is far too low."""
+    """Digits are a token each, so these three come to some 2,250, and the estimate by bytes is far too low."""
     zoo.add_soul("clerk")
-    lines = [f"Note {n}: {' '.join(str(n * 1000 + k) for k in range(300))}. Say OK." for n in (1, 2, 3)]
+    lines = [f"Note {n}: {' '.join(str(n * 1000 + k) for k in range(150))}. Say OK." for n in (1, 2, 3)]
     printed = zoo.cli("chat", "clerk", input="\n".join(lines) + "\n").stdout
     runs = zoo.runs("clerk")
     assert len(runs) == 3 and all(run["outcome"] == "ok" or "reply limit of 48" in run["error"] for run in runs), runs
