@@ -60,12 +60,19 @@ def _next_command(orders):
 
 
 if __name__ == "__main__":
+    from zoolib.discovery import modules_of
     from zoolib.startup import importing
 
     with importing():
+        from prime.cli import commands
         from prime.cli.main import main
+        from prime.history import runs, tasks  # noqa: F401
         from prime.home import setup  # noqa: F401
-        from prime.settings import edit  # noqa: F401
+        from prime.settings import edit, schema  # noqa: F401
+
+        list(modules_of(commands))
+        schema.SoulSettings.model_rebuild()
+        schema.Settings.model_rebuild()
 
     sys.argv[1:], environment, directory = _next_command(socket.socket(fileno=int(sys.argv[1])))
     os.environ.update(environment)
