@@ -30,7 +30,3 @@ def main() -> None:
     sys.stdout.buffer.write(f"{found.title}\n{found.text}".encode(errors="replace"))
     sys.stdout.flush()
     os._exit(0)  # Unloading the modules would take as long as the page did.
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""What makes a long-lived process of ours quick to start."""
+"""What makes a process of ours quick to start."""
 
 import gc
 import importlib
@@ -41,3 +41,14 @@ def undefer(name: str) -> None:
     """Let later imports have the real module, as a stand-in has no submodules. Whoever holds the stand-in keeps it."""
     if sys.modules[name].__spec__ is None:
         del sys.modules[name]
+
+
+def command_for(module: str, *arguments: str) -> list[str]:
+    """Give the command that runs a module's `main` with these arguments, and starts quicker than `python -m` does."""
+    return [sys.executable, "-P", "-m", __name__, module, *arguments]
+
+
+if __name__ == "__main__":
+    with importing():
+        program = importlib.import_module(sys.argv[1])
+    program.main(*sys.argv[2:])

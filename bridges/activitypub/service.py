@@ -141,7 +141,7 @@ class Fediverse(Service, FediverseApi, Actors, Publisher):
         streams = Streams()
         instance = Instance(self.settings, self.clock, keys, streams)
         server = Server(instance, Pages(instance, self.store, self.posts, self.inbox, self._profile_facts), streams)
-        program = worker_program("bridges.activitypub.listener", instance.site.origin, *keys)
+        program = worker_program("bridges.activitypub.listener.main", instance.site.origin, *keys)
         program = replace(program, may_run_unconfined=True)
 
         async def attend(listener: Ref) -> str:

@@ -5,7 +5,6 @@
 
 import asyncio
 import logging
-import sys
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NoReturn
 
@@ -21,6 +20,7 @@ from zoolib.aio import first
 from zoolib.backoff import nth
 from zoolib.clock import Clock
 from zoolib.errors import ZooError
+from zoolib.startup import command_for
 
 RETRY_SECONDS = (2, 10, 60, 300, 900)
 STEADY_SECONDS = 600  # A process that lived so long starts the retries afresh.
@@ -31,8 +31,7 @@ log = logging.getLogger(__name__)
 
 def worker_program(module: str, *arguments: str) -> Program:
     """Describe a worker with no network, file or secret. Give it more with `dataclasses.replace`."""
-    command = [sys.executable, "-P", "-m", module, *arguments]
-    return Program(command, environment={"MALLOC_ARENA_MAX": "2"}, python=True, scratch_mb=32)
+    return Program(command_for(module, *arguments), environment={"MALLOC_ARENA_MAX": "2"}, python=True, scratch_mb=32)
 
 
 async def run_worker(

@@ -4,7 +4,6 @@ Its arguments are the model, and the folder of models. The model is one that fas
 `onnx/model.onnx`.
 """
 
-import sys
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from functools import lru_cache
@@ -76,5 +75,5 @@ class Embedder(Worker):
             raise ZooError(f"the model {self._name} cannot be loaded: {one_line(str(error))}") from None
 
 
-if __name__ == "__main__":
-    work(lambda prime: Embedder(*sys.argv[1:]))
+def main(name: str, cache: str) -> None:
+    work(lambda prime: Embedder(name, cache))

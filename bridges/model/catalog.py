@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import tempfile
 from datetime import UTC, date, datetime
 from functools import lru_cache
@@ -13,6 +12,7 @@ from bridges.model.endpoint import Endpoint, Listing, is_local
 from bridges.model.prices import Prices
 from bridges.model.settings import ModelChoice
 from zoolib.errors import UsageError, ZooError
+from zoolib.startup import command_for
 from zoolib.text import one_line
 
 LOOKUP_SECONDS = 120
@@ -68,11 +68,10 @@ def _ask_catalog(question: str, day: date) -> list[Listing]:
     `day` is part of the cache's key, since prices change. The empty home keeps the operator's own Hermes and its keys
     out of the answer.
     """
-    command = [sys.executable, "-P", "-m", "souls.hermes.catalog"]
     try:
         with tempfile.TemporaryDirectory() as home:
             done = subprocess.run(
-                command,
+                command_for("souls.hermes.catalog"),
                 input=question,
                 env={"HOME": home, "HERMES_HOME": home},
                 capture_output=True,

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import sys
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -16,6 +15,7 @@ from bridges.host.fetch import text_of
 from bridges.host.pipes import last_words
 from bridges.host.sandboxes import Program, Sandboxes
 from zoolib.errors import ZooError
+from zoolib.startup import command_for
 from zoolib.text import one_line, plain_lines, visible
 
 MAX_TEXT_BYTES = 4 << 20
@@ -26,7 +26,7 @@ SPARE_SECONDS = 120
 
 Linger = Callable[[Coroutine[Any, Any, None]], object]
 
-_COMMAND = (sys.executable, "-P", "-m", "souls.page_reader")
+_COMMAND = command_for("souls.page_reader")
 _TEXTUAL = re.compile(r"|text/.*|.*[/+](xml|json)|application/(javascript|toml|yaml|octet-stream)")
 _FEED = re.compile(r"<(rss|feed|rdf:RDF)[\s>]")
 _OFFICE = "application/vnd.openxmlformats-officedocument"

@@ -141,7 +141,7 @@ def _rate_from(start: int, rate: Any) -> float:
     return float(rate or 0)
 
 
-if __name__ == "__main__":
+def main() -> None:
     try:
         question = json.load(sys.stdin)  # An empty one asks for every provider.
         found = [look_up(**question)] if question else _providers().values()

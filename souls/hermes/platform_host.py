@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import sys
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -119,5 +118,5 @@ def _why(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-if __name__ == "__main__":
-    work(partial(Host, sys.argv[1]), LINK_LIMITS)
+def main(platform: str) -> None:
+    work(partial(Host, platform), LINK_LIMITS)

@@ -64,6 +64,6 @@ class McpWorker(Worker):
         return await sign_in(asked, partial(calls.SHOW.call, self._prime))
 
 
-if __name__ == "__main__":
+def main() -> None:
     logging.disable()  # The SDK logs a traceback for each error that it also raises.
     work(McpWorker)

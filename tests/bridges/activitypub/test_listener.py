@@ -16,7 +16,7 @@ from tests.support.zoo import is_gone, until
 
 
 def listeners(zoo):
-    return [p for p in zoo.processes() if not is_gone(p) and "bridges.activitypub.listener" in p.cmdline()]
+    return [p for p in zoo.processes() if not is_gone(p) and "bridges.activitypub.listener.main" in p.cmdline()]
 
 
 def status_of(url):

@@ -1,6 +1,5 @@
-"""The listener's process. Its arguments are the origin, and the souls that are actors."""
+"""The listener's process."""
 
-import sys
 import time
 from collections.abc import Mapping
 
@@ -24,10 +23,9 @@ class _IdleClock(Clock):
 
 
 class Listener(Worker):
-    def __init__(self, prime: Ref) -> None:
-        origin, *souls = sys.argv[1:]
+    def __init__(self, prime: Ref, origin: str, actors: list[str]) -> None:
         self._prime, self._answers = prime, dict[int, Answer]()
-        self._routes = Routes(prime, _IdleClock(), Site(origin), souls, self._answers)
+        self._routes = Routes(prime, _IdleClock(), Site(origin), actors, self._answers)
 
     def served(self) -> Mapping[str, Behaviour]:
         return (
@@ -51,5 +49,5 @@ class Listener(Worker):
         return answer.status
 
 
-if __name__ == "__main__":
-    work(Listener, LINK_LIMITS)
+def main(origin: str, *actors: str) -> None:
+    work(lambda prime: Listener(prime, origin, list(actors)), LINK_LIMITS)
