@@ -51,7 +51,10 @@ class StandIn:
             self.paths.append(request.path)
             if request.path.startswith("/served/"):
                 return web.Response(body=self.served[request.path.removeprefix("/served/")])
-            return await self.answer(request.clone(client_max_size=60 << 20))
+            try:
+                return await self.answer(request.clone(client_max_size=60 << 20))
+            except ConnectionResetError:  # Its adapter was killed in mid-request.
+                return web.Response(status=400)
 
         self._runner = web.ServerRunner(web.Server(handle), shutdown_timeout=0.1)
         await self._runner.setup()
