@@ -67,16 +67,6 @@ def is_folder(entry: Entry | None) -> bool:
     return entry is not None and entry.is_folder
 
 
-def kept_late(changes: Iterable[Change]) -> dict[Entry, str]:
-    """Give each file that is as it was, but for having got a copy, with its `content`."""
-    return {
-        before: after.content
-        for change in changes
-        if (before := change.before) and (after := change.after) and after.content is not None
-        if before == after._replace(changed=abs(after.changed), content=None)
-    }
-
-
 def net(changes: Iterable[Change]) -> dict[str, list[Change]]:
     """Join each path's changes, given in order. A path keeps several only if someone else changed it in between."""
     joined: dict[str, list[Change]] = {}

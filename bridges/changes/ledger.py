@@ -18,19 +18,7 @@ from functools import partial
 from pathlib import Path
 
 from bridges.changes import disk, room
-from bridges.changes.entry import (
-    Author,
-    Change,
-    Entry,
-    Kind,
-    above,
-    is_folder,
-    is_within,
-    join,
-    kept_late,
-    parent,
-    same,
-)
+from bridges.changes.entry import Author, Change, Entry, Kind, above, is_folder, is_within, join, parent, same
 from bridges.changes.guard import Guard, read_only_folders
 from bridges.changes.mapped import MappedFiles
 from bridges.changes.marks.writer import Witnessed, Writer
@@ -286,8 +274,6 @@ class Ledger:
                 is_doubtful = is_shared or is_unsure(work, tree, change.path)
                 made.setdefault(work, []).append(replace(change, mark="unsure") if is_doubtful else change)
         self._tell_witness(tree, awake, seen)
-        if late := kept_late(seen):
-            self.store.fill_in(late)
         entries = [(change.path, change.after) for change in seen if change.before != change.after]
         if entries or made:
             rows = [(work.record.id, change) for work, changes in made.items() for change in changes]

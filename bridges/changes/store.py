@@ -11,7 +11,7 @@ import shutil
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -46,9 +46,14 @@ SCHEMA = Schema(
             mark TEXT NOT NULL);
         CREATE INDEX changes_by_record ON changes (record);
         CREATE TABLE commands (root BLOB PRIMARY KEY, latest REAL NOT NULL) WITHOUT ROWID
-        """
+        """,
+        "CREATE INDEX unkept_changes ON changes (path) WHERE json_type(after, '$[5]') = 'null'",
     ],
 )
+# A file that a change left while there was no room is known only by its inode, which an undo replaces. So its bytes are
+# named once they are kept. It is given their name, the path, and the entry up to its inode.
+_FILL_IN = """UPDATE changes SET after = json_set(after, '$[5]', ?)
+    WHERE path = ? AND json_type(after, '$[5]') = 'null' AND instr(after, ?) = 1"""
 
 
 @dataclass(frozen=True)
@@ -166,21 +171,15 @@ class Store:
         top, weights = bytes(root), dict.fromkeys((record for record, _ in made), 0)
         rows = [(top, os.fsencode(path), _packed(entry)) for path, entry in entries]
         changes = [(id, os.fsencode(c.path), _packed(c.before), _packed(c.after), c.mark) for id, c in made]
+        kept = [(e.content, os.fsencode(p), f"{_TIGHT.encode(e[:4])[:-1]},") for p, e in entries if e and e.content]
         for record, change in made:
             weights[record] += ROW_BYTES + sum(e.size for e in (change.before, change.after) if e and e.content)
         with self._writing() as sql:
             sql.executemany("REPLACE INTO entries VALUES (?, ?, ?)", (row for row in rows if row[2]))
             sql.executemany("DELETE FROM entries WHERE root = ? AND path = ?", (r[:2] for r in rows if not r[2]))
+            sql.executemany(_FILL_IN, kept)
             sql.executemany("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?)", changes)
             sql.executemany("UPDATE records SET weight = weight + ?2 WHERE id = ?1", weights.items())
-
-    def fill_in(self, contents: Mapping[Entry, str]) -> None:
-        """Name the bytes that changes left while there was no room, so that they are known even under a new inode."""
-        late = {_packed(entry): _packed(entry._replace(content=content)) for entry, content in contents.items()}
-        with self._writing() as sql:
-            unkept = sql.execute("SELECT id, after FROM changes WHERE json_type(after, '$[5]') = 'null'")
-            found = [(late[after], id) for id, after in unkept if after in late]
-            sql.executemany("UPDATE changes SET after = ? WHERE id = ?", found)
 
     def begin(self, author: Author, kind: Kind, folder: str, root: Path, places: Iterable[str], now: float) -> Record:
         """Open a record. When this returns, it and all that it needs would outlast a power cut."""

@@ -228,9 +228,13 @@ def test_a_change_that_cannot_be_kept_must_ask(bench):
     assert bench.undo("maker")["undone"] == 1
 
 
-def test_a_file_that_was_kept_late_is_known_again_after_a_later_task_is_undone(bench):
+@pytest.mark.parametrize("loses_index", [False, True])
+def test_a_file_that_was_kept_late_is_known_again_after_a_later_task_is_undone(bench, loses_index):
     bench.limit = 1 << 20
     bench.command("head -c 2000000 /dev/urandom > made", "maker")
+    if loses_index:
+        bench.ledger.store.drop_index(bench.root)
+        bench.restart()
     bench.limit = 16 << 20
     bench.command("echo more >> made", "later")
     assert bench.conflicts("maker") == {"blog/made": "it has been changed since"}
