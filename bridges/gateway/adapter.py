@@ -58,7 +58,8 @@ class PlatformAdapter:
         self.state: AdapterState = "connecting"
         self.fault, self.bell = "", Bell()
         self._sender: Ref | None = None
-        self._receipts: dict[int, asyncio.Queue[str]] = {}  # For the lines whose ids are awaited.
+        self._lines: dict[int, str | None] = {}  # Those that are awaited, each with its id once it is sent.
+        self._settled = Bell()
         self.task = self.tasks.create_task(keep_running(self._run_process, self._report_down, self.clock))
 
     async def show_typing(self, chat: Chat) -> None:
@@ -66,21 +67,25 @@ class PlatformAdapter:
             await self._call("typing", chat["chat"], seconds=PASSING_SECONDS)
 
     async def show_line(self, chat: Chat, text: str, id: str | None) -> str | None:
-        """Send a silent line, or with an `id` edit it. Give its id, or None if it is not shown in time.
-
-        A new one is queued like any message. Else one of unknown fate could pass for the next message's earlier try.
-        """
-        with suppress(ZooError, TimeoutError):
-            if id:
+        """Send a silent line, or with an `id` edit it. Give its id, or None if it is not shown."""
+        if id:
+            with suppress(ZooError):
                 await self._call("edit", Edit(chat=chat["chat"], id=id, text=text), seconds=PASSING_SECONDS)
-            elif self.state == "online" and not self.store.has_waiting(chat):
-                self._receipts[key := self.store.enqueue(chat, text, None, is_silent=True)] = asyncio.Queue()
-                self.bell.ring()
-                try:
-                    return await asyncio.wait_for(self._receipts[key].get(), PASSING_SECONDS)
-                finally:
-                    del self._receipts[key]
-        return id
+            return id
+        return (
+            await self._send_line(chat, text) if self.state == "online" and not self.store.has_waiting(chat) else None
+        )
+
+    async def _send_line(self, chat: Chat, text: str) -> str | None:
+        """Queue it like any message. Else one of unknown fate could pass for the next message's earlier try."""
+        self._lines[key := self.store.enqueue(chat, text, None, is_silent=True)] = None
+        self.bell.ring()
+        try:
+            while self.store.has_line(key):
+                await self._settled.wait(PASSING_SECONDS)
+            return self._lines[key]
+        finally:
+            del self._lines[key]
 
     def _report_down(self, why: str) -> None:
         self.fault = f"The {self.platform} gateway is down: {self._clean(why)}"
@@ -133,6 +138,7 @@ class PlatformAdapter:
             wait = message["due"] - self.clock.now() if message else None
             if message and wait is not None and wait <= 0:
                 await self._send(message)
+                self._settled.ring()
             else:
                 await self.bell.wait(wait and min(wait, 60))
         return "it does not connect"
@@ -158,8 +164,8 @@ class PlatformAdapter:
                 self.alerts.hold(f"gateway:{self.platform}:send", text, seconds=86400)
         else:
             self.store.settle(message, is_sent=True, sent_as=id)
-            if receipt := self._receipts.get(message["id"]):
-                receipt.put_nowait(id)
+            if message["is_silent"] and message["id"] in self._lines:
+                self._lines[message["id"]] = id
             self.audit.record("prime", "call", "gateway", "send", f"to {self.platform} chat {message['chat']}")
 
     async def _call(self, method: str, arguments: object, *contents: bytes, seconds: float) -> str:

@@ -152,6 +152,8 @@ class ChatStore:
         queue = "SELECT id, dropped FROM chat_outbox WHERE platform = ? AND chat = ? ORDER BY id"
         with self._db.transaction():
             id = self._db.insert("chat_outbox", platform=place[0], chat=place[1], text=text, reply_to=reply_to, **more)
+            sql = "UPDATE chat_outbox SET tries = 0, due = 0 WHERE platform = ? AND chat = ? AND is_silent"
+            self._db.run(sql, *place)  # No message waits out the long pauses of a line that is ahead of it.
             rows = self._db.rows(queue, *place)
             for oldest in [row for row in rows if not row["dropped"]][:-MAX_WAITING]:
                 self._count_dropped(rows[0]["id"])
@@ -179,6 +181,9 @@ class ChatStore:
         sql = "SELECT 1 FROM chat_outbox WHERE platform = ? AND chat = ? LIMIT 1"
         return bool(self._db.value(sql, chat["platform"], chat["chat"]))
 
+    def has_line(self, id: int) -> bool:
+        return bool(self._db.value("SELECT 1 FROM chat_outbox WHERE id = ? AND is_silent", id))
+
     def begin_try(self, message: Outgoing) -> tuple[int, bytes | None]:
         """Record that a message may be out from now on. Give its `after`, and its content if it is a file."""
         newest = "SELECT max(newest) FROM chat_pairs WHERE platform = ? AND chat = ?"
@@ -190,7 +195,8 @@ class ChatStore:
     def settle(self, message: Outgoing, *, is_sent: bool, sent_as: str = "") -> None:
         """Record a try at sending.
 
-        A second try is sent as no reply, since the message that it answers may be gone or too old.
+        A second try is sent as no reply, since the message that it answers may be gone or too old. A silent
+        line is given up untold, and at once where nothing is edited: such a platform may refuse it and take a reply.
         """
         id, tries = message["id"], message["tries"]
         if is_sent:  # What was dropped while this was on its way is still to be told.
@@ -199,7 +205,7 @@ class ChatStore:
                 sql = "UPDATE chat_outbox SET dropped = dropped - ?, after = NULL WHERE id = ?"
                 self._db.run(sql, message["dropped"] or 1, id)
                 self._db.run("DELETE FROM chat_outbox WHERE id = ? AND dropped <= 0", id)
-        elif message["is_silent"] and not PLATFORMS[message["platform"]].edits:  # These may ration lines, not replies.
+        elif message["is_silent"] and (tries + 1 >= MAX_TRIES or not PLATFORMS[message["platform"]].edits):
             self._db.run("DELETE FROM chat_outbox WHERE id = ? AND is_silent", id)
         elif message["fallback"] and tries + 1 >= MAX_FILE_TRIES:
             sql = f"UPDATE chat_outbox SET text = coalesce(fallback, text), tries = 0, {_AS_UNTRIED_TEXT} WHERE id = ?"

@@ -230,6 +230,18 @@ def test_a_line_of_progress_that_qq_refuses_does_not_hold_up_the_reply(tmp_path)
     assert delivered(store) == ["reply"]
 
 
+def test_a_line_that_keeps_failing_delays_no_later_message_and_is_not_told_as_lost(tmp_path):
+    store, chat = ChatStore(Database(tmp_path / "db"), Clock()), {"platform": "telegram", "chat": "a"}
+    store.enqueue(chat, "line", None, is_silent=True)
+    for _ in range(MAX_TRIES - 1):
+        store.settle(store.next_message("telegram"), is_sent=False)
+    store.enqueue(chat, "reply", None)
+    assert store.next_message("telegram")["due"] == 0
+    for _ in range(MAX_TRIES):
+        store.settle(store.next_message("telegram"), is_sent=False)
+    assert store.next_message("telegram")["text"] == "reply"
+
+
 @pytest.mark.parametrize("before", [1, MAX_WAITING + 2])
 def test_messages_that_are_dropped_during_a_send_are_counted_once(tmp_path, before):
     store = ChatStore(Database(tmp_path / "db"), Clock())

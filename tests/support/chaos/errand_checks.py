@@ -77,8 +77,10 @@ class ErrandAftermath:
         owed = [f"Begun {e.n}." for e in self.did("message")] + [f"Shall I {e.n}?" for e in self.did("question")]
         none((text for text, count in said.items() if count > 1), "are in the inbox twice")
         none((text for text in owed if not said[text]), "never reached the inbox")
+        in_chat = [each for each in self.inbox if self.crews[each["soul"]].chat and each["text"] in said]
         copied = [each["text"] for each in self.inbox if each["copied_to"] and each["kind"] != "failure"]
-        none((text for text in copied if self.in_chat(text) != 1), "did not reach the chat once")
+        none((each["text"] for each in in_chat if not each["copied_to"]), "were not copied to the chat")
+        none(((text, n) for text in copied if (n := self.in_chat(text)) != 1), "did not reach the chat once")
         return f"{len(self.inbox):,} in the inbox, {len(self.chatted):,} in the chat"
 
     def check_each_reminder_comes_once(self):
