@@ -32,6 +32,7 @@ from zoolib.errors import ZooError
 from zoolib.text import lines_of
 
 TARGETS = targets()
+REFUSAL_SECONDS = 1
 MOST = 15  # Sorting and the processor's caches add a little to ten.
 
 
@@ -196,7 +197,7 @@ def refuse(words, work):
         work()
     except ZooError as error:
         assert words in str(error), error
-        print(f"refused in {1000 * (time.process_time() - began):,.0f} ms: {error}", flush=True)
+        report(f"Refusing more than {words}", time.process_time() - began, REFUSAL_SECONDS, "s", most=1)
     else:
         raise AssertionError(f"more than {words} passed")
 

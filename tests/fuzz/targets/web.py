@@ -14,7 +14,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import httpx
-from mcp import types
+from mcp import McpError, types
 from pydantic import ValidationError
 from starlette.requests import Request
 
@@ -33,6 +33,7 @@ from bridges.authority import credentials
 from bridges.host import fetch, hosts
 from bridges.mcp import capability as mcp_capability
 from bridges.mcp.worker import session as mcp_session
+from bridges.mcp.worker import versions as mcp_versions
 from bridges.model import thinking, upstream
 from bridges.model.apis import DIALECTS
 from bridges.model.faults import Cause, Fault, numbers_in
@@ -269,6 +270,18 @@ def mcp_answer(value):
             if isinstance(arguments := value.get("arguments"), dict):
                 found += [defined, ascii(mcp_capability._fault_in(arguments, defined["parameters"]))]
     return [*found, mcp_session._outcome(result).text]
+
+
+@target(
+    plain_json,
+    {"code": -32022, "message": "No.", "data": {"supported": ["2026-07-28"]}},
+    {"code": -32600, "message": "Unsupported protocol version; use 2027-01-01."},
+    raises=ValueError,
+)
+def mcp_refusal(value):
+    told = mcp_versions.mismatch(McpError(types.ErrorData.model_validate(value)))
+    assert len(str(told)) < 300, "it quotes the server"
+    return told and str(told)
 
 
 @target(

@@ -67,6 +67,7 @@ _COMMONMARK = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     ["file_walk", {"path": "wiki", "skip": 1, "limit": 2}],
     ["signal_send", {"to": "sage", "signal": "request", "data": {"text": "a"}}],
     ["fleet_activity", {"days": 1.5, "until": "1"}],
+    ["todo_update", {"todos": '[{"id": "a", "content": "b"}]'}],
     ["nostr_publish", {"text": "a", "kind": 1}],
     ["model_complete", {"messages": MESSAGES, "temperature": 0.5}],
     words=[*METHODS, *sorted(FIELDS)],
