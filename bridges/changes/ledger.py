@@ -173,9 +173,18 @@ class Ledger:
         return [work.record for work in works]
 
     def close_cut(self, tree: Tree) -> None:
-        """Try again to close the records that an error, such as a full disk, has left open."""
+        """Try again to close the records that a full disk, an absent folder or another error has left open."""
         for work in [work for work in self._open[tree.root] if work.is_cut]:
             self._end(work)
+
+    @property
+    def has_cut(self) -> bool:
+        return bool(self._cut())
+
+    def close_all_cut(self) -> None:
+        for tree in {self.tree(work.record.root) for work in self._cut()}:
+            with tree.lock, suppress(ZooError):
+                self.close_cut(tree)
 
     def settle(self, tree: Tree, places: Collection[str], author: Author, kind: Kind) -> None:
         """Keep the places as they are now, and charge what has changed there to the calls that are under way."""
@@ -192,6 +201,11 @@ class Ledger:
 
     def prune(self, before: float) -> None:
         """Forget the tasks that are older than `before`, and the indexes that no command needs."""
+        for work in (work for work in self._cut() if work.record.alive < before):
+            with (tree := self.tree(work.record.root)).lock:
+                if work in self._open[tree.root]:
+                    self.store.end(work.record, work.record.alive)
+                    self._open[tree.root].remove(work)
         tasks = self.store.usage()
         self.store.drop_tasks([*(task.task for task in tasks if task.latest < before), *room.beyond_share(tasks)])
         self._drop_indexes(self._now() - INDEX_SECONDS)
@@ -206,17 +220,23 @@ class Ledger:
             tree.unload()
         self.store.close()
 
+    def _cut(self) -> list[Work]:
+        with self._lock:
+            return [work for works in self._open.values() for work in list(works) if work.is_cut]
+
     def _end(self, work: Work) -> None:
+        """Close a record. It stays open while its folder is away, since a sandbox can still have written there."""
         record, tree = work.record, self.tree(work.record.root)
         try:
-            with suppress(Missing):
-                self.settle(tree, record.places, record.author, record.kind)
+            self.settle(tree, record.places, record.author, record.kind)
             self.store.end(record, self._now())
-        except Exception:
+        except Exception as error:
             if work.writer:
                 work.writer.is_cut = True
             if not work.is_cut:
                 work.record, work.is_cut = replace(record, alive=self._now()), True
+            if isinstance(error, Missing):
+                return
             raise
         self._open[tree.root].remove(work)
         tree.is_bounded = not any(each.sees_all for each in self._open[tree.root])

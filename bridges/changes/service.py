@@ -33,9 +33,12 @@ from bridges.run import Run
 from bus.labels import Labels, private
 from bus.log import SignalLog
 from bus.signal import OPERATOR
+from zoolib.clock import until_tick
 from zoolib.errors import ZooError
 from zoolib.folder import Folder, split
 from zoolib.text import counted, one_line, visible
+
+RETRY_SECONDS = 5
 
 R = TypeVar("R")
 
@@ -68,8 +71,11 @@ class Changes(Service, ChangesApi):
         self.changed.listen(_note_in_run)
 
     async def serve(self) -> None:
-        if self.path.exists():
-            await self._ledger()
+        """Close the records that a crash has left open, and then those that must wait for a disk."""
+        while True:
+            if self.path.exists() and (ledger := await self._ledger()).has_cut:
+                await asyncio.to_thread(ledger.close_all_cut)
+            await asyncio.sleep(until_tick(RETRY_SECONDS))
 
     async def prune(self, before: float) -> None:
         if self._opening:

@@ -180,7 +180,7 @@ class Session:
                     scanned, at_scan = began, now
                 await asyncio.to_thread(self._look, list(self._works), now, is_resting=now == last, anew=anew)
                 if began - noted > ALIVE_SECONDS:
-                    await asyncio.to_thread(self.ledger.store.note_alive, time.time())
+                    await asyncio.to_thread(self.ledger.store.note_alive, [w.record for w in self._works], time.time())
                     self.exposure.follow_clock()
                     noted = began
             except (OSError, ZooError) as error:

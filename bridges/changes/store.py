@@ -193,9 +193,10 @@ class Store:
             os.fdatasync(log.fileno())
         return Record(id or 0, author, kind, folder, root, now, now, places)
 
-    def note_alive(self, now: float) -> None:
+    def note_alive(self, records: Iterable[Record], now: float) -> None:
         with self._writing() as sql:
-            sql.execute("UPDATE records SET alive = ? WHERE places NOT NULL", (now,))
+            alive = ((now, record.id) for record in records)
+            sql.executemany("UPDATE records SET alive = ? WHERE id = ? AND places NOT NULL", alive)
 
     def end(self, record: Record, now: float) -> None:
         with self._writing() as sql:

@@ -66,6 +66,7 @@ def undo(
     with ExitStack() as stack:
         for last, _ in (folders := list(by_folder(store.records(task)))):
             stack.enter_context((tree := ledger.tree(last.root)).lock)
+            tree.look(())  # It raises if the folder is away.
             ledger.close_cut(tree)
         records, locked = store.records(task), {last.root for last, _ in folders}
         if any(record.places or record.root not in locked for record in records):

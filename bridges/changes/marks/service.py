@@ -128,9 +128,12 @@ class Marks:
             raise
         finally:
             self._spread(writer.keys, writer.labels)
-            self.remove(writer)
-            if writer.is_cut:
-                self.add_cut(writer.keys, writer.labels, writer.since)
+            try:
+                if writer.is_cut:  # Its row is handed on, since a full disk may let one go and take no other.
+                    row, writer.row = writer.row, None
+                    self.add_cut(writer.keys, writer.labels, writer.since, row)
+            finally:
+                self.remove(writer)
 
     def announce(self, writer: Writer) -> None:
         """Store a writer's labels, and give them to those who are reading where it writes."""
@@ -138,21 +141,19 @@ class Marks:
             writer.row = self.store.note_unsettled(writer.row, writer.keys, writer.labels, writer.since)
         self._spread(writer.keys, writer.labels)
 
-    def add_cut(self, keys: Collection[str], labels: Labels, since: int) -> None:
+    def add_cut(self, keys: Collection[str], labels: Labels, since: int, row: int | None = None) -> None:
         """Label what has changed at these keys since then, though it is not known yet which files those are."""
-        cut, writer = (
-            [each for each in self.writers if each.is_cut],
-            Writer(set(keys), labels, since=since, is_cut=True),
-        )
+        cut = [each for each in self.writers if each.is_cut]
+        writer = Writer(set(keys), labels, since=since, is_cut=True, row=row)
         joined = cut if len(cut) >= MOST_CUT else []
         for each in joined:
             writer.keys = set(outermost([*writer.keys, *each.keys]))
             writer.labels, writer.since = each.labels | writer.labels, min(each.since, writer.since)
         self.writers += (writer,)
+        self.has_cut.set()
         self.announce(writer)
         for each in joined:
             self.remove(each)
-        self.has_cut.set()
 
     def remove(self, writer: Writer) -> None:
         self.writers = tuple(each for each in self.writers if each is not writer)

@@ -27,6 +27,7 @@ from identities.secrets import Mask
 from tests.support.trees import sh
 from zoolib.clock import Clock
 from zoolib.database import Database
+from zoolib.errors import ZooError
 
 WEB = outside("example.org")
 
@@ -101,6 +102,32 @@ async def test_past_the_bound_a_folder_bears_the_label_and_removed_files_make_ro
 
 
 @in_a_loop
+async def test_what_a_command_writes_after_its_folder_has_gone_gets_its_labels(tmp_path, monkeypatch):
+    desk = Desk(tmp_path)
+    await desk.command("mv ../wiki ../away && echo rumour > page", WEB)
+    (tmp_path / "away").rename(desk.wiki)
+    assert "outside" in await desk.on("page")
+
+
+@in_a_loop
+async def test_a_disk_that_fills_up_as_a_command_ends_loses_no_label_at_the_next_start(tmp_path, monkeypatch):
+    def fill_up(*_):
+        monkeypatch.setattr(desk.marks.store, "note_unsettled", refuse)
+        refuse()
+
+    def refuse(*_):
+        raise ZooError("the disk is full")
+
+    desk = Desk(tmp_path)
+    await desk.command("true")
+    monkeypatch.setattr((await desk.changes._ledger()), "_tell_witness", lambda *_: None)
+    monkeypatch.setattr((await desk.changes._ledger()).store, "end", fill_up)
+    with pytest.raises(ZooError, match="full"):
+        await desk.command("echo rumour > page", WEB)
+    assert "outside" in await Desk(tmp_path).on("page")
+
+
+@in_a_loop
 async def test_a_disk_that_is_away_loses_no_label(tmp_path, monkeypatch):
     await (desk := Desk(tmp_path)).command("touch page", WEB)
     desk.wiki.rename(tmp_path / "away")
@@ -129,7 +156,7 @@ async def test_undoing_a_command_that_a_crash_cut_brings_back_the_labels_of_what
     await (desk := Desk(tmp_path)).command("echo a >edited; echo b >removed", WEB)
     (await desk.changes._ledger()).begin_command(Author("cut", "coder"), "wiki", desk.wiki, [""], print)
     sh(desk.wiki, "echo c >edited; rm removed; echo mine >mine")
-    await (desk := Desk(tmp_path)).changes.serve()
+    await (desk := Desk(tmp_path)).changes.record_changes()
     await desk.upkeep.prune(0)
     assert (await desk.changes.undo("cut", force=True))["undone"] == 3
     assert [await desk.on(path) for path in ("edited", "removed")] == [{"outside"}] * 2

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 
@@ -241,6 +242,37 @@ def test_a_file_that_was_kept_late_is_known_again_after_a_later_task_is_undone(b
     bench.undo("later")
     assert bench.conflicts("maker") == {}
     assert not (bench.root / "made").exists()
+
+
+def command_whose_folder_goes_away(bench):
+    """A sandbox keeps its mount, so its command goes on."""
+    work = bench.begin()
+    away = bench.root.rename(bench.root.with_name("away"))
+    sh(away, "echo late > late")
+    bench.ledger.end_command(work)
+    return away
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_what_a_command_did_while_its_folder_was_away_is_undone_once_that_is_back(bench, restarts):
+    away = command_whose_folder_goes_away(bench)
+    if restarts:
+        bench.restart()
+    with pytest.raises(ZooError, match="is its disk attached"):
+        bench.undo()
+    away.rename(bench.root)
+    bench.ledger.close_all_cut()
+    assert list(bench.shown()) == ["blog/late"]
+    assert (bench.undo()["undone"], list(bench.root.iterdir())) == (1, [])
+
+
+def test_a_folder_that_never_comes_back_keeps_no_record_open_for_good(bench):
+    command_whose_folder_goes_away(bench)
+    (record,) = bench.ledger.store.open_records()
+    bench.ledger.prune(before=record.alive - 1)
+    assert bench.ledger.store.open_records() == [record]
+    bench.ledger.prune(before=time.time() + 1)
+    assert not bench.ledger.store.open_records() and not bench.ledger.has_cut
 
 
 @pytest.mark.parametrize("limit", ["MAX_DEPTH", "MOST_ENTRIES"])
