@@ -3,7 +3,7 @@
 One soul takes most of the turns in a single process, so that no restart hides a leak. Another sleeps after each of its
 turns, and is sometimes killed, which wears on Prime and supervisord. Memory is anonymous resident pages: unlike PSS,
 it does not grow when a fork writes to a page that it shared. The first tenths fill caches of fixed size, such as
-SQLite's.
+SQLite's. Later it rises and falls by a megabyte between full garbage collections, so growth shows only in a long run.
 """
 
 import os
@@ -14,7 +14,7 @@ from collections import Counter
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import linear_regression, median
 
 import psutil
 
@@ -24,6 +24,7 @@ from tests.support.site import Site
 from tests.support.zoo import until
 
 SAMPLES = 50
+MOST_BYTES_A_TURN = 100
 GOALS = {"MB": 1.05, "descriptors": 1.2, "threads": 1.2}  # A pool starts its few threads only as they are needed.
 SOUL = """
 tier = {tier}
@@ -88,7 +89,7 @@ def measure(process):
     return int(anonymous[1]) / 1000, process.num_fds(), process.num_threads()
 
 
-def main(turns=5000):
+def main(turns=15_000):
     model = ScriptedModel()
     with Site() as site, scratch_zoo(model) as zoo:
         model.script = partial(script, site.serve("/page", "A page. " * 200))
@@ -116,6 +117,9 @@ def main(turns=5000):
             tenths = [median(sample[name][index] for sample in samples[n : n + 5]) for n in range(0, SAMPLES, 5)]
             print(f"{name}, {unit} in each tenth:", *(f"{figure:.4g}" for figure in tenths))
             report(f"{name}, the last tenth against the fourth", tenths[-1], tenths[3], unit, most=most)
+        later = range(3 * SAMPLES // 10, SAMPLES)
+        growth = linear_regression([n * (turns // SAMPLES) for n in later], [samples[n][name][0] * 1e6 for n in later])
+        report(f"{name}, growth in a turn from the fourth tenth on", growth.slope, MOST_BYTES_A_TURN, "bytes", most=1)
 
 
 if __name__ == "__main__":
