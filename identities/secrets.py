@@ -20,6 +20,7 @@ MAX_STORE_BYTES = 16 << 20
 _STORE, _STORE_KEY, _FORMAT = "secrets.enc", "secrets.key", b"zoo-secrets-1\n"
 _MADE = f"{_STORE}.made"  # An empty file, by which a lost store differs from one that never was.
 _SHORTEST_MASKED = 6  # Anything shorter would mangle ordinary words.
+_ORDINARY = re.compile(r"[A-Z]?[a-z]{1,14}|[A-Z]{1,15}|[0-9]{1,8}")
 _NSEC = r"nsec1[02-9ac-hj-np-z]{58}"
 _PARTIAL_NSEC = re.compile(r"(n|ns|nse|nsec|nsec1[02-9ac-hj-np-z]{0,57})\Z")
 _LONGEST_HELD = 4096
@@ -135,6 +136,11 @@ class Mask:
             if at >= 0:
                 starts.append(at)
         return len(tail) - min(starts, default=len(tail))
+
+
+def garbles_text(secret: str) -> bool:
+    """Whether a secret is a plain word or number, so that masking it would also change text that never meant it."""
+    return len(secret) >= _SHORTEST_MASKED and bool(_ORDINARY.fullmatch(secret))
 
 
 def _folded_json(value: object) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
 
-from identities.secrets import Mask, SecretStore
+from identities.secrets import Mask, SecretStore, garbles_text
 
 
 class Vault:
@@ -12,8 +12,10 @@ class Vault:
         self._entries: dict[str, str] = {}
 
     def refresh(self) -> None:
-        """Read the store anew, and have all that it holds masked."""
+        """Read the store anew, and have all that it holds masked. A plain word that it no longer holds is let be."""
         entries = self._store.read()
+        held = {value.lower() for value in entries.values()}
+        self._mask.forget(old for old in self._entries.values() if garbles_text(old) and old.lower() not in held)
         self._mask.learn(entries.values())
         self._entries.clear()
         self._entries.update(entries)

@@ -46,8 +46,10 @@ class Adoption:
         for place, fault in SkillDirectory(to.folder.root / "skills").refresh().faults.items():
             report.notes.append(f"The skill in {place} does not load: {fault}")
         secrets = {f"{kind} {to.soul} {name}": value for (kind, name), value in profile.secrets.items() if value}
-        to.keep_secrets(secrets)
-        report.secrets = list(secrets)
+        removed = {name for name in secrets if f"secret {name}" in to.carried} - to.store.read().keys()
+        to.keep_secrets(kept := {name: value for name, value in secrets.items() if name not in removed})
+        to.carried |= {f"secret {name}": "" for name in kept}
+        report.secrets = list(kept)
         if report.new:
             own = {"about": profile.about, "max_iterations": profile.max_iterations}
             to.set_own({(key,): value for key, value in own.items() if value})

@@ -9,7 +9,12 @@ from prime.importing.files import table
 from zoolib.errors import ZooError
 
 # The Zoo blanks every stored secret wherever it appears, so a plain setting such as `docker` must not become one.
-_SECRET_NAME = re.compile(r"key|token|secret|pass|auth|credential|webhook|nsec|cookie|dsn|(\b|_)pat\b", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"key|token|secret|pass|_pwd|auth|credential|webhook|_hook(_url)?$|nsec|cookie|dsn|(\b|_)pat\b"
+)
+_LOOKALIKE = re.compile(
+    r"author(?!i[sz])|keyword|keyboard|tokeniz|max_\w*tokens|^\w+_(path|file|dir|mode|type|method)$"
+)
 _SECRET_VALUE = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+=-]{32,}|[\w+]+://[^/:]*:[^/@]*@(?s:.*)")
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}")
 
@@ -66,7 +71,8 @@ class Config:
 
 
 def is_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name.rpartition(".")[2]) or _SECRET_VALUE.fullmatch(value))
+    telling = _LOOKALIKE.sub(" ", name.rpartition(".")[2].lower())
+    return bool(_SECRET_NAME.search(telling) or _SECRET_VALUE.fullmatch(value))
 
 
 def is_off(value: object) -> bool:

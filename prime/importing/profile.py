@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from identities.secrets import Mask, garbles_text
 from prime.event_hooks.find import read_hook
 from prime.importing.chats import OURS, ImportedChat, home_platform, read_chat
 from prime.importing.config import Config, is_off, is_secret, names, whole_number
@@ -87,6 +88,7 @@ def read_profile(place: Path) -> Profile:
     _check_memories(profile)
     _hooks(profile, config)
     _the_rest(profile, config)
+    _mask_prompts(profile, config)
     profile.uses = Uses(profile.files, config.environment, profile.skills_off)
     return profile
 
@@ -189,18 +191,31 @@ def _the_rest(profile: Profile, config: Config) -> None:
         profile.left.setdefault(f"config.yaml: {key}", _ADVICE.get(key, _NO_COUNTERPART))
     for name, value in config.environment.items():
         why = "commands and scripts get only the variables of `zoo config set souls.NAME.env.VARIABLE`"
-        if is_secret(name, value):
+        if is_secret(name, value) and garbles_text(value):
+            why = "it is a plain word or number, and the Zoo would blank it in all that souls read and write"
+        elif is_secret(name, value):
             profile.secrets["env", name] = value
             why = "it is stored, but no command or script gets it; see `zoo skills list`, or `zoo secrets set --host`"
         if name not in config.used_variables:
             profile.left[f".env: {name}"] = why
 
 
+def _mask_prompts(profile: Profile, config: Config) -> None:
+    """Keep the secrets of .env out of zoo.toml. No model would be shown them there."""
+    secrets = (value for name, value in config.environment.items() if is_secret(name, value))
+    (mask := Mask()).learn(value for value in secrets if not garbles_text(value))
+    for each in profile.jobs:
+        if (prompt := mask(each.job.prompt)) != each.job.prompt:
+            each.job = each.job.model_copy(update={"prompt": prompt})
+            why = "it is blanked; have the Zoo add it to requests with `zoo secrets set NAME --host HOST`"
+            profile.left[f"{JOBS}: the secret in the prompt of {each.label}"] = why
+
+
 def _agent_config(profile: Profile) -> None:
     file = profile.place / "agent-config.yaml"
     profile.secrets["file", file.name] = _text(file, MAX_SECRET_FILE_BYTES)
     for name, value in _leaves(read_yaml(file), "", seen=set()):
-        if is_secret(name, value):
+        if is_secret(name, value) and not garbles_text(value):
             profile.secrets["config", name] = value
 
 

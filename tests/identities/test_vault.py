@@ -49,3 +49,16 @@ def test_what_a_view_stores_is_masked_at_once(view, mask):
     asyncio.run(view.put("mcp.mail", "the mail's token"))
     assert view["mcp.mail"] == "the mail's token"
     assert "the mail's token" not in mask("It is the mail's token.")
+
+
+def test_a_removed_secret_stays_masked_unless_it_is_a_plain_word(view, mask):
+    view.update(lambda own: own | {"mcp.db": "postgres", "mcp.other": "Postgres"})
+    view.update(lambda own: {"mcp.other": "Postgres"})
+    assert mask("postgresql") == "[secret]ql"
+    view.update(lambda own: {})
+    assert mask("postgresql, the notes' token") == "postgresql, [secret]"
+
+
+def test_storing_a_plain_word_says_what_it_does_to_text(new_zoo):
+    assert "plain word" in new_zoo.cli("secrets", "set", "db", input="postgres").stderr
+    assert "plain word" not in new_zoo.cli("secrets", "set", "db", input="of-no-value").stderr

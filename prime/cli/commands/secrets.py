@@ -8,7 +8,7 @@ import click
 from bridges.host.paths import Home
 from prime.cli.decorators import command, group, json_option
 from prime.cli.home import initialised, roots_of, soul_named
-from prime.cli.output import show, show_list
+from prime.cli.output import say, show, show_list
 from prime.cli.stdin import read_secret
 from prime.control.client import apply_live
 from prime.home.secrets import secret_store
@@ -43,6 +43,7 @@ def set_secret(
     """Store or replace a secret, encrypted. With --host, several lines make a pool that rotates on 401 and 429."""
     from bridges.authority.credentials import BEARER, Credential, origin_of, store_pool
     from bridges.model.keys import MODEL
+    from identities.secrets import MASK, garbles_text
 
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", name, re.ASCII):
         raise UsageError("a secret's name has up to 64 letters, digits, dots, dashes and underscores")
@@ -70,6 +71,8 @@ def set_secret(
         secret_store(roots_of(home)).replace(lambda entry: _name_of(entry) == name, {name: secret})
     apply_live(home)
     show(f"{name} is stored" + (f", and goes only to {origin}." if origin else "."))
+    if garbles_text(secret):
+        say(f"It is a plain word or number, which becomes {MASK} in all that souls read and write. Choose another.")
 
 
 @command("zoo secrets list", name="list", under=secrets)

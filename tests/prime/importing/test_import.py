@@ -7,6 +7,7 @@ from identities.secrets import SecretStore
 from prime.home.setup import initialise
 from prime.importing import jobs
 from prime.importing.adopt import Adoption
+from prime.importing.config import is_secret
 from prime.importing.hermes import find_profiles
 from prime.importing.profile import read_profile
 from prime.importing.toolsets import Toolsets
@@ -86,6 +87,35 @@ def test_secrets_go_into_the_store_and_plain_settings_do_not_become_secrets(new_
     assert not {"docker", "clerical"} & set(stored.values())
     assert not [name for name, (content, *_) in tree(new_zoo.home.root).items() if b"made-up" in content]
     assert "made-up" not in repr(report)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_one"),
+    [(name, True) for name in "DB_PWD SLACK_HOOK AUTHORIZATION API_TOKENS APIKEY AUTH_HEADER GH_PAT".split()]
+    + [(name, False) for name in "GIT_AUTHOR_NAME MAX_TOKENS KEYWORDS TOKENIZER SSH_KEY_PATH AUTH_MODE PWD".split()],
+)
+def test_a_secret_is_known_by_its_name(name, is_one):
+    assert is_secret(name, "made-up") == is_one
+
+
+def test_a_password_that_is_a_plain_word_is_not_stored_to_garble_what_souls_write(new_zoo, profile):
+    write(profile / ".env", "POSTGRES_PASSWORD=postgres\nDB_PWD=made-up-word\n")
+    assert "plain word" in adopt(new_zoo, profile).left[".env: POSTGRES_PASSWORD"]
+    stored = SecretStore(new_zoo.roots.private, new_zoo.roots.kapnet).read().values()
+    assert "made-up-word" in stored and "postgres" not in stored
+
+
+def test_a_secret_in_a_jobs_prompt_stays_out_of_the_settings(new_zoo, profile):
+    write(profile / "cron/jobs.json", json.dumps({"jobs": [JOBS[0] | {"prompt": "Use made-up-model-key."}]}))
+    assert any("the secret in the prompt" in what for what in adopt(new_zoo, profile).left)
+    assert [job.prompt for job in load(new_zoo.home).souls["clerk"].jobs] == ["Use [secret]."]
+
+
+def test_a_repeat_brings_back_no_secret_that_was_removed(new_zoo, profile):
+    adopt(new_zoo, profile)
+    new_zoo.cli("secrets", "remove", "env clerk ROOM")
+    assert "env clerk ROOM" not in adopt(new_zoo, profile).secrets
+    assert "env clerk ROOM" not in SecretStore(new_zoo.roots.private, new_zoo.roots.kapnet).read()
 
 
 def test_a_repeat_keeps_what_the_operator_has_changed(new_zoo, profile):
