@@ -12,7 +12,7 @@ from bus.signal import Signal
 from zoolib.errors import UsageError, ZooError
 from zoolib.text import one_line
 
-HELP = """\
+COMMANDS = """\
 status
 ask SOUL QUESTION
 run SOUL
@@ -25,8 +25,8 @@ conversations
 continue ID TEXT
 approvals
 approve ID… [for the task]
-deny ID… [: REASON]
-A DM to a soul's own npub is a question for that soul."""
+deny ID… [: REASON]"""
+HELP = f"{COMMANDS}\nA DM to a soul's own npub is a question for that soul."
 
 FRESH_SECONDS = 86400
 SKEW_SECONDS = 300
@@ -81,7 +81,12 @@ def parse(untrusted_text: str) -> Command:
             return Command("approve", approvals=_numbers(found[1]), allow="task" if found[2] else "once")
         case ["deny", *_] if found := _DENIED.fullmatch(rest) or _DENIED_ONE.fullmatch(rest):
             return Command("deny", text=found[2] or "", approvals=_numbers(found[1]))
-    raise UsageError(f"{one_line(untrusted_text, 60)!r} is no command. These are:\n{HELP}")
+        case ["stop"] if untrusted_text.lstrip().startswith("/"):  # As in Hermes.
+            return Command("cancel")
+    said, forms = one_line(untrusted_text, 60), {line.split()[0]: line for line in COMMANDS.splitlines()}
+    if heads and heads[0] in forms:
+        raise UsageError(f"{said!r} is no command as it stands. Write: {forms[heads[0]]}")
+    raise UsageError(f"{said!r} is no command. These are:\n{COMMANDS}")
 
 
 def submit(command: Command, operator: Operator, reply_to: ReplyTo, files: Sequence[Attachment] = ()) -> Command:

@@ -26,8 +26,7 @@ from zoolib.text import one_line
 
 
 def help_for(soul: str) -> str:
-    lines = "\n".join(line for line in commands.HELP.splitlines() if not line.endswith("."))
-    return f"{lines}\nnew\nAnything else is talk with {soul}, and `new` starts that afresh."
+    return f"{commands.COMMANDS}\nnew\nAnything else is talk with {soul}, and `new` starts that afresh."
 
 
 def show_approval(approval: Approval) -> list[str]:

@@ -48,3 +48,14 @@ def test_an_approval_hides_nothing():
     assert "a\\u202eb" in show_approval(
         {"id": 1, "soul": "herald", "cap": "publish", "party": "", "detail": "a\u202eb"}
     )
+
+
+def test_a_command_that_lacks_its_words_is_told_its_form():
+    with pytest.raises(UsageError, match=r"as it stands\. Write: approve ID"):
+        parse("/approve")
+
+
+def test_stop_cancels_only_with_its_slash_as_in_hermes():
+    assert parse("/stop") == parse("cancel")
+    with pytest.raises(UsageError, match="is no command"):
+        parse("Stop!")
