@@ -45,6 +45,8 @@ def _check(value: object, depth: int) -> None:
 
 def _advice(text: str, complaint: str) -> str:
     """Say how to mend the fault. A no-break space or a curly quote looks right on the screen, so it is named."""
+    if re.search("twice|overwrite", complaint):
+        return "A table or key may stand only once; move this one's lines up to the first."
     if place := _PLACE.search(complaint):
         line, column = map(int, place.groups())
         culprit = text.split("\n")[line - 1][column - 1 : column]

@@ -38,6 +38,7 @@ def home(tmp_path):
         ("souls = 3", "expected a table"),
         ("timezone = 'Mars/Olympus'", "no time zone"),
         ("timezone = “UTC”", "straight quotes"),
+        ("[budget]\n[budget]", "only once"),
         ("format =\u00a01", "no-break space (U+00A0)"),
         ("[backup]\nstore = True", "like true"),
         ("[backup]\nfolder = '$HOME/backups'", "backup.folder: variables are not filled in"),
