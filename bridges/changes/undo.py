@@ -4,12 +4,14 @@ An undo is recorded like any other call of the task. So what it replaces is kept
 where it stood.
 """
 
+import os
 import posixpath
 import stat
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise, takewhile
+from pathlib import Path
 
 from bridges.changes import disk, git
 from bridges.changes.api import Obstacle, Undone
@@ -62,7 +64,6 @@ def undo(
 ) -> Undone:
     """Take a task's changes back, or with `redo` its latest undoing. The paths of `keep` are left as they are."""
     author, store = Author(task, OPERATOR), ledger.store
-    keep = [posixpath.normpath(path) for path in keep]
     with ExitStack() as stack:
         for last, _ in (folders := list(by_folder(store.records(task)))):
             stack.enter_context((tree := ledger.tree(last.root)).lock)
@@ -71,6 +72,7 @@ def undo(
         records, locked = store.records(task), {last.root for last, _ in folders}
         if any(record.places or record.root not in locked for record in records):
             raise ZooError(f"a command of this task is still running; end it with `zoo cancel {task[:8]}`")
+        keep = [_in_tree(posixpath.normpath(path), records) for path in keep]
         if redo:
             records = list(takewhile(lambda record: record.kind == "undo", reversed(records)))[::-1]
         plans = []
@@ -100,6 +102,16 @@ def undo(
                     note_gap(store.path)
         left = [each for plan in plans for each in plan.named(plan.left)]
         return {"task": task, "undone": sum(len(plan.targets) for plan in plans), "conflicts": [], "left": left}
+
+
+def _in_tree(path: str, records: Sequence[Record]) -> str:
+    """Spell a path of the disk as souls do, from its top folder's name."""
+    if path.startswith("/"):
+        found = Path(os.path.realpath(posixpath.dirname(path)), posixpath.basename(path))
+        for folder, root in {(record.folder, record.root.resolve()) for record in records}:
+            if found.is_relative_to(root):
+                return join(folder, "/".join(found.relative_to(root).parts))
+    return path
 
 
 @dataclass

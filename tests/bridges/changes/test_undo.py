@@ -45,7 +45,7 @@ def test_later_edits_are_named_and_nothing_changes(bench):
         "blog/sub": "it is no longer a folder",
     }
     assert picture(bench.root) == mine
-    assert bench.undo(keep=["blog/a", "blog/b", "blog/d", "blog/sub/"])["undone"] == 2
+    assert bench.undo(keep=["blog/a", "blog/b", str(bench.root / "d"), "blog/sub/"])["undone"] == 2
     assert bench.sh("cat a c d; ls") == "mine\nold\nmine\na\nc\nd\nsub\n"
     bench.undo(force=True)
     assert bench.sh("cat a b d sub/e; ls") == "old\n" * 4 + "a\nb\nc\nd\nsub\n"
