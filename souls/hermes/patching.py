@@ -1,11 +1,14 @@
 """Applies a model's edits to text, by Hermes' fuzzy matching and its parser of V4A patches. No I/O."""
 
 import re
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from tools import fuzzy_match, patch_parser
 
+from zoolib.diffs import LineMatcher
 from zoolib.errors import ZooError
 from zoolib.text import cut, plain_lines
 
@@ -17,6 +20,7 @@ _STARS = "\0"  # Stands for *** in a patch's own lines, where Hermes' parser wou
 class Hunk:
     hint: str
     lines: list[tuple[str, str]]  # Each after its mark, which is " ", "-" or "+".
+    start: int = 0  # Its first line in the new text, from 1, if a header gives that in place of a hint.
 
     def without(self, mark: str) -> list[str]:
         return [line for its, line in self.lines if its != mark]
@@ -31,7 +35,7 @@ class Operation:
 
 
 def replaced(text: str, old: str, new: str, everywhere: bool) -> str:
-    """Replace `old`, which may differ from the text in white space, quotes and escapes, but in no word."""
+    """Replace `old`, which may differ from the text in white space and quotes, but in no word."""
     old, new = plain_lines(old), plain_lines(new)
     if not old or old == new:
         raise ZooError("old_string is empty, or the same as new_string")
@@ -40,10 +44,34 @@ def replaced(text: str, old: str, new: str, everywhere: bool) -> str:
         raise ZooError(f"old_string has {count} matches, at lines {', '.join(lines)}; give more of it, or replace_all")
     if count:  # Hermes would turn each `\t` in the new text into a tab.
         return text.replace(old, new)
+    if (by_lines := _lines_replaced(text, old, new, everywhere)) is not None:
+        return by_lines
+    if "\\n" in old and "\\n" in new and _loosely(old.replace("\\n", " ").replace("\\t", " ")) in _loosely(text):
+        raise ZooError("old_string has a backslash and an n where the file has a line break; send real line breaks")
     edited, _, _, error = fuzzy_match.fuzzy_find_and_replace(text, old, new, everywhere)
     if error:
         raise ZooError(f"{error}{_nearest(old, text) if error.startswith('Could not') else ''}")
     return str(edited)
+
+
+def _lines_replaced(text: str, old: str, new: str, everywhere: bool) -> str | None:
+    """Replace whole lines that are spaced otherwise, if there are any. Hermes would shift all as it does the first."""
+    if not old.strip() or (new and old.endswith("\n") != new.endswith("\n")):
+        return None
+    lines, olds, news = text.split("\n"), old.removesuffix("\n").split("\n"), new.removesuffix("\n").split("\n")
+    news = [] if old.endswith("\n") and not new else news
+    if not (places := _matches(lines, olds, _loosely)):
+        return None
+    if places[1:] and not everywhere:
+        raise ZooError(f"old_string has {len(places)} matches; give more of it, or replace_all")
+    marked, edited, end = list[tuple[str, str]](), list[str](), 0
+    for kind, a, b, c, d in LineMatcher(olds, news).get_opcodes():
+        marked += [(" " if kind == "equal" else "-", line) for line in olds[a:b]]
+        marked += [("+", line) for line in news[c:d] if kind != "equal"]
+    for at in places:
+        if at >= end:
+            edited += [*lines[end:at], *_fitted(Hunk("", marked), lines[at : (end := at + len(olds))])]
+    return "\n".join(edited + lines[end:])
 
 
 def parse(untrusted_patch: str) -> list[Operation]:
@@ -59,7 +87,7 @@ def with_hunks(text: str, hunks: list[Hunk]) -> str:
     for number, hunk in enumerate(hunks, 1):
         old, new = hunk.without("+"), hunk.without("-")
         try:
-            at = _place(lines, old, hunk.hint, cursor)
+            at = min(hunk.start - 1, len(lines)) if hunk.start and not old else _place(lines, old, hunk.hint, cursor)
             if old == new:
                 new = lines[at : at + len(old)]
             elif (there := lines[at : at + len(old)]) != old:
@@ -80,8 +108,7 @@ def _place(lines: list[str], old: list[str], hint: str, cursor: int) -> int:
             raise ZooError(f"it only adds, and {len(hinted)} lines hold its @@ hint; give lines of context")
         return hinted[0] + 1 if hint else len(lines)
     for key in (str, _loosely):
-        keys, wanted = list(map(key, lines)), list(map(key, old))
-        if places := [at for at, first in enumerate(keys) if first == wanted[0] and keys[at : at + len(old)] == wanted]:
+        if places := _matches(lines, old, key):
             break
     else:
         missed = _nearest("\n".join(old), "\n".join(lines))
@@ -93,14 +120,27 @@ def _place(lines: list[str], old: list[str], hint: str, cursor: int) -> int:
     return places[0]
 
 
+def _matches(lines: list[str], old: list[str], key: Callable[[str], str]) -> list[int]:
+    keys, wanted = list(map(key, lines)), list(map(key, old))
+    return [at for at, first in enumerate(keys) if first == wanted[0] and keys[at : at + len(old)] == wanted]
+
+
 def _fitted(hunk: Hunk, there: list[str]) -> list[str]:
     """Give a hunk's new lines for a place that is spaced otherwise. Context stays as the file has it."""
-    indents = {_indent(mine): _indent(its) for mine, its in zip(hunk.without("+"), there, strict=True) if mine.strip()}
+    indents = defaultdict[str, set[str]](set)  # The file's, by the hunk's.
+    for mine, its in zip(hunk.without("+"), there, strict=True):
+        if mine.strip():
+            indents[_indent(mine)].add(_indent(its))
     olds, new = iter(there), []
     for mark, line in hunk.lines:
         if mark == "+":
             nearest = max((each for each in indents if line.startswith(each)), key=len, default=None)
-            new.append(line if nearest is None or not line.strip() else indents[nearest] + line[len(nearest) :])
+            if nearest is None or not line.strip():
+                new.append(line)
+            elif len(indents[nearest]) == 1:
+                new.append(min(indents[nearest]) + line[len(nearest) :])
+            else:
+                raise ZooError("it indents lines alike that the file does not; give them as the file has them")
         elif mark == " ":
             new.append(next(olds))
         else:
@@ -124,12 +164,14 @@ def _nearest(old: str, text: str) -> str:
 def _hunk(parsed: Any) -> Hunk:
     hint = parsed.context_hint or ""
     lines = [(line.prefix, line.content.replace(_STARS, "***")) for line in parsed.lines]
-    return Hunk("" if re.fullmatch(r"-[\d,]+ \+[\d,]+", hint) else hint, lines)
+    numbers = re.fullmatch(r"-[\d,]+ \+(\d{1,9})[\d,]*", hint)
+    return Hunk("", lines, int(numbers[1])) if numbers else Hunk(hint, lines)
 
 
 def _for_hermes(patch: str) -> str:
     """Rewrite what models write, after OpenAI's form of V4A, and Hermes' parser would drop or take for context."""
     lines, moves, path = list[str](), list[str](), ""
+    patch = re.sub(r"(?ms)^(\*\*\* *Add File:[^\n]*\n)(.*?)(?=^\*\*\* *(?:\w+ File:|End )|\Z)", _all_added, patch)
     for line in re.sub(r"(?<!\n)\n\n+(?=\*\*\*|@@|\Z)", "\n", patch.rstrip("\n")).split("\n"):
         if found := re.match(r"\*\*\* *Move to: *(.+)", line):
             if not path:
@@ -145,3 +187,11 @@ def _for_hermes(patch: str) -> str:
         elif line.strip() != "*** End of File" or line[0] == " ":
             lines.append(line.replace("***", _STARS) or " ")
     return "\n".join([*lines, *moves])
+
+
+def _all_added(found: re.Match[str]) -> str:
+    """Give each line of a new file its `+`. Without, one that starts with a dash or a space would lose that or go."""
+    body = re.sub(r"\A@@.*\n", "", found[2]).rstrip("\n")
+    is_marked = body.startswith("+")
+    lines = (line if is_marked and line.startswith(("+", "\\ No newline")) else f"+{line}" for line in body.split("\n"))
+    return found[1] + "".join(f"{line}\n" for line in lines if body)

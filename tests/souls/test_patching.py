@@ -21,6 +21,7 @@ def patched(text, body):
         (TWINS, " def f():\n     x = 1\n\n-    return x\n+    return 0", TWINS.replace("return x", "return 0", 1)),
         ("max = 10\nx = 1\n", "-x = 1\n+x = 2", "max = 10\nx = 2\n"),
         ("a\nb\nc\n", "@@ -2,1 +2,0 @@\n-b", "a\nc\n"),
+        ("a\nb\n", "@@ -0,0 +1,1 @@\n+top\n@@ -1,0 +3 @@\n+mid", "top\na\nmid\nb\n"),
         ("a\nb", " b\n+c\n*** End of File", "a\nb\nc"),
         ("a\n", "+*** End Patch\n+z", "a\n*** End Patch\nz\n"),
         ("\tif “a”:  \n\t\tb\n", ' if "a":\n-    b\n+    c', "\tif “a”:  \n\t\tc\n"),
@@ -52,6 +53,40 @@ def test_a_replacement_is_taken_as_it_is_written():
     assert patching.replaced(TWINS, "x = 1", "x = 2", True).count("x = 2") == 2
     with pytest.raises(ZooError, match="2 matches, at lines 2, 7"):
         patching.replaced(TWINS, "x = 1", "x = 2", False)
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "result"),
+    [
+        ("    image: a \n    cmd: b\n", "image: a\n    cmd: b", "image: c\n    cmd: d", "    image: c\n    cmd: d\n"),
+        ("all:\n\techo a\n", "all:\n    echo a", "all:\n    echo c\n    echo d", "all:\n\techo c\n\techo d\n"),
+        ("a\n  b \nc\n", "b\n", "", "a\nc\n"),
+    ],
+)
+def test_lines_that_are_spaced_otherwise_keep_the_files_indentation(text, old, new, result):
+    assert patching.replaced(text, old, new, False) == result
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "why"),
+    [("if a:\nb()", "if c:\nd()", "indents lines alike"), (r"if a:\n    b()", r"if c:\n    b()", "real line breaks")],
+)
+def test_a_replacement_that_would_wreck_the_layout_is_refused(old, new, why):
+    with pytest.raises(ZooError, match=why):
+        patching.replaced("if a:\n    b()\n", old, new, False)
+
+
+@pytest.mark.parametrize(
+    ("body", "lines"),
+    [
+        ("# Todo\n- one\n\n  two\n+ three\n", ["# Todo", "- one", "", "  two", "+ three"]),
+        ("@@ -0,0 +1,3 @@\n+a\n- b\n+\n\n", ["a", "- b", ""]),
+        ("", []),
+    ],
+)
+def test_a_new_file_loses_no_line_that_lacks_its_plus(body, lines):
+    added, _ = patching.parse(f"*** Add File: a\n{body}*** Delete File: b\n*** End Patch")
+    assert [line for hunk in added.hunks for line in hunk.without("-")] == lines
 
 
 def test_code_that_never_ends_is_stopped_though_it_catches_errors():
