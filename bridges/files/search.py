@@ -1,6 +1,7 @@
 """Finds files by name, and lines by pattern, beneath one path. It knows no grant, and it blocks."""
 
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Iterator
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_SECONDS = 20
 MAX_RESULT_CHARS = 20_000
+_VARIABLES = re.compile(r"\.envrc|\.env(\.(?!example|sample|template|dist)\w+)*")
 MAX_LINE_CHARS = 400
 MAX_NAMES = 200_000
 MAX_IGNORE_BYTES = 256 << 10
@@ -50,6 +52,11 @@ class Found(TypedDict):
 
 class _Stop(Exception):
     """The search has met a limit."""
+
+
+def holds_secrets(path: str) -> bool:
+    """Whether a file is one of a project's variables, which the tools keep from a model as Hermes' do."""
+    return bool(_VARIABLES.fullmatch(path.rpartition("/")[2].lower()))
 
 
 class Search:
@@ -139,6 +146,9 @@ class Search:
 
     def _text(self, parent: int, name: str, path: str) -> str:
         """Give a file's text, or none if it is binary or cannot be read."""
+        if holds_secrets(name):
+            self._unread.append(f"{path} (it may hold secrets)")
+            return ""
         try:
             with open(open_regular(parent, name, os.O_RDONLY), "rb", buffering=0) as file:
                 if (size := os.fstat(file.fileno()).st_size) <= MAX_EDITED_BYTES:

@@ -11,7 +11,7 @@ from pydantic import Field
 from bridges.declare import Arguments
 from bridges.files.capability import Files
 from bridges.files.scope import mode_of
-from bridges.files.search import Query
+from bridges.files.search import Query, holds_secrets
 from bridges.files.text import UNREADABLE
 from bridges.files.tree import Page, page_of
 from bridges.host.sandboxes import WORK
@@ -99,6 +99,8 @@ def read_file(box: Toolbox, args: ReadFile) -> str:
     from souls.hermes.documents import is_document
 
     path, line, lines = place(args.path), max(args.offset, 1), min(args.limit, MAX_READ_LINES)
+    if holds_secrets(path):
+        raise ZooError(f"{path} may hold secrets, so it is not shown. Read .env.example, or ask the operator.")
     if is_image(path):
         return _show(box, load_bytes(box, path)[0], path)
     if is_document(path):

@@ -181,6 +181,17 @@ def test_a_search_with_no_path_covers_each_folder_once(zoo, src, results):
     assert (first, second) == ("store/src/sub/n:1:a needle\n[there is more; search on with offset=1]", both[27:])
 
 
+def test_a_projects_variables_are_kept_from_the_model(src, results):
+    for name in (".env", ".env.production.local", ".env.example"):
+        (src / name).write_text(f"DB_PASSWORD=of{name}")
+    *refused, example, found = results(
+        *(use("read_file", path=f"store/src/{name}") for name in (".env", ".env.production.local", ".env.example")),
+        use("search_files", pattern="DB_PASSWORD", path="store/src"),
+    )
+    assert all("may hold secrets" in said and "DB_" not in said for said in refused) and "of.env.example" in example
+    assert found.count("DB_PASSWORD=") == 1 and "store/src/.env (it may hold secrets)" in found
+
+
 def test_documents_are_read_and_not_overwritten_with_text(src, results):
     (src / "a.pdf").write_bytes(pdf("The sum is 42."))
     (src / "a.docx").write_bytes(docx(paragraph("Dear Ada")))
