@@ -27,7 +27,9 @@ SPARE_SECONDS = 120
 Linger = Callable[[Coroutine[Any, Any, None]], object]
 
 _COMMAND = command_for("souls.page_reader")
-_TEXTUAL = re.compile(r"|text/.*|.*[/+](xml|json)|application/(javascript|toml|yaml|octet-stream)")
+_TEXTUAL = re.compile(
+    r"|text/.*|.*[/+](xml|json)|application/(x-)?(javascript|toml|yaml|sh|shellscript|ndjson|jsonl|sql|octet-stream)"
+)
 _FEED = re.compile(r"<(rss|feed|rdf:RDF)[\s>]")
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 _DOCUMENTS = {

@@ -94,6 +94,11 @@ def test_a_feed_served_as_html_stays_xml():
     assert read("text/html", b"<rss><title>a</title></rss>").text == "<rss><title>a</title></rss>"
 
 
+@pytest.mark.parametrize("kind", ["x-sh", "x-yaml", "x-ndjson"])
+def test_text_that_servers_call_an_application_is_read(kind):
+    assert read(f"application/{kind}", b"a: 1").text == "a: 1"
+
+
 @pytest.mark.parametrize("media_type", ["image/png", "text/plain"])
 def test_binary_data_is_refused(media_type):
     with pytest.raises(ZooError, match="not text"):
