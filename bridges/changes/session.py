@@ -109,6 +109,8 @@ class Session:
         paths, self._news = list(self._news), {}
         named = ", ".join(paths[:5]) + (f" and {len(paths) - 5:,} more" if paths[5:] else "")
         notes = [f"Put back: {named}. Such a path {PROTECTED}."] if paths else []
+        if any("/.git/" not in path for path in paths):
+            notes.append("If git now shows one as changed, commit none of that: `git update-index --skip-worktree` it.")
         if self._has_lifted:
             self._has_lifted = False
             notes.append(f"No folder may lie more than {MAX_DEPTH} levels deep, so such were moved up, as {LIFTED}*.")

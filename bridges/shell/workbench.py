@@ -121,9 +121,14 @@ def _has_room(home: Mount) -> bool:
 
 
 def _git_settings(name: str, email: str) -> str:
-    """Write git's settings. It trusts every repository, since in a sandbox any other owner shows as `nobody`."""
+    """Write git's settings.
+
+    It trusts every repository, since in a sandbox any other owner shows as `nobody`. It prunes no worktree unasked,
+    since the operator's seem to be gone from there.
+    """
     name, email = (json.dumps(text, ensure_ascii=False) for text in (name, email))
-    return f"[user]\nname = {name}\nemail = {email}\n[safe]\ndirectory = *\n[init]\ntemplateDir = {OWN}/git\n"
+    fixed = f"[safe]\ndirectory = *\n[init]\ntemplateDir = {OWN}/git\n[gc]\nworktreePruneExpire = never\n"
+    return f"[user]\nname = {name}\nemail = {email}\n{fixed}"
 
 
 def _inode(mount: Mount) -> int | None:

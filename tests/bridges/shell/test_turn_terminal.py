@@ -313,6 +313,17 @@ def test_git_commits_as_the_soul_in_a_repository_that_names_the_operator(zoo, tu
         assert outputs(turn(commit)) == ['Zoë "coder" Bot <bot@example.org> Zoë "coder" Bot\n']
 
 
+@needs("git")
+def test_git_gc_prunes_no_old_worktree_of_the_operators(zoo, turn, tmp_path):
+    repository = zoo.shared / "store/desk/trees"
+    script = f"""git init -q {repository}; cd {repository}
+        git -c user.name=A -c user.email=a@b commit -qm A --allow-empty
+        git worktree add -q {tmp_path}/tree; touch -d '1 year ago' .git/worktrees/tree/*"""
+    subprocess.run(["sh", "-ec", script], check=True)
+    assert outputs(turn('sh("cd store/desk/trees; git gc -q; echo $?")')) == ["0\n"]
+    assert (repository / ".git/worktrees/tree/index").exists()
+
+
 def test_a_toolchain_is_on_the_path_and_read_only_and_a_folder_of_keys_is_refused(zoo, turn, tmp_path):
     for name in ("go/bin", "keys/.ssh", "cargo/credentials", "project/tools"):
         (tmp_path / name).mkdir(parents=True)
