@@ -12,9 +12,9 @@ from zoolib.text import one_line
 
 MAX_OPERATIONS = 32
 MAX_ENTRY_CHARS = 2000
+_BULLET = re.compile(r"[-*+] |[0-9]{1,3}[.)] ")
 # Lines that are blank or hold only Hermes' separator, or the start of a list's next item.
-_BREAK = re.compile(r"(\n(?:[^\S\n]*+(?:§[^\S\n]*+)?\n)+|\n(?=[-*] ))")
-_BULLET = re.compile(r"[-*] ")
+_BREAK = re.compile(rf"(\n(?:[^\S\n]*+(?:§[^\S\n]*+)?\n)+|\n(?={_BULLET.pattern}))")
 
 Action = Literal["add", "replace", "remove"]
 
@@ -71,8 +71,8 @@ class Editing:
                 continue
             name, place = self._find(target, operation.old_text)
             old = self._entries(name)[place]
-            is_item = entry and _BULLET.match(old) and not _BULLET.match(entry)
-            self._put(name, place, old[:2] + entry if is_item else entry)
+            bullet = _BULLET.match(old) if entry and not _BULLET.match(entry) else None
+            self._put(name, place, bullet[0] + entry if bullet else entry)
 
     def undo(self, change: Change) -> None:
         """Take a change back, and leave what has happened to the other entries since."""

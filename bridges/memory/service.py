@@ -5,7 +5,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 
 from bridges.authority.grants import Grants
@@ -67,9 +67,16 @@ class MemoryService(Service, MemoryApi, MemoryHost, Publisher):
     def would_lose(self, soul: str, edit: Edit) -> list[Change]:
         return self._work_out(soul, edit.target.upper(), edit.operations).losses
 
-    def known(self, soul: str) -> str:
-        """Give what the soul is shown of its memories in every conversation with its operator. It blocks."""
-        return known_text(self._store(soul).texts(KNOWN))
+    def known(self, soul: str, forgiving: Callable[[], AbstractContextManager[None]]) -> str:
+        """Give what the soul is shown of its memories in every conversation with its operator. It blocks.
+
+        Each file is read within `forgiving`, so that a bad one need not hide another.
+        """
+        texts = dict[str, str]()
+        for name in KNOWN:
+            with forgiving():
+                texts |= self._store(soul).texts([name])
+        return known_text(texts)
 
     def recall(
         self, soul: str, scope: MemoryScope | None, query: str, limit: int, *, unasked: bool = False

@@ -223,9 +223,8 @@ class Briefings(Publisher):
             found, reading.unshared = self.lessons.banks.for_turn(soul, topic if is_first else None, shown)
             read = {**read, **found}
         if reading.is_for_operator:
-            with reading.forgiving():
-                read["known"] = self.memory.known(soul)
-                reading.of_known = MEMORIES if read["known"] else NONE
+            read["known"] = self.memory.known(soul, reading.forgiving)
+            reading.of_known = MEMORIES if read["known"] else NONE
         with reading.forgiving():
             recalled = self.memory.recall(soul, reading.shares, topic, CANDIDATES, unasked=True)
             read["memories"] = [each for each in recalled if each["text"] not in read.get("known", "")][:RECALLED]

@@ -81,6 +81,13 @@ def test_a_stray_separator_is_part_of_no_entry(text):
     assert entries_of(editing.texts["USER"]) == ["Ash.", "Birch.", "Oak."]
 
 
+def test_each_item_of_a_numbered_list_is_an_entry():
+    editing = Editing({"USER": "1. Tea\n2. Peanuts\n10) Max\n"})
+    editing.apply("USER", [Operation(action="remove", old_text="Peanuts")])
+    editing.apply("USER", [Operation(action="replace", old_text="Max", content="Moritz")])
+    assert editing.texts["USER"] == "1. Tea\n10) Moritz\n"
+
+
 def test_what_is_always_shown_is_bounded_even_in_one_paragraph():
     shown = known_text({"USER": "a" * 100_000, "MEMORY": "\n§\n".join(map(str, range(10_000))), "other": "Hidden."})
     assert "aaa…" in shown and "\n0\n1\n" in shown and "Hidden" not in shown

@@ -35,6 +35,12 @@ def test_each_conversation_with_the_operator_has_them_and_is_private_at_no_fresh
     assert len(pids) == 1
 
 
+def test_a_file_that_cannot_be_read_hides_no_other(zoo, model, soul):
+    (zoo.roots.hermes_home(soul) / "memories/MEMORY.md").write_bytes(b"Caf\xe9")
+    zoo.ask(soul)
+    assert "peanut allergy" in sent(model) and any("MEMORY.md" in text for text in zoo.alerts().values())
+
+
 def test_neither_a_stranger_nor_a_dutys_judgement_gets_them(zoo, model, soul):
     zoo.ask(soul)
     assert not labels(zoo, zoo.run(soul)) and "Sum the day" in sent(model) and "peanut" not in sent(model)
