@@ -1,4 +1,7 @@
-"""Checks of what the operator writes for the souls: identity files, memories, skills and lessons."""
+"""Checks of what the operator writes for the souls: identity files, duties, memories, skills and lessons."""
+
+import ast
+import warnings
 
 from bridges.host.paths import Roots
 from bridges.host.persona import persona, standing_orders
@@ -9,7 +12,9 @@ from prime.doctor.examine import Findings
 from prime.home.furnish import IDENTITY_FILES
 from prime.settings.schema import Settings
 from zoolib.errors import ZooError
-from zoolib.folder import Folder, is_misnamed
+from zoolib.folder import Folder, Missing, is_misnamed
+
+MAX_DUTY_BYTES = 16 << 20
 
 
 def _identity(settings: Settings, roots: Roots) -> Findings:
@@ -19,6 +24,17 @@ def _identity(settings: Settings, roots: Roots) -> Findings:
             standing_orders(roots, soul)
         except ZooError as error:
             yield "fault", f"{soul} can take no turn: {error} (in {roots.hermes_home(soul)})"
+
+
+def _duties(settings: Settings, roots: Roots) -> Findings:
+    for soul in settings.fleet:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                ast.parse(Folder(roots.hermes_home(soul)).read_text("duty.py", MAX_DUTY_BYTES), "duty.py")
+        except Missing:
+            continue
+        except (SyntaxError, ValueError, ZooError) as error:
+            yield "fault", f"each run of {soul} fails: {error} (in {roots.hermes_home(soul)})"
 
 
 def _skills(settings: Settings, roots: Roots) -> Findings:
@@ -54,4 +70,11 @@ def _lessons(settings: Settings, roots: Roots) -> Findings:
             yield "warning", f"{count}, which `zoo lessons check` lists. The first: {faults[0]}"
 
 
-CHECKS = {"identity": _identity, "names": _names, "memories": _memories, "skills": _skills, "lessons": _lessons}
+CHECKS = {
+    "identity": _identity,
+    "duties": _duties,
+    "names": _names,
+    "memories": _memories,
+    "skills": _skills,
+    "lessons": _lessons,
+}

@@ -24,3 +24,11 @@ def test_a_file_that_is_not_read_is_named(tmp_path, path, content, says):
     settings = load(home := Home.at(tmp_path))
     ((state, text),) = (found for check in CHECKS.values() for found in check(settings, settings.paths.under(home)))
     assert state == "warning" and says in text
+
+
+def test_a_duty_that_is_no_python_is_a_fault(tmp_path):
+    (tmp_path / "private/souls/sage").mkdir(parents=True)
+    (tmp_path / "private/souls/sage/duty.py").write_text("\ufeffdef run(work) return 1")
+    settings = load(home := Home.at(tmp_path))
+    ((state, text),) = CHECKS["duties"](settings, settings.paths.under(home))
+    assert state == "fault" and "expected ':' (duty.py, line 1)" in text
