@@ -135,9 +135,9 @@ def with_states(written: Sequence[Job], stored: Sequence[Job], zone: tzinfo, ear
 
 
 def job_named(jobs: Sequence[ShownJob], start: str) -> ShownJob:
-    """Find the one job whose id starts like this."""
-    found = [job for job in jobs if start.strip() and job["id"].startswith(start.strip().lower())]
+    """Find the one job whose id starts like this. Of twins in zoo.toml, which share an id, it is the last."""
+    found = {job["id"]: job for job in jobs if start.strip() and job["id"].startswith(start.strip().lower())}
     if len(found) != 1:
         fault = "several jobs have an id that starts with" if found else "there is no job"
         raise UsageError(f"{fault} {start[:40]!r}; `zoo jobs` lists them")
-    return found[0]
+    return found.popitem()[1]

@@ -1,6 +1,7 @@
 """Changes zoo.toml in place. The result is validated first, and the comments, encoding and line ends stay."""
 
 import fcntl
+import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,6 +20,7 @@ from zoolib.text import MAX_DEPTH
 from zoolib.toml_text import parse_toml
 
 Key = tuple[str, ...]
+_NOTED = re.compile(r"(?m)((?:^#.*\n){1,100}+)(\[.*\n.*)")  # Comments, and a heading with its next line.
 _WHOLE_VALUE_DEPTH = 4  # souls.NAME.caps.files replaces its default; it does not merge with it.
 
 
@@ -105,9 +107,19 @@ def _edited(text: str, before: Settings, changes: Mapping[Key, Any]) -> str:
         for key, value in changes.items():
             _put(document, before, _as_written(document, before, key), value, headings)
         with suppress(ValueError):
-            if _leaves(tomllib.loads(edited := tomlkit.dumps(document))) == _leaves(document.unwrap()):
+            if _leaves(tomllib.loads(edited := _with_notes(text, tomlkit.dumps(document)))) == _leaves(
+                document.unwrap()
+            ):
                 return edited
     raise UsageError("zoo.toml is laid out so that this change would alter other keys; make it in an editor")
+
+
+def _with_notes(old: str, new: str) -> str:
+    """Put back the comments above each heading that stays. tomlkit removes them with the table before it."""
+    for notes, start in _NOTED.findall(old):
+        if notes not in new and new.count(start := f"\n{start}") == 1:
+            new = new.replace(start, f"\n{notes}{start[1:]}")
+    return new
 
 
 def _leaves(value: Any, key: Key = ()) -> dict[Key, str]:

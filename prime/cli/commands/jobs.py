@@ -82,11 +82,12 @@ def reschedule(home: Home, id: str, schedule: str) -> None:
 
 
 def _places(home: Home, job: ShownJob) -> frozenset[int]:
-    """Find a job among its soul's in zoo.toml."""
+    """Find a job among its soul's in zoo.toml. Twins share an id, so the name must fit too."""
     from bridges.schedule.job import Job
 
     written = enumerate(settings_of(home).souls[job["soul"]].jobs)
-    return frozenset(place for place, each in written if Job.written(job["soul"], each).id == job["id"])
+    found = ((place, Job.written(job["soul"], each)) for place, each in written)
+    return frozenset(place for place, each in found if (each.id, each.name) == (job["id"], job["name"]))
 
 
 def _all(home: Home) -> list[ShownJob]:

@@ -214,6 +214,19 @@ def test_a_soul_without_the_grant_has_no_cronjob(zoo, model):
     assert "cronjob" not in model.requests[-1].tools
 
 
+def test_removing_a_job_spares_its_twin_of_another_name_and_the_next_tables_comment(new_zoo):
+    job = "[[souls.sage.jobs]]\nname = '{}'\nschedule = 'daily 08:00'\nprompt = 'Same.'\n"
+    rest = "# About the backups.\n[backup]\nkeep = 3\n"
+    new_zoo.cli("init")
+    new_zoo.home.settings_file.write_text(f"{job.format('old')}enabled = false\n\n{job.format('new')}\n{rest}")
+    names = []
+    while listed := new_zoo.lines("jobs"):
+        names.append(listed[-1]["name"])
+        new_zoo.cli("jobs", "remove", listed[-1]["id"])
+        assert rest in new_zoo.home.settings_file.read_text()
+    assert sorted(names) == ["new", "old"]
+
+
 def test_the_operator_lists_runs_and_removes_any_job(zoo, model, soul):
     own = remind(zoo, model, soul)["job_id"]
     kept = f"\n[[souls.{soul}.jobs]]\nschedule = 'daily 08:00'  # Early.\nprompt = 'Kept.'\n"
