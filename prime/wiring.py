@@ -313,7 +313,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     toolchains = add(Toolchains(lambda: settings().shell, lambda: refused_toolchains(home, settings()), alerts))
     workbench = Workbench(lambda: settings().shell, folders,
         lambda soul: [*skills.mounts(soul), scripts.mount(roots.hermes_home(soul))], toolchains.folders, proxies,
-        lambda soul: skills.supplies(soul).variables)
+        lambda soul: {**settings().zone_variable, **skills.supplies(soul).variables})
     homes = add(Homes(lambda: settings().shell, settings, home.cache / "homes"))
     changes = add(Changes(lambda: settings().changes, store_path(roots), folders, signals, grants, audit, marks))
     terminals = Terminals(sandboxes, workbench, homes, changes, mask)

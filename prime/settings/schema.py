@@ -244,6 +244,11 @@ class Settings(Table):
         except (OSError, ValueError):
             return UTC
 
+    @property
+    def zone_variable(self) -> dict[str, str]:
+        """Give commands the same zone. With no name they read /etc/localtime themselves."""
+        return {"TZ": name} if (name := getattr(self.zone, "key", None)) else {}
+
     def soul_named(self, given: str) -> str:
         """Give a soul's proper name, from its name or alias in any letter case."""
         wanted = given.strip().lower()

@@ -1,6 +1,7 @@
 """`terminal`, `process` and `execute_code`, in a running Zoo."""
 
 import json
+import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -322,6 +323,12 @@ def test_git_gc_prunes_no_old_worktree_of_the_operators(zoo, turn, tmp_path):
     subprocess.run(["sh", "-ec", script], check=True)
     assert outputs(turn('sh("cd store/desk/trees; git gc -q; echo $?")')) == ["0\n"]
     assert (repository / ".git/worktrees/tree/index").exists()
+
+
+@pytest.mark.skipif(not os.path.exists("/usr/share/zoneinfo/Asia/Tokyo"), reason="the system has no time zones")
+def test_a_command_tells_the_time_in_the_zoos_zone(zoo, turn):
+    with zoo.configured({"timezone": "Asia/Tokyo"}):
+        assert outputs(turn('sh("date +%z")')) == ["+0900\n"]
 
 
 def test_a_toolchain_is_on_the_path_and_read_only_and_a_folder_of_keys_is_refused(zoo, turn, tmp_path):
