@@ -28,6 +28,8 @@ It works in store/{name}, and reads github.com. To give it a project of yours, a
 )
 def new(home: Home, name: str, preset: str | None) -> None:
     """Make a soul of your own, and print its folder."""
+    from bus.signal import NAME
+    from identities.keystore import KeyStore
     from prime.home.presets import fit_budget, make_soul
     from prime.home.scaffold import scaffold
     from prime.home.setup import write_first_settings
@@ -35,6 +37,8 @@ def new(home: Home, name: str, preset: str | None) -> None:
     write_first_settings(home, say)
     present_root(home, "private")
     settings, name = initialised(home) if preset else settings_of(home), name.lower()
+    if NAME.fullmatch(name) and name not in settings.souls and KeyStore(settings.paths.under(home).kapnet).load(name):
+        say(f"{name} keeps its key, and any lessons, conversations and jobs of an earlier {name}. A new name has none.")
     if not preset:
         show(str(scaffold(settings, settings.paths.under(home), name)))
         say(f"Edit soul.toml, SOUL.md, SKILL.md and duty.py there. Then: zoo reload && zoo run {name}")

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import shutil
 import subprocess
 import zipfile
 from itertools import pairwise
@@ -192,3 +193,10 @@ def test_presets_change_no_other_soul_and_no_budget_that_the_operator_has_set(ne
     assert after.budget == before.budget and {name: after.souls[name] for name in before.souls} == before.souls
     assert "already names a soul" in new_zoo.cli("new", "sage", "--preset", "coder", status=2).stderr
     assert "researcher" in new_zoo.cli("new", "other", "--preset", "cook", status=2).stderr
+
+
+def test_a_soul_that_takes_a_removed_ones_name_is_said_to_inherit(new_zoo):
+    assert "earlier rob" not in new_zoo.cli("new", "rob").stderr
+    new_zoo.cli("init")
+    shutil.rmtree(new_zoo.roots.hermes_home("rob"))
+    assert "jobs of an earlier rob" in new_zoo.cli("new", "rob").stderr
