@@ -77,7 +77,7 @@ class Run:
     origin: str = ""
     deadline: float = float("inf")  # On the steady clock.
     serves: str = ""  # The request that it works for. A run for a broadcast has none.
-    is_routine: bool = False  # Whether it is a duty, a job or for notices, and so may well come again unchanged.
+    is_routine: bool = False  # Whether it is a duty, a job or follows from notices, so may come again unchanged.
     files: list[str] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
     abort: Callable[[str], None] = lambda reason: None

@@ -146,6 +146,7 @@ def run_of(approval: Approval) -> Run:
         approval["origin"],
         helper=approval["helper"],
         serves=approval["serves"],
+        is_routine=bool(approval["run"]) and not approval["serves"],
     )
 
 

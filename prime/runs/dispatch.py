@@ -172,7 +172,7 @@ class Dispatcher(Service, Dispatching):
             )
         deadline = self.clock.steady() + self.settings().souls[soul].timeout_seconds
         origin = "" if delivery.kind == "notice" else cause.origin
-        is_routine = scheduled or delivery.kind in ("duty", "notice")
+        is_routine = scheduled or delivery.kind in ("duty", "notice") or not serves
         return Attempt(Run(id, soul, cause.thread, cause.hops, origin, deadline, serves, is_routine), delivery)
 
     async def _perform(self, member: Member, attempt: Attempt) -> None:

@@ -175,6 +175,25 @@ def test_scribes_log_does_not_crowd_the_list_of_changes(zoo, desk, play):
     assert task in listed and not any(id.startswith("run-") for id in listed)
 
 
+def test_what_a_listener_writes_by_and_after_an_approval_is_no_part_of_the_task_that_it_heard_of(zoo, desk, play):
+    duty = """
+        def on_signals(work, signals):
+            if any(signal["from"] == "coder" for signal in signals):
+                work.call("file_append", path="store/desk/heard", text="Heard.")
+        def on_response(work, signal):
+            work.call("file_write", path="store/desk/told", text="Told.")
+    """
+    caps = "[caps]\nfiles = {'store/desk' = 'rw'}\napprove = ['file_append']"
+    zoo.add_soul("listener", duty, f"listens = ['task_complete']\n{caps}")
+    try:
+        task, _ = play(write("a", "one"))
+        zoo.call("approve", id=until(lambda: zoo.lines("approvals"))[0]["id"])
+        until((desk / "told").exists)
+        assert [change["path"] for change in zoo.lines("changes", task)] == ["store/desk/a"]
+    finally:
+        zoo.configure({"souls.listener.enabled": False})
+
+
 def test_a_post_names_the_soul_whose_command_wrote_its_page(zoo, desk, play):
     (zoo.shared / "wiki/mine").mkdir()
     with zoo.configured({"souls.coder.caps.files": {"wiki/mine": "rw"}}):
