@@ -177,6 +177,12 @@ class Ledger:
         for work in [work for work in self._open[tree.root] if work.is_cut]:
             self._end(work)
 
+    def give_up(self, tree: Tree, is_meant: Callable[[Record], bool]) -> None:
+        """Close such records with no further look at their folder. The caller holds the tree's lock."""
+        for work in [work for work in self._open[tree.root] if work.is_cut and is_meant(work.record)]:
+            self.store.end(work.record, work.record.alive)
+            self._open[tree.root].remove(work)
+
     @property
     def has_cut(self) -> bool:
         return bool(self._cut())
@@ -201,11 +207,9 @@ class Ledger:
 
     def prune(self, before: float) -> None:
         """Forget the tasks that are older than `before`, and the indexes that no command needs."""
-        for work in (work for work in self._cut() if work.record.alive < before):
-            with (tree := self.tree(work.record.root)).lock:
-                if work in self._open[tree.root]:
-                    self.store.end(work.record, work.record.alive)
-                    self._open[tree.root].remove(work)
+        for tree in {self.tree(work.record.root) for work in self._cut()}:
+            with tree.lock:
+                self.give_up(tree, lambda record: record.alive < before)
         tasks = self.store.usage()
         self.store.drop_tasks([*(task.task for task in tasks if task.latest < before), *room.beyond_share(tasks)])
         self._drop_indexes(self._now() - INDEX_SECONDS)
@@ -228,7 +232,8 @@ class Ledger:
         """Close a record. It stays open while its folder is away, since a sandbox can still have written there."""
         record, tree = work.record, self.tree(work.record.root)
         try:
-            self.settle(tree, record.places, record.author, record.kind)
+            if not (work.was_away and tree.is_replaced()):
+                self.settle(tree, record.places, record.author, record.kind)
             self.store.end(record, self._now())
         except Exception as error:
             if work.writer:
@@ -236,6 +241,7 @@ class Ledger:
             if not work.is_cut:
                 work.record, work.is_cut = replace(record, alive=self._now()), True
             if isinstance(error, Missing):
+                work.was_away = True
                 return
             raise
         self._open[tree.root].remove(work)

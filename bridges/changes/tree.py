@@ -41,6 +41,13 @@ class Tree:
         self._load()
         return self._count >= MOST_ENTRIES
 
+    def is_replaced(self) -> bool:
+        """Whether another folder stands at the root, with none of the entries that the index has there."""
+        self.look(())
+        known = self.folders[""]
+        found = ((disk.entry_at(self.root, name), entry) for name, entry in known.items())
+        return bool(known) and not any(now and now.inode == entry.inode for now, entry in found)
+
     def get(self, path: str) -> Entry | None:
         folder, _, name = path.rpartition("/")
         return self.folders.get(folder, {}).get(name)

@@ -35,6 +35,7 @@ from bridges.changes.store import Record, Store, note_gap
 from bridges.changes.tree import Tree
 from bus.signal import OPERATOR
 from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Missing
 from zoolib.text import visible
 
 MAX_INDEX_BYTES = 64 << 20
@@ -67,9 +68,12 @@ def undo(
     with ExitStack() as stack:
         for last, _ in (folders := list(by_folder(store.records(task)))):
             stack.enter_context((tree := ledger.tree(last.root)).lock)
-            tree.look(())  # It raises if the folder is away.
             ledger.close_cut(tree)
+            if force:
+                ledger.give_up(tree, lambda record: record.author.task == task)
         records, locked = store.records(task), {last.root for last, _ in folders}
+        if away := next((record.folder for record in records if record.places and not record.root.exists()), None):
+            raise Missing(f"the folder {away} went away during a command; attach its disk, or go on with --force")
         if any(record.places or record.root not in locked for record in records):
             raise ZooError(f"a command of this task is still running; end it with `zoo cancel {task[:8]}`")
         keep = [_in_tree(posixpath.normpath(path), records) for path in keep]

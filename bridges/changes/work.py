@@ -1,7 +1,9 @@
 """Describes a call whose record is open, and says which of several could have changed a path."""
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from bridges.changes.entry import Change, above, is_within
@@ -24,6 +26,7 @@ class Work:
     read_only: Mapping[str, int] = field(default_factory=dict)  # Folders that it cannot write, each with its inode.
     has_rested: Callable[[], bool] = lambda: False  # Whether none of its processes has run since all was last saved.
     is_cut: bool = False  # By a crash, or by an error when its record was to be closed.
+    was_away: bool = False  # Whether its folder was missing then.
     guarded_edits: int = 0  # The tree's `edits` when its protected paths were last checked.
     sees_all: bool = False  # Whether its places were all in the index at first, so no new entry may be left out.
     top_mode: int = 0  # Of the top folder, if it can change that.
@@ -55,8 +58,15 @@ def is_foreign(work: Work, tree: Tree, path: str, now: float) -> bool:
 
 
 def _changed_at(work: Work, tree: Tree, path: str) -> float:
-    entry = tree.get(path) if work.is_cut else None
-    return abs(entry.changed) / 1e9 if entry else -math.inf
+    """Give when a path of a cut call last changed. For one that is gone, the folder that held it tells the latest."""
+    if not work.is_cut:
+        return -math.inf
+    if entry := tree.get(path):
+        return abs(entry.changed) / 1e9
+    for folder in above(path):
+        with suppress(OSError):
+            return os.lstat(tree.root / folder).st_ctime
+    return -math.inf
 
 
 def _is_shut_out(work: Work, tree: Tree, path: str) -> bool:

@@ -174,8 +174,8 @@ def test_what_the_operator_did_long_after_a_crash_is_left(bench):
     bench.sh("rm a; echo mine > b; echo mine > c; echo mine > .envrc")
     bench.ahead = 0
     bench.restart()
-    assert list(bench.conflicts()) == ["blog/b"]
-    bench.undo(keep=["blog/b"])
+    assert list(bench.conflicts()) == ["blog/a", "blog/b"]
+    bench.undo(keep=["blog/b"], force=True)
     assert bench.sh("cat a b c .envrc") == "old\nmine\nmine\nmine\n"
 
 
@@ -185,7 +185,7 @@ def test_files_from_before_a_step_back_of_the_clock_are_not_taken_for_the_operat
     bench.begin()
     bench.sh("mv old new")
     bench.restart()
-    assert list(bench.conflicts()) == ["blog/new/a"]
+    assert list(bench.conflicts()) == ["blog/new/a", "blog/old", "blog/old/a"]
     bench.undo(force=True)
     assert picture(bench.root) == before
 
@@ -258,12 +258,35 @@ def test_what_a_command_did_while_its_folder_was_away_is_undone_once_that_is_bac
     away = command_whose_folder_goes_away(bench)
     if restarts:
         bench.restart()
-    with pytest.raises(ZooError, match="is its disk attached"):
+    with pytest.raises(ZooError, match="attach its disk"):
         bench.undo()
     away.rename(bench.root)
     bench.ledger.close_all_cut()
     assert list(bench.shown()) == ["blog/late"]
     assert (bench.undo()["undone"], list(bench.root.iterdir())) == (1, [])
+
+
+def test_another_folder_in_its_place_is_not_charged_to_the_command(bench):
+    bench.sh("echo old > kept")
+    command_whose_folder_goes_away(bench)
+    bench.root.mkdir()
+    bench.sh("echo new > other")
+    bench.ledger.close_all_cut()
+    assert not bench.shown() and not bench.ledger.has_cut
+
+
+def test_what_was_removed_long_after_that_command_may_be_the_operators(bench):
+    bench.sh("echo old > kept; echo old > removed")
+    bench.ahead = -30
+    away = command_whose_folder_goes_away(bench)
+    (away / "removed").unlink()
+    away.rename(bench.root)
+    assert "may have changed it" in bench.conflicts()["blog/removed"]
+
+
+def test_by_force_an_undo_does_not_wait_for_a_folder(bench):
+    command_whose_folder_goes_away(bench)
+    assert bench.undo(force=True)["undone"] == 0 and not bench.ledger.has_cut
 
 
 def test_a_folder_that_never_comes_back_keeps_no_record_open_for_good(bench):
