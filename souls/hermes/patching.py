@@ -13,6 +13,7 @@ from zoolib.errors import ZooError
 from zoolib.text import cut, plain_lines
 
 MAX_HINTED_CHARS = 500_000  # Of a file in which the nearest lines to a miss are looked for.
+_DIFF_HEAD = re.compile(r"\A(?:(?:--- /dev/null|\+\+\+ \S+|@@.*)?\n)++")
 _STARS = "\0"  # Stands for *** in a patch's own lines, where Hermes' parser would take it for a marker.
 
 
@@ -60,7 +61,7 @@ def _lines_replaced(text: str, old: str, new: str, everywhere: bool) -> str | No
         return None
     lines, olds, news = text.split("\n"), old.removesuffix("\n").split("\n"), new.removesuffix("\n").split("\n")
     news = [] if old.endswith("\n") and not new else news
-    if not (places := _matches(lines, olds, _loosely)):
+    if not (places := _matches(lines, olds, _spaced_once)):
         return None
     if places[1:] and not everywhere:
         raise ZooError(f"old_string has {len(places)} matches; give more of it, or replace_all")
@@ -152,8 +153,12 @@ def _indent(line: str) -> str:
     return line[: len(line) - len(line.lstrip())]
 
 
+def _spaced_once(line: str) -> str:
+    return " ".join(line.split())
+
+
 def _loosely(line: str) -> str:
-    return " ".join(fuzzy_match._unicode_normalize(line).split())
+    return _spaced_once(fuzzy_match._unicode_normalize(line))
 
 
 def _nearest(old: str, text: str) -> str:
@@ -191,7 +196,9 @@ def _for_hermes(patch: str) -> str:
 
 def _all_added(found: re.Match[str]) -> str:
     """Give each line of a new file its `+`. Without, one that starts with a dash or a space would lose that or go."""
-    body = re.sub(r"\A@@.*\n", "", found[2]).rstrip("\n")
-    is_marked = body.startswith("+")
+    body = found[2].rstrip("\n")
+    marks = [line[0] for line in _DIFF_HEAD.sub("", body).split("\n") if line]
+    is_marked = 2 * marks.count("+") >= len(marks)  # Else its few plus signs are text.
+    body = _DIFF_HEAD.sub("", body) if is_marked else body
     lines = (line if is_marked and line.startswith(("+", "\\ No newline")) else f"+{line}" for line in body.split("\n"))
     return found[1] + "".join(f"{line}\n" for line in lines if body)

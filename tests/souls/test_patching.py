@@ -60,6 +60,7 @@ def test_a_replacement_is_taken_as_it_is_written():
     [
         ("    image: a \n    cmd: b\n", "image: a\n    cmd: b", "image: c\n    cmd: d", "    image: c\n    cmd: d\n"),
         ("all:\n\techo a\n", "all:\n    echo a", "all:\n    echo c\n    echo d", "all:\n\techo c\n\techo d\n"),
+        ("m = 'Don’t go'\n", "m = 'Don't go'", "m = 'Don't stay'", "m = 'Don’t stay'\n"),
         ("a\n  b \nc\n", "b\n", "", "a\nc\n"),
     ],
 )
@@ -81,6 +82,7 @@ def test_a_replacement_that_would_wreck_the_layout_is_refused(old, new, why):
     [
         ("# Todo\n- one\n\n  two\n+ three\n", ["# Todo", "- one", "", "  two", "+ three"]),
         ("@@ -0,0 +1,3 @@\n+a\n- b\n+\n\n", ["a", "- b", ""]),
+        ("\n--- /dev/null\n+++ b/a\n#!/bin/sh\n+a\n", ["#!/bin/sh", "a"]),
         ("", []),
     ],
 )
