@@ -14,7 +14,7 @@ MAX_OPERATIONS = 32
 MAX_ENTRY_CHARS = 2000
 _BULLET = re.compile(r"[-*+] |[0-9]{1,3}[.)] ")
 # Lines that are blank or hold only Hermes' separator, or the start of a list's next item.
-_BREAK = re.compile(rf"(\n(?:[^\S\n]*+(?:§[^\S\n]*+)?\n)+|\n(?={_BULLET.pattern}))")
+_BREAK = r"(\n(?:[^\S\n]*+(?:§[^\S\n]*+)?\n)+|\n(?=%s))"
 
 Action = Literal["add", "replace", "remove"]
 
@@ -137,8 +137,12 @@ def entries_of(text: str) -> list[str]:
 
 
 def _parts_of(text: str) -> list[str]:
-    """Give a memory's entries, with what parts them in between. A separator at its start or end is left out."""
-    return _BREAK.split(f"\n\n{text.strip()}\n\n")[2:-2]
+    """Give a memory's entries, with what parts them in between. A separator at its start or end is left out.
+
+    Between Hermes' separators, numbered lines are the steps of one entry.
+    """
+    item = "[-*] " if "§" in text else _BULLET.pattern
+    return re.split(_BREAK % item, f"\n\n{text.strip()}\n\n")[2:-2]
 
 
 def flat(text: str) -> str:

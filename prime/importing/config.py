@@ -13,7 +13,8 @@ _SECRET_NAME = re.compile(
     r"key|token|secret|pass|_pwd|auth|credential|webhook|_hook(_url)?$|nsec|cookie|dsn|(\b|_)pat\b"
 )
 _LOOKALIKE = re.compile(
-    r"author(?!i[sz])|keyword|keyboard|tokeniz|max_\w*tokens|^\w+_(path|file|dir|mode|type|method)$"
+    r"author(?!i[sz])|keyword|keyboard|tokeniz|(?<![a-z])max_\w*tokens"
+    r"|(key|token|password|auth|credentials?|cookies?)_(path|file|dir|mode|type|method)$"
 )
 _SECRET_VALUE = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+=-]{32,}|[\w+]+://[^/:]*:[^/@]*@(?s:.*)")
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}")

@@ -86,6 +86,7 @@ def test_each_item_of_a_numbered_list_is_an_entry():
     editing.apply("USER", [Operation(action="remove", old_text="Peanuts")])
     editing.apply("USER", [Operation(action="replace", old_text="Max", content="Moritz")])
     assert editing.texts["USER"] == "1. Tea\n10) Moritz\n"
+    assert entries_of("Deploy:\n1. Build\n2. Push\n§\nTea") == ["Deploy:\n1. Build\n2. Push", "Tea"]
 
 
 def test_what_is_always_shown_is_bounded_even_in_one_paragraph():

@@ -92,6 +92,7 @@ def test_secrets_go_into_the_store_and_plain_settings_do_not_become_secrets(new_
 @pytest.mark.parametrize(
     ("name", "is_one"),
     [(name, True) for name in "DB_PWD SLACK_HOOK AUTHORIZATION API_TOKENS APIKEY AUTH_HEADER GH_PAT".split()]
+    + [(name, True) for name in "SLACK_WEBHOOK_PATH MCP_SECRET_PATH MINIMAX_API_TOKENS".split()]
     + [(name, False) for name in "GIT_AUTHOR_NAME MAX_TOKENS KEYWORDS TOKENIZER SSH_KEY_PATH AUTH_MODE PWD".split()],
 )
 def test_a_secret_is_known_by_its_name(name, is_one):
