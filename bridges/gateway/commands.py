@@ -9,7 +9,7 @@ from bridges.authority import commands, wording
 from bridges.authority.approvals import Approvals
 from bridges.authority.audit import Audit
 from bridges.authority.obeying import CommandRunner
-from bridges.gateway.pieces import verbatim
+from bridges.gateway.pieces import unlinked, verbatim
 from bridges.gateway.platform_pool import PlatformPool
 from bridges.gateway.platforms import PLATFORMS, Heard
 from bridges.gateway.store import ChatStore, Pair
@@ -86,12 +86,12 @@ class ChatCommands(ReplyChannel, ProgressChannel):
     async def answer(self, command: commands.Command, *, is_resumed: bool) -> list[str]:
         if command.name == "approvals":
             return _show_pending(self.operator.pending())
-        return verbatim(await self.runner.obey(command, is_resumed=is_resumed))
+        return unlinked(await self.runner.obey(command, is_resumed=is_resumed))
 
     def reply(self, to: ReplyTo, result: RunSummary | ZooError, files: Sequence[Attachment] = ()) -> None:
         if pair := self.store.pair_of(to.channel, to.receiver):
             text, asked = self.mask(wording.show_result(result)), cast(_ReplyDetails, to.details).get("message")
-            self.platforms.send(pair, verbatim(text) if isinstance(result, ZooError) else [text], asked)
+            self.platforms.send(pair, unlinked(text) if isinstance(result, ZooError) else [text], asked)
             self.platforms.send_files(pair, files, wording.FILE_OF_REPLY)
 
     def tell(self, to: ReplyTo, message: OperatorMessage) -> bool:

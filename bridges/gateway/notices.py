@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bridges.authority.approvals import Approvals
 from bridges.gateway.commands import show_approval
-from bridges.gateway.pieces import verbatim
+from bridges.gateway.pieces import unlinked
 from bridges.gateway.platform_pool import PlatformPool
 from bridges.gateway.settings import ChatSettings, GatewaySettings
 from bridges.gateway.store import ChatStore, Pair
@@ -49,7 +49,7 @@ class ChatNotices(Service):
         """Pass an alert on. A platform is not told of its own outage, since that would arrive once it is over."""
         for pair in self._subscribers():
             if not alert["cause"].startswith(f"gateway:{pair['platform']}"):
-                self.platforms.send(pair, verbatim(f"Alert: {alert['text']}"))
+                self.platforms.send(pair, unlinked(f"Alert: {alert['text']}"))
 
     def _concerns(self, pair: Pair, thread: str) -> bool:
         """Whether a sender is told of a task's approvals. With `alerts` off that is only for their own tasks."""

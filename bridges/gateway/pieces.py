@@ -28,6 +28,11 @@ def verbatim(text: str) -> list[str]:
     return [f"```\n{text[at : at + VERBATIM_CHARS]}\n```" for at in range(0, len(text), VERBATIM_CHARS)]
 
 
+def unlinked(text: str) -> list[str]:
+    """Do as `verbatim` does for the Zoo's own prose, in which a backtick is only a quotation mark."""
+    return verbatim(text.replace("`", "'"))
+
+
 def split(markdown: str, limit: int) -> list[str]:
     """Cut between blocks if possible, else between lines, else between words.
 

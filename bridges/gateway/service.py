@@ -18,7 +18,7 @@ from bridges.dataspace.space import Fact
 from bridges.gateway.adapter import Listener
 from bridges.gateway.api import GatewayApi, GatewayStatus, PairedSender, Presence
 from bridges.gateway.commands import ChatCommands, help_for
-from bridges.gateway.pieces import verbatim
+from bridges.gateway.pieces import unlinked
 from bridges.gateway.platform_pool import PlatformPool
 from bridges.gateway.platforms import PLATFORMS, Heard
 from bridges.gateway.settings import ChatSettings, GatewaySettings
@@ -197,7 +197,7 @@ class Gateway(Service, GatewayApi, Publisher, Listener):
         try:
             yield
         except ZooError as error:
-            self._answer(pair, message, verbatim(f"That failed: {self.mask(str(error))}"))
+            self._answer(pair, message, unlinked(f"That failed: {self.mask(str(error))}"))
         except Exception:
             log.exception("a message by %s failed", pair["platform"])
             self._answer(pair, message, ["That failed inside Prime; see `zoo logs`."])

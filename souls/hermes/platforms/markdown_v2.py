@@ -4,18 +4,43 @@ import re
 from functools import reduce
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.tree import SyntaxTreeNode as Node
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("reference")
 _MARKS = {"strong": "*", "heading": "*", "em": "_", "s": "~"}
 _INDENT = "    "
+_TIMES = re.compile(r"(?<=[0-9A-Za-z)])\*{1,2}(?=[0-9A-Za-z(])")
+_IN_ADDRESS = re.compile(r"(?:https?://|\b[A-Za-z]:(?=\\)|\\\\\w)[^\s)\]]*\Z")  # A URL, or a path of Windows.
+_SHARE = re.compile(r"(?<!\S)\\\\(?=\w)")
+_CELL_END = re.compile(r"(?<!\\)\|")
 
 Marks = frozenset[str]  # Those that are open. Telegram nests none in itself.
 
 
+def _literal(state: StateInline, silent: bool) -> bool:
+    """Take as text the marks that belong to a product, as in `2*3*4`, or to an address."""
+    text, at = state.src, state.pos
+    if found := _TIMES.match(text, at) or _SHARE.match(text, at):
+        state.pos = found.end()
+    elif text[at] in "\\_~" and _IN_ADDRESS.search(text, max(0, at - 300), at + 1):
+        state.pos += 1
+    else:
+        return False
+    state.pending += "" if silent else text[at : state.pos]
+    return True
+
+
+_PARSER.inline.ruler.before("escape", "literal", _literal)
+
+
 def markdown_v2(markdown: str) -> str:
     try:
-        return "\n\n".join(_block(node, "") for node in Node(_PARSER.parse(markdown)).children)
+        tokens, lines = _PARSER.parse(markdown), re.split(r"\r\n?|\n", markdown)
+        for token in tokens:
+            if token.type == "table_open" and token.map:
+                token.meta["written"] = lines[slice(*token.map)]
+        return "\n\n".join(_block(node, "") for node in Node(tokens).children)
     except RecursionError:  # The parser bounds the depth of blocks and links, but not that of emphasis.
         return _escaped(markdown)
 
@@ -71,6 +96,9 @@ def _joined(text: str, more: str) -> str:
 
 def _table(table: Node) -> str:
     rows = [[_plain(cell) for cell in row.children] for part in table.children for row in part.children]
+    written = table.meta["written"]
+    if any(len(_CELL_END.findall(line.strip().strip("|"))) >= len(rows[0]) for line in written):
+        return "\n".join(written)  # A cell holds a bar, and the parser has dropped the rest of its row.
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -96,6 +96,8 @@ def _direct_messages(updates: Sequence[Update]) -> Iterator[Incoming]:
     for _, group in groupby(messages, lambda message: (message.chat_id, message.media_group_id or message.id)):
         first, *_ = parts = list(group)
         text = "\n\n".join(filter(None, (part.text or part.caption for part in parts)))
+        links = [each.url for part in parts for each in (*part.entities, *part.caption_entities) if each.url]
+        text = "\n".join([text, *links])  # Those that are hidden behind words.
         files = [_offered(file) for part in parts for file in (*part.photo[-1:], part.document) if file]
         other = next((name for part in parts for key, name in _OTHERS.items() if getattr(part, key)), "")
         if user := first.from_user:

@@ -35,6 +35,14 @@ markdown = st.lists(st.sampled_from(PARTS), max_size=120).map("".join)
         ("Run `a\\b`:\n```py\nx = '`\\'\n```", "Run a\\b:\n\nx = '`\\'\n", [("code", "a\\b"), ("pre", "x = '`\\'\n")]),
         ("3. a\n   - b\n4. c\nd", "3. a\n    • b\n4. c\n    d", []),
         ("|a|bb|\n|-|-|\n|**ccc**|d|", table := "a    bb\n---  --\nccc  d\n", [("pre", table)]),
+        (sums := "2*3*4 = 24, and 2**10 + (a)**2", sums, []),
+        (paths := r"C:\me\.ssh\_x \\server\.share https://a.example/_x_/~~a~~", paths, []),
+        (
+            "**https://a.example/a_b** \\* _i_",
+            "https://a.example/a_b * i",
+            [("bold", "https://a.example/a_b"), ("italic", "i")],
+        ),
+        (bars := "|a|b|\n|-|-|\n|`ls | wc`|count|\n", bars, [("pre", bars)]),
         ("*a*_b_", "ab", [("italic", "ab")]),
     ],
 )

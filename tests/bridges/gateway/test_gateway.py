@@ -68,6 +68,13 @@ def test_a_paired_sender_talks_with_a_soul_and_gives_commands(zoo, model, telegr
     assert (presence["platform"], presence["state"], presence["paired"]) == ("telegram", "online", 1)
 
 
+def test_a_link_behind_words_reaches_the_model_and_an_error_shows_no_escape(zoo, model, telegram):
+    link = {"type": "text_link", "offset": 5, "length": 4, "url": "https://a.example/bees"}
+    exchange(telegram, "Read this", "A scripted answer.", entities=[link])
+    assert "Read this\nhttps://a.example/bees" in model.requests[-1].last
+    exchange(telegram, "task 1234", "'zoo tasks --all' lists them")
+
+
 def test_a_chat_hears_of_an_outage_at_once(zoo, model, telegram):
     model.play(Raw(503, headers={"retry-after": "0"}))
     exchange(telegram, "Is the model up?", "503")
