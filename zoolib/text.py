@@ -16,6 +16,7 @@ _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2061-\u2069\u2028\u2029\ud800-\udfff\U000e0000-\U000e007f]+"
 )
 _MARKS = re.compile("^\ufeff+", re.MULTILINE)  # Files that were joined have one at the start of each.
+_CUT = re.compile(r"(?<=.)\n\[cut at the limit of [0-9,]+ characters]\Z", re.DOTALL)
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 _BYTE_ORDER_MARKS = {  # The first two of UTF-32's bytes are UTF-16's mark, so it comes first.
     codecs.BOM_UTF8: "utf-8",
@@ -78,7 +79,7 @@ def cut(text: str, limit: int) -> str:
 def not_yet_shown(reply: str, streamed: str) -> str:
     """Give the part of a reply that did not stream, such as what a duty or the Zoo added after the model's words."""
     lines, shown = reply.strip().split("\n"), streamed.rstrip()
-    if reply.strip() in streamed:
+    if _CUT.sub("", reply).strip() in streamed:
         return ""
     if not shown:
         return reply

@@ -70,11 +70,13 @@ class ReplyStream(Protocol):
 
 
 class _PlainStream:
-    _is_in_line = False
+    _is_in_line, _held = False, ""  # A carriage return, until it shows whether a line feed follows.
 
     def add(self, untrusted: str) -> None:
         self._is_in_line = not untrusted.endswith("\n")
-        show(untrusted, end="")
+        text = (self._held + untrusted).replace("\r\n", "\n")
+        self._held = "\r" if text.endswith("\r") else ""
+        show(text.removesuffix("\r"), end="")
 
     def end(self) -> None:
         if self._is_in_line:

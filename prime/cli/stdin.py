@@ -1,6 +1,10 @@
 """Reads a secret or a text from standard input, or from a file that is given in its place."""
 
+import fcntl
+import os
 import sys
+import termios
+from contextlib import suppress
 from typing import BinaryIO
 
 import click
@@ -18,6 +22,13 @@ def read_secret(what: str) -> str:
     if not (secret := read_input().strip()):
         raise UsageError(f"standard input is empty; pipe in the {what.lower()}")
     return secret
+
+
+def is_waiting() -> bool:
+    """Whether a pipe or a file on standard input holds something already. It reads none, which may be a script's."""
+    with suppress(OSError):
+        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    return False
 
 
 def read_input() -> str:

@@ -198,6 +198,15 @@ def test_other_peoples_text_cannot_pose_as_the_operator(zoo, model):
     zoo.settle()
 
 
+def test_in_a_pipe_nothing_is_dropped_or_fails_unnoticed_and_lines_end_plainly(zoo, model):
+    model.play("a" * 23 + "\r\nb,c\r\n")  # The first line's end is split over two chunks.
+    done = zoo.cli("ask", "scribe", "Sum it up.", input="A document.")
+    assert done.stdout == "a" * 23 + "\nb,c\n" and "is not sent" in done.stderr
+    assert "is not sent" not in zoo.cli("ask", "scribe", "-", input="A document.").stderr
+    model.play(Raw(400), "Fine.")
+    assert "Fine." in zoo.cli("chat", "scribe", input="One?\nTwo?\n", status=1).stdout
+
+
 def test_an_empty_question_starts_no_run(zoo):
     with pytest.raises(UsageError, match="empty"):
         zoo.ask("scribe", " \n")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zoolib.errors import ZooError
-from zoolib.text import decode, not_yet_shown, one_line, parse_json, visible
+from zoolib.text import cut, decode, not_yet_shown, one_line, parse_json, visible
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
@@ -56,3 +56,7 @@ def test_nothing_is_hidden_behind_spaces_or_in_tags():
 )
 def test_what_streamed_is_not_shown_again(streamed, rest):
     assert not_yet_shown("A\nB\nNote", streamed) == rest
+
+
+def test_a_reply_that_streamed_whole_is_not_shown_again_for_being_stored_cut():
+    assert not_yet_shown(cut("A\nB\nC", 3), "A\nB\nC") == ""

@@ -1,5 +1,6 @@
 """Giving a soul work, and reading what came of it."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -11,7 +12,7 @@ from prime.cli.decorators import command, json_option
 from prime.cli.following import Following, read_line
 from prime.cli.home import database, soul_named
 from prime.cli.output import Word, clock_time, say, show_json, show_list
-from prime.cli.stdin import read_input
+from prime.cli.stdin import is_waiting, read_input
 from prime.control.api import InspectApi, RunApi, TaskApi
 from prime.control.client import Client, call
 from zoolib.errors import ZooError
@@ -62,6 +63,8 @@ def ask(
     from prime.cli.staging import staged
 
     question, thread = read_input() if text == ("-",) else " ".join(text), _thread_of(home, task)
+    if text != ("-",) and is_waiting():
+        say("What you piped in is not sent. Give `-` in place of the text, or hand over a file with --attach.")
     if detach:
         with staged(home, attach) as files:
             show_detached(call(home, RunApi.detach, soul=soul, text=question, thread=thread, files=files), as_json)
@@ -80,17 +83,19 @@ def ask(
 @command("zoo chat scribe", "zoo chat scribe --task 3f9a")
 @click.argument("soul")
 @_task_option
-def chat(home: Home, soul: str, task: str | None) -> None:
+def chat(home: Home, soul: str, task: str | None) -> int:
     """Talk with a soul. Ctrl-C cancels a reply, and Ctrl-D leaves."""
     name, thread = soul if "@" in soul else call(home, InspectApi.inspect, soul=soul)["name"], _thread_of(home, task)
+    outcomes = set[str | None]()
     while line := read_line("you> "):
         following = Following(home, as_json=False)
         try:
             if line.strip():
-                following.ask(name, line.strip(), thread)
+                outcomes.add(following.ask(name, line.strip(), thread)["outcome"])
         except KeyboardInterrupt:
             say("\n(cancelled)")
         thread = following.task or thread
+    return int(bool(outcomes - {"ok"}) and not sys.stdin.isatty())  # A person has seen each failure.
 
 
 @command("zoo run sentry", 'zoo run forger --data \'{"recipe": "site"}\'')

@@ -53,7 +53,7 @@ def test_a_chat_outgrows_the_window(zoo):
     """Digits are a token each, so these three come to some 2,250, and the estimate by bytes is far too low."""
     zoo.add_soul("clerk")
     lines = [f"Note {n}: {' '.join(str(n * 1000 + k) for k in range(150))}. Say OK." for n in (1, 2, 3)]
-    printed = zoo.cli("chat", "clerk", input="\n".join(lines) + "\n").stdout
+    printed = zoo.cli("chat", "clerk", input="\n".join(lines) + "\n", status=None).stdout
     runs = zoo.runs("clerk")
     assert len(runs) == 3 and all(run["outcome"] == "ok" or "reply limit of 48" in run["error"] for run in runs), runs
     assert "earlier turns were summed up" in printed
