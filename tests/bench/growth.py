@@ -197,7 +197,7 @@ def refuse(words, work):
         work()
     except ZooError as error:
         assert words in str(error), error
-        report(f"Refusing more than {words}", time.process_time() - began, REFUSAL_SECONDS, "s", most=1)
+        report(f"The refusal with {words!r}", time.process_time() - began, REFUSAL_SECONDS, "s", most=1)
     else:
         raise AssertionError(f"more than {words} passed")
 
