@@ -259,8 +259,9 @@ class Crew:
         zoo = self._zoo
 
         def has_ended():
-            for row in zoo.rows("SELECT id, soul FROM approvals WHERE state = 'pending' AND thread = ?", task):
-                zoo.call("approve" if row["soul"] == self.builder and errand.n % 3 else "deny", id=row["id"])
+            for row in zoo.rows("SELECT id, soul, cap FROM approvals WHERE state = 'pending' AND thread = ?", task):
+                is_report = (row["soul"], row["cap"]) == (self.builder, "network")  # Not a change that has no undo.
+                zoo.call("approve" if is_report and errand.n % 3 else "deny", id=row["id"])
             for row in zoo.rows("SELECT id FROM inbox WHERE request IS NOT NULL AND task = ?", task):
                 zoo.call("answer_question", id=row["id"], text=f"Go on with {errand.n}.")
             return not zoo.rows("SELECT 1 FROM open_requests WHERE thread = ?", task)
