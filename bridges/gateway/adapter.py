@@ -72,9 +72,8 @@ class PlatformAdapter:
             with suppress(ZooError):
                 await self._call("edit", Edit(chat=chat["chat"], id=id, text=text), seconds=PASSING_SECONDS)
             return id
-        return (
-            await self._send_line(chat, text) if self.state == "online" and not self.store.has_waiting(chat) else None
-        )
+        is_free = self.state == "online" and not self.store.has_waiting(chat)
+        return await self._send_line(chat, text) if is_free else None
 
     async def _send_line(self, chat: Chat, text: str) -> str | None:
         """Queue it like any message. Else one of unknown fate could pass for the next message's earlier try."""

@@ -107,9 +107,8 @@ def _edited(text: str, before: Settings, changes: Mapping[Key, Any]) -> str:
         for key, value in changes.items():
             _put(document, before, _as_written(document, before, key), value, headings)
         with suppress(ValueError):
-            if _leaves(tomllib.loads(edited := _with_notes(text, tomlkit.dumps(document)))) == _leaves(
-                document.unwrap()
-            ):
+            edited = _with_notes(text, tomlkit.dumps(document))
+            if _leaves(tomllib.loads(edited)) == _leaves(document.unwrap()):
                 return edited
     raise UsageError("zoo.toml is laid out so that this change would alter other keys; make it in an editor")
 
