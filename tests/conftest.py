@@ -60,6 +60,7 @@ def new_zoo(tmp_path):
 @pytest.fixture(scope="module")
 def zoo(tmp_path_factory, model_server):
     """A running Zoo with the scripted model, shared by one test file because starting one takes seconds."""
+    model_server.reset()  # The last file may have left a script that stalls.
     zoo = Zoo(tmp_path_factory.mktemp("zoo")).use(model_server)
     generous = {f"souls.{name}.daily_tokens": 10**8 for name in ("scribe", "sage", "courier")}
     zoo.configure(
