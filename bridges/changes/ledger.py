@@ -185,10 +185,10 @@ class Ledger:
 
     @property
     def has_cut(self) -> bool:
-        return bool(self._cut())
+        return bool(self._trees_with_cut())
 
     def close_all_cut(self) -> None:
-        for tree in {self.tree(work.record.root) for work in self._cut()}:
+        for tree in self._trees_with_cut():
             with tree.lock, suppress(ZooError):
                 self.close_cut(tree)
 
@@ -207,7 +207,7 @@ class Ledger:
 
     def prune(self, before: float) -> None:
         """Forget the tasks that are older than `before`, and the indexes that no command needs."""
-        for tree in {self.tree(work.record.root) for work in self._cut()}:
+        for tree in self._trees_with_cut():
             with tree.lock:
                 self.give_up(tree, lambda record: record.alive < before)
         tasks = self.store.usage()
@@ -224,9 +224,9 @@ class Ledger:
             tree.unload()
         self.store.close()
 
-    def _cut(self) -> list[Work]:
+    def _trees_with_cut(self) -> list[Tree]:
         with self._lock:
-            return [work for works in self._open.values() for work in list(works) if work.is_cut]
+            return [self._trees[root] for root, works in self._open.items() if any(w.is_cut for w in list(works))]
 
     def _end(self, work: Work) -> None:
         """Close a record. It stays open while its folder is away, since a sandbox can still have written there."""
