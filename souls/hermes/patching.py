@@ -13,13 +13,14 @@ from zoolib.errors import ZooError
 from zoolib.text import cut, plain_lines
 
 MAX_HINTED_CHARS = 500_000  # Of a file in which the nearest lines to a miss are looked for.
+MAX_HINTS = 8  # Of one hunk. The innermost count.
 _DIFF_HEAD = re.compile(r"\A(?:(?:--- /dev/null|\+\+\+ \S+|@@.*)?\n)++")
 _STARS = "\0"  # Stands for *** in a patch's own lines, where Hermes' parser would take it for a marker.
 
 
 @dataclass(frozen=True)
 class Hunk:
-    hint: str
+    hints: list[str]  # Stacked, as a class and then its method.
     lines: list[tuple[str, str]]  # Each after its mark, which is " ", "-" or "+".
     start: int = 0  # Its first line in the new text, from 1, if a header gives that in place of a hint.
 
@@ -71,7 +72,7 @@ def _lines_replaced(text: str, old: str, new: str, everywhere: bool) -> str | No
         marked += [("+", line) for line in news[c:d] if kind != "equal"]
     for at in places:
         if at >= end:
-            edited += [*lines[end:at], *_fitted(Hunk("", marked), lines[at : (end := at + len(olds))])]
+            edited += [*lines[end:at], *_fitted(Hunk([], marked), lines[at : (end := at + len(olds))])]
     return "\n".join(edited + lines[end:])
 
 
@@ -88,7 +89,7 @@ def with_hunks(text: str, hunks: list[Hunk]) -> str:
     for number, hunk in enumerate(hunks, 1):
         old, new = hunk.without("+"), hunk.without("-")
         try:
-            at = min(hunk.start - 1, len(lines)) if hunk.start and not old else _place(lines, old, hunk.hint, cursor)
+            at = min(hunk.start - 1, len(lines)) if hunk.start and not old else _place(lines, old, hunk.hints, cursor)
             if old == new:
                 new = lines[at : at + len(old)]
             elif (there := lines[at : at + len(old)]) != old:
@@ -99,15 +100,14 @@ def with_hunks(text: str, hunks: list[Hunk]) -> str:
     return "\n".join(lines) + ("\n" if lines and (text.endswith("\n") or not text) else "")
 
 
-def _place(lines: list[str], old: list[str], hint: str, cursor: int) -> int:
+def _place(lines: list[str], old: list[str], hints: list[str], cursor: int) -> int:
     """Find where a hunk starts: at its only match, or else the first after its hint, or the one after the last hunk."""
-    hinted = [at for at, line in enumerate(lines) if hint in line] if hint else []
-    hinted = [at for at in hinted if lines[at].strip() == hint] or hinted
+    hinted = _hinted(lines, hints)
     hinted = [at for at in hinted if at >= cursor] or hinted
     if not old:
-        if hint and len(hinted) != 1:
+        if hints and len(hinted) != 1:
             raise ZooError(f"it only adds, and {len(hinted)} lines hold its @@ hint; give lines of context")
-        return hinted[0] + 1 if hint else len(lines)
+        return hinted[0] + 1 if hints else len(lines)
     for key in (str, _loosely):
         if places := _matches(lines, old, key):
             break
@@ -119,6 +119,27 @@ def _place(lines: list[str], old: list[str], hint: str, cursor: int) -> int:
     if len(places := [at for at in places if at >= cursor] or places) > 1:
         raise ZooError(f"it fits {len(places)} places; give more lines of context, or `@@ a line above it`")
     return places[0]
+
+
+def _hinted(lines: list[str], hints: list[str]) -> list[int]:
+    """Find the lines that the last hint names. Each hint is first looked for under the one before it."""
+    found = list[int]()
+    for hint in hints:
+        holding = [at for at, line in enumerate(lines) if hint in line]
+        whole_words = re.compile(rf"(?<!\w){re.escape(hint)}(?!\w)")
+        holding = [at for at in holding if whole_words.search(lines[at])] or holding
+        if len(found) == 1:
+            holding = _under(lines, found[0], holding) or holding
+        found = [at for at in holding if lines[at].strip() == hint] or holding
+    return found
+
+
+def _under(lines: list[str], head: int, places: list[int]) -> list[int]:
+    """Keep the places in the block that a line heads. If it indents none, as a heading does, keep the next place."""
+    worded = [at for at in range(head + 1, len(lines)) if re.match(r"\s*\w", lines[at])]
+    end = next((at for at in worded if len(_indent(lines[at])) <= len(_indent(lines[head]))), len(lines))
+    later = [at for at in places if at > head]
+    return later[:1] if worded[:1] == [end] else [at for at in later if at < end]
 
 
 def _matches(lines: list[str], old: list[str], key: Callable[[str], str]) -> list[int]:
@@ -167,10 +188,10 @@ def _nearest(old: str, text: str) -> str:
 
 
 def _hunk(parsed: Any) -> Hunk:
-    hint = parsed.context_hint or ""
+    hints = list(filter(None, (parsed.context_hint or "").strip().split("\0")))
     lines = [(line.prefix, line.content.replace(_STARS, "***")) for line in parsed.lines]
-    numbers = re.fullmatch(r"-[\d,]+ \+(\d{1,9})[\d,]*", hint)
-    return Hunk("", lines, int(numbers[1])) if numbers else Hunk(hint, lines)
+    numbers = re.fullmatch(r"-[\d,]+ \+(\d{1,9})[\d,]*", "".join(hints[-1:]))
+    return Hunk([], lines, int(numbers[1])) if numbers else Hunk(hints, lines)
 
 
 def _for_hermes(patch: str) -> str:
@@ -188,7 +209,10 @@ def _for_hermes(patch: str) -> str:
             lines += [*moves, line]
             moves, path = [], (found[1] or "").strip()
         elif line.startswith("@@"):
-            lines.append(line if line.count("@@") > 1 or not line[2:].strip() else f"{line} @@")
+            # Hermes would keep only the last of stacked hints, so they become one, parted by NULs.
+            outer = lines.pop()[3:-3].split("\0") if lines and lines[-1].startswith("@@") else []
+            hints = [*outer, line[2:].partition("@@")[0].strip()][-MAX_HINTS:]
+            lines.append("@@ " + "\0".join(hints) + " @@")
         elif line.strip() != "*** End of File" or line[0] == " ":
             lines.append(line.replace("***", _STARS) or " ")
     return "\n".join([*lines, *moves])

@@ -41,6 +41,26 @@ def test_a_hunk_with_no_sure_place_is_refused(body, why):
         patched(TWINS, body)
 
 
+@pytest.mark.parametrize(
+    ("head", "part", "hints"),
+    [
+        ("class {}:\n", "    def {}(self):\n        x = 1\n", "@@ class A\n@@     def run"),
+        ("class {}\n{{\n", "    void {}() {{\n        x = 1\n    }}\n", "@@\n@@ class A @@\n@@ void run() {"),
+        ("# {}\nWords.\n", "## {}\n        x = 1\n", "@@ # A\n@@ ## run"),
+    ],
+)
+def test_stacked_hints_narrow_the_place_in_turn(head, part, hints):
+    text = "".join(head.format(name) + part.format("run_all") + part.format("run") for name in ("AB", "A", "C"))
+    result = patched(text, f"{hints}\n-        x = 1\n+        x = 2")
+    assert [line[-1] for line in result.split("\n") if "x =" in line] == list("111211")
+
+
+def test_stacked_hints_do_not_reach_into_the_next_class():
+    text = "class A:\n    pass\n" + "".join(f"class {name}:\n    def run():\n        x = 1\n" for name in "BC")
+    with pytest.raises(ZooError, match="fits 2 places"):
+        patched(text, "@@ class A:\n@@ def run():\n-        x = 1\n+        x = 2")
+
+
 def test_a_move_is_read_in_both_spellings():
     text = "*** Update File: a\n*** Move to: b\n-x\n+y\n*** Update File: c\n*** Move to: d\n*** Move File: e -> f\n"
     found = [(each.kind, each.path, each.to) for each in patching.parse(text)]
