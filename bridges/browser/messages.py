@@ -13,6 +13,16 @@ MAX_TYPED_CHARS = 100_000
 MAX_COOKIE_CHARS = 64 << 10
 MAX_REPLY_CHARS = 2 << 20
 _MOVES = re.compile(r"(Shift\+)?(Enter|Tab|Escape|Arrow(Up|Down|Left|Right)|Page(Up|Down)|Home|End)")
+_KEYS = "Enter Tab Escape Backspace Delete Space Home End PageUp PageDown Shift Control Alt Meta".split()
+_KEY_NAMES = {  # By what models write.
+    **{key.lower(): key for key in _KEYS},
+    **{f"{arrow}{way.lower()}": f"Arrow{way}" for way in ("Up", "Down", "Left", "Right") for arrow in ("", "arrow")},
+    "return": "Enter",
+    "esc": "Escape",
+    "ctrl": "Control",
+    "cmd": "Control",
+    "del": "Delete",
+}
 
 
 class ForPage(Arguments):
@@ -59,6 +69,11 @@ class Scroll(Arguments):
 
 class Press(ForPage):
     key: str = Field(min_length=1, max_length=40, description="Such as Enter, Tab, Escape or ArrowDown")
+
+    @field_validator("key")
+    @classmethod
+    def _spell_key(cls, written: str) -> str:
+        return "+".join(_KEY_NAMES.get(part.lower(), part) for part in written.split("+"))
 
     @property
     def words(self) -> str:

@@ -25,6 +25,14 @@ MAX_TABS = 5
 MAX_IMAGES = 100
 MAX_MESSAGES = 50
 _IMAGES = "[...document.images].map(i => [i.currentSrc || i.src, i.alt, i.naturalWidth, i.naturalHeight])"
+_FIELD = "e => [e.type, e.localName == 'select' ? [...e.options].map(o => [o.label, o.value]) : null]"
+_FORMS = {
+    "date": "2025-12-31",
+    "time": "23:59",
+    "datetime-local": "2025-12-31T23:59",
+    "month": "2025-12",
+    "week": "2025-W52",
+}
 # What scrolls is the innermost such element in the middle of the window, which often is not the document.
 _SCROLL = """sign => {
     let e = document.elementFromPoint(innerWidth / 2, innerHeight / 2);
@@ -72,14 +80,22 @@ class Window:
         return self._settled()
 
     def type(self, ref: str, text: str) -> str:
-        element = self._element(ref)
+        field, held = self._element(ref), None
+        kind, options = field.evaluate(_FIELD)
         with self._acting():
-            if element.evaluate("e => e.localName") == "select":
-                element.select_option(text)
+            if options is None:
+                field.fill(text)
+                with suppress(Error):  # It is an editor and no field, or the page has gone on by itself.
+                    held = field.input_value(timeout=3000)
             else:
-                element.fill(text)
+                field.select_option(index=_option_named(text, options))
         self._settle()
-        return f"Typed into {ref}."
+        if held is None or held.split() == text.split():
+            return f"Typed into {ref}."
+        if not held and kind in _FORMS:
+            raise ZooError(f"{ref} is still empty; it takes a {kind} like {_FORMS[kind]}")
+        shown = f"{len(held)} characters" if kind == "password" else repr(one_line(held))
+        return f"Typed into {ref}, but the page has changed it to {shown}."
 
     def scroll(self, direction: str) -> str:
         self.page.evaluate(_SCROLL, 1 if direction == "down" else -1)
@@ -182,3 +198,13 @@ class Window:
 
     def _watch(self, page: Page) -> None:
         page.on("download", lambda file: self.notes.append(f"{one_line(file.url, 500)} is a file; try web_extract"))
+        page.on("filechooser", lambda _: self.notes.append("the page asks for a file, but the browser uploads none"))
+
+
+def _option_named(text: str, options: list[list[str]]) -> int:
+    """Find an option of a list by its label or its value, and failing that in any case."""
+    for key in (str, lambda name: " ".join(name.casefold().split())):
+        for index, names in enumerate(options):
+            if key(text) in map(key, names):
+                return index
+    raise ZooError(f"the list has no such option, but: {one_line(', '.join(label for label, _ in options), 1000)}")

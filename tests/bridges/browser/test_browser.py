@@ -115,6 +115,28 @@ def browsers(zoo):
     return found
 
 
+def test_a_slip_in_a_form_is_mended_or_told(zoo, model, site):
+    url = site.serve(
+        "/",
+        """<input type=date aria-label=Day><input maxlength=3 aria-label=Code onkeydown="document.title = event.key">
+        <select aria-label=Land><option>Peru<option>France</select><input type=file aria-label=Photo>""",
+    )
+
+    def steps():
+        page = yield do("navigate", url=url)
+        assert "like 2025-12-31" in (yield do("type", ref=ref(page, "Day"), text="12/31/2026"))
+        assert "but: Peru, France" in (yield do("type", ref=ref(page, "Land"), text="Chile"))
+        yield do("type", ref=ref(page, "Land"), text="france")
+        assert "changed it to 'abc'" in (yield do("type", ref=ref(page, "Code"), text="abcdef"))
+        page = yield do("press", key="return")
+        assert "Title: Enter" in page and '"France" [selected]' in page
+        page = yield do("click", ref=ref(page, "Photo"))
+        while "uploads none" not in page:
+            page = yield do("snapshot")
+
+    assert Steps(zoo, model, steps()).is_over
+
+
 def test_a_page_is_read_and_used_and_its_browser_ends_with_the_turn(zoo, model, site):
     site.serve("/data", "4.6", "text/plain")
     site.serve("/next", "<h1>Second</h1>")
