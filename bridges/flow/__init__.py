@@ -18,7 +18,8 @@ Other things carry labels as follows:
 - A soul's own job has those of the conversations that worded it. One that the operator asked for is also `private` to
   any run but its own.
 - `session_search` gives those of each conversation that it quotes, and `private` for any but the current one.
-- An attached or embedded file is `private`. A forwarded chat message is `outside` too.
+- An attached or embedded file is `private`. A forwarded chat message is `outside` too, as is a quoted one that the
+  operator did not write.
 - What the holder of an export writes or sends is `outside`. So are a foreign object's answer, the braid and a poll.
 - An error, alert, denial or dead letter that `fleet` quotes, and an alert's broadcast, have those of whoever worded
   them. Withheld text has none, nor has `fleet_directory`, by which Courier routes.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TypedDict, cast
 
 from bridges.authority import commands, wording
@@ -14,7 +14,7 @@ from bridges.gateway.platform_pool import PlatformPool
 from bridges.gateway.platforms import PLATFORMS, Heard
 from bridges.gateway.store import ChatStore, Pair
 from bridges.host.api import Config, Operator, Roster
-from bridges.host.attachments import WORDLESS
+from bridges.host.attachments import QUOTED, WORDLESS
 from bridges.host.authority import Approval
 from bridges.host.delivery import Attachment, OperatorMessage, ProgressChannel, ReplyChannel, ReplyTo
 from bridges.host.messages import RunSummary
@@ -51,12 +51,15 @@ class ChatCommands(ReplyChannel, ProgressChannel):
     store: ChatStore
     platforms: PlatformPool
     runner: CommandRunner
+    # By platform and sender, the conversation and the words of the latest reply.
+    _latest: dict[tuple[str, str], tuple[str | None, set[str]]] = field(default_factory=dict, init=False)
 
     def take(self, pair: Pair, heard: Heard, files: Sequence[Attachment], soul: str) -> commands.Command | None:
         """Do what a message asks that needs no waiting, and give the command if there is more to do."""
         commands.require_fresh(heard.text, heard.written, self.clock.now())
         if heard.refusal:
             raise UsageError(heard.refusal)
+        quoted, files = files[: heard.quoted_files], files[heard.quoted_files :]  # A quote leaves a command one.
         match "" if files else heard.text.strip().lower().lstrip("/").rstrip(".!"):
             case "help" | "start":
                 self.platforms.send(pair, [help_for(pair["soul"] or soul)], heard.id)
@@ -81,7 +84,19 @@ class ChatCommands(ReplyChannel, ProgressChannel):
                 self.platforms.send(pair, [f"You are back in that conversation with {task['soul']}."], heard.id)
                 return None
         to = ReplyTo(pair["platform"], pair["sender"], _ReplyDetails(message=heard.id))
-        return commands.submit(command, self.operator, to, files)
+        # Renamed, since a soul may have sent one under the name that makes its links count as the operator's.
+        quoted = [replace(file, name=f"replied-to-{file.name}") for file in quoted]
+        if heard.quoted.strip() and not self._quotes_latest(pair, command, heard.quoted):
+            quoted = [Attachment(QUOTED, heard.quoted.encode(errors="replace")), *quoted]
+        # Even the bot's own message may hold a stranger's words, from another conversation.
+        quoted = [replace(file, is_forwarded=heard.quotes_another) for file in quoted]
+        return commands.submit(command, self.operator, to, [*quoted, *files])
+
+    def _quotes_latest(self, pair: Pair, command: commands.Command, quoted: str) -> bool:
+        """Say whether a quote is the conversation's latest reply. The model has that, and a copy would add labels."""
+        thread, said = self._latest.get((pair["platform"], pair["sender"]), (None, set()))
+        words = _words_of(quoted)
+        return thread == command.thread and words <= said and 2 * len(words) > len(said)
 
     async def answer(self, command: commands.Command, *, is_resumed: bool) -> list[str]:
         if command.name == "approvals":
@@ -91,6 +106,8 @@ class ChatCommands(ReplyChannel, ProgressChannel):
     def reply(self, to: ReplyTo, result: RunSummary | ZooError, files: Sequence[Attachment] = ()) -> None:
         if pair := self.store.pair_of(to.channel, to.receiver):
             text, asked = self.mask(wording.show_result(result)), cast(_ReplyDetails, to.details).get("message")
+            if not isinstance(result, ZooError):
+                self._latest[to.channel, to.receiver] = result["thread"], _words_of(text)
             self.platforms.send(pair, unlinked(text) if isinstance(result, ZooError) else [text], asked)
             self.platforms.send_files(pair, files, wording.FILE_OF_REPLY)
 
@@ -128,6 +145,11 @@ class ChatCommands(ReplyChannel, ProgressChannel):
                 raise
             return None
         return command
+
+
+def _words_of(text: str) -> set[str]:
+    """Give the words of a text, which stay the same when a platform formats it."""
+    return set(re.findall(r"[^\W_]+", text))
 
 
 def _show_pending(pending: list[Approval]) -> list[str]:

@@ -53,6 +53,9 @@ class Heard(BaseModel):
     files: list[str] = Field([], max_length=MAX_FILES)  # Their names. The contents follow as arguments of the call.
     refusal: str = Field("", max_length=1000)  # Why no soul can take this message, if so.
     is_forwarded: bool = False
+    quoted: str = Field("", max_length=MAX_TEXT_CHARS + 100)  # The text of the message that it replies to.
+    quoted_files: int = Field(0, ge=0)  # So many of the first `files` are that message's.
+    quotes_another: bool = True  # Whether anyone but the sender may have written that message.
 
 
 class Sending(TypedDict):

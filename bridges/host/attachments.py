@@ -12,6 +12,7 @@ MAX_FILES = 10
 MAX_BYTES = 20 << 20  # Of all of them together.
 WORDLESS = "See what I have attached."  # The text of a request that came with files alone.
 FORWARDED = "forwarded.txt"  # Holds the text of a forwarded chat message.
+QUOTED = "replied-to.txt"  # Holds the text of the chat message that the operator replies to.
 
 
 class StagedFile(NamedTuple):

@@ -12,7 +12,7 @@ from bridges.host.attachments import check_sizes
 from bridges.host.worker_main import Worker, work
 from bridges.ocapn.vat import Behaviour, Ref
 from souls.hermes import platforms
-from souls.hermes.platforms.base import Incoming
+from souls.hermes.platforms.base import Incoming, Offered
 from zoolib.errors import UsageError, ZooError
 from zoolib.text import cut, one_line
 
@@ -66,17 +66,20 @@ class Host(Worker):
             text=cut(message.text, MAX_TEXT_CHARS),
             written=message.written,
             is_forwarded=message.is_forwarded,
+            quoted=cut(message.quoted.text, MAX_TEXT_CHARS),
+            quoted_files=len(message.quoted.files),
+            quotes_another=not message.quoted.is_own,
         )
-        contents: list[bytes] = []
+        files, contents = [*message.quoted.files, *message.files], list[bytes]()
         if message.other:
             heard.refusal = f"a soul takes text, photos and documents, and not {message.other}"
-        elif message.files and await calling.call(self._exchange, "wants", heard.model_dump()):
+        elif files and await calling.call(self._exchange, "wants", heard.model_dump()):
             try:
-                contents = await _fetch(message)
-                heard.files = [file.name[-255:] for file in message.files]
+                contents = await _fetch(files)
+                heard.files = [file.name[-255:] for file in files]
             except ZooError as error:
                 heard.refusal = one_line(str(error), 1000)
-        elif message.files:
+        elif files:
             heard.refusal = "its files were not fetched"
         await calling.call(self._exchange, "heard", heard.model_dump(), *contents)
 
@@ -90,10 +93,10 @@ class Host(Worker):
         await self._messenger.show_typing(chat)
 
 
-async def _fetch(message: Incoming) -> list[bytes]:
-    check_sizes([(file.name, file.size) for file in message.files])
+async def _fetch(files: list[Offered]) -> list[bytes]:
+    check_sizes([(file.name, file.size) for file in files])
     fetched: list[tuple[str, bytes]] = []
-    for file in message.files:
+    for file in files:
         try:
             fetched.append((file.name, await asyncio.wait_for(file.fetch(), FETCH_SECONDS)))
         except UsageError:

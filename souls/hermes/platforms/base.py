@@ -1,7 +1,7 @@
 """What the process of a chat platform needs of its adapter, and the parts that platforms share."""
 
 import tempfile
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,15 @@ class Offered:
     fetch: Callable[[], Awaitable[bytes]]
 
 
+@dataclass(frozen=True)
+class Quoted:
+    """The message that another replies to."""
+
+    text: str = ""
+    files: Sequence[Offered] = ()
+    is_own: bool = False  # The sender wrote it, and did not forward it.
+
+
 @dataclass
 class Incoming:
     """A direct message from anyone."""
@@ -34,6 +43,7 @@ class Incoming:
     files: list[Offered] = field(default_factory=list)
     other: str = ""  # What it holds that no soul can take, such as "a sticker".
     is_forwarded: bool = False
+    quoted: Quoted = field(default_factory=Quoted)
 
 
 Hear = Callable[[Incoming], Awaitable[None]]  # Returns once Prime has stored the message.

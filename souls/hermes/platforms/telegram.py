@@ -17,7 +17,7 @@ from telegram.error import BadRequest
 from telegram.ext import ExtBot
 
 from bridges.gateway.platforms import AdapterConfig, Sending
-from souls.hermes.platforms.base import Hear, Incoming, Messenger, Offered, nothing, replace
+from souls.hermes.platforms.base import Hear, Incoming, Messenger, Offered, Quoted, nothing, replace
 from souls.hermes.platforms.markdown_v2 import markdown_v2
 
 ALBUM_SECONDS = 1  # The photos of an album come as messages of their own, within moments.
@@ -95,14 +95,35 @@ def _direct_messages(updates: Sequence[Update]) -> Iterator[Incoming]:
     messages = [update.message for update in updates if update.message and update.message.chat.type == "private"]
     for _, group in groupby(messages, lambda message: (message.chat_id, message.media_group_id or message.id)):
         first, *_ = parts = list(group)
-        text = "\n\n".join(filter(None, (part.text or part.caption for part in parts)))
-        links = [each.url for part in parts for each in (*part.entities, *part.caption_entities) if each.url]
-        text = "\n".join([text, *links])  # Those that are hidden behind words.
-        files = [_offered(file) for part in parts for file in (*part.photo[-1:], part.document) if file]
-        other = next((name for part in parts for key, name in _OTHERS.items() if getattr(part, key)), "")
+        text, files, other = _text_of(parts), _files_of(parts), _other_of(parts)
         if user := first.from_user:
             ids, written = (str(first.id), str(user.id), str(first.chat_id)), first.date.timestamp()
-            yield Incoming(*ids, user.full_name, text, written, files, other, is_forwarded=bool(first.forward_origin))
+            yield Incoming(
+                *ids, user.full_name, text, written, files, other, bool(first.forward_origin), _quoted(first)
+            )
+
+
+def _quoted(message: Message) -> Quoted:
+    """Give what a message replies to, or the part that was picked. Of another chat, Telegram tells only that part."""
+    picked = message.quote.text if message.quote else ""
+    if not (earlier := message.reply_to_message):
+        return Quoted(picked)
+    is_own = earlier.from_user == message.from_user and not (earlier.forward_origin or earlier.via_bot)
+    return Quoted(picked or _text_of([earlier]), [] if _other_of([earlier]) else _files_of([earlier]), is_own)
+
+
+def _text_of(parts: list[Message]) -> str:
+    text = "\n\n".join(filter(None, (part.text or part.caption for part in parts)))
+    links = [each.url for part in parts for each in (*part.entities, *part.caption_entities) if each.url]
+    return "\n".join([text, *links])  # Those that are hidden behind words.
+
+
+def _files_of(parts: list[Message]) -> list[Offered]:
+    return [_offered(file) for part in parts for file in (*part.photo[-1:], part.document) if file]
+
+
+def _other_of(parts: list[Message]) -> str:
+    return next((name for part in parts for key, name in _OTHERS.items() if getattr(part, key)), "")
 
 
 def _offered(file: PhotoSize | Document) -> Offered:
