@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import warnings
 from pathlib import PurePosixPath
 
@@ -10,12 +11,13 @@ from zoolib.errors import ZooError
 MAX_SIDE = 1568  # Providers scale anything larger down.
 MAX_PIXELS = 64_000_000
 MAX_SENT_BYTES = 700 << 10
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif")
+_START = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP", re.DOTALL)
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 
 
-def is_image(name: str) -> bool:
-    return PurePosixPath(name).suffix.lower() in _SUFFIXES
+def is_image(name: str, untrusted: bytes = b"") -> bool:
+    return PurePosixPath(name).suffix.lower() in _SUFFIXES or bool(_START.match(untrusted))
 
 
 def as_data_url(untrusted: bytes, name: str) -> str:
@@ -40,7 +42,7 @@ def as_data_url(untrusted: bytes, name: str) -> str:
     except (Image.DecompressionBombError, MemoryError):
         raise ZooError(f"{name} has more than {MAX_PIXELS:,} pixels; scale it down") from None
     except Exception:  # noqa: BLE001 - A damaged file can make a decoder raise anything.
-        raise ZooError(f"{name} is damaged, or no image in one of {', '.join(_FORMATS)}") from None
+        raise ZooError(f"{name} is damaged, or no image in one of {', '.join(_FORMATS)}; save it as JPEG") from None
     upright.thumbnail((MAX_SIDE, MAX_SIDE))
     image = Image.new("RGB", upright.size, "white")
     image.paste(upright, mask=upright)

@@ -1,14 +1,17 @@
 """Turns HTML into Markdown. It never runs in Prime, since a stranger may have written the HTML."""
 
 import re
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
+from urllib.parse import urljoin
 
 from zoolib.errors import ZooError
 from zoolib.text import one_line, visible
 
 EXCERPT_CHARS = 100_000
 EXCERPT_DEPTH = 64
+MAX_LEADS = 10
 _MUTE_IMAGE = re.compile(r"!\[\]\([^()\s]{0,2000}\)")
 _INLINE_DATA = re.compile(r";base64,[\w+/=]{256,}")
 # The landmarks that surround a page's content, as ARIA has them. An aside or a footer within the content is part of it.
@@ -25,6 +28,8 @@ _STAYS = (
     " or self::aside and preceding-sibling::*[1][self::p or self::pre])"  # A note among paragraphs.
 )
 _MAY_HAVE_MENUS = re.compile(r"<(nav|aside|footer)\b|\brole=", re.IGNORECASE)
+_MAY_LEAD_ON = re.compile(r"http-equiv|<frame\b", re.IGNORECASE)
+_REFRESH = re.compile(r"""[\d.\s]*[;,]\s*(?:url\s*=\s*)?['"]?(.*)""", re.IGNORECASE)
 _TOO_DEEP = "\n\n[parts of this page are nested too deeply, and may be missing]"
 
 
@@ -55,6 +60,23 @@ def split_menus(untrusted: str) -> tuple[str, str]:
             element.tag = "div"
     base = map(_spelled, tree.xpath("(//base[@href])[1]"))  # The menus' links start from it too.
     return (_spelled(tree), "".join(f"<div>{each}</div>" for each in (*base, *menus))) if menus else (untrusted, "")
+
+
+def leads_of(untrusted: str, url: str) -> list[str]:
+    """Say where a browser would get the content of a page that forwards to another, or is made of frames."""
+    if not _MAY_LEAD_ON.search(untrusted) or (tree := _parsed(untrusted)) is None:
+        return []
+    refreshes = (
+        meta.get("content", "") for meta in tree.iter("meta") if meta.get("http-equiv", "").lower() == "refresh"
+    )
+    targets = [("forwards to", found[1].rstrip("'\" ")) for found in map(_REFRESH.match, refreshes) if found]
+    targets += [("has a frame with", source) for source in tree.xpath("//frame/@src")]
+    leads, base = [], tree.xpath("string(//base/@href)")
+    for how, target in targets[:MAX_LEADS]:
+        with suppress(ValueError):
+            if (whole := urljoin(urljoin(url, base), target.strip())) != url and whole.startswith("http"):
+                leads.append(f"[This page {how} <{one_line(whole, 2000).replace(' ', '%20')}>; read that.]")
+    return leads
 
 
 def to_excerpt(untrusted: str, url: str) -> str:

@@ -11,8 +11,10 @@ import sys
 import html_to_markdown  # noqa: F401 - A spare reader loads these before its page comes.
 import lxml.etree  # noqa: F401
 
-from souls.markup import Converted, split_menus, to_markdown
+from souls.markup import Converted, leads_of, split_menus, to_markdown
 from zoolib.errors import ZooError
+
+STUB_CHARS = 1000  # A page with less text may only stand in for another.
 
 
 def main() -> None:
@@ -20,7 +22,9 @@ def main() -> None:
     try:
         if source["suffix"] == ".html":
             found, menus = (to_markdown(part, source["url"]) for part in split_menus(body.decode()))
-            found = found._replace(text=f"{found.text}\0{menus.text}")
+            leads = leads_of(body.decode(), source["url"]) if len(found.text) < STUB_CHARS else []
+            text = "\n\n".join(filter(None, [found.text, *leads]))
+            found = found._replace(text=f"{text}\0{menus.text}")
         else:
             from souls.hermes.documents import extract
 

@@ -13,6 +13,7 @@ from souls.messages import Tool
 from souls.powers import Powers
 from souls.toolbox import Toolbox
 from souls.untrusted import quote
+from zoolib.document_kinds import sniffed_suffix
 from zoolib.errors import ZooError
 from zoolib.text import decode, to_json
 
@@ -89,7 +90,7 @@ class Received:
 
     def _page(self, name: str, offset: int, room: int) -> _Page:
         def parse(content: bytes) -> _Page:
-            if is_image(name):
+            if is_image(name, content):
                 return _Page(text="", image=as_data_url(content, name), chars=0)
             text = _text_of(name, content)
             page = text[offset : offset + PAGE_CHARS].encode(errors="replace")[:room].decode(errors="ignore")
@@ -101,7 +102,7 @@ class Received:
 def _text_of(name: str, content: bytes) -> str:
     from souls.hermes.documents import extract, is_document  # Here, so that a duty can be tested without Hermes.
 
-    if is_document(name) or content.startswith(b"%PDF-"):
+    if is_document(name) or sniffed_suffix(content):
         return extract(content, name)
     try:
         return decode(content)

@@ -20,6 +20,7 @@ from bridges.web.pages import Page, PageReader, document_suffix
 from bridges.web.reach import HostCapability
 from bridges.web.trail import Trail, exit_of
 from identities.secrets import Mask
+from zoolib.document_kinds import sniffed_suffix
 from zoolib.errors import Denied, ZooError
 
 FETCH_SECONDS = 30
@@ -30,6 +31,7 @@ MAX_DOCUMENT_BYTES = 32 << 20
 DOCUMENTS_AT_ONCE = 4
 PAGES_KEPT = 8
 SHORT_CHARS = 500  # Longer menus are shown only to a model that reads on, unless the page has little else.
+_NO_TEXT = "[This page has no text. If JavaScript fills it in, only a browser can read it.]"
 
 
 class Locate(Arguments):
@@ -133,7 +135,7 @@ class Web(HostCapability):
             raise ZooError(f"{found.url} has only {len(text):,} characters, so the offset lies past its end")
         more = f"\n[{left} {rest}; read on with offset={end}]" if left > 0 else ""
         title = f"Title: {found.title}\n" if found.title else ""
-        return f"URL: {found.url}\n{title}\n{text[args.offset : end]}{more}"
+        return f"URL: {found.url}\n{title}\n{text[args.offset : end] if text.strip() else _NO_TEXT}{more}"
 
     @remote
     async def web_fetch(self, call: Call, args: Locate) -> WebPage:
@@ -170,7 +172,7 @@ class Web(HostCapability):
                     await room.enter_async_context(self._documents)
                     most = MAX_DOCUMENT_BYTES
                 answer = await incoming.read(most)
-            if answer.is_cut and (suffix or answer.body.startswith(b"%PDF-")):
+            if answer.is_cut and (suffix or sniffed_suffix(answer.body)):
                 raise ZooError(f"{incoming.url} has over {most:,} bytes; download it with http_request and save_to")
             found = await self._reader.read(incoming.url, answer.content_type, answer.body, call.linger)
         cut = f"\n[cut at the size limit of {most:,} bytes]" if answer.is_cut else ""

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from bridges.host.fetch import text_of
 from bridges.host.pipes import last_words
 from bridges.host.sandboxes import Program, Sandboxes
+from zoolib.document_kinds import sniffed_suffix
 from zoolib.errors import ZooError
 from zoolib.startup import command_for
 from zoolib.text import one_line, plain_lines, visible
@@ -29,6 +30,7 @@ Linger = Callable[[Coroutine[Any, Any, None]], object]
 _COMMAND = command_for("souls.page_reader")
 _TEXTUAL = re.compile(
     r"|text/.*|.*[/+](xml|json)|application/(x-)?(javascript|toml|yaml|sh|shellscript|ndjson|jsonl|sql|octet-stream)"
+    r"|application/(csv|vnd\.ms-excel)"  # Many servers call a CSV file Excel's.
 )
 _FEED = re.compile(r"<(rss|feed|rdf:RDF)[\s>]")
 _OFFICE = "application/vnd.openxmlformats-officedocument"
@@ -85,7 +87,7 @@ class PageReader:
 
         `linger` owns a spare reader, which is started for the next page.
         """
-        if suffix := ".pdf" if untrusted_body.startswith(b"%PDF-") else document_suffix(url, content_type):
+        if suffix := document_suffix(url, content_type) or sniffed_suffix(untrusted_body):
             return await self._convert({"url": url, "suffix": suffix}, untrusted_body, linger)
         media_type = _media_type(content_type)
         text = await asyncio.to_thread(_plain_text, url, content_type, untrusted_body)

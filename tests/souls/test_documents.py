@@ -3,12 +3,14 @@
 import base64
 import io
 import json
+from zipfile import ZipFile
 
 import pypdf
 import pytest
 from PIL import Image
 
 from souls import images
+from souls.cell_formats import cell_formats, shown_number
 from souls.hermes import documents
 from souls.hermes.documents import extract
 from tests.support.documents import RELATED, docx, image, package, paragraph, pdf, relations, xlsx
@@ -39,6 +41,71 @@ def test_a_workbook_keeps_its_dates_and_all_its_rows():
     assert extract(xlsx(row * 5001), "a.xlsx").split("\n")[1:-1] == ["2025-01-01\t\t45658"] * 5001
 
 
+def test_a_pdf_gives_its_filled_fields_and_its_comments():
+    writer = pypdf.PdfWriter(clone_from=io.BytesIO(pdf("Name:")))
+    for note in ({"/Subtype": "/Widget", "/T": "name", "/V": "Ada"}, {"/Subtype": "/Text", "/Contents": "Sign it"}, {}):
+        writer.add_annotation(0, note)
+    writer.write(data := io.BytesIO())
+    assert extract(data.getvalue(), "a.pdf") == "# ── Page 1 ──\nName:\n[Form field name: Ada]\n[Comment: Sign it]\n\n"
+
+
+def test_a_page_of_figures_keeps_its_columns():
+    cells = [
+        (0, 90, "Day"),
+        (70, 90, "Out"),
+        (140, 90, "In"),
+        (0, 70, "Mon"),
+        (140, 70, "50"),
+        (0, 50, "Tue"),
+        (70, 50, "20"),
+    ]
+    drawn = "".join(f") Tj ET BT /F 12 Tf {9 + x} {y} Td ({text}" for x, y, text in cells)
+    head, paid_in, paid_out = extract(pdf(drawn), "a.pdf").strip().split("\n")[-3:]
+    assert abs(paid_in.index("50") - head.index("In")) < 4 and abs(paid_out.index("20") - head.index("Out")) < 4
+
+
+def test_a_word_file_keeps_what_stands_beside_its_words():
+    runs = "<r><rPr><strike/></rPr><t>9</t></r><r><rPr><strike val='0'/></rPr><t>10</t></r>"
+    runs += (
+        "<r><rPr><vertAlign val='superscript'/></rPr><t>3</t></r><hyperlink r:id='a'><r><t> terms</t></r></hyperlink>"
+    )
+    parts = {f"word/{name}.xml": f"<a>{paragraph(name[:4])}</a>" for name in ("header1", "header2", "comments")}
+    parts["word/document.xml"] = f"<a {RELATED}><p>{runs}</p></a>"
+    parts["word/_rels/document.xml.rels"] = relations(a="https://example.org/t", b="charts/chart1.xml")
+    series = "<tx><v>EU</v></tx><cat><pt idx='0'><v>Q1</v></pt><pt idx='1'><v>Q2</v></pt></cat>"
+    parts["word/charts/chart1.xml"] = f"<a><ser>{series}<val><pt idx='1'><v>22</v></pt></val></ser></a>"
+    assert extract(package(parts | {"[Content_Types].xml": ""}), "download").split("\n\n") == [
+        "~~9~~10^3^ terms (https://example.org/t)\nChart series EU: Q2 = 22",
+        *("# ── Header ──\nhead", "# ── Comments ──\ncomm\n"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("code", "stored", "shown"),
+    [
+        ("hh:mm", "6.25E-2", "01:30:00"),
+        ("[h]:mm", "1.5625", "37:30:00"),
+        ("0.0%", "0.155", "15.5%"),
+        ("00000", "1234", "01234"),
+        ("General", "1.1000000000000001", "1.1"),
+        ("[Red]0 &quot;days&quot;", "3", "3"),
+        ("yyyy", "1e99", "1e99"),
+    ],
+)
+def test_a_number_means_what_its_cell_shows(code, stored, shown):
+    styles = (
+        f'<a><numFmts><numFmt numFmtId="164" formatCode="{code}"/></numFmts><cellXfs><xf numFmtId="164"/></cellXfs></a>'
+    )
+    assert (
+        shown_number(stored, cell_formats(ZipFile(io.BytesIO(package({"xl/styles.xml": styles}))))["0"], False) == shown
+    )
+
+
+def test_a_formula_with_no_result_is_no_empty_cell():
+    row = '<row><c><f>SUM(B2:B4)</f><v/></c><c t="str"><f>""</f><v/></c><c><f>1+2</f><v>3</v></c></row>'
+    assert extract(xlsx(row), "a.xlsx").split("\n")[1] == "=SUM(B2:B4) (not calculated)\t\t3"
+
+
 def test_slides_come_in_the_order_of_the_show_with_their_notes():
     parts = {
         "ppt/presentation.xml": f'<a {RELATED}><sldIdLst><sldId id="9" r:id="b"/><sldId r:id="a"/></sldIdLst></a>',
@@ -62,11 +129,13 @@ def test_a_notebook_is_read_by_cell():
         (pdf("One")[:99], "a.pdf", "is damaged"),
         (locked("word"), "a.pdf", "a.pdf: it is locked"),
         (b"text", "a.docx", "is damaged"),
+        (docx("<p/>"), "a.docx", "holds no text"),
+        (xlsx("<row>"), "a.xlsx", "sheets is damaged"),
         (b"[]", "a.ipynb", "is damaged"),
         (b"", "a.doc", "save it as .docx"),
         (docx("<p/>" * 999), "a.docx", "unpacked it has more"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_document_that_cannot_be_read_says_why(data, name, why, monkeypatch):
     monkeypatch.setattr(documents, "MAX_XML_BYTES", 2000)
@@ -85,6 +154,10 @@ def test_an_image_is_upright_small_and_on_white():
     assert shown(image(mode="RGBA", colour=(0, 0, 0, 0))).getpixel((0, 0)) == (255, 255, 255)
     assert shown(image(mode="I;16", colour=0x8000)).getpixel((0, 0)) == (128, 128, 128)
     assert shown(image(kind="BMP")).format == "PNG"
+
+
+def test_an_image_is_known_by_its_name_or_its_start():
+    assert images.is_image("IMG_1.HEIC") and images.is_image("63", image()) and not images.is_image("63", b"Words")
 
 
 def test_an_image_that_cannot_be_shown_says_why(monkeypatch):

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from bridges.web import pages
 from prime.sandbox.programs import Programs
-from souls.markup import split_menus, to_excerpt, to_markdown, to_plain
+from souls.markup import leads_of, split_menus, to_excerpt, to_markdown, to_plain
+from tests.support.documents import package, paragraph, pdf
 from zoolib.errors import ZooError
 
 URL = "https://example.org/a/"
@@ -94,7 +95,7 @@ def test_a_feed_served_as_html_stays_xml():
     assert read("text/html", b"<rss><title>a</title></rss>").text == "<rss><title>a</title></rss>"
 
 
-@pytest.mark.parametrize("kind", ["x-sh", "x-yaml", "x-ndjson"])
+@pytest.mark.parametrize("kind", ["x-sh", "x-yaml", "x-ndjson", "vnd.ms-excel"])
 def test_text_that_servers_call_an_application_is_read(kind):
     assert read(f"application/{kind}", b"a: 1").text == "a: 1"
 
@@ -176,6 +177,20 @@ def test_a_spare_reader_serves_one_page_and_ends_with_its_owner(monkeypatch):
         assert second.returncode is not None and reader._spare is None
 
     asyncio.run(read_two())
+
+
+def test_a_page_that_stands_in_for_another_names_it():
+    found = read("text/html", b"<meta http-equiv=Refresh content=\"0; URL='../b?c=1&amp;d'\">")
+    assert found.text == "[This page forwards to <https://example.org/b?c=1&d>; read that.]"
+    assert leads_of("<frameset><frame src=b>", URL) == [f"[This page has a frame with <{URL}b>; read that.]"]
+    for content in ("30", "30; url=", "0;url=javascript:go()", "0;url=http://["):
+        assert not leads_of(f"<meta http-equiv=refresh content='{content}'>", URL)
+
+
+def test_a_download_with_no_name_is_read_by_what_it_holds():
+    word = package({"[Content_Types].xml": "", "word/document.xml": f"<a>{paragraph('Tea')}</a>"})
+    assert read("application/octet-stream", word).text == "Tea\n"
+    assert read("application/octet-stream", b"\r\n" + pdf("Tea")).text == "# ── Page 1 ──\nTea\n\n"
 
 
 def test_a_damaged_document_is_named():

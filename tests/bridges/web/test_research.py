@@ -61,6 +61,11 @@ def test_a_soul_searches_reads_a_table_a_pdf_and_an_app_and_writes_it_up(zoo, mo
     assert zoo.cli("replay", zoo.runs("querant")[0]["id"]).returncode == 0
 
 
+def test_a_page_with_no_text_says_so(zoo, model, site):
+    model.try_tool("web_extract", urls=[site.serve("/", APP)])
+    assert "only a browser can read it" in zoo.ask("querant")["reply"]
+
+
 def test_a_long_page_is_read_on_without_a_second_request(zoo, model, site):
     url = site.serve("/", "<p>" + "word " * 1000 + "end")
     model.play(use("web_extract", urls=url, char_limit=4000), use("web_extract", urls=[url], offset=4000), "Done.")

@@ -1,0 +1,117 @@
+"""Gives the text of a Word or PowerPoint file. Hermes' reader would put each cell of a table on a line of its own."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, SubElement, fromstring
+from zipfile import ZipFile
+
+_MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_BESIDE_THE_BODY = ("header", "footer", "footnotes", "endnotes", "comments")
+
+
+def read_word(package: ZipFile) -> str:
+    parts = ["\n".join(_part(package, "word/document.xml")).strip()]
+    for kind in _BESIDE_THE_BODY:
+        names = (name for name in package.namelist() if re.fullmatch(rf"word/{kind}\d*\.xml", name))
+        texts = dict.fromkeys("\n".join(_part(package, name)).strip() for name in names)
+        parts += [f"# ── {kind.title()} ──\n{text}" for text in texts if text]
+    return "\n\n".join(parts).strip() + "\n"
+
+
+def read_slides(package: ZipFile) -> str:
+    related, shown = _relations(package, "ppt/presentation.xml"), []
+    for number, slide in enumerate(fromstring(package.read("ppt/presentation.xml")).iterfind("*/{*}sldId"), 1):
+        name = related[_reference(slide)]
+        shown += [f"# ── Slide {number} ──", *_part(package, name)]
+        for notes in (part for part in _relations(package, name).values() if part.startswith("ppt/notesSlides/")):
+            shown += ["Notes:", *_part(package, notes)]
+    return "\n".join(shown) + "\n"
+
+
+def _part(package: ZipFile, name: str) -> Iterator[str]:
+    """Yield the lines of one part, with the addresses of its links, and then those of its charts and diagrams."""
+    tree, related = fromstring(package.read(name)), _relations(package, name)
+    for link in tree.findall(".//{*}hyperlink"):
+        if (target := related.get(_reference(link))) and _words(link) != target:
+            SubElement(link, "t").text = f" ({target})"
+    yield from _blocks(tree)
+    for target in dict.fromkeys(related.values()):
+        if re.search(r"/(charts/chart|diagrams/data)\d*\.xml$", target) and target in package.namelist():
+            drawing = fromstring(package.read(target))
+            yield from filter(None, _blocks(drawing))
+            yield from map(_series, drawing.iterfind(".//{*}ser"))
+
+
+def _series(series: Element) -> str:
+    def points(*holders: str) -> dict[str | None, str | None]:
+        found = (point for holder in holders for point in series.findall(f"{{*}}{holder}//{{*}}pt")[::-1])
+        return {point.get("idx"): point.findtext("{*}v") for point in found}  # Of levels of labels, the innermost.
+
+    labels, values = points("cat", "xVal"), reversed(points("val", "yVal").items())
+    pairs = "; ".join(f"{labels.get(index, index)} = {value}" for index, value in values)
+    return f"Chart series {series.findtext('{*}tx//{*}v', 'without a name')}: {pairs}"
+
+
+def _reference(element: Element) -> str:
+    return next((value for key, value in element.items() if key.endswith("}id")), "")
+
+
+def _relations(package: ZipFile, part: str) -> dict[str, str]:
+    """Give what a part refers to: the names of other parts, and URLs."""
+    folder, name = posixpath.split(part)
+    if (listed := f"{folder}/_rels/{name}.rels") not in package.namelist():
+        return {}
+    targets = {each.attrib["Id"]: each.attrib["Target"] for each in fromstring(package.read(listed))}
+    return {
+        id: target if ":" in target else posixpath.normpath(posixpath.join(folder, target)).lstrip("/")
+        for id, target in targets.items()
+    }
+
+
+def _blocks(element: Element) -> Iterator[str]:
+    """Yield a line for each paragraph and each row of a table. Word and PowerPoint name them alike."""
+    for child in element:
+        match _tag(child):
+            case "p":
+                yield _words(child).rstrip("\n")
+            case "tr":
+                yield "| " + " | ".join(_cells(child)) + " |"
+            case "Fallback":  # What stands before it, again.
+                pass
+            case _:
+                yield from _blocks(child)
+
+
+def _cells(row: Element) -> Iterator[str]:
+    for child in row:
+        if _tag(child) != "tc":
+            yield from _cells(child)
+            continue
+        yield " ".join(" ".join(_blocks(child)).split()).replace("|", "\\|")
+        for span in child.iterfind("{*}tcPr/{*}gridSpan"):
+            yield from [""] * (min(int(next(iter(span.attrib.values()))), 64) - 1)
+
+
+def _words(element: Element) -> str:
+    match tag := _tag(element):
+        case "t":
+            return element.text or ""
+        case "pPr" | "Fallback" | "moveFrom":
+            return ""
+        case "r" if (style := element.find("{*}rPr")) is not None and (mark := _mark_of(style)):
+            text = "".join(map(_words, element))
+            return f"{mark}{text}{mark}" if text.strip() else text
+    return _MARKS.get(tag) or "".join(map(_words, element)) + ("\n" if tag == "p" else "")
+
+
+def _mark_of(style: Element) -> str:
+    """Give the mark of struck or raised text, which would otherwise read as part of its neighbour."""
+    has = style.attrib | {_tag(each): next(iter(each.attrib.values()), "1") for each in style}
+    if {has.get("strike"), has.get("dstrike")} - {None, "0", "false", "off", "noStrike"}:
+        return "~~"
+    return "^" if has.get("vertAlign") == "superscript" or has.get("baseline", "0")[:1] not in "-0" else ""
+
+
+def _tag(element: Element) -> str:
+    return element.tag.rpartition("}")[2]
