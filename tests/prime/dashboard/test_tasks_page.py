@@ -76,9 +76,16 @@ def test_changes_show_as_a_diff_and_are_undone_around_a_later_edit(zoo, model, p
     assert "ripe" in files["apples"].read_text()
     press(page, "Undo")
     press(page.get_by_role("dialog"), "Undo")
+    expect(page.get_by_role("alert")).to_contain_text("wiki/pears.md")
+    files["apples"].write_text("Mine too")
     press(page, "Overwrite them")
-    expect(page.locator(".change", has_text="undone")).to_have_count(3)
-    assert {file.read_text() for file in files.values()} == {"Fruit\nis green\n"}
+    expect(page.get_by_role("alert")).to_contain_text("wiki/apples.md")  # It was not named, so it is asked about.
+    expect(page.get_by_role("button", name="Overwrite them")).not_to_have_attribute("aria-busy", "true")
+    page.get_by_label("Keep wiki/apples.md").check()
+    page.evaluate("new Promise(requestAnimationFrame)")
+    press(page, "Overwrite them")
+    expect(page.locator(".change", has_text="undone")).to_have_count(2)
+    assert [file.read_text() for file in files.values()] == ["Mine too", "Fruit\nis green\n", "Fruit\nis green\n"]
 
 
 def test_a_message_is_read_and_its_file_is_saved(zoo, model, page):

@@ -16,35 +16,41 @@ const HEADING = /^(diff --git |--- |\+\+\+ |similarity index |(new|deleted) file
 export default function changes() {
   const loadChanges = versioned("changes", prepared);
   const [kept, toggled] = [new Set(), new Map()]; // By path: what an undo is to leave, and what was folded or unfolded.
-  let refused = null; // An undo that met later edits.
+  let refused = null; // An undo that met later edits, and those that it was already told to go on without.
   let left = [];
 
-  async function undo(task, options) {
+  async function undo(task, options, spared = []) {
     const done = await call("undo", { task, ...options });
-    [refused, left] = [done.conflicts.length ? { options, conflicts: done.conflicts } : null, done.left];
+    [refused, left] = [done.conflicts.length ? { redo: options.redo, spared, conflicts: done.conflicts } : null, done.left];
     if (refused) return null;
     kept.clear();
     const [did, what] = options.redo ? ["Redid", "redo"] : ["Undid", "undo"];
     return done.undone ? `${did} the changes to ${count(done.undone, "path")}.` : `Nothing is left to ${what}.`;
   }
 
+  const ticked = (files) => files.filter((file) => kept.has(file.path)).flatMap((file) => [file.path, file.moved_from ?? []].flat());
+
   function buttons({ files, standing, undone }, { id, state: now }) {
-    const keep = files.filter((file) => kept.has(file.path)).flatMap((file) => [file.path, file.moved_from ?? []].flat());
+    const keep = ticked(files);
     const text = `${keep.length ? "All but the files that you keep go" : "The files go"} back to what they were. Redo brings the changes back. Nothing that was sent or pushed is undone.`;
     const confirmed = async () => ((await dialog(`Undo task ${short(id)}?`, h("p", text), "Undo")) ? undo(id, { keep }) : null);
     const options = (disabled) => ({ id: `undo ${id}`, disabled: disabled || now === "running" });
     return [action("Redo", () => undo(id, { redo: true }), options(!undone)), action("Undo", confirmed, { ...options(!standing), kind: "danger" })];
   }
 
-  function conflicts(task) {
-    const { options, conflicts: found } = refused;
-    const keep = [...(options.keep ?? []), ...found.map(({ path }) => path)];
+  function conflicts(task, files) {
+    const { redo, spared, conflicts: found } = refused;
+    const [keep, named] = [[...spared, ...(redo ? [] : ticked(files))], found.map(({ path }) => path)];
+    async function overwrite() {
+      const outcome = await undo(task, { redo, keep }, spared); // Files may have been edited since these were named.
+      return refused?.conflicts.every(({ path }) => named.includes(path)) ? undo(task, { redo, keep, force: true }) : outcome;
+    }
     return h("div.banner.wait.obstacles", { role: "alert" },
       h("strong", "Nothing was changed, since that could overwrite what is not this task's."),
       obstacles(found),
       h("div.tools",
-        action("Go on without these", () => undo(task, { ...options, keep }), { id: `undo ${task}` }),
-        action("Overwrite them", () => undo(task, { ...options, force: true }), { id: `undo ${task}`, kind: "danger" })));
+        action("Go on without these", () => undo(task, { redo, keep: [...keep, ...named] }, [...spared, ...named]), { id: `undo ${task}` }),
+        action("Overwrite them", overwrite, { id: `undo ${task}`, kind: "danger" })));
   }
 
   function file({ path, moved_from: from, action: did, undone, unsure, lines, added, removed, startsOpen, unshown_lines: unshown }, task) {
@@ -72,7 +78,7 @@ export default function changes() {
         card("Changes", null, h("p.said.dim", "This task wrote files, but no change of it is on record. Nothing can be shown or undone."));
     }
     return card("Changes", [task.state === "running" && h("span.dim", "It is still at work."), buttons(found, task)],
-      refused && conflicts(task.id),
+      refused && conflicts(task.id, files),
       left.length > 0 && h("div.banner.obstacles", h("strong", "These were left as they are."), obstacles(left)),
       files.map((change) => file(change, task.id)),
       notes.length > 0 && h("p.said.dim", withCode(`And ${notes.join(" and ")}, which \`zoo changes ${short(task.id)} --all\` shows. An undo takes those back too.`)));
