@@ -7,8 +7,8 @@ from bridges.declare import capabilities
 from bridges.files.guard import real
 from bridges.files.messages import Write
 from bridges.files.service import TopFolders
-from bridges.files.text import SavedText, Splice
-from bridges.files.tree import MAX_EDITED_BYTES, Tree
+from bridges.files.text import SavedText, Splice, version_of
+from bridges.files.tree import ANY, MAX_EDITED_BYTES, Tree
 from bridges.host.authority import Approval
 from prime.authority.granting import standing_caps
 from prime.control.api import ApprovalApi
@@ -56,7 +56,10 @@ def approval_diff(zoo: Reader, id: Number) -> list[str]:
     write, folders = Write(**approval["arguments"]), TopFolders(zoo.roots)
     folders.added = {name: real(path) for name, path in zoo.settings.folders.items()}
     folder, path = Tree(folders, zoo.mask).locate(write.path)
-    old = SavedText(folder.read(path, MAX_EDITED_BYTES) if folder.exists(path) else b"", zoo.mask)
+    saved = folder.read(path, MAX_EDITED_BYTES) if (exists := folder.exists(path)) else b""
+    if exists and write.version not in (None, ANY, version_of(saved)):
+        raise UsageError("the file has changed since this was asked, so the write would fail; deny it")
+    old = SavedText(saved, zoo.mask)
     splices = [Splice(edit.line - 1, edit.line - 1 + edit.drop, edit.text) for edit in write.edits or ()]
     new = SavedText(old.spliced(splices) if write.text is None else old.rewritten(write.text), zoo.mask)
     return list(hunks(old.shown, new.shown))

@@ -144,6 +144,17 @@ def test_a_write_shows_its_diff_and_an_edit_of_it_is_read_first(zoo, model, page
     until(lambda: file.read_text() == "Pears\nare sweet\n")
 
 
+def test_a_patch_of_a_file_that_has_changed_since_shows_no_diff(zoo, model, page):
+    (file := zoo.shared / "wiki/figs.md").write_text("Figs\nare green\n")
+    zoo.call("grant", soul="scribe", cap="approve", value=["file_write"], add=True)
+    patch = use("patch", path="wiki/figs.md", old_string="green", new_string="ripe")
+    card = held(zoo, model, page, "scribe", patch)
+    expect(card.locator(".diff :is(.good, .bad)")).to_have_text(["-are green", "+are ripe"])
+    file.write_text("Mine\nFigs\nare green\n")
+    page.reload()
+    expect(card.locator(".effect")).to_contain_text("the file has changed since")
+
+
 def test_a_loan_is_narrowed_and_granted(zoo, model, page):
     zoo.call("grant", soul="sage", cap="access")
     wish = use("request_access", reason="To look it up.", web=["example.org"], shell=True, minutes=30)
