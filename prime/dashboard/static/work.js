@@ -70,7 +70,7 @@ export function composer(name, send, { label, button, choices = [] }) {
     const text = draftOf(name) ?? "";
     if (!text.trim()) return;
     try {
-      await send(text.trim());
+      await send(text.replace(/^\s*\n/, "").trimEnd()); // Pasted code keeps its first line's indent.
     } catch (error) {
       return void refusals.set(name, capitalised(error.message)); // A toast would cover the button.
     }

@@ -46,8 +46,9 @@ def test_a_conversation_outlasts_a_reload_and_earlier_ones_are_listed(zoo, model
     page.get_by_label("Message").fill("Unsent")
     page.reload()
     expect(page.get_by_label("Message")).to_have_value("Unsent")
-    say(page, "Two?")
+    say(page, "\n  Two?\n  Indented.\n")
     expect(page.locator(".bubble")).to_contain_text(["One?", "The first answer.", "Two?", "The second answer."])
+    assert page.locator(".bubble.mine").last.text_content() == "  Two?\n  Indented."
     assert "The first answer." in json.dumps(model.requests[-1])
     until(lambda: zoo.status()["inbox"] == 0)  # What was read here is not unread there.
     expect(page.locator(".conversations .clamp")).to_have_text(["One?", "An earlier one?"])
