@@ -15,8 +15,8 @@ def folded(text: str) -> str:
 
 
 def words_in(query: str) -> list[str]:
-    """Split a query, less the punctuation that a row puts between its values."""
-    words = (word.rstrip(":,") or word for word in re.split(r"[\s→✓·]+", folded(query)) if word)
+    """Split a query, less its quotes and the punctuation that a row puts between its values."""
+    words = (word.rstrip(":,").strip('"“”„') or word for word in re.split(r"[\s→✓·]+", folded(query)) if word)
     return list(dict.fromkeys(words))[:MOST_WORDS]
 
 

@@ -4,7 +4,7 @@ const folded = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").
 
 /** Give a test of whether a text holds each word of the query. */
 export function matcher(query) {
-  const words = folded(query).split(/[\s·]+/).filter(Boolean);
+  const words = folded(query).split(/[\s·"“”„]+/).filter(Boolean);
   return (text) => {
     const plain = folded(text);
     return words.every((word) => plain.includes(word));

@@ -87,6 +87,7 @@ def test_search_finds_names_first_and_then_words(wiki, monkeypatch):
     assert hits("über") == {"Überblick.md": "", "here.md": "Ein Satz U\u0308BER Tee.", "index.md": "Über all"}
     assert next(iter(hits("uber"))) == "Überblick.md"
     assert list(hits("itl here atz")) == list(hits("绿茶")) == ["here.md"]
+    assert list(hits('"ein satz"')) == list(hits("“ein satz”")) == ["here.md"]
     assert hits("a*b") == {"log.md": "a*b"} and not hits("title coffee")
     monkeypatch.setattr(searching, "MOST_SEARCHED_BYTES", 0)
     assert search(found, "über")["unread"] == 3
