@@ -89,6 +89,11 @@ def _secret_in(folder: Folder, entry: Entry, mask: Callable[[str], str]) -> str 
 def _sort_of_secret(text: str, mask: Callable[[str], str]) -> str | None:
     if mask(text) != text:
         return "a Nostr key or one of the Zoo's secrets"
+    return secret_by_shape(text)
+
+
+def secret_by_shape(text: str) -> str | None:
+    """Name the sort of key or token that a text seems to hold."""
     return next((sort for sort, shape in _SHAPES.items() if shape.search(text)), None)
 
 

@@ -71,6 +71,8 @@ def _take(guide: "Guide", name: str) -> bool:
                 return False
         else:
             if guide.commands_run == count:
+                if before:  # The model that failed its test is still the one in use.
+                    return False
                 say(f"Skipped. The plain way: {_spelled(guide, STEPS[name])}")
             return True
 

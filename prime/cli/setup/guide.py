@@ -10,6 +10,7 @@ import click
 from bridges.host.paths import Home
 from prime.cli.home import settings_of
 from prime.cli.output import paint, say, write
+from prime.home.exposure import secret_by_shape
 from prime.settings.schema import Settings
 from zoolib.errors import ZooError
 from zoolib.text import visible
@@ -57,7 +58,15 @@ class Guide:
         return None if chosen == SKIP else chosen
 
     def ask(self, question: str, default: str = "") -> str:
-        return str(click.prompt(question, default, show_default=bool(default), err=True)).strip()
+        """Give the answer, or "" to skip. It goes into commands and zoo.toml, so it may hold no secret."""
+        while True:
+            typed = str(click.prompt(question, default, show_default=bool(default), err=True)).strip()
+            if sort := secret_by_shape(typed):
+                say(f"That looks like {sort}, and was not kept. A later question asks for any key, and hides it.")
+            elif not typed.isprintable():
+                say("That holds a key such as an arrow. Type it again, and correct it with Backspace.")
+            else:
+                return "" if typed.lower() == SKIP else typed
 
     def ask_dollars(self, question: str) -> str | None:
         """Give an amount as TOML, or None for no answer."""

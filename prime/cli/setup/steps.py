@@ -59,11 +59,11 @@ def _model(guide: Guide) -> None:
             guide.run("model", "login", provider, "--name", name)
     elif way == "key":
         provider = guide.ask("Provider, such as anthropic, openai or deepseek", "openrouter")
-        if name := guide.ask("The model's name there (Enter skips)"):
+        if provider and (name := guide.ask("The model's name there (Enter skips)")):
             guide.run("model", "set", "--provider", provider, "--name", name, "--key-stdin")
     elif way == "url":
         url = guide.ask("Its URL, up to and with /v1", "http://127.0.0.1:8080/v1")
-        if name := guide.ask("The model's name there (Enter skips)"):
+        if url and (name := guide.ask("The model's name there (Enter skips)")):
             has_key = guide.confirm("Does it take a key?", default=url.startswith("https:"))
             guide.run("model", "set", "--url", url, "--name", name, *(["--key-stdin"] if has_key else []))
 
@@ -119,8 +119,10 @@ def _chat(guide: Guide) -> None:
         return
     states = {row["platform"]: row["state"] for row in call(guide.home, GatewayApi.gateways)}
     if platform not in added or states.get(platform) != "online":
-        account = {"whatsapp": "The phone number ID", "qq": "The app ID"}.get(platform)
-        guide.run("gateway", "add", platform, *(["--account", guide.ask(account)] if account else []))
+        question = {"whatsapp": "The phone number ID", "qq": "The app ID"}.get(platform)
+        if (account := question and guide.ask(question)) == "":
+            return
+        guide.run("gateway", "add", platform, *(["--account", account] if account else []))
     known = _paired(guide)
     guide.run("gateway", "pair", platform)
     say("Waiting for that message. Enter goes on without it.")
@@ -141,7 +143,8 @@ def _soul(guide: Guide) -> None:
     say("An assistant remembers and reminds, a researcher reads the web, and a coder works in a sandbox.")
     if not (preset := guide.choose("Kind", sorted(PRESETS), "assistant")):
         return
-    name = guide.ask("Its name", preset).lower()
+    if not (name := guide.ask("Its name", preset).lower()):
+        return
     guide.run("new", name, "--preset", preset)
     for platform, chat in guide.settings.gateway.platforms.items():
         if guide.confirm(f"Shall {name} answer on {platform}, in place of {chat.soul}?"):

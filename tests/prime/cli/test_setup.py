@@ -34,6 +34,19 @@ def test_every_step_can_be_skipped(new_zoo):
     assert terminal.text.count("Skipped. The plain way: zoo ") == 8 and not new_zoo.home.root.exists()
 
 
+def test_a_pasted_key_an_arrow_and_skip_never_become_a_name(new_zoo):
+    with Terminal(new_zoo, "setup") as terminal:
+        terminal.answer("Which (", "url\n")
+        terminal.answer("Its URL")
+        terminal.answer("name there", "sk-ant-0123456789TheOperatorsKey\n")
+        terminal.answer("looks like an API key", "qwn\x1b[De\n")
+        terminal.answer("such as an arrow", "Skip\n")
+        for prompt, typed in [("dollars", "skip"), ("Start it", "n"), ("Kind", ""), ("name", "skip"), ("unit", "n")]:
+            terminal.answer(prompt, f"{typed}\n")
+        assert terminal.status() == 0
+    assert terminal.text.count("Skipped. The plain way: zoo ") == 8 and not new_zoo.home.root.exists()
+
+
 def test_it_leads_to_a_fleet_through_slips_and_an_interruption(new_zoo, model):
     zoo = new_zoo
     with Terminal(zoo, "setup") as terminal:
@@ -63,6 +76,10 @@ def test_it_leads_to_a_fleet_through_slips_and_an_interruption(new_zoo, model):
         chat.write(41, "Who is there?")
         until(lambda: "Here is Ada." in chat.told(41))
     assert any(request.is_from("ada") for request in model.requests)
+    with Terminal(zoo, "setup", "test") as failing:  # The model now calls no tool, and is left as it is.
+        for prompt, typed in [("tool?", ""), ("again?", ""), ("Which (", "skip"), ("dollars", ""), ("tool?", "n")]:
+            failing.answer(prompt, f"{typed}\n")
+        assert failing.status() == 1 and "A step failed" in failing.text
     assert re.findall(r"^\$ zoo (.*)", terminal.text, re.MULTILINE) == [
         *("up", "model test", "gateway add telegram", "gateway pair telegram", "new ada --preset assistant"),
         *("config set gateway.telegram.soul ada", "deploy systemd", "plan"),
