@@ -25,7 +25,10 @@ def parse_identities(text: str) -> list[Any]:
             return found
     except pyrage.IdentityError:
         pass
-    raise UsageError("expected an identity file from age-keygen, or an SSH private key that has no passphrase")
+    raise UsageError(
+        "expected an identity file from age-keygen, or an Ed25519 or RSA private key of SSH that has no passphrase; "
+        "`ssh-keygen -p -f COPY` takes the passphrase off a copy"
+    )
 
 
 def needs_passphrase(sealed: IO[bytes]) -> bool:

@@ -70,6 +70,12 @@ def dated_name(zoo_id: str, now: float) -> str:
     return f"zoo-{zoo_id}-{datetime.fromtimestamp(now, UTC):%Y%m%dT%H%M%SZ}.tar.gz.age"
 
 
+def latest_in(folder: Path) -> Path | None:
+    """Give the latest dated backup in a folder, of whichever Zoo."""
+    dated = (file for file in folder.iterdir() if DATED.fullmatch(file.name))
+    return max(dated, key=lambda file: file.name.rpartition("-")[2], default=None)
+
+
 def prune(newest: Path, zoo_id: str, keep: int) -> list[str]:
     """Remove this Zoo's oldest dated backups beside `newest`, which stays whatever the clock has done."""
     ours = (name for name in os.listdir(newest.parent) if (found := DATED.fullmatch(name)) and found["zoo"] == zoo_id)

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from bridges.host.alerts import Alerts
 from bridges.host.events import Events
@@ -56,6 +56,13 @@ def alert_while_down(database: Path, kind: Kind, error: str | None, warnings: Ma
     if not losses.is_gone(database):
         with suppress(ZooError, sqlite3.Error), closing(Database(database)) as db:
             alert(Alerts(db, Clock(), Events()), kind, error, warnings)
+
+
+def forget_failures(db: Database) -> None:
+    """Clear the alerts of failed backups from a restored database. A backup is taken before its success clears them."""
+    alerts = Alerts(db, Clock(), Events())
+    for kind in get_args(Kind):
+        alert(alerts, kind, None)
 
 
 def _stamp(home: Home, kind: Kind) -> Path:

@@ -14,6 +14,7 @@ from bridges.changes.store import note_gap, store_path
 from bridges.host.paths import Home
 from prime.backup.contents import DATABASE, ROOT_NAMES
 from prime.backup.item import LEFT_OUT, Damaged, Item
+from prime.backup.report import forget_failures
 from prime.home import disks, losses
 from prime.home.locks import supervisor_pid
 from prime.settings.paths import parse, read, roots_under
@@ -179,6 +180,7 @@ def pause(built: Home) -> None:
     """Pause a restored Zoo. The original may still be running, and two copies must never post as one npub."""
     with closing(Database(built.root / DATABASE)) as db:
         store_pause(db)
+        forget_failures(db)
 
 
 def _move_out(built: Home, home: Home, paths: dict[str, str]) -> None:

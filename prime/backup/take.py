@@ -93,6 +93,8 @@ class Backups:
     def _write(self, file: Path, lock: Lock) -> Outcome:
         if not file.parent.is_dir() or disks.is_unmounted(file.parent):
             raise ZooError(f"the folder {file.parent} is missing or not mounted; attach its disk, or make it")
+        if not os.access(file.parent, os.W_OK):
+            raise ZooError(f"this user cannot write to the folder {file.parent}; change its owner, or choose another")
         snapshot, warnings = self._snapshot(file)
         tally = archive.write(snapshot.items(), file, lock, self._home.run)
         return Outcome(str(file), tally.files, tally.bytes, snapshot.left_out, warnings | _unread(snapshot))

@@ -77,7 +77,12 @@ def backup(
         jobs["file"] = partial(backups.to_folder if is_folder else backups.to_file, target, lock)
     if remote:
         jobs["git"] = partial(backups.to_git, remote, lock)
-    failures = [error for kind, job in jobs.items() if (error := _attempt(home, kind, job, configured, as_json))]
+    failures = []
+    for kind, job in jobs.items():
+        # A backup to another place says nothing of the scheduled one, so it must not raise or clear its alert.
+        alerts = configured or not (rules.folder if kind == "file" else rules.git)
+        if error := _attempt(home, kind, job, stamps=configured, alerts=alerts, as_json=as_json):
+            failures.append(error)
     if failures:
         raise ZooError("; ".join(map(str, failures))) if len(failures) > 1 else failures[0]
 
@@ -111,6 +116,8 @@ def restore(
         if commit:
             raise UsageError("--commit is for a repository, and this is a file")
         items = partial(archive.read_file, Path(source), opener)
+    elif Path(source).is_dir() and (latest := archive.latest_in(Path(source))):
+        raise UsageError(f"{source} is a folder of backups; name one of them, such as the latest, {latest}")
     elif ":" in source or Path(source).is_dir():
         items = partial(mirror.read, _remote(source, Path.cwd()), commit, opener)
     else:
@@ -136,7 +143,7 @@ def restore(
 
 
 def _attempt(
-    home: Home, kind: "Kind", job: Callable[[], "Outcome"], configured: bool, as_json: bool
+    home: Home, kind: "Kind", job: Callable[[], "Outcome"], *, stamps: bool, alerts: bool, as_json: bool
 ) -> ZooError | None:
     from prime.backup import report
 
@@ -145,11 +152,13 @@ def _attempt(
     except UsageError as error:
         return error
     except ZooError as error:
-        _report(home, kind, str(error))
+        if alerts:
+            _report(home, kind, str(error))
         return error
-    if configured:
+    if stamps:
         report.stamp_success(home, kind)
-    _report(home, kind, None, outcome.warnings)
+    if alerts:
+        _report(home, kind, None, outcome.warnings)
     _show(outcome, as_json)
     return None
 

@@ -11,14 +11,14 @@ import psutil
 import pyrage
 import pytest
 
-from prime.backup import archive, contents
+from prime.backup import archive, contents, report
 from prime.backup.age import Lock, Opener
 from prime.backup.restore import restore
 from prime.backup.snapshot import COPY_PREFIX
 from prime.home import locks
 from prime.home.setup import initialise
 from tests.support.backups import DROPPED, IDENTITY, KEPT, LOCK, RECIPIENT, backups, query, tree, unlock, write
-from tests.support.zoo import ZOO, is_gone, until
+from tests.support.zoo import ZOO, Zoo, is_gone, until
 from zoolib.database import Database
 from zoolib.errors import UsageError, ZooError
 
@@ -131,6 +131,35 @@ def test_a_full_disk_fails_alerts_and_keeps_the_last_good_backup(source, tmp_pat
     assert done.stdout.splitlines()[-2:] == ["status 1", "zoo.age"]
     assert "No space left" in done.stderr
     assert source.rows("SELECT cause FROM alerts WHERE cleared IS NULL") == [{"cause": "backup:file"}]
+
+
+def open_alerts(zoo):
+    return [row["cause"] for row in zoo.rows("SELECT cause FROM alerts WHERE cleared IS NULL")]
+
+
+def test_a_backup_to_another_place_neither_raises_nor_clears_the_scheduled_ones_alert(source, file, tmp_path):
+    Database(source.roots.database).close()
+    source.configure({"backup.recipients": [RECIPIENT], "backup.folder": str(tmp_path / "usb")})
+    source.cli("backup", status=1)
+    source.cli("backup", "--to", tmp_path / "typo" / "zoo.age", status=1)
+    source.cli("backup", "--to", file)
+    (alert,) = source.rows("SELECT text FROM alerts WHERE cleared IS NULL")
+    assert str(tmp_path / "usb") in alert["text"]
+
+
+def test_a_restored_zoo_has_no_alert_of_the_failure_before_its_backup(source, file, elsewhere):
+    Database(source.roots.database).close()
+    report.alert_while_down(source.roots.database, "file", "the disk was away", None)
+    assert open_alerts(source) == ["backup:file"]
+    backups(source).to_file(file, LOCK)
+    bring_back(file, elsewhere)
+    assert open_alerts(Zoo(elsewhere.root.parent, elsewhere.root.name)) == []
+
+
+def test_restoring_a_folder_of_backups_names_the_latest(new_zoo, tmp_path):
+    write(tmp_path / "usb" / archive.dated_name("ffffffff", 1e9), "")
+    latest = write(tmp_path / "usb" / archive.dated_name("00000000", 2e9), "")
+    assert str(latest) in new_zoo.cli("restore", latest.parent, status=2).stderr
 
 
 def test_an_archive_that_reads_back_wrong_is_not_kept(source, file, monkeypatch):
