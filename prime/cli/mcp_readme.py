@@ -15,6 +15,7 @@ from zoolib.text import one_line, parse_json
 from zoolib.validation import first_fault
 
 _LOOSE = re.compile(r'("(?:[^"\\]|\\.)*"?)|//.*|^```.*|,(?=(?:\s|//.*\n)*[\]}])', re.MULTILINE)
+_SHELLS = ("sh", "bash", "dash", "zsh")
 
 
 class Described(BaseModel, coerce_numbers_to_str=True):
@@ -58,7 +59,12 @@ class Described(BaseModel, coerce_numbers_to_str=True):
 
 
 def with_secrets(command: list[str], secrets: Collection[str]) -> list[str]:
-    """Have a shell fill in each `${VAR}` that names one of these variables, when the program starts."""
+    """Have a shell fill in each `${VAR}` that names one of these variables, when the program starts.
+
+    A shell's script is left alone: that shell fills them in itself, and would run a pasted secret as code.
+    """
+    if os.path.basename(command[0]) in _SHELLS and any(re.fullmatch(r"-[a-z]*c", word) for word in command[1:3]):
+        return command
     split = [_naming(secrets).split(word) for word in command]
     if all(len(parts) == 1 for parts in split):
         return command

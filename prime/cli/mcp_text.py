@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,6 +33,8 @@ def server_table(target: tuple[str, ...], **program: Unpack[ProgramOptions]) -> 
     if program["host"] and program["network"]:
         raise UsageError("--network gives every host; leave it out, so that --host counts")
     is_url = len(target) == 1 and "://" in target[0]
+    if len(target) == 1 and not is_url:
+        _check_lone_word(target[0])
     paths = {word: os.path.abspath(word) for word in target if word and (word != target[0] or "/" in word)}
     files = [path for path in paths.values() if os.path.isfile(path) and not _is_system(path)]
     if Path(target[0]).name in ("npx", "npm", "node", "uvx") or target[1:3] == ("tool", "run"):
@@ -54,6 +57,16 @@ def unseen_folders(target: tuple[str, ...], shown: tuple[str, ...]) -> list[str]
     """List the folders that a command names, and that its sandbox does not show."""
     folders = (word for word in target[1:] if word.startswith("/") and os.path.isdir(word) and not _is_system(word))
     return [word for word in folders if not any(Path(word).is_relative_to(os.path.abspath(each)) for each in shown)]
+
+
+def _check_lone_word(word: str) -> None:
+    """Refuse a URL without its scheme, and a whole command in one pair of quotes. Neither names a program."""
+    if os.path.exists(word):
+        return
+    if " " in word.strip():
+        raise UsageError("the command is all one word; leave out the quotes around it, or in JSON fill `args`")
+    if re.match(r"[\w.-]+:\d+(/|$)|[\w-]+(\.[\w-]+)+/", word):
+        raise UsageError("that is no file here; if it is a URL, start it with https://, or on loopback http://")
 
 
 def _is_system(path: str) -> bool:

@@ -70,7 +70,7 @@ def add(
     if name in _servers(home):
         raise UsageError(f"there is a server {name} already; `zoo mcp remove {name}` takes it away")
     if bool(source) == bool(target):
-        raise UsageError("give a URL, a command after --, or --from with a README's JSON")
+        raise UsageError("give a name, and then a URL, a command after --, or --from with a README's JSON")
     secrets = [pair.partition("=")[0] for pair in program["secret"]]
     if source:
         described = read_server(read_file(source, "the JSON of --from"), name, has_token=token_stdin)
@@ -78,7 +78,7 @@ def add(
         target, given = described.target, [*secrets, *(pair.partition("=")[0] for pair in program["env"])]
         program["env"] += described.variables(given)
     table = server_table(target, **program)
-    if source and isinstance(words := table.get("command"), list):
+    if isinstance(words := table.get("command"), list):
         table["command"] = with_secrets(words, secrets)
     for folder in unseen_folders(target, program["read"] + program["write"]):
         say(f"The program does not see {folder}, unless you name it with --read or --write.")
@@ -97,7 +97,7 @@ def add(
         _forget(home, name)
         raise
     if not table.keys() & {"url", "network"}:
-        say("It is offline. If it needs some hosts, add it again with --host.")
+        say(f"""It is offline. To allow some hosts: zoo config set mcp.servers.{name}.network '["HOST"]'""")
     say(f"Give a soul one of them with `zoo grant SOUL mcp {name}/TOOL --add`, and perhaps `--uses N`.")
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -292,6 +293,26 @@ def test_relative_paths_of_a_command_are_made_absolute(tmp_path, monkeypatch):
     table = server_table(("node", "s.py", "data", "other"), write=("data",), **unset)
     script, data = str(tmp_path / "s.py"), str(tmp_path / "data")
     assert table == {"command": ["node", script, data, "other"], "read": [script], "write": [data]}
+
+
+@pytest.mark.parametrize(
+    ("word", "advice"), [("127.0.0.1:8000/mcp", "https://"), ("mcp.example.org/mcp", "https://"), ("uvx a", "quotes")]
+)
+def test_a_url_without_its_scheme_or_a_quoted_command_is_refused_with_its_fix(word, advice):
+    unset = {"read": (), "write": (), "host": (), "download_host": (), "network": False, "env": (), "secret": ()}
+    with pytest.raises(UsageError, match=advice):
+        server_table((word,), **unset)
+    assert server_table(("server.py",), **unset) == {"command": ["server.py"]}
+
+
+def test_an_argument_after_the_dashes_may_name_a_stored_secret(new_zoo):
+    def run_as_added(name, *words):
+        new_zoo.cli("mcp", "add", name, "--secret", "KEY=ink", "--", *words)
+        (server,) = [server for server in new_zoo.lines("mcp", "list") if server["name"] == name]
+        return subprocess.check_output(server["command"], env={"KEY": "a $b"}, text=True)
+
+    assert run_as_added("plain", "echo", "--key=${KEY}") == "--key=a $b\n"
+    assert run_as_added("shell", "sh", "-c", 'echo "--key=${KEY}"') == "--key=a $b\n"
 
 
 def test_tool_names_fit_every_provider_and_stay_apart():
