@@ -7,6 +7,7 @@ NO_LIST = (
     "no relay in nostr.relays holds your DM relay list (kind 10050), so DMs go only to those relays; "
     "publish the list there, or add one of your client's relays to nostr.relays"
 )
+OWN_KEY = "nostr.operator is this Zoo's own npub, so no DM reaches you; set it to the npub of your Nostr client"
 _RAISE_LIMIT = "Raise its rate limit for this machine, or use another relay."
 
 

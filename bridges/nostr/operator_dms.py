@@ -85,6 +85,8 @@ class OperatorDms(Service, ReplyChannel, ProgressChannel):
     def configure(self) -> None:
         settings = self.nostr.settings()
         self._operator = settings.operator and nip19.parse_public(settings.operator)
+        if self._operator == self.nostr.key.public:  # It would take its own replies for commands, and answer them.
+            self._operator = ""
         self._tells = bool(self._operator and settings.alerts and settings.relays)
 
     def commit(self) -> None:

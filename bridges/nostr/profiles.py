@@ -65,6 +65,8 @@ class Profiles(Service, ProfileApi, ProfilePublisher):
 
     async def nostr_profile(self, soul: str, fields: dict[str, str], replace: bool = False) -> Receipt:
         author = PRIME if soul.lower() == PRIME else self.roster().soul_named(soul)
+        if (picture := fields.get("picture")) and not picture.lower().startswith(("https://", "http://")):
+            raise UsageError("a profile's picture is a URL; put the file on the web, and give its https:// address")
         published = await self._publish(author, self.mask.within(fields), replace=replace)
         await self._list_relays(author)
         return published

@@ -16,6 +16,7 @@ from bridges.host.service import Service
 from bridges.host.status import Report
 from bridges.nostr.api import NostrApi, Receipt
 from bridges.nostr.capability import APP_DATA, EventPublisher
+from bridges.nostr.cures import OWN_KEY
 from bridges.nostr.dial import Dialer
 from bridges.nostr.forwarder import DmForwarder
 from bridges.nostr.outbox import Outbox
@@ -81,6 +82,9 @@ class NostrService(Service, NostrApi, EventPublisher):
         setup = _Setup(relays, settings.proxy, settings.dm, correspondents, souls, settings.operator)
         if self._plan.set(setup if setup.relays else None):
             self.pool = self._no_pool()  # Nobody starts on a pool that is about to close.
+
+    def commit(self) -> None:
+        self.alerts.replace("nostr-operator:", {"own": OWN_KEY} if self.settings().operator == self.key.npub else {})
 
     async def serve(self) -> None:
         await self._plan.follow(self._connect)

@@ -30,6 +30,8 @@ def _relays(settings: Settings, roots: Roots) -> Findings:
     nostr = settings.nostr
     if nostr.relays or settings.kapnet.relays:
         yield from asyncio.run(_try_all(settings, prime_key(roots)))
+    if nostr.operator and nostr.operator == prime_key(roots).npub:
+        yield "fault", cures.OWN_KEY
     if nostr.operator and not nostr.relays:
         yield "warning", "nostr.operator is set, but no DM can travel until nostr.relays names a relay"
 

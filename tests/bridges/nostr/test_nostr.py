@@ -331,6 +331,19 @@ def test_a_strangers_list_makes_the_zoo_dial_no_private_address(zoo, stranger):
         assert stranger.hears("Not there.") and not private.events
 
 
+def test_the_zoos_own_npub_as_the_operators_is_reported_and_commands_nothing(new_zoo):
+    new_zoo.configure({"nostr.operator": new_zoo.cli("peers", "id").stdout.strip()}).up()
+    assert "own npub" in new_zoo.alerts()["nostr-operator:own"]
+    assert not new_zoo.rows("SELECT public FROM dm_operator WHERE public != ''")
+    assert "own npub" in new_zoo.cli("doctor", status=1).stdout
+    new_zoo.configure({"nostr.operator": None})
+    assert "nostr-operator:own" not in new_zoo.alerts()
+
+
+def test_a_file_is_refused_as_a_profiles_picture(zoo):
+    assert "is a URL" in zoo.cli("nostr", "profile", "poster", "--picture", "me.png", "--replace", status=2).stderr
+
+
 def test_a_paused_zoo_uses_no_relay(zoo):
     zoo.call("pause")
     try:
