@@ -59,7 +59,7 @@ class PeerPolicy(Service):
         if request and self.queue.claim(peer, request.id):  # A peer that was asked needs no grant to answer.
             self.router.take_response(request, signal)
             return
-        if request and peer_of(request.to) == peer and self._was_cancelled(request):
+        if request and peer_of(request.to) == peer and self._is_settled(request, peer):
             return
         try:
             signal = replace(signal, to=self._admit(signal), thread=self._thread(peer, signal))
@@ -89,9 +89,12 @@ class PeerPolicy(Service):
             self.queue.letters.withdraw(peer, request.id)
             self.queue.claim(peer, request.id)
 
-    def _was_cancelled(self, request: Signal) -> bool:
-        response = self.signals.response_to(request.id)
-        return response is not None and (response.principal, response.data.get("outcome")) == (PRIME, "cancelled")
+    def _is_settled(self, request: Signal, peer: str) -> bool:
+        """Whether a request was cancelled, or has this peer's answer. A peer that is restored answers again."""
+        if (response := self.signals.response_to(request.id)) is None:
+            return False
+        was_cancelled = (response.principal, response.data.get("outcome")) == (PRIME, "cancelled")
+        return was_cancelled or response.principal == holder(peer)
 
     def _admit(self, signal: Signal) -> str:
         """Check a peer's signal, and give its receiver's proper name.

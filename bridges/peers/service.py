@@ -95,7 +95,8 @@ class PeerLinks(Service, PeerApi):
 
     async def peer_ping(self, peer: str) -> float:
         name, began = self.settings().named(peer), self.clock.steady()
-        self.souls.require_unpaused(name)
+        if self.souls.paused:
+            raise ZooError("this Zoo is paused, so it uses no link; run `zoo resume`")
         id = self.send(name, "ping", True)
         self._sessions[name].resend.ring()
         if not await self.events.until(lambda: not self.letters.is_waiting(name, id), PING_SECONDS):

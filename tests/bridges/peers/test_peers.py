@@ -304,6 +304,23 @@ def test_a_peers_answer_to_a_cancelled_task_wakes_nobody(ant, bee):
     assert (task := ant.call("task", id=id))["state"] == "cancelled" and len(task["runs"]) == 1
 
 
+def test_a_second_answer_as_a_restored_peer_gives_is_dropped_quietly(ant, bee):
+    id = ant.send("request", "clerk@bee", text="once")["id"]
+    first = response(ant, id)
+    again = bee.send("response", "operator@ant", in_reply_to=id, text="twice")
+    until(lambda: not link(bee, "ant")["waiting"])
+    assert [s for s in ant.signals(type="response") if s["data"]["in_reply_to"] == id] == [first]
+    assert again["id"] not in bee.cli("signals", "--dead", "--json").stdout
+
+
+def test_a_ping_from_a_paused_zoo_does_not_blame_the_peer(ant):
+    ant.call("pause")
+    try:
+        assert "this Zoo is paused" in ant.cli("peers", "ping", "bee", status=1).stderr
+    finally:
+        ant.call("resume")
+
+
 def test_cancelling_a_peers_request_tells_the_peer(ant, bee):
     bee.cli("pause", "clerk")
     id = hand_to_bee(ant, "unwanted")["thread"]
