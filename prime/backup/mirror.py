@@ -154,13 +154,22 @@ def write(
     zoo_id: str,
     now: float,
     scratch: Path,
+    *,
+    may_relock: bool,
 ) -> tuple[Tally, bool]:
-    """Commit, read back, and only then push. Also returns whether there was anything to commit."""
+    """Commit, read back, and only then push. Also returns whether there was anything to commit.
+
+    The home keeps only its latest key, which may be another mirror's. Without `may_relock` it replaces no other key.
+    """
     tally = Tally()
     repository.fetch()
     with repository.reading() as blobs, TemporaryFile(dir=scratch) as changes:
         last = Tree(repository, blobs, repository.head)
         _check_owner(last, zoo_id)
+        if not may_relock and KEY_FILE in last.files and last.read(KEY_FILE) != key.key_file:
+            raise ZooError(
+                "this repository's lock is not the one that was given last; give --recipient or --passphrase-stdin"
+            )
         draft = _Draft(last, key, may_show, changes)
         for item in tally.over(items):
             draft.add(item)

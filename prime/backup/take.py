@@ -74,8 +74,9 @@ class Backups:
             key = MirrorKey.under(lock, self._private)
             clone = self._home.cache / f"backup-{hashlib.sha256(os.fsencode(remote)).hexdigest()[:12]}.git"
             repository, (snapshot, warnings) = Repository(clone, remote), self._snapshot(Path(remote))
+            may_show, scratch = self._plaintext_rule(), self._home.run
             tally, changed = mirror.write(
-                snapshot.items(), repository, key, self._plaintext_rule(), zoo_id, time.time(), self._home.run
+                snapshot.items(), repository, key, may_show, zoo_id, time.time(), scratch, may_relock=lock is not None
             )
             cut = self._rules.git_keep and repository.shorten(self._rules.git_keep)
         pruned = [f"all but the last {self._rules.git_keep} commits"] if cut else []

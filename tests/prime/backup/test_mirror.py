@@ -127,6 +127,17 @@ def test_a_new_zoo_never_pushes_over_the_lost_ones_backup(source, remote):
     assert commits(remote) == [good]
 
 
+def test_a_second_mirrors_lock_never_replaces_the_firsts_unasked(source, remote, elsewhere, tmp_path):
+    first = push(source, remote).commit
+    another = Lock(recipients=(str(pyrage.x25519.Identity.generate().to_public()),))
+    push(source, bare_repository(tmp_path / "second.git"), another)
+    with pytest.raises(ZooError, match="lock is not the one"):
+        push(source, remote, lock=None)
+    assert commits(remote) == [first]
+    push(source, remote)
+    assert set(KEPT) <= set(bring_back(remote, elsewhere))
+
+
 def test_a_recipient_who_was_removed_opens_nothing_new(source, remote, elsewhere):
     with pytest.raises(UsageError, match="nothing locks"):
         push(source, remote, lock=None)
