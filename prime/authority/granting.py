@@ -16,7 +16,7 @@ from bridges.authority.checkpoints import Checkpoints
 from bridges.authority.grant import shown
 from bridges.authority.grants import SETTINGS, Grants
 from bridges.authority.limits import Limits, Rate
-from bridges.declare import capability_named
+from bridges.declare import Capability, capability_named
 from bridges.files.scope import ROOTS
 from bridges.files.service import end_loans_outside
 from bridges.host.authority import HolderEntry, NewGrant, Scopes, ShownGrant
@@ -142,7 +142,8 @@ class Granting(GrantApi):
             for loan in self.grants.all():
                 if (loan.holder, loan.cap) == (holder, cap) and loan.giver != SETTINGS:
                     self.grants.end(loan)
-        replaced = before if before and value and before != value and not add else None
+        narrows = Capability.narrows if cap == "approve" else capability_named(cap).narrows
+        replaced = before if before and value and not (add or narrows(before, value)) else None
         return {"soul": holder, "cap": cap, "scope": value, "from": SETTINGS, "limits": "", "replaced": replaced}
 
     async def _set(self, holder: str, cap: str, value: Any) -> None:

@@ -262,3 +262,9 @@ def test_bridges_lists_what_the_modules_declare(new_zoo):
     names = {row["number"]: row["name"] for row in new_zoo.lines("bridges")}
     assert {1, 2, 5, 7, 15, 16} <= names.keys() and names[2] == "delegate-as-spawn"
     assert [(row["name"], row["tool"]) for row in new_zoo.lines("methods", "delegate")] == [("helper_run", True)]
+
+
+def test_a_wider_grant_is_not_said_to_replace_anything(zoo):
+    zoo.add_soul("reader", toml="[caps]\nweb = ['a.example']")
+    assert "--add" not in zoo.cli("grant", "reader", "web", "a.example,b.example").stderr
+    assert "--add" in zoo.cli("grant", "reader", "web", "b.example").stderr
