@@ -12,6 +12,7 @@ from bridges.host.tasks import Task, short
 from zoolib.errors import ZooError
 from zoolib.text import cut, dollars, one_line, visible
 
+_BARE_LINK = re.compile(r"(?i)(?<=\bwww)\.|(?<=\w)\.(?=[a-z]{2,63}(?::\d+)?(?:/|\?\S))")  # Clients link these too.
 FILE_OF_REPLY = "The reply names its path in the Zoo's folders."
 FILE_OF_MESSAGE = "It is in the inbox: `zoo inbox --all --save DIR`."
 MAX_LISTED = 10
@@ -36,7 +37,7 @@ def choices_for(approval: Approval) -> str:
 
 def unlinked(text: str) -> str:
     """Break each URL, for a client that would fetch it for a preview, with whatever a soul has put into it."""
-    return re.sub(r"(?i)(https?):", r"\1[:]", text)
+    return _BARE_LINK.sub("[.]", re.sub(r"(?i)(https?):", r"\1[:]", text))
 
 
 def show_approvals(pending: list[Approval]) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
 from bridges.authority.commands import Command, parse
-from bridges.authority.wording import show_approval
+from bridges.authority.wording import show_approval, unlinked
 from zoolib.errors import UsageError
 
 
@@ -59,3 +59,8 @@ def test_stop_cancels_only_with_its_slash_as_in_hermes():
     assert parse("/stop") == parse("cancel")
     with pytest.raises(UsageError, match="is no command"):
         parse("Stop!")
+
+
+def test_a_link_is_broken_with_or_without_its_scheme_and_a_files_name_is_not():
+    said = "https://a.org/1, www.b.org, c.org:81/2 or d.org?q=3. Is it in wiki/e.md?"
+    assert unlinked(said) == "https[:]//a[.]org/1, www[.]b.org, c[.]org:81/2 or d[.]org?q=3. Is it in wiki/e.md?"
