@@ -24,7 +24,7 @@ from prime.wiring import Prime, wire
 from zoolib import heap
 from zoolib.clock import Clock
 from zoolib.database import Database
-from zoolib.errors import UsageError, ZooError
+from zoolib.errors import UsageError, ZooError, first_of
 from zoolib.folder import Folder
 
 DESCRIPTORS = 16_384  # An awake soul takes six, so the usual 1,024 would do for only 150.
@@ -97,9 +97,10 @@ def main() -> None:
     home = Home.at(os.environ["ZOO_HOME"])
     try:
         asyncio.run(_serve(home)).close()  # Only now: a call that was cut off still counts its cost.
-    except Exception as error:
+    except Exception as raised:
+        error = first_of(raised)
         logging.critical("Prime ends: %s", error, exc_info=not isinstance(error, ZooError))
-        home.start_error.write_text(f"{error}. See `zoo logs`.")
+        home.start_error.write_text(f"{str(error).rstrip('.')}. See `zoo logs`.")
         os._exit(1)  # Closing a database that was emptied would fill it with the scraps in its log.
     os._exit(0)
 

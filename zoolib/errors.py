@@ -59,6 +59,11 @@ def error_of(kind: object, message: str) -> ZooError:
     return ZooError(message)
 
 
+def first_of(error: BaseException) -> BaseException:
+    """Give the first error in a group, whose own message says nothing. Any other error is given as it is."""
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def suggestion(wrong: str, choices: Iterable[str]) -> str:
     """Write the sentence that follows "there is no such thing"."""
     known = sorted(choices)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, Required, TypedDict
 from identities.keys import Key
 from identities.nostr.events import Event, sign_event, verify_event
 from zoolib.backoff import nth
-from zoolib.errors import ZooError
+from zoolib.errors import ZooError, first_of
 from zoolib.text import one_line, parse_json, to_json
 
 AUTH = 22242
@@ -78,8 +78,7 @@ def prefix_of(reason: str) -> str:
 
 
 def explain(error: BaseException) -> str:
-    if isinstance(error, BaseExceptionGroup):
-        return explain(error.exceptions[0])
+    error = first_of(error)
     return one_line(str(error)) or type(error).__name__
 
 

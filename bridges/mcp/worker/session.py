@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from bridges.mcp.calls import MAX_IMAGE_CHARS, MAX_IMAGES, MAX_TOOLS, SENT_RESULT_CHARS, Listed, Outcome, ToolCall
 from bridges.mcp.worker.transports import Transport, over_http, over_sse
 from bridges.mcp.worker.versions import mismatch
-from zoolib.errors import ZooError
+from zoolib.errors import ZooError, first_of
 from zoolib.text import cut
 
 Request = types.ListToolsRequest | types.CallToolRequest
@@ -105,7 +105,7 @@ class Session:
 
 
 def explain(error: BaseException, server: str) -> str:
-    match error := _cause(error):
+    match error := first_of(error):
         case httpx.HTTPStatusError(response=httpx.Response(status_code=401 | 403)):
             return f"it refuses to let the Zoo in; run `zoo mcp login {server}`"
         case httpx.HTTPStatusError(response=response) if response.has_redirect_location:
@@ -121,12 +121,8 @@ def explain(error: BaseException, server: str) -> str:
     return str(error) or type(error).__name__
 
 
-def _cause(error: BaseException) -> BaseException:
-    return _cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
 def _is_wrong_transport(error: BaseException) -> bool:
-    match _cause(error):
+    match first_of(error):
         case httpx.HTTPStatusError(response=httpx.Response(status_code=400 | 404 | 405)) | SSEError():
             return True
         case McpError(error=types.ErrorData(message="Session terminated")):  # The SDK's word for a 404.

@@ -88,6 +88,13 @@ def test_lost_secrets_or_a_lost_braid_come_back_from_git_or_are_given_up(used, t
     used.cli("audit", "--verify")
 
 
+def test_damaged_secrets_stop_a_start_and_are_named(new_zoo):
+    new_zoo.cli("init")
+    new_zoo.cli("secrets", "set", "first", input="of-no-value")
+    (new_zoo.roots.private / losses.SECRETS).write_bytes(b"x" * 99)
+    assert "secrets.enc does not open with" in new_zoo.cli("up", status=1).stderr
+
+
 def test_a_new_secret_does_not_hide_that_the_others_are_lost(new_zoo):
     new_zoo.cli("init")
     new_zoo.cli("secrets", "set", "first", input="of-no-value")
