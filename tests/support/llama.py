@@ -35,15 +35,15 @@ class Llama:
 
 
 @contextmanager
-def running(*options, window=4096):
-    """Yields a `Llama` once the model is loaded. `options` go to llama-server, as `"--n-predict", "32"` does."""
-    if not (FOLDER / "ready").exists():
+def running(weights, window=4096):
+    """Yields a `Llama` once the model is loaded. `weights` is "whole", or "thin", which is quick and says nonsense."""
+    if not (FOLDER / "installed").exists():
         pytest.skip(MISSING)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [FOLDER / "server/bin/llama-server", "--model", FOLDER / "smollm2.gguf", "--alias", Llama.model]
+    command = [FOLDER / "server/bin/llama-server", "--model", FOLDER / f"{weights}.gguf", "--alias", Llama.model]
     command += ["--host", "127.0.0.1", "--port", str(port), "--ctx-size", str(window), "--parallel", "1"]
-    command += ["--jinja", "--chat-template-file", TEMPLATE, "--temp", "0", "--threads", "1", "--offline", *options]
+    command += ["--jinja", "--chat-template-file", TEMPLATE, "--temp", "0", "--threads", "1", "--offline"]
     with (
         tempfile.NamedTemporaryFile(prefix="llama-", suffix=".log") as log,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process,

@@ -1,5 +1,6 @@
-"""Downloads SmolLM2-135M-Instruct and writes it as GGUF: `python smollm_gguf.py OUTPUT DOWNLOAD_FOLDER`.
+"""Downloads SmolLM2-135M-Instruct and writes it as GGUF: `python smollm_gguf.py OUTPUT_FOLDER DOWNLOAD_FOLDER`.
 
+`whole.gguf` has all 30 layers. `thin.gguf` has one, and serves where a test does not read the answer.
 `.ci/setup.d/llama.sh` runs this in a virtual environment of its own.
 """
 
@@ -46,20 +47,22 @@ def add_weights(writer, config, tensors):
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     for name, tensor in tensors:
+        if not (written_as := names.get_name(name, try_suffixes=[".weight"])):  # Its layer is left out.
+            continue
         # NumPy has no bfloat16, which is the upper half of a float32.
         weights = (np.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4").reshape(tensor["shape"])
         if count := heads.get(name.split(".")[-2]):
             # llama.cpp rotates neighbouring rows of a head together, where Transformers pairs its two halves.
             weights = weights.reshape(count, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
         kind = gguf.GGMLQuantizationType.Q8_0 if weights.ndim == 2 else gguf.GGMLQuantizationType.F32
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), gguf.quantize(weights, kind), raw_dtype=kind)
+        writer.add_tensor(written_as, gguf.quantize(weights, kind), raw_dtype=kind)
 
 
-def convert(output, downloads):
+def convert(output, downloads, **changes):
     def read(name):
         return Path(hf_hub_download(MODEL, name, cache_dir=downloads)).read_bytes()
 
-    config = json.loads(read("config.json"))
+    config = json.loads(read("config.json")) | changes
     writer = gguf.GGUFWriter(output, "llama")
     add_shape(writer, config)
     add_vocabulary(writer, config, json.loads(read("tokenizer.json")))
@@ -71,4 +74,5 @@ def convert(output, downloads):
 
 
 if __name__ == "__main__":
-    convert(*sys.argv[1:])
+    convert(Path(sys.argv[1], "whole.gguf"), sys.argv[2])
+    convert(Path(sys.argv[1], "thin.gguf"), sys.argv[2], num_hidden_layers=1)

@@ -26,7 +26,13 @@ SCHEMAS = [
 
 @pytest.fixture(scope="module")
 def real():
-    with llama.running() as server:
+    with llama.running("thin") as server:
+        yield server
+
+
+@pytest.fixture
+def whole():
+    with llama.running("whole") as server:
         yield server
 
 
@@ -77,11 +83,11 @@ def test_both_tell_the_window_and_an_overflow_alike(real, stand_in):
         assert error == {"code": 400, "message": message, "type": "exceed_context_size_error", "n_ctx": 4096}
 
 
-def test_both_stream_a_tool_call_alike(real, stand_in):
+def test_both_stream_a_tool_call_alike(whole, stand_in):
     """So small a model calls a tool only after it has seen that done."""
     stand_in.play(use("weather", city="Rome"))
     messages = example("Oslo") + example("Lima") + question("Rome")
-    for server in (real, stand_in):
+    for server in (whole, stand_in):
         reply = ask(server, messages, stream=True, stream_options={"include_usage": True}, max_tokens=60)
         first, *middle, last, bill = (json.loads(line[6:]) for line in reply.text.split("\n") if "{" in line)
         assert first["choices"][0]["delta"] == {"role": "assistant", "content": None}

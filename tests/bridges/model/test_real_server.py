@@ -9,7 +9,8 @@ from bridges.declare import capabilities
 from tests.support import llama
 from tests.support.zoo import Zoo
 
-pytestmark = pytest.mark.timeout(900)
+# The thin model never stops by itself. With these it says OK, and then prefers the end of its turn.
+SAY_OK = {"logit_bias": [["OK", 2000], [2, 1000]], "presence_penalty": 2000, "repeat_last_n": 1}
 EVERY_TOOL = """
     from souls.hermes.provider import for_any_grammar
     import json
@@ -21,7 +22,7 @@ EVERY_TOOL = """
 
 @pytest.fixture(scope="module")
 def server():
-    with llama.running(window=2048) as server:
+    with llama.running("thin", window=2048) as server:
         yield server
 
 
@@ -30,13 +31,14 @@ def zoo(tmp_path_factory, server):
     zoo = Zoo(tmp_path_factory.mktemp("llama"))
     try:
         zoo.up().cli("model", "set", "--url", server.url, "--name", server.model)
-        yield zoo.configure({"model.max_tokens": 48, "model.extra": {"temperature": 0}})
+        yield zoo.configure({"model.max_tokens": 48, "model.extra": SAY_OK})
     finally:
         zoo.down()
 
 
 def test_model_test_makes_a_round_trip_and_finds_the_window(zoo):
-    said = zoo.cli("model", "test").stdout
+    with llama.running("whole", window=2048) as whole, zoo.configured({"model.url": whole.url, "model.extra": None}):
+        said = zoo.cli("model", "test").stdout
     assert "Tool call: works" in said and "Window: 2,048 tokens" in said and "$0.00 on your own server" in said
 
 
