@@ -21,6 +21,7 @@ from identities.secrets import Mask
 from zoolib.errors import ZooError
 
 EXIT_SECONDS = 2  # From the end of a program's output to its exit.
+MASKED_LOGINS = 32  # A server may echo the token with which its session began, and that may still hold.
 _WORKER = "bridges.mcp.worker.main"
 
 
@@ -70,7 +71,8 @@ async def to_url(
         if not (login and login.refresh):
             raise ZooError("there is no login to refresh")
         mask.forget(_secrets_of(recent))
-        recent[:] = [recent[-1], login.renewed(tokens)]
+        recent.append(login.renewed(tokens))
+        del recent[:-MASKED_LOGINS]
         mask.learn(_secrets_of(recent))
         await keep(recent[-1])
 

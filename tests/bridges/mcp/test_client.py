@@ -14,12 +14,13 @@ import pytest
 from mcp.server.auth.provider import RefreshToken
 from mcp.shared.auth import OAuthClientInformationFull
 
+from bridges.host import calling
 from bridges.host.outer_tunnel import dial_through
 from bridges.host.sandboxes import Mount, Program
 from bridges.mcp import calls
 from bridges.mcp.calls import ToolCall
 from bridges.mcp.client import Client, Unreachable
-from bridges.mcp.links import to_program, to_url
+from bridges.mcp.links import MASKED_LOGINS, to_program, to_url
 from bridges.mcp.login import Login
 from bridges.mcp.process import ClientProcess
 from bridges.mcp.worker import transports
@@ -114,6 +115,17 @@ def test_an_http_client_reaches_its_server_and_its_token_endpoint_and_no_other_p
         other.serve("/")
         assert json.loads(asyncio.run(run()).output) == [True, True, False]
         assert (len(server.sent), len(issuer.sent), other.sent) == (1, 1, [])
+
+
+def test_a_token_stays_masked_for_many_refreshes():
+    async def run():
+        login = Login(url="http://127.0.0.1:1/", access="token-0-of-many", refresh="r", token_url="http://127.0.0.1:1/")
+        async with to_url(Programs(), "s", login.url, login, lambda _: asyncio.sleep(0)) as link:
+            for n in range(1, MASKED_LOGINS + 1):
+                await link.served["keep"](calling.pack({"access": f"token-{n}-of-many", "refresh": "r"}))
+            return link.mask("token-0-of-many token-1-of-many")
+
+    assert asyncio.run(run()) == "token-0-of-many [secret]"
 
 
 def test_tls_is_checked_against_the_servers_own_name_and_a_dead_server_is_named(tmp_path, monkeypatch):
