@@ -24,7 +24,7 @@ WEIGHED = {  # Each service with a `commit`. Those that drop what an operator wo
     *("bridges/dataspace/service.py", "bridges/files/service.py", "bridges/mcp/service.py"),
     *("bridges/nostr/operator_dms.py", "bridges/peers/policy.py", "bridges/gateway/service.py"),
     *("bridges/changes/marks/upkeep.py", "bridges/host/service.py", "bridges/objects/service.py"),
-    "bridges/activitypub/handles.py",
+    *("bridges/activitypub/handles.py", "bridges/nostr/service.py"),
 }
 
 
