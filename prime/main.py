@@ -89,7 +89,7 @@ async def _serve(home: Home) -> Database:
 
 
 def main() -> None:
-    heap.share_among_threads()
+    heap.keep_compact()
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(DESCRIPTORS, hard)), hard))
     logging.basicConfig(level=logging.INFO)
