@@ -20,11 +20,11 @@ from prime.home.setup import write_first_settings
 from prime.settings import edit
 from prime.settings.paths import quick_roots
 from prime.supervision import launch
-from tests.support import commands
+from tests.support import preloaded
 from zoolib.database import Database
 
 ZOO = [sys.executable, "-P", "-m", "prime.cli.main"]
-_READ_AFTER_IMPORTS = {"PATH", "HOME", "ZOO_HOME", "TZ"}
+_READ_AFTER_IMPORTS = {"PATH", "HOME", "ZOO_HOME", "TZ", "SSL_CERT_FILE"}
 _TEXT = {"capture_output": True, "text": True}
 
 
@@ -71,7 +71,7 @@ class Zoo:
     def cli(self, *arguments, status=0, input=""):
         words = list(map(str, arguments))
         if self.thrifty and self.command is ZOO and self.environment.keys() <= _READ_AFTER_IMPORTS:
-            done = commands.run(words, self.environment, input)
+            done = preloaded.run(words, self.environment, input)
         else:
             done = subprocess.run([*self.command, *words], env=self.environment, input=input, check=False, **_TEXT)
         assert status is None or done.returncode == status, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
