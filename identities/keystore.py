@@ -72,6 +72,15 @@ class KeyStore:
                 self._folder.write(f"{_IN_USE}/{identity}", b"", sync=False)
         return key
 
+    def version(self, identity: str) -> object:
+        """Give a value that changes whenever one of the identity's files does."""
+        found = []
+        for path in (*_files(identity), f"{_IN_USE}/{identity}"):
+            with suppress(OSError):
+                file = os.lstat(f"{self._folder.root}/{path}")
+                found.append((path, file.st_ino, file.st_size, file.st_mode, file.st_ctime_ns))
+        return found
+
     def require_new(self, identity: str) -> None:
         """Raise if an identity with no key has had one. A new key would be a new npub, which nobody follows."""
         if self._folder.exists(f"{_IN_USE}/{identity}"):
@@ -167,10 +176,7 @@ def _is_secret(path: str) -> bool:
 
 
 def _is_of(key: Key, path: str, text: str) -> bool:
-    """Say whether a file's text belongs to `key`.
-
-    Every reload reads every key, so a file that is spelled as we write it is not parsed.
-    """
+    """Say whether a file's text belongs to `key`. One that is spelled as we write it needs no parsing."""
     if text.strip() == _SPELLINGS[os.path.basename(path)](key):
         return True
     return (_public_of_secret if _is_secret(path) else _public)(text) == key.public
