@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from xml.etree.ElementTree import fromstring
 from zipfile import ZipFile
 
-_DATES = (*range(14, 23), *range(27, 37), 45, 47, *range(50, 59))
-_BUILT_IN = {"9": "%", "10": "%", "46": "[h]"} | dict.fromkeys(map(str, _DATES), "d")
+_DATES = (*range(14, 18), 22, *range(27, 37), *range(50, 59))
+_BUILT_IN = {"9": "%", "10": "%", "47": "mm:ss.0"} | dict.fromkeys(map(str, _DATES), "d")
+_BUILT_IN |= dict.fromkeys(("18", "19", "20", "21", "45", "46"), "h")
 _LITERAL = re.compile(r'"[^"]*"|\[(?![hms]+\])[^\[\]]*\]|[\\_*].')  # Also colours, locales and padding.
 
 
@@ -26,10 +27,11 @@ def shown_number(text: str, code: str, is_1904: bool) -> str:
     """Show a stored number. It is rounded only to the 15 digits that Excel shows."""
     with suppress(ValueError, OverflowError):
         number = float(text)
-        if "[" in code and number >= 0:
-            minutes, seconds = divmod(round(number * 86400), 60)
-            return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-        if re.search("[dyhs]|mm", code) and number >= 0:
+        if re.search(r"[\[hs]", code) and not re.search("[dy]", code) and number >= 0:  # A time, or a length of time.
+            minutes, milliseconds = divmod(round(number * 86400, 3 if "s.0" in code else 0) * 1000, 60_000)
+            seconds = f"{milliseconds / 1000:06.3f}".removesuffix(".000")
+            return f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds}"
+        if re.search("[dy]|mm", code) and number >= 0:
             epoch = datetime.fromisoformat("1904-01-01" if is_1904 else "1899-12-30")
             when = str(epoch + timedelta(seconds=round(number * 86400)))
             return when[11:] if number < 1 else when.removesuffix(" 00:00:00")

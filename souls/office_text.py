@@ -33,7 +33,8 @@ def _part(package: ZipFile, name: str) -> Iterator[str]:
     """Yield the lines of one part, with the addresses of its links, and then those of its charts and diagrams."""
     tree, related = fromstring(package.read(name)), _relations(package, name)
     for link in tree.findall(".//{*}hyperlink"):
-        if (target := related.get(_reference(link))) and _words(link) != target:
+        # Each address is shown once, or many links to a long one would fill the memory.
+        if (target := related.pop(_reference(link), None)) and _words(link) != target:
             SubElement(link, "t").text = f" ({target})"
     yield from _blocks(tree)
     for target in dict.fromkeys(related.values()):

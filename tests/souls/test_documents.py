@@ -80,10 +80,19 @@ def test_a_word_file_keeps_what_stands_beside_its_words():
     ]
 
 
+def test_an_address_that_many_links_share_is_shown_once():
+    links = "<hyperlink r:id='a'><r><t>here</t></r></hyperlink>" * 3
+    parts = {"word/document.xml": f"<a {RELATED}><p>{links}</p></a>", "[Content_Types].xml": ""}
+    parts["word/_rels/document.xml.rels"] = relations(a="https://example.org/t")
+    assert extract(package(parts), "a.docx").count("example.org") == 1
+
+
 @pytest.mark.parametrize(
     ("code", "stored", "shown"),
     [
         ("hh:mm", "6.25E-2", "01:30:00"),
+        ("h:mm", "1.5", "36:00:00"),
+        ("mm:ss.000", "9.65925925925926E-4", "00:01:23.456"),
         ("[h]:mm", "1.5625", "37:30:00"),
         ("0.0%", "0.155", "15.5%"),
         ("00000", "1234", "01234"),
