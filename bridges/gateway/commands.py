@@ -40,6 +40,9 @@ class _ReplyDetails(TypedDict):
     message: str  # The id of the one that asked.
 
 
+LEAST_PIECE_CHARS = 1000  # A long reply arrives in pieces, and a quote of this size is one of them.
+
+
 @dataclass(eq=False)
 class ChatCommands(ReplyChannel, ProgressChannel):
     roster: Config[Roster]
@@ -52,7 +55,7 @@ class ChatCommands(ReplyChannel, ProgressChannel):
     platforms: PlatformPool
     runner: CommandRunner
     # By platform and sender, the conversation and the words of the latest reply.
-    _latest: dict[tuple[str, str], tuple[str | None, set[str]]] = field(default_factory=dict, init=False)
+    _latest: dict[tuple[str, str], tuple[str | None, str]] = field(default_factory=dict, init=False)
 
     def take(self, pair: Pair, heard: Heard, files: Sequence[Attachment], soul: str) -> commands.Command | None:
         """Do what a message asks that needs no waiting, and give the command if there is more to do."""
@@ -94,9 +97,9 @@ class ChatCommands(ReplyChannel, ProgressChannel):
 
     def _quotes_latest(self, pair: Pair, command: commands.Command, quoted: str) -> bool:
         """Say whether a quote is the conversation's latest reply. The model has that, and a copy would add labels."""
-        thread, said = self._latest.get((pair["platform"], pair["sender"]), (None, set()))
+        thread, said = self._latest.get((pair["platform"], pair["sender"]), (None, ""))
         words = _words_of(quoted)
-        return thread == command.thread and words <= said and 2 * len(words) > len(said)
+        return thread == command.thread and (words == said or (len(words) > LEAST_PIECE_CHARS and words in said))
 
     async def answer(self, command: commands.Command, *, is_resumed: bool) -> list[str]:
         if command.name == "approvals":
@@ -147,9 +150,9 @@ class ChatCommands(ReplyChannel, ProgressChannel):
         return command
 
 
-def _words_of(text: str) -> set[str]:
-    """Give the words of a text, which stay the same when a platform formats it."""
-    return set(re.findall(r"[^\W_]+", text))
+def _words_of(text: str) -> str:
+    """Give the words that stay the same when a platform formats a text: all but addresses and a block's language."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"https?://\S+|```\w+", "", text)))
 
 
 def _show_pending(pending: list[Approval]) -> list[str]:
