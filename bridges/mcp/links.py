@@ -21,7 +21,7 @@ from identities.secrets import Mask
 from zoolib.errors import ZooError
 
 EXIT_SECONDS = 2  # From the end of a program's output to its exit.
-MASKED_LOGINS = 32  # A server may echo the token with which its session began, and that may still hold.
+MASKED_LOGINS = 32  # The latest, beside the first. A server may echo the token with which its session began.
 _WORKER = "bridges.mcp.worker.main"
 
 
@@ -72,7 +72,7 @@ async def to_url(
             raise ZooError("there is no login to refresh")
         mask.forget(_secrets_of(recent))
         recent.append(login.renewed(tokens))
-        del recent[:-MASKED_LOGINS]
+        del recent[1:-MASKED_LOGINS]
         mask.learn(_secrets_of(recent))
         await keep(recent[-1])
 

@@ -121,11 +121,11 @@ def test_a_token_stays_masked_for_many_refreshes():
     async def run():
         login = Login(url="http://127.0.0.1:1/", access="token-0-of-many", refresh="r", token_url="http://127.0.0.1:1/")
         async with to_url(Programs(), "s", login.url, login, lambda _: asyncio.sleep(0)) as link:
-            for n in range(1, MASKED_LOGINS + 1):
+            for n in range(1, MASKED_LOGINS + 2):
                 await link.served["keep"](calling.pack({"access": f"token-{n}-of-many", "refresh": "r"}))
-            return link.mask("token-0-of-many token-1-of-many")
+            return link.mask("token-0-of-many token-1-of-many token-2-of-many")
 
-    assert asyncio.run(run()) == "token-0-of-many [secret]"
+    assert asyncio.run(run()) == "[secret] token-1-of-many [secret]"
 
 
 def test_tls_is_checked_against_the_servers_own_name_and_a_dead_server_is_named(tmp_path, monkeypatch):
