@@ -78,9 +78,13 @@ def backup(
     if remote:
         jobs["git"] = partial(backups.to_git, remote, lock)
     failures = []
+    is_elsewhere = {
+        "file": bool(to and rules.folder),
+        "git": bool(rules.git) and remote != _remote(rules.git, home.root),
+    }
     for kind, job in jobs.items():
         # A backup to another place says nothing of the scheduled one, so it must not raise or clear its alert.
-        alerts = configured or not (rules.folder if kind == "file" else rules.git)
+        alerts = not is_elsewhere[kind]
         if error := _attempt(home, kind, job, stamps=configured, alerts=alerts, as_json=as_json):
             failures.append(error)
     if failures:

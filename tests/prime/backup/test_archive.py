@@ -315,3 +315,13 @@ def test_tool_configs_come_back_inside_the_home(source, file, elsewhere, tmp_pat
     assert list(backups(source).to_file(file, LOCK).left_out) == ["tool-configs/home/.absent"]
     bring_back(file, elsewhere)
     assert tree(elsewhere.root / "tool-configs/home/.config") == tree(tmp_path / ".config")
+
+
+def test_a_backup_to_the_configured_remote_by_its_name_clears_its_alert(source, tmp_path):
+    Database(source.roots.database).close()
+    source.configure({"backup.recipients": [RECIPIENT], "backup.git": str(remote := tmp_path / "remote.git")})
+    source.cli("backup", status=1)
+    assert open_alerts(source) == ["backup:git"]
+    subprocess.run(["git", "init", "-q", "--bare", remote], check=True)
+    source.cli("backup", "--git", remote)
+    assert open_alerts(source) == []
