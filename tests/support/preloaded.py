@@ -1,7 +1,8 @@
 """Runs `zoo`, and the programs that it starts, in forks of a process that has done their imports.
 
-Importing is most of their time. The processes and their parents are the usual ones: only the `exec` is left out. A
-sandboxed program is always executed, and so is every part of a Zoo that was given variables of its own.
+Importing is most of their time. The processes and their parents are the usual ones, but each holds the modules of all,
+and Hermes was loaded with another home. A sandboxed program is always executed, and so is every part of a Zoo that was
+given variables of its own.
 """
 
 import atexit
@@ -66,7 +67,9 @@ def _serve(orders):
     """Fork a command for each order, and tell how it has ended."""
     from select import select
 
-    running = {}
+    from prime.sandbox.linux import die_with_parent
+
+    running, server = {}, os.getpid()
     while True:
         for ready in select([orders, *running], [], [])[0]:
             if ready is not orders:
@@ -83,6 +86,7 @@ def _serve(orders):
             if not (pid := os.fork()):
                 for standard, descriptor in enumerate(streams):
                     os.dup2(descriptor, standard)
+                die_with_parent(server)
                 arguments, environment, directory = json.loads(order)
                 os.chdir(directory)
                 _become(COMMAND, arguments, environment)
@@ -113,7 +117,10 @@ def _become(module, arguments, environment, keep=()):
         sys.modules[module].main()
         status = 0
     except SystemExit as end:
-        status = end.code if isinstance(end.code, int) else print(end.code, file=sys.stderr) or 1
+        if isinstance(end.code, int | None):
+            status = end.code or 0
+        else:
+            print(end.code, file=sys.stderr)
     except BaseException:  # noqa: BLE001
         traceback.print_exc()
     finally:
