@@ -6,6 +6,7 @@ import sqlite3
 import threading
 from collections import defaultdict
 from contextlib import closing, suppress
+from itertools import groupby
 
 import psutil
 import pytest
@@ -70,7 +71,7 @@ class Story:
         self.zoo, self.telegram, self.step = zoo, telegram, step
         self.prime, self.has_killed, self._lock = psutil.Process(zoo.status()["prime"]["pid"]), False, threading.Lock()
         self.url, self.fact = f"http://{site.host}/{step}", f"Bees dance at {step}."
-        self.asked = defaultdict(list)  # The requests to the model by soul, less those that the kill may have cut.
+        self.asked = defaultdict(list)  # The requests to the model by soul.
         site.pages[f"/{step}"] = self._page
         telegram.before, telegram.after = self._before, self._after
 
@@ -83,8 +84,6 @@ class Story:
             until(lambda: is_gone(self.prime))
             if step in BETWEEN_COMMITS:
                 sql(self.zoo, "DROP TRIGGER hold")
-            for requests in self.asked.values():
-                del requests[-1:]
             self.zoo.supervisorctl("start", "prime")  # Sooner than its backoff, which grows with each kill.
             self.has_killed = True
             return True
@@ -166,4 +165,5 @@ def test_one_page_one_post_and_one_answer(zoo, model, world, step):
     assert shown("All done") == [f"All done: {story.fact}"]
     asked, decided = shown("Approval")
     assert "wants to use" in asked and not re.search("unknown|failed", decided)
-    assert all(len(set(calls)) == len(calls) for calls in story.asked.values()), "a finished call was paid for twice"
+    for calls in story.asked.values():  # The one that the kill has cut is made again, right after itself.
+        assert len(calls) - 1 <= len(set(calls)) == len(list(groupby(calls))), "a finished call was paid for twice"
