@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-from asyncio.subprocess import Process
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from bridges.browser.chromium import find_chromium
 from bridges.browser.messages import Reply, Step
 from bridges.declare import Call
 from bridges.host.pipes import last_words
-from bridges.host.sandboxes import Program, Sandboxes
+from bridges.host.sandboxes import Process, Program, Sandboxes
 from bridges.network.browsing import Told
 from bridges.network.service import ProxyService
 from bridges.run import Run
@@ -131,7 +130,6 @@ class Sessions:
 
 async def _relay(session: _Session, program: Program, process: Process) -> None:
     """Pass steps to the driver one at a time, until it fails."""
-    assert process.stdin and process.stdout and process.stderr
     complaint = asyncio.create_task(last_words(process.stderr))
     try:
         while True:

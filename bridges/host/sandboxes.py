@@ -61,6 +61,18 @@ class Finished:
     output: str  # Both streams. Of a long one, the start and the end.
 
 
+class Process(Protocol):
+    """A program that runs in a sandbox of its own, with three pipes."""
+
+    stdin: asyncio.StreamWriter
+    stdout: asyncio.StreamReader
+    stderr: asyncio.StreamReader
+    returncode: int | None
+
+    async def wait(self) -> int:
+        """Give its exit status."""
+
+
 @dataclass(frozen=True)
 class Child:
     """A program in a sandbox that stays open."""
@@ -98,7 +110,7 @@ class Sandboxes(Protocol):
 
     enforced: bool
 
-    def start(self, program: Program) -> AbstractAsyncContextManager[asyncio.subprocess.Process]:
+    def start(self, program: Program) -> AbstractAsyncContextManager[Process]:
         """Start a program with three pipes.
 
         The caller must drain stderr too. No process of the sandbox outlives the block. If the program was killed for a

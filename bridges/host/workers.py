@@ -46,7 +46,6 @@ async def run_worker(
     The worker may call `served`, and `attend` gets the worker's own methods. Calls that are open at the end fail.
     """
     async with sandboxes.start(program) as process:
-        assert process.stdin and process.stdout and process.stderr
         vat = Vat()
         connection = PipeConnection(process.stdout, process.stdin.transport, limits)
         link = connection.link(vat, Peer("prime", "pipe"), {METHODS: vat.spawn(methods(served))}.get)

@@ -37,7 +37,6 @@ class Link:
 async def to_program(sandboxes: Sandboxes, name: str, program: Program) -> AsyncIterator[Link]:
     async with sandboxes.start(program) as process:
         stdin, stdout, stderr = process.stdin, process.stdout, process.stderr
-        assert stdin and stdout and stderr
         reading = asyncio.Lock()
 
         async def read(_: None) -> bytes:

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from urllib.parse import urlsplit
 
 from bridges.host.fetch import text_of
 from bridges.host.pipes import last_words
-from bridges.host.sandboxes import Program, Sandboxes
+from bridges.host.sandboxes import Process, Program, Sandboxes
 from zoolib.document_kinds import sniffed_suffix
 from zoolib.errors import ZooError
 from zoolib.startup import command_for
@@ -27,7 +26,7 @@ SPARE_SECONDS = 120
 
 Linger = Callable[[Coroutine[Any, Any, None]], object]
 
-_COMMAND = command_for("souls.page_reader")
+_READER = Program(command_for("souls.page_reader"), python=True, memory_mb=MEMORY_MB, may_run_unconfined=True)
 _TEXTUAL = re.compile(
     r"|text/.*|.*[/+](xml|json)|application/(x-)?(javascript|toml|yaml|sh|shellscript|ndjson|jsonl|sql|octet-stream)"
     r"|application/(csv|vnd\.ms-excel)"  # Many servers call a CSV file Excel's.
@@ -120,7 +119,7 @@ class PageReader:
         with suppress(TimeoutError, ZooError, OSError):  # The next page starts its own reader, and reports any fault.
             async with spare.stack:
                 try:
-                    spare.process = await spare.stack.enter_async_context(self._start())
+                    spare.process = await spare.stack.enter_async_context(self._sandboxes.start(_READER))
                     await asyncio.wait_for(spare.taken.wait(), SPARE_SECONDS)
                 finally:
                     if self._spare is spare:
@@ -135,28 +134,12 @@ class PageReader:
             async with spare.stack.pop_all():
                 yield spare.process
         else:
-            async with self._start() as process:
+            async with self._sandboxes.start(_READER) as process:
                 yield process
-
-    @asynccontextmanager
-    async def _start(self) -> AsyncIterator[Process]:
-        """Start the reader. Under `--no-sandbox` it is as unconfined as the souls are."""
-        if self._sandboxes.enforced:
-            async with self._sandboxes.start(Program(_COMMAND, python=True, memory_mb=MEMORY_MB)) as process:
-                yield process
-            return
-        process = await asyncio.create_subprocess_exec(*_COMMAND, stdin=PIPE, stdout=PIPE, stderr=PIPE, env={})
-        try:
-            yield process
-        finally:
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.communicate()
 
 
 async def _answer(process: Process, request: bytes) -> bytes:
     """Give the reader's output, or one byte more than may be kept."""
-    assert process.stdin and process.stdout and process.stderr
     process.stdin.write(request)
     process.stdin.close()
     complaint = asyncio.create_task(last_words(process.stderr))

@@ -27,10 +27,11 @@ _STAGE = "/tmp"  # Any folder will do: the new root is mounted there only inside
 _SAFE = linux.NO_SUID | linux.NO_DEVICES
 
 
-def confine(spec: Spec) -> None:
+def confine(spec: Spec, listen_for: int | None = None) -> None:
     """Enter the sandbox.
 
     It returns in a new process, pid 1 there, while the caller stays outside as its idle keeper.
+    `listen_for` is a Unix socket, to which the listeners of `spec.listen` are sent.
     """
     if spec.cgroup:
         Path(spec.cgroup, "cgroup.procs").write_text("0")
@@ -41,8 +42,8 @@ def confine(spec: Spec) -> None:
         Path("/proc/self", name).write_text(text)
     if spec.children and not spec.network:
         linux.raise_loopback()
-    if spec.listen_for is not None and not spec.network:
-        _hand_out_listeners(spec.listen, spec.listen_for)
+    if listen_for is not None and not spec.network:
+        _hand_out_listeners(spec.listen, listen_for)
     keeper = os.pidfd_open(os.getpid())
     if inner := os.fork():
         _keep(inner)

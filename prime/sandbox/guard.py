@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from asyncio.subprocess import Process
+import signal
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bridges.host.sandboxes import Program
 from prime.sandbox.bounds import Bound, Breach
+from prime.sandbox.keeper import Keeper
 
 LOOK_SECONDS = 0.1
 FILLED = "half of the free space on its disk went while it ran, so it was killed"
@@ -19,7 +20,7 @@ FILLED = "half of the free space on its disk went while it ran, so it was killed
 class Guard:
     program: Program
     bound: Bound
-    keeper: Process
+    keeper: Keeper
     is_shared: bool  # Whether several programs run in it. The others outlive one that takes too much memory.
     _news: list[str] = field(default_factory=list)
 
@@ -53,8 +54,7 @@ class Guard:
 
     def end(self, why: str) -> None:
         self._news.append(why)
-        with suppress(ProcessLookupError):
-            self.keeper.terminate()
+        self.keeper.signal(signal.SIGTERM)
 
     async def _watch_disks(self, folders: Sequence[Path]) -> None:
         """End the sandbox once half of the room on one of these disks has gone. The kernel bounds only each file."""

@@ -5,31 +5,27 @@ import json
 import os
 import socket
 import sys
-from asyncio.subprocess import PIPE, STDOUT, Process
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import Context
 from dataclasses import replace
 from pathlib import Path
 
 from bridges.host.pipes import last_words
-from bridges.host.sandboxes import PATH, UNCONFINED, Finished, Program, Sandbox
+from bridges.host.sandboxes import PATH, UNCONFINED, Finished, Process, Program, Sandbox
 from prime.sandbox import cgroups
 from prime.sandbox.bounds import bounded
 from prime.sandbox.guard import Guard
+from prime.sandbox.keeper import forked
 from prime.sandbox.opened import Opened
 from prime.sandbox.proxied import proxied
 from prime.sandbox.spawner import PACKET_BYTES
-from prime.sandbox.spec import Bind, Spec, network_binds, package_folder, python_binds, system_binds, tool_binds
+from prime.sandbox.spec import Bind, Spec, network_binds, python_binds, system_binds, tool_binds
 from zoolib.errors import Denied, ZooError
 
-MAX_LINE_BYTES = 8 << 20
 MOST_AT_ONCE = 4  # Of the programs that are run to their end.
-GRACE_SECONDS = 5
 MAX_FILE_MB = 4096
 MAX_DESCRIPTORS = 4096
-# -I and -S keep the environment and site-packages out, which also makes the start quick.
-_BOOT = "import sys; sys.path.append(sys.argv.pop()); from prime.sandbox.init import main; main(*sys.argv[1:])"
 
 
 class Programs:
@@ -45,11 +41,7 @@ class Programs:
 
     @asynccontextmanager
     async def start(self, program: Program) -> AsyncIterator[Process]:
-        if program.may_run_unconfined and not self.enforced:
-            async with _unconfined(program) as process:
-                yield process
-            return
-        async with self._launch(program, PIPE, PIPE) as guard:
+        async with self._launch(program, piped=True) as guard:
             try:
                 yield guard.keeper
             except Exception:
@@ -62,10 +54,9 @@ class Programs:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with ours, theirs:
             ours.setblocking(False)
-            async with self._launch(replace(program, command=()), theirs.fileno(), STDOUT, disks=True) as guard:
+            async with self._launch(replace(program, command=()), theirs.fileno()) as guard:
                 theirs.close()
                 if not await asyncio.get_running_loop().sock_recv(ours, PACKET_BYTES):
-                    assert guard.keeper.stdout
                     raise ZooError(await last_words(guard.keeper.stdout) or "the sandbox could not be made")
                 sandbox = Opened(ours, guard, _environment(program))
                 following = asyncio.create_task(sandbox.follow())
@@ -77,9 +68,8 @@ class Programs:
 
     async def run(self, program: Program, seconds: float, *, input: bytes = b"", keep: int = 20_000) -> Finished:
         output, status = _Ends(keep), None
-        async with self._room, self._launch(program, PIPE, STDOUT, disks=True) as guard:
+        async with self._room, self._launch(program) as guard:
             process = guard.keeper
-            assert process.stdin
             if input:
                 process.stdin.write(input)
             process.stdin.close()
@@ -90,33 +80,23 @@ class Programs:
             return Finished(status, output.text() + "".join(f"\n[{why}]" for why in news))
 
     @asynccontextmanager
-    async def _launch(self, program: Program, stdin: int, stderr: int, *, disks: bool = False) -> AsyncIterator[Guard]:
-        if not self.enforced:
+    async def _launch(self, program: Program, stdin: int | None = None, *, piped: bool = False) -> AsyncIterator[Guard]:
+        """Start a sandbox. A `piped` one keeps its errors apart from its output, and no disk is watched for it."""
+        if not (self.enforced or (piped and program.may_run_unconfined)):
             raise Denied(UNCONFINED)
-        with bounded(self.cgroup, program.memory_mb, program.tasks) as bound, proxied(program.proxy) as listen_for:
+        async with AsyncExitStack() as stack:
+            bound = stack.enter_context(bounded(self.cgroup, program.memory_mb, program.tasks))
+            listen_for = stack.enter_context(proxied(program.proxy))
             with os.fdopen(os.memfd_create("program"), "w+") as handover:
-                spec = replace(self._spec(program), cgroup=str(bound.cgroup or ""), listen_for=listen_for)
-                json.dump([list(program.command), spec.to_json()], handover)
+                spec = replace(self._spec(program), cgroup=str(bound.cgroup or ""))
+                json.dump([list(program.command), spec.to_json(), self.enforced], handover)
                 handover.seek(0)
-                arguments = map(str, (os.getpid(), handover.fileno(), package_folder("prime").parent))
-                keeper = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, *arguments),
-                    stdin=stdin,
-                    stdout=PIPE,
-                    stderr=stderr,
-                    env={},
-                    pass_fds=[handover.fileno(), *([listen_for] if listen_for else [])],
-                    start_new_session=True,
-                    limit=MAX_LINE_BYTES,
-                )
+                passed = [handover.fileno(), *([listen_for] if listen_for else [])]
+                keeper = await stack.enter_async_context(forked(passed, stdin, merged=not piped))
             guard = Guard(program, bound, keeper, is_shared=not program.command)
             # With no context it is in no soul's lane, where the soul could keep it waiting.
-            watching = asyncio.create_task(guard.watch(disks=disks), context=Context())
-            try:
-                yield guard
-            finally:
-                watching.cancel()
-                await _end(keeper)
+            stack.callback(asyncio.create_task(guard.watch(disks=not piped), context=Context()).cancel)
+            yield guard
 
     def _spec(self, program: Program) -> Spec:
         binds = [*(python_binds() if program.python else system_binds()), *tool_binds()]
@@ -140,25 +120,13 @@ class Programs:
         )
 
 
-@asynccontextmanager
-async def _unconfined(program: Program) -> AsyncIterator[Process]:
-    """Start a plain process. It must exit by itself when its input closes, as a worker does."""
-    process = await asyncio.create_subprocess_exec(
-        *program.command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=_environment(program), cwd="/", limit=MAX_LINE_BYTES
-    )
-    try:
-        yield process
-    finally:
-        await _end(process)
-
-
 def _environment(program: Program) -> dict[str, str]:
     path = [os.path.dirname(sys.executable), *PATH] if program.python else PATH
     return {"PATH": ":".join(path), "HOME": "/tmp", "TMPDIR": "/tmp", "LANG": "C.UTF-8", **program.environment}
 
 
 async def _follow(process: Process, output: "_Ends") -> int:
-    while process.stdout and (block := await process.stdout.read(1 << 16)):
+    while block := await process.stdout.read(1 << 16):
         output.add(block)
     return await process.wait()
 
@@ -166,28 +134,6 @@ async def _follow(process: Process, output: "_Ends") -> int:
 def _raise_if_killed(guard: Guard) -> None:
     if news := guard.news():
         raise ZooError("; ".join(news))
-
-
-async def _end(keeper: Process) -> None:
-    """End a sandbox and wait for it.
-
-    Asked to end, the keeper kills pid 1 and waits for it, and pid 1 is the last to go.
-    """
-    for stop in (keeper.terminate, keeper.kill):
-        with suppress(ProcessLookupError):
-            stop()
-        with suppress(TimeoutError):
-            # In a cancelled task, `asyncio.timeout` raises no TimeoutError before Python 3.11.3.
-            ended = asyncio.gather(keeper.wait(), _drain(keeper.stdout), _drain(keeper.stderr))
-            await asyncio.wait_for(ended, GRACE_SECONDS)
-            return
-
-
-async def _drain(stream: asyncio.StreamReader | None) -> None:
-    """Read a pipe to its end, since asyncio reports an exit only then."""
-    with suppress(RuntimeError):  # The caller is still reading it.
-        while stream and await stream.read(1 << 16):
-            pass
 
 
 class _Ends:

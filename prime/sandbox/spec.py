@@ -49,7 +49,6 @@ class Spec:
     children: bool = False  # Whether it may start processes and execute programs.
     network: bool = False
     listen: list[tuple[str, int]] = field(default_factory=list)  # Where on its loopback the proxy takes connections.
-    listen_for: int | None = None  # The descriptor of a Unix socket, to which those listeners are sent.
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

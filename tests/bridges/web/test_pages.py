@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -160,7 +161,9 @@ def test_menus_are_set_apart_and_no_word_is_lost(html, content, menus):
 
 
 def test_a_spare_reader_serves_one_page_and_ends_with_its_owner(monkeypatch):
-    monkeypatch.setattr(pages, "_COMMAND", ["sh", "-c", "echo; ls /tmp; touch /tmp/used; tail -n 1"])
+    monkeypatch.setattr(
+        pages, "_READER", replace(pages._READER, command=["sh", "-c", "echo; ls /tmp; touch /tmp/used; tail -n 1"])
+    )
     reader, owned = pages.PageReader(Programs()), []
 
     async def read_one(text):
@@ -199,9 +202,11 @@ def test_a_damaged_document_is_named():
 
 
 def test_a_reader_that_hangs_or_floods_is_ended(monkeypatch):
-    monkeypatch.setattr(pages, "_COMMAND", ["yes"])
+    monkeypatch.setattr(pages, "_READER", replace(pages._READER, command=["yes"]))
     assert read("text/html", b"a").text.endswith("bytes of text]")
-    monkeypatch.setattr(pages, "_COMMAND", [sys.executable, "-c", "import signal; signal.pause()"])
+    monkeypatch.setattr(
+        pages, "_READER", replace(pages._READER, command=[sys.executable, "-c", "import signal; signal.pause()"])
+    )
     monkeypatch.setattr(pages, "READ_SECONDS", 0.3)
     with pytest.raises(ZooError, match="so tangled"):
         read("text/html", b"a" * 1_000_000)

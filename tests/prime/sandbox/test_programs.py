@@ -1,15 +1,18 @@
 import asyncio
 import os
+import signal
 import socket
 import sys
+from contextlib import AsyncExitStack
 
 import psutil
 import pytest
 
 from bridges.host.sandboxes import Mount, Program
-from prime.sandbox import guard
+from prime.sandbox import guard, keeper
 from prime.sandbox.programs import Programs
-from zoolib.errors import Denied
+from tests.support.zoo import is_gone, until
+from zoolib.errors import Denied, ZooError
 
 
 def sh(script, seconds=60, keep=20_000, **options):
@@ -119,3 +122,63 @@ def test_an_open_sandbox_gives_a_program_only_its_descriptors_and_outlives_a_mis
 
     statuses, (missing, *rest) = asyncio.run(two_programs())
     assert statuses == [127, 0] and "no-such-program cannot be run" in missing and rest == ["1", "2", "y"]
+
+
+def launcher():
+    sh("true")
+    return psutil.Process(keeper._launcher()[0].pid)
+
+
+def test_sandboxes_that_start_together_hold_nothing_of_each_other():
+    async def crowd():
+        async with AsyncExitStack() as stack:
+            starts = (Programs().start(Program(["cat"])) for _ in range(20))
+            cats = await asyncio.gather(*map(stack.enter_async_context, starts))
+            for number, cat in enumerate(cats):  # Each ends only if no later one holds its pipe.
+                cat.stdin.write(b"%d" % number)
+                assert await cat.stdout.readexactly(len(str(number))) == b"%d" % number
+                assert psutil.Process(cat.pid).num_fds() == 4  # Its streams, and a handle on itself.
+                cat.stdin.close()
+                assert (await cat.stdout.read(), await cat.wait()) == (b"", 0)
+
+    forker = launcher()
+    before = psutil.Process().num_fds(), forker.num_fds()
+    asyncio.run(crowd())
+    assert psutil.Process().num_fds() <= before[0]
+    until(lambda: forker.num_fds() <= before[1])
+
+
+def test_a_killed_launcher_takes_its_sandboxes_along_and_is_replaced():
+    async def orphan():
+        async with Programs().start(Program(["sh", "-c", "echo; sleep 600"])) as process:
+            await process.stdout.readline()
+            family = psutil.Process(process.pid).children(recursive=True)
+            first.kill()
+            return await process.wait(), family
+
+    first = launcher()
+    status, family = asyncio.run(orphan())
+    assert status == -signal.SIGKILL and family
+    until(lambda: all(map(is_gone, [first, *family])))
+    assert launcher() != first and sh("exit 3").status == 3
+
+
+@pytest.mark.parametrize("ending", ["thaw", "kill"])
+def test_a_start_that_is_cut_while_the_launcher_stands_still_leaves_nothing(ending, monkeypatch):
+    async def cut():
+        starting = asyncio.create_task(Programs().run(Program(["sleep", "600"]), 600))
+        await ordered.wait()
+        if ending == "kill":
+            frozen.kill()
+        else:
+            starting.cancel()
+            frozen.resume()
+        await starting
+
+    frozen, ordered, order = launcher(), asyncio.Event(), keeper._order
+    others = set(frozen.children())
+    frozen.suspend()
+    monkeypatch.setattr(keeper, "_order", lambda descriptors: (order(descriptors), ordered.set()))
+    with pytest.raises(ZooError if ending == "kill" else asyncio.CancelledError):
+        asyncio.run(cut())
+    assert until(lambda: is_gone(frozen)) if ending == "kill" else set(frozen.children()) <= others
