@@ -91,9 +91,17 @@ class ScriptedModel(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """As a hosted model does, it keeps the connection after a whole reply."""
+
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def parse_request(self):
+        self.close_connection = True
+        return not self.server.closing.is_set() and super().parse_request()
+
     def do_GET(self):
         self._head(200 if self.path.endswith("/v1/models") else 404, {"content-type": "application/json"})
-        self.wfile.write(b'{"data": [{"id": "scripted"}]}')
+        self._write(b'{"data": [{"id": "scripted"}]}')
 
     def do_POST(self):
         request = Request(json.loads(self.rfile.read(int(self.headers["content-length"]))))
@@ -102,12 +110,12 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.script(request)
         if isinstance(reply, Raw):
             self._head(reply.status, {"content-type": "application/json"} | reply.headers)
-            self.wfile.write(reply.body.encode())
+            self._write(reply.body.encode())
         else:
             self._stream(Say(reply) if isinstance(reply, str) else reply)
 
     def _stream(self, say):
-        self._head(200, {"content-type": "text/event-stream"})
+        self._head(200, {"content-type": "text/event-stream"}, keep=say.then == "finish")
         for start in range(0, len(say.text), 24):
             self._event({"content": say.text[start : start + 24]})
         for index, (name, arguments) in enumerate(say.calls):
@@ -120,15 +128,20 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.hang_ups += 1
         elif say.then == "finish":
             self._event({}, "tool_calls" if say.calls else "stop", say.usage)
-            self.wfile.write(b"data: [DONE]\n\n")
+            self._write(b"data: [DONE]\n\n")
+            self._write(b"")
 
     def _event(self, delta, finish_reason=None, usage=None):
         chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}], "usage": usage}
-        self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+        self._write(f"data: {json.dumps(chunk)}\n\n".encode())
 
-    def _head(self, status, headers):
+    def _write(self, data):
+        self.wfile.write(data if self.close_connection else b"%x\r\n%s\r\n" % (len(data), data))
+
+    def _head(self, status, headers, keep=False):
         self.send_response(status)
-        for name, value in headers.items():
+        framing = {"transfer-encoding": "chunked"} if keep and not self.close_connection else {"connection": "close"}
+        for name, value in (headers | framing).items():
             self.send_header(name, value)
         self.end_headers()
 
