@@ -22,7 +22,7 @@ from zoolib.errors import ZooError
 
 EXIT_SECONDS = 2  # From the end of a program's output to its exit.
 MASKED_LOGINS = 32  # The latest, beside the first. A server may echo the token with which its session began.
-_WORKER = "bridges.mcp.worker.main"
+_WORKER = "bridges.mcp.worker.start"
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ def test_a_program_sees_only_its_own_folder_and_its_secret_reaches_no_soul(zoo, 
 
 
 def clients(zoo):
-    return [each for each in zoo.processes() if not is_gone(each) and "bridges.mcp.worker.main" in each.cmdline()]
+    return [each for each in zoo.processes() if not is_gone(each) and "bridges.mcp.worker.start" in each.cmdline()]
 
 
 def test_no_process_sees_anothers_secret_and_an_unused_server_has_none(zoo, notes):
