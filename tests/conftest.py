@@ -24,6 +24,16 @@ Zoo.thrifty = True
 LONGEST = ("test_month.py", "test_chaos.py", "test_peers.py", "test_disks.py")
 
 
+def pytest_configure(config):
+    """Leave out the slow tests, unless tests were chosen by a path, a word or a mark."""
+    if config.args_source is config.ArgsSource.TESTPATHS and not (config.option.keyword or config.option.markexpr):
+        config.option.markexpr = "not slow"
+
+
+def pytest_report_header(config):
+    return ["the slow tests are left out: run them with -m slow"] if config.option.markexpr == "not slow" else []
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     with importing():

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 # The file, a name in it, and a file in which mypy must then find fault with the name.
 RENAMES = [
@@ -19,6 +21,7 @@ RENAMES = [
 ]
 
 
+@pytest.mark.slow
 def test_a_breaking_rename_fails_mypy(tmp_path):
     if (ROOT / ".mypy_cache").is_dir():
         shutil.copytree(ROOT / ".mypy_cache", tmp_path / "cache")

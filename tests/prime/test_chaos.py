@@ -8,6 +8,7 @@ import pytest
 from tests.support.chaos.faults import LANES
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("cc"), reason="the clock that steps needs a C compiler")
 def test_nothing_is_lost_or_doubled_under_each_kind_of_fault():
     command = [sys.executable, "-m", "tests.bench.chaos", "0", "1"]  # A run needs a process of its own.

@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pytest
+
 from prime.broker.router import Router
 from prime.main import assemble
 from prime.oversight.service import Upkeep
@@ -86,6 +88,7 @@ def expected_slots(schedule):
     )
 
 
+@pytest.mark.slow
 def test_thirty_days_with_a_suspend_a_restart_and_clock_changes(new_zoo):
     changes = {"timezone": ZONE.key, "oversight.keep_days": 2, "souls.querant.schedule": "daily 02:30"}
     zoo = new_zoo.configure(changes | {"souls.courier.schedule": "every 6h"}).up("--all")

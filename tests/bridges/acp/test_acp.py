@@ -70,6 +70,7 @@ def eventually(condition):
     return asyncio.to_thread(until, condition)
 
 
+@pytest.mark.slow
 def test_an_editor_sees_text_and_tools_and_resumes_after_prime_restarts(zoo, model):
     answer = "The page is written, and the other one is not there to be read."
 

@@ -96,6 +96,7 @@ def propose(zoo, model, tool, **arguments):
     model.play("Noted.")
 
 
+@pytest.mark.slow
 def test_a_follower_gets_an_approved_post_though_its_server_fails_at_first(zoo, model, peer, scribe, web):
     zoo.call("pause")
     peer("follow", name="stranger", to=scribe)

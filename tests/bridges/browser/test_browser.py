@@ -137,6 +137,7 @@ def test_a_slip_in_a_form_is_mended_or_told(zoo, model, site):
     assert Steps(zoo, model, steps()).is_over
 
 
+@pytest.mark.slow
 def test_a_page_is_read_and_used_and_its_browser_ends_with_the_turn(zoo, model, site):
     site.serve("/data", "4.6", "text/plain")
     site.serve("/next", "<h1>Second</h1>")
@@ -195,6 +196,7 @@ def test_a_page_is_read_and_used_and_its_browser_ends_with_the_turn(zoo, model, 
     until(lambda: all(map(is_gone, running)))
 
 
+@pytest.mark.slow
 def test_a_form_waits_for_approval_and_then_goes_once_with_its_cookie(zoo, model, site):
     visits = iter(range(100))
     site.pages["/"] = lambda sent: (

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed"
 CANARY = "canary-7f3a91"
 
 
+@pytest.mark.slow
 def test_reading_is_free_and_typing_waits_and_reaches_one_host(zoo, model):
     zoo.add_soul("surfer", toml="daily_tokens = 100_000_000\n[caps]\nbrowser = true\nfiles = {wiki = 'ro'}")
     (zoo.shared / "wiki/plans.md").write_text(CANARY)

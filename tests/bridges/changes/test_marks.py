@@ -126,6 +126,7 @@ READS = [
 ]
 
 
+@pytest.mark.slow
 def test_every_way_to_learn_of_a_file_gives_its_labels_and_no_others(zoo, do):
     do("hear(); write('in/page.txt')")
     for expected in (OUTSIDE, BOTH):

@@ -26,6 +26,7 @@ def port(zoo):
     return open_websocket(zoo)
 
 
+@pytest.mark.slow
 def test_two_tabs_each_do_just_what_their_sturdyref_allows(zoo, model):
     if not CHROMIUM:
         pytest.skip("chromium is not installed")

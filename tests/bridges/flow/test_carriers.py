@@ -332,6 +332,7 @@ def test_a_signal_that_is_read_before_its_delivery_labels_its_reader(zoo, new_so
     assert first["outcome"] == "ok" and set(sources(zoo, reader, f" run {first['id']}")) == {"private"}
 
 
+@pytest.mark.slow
 def test_labels_outlast_a_backup_and_its_restore(new_zoo, model, tmp_path):
     zoo = new_zoo.use(model).up()
     zoo.add_soul("ada", DUTY, f'{CAPS}\ndataspace = {{assert = [{{kind = "pear"}}], observe = [{{kind = "pear"}}]}}')

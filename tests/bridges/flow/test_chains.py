@@ -101,6 +101,7 @@ def random_task(chance, site, paths, numbers):
     return soul, steps
 
 
+@pytest.mark.slow
 def test_a_fetch_waits_exactly_where_the_reference_model_says(zoo, site):
     chance, numbers, outcomes = random.Random(19), itertools.count(), []
     for chain in range(CHAINS):

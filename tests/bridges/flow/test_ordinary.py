@@ -222,6 +222,7 @@ def do(zoo, model, job):
     return len(asked) - job.usual
 
 
+@pytest.mark.slow
 def test_four_jobs_in_five_need_no_added_approval_and_none_needs_two(zoo, model, web):
     put(zoo, "wiki/plans.md", "A heat pump for the cellar.")
     for soul, lesson in LESSONS.items():

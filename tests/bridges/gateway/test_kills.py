@@ -17,6 +17,7 @@ from tests.support.duties import sql
 from tests.support.model import use
 from tests.support.nostr import Person, local_relay
 from tests.support.site import Site
+from tests.support.slow import slow_but
 from tests.support.zoo import is_gone, until
 
 HAND_OFFS = [("querant", "Research it."), ("scribe", "Write a page."), ("herald", "Post it.")]
@@ -132,7 +133,7 @@ class Story:
             self.reach("approval-is-shown" if "wants to use" in form["text"] else "")
 
 
-@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("step", slow_but(STEPS, "post-is-approved", "answer-arrives"))
 def test_one_page_one_post_and_one_answer(zoo, model, world, step):
     telegram, site, reader = world
     exchange(telegram, "new", "new conversation")

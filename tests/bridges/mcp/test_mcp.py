@@ -239,6 +239,7 @@ def test_a_server_that_cannot_start_is_not_added(zoo, notes):
         zoo.call("grant", soul="caller", cap="mcp", value="notes/*")
 
 
+@pytest.mark.slow
 def test_oauth_tokens_are_refreshed_and_stay_sealed(zoo, tracker):
     issuer = tracker.issuer
     issuer.lifetime = 25  # Near enough to its end that Prime refreshes it beforehand.

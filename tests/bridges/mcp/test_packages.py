@@ -84,6 +84,7 @@ def caller(zoo):
     return zoo.add_soul("caller", CALLER)
 
 
+@pytest.mark.slow
 @needs_npm
 def test_a_readmes_npx_server_is_downloaded_once_and_then_holds_only_its_grant(caller, zoo):
     with Site() as registry, Site() as site:

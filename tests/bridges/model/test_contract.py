@@ -9,6 +9,7 @@ import pytest
 from tests.support.documents import image
 from tests.support.providers import PROVIDERS, Call, Fault, Provider, Say, Usage
 from tests.support.providers.sign_in import ISSUERS
+from tests.support.slow import slow_but
 from tests.support.zoo import until
 
 PIXEL = (
@@ -75,7 +76,7 @@ SMUGGLED = {
 }
 
 
-@pytest.fixture(scope="module", params=PROVIDERS)
+@pytest.fixture(scope="module", params=slow_but(PROVIDERS, "deepseek", "anthropic", "openai"))  # One of each API.
 def provider(request, zoo):
     with Provider.start(request.param) as server:
         zoo.add_soul("clerk", DUTY, CAPS).configure({"budget.daily_cost": 1e6, "model.retry_seconds": 3})

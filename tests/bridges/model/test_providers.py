@@ -47,6 +47,7 @@ def test_grok_is_given_our_search_under_another_name_and_not_its_own(zoo, server
     assert zoo.run("seeker")["reply"] == "Found."
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)  # Each provider is looked up in a process of its own.
 def test_each_makes_a_round_trip_with_a_tool(zoo, servers):
     keyed = [known for known in known_providers() if known.key_variables and not known.signs_in]

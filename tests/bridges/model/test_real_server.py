@@ -36,12 +36,14 @@ def zoo(tmp_path_factory, server):
         zoo.down()
 
 
+@pytest.mark.slow
 def test_model_test_makes_a_round_trip_and_finds_the_window(zoo):
     with llama.running("whole", window=2048) as whole, zoo.configured({"model.url": whole.url, "model.extra": None}):
         said = zoo.cli("model", "test").stdout
     assert "Tool call: works" in said and "Window: 2,048 tokens" in said and "$0.00 on your own server" in said
 
 
+@pytest.mark.slow
 def test_every_tool_has_a_grammar(zoo, server):
     zoo.add_soul("lister", EVERY_TOOL)
     for method in (method for cls in capabilities().values() for method in cls.methods().values() if method.is_tool):

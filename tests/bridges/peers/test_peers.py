@@ -119,6 +119,7 @@ def link(zoo, name):
     return next(peer for peer in zoo.status()["peers"] if peer["name"] == name)
 
 
+@pytest.mark.slow
 def test_the_commands_pair_and_reach_a_peer(ant, bee):
     ant.cli("peers", "remove", "bee")
     with pytest.raises(UsageError, match="no peer named 'bee'"):

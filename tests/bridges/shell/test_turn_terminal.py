@@ -356,6 +356,7 @@ def has_venv():
     return python and not subprocess.run([python, "-c", "import ensurepip"], check=False).returncode
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not has_venv(), reason="the system's Python makes no venv")
 def test_a_venv_in_the_home_stays_active_and_serves_the_next_turn(turn):
     *_, script = turn("""

@@ -21,6 +21,7 @@ def site(zoo):
         yield site
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 def test_a_soul_searches_reads_a_table_a_pdf_and_an_app_and_writes_it_up(zoo, model, site):
     site.serve("/price", "3900", "application/json")

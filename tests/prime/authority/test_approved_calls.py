@@ -159,6 +159,7 @@ def test_a_question_for_a_soul_whose_model_was_revoked_leaves_a_denial(zoo, mode
     assert zoo.rows("SELECT 1 FROM audit WHERE event = 'denied' AND soul = 'sage' AND cap = 'model'")
 
 
+@pytest.mark.slow
 def test_posts_past_the_limit_of_approvals_wait_their_turn(zoo):
     zoo.settle()
     for number in range(210):

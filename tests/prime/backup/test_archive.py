@@ -223,6 +223,7 @@ def test_the_stock_tools_open_an_archive(source, file, tmp_path):
     assert tree(tmp_path / "out")["kapnet/keys"] == tree(source.home.root)["kapnet/keys"]
 
 
+@pytest.mark.slow
 def test_a_passphrase_opens_it_and_another_does_not():
     opener = Lock("correct horse").seal(io.BytesIO(b"text"), sealed := io.BytesIO())
     assert opener.open_bytes(sealed.getvalue()) == b"text"

@@ -6,6 +6,8 @@ import threading
 from contextlib import contextmanager
 from itertools import count
 
+import pytest
+
 from bridges.authority.credentials import store_pool
 from bridges.model.keys import model_credential
 from identities.secrets import SecretStore
@@ -42,6 +44,7 @@ def npubs(status):
     return {soul["name"]: soul["npub"] for soul in status["souls"]} | {"prime": status["prime"]["npub"]}
 
 
+@pytest.mark.slow
 def test_nothing_is_missing_after_a_lost_laptop(new_zoo, model, tmp_path):
     old, file, key = new_zoo.use(model), tmp_path / "zoo.age", write(tmp_path / "key.txt", f"{IDENTITY}\n")
     initialise(old.home, print)

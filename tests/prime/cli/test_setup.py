@@ -3,6 +3,8 @@
 import re
 from contextlib import closing
 
+import pytest
+
 from prime.settings.load import load
 from tests.support.chat_platforms import QQ, Discord, Telegram, WhatsApp
 from tests.support.terminal import Terminal
@@ -47,6 +49,7 @@ def test_a_pasted_key_an_arrow_and_skip_never_become_a_name(new_zoo):
     assert terminal.text.count("Skipped. The plain way: zoo ") == 8 and not new_zoo.home.root.exists()
 
 
+@pytest.mark.slow
 def test_it_leads_to_a_fleet_through_slips_and_an_interruption(new_zoo, model):
     zoo = new_zoo
     with Terminal(zoo, "setup") as terminal:
@@ -105,6 +108,7 @@ def test_it_takes_a_providers_key_and_never_shows_it(new_zoo):
     assert "with a key" in terminal.text and key not in new_zoo.home.settings_file.read_text()
 
 
+@pytest.mark.slow
 def test_it_asks_for_what_each_other_platform_needs_and_pairs_it(new_zoo):
     asked = {
         Discord: ["Token"],

@@ -37,6 +37,7 @@ def last(page):
     return page.locator(".bubble").last
 
 
+@pytest.mark.slow
 def test_a_conversation_outlasts_a_reload_and_earlier_ones_are_listed(zoo, model, page):
     model.play("Of another day.", "The first answer.", "The second answer.")
     zoo.ask("scribe", "An earlier one?")

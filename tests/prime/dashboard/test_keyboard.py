@@ -9,6 +9,7 @@ from tests.support.browser import CHROMIUM, chromium
 from tests.support.dashboard import draft
 from tests.support.firefox import FIREFOX, firefox
 from tests.support.model import Raw, use
+from tests.support.slow import slow_but
 from tests.support.zoo import until
 
 FIND = """([selector, text]) => [...document.querySelectorAll(selector)]
@@ -52,7 +53,7 @@ class Typist:
         self.choose(".tabs a", tab)
 
 
-@pytest.fixture(scope="module", params=["chromium", "firefox"])
+@pytest.fixture(scope="module", params=slow_but(["chromium", "firefox"], "chromium"))
 def opened(request, zoo, tmp_path_factory):
     if not {"chromium": CHROMIUM, "firefox": FIREFOX}[request.param]:
         pytest.skip(f"{request.param} is not installed")

@@ -14,6 +14,7 @@ from tests.support.zoo import until
 from zoolib.errors import UsageError
 
 
+@pytest.mark.slow
 def test_a_task_grows_as_a_tree_and_is_cancelled_and_retried(zoo, model, page):
     model.play(use("file_list", path="wiki"), Say("Let me think about that for a while", then="stall"), "**Yes.**")
     task = zoo.call("detach", soul="courier", text="sage: is it wise?")["id"]

@@ -29,6 +29,7 @@ def hear(new_zoo, tmp_path):
         yield lambda start: until(lambda: (message := systemd.recv(4096).decode()).startswith(start) and message)
 
 
+@pytest.mark.slow
 def test_the_unit_takes_over_unless_it_cannot_start_and_no_restart_undoes_zoo_down(new_zoo, hear):
     zoo = new_zoo.up()
     by_hand = supervisor_pid(zoo.home)

@@ -124,6 +124,7 @@ def test_a_disk_that_fedora_has_mounted_is_used_or_else_pointed_to(new_zoo, medi
     assert f"at {fedora}/shared-rw, set paths.shared_rw" in disks.describe("shared_rw", media / "shared-rw")
 
 
+@pytest.mark.slow
 def test_under_systemd_the_zoo_waits_for_its_disks_and_is_vouched_for_only_while_well(new_zoo, tmp_path):
     zoo, shared, private = new_zoo, tmp_path / "shared", tmp_path / "private"
     initialise(zoo.configure({"paths.shared_rw": str(shared), "paths.private": str(private)}).home, print)

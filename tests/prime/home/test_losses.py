@@ -64,6 +64,7 @@ def test_a_lost_file_stops_all_that_would_hide_it_until_it_is_restored(used, nam
     used.cli("audit", "--verify")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["private/secrets.enc", "kapnet/secrets.key", "private/braid.db"])
 def test_lost_secrets_or_a_lost_braid_come_back_from_git_or_are_given_up(used, tmp_path, name):
     def held():

@@ -65,6 +65,7 @@ def waiting(zoo):
     return zoo.rows("SELECT * FROM approvals WHERE state = 'pending'")
 
 
+@pytest.mark.slow
 def test_a_coder_fixes_a_bug_and_opens_a_pull_request_with_two_approvals(zoo, forge, index, model, tmp_path):
     if subprocess.run(["/usr/bin/python3", "-c", "import ensurepip"], check=False).returncode:
         pytest.skip("python3-venv is not installed")

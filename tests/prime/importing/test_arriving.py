@@ -50,6 +50,7 @@ def web_secrets(zoo):
     return {(c.name, c.origin, c.soul, c.header): pool for c, pool in pools_in(secret_store(zoo.roots).read()).items()}
 
 
+@pytest.mark.slow
 def test_a_research_job_with_memories_runs_unattended_and_sends_nothing_elsewhere(zoo, model, tmp_path):
     with Site() as tides, Site() as bees, Site() as news, Site() as stranger:
         tides.pages["/today"] = lambda headers: (200, {}, "High at six." if headers["x-key"] == TOKEN else "Who?")

@@ -86,6 +86,7 @@ def a_day_passes(zoo):
     zoo.call("reload_settings")
 
 
+@pytest.mark.slow
 def test_the_morning_job_waits_for_its_grants_and_then_arrives_in_the_chat(new_zoo, model, tmp_path):
     zoo = new_zoo
     with closing(Telegram()) as telegram:

@@ -95,6 +95,7 @@ def test_a_slot_whose_disk_goes_in_mid_run_runs_when_it_is_back(new_zoo, tmp_pat
     until(lambda: not [cause for cause in zoo.alerts() if "clerk" in cause])
 
 
+@pytest.mark.slow
 def test_an_upgrade_under_the_zoo_is_a_fault_and_its_slot_runs_after_the_restart(new_zoo, tmp_path):
     code = tmp_path / "code"
     for name in installed.PACKAGES:

@@ -68,6 +68,7 @@ def play(zoo, model, *steps):
     return task, [message["content"] for message in model.requests[-1]["messages"] if message["role"] == "tool"]
 
 
+@pytest.mark.slow
 def test_a_folder_is_wrecked_and_undone(zoo, model, folder):
     before = picture(folder / "blog")
     plant = "git init -q made; git -C made config core.fsmonitor x; chmod 0 made/.git made"

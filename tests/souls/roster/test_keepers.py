@@ -166,6 +166,7 @@ def test_herald_drafts_a_marked_page_once(zoo, model):
     assert drafts(zoo)[-1] == "Worded anew."
 
 
+@pytest.mark.slow
 def test_herald_drafts_no_page_again_however_many_are_marked(new_zoo):
     zoo = new_zoo.up()
     zoo.settle()

@@ -19,6 +19,7 @@ def labels_of(zoo, title):
     return set(zoo.call("file_labels", path=str(note))["labels"])
 
 
+@pytest.mark.slow
 def test_the_duties_run_day_after_day_through_edits_a_restore_and_an_upgrade(new_zoo, site, tmp_path):
     def day(zoo, title):
         item = f"<item><title>{title}</title><link>/{title}</link></item>"
