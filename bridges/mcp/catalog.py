@@ -53,6 +53,11 @@ def approved_tools(db: Database) -> set[str]:
     return {path for path, tool in tools.items() if tool.state == "approved"}
 
 
+def known_tools(db: Database, server: str) -> list[str]:
+    """Name the tools that a server has listed, approved or not. It writes nothing."""
+    return [tool.path for tool in Catalog(db).of(server)] if db.has(SCHEMA) else []
+
+
 class Catalog:
     def __init__(self, db: Database) -> None:
         self._db = db

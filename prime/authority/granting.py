@@ -22,6 +22,7 @@ from bridges.files.service import end_loans_outside
 from bridges.host.authority import HolderEntry, NewGrant, Scopes, ShownGrant
 from bridges.host.paths import Home
 from bus.signal import LOCAL, NAME
+from prime.authority.names import Names
 from prime.authority.reach import holdings, with_reach
 from prime.control.api import GrantApi
 from prime.home.setup import prime_key
@@ -58,6 +59,7 @@ class Granting(GrantApi):
     home: Home
     settings: Settings
     grants: Grants
+    db: Database
     clock: Clock
     reload: Callable[[], Awaitable[object]]  # Brings the grants into line with zoo.toml.
 
@@ -89,10 +91,10 @@ class Granting(GrantApi):
         if source and self._holder(source) == holder:
             raise UsageError(f"{holder} cannot be its own source; leave out --from")
         if source:
-            part = None if value is True else self._scope(cap, value)
+            part = None if value is True else self._scope(cap, value, before)
             grant = self.grants.derive(self._holder(source), holder, cap, part, limits)
         else:
-            grant = self.grants.give(holder, cap, self._scope(cap, value), limits)
+            grant = self.grants.give(holder, cap, self._scope(cap, value, before), limits)
         is_moot = bool(limits and before and not add and kind.narrows(grant.scope, before))
         if is_moot:  # Beside a standing grant that covers it, the limit would limit nothing.
             await self._set(holder, cap, _nothing_like(before))
@@ -131,7 +133,7 @@ class Granting(GrantApi):
 
     async def _grant_for_good(self, holder: str, cap: str, value: Any, before: Any, add: bool) -> NewGrant:
         if cap != "approve":
-            value = self._scope(cap, value)
+            value = self._scope(cap, value, before)
             value = capability_named(cap).join(before, value) if add and before else value
         elif not isinstance(value := _as_list(value), list):
             raise UsageError('approve is a list of capabilities and methods, such as ["publish", "file_write"]')
@@ -153,13 +155,18 @@ class Granting(GrantApi):
         await asyncio.to_thread(edit.change, self.home, {(*table, "caps", cap): value})
         await self.reload()
 
-    def _scope(self, cap: str, value: Any) -> Any:
+    def _scope(self, cap: str, value: Any, before: Any) -> Any:
+        """Parse a value, and check the names in it. An entry that was held `before` may stay."""
         kind = capability_named(cap)
         if any(get_origin(form) is list for form in (kind.scope, *get_args(kind.scope))):
             value = _as_list(value, numbers=cap == "publish")
         scope = kind.parse_scope(value)
         if cap == "files" and (fault := unknown_folder(self.settings, scope)):
             raise UsageError(f"files: {fault}")
+        names = Names(self.home, self.settings, self.grants, self.db)
+        for entry in scope if isinstance(scope, list) else ():
+            if not (isinstance(before, list) and entry in before):
+                names.require(cap, entry)
         if cap == "ask":
             return [n if n in ("*", "operator") or "@" in n else self.settings.soul_named(n) for n in scope]
         return scope
@@ -189,6 +196,6 @@ def while_down(home: Home, settings: Settings) -> Iterator[Granting]:
 
         grants.configure(peers | standing_caps(settings))
         end_loans_outside(grants, [*ROOTS, *settings.folders])
-        yield Granting(home, settings, grants, clock, reload)
+        yield Granting(home, settings, grants, db, clock, reload)
         checkpoint = checkpoints.following(last)
     checkpoints.write(checkpoint)

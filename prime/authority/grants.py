@@ -76,4 +76,4 @@ class GrantService(Service, GrantApi):
         return holders
 
     def _granting(self) -> Granting:
-        return Granting(self.home, self.settings(), self.grants, self.clock, self.reload_settings)
+        return Granting(self.home, self.settings(), self.grants, self.db, self.clock, self.reload_settings)

@@ -195,7 +195,8 @@ async def test_an_object_attached_by_sturdyref_gets_a_deadline_and_no_say_in_wha
         wiki = zoo.call("export", name="looped", **WIKI)["sturdyrefs"]["websocket"]
         objects = [{"name": "odd", "sturdyref": odd}, {"name": "wiki", "sturdyref": wiki}]
         objects.append({"name": "slow", "sturdyref": odd, "timeout_seconds": 0.2})
-        export = zoo.call("export", name="proxy", cap="objects", value=["odd", "wiki", "slow", "typo"])
+        with zoo.configured({"objects": [*objects, {"name": "typo", "sturdyref": odd}]}):
+            export = zoo.call("export", name="proxy", cap="objects", value=["odd", "wiki", "slow", "typo"])
         with zoo.configured({"objects": objects}):
             assert "no [[objects]] of zoo.toml is named 'typo'" in zoo.alerts()["object:typo"]
             async with holding(export) as proxy:

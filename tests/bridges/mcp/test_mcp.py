@@ -280,9 +280,12 @@ def test_a_public_server_may_name_only_https_for_its_sign_in(step):
         check_step(step, "https://example.org/mcp")
 
 
-def test_the_doctor_names_a_grant_that_reaches_no_tool(zoo, notes):
-    grant(zoo, "notes/note", "notes/ntoe")
-    ((state, text),) = CHECKS["mcp grants"](load(zoo.home), zoo.roots)
+def test_a_grant_that_reaches_no_tool_is_refused_and_the_doctor_names_one_in_the_settings(zoo, notes):
+    with pytest.raises(UsageError, match="Did you mean 'notes/note'"):
+        grant(zoo, "notes/note", "notes/ntoe")
+    with zoo.configured({"souls.caller.caps.mcp": ["notes/ntoe"]}):
+        zoo.call("grant", soul="caller", cap="mcp", value=["notes/ntoe", "notes/note"])
+        ((state, text),) = CHECKS["mcp grants"](load(zoo.home), zoo.roots)
     assert state == "warning" and "notes/ntoe" in text
 
 
