@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ from bridges.authority.audit import Audit
 from bridges.authority.grants import Grants
 from bridges.changes import undo
 from bridges.changes.api import ChangesApi, Undone
-from bridges.changes.entry import Author, Change, join, outermost
+from bridges.changes.entry import Author, Change, join
 from bridges.changes.ledger import Ledger
 from bridges.changes.marks.exposure import Exposure
 from bridges.changes.marks.service import Marks
@@ -30,7 +30,6 @@ from bridges.host.events import Topic
 from bridges.host.sandboxes import Mount
 from bridges.host.service import Service
 from bridges.run import Run
-from bus.labels import Labels, private
 from bus.log import SignalLog
 from bus.signal import OPERATOR
 from zoolib.clock import until_tick
@@ -145,21 +144,15 @@ class Changes(Service, ChangesApi):
 
     async def undo(self, task: str, keep: list[str] | None = None, force: bool = False, redo: bool = False) -> Undone:
         await self.record_changes()
-        ledger, earlier = await self._ledger(), self.marks.store.replaced_by(task)
-        keys = await asyncio.to_thread(self._keys_of, ledger.store, task)
-        labels = reduce(Labels.__or__, earlier.values(), private("files that were put back"))
-        with self.marks.opened(Writer(keys, labels, task, restores=earlier)) as writer:
+        ledger = await self._ledger()
+        keys = await asyncio.to_thread(undo.keys_of, ledger.store, self.marks, task)
+        with self.marks.undoing(task, keys) as writer:
             act = partial(undo.undo, ledger, task, keep=keep or (), force=force, redo=redo, writer=writer)
             done = await asyncio.to_thread(act)
         if done["undone"]:
             detail = f"task {task[:8]}: {counted(done['undone'], 'path')}{', by force' if force else ''}"
             self.audit.record(OPERATOR, "redone" if redo else "undone", "files", "", detail)
         return done
-
-    def _keys_of(self, store: Store, task: str) -> set[str]:
-        """Give the places that undoing a task could change, as labels know them."""
-        groups = [(self.marks.top(last.root), group) for last, group in undo.by_folder(store.records(task))]
-        return set(outermost(top.at(change.path).key for top, group in groups for change in store.changes(group)))
 
     async def _ledger(self) -> Ledger:
         """Give the ledger, once the records that a crash left open are closed."""

@@ -30,6 +30,7 @@ from bridges.changes.entry import (
     same_bytes,
 )
 from bridges.changes.ledger import Ledger
+from bridges.changes.marks.service import Marks
 from bridges.changes.marks.writer import Writer
 from bridges.changes.store import Record, Store, note_gap
 from bridges.changes.tree import Tree
@@ -52,6 +53,12 @@ def by_folder(records: Sequence[Record]) -> Iterator[tuple[Record, list[Record]]
 def standing(store: Store, records: Sequence[Record]) -> dict[str, list[Change]]:
     """Give the net changes that some records of one top folder have made."""
     return net(change for change in store.changes(records) if change.mark != "refused")
+
+
+def keys_of(store: Store, marks: Marks, task: str) -> set[str]:
+    """Give the places that undoing a task could change, as labels know them."""
+    groups = [(marks.top(last.root), group) for last, group in by_folder(store.records(task))]
+    return set(outermost(top.at(change.path).key for top, group in groups for change in store.changes(group)))
 
 
 def undo(

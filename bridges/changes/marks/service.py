@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -115,6 +115,12 @@ class Marks:
             if labels.outside:
                 await self.store.db.synced()
             yield writer
+
+    def undoing(self, task: str, keys: Collection[str]) -> AbstractContextManager[Writer]:
+        """Follow an undo, which gives each version that it brings back the labels that it had."""
+        earlier = self.store.replaced_by(task)
+        labels = reduce(Labels.__or__, earlier.values(), private("files that were put back"))
+        return self.opened(Writer(keys, labels, task, restores=earlier))
 
     @contextmanager
     def opened(self, writer: Writer) -> Iterator[Writer]:

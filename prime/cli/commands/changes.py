@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -86,17 +86,13 @@ def undo(home: Home, id: str, keep: tuple[str, ...], force: bool, redo: bool, as
 
 def _undo(home: Home, task: str, keep: list[str], force: bool, redo: bool) -> Undone:
     """Ask Prime to undo a task. If the Zoo is down, do it here, and keep it from starting meanwhile."""
-    from bridges.changes import undo as undoing
-    from bridges.changes.ledger import Ledger
-    from bridges.changes.store import Store, store_path
     from prime.supervision.launch import exclusively
 
     with exclusively(home):
         if not supervisor_pid(home):
-            limit = settings_of(home).changes.max_mb << 20
-            with closing(Ledger(Store(store_path(roots_of(home))), lambda: limit)) as ledger:
-                ledger.recover(lambda record: lambda changes: None)
-                return undoing.undo(ledger, task, keep=keep, force=force, redo=redo)
+            from bridges.changes.while_down import undo_while_down
+
+            return undo_while_down(roots_of(home), settings_of(home).changes, task, keep, force=force, redo=redo)
     return Client(home, timeout=None).call(ChangesApi.undo, task=task, keep=keep, force=force, redo=redo)
 
 

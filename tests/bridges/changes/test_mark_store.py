@@ -17,6 +17,7 @@ from bridges.changes.marks.store import MarkStore
 from bridges.changes.marks.upkeep import MarkUpkeep
 from bridges.changes.service import Changes
 from bridges.changes.settings import ChangeSettings
+from bridges.changes.while_down import undo_while_down
 from bridges.declare import Call
 from bridges.files.service import TopFolders
 from bridges.host.sandboxes import Mount
@@ -231,3 +232,14 @@ def test_a_link_does_not_tell_whether_its_target_exists(tmp_path, target):
     os.symlink(tmp_path, desk.wiki / "link")
     desk.marks.read_now(seen := Seen(), f"wiki/link/{target}")
     assert seen.labels.sources == {"private": f"wiki/link/{target}"}
+
+
+@in_a_loop
+async def test_an_undo_while_the_zoo_is_down_brings_back_the_labels(tmp_path, monkeypatch):
+    await (desk := Desk(tmp_path)).command("echo rumour > page", WEB, "earlier")
+    await desk.command("rm page; echo more > made", WEB)
+    (desk.wiki / "made").write_text("edited")
+    roots = SimpleNamespace(shared_rw=tmp_path, shared_ro=tmp_path / "ro", private=tmp_path, database=desk.db.path)
+    for redo in (False, True, False):
+        undo_while_down(roots, ChangeSettings(), "task", [], force=True, redo=redo)
+        assert await Desk(tmp_path).on("made" if redo else "page") == ({"outside", "private"} if redo else {"outside"})
