@@ -86,9 +86,15 @@ class MarkStore:
     # The versions that an undo could bring back.
 
     def note_replaced(self, rows: Iterable[tuple[str, str, bytes, Labels]]) -> None:
-        """Keep the labels of what tasks have replaced. Each row has a task, a key and a digest."""
-        values = [(task, os.fsencode(key), digest, labels.dump()) for task, key, digest, labels in rows]
-        self.db.connection.executemany("REPLACE INTO marks_replaced VALUES (?, ?, ?, ?)", values)
+        """Keep the labels of what tasks have replaced. Each row has a task, a key and a digest.
+
+        Versions with the same bytes cannot be told apart, so they share their labels.
+        """
+        sql = "SELECT labels FROM marks_replaced WHERE task = ? AND key = ? AND digest = ?"
+        for task, key, digest, labels in rows:
+            known = self.db.value(sql, *(version := (task, os.fsencode(key), digest)))
+            joined = _labels(known) | labels if known else labels
+            self.db.run("REPLACE INTO marks_replaced VALUES (?, ?, ?, ?)", *version, joined.dump())
 
     def replaced_by(self, task: str) -> dict[tuple[str, bytes], Labels]:
         rows = self.db.run("SELECT key, digest, labels FROM marks_replaced WHERE task = ?", task)

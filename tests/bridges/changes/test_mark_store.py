@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import threading
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -243,3 +244,13 @@ async def test_an_undo_while_the_zoo_is_down_brings_back_the_labels(tmp_path, mo
     for redo in (False, True, False):
         undo_while_down(roots, ChangeSettings(), "task", [], force=True, redo=redo)
         assert await Desk(tmp_path).on("made" if redo else "page") == ({"outside", "private"} if redo else {"outside"})
+
+
+@in_a_loop
+async def test_an_undo_loses_no_label_to_a_later_version_with_the_same_bytes(tmp_path, monkeypatch):
+    await (desk := Desk(tmp_path)).command("echo rumour > page", WEB, "earlier")
+    call, page = Call(Run(2, "coder", "task"), True), desk.wiki / "page"
+    for text in ("other", "rumour\n", "last"):
+        await desk.changes.write(call, ["wiki/page"], partial(page.write_text, text))
+    await desk.changes.undo("task")
+    assert await desk.on("page") == {"outside"}
