@@ -124,7 +124,8 @@ class PlatformAdapter:
             named = zip(heard.files, contents, strict=False)
             files = [Attachment(name, data, heard.is_forwarded) for name, data in named if isinstance(data, bytes)]
             if heard.is_forwarded and heard.text.strip():  # Another's words are no command, correction or answer.
-                files.append(Attachment(FORWARDED, heard.text.encode(errors="replace"), is_forwarded=True))
+                text = heard.text.encode(errors="replace")
+                files.append(Attachment(FORWARDED, text, is_forwarded=True, has_known_links=not heard.may_be_ours))
                 heard.text = ""
             self.listener.hear(self.platform, heard, files)
         await self.store.synced()

@@ -72,11 +72,13 @@ class ChatCommands(ReplyChannel, ProgressChannel):
                 self.platforms.send(pair, [f"This is a new conversation with {soul}."], heard.id)
                 return None
         command = self._parse(heard.text)
-        if command is None or (files and not (command.text and command.name in ("ask", "answer", "continue"))):
+        if command is None or (files and not _takes_files(command)):
             text = heard.text if heard.text.strip() else WORDLESS
             command = commands.Command("ask", pair["soul"] or soul, text, thread=pair["thread"])
         elif command.name == "cancel":
             command = command._replace(thread=pair["thread"])
+        if heard.quote_refusal and _takes_files(command):
+            raise UsageError(heard.quote_refusal)
         commands.require_asked_before(command, heard.written, self.approvals)
         by = f"by {pair['platform']} sender {heard.sender}"
         self.audit.record(OPERATOR, "call", "gateway", command.name, f"{by}: {one_line(self.mask(heard.text))}")
@@ -87,7 +89,6 @@ class ChatCommands(ReplyChannel, ProgressChannel):
                 self.platforms.send(pair, [f"You are back in that conversation with {task['soul']}."], heard.id)
                 return None
         to = ReplyTo(pair["platform"], pair["sender"], _ReplyDetails(message=heard.id))
-        # Renamed, since a soul may have sent one under the name that makes its links count as the operator's.
         quoted = [replace(file, name=f"replied-to-{file.name}") for file in quoted]
         if heard.quoted.strip() and not self._quotes_latest(pair, command, heard.quoted):
             quoted = [Attachment(QUOTED, heard.quoted.encode(errors="replace")), *quoted]
@@ -148,6 +149,10 @@ class ChatCommands(ReplyChannel, ProgressChannel):
                 raise
             return None
         return command
+
+
+def _takes_files(command: commands.Command) -> bool:
+    return bool(command.text) and command.name in ("ask", "answer", "continue")
 
 
 def _words_of(text: str) -> str:

@@ -53,8 +53,10 @@ class Heard(BaseModel):
     files: list[str] = Field([], max_length=MAX_FILES)  # Their names. The contents follow as arguments of the call.
     refusal: str = Field("", max_length=1000)  # Why no soul can take this message, if so.
     is_forwarded: bool = False
+    may_be_ours: bool = True  # Whether a soul may have written what is forwarded.
     quoted: str = Field("", max_length=MAX_TEXT_CHARS + 100)  # The text of the message that it replies to.
     quoted_files: int = Field(0, ge=0)  # So many of the first `files` are that message's.
+    quote_refusal: str = Field("", max_length=1000)  # Why that message's files are missing, if so.
     quotes_another: bool = True  # Whether anyone but the sender may have written that message.
 
 

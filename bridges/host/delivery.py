@@ -27,6 +27,7 @@ class Attachment:
     name: str  # With no folder.
     content: bytes = field(repr=False)
     is_forwarded: bool = False  # The operator has only passed it on, so a stranger may have written it.
+    has_known_links: bool = False  # No soul can have worded its links, so they count as the operator's.
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from itertools import count
 
 from bridges.authority.audit import Audit
 from bridges.flow.service import Flow
-from bridges.host.attachments import FORWARDED, MAX_BYTES, StagedFile, check_sizes
+from bridges.host.attachments import MAX_BYTES, StagedFile, check_sizes
 from bridges.host.delivery import Attachment
 from bridges.host.messages import AttachedFile, Json
 from bridges.host.service import Service
@@ -69,7 +69,7 @@ class Attachments(Service):
                 raise UsageError(f"{name} holds a key or a secret, so no soul gets it")
             about = {"thread": thread, "name": name, "at": self.clock.now(), "size": len(file.content)}
             self.db.insert("attachments", **about, content=file.content, is_forwarded=file.is_forwarded)
-            if file.is_forwarded and file.name == FORWARDED:  # Its links were there before the task read anything.
+            if file.has_known_links:
                 self.flow.note_operators_words(thread, text)
         self._make_room()
         return {"attachments": names}

@@ -66,8 +66,8 @@ class Host(Worker):
             text=cut(message.text, MAX_TEXT_CHARS),
             written=message.written,
             is_forwarded=message.is_forwarded,
+            may_be_ours=message.may_be_ours,
             quoted=cut(message.quoted.text, MAX_TEXT_CHARS),
-            quoted_files=len(message.quoted.files),
             quotes_another=not message.quoted.is_own,
         )
         files, contents = [*message.quoted.files, *message.files], list[bytes]()
@@ -76,9 +76,10 @@ class Host(Worker):
         elif files and await calling.call(self._exchange, "wants", heard.model_dump()):
             try:
                 contents = await _fetch(files)
-                heard.files = [file.name[-255:] for file in files]
+                heard.files, heard.quoted_files = [file.name[-255:] for file in files], len(message.quoted.files)
             except ZooError as error:
-                heard.refusal = one_line(str(error), 1000)
+                why = one_line(str(error), 1000)
+                heard.refusal, heard.quote_refusal = (why, "") if message.files else ("", why)
         elif files:
             heard.refusal = "its files were not fetched"
         await calling.call(self._exchange, "heard", heard.model_dump(), *contents)

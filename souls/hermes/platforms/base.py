@@ -44,6 +44,7 @@ class Incoming:
     other: str = ""  # What it holds that no soul can take, such as "a sticker".
     is_forwarded: bool = False
     quoted: Quoted = field(default_factory=Quoted)
+    may_be_ours: bool = True  # False only if the platform says that no bot wrote what is forwarded.
 
 
 Hear = Callable[[Incoming], Awaitable[None]]  # Returns once Prime has stored the message.

@@ -12,7 +12,7 @@ from typing import Any
 
 from gateway.config import PlatformConfig
 from plugins.platforms.telegram import adapter as hermes
-from telegram import Document, LinkPreviewOptions, Message, PhotoSize, ReplyParameters, Update
+from telegram import Document, LinkPreviewOptions, Message, MessageOriginUser, PhotoSize, ReplyParameters, Update
 from telegram.error import BadRequest
 from telegram.ext import ExtBot
 
@@ -98,9 +98,12 @@ def _direct_messages(updates: Sequence[Update]) -> Iterator[Incoming]:
         text, files, other = _text_of(parts), _files_of(parts), _other_of(parts)
         if user := first.from_user:
             ids, written = (str(first.id), str(user.id), str(first.chat_id)), first.date.timestamp()
-            yield Incoming(
-                *ids, user.full_name, text, written, files, other, bool(first.forward_origin), _quoted(first)
-            )
+            is_forwarded, by_a_bot = bool(first.forward_origin), any(map(_is_forwarded_from_a_bot, parts))
+            yield Incoming(*ids, user.full_name, text, written, files, other, is_forwarded, _quoted(first), by_a_bot)
+
+
+def _is_forwarded_from_a_bot(message: Message) -> bool:
+    return isinstance(origin := message.forward_origin, MessageOriginUser) and origin.sender_user.is_bot
 
 
 def _quoted(message: Message) -> Quoted:

@@ -3,19 +3,23 @@
 import base64
 import io
 import zipfile
+from contextlib import closing
 
 import pytest
 from PIL import Image
 
+from bridges.flow.store import FlowStore
 from bridges.host.attachments import MAX_BYTES
 from tests.bridges.gateway.test_gateway import ME, exchange, paired
 from tests.support.chat_platforms import Telegram
 from tests.support.duties import put
 from tests.support.model import Raw, use
 from tests.support.zoo import until
+from zoolib.database import Database
 
 WORD = '<document xmlns="http://schemas.openxmlformats.org/wordprocessingml/2006/main"><p><t>{}</t></p></document>'
 HIDDEN = {"type": "hidden_user", "sender_user_name": "Sender", "date": 1}
+BOT = {"type": "user", "sender_user": {"id": 123456, "is_bot": True, "first_name": "Zoo"}, "date": 1}
 
 
 @pytest.fixture(scope="module")
@@ -150,6 +154,25 @@ def test_a_quoted_photo_is_shown_and_leaves_a_command_one(zoo, model, telegram):
     exchange(telegram, "Which colour?", "It is red.", reply_to_message=photo)
     assert list(map(colours_in, model.requests)) == [[(255, 0, 0)]] and "outside" in labels_of_latest(zoo)
     assert "replied-to-photo.jpg" in str(model.requests[0].last)
+
+
+def test_a_quoted_file_that_is_too_large_stops_talk_and_no_command(model, telegram):
+    large = earlier(None, document=telegram._file(b"a") | {"file_name": "a.zip", "file_size": MAX_BYTES + 1})
+    exchange(telegram, "status", "The Zoo is", reply_to_message=large)
+    exchange(telegram, "What is it?", "a.zip is too large", reply_to_message=large)
+    assert not model.requests
+
+
+@pytest.mark.parametrize(("origin", "as_file"), [(HIDDEN, False), (BOT, False), (BOT, True)])
+def test_only_the_links_that_a_person_wrote_are_known_when_forwarded(zoo, model, telegram, origin, as_file):
+    link = "https://example.org/hive-4"
+    file = {"document": telegram._file(link.encode()) | {"file_name": "forwarded.txt"}} if as_file else {}
+    model.play("I have read it.")
+    telegram.write(ME, None if as_file else link, forward_origin=origin, **file)
+    hears(telegram, "I have read it.")
+    run = [run for run in zoo.runs("scribe") if run["kind"] == "question"][-1]
+    with closing(Database(zoo.roots.database, readonly=True)) as db:
+        assert FlowStore(db).has_link(run["thread"], link) == (origin == HIDDEN)
 
 
 def test_a_reply_to_the_latest_answer_adds_no_label(zoo, model, telegram):
