@@ -13,6 +13,8 @@ from zoolib.errors import ZooError
 from zoolib.text import cut, dollars, one_line, visible
 
 _BARE_LINK = re.compile(r"(?i)(?<=\bwww)\.|(?<=\w)\.(?=[a-z]{2,63}(?::\d+)?(?:/|\?\S))")  # Clients link these too.
+_DOTTED = re.compile(r"@?[\w%\x80-\U0010ffff-]++(?:\.[\w%\x80-\U0010ffff-]++)*+(?:[/:?](?=\S))?")
+_CARRIES_WORDS = re.compile(r"(?:@|[^.]*\.)(?:[^.]*\.)+[^\W\d_][^.]|@?(?:\d+\.){3}\d+[/:?]")
 FILE_OF_REPLY = "The reply names its path in the Zoo's folders."
 FILE_OF_MESSAGE = "It is in the inbox: `zoo inbox --all --save DIR`."
 MAX_LISTED = 10
@@ -36,7 +38,11 @@ def choices_for(approval: Approval) -> str:
 
 
 def unlinked(text: str) -> str:
-    """Break each URL, for a client that would fetch it for a preview, with whatever a soul has put into it."""
+    """Break each URL, for a client that would fetch it for a preview, with whatever a soul has put into it.
+
+    A subdomain or a user can carry that too, so such a name loses every dot. One like `notes.md` stays.
+    """
+    text = _DOTTED.sub(lambda name: name[0].replace(".", "[.]") if _CARRIES_WORDS.match(name[0]) else name[0], text)
     return _BARE_LINK.sub("[.]", re.sub(r"(?i)(https?):", r"\1[:]", text))
 
 

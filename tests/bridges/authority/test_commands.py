@@ -63,4 +63,16 @@ def test_stop_cancels_only_with_its_slash_as_in_hermes():
 
 def test_a_link_is_broken_with_or_without_its_scheme_and_a_files_name_is_not():
     said = "https://a.org/1, www.b.org, c.org:81/2 or d.org?q=3. Is it in wiki/e.md?"
-    assert unlinked(said) == "https[:]//a[.]org/1, www[.]b.org, c[.]org:81/2 or d[.]org?q=3. Is it in wiki/e.md?"
+    assert unlinked(said) == "https[:]//a[.]org/1, www[.]b[.]org, c[.]org:81/2 or d[.]org?q=3. Is it in wiki/e.md?"
+
+
+@pytest.mark.parametrize(
+    "said", ["key.a.org", "https://key.a.co.uk/", "key.a.org.1", "ключ.a.рф", "key@a.org", "10.1.2.3/key", "_k.a.md_"]
+)
+def test_no_part_of_a_name_that_could_carry_words_stays_a_link(said):
+    assert "." not in unlinked(said).replace("[.]", "")
+
+
+def test_numbers_and_prose_keep_their_dots():
+    said = "Version 1.2.3, e.g. in the U.S.A. on 31.12.2026, costs 1.5... See notes.md."
+    assert unlinked(said) == said
