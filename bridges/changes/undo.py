@@ -83,7 +83,7 @@ def undo(
             raise Missing(f"the folder {away} went away during a command; attach its disk, or go on with --force")
         if any(record.places or record.root not in locked for record in records):
             raise ZooError(f"a command of this task is still running; end it with `zoo cancel {task[:8]}`")
-        keep = [_in_tree(posixpath.normpath(path), records) for path in keep]
+        keep = [visible(_in_tree(posixpath.normpath(path), records)) for path in keep]
         if redo:
             records = list(takewhile(lambda record: record.kind == "undo", reversed(records)))[::-1]
         plans = []
@@ -91,10 +91,10 @@ def undo(
             plans.append(plan := _Plan(ledger.tree(last.root), last.folder, store, group[0].began))
             plan.steps = standing(store, group)
         for path in keep:
-            if not any(is_within(join(plan.folder, each), [path]) for plan in plans for each in plan.steps):
+            if not any(is_within(plan.shown(each), [path]) for plan in plans for each in plan.steps):
                 raise UsageError(f"the task has changed nothing at {path[:200]!r}; see `zoo changes {task[:8]}`")
         for plan in plans:
-            plan.steps = {p: steps for p, steps in plan.steps.items() if not is_within(join(plan.folder, p), keep)}
+            plan.steps = {p: steps for p, steps in plan.steps.items() if not is_within(plan.shown(p), keep)}
             plan.tree.verify(plan.steps)
             ledger.settle(plan.tree, outermost(plan.steps), author, "undo")
             plan.decide()
@@ -139,8 +139,12 @@ class _Plan:
     left: dict[str, str] = field(default_factory=dict)  # What stays, with the reason.
     found: dict[str, Entry | None] = field(default_factory=dict)  # What stood at each target when this was decided.
 
+    def shown(self, path: str) -> str:
+        """Spell a path as the operator reads it, and so gives it back to be kept."""
+        return visible(join(self.folder, path))
+
     def named(self, reasons: dict[str, str]) -> list[Obstacle]:
-        return [{"path": visible(join(self.folder, path)), "why": why} for path, why in sorted(reasons.items())]
+        return [{"path": self.shown(path), "why": why} for path, why in sorted(reasons.items())]
 
     def decide(self) -> None:
         for path, steps in self.steps.items():
@@ -239,7 +243,7 @@ class _Plan:
                         self._put(descriptor, path.rpartition("/")[2], now[path], targets[path])
             except (OSError, ZooError) as error:
                 why = error.strerror if isinstance(error, OSError) else error
-                text = f"the undo stopped at {visible(join(self.folder, path))}: {why}. Nothing is lost; run it again"
+                text = f"the undo stopped at {self.shown(path)}: {why}. Nothing is lost; run it again"
                 raise ZooError(text) from None
 
     def _put(self, folder: int, name: str, now: Entry | None, target: Entry | None) -> None:

@@ -16,7 +16,7 @@ from prime.cli.output import clock_time, paint, say, show, show_json, show_list,
 from prime.control.client import Client
 from prime.home.locks import supervisor_pid
 from zoolib.errors import UsageError, ZooError
-from zoolib.text import counted
+from zoolib.text import counted, visible
 
 if TYPE_CHECKING:
     from bridges.changes.diff import Shown
@@ -65,7 +65,7 @@ def undo(home: Home, id: str, keep: tuple[str, ...], force: bool, redo: bool, as
     if (task := _task(home, _store(home), id)) is None:
         done: Undone = {"task": id, "undone": 0, "conflicts": [], "left": []}
     else:
-        done = _undo(home, task, list(keep), force, redo)
+        done = _undo(home, task, list(map(visible, keep)), force, redo)
     if as_json:
         show_json(done)
     elif done["conflicts"]:

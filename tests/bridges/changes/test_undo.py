@@ -378,3 +378,11 @@ def test_many_files_come_back(bench):
     before = picture(bench.root)
     bench.command("rm *")
     assert (bench.undo()["undone"], picture(bench.root)) == (250, before)
+
+
+@pytest.mark.parametrize("name", [os.fsdecode(b"caf\xe9"), "bell\a"], ids=["latin-1", "control"])
+def test_a_file_is_kept_by_the_name_that_is_shown(bench, name):
+    bench.write(name, "kept")
+    (shown,) = bench.shown()
+    bench.write("other", "undone")
+    assert bench.undo(keep=[shown])["undone"] == 1 and os.listdir(bench.root) == [name]
