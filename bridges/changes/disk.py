@@ -6,12 +6,32 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from bridges.changes.entry import Entry
 from zoolib.folder import TEMPORARY_PREFIX
 
 _HANDLE = os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC
 READ, WRITE = stat.S_IRUSR | stat.S_IXUSR, stat.S_IRWXU
+
+
+class Top(NamedTuple):
+    """Tells a top folder from the mount point that stands at its path once its disk is gone."""
+
+    inode: int  # 0 if it is not known.
+    is_mounted: bool
+
+
+def top_of(root: Path) -> Top:
+    return Top(os.stat(root).st_ino, os.path.ismount(os.path.realpath(root)))
+
+
+def has_left(root: Path, top: Top) -> bool:
+    """Whether a mere mount point stands where this folder did. Inodes alone prove nothing, as some disks renumber."""
+    with suppress(OSError), os.scandir(root) as entries:
+        if top.inode and (now := top_of(root)) != top:
+            return (top.is_mounted and not now.is_mounted) or next(entries, None) is None
+    return False
 
 
 def entry_of(info: os.stat_result) -> Entry:

@@ -232,6 +232,7 @@ class Ledger:
         """Close a record. It stays open while its folder is away, since a sandbox can still have written there."""
         record, tree = work.record, self.tree(work.record.root)
         try:
+            require_present([record])
             if not (work.was_away and tree.is_replaced()):
                 self.settle(tree, record.places, record.author, record.kind)
             self.store.end(record, self._now())
@@ -255,6 +256,7 @@ class Ledger:
     def _look(self, tree: Tree, places: Collection[str], *, watch: bool, anew: bool = False) -> None:
         """Bring the index up to date. The top folder has no entry in it to undo from, so its mode is put back."""
         works = self._open[tree.root]
+        require_present(work.record for work in works)
         tree.is_bounded = not any(work.sees_all for work in works)  # Else a flood of files would hide a hook.
         with suppress(OSError):
             mode = os.stat(tree.root).st_mode
@@ -364,6 +366,15 @@ class Ledger:
         if self.store.room_on_disk() < self._limit() - self.store.used():
             return f"the disk has no room for a copy of {path}{more}."
         return f"no copy of {path}{more} can be kept within changes.max_mb."
+
+
+def require_present(records: Iterable[Record]) -> None:
+    """Refuse to take a bare mount point for the folder of these records, emptied."""
+    for record in records:
+        if disk.has_left(record.root, record.top):
+            task = record.author.task
+            way_on = f"zoo undo {task if task.startswith('run-') else task[:8]} --force"
+            raise Missing(f"the folder {record.folder} went away; attach its disk, or go on with `{way_on}`")
 
 
 def _writer_of(work: Work) -> Writer | None:

@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
+from bridges.changes.disk import Top, top_of
 from bridges.changes.entry import Author, Change, Entry, Kind
 from bridges.host.paths import Roots
 from zoolib.database import Database, Row, Schema
@@ -48,6 +49,8 @@ SCHEMA = Schema(
         CREATE TABLE commands (root BLOB PRIMARY KEY, latest REAL NOT NULL) WITHOUT ROWID
         """,
         "CREATE INDEX unkept_changes ON changes (path) WHERE json_type(after, '$[5]') = 'null'",
+        "ALTER TABLE records ADD top_inode TEXT NOT NULL DEFAULT '0'",  # It may need all 64 bits.
+        "ALTER TABLE records ADD is_mounted INTEGER NOT NULL DEFAULT 0",
     ],
 )
 # A file that a change left while there was no room is known only by its inode, which an undo replaces. So its bytes are
@@ -68,6 +71,7 @@ class Record:
     began: float
     alive: float  # When it was last known to be under way.
     places: frozenset[str]  # What it may change. A record that is closed has none.
+    top: Top
 
 
 @dataclass(frozen=True)
@@ -183,15 +187,16 @@ class Store:
 
     def begin(self, author: Author, kind: Kind, folder: str, root: Path, places: Iterable[str], now: float) -> Record:
         """Open a record. When this returns, it and all that it needs would outlast a power cut."""
-        places = frozenset(places)
+        places, top = frozenset(places), top_of(root)
         with self._writing() as sql:
             values = (*astuple(author), kind, folder, bytes(root), now, now, json.dumps(sorted(places)))
-            id = sql.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?)", values).lastrowid
+            insert = "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?)"
+            id = sql.execute(insert, (*values, str(top.inode), top.is_mounted)).lastrowid
             if kind == "command":
                 sql.execute("REPLACE INTO commands VALUES (?, ?)", (bytes(root), now))
         with open(f"{self._db.path}-wal", "rb") as log:
             os.fdatasync(log.fileno())
-        return Record(id or 0, author, kind, folder, root, now, now, places)
+        return Record(id or 0, author, kind, folder, root, now, now, places, top)
 
     def note_alive(self, records: Iterable[Record], now: float) -> None:
         with self._writing() as sql:
@@ -329,4 +334,5 @@ def _entry(packed: str | None) -> Entry | None:
 def _record(row: Row) -> Record:
     author = Author(row["task"], row["soul"], row["run"], row["helper"], bool(row["routine"]))
     root, places = Path(os.fsdecode(row["root"])), frozenset(json.loads(row["places"] or "[]"))
-    return Record(row["id"], author, row["kind"], row["folder"], root, row["began"], row["alive"], places)
+    top = Top(int(row["top_inode"]), bool(row["is_mounted"]))
+    return Record(row["id"], author, row["kind"], row["folder"], root, row["began"], row["alive"], places, top)

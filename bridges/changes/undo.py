@@ -29,7 +29,7 @@ from bridges.changes.entry import (
     same,
     same_bytes,
 )
-from bridges.changes.ledger import Ledger
+from bridges.changes.ledger import Ledger, require_present
 from bridges.changes.marks.service import Marks
 from bridges.changes.marks.writer import Writer
 from bridges.changes.store import Record, Store, note_gap
@@ -81,6 +81,8 @@ def undo(
         records, locked = store.records(task), {last.root for last, _ in folders}
         if away := next((record.folder for record in records if record.places and not record.root.exists()), None):
             raise Missing(f"the folder {away} went away during a command; attach its disk, or go on with --force")
+        if not force:
+            require_present(last for last, _ in by_folder(records))
         if any(record.places or record.root not in locked for record in records):
             raise ZooError(f"a command of this task is still running; end it with `zoo cancel {task[:8]}`")
         keep = [visible(_in_tree(posixpath.normpath(path), records)) for path in keep]

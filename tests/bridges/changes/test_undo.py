@@ -266,6 +266,31 @@ def test_what_a_command_did_while_its_folder_was_away_is_undone_once_that_is_bac
     assert (bench.undo()["undone"], list(bench.root.iterdir())) == (1, [])
 
 
+@pytest.mark.parametrize("when", ["in mid-command", "in a crash", "afterwards"])
+@pytest.mark.parametrize("has_a_note", [False, True])
+def test_an_unmounted_folder_is_absent_and_not_emptied(bench, monkeypatch, when, has_a_note):
+    bench.sh("echo old > kept")
+    inode = bench.root.stat().st_ino
+    monkeypatch.setattr(os.path, "ismount", lambda path: has_a_note and os.stat(path).st_ino == inode)
+    work = bench.begin()
+    bench.sh("echo new > made")
+    if when == "afterwards":
+        bench.ledger.end_command(work)
+    away = bench.root.rename(bench.root.with_name("away"))
+    bench.root.mkdir()
+    bench.sh("touch NOT_MOUNTED" if has_a_note else "true")
+    if when == "in mid-command":
+        bench.ledger.catch_up(work)
+        bench.ledger.end_command(work)
+    elif when == "in a crash":
+        bench.restart()
+    with pytest.raises(ZooError, match="attach its disk"):
+        bench.undo()
+    shutil.rmtree(bench.root)
+    away.rename(bench.root)
+    assert (bench.undo()["undone"], list(bench.shown()), os.listdir(bench.root)) == (1, ["blog/made"], ["kept"])
+
+
 def test_another_folder_in_its_place_is_not_charged_to_the_command(bench):
     bench.sh("echo old > kept")
     command_whose_folder_goes_away(bench)
