@@ -1,9 +1,16 @@
 """Errors that say whose fault they are. Each message is one line that names the cause and the fix."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 MAX_MESSAGE_CHARS = 10_000
+_FIXES: dict[int | None, str] = {
+    errno.EACCES: "check the owner and the mode of it, and of the folders above it",
+    errno.EROFS: "mount its disk for writing, or choose another place",
+    errno.ENOSPC: "make room on its disk",
+    errno.EDQUOT: "make room on its disk",
+}
 
 
 class ZooError(Exception):
@@ -62,6 +69,13 @@ def error_of(kind: object, message: str) -> ZooError:
 def first_of(error: BaseException) -> BaseException:
     """Give the first error in a group, whose own message says nothing. Any other error is given as it is."""
     return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def in_words(error: OSError, path: str = "") -> str:
+    """Give the file, the cause and, for the usual faults of a disk, the fix. `path` names the file better."""
+    where, fix = path or error.filename, _FIXES.get(error.errno)
+    cause = f"{where}: {error.strerror}" if where and error.strerror else error.strerror or str(error)
+    return f"{cause}; {fix}" if fix else cause
 
 
 def suggestion(wrong: str, choices: Iterable[str]) -> str:

@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO, ClassVar
 
-from zoolib.errors import Denied, ZooError
+from zoolib.errors import Denied, ZooError, in_words
 from zoolib.text import decode, mark_of, to_text
 
 MAX_PATH_DEPTH = 32
@@ -270,4 +270,4 @@ def _explained(path: str) -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ELOOP, errno.ENOTDIR):
             raise Denied(f"{path} leads through a link or a file; only real folders are entered") from None
-        raise ZooError(f"{path}: {error.strerror}") from None
+        raise ZooError(in_words(error, path)) from None

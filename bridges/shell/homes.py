@@ -18,7 +18,7 @@ from bridges.host.sandboxes import PATH, Mount
 from bridges.host.service import Service
 from bridges.shell.api import HomeInfo, HomesApi
 from bridges.shell.settings import ShellSettings
-from zoolib.errors import UsageError, ZooError
+from zoolib.errors import UsageError, ZooError, in_words
 
 HOME = "/home/soul"
 LOOK_SECONDS = 2  # Between two measurements at least. A large home is measured less often.
@@ -59,7 +59,7 @@ class Homes(Service, HomesApi):
                 if os.listdir(home):
                     size = await _size(home, unlock=True)
             except OSError as error:
-                raise ZooError(f"the home of {soul} cannot be used: {error}") from None
+                raise ZooError(f"the home of {soul} cannot be used: {in_words(error)}") from None
             is_frozen = size > 2 * self._limit
             fix = f"is read-only until the operator runs `zoo homes clear {soul}`" if is_frozen else "must shrink"
             note = f"{self._excess(size)}, so it {fix}" if size > self._limit else ""

@@ -21,7 +21,7 @@ from prime.home import disks, locks, losses
 from prime.home.secrets import secret_store
 from prime.home.setup import prime_key
 from prime.settings.schema import Settings
-from zoolib.errors import UsageError, ZooError
+from zoolib.errors import UsageError, ZooError, in_words
 from zoolib.folder import Folder
 from zoolib.text import counted, decode
 
@@ -144,7 +144,7 @@ class Backups:
                     left.unlink()
                 yield hashlib.sha256(prime_key(self._roots).npub.encode()).hexdigest()[:8]
         except OSError as error:
-            raise ZooError(error.strerror or str(error)) from None
+            raise ZooError(in_words(error)) from None
 
     def _require_whole(self) -> None:
         """Refuse a home that lacks a vital file, since its backup must not take the place of one that has it."""

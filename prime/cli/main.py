@@ -11,7 +11,7 @@ import click
 
 from prime.cli import commands
 from prime.cli.decorators import COMMANDS, home_option
-from zoolib.errors import ZooError, suggestion
+from zoolib.errors import ZooError, in_words, suggestion
 from zoolib.text import visible
 
 
@@ -80,7 +80,7 @@ def main() -> None:
     except BrokenPipeError:
         os._exit(0)
     except OSError as error:
-        click.echo(f"zoo: {visible(str(error))}", err=True)
+        click.echo(f"zoo: {visible(in_words(error))}", err=True)
         sys.exit(1)
 
 

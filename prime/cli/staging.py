@@ -8,7 +8,7 @@ from pathlib import Path
 from bridges.host.attachments import MAX_BYTES, StagedFile, check_sizes
 from bridges.host.delivery import Attachment
 from bridges.host.paths import Home
-from zoolib.errors import UsageError
+from zoolib.errors import UsageError, in_words
 
 
 def staged(home: Home, paths: Sequence[Path]) -> AbstractContextManager[list[StagedFile]]:
@@ -34,4 +34,4 @@ def _read(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise UsageError(f"{path} cannot be attached: {error.strerror}") from None
+        raise UsageError(in_words(error, f"{path} cannot be attached")) from None

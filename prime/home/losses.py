@@ -54,7 +54,8 @@ def remember(roots: Roots) -> None:
 def find(roots: Roots) -> list[Path]:
     """Return the vital files that this home has had, and that are gone."""
     had = [roots.private / name for name in _OPTIONAL if os.path.exists(roots.private / f"{name}{_MARK}")]
-    if not is_gone(roots.private / SECRETS) and os.path.exists(roots.kapnet / "keys"):  # Else that disk is away.
+    has_secrets = os.path.exists(roots.private / SECRETS) and not is_gone(roots.private / SECRETS)
+    if has_secrets and os.path.exists(roots.kapnet / "keys"):  # Else that disk is away.
         had.append(roots.kapnet / "secrets.key")
     if os.path.exists(roots.private / CHECKPOINT):
         had = [roots.database, roots.private / "prime.key", *had]

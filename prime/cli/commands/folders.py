@@ -12,7 +12,7 @@ from prime.cli.home import initialised
 from prime.cli.output import Whole, show, show_list
 from prime.control.api import GrantApi
 from prime.control.client import apply_live
-from zoolib.errors import UsageError, suggestion
+from zoolib.errors import UsageError, in_words, suggestion
 
 if TYPE_CHECKING:
     from prime.settings.schema import Settings
@@ -41,8 +41,12 @@ def add(home: Home, name: str, path: str) -> None:
         check_name(name)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    if not path or not os.path.isdir(os.path.expanduser(path)):
-        raise UsageError(f"{path or 'the empty path'} is no folder; make it or attach its disk first")
+    try:
+        os.scandir(path and os.path.join(os.path.expanduser(path), ".")).close()
+    except PermissionError as error:
+        raise UsageError(in_words(error, path)) from None
+    except OSError:
+        raise UsageError(f"{path or 'the empty path'} is no folder; make it or attach its disk first") from None
     settings, path = _settings(home) if home.settings_file.exists() else initialised(home), str(real(path))
     if name in settings.folders and str(real(settings.folders[name])) != path:
         raise UsageError(f"{name} names {settings.folders[name]}; pick another name, or `zoo folders remove {name}`")

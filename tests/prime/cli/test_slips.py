@@ -1,11 +1,14 @@
 """An operator's slips get an answer that names the way on."""
 
+import errno
+import os
 import sys
+from unittest.mock import Mock
 
 import pytest
 
 from bridges.host.paths import Home
-from prime.cli import output
+from prime.cli import main, output
 from prime.cli.main import zoo
 from prime.settings.load import load
 from zoolib.errors import UsageError, suggestion
@@ -85,3 +88,21 @@ def test_a_narrow_terminal_cuts_no_key_and_no_grant(cli, monkeypatch):
     monkeypatch.setenv("TERM", "dumb")
     assert [cli(*words).split("\n\n")[0] for words in commands] == piped
     assert "…" in cli("bridges")
+
+
+def shut(path):
+    raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
+
+
+def test_a_file_that_is_shut_is_named_with_the_fix(monkeypatch, capsys):
+    monkeypatch.setattr(main, "gc", Mock())
+    monkeypatch.setattr(zoo, "main", lambda **_: shut("/srv/zoo.age"))
+    with pytest.raises(SystemExit):
+        main.main()
+    assert capsys.readouterr().err.startswith("zoo: /srv/zoo.age: Permission denied; check the owner")
+
+
+def test_a_folder_that_is_shut_is_not_added(cli, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(UsageError, match="Permission denied; check the owner"):
+        patch.setattr(os, "scandir", shut)
+        cli("folders", "add", "blog", str(tmp_path))
