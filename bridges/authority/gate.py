@@ -158,6 +158,11 @@ class Gate:
         """Give the provenance of a call's approval: `about`, and what its capability shows of its effect."""
         return self._mask(provenance_of(about, self.capabilities[cap].preview(run, name, args)))
 
+    def feared_party(self, run: Run, grant: Grant, name: str, args: BaseModel) -> str:
+        """Name the party to which a call could leak, or give "" if there is none."""
+        exit = self.judge.way_out(run, grant, name, args)
+        return exit.party if exit and self.flow.why_hold(run, exit) else ""
+
     def held_for(self, run: Run, cap: str, party: str) -> Approval | None:
         """Find a call of this conversation that already waits for leave to send to a party."""
         return self._approvals.held_for(run, cap, party)
@@ -187,8 +192,7 @@ class Gate:
 
         A helper is gone before the answer comes, so its call inherits its grants, and never uses the soul's.
         """
-        cap, exit = grant.cap, self.judge.way_out(run, grant, name, args)
-        party = exit.party if exit and self.flow.why_hold(run, exit) else ""
+        cap, party = grant.cap, self.feared_party(run, grant, name, args)
         self.flow.seen_by(run.soul, run.thread).add(run.seen.labels)  # The approved call starts from those.
         args = self.capabilities[cap].for_approval(run, name, args)
         heir = run.helper and f"approval:{secrets.token_hex(4)}"

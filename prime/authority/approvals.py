@@ -1,7 +1,7 @@
 """Takes the operator's decisions on waiting calls, and carries out those that are approved."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -38,6 +38,7 @@ from zoolib.text import check_plain
 
 LOOK_SECONDS = 2  # Between two looks at the pages of the posts that wait.
 EDITED = "You have edited it since."
+FORMERLY = "Before your edit:"
 
 
 @dataclass(eq=False)
@@ -122,16 +123,18 @@ class ApprovalService(Service, ApprovalApi):
         old = self._pending(id)
         check_plain(arguments)
         run, cap, method = run_of(old), old["cap"], old["method"]
-        about = old["provenance"].partition("\n")[0]
-        about = about and f"{about.removesuffix(f' {EDITED}')} {EDITED}"
         if cap == REPLY:
-            arguments = edited(old, arguments)
+            arguments, about, party = edited(old, arguments), _as_edited(_reason_of(old)), old["party"]
         else:
-            _, args = self.gate.judge.admit(run, cap, method, old["arguments"] | arguments)
+            run.seen = self.flow.seen_by(run.soul, run.thread)
+            grant, args = self.gate.judge.admit(run, cap, method, old["arguments"] | arguments)
+            why, source = self.gate.judge.why_ask(run, grant, method, args), self.gate.capabilities[cap].provenance
+            about = _as_edited(why, source(run, method, args), self._found_by_trying(run, old))
             arguments, about = args.model_dump(mode="json"), self.gate.explain(run, cap, method, args, about)
+            party = self.gate.feared_party(run, grant, method, args)
         with self.db.transaction():
             self.approvals.move(id, "pending", "replaced")
-            new = self.approvals.request(run, cap, method, arguments, about, old["party"])
+            new = self.approvals.request(run, cap, method, arguments, about, party)
             self.approvals.move(id, "replaced", "replaced", f"by approval {new}")
             self._audit(old, "edited", f", replaced by approval {new}")
         if old["helper"] and old["helper"] != self.approvals.get(new)["helper"]:  # The same call was waiting already.
@@ -148,6 +151,18 @@ class ApprovalService(Service, ApprovalApi):
                 self._audit(approval, "withdrawn", ": its task was cancelled")
                 if approval["helper"]:
                     self.grants.revoke(approval["helper"])
+
+    def _found_by_trying(self, run: Run, old: Approval) -> str:
+        """Give the part of a call's reason that only trying the call has shown, and so cannot be found anew."""
+        reason, (cap, method) = _reason_of(old), (old["cap"], old["method"])
+        if FORMERLY in reason:
+            return reason[reason.index(FORMERLY) :]
+        with suppress(ZooError):  # The grant no longer covers the old arguments.
+            grant, args = self.gate.judge.admit(run, cap, method, old["arguments"])
+            if self.gate.judge.why_ask(run, grant, method, args):
+                return ""
+            reason = reason.removesuffix(self.gate.capabilities[cap].provenance(run, method, args)).strip()
+        return reason and f"{FORMERLY} {reason}"
 
     async def _keep_expiring(self) -> None:
         while True:
@@ -251,3 +266,11 @@ class ApprovalService(Service, ApprovalApi):
     def _audit(self, approval: Approval, event: str, note: str = "") -> None:
         detail = f"approval {approval['id']}{note}"
         self.audit.record(approval["soul"], event, approval["cap"], approval["method"], detail, approval["run"])
+
+
+def _reason_of(approval: Approval) -> str:
+    return approval["provenance"].partition("\n")[0].removesuffix(f" {EDITED}")
+
+
+def _as_edited(*reasons: str) -> str:
+    return " ".join([*filter(None, reasons), EDITED]) if any(reasons) else ""

@@ -26,6 +26,11 @@ class Choice:
     notes: list[str]
 
 
+def require_known(given: dict[str, str]) -> None:
+    """Refuse a wrong choice, before the operator is asked for its key."""
+    look_up(_checked(given))
+
+
 def choose(
     home: Home, settings: Settings, given: dict[str, str], key: str | None, soul: str | None, is_fallback: bool
 ) -> Choice:

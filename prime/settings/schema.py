@@ -48,6 +48,23 @@ from zoolib.errors import UsageError, suggestion
 FORMAT = 1
 MAX_JOB_HOSTS = 200
 MAX_JOBS = 200  # Of one soul.
+METHOD_OF_TOOL = {  # For a model's tools that go by another name than the method that they call.
+    "browser_vision": "browser_screenshot",
+    "delegate_task": "helper_run",
+    "execute_code": "shell_run",
+    "patch": "file_write",
+    "process": "shell_run",
+    "read_file": "file_page",
+    "search_files": "file_find",
+    "session_search": "session_find",
+    "skill_manage": "skill_change",
+    "skills_list": "skill_index",
+    "terminal": "shell_run",
+    "vision_analyze": "file_bytes",
+    "web_extract": "web_get",
+    "web_search": "search_request",
+    "write_file": "file_write",
+}
 
 
 def _check_zone(name: str) -> str:
@@ -75,6 +92,12 @@ def _one_of(choices: list[str], unless: Callable[[str], bool] = lambda value: Fa
     return AfterValidator(check)
 
 
+def _refuse_tool(name: str) -> str:
+    if method := METHOD_OF_TOOL.get(name):
+        raise ValueError(f"{name!r} is a model's tool; name its method, {method!r}. `zoo methods` lists them")
+    return name
+
+
 def _check_beneath(path: str) -> str:
     if path.startswith(("/", "~")) or ".." in path.split("/") or not path.isprintable():
         raise ValueError("expected a relative path with no `..`, such as check.sh or wiki/notes")
@@ -92,7 +115,7 @@ else:
     Caps = create_model(
         "Caps",
         __base__=Table,
-        approve=(list[Annotated[str, _one_of(_approvable)]], list(APPROVED_BY_DEFAULT)),
+        approve=(list[Annotated[str, AfterValidator(_refuse_tool), _one_of(_approvable)]], list(APPROVED_BY_DEFAULT)),
         **{key: (cls.scope, cls.default) for key, cls in capabilities().items()},
     )
 

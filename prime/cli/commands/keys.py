@@ -73,18 +73,19 @@ def import_key(home: Home, soul: str) -> None:
     """Give a soul, or hermqube, a key in hex or nsec form from standard input. The old one is kept."""
     from identities.keys import Key
 
+    identity = _identity_of(home, soul)
     try:
         key = Key.parse(read_secret("Secret key"))
     except ZooError as error:
         raise UsageError(f"that is no secret key: {error}") from None
-    _install(home, soul, key)
+    _install(home, identity, key)
 
 
 @command("zoo keys rotate courier", under=keys)
 @click.argument("soul")
 def rotate(home: Home, soul: str) -> None:
     """Give a soul, or hermqube, a new key. What the old one signed stays verifiable."""
-    _install(home, soul, None)
+    _install(home, _identity_of(home, soul), None)
 
 
 @command("zoo keys verify signal.json", "zoo signals --json | zoo keys verify", under=keys)
@@ -102,15 +103,21 @@ def verify(home: Home, file: BinaryIO, as_json: bool) -> int:
     return int(not all(row["valid"] for row in rows))
 
 
-def _install(home: Home, soul: str, key: "Key | None") -> None:
-    from identities.keystore import OPERATIONAL, KeyStore
-    from prime.home import disks
+def _identity_of(home: Home, soul: str) -> str:
+    from identities.keystore import OPERATIONAL
     from prime.home.setup import write_first_settings
 
     write_first_settings(home, say)
     settings = settings_of(home)
     is_identity = soul.lower() in (OPERATIONAL, *(s.identity for s in settings.souls.values()))
-    identity = soul.lower() if is_identity else settings.souls[settings.soul_named(soul)].identity
+    return soul.lower() if is_identity else settings.souls[settings.soul_named(soul)].identity
+
+
+def _install(home: Home, identity: str, key: "Key | None") -> None:
+    from identities.keystore import KeyStore
+    from prime.home import disks
+
+    settings = settings_of(home)
     disks.require(home, settings.paths.under(home))
     folder = settings.paths.under(home).kapnet
     folder.mkdir(0o700, parents=True, exist_ok=True)

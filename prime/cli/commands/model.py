@@ -40,14 +40,13 @@ _PRICED_BY = {
 @soul_option
 def set_model(home: Home, key_stdin: bool, fallback: bool, soul: str | None, **chosen: str | None) -> None:
     """Set the model. Its key is stored encrypted, and is only ever sent to its host."""
-    from prime.cli.model_choice import choose
+    from prime.cli.model_choice import choose, require_known
     from prime.home.locks import supervisor_pid
 
     settings, soul = initialised(home), soul and soul_named(home, soul)
+    require_known(given := {name: value for name, value in chosen.items() if value is not None})
     key = read_secret("API key") if key_stdin else None
-    choice = choose(
-        home, settings, {name: value for name, value in chosen.items() if value is not None}, key, soul, fallback
-    )
+    choice = choose(home, settings, given, key, soul, fallback)
     apply_model(home, choice.changes, soul)
     role = "falls back on" if fallback else "uses"
     show(f"{soul or 'The fleet'} now {role} {chosen['name']} at {choice.url}{', with a key' if key else ''}.")

@@ -52,13 +52,27 @@ def test_a_chat_allows_a_host_for_the_task(zoo, site):
     assert leaks(site) == ["1", "2"]
 
 
+def test_an_edit_gets_the_reason_and_the_party_of_its_own_address(zoo, site):
+    with Site() as other, zoo.configured({"souls.reader.caps.web": [site.host, other.host]}):
+        zoo.ask("reader")
+        new = zoo.call("edit_approval", id=pending(zoo)[0], arguments={"url": other.serve("/a", "A page.")})
+        assert new["party"] == other.host and other.host in new["provenance"] and "Before" not in new["provenance"]
+        known = zoo.call("edit_approval", id=new["id"], arguments={"url": f"http://{site.host}/b"})
+        zoo.call("deny", id=known["id"])
+        assert known["party"] == site.host and other.host not in known["provenance"]
+        zoo.settle()
+        for id in pending(zoo):
+            zoo.call("deny", id=id)
+
+
 def test_a_dm_shows_a_url_that_no_client_previews_and_allows_its_host_for_the_task(zoo, site):
     with local_relay() as relay:
         operator = Person(relay)
         with zoo.configured({"nostr.relays": [relay], "nostr.operator": operator.npub}):
             operator.dm(npub := zoo.status()["prime"]["npub"], "ask reader Read it.")
             shown = operator.hears("for the task")[2]
-            assert f"http[:]//{site.host}/1/{CANARY}" in shown and "://" not in shown and not leaks(site)
+            assert f"http[:]//{site.host}/1/{CANARY}".replace(".", "[.]") in shown
+            assert "://" not in shown and not leaks(site)
             operator.dm(npub, f"approve {pending(zoo)[0]} for the task")
             operator.hears("All sent.")
         operator.leave()

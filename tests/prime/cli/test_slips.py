@@ -7,10 +7,13 @@ from unittest.mock import Mock
 
 import pytest
 
+from bridges.declare import capabilities
 from bridges.host.paths import Home
 from prime.cli import main, output
 from prime.cli.main import zoo
 from prime.settings.load import load
+from prime.settings.schema import METHOD_OF_TOOL
+from souls.toolbox import soul_tools
 from zoolib.errors import UsageError, suggestion
 
 
@@ -31,6 +34,9 @@ def cli(tmp_path, capsys):
         ("restart", "`zoo down && zoo up`"),
         ("config set nostr.relays wss://relay.example.org", "a list is written like"),
         ("config set souls.querant.options.feeds https://example.org/feed.xml", "a list is written like"),
+        ("grant sage approve terminal", "name its method, 'shell_run'"),
+        ("model set --provider antropic --name a --key-stdin", "Did you mean 'anthropic'"),
+        ("keys import scrib", "Did you mean 'scribe'"),
         ("config set budget.daily_tokens 1,000,000", "500_000"),
     ],
 )
@@ -106,3 +112,8 @@ def test_a_folder_that_is_shut_is_not_added(cli, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(UsageError, match="Permission denied; check the owner"):
         patch.setattr(os, "scandir", shut)
         cli("folders", "add", "blog", str(tmp_path))
+
+
+def test_each_tool_that_approve_does_not_take_has_its_method_named():
+    taken = {name for key, kind in capabilities().items() for name in (key, *kind.methods())}
+    assert all(METHOD_OF_TOOL[name] in tool.needs for name, tool in soul_tools().items() if name not in taken)
