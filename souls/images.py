@@ -20,6 +20,19 @@ def is_image(name: str, untrusted: bytes = b"") -> bool:
     return PurePosixPath(name).suffix.lower() in _SUFFIXES or bool(_START.match(untrusted))
 
 
+def note_on_frames(untrusted: bytes) -> str:
+    """Give a sentence, after a space, if an image has more pages or frames than the one that is shown."""
+    from PIL import Image
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            opened = Image.open(io.BytesIO(untrusted), formats=_FORMATS)
+        has_more = opened.format != "MPO" and getattr(opened, "is_animated", False)  # A camera adds its preview.
+    except Exception:  # noqa: BLE001 - `as_data_url` has said what is wrong with it.
+        return ""
+    return " Only its first page or frame is shown; the others are left out." if has_more else ""
+
+
 def as_data_url(untrusted: bytes, name: str) -> str:
     """Give an image as a `data:` URL: upright, scaled down, on white, and with no metadata such as its place."""
     from PIL import Image, ImageFile, ImageOps  # Here, since few runs need it.

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, fromstring
 from zipfile import ZipFile
 
+from souls.word_lists import Lists
+
 _MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _BESIDE_THE_BODY = ("header", "footer", "footnotes", "endnotes", "comments")
 
 
 def read_word(package: ZipFile) -> str:
-    parts = ["\n".join(_part(package, "word/document.xml")).strip()]
+    parts = ["\n".join(_part(package, "word/document.xml", Lists(package))).strip()]
     for kind in _BESIDE_THE_BODY:
         names = (name for name in package.namelist() if re.fullmatch(rf"word/{kind}\d*\.xml", name))
-        texts = dict.fromkeys("\n".join(_part(package, name)).strip() for name in names)
+        texts = dict.fromkeys("\n".join(_part(package, name, Lists(package))).strip() for name in names)
         parts += [f"# ── {kind.title()} ──\n{text}" for text in texts if text]
     return "\n\n".join(parts).strip() + "\n"
 
@@ -26,22 +28,57 @@ def read_slides(package: ZipFile) -> str:
         shown += [f"# ── Slide {number} ──", *_part(package, name)]
         for notes in (part for part in _relations(package, name).values() if part.startswith("ppt/notesSlides/")):
             shown += ["Notes:", *_part(package, notes)]
+        shown += _comments(package, name)
     return "\n".join(shown) + "\n"
 
 
-def _part(package: ZipFile, name: str) -> Iterator[str]:
+def beside_the_cells(package: ZipFile) -> str:
+    """Give the comments and the text boxes of a workbook's sheets, and name the hidden sheets."""
+    related, shown = _relations(package, "xl/workbook.xml"), list[str]()
+    for sheet in fromstring(package.read("xl/workbook.xml")).iterfind("*/{*}sheet"):
+        title, name = sheet.get("name"), related.get(_reference(sheet), "")
+        if sheet.get("state") in ("hidden", "veryHidden"):
+            shown.append(f"[The hidden sheet {title} is left out.]")
+            continue
+        lines = list(_comments(package, name))
+        for drawing in _parts_of(package, name, r"/drawings/drawing\d*\.xml$"):
+            lines += filter(None, _part(package, drawing))
+        shown += [f"# ── Beside the cells of {title} ──", *lines] if lines else []
+    return "".join(f"{line}\n" for line in shown)
+
+
+def _comments(package: ZipFile, part: str) -> Iterator[str]:
+    """Yield the comments on a sheet or a slide. Excel repeats a thread as a plain comment, for its older versions."""
+    for name in _parts_of(package, part, r"(?i)/(modern)?comment[^/]*\.xml$"):
+        for comment in fromstring(package.read(name)).iter():
+            if _tag(comment) in ("comment", "cm"):
+                text = " ".join(f"{comment.findtext('{*}text', '')}{_words(comment)}".split())
+                yield f"[Comment on {cell}: {text}]" if (cell := comment.get("ref")) else f"[Comment: {text}]"
+
+
+def _parts_of(package: ZipFile, part: str, pattern: str) -> list[str]:
+    targets = dict.fromkeys(_relations(package, part).values())
+    return [target for target in targets if re.search(pattern, target) and target in package.namelist()]
+
+
+def _part(package: ZipFile, name: str, lists: Lists | None = None) -> Iterator[str]:
     """Yield the lines of one part, with the addresses of its links, and then those of its charts and diagrams."""
     tree, related = fromstring(package.read(name)), _relations(package, name)
     for link in tree.findall(".//{*}hyperlink"):
         # Each address is shown once, or many links to a long one would fill the memory.
         if (target := related.pop(_reference(link), None)) and _words(link) != target:
             SubElement(link, "t").text = f" ({target})"
+    for copy in tree.findall(".//{*}Fallback"):  # What stands before it, again.
+        copy.clear()
+    for paragraph in tree.findall(".//{*}p"):
+        if lists and paragraph.find("{*}pPr/{*}rPr/{*}del") is None and (label := lists.label(paragraph)):
+            paragraph.insert(0, number := Element("t"))
+            number.text = label
     yield from _blocks(tree)
-    for target in dict.fromkeys(related.values()):
-        if re.search(r"/(charts/chart|diagrams/data)\d*\.xml$", target) and target in package.namelist():
-            drawing = fromstring(package.read(target))
-            yield from filter(None, _blocks(drawing))
-            yield from map(_series, drawing.iterfind(".//{*}ser"))
+    for target in _parts_of(package, name, r"/(charts/chart|diagrams/data)\d*\.xml$"):
+        drawing = fromstring(package.read(target))
+        yield from filter(None, _blocks(drawing))
+        yield from map(_series, drawing.iterfind(".//{*}ser"))
 
 
 def _series(series: Element) -> str:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import souls.tools
 from bridges.declare import Method
 from bridges.mcp.capability import PREFIX as MCP_PREFIX
-from souls.images import as_data_url
+from souls.images import as_data_url, note_on_frames
 from souls.messages import Message, Tool
 from souls.powers import CapabilityMethod, Powers
 from zoolib.discovery import modules_of
@@ -166,7 +166,8 @@ class Toolbox:
         lines = [result["text"]]
         for number, image in enumerate(result["images"], 1):
             try:
-                self.show(as_data_url(b64decode(image), f"image {number}"))
+                self.show(as_data_url(data := b64decode(image), f"image {number}"))
+                lines += [f"[image {number}:{note}]"] if (note := note_on_frames(data)) else []
             except ValueError:
                 lines.append(f"[image {number} is not in base64]")
             except ZooError as error:

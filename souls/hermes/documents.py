@@ -11,12 +11,12 @@ from zipfile import ZipFile
 from tools import read_extract
 
 from souls.cell_formats import cell_formats, shown_number
-from souls.office_text import read_slides, read_word
+from souls.office_text import beside_the_cells, read_slides, read_word
 from souls.pdf_text import read_pdf
 from souls.time_limit import time_limit
 from zoolib.document_kinds import sniffed_suffix
 from zoolib.errors import ZooError
-from zoolib.text import cut, one_line, plain_lines, to_text
+from zoolib.text import counted, cut, one_line, plain_lines, to_text
 
 MAX_SECONDS = 60
 MAX_XML_BYTES = 48 << 20  # Of an Office file, unpacked.
@@ -48,20 +48,26 @@ def extract(untrusted: bytes, name: str) -> str:
 
 
 def _notebook(data: bytes) -> str:
-    file = io.StringIO(to_text(data, "replace"))
+    file = io.StringIO(text := to_text(data, "replace"))
+    note = "[The outputs of its cells are left out.]\n" if re.search(r'"outputs"\s*:\s*\[\s*\{', text) else ""
     with patch.object(read_extract, "open", lambda *_, **__: file, create=True):  # Hermes takes only a path.
-        return str(read_extract.extract_document_text("a.ipynb"))
+        return str(read_extract.extract_document_text("a.ipynb")) + note
 
 
 def _office(data: bytes) -> str:
     """Read an Office file by what it holds, since a download may have no name."""
     package = _package(data)
     if "xl/workbook.xml" in package.namelist():
-        return _workbook(data, package)
+        return _workbook(data, package) + beside_the_cells(package) + _pictures_in(package)
     text = read_slides(package) if "ppt/presentation.xml" in package.namelist() else read_word(package)
     if not text.strip():
         raise ZooError("it holds no text; if it shows pictures, save them as images")
-    return text
+    return text + _pictures_in(package)
+
+
+def _pictures_in(package: ZipFile) -> str:
+    count = sum(bool(re.fullmatch(r"\w+/(media|embeddings)/[^/]+", name)) for name in package.namelist())
+    return f"[Left out: {counted(count, 'picture')} or other embedded content.]\n" if count else ""
 
 
 def _workbook(data: bytes, package: ZipFile) -> str:

@@ -16,7 +16,7 @@ from bridges.files.text import UNREADABLE
 from bridges.files.tree import Page, page_of
 from bridges.host.sandboxes import WORK
 from bridges.web.capability import Web
-from souls.images import as_data_url, is_image
+from souls.images import as_data_url, is_image, note_on_frames
 from souls.toolbox import Toolbox, tool
 from zoolib.errors import ZooError
 from zoolib.folder import Missing, split
@@ -159,7 +159,7 @@ def vision_analyze(box: Toolbox, args: Look) -> str:
 
 def _show(box: Toolbox, untrusted: bytes, name: str) -> str:
     box.show(as_data_url(untrusted, name))
-    return f"The image of {name} follows."
+    return f"The image of {name} follows.{note_on_frames(untrusted)}"
 
 
 @tool(needs=[Files.file_find], covers=[Files.file_search])

@@ -80,6 +80,55 @@ def test_a_word_file_keeps_what_stands_beside_its_words():
     ]
 
 
+def test_a_word_list_keeps_its_numbers():
+    def item(id, depth=0):
+        return f"<p><pPr><numPr><ilvl val='{depth}'/><numId val='{id}'/></numPr></pPr><r><t>x</t></r></p>"
+
+    levels = "".join(
+        f"<lvl ilvl='{depth}'><start val='{start}'/><numFmt val='{form}'/><lvlText val='{text}'/></lvl>"
+        for depth, (start, form, text) in enumerate(
+            [(3, "upperRoman", "%1."), (1, "lowerLetter", "%1.%2)"), (1, "bullet", "o")]
+        )
+    )
+    again = "<lvlOverride ilvl='0'><startOverride val='1'/></lvlOverride>"
+    lists = f"<num numId='1'><abstractNumId val='7'/></num><num numId='2'><abstractNumId val='7'/>{again}</num>"
+    styled = "<p><pPr><pStyle val='Clause'/></pPr><r><t>x</t></r></p>"
+    body = [item(1), item(1, 1), item(1, 2), item(1, 1), styled, item(1, 1), item(0), item(2), item(2)]
+    parts = {
+        "word/document.xml": f"<a>{''.join(body)}</a>",
+        "word/numbering.xml": f"<a><abstractNum abstractNumId='7'>{levels}</abstractNum>{lists}</a>",
+        "word/styles.xml": "<a><style styleId='Clause'><pPr><numPr><numId val='1'/></numPr></pPr></style></a>",
+    }
+    shown = "III. x|  III.a) x|    - x|  III.b) x|IV. x|  IV.a) x|x|I. x|II. x|"
+    assert extract(package(parts), "a.docx") == shown.replace("|", "\n")
+
+
+def test_a_workbook_gives_its_comments_and_says_what_is_left_out():
+    plain = ZipFile(io.BytesIO(xlsx("<row><c><v>1</v></c></row>")))
+    parts = {name: plain.read(name).decode() for name in plain.namelist()} | {"xl/media/image1.png": ""}
+    parts["xl/workbook.xml"] = parts["xl/workbook.xml"].replace(
+        "</sheets", '<sheet name="Old" state="hidden"/></sheets'
+    )
+    parts["xl/worksheets/_rels/sheet1.xml.rels"] = relations(a="../comments1.xml", b="../drawings/drawing1.xml")
+    parts["xl/comments1.xml"] = "<a><comment ref='A1'><text><r><t>Unpaid</t></r></text></comment></a>"
+    parts["xl/drawings/drawing1.xml"] = f"<a>{paragraph('In euros')}</a>"
+    assert extract(package(parts), "a.xlsx").split("\n")[2:-1] == [
+        *("# ── Beside the cells of Bills ──", "[Comment on A1: Unpaid]", "In euros"),
+        *("[The hidden sheet Old is left out.]", "[Left out: 1 picture or other embedded content.]"),
+    ]
+
+
+def test_a_notebook_says_that_its_outputs_are_left_out():
+    notebook = json.dumps({"cells": [{"cell_type": "code", "source": "x", "outputs": [{"text": "1"}]}]})
+    assert extract(notebook.encode(), "a.ipynb").endswith("are left out.]\n")
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "GIF"])
+def test_an_image_says_that_its_later_pages_are_left_out(kind):
+    several = image(kind=kind, save_all=True, append_images=[Image.new("RGB", (8, 4))])
+    assert "left out" in images.note_on_frames(several) and not images.note_on_frames(image(kind=kind))
+
+
 def test_an_address_that_many_links_share_is_shown_once():
     links = "<hyperlink r:id='a'><r><t>here</t></r></hyperlink>" * 3
     parts = {"word/document.xml": f"<a {RELATED}><p>{links}</p></a>", "[Content_Types].xml": ""}
@@ -119,11 +168,13 @@ def test_slides_come_in_the_order_of_the_show_with_their_notes():
     parts = {
         "ppt/presentation.xml": f'<a {RELATED}><sldIdLst><sldId id="9" r:id="b"/><sldId r:id="a"/></sldIdLst></a>',
         "ppt/_rels/presentation.xml.rels": relations(a="slides/1.xml", b="/ppt/slides/2.xml"),
-        "ppt/slides/_rels/1.xml.rels": relations(n="../notesSlides/1.xml"),
+        "ppt/slides/_rels/1.xml.rels": relations(n="../notesSlides/1.xml", c="../comments/comment1.xml"),
     }
     texts = {"slides/1": "Last", "slides/2": "First", "notesSlides/1": "Bow"}
     parts |= {f"ppt/{name}.xml": f"<sld>{paragraph(text)}</sld>" for name, text in texts.items()}
-    assert extract(package(parts), "a.pptx") == "# ── Slide 1 ──\nFirst\n# ── Slide 2 ──\nLast\nNotes:\nBow\n"
+    parts["ppt/comments/comment1.xml"] = "<a><cm><text>Cut it</text></cm></a>"
+    shown = "# ── Slide 1 ──\nFirst\n# ── Slide 2 ──\nLast\nNotes:\nBow\n[Comment: Cut it]\n"
+    assert extract(package(parts), "a.pptx") == shown
 
 
 def test_a_notebook_is_read_by_cell():
