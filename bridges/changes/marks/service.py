@@ -226,6 +226,7 @@ class Marks:
         if (known := writer.restores.get((place.key, digest_of(entry.content)))) is not None:
             return known
         # A crash or a full disk hid that this version was replaced. Its mark stayed, or went with a later version.
+        # Or it is a folder that force makes anew, whose name is a part of the paths that come back in it.
         mark = self.store.get(place.key)
         return private(place.name) | (mark.labels if mark else NONE) | writer.restored_at.get(place.key, NONE)
 

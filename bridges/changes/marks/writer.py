@@ -28,10 +28,11 @@ class Writer:
 
     @cached_property
     def restored_at(self) -> Mapping[str, Labels]:
-        """Give the labels of all the earlier versions at each key."""
+        """Give the labels of all the earlier versions at each key, and beneath it."""
         found = dict[str, Labels]()
         for (key, _), labels in (self.restores or {}).items():
-            found[key] = found.get(key, NONE) | labels
+            for each in (key, *above(key)):
+                found[each] = found.get(each, NONE) | labels
         return found
 
     def follow_clock(self) -> None:

@@ -254,3 +254,13 @@ async def test_an_undo_loses_no_label_to_a_later_version_with_the_same_bytes(tmp
         await desk.changes.write(call, ["wiki/page"], partial(page.write_text, text))
     await desk.changes.undo("task")
     assert await desk.on("page") == {"outside"}
+
+
+@in_a_loop
+async def test_a_folder_that_a_forced_undo_makes_anew_bears_the_labels_of_its_files(tmp_path, monkeypatch):
+    await (desk := Desk(tmp_path)).command("mkdir rumour; touch rumour/page", WEB, "earlier")
+    await desk.command("rm rumour/page")
+    await desk.command("rmdir rumour", task="later")
+    for redo in (False, True, False):
+        await desk.changes.undo("task", force=True, redo=redo)
+    assert desk.marks.survey.labels(desk.marks.place("wiki/rumour")).outside
