@@ -6,6 +6,7 @@ import time
 import nostr_sdk as sdk
 import pytest
 
+from bridges.authority.wording import unlinked
 from identities.secrets import MASK
 from tests.support.duties import sql
 from tests.support.inbox import crash
@@ -301,7 +302,7 @@ def test_a_soul_on_strfry_answers_at_the_operators_own_relay_and_doctor_proves_t
         reader = Person(theirs, writer.keys)
         writer.publish(10050, "", [["relay", theirs]])
         with zoo.configured({"nostr.relays": [ours.url], "nostr.operator": writer.npub}):
-            assert "relay.auth.serviceUrl" in reader.hears(f"Alert: The relay {ours.url} ")[2]
+            assert unlinked("relay.auth.serviceUrl") in reader.hears(unlinked(f"Alert: The relay {ours.url} "))[2]
             assert [(state, "serviceUrl" in text) for state, text in doctor(1)] == [("fault", True)]
             ours.address = "own"
             ours.restart()

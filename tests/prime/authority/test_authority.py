@@ -148,6 +148,21 @@ def test_an_approval_shows_what_hides_and_an_edit_replaces_it(zoo, waiting):
         zoo.call("approve", id=new)
 
 
+def test_an_edit_keeps_the_warning_that_only_trying_the_call_could_give(zoo, clerk):
+    (zoo.shared / "wiki/desk").mkdir(exist_ok=True)
+    with (large := zoo.shared / "wiki/desk/large").open("wb") as file:
+        file.truncate(200 << 20)
+    with zoo.configured({"changes.max_mb": 1, "souls.clerk.caps.approve": []}):
+        said = clerk("file_write", path="wiki/desk/large", text="One.")
+        (approval,) = zoo.rows("SELECT max(id) AS id FROM approvals")
+        assert "waiting" in said
+        for text in ("Two.", "Three."):
+            approval = zoo.call("edit_approval", id=approval["id"], arguments={"text": text})
+            assert approval["provenance"].startswith("Before your edit: It could not be undone")
+        zoo.call("deny", id=approval["id"])
+    large.unlink()
+
+
 def test_pause_grant_and_expiry_are_checked_again_at_execution(zoo, waiting):
     id = waiting("never")
     zoo.call("pause", soul="clerk")

@@ -37,7 +37,7 @@ def test_a_disk_is_full_without_bytes_or_without_inodes(tmp_path, options, use):
 
 def test_an_append_that_does_not_fit_adds_nothing(tmp_path):
     said = on_a_disk(tmp_path, "size=1", 'echo old >disk/log; "$@" 2>&1; wc -c <disk/log', APPEND)
-    assert said.endswith("log: No space left on device\n4\n")
+    assert said.endswith("log: No space left on device; make room on its disk\n4\n")
 
 
 def test_supervisord_goes_on_after_writes_and_a_rotation_that_failed(tmp_path):
