@@ -29,7 +29,8 @@ from bridges.changes.entry import (
     same,
     same_bytes,
 )
-from bridges.changes.ledger import Ledger
+from bridges.changes.ledger import Ledger, require_present
+from bridges.changes.marks.service import Marks
 from bridges.changes.marks.writer import Writer
 from bridges.changes.store import Record, Store, note_gap
 from bridges.changes.tree import Tree
@@ -54,6 +55,12 @@ def standing(store: Store, records: Sequence[Record]) -> dict[str, list[Change]]
     return net(change for change in store.changes(records) if change.mark != "refused")
 
 
+def keys_of(store: Store, marks: Marks, task: str) -> set[str]:
+    """Give the places that undoing a task could change, as labels know them."""
+    groups = [(marks.top(last.root), group) for last, group in by_folder(store.records(task))]
+    return set(outermost(top.at(change.path).key for top, group in groups for change in store.changes(group)))
+
+
 def undo(
     ledger: Ledger,
     task: str,
@@ -74,9 +81,11 @@ def undo(
         records, locked = store.records(task), {last.root for last, _ in folders}
         if away := next((record.folder for record in records if record.places and not record.root.exists()), None):
             raise Missing(f"the folder {away} went away during a command; attach its disk, or go on with --force")
+        if not force:
+            require_present(last for last, _ in by_folder(records))
         if any(record.places or record.root not in locked for record in records):
             raise ZooError(f"a command of this task is still running; end it with `zoo cancel {task[:8]}`")
-        keep = [_in_tree(posixpath.normpath(path), records) for path in keep]
+        keep = [visible(_in_tree(posixpath.normpath(path), records)) for path in keep]
         if redo:
             records = list(takewhile(lambda record: record.kind == "undo", reversed(records)))[::-1]
         plans = []
@@ -84,10 +93,10 @@ def undo(
             plans.append(plan := _Plan(ledger.tree(last.root), last.folder, store, group[0].began))
             plan.steps = standing(store, group)
         for path in keep:
-            if not any(is_within(join(plan.folder, each), [path]) for plan in plans for each in plan.steps):
+            if not any(is_within(plan.shown(each), [path]) for plan in plans for each in plan.steps):
                 raise UsageError(f"the task has changed nothing at {path[:200]!r}; see `zoo changes {task[:8]}`")
         for plan in plans:
-            plan.steps = {p: steps for p, steps in plan.steps.items() if not is_within(join(plan.folder, p), keep)}
+            plan.steps = {p: steps for p, steps in plan.steps.items() if not is_within(plan.shown(p), keep)}
             plan.tree.verify(plan.steps)
             ledger.settle(plan.tree, outermost(plan.steps), author, "undo")
             plan.decide()
@@ -132,8 +141,12 @@ class _Plan:
     left: dict[str, str] = field(default_factory=dict)  # What stays, with the reason.
     found: dict[str, Entry | None] = field(default_factory=dict)  # What stood at each target when this was decided.
 
+    def shown(self, path: str) -> str:
+        """Spell a path as the operator reads it, and so gives it back to be kept."""
+        return visible(join(self.folder, path))
+
     def named(self, reasons: dict[str, str]) -> list[Obstacle]:
-        return [{"path": visible(join(self.folder, path)), "why": why} for path, why in sorted(reasons.items())]
+        return [{"path": self.shown(path), "why": why} for path, why in sorted(reasons.items())]
 
     def decide(self) -> None:
         for path, steps in self.steps.items():
@@ -232,7 +245,7 @@ class _Plan:
                         self._put(descriptor, path.rpartition("/")[2], now[path], targets[path])
             except (OSError, ZooError) as error:
                 why = error.strerror if isinstance(error, OSError) else error
-                text = f"the undo stopped at {visible(join(self.folder, path))}: {why}. Nothing is lost; run it again"
+                text = f"the undo stopped at {self.shown(path)}: {why}. Nothing is lost; run it again"
                 raise ZooError(text) from None
 
     def _put(self, folder: int, name: str, now: Entry | None, target: Entry | None) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -116,6 +116,12 @@ class Marks:
                 await self.store.db.synced()
             yield writer
 
+    def undoing(self, task: str, keys: Collection[str]) -> AbstractContextManager[Writer]:
+        """Follow an undo, which gives each version that it brings back the labels that it had."""
+        earlier = self.store.replaced_by(task)
+        labels = reduce(Labels.__or__, earlier.values(), private("files that were put back"))
+        return self.opened(Writer(keys, labels, task, restores=earlier))
+
     @contextmanager
     def opened(self, writer: Writer) -> Iterator[Writer]:
         """Let a writer's labels stand for what it touches, until the ledger has told of each change."""
@@ -220,6 +226,7 @@ class Marks:
         if (known := writer.restores.get((place.key, digest_of(entry.content)))) is not None:
             return known
         # A crash or a full disk hid that this version was replaced. Its mark stayed, or went with a later version.
+        # Or it is a folder that force makes anew, whose name is a part of the paths that come back in it.
         mark = self.store.get(place.key)
         return private(place.name) | (mark.labels if mark else NONE) | writer.restored_at.get(place.key, NONE)
 

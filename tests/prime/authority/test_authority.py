@@ -112,6 +112,16 @@ def test_a_loan_ends_by_itself_and_with_its_source(zoo, clerk):
         ({"value": {"wiki/../private": "ro"}, "uses": 1}, "may not contain"),
         ({"value": {}, "uses": 1}, "grants nothing"),
         ({"cap": "ask", "value": "scrib", "uses": 1}, "Did you mean 'scribe'"),
+        ({"cap": "ask", "value": "sage@typo"}, "no peer named 'typo'"),
+        ({"cap": "mcp", "value": "typo/tool"}, "no MCP server 'typo'"),
+        ({"cap": "objects", "value": "typo.add", "uses": 1}, "no object 'typo'"),
+        ({"cap": "rl", "value": "mend-link"}, "Did you mean 'mend-links'"),
+        ({"cap": "memory", "value": "scrib/diet"}, "Did you mean 'scribe'"),
+        ({"cap": "chat", "value": "scrib"}, "Did you mean 'scribe'"),
+        ({"cap": "trusted", "value": "@typo"}, "no peer named 'typo'"),
+        ({"cap": "trusted", "value": "mcp:typo"}, "no MCP server 'typo'"),
+        ({"cap": "trusted", "value": "object:typo"}, "no object 'typo'"),
+        ({"cap": "trusted", "value": "export:typo"}, "no export 'export:typo'"),
         ({"methods": ["file_reed"]}, "Did you mean 'file_read'"),
         ({"rate": "fast"}, "no rate"),
         ({"uses": 0}, "greater than or equal to 1"),
@@ -136,6 +146,21 @@ def test_an_approval_shows_what_hides_and_an_edit_replaces_it(zoo, waiting):
     assert (zoo.shared / "wiki/desk/edited").read_text() == "Plain."
     with pytest.raises(ZooError, match="already done"):
         zoo.call("approve", id=new)
+
+
+def test_an_edit_keeps_the_warning_that_only_trying_the_call_could_give(zoo, clerk):
+    (zoo.shared / "wiki/desk").mkdir(exist_ok=True)
+    with (large := zoo.shared / "wiki/desk/large").open("wb") as file:
+        file.truncate(200 << 20)
+    with zoo.configured({"changes.max_mb": 1, "souls.clerk.caps.approve": []}):
+        said = clerk("file_write", path="wiki/desk/large", text="One.")
+        (approval,) = zoo.rows("SELECT max(id) AS id FROM approvals")
+        assert "waiting" in said
+        for text in ("Two.", "Three."):
+            approval = zoo.call("edit_approval", id=approval["id"], arguments={"text": text})
+            assert approval["provenance"].startswith("Before your edit: It could not be undone")
+        zoo.call("deny", id=approval["id"])
+    large.unlink()
 
 
 def test_pause_grant_and_expiry_are_checked_again_at_execution(zoo, waiting):
