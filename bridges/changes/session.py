@@ -71,7 +71,7 @@ class Session:
         self._watcher: asyncio.Task[None] | None = None
         self._resting: object = None  # The sandbox's activity at a moment since which all its changes were saved.
         self._works: list[Work] = []
-        self._put_back, self._news = Counter[str](), dict[str, None]()
+        self._put_back, self._news = Counter[str](), set[str]()
         self._has_lifted = False
 
     def mounts(self) -> list[Mount]:
@@ -106,7 +106,7 @@ class Session:
 
     def news(self) -> str:
         """Tell the model which paths were put back or moved up since it last asked."""
-        paths, self._news = list(self._news), {}
+        paths, self._news = sorted(self._news), set()
         named = ", ".join(paths[:5]) + (f" and {len(paths) - 5:,} more" if paths[5:] else "")
         notes = [f"Put back: {named}. Such a path {PROTECTED}."] if paths else []
         if any("/.git/" not in path for path in paths):
@@ -211,7 +211,7 @@ class Session:
             if change.before is None and is_folder(change.after):
                 self._has_lifted = True
                 continue
-            self._news[path := one_line(join(folder, change.path))] = None
+            self._news.add(path := one_line(join(folder, change.path)))
             self._put_back[path] += 1
             if self._put_back[path] >= MOST_PUT_BACK:
                 self.end_sandbox(f"it kept changing {path}, which is protected, so it was killed")

@@ -60,9 +60,8 @@ class Skills(Capability):
         """Read a skill's instructions."""
         caps = {cap: scope for cap in capabilities() if (scope := call.holdings(cap))}
         text = await asyncio.to_thread(self._library.view, call.run, caps, args)
-        if not self._written.labels(
-            call.run.soul
-        ):  # Then every skill is the operator's word, or holds nothing private.
+        # Without labels, every skill is the operator's word, or holds nothing private.
+        if not self._written.labels(call.run.soul):
             self._flow.note_links(call.run, await asyncio.to_thread(links_in, text))
         return text
 

@@ -55,7 +55,7 @@ def test_a_lost_file_stops_all_that_would_hide_it_until_it_is_restored(used, nam
     before = grants(used), keys(used)
     page = write(used.shared / "wiki/newer.md", "Since the backup.")
     harm(used.home.root / name)
-    for words in ("up", "init", "backup", "doctor", "status", "caps", "revoke sage web", "runs"):
+    for words in ("up", "init", "backup", "doctor", "status", "caps", "revoke sage web", "runs", "undo run-1"):
         done = used.cli(*words.split(), status=None)
         assert done.returncode and "zoo restore BACKUP --missing" in done.stdout + done.stderr, words
     assert losses.is_gone(used.home.root / name) and list(used.home.root.glob("backups/*")) == [used.backup]
