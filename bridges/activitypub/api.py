@@ -20,7 +20,7 @@ class ActorOverview(TypedDict):
     posts: int
     latest: list[PostSummary]
     waiting: int  # Deliveries.
-    error: str | None  # Why one of them has failed so far.
+    error: str | None  # What keeps it from serving, posting, delivering or being asked.
 
 
 class FediverseApi(ControlApi, Protocol):

@@ -9,11 +9,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bridges.activitypub.api import ActorOverview, FediverseApi
-from bridges.activitypub.capability import Actors, Post, Published, Standing
+from bridges.activitypub.capability import ActivityPub, Actors, Post, Published, Standing
 from bridges.activitypub.delivery import Deliveries
 from bridges.activitypub.documents import Site
 from bridges.activitypub.exchange import LINK_LIMITS
-from bridges.activitypub.handles import Handles
+from bridges.activitypub.handles import UNKNOWN, Handles
 from bridges.activitypub.inbox import REFUSED, Inbox
 from bridges.activitypub.posts import Posts
 from bridges.activitypub.questions import Questions
@@ -125,7 +125,7 @@ class Fediverse(Service, FediverseApi, Actors, Publisher):
         await self.events.until(lambda: self._is_running or not self._settings.actors, 30)
         if self._settings.actors:
             self._require_running()
-        return [self.posts.overview(soul) for soul in self._settings.actors]
+        return [self._overview(soul) for soul in self._settings.actors]
 
     async def fediverse_delete(self, id: str) -> None:
         self._require_running()
@@ -183,6 +183,15 @@ class Fediverse(Service, FediverseApi, Actors, Publisher):
             else:
                 self.alerts.clear("activitypub")
                 return listener
+
+    def _overview(self, soul: str) -> ActorOverview:
+        overview, alerts = self.posts.overview(soul), {alert["cause"]: alert["text"] for alert in self.alerts.open()}
+        problems = [alerts.get("activitypub"), alerts.get("activitypub-listener")]
+        if not self.questions.grants.live(soul, ActivityPub.key):
+            problems.append(f"It can neither post nor be asked; run `zoo grant {soul} {ActivityPub.key} true`.")
+        problems += [overview["error"], *(alerts.get(UNKNOWN + handle) for handle in overview["handles"])]
+        overview["error"] = next(filter(None, problems), None)
+        return overview
 
     def _profile_facts(self, soul: str) -> dict[str, str]:
         offered = (method for methods in self.gate.offered(soul).values() for method in methods.values())

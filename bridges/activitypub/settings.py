@@ -78,7 +78,7 @@ class ActivityPubSettings(Table):
         return self.actors.get(soul) or ActorSettings()
 
     def blocks(self, id: str) -> bool:
-        return any(f"{id}/".startswith(f"{entry.rstrip('/')}/") for entry in self.blocked)
+        return any(f"{id.lower()}/".startswith(f"{entry.lower().rstrip('/')}/") for entry in self.blocked)
 
     @model_validator(mode="after")
     def _check_url(self) -> Self:

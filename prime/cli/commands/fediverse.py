@@ -1,5 +1,7 @@
 """Souls as actors of the fediverse."""
 
+import re
+
 import click
 
 from bridges.activitypub.api import ActorOverview, FediverseApi
@@ -34,11 +36,16 @@ def add(
     soul, before = settings.soul_named(soul), settings.activitypub
     if not (url or before.url):
         raise UsageError("say where the world reaches this Zoo, with --url https://zoo.example.org")
+    if url and before.actors and url.rstrip("/").lower() != before.url:
+        raise UsageError(
+            f"all actors share one address, {before.url}, so leave out --url. "
+            "`zoo config set activitypub.url URL` moves them, which loses their followers"
+        )
     old = before.actor(soul)
     actor = {
         "summary": old.summary if summary is None else summary,
-        "askers": list(dict.fromkeys([*old.askers, *askers])),
-        "readers": list(dict.fromkeys([*old.readers, *readers])),
+        "askers": list(dict.fromkeys([*old.askers, *map(_account, askers)])),
+        "readers": list(dict.fromkeys([*old.readers, *map(_account, readers)])),
     }
     changes: dict[tuple[str, ...], object] = {
         ("activitypub", "actors", soul, key): value for key, value in actor.items()
@@ -58,7 +65,7 @@ def remove(home: Home, soul: str) -> None:
     from prime.cli.commands.config import change_settings
 
     settings = settings_of(home)
-    if (soul := soul.lower()) not in settings.activitypub.actors:
+    if (soul := soul.lower().removeprefix("@").partition("@")[0]) not in settings.activitypub.actors:
         raise UsageError(f"{soul[:40]} is no actor; `zoo fediverse status` lists them")
     changes: dict[tuple[str, ...], object] = {("activitypub", "actors", soul): None}
     if soul in settings.souls:
@@ -87,6 +94,12 @@ def delete(home: Home, id: str) -> None:
     """Take a post down, and ask the servers of its followers to do the same."""
     call(home, FediverseApi.fediverse_delete, id=id)
     show("Deleted here. Other servers are being asked to delete their copies.")
+
+
+def _account(written: str) -> str:
+    """Give the handle for the address of a profile page, which on Mastodon is no actor's id."""
+    page = re.fullmatch(r"https?://([^/]+)/@([^/@?#]+)(?:@([^/?#]+))?/?", written)
+    return f"@{page[2]}@{page[3] or page[1]}" if page else written
 
 
 def _cells(actor: ActorOverview) -> list[object]:

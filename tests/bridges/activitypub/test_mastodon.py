@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from bridges.activitypub.documents import MEDIA_TYPE
 from bridges.activitypub.handles import Handles
-from bridges.activitypub.settings import ActorSettings
+from bridges.activitypub.settings import ActivityPubSettings, ActorSettings
 from bridges.activitypub.store import FediverseStore
 from tests.bridges.activitypub.test_listener import serve
 from tests.bridges.activitypub.test_signatures import PEM, SIGNER
@@ -104,7 +104,7 @@ def test_a_refused_asker_is_named_and_then_let_in_by_its_handle(zoo, model, mast
     zoo.cli("fediverse", "add", "scribe", "--asker", alice, "--asker", typo)
     assert "no such account" in until(lambda: zoo.alerts().get(f"activitypub-handle:{typo}"))
     until(lambda: overview(zoo)["handles"] == {alice: mastodon.id("alice"), typo: None})
-    assert "activitypub-asker:scribe" not in zoo.alerts()
+    assert "activitypub-asker:scribe" not in zoo.alerts() and typo in overview(zoo)["error"]
     model.play("Hello, Alice.")
     assert (mastodon.write("bob"), mastodon.write("alice")) == (403, 202)
     until(lambda: zoo.rows("SELECT 1 FROM approvals WHERE state = 'pending'"))
@@ -129,6 +129,40 @@ def test_a_deleted_account_follows_no_more_though_its_key_is_gone(zoo, mastodon)
     assert overview(zoo)["followers"] == [carol, dave]
     assert mastodon.send("carol", "Delete", carol, **forgotten) == 202
     assert overview(zoo)["followers"] == [dave]
+
+
+def test_the_address_of_a_profile_page_stands_for_its_handle(zoo, mastodon):
+    mastodon.is_down, site = False, f"http://{mastodon.host}"
+    pages = ["--reader", f"{site}/@carol", "--reader", f"{site}/@dave@{mastodon.domain}"]
+    found = {f"@carol@{mastodon.host}": mastodon.id("carol"), f"@dave@{mastodon.domain}": mastodon.id("dave")}
+    with zoo.configured({}):
+        zoo.cli("fediverse", "add", "scribe", *pages)
+        assert overview(zoo)["handles"].keys() == found.keys()
+        until(lambda: overview(zoo)["handles"] == found)
+
+
+def test_adding_an_actor_does_not_move_the_others(zoo, mastodon):
+    assert "loses" in zoo.cli("fediverse", "add", "sage", "--url", "http://127.0.0.1:1", status=2).stderr
+    assert overview(zoo)["id"] == mastodon.soul
+
+
+def test_the_status_names_a_lost_grant_and_a_taken_port(zoo, mastodon):
+    with zoo.configured({"souls.scribe.caps.activitypub": False}):
+        assert "zoo grant scribe" in zoo.cli("fediverse", "status").stdout
+    with zoo.configured({"activitypub.listen": mastodon.host}):
+        assert "cannot be served" in zoo.cli("fediverse", "status").stdout
+    until(lambda: overview(zoo)["error"] is None)
+
+
+def test_an_actor_is_removed_by_the_handle_that_the_status_shows(zoo, mastodon):
+    with zoo.configured({}):
+        zoo.cli("fediverse", "remove", overview(zoo)["handle"])
+        assert zoo.call("fediverse_actors") == []
+
+
+def test_a_block_holds_however_it_is_capitalised():
+    settings = ActivityPubSettings(blocked=["https://Social.Example/"])
+    assert settings.blocks("https://social.example/users/a") and not settings.blocks("https://social.example.org/a")
 
 
 @pytest.mark.parametrize("written", ["@me@social.example", "me@Social.Example ", "acct:me@social.example"])
