@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from bridges.authority.credentials import Lease
 from bridges.model.faults import Cause, Fault
-from bridges.model.login_flows import Ended, Issuer, Tokens
+from bridges.model.login_flows import Ended, Flow, Issuer, Tokens
 from bridges.model.login_tokens import SignIn
 from bridges.model.upstream import Clients
 from identities.secrets import Mask
@@ -62,7 +62,7 @@ class SignIns:
                 if is_needed:
                     raise
             if (renewed := SignIn.behind(lease, self._secrets)) is None:
-                raise Fault(Cause.SIGN_IN, f"it was signed out; run {_command(sign_in)}")
+                raise Fault(Cause.SIGN_IN, f"it was signed out; run {login_command(sign_in.flow, sign_in.soul)}")
             sign_in = renewed
         return sign_in.lease, sign_in.headers
 
@@ -112,7 +112,8 @@ class SignIns:
                 if not waits:
                     raise Fault(Cause.UNREACHABLE, f"its sign-in still holds, but was not renewed: {error}") from None
                 await asyncio.sleep(waits.pop(0))
-        raise Fault(Cause.SIGN_IN, f"{old.flow.title} has ended the sign-in: {state.ended[1]}; run {_command(old)}")
+        command = login_command(old.flow, old.soul)
+        raise Fault(Cause.SIGN_IN, f"{old.flow.title} has ended the sign-in: {state.ended[1]}; run {command}")
 
     def _save(self, old: SignIn, new: SignIn) -> None:
         """Store the new tokens, unless the operator has signed out or in again meanwhile."""
@@ -123,5 +124,5 @@ class SignIns:
         self._on_saved()
 
 
-def _command(sign_in: SignIn) -> str:
-    return f"`zoo model login {sign_in.flow.name}{f' --soul {sign_in.soul}' if sign_in.soul else ''}`"
+def login_command(flow: Flow, soul: str = "") -> str:
+    return f"`zoo model login {flow.name}{f' --soul {soul}' if soul else ''}`"

@@ -20,6 +20,8 @@ from bridges.model.chain import ModelConfig, endpoints_of, key_headers
 from bridges.model.endpoint import Endpoint
 from bridges.model.faults import Cause, Fault
 from bridges.model.keys import MODEL, NO_MODEL
+from bridges.model.login import login_command
+from bridges.model.login_flows import FLOWS
 from bridges.model.meter import BYTES_PER_TOKEN
 from bridges.model.spending import SMALL_BUDGET, Amount, Limits, Spending
 from bridges.model.subscriptions import Subscriptions
@@ -67,6 +69,8 @@ class Models(Service, ModelHost):
 
     async def authorize(self, soul: str, endpoint: Endpoint) -> tuple[Lease, Mapping[str, str]]:
         lease = self.subscriptions.credentials.lease(endpoint.url, soul, MODEL)
+        if (flow := FLOWS.get(endpoint.listing.provider)) and not lease.secret:
+            raise Fault(Cause.SIGN_IN, f"{soul} is not signed in to {flow.title}; run {login_command(flow)}")
         signed_in = await self.subscriptions.sign_ins.authorize(lease, endpoint.proxy)
         return signed_in or (lease, key_headers(endpoint, lease.secret))
 

@@ -1,11 +1,14 @@
 """Works out where a sign-in goes: its provider, its sign-in server, and the endpoint that its tokens are for."""
 
+from collections.abc import Mapping
+
 from pydantic import ValidationError
 
-from bridges.authority.credentials import origin_of
+from bridges.authority.credentials import origin_of, pools_in
 from bridges.model.catalog import look_up
 from bridges.model.endpoint import is_local
 from bridges.model.login_flows import FLOWS, Flow
+from bridges.model.login_tokens import secret_name
 from bridges.model.settings import ModelChoice
 from prime.settings.schema import Settings
 from zoolib.errors import UsageError
@@ -26,6 +29,12 @@ def issuer_at(url: str) -> str:
     if origin is None or url.rstrip("/").count("/") != 2 or not (origin.startswith("https:") or is_local(origin)):
         raise UsageError("--sign-in-url: expected a server with no path, such as https://portal.example.org")
     return origin
+
+
+def last_issuer(secrets: Mapping[str, str], flow: Flow, origin: str) -> str:
+    """Return the server of the stored sign-in for this inference host, or else the provider's own."""
+    renewing = (each for each in pools_in(secrets) if (each.name, each.cap) == (secret_name(flow), f"renew {origin}"))
+    return next((each.origin for each in renewing), flow.issuer)
 
 
 def endpoint_for(settings: Settings, provider: str, url: str | None, soul: str | None) -> ModelChoice:

@@ -33,17 +33,19 @@ def login(
     from bridges.model.keys import model_credential
     from bridges.model.login_tokens import SignIn
     from prime.cli.model_choice import choose
-    from prime.cli.model_login import endpoint_for, flow_named, issuer_at
+    from prime.cli.model_login import endpoint_for, flow_named, issuer_at, last_issuer
 
     provider, flow = flow_named(provider)
-    issuer = issuer_at(sign_in_url or flow.issuer)
+    issuer = sign_in_url and issuer_at(sign_in_url)
     settings, soul = initialised(home), soul and soul_named(home, soul)
     endpoint = endpoint_for(settings, provider, url, soul)
     given = {"provider": provider} | ({"url": endpoint.url} if endpoint.url else {})
     changes = {} if name is None else choose(home, settings, given | {"name": name}, None, soul, False).changes
     origin = model_credential(look_up(endpoint).url).origin
+    store = secret_store(settings.paths.under(home))
+    issuer = issuer or last_issuer(store.read(), flow, origin)
     tokens = asyncio.run(_sign_in(flow, issuer, endpoint.proxy))
-    secret_store(settings.paths.under(home)).update(SignIn(flow, origin, issuer, soul or "", tokens).stored_in)
+    store.update(SignIn(flow, origin, issuer, soul or "", tokens).stored_in)
     apply_model(home, changes, soul)
     show(f"{soul or 'The fleet'} is signed in to {flow.title}{f', and now uses {name}' if name else ''}.")
     if not (name or endpoint.name):

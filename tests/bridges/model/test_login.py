@@ -2,7 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Timer
 
 import pytest
+from click.testing import CliRunner
 
+from bridges.model.login_flows import Tokens
+from prime.cli.commands import model_login
 from prime.home.secrets import secret_store
 from tests.support.providers import Provider, Raw, use
 from tests.support.providers.sign_in import ISSUERS
@@ -140,6 +143,8 @@ def test_a_renewal_under_way_does_not_undo_a_sign_out(zoo, issuer):
         assert "zoo model login" in asking.communicate()[1]
     assert not stored(zoo) & set(issuer.issued)
     zoo.cli("model", "logout", "nous", status=2)
+    assert "run `zoo model login nous`" in ask(zoo, status=1)
+    assert all(request.headers["authorization"] for request in issuer.provider.requests)
 
 
 @both
@@ -156,6 +161,18 @@ def test_a_souls_sign_in_is_its_own(new_zoo, issuer):
     new_zoo.cli("model", "logout", "nous", "--soul", "sage")
     assert stored(new_zoo) == set()
     assert "--key-stdin" in new_zoo.cli("model", "login", "anthropic", status=2).stderr
+
+
+def test_signing_in_again_goes_to_the_server_of_the_last_time(tmp_path, monkeypatch):
+    async def sign_in(flow, origin, proxy):
+        asked.append(origin)
+        return Tokens("access", "refresh")
+
+    asked, own = [], "http://127.0.0.1:2"
+    monkeypatch.setattr(model_login, "_sign_in", sign_in)
+    for options in (["--url", "http://127.0.0.1:1/v1", "--sign-in-url", own, "--name", "a"], []):
+        CliRunner().invoke(model_login.login, ["nous", "--home", tmp_path, *options], catch_exceptions=False)
+    assert asked == [own, own]
 
 
 def test_a_sign_in_and_its_renewal_go_by_the_models_proxy(zoo):
