@@ -3,6 +3,7 @@
 import os
 import pwd
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,7 +51,7 @@ def qubes(
     root: Path,
     undo: bool,
 ) -> None:
-    """Install the boot script, unit and qrexec service, and write the files for dom0. Harmless to repeat."""
+    """Install the boot script, unit and qrexec service, and write the files for dom0. Give all options each time."""
     from prime.deploy import needs
     from prime.deploy import qubes as plan
     from prime.deploy.firewall import Firewall
@@ -71,7 +72,7 @@ def qubes(
         os.environ["HOME"] = str(install.user_home)  # A `~` in the settings is that user's.
     found = needs.of(Home(install.home), settings_of(Home(install.home)))
     for entry in allow:
-        found.firewall.allow_grant(entry, "--allow")
+        found.firewall.allow_grant(_one_host(entry), "--allow")
     described = plan.Qube(name, [*found.peers, *peers], viewers, found.dashboard_port)
     _apply(plan.files(install, described, found.firewall), root, dry_run, undo)
     for text in found.firewall.closed:
@@ -117,6 +118,15 @@ def apparmor(home: Home, dry_run: bool, root: Path, undo: bool) -> None:
         return
     lasting = "A qube forgets it, so copy it into the template" if is_qube() else "It is loaded at each boot"
     say(f"{lasting}. To load it now, run {as_root('apparmor_parser', '-r', str(profile.path))}.")
+
+
+def _one_host(written: str) -> str:
+    from bridges.host.hosts import address_of, parse_entry
+
+    with suppress(ValueError):
+        if "*" not in written:
+            return written if address_of(written) else str(parse_entry(written))
+    raise UsageError(f"--allow: {written[:80]!r} is not one host; write it like example.org or 192.0.2.1:22")
 
 
 def _warn_of_namespaces() -> None:

@@ -196,6 +196,12 @@ def test_only_a_qubes_name_reaches_dom0(name):
         qubes.Qube("zoo", peers=[name])
 
 
+@pytest.mark.parametrize("entry", ["https://example.org", "10.0.0.0/8", "a.org,b.org", "example.org:0", "*.a.org"])
+def test_no_other_host_is_opened_for_one_that_is_miswritten(tmp_path, entry):
+    done = Zoo(tmp_path).cli("deploy", "qubes", "--root", tmp_path / "qube", "--allow", entry, status=2)
+    assert "is not one host" in done.stderr and not (tmp_path / "qube").exists()
+
+
 def test_the_installer_names_the_fix_when_python_is_too_new(tmp_path):
     write(tmp_path / "python3", "#!/bin/sh\nexit 1\n", 0o755)
     (tmp_path / "dirname").symlink_to(shutil.which("dirname"))
