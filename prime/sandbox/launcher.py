@@ -4,12 +4,12 @@ It is executed afresh and reads no sandbox's description, so a fork holds nothin
 Its standard input is a socket to Prime. When that closes it exits, and every sandbox dies with it.
 
 An order is a pipe for reports, followed by the descriptors that `init.main` takes. The first report is the keeper's
-pid, or why it has none. The second is its exit status.
+pid, or why it has none. The second is its exit status. If Prime closes the pipe before that, the keeper is killed.
 """
 
 import gc
 import os
-import selectors
+import select
 import signal
 import socket
 from contextlib import suppress
@@ -22,21 +22,29 @@ _MOST_PASSED = 6
 
 def main() -> NoReturn:
     gc.freeze()
-    prime, waiting = socket.socket(fileno=0), selectors.PollSelector()
-    waiting.register(prime, selectors.EVENT_READ)
+    prime, waiting = socket.socket(fileno=0), select.poll()
+    waiting.register(prime, select.POLLIN)
+    keepers: dict[int, tuple[int, int]] = {}  # By a handle on each: its pid and its reports.
     while True:
-        for ready, _ in waiting.select():
-            if ready.data:
-                _reap(*ready.data)
-                waiting.unregister(ready.fd)
-                os.close(ready.fd)
-                continue
+        ready, _ = waiting.poll()[0]
+        if ready in keepers:
+            waiting.unregister(ready)
+            with suppress(KeyError):
+                waiting.unregister(keepers[ready][1])
+            _reap(*keepers.pop(ready))
+            os.close(ready)
+        elif ready != prime.fileno():  # Prime has closed these reports, so nobody follows that keeper.
+            waiting.unregister(ready)
+            os.kill(next(pid for pid, reports in keepers.values() if reports == ready), signal.SIGKILL)
+        else:
             order, descriptors, _, _ = socket.recv_fds(prime, 1, _MOST_PASSED)
             if not order:
                 os._exit(0)
             reports, *passed = descriptors
             if pid := _fork(reports, passed):
-                waiting.register(os.pidfd_open(pid), selectors.EVENT_READ, (pid, reports))
+                keepers[handle := os.pidfd_open(pid)] = pid, reports
+                waiting.register(handle, select.POLLIN)
+                waiting.register(reports, 0)
             else:
                 os.close(reports)
             for descriptor in passed:
@@ -52,8 +60,7 @@ def _fork(reports: int, passed: list[int]) -> int | None:
         return None
     if not pid:
         init.main(launcher, *passed)
-    if not _report(reports, pid):  # Prime has given up waiting.
-        os.kill(pid, signal.SIGKILL)
+    _report(reports, pid)
     return pid
 
 
@@ -62,7 +69,6 @@ def _reap(pid: int, reports: int) -> None:
     os.close(reports)
 
 
-def _report(reports: int, what: object) -> bool:
+def _report(reports: int, what: object) -> None:
     with suppress(BrokenPipeError):
-        return bool(os.write(reports, f"{what}\n".encode()))
-    return False
+        os.write(reports, f"{what}\n".encode())

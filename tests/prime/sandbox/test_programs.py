@@ -182,3 +182,17 @@ def test_a_start_that_is_cut_while_the_launcher_stands_still_leaves_nothing(endi
     with pytest.raises(ZooError if ending == "kill" else asyncio.CancelledError):
         asyncio.run(cut())
     assert until(lambda: is_gone(frozen)) if ending == "kill" else set(frozen.children()) <= others
+
+
+def test_a_sandbox_that_prime_has_stopped_following_is_killed(monkeypatch):
+    async def give_up(self):
+        """As when a second cancel cuts the wait."""
+
+    async def leave():
+        async with Programs().start(Program(["sh", "-c", "echo; exec sleep 600"])) as process:
+            await process.stdout.readline()
+            return psutil.Process(process.pid).children(recursive=True)
+
+    monkeypatch.setattr(keeper.Keeper, "end", give_up)
+    family = asyncio.run(leave())
+    assert family and until(lambda: all(map(is_gone, family)))
