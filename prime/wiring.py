@@ -270,7 +270,7 @@ def wire(home: Home, loaded: Settings, mode: Mode, clock: Clock) -> Prime:
     fleet = add(Fleet(settings, mode, db, clock, tasks, events, alerts, mask, keys, router, new_member))
 
     # Models, runs and schedules.
-    subscriptions = add(Subscriptions(clock, mask, vault.view(is_for_models)))
+    subscriptions = add(Subscriptions(clock, mask, vault.view(is_for_models), alerts))
     models = add(Models(settings, db, local_time, events, alerts, mask, grants, gate, subscriptions, clock))
     orders = Orders(settings, local_time, runs, steps, models, privacy, labelling)
     waits = add(Waits(settings, clock, events, alerts, mask, signals, runs, router, fleet, models))

@@ -39,8 +39,16 @@ class _State:
 
 
 class SignIns:
-    def __init__(self, secrets: Secrets, on_saved: Callable[[], None], mask: Mask, clock: Clock) -> None:
-        self._secrets, self._on_saved, self._mask, self._clock = secrets, on_saved, mask, clock
+    def __init__(
+        self,
+        secrets: Secrets,
+        on_saved: Callable[[], None],
+        on_ended: Callable[[SignIn], None],
+        mask: Mask,
+        clock: Clock,
+    ) -> None:
+        self._secrets, self._on_saved, self._on_ended = secrets, on_saved, on_ended
+        self._mask, self._clock = mask, clock
         self._clients = Clients()
         self._states: dict[tuple[str, str], _State] = {}
 
@@ -108,6 +116,7 @@ class SignIns:
                 return await old.flow.renew(issuer, old.tokens.refresh)
             except Ended as error:
                 state.ended = old.tokens.refresh, str(error)
+                self._on_ended(old)
             except Unavailable as error:
                 if not waits:
                     raise Fault(Cause.UNREACHABLE, f"its sign-in still holds, but was not renewed: {error}") from None

@@ -9,6 +9,8 @@ from importlib.metadata import version
 from typing import Literal
 
 from bridges.host.paths import Home
+from prime.control.api import StatusApi
+from prime.control.client import Client
 from prime.doctor import checks
 from prime.doctor.memory import check_memory
 from prime.event_hooks.find import find_hooks
@@ -21,6 +23,8 @@ from prime.settings.load import load
 from prime.settings.schema import Settings
 from zoolib.discovery import modules_of
 from zoolib.errors import ZooError
+
+ANSWER_SECONDS = 10
 
 State = Literal["ok", "warning", "fault"]
 Findings = Iterator[tuple[State, str]]
@@ -53,6 +57,7 @@ def examine(home: Home) -> Iterator[Finding]:
         for name, check in module.CHECKS.items():
             yield from _named(name, check(settings, roots))
     yield from _named("hooks", _hooks(home, settings))
+    yield from _named("alerts", _alerts(home))
 
 
 def _named(check: str, findings: Findings) -> Iterator[Finding]:
@@ -102,3 +107,10 @@ def _hooks(home: Home, settings: Settings) -> Findings:
     yield from (("warning", text) for text in found.faults.values())
     if found.targets:
         yield "ok", f"{len(found.targets)} in force"
+
+
+def _alerts(home: Home) -> Findings:
+    """Give what only the running Zoo has found, such as a port that is taken or a sign-in that has ended."""
+    if supervisor_pid(home):
+        for alert in Client(home, timeout=ANSWER_SECONDS).call(StatusApi.status)["alerts"]:
+            yield "fault" if alert["fault"] else "warning", alert["text"]

@@ -86,7 +86,11 @@ def test_a_passing_fault_keeps_the_sign_in_and_a_refusal_ends_it(zoo, issuer):
     asked = len(issuer.server.visits)
     assert "zoo model login" in ask(zoo, status=1)
     assert len(issuer.server.visits) == asked
+    assert "has ended the sign-in" in zoo.cli("status", status=1).stdout
+    found = [(each["state"], each["text"]) for each in zoo.lines("doctor", status=1) if each["check"] == "alerts"]
+    assert any(state == "fault" and "has ended the sign-in" in text for state, text in found)
     login(zoo, issuer)
+    assert "has ended" not in str(zoo.alerts())
     assert ANSWER in ask(zoo)
 
 
