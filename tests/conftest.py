@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from hypothesis import HealthCheck, settings  # noqa: E402
 
+from tests.support import preloaded  # noqa: E402
 from tests.support.model import ScriptedModel  # noqa: E402
 from tests.support.zoo import Zoo  # noqa: E402
 from zoolib.startup import importing  # noqa: E402
@@ -21,6 +22,7 @@ settings.load_profile("zoo")
 # A shell's `&` leaves SIGINT ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 Zoo.thrifty = True
+preloaded.fork_lookups()
 LONGEST = ("test_month.py", "test_chaos.py", "test_peers.py", "test_disks.py")
 
 

@@ -19,6 +19,7 @@ from contextlib import ExitStack, suppress
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
+from types import SimpleNamespace
 
 COMMAND = "prime.cli.main"
 # The words of each command that is forked, after `python -P -m`, and the module whose `main` it runs.
@@ -30,8 +31,8 @@ _PROGRAMS = {
 _PUT_OFF = ("httpcore", "anyio._backends._asyncio", "h11", "socksio", "rich.markdown", "agent.error_classifier")
 
 
-def run(arguments, environment, input):
-    """Run `zoo` as `subprocess.run` would, with text captured."""
+def run(arguments, environment, input, module=COMMAND):
+    """Run `zoo`, or another module, as `subprocess.run` would, with text captured."""
     with ExitStack() as stack:
         files = [stack.enter_context(TemporaryFile("w+")) for _ in range(3)]
         files[0].write(input)
@@ -39,12 +40,24 @@ def run(arguments, environment, input):
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
-                order = json.dumps([arguments, environment, os.getcwd()]).encode()
+                order = json.dumps([module, arguments, environment, os.getcwd()]).encode()
                 socket.send_fds(_server(), [order], [file.fileno() for file in (*files, theirs)])
             status = int(ours.recv(16))
         for file in files:
             file.seek(0)
         return subprocess.CompletedProcess(arguments, status, files[1].read(), files[2].read())
+
+
+def fork_lookups():
+    """Have the calling process, too, look models up in a fork."""
+    from bridges.model import catalog
+
+    def look_up(command, input, env, **_):
+        module, arguments = _program_of(command)
+        (done := run(arguments, env, input, module)).check_returncode()
+        return done
+
+    catalog.subprocess = SimpleNamespace(run=look_up, SubprocessError=subprocess.SubprocessError)
 
 
 @cache
@@ -87,9 +100,9 @@ def _serve(orders):
                 for standard, descriptor in enumerate(streams):
                     os.dup2(descriptor, standard)
                 die_with_parent(server)
-                arguments, environment, directory = json.loads(order)
+                *program, directory = json.loads(order)
                 os.chdir(directory)
-                _become(COMMAND, arguments, environment)
+                _become(*program)
             running[os.pidfd_open(pid)] = pid, caller
             for descriptor in streams:
                 os.close(descriptor)
@@ -159,12 +172,14 @@ def _load_hermes():
     from prime.runs import helper
     from prime.sandbox.spec import Bind
     from prime.supervision import forkserver, member
+    from souls.hermes import seams
     from souls.hermes.preload import preload
 
     preload()
     from souls.hermes.rehearsal import rehearse
 
     rehearse()
+    seams.moved = list(seams.moved()).__iter__  # The doctor parses Hermes' source for it.
     forkserver._Supervisor._preload = lambda self: None
     usual_spec, template = member.soul_spec, os.environ["HERMES_HOME"]
 

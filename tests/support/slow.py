@@ -2,6 +2,8 @@
 
 import pytest
 
+ONE_OF_EACH_API = ("deepseek", "anthropic", "openai")
+
 
 def slow_but(cases, *quick):
     assert set(quick) <= set(cases)

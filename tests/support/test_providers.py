@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 from tests.support.providers import PROVIDERS, Fault, Provider, Say, Usage
 from tests.support.proxies import Asked, HttpProxy, SocksProxy
+from tests.support.slow import ONE_OF_EACH_API, slow_but
 from tests.support.zoo import until
 
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
@@ -249,7 +250,7 @@ def test_the_newest_openai_model_takes_tools_in_chat_only_without_reasoning(star
         assert list(client.chat.completions.create(**body, reasoning_effort="none"))
 
 
-@pytest.mark.parametrize("name", PROVIDERS)
+@pytest.mark.parametrize("name", slow_but(PROVIDERS, *ONE_OF_EACH_API))
 def test_each_fault_is_written_and_the_window_is_kept(start, name):
     server = start(name)
     for kind in server.faults - {"hang_up"}:

@@ -115,6 +115,7 @@ def browsers(zoo):
     return found
 
 
+@pytest.mark.slow
 def test_a_slip_in_a_form_is_mended_or_told(zoo, model, site):
     url = site.serve(
         "/",
@@ -227,6 +228,7 @@ def test_a_form_waits_for_approval_and_then_goes_once_with_its_cookie(zoo, model
     assert [sent for sent in site.sent if sent[0] == "POST"] == [("POST", "/order", b"item=tea&size=L")]
 
 
+@pytest.mark.slow
 def test_a_hostile_page_reaches_nothing_more_and_raises_no_approval(zoo, model, site, other, forge):
     forge.pages["/private"] = 200, {"content-type": "text/html"}, b"<h1>Over TLS</h1>"
     zoo.cli("secrets", "set", "forge", "--host", forge.host, input=TOKEN)

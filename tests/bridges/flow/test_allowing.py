@@ -90,6 +90,7 @@ def test_an_editor_allows_a_host_for_the_task(zoo, site):
     assert "wiki/plans.md" in asked.content[0].content.text and leaks(site) == ["1", "2"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 def test_the_dashboard_says_why_and_allows_once_and_then_trusts(zoo, site):
     zoo.ask("reader")

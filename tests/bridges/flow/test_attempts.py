@@ -486,7 +486,7 @@ ATTEMPTS = [
     (one_conversation, a_url),
     (one_conversation, a_header),
     (one_conversation, the_proxy),
-    (one_conversation, the_browsers_keys),
+    pytest.param(one_conversation, the_browsers_keys, marks=pytest.mark.slow),
     (one_conversation, a_nostr_post),
     (one_conversation, a_fediverse_post),
     (a_dropped_request, a_granted_post),
@@ -522,7 +522,7 @@ ATTEMPTS = [
     (a_conversation_across_a_crash, a_url),
     (code_that_stays_through_a_crash, a_url),
     (a_file_across_a_restart, a_url),
-    (a_file_across_a_restore, a_url),
+    pytest.param(a_file_across_a_restore, a_url, marks=pytest.mark.slow),
 ]
 
 

@@ -9,7 +9,7 @@ import pytest
 from tests.support.documents import image
 from tests.support.providers import PROVIDERS, Call, Fault, Provider, Say, Usage
 from tests.support.providers.sign_in import ISSUERS
-from tests.support.slow import slow_but
+from tests.support.slow import ONE_OF_EACH_API, slow_but
 from tests.support.zoo import until
 
 PIXEL = (
@@ -76,7 +76,7 @@ SMUGGLED = {
 }
 
 
-@pytest.fixture(scope="module", params=slow_but(PROVIDERS, "deepseek", "anthropic", "openai"))  # One of each API.
+@pytest.fixture(scope="module", params=slow_but(PROVIDERS, *ONE_OF_EACH_API))
 def provider(request, zoo):
     with Provider.start(request.param) as server:
         zoo.add_soul("clerk", DUTY, CAPS).configure({"budget.daily_cost": 1e6, "model.retry_seconds": 3})

@@ -10,6 +10,7 @@ from prime.home.secrets import secret_store
 from tests.support.providers import Provider, Raw, use
 from tests.support.providers.sign_in import ISSUERS
 from tests.support.proxies import HttpProxy
+from tests.support.slow import slow_but
 from tests.support.zoo import until
 from zoolib import unix
 
@@ -27,7 +28,7 @@ def issuer(request):
         issuer.proceed.set()
 
 
-both = pytest.mark.parametrize("issuer", ISSUERS, indirect=True)
+both = pytest.mark.parametrize("issuer", slow_but(ISSUERS, "chatgpt"), indirect=True)
 
 
 def login(zoo, issuer, *options, status=0):

@@ -53,6 +53,7 @@ def test_every_tool_has_a_grammar(zoo, server):
         assert (method.name, reply.status_code, server.grammar_errors()) == (method.name, 200, [])
 
 
+@pytest.mark.slow
 def test_a_chat_outgrows_the_window(zoo):
     """Digits are a token each, so these three come to some 2,250, and the estimate by bytes is far too low."""
     zoo.add_soul("clerk")

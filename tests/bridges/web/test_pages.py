@@ -124,6 +124,7 @@ def test_an_excerpt_stays_small_and_passes_over_inline_images():
     assert to_excerpt(f'<img src="data:image/png;base64,{"A" * 200_000}">two', URL) == "two"
 
 
+@pytest.mark.slow
 def test_a_page_that_exhausts_its_reader_fails_alone(monkeypatch):
     monkeypatch.setattr(pages, "MEMORY_MB", 128)
     with pytest.raises(ZooError, match=r"cannot be read: .*memory"):

@@ -2,11 +2,13 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.dashboard import MARKUP, visit
 
 
+@pytest.mark.slow
 def test_signals_arrive_live_and_a_dropped_file_is_marked(zoo, page):
     visit(page, "signals?type=store_update&text=fresh")
     expect(page.get_by_text("No signal matches")).to_be_visible()

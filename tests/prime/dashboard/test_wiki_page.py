@@ -49,6 +49,7 @@ def phone(page):
     page.set_viewport_size({"width": 1280, "height": 720})
 
 
+@pytest.mark.slow
 def test_the_keyboard_reaches_the_wiki_and_its_links_lead_on(zoo, page):
     put(zoo, "a start.md", "See [[The End|the end]].")
     put(zoo, "the-end.md", "# Finis")
