@@ -12,9 +12,12 @@ from bridges.host.tasks import Task, short
 from zoolib.errors import ZooError
 from zoolib.text import cut, dollars, one_line, visible
 
-_BARE_LINK = re.compile(r"(?i)(?<=\bwww)\.|(?<=\w)\.(?=[a-z]{2,63}(?::\d+)?(?:/|\?\S))")  # Clients link these too.
+_TOP_LEVEL = r"(?:[a-z]{2,63}|xn--[a-z\d-]{1,59}|[\x80-\U0010ffff]{2,63})\.?"
+_BARE_LINK = re.compile(rf"(?i)(?<=\bwww)\.|(?<=\w)\.(?={_TOP_LEVEL}(?::\d+)?(?:/|\?\S))")  # Clients link these too.
 _DOTTED = re.compile(r"@?[\w%\x80-\U0010ffff-]++(?:\.[\w%\x80-\U0010ffff-]++)*+(?:[/:?](?=\S))?")
 _CARRIES_WORDS = re.compile(r"(?:@|[^.]*\.)(?:[^.]*\.)+[^\W\d_][^.]|@?(?:\d+\.){3}\d+[/:?]")
+# Neither of its suffixes is a top-level domain, and nor is a number, so no part of it is a host with a subdomain.
+_FILE = re.compile(r"[\w-]+(?:\.\d+)*\.(?:tar|test|spec|min|config|d)\.(?:gz|xz|zst|jsx?|tsx?|json|css):?", re.ASCII)
 FILE_OF_REPLY = "The reply names its path in the Zoo's folders."
 FILE_OF_MESSAGE = "It is in the inbox: `zoo inbox --all --save DIR`."
 MAX_LISTED = 10
@@ -42,8 +45,11 @@ def unlinked(text: str) -> str:
 
     A subdomain or a user can carry that too, so such a name loses every dot. One like `notes.md` stays.
     """
-    text = _DOTTED.sub(lambda name: name[0].replace(".", "[.]") if _CARRIES_WORDS.match(name[0]) else name[0], text)
-    return _BARE_LINK.sub("[.]", re.sub(r"(?i)(https?):", r"\1[:]", text))
+    return _BARE_LINK.sub("[.]", re.sub(r"(?i)(https?):", r"\1[:]", _DOTTED.sub(_without_dots, text)))
+
+
+def _without_dots(name: re.Match[str]) -> str:
+    return name[0].replace(".", "[.]") if _CARRIES_WORDS.match(name[0]) and not _FILE.fullmatch(name[0]) else name[0]
 
 
 def show_approvals(pending: list[Approval]) -> str:

@@ -73,6 +73,18 @@ def test_no_part_of_a_name_that_could_carry_words_stays_a_link(said):
     assert "." not in unlinked(said).replace("[.]", "")
 
 
+@pytest.mark.parametrize(
+    "said", ["a.рф/key", "a.xn--p1ai/key", "a.org./key", "a.org.:81?key", "key.a.js.org", "k@a.b.js"]
+)
+def test_a_link_is_broken_however_its_host_ends(said):
+    assert "[.]" in unlinked(said)
+
+
+def test_a_file_with_two_suffixes_keeps_its_dots():
+    said = "See dist/app.tar.gz, app.test.ts, app.min.js and zoo-1.2.3.tar.gz."
+    assert unlinked(said) == said
+
+
 def test_numbers_and_prose_keep_their_dots():
     said = "Version 1.2.3, e.g. in the U.S.A. on 31.12.2026, costs 1.5... See notes.md."
     assert unlinked(said) == said
