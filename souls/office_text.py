@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, fromstring
 from zipfile import ZipFile
 
+from souls.slide_lists import number_paragraphs
 from souls.word_lists import Lists
 
 _MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
@@ -74,6 +75,8 @@ def _part(package: ZipFile, name: str, lists: Lists | None = None) -> Iterator[s
         if lists and paragraph.find("{*}pPr/{*}rPr/{*}del") is None and (label := lists.label(paragraph)):
             paragraph.insert(0, number := Element("t"))
             number.text = label
+    for box in tree.findall(".//{*}txBody"):
+        number_paragraphs(box)
     yield from _blocks(tree)
     for target in _parts_of(package, name, r"/(charts/chart|diagrams/data)\d*\.xml$"):
         drawing = fromstring(package.read(target))

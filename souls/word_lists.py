@@ -35,14 +35,14 @@ class Lists:
         self._begun.add((id, depth))
 
         def start(of: int) -> int:
-            return _whole(_value(levels.get(str(of)), "start"))
+            return whole(_value(levels.get(str(of)), "start"))
 
         def number(mark: re.Match[str]) -> str:
             of, is_legal = int(mark[1]) - 1, level is not None and level.find("{*}isLgl") is not None
             form = "decimal" if is_legal else _value(levels.get(str(of)), "numFmt")
-            return _spelled(counts.setdefault(of, start(of)), form)
+            return spelled(counts.setdefault(of, start(of)), form)
 
-        counts[depth] = _whole(restart) if restart else counts[depth] + 1 if depth in counts else start(depth)
+        counts[depth] = whole(restart) if restart else counts[depth] + 1 if depth in counts else start(depth)
         for deeper in range(depth + 1, _LEVELS):
             if _value(levels.get(str(deeper)), "lvlRestart") != "0":
                 counts.pop(deeper, None)
@@ -60,7 +60,7 @@ class Lists:
             next(filter(None, (_value(holder, "pPr", "numPr", name) for holder in holders)), "")
             for name in ("numId", "ilvl")
         )
-        return id, min(_whole(depth), _LEVELS - 1)
+        return id, min(whole(depth), _LEVELS - 1)
 
     def _kind_of(self, listed: Element) -> str:
         """Give the definition of a list's levels. One may only point to a style, whose list has them."""
@@ -69,7 +69,7 @@ class Lists:
         return _value(self._lists.get(_value(style, "pPr", "numPr", "numId")), "abstractNumId") or kind
 
 
-def _spelled(number: int, form: str) -> str:
+def spelled(number: int, form: str) -> str:
     if form == "none":
         return ""
     if not (0 < number < _MOST_SPELLED and form.endswith(("Letter", "Roman"))):
@@ -101,5 +101,5 @@ def _attribute(element: Element, name: str) -> str:
     return next((value for key, value in element.items() if key.rpartition("}")[2] == name), "")
 
 
-def _whole(text: str) -> int:
+def whole(text: str) -> int:
     return int(text) if text.isdecimal() and len(text) < 10 else 0

@@ -177,6 +177,24 @@ def test_slides_come_in_the_order_of_the_show_with_their_notes():
     assert extract(package(parts), "a.pptx") == shown
 
 
+def test_a_slides_list_keeps_its_numbers():
+    def item(text, kind="", level=0, start=1):
+        number = f'<buAutoNum type="{kind}" startAt="{start}"/>' if kind else ""
+        return f'<p><pPr lvl="{level}">{number}</pPr><r><t>{text}</t></r></p>'
+
+    top, inner = "arabicPeriod", "alphaLcParenR"
+    first = [item("A", top), item("B", inner, 1), item("C", inner, 1), item("", top), item("D", top)]
+    first += [item("E", inner, 1), item("F"), item("G", top)]
+    boxes = "".join(f"<txBody>{box}</txBody>" for box in ("".join(first), item("H", "romanUcParenBoth", start=4)))
+    parts = {
+        "ppt/presentation.xml": f'<a {RELATED}><sldIdLst><sldId r:id="a"/></sldIdLst></a>',
+        "ppt/_rels/presentation.xml.rels": relations(a="slides/1.xml"),
+        "ppt/slides/1.xml": f"<sld>{boxes}</sld>",
+    }
+    shown = extract(package(parts), "a.pptx").splitlines()[1:]
+    assert shown == ["1. A", "  a) B", "  b) C", "", "2. D", "  a) E", "F", "1. G", "(IV) H"]
+
+
 def test_a_notebook_is_read_by_cell():
     notebook = json.dumps({"cells": [{"cell_type": "code", "source": ["x = 1\n", "x"]}]})
     assert extract(notebook.encode("utf-8-sig"), "a.ipynb") == "# ── Code cell 1 ──\nx = 1\nx\n"
