@@ -70,6 +70,11 @@ def qubes(
         return
     if "SUDO_USER" in os.environ or install.home.is_relative_to(install.user_home):
         os.environ["HOME"] = str(install.user_home)  # A `~` in the settings is that user's.
+    if not Home(install.home).settings_file.exists():
+        lack = f"there is no Zoo in {install.home} to derive the firewall from"
+        if root == Path("/"):
+            raise UsageError(f"{lack}; run `zoo init --qubes` first, or name its home with --home")
+        say(f"The rules are those of the default settings, since {lack}.")  # Salt's states are written before a Zoo is.
     found = needs.of(Home(install.home), settings_of(Home(install.home)))
     for entry in allow:
         found.firewall.allow_grant(_one_host(entry), "--allow")

@@ -202,6 +202,11 @@ def test_no_other_host_is_opened_for_one_that_is_miswritten(tmp_path, entry):
     assert "is not one host" in done.stderr and not (tmp_path / "qube").exists()
 
 
+def test_no_firewall_is_derived_from_a_home_that_holds_no_zoo(tmp_path):
+    done = Zoo(tmp_path).cli("deploy", "qubes", "--dry-run", status=2)
+    assert "there is no Zoo in" in done.stderr and not done.stdout
+
+
 def test_the_installer_names_the_fix_when_python_is_too_new(tmp_path):
     write(tmp_path / "python3", "#!/bin/sh\nexit 1\n", 0o755)
     (tmp_path / "dirname").symlink_to(shutil.which("dirname"))
