@@ -66,6 +66,10 @@ def named(name: str, skills: Mapping[str, Skill]) -> Skill:
     return fitting[0]
 
 
+def is_shut(path: str) -> bool:
+    return os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK)
+
+
 def read_skill(folder: Folder, file: str) -> Skill:
     return parse_skill(folder.read_text(file, MAX_FILE_BYTES), folder, file)
 
@@ -118,6 +122,8 @@ class SkillDirectory:
             try:
                 names, entries = self._folder.names(path), self._folder.entries(path)
             except ZooError:
+                if is_shut(place) and path != "lost+found":
+                    faults[place] = "the folder cannot be read; check its owner and its mode"
                 continue
             file = min((name for name in names if name.lower() == SKILL_FILE.lower()), default=None)
             if file and (path or self._may_be_a_skill):

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bridges.skills.directory import SKILL_FILE, STAGE, Skill, SkillDirectory, named
+from bridges.skills.directory import SKILL_FILE, STAGE, Skill, SkillDirectory, is_shut, named
 from zoolib.errors import UsageError, ZooError
 from zoolib.folder import Folder
 from zoolib.text import one_line
@@ -58,7 +58,8 @@ def _skills_in(root: Path, source: str) -> list[Skill]:
     directory = SkillDirectory(root, may_be_a_skill=True).refresh()
     is_one = any(not skill.path for skill in directory.skills.values())
     for path, fault in directory.faults.items():
-        is_skill = Path(path, SKILL_FILE).exists() and not os.path.islink(path)  # Other folders may be code.
+        # Other folders may be code.
+        is_skill = (is_shut(path) or Path(path, SKILL_FILE).exists()) and not os.path.islink(path)
         if not directory.skills or (not is_one and (is_skill or Path(path) == root)):
             where = "" if Path(path) == root else f"{os.path.relpath(path, root)} in "
             raise UsageError(f"{where}{source}: {fault}")

@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -6,6 +7,7 @@ from bridges.skills.directory import SkillDirectory, named
 from bridges.skills.install import install, remove
 from bridges.skills.own import Manage, plan
 from zoolib.errors import UsageError, ZooError
+from zoolib.folder import Folder
 
 HERMES_SKILL = """\
 ---
@@ -144,3 +146,20 @@ def test_a_skill_within_another_is_added_with_it_and_never_deleted_with_it(fleet
         plan(SkillDirectory(fleet), [], Manage(action="delete", name="garden"))
     remove("pruning", fleet)
     assert list(SkillDirectory(fleet).refresh().skills) == ["garden"]
+
+
+@pytest.mark.parametrize("shut", ["", "tides"])
+def test_a_folder_that_cannot_be_read_is_named_as_such(tmp_path, monkeypatch, shut):
+    for name in ("tides", "winds"):
+        make(tmp_path / "source" / name, "Text.")
+    folder, names = tmp_path / "source" / shut, Folder.names
+
+    def listed(self, path=""):  # A mode would not stop root.
+        if self.root / path == folder:
+            raise ZooError("Permission denied")
+        return names(self, path)
+
+    monkeypatch.setattr(Folder, "names", listed)
+    monkeypatch.setattr(os, "access", lambda path, _: path != str(folder))
+    with pytest.raises(UsageError, match="cannot be read; check its owner"):
+        install(str(tmp_path / "source"), tmp_path / "fleet", replace=False)
