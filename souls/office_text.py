@@ -14,10 +14,11 @@ _BESIDE_THE_BODY = ("header", "footer", "footnotes", "endnotes", "comments")
 
 
 def read_word(package: ZipFile) -> str:
-    parts = ["\n".join(_part(package, "word/document.xml", Lists(package))).strip()]
+    lists = Lists(package)
+    parts = ["\n".join(_part(package, "word/document.xml", lists)).strip()]
     for kind in _BESIDE_THE_BODY:
         names = (name for name in package.namelist() if re.fullmatch(rf"word/{kind}\d*\.xml", name))
-        texts = dict.fromkeys("\n".join(_part(package, name, Lists(package))).strip() for name in names)
+        texts = dict.fromkeys("\n".join(_part(package, name, lists.anew())).strip() for name in names)
         parts += [f"# ── {kind.title()} ──\n{text}" for text in texts if text]
     return "\n\n".join(parts).strip() + "\n"
 

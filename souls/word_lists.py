@@ -22,6 +22,12 @@ class Lists:
         self._counts = defaultdict[str, dict[int, int]](dict)  # By level. The lists of one kind count on together.
         self._begun: set[tuple[str, int]] = set()
 
+    def anew(self) -> "Lists":
+        """Count from the start, for another part of the file."""
+        self._counts.clear()
+        self._begun.clear()
+        return self
+
     def label(self, paragraph: Element) -> str:
         """Give what Word shows before a paragraph, such as "2.b) ", or "" if it is in no list."""
         id, depth = self._place_of(paragraph)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from unittest.mock import patch
 from xml.etree.ElementTree import Element, ParseError, fromstring
-from zipfile import ZipFile
+from zipfile import ZipFile, ZipInfo
 
 from tools import read_extract
 
@@ -104,8 +104,24 @@ def _workbook(data: bytes, package: ZipFile) -> str:
         return str(read_extract._extract_xlsx(io.BytesIO(data)))
 
 
+class _Package(ZipFile):
+    """Bounds what is read again, since many slides or sheets can name one large part."""
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(io.BytesIO(data))
+        self._seen, self._repeated = set[str | ZipInfo](), 0
+
+    def read(self, name: str | ZipInfo, pwd: bytes | None = None) -> bytes:
+        content = super().read(name, pwd)
+        self._repeated += len(content) if name in self._seen else 0
+        self._seen.add(name)
+        if self._repeated > MAX_XML_BYTES:
+            raise ZooError(f"its parts repeat more than {MAX_XML_BYTES >> 20} MiB of text; split it")
+        return content
+
+
 def _package(data: bytes) -> ZipFile:
-    package = ZipFile(io.BytesIO(data))
+    package = _Package(data)
     packed = (each for each in package.infolist() if each.file_size > 2 * each.compress_size)  # Pictures hardly pack.
     if sum(each.file_size for each in packed) > MAX_XML_BYTES:
         raise ZooError(f"unpacked it has more than {MAX_XML_BYTES >> 20} MiB of text; split it")

@@ -195,6 +195,18 @@ def test_a_slides_list_keeps_its_numbers():
     assert shown == ["1. A", "  a) B", "  b) C", "", "2. D", "  a) E", "F", "1. G", "(IV) H"]
 
 
+def test_a_part_that_many_slides_name_cannot_fill_the_memory(monkeypatch):
+    monkeypatch.setattr(documents, "MAX_XML_BYTES", 50_000)
+    slides = '<sldId r:id="a"/>' * 100
+    parts = {
+        "ppt/presentation.xml": f"<a {RELATED}><sldIdLst>{slides}</sldIdLst></a>",
+        "ppt/_rels/presentation.xml.rels": relations(a="slides/1.xml"),
+        "ppt/slides/1.xml": f"<sld>{paragraph('x' * 1000)}</sld>",
+    }
+    with pytest.raises(ZooError, match="its parts repeat"):
+        extract(package(parts), "a.pptx")
+
+
 def test_a_notebook_is_read_by_cell():
     notebook = json.dumps({"cells": [{"cell_type": "code", "source": ["x = 1\n", "x"]}]})
     assert extract(notebook.encode("utf-8-sig"), "a.ipynb") == "# ── Code cell 1 ──\nx = 1\nx\n"
