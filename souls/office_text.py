@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, fromstring
 from zipfile import ZipFile
 
+from souls.slide_lists import number_paragraphs
 from souls.word_lists import Lists
 
 _MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
@@ -13,10 +14,11 @@ _BESIDE_THE_BODY = ("header", "footer", "footnotes", "endnotes", "comments")
 
 
 def read_word(package: ZipFile) -> str:
-    parts = ["\n".join(_part(package, "word/document.xml", Lists(package))).strip()]
+    lists = Lists(package)
+    parts = ["\n".join(_part(package, "word/document.xml", lists)).strip()]
     for kind in _BESIDE_THE_BODY:
         names = (name for name in package.namelist() if re.fullmatch(rf"word/{kind}\d*\.xml", name))
-        texts = dict.fromkeys("\n".join(_part(package, name, Lists(package))).strip() for name in names)
+        texts = dict.fromkeys("\n".join(_part(package, name, lists.anew())).strip() for name in names)
         parts += [f"# ── {kind.title()} ──\n{text}" for text in texts if text]
     return "\n\n".join(parts).strip() + "\n"
 
@@ -74,6 +76,8 @@ def _part(package: ZipFile, name: str, lists: Lists | None = None) -> Iterator[s
         if lists and paragraph.find("{*}pPr/{*}rPr/{*}del") is None and (label := lists.label(paragraph)):
             paragraph.insert(0, number := Element("t"))
             number.text = label
+    for box in tree.findall(".//{*}txBody"):
+        number_paragraphs(box)
     yield from _blocks(tree)
     for target in _parts_of(package, name, r"/(charts/chart|diagrams/data)\d*\.xml$"):
         drawing = fromstring(package.read(target))
