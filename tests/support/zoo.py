@@ -45,6 +45,14 @@ def is_gone(process):
         return True
 
 
+def is_running(process, word):
+    """Whether a process lives and has this word in its command. It may end while it is asked."""
+    try:
+        return not is_gone(process) and word in process.cmdline()
+    except psutil.NoSuchProcess:
+        return False
+
+
 class Zoo:
     """`cli` runs the real command. `call` speaks to the same Prime without the cost of a new process."""
 

@@ -12,11 +12,11 @@ from identities.secrets import SecretStore
 from prime.home.locks import prime_pid
 from tests.bridges.gateway.test_gateway import Telegram, adapters, add
 from tests.support.confinement import in_memory, is_offline, sees
-from tests.support.zoo import is_gone, until
+from tests.support.zoo import is_running, until
 
 
 def listeners(zoo):
-    return [p for p in zoo.processes() if not is_gone(p) and "bridges.activitypub.listener.main" in p.cmdline()]
+    return [p for p in zoo.processes() if is_running(p, "bridges.activitypub.listener.main")]
 
 
 def status_of(url):

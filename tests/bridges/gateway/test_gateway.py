@@ -9,7 +9,7 @@ from bridges.gateway.store import MAX_FILE_TRIES, MAX_TRIES, MAX_WAITING, ChatSt
 from tests.support.chat_platforms import QQ, Discord, Telegram, WhatsApp
 from tests.support.duties import put, sql
 from tests.support.model import Raw, use
-from tests.support.zoo import is_gone, until
+from tests.support.zoo import is_running, until
 from zoolib.clock import Clock
 from zoolib.database import Database
 
@@ -50,7 +50,7 @@ def exchange(server, text, expected, **how):
 
 
 def adapters(zoo):
-    return [p for p in zoo.processes() if not is_gone(p) and "souls.hermes.platform_host" in p.cmdline()]
+    return [p for p in zoo.processes() if is_running(p, "souls.hermes.platform_host")]
 
 
 def test_a_paired_sender_talks_with_a_soul_and_gives_commands(zoo, model, telegram):

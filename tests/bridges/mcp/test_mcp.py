@@ -14,7 +14,7 @@ from prime.doctor.checks.extras import CHECKS
 from prime.settings.load import load
 from tests.support.mcp_tracker import Tracker
 from tests.support.site import Site
-from tests.support.zoo import is_gone, until
+from tests.support.zoo import is_gone, is_running, until
 from zoolib.errors import UsageError, ZooError
 
 SERVER = Path(__file__).parents[2] / "support/mcp_notes.py"
@@ -85,7 +85,7 @@ def test_a_program_sees_only_its_own_folder_and_its_secret_reaches_no_soul(zoo, 
 
 
 def clients(zoo):
-    return [each for each in zoo.processes() if not is_gone(each) and "bridges.mcp.worker.start" in each.cmdline()]
+    return [each for each in zoo.processes() if is_running(each, "bridges.mcp.worker.start")]
 
 
 def test_no_process_sees_anothers_secret_and_an_unused_server_has_none(zoo, notes):
@@ -98,7 +98,7 @@ def test_no_process_sees_anothers_secret_and_an_unused_server_has_none(zoo, note
         found = call(zoo, "notes/rummage")[::-1]
         assert "a-secret-for-notes" in found and "a-secret-for-diary" not in found and "mcp.worker" not in found
         assert ["a-secret" in str(client.environ()) for client in clients(zoo)] == [False, False]
-        programs = [each for each in zoo.processes() if not is_gone(each) and str(SERVER) in each.cmdline()]
+        programs = [each for each in zoo.processes() if is_running(each, str(SERVER))]
         for kind in ("pid", "mnt", "net", "user"):
             assert len({os.readlink(f"/proc/{each.pid}/ns/{kind}") for each in programs + clients(zoo)}) == 4
     until(lambda: len(clients(zoo)) == 1)
@@ -212,9 +212,7 @@ def test_failures_are_named_and_revoking_ends_a_call_with_its_sandbox(zoo, notes
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(call, zoo, "notes/misbehave", how="hang")
         until((notes / "hanging").exists)
-        (server,) = [
-            process for process in zoo.processes() if not is_gone(process) and str(SERVER) in process.cmdline()
-        ]
+        (server,) = [process for process in zoo.processes() if is_running(process, str(SERVER))]
         zoo.call("revoke", soul="caller", cap="mcp")
         assert "revoked in mid-call" in answer.result()
     until(lambda: is_gone(server))
